@@ -1,0 +1,27 @@
+# Set-up, tests and lint. See docs/testing.md.
+.PHONY: packages check test arm64 lint format
+
+# What building and the demo need.
+packages:
+	@tests/setup/install build
+
+# These build in a new make, which finds the libraries that were only just installed.
+check:
+	@tests/setup/install build test
+	@BPFSCRIPT_BUILD=$(BUILD) tests/run machine tests/unit tests/kernel
+
+test:
+	@tests/setup/install build test machine guests
+	@BPFSCRIPT_BUILD=$(BUILD) tests/run all
+
+arm64:
+	@sysroot=$$(tests/guests/sysroot) && $(MAKE) --no-print-directory all workloads BUILD=$(BUILD)/arm64 ARCH=arm64 \
+	  CC="aarch64-linux-gnu-gcc --sysroot=$$sysroot" AR=aarch64-linux-gnu-ar PKG_CONFIG=tests/guests/arm64-pkg-config
+
+lint:
+	@tests/setup/install build lint
+	@BPFSCRIPT_BUILD=$(BUILD) tests/lint/check $(FILES)
+
+format:
+	@tests/setup/install lint
+	@tests/lint/format $(FILES)
