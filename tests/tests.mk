@@ -1,5 +1,5 @@
 # Set-up, tests and lint. See docs/testing.md.
-.PHONY: packages check test arm64 lint format
+.PHONY: packages check test arm64 lint lint-inputs format
 
 # What building and the demo need.
 packages:
@@ -20,8 +20,15 @@ arm64:
 
 lint:
 	@tests/setup/install build lint
+	@$(MAKE) -s lint-inputs
 	@BPFSCRIPT_BUILD=$(BUILD) tests/lint/check $(FILES)
+
+lint-inputs: $(GENERATED_HEADERS)
+	@mkdir -p $(BUILD)/lint
+	@printf '%s\n' $(HOST_FLAGS) > $(BUILD)/lint/host.flags
+	@printf '%s\n' $(BPF_FLAGS) > $(BUILD)/lint/bpf.flags
+	@printf '%s\n' -std=gnu11 -D_GNU_SOURCE -Wall -Wextra > $(BUILD)/lint/workload.flags
 
 format:
 	@tests/setup/install lint
-	@tests/lint/format $(FILES)
+	@BPFSCRIPT_BUILD=$(BUILD) tests/lint/format $(FILES)
