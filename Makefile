@@ -1,0 +1,101 @@
+VERSION := 0.1.0
+
+BUILD ?= build
+PKG_CONFIG ?= pkg-config
+CLANG ?= clang
+# Debian keeps bpftool in /usr/sbin, which is not on an ordinary user's PATH.
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+LUA_SHARE ?= /usr/share/lua/5.1
+ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
+CFLAGS ?= -O2 -g
+
+# Libraries that pkg-config knows, and those that it does not.
+LIBRARIES := libbpf libelf zlib
+PLAIN_LIBRARIES := -lunistring
+# Lua libraries that are embedded beside our own source.
+BUNDLED := argparse dkjson inspect
+
+GENERATED := $(BUILD)/generated
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+HOST_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBPFSCRIPT_VERSION='"$(VERSION)"' -Ihost -Ibpf -isystem $(GENERATED) \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags luajit $(LIBRARIES))) $(WARNINGS)
+HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) -lm -pthread
+CLI_LIBS = $(shell $(PKG_CONFIG) --libs luajit)
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
+	-idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
+
+find = $(sort $(shell find $(1) -name '$(2)'))
+LIBRARY_SOURCES := $(call find,host/core host/bind,*.c)
+CLI_SOURCES := $(wildcard host/cli/*.c)
+LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
+CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
+GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c))
+EMBEDDED := $(wildcard host/bind/*.c) $(call find,lua/bpfscript,*.*) $(wildcard scripts/*.lua docs/api/*.md) \
+	$(BUNDLED:%=$(LUA_SHARE)/%.lua)
+
+BPF_WORKLOADS := $(wildcard tests/workloads/*.bpf.c)
+C_WORKLOADS := $(filter-out $(BPF_WORKLOADS),$(wildcard tests/workloads/*.c))
+WORKLOADS := $(BPF_WORKLOADS:tests/workloads/%.c=$(BUILD)/tests/%.o) \
+	$(C_WORKLOADS:tests/workloads/%.c=$(BUILD)/tests/%)
+
+.PHONY: all workloads clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/bpfscript $(BUILD)/bpfscript.so $(BUILD)/libbpfscript.a
+
+# -E lets a script load Lua modules that are written in C.
+$(BUILD)/bpfscript: $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-E -Wl,--as-needed -o $@ $^ $(CLI_LIBS) $(HOST_LIBS)
+
+# Not linked to libluajit: the program that loads the module brings its own.
+$(BUILD)/bpfscript.so: $(LIBRARY_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--as-needed -Wl,-z,nodelete -o $@ $^ $(HOST_LIBS)
+
+$(BUILD)/libbpfscript.a: $(LIBRARY_OBJECTS)
+	rm -f $@ && $(AR) rcs $@ $^
+
+COMPILE = $(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP -c -o $@ $<
+
+$(BUILD)/host/%.o: host/%.c | $(GENERATED_HEADERS)
+	@mkdir -p $(@D)
+	$(COMPILE)
+
+$(GENERATED)/%.o: $(GENERATED)/%.c
+	$(COMPILE)
+
+# The list is a prerequisite so that a removed file leaves the build too.
+$(GENERATED)/embedded.list: FORCE
+	@mkdir -p $(@D)
+	@echo $(EMBEDDED) | cmp -s - $@ || echo $(EMBEDDED) > $@
+
+$(GENERATED)/embedded.c: host/embed.sh $(GENERATED)/embedded.list $(filter-out %.c,$(EMBEDDED))
+	@host/embed.sh $(EMBEDDED) > $@
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+# Linking drops the DWARF and keeps the BTF.
+$(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
+	$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf > $@
+
+workloads: $(WORKLOADS)
+
+$(BUILD)/tests/%.bpf.o: tests/workloads/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
+
+# A workload names its own flags in a line "// build: FLAGS".
+$(BUILD)/tests/%: tests/workloads/%.c
+	@mkdir -p $(@D)
+	$(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -O2 -g -pthread -MMD -MP -o $@ $< \
+		$(shell sed -n 's|^// build: ||p' $<)
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/tests/*.d)
+-include tests/tests.mk

@@ -1,0 +1,87 @@
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bind/support/bind.h"
+#include "core/system/files.h"
+
+static void free_bytes(void *resource)
+{
+    bs_bytes *bytes = resource;
+    free(bytes->items);
+    free(bytes);
+}
+
+static const struct bind_type bytes_type = {"bpfscript.bytes", free_bytes, NULL};
+
+/* Files come and go under /proc and /sys, so these return their error for the caller to judge. */
+static int return_error(lua_State *L, const struct bs_error *error)
+{
+    lua_pushnil(L);
+    bind_push_error(L, error);
+    return 2;
+}
+
+static int read_file(lua_State *L)
+{
+    const char *path = bind_string(L, 1);
+    size_t limit = bind_integer(L, 2, 0, INT_MAX);
+    struct bs_error error;
+    bs_bytes *bytes = bind_new_block(L, &bytes_type, sizeof(*bytes));
+    if (bs_read_file(path, limit, bytes, &error) < 0) {
+        bind_close(L, -1, &bytes_type);
+        return return_error(L, &error);
+    }
+    lua_pushlstring(L, bytes->items, bytes->count);
+    bind_close(L, -2, &bytes_type);
+    return 1;
+}
+
+static int list_folder(lua_State *L)
+{
+    const char *path = bind_string(L, 1);
+    struct bs_error error;
+    bs_bytes *names = bind_new_block(L, &bytes_type, sizeof(*names));
+    if (bs_list_folder(path, names, &error) < 0)
+        return return_error(L, &error);
+    lua_newtable(L);
+    for (size_t offset = 0; offset < names->count; offset += strlen(names->items + offset) + 1) {
+        lua_pushstring(L, names->items + offset);
+        bind_append(L);
+    }
+    bind_close(L, -2, &bytes_type);
+    return 1;
+}
+
+static int file_status(lua_State *L)
+{
+    struct bs_error error;
+    struct stat status;
+    if (bs_file_status(bind_string(L, 1), &status, &error) < 0)
+        return return_error(L, &error);
+    lua_newtable(L);
+    bind_set_string(L, "type", S_ISREG(status.st_mode) ? "file" : S_ISDIR(status.st_mode) ? "folder" : "other");
+    bind_set_number(L, "size", (double)status.st_size);
+    bind_set_number(L, "inode", (double)status.st_ino);
+    bind_set_number(L, "links", (double)status.st_nlink);
+    bind_set_number(L, "owner", status.st_uid);
+    return 1;
+}
+
+static int read_link(lua_State *L)
+{
+    struct bs_error error;
+    char target[PATH_MAX];
+    if (bs_read_link(bind_string(L, 1), target, sizeof(target), &error) < 0)
+        return return_error(L, &error);
+    lua_pushstring(L, target);
+    return 1;
+}
+
+BIND_MODULE(files)
+{
+    static const luaL_Reg functions[] = {
+        {"read", read_file}, {"list", list_folder}, {"status", file_status}, {"read_link", read_link}, {0},
+    };
+    return bind_functions(L, functions);
+}

@@ -1,0 +1,52 @@
+#include "bpfscript.h"
+
+#include <string.h>
+
+#include "bind/support/bind.h"
+#include "bind/support/embedded.h"
+#include "core/system/libbpf_log.h"
+
+static const char ENTRY[] = "bpfscript.init";
+
+/* Source is compiled when it is first required, so a script pays only for what it uses. */
+static int run_source(lua_State *L)
+{
+    const struct bind_embedded_file *file = lua_touserdata(L, lua_upvalueindex(1));
+    if (luaL_loadbuffer(L, file->start, file->end - file->start, lua_pushfstring(L, "@%s", file->name)))
+        return lua_error(L);
+    lua_call(L, 0, 1);
+    return 1;
+}
+
+/* "bpfscript/a/b.lua" becomes the module "bpfscript.a.b" in the table on top of the stack. */
+static void preload_source(lua_State *L, const struct bind_embedded_file *file)
+{
+    const char *extension = strrchr(file->name, '.');
+    if (strstr(file->name, "bpfscript/") != file->name || !extension || strcmp(extension, ".lua") != 0)
+        return;
+    lua_pushlstring(L, file->name, extension - file->name);
+    luaL_gsub(L, lua_tostring(L, -1), "/", ".");
+    lua_remove(L, -2);
+    lua_pushlightuserdata(L, (void *)file);
+    lua_pushcclosure(L, run_source, 1);
+    lua_rawset(L, -3);
+}
+
+int luaopen_bpfscript(lua_State *L)
+{
+    bs_libbpf_log_install();
+
+    lua_getglobal(L, "package");
+    if (!lua_istable(L, -1))
+        return luaL_error(L, "bpfscript needs the standard libraries: call luaL_openlibs first");
+    lua_getfield(L, -1, "preload");
+    luaL_setfuncs(L, bind_embedded_modules, 0);
+    for (const struct bind_embedded_file *file = bind_embedded_files; file->name; file++)
+        preload_source(L, file);
+    lua_pop(L, 2);
+
+    lua_getglobal(L, "require");
+    lua_pushstring(L, ENTRY);
+    lua_call(L, 1, 1);
+    return 1;
+}

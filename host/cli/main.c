@@ -1,0 +1,69 @@
+/* Makes a Lua state and hands the command line to bpfscript.command. */
+#include <lauxlib.h>
+#include <lualib.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bpfscript.h"
+#include "cli/signals.h"
+
+struct invocation {
+    int argc;
+    char **argv;
+    int status;
+};
+
+static void require(lua_State *L, const char *name)
+{
+    lua_getglobal(L, "require");
+    lua_pushstring(L, name);
+    lua_call(L, 1, 1);
+}
+
+static int run(lua_State *L)
+{
+    static const luaL_Reg host[] = {
+        {"catch_signals", cli_catch_signals},
+        {"clear_signals", cli_clear_signals},
+        {0},
+    };
+    struct invocation *invocation = lua_touserdata(L, 1);
+
+    luaL_openlibs(L);
+    lua_getglobal(L, "package");
+    lua_getfield(L, -1, "preload");
+    lua_pushcfunction(L, luaopen_bpfscript);
+    lua_setfield(L, -2, "bpfscript");
+    require(L, "bpfscript");
+
+    require(L, "bpfscript.command");
+    lua_getfield(L, -1, "main");
+    lua_newtable(L);
+    for (int i = 1; i < invocation->argc; i++) {
+        lua_pushstring(L, invocation->argv[i]);
+        lua_rawseti(L, -2, i);
+    }
+    lua_newtable(L);
+    luaL_setfuncs(L, host, 0);
+    lua_call(L, 2, 1);
+    invocation->status = (int)lua_tointeger(L, -1);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {argc, argv, EXIT_FAILURE};
+    lua_State *L = luaL_newstate();
+    if (!L) {
+        fputs("bpfscript: out of memory\n", stderr);
+        return EXIT_FAILURE;
+    }
+    if (lua_cpcall(L, run, &invocation))
+        fprintf(stderr, "bpfscript: %s\n", lua_isstring(L, -1) ? lua_tostring(L, -1) : "cannot start");
+    lua_close(L);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fputs("bpfscript: cannot write to standard output\n", stderr);
+        return EXIT_FAILURE;
+    }
+    return invocation.status;
+}

@@ -1,0 +1,60 @@
+#include "cli/signals.h"
+
+#include <errno.h>
+#include <lauxlib.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "core/system/wait.h"
+
+/* timeout(1) and sudo deliver one signal twice; a person cannot press the keys again this soon. */
+static const double ECHO_SECONDS = 0.25;
+
+static int interrupt_fd = -1;
+static volatile sig_atomic_t last_signal;
+static _Atomic double first_signal_time;
+
+static void on_signal(int number)
+{
+    int saved = errno;
+    double now = bs_clock_seconds(CLOCK_MONOTONIC);
+    if (!last_signal) {
+        first_signal_time = now;
+    } else if (number == SIGINT && now - first_signal_time > ECHO_SECONDS) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
+    last_signal = number;
+    eventfd_write(interrupt_fd, 1);
+    errno = saved;
+}
+
+int cli_catch_signals(lua_State *L)
+{
+    if (interrupt_fd < 0) {
+        interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (interrupt_fd < 0)
+            return luaL_error(L, "cannot catch signals: %s", strerror(errno));
+
+        struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
+        sigaction(SIGINT, &action, NULL);
+        sigaction(SIGTERM, &action, NULL);
+        /* Under nohup, a hang-up is meant to pass unnoticed. */
+        if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+            sigaction(SIGHUP, &action, NULL);
+    }
+    lua_pushinteger(L, interrupt_fd);
+    return 1;
+}
+
+int cli_clear_signals(lua_State *L)
+{
+    eventfd_t count;
+    int number = last_signal;
+    last_signal = 0;
+    eventfd_read(interrupt_fd, &count);
+    lua_pushinteger(L, number);
+    return number != 0;
+}

@@ -1,0 +1,15 @@
+#ifndef CLI_SIGNALS_H
+#define CLI_SIGNALS_H
+
+#include <lua.h>
+
+/*
+ * From now on SIGINT, SIGTERM and SIGHUP make a descriptor readable instead of ending the process, and a
+ * second Ctrl-C ends it. Returns that descriptor to Lua; may be repeated.
+ */
+int cli_catch_signals(lua_State *L);
+
+/* Forgets the signals so far, so that the next Ctrl-C is a first one again. Returns the last, or nil. */
+int cli_clear_signals(lua_State *L);
+
+#endif

@@ -1,0 +1,121 @@
+#include "core/error.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/system/libbpf_log.h"
+#include "core/system/privilege.h"
+
+/* The kernel's own "not supported", which leaks out of bpf(2) and has no name in libc. */
+enum { KERNEL_ENOTSUPP = 524 };
+
+static enum bs_error_kind kind_of(int code)
+{
+    switch (code) {
+    case EPERM:
+    case EACCES:
+        return BS_PERMISSION;
+    case ENOENT:
+    case ESRCH:
+    case ENODEV:
+        return BS_NOT_FOUND;
+    case ENOSYS:
+    case EOPNOTSUPP:
+        return BS_UNSUPPORTED;
+    case EMFILE:
+    case ENFILE:
+    case E2BIG:
+    case EFBIG:
+        return BS_LIMIT;
+    case EINTR:
+        return BS_INTERRUPTED;
+    default:
+        return BS_SYSTEM;
+    }
+}
+
+__attribute__((format(printf, 3, 0))) static void describe(struct bs_error *error, int code,
+                                                           const char *format, va_list arguments)
+{
+    error->code = abs(code) == KERNEL_ENOTSUPP ? EOPNOTSUPP : abs(code);
+    error->kind = kind_of(error->code);
+    error->hint = NULL;
+    error->detail[0] = '\0';
+    vsnprintf(error->message, sizeof(error->message), format, arguments);
+}
+
+static void append(struct bs_error *error, const char *text)
+{
+    size_t used = strlen(error->message);
+    snprintf(error->message + used, sizeof(error->message) - used, "%s", text);
+}
+
+static void append_cause(struct bs_error *error)
+{
+    char buffer[128];
+    append(error, ": ");
+    append(error, strerror_r(error->code, buffer, sizeof(buffer)));
+}
+
+static const char *missing_capabilities(enum bs_needs needs)
+{
+    if (bs_has_capability(CAP_SYS_ADMIN))
+        return NULL;
+    if (needs & BS_NEEDS_SYS_ADMIN)
+        return "CAP_SYS_ADMIN";
+    bool bpf = (needs & BS_NEEDS_BPF) && !bs_has_capability(CAP_BPF);
+    bool perfmon = (needs & BS_NEEDS_PERFMON) && !bs_has_capability(CAP_PERFMON);
+    if (bpf)
+        return perfmon ? "CAP_BPF and CAP_PERFMON" : "CAP_BPF";
+    return perfmon ? "CAP_PERFMON" : NULL;
+}
+
+int bs_fail(struct bs_error *error, enum bs_error_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    describe(error, 0, format, arguments);
+    va_end(arguments);
+    error->kind = kind;
+    return -1;
+}
+
+int bs_fail_errno(struct bs_error *error, int code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    describe(error, code, format, arguments);
+    va_end(arguments);
+    append_cause(error);
+    return -1;
+}
+
+int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    describe(error, code, format, arguments);
+    va_end(arguments);
+    bs_libbpf_log_take(error->detail, sizeof(error->detail));
+
+    const char *missing = error->kind == BS_PERMISSION ? missing_capabilities(needs) : NULL;
+    if (missing) {
+        append(error, ": missing ");
+        append(error, missing);
+        append(error, " (run as root)");
+        return -1;
+    }
+    if (error->kind == BS_PERMISSION)
+        error->kind = BS_UNSUPPORTED;
+    append_cause(error);
+    return -1;
+}
+
+int bs_fail_memory(struct bs_error *error)
+{
+    return bs_fail_errno(error, ENOMEM, "out of memory");
+}

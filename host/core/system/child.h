@@ -1,0 +1,32 @@
+/* A child process that is held before its exec, so that counters can be set on it first. */
+#ifndef BS_CHILD_H
+#define BS_CHILD_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "core/error.h"
+
+struct bs_child {
+    pid_t pid;
+    int pidfd; /* readable once the child has ended */
+    int gate;  /* -1 once the child is let go; a held child leaves when this closes, however we end */
+    bool ended;
+    int status; /* once ended: the exit status, or 128 and the signal */
+    double user_seconds, system_seconds;
+};
+
+struct bs_child *bs_child_spawn(char *const argv[], struct bs_error *error);
+
+/* Lets the child go, and returns when it has made its exec: 0, or the errno of an exec that failed. */
+int bs_child_release(struct bs_child *child);
+
+/* Collects the child if it has ended, without blocking. Returns `ended`. */
+bool bs_child_collect(struct bs_child *child);
+
+void bs_child_signal(const struct bs_child *child, int signal);
+
+/* A held child ends; one that runs is left to run. */
+void bs_child_free(struct bs_child *child);
+
+#endif

@@ -1,0 +1,231 @@
+#include "core/system/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "core/system/descriptors.h"
+
+enum { MAX_LINKS = 16 };
+
+struct bs_output {
+    int fd;
+    int folder;              /* holds `name`, wherever the links led */
+    char name[NAME_MAX + 1]; /* the final name */
+    char draft[32];          /* the name that the file has until then, if any */
+    bool pending, keep_old;
+    char path[PATH_MAX]; /* for messages */
+};
+
+static int fail(const struct bs_output *output, int code, struct bs_error *error)
+{
+    return bs_fail_errno(error, code, "cannot write %s", output->path);
+}
+
+static int refuse(const struct bs_output *output, const char *what, struct bs_error *error)
+{
+    return bs_fail(error, BS_PERMISSION, "will not write %s: it is %s", output->path, what);
+}
+
+/* Moves `folder` and `name` to `path`, which is relative to `folder`. */
+static int locate(struct bs_output *output, char *path, struct bs_error *error)
+{
+    char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    if (!*name || strlen(name) > NAME_MAX)
+        return fail(output, *name ? ENAMETOOLONG : slash ? EISDIR : ENOENT, error);
+    memcpy(output->name, name, strlen(name) + 1);
+    if (slash)
+        slash[1] = '\0';
+
+    int base = output->folder < 0 ? AT_FDCWD : output->folder;
+    int folder = openat(base, slash ? path : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bs_close(&output->folder);
+    output->folder = folder;
+    return folder < 0 ? fail(output, errno, error) : 0;
+}
+
+static bool is_trusted(const struct stat *file)
+{
+    return file->st_uid == 0 || file->st_uid == geteuid();
+}
+
+static bool is_planted(const struct bs_output *output, const struct stat *file)
+{
+    struct stat folder;
+    return !is_trusted(file) && (fstat(output->folder, &folder) < 0 || (folder.st_mode & S_IWOTH));
+}
+
+/*
+ * Follows links until `name` is something else, and gives a path descriptor of it in `*found`, or -1 if
+ * nothing is there. A link in /proc, where /dev/stdout leads, stands for an open file and ends the walk.
+ */
+static int resolve(struct bs_output *output, int *found, struct stat *status, struct bs_error *error)
+{
+    char path[PATH_MAX];
+    memcpy(path, output->path, sizeof(path));
+    for (int links = 0; links < MAX_LINKS; links++) {
+        if (locate(output, path, error) < 0)
+            return -1;
+        *found = openat(output->folder, output->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (*found < 0)
+            return errno == ENOENT ? 0 : fail(output, errno, error);
+        struct statfs filesystem;
+        if (fstat(*found, status) < 0 || fstatfs(*found, &filesystem) < 0)
+            return fail(output, errno, error);
+        if (!S_ISLNK(status->st_mode) || filesystem.f_type == PROC_SUPER_MAGIC)
+            return 0;
+        if (!is_trusted(status))
+            return refuse(output, "another user's symbolic link", error);
+        ssize_t length = readlinkat(*found, "", path, sizeof(path) - 1);
+        bs_close(found);
+        if (length < 0)
+            return fail(output, errno, error);
+        path[length] = '\0';
+    }
+    return fail(output, ELOOP, error);
+}
+
+static int open_in_place(struct bs_output *output, int found, const struct stat *status,
+                         struct bs_error *error)
+{
+    const int flags = O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC;
+    if (S_ISLNK(status->st_mode)) {
+        output->fd = openat(output->folder, output->name, flags);
+    } else if (is_planted(output, status)) {
+        return refuse(output, "another user's file in a shared folder", error);
+    } else {
+        /* Reopening what was checked leaves no moment in which to swap it. */
+        char checked[32];
+        snprintf(checked, sizeof(checked), "/proc/self/fd/%d", found);
+        output->fd = open(checked, flags);
+    }
+    return output->fd < 0 ? fail(output, errno, error) : 0;
+}
+
+static void name_draft(struct bs_output *output)
+{
+    snprintf(output->draft, sizeof(output->draft), ".bpfscript-%08x%08x", arc4random(), arc4random());
+}
+
+/* A file without a name leaves nothing behind after SIGKILL. NFS and some others cannot make one. */
+static int open_draft(struct bs_output *output, mode_t mode, struct bs_error *error)
+{
+    output->fd = openat(output->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (output->fd < 0 && errno == EOPNOTSUPP) {
+        name_draft(output);
+        output->fd = openat(output->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+    }
+    output->pending = output->fd >= 0;
+    return output->pending ? 0 : fail(output, errno, error);
+}
+
+static int open_path(struct bs_output *output, struct bs_output_options options, struct bs_error *error)
+{
+    int found = -1;
+    struct stat status = {0};
+    int result = resolve(output, &found, &status, error);
+    if (result == 0 && found >= 0 && (options.append || !S_ISREG(status.st_mode)))
+        result = open_in_place(output, found, &status, error);
+    else if (result == 0)
+        result = open_draft(output, options.owner_only ? 0600 : 0666, error);
+    bs_close(&found);
+    return result;
+}
+
+static struct bs_output *allocate(struct bs_error *error)
+{
+    struct bs_output *output = calloc(1, sizeof(*output));
+    if (output)
+        output->fd = output->folder = -1;
+    else
+        bs_fail_memory(error);
+    return output;
+}
+
+struct bs_output *bs_output_open(const char *path, struct bs_output_options options, struct bs_error *error)
+{
+    struct bs_output *output = allocate(error);
+    if (!output)
+        return NULL;
+    output->keep_old = options.keep_old;
+    if (snprintf(output->path, sizeof(output->path), "%s", path) >= (int)sizeof(output->path))
+        bs_fail_errno(error, ENAMETOOLONG, "cannot write %.40s...", path);
+    else if (open_path(output, options, error) == 0)
+        return output;
+    bs_output_free(output);
+    return NULL;
+}
+
+struct bs_output *bs_output_adopt(int fd, struct bs_error *error)
+{
+    struct bs_output *output = allocate(error);
+    if (!output)
+        return NULL;
+    snprintf(output->path, sizeof(output->path), "to descriptor %d", fd);
+    output->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (output->fd >= 0)
+        return output;
+    fail(output, errno, error);
+    bs_output_free(output);
+    return NULL;
+}
+
+int bs_output_write(struct bs_output *output, const char *data, size_t size, struct bs_error *error)
+{
+    while (size > 0) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(output->fd, data, size));
+        if (written < 0)
+            return fail(output, errno, error);
+        data += written;
+        size -= written;
+    }
+    return 0;
+}
+
+static int link_draft(struct bs_output *output)
+{
+    char unnamed[32];
+    snprintf(unnamed, sizeof(unnamed), "/proc/self/fd/%d", output->fd);
+    name_draft(output);
+    return linkat(AT_FDCWD, unnamed, output->folder, output->draft, AT_SYMLINK_FOLLOW);
+}
+
+static int move_old_aside(const struct bs_output *output)
+{
+    char old[sizeof(output->name) + sizeof(".old")];
+    snprintf(old, sizeof(old), "%s.old", output->name);
+    return renameat(output->folder, output->name, output->folder, old) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int bs_output_publish(struct bs_output *output, struct bs_error *error)
+{
+    if (!output->pending)
+        return 0;
+    if ((!output->draft[0] && link_draft(output) < 0) || (output->keep_old && move_old_aside(output) < 0) ||
+        renameat(output->folder, output->draft, output->folder, output->name) < 0)
+        return fail(output, errno, error);
+    output->pending = false;
+    return 0;
+}
+
+bool bs_output_is_terminal(const struct bs_output *output)
+{
+    return isatty(output->fd);
+}
+
+void bs_output_free(struct bs_output *output)
+{
+    if (output->pending && output->draft[0])
+        unlinkat(output->folder, output->draft, 0);
+    bs_close(&output->fd);
+    bs_close(&output->folder);
+    free(output);
+}

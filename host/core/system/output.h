@@ -1,0 +1,36 @@
+/*
+ * Files that root writes, perhaps in a folder that others can write to. A regular file appears whole or
+ * not at all; a device or a pipe is written in place; another user's symbolic link is never followed.
+ */
+#ifndef BS_OUTPUT_H
+#define BS_OUTPUT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "core/error.h"
+
+struct bs_output_options {
+    bool append;     /* add to an existing file, in place */
+    bool keep_old;   /* an existing file becomes NAME.old */
+    bool owner_only; /* mode 0600 */
+};
+
+struct bs_output;
+
+struct bs_output *bs_output_open(const char *path, struct bs_output_options options, struct bs_error *error);
+
+/* Writes to a copy of a descriptor that is already open. */
+struct bs_output *bs_output_adopt(int fd, struct bs_error *error);
+
+int bs_output_write(struct bs_output *output, const char *data, size_t size, struct bs_error *error);
+
+/* Puts the file under its name. It may be repeated, and writing may go on. */
+int bs_output_publish(struct bs_output *output, struct bs_error *error);
+
+bool bs_output_is_terminal(const struct bs_output *output);
+
+/* Discards a file that was not published. */
+void bs_output_free(struct bs_output *output);
+
+#endif

@@ -1,0 +1,124 @@
+-- A command that waits before its exec until the sessions that measure it have started.
+
+local check = require "bpfscript.check"
+local core = require "bpfscript.core.child"
+local duration = require "bpfscript.duration"
+local errors = require "bpfscript.errors"
+local wait = require "bpfscript.wait"
+
+local child = {}
+
+local SIGKILL, SIGTERM = 9, 15
+local SIGNAL_STATUS = 128
+local STATUS_NOT_RUNNABLE, STATUS_NOT_FOUND = 126, 127
+local GRACE_SECONDS = 2
+
+---@class bs.Child
+---@field pid integer
+---@field argv string[]
+---@field held boolean  it has not made its exec yet
+---@field status? integer  once it has ended: the exit status, or 128 and the signal
+---@field user_seconds? number
+---@field system_seconds? number
+---@field pidfd integer
+---@field awaited table<table, boolean>  the sessions that are open on it and have not started
+---@field package handle? core.Child
+---@field package ended_by_us? boolean
+local Child = {}
+Child.__index = Child
+
+function Child:__tostring()
+  local state = self:ended() and "ended with status " .. self.status or self.held and "held" or "running"
+  return require("bpfscript.text").printable(("%s (pid %d, %s)"):format(table.concat(self.argv, " "), self.pid, state))
+end
+
+---Lets the command run, and raises if it cannot be run.
+---@return bs.Child self
+function Child:start()
+  check.self(self, Child, "child")
+  if self.held and self.handle then
+    self.held = false
+    local _, failure = errors.try(self.handle.release, self.handle, self.argv[1])
+    if failure then
+      failure.status = failure.kind == "not_found" and STATUS_NOT_FOUND or STATUS_NOT_RUNNABLE
+      error(failure)
+    end
+  end
+  return self
+end
+
+---@return boolean
+function Child:ended()
+  check.self(self, Child, "child")
+  if not self.status then
+    self.status, self.user_seconds, self.system_seconds = self.handle:collect()
+  end
+  return self.status ~= nil
+end
+
+---@param self bs.Child
+---@param seconds number
+---@param patient? boolean
+local function await(self, seconds, patient)
+  if not self:ended() then
+    wait.block {
+      deadline = wait.now() + seconds,
+      descriptors = { self.pidfd },
+      patient = patient,
+      done = function()
+        return self:ended()
+      end,
+    }
+  end
+end
+
+---@param timeout? bs.Duration
+---@return integer? status  nil if the time ran out or Ctrl-C came first
+function Child:wait(timeout)
+  local seconds = duration.seconds(timeout or math.huge, "timeout")
+  await(self:start(), seconds)
+  return self.status
+end
+
+---@param signal? integer  SIGTERM unless given
+function Child:kill(signal)
+  if check.type(signal or SIGTERM, "integer", "signal") and not self:ended() then
+    self.handle:signal(signal or SIGTERM)
+  end
+end
+
+---Ends a command that still runs: SIGTERM, then SIGKILL after two seconds.
+---@return integer status  the command's own; 0 if it was this call that ended it
+function Child:close()
+  for _, signal in ipairs { self.held and SIGKILL or SIGTERM, SIGKILL } do
+    if not self:ended() then
+      self:kill(signal)
+      await(self, signal == SIGKILL and math.huge or GRACE_SECONDS, true)
+      self.ended_by_us = self.status == SIGNAL_STATUS + signal
+    end
+  end
+  if self.handle then
+    self.handle:close()
+    self.handle = nil
+  end
+  return self.ended_by_us and 0 or self.status
+end
+
+---@param value any
+---@return boolean
+function child.is(value)
+  return getmetatable(value) == Child
+end
+
+---@param argv string[]  the program, found on PATH, and its arguments
+---@return bs.Child
+function child.spawn(argv)
+  local words = {}
+  for index = 1, math.max(1, #check.type(argv, "table", "bs.spawn")) do
+    words[index] = tostring(check.type(argv[index], "string|number", "bs.spawn: word " .. index))
+  end
+  local handle, pid, pidfd = core.spawn(words)
+  return setmetatable({ handle = handle, pid = pid, pidfd = pidfd, argv = words, held = true, awaited = {} }, Child)
+end
+
+return child

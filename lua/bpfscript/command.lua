@@ -1,0 +1,150 @@
+-- The bpfscript command: picks what to run, and turns its outcome into words and an exit status.
+
+local bs = require "bpfscript"
+local errors = require "bpfscript.errors"
+local library = require "bpfscript.core.library"
+local lists = require "bpfscript.lists"
+local script = require "bpfscript.script"
+local wait = require "bpfscript.wait"
+
+local command = {}
+
+---What host/cli/ offers.
+---@class bs.Host
+---@field catch_signals fun(): integer
+---@field clear_signals fun(): integer?
+
+local STATUS = { help = 0, usage = 2, interrupted = 130 }
+local MAX_SCRIPT_BYTES = 16 * 1024 * 1024
+
+local HELP = [[
+Measure BPF programs, processes and waits, from the shell or from Lua.
+
+Usage: bpfscript SCRIPT [ARGS]    run a shipped script by name, or a file of your own by path
+       bpfscript -e CODE [ARGS]   run Lua code, with the module as `bs`
+       bpfscript --source SCRIPT  print a shipped script, to copy and change
+       bpfscript --version
+
+Shipped scripts (each has a --help):
+%s
+
+Examples:
+   bpfscript list.lua
+   bpfscript stat.lua --prog 42 --duration 5s
+   bpfscript -e 'print(bs.programs { type = "xdp" })']]
+
+---@return string
+local function help()
+  local rows = lists.map(script.shipped(), function(name)
+    return { " ", name, assert(script.source(name)):match "^%-%- ([^\n]*)" }
+  end)
+  return HELP:format(bs.text.table({ "", "", "" }, rows))
+end
+
+---The default paths start with the current folder, where anyone may have left a module for root to load.
+---@param path string
+---@return string
+local function absolute_only(path)
+  local kept = {}
+  for entry in path:gmatch "[^;]+" do
+    kept[#kept + 1] = entry:match "^/.*"
+  end
+  return table.concat(kept, ";")
+end
+
+---A shipped script's name always means that script, whatever the current folder holds.
+---@param name string
+---@return string source
+local function find_script(name)
+  local source = script.source(name)
+  if source then
+    return source
+  end
+  local file, failure = require("bpfscript.core.files").read(name, MAX_SCRIPT_BYTES)
+  if errors.is(failure, "not_found") and not name:find "/" then
+    local hint = require("bpfscript.suggest").hint(name:gsub("%.lua$", "") .. ".lua", script.shipped())
+    errors.raise("usage", ("no script named %s"):format(name), hint or "bpfscript --help lists them")
+  end
+  return file or error(failure)
+end
+
+---@param source string
+---@param chunk_name string
+---@param arguments string[]
+---@return integer status  what the chunk returns, if that is a number
+local function run_chunk(source, chunk_name, arguments)
+  local chunk, complaint = load(source, chunk_name, "t")
+  if not chunk then
+    error(errors.new("bad_data", complaint --[[@as string]]))
+  end
+  arguments[0] = chunk_name:sub(2)
+  rawset(_G, "arg", arguments)
+  -- unpack() has room for a few thousand values; `arg` holds them all.
+  local status = chunk(unpack(arguments, 1, math.min(#arguments, 1000)))
+  return type(status) == "number" and status or 0
+end
+
+---@param words string[]
+---@return integer status
+local function dispatch(words)
+  local first = table.remove(words, 1)
+  if first == nil or first == "-h" or first == "--help" then
+    print(help())
+  elseif first == "--version" or first == "-V" then
+    print("bpfscript " .. bs.version)
+  elseif first == "--source" then
+    io.stdout:write(script.source(words[1] or "") or script.usage "--source needs a shipped script's name")
+  elseif first == "-e" then
+    return run_chunk(table.remove(words, 1) or script.usage "-e needs Lua code", "=(command line)", words)
+  elseif first:find "^%-" then
+    script.usage("unknown option '%s'", first)
+  else
+    return run_chunk(find_script(first), "@" .. first, words)
+  end
+  return 0
+end
+
+---@param failure any
+---@return any
+local function with_traceback(failure)
+  return errors.is(failure) and failure or debug.traceback(tostring(failure), 2)
+end
+
+---@param log string
+local function print_lines(log)
+  for line in log:gmatch "[^\n]+" do
+    io.stderr:write(bs.text.printable((line:gsub("\t", "  "))), "\n")
+  end
+end
+
+---@param failure bs.Error|string
+---@return integer status
+function command.report(failure)
+  io.stdout:flush()
+  if type(failure) == "string" then
+    print_lines("bpfscript: " .. failure)
+    return 1
+  elseif failure.kind == "help" then
+    print(failure.message)
+  else
+    print_lines(script.verbose and failure.detail or "")
+    io.stderr:write("bpfscript: ", bs.text.printable(failure.message), "\n")
+    print_lines(failure.hint and "hint: " .. failure.hint or "")
+  end
+  return failure.status or STATUS[failure.kind] or 1
+end
+
+---@param words string[]
+---@param host bs.Host
+---@return integer status
+function command.main(words, host)
+  package.path, package.cpath = absolute_only(package.path), absolute_only(package.cpath)
+  wait.set_interrupt_source(host.catch_signals)
+  rawset(_G, "bs", bs)
+
+  local ok, outcome = xpcall(dispatch, with_traceback, words)
+  print_lines(script.verbose and library.take_libbpf_log() or "")
+  return ok and outcome or command.report(outcome)
+end
+
+return command

@@ -1,0 +1,79 @@
+-- The two kinds of failure: a table when the system said no, a string when the caller is wrong.
+
+local library = require "bpfscript.core.library"
+
+local errors = {}
+
+---@alias bs.ErrorKind
+---| "permission" | "unsupported" | "not_found" | "ambiguous" | "limit" | "bad_data" | "interrupted" | "system"
+---| "usage"  # a script's command line is wrong
+---| "help"   # a script was asked for its help, which is the message
+
+---@class bs.Error
+---@field kind bs.ErrorKind
+---@field message string
+---@field errno? integer
+---@field hint? string
+---@field detail? string  the verifier's log
+---@field status? integer  the exit status, where the usual one is not right
+
+local Error = library.error_metatable
+
+---@param failure bs.Error
+function Error.__tostring(failure)
+  return failure.hint and ("%s (%s)"):format(failure.message, failure.hint) or failure.message
+end
+
+function Error.__concat(left, right)
+  return tostring(left) .. tostring(right)
+end
+
+---@param kind bs.ErrorKind
+---@param message string
+---@param hint? string
+---@return bs.Error
+function errors.new(kind, message, hint)
+  return setmetatable({ kind = kind, message = message, hint = hint }, Error)
+end
+
+---@param kind bs.ErrorKind
+---@param message string
+---@param hint? string
+function errors.raise(kind, message, hint)
+  error(errors.new(kind, message, hint))
+end
+
+---@param value any
+---@param kind? bs.ErrorKind
+---@return boolean
+function errors.is(value, kind)
+  return getmetatable(value) == Error and (kind == nil or value.kind == kind)
+end
+
+---Like pcall, but only for what the system refuses: bugs go on up.
+---@param action function
+---@return any result  the first result, or nil
+---@return bs.Error? failure
+function errors.try(action, ...)
+  local ok, result = pcall(action, ...)
+  if ok then
+    return result
+  elseif errors.is(result) then
+    return nil, result
+  end
+  error(result, 0)
+end
+
+---Raises a string at the line that called into the library, however deep the check lies.
+---@param format string
+function errors.misuse(format, ...)
+  local level = 2
+  local frame = debug.getinfo(level, "S")
+  while frame and (frame.what == "C" or frame.source:find "^@bpfscript/") do
+    level = level + 1
+    frame = debug.getinfo(level, "S")
+  end
+  error(format:format(...), level)
+end
+
+return errors

@@ -1,0 +1,85 @@
+-- Small operations on lists that Lua lacks.
+
+local lists = {}
+
+---@generic K
+---@param map table<K, any>
+---@return K[]
+function lists.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+---Leaves out the items for which `convert` gives nil.
+---@generic T, U
+---@param list T[]
+---@param convert fun(item: T): U?
+---@return U[]
+function lists.map(list, convert)
+  local converted = {}
+  for _, item in ipairs(list) do
+    converted[#converted + 1] = convert(item)
+  end
+  return converted
+end
+
+---@generic T
+---@param list T[]
+---@param wanted fun(item: T): any
+---@return T[]
+function lists.filter(list, wanted)
+  return lists.map(list, function(item)
+    return wanted(item) and item or nil
+  end)
+end
+
+---@generic T
+---@param list T[]
+---@param more T[]
+---@return T[] list
+function lists.extend(list, more)
+  for _, item in ipairs(more) do
+    list[#list + 1] = item
+  end
+  return list
+end
+
+---@generic T
+---@param list T[]
+---@return table<T, boolean>
+function lists.set(list)
+  local members = {}
+  for _, item in ipairs(list) do
+    members[item] = true
+  end
+  return members
+end
+
+---Keeps the first of each.
+---@generic T
+---@param list T[]
+---@return T[]
+function lists.unique(list)
+  local seen = {}
+  return lists.filter(list, function(item)
+    local first = not seen[item]
+    seen[item] = true
+    return first
+  end)
+end
+
+---For options that take one value or a list. Our own values have a metatable; lists of them may too.
+---@param value any
+---@return any[]
+function lists.of(value)
+  if type(value) == "table" and (value[1] ~= nil or next(value) == nil) then
+    return value
+  end
+  return { value }
+end
+
+return lists

@@ -1,0 +1,89 @@
+-- Where a script's results go.
+
+local check = require "bpfscript.check"
+local core = require "bpfscript.core.output"
+local errors = require "bpfscript.errors"
+
+local output = {}
+
+---@class bs.OutputOptions
+---@field live? boolean  the file appears with the first write, so that it can be followed
+---@field append? boolean
+---@field keep_old? boolean  an existing file becomes NAME.old
+---@field owner_only? boolean
+
+local OPTIONS = { live = "boolean", append = "boolean", keep_old = "boolean", owner_only = "boolean" }
+local STANDARD_OUTPUT = 1
+
+---@class bs.Output
+---@field is_terminal boolean
+---@field colour boolean  a terminal, and NO_COLOR is not set
+---@field package handle? core.Output
+---@field package name string
+---@field package live? boolean
+local Output = {}
+Output.__index = Output
+
+function Output:__tostring()
+  return ("output to %s%s"):format(self.name, self.handle and "" or " (closed)")
+end
+
+---Writes at once, in one piece, and raises if that fails.
+---@param ... string
+function Output:write(...)
+  check.self(self, Output, "bs.output")
+  local handle = self.handle or errors.misuse "the output is closed"
+  io.stdout:flush()
+  handle:write(table.concat { ... })
+  if self.live then
+    handle:publish()
+  end
+end
+
+---Writes text and a newline; empty text writes nothing.
+---@param text string
+function Output:print(text)
+  if text ~= "" then
+    self:write(text, "\n")
+  end
+end
+
+---Puts the file under its name. An output that is never closed leaves an existing file as it was.
+function Output:close()
+  check.self(self, Output, "bs.output")
+  if self.handle then
+    self.handle:publish()
+    self:discard()
+  end
+end
+
+function Output:discard()
+  check.self(self, Output, "bs.output")
+  if self.handle then
+    self.handle:close()
+    self.handle = nil
+  end
+end
+
+---@param target? string|integer  a path or a descriptor; standard output if nil or "-"
+---@param options? bs.OutputOptions
+---@return bs.Output
+function output.open(target, options)
+  check.type(target, "string|integer|nil", "bs.output")
+  options = check.options(options, OPTIONS, "bs.output")
+  if target == nil or target == "-" then
+    target = STANDARD_OUTPUT
+  end
+  local is_path = type(target) == "string"
+  local handle = is_path and core.open(target --[[@as string]], options) or core.adopt(target --[[@as integer]])
+  local is_terminal = handle:is_terminal()
+  return setmetatable({
+    handle = handle,
+    name = is_path and target or "descriptor " .. target,
+    live = options.live,
+    is_terminal = is_terminal,
+    colour = is_terminal and (os.getenv "NO_COLOR" or "") == "" and os.getenv "TERM" ~= "dumb",
+  }, Output)
+end
+
+return output

@@ -1,0 +1,165 @@
+-- What a script needs to be a command: flags, help, notes and usage errors.
+
+local check = require "bpfscript.check"
+local duration = require "bpfscript.duration"
+local errors = require "bpfscript.errors"
+local library = require "bpfscript.core.library"
+
+local script = {}
+
+---Whether -v was given. The command then prints libbpf's log too.
+script.verbose = false
+
+---Ends the script with exit status 2.
+---@param format string
+function script.usage(format, ...)
+  errors.raise("usage", format:format(...), "see --help")
+end
+
+---Tells the user something on standard error, apart from the results.
+---@param message string
+function script.note(message)
+  io.stdout:flush()
+  io.stderr:write("note: ", require("bpfscript.text").printable(tostring(message)), "\n")
+end
+
+---A flag's converter to seconds, where a bare number is seconds.
+---@param word string
+---@return number?, string?
+function script.seconds(word)
+  return duration.parse(word)
+end
+
+---A flag's converter to seconds, where a bare number is milliseconds.
+---@param word string
+---@return number?, string?
+function script.milliseconds(word)
+  return duration.parse(word, "ms")
+end
+
+---@param minimum integer
+---@param maximum? integer
+---@return fun(word: string): integer?, string?  a flag's converter
+function script.integer(minimum, maximum)
+  maximum = maximum or 2 ^ 31 - 1
+  return function(word)
+    local value = word:find "^%-?%d+$" and tonumber(word)
+    if value and value >= minimum and value <= maximum then
+      return value
+    end
+    return nil, ("'%s' is not a whole number from %d to %d"):format(word, minimum, maximum)
+  end
+end
+
+---A flag's converter for a list such as "1,2,3".
+---@param word string
+---@return integer[]?, string?
+function script.ids(word)
+  local ids = {}
+  for item in (word .. ","):gmatch "%s*(.-)%s*," do
+    local id, complaint = script.integer(1)(item)
+    if not id then
+      return nil, complaint
+    end
+    ids[#ids + 1] = id
+  end
+  return ids
+end
+
+---Whether the option in `word` takes the next word as its value. Short ones may be bundled, as in -aI 100.
+---@param word string
+---@param valued table<string, boolean>
+---@return boolean
+local function takes_next(word, valued)
+  if word:find "^%-%-" then
+    return valued[word]
+  end
+  for position = 2, #word do
+    if valued["-" .. word:sub(position, position)] then
+      return position == #word
+    end
+  end
+  return false
+end
+
+---As in perf, options end at "--" or at the first word that is not one.
+---@param parser table
+---@param words string[]
+---@return string[] options
+---@return string[]? command
+local function split_command(parser, words)
+  local valued = {}
+  for _, option in ipairs(parser._options) do
+    for _, alias in ipairs(option._aliases) do
+      valued[alias] = option._minargs > 0
+    end
+  end
+  local options, index = {}, 1
+  while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or parser._arguments[1]) do
+    local last = words[index]:find "^%-." and takes_next(words[index], valued) and index + 1 or index
+    for position = index, last do
+      options[#options + 1] = words[position]
+    end
+    index = last + 1
+  end
+  local command = {}
+  for position = words[index] == "--" and index + 1 or index, #words do
+    command[#command + 1] = words[position]
+  end
+  return options, command[1] and command
+end
+
+---@class bs.ScriptDescription
+---@field name string
+---@field summary string  opens the help
+---@field usage? string  what follows the name in the usage line
+---@field examples? string[]  whole command lines, each perhaps with a "# comment"
+---@field command? boolean  words after the options are a command, given as `flags.command`
+
+local DESCRIPTION = { name = "string", summary = "string", usage = "string", examples = "table", command = "boolean" }
+
+---Reads a command line. `define` adds the flags to an argparse parser; -h and -v are there already.
+---@param words string[]
+---@param description bs.ScriptDescription
+---@param define fun(parser: table)
+---@return table flags
+function script.parse(words, description, define)
+  check.options(description, DESCRIPTION, "bs.script.parse")
+  local parser = require "bpfscript.bundled.argparse"(description.name)
+  parser:add_help(false):help_max_width(100):help_description_margin(30)
+  parser:usage(("Usage: bpfscript %s %s"):format(description.name, description.usage or "[OPTIONS]"))
+  define(parser)
+  parser:flag("-v --verbose", "Say more on standard error, libbpf's log included.")
+  parser:flag("-h --help", "Show this help."):action(function()
+    local help = { description.summary, parser:get_help() }
+    help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
+    errors.raise("help", table.concat(help, "\n\n"))
+  end)
+
+  local command
+  if description.command then
+    words, command = split_command(parser, words)
+  end
+  local ok, flags = parser:pparse(words)
+  if not ok then
+    script.usage("%s", flags:gsub("\nDid", "; did"))
+  end
+  flags.command = command
+  script.verbose = flags.verbose or false
+  return flags
+end
+
+---@return string[] names  of the shipped scripts, such as "stat.lua"
+function script.shipped()
+  return require("bpfscript.lists").map(library.embedded_names(), function(name)
+    return name:match "^scripts/(.*)"
+  end)
+end
+
+---@param name string  "stat" or "stat.lua"
+---@return string? source  of that shipped script
+function script.source(name)
+  return library.embedded_file(("scripts/%s.lua"):format(check.type(name, "string", "name"):gsub("%.lua$", "")))
+end
+
+return script

@@ -1,0 +1,115 @@
+-- Numbers, names and tables as people read them in a terminal.
+
+local core = require "bpfscript.core.text"
+
+local text = {}
+
+---@param bytes string
+---@return string
+local function escape(bytes)
+  return (bytes:gsub(".", function(byte)
+    return ("\\x%02x"):format(byte:byte())
+  end))
+end
+
+---Other people's text made harmless: valid UTF-8, with control characters and direction marks spelled out.
+---@param name string
+---@return string
+function text.printable(name)
+  if not name:find "[^ -~]" then
+    return name
+  end
+  local clean = core.to_utf8(name):gsub("[%z\1-\31\127]", escape):gsub("\194[\128-\159]", escape)
+  return (clean:gsub("\226\128[\168-\174]", escape):gsub("\226\129[\166-\169]", escape))
+end
+
+---@param printable string
+---@return integer columns
+function text.width(printable)
+  return core.width(printable)
+end
+
+---@param value number
+---@param decimals? integer
+---@return string  such as "1,234,567"
+function text.number(value, decimals)
+  local sign, whole, rest = ("%." .. (decimals or 0) .. "f"):format(value):match "^(-?)(%d*)(.*)$"
+  return sign .. whole:reverse():gsub("%d%d%d", "%0,"):reverse():gsub("^,", "") .. rest
+end
+
+local TIME_UNITS = { { 1e9, "s" }, { 1e6, "ms" }, { 1e3, "us" }, { 0, "ns" } }
+
+---@param nanoseconds number
+---@return string  with three digits or more, such as "1.25 ms"
+function text.time(nanoseconds)
+  for _, unit in ipairs(TIME_UNITS) do
+    if math.abs(nanoseconds) >= unit[1] then
+      local value = nanoseconds / math.max(unit[1], 1)
+      local size = math.abs(value)
+      return ("%s %s"):format(text.number(value, (size >= 100 or size == 0) and 0 or size >= 10 and 1 or 2), unit[2])
+    end
+  end
+  return tostring(nanoseconds)
+end
+
+---@param share number  from 0 to 1
+---@return string
+function text.percent(share)
+  return ("%.1f%%"):format(share * 100)
+end
+
+---@param count number
+---@param noun string  whose plural ends in "s"
+---@return string
+function text.plural(count, noun)
+  return ("%s %s%s"):format(text.number(count), noun, count == 1 and "" or "s")
+end
+
+---@param cell string
+---@param separator string
+---@return string  one field of a separated line, quoted only where it must be
+function text.field(cell, separator)
+  cell = text.printable(cell)
+  if cell:find(separator, 1, true) or cell:find '"' then
+    return '"' .. cell:gsub('"', '""') .. '"'
+  end
+  return cell
+end
+
+---Lines up cells under their headings, and makes each printable.
+---@param headings string[]  one that starts with ">" is aligned right; if all are blank, none is printed
+---@param rows (string|number)[][]
+---@return string  without a final newline
+function text.table(headings, rows)
+  local lines, widths = {}, {}
+  local function add(cells)
+    local line = {}
+    for column = 1, #headings do
+      line[column] = text.printable(tostring(cells[column] or ""))
+      widths[column] = math.max(widths[column] or 0, core.width(line[column]))
+    end
+    lines[#lines + 1] = line
+  end
+
+  local titles = {}
+  for column, heading in ipairs(headings) do
+    titles[column] = heading:match "^>?(.*)"
+  end
+  if table.concat(titles) ~= "" then
+    add(titles)
+  end
+  for _, row in ipairs(rows) do
+    add(row)
+  end
+
+  for index, line in ipairs(lines) do
+    for column, cell in ipairs(line) do
+      local padding = (" "):rep(widths[column] - core.width(cell))
+      line[column] = headings[column]:find "^>" and padding .. cell or cell .. padding
+    end
+    lines[index] = table.concat(line, "  "):match "^.*%S" or ""
+  end
+  return table.concat(lines, "\n")
+end
+
+return text

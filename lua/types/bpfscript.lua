@@ -1,0 +1,6 @@
+---@meta bpfscript
+
+---@type bpfscript
+local bs
+
+return bs

@@ -1,0 +1,18 @@
+---@meta bpfscript.core.files
+
+---@class core.FileStatus
+---@field type "file"|"folder"|"other"
+---@field size integer
+---@field inode integer
+---@field links integer
+---@field owner integer
+
+---Each returns nil and an error on failure, so `assert` raises it.
+---@class core.files
+---@field read fun(path: string, limit: integer): string?, bs.Error?
+---@field list fun(path: string): string[]?, bs.Error?  in no order
+---@field status fun(path: string): core.FileStatus?, bs.Error?
+---@field read_link fun(path: string): string?, bs.Error?
+local files
+
+return files
