@@ -1,0 +1,86 @@
+/*
+ * User-space stacks: from a thread's registers and the top of its stack to named frames.
+ *
+ * A bs_names follows the address spaces of processes over time, so that a stack is named by the mappings of
+ * the moment at which it was taken. Times are CLOCK_MONOTONIC nanoseconds, and ids are those of our own PID
+ * namespace. A session:
+ *
+ *   1. calls bs_names_open and bs_names_follow before it starts to take stacks;
+ *   2. calls bs_names_drain as soon as bs_names_descriptor is readable: that is when files are opened;
+ *   3. passes each stack to bs_names_unwind or bs_names_unwind_asleep;
+ *   4. calls bs_names_forget after each round, which keeps memory flat.
+ */
+#ifndef BS_NAMES_H
+#define BS_NAMES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "core/error.h"
+#include "core/stacks/frame.h"
+#include "core/symbols/registers.h"
+
+/* A deeper stack keeps its innermost frames and ends in "[truncated]". */
+#define BS_MAX_USER_FRAMES 256
+
+struct bs_names;
+
+struct bs_names_options {
+    const char *symfs; /* a folder that stands for / in the search for binaries and debug files, or NULL */
+};
+
+struct bs_user_stack {
+    pid_t pid; /* of the process, not the thread */
+    uint64_t time;
+    struct bs_registers registers;
+    const void *bytes; /* the stack from the stack pointer upwards */
+    size_t size;
+    /* Optional: the kernel's walk of the frame pointers, innermost first. It goes on where `bytes` end. */
+    const uint64_t *chain;
+    size_t chain_length;
+};
+
+/*
+ * Innermost first. It holds, with all that it points to, until the next call on the same bs_names. A stack
+ * that was cut short has the marker "[truncated]" last. A caller's address lies inside its call instruction.
+ */
+struct bs_user_frames {
+    const struct bs_frame *items;
+    size_t count;
+};
+
+struct bs_names *bs_names_open(const struct bs_names_options *options, struct bs_error *error);
+void bs_names_close(struct bs_names *names); /* takes NULL */
+
+/*
+ * Follows a process and its descendants to come; BS_EVERY_PROCESS suits CPUs and cgroups. Call it once for
+ * each target. A process that has gone is no error. Any other process is followed from its first stack on.
+ */
+#define BS_EVERY_PROCESS (-1)
+int bs_names_follow(struct bs_names *names, pid_t pid, struct bs_error *error);
+
+/* For poll(2). It stays the same from open to close. */
+int bs_names_descriptor(const struct bs_names *names);
+int bs_names_drain(struct bs_names *names, struct bs_error *error);
+
+/* The caller will bring no more stacks that were taken before `time`. */
+void bs_names_forget(struct bs_names *names, uint64_t time);
+
+/* How many records of mappings, forks and exits the kernel had to drop. */
+uint64_t bs_names_lost(const struct bs_names *names);
+
+/* Drains first if it has to. Fails only for want of memory: what cannot be read costs names or frames. */
+int bs_names_unwind(struct bs_names *names, const struct bs_user_stack *stack, struct bs_user_frames *frames,
+                    struct bs_error *error);
+
+/*
+ * The present stack of a thread that is off the CPU, read without stopping it. Without `registers` it has
+ * only the two that /proc shows, which is not enough for all code. Gives no frames if the thread has gone or
+ * may not be read. The caller must check afterwards that the thread has not run in the meantime.
+ */
+int bs_names_unwind_asleep(struct bs_names *names, pid_t pid, pid_t tid, const struct bs_registers *registers,
+                           struct bs_user_frames *frames, struct bs_error *error);
+
+#endif
