@@ -1,0 +1,30 @@
+/* One frame of a stack, as the modules in core/symbols name it. */
+#ifndef BS_FRAME_H
+#define BS_FRAME_H
+
+#include <stdint.h>
+
+enum bs_frame_kind {
+    BS_FRAME_USER,
+    BS_FRAME_KERNEL,
+    BS_FRAME_BPF,
+    BS_FRAME_MARK, /* no code: "[lost]" and the like */
+};
+
+/* The strings belong to whoever named the frame. What is not known is NULL or 0. */
+struct bs_frame {
+    enum bs_frame_kind kind;
+    uint64_t address;
+    const char *name; /* of the function */
+
+    const char *file; /* the source position */
+    uint32_t line;
+    const char *text; /* of that line */
+
+    const char *object;            /* a mapped file's path, a kernel module, or a BPF program's name */
+    const char *build_id;          /* in hexadecimal */
+    uint64_t start, limit, offset; /* of the mapping */
+    uint32_t program_id;
+};
+
+#endif
