@@ -1,0 +1,165 @@
+-- Makes a Profile from samples, adding up those that differ in nothing but their figures.
+--
+--   local b = builder.new()
+--   local main = b:frame { name = "main", kind = "user" }
+--   b:add { stack = { main }, total = 2e9, comm = "app", pid = 7, tid = 7, state = "sleeping" }
+--   local profile = b:finish { method = "sample", host = builder.host(), window = { start = t, length = 2e9 } }
+
+local files = require "bpfscript.core.files"
+local lists = require "bpfscript.lists"
+local model = require "bpfscript.profile.model"
+local new_table = require "table.new"
+
+local builder = {}
+
+---@class bs.ProfileBuilder
+---@field package frames table<string, bs.Frame>  by their tokens
+---@field package tokens table<bs.Frame, string>  short names of the frames seen, of which keys are made
+---@field package by_content table<string, string>
+---@field package mappings table<string, bs.Mapping>
+---@field package frame_count integer
+---@field package samples bs.Sample[]
+---@field package positions table<string, integer>  in `samples`
+---@field package shared integer  this many of `samples` may belong to a finished profile
+---@field package copied table<integer, boolean>  those of them that no longer do
+---@field package waits bs.Wait[]
+local Builder = {}
+Builder.__index = Builder
+
+local FRAME_FIELDS = { "name", "kind", "address", "file", "line", "source", "program", "program_id" }
+local MAPPING_FIELDS = { "path", "build_id", "start", "limit", "offset" }
+
+---@param value string|number|nil
+---@return string  which no other run of values joins into
+local function field(value)
+  return type(value) == "string" and #value .. ":" .. value or (value or "") .. ","
+end
+
+---@param record table
+---@param fields string[]
+---@return string
+local function content(record, fields)
+  local parts = {}
+  for index, name in ipairs(fields) do
+    parts[index] = field(record[name])
+  end
+  return table.concat(parts)
+end
+
+---@param self bs.ProfileBuilder
+---@param frame bs.Frame
+---@return string token
+local function intern(self, frame)
+  local place = frame.mapping and content(frame.mapping, MAPPING_FIELDS) or ""
+  local key = content(frame, FRAME_FIELDS) .. place
+  local token = self.by_content[key]
+  if not token then
+    local own = model.copy(frame)
+    if frame.mapping then
+      self.mappings[place] = self.mappings[place] or model.copy(frame.mapping)
+      own.mapping = self.mappings[place]
+    end
+    self.frame_count = self.frame_count + 1
+    token = ("%x;"):format(self.frame_count)
+    self.by_content[key], self.frames[token], self.tokens[own] = token, own, token
+  end
+  self.tokens[frame] = token
+  return token
+end
+
+---Optional: `add` takes any frames. It is quickest with tables that it has seen, which must not have changed.
+---@param frame bs.Frame
+---@return bs.Frame  the one table for frames that are equal to it
+function Builder:frame(frame)
+  return self.frames[self.tokens[frame] or intern(self, frame)]
+end
+
+---@param self bs.ProfileBuilder
+---@param thread bs.Sample|bs.Waker
+---@return string
+local function thread_key(self, thread)
+  local stack, tokens = thread.stack, self.tokens
+  local parts = new_table(#stack, 0)
+  for depth = 1, #stack do
+    parts[depth] = tokens[stack[depth]] or intern(self, stack[depth])
+  end
+  return field(thread.tid) .. field(thread.pid) .. field(thread.comm) .. table.concat(parts) .. "|"
+end
+
+---@generic T: bs.Sample|bs.Waker
+---@param self bs.ProfileBuilder
+---@param thread T
+---@return T
+local function own_copy(self, thread)
+  local copy = model.copy(thread)
+  copy.stack = new_table(#thread.stack, 0)
+  for depth, frame in ipairs(thread.stack) do
+    copy.stack[depth] = self:frame(frame)
+  end
+  copy.waker = thread.waker and own_copy(self, thread.waker)
+  return copy
+end
+
+---The caller keeps `sample` and its stack, and may use them again.
+---@param sample bs.Sample
+function Builder:add(sample)
+  local waker = sample.waker and thread_key(self, sample.waker) or ""
+  local key = field(sample.state) .. field(sample.cgroup) .. thread_key(self, sample) .. waker
+  local position = self.positions[key]
+  if not position then
+    local own = own_copy(self, sample)
+    own.count, own.estimated = own.count or 1, own.estimated or nil
+    position = #self.samples + 1
+    self.samples[position], self.positions[key] = own, position
+    return
+  end
+  if position <= self.shared and not self.copied[position] then
+    self.samples[position], self.copied[position] = model.copy(self.samples[position]), true
+  end
+  local sum = self.samples[position]
+  sum.total, sum.count = sum.total + sample.total, sum.count + (sample.count or 1)
+  sum.estimated = sum.estimated or sample.estimated or nil
+  if sample.longest then
+    sum.longest = math.max(sum.longest or 0, sample.longest)
+  end
+end
+
+---Keeps a long wait singly. That adds nothing to any total: give its time to `add` as well.
+---@param wait bs.Wait
+function Builder:add_wait(wait)
+  local own = own_copy(self, wait)
+  own.count, own.longest, own.estimated, own.unfinished = nil, nil, nil, own.unfinished or nil
+  self.waits[#self.waits + 1] = own
+end
+
+---May be repeated: what is added later changes no profile that was made before.
+---@param about? bs.ProfileAbout
+---@return bs.Profile
+function Builder:finish(about)
+  self.shared, self.copied = #self.samples, {}
+  local samples, waits = lists.extend({}, self.samples), lists.extend({}, self.waits)
+  return require("bpfscript.profile.profile").new(about or {}, samples, waits)
+end
+
+---@return bs.ProfileBuilder
+function builder.new()
+  return setmetatable({
+    frames = {},
+    tokens = setmetatable({}, { __mode = "k" }),
+    by_content = {},
+    mappings = {},
+    frame_count = 0,
+    samples = {},
+    positions = {},
+    shared = 0,
+    copied = {},
+    waits = {},
+  }, Builder)
+end
+
+---@return string?  this machine's name, for a profile's `host`
+function builder.host()
+  return (files.read("/proc/sys/kernel/hostname", 4096) or ""):match "[^\n]+"
+end
+
+return builder

@@ -1,0 +1,187 @@
+-- The difference of two profiles. Stacks are matched by their names, since addresses and ids change between runs.
+
+local check = require "bpfscript.check"
+local groups = require "bpfscript.profile.groups"
+local keys = require "bpfscript.profile.keys"
+local lists = require "bpfscript.lists"
+local merge = require "bpfscript.profile.merge"
+local model = require "bpfscript.profile.model"
+local rows = require "bpfscript.profile.rows"
+local text = require "bpfscript.text"
+
+local diff = {}
+
+---Figures are for each second of the window where the diff is `per_second`.
+---@class bs.Change
+---@field key string|number|boolean
+---@field before number
+---@field after number
+---@field change number  `after - before`
+---@field relative? number  `change / before`, unless `before` is 0
+---@field samples_before number  counts as they were recorded, to judge noise by
+---@field samples_after number
+---@field comm? string
+---@field source? string
+---@field stack? bs.Frame[]
+
+---@class bs.Changes: bs.Rows
+---@field [integer] bs.Change
+
+---@class bs.DiffSample
+---@field stack bs.Frame[]
+---@field comm? string
+---@field state? bs.State
+---@field before number
+---@field after number
+
+---@class bs.Diff
+---@field before bs.Profile
+---@field after bs.Profile
+---@field unit string
+---@field per_second boolean  false if either profile has no window, when totals are compared as they are
+---@field total { before: number, after: number, change: number, relative: number? }
+local Diff = {}
+Diff.__index = Diff
+
+local SIDES = { "after", "before" }
+local FIELDS = { "before", "after", "change", "relative", "samples_before", "samples_after", "comm", "source" }
+local PRINTED = 10
+
+---@param self bs.Diff
+---@param side "before"|"after"
+---@return number  what that side's totals are divided by
+local function divisor(self, side)
+  return self.per_second and self[side].window.length / 1e9 or 1
+end
+
+---@generic T
+---@param pair T
+---@return T
+local function with_change(pair)
+  pair.change = pair.after - pair.before
+  pair.relative = pair.before ~= 0 and pair.change / pair.before or nil
+  return pair
+end
+
+---@param pair { before: number, after: number, change: number, relative: number? }
+---@param unit string
+---@param suffix string
+---@return string[]
+local function cells(pair, unit, suffix)
+  local sign = pair.change > 0 and "+" or ""
+  return {
+    rows.amount(pair.before, unit) .. suffix,
+    rows.amount(pair.after, unit) .. suffix,
+    sign .. rows.amount(pair.change, unit) .. suffix,
+    pair.relative and sign .. text.percent(pair.relative) or pair.change ~= 0 and "new" or "",
+  }
+end
+
+---@param by bs.GroupKey
+---@return bs.Changes  the largest change first, whichever its sign
+function Diff:group(by)
+  check.self(self, Diff, "diff")
+  local list, found = {}, {}
+  for _, side in ipairs(SIDES) do
+    for _, group in ipairs(groups.sums(self[side], by)) do
+      local row = found[group.key]
+      if not row then
+        row = { key = group.key, before = 0, after = 0, samples_before = 0, samples_after = 0 }
+        row.comm, row.source, row.stack = group.comm, group.source, group.stack
+        found[group.key], list[#list + 1] = row, row
+      end
+      row[side], row["samples_" .. side] = group.total / divisor(self, side), group.samples
+    end
+  end
+  list = lists.map(list, with_change)
+  table.sort(list, function(a, b)
+    if math.abs(a.change) ~= math.abs(b.change) then
+      return math.abs(a.change) > math.abs(b.change)
+    end
+    return keys.before(a.key, b.key)
+  end)
+
+  local name, unit, suffix = groups.key_name(by), self.unit, self.per_second and "/s" or ""
+  local function render(shown)
+    local lines = lists.map(shown, function(row)
+      return lists.extend(cells(row, unit, suffix), { rows.label(row) })
+    end)
+    return text.table({ ">BEFORE", ">AFTER", ">CHANGE", ">", name:upper() }, lines)
+  end
+  return rows.new(list, { by = name, fields = FIELDS, render = render })
+end
+
+---@param count? integer  10 unless given
+---@param by? bs.GroupKey  "stack" unless given
+---@return bs.Changes
+function Diff:top(count, by)
+  check.self(self, Diff, "diff")
+  return self:group(by or "stack"):top(count or PRINTED)
+end
+
+---@param conditions bs.Filter|fun(sample: bs.Sample): any
+---@return bs.Diff
+function Diff:filter(conditions)
+  check.self(self, Diff, "diff")
+  return diff.new(self.before:filter(conditions), self.after:filter(conditions))
+end
+
+---Each stack with its figure on both sides, apart for each thread name and state.
+---@return fun(): bs.DiffSample?
+function Diff:samples()
+  check.self(self, Diff, "diff")
+  local list, found = {}, {}
+  for _, side in ipairs(SIDES) do
+    local seconds = divisor(self, side)
+    for sample in self[side]:samples() do
+      local key = (sample.state or "") .. "\0" .. (sample.comm or "") .. "\0" .. model.stack_key(sample.stack)
+      local pair = found[key]
+      if not pair then
+        pair = { stack = sample.stack, comm = sample.comm, state = sample.state, before = 0, after = 0 }
+        found[key], list[#list + 1] = pair, pair
+      end
+      pair[side] = pair[side] + sample.total / seconds
+    end
+  end
+  return model.each(list)
+end
+
+function Diff:__tostring()
+  local figures = cells(self.total, self.unit, self.per_second and "/s" or "")
+  return ("%s before, %s after: %s %s\n\n"):format(unpack(figures)) .. tostring(self:top())
+end
+
+---@param before bs.Profile
+---@param after bs.Profile
+---@return bs.Diff
+function diff.new(before, after)
+  merge.check_units(after, before, "compare")
+  local per_second = (before.window or { length = 0 }).length > 0 and (after.window or { length = 0 }).length > 0
+  local self = setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
+  self.total =
+    with_change { before = before.total / divisor(self, "before"), after = after.total / divisor(self, "after") }
+  return self
+end
+
+---@param value any
+---@return boolean
+function diff.is(value)
+  return getmetatable(value) == Diff
+end
+
+---@param format string
+---@param options? table  the format's own
+---@return string
+function Diff:render(format, options)
+  check.self(self, Diff, "diff")
+  return require("bpfscript.profile.formats").render(self, format, options)
+end
+
+---@param target string|bs.Output
+---@param options? bs.SaveOptions
+function Diff:save(target, options)
+  check.self(self, Diff, "diff")
+  require("bpfscript.profile.formats").save(self, target, options)
+end
+
+return diff

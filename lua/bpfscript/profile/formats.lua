@@ -1,0 +1,90 @@
+-- The formats that a profile can be written in.
+
+local check = require "bpfscript.check"
+local errors = require "bpfscript.errors"
+local lists = require "bpfscript.lists"
+local model = require "bpfscript.profile.model"
+local output = require "bpfscript.output"
+
+local formats = {}
+
+---@class bs.Format
+---@field name string
+---@field module string  has `render(value, options): string`
+---@field endings string[]  of the file names that choose it
+---@field diffs? boolean  it takes a bs.Diff as well as a bs.Profile
+---@field binary? boolean
+
+---@type bs.Format[]
+local FORMATS = {
+  { name = "pprof", module = "bpfscript.profile.pprof", endings = { ".pb.gz", ".pprof" }, binary = true },
+  { name = "folded", module = "bpfscript.profile.folded", endings = { ".folded", ".collapsed" } },
+  { name = "perf", module = "bpfscript.profile.perf_data", endings = { ".data" }, binary = true },
+}
+
+---Other keys are the format's own.
+---@class bs.SaveOptions
+---@field format? string  else the file's ending chooses, and else it is a recording
+
+---@return string[]
+function formats.names()
+  return lists.map(FORMATS, function(format)
+    return format.name
+  end)
+end
+
+---@param path string
+---@return string? name  of the format that its ending stands for
+function formats.of_path(path)
+  for _, format in ipairs(FORMATS) do
+    for _, ending in ipairs(format.endings) do
+      if path:sub(-#ending):lower() == ending then
+        return format.name
+      end
+    end
+  end
+end
+
+---@param value bs.Profile|bs.Diff
+---@param name string
+---@return bs.Format
+local function format_for(value, name)
+  check.choice(name, formats.names(), "format")
+  local format = lists.filter(FORMATS, function(candidate)
+    return candidate.name == name
+  end)[1]
+  if not format.diffs and require("bpfscript.profile.diff").is(value) then
+    errors.raise("unsupported", ("the format %s cannot hold a difference"):format(name))
+  end
+  return format
+end
+
+---@param value bs.Profile|bs.Diff
+---@param name string
+---@param options? table
+---@return string
+function formats.render(value, name, options)
+  return require(format_for(value, name).module).render(value, check.type(options, "table|nil", "render") or {})
+end
+
+---@param value bs.Profile|bs.Diff
+---@param target string|bs.Output  closed afterwards
+---@param options? bs.SaveOptions
+function formats.save(value, target, options)
+  if type(target) ~= "string" and not (type(target) == "table" and target.discard) then
+    errors.misuse("save: expected a path or what bs.output returns, got %s", type(target))
+  end
+  options = model.copy(check.type(options, "table|nil", "save") or {})
+  local path = type(target) == "string" and target or target.name
+  local format = format_for(value, options.format or formats.of_path(path) or "pprof")
+  options.format = nil
+  local file = type(target) == "string" and output.open(target, { keep_old = true, owner_only = true }) or target
+  require("bpfscript").with(file, function()
+    if format.binary and file.is_terminal then
+      errors.raise("usage", ("the format %s is not for a terminal"):format(format.name), "name a file to write")
+    end
+    file:write(formats.render(value, format.name, options))
+  end)
+end
+
+return formats

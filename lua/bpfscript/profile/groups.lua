@@ -1,0 +1,170 @@
+-- Samples added up by a key.
+
+local keys = require "bpfscript.profile.keys"
+local lists = require "bpfscript.lists"
+local model = require "bpfscript.profile.model"
+local rows = require "bpfscript.profile.rows"
+local text = require "bpfscript.text"
+
+local groups = {}
+
+---@class bs.Group
+---@field key string|number|boolean
+---@field total number
+---@field share number  of the profile's total, from 0 to 1
+---@field samples number  the count of samples or waits
+---@field estimated? boolean  `samples` is an estimate
+---@field longest? number
+---@field self? number  by frame: the part of `total` in which the frame is the leaf
+---@field comm? string  by pid or tid
+---@field source? string  by line
+---@field stack? bs.Frame[]  by stack
+
+---@class bs.Groups: bs.Rows
+---@field [integer] bs.Group
+
+local FIELDS = { "total", "share", "samples", "estimated", "longest", "self", "comm", "source" }
+
+---@param group bs.Group
+---@param sample bs.Sample
+local function charge(group, sample)
+  group.total, group.samples = group.total + sample.total, group.samples + sample.count
+  if sample.estimated then
+    group.estimated = true
+  end
+  if sample.longest then
+    group.longest = math.max(group.longest or 0, sample.longest)
+  end
+end
+
+---@type table<string, fun(group: bs.Group, sample: bs.Sample)>
+local DETAILS = {
+  pid = function(group, sample)
+    group.comm = sample.pid and sample.pid == sample.tid and sample.comm or group.comm or sample.pid and sample.comm
+  end,
+  tid = function(group, sample)
+    group.comm = sample.tid and sample.comm or group.comm
+  end,
+  line = function(group, sample)
+    group.source = group.source or (group.key ~= model.NONE and keys.charged_frame(sample).source or nil)
+  end,
+  stack = function(group, sample)
+    group.stack = group.stack or sample.stack
+  end,
+}
+
+---@param samples bs.Sample[]
+---@param by bs.GroupKey
+---@return bs.Group[]
+local function by_key(samples, by)
+  local read, detail = keys.reader(by), DETAILS[by]
+  local list, found = {}, {}
+  for _, sample in ipairs(samples) do
+    local key = read(sample)
+    if key == nil and by ~= "helper" then
+      key = model.NONE
+    end
+    if key ~= nil then
+      local group = found[key]
+      if not group then
+        group = { key = key, total = 0, share = 0, samples = 0 }
+        found[key], list[#list + 1] = group, group
+      end
+      charge(group, sample)
+      if detail then
+        detail(group, sample)
+      end
+    end
+  end
+  return list
+end
+
+local NO_STACK = { { name = model.NONE } }
+
+---Charges each sample to every function on its stack, once however often that recurs.
+---@param samples bs.Sample[]
+---@return bs.Group[]
+local function by_frame(samples)
+  local list, found, last = {}, {}, {}
+  for index, sample in ipairs(samples) do
+    local stack = sample.stack[1] and sample.stack or NO_STACK
+    for depth = 1, #stack do
+      local name = stack[depth].name
+      if not found[name] then
+        found[name] = { key = name, total = 0, share = 0, samples = 0, self = 0 }
+        list[#list + 1] = found[name]
+      end
+      if last[name] ~= index then
+        last[name] = index
+        charge(found[name], sample)
+      end
+    end
+    local leaf = found[stack[#stack].name]
+    leaf.self = leaf.self + sample.total
+  end
+  return list
+end
+
+---@param shown bs.Group[]
+---@param by string
+---@param unit string
+---@return string
+local function render(shown, by, unit)
+  local has_waits = lists.filter(shown, function(group)
+    return group.longest
+  end)[1]
+  local headings = { rows.heading(unit), ">SHARE", has_waits and ">COUNT" or ">SAMPLES" }
+  headings[#headings + 1] = has_waits and ">LONGEST" or nil
+  headings[#headings + 1] = by == "frame" and ">SELF" or nil
+  headings[#headings + 1] = by:upper()
+  return text.table(
+    headings,
+    lists.map(shown, function(group)
+      local count = (group.estimated and "~" or "") .. text.number(group.samples)
+      local cells = { rows.amount(group.total, unit), text.percent(group.share), count }
+      cells[#cells + 1] = has_waits and (group.longest and text.time(group.longest) or "") or nil
+      cells[#cells + 1] = group.self and rows.amount(group.self, unit)
+      cells[#cells + 1] = rows.label(group)
+      return cells
+    end)
+  )
+end
+
+---@param by bs.GroupKey
+---@return string
+function groups.key_name(by)
+  return type(by) == "string" and by or "key"
+end
+
+---@param profile bs.Profile
+---@param by bs.GroupKey
+---@return bs.Group[]  in no useful order
+function groups.sums(profile, by)
+  local list = by == "frame" and by_frame(profile.sample_list) or by_key(profile.sample_list, by)
+  for _, group in ipairs(list) do
+    group.share = profile.total ~= 0 and group.total / profile.total or 0
+  end
+  return list
+end
+
+---@param profile bs.Profile
+---@param by bs.GroupKey
+---@return bs.Groups
+function groups.of(profile, by)
+  local list, name, unit = groups.sums(profile, by), groups.key_name(by), profile.unit
+  table.sort(list, function(a, b)
+    if a.total ~= b.total then
+      return a.total > b.total
+    end
+    return keys.before(a.key, b.key)
+  end)
+  return rows.new(list, {
+    by = name,
+    fields = FIELDS,
+    render = function(shown)
+      return render(shown, name, unit)
+    end,
+  })
+end
+
+return groups

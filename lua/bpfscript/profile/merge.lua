@@ -1,0 +1,86 @@
+-- Several profiles as one.
+
+local builder = require "bpfscript.profile.builder"
+local errors = require "bpfscript.errors"
+local lists = require "bpfscript.lists"
+local model = require "bpfscript.profile.model"
+
+local merge = {}
+
+---@param profile bs.Profile
+---@return string
+local function measure(profile)
+  return profile.unit ~= model.NANOSECONDS and profile.event and ("%s (%s)"):format(profile.unit, profile.event)
+    or profile.unit
+end
+
+---Raises unless the totals of the two mean the same.
+---@param a bs.Profile
+---@param b bs.Profile
+---@param verb string
+function merge.check_units(a, b, verb)
+  if measure(a) ~= measure(b) then
+    errors.raise("bad_data", ("cannot %s a profile in %s with one in %s"):format(verb, measure(a), measure(b)))
+  end
+end
+
+---@param profiles bs.Profile[]
+---@param name string
+---@return string?  the distinct values of that field
+local function joined(profiles, name)
+  local values = {}
+  for _, profile in ipairs(profiles) do
+    for value in (profile[name] and profile[name] .. ", " or ""):gmatch "(.-), " do
+      values[#values + 1] = value
+    end
+  end
+  values = lists.unique(values)
+  table.sort(values)
+  return values[1] and table.concat(values, ", ")
+end
+
+---Lengths add up, so that a rate is the mean of the parts, whether they ran in turn or side by side.
+---@param profiles bs.Profile[]
+---@return bs.Window?
+local function joint_window(profiles)
+  local joint = { length = 0 }
+  for _, profile in ipairs(profiles) do
+    local window = profile.window
+    if not window then
+      return nil
+    end
+    joint.start = window.start and math.min(joint.start or math.huge, window.start) or joint.start
+    joint.length = joint.length + window.length
+  end
+  return joint
+end
+
+---@param profiles bs.Profile[]
+---@return bs.Profile
+function merge.all(profiles)
+  local sum, lost, notes = builder.new(), {}, {}
+  for _, profile in ipairs(profiles) do
+    merge.check_units(profiles[1], profile, "merge")
+    for sample in profile:samples() do
+      sum:add(sample)
+    end
+    for wait in profile:waits() do
+      sum:add_wait(wait)
+    end
+    for cause, count in pairs(profile.lost) do
+      lost[cause] = (lost[cause] or 0) + count
+    end
+    lists.extend(notes, profile.notes)
+  end
+  return sum:finish {
+    unit = profiles[1].unit,
+    event = joined(profiles, "event"),
+    method = joined(profiles, "method"),
+    host = joined(profiles, "host"),
+    window = joint_window(profiles),
+    lost = lost,
+    notes = lists.unique(notes),
+  }
+end
+
+return merge

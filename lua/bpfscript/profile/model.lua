@@ -1,0 +1,132 @@
+-- What a profile is made of. Frames, stacks and samples are plain tables that profiles share: nothing changes
+-- one once it is in a profile.
+
+local new_table = require "table.new"
+
+local model = {}
+
+---Addresses are hexadecimal strings such as "0x7f12a000".
+---@class bs.Mapping
+---@field path string
+---@field build_id? string  in hexadecimal, without "0x"
+---@field start? string
+---@field limit? string  the first address past it
+---@field offset? string  of `start` in the file
+
+---@class bs.Frame
+---@field name string  of the function
+---@field kind "kernel"|"user"|"bpf"|"marker"  a marker, such as "[lost]", stands for no code
+---@field address? string  frames that were inlined into one another have the same
+---@field mapping? bs.Mapping
+---@field file? string
+---@field line? integer
+---@field source? string  the text of that line
+---@field program? string  the name of a BPF frame's program
+---@field program_id? integer
+
+---@alias bs.State "running"|"sleeping"|"uninterruptible"|"preempted"|"queued"
+---@alias bs.Activity "running"|"runnable"|"blocked"
+
+---@class bs.Waker
+---@field stack bs.Frame[]
+---@field comm? string
+---@field pid? integer
+---@field tid? integer
+
+---@class bs.Sample
+---@field stack bs.Frame[]  root first; may be empty
+---@field total number  in the profile's unit
+---@field count? number  of the samples or waits behind `total`; 1 if the builder is not told
+---@field estimated? boolean  `count` is scaled up from some of the waits
+---@field longest? number  the longest wait, in nanoseconds
+---@field comm? string
+---@field pid? integer
+---@field tid? integer
+---@field cgroup? string
+---@field state? bs.State
+---@field waker? bs.Waker
+
+---One long wait, whose `total` is its length. That time is in the samples too.
+---@class bs.Wait: bs.Sample
+---@field time number  when it began, in seconds since 1970
+---@field unfinished? boolean  it began before the window or outlasted it, so it was longer than `total`
+
+---@class bs.Window
+---@field start? number  in seconds since 1970
+---@field length number  in nanoseconds
+
+---How a profile was obtained.
+---@class bs.ProfileAbout
+---@field unit? string  "nanoseconds" unless given; "events"; or what another tool's file says
+---@field event? string  what was sampled, such as "cpu-clock"
+---@field method? string
+---@field lost? table<string, number>  for each cause, how many samples or waits it cost
+---@field notes? string[]
+---@field host? string
+---@field window? bs.Window
+---@field version? integer  of the format, in a recording that was loaded
+
+model.ABOUT = { "unit", "event", "method", "lost", "notes", "host", "window", "version" }
+
+model.NANOSECONDS = "nanoseconds"
+
+---The key of samples that lack what they are grouped by.
+model.NONE = "[none]"
+
+model.KINDS = { "kernel", "user", "bpf", "marker" }
+model.STATES = { "running", "preempted", "queued", "sleeping", "uninterruptible" }
+model.ACTIVITIES = { "running", "runnable", "blocked" }
+
+---@type table<bs.State, bs.Activity>
+model.ACTIVITY = {
+  running = "running",
+  preempted = "runnable",
+  queued = "runnable",
+  sleeping = "blocked",
+  uninterruptible = "blocked",
+}
+
+---@generic T: table
+---@param original T
+---@return T
+function model.copy(original)
+  local copy = {}
+  for key, value in pairs(original) do
+    copy[key] = value
+  end
+  return copy
+end
+
+---@generic T
+---@param list T[]
+---@return fun(): T?
+function model.each(list)
+  local index = 0
+  return function()
+    index = index + 1
+    return list[index]
+  end
+end
+
+---@param stack bs.Frame[]
+---@return bs.Frame? frame
+---@return integer? depth
+function model.innermost_bpf(stack)
+  for depth = #stack, 1, -1 do
+    if stack[depth].kind == "bpf" then
+      return stack[depth], depth
+    end
+  end
+end
+
+---@param stack bs.Frame[]
+---@return string  the names, root first, joined by ";"
+function model.stack_key(stack)
+  local names = new_table(#stack, 0)
+  for depth = 1, #stack do
+    names[depth] = stack[depth].name
+  end
+  return stack[1] and table.concat(names, ";") or model.NONE
+end
+
+return model

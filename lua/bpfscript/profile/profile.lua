@@ -1,0 +1,161 @@
+-- The Profile value. Every operation leaves it as it is and returns a new one.
+
+local check = require "bpfscript.check"
+local errors = require "bpfscript.errors"
+local filter = require "bpfscript.profile.filter"
+local groups = require "bpfscript.profile.groups"
+local lists = require "bpfscript.lists"
+local model = require "bpfscript.profile.model"
+
+local profile = {}
+
+---@class bs.Profile: bs.ProfileAbout
+---@field unit string
+---@field lost table<string, number>
+---@field notes string[]
+---@field total number
+---@field count number  of samples and waits
+---@field sample_list bs.Sample[]  not public
+---@field wait_list bs.Wait[]  not public; by time
+local Profile = {}
+Profile.__index = Profile
+
+local PRINTED = 10
+
+---@param value any
+---@param name string
+---@return bs.Profile
+local function expect_profile(value, name)
+  if getmetatable(value) ~= Profile then
+    errors.misuse("%s: expected a profile, got %s", name, type(value))
+  end
+  return value
+end
+
+---@return fun(): bs.Sample?
+function Profile:samples()
+  check.self(self, Profile, "profile")
+  return model.each(self.sample_list)
+end
+
+---@return fun(): bs.Wait?  the long waits, earliest first
+function Profile:waits()
+  check.self(self, Profile, "profile")
+  return model.each(self.wait_list)
+end
+
+---Only long waits have a time, so a span of time holds nothing else.
+---@param self bs.Profile
+---@param from number
+---@param to number
+---@return bs.Profile
+local function between(self, from, to)
+  local kept = require("bpfscript.profile.builder").new()
+  for wait in self:waits() do
+    if wait.time <= to and wait.time + wait.total / 1e9 >= from then
+      local sample = model.copy(wait)
+      sample.longest, sample.time, sample.unfinished = wait.total, nil, nil
+      kept:add(sample)
+      kept:add_wait(wait)
+    end
+  end
+  return kept:finish(self)
+end
+
+---@param conditions bs.Filter|fun(sample: bs.Sample): any
+---@return bs.Profile
+function Profile:filter(conditions)
+  check.self(self, Profile, "profile")
+  local wanted, source = check.type(conditions, "table|function", "filter"), self
+  if type(conditions) == "table" then
+    wanted = filter.compile(conditions)
+    if conditions.from or conditions.to then
+      source = between(self, conditions.from or -math.huge, conditions.to or math.huge)
+    end
+  end
+  ---@cast wanted function
+  return profile.new(self, lists.filter(source.sample_list, wanted), lists.filter(source.wait_list, wanted))
+end
+
+---@param by bs.GroupKey
+---@return bs.Groups  the largest first
+function Profile:group(by)
+  check.self(self, Profile, "profile")
+  return groups.of(self, by)
+end
+
+---@param count? integer  10 unless given
+---@param by? bs.GroupKey  "stack" unless given
+---@return bs.Groups
+function Profile:top(count, by)
+  check.self(self, Profile, "profile")
+  return self:group(by or "stack"):top(count or PRINTED)
+end
+
+---@param ... bs.Profile
+---@return bs.Profile
+function Profile:merge(...)
+  check.self(self, Profile, "profile")
+  local all = { self, ... }
+  for index = 2, select("#", ...) + 1 do
+    expect_profile(all[index], "merge")
+  end
+  return require("bpfscript.profile.merge").all(all)
+end
+
+---@param before bs.Profile
+---@return bs.Diff  what changed from `before` to this one
+function Profile:diff(before)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.diff").new(expect_profile(before, "diff"), self)
+end
+
+---@param format string
+---@param options? table  the format's own
+---@return string  what `save` would write
+function Profile:render(format, options)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.formats").render(self, format, options)
+end
+
+---@param target string|bs.Output  an output is closed afterwards
+---@param options? bs.SaveOptions
+function Profile:save(target, options)
+  check.self(self, Profile, "profile")
+  require("bpfscript.profile.formats").save(self, target, options)
+end
+
+function Profile:__tostring()
+  return tostring(self:top())
+end
+
+---@param waits bs.Wait[]
+local function sort_by_time(waits)
+  local given = {}
+  for index, wait in ipairs(waits) do
+    given[wait] = index
+  end
+  table.sort(waits, function(a, b)
+    return a.time < b.time or (a.time == b.time and given[a] < given[b])
+  end)
+end
+
+---Takes the two lists for its own. Collectors use builder.lua instead.
+---@param about bs.ProfileAbout  may be a profile
+---@param samples bs.Sample[]  each with its `count`
+---@param waits bs.Wait[]
+---@return bs.Profile
+function profile.new(about, samples, waits)
+  local self = { total = 0, count = 0, sample_list = samples, wait_list = waits }
+  for _, name in ipairs(model.ABOUT) do
+    self[name] = type(about[name]) == "table" and model.copy(about[name]) or about[name]
+  end
+  self.unit, self.lost, self.notes = self.unit or model.NANOSECONDS, self.lost or {}, self.notes or {}
+  for _, sample in ipairs(samples) do
+    self.total, self.count = self.total + sample.total, self.count + sample.count
+  end
+  sort_by_time(waits)
+  return setmetatable(self, Profile)
+end
+
+return profile
