@@ -149,6 +149,18 @@ function script.parse(words, description, define)
   return flags
 end
 
+---Adds perf's -p, -t, -a, -C and -G to a parser.
+---@param parser table
+function script.target_flags(parser)
+  require("bpfscript.target_flags").define(parser)
+end
+
+---@param flags table  from a parser that has the target flags
+---@return table options  a session's `pid`, `tid`, `cpus` and `cgroup`; the caller adds `child`
+function script.targets(flags)
+  return require("bpfscript.target_flags").options(flags)
+end
+
 ---@return string[] names  of the shipped scripts, such as "stat.lua"
 function script.shipped()
   return require("bpfscript.lists").map(library.embedded_names(), function(name)

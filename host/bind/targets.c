@@ -1,0 +1,66 @@
+#include <limits.h>
+#include <regex.h>
+#include <stdlib.h>
+
+#include "bind/support/bind.h"
+#include "core/system/descriptors.h"
+#include "core/system/process.h"
+
+enum { MAX_NAMES = 1 << 24 };
+
+static void free_watch(void *fd)
+{
+    bs_close(fd);
+    free(fd);
+}
+
+static void free_pattern(void *pattern)
+{
+    regfree(pattern);
+    free(pattern);
+}
+
+static const struct bind_type watch_type = {"bpfscript.watch", free_watch, NULL};
+static const struct bind_type pattern_type = {"bpfscript.pattern", free_pattern, NULL};
+
+static int watch(lua_State *L)
+{
+    struct bs_error error;
+    int pid = (int)bind_integer(L, 1, 1, INT_MAX);
+    int *fd = bind_new_block(L, &watch_type, sizeof(*fd));
+    *fd = bs_process_watch(pid, &error);
+    bind_check(L, *fd, &error);
+    lua_pushinteger(L, *fd);
+    return 2;
+}
+
+static int matching(lua_State *L)
+{
+    const char *text = bind_string(L, 1);
+    size_t count = bind_length(L, 2, MAX_NAMES);
+    regex_t *pattern = bind_new_block(L, &pattern_type, sizeof(*pattern));
+    int code = regcomp(pattern, text, REG_EXTENDED | REG_NOSUB);
+    if (code) {
+        struct bs_error error;
+        char reason[128];
+        regerror(code, pattern, reason, sizeof(reason));
+        bs_fail(&error, BS_BAD_DATA, "'%s' is not a regular expression: %s", text, reason);
+        bind_raise(L, &error);
+    }
+    lua_newtable(L);
+    for (size_t i = 0; i < count; i++) {
+        lua_rawgeti(L, 2, (int)i + 1);
+        if (regexec(pattern, bind_string(L, -1), 0, NULL, 0) == 0)
+            bind_append(L);
+        else
+            lua_pop(L, 1);
+    }
+    bind_close(L, -2, &pattern_type);
+    return 1;
+}
+
+BIND_MODULE(targets)
+{
+    static const luaL_Reg functions[] = {{"watch", watch}, {"matching", matching}, {0}};
+    return bind_functions(L, functions);
+}

@@ -1,0 +1,96 @@
+#include "core/counters/plain.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include "core/system/descriptors.h"
+
+static int open_cgroup(const char *path, struct bs_error *error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno == EMFILE) {
+        bs_raise_descriptor_limit();
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
+    return fd < 0 ? bs_fail_errno(error, errno, "cannot open the cgroup %s", path) : fd;
+}
+
+static int open_counter(const struct perf_event_attr *attr, const char *name,
+                        const struct bs_plain_place *place, int group, struct bs_error *error)
+{
+    struct bs_event_place where = {.pid = place->tid, .cpu = place->cpu, .group = group};
+    if (!place->cgroup)
+        return bs_event_open(attr, where, name, error);
+    where.is_cgroup = true;
+    where.pid = open_cgroup(place->cgroup, error);
+    int fd = where.pid < 0 ? -1 : bs_event_open(attr, where, name, error);
+    bs_close(&where.pid);
+    return fd;
+}
+
+int bs_plain_add(bs_plain_set *set, const struct perf_event_attr *event, const char *name,
+                 const struct bs_plain_place *place, struct bs_error *error)
+{
+    bool leads = place->leader == 0;
+    struct perf_event_attr attr = *event;
+    attr.read_format = BS_EVENT_READ_FORMAT;
+    attr.inherit = place->inherit;
+    attr.disabled = leads;
+    attr.enable_on_exec = leads && place->on_exec;
+    /* The kernel takes these from a group's leader, and refuses them on the others. */
+    attr.pinned &= leads;
+    attr.exclusive &= leads;
+
+    int fd = open_counter(&attr, name, place, leads ? -1 : set->items[place->leader - 1].fd, error);
+    struct bs_plain_counter *counter = fd < 0 ? NULL : BS_PUSH(set, error);
+    if (!counter) {
+        bs_close(&fd);
+        return -1;
+    }
+    *counter = (struct bs_plain_counter){.fd = fd, .leads = leads};
+    return 0;
+}
+
+int bs_plain_enable(const bs_plain_set *set, bool enabled, struct bs_error *error)
+{
+    unsigned long request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->items[i].leads && ioctl(set->items[i].fd, request, 0) < 0)
+            return bs_fail_errno(error, errno, "cannot %s a counter", enabled ? "start" : "stop");
+    }
+    return 0;
+}
+
+int bs_plain_read(bs_plain_set *set, struct bs_error *error)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        struct bs_plain_counter *counter = &set->items[i];
+        struct bs_event_reading now;
+        int found = bs_event_read(counter->fd, &now, error);
+        if (found < 0)
+            return -1;
+        if (found) {
+            counter->reading.value = now.value - counter->origin.value;
+            counter->reading.enabled = now.enabled - counter->origin.enabled;
+            counter->reading.running = now.running - counter->origin.running;
+        }
+    }
+    return 0;
+}
+
+int bs_plain_reset(bs_plain_set *set, struct bs_error *error)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        set->items[i].reading = (struct bs_event_reading){0};
+        if (bs_event_read(set->items[i].fd, &set->items[i].origin, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void bs_plain_truncate(bs_plain_set *set, size_t count)
+{
+    while (set->count > count)
+        bs_close(&set->items[--set->count].fd);
+}

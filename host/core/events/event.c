@@ -1,0 +1,81 @@
+#include "core/events/event.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/system/descriptors.h"
+
+static int try_open(struct perf_event_attr *attr, struct bs_event_place place)
+{
+    unsigned long flags = PERF_FLAG_FD_CLOEXEC | (place.is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
+    return (int)syscall(SYS_perf_event_open, attr, place.pid, place.cpu, place.group, flags);
+}
+
+static bool is_hardware(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE || attr->type == PERF_TYPE_RAW;
+}
+
+/* NULL unless the failure lies with this event on this machine. */
+static const char *why_unsupported(int code, const struct perf_event_attr *attr, struct bs_event_place place)
+{
+    switch (code) {
+    case ENOENT:
+    case ENXIO:
+        return is_hardware(attr) ? "this machine has no hardware counter for it" : "this kernel does not have it";
+    case ENODEV:
+        return "the CPU is offline, or lacks the feature";
+    case EOPNOTSUPP:
+        return "its PMU lacks a feature that was asked for";
+    case EINVAL:
+        if (place.group >= 0)
+            return "it cannot be counted together with the rest of its group";
+        return place.pid >= 0 && !is_hardware(attr) ? "its PMU refuses these settings, or counts only whole CPUs"
+                                                    : "its PMU refuses these settings";
+    case EBUSY:
+    case ENOSPC:
+        return "its PMU is taken by another user";
+    default:
+        return NULL;
+    }
+}
+
+static int explain(int code, const struct perf_event_attr *attr, struct bs_event_place place, const char *name,
+                   struct bs_error *error)
+{
+    const char *reason = why_unsupported(code, attr, place);
+    if (place.is_cgroup && code == ENOENT && attr->type == PERF_TYPE_SOFTWARE)
+        bs_fail(error, BS_NOT_FOUND, "cannot count %s: the cgroup is gone, or has no perf_event controller", name);
+    else if (reason)
+        bs_fail(error, BS_UNSUPPORTED, "cannot count %s: %s", name, reason);
+    else
+        bs_fail_kernel(error, code, BS_NEEDS_PERFMON, "cannot count %s", name);
+    error->code = code;
+    if (code == EMFILE)
+        error->hint = "raise the hard limit on descriptors (ulimit -Hn), or use shared counters";
+    return -1;
+}
+
+int bs_event_open(const struct perf_event_attr *attr, struct bs_event_place place, const char *name,
+                  struct bs_error *error)
+{
+    struct perf_event_attr tried = *attr;
+    int fd = try_open(&tried, place);
+    if (fd < 0 && errno == EMFILE) {
+        bs_raise_descriptor_limit();
+        fd = try_open(&tried, place);
+    }
+    /* Leaving guests out is a default, which PMUs that cannot tell them apart refuse. */
+    if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP) && tried.exclude_guest) {
+        tried.exclude_guest = 0;
+        return bs_event_open(&tried, place, name, error);
+    }
+    return fd < 0 ? explain(errno, attr, place, name, error) : fd;
+}
+
+int bs_event_read(int fd, struct bs_event_reading *reading, struct bs_error *error)
+{
+    ssize_t length = TEMP_FAILURE_RETRY(read(fd, reading, sizeof(*reading)));
+    return length < 0 ? bs_fail_errno(error, errno, "cannot read a counter") : length == sizeof(*reading);
+}

@@ -1,0 +1,16 @@
+#include "core/system/process.h"
+
+#include <errno.h>
+#include <sys/pidfd.h>
+
+#include "core/system/descriptors.h"
+
+int bs_process_watch(int pid, struct bs_error *error)
+{
+    int fd = pidfd_open(pid, 0);
+    if (fd < 0 && errno == EMFILE) {
+        bs_raise_descriptor_limit();
+        fd = pidfd_open(pid, 0);
+    }
+    return fd < 0 ? bs_fail_errno(error, errno, "cannot watch process %d", pid) : fd;
+}

@@ -1,0 +1,120 @@
+-- The events that the kernel names alike on every processor.
+
+local generic = { HARDWARE = 0, SOFTWARE = 1, TRACEPOINT = 2, CACHE = 3, RAW = 4 }
+
+-- In the order of their configs. The first name is the usual one.
+local NAMES = {
+  [generic.HARDWARE] = {
+    "cycles cpu-cycles",
+    "instructions",
+    "cache-references",
+    "cache-misses",
+    "branches branch-instructions",
+    "branch-misses",
+    "bus-cycles",
+    "stalled-cycles-frontend idle-cycles-frontend",
+    "stalled-cycles-backend idle-cycles-backend",
+    "ref-cycles",
+  },
+  [generic.SOFTWARE] = {
+    "cpu-clock",
+    "task-clock",
+    "page-faults faults",
+    "context-switches cs",
+    "cpu-migrations migrations",
+    "minor-faults",
+    "major-faults",
+    "alignment-faults",
+    "emulation-faults",
+    "dummy",
+    "bpf-output",
+    "cgroup-switches",
+  },
+}
+
+local CACHES = {
+  "L1-dcache l1-d l1d L1-data",
+  "L1-icache l1-i l1i L1-instruction",
+  "LLC L2",
+  "dTLB d-tlb Data-TLB",
+  "iTLB i-tlb Instruction-TLB",
+  "branch bpu btb bpc",
+  "node",
+}
+local OPERATIONS = { "load loads read", "store stores write", "prefetch prefetches speculative-read speculative-load" }
+local RESULTS = { "refs reference ops access", "misses miss" }
+-- Instructions are never stored, and neither the ITLB nor the branch predictor prefetches.
+local IMPOSSIBLE = { ["2 2"] = true, ["5 2"] = true, ["5 3"] = true, ["6 2"] = true, ["6 3"] = true }
+
+---@param kind integer
+---@param config integer
+---@param name string
+---@return bs.Event
+local function new(kind, config, name)
+  local is_clock = name:find "%-clock$"
+  local unit, scale = is_clock and "msec" or "", is_clock and 1e-6 or 1
+  return { type = kind, config = ("0x%x"):format(config), generic = name, name = name, unit = unit, scale = scale }
+end
+
+---@param cache integer
+---@param operation integer
+---@param result integer
+---@return bs.Event?
+local function cache_event(cache, operation, result)
+  local one, many = OPERATIONS[operation]:match "(%S+) (%S+)"
+  local name = CACHES[cache]:match "%S+" .. "-" .. (result == 1 and many or one .. "-misses")
+  local config = (cache - 1) + (operation - 1) * 2 ^ 8 + (result - 1) * 2 ^ 16
+  return not IMPOSSIBLE[cache .. " " .. operation] and new(generic.CACHE, config, name) or nil
+end
+
+---@param text string  in lower case, with a "-" after each word
+---@param choices string[]
+---@return integer? choice  with which the text starts
+---@return string rest
+local function take(text, choices)
+  for index, spellings in ipairs(choices) do
+    for word in spellings:lower():gmatch "%S+" do
+      if text:sub(1, #word + 1) == word .. "-" then
+        return index, text:sub(#word + 2)
+      end
+    end
+  end
+  return nil, text
+end
+
+---@param name string
+---@return bs.Event?
+function generic.find(name)
+  for kind, names in pairs(NAMES) do
+    for index, spellings in ipairs(names) do
+      if not name:find " " and (" " .. spellings .. " "):find(" " .. name .. " ", 1, true) then
+        return new(kind, index - 1, spellings:match "%S+")
+      end
+    end
+  end
+  local cache, rest = take(name:lower() .. "-", CACHES)
+  local operation, result
+  operation, rest = take(rest, OPERATIONS)
+  result, rest = take(rest, RESULTS)
+  return cache and rest == "" and cache_event(cache, operation or 1, result or 1) or nil
+end
+
+---@return string[] names  the usual one of each event
+function generic.names()
+  local names = {}
+  for kind = generic.HARDWARE, generic.SOFTWARE do
+    for _, spellings in ipairs(NAMES[kind]) do
+      names[#names + 1] = spellings:match "%S+"
+    end
+  end
+  for cache = 1, #CACHES do
+    for operation = 1, #OPERATIONS do
+      for result = 1, #RESULTS do
+        names[#names + 1] = (cache_event(cache, operation, result) or {}).name
+      end
+    end
+  end
+  return names
+end
+
+return generic

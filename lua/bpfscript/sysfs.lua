@@ -1,0 +1,57 @@
+-- The small files and folders in which the kernel describes the machine.
+
+local files = require "bpfscript.core.files"
+
+local sysfs = {}
+
+local MAX_BYTES = 64 * 2 ^ 20
+
+---Tests describe processors that no machine here has through SYSFS_PATH, which perf reads too.
+---@param path string  below /sys
+---@return string
+function sysfs.path(path)
+  return (os.getenv "SYSFS_PATH" or "/sys") .. "/" .. path
+end
+
+---@param path string
+---@return string? content  without its final newline
+---@return bs.Error? failure
+function sysfs.read(path)
+  local content, failure = files.read(path, MAX_BYTES)
+  return content and (content:gsub("\n$", "")), failure
+end
+
+---@param path string
+---@return string[] names  in order; none if the folder cannot be read
+function sysfs.list(path)
+  local names = files.list(path) or {}
+  table.sort(names)
+  return names
+end
+
+---@class bs.Mount
+---@field type string
+---@field path string
+---@field root string  the folder of the file system that is seen at `path`
+---@field options string  the file system's own, with a comma before and after each
+
+---@param field string
+---@return string
+local function unescape(field)
+  return (field:gsub("\\([0-3][0-7][0-7])", function(octal)
+    return string.char(tonumber(octal, 8))
+  end))
+end
+
+---@return bs.Mount[]
+function sysfs.mounts()
+  local mounts = {}
+  for line in assert(sysfs.read "/proc/self/mountinfo"):gmatch "[^\n]+" do
+    local root, path, kind, options = line:match "^%S+ %S+ %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
+    mounts[#mounts + 1] = root
+      and { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
+  end
+  return mounts
+end
+
+return sysfs
