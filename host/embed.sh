@@ -12,6 +12,7 @@ for path; do
         modules="$modules {\"bpfscript.core.$name\", bind_open_$name},"
         continue
         ;;
+    lua/bpfscript/*/init.lua) name=$(dirname "${path#lua/}").lua ;;
     lua/*) name=${path#lua/} ;;
     scripts/* | docs/*) name=$path ;;
     *) name=bpfscript/bundled/$(basename "$path") ;;
