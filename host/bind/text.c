@@ -1,3 +1,4 @@
+#include <fnmatch.h>
 #include <unistr.h>
 #include <uniwidth.h>
 
@@ -29,8 +30,14 @@ static int width(lua_State *L)
     return 1;
 }
 
+static int matches_glob(lua_State *L)
+{
+    lua_pushboolean(L, fnmatch(bind_string(L, 2), bind_string(L, 1), 0) == 0);
+    return 1;
+}
+
 BIND_MODULE(text)
 {
-    static const luaL_Reg functions[] = {{"to_utf8", to_utf8}, {"width", width}, {0}};
+    static const luaL_Reg functions[] = {{"to_utf8", to_utf8}, {"width", width}, {"matches_glob", matches_glob}, {0}};
     return bind_functions(L, functions);
 }

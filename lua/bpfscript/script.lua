@@ -10,6 +10,9 @@ local script = {}
 ---Whether -v was given. The command then prints libbpf's log too.
 script.verbose = false
 
+script.SELECTOR_HELP = "BPF programs, in a comma list: an id, a name or glob, a pinned path, tag:HEX, "
+  .. "type:TYPE, pid:N, dev:NAME or all."
+
 ---Ends the script with exit status 2.
 ---@param format string
 function script.usage(format, ...)

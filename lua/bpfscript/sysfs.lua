@@ -43,13 +43,16 @@ local function unescape(field)
   end))
 end
 
+---@param wanted? string  a type of filesystem
 ---@return bs.Mount[]
-function sysfs.mounts()
+function sysfs.mounts(wanted)
   local mounts = {}
   for line in assert(sysfs.read "/proc/self/mountinfo"):gmatch "[^\n]+" do
     local root, path, kind, options = line:match "^%S+ %S+ %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
     mounts[#mounts + 1] = root
+      and (kind == wanted or not wanted)
       and { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
+      or nil
   end
   return mounts
 end

@@ -53,6 +53,8 @@ void bind_set_string(lua_State *L, const char *key, const char *value);
 /* Pops a value and appends it to the list below it. */
 void bind_append(lua_State *L);
 
+void bind_push_ids(lua_State *L, const uint32_t *ids, size_t count);
+
 /* Pushes zeroed memory that the collector frees. */
 void *bind_scratch(lua_State *L, size_t count, size_t size);
 

@@ -140,6 +140,15 @@ void bind_append(lua_State *L)
     lua_rawseti(L, -2, (int)lua_objlen(L, -2) + 1);
 }
 
+void bind_push_ids(lua_State *L, const uint32_t *ids, size_t count)
+{
+    lua_createtable(L, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
+        lua_pushnumber(L, ids[i]);
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+}
+
 void *bind_scratch(lua_State *L, size_t count, size_t size)
 {
     size_t total;

@@ -1,0 +1,44 @@
+-- List the loaded BPF programs, where they are attached and who holds them
+local bs = require "bpfscript"
+
+local flags = bs.script.parse(arg, {
+  name = "list.lua",
+  summary = "List the loaded BPF programs, where they are attached and who holds them.",
+  usage = "[OPTIONS] [SELECTOR...]",
+  examples = {
+    "bpfscript list.lua",
+    "bpfscript list.lua type:xdp 'balancer_*'",
+    "bpfscript list.lua -j dev:eth0",
+  },
+}, function(parser)
+  parser:argument("selector", bs.script.SELECTOR_HELP):args "*"
+  parser:option("--prog", "The same as a SELECTOR."):argname("SELECTOR"):count "*"
+  parser:flag("-j --json", "Print one JSON object a line.")
+  parser:option("-o --output", "Write to this file."):argname "FILE"
+end)
+
+local KEY_ORDER = { "id", "name", "type", "tag", "xlated-bytes", "jited-bytes", "attach" }
+
+---@param program bs.Program
+---@return table
+local function as_json(program)
+  local row = {}
+  for key, value in pairs(program) do
+    row[key:gsub("_", "-")] = value
+  end
+  return row
+end
+
+bs.with(bs.output(flags.output), function(output)
+  local selectors = { unpack(flags.selector) }
+  for _, selector in ipairs(flags.prog) do
+    selectors[#selectors + 1] = selector
+  end
+  local programs = bs.programs(selectors, { required = true })
+  if not flags.json then
+    return output:print(tostring(programs))
+  end
+  for _, program in ipairs(programs) do
+    output:print(bs.json.encode(as_json(program), KEY_ORDER))
+  end
+end)
