@@ -15,7 +15,6 @@
 
 #define KERNEL_TYPE __attribute__((preserve_access_index))
 
-struct bpf_iter_meta;
 struct bpf_local_storage;
 struct cgroup;
 struct pid_namespace;
@@ -51,7 +50,51 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 } KERNEL_TYPE;
 
+struct rq {
+    __u64 clock;
+} KERNEL_TYPE;
+
+struct cfs_rq {
+    struct rq *rq;
+} KERNEL_TYPE;
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+} KERNEL_TYPE;
+
+struct sched_info {
+    unsigned long long run_delay;
+    unsigned long long last_queued;
+} KERNEL_TYPE;
+
+struct thread_info {
+    __u32 cpu;
+} KERNEL_TYPE;
+
+struct mm_struct {
+    unsigned long start_stack;
+} KERNEL_TYPE;
+
+struct pt_regs {
+    unsigned long sp;
+#ifdef __TARGET_ARCH_arm64
+    unsigned long pc;
+#else
+    unsigned long ip;
+#endif
+} KERNEL_TYPE;
+
 struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state; /* NOLINT: the kernel's name */
+    int exit_state;
+    int on_cpu;
+    struct sched_entity se;
+    struct sched_info sched_info;
+    struct mm_struct *mm;
+    struct task_struct *real_parent;
+    __u64 start_time;
+    char comm[16];
     unsigned int flags;
     int pid;
     int tgid;
@@ -59,6 +102,10 @@ struct task_struct {
     struct pid *thread_pid;
     struct css_set *cgroups;
     struct bpf_local_storage *bpf_storage;
+} KERNEL_TYPE;
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
 } KERNEL_TYPE;
 
 struct bpf_iter__task {
