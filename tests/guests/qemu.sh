@@ -22,8 +22,10 @@ select_guest() {
   package=linux-image-$series-$arch
   [ "$series" != 6.1 ] || package=linux-image-$arch
   kernel=$(cached "kernel-$series-$arch" fetch_kernel "$package")
-  qemu+=(-accel tcg -nodefaults -no-user-config -display none -no-reboot -kernel "$kernel/vmlinux"
-    -append "$options")
+  # With a thread for each CPU, QEMU 7.2 can run stale code after the kernel patches itself, as it does to attach
+  # a probe. The guest then crashes or hangs.
+  qemu+=(-accel "tcg,thread=single" -nodefaults -no-user-config -display none -no-reboot
+    -kernel "$kernel/vmlinux" -append "$options")
 }
 
 # fetch_kernel META_PACKAGE: leaves vmlinux, lib/modules and a busybox of the same architecture.
