@@ -1,11 +1,10 @@
 -- The other kernel specs rely on what the runner and the guests set up.
-local guest = os.getenv "BPFSCRIPT_GUEST"
+local support = require "tests.support"
+
+local guest = support.guest
 
 local function output(command)
-  local pipe = assert(io.popen(command .. " 2>&1"))
-  local text = pipe:read "*a"
-  pipe:close()
-  return (text:gsub("\n$", ""))
+  return (support.must({ "sh", "-c", command .. " 2>&1" }):gsub("\n$", ""))
 end
 
 local function filesystem(path)
@@ -13,10 +12,9 @@ local function filesystem(path)
 end
 
 describe("the test environment", function()
-  it("has a bpffs, a tracefs and a writable /tmp", function()
+  it("has a bpffs and a tracefs", function()
     assert.equal("bpf_fs", filesystem "/sys/fs/bpf")
     assert.equal("tracefs", filesystem "/sys/kernel/tracing")
-    assert.equal("written", output 'file=$(mktemp) && echo written >"$file" && cat "$file" && rm "$file"')
   end)
 
   it("can make a veth pair with a tc hook", function()

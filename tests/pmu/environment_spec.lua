@@ -1,9 +1,8 @@
 -- The other specs here rely on exact counts, and on peers to compare with.
+local support = require "tests.support"
+
 local function output(command)
-  local pipe = assert(io.popen(command .. " 2>&1"))
-  local text = pipe:read "*a"
-  pipe:close()
-  return text
+  return support.must { "sh", "-c", command .. " 2>&1" }
 end
 
 local function instructions(options, turns)
