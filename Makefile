@@ -10,8 +10,8 @@ ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 CFLAGS ?= -O2 -g
 
 # Libraries that pkg-config knows, and those that it does not.
-LIBRARIES := libbpf libelf zlib
-PLAIN_LIBRARIES := -lunistring
+LIBRARIES := libbpf libelf zlib libdw
+PLAIN_LIBRARIES := -lunistring -liberty -Wl,--exclude-libs,libiberty.a
 # Lua libraries that are embedded beside our own source.
 BUNDLED := argparse dkjson inspect
 

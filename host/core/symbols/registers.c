@@ -5,13 +5,18 @@
 #if defined(__x86_64__)
 
 /* Where each of rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15 and rip stands. */
-static const uint8_t in_sample[BS_REGISTER_COUNT] = {0, 3, 2, 1, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 8};
-static const uint8_t in_pt_regs[BS_REGISTER_COUNT] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16};
+static const uint8_t in_sample[BS_REGISTER_COUNT] = {0,  3,  2,  1,  4,  5,  6,  7, 9,
+                                                     10, 11, 12, 13, 14, 15, 16, 8};
+static const uint8_t in_pt_regs[BS_REGISTER_COUNT] = {10, 12, 11, 5, 13, 14, 4, 19, 9,
+                                                      8,  7,  6,  3, 2,  1,  0, 16};
 #define PLACE(table, number) ((table)[number])
 
 static bool is_compat(const uint64_t *pt_regs)
 {
-    enum { CODE_SEGMENT = 17, USER_32_BIT = 0x23 };
+    enum {
+        CODE_SEGMENT = 17,
+        USER_32_BIT = 0x23
+    };
     return (uint16_t)pt_regs[CODE_SEGMENT] == USER_32_BIT;
 }
 
@@ -21,7 +26,10 @@ static bool is_compat(const uint64_t *pt_regs)
 
 static bool is_compat(const uint64_t *pt_regs)
 {
-    enum { PROCESSOR_STATE = 33, MODE_32_BIT = 0x10 };
+    enum {
+        PROCESSOR_STATE = 33,
+        MODE_32_BIT = 0x10
+    };
     return pt_regs[PROCESSOR_STATE] & MODE_32_BIT;
 }
 

@@ -10,16 +10,28 @@
  * kernel's struct pt_regs a BPF program has to copy, and BS_PERF_REGISTERS is for sample_regs_user.
  */
 #if defined(__x86_64__)
-enum { BS_REGISTER_FP = 6, BS_REGISTER_SP = 7, BS_REGISTER_PC = 16, BS_PT_REGS_WORDS = 21 };
+enum {
+    BS_REGISTER_FP = 6,
+    BS_REGISTER_SP = 7,
+    BS_REGISTER_PC = 16,
+    BS_PT_REGS_WORDS = 21
+};
 #define BS_PERF_REGISTERS 0xff01ffULL
 #elif defined(__aarch64__)
-enum { BS_REGISTER_FP = 29, BS_REGISTER_SP = 31, BS_REGISTER_PC = 32, BS_PT_REGS_WORDS = 34 };
+enum {
+    BS_REGISTER_FP = 29,
+    BS_REGISTER_SP = 31,
+    BS_REGISTER_PC = 32,
+    BS_PT_REGS_WORDS = 34
+};
 #define BS_PERF_REGISTERS 0x1ffffffffULL
 #else
 #error "stacks are unwound on x86-64 and arm64 only"
 #endif
 
-enum { BS_REGISTER_COUNT = BS_REGISTER_PC + 1 };
+enum {
+    BS_REGISTER_COUNT = BS_REGISTER_PC + 1
+};
 
 struct bs_registers {
     uint64_t values[BS_REGISTER_COUNT];

@@ -1,0 +1,132 @@
+#include "core/symbols/names.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "core/symbols/user/proc.h"
+#include "core/symbols/user/records.h"
+#include "core/symbols/user/walk.h"
+#include "core/system/descriptors.h"
+
+/* Forgetting visits every process, so it waits until there may be something to gain. */
+enum {
+    FORGET_INTERVAL_NS = 100 * 1000 * 1000
+};
+
+struct bs_names {
+    struct bs_rings *rings;
+    struct bs_spaces spaces;
+    uint64_t horizon; /* all records up to this time have been applied */
+    uint64_t forgotten, lost;
+    struct bs_walk_result result;
+    unsigned char window[BS_WINDOW_BYTES];
+};
+
+struct bs_names *bs_names_open(const struct bs_names_options *options, struct bs_error *error)
+{
+    struct bs_names *names = calloc(1, sizeof(*names));
+    if (!names)
+        bs_fail_memory(error);
+    else if (options && options->symfs &&
+             !(names->spaces.modules.search.symfs = bs_root_open(options->symfs)))
+        bs_fail_errno(error, errno, "cannot look for symbols in %s", options->symfs);
+    else if ((names->rings = bs_records_open(error)))
+        return names;
+    bs_names_close(names);
+    return NULL;
+}
+
+void bs_names_close(struct bs_names *names)
+{
+    if (!names)
+        return;
+    bs_rings_close(names->rings);
+    bs_spaces_free(&names->spaces);
+    free(names);
+}
+
+int bs_names_descriptor(const struct bs_names *names)
+{
+    return bs_rings_descriptor(names->rings);
+}
+
+int bs_names_drain(struct bs_names *names, struct bs_error *error)
+{
+    struct bs_record record;
+    names->horizon = bs_rings_refresh(names->rings);
+    while (bs_rings_next(names->rings, names->horizon, &record))
+        if (bs_records_apply(&names->spaces, &record, error) < 0)
+            return -1;
+    uint64_t lost = bs_rings_lost(names->rings);
+    if (lost == names->lost)
+        return 0;
+    names->lost = lost;
+    return bs_spaces_doubt(&names->spaces, names->horizon, error);
+}
+
+/* Brings what we know of a process up to `time`. */
+static int catch_up(struct bs_names *names, pid_t pid, uint64_t time, struct bs_error *error)
+{
+    if (time > names->horizon && bs_names_drain(names, error) < 0)
+        return -1;
+    int seeded = pid > 0 ? bs_spaces_follow(&names->spaces, pid, error) : 0;
+    return seeded > 0 ? bs_names_drain(names, error) : seeded;
+}
+
+int bs_names_follow(struct bs_names *names, pid_t pid, struct bs_error *error)
+{
+    names->spaces.follows_all |= pid == BS_EVERY_PROCESS;
+    return catch_up(names, pid, bs_spaces_now(), error);
+}
+
+void bs_names_forget(struct bs_names *names, uint64_t time)
+{
+    if (time < names->forgotten + FORGET_INTERVAL_NS)
+        return;
+    names->forgotten = time;
+    bs_spaces_forget(&names->spaces, time < names->horizon ? time : names->horizon);
+}
+
+uint64_t bs_names_lost(const struct bs_names *names)
+{
+    return names->lost;
+}
+
+static void walk(struct bs_names *names, const struct bs_user_stack *stack, struct bs_stack_memory *memory,
+                 struct bs_user_frames *frames)
+{
+    bs_walk(&names->spaces, stack, memory, &names->result);
+    *frames = (struct bs_user_frames){names->result.frames, names->result.count};
+}
+
+int bs_names_unwind(struct bs_names *names, const struct bs_user_stack *stack, struct bs_user_frames *frames,
+                    struct bs_error *error)
+{
+    struct bs_stack_memory memory = {stack->registers.values[BS_REGISTER_SP], stack->bytes, stack->size,
+                                     .fd = -1};
+    if (catch_up(names, stack->pid, stack->time, error) < 0)
+        return -1;
+    walk(names, stack, &memory, frames);
+    return 0;
+}
+
+int bs_names_unwind_asleep(struct bs_names *names, pid_t pid, pid_t tid, const struct bs_registers *registers,
+                           struct bs_user_frames *frames, struct bs_error *error)
+{
+    struct bs_user_stack stack = {.pid = pid, .time = bs_spaces_now()};
+    *frames = (struct bs_user_frames){0};
+    if (registers)
+        stack.registers = *registers;
+    else if (!bs_proc_registers(tid, &stack.registers))
+        return 0;
+    /* A kernel thread has no program counter in user space. */
+    if (!stack.registers.values[BS_REGISTER_PC])
+        return 0;
+    if (catch_up(names, pid, stack.time, error) < 0)
+        return -1;
+    struct bs_stack_memory memory = {.fd = bs_proc_memory(tid), .window = names->window};
+    if (memory.fd >= 0)
+        walk(names, &stack, &memory, frames);
+    bs_close(&memory.fd);
+    return 0;
+}

@@ -1,0 +1,169 @@
+#include "core/symbols/user/debug_files.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "core/system/descriptors.h"
+#include "core/system/wait.h"
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+/* No ring is drained during a download, so a session spends only so long on them. */
+enum {
+    MAX_DOWNLOAD_SECONDS = 30
+};
+
+struct wanted {
+    const struct bs_binary *binary;
+    bool symbols; /* or else the binary itself */
+};
+
+static bool has_crc(int fd, uint32_t expected)
+{
+    unsigned char block[1 << 15];
+    uLong crc = 0;
+    off_t offset = 0;
+    if (lseek(fd, 0, SEEK_END) > BS_MAX_ELF_BYTES)
+        return false;
+    for (ssize_t size; offset <= BS_MAX_ELF_BYTES && (size = pread(fd, block, sizeof(block), offset)) > 0;
+         offset += size)
+        crc = crc32(crc, block, (uInt)size);
+    return crc == expected;
+}
+
+/* Gives `fd` back if it is what is wanted, and closes it if not. */
+static int accept_file(int fd, const struct wanted *wanted)
+{
+    const struct bs_binary *binary = wanted->binary;
+    Elf *elf = fd >= 0 ? bs_elf_open(fd) : NULL;
+    bool matches = elf && bs_elf_section(elf, wanted->symbols ? ".symtab" : ".text") &&
+                   (binary->build_id.text[0] ? strcmp(bs_elf_build_id(elf).text, binary->build_id.text) == 0
+                                             : binary->debug_link && has_crc(fd, binary->debug_crc));
+    elf_end(elf);
+    if (!matches)
+        bs_close(&fd);
+    return fd;
+}
+
+BS_PRINTF(3)
+static int try_path(const struct bs_root *root, const struct wanted *wanted, const char *format, ...)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof(path), format, arguments);
+    va_end(arguments);
+    if (length >= (int)sizeof(path))
+        return -1;
+    return accept_file(bs_open_foreign(root, path, BS_FOLLOW_LINKS, &status), wanted);
+}
+
+/* The places that gdb knows. */
+static int search_root(const struct bs_root *root, const struct wanted *wanted)
+{
+    const char *id = wanted->binary->build_id.text, *path = wanted->binary->path,
+               *link = wanted->binary->debug_link;
+    int fd = id[0] ? try_path(root, wanted, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2) : -1;
+    if (fd >= 0 || path[0] != '/')
+        return fd;
+    int folder = (int)(strrchr(path, '/') - path);
+    if (link && !strchr(link, '/')) {
+        fd = try_path(root, wanted, "%.*s/%s", folder, path, link);
+        fd = fd >= 0 ? fd : try_path(root, wanted, "%.*s/.debug/%s", folder, path, link);
+        fd = fd >= 0 ? fd : try_path(root, wanted, DEBUG_FOLDER "%.*s/%s", folder, path, link);
+    }
+    return fd >= 0 ? fd : try_path(root, wanted, DEBUG_FOLDER "%s.debug", path);
+}
+
+static int search_symfs(const struct bs_debug_search *search, const struct wanted *wanted)
+{
+    const char *path = wanted->binary->path;
+    if (!search->symfs || path[0] != '/')
+        return -1;
+    int fd = try_path(search->symfs, wanted, "%s", path);
+    return fd >= 0 ? fd : try_path(search->symfs, wanted, "%s", strrchr(path, '/'));
+}
+
+/* libdebuginfod brings curl and some thirty libraries more, so it is loaded only when a user asks for it. */
+struct download {
+    void *(*begin)(void);
+    void (*end)(void *client);
+    void (*set_progress)(void *client, int (*callback)(void *client, long done, long total));
+    void (*set_context)(void *client, void *context);
+    int (*find)(void *client, const char *build_id, int length, char **path);
+    double deadline;
+};
+
+static int is_overdue(void *client, long done, long total)
+{
+    (void)done, (void)total;
+    void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    void *(*get_context)(void *) = dlsym(library, "debuginfod_get_user_data");
+    const struct download *download = get_context(client);
+    dlclose(library);
+    return bs_clock_seconds(CLOCK_MONOTONIC) > download->deadline;
+}
+
+static int fetch(void *library, const struct wanted *wanted, double deadline)
+{
+    struct download download = {
+        .begin = dlsym(library, "debuginfod_begin"),
+        .end = dlsym(library, "debuginfod_end"),
+        .set_progress = dlsym(library, "debuginfod_set_progressfn"),
+        .set_context = dlsym(library, "debuginfod_set_user_data"),
+        .find = dlsym(library, wanted->symbols ? "debuginfod_find_debuginfo" : "debuginfod_find_executable"),
+        .deadline = deadline,
+    };
+    bool is_whole =
+        download.begin && download.end && download.set_progress && download.set_context && download.find;
+    void *client = is_whole ? download.begin() : NULL;
+    if (!client)
+        return -1;
+    download.set_context(client, &download);
+    download.set_progress(client, is_overdue);
+    int fd = download.find(client, wanted->binary->build_id.text, 0, NULL);
+    download.end(client);
+    return fd;
+}
+
+static int search_servers(struct bs_debug_search *search, const struct wanted *wanted)
+{
+    const char *servers = secure_getenv("DEBUGINFOD_URLS");
+    double left = MAX_DOWNLOAD_SECONDS - search->seconds_downloading;
+    if (!servers || !servers[strspn(servers, " ")] || !wanted->binary->build_id.text[0] || left <= 0)
+        return -1;
+    void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
+    if (!library)
+        return -1;
+    double start = bs_clock_seconds(CLOCK_MONOTONIC);
+    int fd = fetch(library, wanted, start + left);
+    search->seconds_downloading += bs_clock_seconds(CLOCK_MONOTONIC) - start;
+    dlclose(library);
+    return accept_file(fd, wanted);
+}
+
+int bs_find_debug_file(struct bs_debug_search *search, const struct bs_binary *binary)
+{
+    struct wanted wanted = {binary, .symbols = true};
+    int fd = search_symfs(search, &wanted);
+    if (fd < 0 && search->symfs)
+        fd = search_root(search->symfs, &wanted);
+    if (fd < 0 && binary->root)
+        fd = search_root(binary->root, &wanted);
+    fd = fd >= 0 ? fd : search_root(NULL, &wanted);
+    return fd >= 0 ? fd : search_servers(search, &wanted);
+}
+
+int bs_find_copy(struct bs_debug_search *search, const struct bs_binary *binary)
+{
+    struct wanted wanted = {binary, .symbols = false};
+    int fd = search_symfs(search, &wanted);
+    return fd >= 0 ? fd : search_servers(search, &wanted);
+}

@@ -1,0 +1,28 @@
+/* The search for another file that has a binary's symbols. Each function gives a descriptor, or -1. */
+#ifndef BS_DEBUG_FILES_H
+#define BS_DEBUG_FILES_H
+
+#include "core/symbols/user/elf_file.h"
+#include "core/symbols/user/foreign.h"
+
+/* Zeroed, it searches this machine and the servers in DEBUGINFOD_URLS. */
+struct bs_debug_search {
+    struct bs_root *symfs;
+    double seconds_downloading;
+};
+
+struct bs_binary {
+    char *path;
+    struct bs_root *root; /* in which the path holds */
+    struct bs_build_id build_id;
+    const char *debug_link; /* or NULL */
+    uint32_t debug_crc;
+};
+
+/* A file with a full symbol table, which has the binary's build id or, failing one, its debug link's CRC. */
+int bs_find_debug_file(struct bs_debug_search *search, const struct bs_binary *binary);
+
+/* A copy of a binary that we could not open. */
+int bs_find_copy(struct bs_debug_search *search, const struct bs_binary *binary);
+
+#endif

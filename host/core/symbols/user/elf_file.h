@@ -1,0 +1,32 @@
+/* ELF files that may be damaged, huge or changing. They are read and never mapped, so there is no SIGBUS. */
+#ifndef BS_ELF_FILE_H
+#define BS_ELF_FILE_H
+
+#include <gelf.h>
+#include <stdbool.h>
+
+/* The most that we read from one file: its symbols, their names and its unwinding tables together. */
+#define BS_MAX_ELF_BYTES (512 << 20)
+
+/* In hexadecimal, and empty for none. The kernel reports none of more than 20 bytes, and so do we. */
+enum {
+    BS_BUILD_ID_BYTES = 20
+};
+struct bs_build_id {
+    char text[2 * BS_BUILD_ID_BYTES + 1];
+};
+
+struct bs_build_id bs_build_id_from(const void *bytes, size_t size);
+
+/* NULL unless `fd` is an ELF file within the limit. The descriptor stays the caller's. */
+Elf *bs_elf_open(int fd);
+
+struct bs_build_id bs_elf_build_id(Elf *elf);
+
+/* The first section of that name that has contents, or NULL. */
+Elf_Scn *bs_elf_section(Elf *elf, const char *name);
+
+/* Never NULL. */
+const char *bs_elf_section_name(Elf *elf, const GElf_Shdr *header);
+
+#endif

@@ -1,0 +1,125 @@
+#include "core/symbols/user/functions.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/symbols/user/demangle.h"
+
+struct bs_function {
+    uint64_t start, end;
+    const char *symbol;
+    char *name; /* demangled on first use */
+    bool sized, local;
+};
+
+static Elf_Scn *section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, header);)
+        if (header->sh_type == type)
+            return section;
+    return NULL;
+}
+
+static bool read_function(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol,
+                          struct bs_function *function)
+{
+    int type = GELF_ST_TYPE(symbol->st_info);
+    GElf_Shdr home;
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || symbol->st_shndx == SHN_UNDEF ||
+        !gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &home) || !(home.sh_flags & SHF_EXECINSTR))
+        return false;
+    const char *text = elf_strptr(elf, table->sh_link, symbol->st_name);
+    /* arm64's "$x" and "$d" mark code and data. */
+    if (!text || !text[0] || (text[0] == '$' && type == STT_NOTYPE))
+        return false;
+    /* Assembly often gives no size. The next symbol then marks the end, if the table has them all. */
+    uint64_t open_end = table->sh_type == SHT_SYMTAB ? home.sh_addr + home.sh_size : symbol->st_value + 1;
+    *function = (struct bs_function){
+        .start = symbol->st_value,
+        .end = symbol->st_size ? symbol->st_value + symbol->st_size : open_end,
+        .symbol = text,
+        .sized = symbol->st_size != 0,
+        .local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL,
+    };
+    return function->end > function->start;
+}
+
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
+static size_t underscores(const char *symbol)
+{
+    return symbol[0] != '_' ? 0 : symbol[1] != '_' ? 1 : 2;
+}
+
+/* Of several names for one address, the first is the one that callers write: "read", not "__GI___libc_read".
+ */
+static int compare_functions(const void *left, const void *right)
+{
+    const struct bs_function *a = left, *b = right;
+    int order = ORDER(a->start, b->start);
+    order = order ? order : ORDER(b->sized, a->sized);
+    order = order ? order : ORDER(underscores(a->symbol), underscores(b->symbol));
+    order = order ? order : ORDER(a->local, b->local);
+    order = order ? order : ORDER(strnlen(a->symbol, BS_MAX_NAME), strnlen(b->symbol, BS_MAX_NAME));
+    return order ? order : strncmp(a->symbol, b->symbol, BS_MAX_NAME);
+}
+
+/* Drops aliases, and labels that lie inside a function. */
+static void keep_distinct(struct bs_functions *functions)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < functions->count; i++) {
+        const struct bs_function *next = &functions->items[i],
+                                 *last = kept ? &functions->items[kept - 1] : NULL;
+        if (!last || (next->start != last->start && !(last->sized && next->end <= last->end) &&
+                      !(last->sized && !next->sized && next->start < last->end)))
+            functions->items[kept++] = *next;
+    }
+    functions->count = kept;
+}
+
+void bs_functions_read(struct bs_functions *functions, Elf *elf)
+{
+    GElf_Shdr table;
+    Elf_Scn *section = section_of_type(elf, SHT_SYMTAB, &table);
+    Elf_Data *data = elf_getdata(section ? section : section_of_type(elf, SHT_DYNSYM, &table), NULL);
+    size_t count = data ? data->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT) : 0;
+    functions->items = count ? calloc(count, sizeof(*functions->items)) : NULL;
+    if (!functions->items)
+        return;
+    GElf_Sym symbol;
+    for (size_t i = 0; i < count && gelf_getsym(data, (int)i, &symbol); i++)
+        functions->count += read_function(elf, &table, &symbol, &functions->items[functions->count]);
+    qsort(functions->items, functions->count, sizeof(*functions->items), compare_functions);
+    keep_distinct(functions);
+}
+
+void bs_functions_free(struct bs_functions *functions)
+{
+    for (size_t i = 0; i < functions->count; i++)
+        free(functions->items[i].name);
+    free(functions->items);
+    *functions = (struct bs_functions){0};
+}
+
+const char *bs_functions_find(struct bs_functions *functions, uint64_t address)
+{
+    size_t low = 0, high = functions->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (functions->items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0 || address >= functions->items[low - 1].end)
+        return NULL;
+    struct bs_function *function = &functions->items[low - 1];
+    if (!function->name) {
+        char name[BS_MAX_NAME];
+        bs_demangle(function->symbol, name);
+        function->name = strdup(name);
+    }
+    return function->name;
+}

@@ -1,0 +1,69 @@
+#include "core/symbols/user/mapped_file.h"
+
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "core/system/descriptors.h"
+
+/* These show stat(2) another device than the one in a mapping. */
+static bool hides_device(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
+}
+
+/* A file's successor often gets its inode number, and `cp` keeps the inode. */
+static bool is_successor(int fd, const struct stat *status, const struct bs_mapped *mapped, enum bs_way way)
+{
+    /* Deleting a file changes its ctime. */
+    const struct timespec *changed = way == BS_THROUGH_MAPPING ? NULL : &status->st_ctim;
+    if (changed && (changed->tv_sec > mapped->when.tv_sec ||
+                    (changed->tv_sec == mapped->when.tv_sec && changed->tv_nsec > mapped->when.tv_nsec)))
+        return true;
+    long generation = 0;
+    return mapped->generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
+           (uint32_t)generation != (uint32_t)mapped->generation;
+}
+
+static bool has_inode(int fd, const struct stat *status, const struct bs_mapped *mapped, enum bs_way way)
+{
+    return status->st_ino == mapped->inode && (status->st_dev == mapped->device || hides_device(fd)) &&
+           !is_successor(fd, status, mapped, way);
+}
+
+int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, enum bs_way way,
+                   struct stat *status)
+{
+    char link[96];
+    int fd = -1;
+    if (way == BS_THROUGH_MAPPING) {
+        snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapped->tid, mapped->start,
+                 mapped->limit);
+        fd = bs_open_foreign(NULL, link, BS_FOLLOW_LINKS, status);
+    } else if (way == BS_THROUGH_OUR_ROOT || root) {
+        fd = bs_open_foreign(way == BS_THROUGH_OUR_ROOT ? NULL : root, mapped->path, BS_REFUSE_LINK, status);
+    }
+    if (fd >= 0 && !mapped->build_id.text[0] && !has_inode(fd, status, mapped, way))
+        bs_close(&fd);
+    return fd;
+}
+
+int bs_open_vdso(struct stat *status)
+{
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!image)
+        return -1;
+    size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
+    int fd = memfd_create("vdso", MFD_CLOEXEC);
+    if (fd >= 0 && (write(fd, image, size) != (ssize_t)size || fstat(fd, status) < 0))
+        bs_close(&fd);
+    return fd;
+}

@@ -1,0 +1,54 @@
+/* Mapped ELF files. Each is opened as soon as it is mapped, read when first needed, and shared by all who map
+ * it. */
+#ifndef BS_MODULES_H
+#define BS_MODULES_H
+
+#include <elfutils/libdw.h>
+
+#include "core/error.h"
+#include "core/symbols/user/debug_files.h"
+
+struct bs_module;
+
+/* A zeroed value is empty. */
+struct bs_modules {
+    struct bs_module *table;
+    uint64_t uses;
+    struct bs_debug_search search;
+};
+
+/* What the kernel says of a mapping of code. */
+struct bs_mapped {
+    pid_t tid; /* a thread that has it, or had */
+    uint64_t start, limit, offset;
+    const char *path;            /* without " (deleted)" */
+    struct bs_build_id build_id; /* or else the next three */
+    dev_t device;
+    uint64_t inode, generation; /* a generation of 0 is unknown */
+    struct timespec when;       /* by the clock of file times */
+};
+
+/*
+ * Finds the very file that is mapped, and gives its module with one more user. `*module` is NULL when the
+ * mapping is of no ELF file, or of one that cannot be had or known by a build id.
+ */
+int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_root *root,
+                       struct bs_module **module, struct bs_error *error);
+struct bs_module *bs_module_share(struct bs_module *module); /* takes NULL */
+void bs_module_release(struct bs_module *module);            /* takes NULL */
+
+/* Lets go of the files that nobody maps, but keeps what was read from the latest of them. */
+void bs_modules_trim(struct bs_modules *modules);
+void bs_modules_free(struct bs_modules *modules);
+
+/* What a module knows of one instruction. The rule holds until the next look-up, the name until a trim. */
+struct bs_code {
+    const char *name;  /* or NULL */
+    Dwarf_Frame *rule; /* or NULL */
+    bool is_entry;     /* where the kernel starts a process, so that there is no caller */
+};
+
+struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset);
+const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
+
+#endif

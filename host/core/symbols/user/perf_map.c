@@ -1,0 +1,233 @@
+#include "core/symbols/user/perf_map.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/symbols/user/demangle.h"
+#include "core/symbols/user/proc.h"
+#include "core/system/descriptors.h"
+
+enum {
+    BLOCK_BYTES = 1 << 16,
+    MAX_ENTRIES = 4 << 20,
+    CLOCK_SLACK_SECONDS = 2
+};
+
+struct range {
+    uint64_t start, limit;
+    char name[];
+};
+
+struct bs_perf_map {
+    pid_t pid;
+    time_t born;
+    struct bs_credentials owner;
+    int fd;
+    struct stat status; /* at the last read */
+    void *entries;      /* a tsearch(3) tree, in which none overlap */
+    size_t count;
+    off_t offset;  /* the end of the last whole line */
+    char tail[64]; /* the bytes before it, by which a file that was written anew is told from one that grew */
+};
+
+/* Ranges that overlap compare as equal. */
+static int compare_entries(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+    return (a->start >= b->limit) - (a->limit <= b->start);
+}
+
+static struct range *find_overlap(const struct bs_perf_map *map, uint64_t start, uint64_t limit)
+{
+    struct range key = {start, limit};
+    struct range **found = tfind(&key, &map->entries, compare_entries);
+    return found ? *found : NULL;
+}
+
+static void insert(struct bs_perf_map *map, uint64_t start, uint64_t limit, const char *name)
+{
+    size_t length = strnlen(name, BS_MAX_NAME - 1);
+    struct range *entry = map->count < MAX_ENTRIES ? calloc(1, sizeof(*entry) + length + 1) : NULL;
+    if (!entry)
+        return;
+    entry->start = start;
+    entry->limit = limit;
+    memcpy(entry->name, name, length);
+    if (tsearch(entry, &map->entries, compare_entries))
+        map->count++;
+    else
+        free(entry);
+}
+
+/* Compilers reuse memory, so older entries give way. Only a region's entry can hold another with room on both
+ * sides. */
+static void add_entry(struct bs_perf_map *map, uint64_t start, uint64_t limit, const char *name)
+{
+    for (struct range *old; (old = find_overlap(map, start, limit));) {
+        tdelete(old, &map->entries, compare_entries);
+        map->count--;
+        if (old->start < start)
+            insert(map, old->start, start, old->name);
+        if (old->limit > limit)
+            insert(map, limit, old->limit, old->name);
+        free(old);
+    }
+    insert(map, start, limit, name);
+}
+
+static bool take_number(char **text, uint64_t *number)
+{
+    *text += strspn(*text, " \t");
+    if (!isxdigit((unsigned char)**text))
+        return false;
+    errno = 0;
+    *number = strtoull(*text, text, 16);
+    return errno == 0 && (**text == ' ' || **text == '\t');
+}
+
+static void parse_line(struct bs_perf_map *map, char *line)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    uint64_t start, size;
+    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
+        line += strlen(byte_order_mark);
+    if (!take_number(&line, &start) || !take_number(&line, &size) || start + size <= start)
+        return;
+    line += strspn(line, " \t");
+    size_t length = strlen(line);
+    while (length && strchr(" \t\r", line[length - 1]))
+        line[--length] = '\0';
+    /* LLVM's compilers write mangled names. */
+    char decoded[BS_MAX_NAME];
+    bool is_mangled = (strncmp(line, "_Z", 2) == 0 || strncmp(line, "_R", 2) == 0) && !strpbrk(line, " @");
+    if (is_mangled)
+        bs_demangle(line, decoded);
+    if (length)
+        add_entry(map, start, start + size, is_mangled ? decoded : line);
+}
+
+/* Returns whether more may follow. A last line without an end counts for now, and is read again later. */
+static bool read_block(struct bs_perf_map *map, char *block, bool *in_long_line)
+{
+    ssize_t size = pread(map->fd, block, BLOCK_BYTES, map->offset);
+    if (size <= 0)
+        return false;
+    block[size] = '\0';
+    char *line = block;
+    for (char *end; (end = memchr(line, '\n', (size_t)(block + size - line))); line = end + 1) {
+        *end = '\0';
+        if (!*in_long_line)
+            parse_line(map, line);
+        *in_long_line = false;
+    }
+    bool is_full = size == BLOCK_BYTES;
+    if ((!is_full || line == block) && !*in_long_line)
+        parse_line(map, line);
+    *in_long_line = is_full && line == block;
+    map->offset += *in_long_line ? size : line - block;
+    return is_full;
+}
+
+static void clear(struct bs_perf_map *map)
+{
+    tdestroy(map->entries, free);
+    map->entries = NULL;
+    map->count = 0;
+    map->offset = 0;
+    map->status = (struct stat){0};
+}
+
+static bool read_tail(const struct bs_perf_map *map, char *tail)
+{
+    off_t size = map->offset < (off_t)sizeof(map->tail) ? map->offset : (off_t)sizeof(map->tail);
+    memset(tail, 0, sizeof(map->tail));
+    return pread(map->fd, tail, (size_t)size, map->offset - size) == size;
+}
+
+void bs_perf_map_read(struct bs_perf_map *map)
+{
+    struct stat now;
+    if (map->fd < 0 || fstat(map->fd, &now) < 0 || now.st_size > BS_MAX_PERF_MAP_BYTES ||
+        (now.st_size == map->status.st_size &&
+         memcmp(&now.st_mtim, &map->status.st_mtim, sizeof(now.st_mtim)) == 0))
+        return;
+    char tail[sizeof(map->tail)];
+    if (now.st_size <= map->status.st_size || !read_tail(map, tail) ||
+        memcmp(tail, map->tail, sizeof(tail)) != 0)
+        clear(map);
+    char *block = malloc(BLOCK_BYTES + 1);
+    if (!block)
+        return;
+    for (bool in_long_line = false, more = true; more && map->offset < now.st_size;)
+        more = read_block(map, block, &in_long_line);
+    free(block);
+    read_tail(map, map->tail);
+    map->status = now;
+}
+
+/* Anyone can write to /tmp, and a file stays there long after its process, until the pid comes round again.
+ */
+static bool is_theirs(const struct bs_perf_map *map, const struct bs_root *root, const struct stat *status)
+{
+    uid_t user = status->st_uid;
+    return (user == 0 || user == geteuid() || user == map->owner.user || user == bs_root_owner(root)) &&
+           status->st_nlink == 1 && status->st_mtime + CLOCK_SLACK_SECONDS >= map->born;
+}
+
+static int open_file(const struct bs_perf_map *map, const struct bs_root *root, pid_t pid,
+                     struct stat *status)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/tmp/perf-%d.map", pid);
+    int fd = bs_open_foreign(root, path, BS_REFUSE_LINK, status);
+    if (fd >= 0 && !is_theirs(map, root, status))
+        bs_close(&fd);
+    return fd;
+}
+
+void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_root *root)
+{
+    struct stat status, held;
+    bs_proc_credentials(tid, &map->owner);
+    if (!map->born)
+        map->born = bs_proc_start_time(map->pid);
+    /* Under its own pid in its own /tmp; or where someone has copied it for tools that know no namespaces. */
+    int fd = open_file(map, root, map->owner.own_pid, &status);
+    if (fd < 0 && (root || map->owner.own_pid != map->pid))
+        fd = open_file(map, NULL, map->pid, &status);
+    if (fd < 0)
+        return;
+    if (map->fd < 0 || fstat(map->fd, &held) < 0 || held.st_ino != status.st_ino ||
+        held.st_dev != status.st_dev)
+        clear(map);
+    bs_close(&map->fd);
+    map->fd = fd;
+}
+
+struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t born)
+{
+    struct bs_perf_map *map = malloc(sizeof(*map));
+    if (map)
+        *map = (struct bs_perf_map){.pid = pid, .born = born, .owner.own_pid = pid, .fd = -1};
+    return map;
+}
+
+void bs_perf_map_free(struct bs_perf_map *map)
+{
+    if (!map)
+        return;
+    clear(map);
+    bs_close(&map->fd);
+    free(map);
+}
+
+const char *bs_perf_map_find(const struct bs_perf_map *map, uint64_t address)
+{
+    const struct range *entry = address < UINT64_MAX ? find_overlap(map, address, address + 1) : NULL;
+    return entry ? entry->name : NULL;
+}

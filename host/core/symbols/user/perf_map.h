@@ -1,0 +1,28 @@
+/* /tmp/perf-PID.map, in which a JIT compiler names its code: lines of "START SIZE NAME". */
+#ifndef BS_PERF_MAP_H
+#define BS_PERF_MAP_H
+
+#include <stdint.h>
+#include <time.h>
+
+#include "core/symbols/user/foreign.h"
+
+#define BS_MAX_PERF_MAP_BYTES (256 << 20)
+
+struct bs_perf_map;
+
+/* `born` is when the process began, by the clock of file times, or 0 to ask /proc. NULL for want of memory.
+ */
+struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t born);
+void bs_perf_map_free(struct bs_perf_map *map); /* takes NULL */
+
+/* Gets hold of the file, so that it can be read when the process and its /tmp have gone. */
+void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_root *root);
+
+/* Reads what has been written since the last call. */
+void bs_perf_map_read(struct bs_perf_map *map);
+
+/* The name, which holds until the next read; or NULL. Where entries overlap, the later one counts. */
+const char *bs_perf_map_find(const struct bs_perf_map *map, uint64_t address);
+
+#endif

@@ -1,0 +1,66 @@
+/* The address spaces of processes over time. Changes must be reported in the order of their times. */
+#ifndef BS_SPACES_H
+#define BS_SPACES_H
+
+#include "core/array.h"
+#include "core/symbols/user/modules.h"
+#include "core/symbols/user/perf_map.h"
+
+struct bs_region {
+    uint64_t start, limit, offset;
+    char *path;               /* empty for anonymous memory */
+    struct bs_module *module; /* or NULL */
+    uint64_t since, until;    /* `until` is known only where another region took its place */
+    uint64_t seen;            /* when it was found in /proc; 0 if a record told of it */
+};
+
+/* What one pid stands for from a fork or exec until the next. */
+struct bs_space {
+    struct bs_space *earlier;
+    pid_t pid, tid; /* the thread is the latest known to live */
+    uint64_t since;
+    time_t born; /* of the process, by the clock of file times, or 0 */
+    /* Until it is followed it has no regions: records of them are ignored, and /proc will have them. */
+    bool is_followed;
+    uint64_t seen;                      /* when /proc was read for it, or 0 */
+    BS_ARRAY(struct bs_region) regions; /* oldest first */
+    struct bs_root *root;
+    struct bs_perf_map *perf_map;
+    uint64_t perf_map_opened, perf_map_read;
+};
+
+struct bs_process;
+
+/* A zeroed value is empty. */
+struct bs_spaces {
+    struct bs_process *processes;
+    struct bs_modules modules;
+    bool follows_all;
+};
+
+uint64_t bs_spaces_now(void);
+
+int bs_spaces_map(struct bs_spaces *spaces, pid_t pid, struct bs_mapped *mapped, uint64_t time,
+                  struct bs_error *error);
+int bs_spaces_fork(struct bs_spaces *spaces, pid_t parent, pid_t pid, uint64_t time, struct bs_error *error);
+int bs_spaces_exec(struct bs_spaces *spaces, pid_t pid, uint64_t time, struct bs_error *error);
+void bs_spaces_exit(struct bs_spaces *spaces, pid_t pid); /* of any of its threads */
+
+/* Records were lost before `time`, so every process is looked up in /proc again when next needed. */
+int bs_spaces_doubt(struct bs_spaces *spaces, uint64_t time, struct bs_error *error);
+
+/*
+ * Reads the present space of `pid` from /proc unless it is followed already, and returns 1 if so. The process
+ * may have changed just before, which only the records will tell: apply them before using the space.
+ */
+int bs_spaces_follow(struct bs_spaces *spaces, pid_t pid, struct bs_error *error);
+
+/* Each gives NULL if there is none. */
+struct bs_space *bs_spaces_at(struct bs_spaces *spaces, pid_t pid, uint64_t time);
+const struct bs_region *bs_space_region(const struct bs_space *space, uint64_t address, uint64_t time);
+const char *bs_space_jit_name(struct bs_space *space, uint64_t address, uint64_t time);
+
+void bs_spaces_forget(struct bs_spaces *spaces, uint64_t time);
+void bs_spaces_free(struct bs_spaces *spaces);
+
+#endif
