@@ -20,6 +20,8 @@ local FORMATS = {
   { name = "pprof", module = "bpfscript.profile.pprof", endings = { ".pb.gz", ".pprof" }, binary = true },
   { name = "folded", module = "bpfscript.profile.folded", endings = { ".folded", ".collapsed" } },
   { name = "perf", module = "bpfscript.profile.perf_data", endings = { ".data" }, binary = true },
+  { name = "html", module = "bpfscript.picture.html", endings = { ".html", ".htm" }, diffs = true },
+  { name = "svg", module = "bpfscript.picture.svg", endings = { ".svg" }, diffs = true },
 }
 
 ---Other keys are the format's own.
