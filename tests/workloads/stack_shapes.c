@@ -1,0 +1,170 @@
+// build: -no-pie -fomit-frame-pointer -fno-optimize-sibling-calls -Wl,--build-id
+/*
+ * stack_shapes spin|nap|hang SHAPE [ARGUMENT...]
+ *
+ * Builds a known stack, and at its top uses 50 ms of CPU, sleeps for 20 ms, or prints a line and sleeps for good.
+ * It is not position-independent, so that altered copies of it have other names at the same addresses.
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME __attribute__((noinline, used))
+#if defined(__clang__)
+#define WITH_FRAME_POINTER
+#else
+#define WITH_FRAME_POINTER __attribute__((optimize("no-omit-frame-pointer", "no-optimize-sibling-calls")))
+#endif
+
+static const char *action;
+
+static long milliseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+FRAME static void act(void)
+{
+    if (strcmp(action, "nap") == 0)
+        usleep(20000);
+    if (strcmp(action, "hang") == 0 && puts("ready") >= 0 && fflush(stdout) == 0)
+        pause();
+    if (strcmp(action, "spin") == 0)
+        for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 50; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+            for (volatile int i = 0; i < 20000; i++)
+                continue;
+}
+
+FRAME static void first_caller(void)
+{
+    act();
+}
+
+FRAME static int compare(const void *left, const void *right)
+{
+    act();
+    return left != right;
+}
+
+FRAME static void handler(int number)
+{
+    (void)number;
+    act();
+}
+
+FRAME static void interrupted(void)
+{
+    signal(SIGUSR1, handler);
+    raise(SIGUSR1);
+}
+
+FRAME static void read_clock(void)
+{
+    for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 100; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+        for (int i = 0; i < 1000; i++)
+            milliseconds(CLOCK_MONOTONIC);
+}
+
+FRAME static void recurse(long depth)
+{
+    if (depth > 1)
+        recurse(depth - 1);
+    else
+        act();
+}
+
+/* Its frame is larger than any copy of the stack, and it can be left only through its frame pointer. */
+FRAME WITH_FRAME_POINTER static void roomy(size_t size)
+{
+    volatile char room[size];
+    room[0] = 0;
+    act();
+    room[size - 1] = room[0];
+}
+
+FRAME static void *orphan(void *unused)
+{
+    act();
+    return unused;
+}
+
+/* Generated code at a known address, with a frame pointer and no other help, which calls its argument. */
+FRAME WITH_FRAME_POINTER static void generate(void)
+{
+#if defined(__x86_64__)
+    /* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
+    static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+#else
+    /* stp x29, x30, [sp, #-32]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #32; ret */
+    static const unsigned code[] = {0xa9be7bfd, 0x910003fd, 0xd63f0000, 0xa8c27bfd, 0xd65f03c0};
+#endif
+    char *page = mmap((void *)0x70000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    if (page == MAP_FAILED)
+        exit(1);
+    memcpy(page, code, sizeof(code));
+    __builtin___clear_cache(page, page + sizeof(code));
+    ((void (*)(void (*)(void)))page)(act);
+}
+
+FRAME static void load(const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
+        exit(1);
+    ((void (*)(void (*)(void)))dlsym(library, "enter"))(act);
+    dlclose(library);
+}
+
+#define MANGLED(function, symbol, callee)                                                                    \
+    FRAME static void function(void) __asm__(symbol);                                                        \
+    static void function(void)                                                                               \
+    {                                                                                                        \
+        callee();                                                                                            \
+    }
+
+MANGLED(endless, "_RNvMNvC1a1bFGzzzzzzzzzz_Eu1cINvC1a1bFGzzzzzzzzzz_EuE", act)
+MANGLED(rust_v0, "_RNvNtCs1FGabcdefgh_4shop4cart5total", endless)
+MANGLED(rust_legacy, "_ZN4shop4cart3add17h0123456789abcdefE", rust_v0)
+MANGLED(cxx, "_ZN4shop4CartIiE8checkoutERKSs", rust_legacy)
+
+int main(int count, char **words)
+{
+    if (count < 3)
+        return 2;
+    action = words[1];
+    const char *shape = words[2];
+    long number = count > 3 ? strtol(words[3], NULL, 10) : 0;
+    pthread_t thread;
+    if (strcmp(shape, "plain") == 0 || strcmp(shape, "exec") == 0)
+        first_caller();
+    if (strcmp(shape, "exec") == 0)
+        return execv(words[3], words + 3);
+    if (strcmp(shape, "callback") == 0)
+        qsort((int[]){2, 1}, 2, sizeof(int), compare);
+    if (strcmp(shape, "signal") == 0)
+        interrupted();
+    if (strcmp(shape, "vdso") == 0)
+        read_clock();
+    if (strcmp(shape, "deep") == 0)
+        recurse(number);
+    if (strcmp(shape, "roomy") == 0)
+        roomy((size_t)number);
+    if (strcmp(shape, "jit") == 0)
+        generate();
+    if (strcmp(shape, "mangled") == 0)
+        cxx();
+    for (int i = 3; strcmp(shape, "plugins") == 0 && i < count; i++)
+        load(words[i]);
+    if (strcmp(shape, "orphan") == 0 && pthread_create(&thread, NULL, orphan, NULL) == 0)
+        pthread_exit(NULL);
+    return 0;
+}
