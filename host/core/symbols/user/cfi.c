@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/symbols/user/cfi_check.h"
 #include "core/symbols/user/elf_file.h"
 
 /* Finding a rule means running a program, so the latest one for each slot is kept. */
@@ -24,32 +25,52 @@ static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header)
     return gelf_getchdr(section, &compressed) ? compressed.ch_size : UINT64_MAX;
 }
 
-/*
- * Go, and C built without unwinding tables, have only .debug_frame. libdw would read and inflate every other
- * debug section along with it, so in our copy of the headers those lose their names.
- */
-static Dwarf *open_debug_frame(Elf *elf)
+/* The section, inflated, if libdw may be trusted with it. */
+static Elf_Scn *checked_table(Elf *elf, const char *name)
 {
-    Elf_Scn *wanted = bs_elf_section(elf, ".debug_frame");
+    const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
+    Elf_Scn *section = bs_elf_section(elf, name);
     GElf_Shdr header;
-    if (!wanted || !gelf_getshdr(wanted, &header) || inflated_size(wanted, &header) > BS_MAX_ELF_BYTES)
+    if (!section || ident[EI_CLASS] != ELFCLASS64 || ident[EI_DATA] != ELFDATA2LSB ||
+        !gelf_getshdr(section, &header) || inflated_size(section, &header) > BS_MAX_ELF_BYTES ||
+        ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
         return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
-        if (section == wanted || !strstr(bs_elf_section_name(elf, &header), "debug"))
-            continue;
-        header.sh_name = 0;
-        if (strstr(bs_elf_section_name(elf, &header), "debug") || !gelf_update_shdr(section, &header))
-            return NULL;
-    }
-    return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    Elf_Data *data = elf_getdata(section, NULL);
+    return data && data->d_buf && bs_cfi_is_modest(ident, data, strcmp(name, ".eh_frame") == 0) ? section
+                                                                                                : NULL;
 }
 
-void bs_cfi_read(struct bs_cfi *cfi, Elf *elf, uint64_t file_size)
+static bool interests_libdw(const char *name)
 {
-    /* Where no section says how long the table is, libdw reads the whole file. */
-    if (bs_elf_section(elf, ".eh_frame") || (!elf_nextscn(elf, NULL) && file_size <= BS_MAX_ELF_BYTES))
-        cfi->eh_frame = dwarf_getcfi_elf(elf);
-    cfi->dwarf = open_debug_frame(elf);
+    return strstr(name, "debug") || strstr(name, "eh_frame");
+}
+
+/*
+ * libdw would read and inflate every debug section, and follow .eh_frame_hdr to programs that were not
+ * checked. So in our copy of the headers, all but the two tables lose their names.
+ */
+static bool hide_others(Elf *elf, const Elf_Scn *eh_frame, const Elf_Scn *debug_frame)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
+        if (section == eh_frame || section == debug_frame ||
+            !interests_libdw(bs_elf_section_name(elf, &header)))
+            continue;
+        header.sh_name = 0;
+        if (interests_libdw(bs_elf_section_name(elf, &header)) || !gelf_update_shdr(section, &header))
+            return false;
+    }
+    return true;
+}
+
+void bs_cfi_read(struct bs_cfi *cfi, Elf *elf)
+{
+    /* Go, and C built without unwinding tables, have only the second. */
+    Elf_Scn *eh_frame = checked_table(elf, ".eh_frame"), *debug_frame = checked_table(elf, ".debug_frame");
+    if (!hide_others(elf, eh_frame, debug_frame))
+        return;
+    cfi->eh_frame = eh_frame ? dwarf_getcfi_elf(elf) : NULL;
+    cfi->dwarf = debug_frame ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
     cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
 }
 

@@ -14,7 +14,7 @@ struct bs_cfi {
 };
 
 /* Reads all that it needs, so `elf` can do without its descriptor afterwards; but it must outlive `cfi`. */
-void bs_cfi_read(struct bs_cfi *cfi, Elf *elf, uint64_t file_size);
+void bs_cfi_read(struct bs_cfi *cfi, Elf *elf);
 void bs_cfi_free(struct bs_cfi *cfi);
 
 /* The rule, which holds until the next call; or NULL. */

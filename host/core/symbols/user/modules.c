@@ -99,7 +99,7 @@ static void read_contents(struct bs_module *module)
         read_segments(module);
         module->binary.debug_link = dwelf_elf_gnu_debuglink(module->elf, &module->binary.debug_crc);
         bs_functions_read(&module->functions, module->elf);
-        bs_cfi_read(&module->cfi, module->elf, (uint64_t)module->status.st_size);
+        bs_cfi_read(&module->cfi, module->elf);
         elf_cntl(module->elf, ELF_C_FDDONE);
         if (was_overwritten(module))
             forget_contents(module);
