@@ -6,7 +6,9 @@
 #include "core/system/descriptors.h"
 #include "core/system/process.h"
 
-enum { MAX_NAMES = 1 << 24 };
+enum {
+    MAX_NAMES = 1 << 24
+};
 
 static void free_watch(void *fd)
 {

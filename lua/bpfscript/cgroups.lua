@@ -22,12 +22,15 @@ local cgroups = {}
 function cgroups.hierarchy()
   local found = {}
   for _, mount in ipairs(sysfs.mounts()) do
-    local version = mount.type == "cgroup2" and 2 or mount.type == "cgroup" and mount.options:find ",perf_event," and 1
+    local version = mount.type == "cgroup2" and 2
+      or mount.type == "cgroup" and mount.options:find ",perf_event," and 1
     if version and not (found[version] and #found[version].root <= #mount.root) then
       found[version] = { path = mount.path, root = mount.root, version = version }
     end
   end
-  return found[1] or found[2] or error(errors.new("unsupported", "neither cgroup v2 nor v1's perf_event is mounted"))
+  return found[1]
+    or found[2]
+    or error(errors.new("unsupported", "neither cgroup v2 nor v1's perf_event is mounted"))
 end
 
 ---@param path string

@@ -89,7 +89,11 @@ function cpus.select(value)
   local is_online = lists.set(online)
   for _, cpu in ipairs(wanted) do
     if not is_online[cpu] then
-      errors.raise("not_found", ("CPU %d is not online"):format(cpu), "the online CPUs are " .. cpus.format(online))
+      errors.raise(
+        "not_found",
+        ("CPU %d is not online"):format(cpu),
+        "the online CPUs are " .. cpus.format(online)
+      )
     end
   end
   return wanted
@@ -109,7 +113,12 @@ function cpus.place(cpu)
     return math.max(0, tonumber((sysfs.read(folder .. "/topology/" .. name))) or 0)
   end
   local node = table.concat(sysfs.list(folder), " "):match "%f[%w]node(%d+)"
-  return { socket = id "physical_package_id", die = id "die_id", core = id "core_id", node = tonumber(node) or 0 }
+  return {
+    socket = id "physical_package_id",
+    die = id "die_id",
+    core = id "core_id",
+    node = tonumber(node) or 0,
+  }
 end
 
 return cpus

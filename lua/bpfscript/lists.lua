@@ -59,6 +59,17 @@ function lists.set(list)
   return members
 end
 
+---@generic T: table
+---@param source T
+---@return T  with the same keys and values, and no metatable
+function lists.copy(source)
+  local copy = {}
+  for key, value in pairs(source) do
+    copy[key] = value
+  end
+  return copy
+end
+
 ---Keeps the first of each.
 ---@generic T
 ---@param list T[]

@@ -145,11 +145,23 @@ function script.parse(words, description, define)
   end
   local ok, flags = parser:pparse(words)
   if not ok then
+    local refused, unknown = rawget(parser, "refused"), flags:match "^unknown option '(.-)'"
+    if refused and unknown and refused.names:find(" " .. unknown .. " ", 1, true) then
+      script.usage("%s is a flag of %s that %s does not have", unknown, refused.tool, description.name)
+    end
     script.usage("%s", flags:gsub("\nDid", "; did"))
   end
   flags.command = command
   script.verbose = flags.verbose or false
   return flags
+end
+
+---Has a parser say that another tool's flags are not supported, rather than that they are unknown.
+---@param parser table
+---@param names string  such as "-M --metrics --topdown"
+---@param tool string
+function script.refuse(parser, names, tool)
+  rawset(parser, "refused", { names = " " .. names .. " ", tool = tool })
 end
 
 ---Adds perf's -p, -t, -a, -C and -G to a parser.

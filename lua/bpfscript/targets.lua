@@ -36,7 +36,9 @@ end
 ---@return bs.Thread[]  those of `pids` and `tids` that exist now
 function Targets:threads()
   if self.child and self.child.held then
-    return { { pid = self.child.pid, tid = self.child.pid, comm = self.child.argv[1]:match "[^/]*$":sub(1, 15) } }
+    return {
+      { pid = self.child.pid, tid = self.child.pid, comm = self.child.argv[1]:match "[^/]*$":sub(1, 15) },
+    }
   end
   local threads = lists.map(self.tids, tasks.thread)
   for _, pid in ipairs(self.pids) do
@@ -135,7 +137,8 @@ local function add_cgroups(self, value)
   self.cgroups = lists.map(names, function(name)
     return cgroups.find(check.type(name, "string", "cgroup"), hierarchy)
   end)
-  self.kind, self.title = "cgroups", describe("cgroup", "cgroups", names) or errors.misuse "cgroup: the list is empty"
+  self.kind, self.title =
+    "cgroups", describe("cgroup", "cgroups", names) or errors.misuse "cgroup: the list is empty"
 end
 
 ---No target is the whole machine. `cpus` narrows tasks and cgroups. A child is the target only where no

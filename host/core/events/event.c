@@ -14,7 +14,8 @@ static int try_open(struct perf_event_attr *attr, struct bs_event_place place)
 
 static bool is_hardware(const struct perf_event_attr *attr)
 {
-    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE || attr->type == PERF_TYPE_RAW;
+    return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
+           attr->type == PERF_TYPE_RAW;
 }
 
 /* NULL unless the failure lies with this event on this machine. */
@@ -23,7 +24,8 @@ static const char *why_unsupported(int code, const struct perf_event_attr *attr,
     switch (code) {
     case ENOENT:
     case ENXIO:
-        return is_hardware(attr) ? "this machine has no hardware counter for it" : "this kernel does not have it";
+        return is_hardware(attr) ? "this machine has no hardware counter for it"
+                                 : "this kernel does not have it";
     case ENODEV:
         return "the CPU is offline, or lacks the feature";
     case EOPNOTSUPP:
@@ -31,8 +33,9 @@ static const char *why_unsupported(int code, const struct perf_event_attr *attr,
     case EINVAL:
         if (place.group >= 0)
             return "it cannot be counted together with the rest of its group";
-        return place.pid >= 0 && !is_hardware(attr) ? "its PMU refuses these settings, or counts only whole CPUs"
-                                                    : "its PMU refuses these settings";
+        return place.pid >= 0 && !is_hardware(attr)
+                   ? "its PMU refuses these settings, or counts only whole CPUs"
+                   : "its PMU refuses these settings";
     case EBUSY:
     case ENOSPC:
         return "its PMU is taken by another user";
@@ -41,12 +44,13 @@ static const char *why_unsupported(int code, const struct perf_event_attr *attr,
     }
 }
 
-static int explain(int code, const struct perf_event_attr *attr, struct bs_event_place place, const char *name,
-                   struct bs_error *error)
+static int explain(int code, const struct perf_event_attr *attr, struct bs_event_place place,
+                   const char *name, struct bs_error *error)
 {
     const char *reason = why_unsupported(code, attr, place);
     if (place.is_cgroup && code == ENOENT && attr->type == PERF_TYPE_SOFTWARE)
-        bs_fail(error, BS_NOT_FOUND, "cannot count %s: the cgroup is gone, or has no perf_event controller", name);
+        bs_fail(error, BS_NOT_FOUND, "cannot count %s: the cgroup is gone, or has no perf_event controller",
+                name);
     else if (reason)
         bs_fail(error, BS_UNSUPPORTED, "cannot count %s: %s", name, reason);
     else

@@ -9,6 +9,7 @@ local counts = {}
 ---@field event string  its label
 ---@field generic? string  see bs.Event
 ---@field modifiers? string
+---@field pmu? string  where the row is about one
 ---@field status "counted"|"not counted"|"not supported"
 ---@field reason? string  why it was not
 ---@field value? number  the count, made up for the time that it did not run; clocks are in nanoseconds
@@ -41,6 +42,9 @@ local counts = {}
 ---@field lost? number
 ---@field notes? string[]  what a reader should know, such as a cgroup that was removed
 ---@field runs? number  of BPF programs
+---@field removed? string[]  the cgroups that no longer exist
+---@field repeats? integer  how many results this is the mean of
+---@field variance? number  of `seconds`, in a mean
 
 ---@class bs.Counts: bs.CountsFields
 ---@field counts table<string, number>  by event, summed over rows; absent if no row was counted
@@ -64,7 +68,14 @@ end
 ---@return string  the value for people
 function counts.shown(row)
   local scale = row.scale or 1
-  return row.value and text.number(row.value * scale, scale % 1 == 0 and 0 or 2) or ("<%s>"):format(row.status)
+  return row.value and text.number(row.value * scale, scale % 1 == 0 and 0 or 2)
+    or ("<%s>"):format(row.status)
+end
+
+---@param cgroup string
+---@return string
+function counts.removal_note(cgroup)
+  return ("cgroup %s was removed; its counts end there"):format(cgroup)
 end
 
 ---@param row bs.CountRow
@@ -83,7 +94,8 @@ function Counts:__tostring()
   local facts = { text.time(self.seconds * 1e9), "method " .. self.method }
   facts[#facts + 1] = self.runs and text.plural(self.runs, "run")
   facts[#facts + 1] = self.lost > 0 and text.number(self.lost) .. " lost" or nil
-  local lines = { self.rows[1] and text.table({ ">", "", "", "", "" }, require("bpfscript.lists").map(self.rows, cells)) }
+  local lines =
+    { self.rows[1] and text.table({ ">", "", "", "", "" }, require("bpfscript.lists").map(self.rows, cells)) }
   lines[#lines + 1] = table.concat(facts, ", ")
   for _, note in ipairs(self.notes) do
     lines[#lines + 1] = "note: " .. text.printable(note)

@@ -15,20 +15,26 @@ local LEVELS = {
 }
 local RANK_BASE = 2 ^ 17
 local NO_PLACE = { rank = 0, fields = {} }
+local NOTHING = { 0, 0, 0 }
+local SOFTWARE = require("bpfscript.events.generic").SOFTWARE -- never multiplexed
+-- The counters of a span are read one after another, so their times never agree exactly.
+local WHOLLY_RUNNING = 0.99
 
 ---@class bs.RowPlace
 ---@field rank number  its position in the output
 ---@field fields table  what it adds to a row
 
----@class bs.RowColumn  the events that are merged into one row
+---One or more merged events in one cgroup, or in none. It has a row for each place.
+---@class bs.RowLine
 ---@field events bs.Event[]
----@field source bs.Source
----@field targets bs.Targets
+---@field part bs.CounterPart
+---@field cgroup? string
 
 ---@class bs.RowLayout
 ---@field package by? string
----@field package columns bs.RowColumn[]
----@field package column_of table<bs.Event, bs.RowColumn>
+---@field package threads bs.Thread[]  of the targets, at the start
+---@field package lines bs.RowLine[]  in order
+---@field package line_of table<bs.Event, table<bs.Cgroup|false, bs.RowLine>>
 ---@field package places table<integer, bs.RowPlace>  by CPU
 local Layout = {}
 Layout.__index = Layout
@@ -37,37 +43,45 @@ Layout.__index = Layout
 ---@param list integer[]
 ---@return table<integer, bs.RowPlace>  by CPU
 local function cpu_places(by, list)
-  local places, ranked = {}, {}
+  local places = {}
   for _, cpu in ipairs(LEVELS[by] and list or {}) do
     local ids, place = by == "cpu" and { cpu = cpu } or cpus.place(cpu), { rank = 0, fields = {} }
     for _, level in ipairs(LEVELS[by]) do
       place.rank, place.fields[level] = place.rank * RANK_BASE + ids[level], ids[level]
     end
-    ranked[place.rank] = ranked[place.rank] or place
-    places[cpu] = ranked[place.rank]
+    places[cpu] = place
   end
   return places
 end
 
 ---@param self bs.RowLayout
----@param column bs.RowColumn
----@param cgroup bs.Cgroup?
+---@param cell bs.Cell
+---@return bs.RowPlace
+local function place_of(self, cell)
+  local thread = self.by == "thread" and cell.thread
+  if thread then
+    return { rank = thread.tid, fields = { pid = thread.pid, tid = thread.tid, comm = thread.comm } }
+  end
+  return self.places[cell.cpu] or NO_PLACE
+end
+
+---@param line bs.RowLine
 ---@param place bs.RowPlace
 ---@return bs.CountRow
-local function new_row(self, column, cgroup, place)
-  local event = column.events[1]
+local function new_row(line, place)
+  local event, merged = line.events[1], line.events[2] ~= nil
   local row = {
-    event = event.name,
+    event = merged and event.merged_name or event.name,
     generic = event.generic,
     modifiers = event.modifiers,
+    pmu = not merged and event.pmu or nil,
     unit = event.unit,
     scale = event.scale,
     status = "not counted",
     enabled = 0,
     running = 0,
-    method = column.source.method,
-    cgroup = cgroup and cgroup.name,
-    cpu_count = LEVELS[self.by] and self.by ~= "cpu" and 0 or nil,
+    method = line.part.source.method,
+    cgroup = line.cgroup,
   }
   for key, value in pairs(place.fields) do
     row[key] = value
@@ -75,138 +89,179 @@ local function new_row(self, column, cgroup, place)
   return row
 end
 
----@param column bs.RowColumn
----@return bs.Error?  if none of its events could be opened
-local function failure_of(column)
-  for _, event in ipairs(column.events) do
-    if not column.source.failures[event] then
-      return nil
+---A task's counter that covers one CPU, or one kind of core, is also enabled while the task runs elsewhere.
+---That is not multiplexing. Only where the cells of a span cover every CPU do they tell, together, how much
+---of the task's time was missed.
+---@param cells bs.Cell[]
+---@param earlier table<bs.Cell, number[]>
+---@return table<table, number>  for each span that was multiplexed, the share of time that it ran
+local function span_shares(cells, earlier)
+  local enabled, running, shares = {}, {}, {}
+  for _, cell in ipairs(cells) do
+    local span, before = cell.span, earlier[cell] or NOTHING
+    if span and span.whole then
+      enabled[span] = math.max(enabled[span] or 0, cell.enabled - before[2])
+      running[span] = (running[span] or 0) + cell.running - before[3]
     end
   end
-  return column.source.failures[column.events[1]]
-end
-
----@param thread bs.Thread
----@return bs.RowPlace
-local function thread_place(thread)
-  return { rank = thread.tid, fields = { pid = thread.pid, tid = thread.tid, comm = thread.comm } }
-end
-
----@class bs.RowEntry
----@field row bs.CountRow
----@field order number[]
-
----@param a bs.RowEntry
----@param b bs.RowEntry
----@return boolean
-local function in_order(a, b)
-  local x, y = a.order, b.order
-  if x[1] ~= y[1] then
-    return x[1] < y[1]
-  elseif x[2] ~= y[2] then
-    return x[2] < y[2]
+  for span, time in pairs(running) do
+    shares[span] = time > 0 and time < enabled[span] * WHOLLY_RUNNING and time / enabled[span] or nil
   end
-  return x[3] < y[3]
+  return shares
 end
 
 ---@param row bs.CountRow
----@param value number
----@param enabled number
----@param running number
-local function add(row, value, enabled, running)
+---@param cell bs.Cell
+---@param before number[]
+---@param share number?
+local function add_cell(row, cell, before, share)
+  local value, enabled, running = cell.value - before[1], cell.enabled - before[2], cell.running - before[3]
+  if cell.span then
+    enabled = math.floor(running / (cell.event.type ~= SOFTWARE and share or 1))
+  end
+  if running > 0 and running < enabled then
+    value = math.floor(value * enabled / running + 0.5)
+  end
   row.enabled, row.running = row.enabled + enabled, row.running + running
-  if running > 0 then
+  -- The kernel's clock for a cgroup can lag behind its counts.
+  if running > 0 or value > 0 then
     row.status, row.value = "counted", (row.value or 0) + value
   end
 end
 
+---@param line bs.RowLine
+---@return string?  why, if none of its events could be opened
+local function refusal(line)
+  local failures = line.part.source.failures
+  for _, event in ipairs(line.events) do
+    if not failures[event] then
+      return nil
+    end
+  end
+  return (failures[line.events[1]].message:gsub("^cannot count %S+: ", ""))
+end
+
+---The rows of one result, by line and rank, while they are filled.
+---@class bs.RowSheet
+---@field rows table<bs.RowLine, table<number, bs.CountRow>>
+---@field covered? table<bs.CountRow, table<integer, boolean>>  the CPUs of each row by core, die, socket or node
+
+---@param sheet bs.RowSheet
+---@param line bs.RowLine
+---@param place bs.RowPlace
+---@param cpu integer?
+---@return bs.CountRow
+local function row_at(sheet, line, place, cpu)
+  local ranked = sheet.rows[line] or {}
+  local row = ranked[place.rank] or new_row(line, place)
+  sheet.rows[line], ranked[place.rank] = ranked, row
+  if sheet.covered and cpu then
+    local covered = sheet.covered[row] or {}
+    row.cpu_count = (row.cpu_count or 0) + (covered[cpu] and 0 or 1)
+    sheet.covered[row], covered[cpu] = covered, true
+  end
+  return row
+end
+
+---An event without cells still has its rows, which say so.
 ---@param self bs.RowLayout
----@param cell bs.Cell
----@return boolean  whether time in which it did not run was lost to other events
-local function is_multiplexed(self, cell)
-  -- A task's counter is also enabled while the task runs on CPUs that the counter does not cover.
-  local covers_part = self.column_of[cell.event].targets.kind == "tasks" or cell.thread
-  return not (covers_part and self.column_of[cell.event].source.method == "plain" and (cell.cpu or cell.event.cpus))
+---@param sheet bs.RowSheet
+---@param line bs.RowLine
+local function add_uncounted(self, sheet, line)
+  local reason, targets = refusal(line), line.part.targets
+  local cells = lists.map(self.by == "thread" and reason and self.threads or {}, function(thread)
+    return { thread = thread }
+  end)
+  for _, cpu in ipairs(cells[1] and {} or targets.cpus) do
+    cells[#cells + 1] = { cpu = cpu }
+  end
+  for _, cell in ipairs(cells) do
+    local row = row_at(sheet, line, place_of(self, cell), cell.cpu)
+    row.status, row.reason = reason and "not supported" or "not counted", reason
+  end
+end
+
+---@param self bs.RowLayout
+---@param sheet bs.RowSheet
+---@return bs.CountRow[]  event by event; but a core, die, socket or node has all its events together
+local function in_order(self, sheet)
+  local blocks, ordered = {}, {}
+  for _, line in ipairs(self.lines) do
+    for _, rank in ipairs(lists.sorted_keys(sheet.rows[line])) do
+      local block = sheet.covered and rank or 0
+      blocks[block] = blocks[block] or {}
+      table.insert(blocks[block], sheet.rows[line][rank])
+    end
+  end
+  for _, block in ipairs(lists.sorted_keys(blocks)) do
+    lists.extend(ordered, blocks[block])
+  end
+  return ordered
 end
 
 ---@param cells bs.Cell[]
 ---@param earlier table<bs.Cell, number[]>  the value, enabled and running times to take off
 ---@return bs.CountRow[]
 function Layout:rows(cells, earlier)
-  local entries, found, seen = {}, {}, {}
-  local place_first = LEVELS[self.by] and self.by ~= "cpu"
-  for index, column in ipairs(self.columns) do
-    found[column] = {}
-    for position, cgroup in ipairs(column.targets.cgroups[1] and column.targets.cgroups or { false }) do
-      found[column][cgroup] = { index = index, position = position }
-      found[column][cgroup].rows = {}
-    end
-  end
-
-  local function row_for(column, cgroup, place)
-    local slot = found[column][cgroup or false]
-    local row = slot.rows[place.rank]
-    if not row then
-      row = new_row(self, column, cgroup, place)
-      slot.rows[place.rank] = row
-      local order = place_first and { place.rank, slot.position, slot.index } or { slot.position, slot.index, place.rank }
-      entries[#entries + 1] = { row = row, order = order }
-    end
-    return row
-  end
-
+  local sheet = { rows = {}, covered = LEVELS[self.by] and self.by ~= "cpu" and {} or nil }
+  local shares = span_shares(cells, earlier)
   for _, cell in ipairs(cells) do
-    local place = self.by == "thread" and cell.thread and thread_place(cell.thread) or self.places[cell.cpu] or NO_PLACE
-    local row = row_for(self.column_of[cell.event], cell.cgroup, place)
-    local value, enabled, running, before = cell.value, cell.enabled, cell.running, earlier[cell]
-    if before then
-      value, enabled, running = value - before[1], enabled - before[2], running - before[3]
-    end
-    if running > 0 and running < enabled and is_multiplexed(self, cell) then
-      value = math.floor(value * enabled / running + 0.5)
-    end
-    add(row, value, enabled, running)
-    if row.cpu_count and cell.cpu then
-      seen[row] = seen[row] or {}
-      row.cpu_count, seen[row][cell.cpu] = row.cpu_count + (seen[row][cell.cpu] and 0 or 1), true
+    local row = row_at(sheet, self.line_of[cell.event][cell.cgroup or false], place_of(self, cell), cell.cpu)
+    add_cell(row, cell, earlier[cell] or NOTHING, shares[cell.span])
+  end
+  for _, line in ipairs(self.lines) do
+    if not sheet.rows[line] then
+      add_uncounted(self, sheet, line)
     end
   end
+  return in_order(self, sheet)
+end
 
-  for _, column in ipairs(self.columns) do
-    local failure = failure_of(column)
-    for cgroup, slot in pairs(found[column]) do
-      if not next(slot.rows) then
-        for _, cpu in ipairs(column.targets.cpus) do
-          local row = row_for(column, cgroup or nil, self.places[cpu] or NO_PLACE)
-          row.status, row.reason = failure and "not supported" or "not counted", failure and failure.message
-          row.cpu_count = row.cpu_count and row.cpu_count + 1
-        end
-      end
-    end
+---@param self bs.RowLayout
+---@param event bs.Event
+---@param part bs.CounterPart
+---@param by_position bs.RowLine[][]
+local function add_lines(self, event, part, by_position)
+  local merged, cgroups = {}, part.targets.cgroups
+  self.line_of[event] = {}
+  for position = 1, math.max(1, #cgroups) do
+    local cgroup = cgroups[position]
+    local line = { events = merged, part = part, cgroup = cgroup and cgroup.name or part.cgroup }
+    self.line_of[event][cgroup or false] = line
+    by_position[position] = by_position[position] or {}
+    table.insert(by_position[position], line)
   end
-  table.sort(entries, in_order)
-  return lists.map(entries, function(entry)
-    return entry.row
-  end)
+  merged[1] = event
 end
 
 ---@param events bs.Event[]  in the order of their rows
----@param parts table<bs.Event, { source: bs.Source, targets: bs.Targets }>
+---@param parts bs.CounterPart[]
 ---@param options bs.CounterOptions
 ---@return bs.RowLayout
 function rows.layout(events, parts, options)
-  local self = setmetatable({ by = options.by, columns = {}, column_of = {} }, Layout)
-  local by_item = {}
-  for _, event in ipairs(events) do
-    local item = options.merge == false and event or event.item
-    if not by_item[item] then
-      by_item[item] = { events = {}, source = parts[event].source, targets = parts[event].targets }
-      self.columns[#self.columns + 1] = by_item[item]
+  local self = setmetatable({ by = options.by, lines = {}, line_of = {} }, Layout)
+  local part_of, first_of, by_position, merge = {}, {}, {}, options.merge or "all"
+  for _, part in ipairs(parts) do
+    for _, event in ipairs(part.events) do
+      part_of[event] = part
     end
-    table.insert(by_item[item].events, event)
-    self.column_of[event] = by_item[item]
   end
-  self.places = cpu_places(options.by, self.columns[1].targets.cpus)
+  for _, event in ipairs(events) do
+    local merges = event.merged_name and (merge == "all" or merge == "uncore" and event.uncore)
+    local key = merges and event.item .. event.merged_name or event
+    if first_of[key] then
+      self.line_of[event] = self.line_of[first_of[key]]
+      table.insert(select(2, next(self.line_of[event])).events, event)
+    else
+      first_of[key] = event
+      add_lines(self, event, part_of[event], by_position)
+    end
+  end
+  for _, lines in ipairs(by_position) do
+    lists.extend(self.lines, lines)
+  end
+  self.places = cpu_places(options.by, parts[1].targets.cpus)
+  self.threads = options.by == "thread" and parts[1].targets:threads() or {}
   return self
 end
 

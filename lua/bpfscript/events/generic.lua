@@ -41,7 +41,8 @@ local CACHES = {
   "branch bpu btb bpc",
   "node",
 }
-local OPERATIONS = { "load loads read", "store stores write", "prefetch prefetches speculative-read speculative-load" }
+local OPERATIONS =
+  { "load loads read", "store stores write", "prefetch prefetches speculative-read speculative-load" }
 local RESULTS = { "refs reference ops access", "misses miss" }
 -- Instructions are never stored, and neither the ITLB nor the branch predictor prefetches.
 local IMPOSSIBLE = { ["2 2"] = true, ["5 2"] = true, ["5 3"] = true, ["6 2"] = true, ["6 3"] = true }
@@ -53,7 +54,14 @@ local IMPOSSIBLE = { ["2 2"] = true, ["5 2"] = true, ["5 3"] = true, ["6 2"] = t
 local function new(kind, config, name)
   local is_clock = name:find "%-clock$"
   local unit, scale = is_clock and "msec" or "", is_clock and 1e-6 or 1
-  return { type = kind, config = ("0x%x"):format(config), generic = name, name = name, unit = unit, scale = scale }
+  return {
+    type = kind,
+    config = ("0x%x"):format(config),
+    generic = name,
+    name = name,
+    unit = unit,
+    scale = scale,
+  }
 end
 
 ---@param cache integer

@@ -24,7 +24,10 @@ local MAX_BYTES = 2 ^ 20
 ---@param text string
 ---@param complaint string
 local function refuse(text, complaint)
-  errors.raise("bad_data", ("event '%s': %s"):format(#text > 200 and text:sub(1, 200) .. "..." or text, complaint))
+  errors.raise(
+    "bad_data",
+    ("event '%s': %s"):format(#text > 200 and text:sub(1, 200) .. "..." or text, complaint)
+  )
 end
 
 ---@param text string

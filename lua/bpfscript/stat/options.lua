@@ -1,0 +1,110 @@
+-- From perf stat's flags to the options of bs.counters.
+
+local events = require "bpfscript.events"
+local lists = require "bpfscript.lists"
+local script = require "bpfscript.script"
+
+local options = {}
+
+-- What each -d adds.
+local DETAILS = {
+  "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+  "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+  "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+}
+
+---@param flags table
+local function check_combinations(flags)
+  local function refuse(wrong, complaint)
+    return wrong and script.usage(complaint)
+  end
+  local has_cgroups = flags.cgroup[1] or flags.for_each_cgroup
+  refuse(flags.json and flags.field_separator, "-j and -x cannot be combined")
+  refuse(flags.output and flags.log_fd, "-o and --log-fd cannot be combined")
+  refuse(flags.interval_count and not flags.interval, "--interval-count needs -I")
+  refuse(flags.cgroup[1] and flags.for_each_cgroup, "-G and --for-each-cgroup cannot be combined")
+  refuse(
+    flags.for_each_cgroup and (flags.pid[1] or flags.tid[1]),
+    "--for-each-cgroup cannot be combined with -p or -t"
+  )
+  refuse(has_cgroups and flags.by == "thread", "--per-thread cannot be combined with cgroups")
+  refuse(flags["repeat"] ~= 1 and not (flags.command or flags.duration), "-r needs a command or --duration")
+end
+
+---@param list string
+---@return string[]  with the empty items
+local function split(list)
+  local items = {}
+  for item in (list .. ","):gmatch "([^,]*)," do
+    items[#items + 1] = item:match "^%s*(.-)%s*$"
+  end
+  return items
+end
+
+---@param list string  of --for-each-cgroup
+---@return string[]
+local function each_cgroup(list)
+  local names, are_patterns = {}, list:find "[{}%[%]()|*+?^$]"
+  -- The comma of a repetition, as in a{1,3}, does not end a pattern.
+  for _, item in ipairs(split((list:gsub("({%d*),(%d*})", "%1\0%2")))) do
+    if item ~= "" then
+      lists.extend(
+        names,
+        are_patterns and require("bpfscript.cgroups").matching((item:gsub("%z", ","))) or { item }
+      )
+    end
+  end
+  return names[1] and names or script.usage "--for-each-cgroup needs a cgroup's name"
+end
+
+---Each -G serves the events since the last one: one name for all of them, or a name for each in turn.
+---@param flags table
+---@return string[]  for each event; "" is the whole machine
+local function paired_cgroups(flags)
+  local waiting, paired = {}, {}
+  for _, given in ipairs(flags.event) do
+    waiting[given.cgroups_before + 1] = (waiting[given.cgroups_before + 1] or 0) + events.count(given.text)
+  end
+  for index, list in ipairs(flags.cgroup) do
+    local names, count = split(list), waiting[index] or 0
+    if #names > count then
+      script.usage("-G %s names more cgroups than there are events before it; try --for-each-cgroup", list)
+    end
+    for position = 1, count do
+      paired[#paired + 1] = names[names[2] and position or 1] or ""
+    end
+  end
+  return paired
+end
+
+---@param flags table
+---@return bs.CounterOptions
+function options.from_flags(flags)
+  flags["repeat"] = flags["repeat"] or 1
+  check_combinations(flags)
+  local chosen = script.targets(flags)
+  if flags.for_each_cgroup then
+    chosen.cgroup = each_cgroup(flags.for_each_cgroup)
+  elseif chosen.cgroup and flags.event[1] and flags.event[1].cgroups_before == 0 then
+    chosen.cgroup, chosen.event_cgroups, chosen.cpus = nil, paired_cgroups(flags), chosen.cpus or "all"
+  end
+
+  local named = lists.map(flags.event, function(given)
+    return given.text
+  end)
+  if flags.detailed > 0 then
+    local on_tasks = chosen.pid or chosen.tid or flags.command and not (chosen.cpus or chosen.cgroup)
+    named = lists.extend(
+      named[1] and named or events.defaults(on_tasks),
+      { unpack(DETAILS, 1, math.min(flags.detailed, #DETAILS)) }
+    )
+  end
+  chosen.events = named[1] and named
+  chosen.by = flags.by
+  chosen.merge = flags.no_merge and "none" or flags.hybrid_merge and "all" or "uncore"
+  chosen.inherit = not flags.no_inherit
+  chosen.shared, chosen.attr_map = flags.bpf_counters, flags.bpf_attr_map
+  return chosen
+end
+
+return options

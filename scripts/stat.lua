@@ -1,0 +1,57 @@
+-- Count events of a command, processes, CPUs or cgroups, as perf stat does
+local bs = require "bpfscript"
+
+local flags = bs.script.parse(arg, {
+  name = "stat.lua",
+  summary = "Count events of a command, processes, CPUs or cgroups, as perf stat does.",
+  usage = "[OPTIONS] [[--] COMMAND...]",
+  command = true,
+  examples = {
+    "bpfscript stat.lua -- make",
+    "bpfscript stat.lua -e cycles:u,instructions:u -r 5 -- ./benchmark",
+    "bpfscript stat.lua -p 1234 --per-thread --duration 10s",
+    "bpfscript stat.lua -a -A -e cs -I 1000 -x,",
+    "bpfscript stat.lua --for-each-cgroup '^system.slice/' --bpf-counters -e cycles -j --duration 5s",
+  },
+}, bs.stat.flags)
+
+local options = bs.stat.options(flags)
+
+-- Counts once. With -I, prints each interval and returns their sum.
+---@param session bs.Session
+---@param printer bs.StatPrinter
+---@return bs.Counts
+local function count(session, printer)
+  if flags.delay and options.child then
+    options.child:wait(flags.delay)
+  elseif flags.delay then
+    bs.sleep(flags.delay)
+  end
+  if bs.interrupted() then
+    return session:read()
+  elseif not flags.interval then
+    return session:run(flags.duration)
+  end
+  local intervals = bs.stat.tally()
+  for delta in session:every(flags.interval, flags.duration) do
+    printer:interval(delta)
+    intervals:add(delta)
+    if intervals.count == flags.interval_count then
+      break
+    end
+  end
+  return intervals:sum()
+end
+
+return bs.with(bs.stat.printer(flags), function(printer)
+  local runs, status = bs.stat.tally(), 0
+  repeat
+    options.child = flags.command and bs.spawn(flags.command)
+    runs:add(bs.with(bs.counters(options), function(session)
+      return count(session, printer)
+    end))
+    status = options.child and options.child:close() or 0
+  until runs.count == flags["repeat"] or bs.interrupted()
+  printer:total(runs:mean(), options.child)
+  return status
+end)
