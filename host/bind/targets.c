@@ -2,19 +2,12 @@
 #include <regex.h>
 #include <stdlib.h>
 
-#include "bind/support/bind.h"
-#include "core/system/descriptors.h"
+#include "bind/support/descriptor.h"
 #include "core/system/process.h"
 
 enum {
     MAX_NAMES = 1 << 24
 };
-
-static void free_watch(void *fd)
-{
-    bs_close(fd);
-    free(fd);
-}
 
 static void free_pattern(void *pattern)
 {
@@ -22,14 +15,13 @@ static void free_pattern(void *pattern)
     free(pattern);
 }
 
-static const struct bind_type watch_type = {"bpfscript.watch", free_watch, NULL};
 static const struct bind_type pattern_type = {"bpfscript.pattern", free_pattern, NULL};
 
 static int watch(lua_State *L)
 {
     struct bs_error error;
     int pid = (int)bind_integer(L, 1, 1, INT_MAX);
-    int *fd = bind_new_block(L, &watch_type, sizeof(*fd));
+    int *fd = bind_new_descriptor(L);
     *fd = bs_process_watch(pid, &error);
     bind_check(L, *fd, &error);
     lua_pushinteger(L, *fd);

@@ -24,7 +24,7 @@ local THREAD_CHECK_SECONDS = 0.1
 ---@field cgroups bs.Cgroup[]
 ---@field cpus integer[]  where to measure: every online CPU unless `some_cpus`
 ---@field some_cpus boolean
----@field package watches table<integer, core.Watch>  the processes that still run, by pidfd
+---@field package watches table<integer, core.Descriptor>  the processes that still run, by pidfd
 ---@field package births table<integer, string>  the threads that still run
 local Targets = {}
 Targets.__index = Targets

@@ -1,10 +1,10 @@
 ---@meta bpfscript.core.targets
 
----@class core.Watch
----@field close fun(self: core.Watch)
+---@class core.Descriptor
+---@field close fun(self: core.Descriptor)
 
 ---@class core.targets
----@field watch fun(pid: integer): owner: core.Watch, pidfd: integer
+---@field watch fun(pid: integer): owner: core.Descriptor, pidfd: integer
 ---@field matching fun(pattern: string, names: string[]): string[]  by a POSIX extended regular expression
 local targets
 

@@ -107,12 +107,15 @@ function generic.find(name)
   return cache and rest == "" and cache_event(cache, operation or 1, result or 1) or nil
 end
 
+---@param all? boolean  with the other names of hardware and software events
 ---@return string[] names  the usual one of each event
-function generic.names()
+function generic.names(all)
   local names = {}
   for kind = generic.HARDWARE, generic.SOFTWARE do
     for _, spellings in ipairs(NAMES[kind]) do
-      names[#names + 1] = spellings:match "%S+"
+      for name in (all and spellings or spellings:match "%S+"):gmatch "%S+" do
+        names[#names + 1] = name
+      end
     end
   end
   for cache = 1, #CACHES do

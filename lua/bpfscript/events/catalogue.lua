@@ -1,0 +1,85 @@
+-- The events that can be counted on this machine.
+
+local check = require "bpfscript.check"
+local core = require "bpfscript.core.plain"
+local cpus = require "bpfscript.cpus"
+local errors = require "bpfscript.errors"
+local events = require "bpfscript.events"
+local generic = require "bpfscript.events.generic"
+local lists = require "bpfscript.lists"
+local lookup = require "bpfscript.events.lookup"
+local matches_glob = require("bpfscript.core.text").matches_glob
+local pmus = require "bpfscript.events.pmus"
+local tracepoints = require "bpfscript.events.tracepoints"
+
+local catalogue = {}
+
+---@class bs.KnownEvent
+---@field name string  as -e takes it
+---@field kind "hardware"|"software"|"cache"|"tool"|"pmu"|"vendor"|"tracepoint"
+---@field unit string
+
+local KINDS = { [generic.HARDWARE] = "hardware", [generic.SOFTWARE] = "software", [generic.CACHE] = "cache" }
+
+local Catalogue = {
+  __tostring = function(list)
+    local rows = lists.map(list, function(event)
+      return { event.name, event.kind, event.unit }
+    end)
+    return require("bpfscript.text").table({ "EVENT", "KIND", "UNIT" }, rows)
+  end,
+}
+
+---@param name string
+---@return bs.Event?  if the kernel agrees to count it
+local function try(name)
+  local set, found = core.new(), nil
+  for _, event in ipairs(errors.try(events.parse, name) or {}) do
+    local _, failure = set:add(event, { tid = -1, cpu = cpus.within(cpus.online(), event.cpus)[1] or 0 }, 0)
+    if errors.is(failure, "permission") then
+      set:close()
+      error(failure)
+    end
+    found = found or not failure and event or nil
+  end
+  set:close()
+  return found
+end
+
+---@param pattern? string  a glob, or a part of the name; or a kind
+---@return bs.KnownEvent[]
+function catalogue.list(pattern)
+  local glob = check.type(pattern or "*", "string", "bs.events"):lower()
+  local known = setmetatable({}, Catalogue)
+  local function add(name, kind, unit)
+    if kind == glob or matches_glob(name:lower(), glob:find "[*?[]" and glob or "*" .. glob .. "*") then
+      known[#known + 1] = { name = name, kind = kind, unit = unit or "" }
+    end
+  end
+  local function add_if_countable(name, kind)
+    local event = try(name)
+    return event and add(name, kind or KINDS[event.type], event.unit)
+  end
+
+  for _, name in ipairs(generic.names()) do
+    add_if_countable(name)
+  end
+  for _, name in ipairs { "duration_time", "user_time", "system_time" } do
+    add(name, "tool", "ns")
+  end
+  for _, pmu in ipairs(pmus.all()) do
+    for _, alias in ipairs(pmus.aliases(pmu)) do
+      add_if_countable(("%s/%s/"):format(pmu.name, alias), "pmu")
+    end
+  end
+  -- These are too many to try one by one: closing a tracepoint's counter alone takes tens of milliseconds.
+  for _, name in ipairs(try "cycles" and lookup.vendor_names() or {}) do
+    add(name, "vendor")
+  end
+  for _, event in ipairs(errors.try(tracepoints.find, "*", "*") or {}) do
+    add(event.name, "tracepoint")
+  end
+  return known
+end
+
+return catalogue

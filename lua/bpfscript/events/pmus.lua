@@ -1,0 +1,194 @@
+-- The PMUs that sysfs describes: their named events, and the bits that each term sets.
+
+local core = require "bpfscript.core.events"
+local cpus = require "bpfscript.cpus"
+local errors = require "bpfscript.errors"
+local grammar = require "bpfscript.events.grammar"
+local lists = require "bpfscript.lists"
+local sysfs = require "bpfscript.sysfs"
+
+local pmus = {}
+
+local DEVICES = "bus/event_source/devices"
+local WHOLE_CONFIGS = { config = "config:0-63", config1 = "config1:0-63", config2 = "config2:0-63" }
+-- These matter only to sampling, and perf stat passes over them too.
+pmus.SAMPLING_TERMS = { period = true, freq = true }
+
+---@class bs.Pmu
+---@field name string
+---@field folder string
+---@field type integer
+---@field cpus? integer[]
+---@field core boolean  it is what counts the generic hardware events
+---@field uncore boolean
+
+---@param name string
+---@return bs.Pmu?
+local function describe(name)
+  local folder = sysfs.path(DEVICES .. "/" .. name)
+  local kind = tonumber((sysfs.read(folder .. "/type")))
+  local own, mask = sysfs.read(folder .. "/cpus"), sysfs.read(folder .. "/cpumask")
+  return kind
+    and {
+      name = name,
+      folder = folder,
+      type = kind,
+      cpus = (own or mask) and (cpus.parse(own or mask or "") or {}),
+      core = own ~= nil or name == "cpu",
+      uncore = mask ~= nil and not own,
+    }
+end
+
+---@return string[]  with uncore_imc_2 before uncore_imc_10
+local function names()
+  local found, keys = sysfs.list(sysfs.path(DEVICES)), {}
+  for _, name in ipairs(found) do
+    keys[name] = name:gsub("%d+", function(digits)
+      return string.char(#digits) .. digits
+    end)
+  end
+  table.sort(found, function(a, b)
+    return keys[a] < keys[b]
+  end)
+  return found
+end
+
+---@return bs.Pmu[]
+function pmus.all()
+  return lists.map(names(), describe)
+end
+
+---@return bs.Pmu[]  one for each kind of core if there are several kinds; otherwise none
+function pmus.hybrid()
+  local cores = lists.map(names(), function(name)
+    return sysfs.read(sysfs.path(("%s/%s/cpus"):format(DEVICES, name))) and describe(name)
+  end)
+  table.sort(cores, function(a, b)
+    return (a.cpus[1] or math.huge) < (b.cpus[1] or math.huge)
+  end)
+  return cores[2] and cores or {}
+end
+
+---As in perf, "imc" and "uncore_imc" stand for uncore_imc_0, uncore_imc_1 and so on.
+---@param wanted string  a name or a glob
+---@return bs.Pmu[]
+function pmus.named(wanted)
+  local all, matches_glob = names(), require("bpfscript.core.text").matches_glob
+  return lists.map(lists.set(all)[wanted] and { wanted } or lists.filter(all, function(name)
+    local family = name:gsub("_?%d+$", "")
+    for _, spelling in ipairs { name, family, name:match "^uncore_(.*)", family:match "^uncore_(.*)" } do
+      if matches_glob(spelling, wanted) then
+        return true
+      end
+    end
+  end), describe)
+end
+
+---@param pmu bs.Pmu
+---@return string[]  its named events
+function pmus.aliases(pmu)
+  return lists.filter(sysfs.list(pmu.folder .. "/events"), function(name)
+    return not (
+      name:find "%.scale$"
+      or name:find "%.unit$"
+      or name:find "%.per%-pkg$"
+      or name:find "%.snapshot$"
+    )
+  end)
+end
+
+---@param pmu bs.Pmu
+---@param wanted string  in any case
+---@return string?
+function pmus.alias(pmu, wanted)
+  return lists.filter(pmus.aliases(pmu), function(name)
+    return name:lower() == wanted:lower()
+  end)[1]
+end
+
+---@param pmu bs.Pmu
+---@param key string
+---@return string?  such as "config:0-7,32-35"
+local function format_of(pmu, key)
+  return WHOLE_CONFIGS[key] or key:find "^[%w_-]+$" and sysfs.read(pmu.folder .. "/format/" .. key) or nil
+end
+
+---@param event bs.Event
+---@param pmu bs.Pmu
+---@param term bs.EventTerm
+local function set_term(event, pmu, term)
+  local field, ranges = (format_of(pmu, term.key) or ""):match "^(%w+):(.*)$"
+  if not field then
+    local known = lists.extend(sysfs.list(pmu.folder .. "/format"), pmus.aliases(pmu))
+    local hint = require("bpfscript.suggest").hint(term.key, lists.extend(known, { "config", "name" }))
+    errors.raise("not_found", ("the PMU %s has no term or event '%s'"):format(pmu.name, term.key), hint)
+  elseif not WHOLE_CONFIGS[field] then
+    errors.raise("unsupported", ("the term '%s' sets %s, which is not supported"):format(term.key, field))
+  end
+  -- Bits are listed as CPUs are.
+  local bits = cpus.parse(ranges) or {}
+  event[field] = core.place_bits(event[field] or "0", term.value or "1", bits)
+    or errors.raise(
+      "bad_data",
+      ("%s=%s is not a number that fits in %d bits"):format(term.key, term.value, #bits)
+    )
+end
+
+---@param event bs.Event
+---@param pmu bs.Pmu
+---@param alias string
+---@return bs.EventTerm[]
+local function expand_alias(event, pmu, alias)
+  local path = pmu.folder .. "/events/" .. alias
+  event.unit, event.scale = sysfs.read(path .. ".unit") or "", tonumber((sysfs.read(path .. ".scale"))) or 1
+  return grammar.terms(assert(sysfs.read(path)))
+end
+
+---@param pmu bs.Pmu
+---@param term bs.EventTerm
+---@return boolean  whether it means something to this PMU
+function pmus.knows(pmu, term)
+  return format_of(pmu, term.key) ~= nil or pmus.alias(pmu, term.key) ~= nil
+end
+
+---Sets the event's configs. The terms override those of a named event among them, wherever that stands.
+---@param event bs.Event
+---@param pmu bs.Pmu
+---@param terms bs.EventTerm[]
+function pmus.apply(event, pmu, terms)
+  local inherited, own, given = {}, {}, {}
+  for _, term in ipairs(terms) do
+    local alias = not term.value and not format_of(pmu, term.key) and pmus.alias(pmu, term.key)
+    local raw = not term.value
+      and not pmus.knows(pmu, term)
+      and (term.key:match "^r0x(%x+)$" or term.key:match "^r(%x+)$")
+    if alias then
+      lists.extend(inherited, expand_alias(event, pmu, alias))
+    else
+      own[#own + 1], given[term.key] = raw and { key = "config", value = "0x" .. raw } or term, true
+    end
+  end
+  for _, term in ipairs(lists.extend(inherited, own)) do
+    if term.value == "?" and not given[term.key] then
+      errors.raise("bad_data", ("this event of %s needs a value for '%s'"):format(pmu.name, term.key))
+    elseif term.value ~= "?" and not pmus.SAMPLING_TERMS[term.key] then
+      set_term(event, pmu, term)
+    end
+  end
+end
+
+---@param pmu bs.Pmu
+---@return bs.Event  with a config of 0
+function pmus.event(pmu)
+  return {
+    type = pmu.type,
+    config = "0x0",
+    unit = "",
+    scale = 1,
+    pmu = pmu.name,
+    cpus = pmu.cpus,
+    uncore = pmu.uncore,
+  }
+end
+
+return pmus

@@ -1,0 +1,64 @@
+-- The kernel's tracepoints, by their names in tracefs.
+
+local errors = require "bpfscript.errors"
+local files = require "bpfscript.core.files"
+local generic = require "bpfscript.events.generic"
+local lists = require "bpfscript.lists"
+local matches_glob = require("bpfscript.core.text").matches_glob
+local sysfs = require "bpfscript.sysfs"
+
+local tracepoints = {}
+
+---@param folder string
+---@param glob string
+---@return string[]
+local function entries(folder, glob)
+  return lists.filter(sysfs.list(folder), function(name)
+    return matches_glob(name, glob)
+  end)
+end
+
+---@param folder string
+---@param subsystems string
+---@param names string
+---@return bs.Event[]
+local function search(folder, subsystems, names)
+  local found = {}
+  for _, subsystem in ipairs(entries(folder, subsystems)) do
+    for _, name in ipairs(entries(folder .. "/" .. subsystem, names)) do
+      local id = tonumber((sysfs.read(("%s/%s/%s/id"):format(folder, subsystem, name))))
+      found[#found + 1] = id
+        and {
+          name = subsystem .. ":" .. name,
+          type = generic.TRACEPOINT,
+          config = ("0x%x"):format(id),
+          unit = "",
+          scale = 1,
+        }
+    end
+  end
+  return found
+end
+
+---Raises if tracefs cannot be read.
+---@param subsystems string  a name or a glob
+---@param names string  likewise
+---@return bs.Event[]
+function tracepoints.find(subsystems, names)
+  local folder = sysfs.path "kernel/tracing/events"
+  local _, failure = files.status(folder .. "/.")
+  if errors.is(failure, "permission") then
+    errors.raise(
+      "permission",
+      "cannot read the tracepoints in tracefs: missing CAP_DAC_READ_SEARCH (run as root)"
+    )
+  elseif not failure then
+    return search(folder, subsystems, names)
+  end
+  local owner, fd = require("bpfscript.core.events").open_tracefs()
+  local found = search(("/proc/self/fd/%d/events"):format(fd), subsystems, names)
+  owner:close()
+  return found
+end
+
+return tracepoints
