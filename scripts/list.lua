@@ -9,10 +9,12 @@ local flags = bs.script.parse(arg, {
     "bpfscript list.lua",
     "bpfscript list.lua type:xdp 'balancer_*'",
     "bpfscript list.lua -j dev:eth0",
+    "bpfscript list.lua --events 'sched:*'",
   },
 }, function(parser)
   parser:argument("selector", bs.script.SELECTOR_HELP):args "*"
   parser:option("--prog", "The same as a SELECTOR."):argname("SELECTOR"):count "*"
+  parser:flag("--events", "List the events that can be counted here; a word after it narrows them.")
   parser:flag("-j --json", "Print one JSON object a line.")
   parser:option("-o --output", "Write to this file."):argname "FILE"
 end)
@@ -29,7 +31,21 @@ local function as_json(program)
   return row
 end
 
+---@param output bs.Output
+local function list_events(output)
+  local events = bs.events(flags.selector)
+  if not flags.json then
+    return output:print(tostring(events))
+  end
+  for _, event in ipairs(events) do
+    output:print(bs.json.encode(event, { "name", "kind", "unit" }))
+  end
+end
+
 bs.with(bs.output(flags.output), function(output)
+  if flags.events then
+    return list_events(output)
+  end
   local selectors = { unpack(flags.selector) }
   for _, selector in ipairs(flags.prog) do
     selectors[#selectors + 1] = selector

@@ -46,13 +46,27 @@ local function try(name)
   return found
 end
 
----@param pattern? string  a glob, or a part of the name; or a kind
+---@param patterns string[]
+---@param name string
+---@param kind string
+---@return boolean
+local function is_wanted(patterns, name, kind)
+  for _, pattern in ipairs(patterns) do
+    local glob = check.type(pattern, "string", "bs.events"):lower()
+    if kind == glob or matches_glob(name:lower(), glob:find "[*?[]" and glob or "*" .. glob .. "*") then
+      return true
+    end
+  end
+  return not patterns[1]
+end
+
+---@param patterns? string|string[]  each a glob, a part of a name, or a kind
 ---@return bs.KnownEvent[]
-function catalogue.list(pattern)
-  local glob = check.type(pattern or "*", "string", "bs.events"):lower()
+function catalogue.list(patterns)
+  local wanted = lists.of(patterns or {})
   local known = setmetatable({}, Catalogue)
   local function add(name, kind, unit)
-    if kind == glob or matches_glob(name:lower(), glob:find "[*?[]" and glob or "*" .. glob .. "*") then
+    if is_wanted(wanted, name, kind) then
       known[#known + 1] = { name = name, kind = kind, unit = unit or "" }
     end
   end
