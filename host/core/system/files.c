@@ -16,7 +16,7 @@ static int fail(const char *path, struct bs_error *error)
     return bs_fail_errno(error, errno, "cannot read %s", path);
 }
 
-static int reserve(bs_bytes *bytes, size_t room, struct bs_error *error)
+int bs_bytes_reserve(bs_bytes *bytes, size_t room, struct bs_error *error)
 {
     if (bytes->capacity - bytes->count >= room)
         return 0;
@@ -35,7 +35,7 @@ static int read_to_end(int fd, const char *path, size_t limit, bs_bytes *bytes, 
     if (fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0)
         return fail(path, error);
     while ((size_t)status.st_size <= limit && bytes->count <= limit) {
-        if (reserve(bytes, bytes->count ? 1 : status.st_size + CHUNK, error) < 0)
+        if (bs_bytes_reserve(bytes, bytes->count ? 1 : status.st_size + CHUNK, error) < 0)
             return -1;
         ssize_t length =
             TEMP_FAILURE_RETRY(read(fd, bytes->items + bytes->count, bytes->capacity - bytes->count));
@@ -66,7 +66,7 @@ static int collect_names(DIR *folder, const char *path, bs_bytes *names, struct 
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
         size_t size = strlen(entry->d_name) + 1;
-        if (reserve(names, size, error) < 0)
+        if (bs_bytes_reserve(names, size, error) < 0)
             return -1;
         memcpy(names->items + names->count, entry->d_name, size);
         names->count += size;

@@ -1,0 +1,60 @@
+/*
+ * On-CPU sampling: a perf event's samples, named and summed into a table. It is all of bs.oncpu and a part of
+ * bs.offcpu, so the table and the names belong to the caller, who drains the names too and makes them forget.
+ */
+#ifndef BS_SAMPLER_H
+#define BS_SAMPLER_H
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+#include "core/stacks/table.h"
+#include "core/symbols/kernel.h"
+#include "core/symbols/names.h"
+
+struct bs_sampler;
+
+struct bs_sampler_options {
+    struct bs_table *table;
+    struct bs_kernel_names *kernel;
+    /* NULL samples BPF programs: only samples inside one are kept, without their thread. */
+    struct bs_names *user;
+    uint32_t frequency; /* samples a second on a busy CPU */
+    uint32_t state;     /* of the rows that it adds */
+};
+
+/* Where to sample. */
+struct bs_sampler_place {
+    pid_t tid; /* -1 for any */
+    bool inherit; /* also the threads and processes that it starts */
+    const char *cgroup; /* its folder, or NULL */
+    int cpu;            /* -1 for each */
+};
+
+struct bs_sampler_counts {
+    uint64_t samples;   /* that were read, whether kept or not */
+    uint64_t lost;      /* that did not fit in a ring */
+    uint64_t throttles; /* times that the kernel paused the event for interrupting too often */
+};
+
+struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error);
+void bs_sampler_close(struct bs_sampler *sampler); /* takes NULL */
+
+/* `event` has the type, the configs and the modifiers. Nothing is sampled until bs_sampler_enable. */
+int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *event, const char *name,
+                   const struct bs_sampler_place *place, struct bs_error *error);
+int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error);
+
+/* Readable when a ring is filling up. Drain a few times a second in any case, while threads can be named. */
+int bs_sampler_descriptor(const struct bs_sampler *sampler);
+
+/*
+ * Adds what has come to the table, and gives the time before which no sample is left. A row's total is in
+ * events, or in nanoseconds for a clock; its cgroup is the kernel's id, in decimal. Unless programs are
+ * sampled, the samples that a ring lost are added under "[lost]". The idle loop is left out.
+ */
+int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_error *error);
+
+struct bs_sampler_counts bs_sampler_counts(const struct bs_sampler *sampler);
+
+#endif

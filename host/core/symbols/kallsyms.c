@@ -1,0 +1,137 @@
+#include "core/symbols/kallsyms.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_LINE = 1024,
+    /* The list has no sizes. Further than this from a symbol, an address lies in some gap. */
+    MAX_FUNCTION = 128 * 1024,
+    /* Real lists begin with a few hundred per-CPU variables at most, and those are not code. */
+    ZEROS_WHEN_HIDDEN = 16,
+};
+
+static void read_newest_module(char name[static 64])
+{
+    FILE *file = fopen("/proc/modules", "re");
+    if (!file || fscanf(file, "%63s", name) != 1)
+        name[0] = '\0';
+    if (file)
+        fclose(file);
+}
+
+static int add_name(bs_bytes *names, const char *name, size_t length, struct bs_error *error)
+{
+    if (bs_bytes_reserve(names, length + 1, error) < 0)
+        return -1;
+    memcpy(names->items + names->count, name, length);
+    names->count += length;
+    names->items[names->count++] = '\0';
+    return 0;
+}
+
+/* `rest` is "NAME\n" or "NAME\t[MODULE]\n". */
+static int add_symbol(struct bs_kallsyms *kallsyms, uint64_t address, const char *rest, struct bs_error *error)
+{
+    struct bs_kallsym *symbol = BS_PUSH(&kallsyms->symbols, error);
+    if (!symbol)
+        return -1;
+    *symbol = (struct bs_kallsym){address, kallsyms->names.count};
+    size_t length = strcspn(rest, "\t\n");
+    const char *module = strncmp(rest + length, "\t[", 2) ? "" : rest + length + 2;
+    if (add_name(&kallsyms->names, rest, length, error) < 0)
+        return -1;
+    return add_name(&kallsyms->names, module, strcspn(module, "]"), error);
+}
+
+static bool is_function(const char *type)
+{
+    /* Padding before each function has a symbol, and so do arm64's marks of code and data. */
+    return strnlen(type, 3) == 3 && strchr("tTwW", type[0]) && type[2] != '$' && strncmp(type + 2, "__pfx_", 6) != 0;
+}
+
+static int read_symbols(struct bs_kallsyms *kallsyms, FILE *file, struct bs_error *error)
+{
+    char line[MAX_LINE];
+    for (int zeros = 0; zeros < ZEROS_WHEN_HIDDEN && fgets_unlocked(line, sizeof(line), file);) {
+        char *end;
+        uint64_t address = strtoull(line, &end, 16);
+        if (*end != ' ' || !is_function(end + 1))
+            continue;
+        if (!address)
+            zeros++;
+        else if (add_symbol(kallsyms, address, end + 3, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct bs_kallsym *a = left, *b = right;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    return (a->name > b->name) - (a->name < b->name);
+}
+
+static void sort_symbols(struct bs_kallsyms *kallsyms)
+{
+    struct bs_kallsym *symbols = kallsyms->symbols.items;
+    for (size_t i = 1; i < kallsyms->symbols.count; i++) {
+        if (symbols[i - 1].address > symbols[i].address) {
+            qsort(symbols, kallsyms->symbols.count, sizeof(*symbols), compare_symbols);
+            return;
+        }
+    }
+}
+
+int bs_kallsyms_load(struct bs_kallsyms *kallsyms, struct bs_error *error)
+{
+    bs_kallsyms_free(kallsyms);
+    read_newest_module(kallsyms->newest_module);
+    FILE *file = fopen("/proc/kallsyms", "re");
+    if (!file)
+        return 0;
+    char buffer[16384];
+    setvbuf(file, buffer, _IOFBF, sizeof(buffer));
+    int result = read_symbols(kallsyms, file, error);
+    fclose(file);
+    if (result < 0)
+        bs_kallsyms_free(kallsyms);
+    sort_symbols(kallsyms);
+    return result;
+}
+
+bool bs_kallsyms_is_stale(const struct bs_kallsyms *kallsyms)
+{
+    char newest[sizeof(kallsyms->newest_module)];
+    read_newest_module(newest);
+    return strcmp(newest, kallsyms->newest_module) != 0;
+}
+
+bool bs_kallsyms_find(const struct bs_kallsyms *kallsyms, uint64_t address, struct bs_kernel_symbol *symbol)
+{
+    size_t low = 0, high = kallsyms->symbols.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (kallsyms->symbols.items[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0 || address - kallsyms->symbols.items[low - 1].address > MAX_FUNCTION)
+        return false;
+    const struct bs_kallsym *found = &kallsyms->symbols.items[low - 1];
+    const char *name = kallsyms->names.items + found->name;
+    const char *module = name + strlen(name) + 1;
+    *symbol = (struct bs_kernel_symbol){found->address, name, *module ? module : NULL};
+    return true;
+}
+
+void bs_kallsyms_free(struct bs_kallsyms *kallsyms)
+{
+    free(kallsyms->symbols.items);
+    free(kallsyms->names.items);
+    *kallsyms = (struct bs_kallsyms){0};
+}
