@@ -133,10 +133,10 @@ function script.parse(words, description, define)
   parser:usage(("Usage: bpfscript %s %s"):format(description.name, description.usage or "[OPTIONS]"))
   define(parser)
   parser:flag("-v --verbose", "Say more on standard error, libbpf's log included.")
+  -- argparse would turn an error that an action raises into a string.
+  local wants_help = false
   parser:flag("-h --help", "Show this help."):action(function()
-    local help = { description.summary, parser:get_help() }
-    help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
-    errors.raise("help", table.concat(help, "\n\n"))
+    wants_help = true
   end)
 
   local command
@@ -144,7 +144,11 @@ function script.parse(words, description, define)
     words, command = split_command(parser, words)
   end
   local ok, flags = parser:pparse(words)
-  if not ok then
+  if wants_help then
+    local help = { description.summary, parser:get_help() }
+    help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
+    errors.raise("help", table.concat(help, "\n\n"))
+  elseif not ok then
     local refused, unknown = rawget(parser, "refused"), flags:match "^unknown option '(.-)'"
     if refused and unknown and refused.names:find(" " .. unknown .. " ", 1, true) then
       script.usage("%s is a flag of %s that %s does not have", unknown, refused.tool, description.name)
