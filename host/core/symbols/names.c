@@ -18,6 +18,7 @@ struct bs_names {
     struct bs_spaces spaces;
     uint64_t horizon; /* all records up to this time have been applied */
     uint64_t forgotten, lost;
+    bool is_disabled;
     struct bs_walk_result result;
     unsigned char window[BS_WINDOW_BYTES];
 };
@@ -62,6 +63,16 @@ int bs_names_drain(struct bs_names *names, struct bs_error *error)
         return 0;
     names->lost = lost;
     return bs_spaces_doubt(&names->spaces, names->horizon, error);
+}
+
+int bs_names_enable(struct bs_names *names, bool enabled, struct bs_error *error)
+{
+    if (enabled == !names->is_disabled)
+        return 0;
+    if (bs_names_drain(names, error) < 0 || bs_rings_enable(names->rings, enabled, error) < 0)
+        return -1;
+    names->is_disabled = !enabled;
+    return enabled ? bs_spaces_doubt(&names->spaces, names->horizon, error) : 0;
 }
 
 /* Brings what we know of a process up to `time`. */

@@ -61,6 +61,9 @@ void bs_names_close(struct bs_names *names); /* takes NULL */
 #define BS_EVERY_PROCESS (-1)
 int bs_names_follow(struct bs_names *names, pid_t pid, struct bs_error *error);
 
+/* It is enabled when opened. A session that stops disables it, so that the machine pays nothing. */
+int bs_names_enable(struct bs_names *names, bool enabled, struct bs_error *error);
+
 /* For poll(2). It stays the same from open to close. */
 int bs_names_descriptor(const struct bs_names *names);
 int bs_names_drain(struct bs_names *names, struct bs_error *error);

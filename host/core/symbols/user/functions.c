@@ -81,7 +81,7 @@ static void keep_distinct(struct bs_functions *functions)
 
 void bs_functions_read(struct bs_functions *functions, Elf *elf)
 {
-    GElf_Shdr table;
+    GElf_Shdr table = {0};
     Elf_Scn *section = section_of_type(elf, SHT_SYMTAB, &table);
     Elf_Data *data = elf_getdata(section ? section : section_of_type(elf, SHT_DYNSYM, &table), NULL);
     size_t count = data ? data->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT) : 0;
