@@ -1,9 +1,10 @@
 // build: -no-pie -fomit-frame-pointer -fno-optimize-sibling-calls -Wl,--build-id
 /*
- * stack_shapes spin|nap|hang SHAPE [ARGUMENT...]
+ * stack_shapes spin|forever|nap|hang SHAPE [ARGUMENT...]
  *
- * Builds a known stack, and at its top uses 50 ms of CPU, sleeps for 20 ms, or prints a line and sleeps for good.
- * It is not position-independent, so that altered copies of it have other names at the same addresses.
+ * Builds a known stack, and at its top uses the CPU for 50 ms or for good, sleeps for 20 ms, or prints a line
+ * and sleeps for good. It is not position-independent, so that altered copies of it have other names at the
+ * same addresses.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -37,8 +38,10 @@ FRAME static void act(void)
         usleep(20000);
     if (strcmp(action, "hang") == 0 && puts("ready") >= 0 && fflush(stdout) == 0)
         pause();
-    if (strcmp(action, "spin") == 0)
-        for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 50; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+    long length = strcmp(action, "forever") == 0 ? 600000 : 50;
+    if (strcmp(action, "spin") == 0 || strcmp(action, "forever") == 0)
+        for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + length;
+             milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
             for (volatile int i = 0; i < 20000; i++)
                 continue;
 }
@@ -62,7 +65,7 @@ FRAME static void handler(int number)
 
 FRAME static void interrupted(void)
 {
-    signal(SIGUSR1, handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
     raise(SIGUSR1);
 }
 
@@ -84,10 +87,10 @@ FRAME static void recurse(long depth)
 /* Its frame is larger than any copy of the stack, and it can be left only through its frame pointer. */
 FRAME WITH_FRAME_POINTER static void roomy(size_t size)
 {
-    volatile char room[size];
+    volatile char room[size + 1];
     room[0] = 0;
     act();
-    room[size - 1] = room[0];
+    room[size] = room[0];
 }
 
 FRAME static void *orphan(void *unused)
@@ -131,7 +134,7 @@ FRAME static void load(const char *path)
         callee();                                                                                            \
     }
 
-MANGLED(endless, "_RNvMNvC1a1bFGzzzzzzzzzz_Eu1cINvC1a1bFGzzzzzzzzzz_EuE", act)
+MANGLED(endless, "_RNvC1a1bINvC1a1bFGzzzzzzzzzz_EuE", act)
 MANGLED(rust_v0, "_RNvNtCs1FGabcdefgh_4shop4cart5total", endless)
 MANGLED(rust_legacy, "_ZN4shop4cart3add17h0123456789abcdefE", rust_v0)
 MANGLED(cxx, "_ZN4shop4CartIiE8checkoutERKSs", rust_legacy)
