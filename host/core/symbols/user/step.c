@@ -254,6 +254,23 @@ enum bs_step bs_step_by_frame_pointer(struct bs_stack_memory *memory, struct bs_
     return BS_STEPPED;
 }
 
+enum bs_step bs_step_by_link_register(struct bs_stack_memory *memory, struct bs_registers *registers)
+{
+    enum {
+        LINK_REGISTER = 30
+    };
+    struct bs_registers by_record = *registers;
+    if (!bs_register_is_known(registers, LINK_REGISTER))
+        return BS_STUCK;
+    uint64_t link = bs_code_address(registers->values[LINK_REGISTER % BS_REGISTER_COUNT]);
+    if (bs_step_by_frame_pointer(memory, &by_record) == BS_STEPPED &&
+        by_record.values[BS_REGISTER_PC] == link)
+        return BS_STUCK;
+    registers->known &= 1ULL << BS_REGISTER_FP;
+    bs_register_set(registers, BS_REGISTER_PC, link);
+    return BS_STEPPED;
+}
+
 enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_registers *registers)
 {
     /* A siginfo_t, a ucontext_t up to its uc_mcontext, and the fault address come before x0. */

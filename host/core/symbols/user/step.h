@@ -32,6 +32,9 @@ enum bs_step bs_step_by_rule(Dwarf_Frame *rule, struct bs_stack_memory *memory,
                              struct bs_registers *registers);
 enum bs_step bs_step_by_frame_pointer(struct bs_stack_memory *memory, struct bs_registers *registers);
 
+/* On arm64, from a function that has made no frame record and no call. Elsewhere it is always stuck. */
+enum bs_step bs_step_by_link_register(struct bs_stack_memory *memory, struct bs_registers *registers);
+
 /* From arm64's __kernel_rt_sigreturn, which has no rule, to the code that the signal interrupted. */
 enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_registers *registers);
 

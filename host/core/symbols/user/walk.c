@@ -120,12 +120,28 @@ static void follow_chain(struct walk *walk, struct place place)
     }
 }
 
+/* arm64's vDSO and PLT stubs have neither rules nor frame records, but leave the link register alone. */
+static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
+{
+    struct bs_registers caller = walk->registers;
+    if (!place->region || !place->region->module ||
+        bs_step_by_link_register(walk->memory, &caller) != BS_STEPPED)
+        return false;
+    /* After a call of its own, the register points back into the function, which has no rule. */
+    struct place target = locate(walk, caller.values[BS_REGISTER_PC] - 1);
+    if (!target.code.rule)
+        return false;
+    walk->registers = caller;
+    return true;
+}
+
 static enum bs_step step(struct walk *walk, const struct place *place)
 {
     struct bs_registers *registers = &walk->registers;
     bool ends_chain = bs_register_is_known(registers, BS_REGISTER_FP) &&
                       registers->values[BS_REGISTER_FP] == 0 &&
                       (walk->came_by_frame_pointer || place->code.is_entry);
+    bool was_interrupted = walk->is_interrupted;
     walk->came_by_frame_pointer = false;
     walk->is_interrupted = is_arm64_signal_return(place);
     if (walk->is_interrupted)
@@ -134,6 +150,8 @@ static enum bs_step step(struct walk *walk, const struct place *place)
         walk->is_interrupted = bs_rule_is_signal(place->code.rule);
         return bs_step_by_rule(place->code.rule, walk->memory, registers);
     }
+    if (was_interrupted && leaves_frameless_leaf(walk, place))
+        return BS_STEPPED;
     walk->came_by_frame_pointer = true;
     return ends_chain ? BS_OUTERMOST : bs_step_by_frame_pointer(walk->memory, registers);
 }
@@ -181,6 +199,7 @@ void bs_walk(struct bs_spaces *spaces, const struct bs_user_stack *stack, struct
         .memory = memory,
         .result = result,
         .registers = stack->registers,
+        .is_interrupted = true,
     };
     result->count = 0;
     if (!climb(&walk))
