@@ -1,5 +1,5 @@
 # Set-up, tests and lint. See docs/testing.md.
-.PHONY: packages check test arm64 lint lint-inputs format
+.PHONY: packages bench check test arm64 lint lint-inputs format
 
 # What building and the demo need.
 packages:
@@ -32,3 +32,7 @@ lint-inputs: $(GENERATED_HEADERS)
 format:
 	@tests/setup/install lint
 	@BPFSCRIPT_BUILD=$(BUILD) tests/lint/format $(FILES)
+
+bench:
+	@tests/setup/install build test machine guests
+	@BPFSCRIPT_BUILD=$(BUILD) tests/bench/run $(BENCH)
