@@ -43,7 +43,9 @@ struct cgroup {
     struct kernfs_node *kn;
 } KERNEL_TYPE;
 
-enum cgroup_subsys_id { perf_event_cgrp_id };
+enum cgroup_subsys_id {
+    perf_event_cgrp_id
+};
 
 struct css_set {
     struct cgroup_subsys_state *subsys[1];
@@ -98,6 +100,8 @@ struct task_struct {
     unsigned int flags;
     int pid;
     int tgid;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct css_set *cgroups;
@@ -113,7 +117,10 @@ struct bpf_iter__task {
     struct task_struct *task;
 } KERNEL_TYPE;
 
-enum perf_event_state { PERF_EVENT_STATE_INACTIVE, PERF_EVENT_STATE_ACTIVE };
+enum perf_event_state {
+    PERF_EVENT_STATE_INACTIVE,
+    PERF_EVENT_STATE_ACTIVE
+};
 
 struct perf_event {
     enum perf_event_state state;

@@ -112,6 +112,14 @@ local function split_command(parser, words)
   return options, command[1] and command
 end
 
+---"-o, --output FILE", where argparse would give each alias a line.
+---@param option table
+---@return string[]
+local function one_line_label(option)
+  local words = { table.concat(option._public_aliases, ", "), unpack(option:_get_argument_list()) }
+  return { table.concat(words, " ") }
+end
+
 ---@class bs.ScriptDescription
 ---@field name string
 ---@field summary string  opens the help
@@ -119,7 +127,8 @@ end
 ---@field examples? string[]  whole command lines, each perhaps with a "# comment"
 ---@field command? boolean  words after the options are a command, given as `flags.command`
 
-local DESCRIPTION = { name = "string", summary = "string", usage = "string", examples = "table", command = "boolean" }
+local DESCRIPTION =
+  { name = "string", summary = "string", usage = "string", examples = "table", command = "boolean" }
 
 ---Reads a command line. `define` adds the flags to an argparse parser; -h and -v are there already.
 ---@param words string[]
@@ -145,6 +154,9 @@ function script.parse(words, description, define)
   end
   local ok, flags = parser:pparse(words)
   if wants_help then
+    for _, option in ipairs(parser._options) do
+      option._get_label_lines = one_line_label
+    end
     local help = { description.summary, parser:get_help() }
     help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
     errors.raise("help", table.concat(help, "\n\n"))
@@ -190,7 +202,9 @@ end
 ---@param name string  "stat" or "stat.lua"
 ---@return string? source  of that shipped script
 function script.source(name)
-  return library.embedded_file(("scripts/%s.lua"):format(check.type(name, "string", "name"):gsub("%.lua$", "")))
+  return library.embedded_file(
+    ("scripts/%s.lua"):format(check.type(name, "string", "name"):gsub("%.lua$", ""))
+  )
 end
 
 return script

@@ -1,0 +1,43 @@
+/* What the program probes share with the host. */
+#ifndef BS_BPF_PROBE_H
+#define BS_BPF_PROBE_H
+
+#include <linux/types.h>
+
+#define PROBE_MAX_EVENTS 32
+
+/* Meter 0 is the clock, and meter N is the Nth perf event. */
+#define PROBE_METERS (PROBE_MAX_EVENTS + 1)
+
+/* Each CPU keeps this many return values apart; the cell after them takes the rest. */
+#define PROBE_VERDICTS 16
+#define PROBE_CELLS (PROBE_VERDICTS + 1)
+#define PROBE_VERDICT_TAKEN (1ULL << 32)
+
+/* A histogram has 32 buckets to each power of two, so a bucket's middle is within 1.6% of all in it. */
+#define PROBE_BUCKET_BITS 5
+#define PROBE_COST_BITS 40
+#define PROBE_BUCKETS ((PROBE_COST_BITS - PROBE_BUCKET_BITS + 1) << PROBE_BUCKET_BITS)
+
+struct probe_cell {
+    __u64 measured;
+    __u64 lost;
+    __u64 sums[PROBE_METERS];
+};
+
+/* Aligned so that no two CPUs write to one cache line. */
+struct probe_cpu {
+    __u64 run;      /* the run that `start` belongs to, or 0 */
+    __u64 switches; /* its task's context switches when it began */
+    __u64 start[PROBE_METERS];
+    __u64 costs[PROBE_METERS]; /* the exit probe's scratch space */
+    __u64 verdicts[PROBE_VERDICTS];
+    struct probe_cell cells[PROBE_CELLS];
+} __attribute__((aligned(64)));
+
+/* There is one for each CPU, cell in use and meter in use, in that order. */
+struct probe_histogram {
+    __u64 buckets[PROBE_BUCKETS];
+};
+
+#endif

@@ -1,0 +1,22 @@
+/* A loaded program that does nothing. What a method reads for it is that method's own cost. */
+#ifndef BS_EMPTY_H
+#define BS_EMPTY_H
+
+#include <stdint.h>
+
+#include "core/error.h"
+
+struct bs_empty {
+    struct empty_bpf *skeleton;
+    int fd;
+    uint32_t id;
+};
+
+struct bs_empty *bs_empty_load(struct bs_error *error);
+
+/* Runs it on `cpu` if this thread may run there, and wherever it is otherwise or if `cpu` is -1. */
+int bs_empty_run(const struct bs_empty *empty, uint32_t runs, int cpu, struct bs_error *error);
+
+void bs_empty_free(struct bs_empty *empty);
+
+#endif

@@ -1,0 +1,174 @@
+#include "core/counters/prober.h"
+
+#include <bpf/bpf.h>
+
+#include "core/counters/empty.h"
+#include "core/programs/program.h"
+#include "core/system/descriptors.h"
+#include "probe.skel.h"
+
+struct bs_prober {
+    struct bs_prober_options options;
+    struct probe_bpf *skeleton;
+    int events[]; /* as in the map: for each CPU, each event */
+};
+
+static uint32_t slot_count(struct bs_prober_options options)
+{
+    return options.cpu_count * PROBE_MAX_EVENTS;
+}
+
+/* A kernel that refuses all probes says so to two instructions, before we parse its BTF in vain. */
+static int check_policy(const struct bs_empty *empty, struct bs_error *error)
+{
+    static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                              {.code = BPF_JMP | BPF_EXIT}};
+    struct bs_program program;
+    if (bs_program_describe(empty->id, &program, error) < 0)
+        return -1;
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
+                .attach_prog_fd = empty->fd, .attach_btf_id = program.functions[0].type_id);
+    int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", nothing, BS_LENGTH(nothing), &options);
+    if (fd < 0)
+        return bs_fail_kernel(error, fd, BS_NEEDS_TRACING, "this kernel refuses fentry probes");
+    bs_close(&fd);
+    return 0;
+}
+
+static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty, struct bs_error *error)
+{
+    struct probe_bpf *skeleton = prober->skeleton = probe_bpf__open();
+    if (!skeleton)
+        return bs_fail_errno(error, errno, "cannot open the probes");
+    skeleton->rodata->event_count = prober->options.event_count;
+    skeleton->rodata->timed = prober->options.timed;
+    skeleton->rodata->by_verdict = prober->options.by_verdict;
+    skeleton->rodata->with_histograms = prober->options.with_histograms;
+
+    if (bpf_map__set_max_entries(skeleton->maps.probe_events, slot_count(prober->options)) < 0 ||
+        bpf_program__set_attach_target(skeleton->progs.bpfscript_entry, empty->fd, "bpfscript_empty") < 0 ||
+        bpf_program__set_attach_target(skeleton->progs.bpfscript_exit, empty->fd, "bpfscript_empty") < 0 ||
+        probe_bpf__load(skeleton) < 0)
+        return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot load the probes");
+
+    bpf_program__unload(skeleton->progs.bpfscript_entry);
+    bpf_program__unload(skeleton->progs.bpfscript_exit);
+    return 0;
+}
+
+struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_error *error)
+{
+    struct bs_prober *prober = calloc(1, sizeof(*prober) + slot_count(options) * sizeof(prober->events[0]));
+    if (!prober) {
+        bs_fail_memory(error);
+        return NULL;
+    }
+    prober->options = options;
+    for (uint32_t slot = 0; slot < slot_count(options); slot++)
+        prober->events[slot] = -1;
+
+    struct bs_empty *empty = bs_empty_load(error);
+    bool loaded = empty && check_policy(empty, error) == 0 && load_skeleton(prober, empty, error) == 0;
+    if (empty)
+        bs_empty_free(empty);
+    if (loaded)
+        return prober;
+    bs_prober_free(prober);
+    return NULL;
+}
+
+const struct bs_prober_options *bs_prober_options(const struct bs_prober *prober)
+{
+    return &prober->options;
+}
+
+static void close_event(struct bs_prober *prober, uint32_t slot)
+{
+    if (prober->events[slot] >= 0)
+        bpf_map_delete_elem(bpf_map__fd(prober->skeleton->maps.probe_events), &slot);
+    bs_close(&prober->events[slot]);
+}
+
+int bs_prober_open_event(struct bs_prober *prober, uint32_t event, uint32_t cpu, int leader,
+                         struct perf_event_attr attr, const char *name, struct bs_error *error)
+{
+    uint32_t first = cpu * PROBE_MAX_EVENTS, slot = first + event;
+    close_event(prober, slot);
+
+    struct bs_event_place place = BS_ON_CPU((int)cpu);
+    place.group = leader < 0 ? -1 : prober->events[first + leader];
+    attr.read_format = BS_EVENT_READ_FORMAT;
+    int fd = prober->events[slot] = bs_event_open(&attr, place, name, error);
+    if (fd < 0)
+        return -1;
+    int result = bpf_map_update_elem(bpf_map__fd(prober->skeleton->maps.probe_events), &slot, &fd, BPF_ANY);
+    if (result == 0)
+        return 0;
+    close_event(prober, slot);
+    return bs_fail_kernel(error, result, BS_NEEDS_BPF, "cannot read %s from a probe", name);
+}
+
+void bs_prober_close_events(struct bs_prober *prober)
+{
+    for (uint32_t slot = 0; slot < slot_count(prober->options); slot++)
+        close_event(prober, slot);
+}
+
+int bs_prober_read_event(const struct bs_prober *prober, uint32_t event, uint32_t cpu,
+                         struct bs_event_reading *reading, struct bs_error *error)
+{
+    int fd = prober->events[cpu * PROBE_MAX_EVENTS + event];
+    return fd < 0 ? 0 : bs_event_read(fd, reading, error);
+}
+
+void bs_prober_set_overhead(struct bs_prober *prober, uint32_t meter, uint64_t overhead)
+{
+    prober->skeleton->bss->overheads[meter] = overhead;
+}
+
+static void use_target_maps(const struct probe_bpf *skeleton, struct bpf_insn *code, size_t length,
+                            struct bs_probe_target target)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (code[i].code != (BPF_LD | BPF_IMM | BPF_DW) || code[i].src_reg != BPF_PSEUDO_MAP_FD)
+            continue;
+        if (code[i].imm == bpf_map__fd(skeleton->maps.probe_cpus))
+            code[i].imm = target.cpus_map;
+        else if (code[i].imm == bpf_map__fd(skeleton->maps.probe_buckets) && target.buckets_map >= 0)
+            code[i].imm = target.buckets_map;
+    }
+}
+
+int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_probe_target target,
+                   struct bs_error *error)
+{
+    const struct bpf_program *model =
+        exit ? prober->skeleton->progs.bpfscript_exit : prober->skeleton->progs.bpfscript_entry;
+    size_t length = bpf_program__insn_cnt(model);
+    struct bpf_insn *code = calloc(length, sizeof(*code));
+    if (!code)
+        return bs_fail_memory(error);
+    memcpy(code, bpf_program__insns(model), length * sizeof(*code));
+    use_target_maps(prober->skeleton, code, length, target);
+
+    /* Without a level, the log is filled only by a second try after a failure. */
+    char log[sizeof(error->detail)] = "";
+    LIBBPF_OPTS(bpf_prog_load_opts, options,
+                .expected_attach_type = exit ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
+                .attach_prog_fd = target.program_fd, .attach_btf_id = target.function, .log_buf = log,
+                .log_size = sizeof(log));
+    int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(model), "GPL", code, length, &options);
+    free(code);
+    if (fd >= 0)
+        return fd;
+    if (fd != -EINVAL || !log[0])
+        return bs_fail_kernel(error, fd, BS_NEEDS_TRACING, "the kernel will not probe it");
+    return bs_fail(error, BS_UNSUPPORTED, "the kernel will not probe it: %.*s", (int)strcspn(log, "\n"), log);
+}
+
+void bs_prober_free(struct bs_prober *prober)
+{
+    bs_prober_close_events(prober);
+    probe_bpf__destroy(prober->skeleton);
+    free(prober);
+}

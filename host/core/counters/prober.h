@@ -1,0 +1,52 @@
+/*
+ * A prober holds what the probes of one session share: their code, their options and their perf events.
+ *
+ * The skeleton is loaded once, against an empty program, and its relocated instructions are then loaded
+ * again for each target. That spares a parse of the kernel's BTF for every program and every burst. It is
+ * also the only way to attach again: the kernel lets a probe on a BPF program attach just once.
+ */
+#ifndef BS_PROBER_H
+#define BS_PROBER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/events/event.h"
+#include "probe.h"
+
+struct bs_prober_options {
+    uint32_t cpu_count; /* the highest possible CPU, and one */
+    uint32_t event_count;
+    bool timed, by_verdict, with_histograms;
+};
+
+struct bs_prober;
+
+/* BS_UNSUPPORTED where the kernel refuses such probes. */
+struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_error *error);
+const struct bs_prober_options *bs_prober_options(const struct bs_prober *prober);
+
+/* Opens an event, counting, in place of any that was there. `leader` is an earlier event, or -1. */
+int bs_prober_open_event(struct bs_prober *prober, uint32_t event, uint32_t cpu, int leader,
+                         struct perf_event_attr attr, const char *name, struct bs_error *error);
+void bs_prober_close_events(struct bs_prober *prober);
+
+/* As bs_event_read; 0 also where no event is open. */
+int bs_prober_read_event(const struct bs_prober *prober, uint32_t event, uint32_t cpu,
+                         struct bs_event_reading *reading, struct bs_error *error);
+
+void bs_prober_set_overhead(struct bs_prober *prober, uint32_t meter, uint64_t overhead);
+
+struct bs_probe_target {
+    int program_fd;
+    uint32_t function; /* its id in the program's BTF */
+    int cpus_map, buckets_map;
+};
+
+/* Loads the entry or the exit probe for a target, and returns its descriptor. */
+int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_probe_target target,
+                   struct bs_error *error);
+
+void bs_prober_free(struct bs_prober *prober);
+
+#endif

@@ -1,0 +1,183 @@
+#include "core/counters/program_probe.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "core/counters/statistics.h"
+#include "core/programs/program.h"
+#include "core/system/descriptors.h"
+
+enum {
+    ENTRY,
+    EXIT,
+    SIDES
+};
+
+/* An array map that we see through memory, and a copy of it as of the last take. */
+struct mapped {
+    int fd;
+    size_t size;
+    const volatile __u64 *live;
+    __u64 *taken;
+};
+
+struct bs_probe {
+    struct bs_prober_options options;
+    struct mapped cpus, buckets;
+    int programs[SIDES], links[SIDES];
+    uint64_t misses_taken;
+    struct bs_probe_news news;
+    struct probe_histogram histograms[];
+};
+
+static uint32_t cells_in_use(const struct bs_probe *probe)
+{
+    return probe->options.by_verdict ? PROBE_CELLS : 1;
+}
+
+static int open_mapped(struct mapped *map, const char *name, uint32_t count, uint32_t size,
+                       struct bs_error *error)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+    map->size = (size_t)count * size;
+    map->fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), size, count, &options);
+    void *live = map->fd < 0 ? MAP_FAILED : mmap(NULL, map->size, PROT_READ, MAP_SHARED, map->fd, 0);
+    if (live == MAP_FAILED)
+        return bs_fail_kernel(error, errno, BS_NEEDS_BPF, "cannot make the probe's tables");
+    map->live = live;
+    map->taken = calloc(count, size);
+    return map->taken ? 0 : bs_fail_memory(error);
+}
+
+static void close_mapped(struct mapped *map)
+{
+    if (map->live)
+        munmap((void *)map->live, map->size);
+    bs_close(&map->fd);
+    free(map->taken);
+}
+
+/* Stores how much each counter in `size` bytes at `offset` has grown since it was last taken. */
+static void take_growth(struct mapped *map, size_t offset, size_t size, void *growth)
+{
+    __u64 *out = growth;
+    for (size_t i = offset / sizeof(*out); i < (offset + size) / sizeof(*out); i++) {
+        __u64 now = map->live[i];
+        *out++ = now - map->taken[i];
+        if (now != map->taken[i])
+            map->taken[i] = now;
+    }
+}
+
+struct bs_probe *bs_probe_open(const struct bs_prober *prober, struct bs_error *error)
+{
+    const struct bs_prober_options *options = bs_prober_options(prober);
+    uint32_t meters = options->event_count + 1, histograms = options->with_histograms ? meters : 0;
+    struct bs_probe *probe = calloc(1, sizeof(*probe) + histograms * sizeof(probe->histograms[0]));
+    if (!probe) {
+        bs_fail_memory(error);
+        return NULL;
+    }
+    *probe = (struct bs_probe){
+        .options = *options,
+        .cpus.fd = -1,
+        .buckets.fd = -1,
+        .programs = {-1, -1},
+        .links = {-1, -1},
+        .news = {.meter_count = meters, .histograms = histograms ? probe->histograms : NULL},
+    };
+    bs_raise_descriptor_limit();
+    uint32_t all_histograms = options->cpu_count * cells_in_use(probe) * histograms;
+    if (open_mapped(&probe->cpus, "probe_cpus", options->cpu_count, sizeof(struct probe_cpu), error) == 0 &&
+        (!histograms || open_mapped(&probe->buckets, "probe_buckets", all_histograms,
+                                    sizeof(struct probe_histogram), error) == 0))
+        return probe;
+    bs_probe_free(probe);
+    return NULL;
+}
+
+static int attach(struct bs_probe *probe, const struct bs_prober *prober, struct bs_probe_target target,
+                  struct bs_error *error)
+{
+    for (int side = ENTRY; side < SIDES; side++) {
+        probe->programs[side] = bs_prober_load(prober, side == EXIT, target, error);
+        if (probe->programs[side] < 0)
+            return -1;
+    }
+    /* The exit probe comes last and goes first, so that it never sees a run whose entry went unseen. */
+    for (int side = ENTRY; side < SIDES; side++) {
+        probe->links[side] = bpf_raw_tracepoint_open(NULL, probe->programs[side]);
+        if (probe->links[side] < 0)
+            return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "the kernel will not attach a probe to it");
+    }
+    return 0;
+}
+
+int bs_probe_attach(struct bs_probe *probe, const struct bs_prober *prober, uint32_t program,
+                    uint32_t function, struct bs_error *error)
+{
+    bs_probe_detach(probe);
+    struct bs_probe_target target = {bs_program_open(program, error), function, probe->cpus.fd,
+                                     probe->buckets.fd};
+    int result = target.program_fd < 0 ? -1 : attach(probe, prober, target, error);
+    bs_close(&target.program_fd);
+    if (result < 0)
+        bs_probe_detach(probe);
+    return result;
+}
+
+void bs_probe_detach(struct bs_probe *probe)
+{
+    for (int side = EXIT; side >= ENTRY; side--) {
+        bs_close(&probe->links[side]);
+        bs_close(&probe->programs[side]);
+    }
+    probe->misses_taken = 0;
+}
+
+const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *cursor)
+{
+    const volatile struct probe_cpu *live = (const volatile struct probe_cpu *)probe->cpus.live;
+    const struct probe_cell *taken_cell;
+    struct bs_probe_news *news = &probe->news;
+    for (; *cursor < probe->options.cpu_count * cells_in_use(probe); ++*cursor) {
+        uint32_t cpu = *cursor / cells_in_use(probe), index = *cursor % cells_in_use(probe);
+        size_t offset =
+            cpu * sizeof(*live) + offsetof(struct probe_cpu, cells) + index * sizeof(struct probe_cell);
+        taken_cell = (const struct probe_cell *)((const char *)probe->cpus.taken + offset);
+        if (live[cpu].cells[index].measured == taken_cell->measured &&
+            live[cpu].cells[index].lost == taken_cell->lost)
+            continue;
+
+        take_growth(&probe->cpus, offset, sizeof(news->cell), &news->cell);
+        size_t row = news->histograms ? news->meter_count * sizeof(struct probe_histogram) : 0;
+        take_growth(&probe->buckets, *cursor * row, row, probe->histograms);
+        news->cpu = cpu;
+        news->has_verdict = probe->options.by_verdict && index < PROBE_VERDICTS;
+        news->verdict = news->has_verdict ? (int32_t)live[cpu].verdicts[index] : 0;
+        ++*cursor;
+        return news;
+    }
+    return NULL;
+}
+
+uint64_t bs_probe_take_misses(struct bs_probe *probe)
+{
+    struct bs_error ignored;
+    struct bs_statistics statistics;
+    if (probe->programs[EXIT] < 0 || bs_statistics_read(probe->programs[EXIT], &statistics, &ignored) < 0)
+        return 0;
+    uint64_t misses = statistics.misses - probe->misses_taken;
+    probe->misses_taken = statistics.misses;
+    return misses;
+}
+
+void bs_probe_free(struct bs_probe *probe)
+{
+    bs_probe_detach(probe);
+    close_mapped(&probe->cpus);
+    close_mapped(&probe->buckets);
+    free(probe);
+}

@@ -1,0 +1,34 @@
+/* The entry and exit probes on one function of one program, and what they have counted. */
+#ifndef BS_PROGRAM_PROBE_H
+#define BS_PROGRAM_PROBE_H
+
+#include "core/counters/prober.h"
+
+struct bs_probe;
+
+/* What one CPU has counted for one return value since the last take. */
+struct bs_probe_news {
+    uint32_t cpu;
+    bool has_verdict; /* false without `by_verdict`, and for the values that found no room */
+    int32_t verdict;
+    uint32_t meter_count;
+    struct probe_cell cell;
+    const struct probe_histogram *histograms; /* one for each meter, or NULL */
+};
+
+struct bs_probe *bs_probe_open(const struct bs_prober *prober, struct bs_error *error);
+
+/* While it is attached, the probe keeps the program loaded. `prober` must be the one it was opened with. */
+int bs_probe_attach(struct bs_probe *probe, const struct bs_prober *prober, uint32_t program,
+                    uint32_t function, struct bs_error *error);
+void bs_probe_detach(struct bs_probe *probe);
+
+/* Gives the next cell that has changed, from `*cursor` on (0 at first); NULL after the last. */
+const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *cursor);
+
+/* The runs since the last call that the exit probe missed, because they began while it was running. */
+uint64_t bs_probe_take_misses(struct bs_probe *probe);
+
+void bs_probe_free(struct bs_probe *probe);
+
+#endif

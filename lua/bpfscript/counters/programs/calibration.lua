@@ -1,0 +1,45 @@
+-- A method's own cost for a run: what it reads for a program that does nothing.
+
+local core = require "bpfscript.core.statistics"
+
+local calibration = {}
+
+-- Short rounds, most of which no interrupt hits; their median leaves out those that one did.
+local ROUNDS = 15
+calibration.RUNS_PER_ROUND = 200
+
+---@param values number[]
+---@return number
+local function median(values)
+  table.sort(values)
+  return values[math.ceil(#values / 2)]
+end
+
+---@generic K
+---@param round fun(): table<K, number>  runs the empty program, and gives each meter's mean reading
+---@return table<K, number> overheads
+function calibration.repeated(round)
+  local readings, overheads = {}, {}
+  for _ = 1, ROUNDS do
+    for meter, mean in pairs(round()) do
+      readings[meter] = readings[meter] or {}
+      table.insert(readings[meter], mean)
+    end
+  end
+  for meter, values in pairs(readings) do
+    overheads[meter] = median(values)
+  end
+  return overheads
+end
+
+---@generic T
+---@param action fun(empty: core.EmptyProgram, id: integer): T
+---@return T
+function calibration.with_empty_program(action)
+  local empty, id = core.load_empty()
+  local ok, result = pcall(action, empty, id)
+  empty:close()
+  return ok and result or error(result, 0)
+end
+
+return calibration

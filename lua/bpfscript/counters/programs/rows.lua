@@ -1,0 +1,246 @@
+-- Turns tallies into a result: corrected figures, and words for whatever is missing.
+
+local counts = require "bpfscript.counters.counts"
+local lists = require "bpfscript.lists"
+local tally = require "bpfscript.counters.programs.tally"
+local text = require "bpfscript.text"
+
+local rows = {}
+
+---@class bs.ProgramRow: bs.CountRow
+---@field program? bs.Program  absent where programs are summed
+---@field func? string
+---@field retval? string
+---@field raw? number  `value` before the method's own cost is taken off
+---@field gap? boolean
+---@field estimate? boolean
+---@field samples? number
+---@field histogram? bs.Histogram
+
+local NO_RUNS = { runs = 0, lost = 0, events = {} }
+local NOTHING = { eligible = 0, measured = 0, raw = 0, overhead = 0 }
+local MOST_NAMED = 3
+
+---@param value number
+---@return number
+local function round(value)
+  return math.floor(value + 0.5)
+end
+
+---A name that several PMUs answer to is several events, which make one row.
+---@param events bs.Event[]
+---@return bs.Event[][]
+local function columns_of(events)
+  local columns, by_item = {}, {}
+  for _, event in ipairs(events) do
+    local item = event.item or event
+    if not by_item[item] then
+      by_item[item] = {}
+      columns[#columns + 1] = by_item[item]
+    end
+    table.insert(by_item[item], event)
+  end
+  return columns
+end
+
+---@param row bs.ProgramRow
+---@param runs bs.RunTally
+---@param sum bs.EventTally
+---@param scale number  makes up for the time between bursts
+local function add_figures(row, runs, sum, scale)
+  if runs.runs == 0 then
+    row.status, row.reason = "counted", "did not run"
+    row.value, row.raw, row.per_run, row.raw_per_run, row.running = 0, 0, 0, 0, row.enabled / scale
+  elseif sum.samples == 0 then
+    row.reason = "no sample fell in it"
+  elseif sum.measured == 0 then
+    row.reason = runs.lost == runs.runs and "every run was lost"
+      or "the counter was not running during any run"
+  else
+    row.status, row.samples = "counted", sum.samples
+    row.raw_per_run, row.per_run = sum.raw / sum.measured, math.max(0, sum.raw - sum.overhead) / sum.measured
+    row.value, row.raw =
+      round(row.per_run * sum.eligible * scale), round(row.raw_per_run * sum.eligible * scale)
+    row.running =
+      round(row.enabled / scale * math.min(1, sum.measured / math.max(1, sum.eligible - runs.lost)))
+    row.histogram = sum.buckets and require("bpfscript.counters.programs.histogram").summarise(sum.buckets)
+  end
+end
+
+---@param session bs.ProgramCollector
+---@param meter bs.Meter
+---@param column bs.Event[]
+---@param counted bs.ProgramTally
+---@param runs bs.RunTally
+---@return bs.ProgramRow?
+local function make_row(session, meter, column, counted, runs)
+  local event, sum = column[1], tally.add({}, NOTHING)
+  local method, obstacle = session:method_for(meter, event)
+  for _, part in ipairs(column) do
+    tally.add(sum, runs.events[part] or NOTHING)
+  end
+  if obstacle and not session.options.events and not event.run_time then
+    return nil
+  end
+  local in_bursts = session.options.duty ~= nil and session.options.duty < 100
+  local scale = in_bursts and counted.watched > 0 and counted.seconds / counted.watched or 1
+  ---@type bs.ProgramRow
+  local row = {
+    event = event.name,
+    generic = event.generic,
+    modifiers = event.modifiers,
+    unit = event.unit,
+    scale = event.scale,
+    status = obstacle and "not supported" or "not counted",
+    reason = obstacle,
+    enabled = round(counted.seconds * 1e9),
+    running = 0,
+    method = method,
+    program = meter.program,
+    func = session.options.func,
+    runs = round(runs.runs * scale),
+    lost = round(runs.lost * scale),
+    gap = counted.gap or nil,
+    estimate = (in_bursts or method == "sample") or nil,
+  }
+  if
+    not obstacle
+    and runs.runs == 0
+    and (counted.watched == 0 or in_bursts or counted.gap and not meter.ended)
+  then
+    row.reason = in_bursts and "no run fell in a burst" or "no run was seen"
+  elseif not obstacle then
+    add_figures(row, runs, sum, scale)
+  end
+  return row
+end
+
+---@param groups table<integer|string, bs.RunTally>
+---@return (integer|string)[]  numbers in order, then the rest
+local function group_keys(groups)
+  local numbered = {}
+  for key in pairs(groups) do
+    numbered[key] = key ~= tally.ALL or nil
+  end
+  local keys = lists.sorted_keys(numbered)
+  keys[#keys + 1] = (groups[tally.ALL] or not keys[1]) and tally.ALL or nil
+  return keys
+end
+
+---@param list bs.ProgramRow[]
+---@return bs.ProgramRow[]  one for each event
+local function summed(list)
+  local sums, by_event = {}, {}
+  for _, row in ipairs(list) do
+    local sum = by_event[row.event]
+    if not sum then
+      row.program, by_event[row.event], sums[#sums + 1] = nil, row, row
+    elseif sum.value and row.value then
+      sum.value, sum.raw, sum.reason = sum.value + row.value, sum.raw + row.raw, sum.reason and row.reason
+      sum.runs, sum.lost = sum.runs + row.runs, sum.lost + row.lost
+      sum.per_run, sum.raw_per_run = sum.value / math.max(1, sum.runs), sum.raw / math.max(1, sum.runs)
+    elseif sum.value then
+      -- A sum with a part missing would pass for the whole.
+      sum.status, sum.reason = row.status, row.reason
+      sum.value, sum.raw, sum.per_run, sum.raw_per_run = nil, nil, nil, nil
+    end
+  end
+  return sums
+end
+
+---@param names string[]
+---@return string
+local function some_of(names)
+  local shown = table.concat(names, ", ", 1, math.min(#names, MOST_NAMED))
+  return #names > MOST_NAMED and ("%s and %d more"):format(shown, #names - MOST_NAMED) or shown
+end
+
+-- Each is said once, with the programs whose rows it applies to.
+local NOTES = {
+  {
+    "%s did not run; the cost of a program that is entered by a tail call lands on the chain's first program",
+    function(row)
+      return row.reason == "did not run"
+    end,
+  },
+  {
+    "the figures of %s include the programs reached by tail calls; profile.lua splits them",
+    function(row)
+      return row.runs > 0 and row.program.tail_calls[1]
+    end,
+  },
+  {
+    "some runs of %s were nested or switched out; they are counted as lost, and costed at the others' mean",
+    function(row)
+      return row.lost > 0
+    end,
+  },
+  {
+    "the time of a run of %s is too short to tell from the cost of measuring it",
+    function(row)
+      return row.event == "run-time" and row.value == 0 and row.runs > 0
+    end,
+  },
+  {
+    "the measurement of %s has a gap, in which runs may have been missed",
+    function(row)
+      return row.gap
+    end,
+  },
+}
+
+---@param list bs.ProgramRow[]
+---@return string[]
+local function notes_on(list)
+  local notes = lists.unique(lists.map(list, function(row)
+    return row.status == "not supported" and row.reason or nil
+  end))
+  for _, note in ipairs(NOTES) do
+    local names = lists.unique(lists.map(list, function(row)
+      return note[2](row) and row.program:label() or nil
+    end))
+    notes[#notes + 1] = names[1] and note[1]:format(some_of(names))
+  end
+  return notes
+end
+
+---@param session bs.ProgramCollector
+---@param meters bs.Meter[]
+---@param which "total"|"pending"
+---@param seconds number
+---@return bs.Counts
+function rows.result(session, meters, which, seconds)
+  local list, methods, runs, lost = {}, {}, 0, 0
+  local columns, by = columns_of(session.events), session.options.by
+  for _, meter in ipairs(meters) do
+    local counted = meter[which]
+    for _, key in ipairs(group_keys(counted.groups)) do
+      local group_rows = lists.map(columns, function(column)
+        return make_row(session, meter, column, counted, counted.groups[key] or NO_RUNS)
+      end)
+      for _, row in ipairs(group_rows) do
+        methods[#methods + 1], list[#list + 1] = row.method, row
+        if by == "cpu" and key ~= tally.ALL then
+          row.cpu = key
+        elseif by == "retval" and next(counted.groups) then
+          local program_type = not row.func and meter.program.type or nil
+          row.retval = key == tally.ALL and "other"
+            or require("bpfscript.counters.programs.verdicts").name(program_type, key)
+        end
+      end
+      runs, lost = runs + group_rows[1].runs, lost + group_rows[1].lost
+    end
+  end
+
+  local notes = lists.extend(session:notes(), notes_on(list))
+  return counts.new {
+    rows = session.options.sum and summed(list) or list,
+    seconds = seconds,
+    method = methods[1] and table.concat(lists.unique(methods), "+") or "none",
+    runs = runs,
+    lost = lost,
+    notes = notes,
+  }
+end
+
+return rows

@@ -1,0 +1,17 @@
+---@meta bpfscript.core.statistics
+
+---@class core.HeldProgram  keeps it loaded
+---@field read fun(self: core.HeldProgram): runs: number, nanoseconds: number
+---@field close fun(self: core.HeldProgram)
+
+---@class core.EmptyProgram
+---@field run fun(self: core.EmptyProgram, runs: integer, cpu: integer?)
+---@field close fun(self: core.EmptyProgram)
+
+---@class core.statistics
+---@field enable fun(): { close: fun(self: any) }  on until that is closed
+---@field hold fun(id: integer): core.HeldProgram
+---@field load_empty fun(): empty: core.EmptyProgram, id: integer
+local statistics
+
+return statistics
