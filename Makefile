@@ -10,7 +10,7 @@ ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 CFLAGS ?= -O2 -g
 
 # Libraries that pkg-config knows, and those that it does not.
-LIBRARIES := libbpf libelf zlib libdw
+LIBRARIES := libbpf libelf zlib libdw libprotobuf-c
 PLAIN_LIBRARIES := -lunistring -liberty -Wl,--exclude-libs,libiberty.a
 # Lua libraries that are embedded beside our own source.
 BUNDLED := argparse dkjson inspect
@@ -27,9 +27,10 @@ BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fde
 find = $(sort $(shell find $(1) -name '$(2)'))
 LIBRARY_SOURCES := $(call find,host/core host/bind,*.c)
 CLI_SOURCES := $(wildcard host/cli/*.c)
-LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
+LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o $(GENERATED)/recording.pb-c.o
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
-GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c))
+GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c)) \
+	$(GENERATED)/recording.pb-c.h
 EMBEDDED := $(wildcard host/bind/*.c) $(call find,lua/bpfscript,*.*) $(wildcard scripts/*.lua docs/api/*.md) \
 	$(BUNDLED:%=$(LUA_SHARE)/%.lua)
 
@@ -63,6 +64,10 @@ $(BUILD)/host/%.o: host/%.c | $(GENERATED_HEADERS)
 
 $(GENERATED)/%.o: $(GENERATED)/%.c
 	$(COMPILE)
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: host/core/formats/%.proto
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 # The list is a prerequisite so that a removed file leaves the build too.
 $(GENERATED)/embedded.list: FORCE

@@ -1,18 +1,8 @@
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "bind/support/bind.h"
-#include "core/system/files.h"
-
-static void free_bytes(void *resource)
-{
-    bs_bytes *bytes = resource;
-    free(bytes->items);
-    free(bytes);
-}
-
-static const struct bind_type bytes_type = {"bpfscript.bytes", free_bytes, NULL};
+#include "bind/support/bytes.h"
 
 /* Files come and go under /proc and /sys, so these return their error for the caller to judge. */
 static int return_error(lua_State *L, const struct bs_error *error)
@@ -27,21 +17,15 @@ static int read_file(lua_State *L)
     const char *path = bind_string(L, 1);
     size_t limit = bind_integer(L, 2, 0, INT_MAX);
     struct bs_error error;
-    bs_bytes *bytes = bind_new_block(L, &bytes_type, sizeof(*bytes));
-    if (bs_read_file(path, limit, bytes, &error) < 0) {
-        bind_close(L, -1, &bytes_type);
-        return return_error(L, &error);
-    }
-    lua_pushlstring(L, bytes->items, bytes->count);
-    bind_close(L, -2, &bytes_type);
-    return 1;
+    bs_bytes *bytes = bind_new_bytes(L);
+    return bind_return_bytes(L, bs_read_file(path, limit, bytes, &error), &error);
 }
 
 static int list_folder(lua_State *L)
 {
     const char *path = bind_string(L, 1);
     struct bs_error error;
-    bs_bytes *names = bind_new_block(L, &bytes_type, sizeof(*names));
+    bs_bytes *names = bind_new_bytes(L);
     if (bs_list_folder(path, names, &error) < 0)
         return return_error(L, &error);
     lua_newtable(L);
@@ -49,7 +33,7 @@ static int list_folder(lua_State *L)
         lua_pushstring(L, names->items + offset);
         bind_append(L);
     }
-    bind_close(L, -2, &bytes_type);
+    bind_close_bytes(L, -2);
     return 1;
 }
 
@@ -60,7 +44,10 @@ static int file_status(lua_State *L)
     if (bs_file_status(bind_string(L, 1), &status, &error) < 0)
         return return_error(L, &error);
     lua_newtable(L);
-    bind_set_string(L, "type", S_ISREG(status.st_mode) ? "file" : S_ISDIR(status.st_mode) ? "folder" : "other");
+    bind_set_string(L, "type",
+                    S_ISREG(status.st_mode)   ? "file"
+                    : S_ISDIR(status.st_mode) ? "folder"
+                                              : "other");
     bind_set_number(L, "size", (double)status.st_size);
     bind_set_number(L, "inode", (double)status.st_ino);
     bind_set_number(L, "links", (double)status.st_nlink);

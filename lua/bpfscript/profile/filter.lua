@@ -36,12 +36,9 @@ local STATE_NAMES = lists.unique(lists.extend({ unpack(model.ACTIVITIES) }, mode
 ---@param decide fun(value: any): any
 ---@return table<any, boolean>
 local function verdicts(decide)
-  return setmetatable({}, {
-    __index = function(known, value)
-      known[value] = decide(value) and true or false
-      return known[value]
-    end,
-  })
+  return model.memo(function(value)
+    return decide(value) and true or false
+  end)
 end
 
 ---@param pattern string

@@ -17,7 +17,12 @@ local formats = {}
 
 ---@type bs.Format[]
 local FORMATS = {
-  { name = "pprof", module = "bpfscript.profile.pprof", endings = { ".pb.gz", ".pprof" }, binary = true },
+  {
+    name = "pprof",
+    module = "bpfscript.profile.pprof_writer",
+    endings = { ".pb.gz", ".pprof" },
+    binary = true,
+  },
   { name = "folded", module = "bpfscript.profile.folded", endings = { ".folded", ".collapsed" } },
   { name = "perf", module = "bpfscript.profile.perf_data", endings = { ".data" }, binary = true },
   { name = "html", module = "bpfscript.picture.html", endings = { ".html", ".htm" }, diffs = true },
@@ -66,7 +71,10 @@ end
 ---@param options? table
 ---@return string
 function formats.render(value, name, options)
-  return require(format_for(value, name).module).render(value, check.type(options, "table|nil", "render") or {})
+  return require(format_for(value, name).module).render(
+    value,
+    check.type(options, "table|nil", "render") or {}
+  )
 end
 
 ---@param value bs.Profile|bs.Diff
@@ -80,10 +88,15 @@ function formats.save(value, target, options)
   local path = type(target) == "string" and target or target.name
   local format = format_for(value, options.format or formats.of_path(path) or "pprof")
   options.format = nil
-  local file = type(target) == "string" and output.open(target, { keep_old = true, owner_only = true }) or target
+  local file = type(target) == "string" and output.open(target, { keep_old = true, owner_only = true })
+    or target
   require("bpfscript").with(file, function()
     if format.binary and file.is_terminal then
-      errors.raise("usage", ("the format %s is not for a terminal"):format(format.name), "name a file to write")
+      errors.raise(
+        "usage",
+        ("the format %s is not for a terminal"):format(format.name),
+        "name a file to write"
+      )
     end
     file:write(formats.render(value, format.name, options))
   end)

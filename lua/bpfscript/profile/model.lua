@@ -36,7 +36,7 @@ local model = {}
 ---@class bs.Sample
 ---@field stack bs.Frame[]  root first; may be empty
 ---@field total number  in the profile's unit
----@field count? number  of the samples or waits behind `total`; 1 if the builder is not told
+---@field count? number  of the samples or waits behind `total`, or 0 if a file does not say; the builder assumes 1
 ---@field estimated? boolean  `count` is scaled up from some of the waits
 ---@field longest? number  the longest wait, in nanoseconds
 ---@field comm? string
@@ -68,6 +68,9 @@ local model = {}
 
 model.ABOUT = { "unit", "event", "method", "lost", "notes", "host", "window", "version" }
 
+---Of the recording format.
+model.VERSION = 1
+
 model.NANOSECONDS = "nanoseconds"
 
 ---The key of samples that lack what they are grouped by.
@@ -95,6 +98,25 @@ function model.copy(original)
     copy[key] = value
   end
   return copy
+end
+
+---A table that works out the value of each key when that is first looked up.
+---@param compute fun(key: any): any  never gives nil
+---@return table
+function model.memo(compute)
+  return setmetatable({}, {
+    __index = function(known, key)
+      local value = compute(key)
+      known[key] = value
+      return value
+    end,
+  })
+end
+
+---@param value number
+---@return integer  the nearest that a signed 64-bit field holds
+function model.whole(value)
+  return math.max(-2 ^ 63, math.min(value % 1 == 0 and value or math.floor(value + 0.5), 2 ^ 63 - 1024))
 end
 
 ---@generic T

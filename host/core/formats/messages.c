@@ -1,0 +1,100 @@
+#include "core/formats/messages.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/array.h"
+#include "recording.pb-c.h"
+
+enum {
+    BLOCK = 64 * 1024,
+    /* Two bytes of a file can ask for a hundred of memory. */
+    CEILING = 1024 * 1024 * 1024,
+};
+
+struct bs_arena_block {
+    struct bs_arena_block *next;
+    size_t used, capacity;
+    uint64_t words[];
+};
+
+static void *take(void *context, size_t size)
+{
+    struct bs_arena *arena = context;
+    struct bs_arena_block *block = arena->blocks;
+    size_t words = size / sizeof(uint64_t) + 1;
+    if (!block || block->capacity - block->used < words) {
+        size_t bytes = size < BLOCK ? BLOCK : words * sizeof(uint64_t);
+        block = size < CEILING && bytes <= CEILING - arena->size ? malloc(sizeof(*block) + bytes) : NULL;
+        if (!block) {
+            arena->exhausted = true;
+            return NULL;
+        }
+        *block = (struct bs_arena_block){.next = arena->blocks, .capacity = bytes / sizeof(uint64_t)};
+        arena->blocks = block;
+        arena->size += bytes;
+    }
+    block->used += words;
+    return block->words + block->used - words;
+}
+
+static void keep(void *context, void *memory)
+{
+    (void)context;
+    (void)memory;
+}
+
+static void *fail_exhausted(struct bs_error *error)
+{
+    bs_fail(error, BS_LIMIT, "needs more memory than is free, or than the limit of %d MiB", CEILING >> 20);
+    return NULL;
+}
+
+void *bs_arena_take(struct bs_arena *arena, size_t size, struct bs_error *error)
+{
+    void *memory = take(arena, size);
+    return memory ? memset(memory, 0, size) : fail_exhausted(error);
+}
+
+void bs_arena_free(struct bs_arena *arena)
+{
+    while (arena->blocks) {
+        struct bs_arena_block *next = arena->blocks->next;
+        free(arena->blocks);
+        arena->blocks = next;
+    }
+    *arena = (struct bs_arena){0};
+}
+
+void bs_arena_clear(struct bs_arena *arena)
+{
+    if (arena->size == BLOCK && !arena->exhausted)
+        arena->blocks->used = 0;
+    else
+        bs_arena_free(arena);
+}
+
+const ProtobufCMessageDescriptor *bs_message_type(const char *name)
+{
+    static const ProtobufCMessageDescriptor *const types[] = {
+        &bpfscript__sample__descriptor,
+        &bpfscript__label__descriptor,
+        &bpfscript__profile__descriptor,
+    };
+    for (size_t i = 0; i < BS_LENGTH(types); i++)
+        if (strcmp(types[i]->short_name, name) == 0)
+            return types[i];
+    return NULL;
+}
+
+ProtobufCMessage *bs_message_unpack(struct bs_arena *arena, const ProtobufCMessageDescriptor *type,
+                                    const char *bytes, size_t size, struct bs_error *error)
+{
+    ProtobufCAllocator allocator = {.alloc = take, .free = keep, .allocator_data = arena};
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, size, (const uint8_t *)bytes);
+    if (!message && arena->exhausted)
+        return fail_exhausted(error);
+    if (!message)
+        bs_fail(error, BS_BAD_DATA, "is damaged (a %s cannot be unpacked)", type->short_name);
+    return message;
+}

@@ -1,0 +1,94 @@
+-- Opens a file as a profile. What it holds decides how it is read, never its name.
+
+local check = require "bpfscript.check"
+local errors = require "bpfscript.errors"
+local files = require "bpfscript.core.files"
+local folded = require "bpfscript.profile.folded"
+local gzip = require "bpfscript.core.gzip"
+local messages = require "bpfscript.core.messages"
+local pprof = require "bpfscript.profile.pprof_reader"
+local text = require "bpfscript.text"
+
+local load = {}
+
+---@class bs.LoadOptions
+---@field unit? "ns"|"us"|"ms"|"s"  of the weights of folded stacks, which do not say
+---@field values? string  which of a pprof file's sample types to read, such as "alloc_space"
+
+local OPTIONS = { unit = folded.UNITS, values = "string" }
+
+local MOST_BYTES = 2 ^ 30
+local MOST_STACKS = 5e6
+local MOST_FRAMES = 2e8
+
+---A few bytes can stand for a deep stack, so size alone does not bound the memory.
+---@return fun(frames: integer)
+local function budget()
+  local stacks, frames = 0, 0
+  return function(depth)
+    stacks, frames = stacks + 1, frames + depth
+    if stacks > MOST_STACKS or frames > MOST_FRAMES then
+      local message = "holds more than the limit of %s stacks, or of %s frames in all"
+      errors.raise("limit", message:format(text.number(MOST_STACKS), text.number(MOST_FRAMES)))
+    end
+  end
+end
+
+---Names the cause where a file is plainly of a kind that cannot be read.
+---@param content string
+---@param path string
+local function refuse_other_kinds(content, path)
+  local line = content:sub(1, 65536):gsub("^\239\187\191", ""):match "^%s*([^\r\n]*)"
+  if content == "" then
+    errors.raise("bad_data", "is empty")
+  elseif content:find "^PERFILE2" or content:find "^2ELIFREP" then
+    local word = path:find "[^%w_./-]" and "FILE" or path
+    local hint = ("convert it: perf script report stackcollapse -i %s > stacks.folded"):format(word)
+    errors.raise("unsupported", "is a perf.data file, which bpfscript writes but does not read", hint)
+  elseif content:find "^\255\254" or content:find "^\254\255" then
+    errors.raise("bad_data", "is UTF-16 text", "save it as UTF-8")
+  elseif folded.split(line) then
+    return
+  elseif line:find '^%[?%s*{%s*"' or line:find "^[[{]%s*$" then
+    errors.raise("bad_data", "is JSON, not a recording or folded stacks")
+  elseif line:find "[%z\1-\6\14-\26]" then
+    errors.raise("bad_data", "is not a recording, or is damaged")
+  end
+end
+
+---@param codec core.Codec
+---@param content string
+---@param path string
+---@param options bs.LoadOptions
+---@return bs.Profile
+local function read(codec, content, path, options)
+  if content:find "^\31\139" then
+    content = assert(gzip.unpack(content, MOST_BYTES))
+  end
+  local file = pprof.parse(codec, content)
+  if file then
+    return pprof.read(codec, file, options, budget())
+  end
+  refuse_other_kinds(content, path)
+  return folded.read(content, options, budget())
+end
+
+---@param path string  "-" is standard input
+---@param options? bs.LoadOptions
+---@return bs.Profile
+function load.file(path, options)
+  check.type(path, "string", "bs.load")
+  options = check.options(options, OPTIONS, "bs.load")
+  local content = assert(files.read(path == "-" and "/dev/stdin" or path, MOST_BYTES))
+  local codec = messages.codec()
+  local profile, failure = errors.try(read, codec, content, path, options)
+  codec:close()
+  if failure then
+    failure.message =
+      text.printable(("%s %s"):format(path == "-" and "standard input" or path, failure.message))
+    error(failure)
+  end
+  return profile
+end
+
+return load
