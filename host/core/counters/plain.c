@@ -9,10 +9,8 @@
 static int open_cgroup(const char *path, struct bs_error *error)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno == EMFILE) {
-        bs_raise_descriptor_limit();
+    if (bs_make_room_for_descriptors(fd))
         fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    }
     return fd < 0 ? bs_fail_errno(error, errno, "cannot open the cgroup %s", path) : fd;
 }
 

@@ -66,10 +66,8 @@ int bs_event_open(const struct perf_event_attr *attr, struct bs_event_place plac
 {
     struct perf_event_attr tried = *attr;
     int fd = try_open(&tried, place);
-    if (fd < 0 && errno == EMFILE) {
-        bs_raise_descriptor_limit();
+    if (bs_make_room_for_descriptors(fd))
         fd = try_open(&tried, place);
-    }
     /* Leaving guests out is a default, which PMUs that cannot tell them apart refuse. */
     if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP) && tried.exclude_guest) {
         tried.exclude_guest = 0;

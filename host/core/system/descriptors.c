@@ -21,3 +21,17 @@ void bs_raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &limit);
     }
 }
+
+bool bs_make_room_for_descriptors(int fd)
+{
+    enum {
+        SPARE = 64
+    };
+    int saved = errno;
+    bool ran_out = fd < 0 && errno == EMFILE;
+    struct rlimit limit;
+    if (ran_out || (fd >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd + SPARE > limit.rlim_cur))
+        bs_raise_descriptor_limit();
+    errno = saved;
+    return ran_out;
+}

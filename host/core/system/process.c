@@ -8,9 +8,7 @@
 int bs_process_watch(int pid, struct bs_error *error)
 {
     int fd = pidfd_open(pid, 0);
-    if (fd < 0 && errno == EMFILE) {
-        bs_raise_descriptor_limit();
+    if (bs_make_room_for_descriptors(fd))
         fd = pidfd_open(pid, 0);
-    }
     return fd < 0 ? bs_fail_errno(error, errno, "cannot watch process %d", pid) : fd;
 }

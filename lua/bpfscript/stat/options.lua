@@ -77,11 +77,30 @@ local function paired_cgroups(flags)
   return paired
 end
 
+---@param named string[]
+---@return boolean
+local function only_uncore(named)
+  local found = false
+  for _, event in ipairs(events.parse(named, { tools = true })) do
+    found = found or event.uncore == true
+    if not event.uncore and event.tool ~= "duration_time" then
+      return false
+    end
+  end
+  return found
+end
+
 ---@param flags table
 ---@return bs.CounterOptions
 function options.from_flags(flags)
   flags["repeat"] = flags["repeat"] or 1
   check_combinations(flags)
+  local named = lists.map(flags.event, function(given)
+    return given.text
+  end)
+  -- As in perf, a command only times the events that no task has.
+  flags.all_cpus = flags.all_cpus
+    or flags.command and not (flags.pid[1] or flags.tid[1]) and only_uncore(named)
   local chosen = script.targets(flags)
   if flags.for_each_cgroup then
     chosen.cgroup = each_cgroup(flags.for_each_cgroup)
@@ -89,9 +108,6 @@ function options.from_flags(flags)
     chosen.cgroup, chosen.event_cgroups, chosen.cpus = nil, paired_cgroups(flags), chosen.cpus or "all"
   end
 
-  local named = lists.map(flags.event, function(given)
-    return given.text
-  end)
   if flags.detailed > 0 then
     local on_tasks = chosen.pid or chosen.tid or flags.command and not (chosen.cpus or chosen.cgroup)
     named = lists.extend(
