@@ -11,10 +11,8 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-const volatile __u32 event_count;
-const volatile bool timed;
-const volatile bool by_verdict;
-const volatile bool with_histograms;
+/* PROBE_* flags and the number of events. One word, since each read of a constant costs four instructions. */
+const volatile __u32 settings;
 
 /* What each meter reads for an empty program. Histograms need it taken off before a bucket is chosen. */
 __u64 overheads[PROBE_METERS];
@@ -49,8 +47,16 @@ static __always_inline __u64 read_event(__u32 cpu, __u32 meter)
     return bpf_perf_event_read(&probe_events, cpu * PROBE_MAX_EVENTS + meter - 1);
 }
 
+/* Hides the value from the compiler, which would otherwise keep the outcome of every test on the stack. */
+static __always_inline __u32 opaque(__u32 value)
+{
+    barrier_var(value);
+    return value;
+}
+
 /* Unrolled, with a test for each event that the verifier then takes out. */
-#define FOR_EACH_EVENT(meter)                                                                                \
+#define FOR_EACH_EVENT(meter) \
+    count = opaque(count); \
     _Pragma("unroll") for (__u32 meter = 1; meter < PROBE_METERS; meter++) if (meter <= count)
 
 static __always_inline __u64 context_switches(void)
@@ -90,7 +96,7 @@ static __always_inline __u64 bucket_of(__u64 cost)
 static __always_inline void add_to_histograms(const __u64 *costs, __u32 row, __u32 count)
 {
 #pragma nounroll
-    for (__u32 meter = !timed; meter <= count && meter < PROBE_METERS; meter++) {
+    for (__u32 meter = !(settings & PROBE_TIMED); meter <= count && meter < PROBE_METERS; meter++) {
         __u32 key = row * (count + 1) + meter;
         struct probe_histogram *histogram = bpf_map_lookup_elem(&probe_buckets, &key);
         __s64 cost = (__s64)(costs[meter] - overheads[meter]);
@@ -104,7 +110,8 @@ static __always_inline void add_to_histograms(const __u64 *costs, __u32 row, __u
 SEC("fentry")
 int bpfscript_entry(void *context)
 {
-    __u32 cpu = bpf_get_smp_processor_id(), key = cpu, count = event_count;
+    __u32 chosen = settings, count = chosen & PROBE_EVENT_COUNT;
+    __u32 cpu = bpf_get_smp_processor_id(), key = cpu;
     struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &key);
     if (!here)
         return 0;
@@ -112,23 +119,22 @@ int bpfscript_entry(void *context)
     here->switches = context_switches();
     FOR_EACH_EVENT (meter)
         here->start[meter] = read_event(cpu, meter);
-    if (timed)
+    if (chosen & PROBE_TIMED)
         here->start[0] = bpf_ktime_get_ns();
     return 0;
 }
 
-SEC("fexit")
-int bpfscript_exit(void *context)
+static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
 {
-    __u64 now = timed ? bpf_ktime_get_ns() : 0;
-    __u32 cpu = bpf_get_smp_processor_id(), key = cpu, count = event_count;
+    __u32 cpu = bpf_get_smp_processor_id(), key = cpu;
     struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &key);
     if (!here)
         return 0;
-    here->costs[0] = now - here->start[0];
+    if (chosen & PROBE_TIMED)
+        here->costs[0] = bpf_ktime_get_ns() - here->start[0];
     FOR_EACH_EVENT (meter)
         here->costs[meter] = read_event(cpu, meter) - here->start[meter];
-    __u32 index = by_verdict ? cell_of_verdict(here, context) : 0;
+    __u32 index = chosen & PROBE_BY_VERDICT ? cell_of_verdict(here, context) : 0;
     struct probe_cell *cell = &here->cells[index];
 
     /* Checked after `start` was read: a run that nests at any moment before this takes the slot. */
@@ -138,11 +144,24 @@ int bpfscript_exit(void *context)
         return 0;
     }
     here->run = 0;
-    cell->sums[0] += here->costs[0];
+    if (chosen & PROBE_TIMED)
+        cell->sums[0] += here->costs[0];
     FOR_EACH_EVENT (meter)
         cell->sums[meter] += here->costs[meter];
-    if (with_histograms)
-        add_to_histograms(here->costs, by_verdict ? cpu * PROBE_CELLS + index : cpu, count);
+    if (chosen & PROBE_HISTOGRAMS)
+        add_to_histograms(here->costs, chosen & PROBE_BY_VERDICT ? cpu * PROBE_CELLS + index : cpu, count);
     cell->measured++;
     return 0;
+}
+
+/* The usual cases have copies of their own, which spares them the register spills of the general one. */
+SEC("fexit")
+int bpfscript_exit(void *context)
+{
+    __u32 chosen = settings;
+    if (chosen <= PROBE_EVENT_COUNT)
+        return end_run(context, 0, chosen);
+    if (chosen <= (PROBE_EVENT_COUNT | PROBE_TIMED))
+        return end_run(context, PROBE_TIMED, chosen & PROBE_EVENT_COUNT);
+    return end_run(context, chosen, chosen & PROBE_EVENT_COUNT);
 }

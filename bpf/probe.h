@@ -9,6 +9,13 @@
 /* Meter 0 is the clock, and meter N is the Nth perf event. */
 #define PROBE_METERS (PROBE_MAX_EVENTS + 1)
 
+enum probe_settings {
+    PROBE_EVENT_COUNT = 0xff, /* a mask */
+    PROBE_TIMED = 0x100,
+    PROBE_BY_VERDICT = 0x200,
+    PROBE_HISTOGRAMS = 0x400,
+};
+
 /* Each CPU keeps this many return values apart; the cell after them takes the rest. */
 #define PROBE_VERDICTS 16
 #define PROBE_CELLS (PROBE_VERDICTS + 1)

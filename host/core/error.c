@@ -115,6 +115,14 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
     return -1;
 }
 
+int bs_fail_load(struct bs_error *error, int code, enum bs_needs needs, const char *what)
+{
+    bs_fail_kernel(error, code, needs, "cannot load %s", what);
+    if (error->code == EINVAL || error->kind == BS_NOT_FOUND)
+        error->kind = BS_UNSUPPORTED;
+    return -1;
+}
+
 int bs_fail_memory(struct bs_error *error)
 {
     return bs_fail_errno(error, ENOMEM, "out of memory");

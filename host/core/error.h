@@ -47,6 +47,9 @@ int bs_fail_errno(struct bs_error *error, int code, const char *format, ...) BS_
 int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const char *format, ...)
     BS_PRINTF(4);
 
+/* For loading our own BPF code: whatever the verifier or CO-RE objects to is BS_UNSUPPORTED. */
+int bs_fail_load(struct bs_error *error, int code, enum bs_needs needs, const char *what);
+
 int bs_fail_memory(struct bs_error *error);
 
 #endif

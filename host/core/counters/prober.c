@@ -40,16 +40,16 @@ static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
     struct probe_bpf *skeleton = prober->skeleton = probe_bpf__open();
     if (!skeleton)
         return bs_fail_errno(error, errno, "cannot open the probes");
-    skeleton->rodata->event_count = prober->options.event_count;
-    skeleton->rodata->timed = prober->options.timed;
-    skeleton->rodata->by_verdict = prober->options.by_verdict;
-    skeleton->rodata->with_histograms = prober->options.with_histograms;
+    struct bs_prober_options options = prober->options;
+    skeleton->rodata->settings = options.event_count | (options.timed ? PROBE_TIMED : 0) |
+                                 (options.by_verdict ? PROBE_BY_VERDICT : 0) |
+                                 (options.with_histograms ? PROBE_HISTOGRAMS : 0);
 
-    if (bpf_map__set_max_entries(skeleton->maps.probe_events, slot_count(prober->options)) < 0 ||
+    if (bpf_map__set_max_entries(skeleton->maps.probe_events, slot_count(options)) < 0 ||
         bpf_program__set_attach_target(skeleton->progs.bpfscript_entry, empty->fd, "bpfscript_empty") < 0 ||
         bpf_program__set_attach_target(skeleton->progs.bpfscript_exit, empty->fd, "bpfscript_empty") < 0 ||
         probe_bpf__load(skeleton) < 0)
-        return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot load the probes");
+        return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the probes");
 
     bpf_program__unload(skeleton->progs.bpfscript_entry);
     bpf_program__unload(skeleton->progs.bpfscript_exit);
