@@ -39,7 +39,7 @@ C_WORKLOADS := $(filter-out $(BPF_WORKLOADS),$(wildcard tests/workloads/*.c))
 WORKLOADS := $(BPF_WORKLOADS:tests/workloads/%.c=$(BUILD)/tests/%.o) \
 	$(C_WORKLOADS:tests/workloads/%.c=$(BUILD)/tests/%)
 
-.PHONY: all workloads clean FORCE
+.PHONY: all examples workloads clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -87,7 +87,13 @@ $(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
 	$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf > $@
 
-workloads: $(WORKLOADS)
+examples: $(patsubst %.c,$(BUILD)/%.o,$(wildcard examples/*.bpf.c))
+
+$(BUILD)/examples/%.bpf.o: examples/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
+
+workloads: examples $(WORKLOADS)
 
 $(BUILD)/tests/%.bpf.o: tests/workloads/%.bpf.c
 	@mkdir -p $(@D)

@@ -55,8 +55,8 @@ static __always_inline __u32 opaque(__u32 value)
 }
 
 /* Unrolled, with a test for each event that the verifier then takes out. */
-#define FOR_EACH_EVENT(meter) \
-    count = opaque(count); \
+#define FOR_EACH_EVENT(meter)                                                                                \
+    count = opaque(count);                                                                                   \
     _Pragma("unroll") for (__u32 meter = 1; meter < PROBE_METERS; meter++) if (meter <= count)
 
 static __always_inline __u64 context_switches(void)

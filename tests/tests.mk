@@ -1,5 +1,5 @@
 # Set-up, tests and lint. See docs/testing.md.
-.PHONY: packages bench check test arm64 lint lint-inputs format
+.PHONY: packages bench demo check test arm64 lint lint-inputs format
 
 # What building and the demo need.
 packages:
@@ -36,3 +36,9 @@ format:
 bench:
 	@tests/setup/install build test machine guests
 	@BPFSCRIPT_BUILD=$(BUILD) tests/bench/run $(BENCH)
+
+demo:
+	@tests/setup/install build
+	@$(MAKE) --no-print-directory -s all examples
+	@$(if $(filter 0,$(shell id -u)),,sudo) $(BUILD)/bpfscript examples/drive.lua $(BUILD)/examples/firewall.bpf.o \
+	  sh -c 'set -x; $(BUILD)/bpfscript stat.lua --prog pid:$$PPID --duration 2s'

@@ -3,7 +3,9 @@
 #include "bind/support/bind.h"
 #include "core/system/child.h"
 
-enum { MAX_ARGUMENTS = 1 << 20 };
+enum {
+    MAX_ARGUMENTS = 1 << 20
+};
 
 static const struct bind_type child_type;
 

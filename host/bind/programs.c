@@ -7,7 +7,9 @@
 #include "core/programs/attachments.h"
 #include "core/programs/program.h"
 
-enum { MAX_PROGRAMS = 1 << 20 };
+enum {
+    MAX_PROGRAMS = 1 << 20
+};
 
 /* Whatever one call needs to hold while it builds its answer. */
 struct lookup {
@@ -155,7 +157,13 @@ static int type_names(lua_State *L)
 
 static int attachments(lua_State *L)
 {
-    enum { LINKS, ARRAYS, INTERFACES, CGROUPS, PERF_EVENT };
+    enum {
+        LINKS,
+        ARRAYS,
+        INTERFACES,
+        CGROUPS,
+        PERF_EVENT
+    };
     static const char *const places[] = {"links", "arrays", "interfaces", "cgroups", "perf_event", NULL};
     int place = luaL_checkoption(L, 1, NULL, places);
     lua_settop(L, 3);

@@ -38,6 +38,7 @@ static int matches_glob(lua_State *L)
 
 BIND_MODULE(text)
 {
-    static const luaL_Reg functions[] = {{"to_utf8", to_utf8}, {"width", width}, {"matches_glob", matches_glob}, {0}};
+    static const luaL_Reg functions[] = {
+        {"to_utf8", to_utf8}, {"width", width}, {"matches_glob", matches_glob}, {0}};
     return bind_functions(L, functions);
 }

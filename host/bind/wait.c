@@ -3,7 +3,9 @@
 #include "bind/support/bind.h"
 #include "core/system/wait.h"
 
-enum { MAX_DESCRIPTORS = 1 << 20 };
+enum {
+    MAX_DESCRIPTORS = 1 << 20
+};
 
 static const struct bind_type notifier_type;
 
@@ -87,7 +89,8 @@ static const struct bind_type notifier_type = {"bpfscript.notifier", free_notifi
 BIND_MODULE(wait)
 {
     static const luaL_Reg functions[] = {
-        {"now", now}, {"wall_clock", wall_clock}, {"poll", poll_descriptors}, {"notifier", open_notifier}, {0},
+        {"now", now}, {"wall_clock", wall_clock}, {"poll", poll_descriptors}, {"notifier", open_notifier},
+        {0},
     };
     return bind_functions(L, functions);
 }

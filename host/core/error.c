@@ -11,7 +11,9 @@
 #include "core/system/privilege.h"
 
 /* The kernel's own "not supported", which leaks out of bpf(2) and has no name in libc. */
-enum { KERNEL_ENOTSUPP = 524 };
+enum {
+    KERNEL_ENOTSUPP = 524
+};
 
 static enum bs_error_kind kind_of(int code)
 {

@@ -29,7 +29,9 @@ Child.__index = Child
 
 function Child:__tostring()
   local state = self:ended() and "ended with status " .. self.status or self.held and "held" or "running"
-  return require("bpfscript.text").printable(("%s (pid %d, %s)"):format(table.concat(self.argv, " "), self.pid, state))
+  return require("bpfscript.text").printable(
+    ("%s (pid %d, %s)"):format(table.concat(self.argv, " "), self.pid, state)
+  )
 end
 
 ---Lets the command run, and raises if it cannot be run.
@@ -118,7 +120,10 @@ function child.spawn(argv)
     words[index] = tostring(check.type(argv[index], "string|number", "bs.spawn: word " .. index))
   end
   local handle, pid, pidfd = core.spawn(words)
-  return setmetatable({ handle = handle, pid = pid, pidfd = pidfd, argv = words, held = true, awaited = {} }, Child)
+  return setmetatable(
+    { handle = handle, pid = pid, pidfd = pidfd, argv = words, held = true, awaited = {} },
+    Child
+  )
 end
 
 return child

@@ -7,7 +7,8 @@ local duration = {}
 
 ---@alias bs.Duration number|string  seconds, or text such as "20ms"
 
-local SECONDS = { ns = 1e-9, us = 1e-6, ["µs"] = 1e-6, ms = 1e-3, s = 1, m = 60, min = 60, h = 3600, d = 86400 }
+local SECONDS =
+  { ns = 1e-9, us = 1e-6, ["µs"] = 1e-6, ms = 1e-3, s = 1, m = 60, min = 60, h = 3600, d = 86400 }
 
 ---@param text string
 ---@param bare_unit? string  of a number without one; seconds unless given

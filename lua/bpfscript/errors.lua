@@ -5,7 +5,14 @@ local library = require "bpfscript.core.library"
 local errors = {}
 
 ---@alias bs.ErrorKind
----| "permission" | "unsupported" | "not_found" | "ambiguous" | "limit" | "bad_data" | "interrupted" | "system"
+---| "permission"
+---| "unsupported"
+---| "not_found"
+---| "ambiguous"
+---| "limit"
+---| "bad_data"
+---| "interrupted"
+---| "system"
 ---| "usage"  # a script's command line is wrong
 ---| "help"   # a script was asked for its help, which is the message
 

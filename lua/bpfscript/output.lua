@@ -75,7 +75,8 @@ function output.open(target, options)
     target = STANDARD_OUTPUT
   end
   local is_path = type(target) == "string"
-  local handle = is_path and core.open(target --[[@as string]], options) or core.adopt(target --[[@as integer]])
+  local handle = is_path and core.open(target --[[@as string]], options)
+    or core.adopt(target --[[@as integer]])
   local is_terminal = handle:is_terminal()
   return setmetatable({
     handle = handle,

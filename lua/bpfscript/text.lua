@@ -46,7 +46,10 @@ function text.time(nanoseconds)
     if math.abs(nanoseconds) >= unit[1] then
       local value = nanoseconds / math.max(unit[1], 1)
       local size = math.abs(value)
-      return ("%s %s"):format(text.number(value, (size >= 100 or size == 0) and 0 or size >= 10 and 1 or 2), unit[2])
+      return ("%s %s"):format(
+        text.number(value, (size >= 100 or size == 0) and 0 or size >= 10 and 1 or 2),
+        unit[2]
+      )
     end
   end
   return tostring(nanoseconds)

@@ -32,7 +32,10 @@ describe("text", function()
   end)
 
   it("aligns a table by columns on the screen", function()
-    assert.equal("NAME    N\n日本    1\nx     100", bs.text.table({ "NAME", ">N" }, { { "日本", 1 }, { "x", 100 } }))
+    assert.equal(
+      "NAME    N\n日本    1\nx     100",
+      bs.text.table({ "NAME", ">N" }, { { "日本", 1 }, { "x", 100 } })
+    )
   end)
 
   it("quotes a field only when it must", function()
@@ -43,7 +46,10 @@ end)
 
 describe("JSON", function()
   it("writes large integers exactly, keys in order and empty lists as lists", function()
-    assert.equal('{"z":[],"a":9007199254740991,"b":0.5}', bs.json.encode({ b = 0.5, a = 2 ^ 53 - 1, z = {} }, { "z" }))
+    assert.equal(
+      '{"z":[],"a":9007199254740991,"b":0.5}',
+      bs.json.encode({ b = 0.5, a = 2 ^ 53 - 1, z = {} }, { "z" })
+    )
   end)
 
   it("keeps any name on one valid line", function()

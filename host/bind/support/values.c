@@ -4,9 +4,14 @@
 #include <string.h>
 
 static const char *const kind_names[] = {
-    [BS_PERMISSION] = "permission",   [BS_UNSUPPORTED] = "unsupported", [BS_NOT_FOUND] = "not_found",
-    [BS_AMBIGUOUS] = "ambiguous",     [BS_LIMIT] = "limit",             [BS_BAD_DATA] = "bad_data",
-    [BS_INTERRUPTED] = "interrupted", [BS_SYSTEM] = "system",
+    [BS_PERMISSION] = "permission",
+    [BS_UNSUPPORTED] = "unsupported",
+    [BS_NOT_FOUND] = "not_found",
+    [BS_AMBIGUOUS] = "ambiguous",
+    [BS_LIMIT] = "limit",
+    [BS_BAD_DATA] = "bad_data",
+    [BS_INTERRUPTED] = "interrupted",
+    [BS_SYSTEM] = "system",
 };
 
 int bind_functions(lua_State *L, const luaL_Reg *functions)

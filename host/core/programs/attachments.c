@@ -13,11 +13,15 @@
 #include "core/system/descriptors.h"
 
 /* The kernel's limit on one hook. */
-enum { MAX_PROGRAMS_ON_HOOK = 64 };
+enum {
+    MAX_PROGRAMS_ON_HOOK = 64
+};
 
 /* Link types that are newer than the headers that we build with, from 10 on. */
 static const char *const newer_link_types[] = {"netfilter", "tcx", "uprobe_multi", "netkit", "sockmap"};
-enum { FIRST_NEWER_LINK_TYPE = 10 };
+enum {
+    FIRST_NEWER_LINK_TYPE = 10
+};
 
 struct bs_attachment *bs_attachments_add(bs_attachments *found, uint32_t program, const char *kind,
                                          const char *target, const char *hook, struct bs_error *error)
@@ -71,7 +75,8 @@ static int add_link(bs_attachments *found, int fd, struct bs_error *error)
     uint32_t size = sizeof(info);
     if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || !info.prog_id)
         return 0;
-    struct bs_attachment *link = bs_attachments_add(found, info.prog_id, link_kind(info.type), "", NULL, error);
+    struct bs_attachment *link =
+        bs_attachments_add(found, info.prog_id, link_kind(info.type), "", NULL, error);
     if (!link)
         return -1;
     link->link = info.id;
@@ -95,7 +100,8 @@ static int add_array(bs_attachments *found, int fd, struct bs_error *error)
     for (uint32_t slot = 0; slot < info.max_entries; slot++) {
         if (bpf_map_lookup_elem(fd, &slot, &program) < 0)
             continue;
-        struct bs_attachment *member = bs_attachments_add(found, program, "prog_array", info.name, NULL, error);
+        struct bs_attachment *member =
+            bs_attachments_add(found, program, "prog_array", info.name, NULL, error);
         if (!member)
             return -1;
         member->other = info.id;
@@ -152,8 +158,8 @@ int bs_attachments_of_cgroups(bs_attachments *found, const char *mount, struct b
     int result = 0;
     for (const FTSENT *entry; result == 0 && (entry = fts_read(tree));)
         if (entry->fts_info == FTS_D)
-            result = add_cgroup(found, entry->fts_path, entry->fts_level ? entry->fts_path + strlen(mount) : "/",
-                                error);
+            result = add_cgroup(found, entry->fts_path,
+                                entry->fts_level ? entry->fts_path + strlen(mount) : "/", error);
     fts_close(tree);
     return result;
 }

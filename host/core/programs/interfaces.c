@@ -116,7 +116,8 @@ static int dump(struct survey *survey, uint16_t type, const void *body, size_t s
         .nlmsg_len = NLMSG_LENGTH(size), .nlmsg_type = type, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
     memcpy(buffer.bytes + NLMSG_HDRLEN, body, size);
     ssize_t length = send(survey->socket, &buffer, buffer.header.nlmsg_len, 0);
-    while (length >= 0 && (length = TEMP_FAILURE_RETRY(recv(survey->socket, &buffer, sizeof(buffer), 0))) > 0) {
+    while (length >= 0 &&
+           (length = TEMP_FAILURE_RETRY(recv(survey->socket, &buffer, sizeof(buffer), 0))) > 0) {
         for (struct nlmsghdr *message = &buffer.header; NLMSG_OK(message, length);
              message = NLMSG_NEXT(message, length)) {
             if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
@@ -140,8 +141,9 @@ static int survey_interface(struct survey *survey, const struct interface *inter
             return -1;
     }
     for (size_t i = 0; i < BS_LENGTH(queried_hooks); i++)
-        if (bs_attachments_query(survey->found, interface->index, queried_hooks[i].type, queried_hooks[i].kind,
-                                 interface->name, queried_hooks[i].hook, survey->error) < 0)
+        if (bs_attachments_query(survey->found, interface->index, queried_hooks[i].type,
+                                 queried_hooks[i].kind, interface->name, queried_hooks[i].hook,
+                                 survey->error) < 0)
             return -1;
     return 0;
 }

@@ -13,7 +13,9 @@
 #include "core/system/files.h"
 
 /* Newer than the headers that we build with. */
-enum { PROGRAM_TYPE_NETFILTER = 32 };
+enum {
+    PROGRAM_TYPE_NETFILTER = 32
+};
 
 int bs_list_ids(int (*next)(uint32_t, uint32_t *), bs_ids *ids, struct bs_error *error)
 {
@@ -116,7 +118,8 @@ static bool calls(const struct bpf_insn *code, size_t first, size_t end, bool ta
 {
     for (size_t i = first; i < end; i++) {
         bool is_tail_call = code[i].src_reg == 0 && code[i].imm == BPF_FUNC_tail_call;
-        if (code[i].code == (BPF_JMP | BPF_CALL) && (tail ? is_tail_call : code[i].src_reg == BPF_PSEUDO_CALL))
+        if (code[i].code == (BPF_JMP | BPF_CALL) &&
+            (tail ? is_tail_call : code[i].src_reg == BPF_PSEUDO_CALL))
             return true;
     }
     return false;
@@ -131,13 +134,15 @@ int bs_program_may_tail_call(const struct bs_program *program, uint32_t index, s
     if (!code)
         return bs_fail_memory(error);
 
-    struct bpf_prog_info info = {.xlated_prog_len = length * sizeof(*code), .xlated_prog_insns = (uintptr_t)code};
+    struct bpf_prog_info info = {.xlated_prog_len = length * sizeof(*code),
+                                 .xlated_prog_insns = (uintptr_t)code};
     int result = query(program->info.id, &info, error);
     if (result == 0) {
         size_t first = program->functions[index].insn_off;
         size_t end = index + 1 < program->info.nr_func_info ? program->functions[index + 1].insn_off : length;
-        result = !info.xlated_prog_insns || end > length || calls(code, first, end, true) ||
-                 (calls(code, first, end, false) && calls(code, program->functions[1].insn_off, length, true));
+        result =
+            !info.xlated_prog_insns || end > length || calls(code, first, end, true) ||
+            (calls(code, first, end, false) && calls(code, program->functions[1].insn_off, length, true));
     }
     free(code);
     return result;

@@ -13,7 +13,10 @@
 
 #include "core/system/descriptors.h"
 
-enum { STATUS_NOT_RUN = 127, STATUS_SIGNAL_BASE = 128 };
+enum {
+    STATUS_NOT_RUN = 127,
+    STATUS_SIGNAL_BASE = 128
+};
 
 /* A held child would otherwise keep other sessions' probes and counters alive until its exec. */
 static void close_private_descriptors(int gate)

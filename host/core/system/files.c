@@ -9,7 +9,9 @@
 
 #include "core/system/descriptors.h"
 
-enum { CHUNK = 4096 };
+enum {
+    CHUNK = 4096
+};
 
 static int fail(const char *path, struct bs_error *error)
 {

@@ -13,7 +13,9 @@
 
 #include "core/system/descriptors.h"
 
-enum { MAX_LINKS = 16 };
+enum {
+    MAX_LINKS = 16
+};
 
 struct bs_output {
     int fd;

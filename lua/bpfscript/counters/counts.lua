@@ -30,6 +30,7 @@ local counts = {}
 ---@field comm? string
 ---@field variance? number  of a mean: its standard error as a share of it
 ---@field program? table
+---@field retval? string
 ---@field runs? number
 ---@field per_run? number
 ---@field raw_per_run? number
@@ -65,6 +66,18 @@ function counts.place(row)
 end
 
 ---@param row bs.CountRow
+---@return string  a key that is the same for all rows about the same thing
+function counts.subject(row)
+  local program = row.program and row.program.id or ""
+  return ("%s\0%s\0%s\0%s"):format(
+    row.tid or counts.place(row) or "",
+    row.cgroup or "",
+    program,
+    row.retval or ""
+  )
+end
+
+---@param row bs.CountRow
 ---@return string  the value for people
 function counts.shown(row)
   local scale = row.scale or 1
@@ -82,7 +95,7 @@ end
 ---@return string[]
 local function cells(row)
   local about = { row.program and row.program.name or row.cgroup }
-  about[#about + 1] = counts.place(row)
+  about[#about + 1] = row.retval or counts.place(row)
   local remark = row.reason or row.per_run and text.number(row.per_run, 1) .. " per run"
   if not remark and row.value and (row.running or 0) < (row.enabled or 0) then
     remark = "ran " .. text.percent(row.running / row.enabled)

@@ -72,7 +72,8 @@ local function validate(term)
   if term.tag and not term.tag:find "^%x+$" then
     errors.raise("bad_data", ("the tag '%s' is not hexadecimal"):format(term.tag))
   elseif term.type and not lists.set(core.type_names())[term.type] then
-    local hint = near(term.type, core.type_names()) or "the types are " .. table.concat(core.type_names(), ", ")
+    local hint = near(term.type, core.type_names())
+      or "the types are " .. table.concat(core.type_names(), ", ")
     errors.raise("bad_data", ("'%s' is not a type of program"):format(term.type), hint)
   end
   return term

@@ -99,7 +99,7 @@ local function define_output(parser)
     :argname("SEP")
     :convert(separator)
   parser:flag("-j --json --json-output", "Print one JSON object a line.")
-  parser:option("-o --output", "Write to this file, not to standard error."):argname "FILE"
+  parser:option("-o --output", "Write the results to this file."):argname "FILE"
   parser:flag("--append", "Add to that file.")
   parser:option("--log-fd", "Write to this descriptor."):argname("N"):convert(script.integer(0))
   parser:flag("-B --big-num", "Group digits by thousands, whatever the locale.")
@@ -109,6 +109,7 @@ end
 
 ---@param parser table
 function flags.define(parser)
+  require("bpfscript.stat.program_flags").define(parser)
   define_counting(parser)
   define_time(parser)
   define_output(parser)

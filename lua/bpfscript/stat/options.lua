@@ -90,6 +90,17 @@ local function only_uncore(named)
   return found
 end
 
+---@param named string[]
+---@param defaults string[]  that -d adds to, where there is no -e
+---@param level integer  how often -d was given
+---@return string[]?
+local function with_details(named, defaults, level)
+  if level > 0 then
+    return lists.extend(named[1] and named or defaults, { unpack(DETAILS, 1, math.min(level, #DETAILS)) })
+  end
+  return named[1] and named
+end
+
 ---@param flags table
 ---@return bs.CounterOptions
 function options.from_flags(flags)
@@ -98,6 +109,12 @@ function options.from_flags(flags)
   local named = lists.map(flags.event, function(given)
     return given.text
   end)
+  local of_programs = require("bpfscript.stat.program_flags").options(flags)
+  if of_programs then
+    of_programs.events = with_details(named, { "run-time", "cycles", "instructions" }, flags.detailed)
+    return of_programs --[[@as bs.CounterOptions]]
+  end
+
   -- As in perf, a command only times the events that no task has.
   flags.all_cpus = flags.all_cpus
     or flags.command and not (flags.pid[1] or flags.tid[1]) and only_uncore(named)
@@ -108,14 +125,8 @@ function options.from_flags(flags)
     chosen.cgroup, chosen.event_cgroups, chosen.cpus = nil, paired_cgroups(flags), chosen.cpus or "all"
   end
 
-  if flags.detailed > 0 then
-    local on_tasks = chosen.pid or chosen.tid or flags.command and not (chosen.cpus or chosen.cgroup)
-    named = lists.extend(
-      named[1] and named or events.defaults(on_tasks),
-      { unpack(DETAILS, 1, math.min(flags.detailed, #DETAILS)) }
-    )
-  end
-  chosen.events = named[1] and named
+  local on_tasks = chosen.pid or chosen.tid or flags.command and not (chosen.cpus or chosen.cgroup)
+  chosen.events = with_details(named, events.defaults(on_tasks), flags.detailed)
   chosen.by = flags.by
   chosen.merge = flags.no_merge and "none" or flags.hybrid_merge and "all" or "uncore"
   chosen.inherit = not flags.no_inherit

@@ -16,9 +16,10 @@ local INTERVALS_PER_HEADING = 25
 ---@class bs.StatStyle
 ---@field descriptor? integer  where results go without -o; standard error unless given
 ---@field title? string  what follows "Performance counter stats for"
+---@field table? fun(row: bs.CountRow, context: bs.RowContext): string  in place of perf's line for a row
 ---@field extra? fun(row: bs.CountRow): { [1]: string, [2]: any }[]  keys and values after perf's, in -j and -x
 
-local STYLE = { descriptor = "integer", title = "string", extra = "function" }
+local STYLE = { descriptor = "integer", title = "string", table = "function", extra = "function" }
 
 ---@class bs.StatPrinter
 ---@field output bs.Output
@@ -99,7 +100,7 @@ local function lines_of(self, result, context)
   context.separator, context.big_numbers = flags.field_separator, wants_big_numbers(flags)
   return lists.map(flags.by == "thread" and rank_threads(result.rows, flags) or result.rows, function(row)
     context.ratio, context.extra = found[row], self.style.extra and self.style.extra(row)
-    return self.format(row, context)
+    return (self.format == formats.table and self.style.table or self.format)(row, context)
   end)
 end
 
@@ -206,6 +207,8 @@ end
 ---@return bs.StatPrinter
 function printer.open(flags, style)
   check.type(flags, "table", "bs.stat.printer")
+  local of_programs = flags.prog and (flags.prog[1] or flags.bpf_prog[1])
+  style = style or of_programs and require("bpfscript.stat.program_style").of(flags) or nil
   style = check.options(style, STYLE, "bs.stat.printer")
   local path = flags.output ~= "-" and flags.output or nil
   local target = path or flags.log_fd ~= 0 and flags.log_fd or style.descriptor or STANDARD_ERROR

@@ -11,7 +11,7 @@ local ratios = {}
 ---@field percent? boolean
 
 local CLOCK = "clock"
-local IS_CLOCK = { ["task-clock"] = true, ["cpu-clock"] = true }
+local IS_CLOCK = { ["task-clock"] = true, ["cpu-clock"] = true, ["run-time"] = true }
 
 -- For a generic event: the event that it is divided by, the unit, and the decimals.
 local QUOTIENTS = {
@@ -35,7 +35,7 @@ local RATES = { { 1e9, "G/sec" }, { 1e6, "M/sec" }, { 1e3, "K/sec" } }
 ---@return string
 local function key_of(row, event)
   local levels = event ~= CLOCK and (row.pmu or "") .. (row.modifiers or ""):gsub("[^ukhGHI]", "") or ""
-  return ("%s %s %s %s"):format(event, levels, row.tid or counts.place(row) or "", row.cgroup or "")
+  return ("%s %s %s"):format(event, levels, counts.subject(row))
 end
 
 ---@param per_second number
@@ -54,14 +54,14 @@ end
 function ratios.of(result)
   local known, found = {}, {}
   for _, row in ipairs(result.rows) do
-    if row.generic and row.value and row.value > 0 then
-      known[key_of(row, IS_CLOCK[row.generic] and CLOCK or row.generic)] = row.value
+    if (row.generic or IS_CLOCK[row.event]) and row.value and row.value > 0 then
+      known[key_of(row, IS_CLOCK[row.generic or row.event] and CLOCK or row.generic)] = row.value
     end
   end
   for _, row in ipairs(result.rows) do
     local quotient = QUOTIENTS[row.generic]
     local divisor = row.value and known[key_of(row, quotient and quotient[1] or CLOCK)]
-    if row.value and IS_CLOCK[row.generic] and result.seconds > 0 then
+    if row.value and IS_CLOCK[row.generic or row.event] and result.seconds > 0 then
       found[row] = { value = row.value / 1e9 / result.seconds, unit = "CPUs utilized", decimals = 3 }
     elseif divisor and quotient then
       local value = row.value / divisor * (quotient.percent and 100 or 1)

@@ -17,6 +17,7 @@ local tally = {}
 ---@field values bs.Series
 ---@field enabled number
 ---@field running number
+---@field of_program? table  the sum of the figures that only rows about programs have
 
 ---@class bs.Tally
 ---@field count integer  of the results added
@@ -62,9 +63,7 @@ function Tally:add(result)
   check.self(self, Tally, "tally")
   local repeats = {}
   for _, row in ipairs(check.type(result, "table", "tally:add").rows) do
-    local about =
-      { row.event, row.cgroup or "", row.tid or counts.place(row) or "", row.program and row.program.id }
-    local key = table.concat(about, "\0")
+    local key = row.event .. "\0" .. counts.subject(row)
     -- The same event can be asked for twice.
     repeats[key] = (repeats[key] or 0) + 1
     key = repeats[key] .. " " .. key
@@ -74,6 +73,9 @@ function Tally:add(result)
       self.by_key[key], self.entries[#self.entries + 1] = entry, entry
     end
     entry.row, entry.enabled, entry.running = row, entry.enabled + row.enabled, entry.running + row.running
+    if row.runs then
+      entry.of_program = require("bpfscript.counters.programs.sum").of(entry.of_program, row)
+    end
     if row.value then
       extend(entry.values, row.value)
     end
@@ -101,6 +103,9 @@ local function result_of(self, mean)
       entry.enabled / divisor, entry.running / divisor, mean and variance(values) or nil
     if values.count > 0 then
       row.status, row.reason, row.value = "counted", nil, values.sum / (mean and values.count or 1)
+    end
+    if entry.of_program then
+      require("bpfscript.counters.programs.sum").apply(row, entry.of_program, divisor)
     end
     return row
   end)

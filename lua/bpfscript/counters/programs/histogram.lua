@@ -8,6 +8,7 @@ local PER_OCTAVE = require("bpfscript.core.probe").buckets_per_octave
 local QUANTILES = { p50 = 0.5, p99 = 0.99, p999 = 0.999, max = 1 }
 
 ---@class bs.Bucket
+---@field index integer
 ---@field low number
 ---@field high number  the largest cost in it
 ---@field runs number
@@ -35,7 +36,7 @@ function histogram.summarise(counts)
   for _, index in ipairs(lists.sorted_keys(counts)) do
     if counts[index] > 0 then
       local low, high = bounds(index)
-      table.insert(summary.buckets, { low = low, high = high, runs = counts[index] })
+      table.insert(summary.buckets, { index = index, low = low, high = high, runs = counts[index] })
       total = total + counts[index]
     end
   end
@@ -48,6 +49,17 @@ function histogram.summarise(counts)
     end
   end
   return total > 0 and summary or nil
+end
+
+---@param first bs.Histogram
+---@param second bs.Histogram
+---@return bs.Histogram?
+function histogram.merge(first, second)
+  local counts = {}
+  for _, bucket in ipairs(lists.extend(lists.extend({}, first.buckets), second.buckets)) do
+    counts[bucket.index] = (counts[bucket.index] or 0) + bucket.runs
+  end
+  return histogram.summarise(counts)
 end
 
 return histogram

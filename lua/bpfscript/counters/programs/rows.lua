@@ -2,6 +2,7 @@
 
 local counts = require "bpfscript.counters.counts"
 local lists = require "bpfscript.lists"
+local program_sum = require "bpfscript.counters.programs.sum"
 local tally = require "bpfscript.counters.programs.tally"
 local text = require "bpfscript.text"
 
@@ -10,7 +11,6 @@ local rows = {}
 ---@class bs.ProgramRow: bs.CountRow
 ---@field program? bs.Program  absent where programs are summed
 ---@field func? string
----@field retval? string
 ---@field raw? number  `value` before the method's own cost is taken off
 ---@field gap? boolean
 ---@field estimate? boolean
@@ -128,17 +128,20 @@ local function group_keys(groups)
 end
 
 ---@param list bs.ProgramRow[]
----@return bs.ProgramRow[]  one for each event
+---@return bs.ProgramRow[]  one for each event, and for each CPU if they are by CPU
 local function summed(list)
-  local sums, by_event = {}, {}
+  local sums, by_key, repeats = {}, {}, {}
   for _, row in ipairs(list) do
-    local sum = by_event[row.event]
+    -- The same event can be asked for twice.
+    local own_key = row.event .. "\0" .. counts.subject(row)
+    repeats[own_key], row.program = (repeats[own_key] or 0) + 1, nil
+    local key = repeats[own_key] .. " " .. row.event .. "\0" .. counts.subject(row)
+    local sum = by_key[key]
     if not sum then
-      row.program, by_event[row.event], sums[#sums + 1] = nil, row, row
+      by_key[key], sums[#sums + 1] = row, row
     elseif sum.value and row.value then
-      sum.value, sum.raw, sum.reason = sum.value + row.value, sum.raw + row.raw, sum.reason and row.reason
-      sum.runs, sum.lost = sum.runs + row.runs, sum.lost + row.lost
-      sum.per_run, sum.raw_per_run = sum.value / math.max(1, sum.runs), sum.raw / math.max(1, sum.runs)
+      sum.value = sum.value + row.value
+      program_sum.apply(sum, program_sum.of(sum, row), 1)
     elseif sum.value then
       -- A sum with a part missing would pass for the whole.
       sum.status, sum.reason = row.status, row.reason

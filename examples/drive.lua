@@ -1,0 +1,16 @@
+-- How do I get a busy program to measure? This loads one and feeds it packets, while a command runs or
+-- until Ctrl-C:
+--   bpfscript examples/drive.lua build/examples/firewall.bpf.o [COMMAND...]
+local bs = require "bpfscript"
+
+if not arg[1] then
+  bs.script.usage "usage: drive.lua OBJECT [COMMAND...]"
+end
+
+return bs.with(bs.object(arg[1]), function(object)
+  local command = arg[2] and bs.spawn({ unpack(arg, 2) }):start()
+  repeat
+    object:run { runs = 100000 }
+  until not bs.sleep(0) or command and command:ended()
+  return command and command:close()
+end)

@@ -1,0 +1,126 @@
+-- What only probes can tell. The figures themselves are checked in tests/pmu, where they are exact.
+local bs = require "bpfscript"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+local function spec(name, workload, body)
+  it(name, function()
+    local object = programs.load(workload)
+    if not programs.can_probe(object.programs[1]) then
+      pending "this kernel refuses fentry"
+    end
+    body(object)
+  end)
+end
+
+describe("probes", function()
+  spec("count perf events, and go on beside one that cannot be counted", "known", function(object)
+    local events = "cpu-clock,page-faults,LLC-prefetch-misses,run-time"
+    local result = programs.count(object, "large", 2000, { events = events })
+    assert.is_true(result.counts["cpu-clock"] > 0 and result.counts["run-time"] > 0)
+    assert.equal(0, result.counts["page-faults"])
+    local missing = programs.row(result, { event = "LLC-prefetch-misses" })
+    assert.same({ "not supported" }, { missing.status, missing.value })
+    assert.matches("no hardware counter", missing.reason)
+  end)
+
+  spec("take 32 events with histograms and verdicts, and refuse more", "known", function(object)
+    local options = { events = ("cpu-clock,"):rep(32) .. "run-time", hist = true, by = "retval" }
+    local result = programs.count(object, "small", 10, options)
+    assert.same({ 33, 10 }, { #result.rows, result.runs })
+    options.events = "cpu-clock," .. options.events
+    assert.equal("limit", support.failure(bs.counters, options).kind)
+  end)
+
+  spec("split runs by verdict", "known", function(object)
+    local result = programs.count(object, "verdicts", 400, { by = "retval", events = "run-time" })
+    assert.equal(100, programs.row(result, { retval = "XDP_DROP" }).runs)
+    assert.equal(300, programs.row(result, { retval = "XDP_PASS" }).runs)
+    assert.equal(400, result.runs)
+  end)
+
+  spec("split runs by CPU", "known", function(object)
+    local program = object:program "small"
+    local session =
+      support.closing(bs.counters { program = program, by = "cpu", events = "cpu-clock" }):start()
+    support.must { "taskset", "-c", "0", programs.driver(program, 30) }
+    support.must { "taskset", "-c", "1", programs.driver(program, 70) }
+    local result = session:read()
+    assert.same(
+      { 30, 70 },
+      { programs.row(result, { cpu = 0 }).runs, programs.row(result, { cpu = 1 }).runs }
+    )
+  end)
+
+  spec("count the calls of a subprogram, and list those there are", "known", function(object)
+    assert.equal(200, programs.count(object, "calls_twice", 100, { func = "inner_work" }).runs)
+    local failure = support.failure(programs.count, object, "calls_twice", 1, { func = "work" })
+    assert.matches("it has calls_twice, inner_work", failure.hint)
+  end)
+
+  spec("stay off a subprogram that makes tail calls, where that can hang", "lookup", function(object)
+    assert.equal(5, programs.count(object, "dispatcher", 5, { func = "measure" }).runs)
+    if support.guest == "6.1" and jit.arch == "x64" then
+      assert.matches(
+        "can hang",
+        support.failure(programs.count, object, "dispatcher", 5, { func = "jump" }).message
+      )
+    else
+      assert.equal(5, programs.count(object, "dispatcher", 5, { func = "jump" }).runs)
+    end
+  end)
+
+  spec("charge a tail call to the chain's first program", "lookup", function(object)
+    local chain = object:program("dispatcher"):chain()
+    local session = support.closing(bs.counters { program = chain, events = "run-time" }):start()
+    object:run { program = "dispatcher", runs = 6 }
+    local result = session:read()
+    assert.equal(6, result.runs)
+    assert.matches("balancer_ingress_v6 did not run; .* lands on the chain's first", tostring(result))
+    assert.matches("dispatcher include the programs reached by tail calls", tostring(result))
+  end)
+
+  spec("count the runs that slept as lost", "sleepy", function(object)
+    local session = support.closing(bs.counters { program = object:program(), events = "cpu-clock" }):start()
+    for _ = 1, 10 do
+      assert.equal(0, object:run().retval)
+    end
+    local result = session:read()
+    assert.same({ 10, 5 }, { result.runs, result.lost })
+  end)
+
+  spec("are attached only in bursts under a duty, and mark the estimate", "known", function(object)
+    local program = object:program "small"
+    support.start { programs.driver(program, 2e9) }
+    local session = support.closing(bs.counters { program = program, duty = 10, events = "run-time" }):start()
+    local row = support.eventually(function()
+      local latest = session:read().rows[1]
+      return latest.runs > 0 and latest
+    end, "a burst")
+    assert.is_true(row.estimate and row.running < row.enabled)
+    support.eventually(function()
+      return not bs.programs("bpfscript_exit")[1]
+    end, "the probes to be gone between bursts")
+  end)
+
+  it("count on a CPU that has been offline", function()
+    if not support.guest then
+      pending "CPUs go offline only in a guest"
+    end
+    local object = programs.load "known"
+    local program, switch = object:program "large", "/sys/devices/system/cpu/cpu1/online"
+    local session = support.closing(bs.counters { program = program, events = "cpu-clock" })
+    local next_interval = session:every(0.2)
+    support.write(switch, "0")
+    support.defer(function()
+      support.write(switch, "1")
+    end)
+    next_interval()
+    support.write(switch, "1")
+    next_interval()
+    support.must { "taskset", "-c", "1", programs.driver(program, 500) }
+    local result = next_interval()
+    assert.equal(500, result.runs)
+    assert.is_true(result.counts["cpu-clock"] > 0)
+  end)
+end)

@@ -1,0 +1,137 @@
+local bs = require "bpfscript"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+for _, method in ipairs { "stats", "probe" } do
+  local function spec(name, body)
+    it(name, function()
+      local object = programs.load "known"
+      if method == "probe" and not programs.can_probe(object:program "empty") then
+        pending "this kernel refuses fentry"
+      end
+      body(object)
+    end)
+  end
+
+  describe("counting a program by method " .. method, function()
+    spec("gives exact runs, and a corrected time below the raw one", function(object)
+      local result = programs.count(object, "large", 3000, { method = method })
+      local row = programs.row(result, { event = "run-time" })
+      assert.same({ 3000, method, 0 }, { result.runs, result.method, result.lost })
+      assert.is_true(row.per_run > 0 and row.per_run < row.raw_per_run)
+      assert.near(row.per_run * 3000, result.counts["run-time"], 1)
+    end)
+
+    spec("keeps programs apart, and says which did not run", function(object)
+      local chosen = { object:program "small", object:program "large", object:program "empty" }
+      local session =
+        support.closing(bs.counters { program = chosen, method = method, events = "run-time" }):start()
+      object:run { program = "small", runs = 7 }
+      object:run { program = "large", runs = 11 }
+      local result, runs = session:read(), {}
+      for _, row in ipairs(result.rows) do
+        runs[row.program.name] = row.runs
+      end
+      assert.same({ small = 7, large = 11, empty = 0 }, runs)
+      assert.matches("empty did not run; .*tail call", table.concat(result.notes, "\n"))
+    end)
+
+    spec("counts nothing while it is stopped, and adds up over starts", function(object)
+      local session = support.closing(bs.counters { program = object:program "small", method = method })
+      for _, step in ipairs { "read", "start", "read", "stop", "start" } do
+        session[step](session)
+        object:run { program = "small", runs = 10 }
+      end
+      assert.equal(30, session:stop():read().runs)
+    end)
+
+    spec("runs beside another session on the same program", function(object)
+      local other = support.closing(bs.counters { program = object:program "small", method = method }):start()
+      assert.equal(100, programs.count(object, "small", 100, { method = method }).runs)
+      object:run { program = "small", runs = 50 }
+      assert.equal(150, other:read().runs)
+    end)
+
+    spec("follows a reload, and lets the old program go", function(object)
+      local pid = support.read("/proc/self/stat"):match "^%d+"
+      local options =
+        { program = { name = "spiky", pid = tonumber(pid) }, method = method, events = "run-time" }
+      local old, next_interval = object:program "spiky", support.closing(bs.counters(options)):every(0.01)
+      object:run { program = "spiky", runs = 5 }
+      object:close()
+      local reloaded = programs.load "known"
+      reloaded:run { program = "spiky", runs = 3 }
+      local before, after = unpack(next_interval().rows)
+      assert.same({ old.id, 5 }, { before.program.id, before.runs })
+      assert.equal(reloaded:program("spiky").id, after.program.id)
+      -- Statistics were on when the new program was loaded; a probe came too late for its first runs.
+      assert.same(method == "stats" and { 3 } or { 0, true }, { after.runs, after.gap })
+
+      support.eventually(function()
+        return next_interval() and not programs.is_loaded(old.id)
+      end, "the old program to go")
+      reloaded:run { program = "spiky", runs = 9 }
+      assert.equal(9, next_interval().runs)
+    end)
+
+    spec("leaves no descriptor behind", function(object)
+      programs.count(object, "small", 1, { method = method })
+      local before = support.open_descriptors()
+      programs.count(object, "small", 1, { method = method })
+      assert.equal(before, support.open_descriptors())
+    end)
+  end)
+end
+
+describe("choosing a method", function()
+  it("takes probes where they work, and statistics elsewhere", function()
+    local object = programs.load "known"
+    local expected = programs.can_probe(object:program "small") and "probe" or "stats"
+    assert.equal(expected, programs.count(object, "small", 1, { events = "run-time" }).method)
+    assert.is_true(not support.guest or expected == "probe")
+  end)
+
+  it("takes statistics for all programs, and never touches the sysctl", function()
+    local object, switch = programs.load "known", "/proc/sys/kernel/bpf_stats_enabled"
+    local before = support.read(switch)
+    local session = support.closing(bs.counters { program = "all", events = "run-time" }):start()
+    object:run { program = "small", runs = 4 }
+    assert.equal(before, support.read(switch))
+    local result = session:read()
+    assert.equal("stats", result.method)
+    for _, row in ipairs(result.rows) do
+      assert.is_true(row.program.id ~= object:program("small").id or row.runs == 4)
+    end
+    assert.is_true(#result.rows >= #object.programs)
+  end)
+
+  it("takes statistics for a program without BTF, and says why a probe cannot", function()
+    local path = support.folder() .. "/bare.o"
+    local source =
+      support.write(path .. ".c", '__attribute__((section("xdp"))) int bare(void *p) { return 2; }')
+    support.must { "clang", "-target", "bpf", "-O2", "-c", source, "-o", path }
+    local object = support.closing(bs.object(path))
+    local result = programs.count(object, "bare", 20, { events = "run-time" })
+    assert.same({ "stats", 20 }, { result.method, result.runs })
+    local failure = support.failure(programs.count, object, "bare", 1, { method = "probe" })
+    assert.matches(support.guest and "it has no BTF" or "probe", failure.message)
+  end)
+
+  it("refuses what needs probes, with the reason, where the kernel refuses them", function()
+    local program = programs.load("known"):program "small"
+    if programs.can_probe(program) then
+      pending "this kernel has probes"
+    end
+    for key, value in pairs { method = "probe", hist = true, by = "cpu", func = "small", duty = 1 } do
+      local failure = support.failure(bs.counters, { program = program, [key] = value })
+      assert.equal("unsupported", failure.kind)
+      assert.matches("needs probes: this kernel refuses fentry", failure.message)
+    end
+  end)
+
+  it("refuses statistics for events that they do not have", function()
+    local options =
+      { program = programs.load("known"):program "small", method = "stats", events = "cpu-clock" }
+    assert.matches("run%-time only", support.failure(bs.counters, options).message)
+  end)
+end)

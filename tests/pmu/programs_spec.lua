@@ -1,0 +1,134 @@
+-- Probes against the truth: a program's instructions with nothing attached, less an empty program's.
+local bs = require "bpfscript"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+local RUNS = 40000
+
+-- Two lengths of run, so that what a test run costs to set up drops out.
+local function instructions_of_test_run(object, name)
+  local function total(runs)
+    return bs.with(bs.counters { cpus = "all", events = "instructions" }, function(session)
+      session:start()
+      object:run { program = name, runs = runs }
+      return session:stop():read().counts.instructions
+    end)
+  end
+  total(2)
+  return (total(RUNS + 2) - total(2)) / RUNS
+end
+
+local function assert_true_count(truth, measured)
+  assert.near(truth, measured, math.max(3, truth / 100))
+end
+
+describe("probes on an exact PMU", function()
+  local object, truth
+  before_each(function()
+    object = programs.load "known"
+    if not truth then
+      local base = instructions_of_test_run(object, "empty")
+      truth = { empty = 0 }
+      truth.small = instructions_of_test_run(object, "small") - base
+      truth.large = instructions_of_test_run(object, "large") - base
+    end
+  end)
+
+  for _, name in ipairs { "empty", "small", "large" } do
+    for _, events in ipairs { "instructions", "run-time,cycles,instructions,cpu-clock" } do
+      it(("read the true instructions of the %s program with %s"):format(name, events), function()
+        local row =
+          programs.row(programs.count(object, name, RUNS, { events = events }), { event = "instructions" })
+        assert.same({ RUNS, 0, "probe" }, { row.runs, row.lost, row.method })
+        assert_true_count(truth[name], row.per_run)
+        assert.is_true(row.raw_per_run > row.per_run + 100)
+      end)
+    end
+  end
+
+  it("count run-time, cycles and instructions by default", function()
+    local counts = programs.count(object, "small", 100).counts
+    assert.is_true(counts["run-time"] > 0 and counts.cycles > 0 and counts.instructions > 0)
+  end)
+
+  it("show one slow run in a hundred", function()
+    local spread =
+      programs.count(object, "spiky", 5000, { events = "instructions", hist = true }).rows[1].histogram
+    -- The slow run has four times the large program's loop on top of the small one's.
+    local slow = truth.small + 4 * truth.large
+    assert.near(truth.small, spread.p50, truth.small * 0.08)
+    assert.near(slow, spread.p99, slow * 0.05)
+    assert.is_true(spread.p99 <= spread.p999 and spread.p999 <= spread.max)
+  end)
+
+  it("put a steady program's quantiles within 5% of its cost", function()
+    local spread =
+      programs.count(object, "small", 5000, { events = "instructions", hist = true }).rows[1].histogram
+    assert.near(truth.small, spread.p50, truth.small * 0.05)
+    assert.near(truth.small, spread.p99, truth.small * 0.05)
+  end)
+
+  it("give each verdict its own cost", function()
+    local result = programs.count(object, "verdicts", RUNS, { events = "instructions", by = "retval" })
+    local drop, pass =
+      programs.row(result, { retval = "XDP_DROP" }), programs.row(result, { retval = "XDP_PASS" })
+    assert.near(
+      drop.per_run * 0.25 + pass.per_run * 0.75,
+      instructions_of_test_run(object, "verdicts") - instructions_of_test_run(object, "empty"),
+      20
+    )
+    assert.is_true(drop.per_run > 10 * pass.per_run)
+  end)
+
+  it("read a subprogram alone", function()
+    local result =
+      programs.count(object, "calls_twice", 5000, { events = "instructions", func = "inner_work" })
+    assert_true_count(truth.large, result.rows[1].per_run)
+  end)
+
+  it("read the true cost in bursts, and estimate the runs between them", function()
+    local program = object:program "large"
+    local session =
+      support.closing(bs.counters { program = program, events = "instructions", duty = 20 }):start()
+    local runs, deadline = 0, bs.now() + 1.5
+    repeat
+      object:run { program = "large", runs = 200 }
+      runs = runs + 200
+      bs.sleep(0.001)
+    until bs.now() > deadline
+    local row = session:stop():read().rows[1]
+    assert.is_true(row.estimate)
+    assert_true_count(truth.large, row.per_run)
+    assert.near(runs, row.runs, runs * 0.25)
+  end)
+
+  it("give bpftool's keys bpftool's meaning, with true figures beside them", function()
+    local program = object:program "small"
+    local function profile(command)
+      local tool = support.start(command)
+      support.eventually(function()
+        for _, other in ipairs(bs.programs "type:tracing") do
+          if other.attach == "fexit:small" then
+            return true
+          end
+        end
+      end, "the probes")
+      object:run { program = "small", runs = RUNS }
+      return bs.json.decode(tool:finish(2).stdout)
+    end
+    local words = { "id", program.id, "cycles", "instructions" }
+    local theirs =
+      profile { os.getenv "BPFSCRIPT_PEERS" .. "/bpftool", "-j", "prog", "profile", unpack(words) }
+    local ours = profile(support.bpfscript { "profile.lua", "-j", unpack(words) })
+    assert.equal(#theirs, #ours)
+    for index, their_row in ipairs(theirs) do
+      local row = ours[index]
+      assert.same({ their_row.metric, their_row.run_cnt }, { row.metric, row.run_cnt })
+      assert.near(their_row.value, row.value, their_row.value * 0.3)
+      assert.near(their_row.enabled, row.enabled, their_row.enabled * 0.7)
+      assert.equal(row.enabled, row.running)
+      assert.is_true(their_row.value / RUNS > 3 * truth.small)
+      assert_true_count(truth.small, row.corrected / RUNS)
+    end
+  end)
+end)

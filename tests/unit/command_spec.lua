@@ -1,0 +1,100 @@
+local bs = require "bpfscript"
+local support = require "tests.support"
+
+local function run(words)
+  return support.run(support.bpfscript(words))
+end
+
+describe("the command", function()
+  it("prints its version", function()
+    assert.equal("bpfscript " .. bs.version .. "\n", run({ "--version" }).stdout)
+  end)
+
+  it("lists every shipped script in its help, and each has a help with examples", function()
+    local help, count = run({ "--help" }).stdout, 0
+    for name in require("lfs").dir "scripts" do
+      if name:find "%.lua$" then
+        assert.matches(name, help, 1, true)
+        local own = run { name, "--help" }
+        assert.equal(0, own.status)
+        assert.matches("Examples:\n   [^\n]*bpfscript " .. name, own.stdout)
+        count = count + 1
+      end
+    end
+    assert.is_true(count >= 3)
+  end)
+
+  it("runs code with the module and the arguments, and exits with the number it returns", function()
+    local result = run { "-e", "print(bs == require 'bpfscript', ...) return 7", "a", "b c" }
+    assert.same({ 7, "true\ta\tb c\n" }, { result.status, result.stdout })
+  end)
+
+  it("takes a bare name for the shipped script and a path for the user's", function()
+    local folder = support.folder()
+    support.write(folder .. "/stat.lua", "print 'mine'")
+    support.write(folder .. "/stat", "print 'mine'")
+    support.write(folder .. "/own.lua", "print(arg[1])")
+    assert.matches("Usage: bpfscript stat.lua", run({ "stat.lua", "--help", cwd = folder }).stdout)
+    assert.matches("Usage: bpfscript stat.lua", run({ "stat", "--help", cwd = folder }).stdout)
+    assert.equal("mine\n", run({ "./stat.lua", "--help", cwd = folder }).stdout)
+    assert.equal("x\n", run({ "own.lua", "x", cwd = folder }).stdout)
+  end)
+
+  it("runs a script that was saved with a byte-order mark, CRLF and a #! line", function()
+    local folder = support.folder()
+    support.write(folder .. "/a.lua", "\239\187\191print 'one'\r\nprint 'two'\r\n")
+    support.write(folder .. "/b.lua", "#!/usr/bin/env bpfscript\r\nprint 'one'\r\nprint 'two'")
+    assert.equal("one\ntwo\n", run({ folder .. "/a.lua" }).stdout)
+    assert.equal("one\ntwo\n", run({ folder .. "/b.lua" }).stdout)
+  end)
+
+  it("loads no module from the current folder, whatever LUA_PATH says", function()
+    local folder = support.folder()
+    support.write(folder .. "/planted.lua", "print 'loaded'")
+    for _, env in ipairs { {}, { LUA_PATH = "./?.lua;?.lua;;" } } do
+      local result = run { "-e", "require 'planted'", cwd = folder, env = env }
+      assert.same({ 1, "" }, { result.status, result.stdout })
+      assert.matches("module 'planted' not found", result.stderr)
+    end
+  end)
+
+  it("suggests the script that was meant", function()
+    local result = run { "stats.lua" }
+    assert.equal(2, result.status)
+    assert.matches("no script named stats.lua\nhint: did you mean stat.lua", result.stderr)
+  end)
+
+  it("gives a traceback for a user's mistake, and none for a refusal", function()
+    local mistake = run { "-e", "bs.counters { evnts = 'cs' }" }
+    assert.equal(1, mistake.status)
+    assert.matches("%(command line%):1: .*unknown option 'evnts' %(did you mean events", mistake.stderr)
+    assert.matches("stack traceback", mistake.stderr)
+    local refusal = run { "./missing.lua" }
+    assert.equal(1, refusal.status)
+    assert.matches("^bpfscript: [^\n]*missing.lua[^\n]*\n$", refusal.stderr)
+  end)
+
+  it("refuses an unknown flag with status 2", function()
+    local result = run { "list.lua", "--jsno" }
+    assert.same({ 2, "" }, { result.status, result.stdout })
+    assert.matches("unknown option '%-%-jsno'", result.stderr)
+  end)
+end)
+
+describe("durations", function()
+  it("have units, and a bare number is seconds or, for perf's flags, milliseconds", function()
+    for word, seconds in pairs { ["5s"] = 5, ["20ms"] = 0.02, ["2m"] = 120, ["1.5"] = 1.5, [" 1 h"] = 3600 } do
+      assert.near(seconds, bs.script.seconds(word), 1e-12)
+    end
+    assert.near(0.25, bs.script.milliseconds "250", 1e-12)
+    assert.near(2, bs.script.milliseconds "2s", 1e-12)
+  end)
+
+  it("are refused by name when they are none", function()
+    for _, word in ipairs { "", "soon", "-1", "5x", "1,5s", "nan" } do
+      local seconds, complaint = bs.script.seconds(word)
+      assert.is_nil(seconds)
+      assert.matches("'" .. word .. "' is not a duration", complaint, 1, true)
+    end
+  end)
+end)

@@ -1,0 +1,65 @@
+local bs = require "bpfscript"
+local lfs = require "lfs"
+local support = require "tests.support"
+
+local function write(path, content, options)
+  bs.with(bs.output(path, options), function(output)
+    output:write(content)
+  end)
+end
+
+local function names_in(folder)
+  local names = assert(require("bpfscript.core.files").list(folder))
+  table.sort(names)
+  return names
+end
+
+describe("an output file", function()
+  it("appears whole when it is closed", function()
+    local path = support.write(support.folder() .. "/out", "old")
+    local output = bs.output(path)
+    output:write "new"
+    assert.equal("old", support.read(path))
+    output:close()
+    assert.equal("new", support.read(path))
+  end)
+
+  it("leaves the old file and nothing else when the script fails", function()
+    local folder = support.folder()
+    local path = support.write(folder .. "/out", "old")
+    support.failure(bs.with, bs.output(path), function(output)
+      output:write "half"
+      error "stop"
+    end)
+    assert.equal("old", support.read(path))
+    assert.same({ "out" }, names_in(folder))
+  end)
+
+  it("keeps the old one and is private, on request", function()
+    local path = support.write(support.folder() .. "/out", "old")
+    write(path, "new", { keep_old = true, owner_only = true })
+    assert.same({ "new", "old" }, { support.read(path), support.read(path .. ".old") })
+    assert.equal("rw-------", lfs.attributes(path, "permissions"))
+  end)
+
+  it("is written in place when it is a pipe", function()
+    local path = support.folder() .. "/pipe"
+    support.must { "mkfifo", path }
+    local reader = support.start { "cat", path }
+    write(path, "through")
+    assert.equal("through", reader:finish().stdout)
+    assert.equal("named pipe", lfs.attributes(path, "mode"))
+  end)
+
+  it("is written in place when it is a device, and says when that is full", function()
+    write("/dev/null", "gone")
+    assert.equal("char device", lfs.attributes("/dev/null", "mode"))
+    assert.matches("/dev/full.*No space left", support.failure(write, "/dev/full", "x").message)
+  end)
+
+  it("fails at once where it cannot be written", function()
+    local folder = support.folder()
+    assert.matches("missing/out", support.failure(bs.output, folder .. "/missing/out").message)
+    assert.matches("directory", support.failure(bs.output, folder).message)
+  end)
+end)
