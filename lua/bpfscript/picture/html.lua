@@ -1,5 +1,7 @@
 -- A profile or a difference as one web page. The summary is written here; tree.js and page.js draw the graph.
 
+local buffer = require "string.buffer"
+local diff = require "bpfscript.profile.diff"
 local json = require "bpfscript.json"
 local library = require "bpfscript.core.library"
 local lists = require "bpfscript.lists"
@@ -61,85 +63,78 @@ end
 ---@return string
 local function switches(value)
   local activities = summary.activities(value)
-  local choices = activities[2] and lists.extend({ { name = "all" } }, activities) or {}
+  local choices = activities[2] and lists.extend({ { label = "all" } }, activities) or {}
   return each(choices, function(choice)
-    local checked, shades = choice.name == "all" and " checked" or "", style.SHADES[choice.name]
-    return markup('<label><input type="radio" name="activity" value="%s"%s>', choice.name, checked)
+    local checked, shades = choice.label == "all" and " checked" or "", style.SHADES[choice.label]
+    return markup('<label><input type="radio" name="activity" value="%s"%s>', choice.label, checked)
       .. (shades and swatch(shades[1]) or "")
-      .. markup("%s <small>%s</small></label>", choice.name, choice.amount or "")
+      .. markup("%s <small>%s</small></label>", choice.label, choice.amount or "")
   end)
 end
 
 ---Stacks are the bulk of a page, so they are written without the JSON library: they hold only numbers.
----@param list bs.PictureStack[]
----@param frame_count integer
----@return string  a list of [activity, before, after, frame...], where frames count from 0
-local function stack_rows(list, frame_count)
-  local numerals, activities, written = {}, {}, {}
-  for position = 1, frame_count do
-    numerals[position] = tostring(position - 1)
-  end
+---@param value bs.Profile|bs.Diff
+---@return string rows  a list of [activity, before, after, frame...], in which both count from 0
+---@return bs.PictureFrame[] frames
+local function stack_rows(value)
+  local numerals, activities, written, comma = {}, {}, buffer.new(), ""
   for index, name in ipairs(model.ACTIVITIES) do
     activities[name] = index - 1
   end
-  local words = {}
-  for index, stack in ipairs(list) do
-    local path = stack.path
-    for depth = 1, #path do
-      words[depth] = numerals[path[depth]]
+  local frames = stacks.each(value, function(stack)
+    local opening = stack.side == "before" and "%s[%d,%.14g,0" or "%s[%d,0,%.14g"
+    written:putf(opening, comma, activities[stack.activity] or -1, stack.amount)
+    for _, position in ipairs(stack.path) do
+      numerals[position] = numerals[position] or "," .. position - 1
+      written:put(numerals[position])
     end
-    local frames = table.concat(words, ",", 1, #path)
-    written[index] = ("[%d,%.14g,%.14g,%s]"):format(activities[stack.activity] or -1, stack.before, stack.after, frames)
-  end
-  return "[" .. table.concat(written, ",\n") .. "]"
+    written:put "]"
+    comma = ",\n"
+  end)
+  return written:tostring(), frames
 end
 
 ---@param value bs.Profile|bs.Diff
----@param drawn bs.PictureStacks
+---@param frames bs.PictureFrame[]
 ---@return string  JSON that cannot end the element that holds it
-local function data(value, drawn)
-  local about = {
-    unit = value.unit,
-    isDiff = drawn.is_diff,
+local function about(value, frames)
+  local lines = each(frames, function(frame)
+    return frame.kind .. " " .. text.printable(frame.name)
+  end)
+  local encoded = json.encode {
+    unit = value.unit == model.NANOSECONDS and value.unit or text.printable(value.unit),
+    isDiff = diff.is(value),
     perSecond = value.per_second or false,
     activities = model.ACTIVITIES,
     shades = style.SHADES,
     kindNames = style.KIND_NAMES,
     tones = style.TONES,
-    names = lists.map(drawn.frames, function(frame)
-      return text.printable(frame.name)
-    end),
-    kinds = lists.map(drawn.frames, function(frame)
-      return frame.kind
-    end),
+    frames = lines,
   }
-  return (json.encode(about):gsub("<", "\\u003c"))
+  return (encoded:gsub("<", "\\u003c"))
 end
 
 ---@param value bs.Profile|bs.Diff
 ---@param options { title: string? }
 ---@return string
 function html.render(value, options)
-  local title, drawn = summary.title(value, options, "html"), stacks.of(value)
-  local function cards(tables)
-    return each(tables, function(shown)
-      return card(shown, drawn.is_diff)
-    end)
-  end
+  local title, is_diff = summary.title(value, options, "html"), diff.is(value)
+  local rows, frames = stack_rows(value)
   local parts = {
     title = style.escape(title),
     headline = style.escape(summary.headline(value)),
     remarks = each(summary.remarks(value), function(line)
       return markup("<p>%s</p>", line)
     end),
-    cards = cards(summary.tables(value)),
-    source_lines = cards { summary.source_lines(value) },
+    cards = each(summary.tables(value), function(shown)
+      return card(shown, is_diff)
+    end),
     switches = switches(value),
-    legend = each(style.legend(drawn), function(entry)
+    legend = each(style.legend(frames, is_diff), function(entry)
       return ("<span>%s%s</span>"):format(swatch(entry.colour), style.escape(entry.label))
     end),
-    about = data(value, drawn),
-    stacks = stack_rows(drawn.list, #drawn.frames),
+    about = about(value, frames),
+    stacks = rows,
     css = asset "page.css",
     script = asset "tree.js" .. asset "page.js",
   }

@@ -5,11 +5,14 @@
 const element = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
 
 /**
- * @type {{unit: string, isDiff: boolean, perSecond: boolean, activities: string[], names: string[],
- *     kinds: string[], kindNames: Record<string, string>, shades: Record<string, string[]>,
+ * @type {{unit: string, isDiff: boolean, perSecond: boolean, activities: string[], frames: string,
+ *     kindNames: Record<string, string>, shades: Record<string, string[]>,
  *     tones: {upto?: number, colour: string}[]}}
  */
 const about = JSON.parse(element("about").textContent || "");
+const frameLines = about.frames.split("\n");
+const kinds = frameLines.map(line => line.slice(0, line.indexOf(" ")));
+const names = frameLines.map(line => line.slice(line.indexOf(" ") + 1));
 /** @type {Stack[]} */
 const stacks = JSON.parse(element("stacks").textContent || "");
 
@@ -57,7 +60,7 @@ function figures({before, after})
 /** @param {Box} box */
 function nameOf(box)
 {
-    return box.frame === ROOT ? "all" : about.names[box.frame] ?? `[${box.children().length} narrow boxes]`;
+    return box.frame === ROOT ? "all" : names[box.frame] ?? `[${box.children().length} narrow boxes]`;
 }
 
 /** @param {Box} box */
@@ -65,7 +68,7 @@ function colourOf(box)
 {
     if (about.isDiff)
         return about.tones.find(tone => !tone.upto || box.after <= box.before * tone.upto)?.colour || "";
-    const shades = about.shades[about.kinds[box.frame] || "marker"];
+    const shades = about.shades[kinds[box.frame] || "marker"];
     return shades[nameOf(box).length % shades.length];
 }
 
@@ -75,7 +78,7 @@ function colourOf(box)
  */
 function describe(box)
 {
-    const kind = about.kinds[box.frame];
+    const kind = kinds[box.frame];
     const lines = [nameOf(box), figures(box) + (kind ? ` (${about.kindNames[kind] || kind})` : "")];
     const own = new Box(ROOT, 0, false), parts = about.activities.map(() => new Box(ROOT, 0, false));
     for (const stack of box.stacks) {
@@ -209,7 +212,7 @@ function matcher(query)
 function find(query)
 {
     search.value = query;
-    view.matches = query ? about.names.map(matcher(query)) : null;
+    view.matches = query ? names.map(matcher(query)) : null;
     if (element("only").checked)
         rebuild();
     else

@@ -2,7 +2,6 @@
 
 local diff = require "bpfscript.profile.diff"
 local model = require "bpfscript.profile.model"
-local new_table = require "table.new"
 
 local stacks = {}
 
@@ -13,13 +12,8 @@ local stacks = {}
 ---@class bs.PictureStack
 ---@field path integer[]  positions in `frames`, root first
 ---@field activity? bs.Activity
----@field before number  0 outside a difference
----@field after number
-
----@class bs.PictureStacks
----@field frames bs.PictureFrame[]
----@field list bs.PictureStack[]
----@field is_diff boolean
+---@field side "before"|"after"  a profile that is drawn alone is "after"
+---@field amount number
 
 ---@param frames bs.PictureFrame[]  gains each frame that is new
 ---@return fun(name: string, kind: string): integer
@@ -36,42 +30,56 @@ local function numbering(frames)
   end
 end
 
----@param sample bs.Sample|bs.DiffSample
----@param position_of fun(name: string, kind: string): integer
----@param known table<bs.Frame, integer>
----@return integer[]
-local function path_of(sample, position_of, known)
-  local stack, activity = sample.stack, model.ACTIVITY[sample.state]
-  local path = new_table(#stack + 3, 0)
-  path[1] = sample.comm and position_of(sample.comm, "thread")
-  local above = #path
-  for depth = 1, #stack do
-    local frame = stack[depth]
-    known[frame] = known[frame] or position_of(frame.name, frame.kind)
-    path[above + depth] = known[frame]
+---Calls `visit` for the samples of a profile, or of both sides of a difference. A box cannot show a negative
+---amount, which another tool's file may hold, so those are passed over.
+---@param value bs.Profile|bs.Diff
+---@param visit fun(sample: bs.Sample, side: "before"|"after", amount: number)
+function stacks.each_sample(value, visit)
+  for _, side in ipairs(diff.is(value) and { "before", "after" } or { "after" }) do
+    local profile = value[side] or value
+    local seconds = value.per_second and profile.window.length / 1e9 or 1
+    for sample in profile:samples() do
+      if sample.total > 0 then
+        visit(sample, side, sample.total / seconds)
+      end
+    end
   end
-  if activity and activity ~= "running" then
-    local waker = sample.waker and sample.waker.comm
-    path[#path + 1] = position_of(("[%s%s]"):format(sample.state, waker and ", woken by " .. waker or ""), activity)
-  end
-  path[1] = path[1] or position_of(model.NONE, "marker")
-  return path
+end
+
+---@param sample bs.Sample
+---@return string
+local function state_name(sample)
+  local waker = sample.waker and sample.waker.comm
+  return ("[%s%s]"):format(sample.state, waker and ", woken by " .. waker or "")
 end
 
 ---@param value bs.Profile|bs.Diff
----@return bs.PictureStacks
-function stacks.of(value)
-  local frames, list, known = {}, {}, {}
-  local position_of = numbering(frames)
-  for sample in value:samples() do
-    -- A box has no way to show a negative amount, which another tool's file may hold.
-    local before, after = math.max(sample.before or 0, 0), math.max(sample.after or sample.total, 0)
-    if before + after > 0 then
-      local path = path_of(sample, position_of, known)
-      list[#list + 1] = { path = path, activity = model.ACTIVITY[sample.state], before = before, after = after }
+---@param visit fun(stack: bs.PictureStack)  the stack and its path are used again for the next call
+---@return bs.PictureFrame[] frames
+function stacks.each(value, visit)
+  local frames, known, path = {}, {}, {}
+  local position_of, drawn = numbering(frames), { path = path }
+  stacks.each_sample(value, function(sample, side, amount)
+    local stack, activity, length = sample.stack, model.ACTIVITY[sample.state], 0
+    if sample.comm or not stack[1] then
+      length, path[1] = 1, sample.comm and position_of(sample.comm, "thread") or position_of(model.NONE, "marker")
     end
-  end
-  return { frames = frames, list = list, is_diff = diff.is(value) }
+    for depth = 1, #stack do
+      local frame = stack[depth]
+      known[frame] = known[frame] or position_of(frame.name, frame.kind)
+      path[length + depth] = known[frame]
+    end
+    length = length + #stack
+    if activity and activity ~= "running" then
+      length, path[length + 1] = length + 1, position_of(state_name(sample), activity)
+    end
+    for depth = #path, length + 1, -1 do
+      path[depth] = nil
+    end
+    drawn.activity, drawn.side, drawn.amount = activity, side, amount
+    visit(drawn)
+  end)
+  return frames
 end
 
 return stacks

@@ -48,14 +48,15 @@ function style.tone(before, after)
   return style.TONES[index].colour
 end
 
----@param stacks bs.PictureStacks
+---@param frames bs.PictureFrame[]
+---@param is_diff boolean
 ---@return { colour: string, label: string }[]  of the colours in use
-function style.legend(stacks)
-  if stacks.is_diff then
+function style.legend(frames, is_diff)
+  if is_diff then
     return style.TONES
   end
   local used, legend = {}, {}
-  for _, frame in ipairs(stacks.frames) do
+  for _, frame in ipairs(frames) do
     used[frame.kind] = true
   end
   for _, kind in ipairs(style.KINDS) do

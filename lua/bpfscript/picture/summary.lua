@@ -6,6 +6,7 @@ local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local stacks = require "bpfscript.picture.stacks"
 local text = require "bpfscript.text"
 
 local summary = {}
@@ -23,7 +24,7 @@ local summary = {}
 ---@field colour string  a key of style.SHADES
 ---@field rows bs.SummaryRow[]
 
-local PLACES, LINES = 5, 10
+local PLACES, LINES = 5, 8
 
 ---@param value bs.Profile|bs.Diff
 ---@param amount number
@@ -43,129 +44,169 @@ function summary.change(value, pair)
   return sign .. summary.amount(value, change), change == 0 and text.percent(0) or share
 end
 
+---@class bs.SummarySum
+---@field key string
+---@field example bs.Sample
+---@field before number
+---@field after number
+
+---@param sum bs.SummarySum
+---@return number
+local function size(sum)
+  return math.abs(sum.after - sum.before)
+end
+
 ---@param value bs.Profile|bs.Diff
----@param group bs.Group|bs.Change
----@param largest bs.Group|bs.Change
+---@param sum bs.SummarySum
+---@param first bs.SummarySum  of its table
 ---@return bs.SummaryRow
-local function row_of(value, group, largest)
-  local row = { label = tostring(group.key), frame = tostring(group.key) }
-  if group.change then
-    row.amount, row.share = summary.change(value, group --[[@as bs.Change]])
-    row.bar = group.change / math.abs(largest.change)
+local function row_of(value, sum, first)
+  local row = { label = sum.key, frame = sum.key }
+  if diff.is(value) then
+    row.amount, row.share = summary.change(value, sum)
+    row.bar = (sum.after - sum.before) / size(first)
   else
-    row.amount, row.share = summary.amount(value, group.total), text.percent(group.total / value.total)
-    row.bar = math.min(group.total / value.total, 1)
+    row.amount, row.share = summary.amount(value, sum.after), text.percent(sum.after / value.total)
+    row.bar = math.min(sum.after / value.total, 1)
   end
   return row
 end
 
+---Profile:group would sort every key, of which a summary shows a handful.
 ---@param value bs.Profile|bs.Diff
----@param key_of fun(sample: bs.Sample): string?, table?  a row's key, and fields for the row; nil to skip
----@param count integer
----@return bs.SummaryRow[]
-local function top(value, key_of, count)
-  local examples = {}
-  local groups = value:group(function(sample)
-    local key = key_of(sample) or false
-    examples[key] = examples[key] or sample
-    return key
-  end)
-  local shown = lists.filter(groups:top(count + 1), function(group)
-    return group.key and (group.change and group.change ~= 0 or not group.change and group.total > 0)
-  end)
-  shown[count + 1] = nil
-  return lists.map(shown, function(group)
-    local row = row_of(value, group, shown[1])
-    for name, field in pairs(select(2, key_of(examples[group.key])) or {}) do
-      row[name] = field
+---@param key_of fun(sample: bs.Sample): string?  nil to skip it
+---@return table<string, bs.SummarySum>
+local function sums(value, key_of)
+  local found = {}
+  stacks.each_sample(value, function(sample, side, amount)
+    local key = key_of(sample)
+    if key then
+      found[key] = found[key] or { key = key, example = sample, before = 0, after = 0 }
+      found[key][side] = found[key][side] + amount
     end
-    return row
   end)
+  return found
+end
+
+---@param found table<string, bs.SummarySum>
+---@param count integer
+---@return bs.SummarySum[]  the largest first
+local function largest(found, count)
+  local kept = {}
+  for _, sum in pairs(found) do
+    local place, above = #kept + 1, kept[#kept]
+    while above and (size(sum) > size(above) or size(sum) == size(above) and sum.key < above.key) do
+      place, above = place - 1, kept[place - 2]
+    end
+    -- Rates that are equal can differ in their last digits.
+    if place <= count and size(sum) > sum.after * 1e-9 then
+      table.insert(kept, place, sum)
+      kept[count + 1] = nil
+    end
+  end
+  return kept
 end
 
 ---A wait is placed in the innermost code outside the kernel, since all of them end in the scheduler.
 ---@param sample bs.Sample
----@return string key
----@return table fields
+---@return string[] names  the innermost first
 local function waiting_place(sample)
-  local stack, own = sample.stack, #sample.stack
+  local stack, own, names = sample.stack, #sample.stack, {}
   while own > 0 and stack[own].kind == "kernel" do
     own = own - 1
   end
-  local names = {}
   own = own > 0 and own or #stack
   for depth = own, math.max(own - 2, 1), -1 do
     names[#names + 1] = stack[depth].name
   end
-  local label = names[1] and table.concat(names, " ← ") or model.NONE
-  return (sample.comm or "") .. "\0" .. label, { label = label, detail = sample.comm, frame = names[1] or sample.comm }
+  return names
 end
 
----@param sample bs.Sample
----@return string
-local function running_place(sample)
-  local frame = keys.charged_frame(sample)
-  return frame and frame.name or model.NONE
-end
+---@class bs.SummaryKind
+---@field title string
+---@field colour string
+---@field key_of fun(sample: bs.Sample): string?
+---@field fill? fun(row: bs.SummaryRow, example: bs.Sample)
+---@field count? integer
 
----@param sample bs.Sample
----@return string? key
----@return table? fields
-local function source_line(sample)
-  local frame = model.innermost_bpf(sample.stack)
-  if frame and frame.file and frame.line then
-    local place = ("%s:%d"):format(frame.file:match "[^/]*$", frame.line)
-    local label = frame.source and frame.source:match "%S.*" or place
-    local detail = ("%s  %s"):format(frame.program or frame.name, place)
-    return detail .. "\0" .. frame.file, { label = label, detail = detail, frame = frame.name }
-  end
-end
-
----@param activity bs.Activity|nil
----@param place fun(sample: bs.Sample): string?, table?
----@return fun(sample: bs.Sample): string?, table?
-local function during(activity, place)
-  return function(sample)
+---@param title string
+---@param activity bs.Activity?
+---@return bs.SummaryKind
+local function functions(title, activity)
+  local function key_of(sample)
     if model.ACTIVITY[sample.state] == activity then
-      return place(sample)
+      local frame = keys.charged_frame(sample)
+      return frame and frame.name or model.NONE
     end
   end
+  return { title = title, colour = activity or "user", key_of = key_of }
 end
 
-local TABLES = {
-  { title = "Functions", colour = "user", key_of = during(nil, running_place) },
-  { title = "Running in", colour = "running", key_of = during("running", running_place) },
-  { title = "Waiting for a CPU in", colour = "runnable", key_of = during("runnable", waiting_place) },
-  { title = "Blocked in", colour = "blocked", key_of = during("blocked", waiting_place) },
+---@param title string
+---@param activity bs.Activity
+---@return bs.SummaryKind
+local function waits(title, activity)
+  local function key_of(sample)
+    if model.ACTIVITY[sample.state] == activity then
+      return (sample.comm or "") .. "\0" .. table.concat(waiting_place(sample), "\0")
+    end
+  end
+  local function fill(row, example)
+    local names = waiting_place(example)
+    row.label = names[1] and table.concat(names, " ← ") or model.NONE
+    row.detail, row.frame = example.comm, names[1] or example.comm
+  end
+  return { title = title, colour = activity, key_of = key_of, fill = fill }
+end
+
+---@type bs.SummaryKind
+local SOURCE_LINES = {
+  title = "BPF source lines",
+  colour = "bpf",
+  count = LINES,
+  key_of = function(sample)
+    local frame = model.innermost_bpf(sample.stack)
+    return frame and frame.file and frame.line and table.concat({ frame.program or "", frame.file, frame.line }, "\0")
+  end,
+  fill = function(row, example)
+    local frame = model.innermost_bpf(example.stack) --[[@as bs.Frame]]
+    local place = ("%s:%d"):format(frame.file:match "^.*/(.*)" or frame.file, frame.line)
+    row.label, row.frame = frame.source and frame.source:match "%S.*" or place, frame.name
+    row.detail = ("%s  %s"):format(frame.program or frame.name, place)
+  end,
+}
+
+local KINDS = {
+  functions "Functions",
+  functions("Running in", "running"),
+  waits("Waiting for a CPU in", "runnable"),
+  waits("Blocked in", "blocked"),
   { title = "Threads", colour = "thread", key_of = keys.reader "comm" },
+  SOURCE_LINES,
 }
 
 ---@param value bs.Profile|bs.Diff
 ---@return bs.SummaryTable[]  those that have rows
 function summary.tables(value)
-  return lists.map(TABLES, function(kind)
-    local found = top(value, kind.key_of, PLACES)
-    return found[1] and { title = kind.title, colour = kind.colour, rows = found } or nil
+  return lists.map(KINDS, function(kind)
+    local top = largest(sums(value, kind.key_of), kind.count or PLACES)
+    local shown = lists.map(top, function(sum)
+      local row = row_of(value, sum, top[1])
+      if kind.fill then
+        kind.fill(row, sum.example)
+      end
+      return row
+    end)
+    return shown[1] and { title = kind.title, colour = kind.colour, rows = shown } or nil
   end)
 end
 
 ---@param value bs.Profile|bs.Diff
----@return bs.SummaryTable?
-function summary.source_lines(value)
-  local found = top(value, source_line, LINES)
-  return found[1] and { title = "BPF source lines", colour = "bpf", rows = found } or nil
-end
-
----@param value bs.Profile|bs.Diff
----@return { name: bs.Activity, amount: string, share: string, bar: number }[]  those that occur
+---@return bs.SummaryRow[]  for each activity that occurs, with its name as the label
 function summary.activities(value)
-  local groups, found = value:group "activity", {}
-  for _, group in ipairs(groups) do
-    found[group.key] = (group.total or group.before + group.after) > 0 and group or nil
-  end
+  local found = sums(value, keys.reader "activity")
   return lists.map(model.ACTIVITIES, function(name)
-    local row = found[name] and row_of(value, found[name], groups[1])
-    return row and { name = name, amount = row.amount, share = row.share, bar = row.bar }
+    return found[name] and row_of(value, found[name], found[name])
   end)
 end
 
@@ -174,11 +215,12 @@ end
 function summary.headline(value)
   local activities = summary.activities(value)
   local parts = lists.map(activities, function(activity)
-    return ("%s %s"):format(activity.name, diff.is(value) and activity.amount or activity.share)
+    return ("%s %s"):format(activity.label, diff.is(value) and activity.amount or activity.share)
   end)
   local unit = value.unit == model.NANOSECONDS and "" or " " .. value.unit
-  local split = parts[2] and ": " .. table.concat(parts, ", ") or parts[1] and " " .. activities[1].name or ""
+  local split = parts[2] and ": " .. table.concat(parts, ", ") or parts[1] and " " .. activities[1].label or ""
   if not diff.is(value) then
+    unit = unit == "" and parts[2] and " of thread time" or unit
     return value.total == 0 and "No samples" or summary.amount(value, value.total) .. unit .. split
   end
   local total = value.total --[[@as { before: number, after: number }]]

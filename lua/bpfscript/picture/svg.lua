@@ -1,5 +1,6 @@
 -- A profile or a difference as a still flame graph. It has no script and no style sheet, which trackers strip.
 
+local diff = require "bpfscript.profile.diff"
 local lists = require "bpfscript.lists"
 local stacks = require "bpfscript.picture.stacks"
 local style = require "bpfscript.picture.style"
@@ -12,32 +13,40 @@ local markup = style.markup
 
 -- In pixels. COLUMN is the width of a character.
 local WIDTH, MARGIN, ROW, COLUMN, NARROWEST = 1200, 12, 18, 7.3, 1
-local MOST_BOXES = 20000
+local MOST_ROWS = 256
 
 ---@class bs.Box
 ---@field frame bs.PictureFrame
----@field stacks bs.PictureStack[]
+---@field members integer[]  where its stacks start on the tape
 ---@field before number
 ---@field after number
 ---@field depth integer
 ---@field x number
 
----@param frame bs.PictureFrame
----@param depth integer
----@return bs.Box
-local function new_box(frame, depth)
-  return { frame = frame, stacks = {}, before = 0, after = 0, depth = depth, x = MARGIN }
+---All the stacks in one list of numbers, which is much quicker to walk than a table for each. A stack is its
+---amounts before and after, its frames, and a 0.
+---@param value bs.Profile|bs.Diff
+---@return number[] tape
+---@return bs.Box root
+---@return bs.PictureFrame[] frames
+local function record(value)
+  local tape, length = {}, 0
+  local root = { frame = { name = "all", kind = "marker" }, members = {}, before = 0, after = 0, depth = 0, x = MARGIN }
+  local frames = stacks.each(value, function(stack)
+    local path, before = stack.path, stack.side == "before" and stack.amount or 0
+    root.members[#root.members + 1], root[stack.side] = length + 1, root[stack.side] + stack.amount
+    tape[length + 1], tape[length + 2] = before, stack.amount - before
+    for depth = 1, #path do
+      tape[length + 2 + depth] = path[depth]
+    end
+    length = length + #path + 3
+    tape[length] = 0
+  end)
+  return tape, root, frames
 end
 
 ---@param box bs.Box
----@param stack bs.PictureStack
-local function add(box, stack)
-  box.stacks[#box.stacks + 1] = stack
-  box.before, box.after = box.before + stack.before, box.after + stack.after
-end
-
----@param box bs.Box
----@return number
+---@return number  in a difference both sides count, so that what is gone shows as well as what is new
 local function weight(box)
   return box.before + box.after
 end
@@ -49,57 +58,62 @@ local function widest_first(a, b)
   if weight(a) ~= weight(b) then
     return weight(a) > weight(b)
   end
-  return a.frame.name .. a.frame.kind < b.frame.name .. b.frame.kind
+  return a.members[1] < b.members[1]
 end
 
 ---@param parent bs.Box
+---@param tape number[]
 ---@param frames bs.PictureFrame[]
 ---@param least number  the weight of the narrowest box
 ---@return bs.Box[]  the widest first, and then one for all that are too narrow
-local function children(parent, frames, least)
-  local all, found, depth = {}, {}, parent.depth + 1
-  for _, stack in ipairs(parent.stacks) do
-    local position = stack.path[depth]
-    if position then
-      if not found[position] then
-        found[position] = new_box(frames[position], depth)
-        all[#all + 1] = found[position]
-      end
-      add(found[position], stack)
-    end
+local function children(parent, tape, frames, least)
+  local depth, weights, count = parent.depth + 1, {}, 0
+  for _, start in ipairs(parent.members) do
+    local position = tape[start + 1 + depth]
+    count = count + ((weights[position] or position == 0) and 0 or 1)
+    weights[position] = (weights[position] or 0) + tape[start] + tape[start + 1]
   end
-  local wide, rest = {}, new_box({ name = "", kind = "marker" }, depth)
-  for _, box in ipairs(all) do
-    if weight(box) >= least then
-      wide[#wide + 1] = box
-    else
-      rest.before, rest.after = rest.before + box.before, rest.after + box.after
+  local wide, found, rest = {}, {}, { members = {}, before = 0, after = 0, depth = depth }
+  for _, start in ipairs(parent.members) do
+    local position = tape[start + 1 + depth]
+    if position ~= 0 then
+      if not found[position] and weights[position] >= least then
+        found[position] = { frame = frames[position], members = {}, before = 0, after = 0, depth = depth }
+        wide[#wide + 1] = found[position]
+      end
+      local box = found[position] or rest
+      box.before, box.after = box.before + tape[start], box.after + tape[start + 1]
+      box.members[#box.members + 1] = box ~= rest and start or nil
     end
   end
   table.sort(wide, widest_first)
-  rest.frame.name = ("[%s narrow boxes]"):format(text.number(#all - #wide))
-  wide[#wide + 1] = weight(rest) >= least and rest or nil
+  if weight(rest) >= least then
+    rest.frame = { name = ("[%s narrow boxes]"):format(text.number(count - #wide)), kind = "marker" }
+    wide[#wide + 1] = rest
+  end
   return wide
 end
 
----@param drawn bs.PictureStacks
----@return bs.Box[] boxes  row by row, the root first
+---@param value bs.Profile|bs.Diff
+---@return bs.Box[] boxes  each before its children
 ---@return number scale  pixels for each unit of weight
-local function lay_out(drawn)
-  local root = new_box({ name = "all", kind = "marker" }, 0)
-  for _, stack in ipairs(drawn.list) do
-    add(root, stack)
-  end
-  local boxes, scale = { drawn.list[1] and root }, (WIDTH - 2 * MARGIN) / weight(root)
-  for _, parent in ipairs(boxes) do
-    local x = parent.x
-    for _, box in ipairs(#boxes < MOST_BOXES and children(parent, drawn.frames, NARROWEST / scale) or {}) do
+---@return bs.PictureFrame[] frames
+local function lay_out(value)
+  local tape, root, frames = record(value)
+  local boxes, scale = {}, (WIDTH - 2 * MARGIN) / weight(root)
+  local function place(parent)
+    boxes[#boxes + 1] = parent
+    local x, below = parent.x, parent.depth < MOST_ROWS and children(parent, tape, frames, NARROWEST / scale) or {}
+    parent.members = nil
+    for _, box in ipairs(below) do
       box.x, x = x, x + weight(box) * scale
-      boxes[#boxes + 1] = box
+      place(box)
     end
-    parent.stacks = {}
   end
-  return boxes, scale
+  if root.members[1] then
+    place(root)
+  end
+  return boxes, scale, frames
 end
 
 ---@param words string
@@ -124,11 +138,10 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@param box bs.Box
 ---@param root bs.Box
----@param is_diff boolean
 ---@return string
-local function figures(value, box, root, is_diff)
+local function figures(value, box, root)
   local after = summary.amount(value, box.after)
-  if not is_diff then
+  if not diff.is(value) then
     return ("%s, %s"):format(after, text.percent(box.after / root.after))
   end
   local _, share = summary.change(value, box)
@@ -151,10 +164,10 @@ end
 
 ---@param value bs.Profile|bs.Diff
 ---@param title string
----@param drawn bs.PictureStacks
+---@param frames bs.PictureFrame[]
 ---@return string[] elements
 ---@return integer bottom
-local function heading(value, title, drawn)
+local function heading(value, title, frames)
   local elements, y = {}, 8
   local function line(words, size, colour)
     y = y + size + 6
@@ -168,7 +181,7 @@ local function heading(value, title, drawn)
     line(remark, 12, "#59626d")
   end
   local x = MARGIN
-  for _, entry in ipairs(style.legend(drawn)) do
+  for _, entry in ipairs(style.legend(frames, diff.is(value))) do
     local element = '<rect x="%d" y="%d" width="11" height="11" fill="%s"/><text x="%d" y="%d">%s</text>'
     elements[#elements + 1] = markup(element, x, y + 12, entry.colour, x + 15, y + 22, entry.label)
     x = x + 30 + math.ceil(#entry.label * COLUMN)
@@ -184,18 +197,19 @@ local OPENING = '<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" 
 ---@param options { title: string? }
 ---@return string
 function svg.render(value, options)
-  local title, drawn = summary.title(value, options, "svg"), stacks.of(value)
-  local elements, top = heading(value, title, drawn)
-  local boxes, scale = lay_out(drawn)
-  local height = top + MARGIN
+  local title = summary.title(value, options, "svg")
+  local boxes, scale, frames = lay_out(value)
+  local elements, top = heading(value, title, frames)
+  local deepest = 0
   for _, box in ipairs(boxes) do
-    local colour = drawn.is_diff and style.tone(box.before, box.after) or style.shade(box.frame)
+    local colour = diff.is(value) and style.tone(box.before, box.after) or style.shade(box.frame)
     local place = { y = top + box.depth * ROW, width = weight(box) * scale, colour = colour }
-    elements[#elements + 1] = draw_box(box, place, figures(value, box, boxes[1], drawn.is_diff))
-    height = place.y + ROW + MARGIN
+    elements[#elements + 1] = draw_box(box, place, figures(value, box, boxes[1]))
+    deepest = math.max(deepest, box.depth)
   end
-  if #boxes >= MOST_BOXES then
-    elements[#elements + 1] = markup('<text x="%d" y="%d">Deeper frames are left out.</text>', MARGIN, height + 4)
+  local height = top + (deepest + 1) * ROW + MARGIN
+  if deepest == MOST_ROWS then
+    elements[#elements + 1] = markup('<text x="%d" y="%d">Any deeper frames are left out.</text>', MARGIN, height + 4)
     height = height + ROW
   end
   local opening = markup(OPENING, WIDTH, height, WIDTH, height, title)
