@@ -1,15 +1,16 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Finds the files and the tools for check and format. Needs setup/common.sh.
 
-# select_files [FILE|FOLDER...]: sorts the sources there, or all of them, into lua, c and shell.
+# select_files [FILE|FOLDER...]: sorts the sources there, or all of them, into lua, c, js and shell.
 select_files() {
   local file
-  lua=() c=() shell=()
+  lua=() c=() js=() shell=()
   for file; do [ -e "$file" ] || die "no such file: $file"; done
   while read -r file; do
     case $file in
       *.lua | .busted | .luacheckrc | *.rockspec) lua+=("$file") ;;
       *.[ch]) c+=("$file") ;;
+      *.js) js+=("$file") ;;
       *.sh) shell+=("$file") ;;
       *) ! awk '{ exit !/^#!.*[ \/](ba|da)?sh$/ } END { if (!NR) exit 1 }' "$file" || shell+=("$file") ;;
     esac

@@ -11,13 +11,14 @@ function pictured.stack(names)
   local stack = {}
   for name in names:gmatch "[^;]+" do
     local kind, rest = name:match "^([kb]):(.*)"
-    stack[#stack + 1] = { name = rest or name, kind = KINDS[kind] or "user", program = kind == "b" and rest or nil }
+    stack[#stack + 1] =
+      { name = rest or name, kind = KINDS[kind] or "user", program = kind == "b" and rest or nil }
   end
   return stack
 end
 
--- Ten seconds of thread time in five: 4 running, 1 runnable and 5 blocked. `changes` multiplies the time of the
--- stacks that end in a name; `changes.seconds` is the length of another window at the same rates.
+-- Ten seconds of thread time in five: 4 running, 1 runnable and 5 blocked. `changes` multiplies the time
+-- of the stacks that end in a name; `changes.seconds` is the length of another window at the same rates.
 function pictured.server(changes)
   changes = changes or {}
   local profile, seconds = builder.new(), changes.seconds or 5
@@ -63,7 +64,14 @@ function pictured.hostile()
     end
   end
   local all = table.concat(pictured.HOSTILE)
-  return profile:finish { unit = all, host = all, event = all, method = all, notes = { all }, lost = { [all] = 1 } }
+  return profile:finish {
+    unit = all,
+    host = all,
+    event = all,
+    method = all,
+    notes = { all },
+    lost = { [all] = 1 },
+  }
 end
 
 -- `count` distinct stacks, 30 deep, of 1 ms each. They branch at every level and end in `leaf_N`.
@@ -79,7 +87,8 @@ function pictured.large(count)
       stack[depth] = frame(("step_%d_%d"):format(depth, index % 2 ^ math.min(depth, 9)))
     end
     stack[30] = frame("leaf_" .. index)
-    profile:add { stack = stack, comm = "app", state = index % 3 == 0 and "sleeping" or "running", total = 1e6 }
+    local state = index % 3 == 0 and "sleeping" or "running"
+    profile:add { stack = stack, comm = "app", state = state, total = 1e6 }
   end
   return profile:finish()
 end

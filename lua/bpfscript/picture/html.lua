@@ -56,7 +56,11 @@ local function card(shown, is_diff)
     )
   end)
   local heading = swatch(colour) .. style.escape(shown.title)
-  return ('<section class="card %s"><h2>%s</h2><ol>\n%s\n</ol></section>'):format(shown.colour, heading, lines)
+  return ('<section class="card %s"><h2>%s</h2><ol>\n%s\n</ol></section>'):format(
+    shown.colour,
+    heading,
+    lines
+  )
 end
 
 ---@param value bs.Profile|bs.Diff

@@ -1,4 +1,4 @@
--- The stacks that a flame graph draws: the thread's name, its frames, and for a wait a last box with its state.
+-- The stacks that a flame graph draws: the thread's name, its frames, and last the state of a wait.
 
 local diff = require "bpfscript.profile.diff"
 local model = require "bpfscript.profile.model"
@@ -36,7 +36,7 @@ end
 ---@param visit fun(sample: bs.Sample, side: "before"|"after", amount: number)
 function stacks.each_sample(value, visit)
   for _, side in ipairs(diff.is(value) and { "before", "after" } or { "after" }) do
-    local profile = value[side] or value
+    local profile = (value[side] or value) --[[@as bs.Profile]]
     local seconds = value.per_second and profile.window.length / 1e9 or 1
     for sample in profile:samples() do
       if sample.total > 0 then
@@ -62,7 +62,8 @@ function stacks.each(value, visit)
   stacks.each_sample(value, function(sample, side, amount)
     local stack, activity, length = sample.stack, model.ACTIVITY[sample.state], 0
     if sample.comm or not stack[1] then
-      length, path[1] = 1, sample.comm and position_of(sample.comm, "thread") or position_of(model.NONE, "marker")
+      length, path[1] =
+        1, sample.comm and position_of(sample.comm, "thread") or position_of(model.NONE, "marker")
     end
     for depth = 1, #stack do
       local frame = stack[depth]

@@ -4,7 +4,7 @@ local text = require "bpfscript.text"
 
 local style = {}
 
----For each kind of box, shades that tell neighbours apart. All carry dark text, on a light page or a dark one.
+---For each kind of box, shades that tell neighbours apart. All carry dark text, on any page.
 style.SHADES = {
   user = { "#f5d36b", "#f0c85a", "#f8dd88" },
   kernel = { "#f3a06f", "#ee9361", "#f6b185" },

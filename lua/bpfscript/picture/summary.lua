@@ -166,7 +166,10 @@ local SOURCE_LINES = {
   count = LINES,
   key_of = function(sample)
     local frame = model.innermost_bpf(sample.stack)
-    return frame and frame.file and frame.line and table.concat({ frame.program or "", frame.file, frame.line }, "\0")
+    return frame
+      and frame.file
+      and frame.line
+      and table.concat({ frame.program or "", frame.file, frame.line }, "\0")
   end,
   fill = function(row, example)
     local frame = model.innermost_bpf(example.stack) --[[@as bs.Frame]]
@@ -218,10 +221,13 @@ function summary.headline(value)
     return ("%s %s"):format(activity.label, diff.is(value) and activity.amount or activity.share)
   end)
   local unit = value.unit == model.NANOSECONDS and "" or " " .. value.unit
-  local split = parts[2] and ": " .. table.concat(parts, ", ") or parts[1] and " " .. activities[1].label or ""
+  local split = parts[2] and ": " .. table.concat(parts, ", ")
+    or parts[1] and " " .. activities[1].label
+    or ""
   if not diff.is(value) then
     unit = unit == "" and parts[2] and " of thread time" or unit
-    return value.total == 0 and "No samples" or summary.amount(value, value.total) .. unit .. split
+    return value.total == 0 and "No samples"
+      or summary.amount(value, value.total --[[@as number]]) .. unit .. split
   end
   local total = value.total --[[@as { before: number, after: number }]]
   local before, after = summary.amount(value, total.before), summary.amount(value, total.after)
@@ -249,13 +255,19 @@ end
 ---@return string[]  how it was obtained and what it missed, a line each
 function summary.remarks(value)
   local lines = {}
-  local sides = diff.is(value) and { { "Before: ", value.before }, { "After: ", value.after } } or { { "", value } }
+  local sides = diff.is(value) and { { "Before: ", value.before }, { "After: ", value.after } }
+    or { { "", value } }
   for _, side in ipairs(sides) do
-    for _, line in ipairs(lists.extend({ origin(side[2]) }, side[2].notes)) do
+    for _, line in
+      ipairs(lists.extend({
+        origin(side[2] --[[@as bs.Profile]]),
+      }, side[2].notes))
+    do
       lines[#lines + 1] = line ~= "" and side[1] .. line or nil
     end
   end
-  lines[#lines + 1] = diff.is(value) and "A box is as wide as the mean of both; its colour is the change." or nil
+  lines[#lines + 1] = diff.is(value) and "A box is as wide as the mean of both; its colour is the change."
+    or nil
   return lines
 end
 

@@ -1,4 +1,4 @@
--- A profile or a difference as a still flame graph. It has no script and no style sheet, which trackers strip.
+-- A profile or a difference as a still flame graph, without the scripts and styles that trackers strip.
 
 local diff = require "bpfscript.profile.diff"
 local lists = require "bpfscript.lists"
@@ -31,7 +31,8 @@ local MOST_ROWS = 256
 ---@return bs.PictureFrame[] frames
 local function record(value)
   local tape, length = {}, 0
-  local root = { frame = { name = "all", kind = "marker" }, members = {}, before = 0, after = 0, depth = 0, x = MARGIN }
+  local root =
+    { frame = { name = "all", kind = "marker" }, members = {}, before = 0, after = 0, depth = 0, x = MARGIN }
   local frames = stacks.each(value, function(stack)
     local path, before = stack.path, stack.side == "before" and stack.amount or 0
     root.members[#root.members + 1], root[stack.side] = length + 1, root[stack.side] + stack.amount
@@ -103,7 +104,8 @@ local function lay_out(value)
   local boxes, scale = {}, (WIDTH - 2 * MARGIN) / weight(root)
   local function place(parent)
     boxes[#boxes + 1] = parent
-    local x, below = parent.x, parent.depth < MOST_ROWS and children(parent, tape, frames, NARROWEST / scale) or {}
+    local x, below =
+      parent.x, parent.depth < MOST_ROWS and children(parent, tape, frames, NARROWEST / scale) or {}
     parent.members = nil
     for _, box in ipairs(below) do
       box.x, x = x, x + weight(box) * scale
@@ -155,7 +157,8 @@ end
 local function draw_box(box, place, amounts)
   local whole = ("%s (%s)"):format(text.printable(box.frame.name), amounts)
   -- A still picture cannot be hovered over, so a box that has the room shows its figures.
-  local label = text.width(whole) * COLUMN <= place.width - 6 and whole or fitted(box.frame.name, place.width - 6)
+  local label = text.width(whole) * COLUMN <= place.width - 6 and whole
+    or fitted(box.frame.name, place.width - 6)
   local rectangle = '<g><title>%s</title><rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>'
   return markup(rectangle, whole, box.x, place.y, place.width - 0.5, ROW - 1, place.colour)
     .. (label ~= "" and markup('<text x="%.1f" y="%d">%s</text>', box.x + 3, place.y + 13, label) or "")
@@ -189,9 +192,10 @@ local function heading(value, title, frames)
   return elements, y + 34
 end
 
-local OPENING = '<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %d %d" role="img" '
-  .. 'aria-label="%s" font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12" fill="#16191d">\n'
-  .. '<rect width="100%%" height="100%%" fill="#fff"/>'
+local OPENING = [[
+<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %d %d" role="img" aria-label="%s"
+ font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="12" fill="#16191d">
+<rect width="100%%" height="100%%" fill="#fff"/>]]
 
 ---@param value bs.Profile|bs.Diff
 ---@param options { title: string? }
@@ -209,7 +213,8 @@ function svg.render(value, options)
   end
   local height = top + (deepest + 1) * ROW + MARGIN
   if deepest == MOST_ROWS then
-    elements[#elements + 1] = markup('<text x="%d" y="%d">Any deeper frames are left out.</text>', MARGIN, height + 4)
+    elements[#elements + 1] =
+      markup('<text x="%d" y="%d">Any deeper frames are left out.</text>', MARGIN, height + 4)
     height = height + ROW
   end
   local opening = markup(OPENING, WIDTH, height, WIDTH, height, title)
