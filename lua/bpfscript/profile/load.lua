@@ -74,12 +74,16 @@ local function read(codec, content, path, options)
 end
 
 ---@param path string  "-" is standard input
----@param options? bs.LoadOptions
+---@return string
+function load.bytes(path)
+  return (assert(files.read(path == "-" and "/dev/stdin" or path, MOST_BYTES)))
+end
+
+---@param content string
+---@param path string  where it came from
+---@param options bs.LoadOptions
 ---@return bs.Profile
-function load.file(path, options)
-  check.type(path, "string", "bs.load")
-  options = check.options(options, OPTIONS, "bs.load")
-  local content = assert(files.read(path == "-" and "/dev/stdin" or path, MOST_BYTES))
+function load.content(content, path, options)
   local codec = messages.codec()
   local profile, failure = errors.try(read, codec, content, path, options)
   codec:close()
@@ -89,6 +93,15 @@ function load.file(path, options)
     error(failure)
   end
   return profile
+end
+
+---@param path string
+---@param options? bs.LoadOptions
+---@return bs.Profile
+function load.file(path, options)
+  check.type(path, "string", "bs.load")
+  options = check.options(options, OPTIONS, "bs.load")
+  return load.content(load.bytes(path), path, options)
 end
 
 return load

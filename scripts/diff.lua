@@ -1,0 +1,94 @@
+-- Show what grew and what shrank between two runs, and fail on a regression
+local bs = require "bpfscript"
+
+local STATUS = { pass = 0, error = 1, regressed = 3 }
+local PICTURES = { html = "html", htm = "html", svg = "svg" }
+local KEYS = { "stack", "frame", "func", "line", "prog", "helper", "comm", "cgroup", "state", "waker" }
+
+local flags = bs.script.parse(arg, {
+  name = "diff.lua",
+  summary = "Show what grew and what shrank between two recordings, or two -j results of stat.lua.\n"
+    .. "Exits with 3 on a regression, and with 1 if something cannot be compared.",
+  usage = "[OPTIONS] BEFORE AFTER",
+  examples = {
+    "bpfscript diff.lua main.json branch.json",
+    "bpfscript diff.lua main.json branch.json --fail-above 5% --event run-time --floor 3ns",
+    "bpfscript diff.lua before.pb.gz after.pb.gz --by func",
+    "bpfscript diff.lua before.pb.gz after.pb.gz -o change.html",
+  },
+}, function(parser)
+  parser:argument("before", "The baseline.")
+  parser:argument("after", "The run to judge.")
+  parser:option("--fail-above", "Fail if a figure grew by more than this, such as 5%."):argname "PERCENT"
+  parser
+    :option("--floor", "Never fail on growth up to this: a count, or a time such as 3ns.")
+    :argname "AMOUNT"
+  parser
+    :option("-e --event", "Only these events; in recordings, running, runnable or blocked.")
+    :argname("LIST")
+    :count "*"
+  parser:option("--prog", "Only these BPF programs: names or globs."):argname("LIST"):count "*"
+  parser:flag("--totals", "Compare totals, not figures per second: for a fixed amount of work.")
+  parser
+    :option("--by", "List the changes in recordings by this.")
+    :choices(KEYS)
+    :argname("KEY")
+    :default "stack"
+  parser:option("--top", "List this many of them."):argname("N"):convert(bs.script.integer(0)):default "10"
+  parser:flag("-j --json", "Print one JSON object a line.")
+  parser
+    :option("-o --output", "Write to this file; NAME.html or NAME.svg draws two recordings.")
+    :argname "FILE"
+end)
+
+---Commas part the names, except between the slashes of an event such as cpu/event=0x3c,umask=0/.
+---@param words string[]
+---@return string[]?
+local function names(words)
+  local found = {}
+  for _, word in ipairs(words) do
+    local guarded = word:gsub("/[^/]*/", function(terms)
+      return (terms:gsub(",", "\0"))
+    end)
+    for name in (guarded .. ","):gmatch "%s*(.-)%s*," do
+      found[#found + 1] = name:gsub("%z", ",")
+    end
+  end
+  return found[1] and found
+end
+
+local picture = flags.output and PICTURES[flags.output:lower():match "%.(%a+)$"]
+if flags.floor and not flags.fail_above then
+  bs.script.usage "--floor needs --fail-above"
+end
+
+local result = bs.compare(flags.before, flags.after, {
+  fail_above = flags.fail_above,
+  floor = flags.floor,
+  event = names(flags.event),
+  prog = names(flags.prog),
+  totals = flags.totals,
+})
+
+if picture and not result.diff then
+  bs.script.usage("%s needs two recordings: counts have no stacks to draw", flags.output)
+elseif picture then
+  result.diff:save(flags.output, { format = picture })
+end
+
+local parts = { flags.json and result:json() or tostring(result) }
+if result.diff and flags.top > 0 then
+  local changes = result.diff:top(flags.top, flags.by)
+  parts[2] = flags.json and changes:json() or "\n" .. tostring(changes)
+end
+bs.with(bs.output(not picture and flags.output or nil), function(output)
+  return output:print(table.concat(parts, "\n"))
+end)
+
+for _, note in ipairs(result.notes) do
+  bs.script.note(note)
+end
+if flags.fail_above or result.verdict ~= "pass" then
+  io.stderr:write(result.verdict == "error" and "bpfscript: " or "", result.summary, "\n")
+end
+return STATUS[result.verdict]

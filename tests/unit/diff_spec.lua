@@ -1,0 +1,323 @@
+local bs = require "bpfscript"
+local pictured = require "tests.support.pictured"
+local support = require "tests.support"
+
+local function merged(defaults, fields)
+  for key, value in pairs(fields or {}) do
+    defaults[key] = value or nil
+  end
+  return defaults
+end
+
+-- A row about a process. A field given as false is left out.
+local function count(value, fields)
+  local shown = type(value) == "number" and ("%f"):format(value) or value
+  local row = { ["counter-value"] = shown, unit = "", event = "page-faults", ["pcnt-running"] = 100 }
+  return bs.json.encode(merged(row, fields))
+end
+
+local function program(per_run, fields)
+  local row = { event = "run-time", unit = "ns", prog = "lb", ["prog-id"] = 7, attach = "xdp eth0", lost = 0 }
+  row.method, row.runs, row["per-run"] = "probe", 1000, per_run
+  row = merged(row, fields)
+  return count(row["counter-value"] or row["per-run"] * row.runs, row)
+end
+
+-- A row for each figure, as intervals of a second.
+local function intervals(row, figures)
+  local lines = {}
+  for index, figure in ipairs(figures) do
+    lines[index] = row(figure, { interval = index })
+  end
+  return lines
+end
+
+local function file(input)
+  local path = support.folder() .. "/input"
+  if input.save then
+    input:save(path)
+    return path
+  end
+  return support.write(path, type(input) == "string" and input or table.concat(input, "\n") .. "\n")
+end
+
+local function compare(before, after, options)
+  return bs.compare(file(before), file(after), merged({ fail_above = "5%" }, options))
+end
+
+local function diff(before, after, ...)
+  return support.run(support.bpfscript { "diff.lua", file(before), file(after), ... })
+end
+
+describe("comparing counts", function()
+  it("matches programs by name and attach point, per run", function()
+    local before = { program(100), program(50, { attach = "xdp eth1", ["prog-id"] = 8 }) }
+    local after =
+      { program(40, { attach = "xdp eth1", runs = 9 }), program(110, { ["prog-id"] = 99, runs = 5 }) }
+    local result = compare(before, after)
+    local first = { prog = "lb", attach = "xdp eth0", event = "run-time", unit = "ns", per = "run" }
+    merged(first, { before = 100, after = 110, change = 10, relative = 0.1, verdict = "regressed" })
+    assert.same(first, result.rows[1])
+    assert.same({ -10, "shrank" }, { result.rows[2].change, result.rows[2].verdict })
+    assert.equal("regressed", result.verdict)
+  end)
+
+  it("fails above the limit, not at it", function()
+    assert.equal("pass", compare(program(100), program(105)).verdict)
+    assert.equal("regressed", compare(program(100), program(105.01)).verdict)
+    assert.equal("pass", compare(program(100), program(100), { fail_above = 0 }).verdict)
+    assert.equal("regressed", compare(program(0), program(1)).verdict)
+    assert.equal("regressed", compare(program(-2, { ["counter-value"] = "0" }), program(1)).verdict)
+    assert.equal("pass", compare(program(100), program(900), { fail_above = false }).verdict)
+  end)
+
+  it("passes growth under the floor, and holds a time to times alone", function()
+    assert.equal("pass", compare(program(10), program(13), { floor = "3ns" }).verdict)
+    assert.equal("regressed", compare(program(10), program(14), { floor = 3 }).verdict)
+    assert.equal("regressed", compare(count(10), count(13), { floor = "1ms" }).verdict)
+    local clock = { event = "task-clock", unit = "msec" }
+    assert.equal("pass", compare(count(1, clock), count(1.5, clock), { floor = "0.6ms" }).verdict)
+  end)
+
+  it("takes noise from intervals, as Welch's test does", function()
+    local before = intervals(program, { 90, 110, 95, 105, 100 })
+    local result = compare(before, intervals(program, { 98, 118, 103, 113, 108 }))
+    local row = result.rows[1]
+    assert.equal(
+      "passed: no regression over 5% in 1 figure; 1 grew by more, but within noise",
+      result.summary
+    )
+    -- Both deviate by sqrt(62.5), so the error of the difference is 5; t is 2.31 at 8 degrees of freedom.
+    assert.near(11.55, row.noise, 1e-6)
+    assert.equal("noise", row.verdict)
+    assert.matches("over the limit", row.reason)
+    assert.equal("regressed", compare(before, intervals(program, { 105, 125, 110, 120, 115 })).verdict)
+  end)
+
+  it("takes noise from appended runs and from -r", function()
+    local function runs(...)
+      local lines = {}
+      for index, figure in ipairs { ... } do
+        lines[index] = program(figure, { ["prog-id"] = index })
+      end
+      return lines
+    end
+    assert.equal("noise", compare(runs(90, 110, 100), runs(100, 120, 110)).rows[1].verdict)
+    assert.equal("regressed", compare(runs(99, 101, 100), runs(109, 111, 110)).verdict)
+    assert.equal("noise", compare(count(100, { variance = 4 }), count(110, { variance = 4 })).rows[1].verdict)
+    assert.equal("regressed", compare(count(100, { variance = 1 }), count(110, { variance = 1 })).verdict)
+  end)
+
+  it("lets no stub of an interval pass for noise", function()
+    local after = { program(200, { interval = 1 }), program(9000, { interval = 1.01, runs = 2 }) }
+    assert.equal("regressed", compare(program(100), after).verdict)
+  end)
+
+  it("counts a summary once, and idle intervals not at all", function()
+    local after = intervals(program, { 100, 120 })
+    after[3], after[4] = program(0, { interval = 3, runs = 0 }), program(110, { runs = 2000 })
+    after[5] = program(200, { runs = 1000 })
+    assert.equal(140, compare(program(100), after).rows[1].after)
+  end)
+
+  it("compares processes per second where both files tell their length", function()
+    local short, long = intervals(count, { 100, "<not counted>" }), intervals(count, { 50, 50, 50, 50 })
+    local result = compare(short, long)
+    assert.same({ "second", 50, 50 }, { result.rows[1].per, result.rows[1].before, result.rows[1].after })
+    assert.matches("over 2.00 s before and 4.00 s after", result.notes[1])
+    assert.equal("regressed", compare(short, long, { totals = true }).verdict)
+
+    local timed = { count(500), count(10e9, { event = "duration_time", unit = "ns" }) }
+    local longer = { count(1000), count(20e9, { event = "duration_time", unit = "ns" }) }
+    assert.equal("pass", compare(timed, longer).verdict)
+    assert.equal("regressed", compare(timed, longer, { event = "duration_time" }).verdict)
+
+    result = compare(count(100), long)
+    assert.same({ "total", 200 }, { result.rows[1].per, result.rows[1].after })
+    assert.matches("compared totals", result.notes[1])
+  end)
+
+  it("adds up threads of one name", function()
+    local before = { count(1, { thread = "a-b-10" }), count(2, { thread = "a-b-11" }) }
+    local row = compare(before, count(3, { thread = "a-b-77" })).rows[1]
+    assert.same({ "a-b", "same" }, { row.thread, row.verdict })
+  end)
+
+  local UNCOUNTED = { ["counter-value"] = "<not counted>", ["per-run"] = false, reason = "no PMU" }
+  local UNSUPPORTED = { ["counter-value"] = "<not supported>", ["per-run"] = false }
+  for reason, pair in pairs {
+    ["missing after"] = { { program(1), program(1, { prog = "fw" }) }, program(1) },
+    ["missing before"] = { program(1), { program(1), program(1, { attach = "tc eth0" }) } },
+    ["no runs after"] = { program(100), program(0, { runs = 0, ["counter-value"] = "<not counted>" }) },
+    ["no runs before"] = { program(0, { runs = 0 }), program(0, { runs = 0 }) },
+    ["not counted after: no PMU"] = { program(100), program(nil, UNCOUNTED) },
+    ["not counted before"] = { intervals(count, { "<not counted>" }), intervals(count, { "<not counted>" }) },
+    ["not supported before"] = { program(nil, UNSUPPORTED), program(nil, UNSUPPORTED) },
+    ["different methods: probe before, stats after"] = { program(1), program(1, { method = "stats" }) },
+    ["different methods: probe before, probe and stats after"] = {
+      program(1),
+      { program(1), program(1, { method = "stats" }) },
+    },
+  } do
+    it("never passes by accident: " .. reason, function()
+      local result = diff(pair[1], pair[2], "--fail-above", "5%")
+      assert.equal(1, result.status)
+      assert.matches(": " .. reason .. "\n", result.stderr, 1, true)
+    end)
+  end
+
+  it("skips what neither machine supports, unless it is a gate or nothing is left", function()
+    local cycles = count("<not supported>", { event = "cycles" })
+    assert.equal(0, diff({ cycles, count(1) }, { cycles, count(1) }).status)
+    assert.equal(0, diff({ cycles, count(1) }, { cycles, count(1) }, "--fail-above=0%", "-e", "page*").status)
+    assert.matches("nothing to compare", diff(cycles, cycles).stderr)
+  end)
+
+  it("refuses an event or a program that matches nothing", function()
+    local result = diff(program(1), program(1), "--event", "run-time,cycels")
+    assert.same({ 1, "" }, { result.status, result.stdout })
+    assert.equal("bpfscript: neither input has an event 'cycels'\nhint: they have run-time\n", result.stderr)
+    assert.equal(1, diff(program(1), program(1), "--prog", "fw").status)
+    local raw = count(1, { event = "cpu/event=1,umask=2/" })
+    assert.equal(0, diff(raw, raw, "-e", "cpu/event=1,umask=2/").status)
+  end)
+end)
+
+describe("stat files as people save them", function()
+  local first, second = program(90), program(110)
+  local function indented(line)
+    return (line:gsub("^{", "{\n  "):gsub(',"', ',\n  "'):gsub("}$", "\n}"))
+  end
+
+  for name, content in pairs {
+    ["CRLF and a byte-order mark"] = "\239\187\191" .. first .. "\r\n" .. second .. "\r\n",
+    ["blank lines, and no last newline"] = "\n \n  " .. first .. " \n\n" .. second,
+    ["comments and notes"] = "# started on Monday\n\n" .. first .. "\nnote: hello\n" .. second,
+    ["indented by jq"] = indented(first) .. "\n" .. indented(second) .. "\n",
+    ["an array"] = "[\n" .. indented(first) .. ",\n" .. indented(second) .. "\n]\n",
+    ["an array on one line"] = "[" .. first .. "," .. second .. "]",
+    ["perf's further ratios"] = first .. '\n{"metric-value" : 1, "metric-unit" : "x"}\n' .. second,
+  } do
+    it("reads " .. name, function()
+      assert.same(compare({ first, second }, first).rows, compare(content, first).rows)
+    end)
+  end
+
+  for complaint, content in pairs {
+    ["line 2: the JSON is damaged or cut short"] = first .. "\r\n" .. second:sub(1, -9) .. "\r\n" .. first,
+    ["line 3: not a row of JSON"] = first .. "\n\nmake: done\n",
+    ["line 13: not a row of stat.lua"] = indented(program(1, { lost = false })) .. '\n{"a": 1}',
+    ['line 1: counter-value is "1,5"'] = count "1,5",
+    ['line 1: counter-value is "nan"'] = count "nan",
+    ["line 1: runs is -1"] = program(-1, { runs = -1 }),
+    ["line 1: prog is not a string"] = program(1, { prog = { 1 } }),
+  } do
+    it("says " .. complaint, function()
+      local failure = support.failure(compare, first, content)
+      assert.equal("bad_data", failure.kind)
+      assert.matches("/input: " .. complaint, failure.message, 1, true)
+    end)
+  end
+
+  it("keeps hostile names as text", function()
+    local name = table.concat(pictured.HOSTILE)
+    local result = diff(program(1, { prog = name }), program(2, { prog = name }), "--fail-above", "1%")
+    assert.equal(3, result.status)
+    assert.is_nil((result.stdout .. result.stderr):find "[%z\27\255]")
+    assert.equal(2, select(2, result.stdout:gsub("\n", "")))
+  end)
+end)
+
+describe("comparing recordings", function()
+  local function verdicts(result)
+    local found = {}
+    for _, row in ipairs(result.rows) do
+      found[row.prog or row.event] = row.verdict
+    end
+    return found
+  end
+
+  it("judges each kind of time and each program, per second", function()
+    local result = compare(pictured.server(), pictured.server { filter = 1.1, schedule = 0.5, seconds = 20 })
+    assert.same(
+      { running = "grew", runnable = "same", blocked = "shrank", filter = "regressed" },
+      verdicts(result)
+    )
+    assert.near(0.22e9, result.rows[4].after, 1)
+    assert.equal("pass", compare(pictured.server(), pictured.server { seconds = 20 }).verdict)
+    assert.equal(
+      "regressed",
+      compare(pictured.server(), pictured.server { seconds = 6 }, { totals = true }).verdict
+    )
+  end)
+
+  it("takes noise from the number of samples", function()
+    local before, after = pictured.server { seconds = 0.01 }, pictured.server { parse = 1.2, seconds = 0.01 }
+    assert.equal("noise", verdicts(bs.compare(before, after, { fail_above = 0.05 })).running)
+  end)
+
+  it("fails on a small part of the whole only when that is asked for", function()
+    local before, after = pictured.server { preempt = 0.01 }, pictured.server { preempt = 0.03 }
+    assert.equal("pass", compare(before, after).verdict)
+    assert.equal("regressed", compare(before, after, { event = "runnable" }).verdict)
+  end)
+
+  it("never passes by accident", function()
+    local server = pictured.server()
+    assert.matches("filter: missing after", compare(server, pictured.server { filter = 0 }).summary)
+    assert.matches("running: missing after", compare(server, server:filter { state = "preempted" }).summary)
+    assert.matches("different methods", compare(server, pictured.server { method = "other" }).summary)
+    assert.matches("no samples", support.failure(compare, server, server:filter { comm = "none" }).message)
+    assert.matches("with a recording", support.failure(compare, server, program(1)).message)
+  end)
+
+  it("draws the difference, and still judges it", function()
+    for ending, start in pairs { html = "<!DOCTYPE html>", svg = "<svg " } do
+      local path = support.folder() .. "/change." .. ending
+      local result = diff(pictured.server(), pictured.server { parse = 2 }, "--fail-above", "5%", "-o", path)
+      assert.equal(3, result.status)
+      assert.equal(start, support.read(path):sub(1, #start))
+      assert.matches("running +400 ms/s", support.read(path), 1, true)
+    end
+  end)
+
+  it("lists the largest changes after the verdicts", function()
+    local result = diff(pictured.server(), pictured.server { parse = 2 }, "-j", "--by", "func", "--top", "1")
+    local rows = support.json_lines(result.stdout)
+    assert.same(
+      { 0, 5, "running", "parse", 4e8 },
+      { result.status, #rows, rows[1].event, rows[5].func, rows[5].change }
+    )
+  end)
+end)
+
+describe("diff.lua", function()
+  it("prints a table, and exits with 3 on a regression", function()
+    assert.same({
+      status = 3,
+      stdout = "SUBJECT         EVENT         BEFORE       AFTER  CHANGE\n"
+        .. "lb on xdp eth0  run-time  100 ns/run  120 ns/run  +20.0%  REGRESSED\n",
+      stderr = "regressed: run-time of lb on xdp eth0 grew by 20.0%, over the limit of 5%\n",
+    }, diff(program(100), program(120), "--fail-above", "5%"))
+  end)
+
+  it("reads pipes", function()
+    local script = '"$0" diff.lua <(cat "$1") - --fail-above 1% <"$1"'
+    for _, input in ipairs { program(1), pictured.server() } do
+      assert.equal(0, support.run({ "bash", "-c", script, support.binary, file(input) }).status)
+    end
+  end)
+
+  it("refuses flags that would not do what they say", function()
+    for _, words in ipairs {
+      { "--fail-above", "5" },
+      { "--fail-above=" },
+      { "--fail-above=-5%" },
+      { "--fail-above", "5%", "--floor", "nan" },
+      { "--floor", "3" },
+      { "-o", support.folder() .. "/x.html" },
+    } do
+      assert.equal(2, diff(program(1), program(1), unpack(words)).status)
+    end
+  end)
+end)
