@@ -1,5 +1,6 @@
 std = "luajit"
-max_line_length = 110
+-- stylua aims at 110 columns and sometimes runs a little over.
+max_line_length = 120
 codes = true
 self = false
 files["tests"] = { std = "+busted" }

@@ -81,11 +81,11 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
-# Linking drops the DWARF and keeps the BTF.
+# Linking drops the DWARF and keeps the BTF. clang-tidy sees a leak in every skeleton, where there is none.
 $(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
-	$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf > $@
+	{ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf && echo '/* NOLINTEND */'; } > $@
 
 examples: $(patsubst %.c,$(BUILD)/%.o,$(wildcard examples/*.bpf.c))
 

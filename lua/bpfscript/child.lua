@@ -103,7 +103,7 @@ function Child:close()
     self.handle:close()
     self.handle = nil
   end
-  return self.ended_by_us and 0 or self.status
+  return self.ended_by_us and 0 or assert(self.status)
 end
 
 ---@param value any

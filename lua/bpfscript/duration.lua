@@ -27,9 +27,9 @@ end
 ---@param name string  of the argument
 ---@return number seconds
 function duration.seconds(value, name)
-  local seconds, complaint = check.type(value, "number|string", name), nil
-  if type(seconds) == "string" then
-    seconds, complaint = duration.parse(seconds)
+  local seconds, complaint = tonumber(check.type(value, "number|string", name)), nil
+  if type(value) == "string" then
+    seconds, complaint = duration.parse(value)
   end
   if not seconds or seconds < 0 then
     errors.misuse("%s: %s", name, complaint or "a duration cannot be negative")

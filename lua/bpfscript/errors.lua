@@ -46,6 +46,7 @@ end
 ---@param kind bs.ErrorKind
 ---@param message string
 ---@param hint? string
+---@return any never
 function errors.raise(kind, message, hint)
   error(errors.new(kind, message, hint))
 end
@@ -73,6 +74,7 @@ end
 
 ---Raises a string at the line that called into the library, however deep the check lies.
 ---@param format string
+---@return any never
 function errors.misuse(format, ...)
   local level = 2
   local frame = debug.getinfo(level, "S")

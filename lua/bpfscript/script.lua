@@ -15,8 +15,9 @@ script.SELECTOR_HELP = "BPF programs, in a comma list: an id, a name or glob, a 
 
 ---Ends the script with exit status 2.
 ---@param format string
+---@return any never
 function script.usage(format, ...)
-  errors.raise("usage", format:format(...), "see --help")
+  return errors.raise("usage", format:format(...), "see --help")
 end
 
 ---Tells the user something on standard error, apart from the results.

@@ -30,7 +30,7 @@ local TARGETS = {
   cpus = "string|integer|table",
 }
 
----@class bs.Session
+---@class bs.Session: bs.Tended
 ---@field state "ready"|"running"|"stopped"|"closed"
 ---@field package title string
 ---@field package collector bs.Collector
@@ -60,7 +60,7 @@ local function finished(self)
   return self.collector.finished ~= nil and self.collector:finished()
 end
 
----@package
+---For the library's own waits; a host calls `poll`.
 ---@return integer[] descriptors
 ---@return number due
 function Session:tend()

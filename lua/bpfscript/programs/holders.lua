@@ -45,8 +45,9 @@ function holders.of_all_processes()
     local ids, more = holders.of_process(pid)
     lists.extend(attachments, more)
     local comm = next(ids) and files.read(("/proc/%d/comm"):format(pid), SMALL_FILE)
-    for id in pairs(comm and ids or {}) do
-      by_program[id] = lists.extend(by_program[id] or {}, { { pid = pid, comm = (comm:gsub("\n$", "")) } })
+    local name = comm and comm:gsub("\n$", "")
+    for id in pairs(name and ids or {}) do
+      by_program[id] = lists.extend(by_program[id] or {}, { { pid = pid, comm = name } })
     end
   end
   return by_program, attachments

@@ -97,7 +97,7 @@ function selector.parse(given, depth)
     if (depth or 0) > MAX_NESTING then
       errors.misuse "selector: lists are nested too deeply"
     end
-    for _, item in ipairs(given) do
+    for _, item in ipairs(given --[[@as table]]) do
       lists.extend(terms, selector.parse(item, (depth or 0) + 1))
     end
   else

@@ -67,7 +67,7 @@ function program_flags.options(flags)
   if not selecting then
     return stray and script.usage("%s needs --prog", stray)
   end
-  stray = stray or flags.by and flags.by ~= "cpu" and "--per-" .. flags.by
+  stray = stray or flags.by and flags.by ~= "cpu" and "--per-" .. flags.by or nil
   if selecting == "-b" then
     stray = stray or flags.hist and "--hist" or flags.split == "retval" and "--by retval" or nil
   elseif flags.bpf_prog[1] then

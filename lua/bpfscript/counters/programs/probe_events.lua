@@ -52,7 +52,7 @@ end
 local function take_share(self, meter, cpu)
   local before, earliest = self.times[meter][cpu], wait.now()
   local enabled, running = self.prober:event_times(meter, cpu)
-  if not before or not enabled then
+  if not (before and enabled and running) then
     return nil
   end
   self.times[meter][cpu] = { enabled = enabled, running = running, at = wait.now() }

@@ -4,7 +4,6 @@ local counts = require "bpfscript.counters.counts"
 local lists = require "bpfscript.lists"
 local program_sum = require "bpfscript.counters.programs.sum"
 local tally = require "bpfscript.counters.programs.tally"
-local text = require "bpfscript.text"
 
 local rows = {}
 
@@ -224,11 +223,11 @@ function rows.result(session, meters, which, seconds)
       for _, row in ipairs(group_rows) do
         methods[#methods + 1], list[#list + 1] = row.method, row
         if by == "cpu" and key ~= tally.ALL then
-          row.cpu = key
+          row.cpu = tonumber(key)
         elseif by == "retval" and next(counted.groups) then
           local program_type = not row.func and meter.program.type or nil
           row.retval = key == tally.ALL and "other"
-            or require("bpfscript.counters.programs.verdicts").name(program_type, key)
+            or require("bpfscript.counters.programs.verdicts").name(program_type, key --[[@as integer]])
         end
       end
       runs, lost = runs + group_rows[1].runs, lost + group_rows[1].lost
