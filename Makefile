@@ -10,7 +10,7 @@ ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 CFLAGS ?= -O2 -g
 
 # Libraries that pkg-config knows, and those that it does not.
-LIBRARIES := libbpf libelf zlib libdw libprotobuf-c
+LIBRARIES := libbpf libelf zlib libdw libprotobuf-c inih
 PLAIN_LIBRARIES := -lunistring -liberty -Wl,--exclude-libs,libiberty.a
 # Lua libraries that are embedded beside our own source.
 BUNDLED := argparse dkjson inspect

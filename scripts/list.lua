@@ -10,11 +10,14 @@ local flags = bs.script.parse(arg, {
     "bpfscript list.lua type:xdp 'balancer_*'",
     "bpfscript list.lua -j dev:eth0",
     "bpfscript list.lua --events 'sched:*'",
+    "bpfscript list.lua --shared",
   },
 }, function(parser)
   parser:argument("selector", bs.script.SELECTOR_HELP):args "*"
   parser:option("--prog", "The same as a SELECTOR."):argname("SELECTOR"):count "*"
   parser:flag("--events", "List the events that can be counted here; a word after it narrows them.")
+  parser:flag("--shared", "List the shared counters that are live.")
+  parser:option("--bpf-attr-map", "Their registry."):argname "PATH"
   parser:flag("-j --json", "Print one JSON object a line.")
   parser:option("-o --output", "Write to this file."):argname "FILE"
 end)
@@ -32,19 +35,29 @@ local function as_json(program)
 end
 
 ---@param output bs.Output
-local function list_events(output)
-  local events = bs.events(flags.selector)
+---@param list table[]
+---@param key_order string[]
+local function print_list(output, list, key_order)
   if not flags.json then
-    return output:print(tostring(events))
+    return output:print(tostring(list))
   end
-  for _, event in ipairs(events) do
-    output:print(bs.json.encode(event, { "name", "kind", "unit" }))
+  for _, item in ipairs(list) do
+    output:print(bs.json.encode(item, key_order))
   end
+end
+
+if flags.shared and (flags.events or flags.selector[1] or flags.prog[1]) then
+  bs.script.usage "--shared cannot be combined with --events or a selector"
+elseif flags.bpf_attr_map and not flags.shared then
+  bs.script.usage "--bpf-attr-map needs --shared"
 end
 
 bs.with(bs.output(flags.output), function(output)
   if flags.events then
-    return list_events(output)
+    return print_list(output, bs.events(flags.selector), { "name", "kind", "unit" })
+  elseif flags.shared then
+    local counters = bs.shared_counters { attr_map = flags.bpf_attr_map }
+    return print_list(output, counters, { "event", "sessions", "cpus", "leader", "link" })
   end
   local selectors = { unpack(flags.selector) }
   for _, selector in ipairs(flags.prog) do

@@ -101,6 +101,15 @@ local function with_details(named, defaults, level)
   return named[1] and named
 end
 
+---@return string[]?  the events that .perfconfig puts on shared counters
+local function configured_shared()
+  local names, path = require("bpfscript.stat.perfconfig").shared_events()
+  if names and script.verbose then
+    script.note(("%s: stat.bpf-counter-events = %s"):format(path, table.concat(names, ",")))
+  end
+  return names
+end
+
 ---@param flags table
 ---@return bs.CounterOptions
 function options.from_flags(flags)
@@ -130,7 +139,7 @@ function options.from_flags(flags)
   chosen.by = flags.by
   chosen.merge = flags.no_merge and "none" or flags.hybrid_merge and "all" or "uncore"
   chosen.inherit = not flags.no_inherit
-  chosen.shared, chosen.attr_map = flags.bpf_counters, flags.bpf_attr_map
+  chosen.shared, chosen.attr_map = flags.bpf_counters or configured_shared(), flags.bpf_attr_map
   return chosen
 end
 
