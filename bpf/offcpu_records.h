@@ -1,0 +1,115 @@
+/* The stacks of waits, on their way to the host. */
+#ifndef BS_BPF_OFFCPU_RECORDS_H
+#define BS_BPF_OFFCPU_RECORDS_H
+
+#include "offcpu_books.h"
+
+enum { PAGE_BYTES = 4096, SCRATCH_SWITCH = 0, SCRATCH_WAKE, SCRATCH_SLOTS };
+
+#define RECORD_UP_TO(field) __builtin_offsetof(struct offcpu_record, field)
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} offcpu_ring SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, SCRATCH_SLOTS);
+    __type(key, __u32);
+    __type(value, struct offcpu_record);
+} offcpu_scratch SEC(".maps");
+
+static __always_inline void start_record(struct offcpu_record *record, __u32 kind, struct offcpu_books *books,
+                                         struct task_struct *task, __u64 now)
+{
+    record->size = RECORD_UP_TO(registers);
+    record->kind = kind;
+    record->time = now;
+    record->wait = books->sequence & ~1ULL;
+    record->thread = books->thread;
+    BPF_CORE_READ_INTO(&record->thread.comm, task, comm);
+    record->account = books->account;
+    record->odds = books->odds;
+    record->in_user_space = has_user_side(task);
+    record->kernel_depth = 0;
+}
+
+static __always_inline void set_kernel_depth(struct offcpu_record *record, long bytes)
+{
+    record->kernel_depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
+}
+
+/* Of a task that is off the CPU. The kernel leaves out the scheduler's own functions. */
+static __always_inline void add_kernel_stack(struct offcpu_record *record, struct task_struct *task)
+{
+    set_kernel_depth(record, bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0));
+}
+
+/* A read that passes the stack's top fails whole, so it goes a page at a time. Only a scan is `remote`. */
+static __always_inline void add_user_stack(struct offcpu_record *record, struct task_struct *task,
+                                           bool remote)
+{
+    if (!has_user_side(task))
+        return;
+    struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+    __u64 words = bpf_core_type_size(struct pt_regs) / sizeof(__u64);
+    words = words < OFFCPU_REGISTER_WORDS ? words : OFFCPU_REGISTER_WORDS;
+    bpf_probe_read_kernel(record->registers, words * sizeof(__u64), registers);
+    record->size = RECORD_UP_TO(stack);
+
+    __u64 bottom = registers->sp, first_frame = task->mm->start_stack;
+    for (int page = 0; page < OFFCPU_STACK_BYTES / PAGE_BYTES; page++) {
+        __u64 done = READ_ONCE(record->size) - RECORD_UP_TO(stack);
+        __u64 address = bottom + done, size = PAGE_BYTES - address % PAGE_BYTES;
+        barrier_var(done);
+        if (done > OFFCPU_STACK_BYTES - PAGE_BYTES || (bottom <= first_frame && address > first_frame))
+            return;
+        if (remote ? bpf_copy_from_user_task(record->stack + done, size, (void *)address, task, 0)
+                   : bpf_probe_read_user(record->stack + done, size, (void *)address))
+            return;
+        record->size += size;
+    }
+}
+
+static __always_inline __u64 size_of_record(const struct offcpu_record *record)
+{
+    __u64 size = (READ_ONCE(record->size) + 7) & ~7ULL;
+    barrier_var(size);
+    return size < sizeof(*record) ? size : sizeof(*record);
+}
+
+/* Stacks leave the last quarter of the ring to the small records that end waits. */
+static __always_inline bool has_room_for_stack(void)
+{
+    if (bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA) < settings.ring_bytes / 4 * 3)
+        return true;
+    __sync_fetch_and_add(&report.lost_records, 1);
+    return false;
+}
+
+/* The host reads on a timer, and is woken only when the ring passes an eighth. */
+static __always_inline bool send_record(struct offcpu_record *record)
+{
+    __u64 size = size_of_record(record), mark = settings.ring_bytes / 8;
+    __u64 used = bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA);
+    __u64 flags = used + size >= mark && used < 2 * mark ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    if (bpf_ringbuf_output(&offcpu_ring, record, size, flags) == 0)
+        return true;
+    __sync_fetch_and_add(&report.lost_records, 1);
+    return false;
+}
+
+static __always_inline struct offcpu_record *scratch(__u32 slot)
+{
+    return bpf_map_lookup_elem(&offcpu_scratch, &slot);
+}
+
+static __always_inline bool wants_stack(__u32 account)
+{
+    if (account < ACCOUNT_PREEMPTED || account >= OFFCPU_ACCOUNTS)
+        return false;
+    __u32 queued = account >= ACCOUNT_UNINTERRUPTIBLE ? 1 << OFFCPU_QUEUED : 0;
+    return settings.states & (1 << offcpu_state_of(account) | queued);
+}
+
+#endif
