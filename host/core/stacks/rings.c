@@ -187,6 +187,15 @@ int bs_rings_enable(struct bs_rings *rings, bool enabled, struct bs_error *error
     return 0;
 }
 
+int bs_rings_filter(struct bs_rings *rings, int program, struct bs_error *error)
+{
+    for (size_t i = 0; i < rings->events.count; i++) {
+        if (ioctl(rings->events.items[i], PERF_EVENT_IOC_SET_BPF, program) < 0 && errno != EEXIST)
+            return bs_fail_errno(error, errno, "cannot filter samples");
+    }
+    return 0;
+}
+
 int bs_rings_descriptor(const struct bs_rings *rings)
 {
     return rings->epoll;

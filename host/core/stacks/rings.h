@@ -43,6 +43,9 @@ int bs_rings_attach(struct bs_rings *rings, const struct perf_event_attr *attr, 
 
 int bs_rings_enable(struct bs_rings *rings, bool enabled, struct bs_error *error);
 
+/* The events that are attached keep only the samples for which this perf_event program returns 1. */
+int bs_rings_filter(struct bs_rings *rings, int program, struct bs_error *error);
+
 /* For poll(2); the same from open to close. */
 int bs_rings_descriptor(const struct bs_rings *rings);
 

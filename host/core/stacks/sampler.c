@@ -95,6 +95,16 @@ int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error 
     return bs_rings_enable(sampler->rings, enabled, error);
 }
 
+int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *error)
+{
+    return bs_rings_filter(sampler->rings, program, error);
+}
+
+void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_table *table)
+{
+    sampler->options.table = table;
+}
+
 int bs_sampler_descriptor(const struct bs_sampler *sampler)
 {
     return bs_rings_descriptor(sampler->rings);

@@ -45,6 +45,12 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
                    const struct bs_sampler_place *place, struct bs_error *error);
 int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error);
 
+/* After bs_sampler_add: see bs_rings_filter. */
+int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *error);
+
+/* Later samples go to another table. */
+void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_table *table);
+
 /* Readable when a ring is filling up. Drain a few times a second in any case, while threads can be named. */
 int bs_sampler_descriptor(const struct bs_sampler *sampler);
 
