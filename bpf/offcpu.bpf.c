@@ -51,6 +51,7 @@ static __noinline bool send_end(struct offcpu_books *books, struct task_struct *
         return false;
     start_record(record, RECORD_END, books, task, now);
     record->length = *span;
+    record->long_wait = controls.long_wait;
     record->clipped = books->since < controls.started_at;
     add_kernel_stack(record, task);
     record->size = RECORD_UP_TO(kernel) + record->kernel_depth * sizeof(__u64);
@@ -229,4 +230,13 @@ int BPF_PROG(offcpu_wake, struct task_struct *task)
         add_user_stack(record, waker, false);
     send_record(record);
     return 0;
+}
+
+/* Whole CPUs are sampled and the targets picked here: a timer for each thread would be reset at every switch.
+ */
+SEC("perf_event")
+int offcpu_tick(void *context)
+{
+    struct offcpu_books *books = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
+    return books && books->run == controls.run && books->account == ACCOUNT_RUNNING;
 }

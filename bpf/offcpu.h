@@ -1,4 +1,4 @@
-/* What the off-CPU programs share with the host. docs/off-cpu.md explains the method. Times are in ns. */
+/* What the off-CPU programs share with the host. docs/api/offcpu.md explains the method. Times are in ns. */
 #ifndef BS_BPF_OFFCPU_H
 #define BS_BPF_OFFCPU_H
 
@@ -92,7 +92,9 @@ struct offcpu_books {
     struct offcpu_account accounts[OFFCPU_ACCOUNTS];
 };
 
-enum { ODDS_ONE = 256 };
+enum {
+    ODDS_ONE = 256
+};
 
 enum offcpu_record_kind {
     RECORD_BEGIN, /* a sampled wait: the user stack */
@@ -111,6 +113,7 @@ struct offcpu_record {
     struct offcpu_thread waker;
 
     struct offcpu_tally length;
+    __u64 long_wait;
     __u32 account;
     __u32 odds;
     bool clipped; /* it began before the window */
@@ -122,7 +125,11 @@ struct offcpu_record {
     __u8 stack[OFFCPU_STACK_BYTES];
 };
 
-enum offcpu_wanted_kind { WANTED_PROCESS, WANTED_THREAD, WANTED_CGROUP };
+enum offcpu_wanted_kind {
+    WANTED_PROCESS,
+    WANTED_THREAD,
+    WANTED_CGROUP
+};
 
 struct offcpu_wanted {
     __u64 kind, id;

@@ -17,7 +17,8 @@ enum {
 const volatile struct offcpu_settings settings;
 volatile struct offcpu_controls controls;
 struct offcpu_report report;
-struct pid_view view;
+/* Without `used`, clang splits it into fields that its own BTF does not describe. */
+static struct pid_view view __attribute__((used));
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -41,6 +42,14 @@ struct {
 } offcpu_wanted SEC(".maps");
 
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
+
+/* In assembly, because clang would test one copy of the value and use another, which the verifier refuses. */
+#define at_most(value, limit)                                                                                \
+    ({                                                                                                       \
+        __u64 bounded = (value);                                                                             \
+        asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded) : "i"(limit));                           \
+        bounded;                                                                                             \
+    })
 
 /* x86 keeps loads in order, and stores too. Elsewhere an exchange is the only barrier that BPF has. */
 static __always_inline void fence(void)
@@ -71,8 +80,7 @@ static __always_inline struct offcpu_books *books_of(struct task_struct *task)
 static __always_inline struct offcpu_account *account_of(struct offcpu_books *books)
 {
     __u64 index = books->account;
-    barrier_var(index);
-    return index < OFFCPU_ACCOUNTS ? &books->accounts[index] : NULL;
+    return index < OFFCPU_ACCOUNTS ? &books->accounts[at_most(index, OFFCPU_ACCOUNTS - 1)] : NULL;
 }
 
 static __always_inline bool is_wanted(__u64 kind, __u64 id)
@@ -104,7 +112,8 @@ static __always_inline __u64 place_of(struct task_struct *task)
     return (registers->sp + (counter << 16)) * 0x9e3779b97f4a7c15ULL;
 }
 
-/* `state` is the kernel's, and 0 for a thread that can run. Idle workers wait uninterruptibly, but for work. */
+/* `state` is the kernel's, and 0 for a thread that can run. Idle workers wait uninterruptibly, but for work.
+ */
 static __always_inline __u32 account_for(struct task_struct *task, __u32 state)
 {
     if (!state)
@@ -226,7 +235,8 @@ static __noinline void write_off(struct offcpu_books *books)
     __sync_fetch_and_add(&report.lost_threads, 1);
 }
 
-/* Ends one set of books and starts the next. Without room to file it, its time goes on under the new names. */
+/* Ends one set of books and starts the next. Without room to file it, its time goes on under the new names.
+ */
 static __noinline void turn_over(struct offcpu_books *books, struct task_struct *task)
 {
     if (books->standing == BOOKS_OPEN && file_books(books, BOOKS_CLOSED)) {

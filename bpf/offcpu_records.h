@@ -4,7 +4,12 @@
 
 #include "offcpu_books.h"
 
-enum { PAGE_BYTES = 4096, SCRATCH_SWITCH = 0, SCRATCH_WAKE, SCRATCH_SLOTS };
+enum {
+    PAGE_BYTES = 4096,
+    SCRATCH_SWITCH = 0,
+    SCRATCH_WAKE,
+    SCRATCH_SLOTS
+};
 
 #define RECORD_UP_TO(field) __builtin_offsetof(struct offcpu_record, field)
 
@@ -59,10 +64,9 @@ static __always_inline void add_user_stack(struct offcpu_record *record, struct 
 
     __u64 bottom = registers->sp, first_frame = task->mm->start_stack;
     for (int page = 0; page < OFFCPU_STACK_BYTES / PAGE_BYTES; page++) {
-        __u64 done = READ_ONCE(record->size) - RECORD_UP_TO(stack);
-        __u64 address = bottom + done, size = PAGE_BYTES - address % PAGE_BYTES;
-        barrier_var(done);
-        if (done > OFFCPU_STACK_BYTES - PAGE_BYTES || (bottom <= first_frame && address > first_frame))
+        __u64 done = at_most(record->size - RECORD_UP_TO(stack), OFFCPU_STACK_BYTES - PAGE_BYTES);
+        __u64 address = bottom + done, size = at_most(PAGE_BYTES - address % PAGE_BYTES, PAGE_BYTES);
+        if (bottom <= first_frame && address > first_frame)
             return;
         if (remote ? bpf_copy_from_user_task(record->stack + done, size, (void *)address, task, 0)
                    : bpf_probe_read_user(record->stack + done, size, (void *)address))
@@ -73,9 +77,7 @@ static __always_inline void add_user_stack(struct offcpu_record *record, struct 
 
 static __always_inline __u64 size_of_record(const struct offcpu_record *record)
 {
-    __u64 size = (READ_ONCE(record->size) + 7) & ~7ULL;
-    barrier_var(size);
-    return size < sizeof(*record) ? size : sizeof(*record);
+    return at_most((record->size + 7) & ~7ULL, sizeof(*record));
 }
 
 /* Stacks leave the last quarter of the ring to the small records that end waits. */

@@ -4,11 +4,14 @@
 
 #include "offcpu_records.h"
 
-enum { MAX_ANCESTORS = 128, COPY_ATTEMPTS = 16 };
+enum {
+    MAX_ANCESTORS = 128,
+    COPY_ATTEMPTS = 16
+};
 
 __u64 first_enrolled_at;
-struct offcpu_books books_copy;
-struct offcpu_record scan_record;
+static struct offcpu_books books_copy;
+static struct offcpu_record scan_record;
 
 /* A task that is younger than the session only has the id of one that was asked for. */
 static __noinline bool was_named(struct task_struct *task, __u64 kind)

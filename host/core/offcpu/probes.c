@@ -12,16 +12,13 @@
 
 #include "core/array.h"
 #include "core/system/descriptors.h"
-
-/* The skeleton names this type, which only the programs use. */
-struct pid_view {
-    __u64 namespace;
-    __u32 level;
-};
-
 #include "offcpu.skel.h"
 
-enum { HOOKS = 5, WALK_BYTES = 1 << 16 };
+/* An iterator's buffer in the kernel has this many pages. */
+enum {
+    HOOKS = 5,
+    WALK_PAGES = 8
+};
 
 struct bs_probes {
     struct offcpu_bpf *skeleton;
@@ -33,7 +30,7 @@ struct bs_probes {
     uint64_t *consumer;
     const uint64_t *producer; /* the records begin a page later */
 
-    uint64_t walk[WALK_BYTES / sizeof(uint64_t)];
+    uint64_t walk[];
 };
 
 static int fail(struct bs_error *error, const char *action)
@@ -91,13 +88,14 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
 
 struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct bs_error *error)
 {
-    struct bs_probes *probes = calloc(1, sizeof(*probes));
+    size_t page = sysconf(_SC_PAGESIZE);
+    struct bs_probes *probes = calloc(1, sizeof(*probes) + WALK_PAGES * page);
     if (!probes) {
         bs_fail_memory(error);
         return NULL;
     }
     probes->wakeups = -1;
-    probes->page = sysconf(_SC_PAGESIZE);
+    probes->page = page;
     probes->ring_bytes = options->settings.ring_bytes;
     if (load(probes, options, error) == 0 && map_ring(probes, error) == 0)
         return probes;
@@ -136,6 +134,11 @@ uint64_t bs_probes_now(const struct bs_probes *probes)
     return now.tv_sec * 1000000000ULL + now.tv_nsec + probes->clock_offset;
 }
 
+int bs_probes_sample_filter(const struct bs_probes *probes)
+{
+    return bpf_program__fd(probes->skeleton->progs.offcpu_tick);
+}
+
 int bs_probes_descriptor(const struct bs_probes *probes)
 {
     return probes->wakeups;
@@ -150,12 +153,12 @@ static int begin_walk(struct bpf_program *program, struct bs_error *error)
     return walk < 0 ? fail(error, "walk the tasks") : walk;
 }
 
-/* The buffer is larger than the kernel's, so each batch holds whole items. Gives its size; 0 at the end. */
+/* The buffer is as large as the kernel's, so each batch holds whole items. Gives its size; 0 at the end. */
 static ssize_t read_batch(struct bs_probes *probes, int walk, struct bs_error *error)
 {
     ssize_t size;
     do
-        size = read(walk, probes->walk, sizeof(probes->walk));
+        size = read(walk, probes->walk, WALK_PAGES * probes->page);
     while (size < 0 && (errno == EAGAIN || errno == EINTR));
     return size < 0 ? bs_fail_errno(error, errno, "cannot walk the tasks") : size;
 }

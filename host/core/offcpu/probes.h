@@ -1,4 +1,5 @@
-/* The kernel's side of an off-CPU recording: the programs, and the three ways in which their data comes out. */
+/* The kernel's side of an off-CPU recording: the programs, and the three ways in which their data comes out.
+ */
 #ifndef BS_OFFCPU_PROBES_H
 #define BS_OFFCPU_PROBES_H
 
@@ -34,6 +35,9 @@ void bs_probes_detach(struct bs_probes *probes);
 
 /* The programs' clock, which a time namespace does not shift. It is known after the first attach. */
 uint64_t bs_probes_now(const struct bs_probes *probes);
+
+/* A perf_event program that passes the samples of the targets, and no others. */
+int bs_probes_sample_filter(const struct bs_probes *probes);
 
 /* Readable when the ring is filling up. */
 int bs_probes_descriptor(const struct bs_probes *probes);

@@ -1,0 +1,47 @@
+/*
+ * All the threads of a recording. A round goes: books are received, the ring is drained, and the ledger is
+ * settled. That way each record that the books count has come before they are settled.
+ */
+#ifndef BS_OFFCPU_LEDGER_H
+#define BS_OFFCPU_LEDGER_H
+
+#include "core/offcpu/thread.h"
+
+/* A zeroed value with its sheet set is an empty ledger. */
+struct bs_ledger {
+    struct bs_sheet *sheet;
+    void *by_serial;
+    BS_ARRAY(struct bs_thread *) threads;
+    BS_ARRAY(struct bs_thread *) received;
+    uint64_t written_off;
+    double unfiled_booked[OFFCPU_STATES];
+};
+
+void bs_ledger_clear(struct bs_ledger *ledger);
+
+/*
+ * The thread that a record is about, with its books settled if the record comes after them. `*thread` is NULL
+ * for a wait that has been settled already.
+ */
+int bs_ledger_find(struct bs_ledger *ledger, const struct offcpu_record *record, struct bs_thread **thread,
+                   struct bs_error *error);
+
+/* Of two copies in one round, the later one counts. */
+int bs_ledger_receive(struct bs_ledger *ledger, const struct offcpu_books *books, struct bs_error *error);
+
+void bs_ledger_settle(struct bs_ledger *ledger);
+
+/*
+ * After a cut is settled: books the time of the threads that the kernel wrote off. `unfiled` is from before
+ * the audit and `lost_threads` from after it.
+ */
+void bs_ledger_write_off(struct bs_ledger *ledger, const uint64_t unfiled[OFFCPU_STATES],
+                         uint64_t lost_threads);
+
+/* Ends a cut, if there is one. */
+void bs_ledger_resume(struct bs_ledger *ledger);
+
+/* Forgets everything up to the present cut. */
+int bs_ledger_renew(struct bs_ledger *ledger, struct bs_error *error);
+
+#endif
