@@ -1,0 +1,70 @@
+-- Recordings of the workload `waits`, and the sums that specs compare.
+
+local assert = require "luassert"
+local bs = require "bpfscript"
+local support = require "tests.support"
+
+local waits = {}
+
+function waits.argv(...)
+  return { support.workload "waits", ... }
+end
+
+-- Whether every thread of the process is asleep.
+function waits.asleep(pid)
+  for _, tid in ipairs(require("bpfscript.core.files").list(("/proc/%d/task"):format(pid))) do
+    if not support.read(("/proc/%d/task/%s/stat"):format(pid, tid)):find "%) S " then
+      return false
+    end
+  end
+  return true
+end
+
+function waits.ready(command)
+  support.eventually(function()
+    return command:stdout():find "ready"
+  end, "the workload")
+  return command
+end
+
+-- Starts a mode that lasts, and returns once its threads sleep.
+function waits.start(...)
+  local command = waits.ready(support.start(waits.argv(...)))
+  support.eventually(function()
+    return waits.asleep(command.pid)
+  end, "sleep")
+  return command
+end
+
+-- A session without on-CPU sampling, unless `options` names an event.
+function waits.open(options)
+  options.event = options.event or "dummy"
+  return support.closing(bs.offcpu(options))
+end
+
+-- Records a mode from its exec to its end; gives the profile and what it printed.
+function waits.record(options, ...)
+  local path = support.folder() .. "/out"
+  local argv = { "sh", "-c", 'exec "$@" >"$0"', path, unpack(waits.argv(...)) }
+  options.child = support.closing(bs.spawn(argv))
+  return waits.open(options):run():filter { comm = "waits" }, support.read(path)
+end
+
+function waits.total(profile, filter)
+  return profile:filter(filter).total
+end
+
+function waits.near(expected, actual, share)
+  assert.near(expected, actual, expected * share)
+end
+
+-- Each of `count` threads has lived through the whole window.
+function waits.add_up(profile, count)
+  local threads = profile:group "tid"
+  assert.equal(count, #threads)
+  for _, thread in ipairs(threads) do
+    waits.near(profile.window.length, thread.total, 0.001)
+  end
+end
+
+return waits

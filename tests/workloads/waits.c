@@ -1,0 +1,202 @@
+/*
+ * Waits whose answers are known. The modes that last print "ready" once their threads are in place.
+ *
+ *   waits sleepers             three threads that never wake, each under its own caller
+ *   waits mixed                work, a nap and a yield, over and over
+ *   waits split N LONG SHORT   N pairs of naps, in microseconds, under two callers with equal frames;
+ *                              prints the nanoseconds that each spent away
+ *   waits hot N MS             N quick naps, then one of MS milliseconds under another caller
+ *   waits lock MS              a thread waits for a mutex that another holds for MS milliseconds
+ *   waits vfork MS             an uninterruptible wait
+ *   waits crowd N              N sleeping threads, which end at SIGTERM or, with "N MS", by themselves
+ *   waits brood N MS           N child processes in turn, each with a nap
+ *   waits family MS            a sleeping child; after SIGUSR1, a second child and a second thread that nap
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Keeps its own frame and name. */
+#define CALLER(name, body)                                                                                   \
+    static __attribute__((noipa)) void *name(void *argument)                                                 \
+    {                                                                                                        \
+        body;                                                                                                \
+        __asm__ volatile("/* " #name " */" ::: "memory");                                                    \
+        return argument;                                                                                     \
+    }
+
+static long numbers[3];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static long nanoseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static void spin(long length)
+{
+    long end = nanoseconds(CLOCK_THREAD_CPUTIME_ID) + length;
+    while (nanoseconds(CLOCK_THREAD_CPUTIME_ID) < end)
+        for (volatile int i = 0; i < 10000; i++)
+            ;
+}
+
+static void ready(void)
+{
+    puts("ready");
+    fflush(stdout);
+}
+
+static pthread_t start(void *(*function)(void *), long argument)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 256 << 10);
+    if (pthread_create(&thread, &attributes, function, (void *)argument))
+        exit(1);
+    return thread;
+}
+
+CALLER(first_sleeper, usleep(4000000000U))
+CALLER(second_sleeper, usleep(4000000000U))
+CALLER(third_sleeper, usleep(4000000000U))
+CALLER(long_nap, usleep((long)argument))
+CALLER(short_nap, usleep((long)argument))
+CALLER(work, spin((long)argument))
+CALLER(take_lock, pthread_mutex_lock(&lock))
+CALLER(hold_lock, usleep((long)argument); pthread_mutex_unlock(&lock))
+
+static void sleepers(void)
+{
+    start(first_sleeper, 0);
+    start(second_sleeper, 0);
+    ready();
+    third_sleeper(NULL);
+}
+
+static void mixed(void)
+{
+    ready();
+    for (;;) {
+        work((void *)1000000);
+        short_nap((void *)2000);
+        sched_yield();
+    }
+}
+
+static long away(void *(*nap)(void *), long length)
+{
+    long before = nanoseconds(CLOCK_MONOTONIC) - nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+    nap((void *)length);
+    long ran = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
+    return nanoseconds(CLOCK_MONOTONIC) - ran - before;
+}
+
+static void split(void)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    long totals[2] = {0};
+    for (long i = 0; i < 2 * numbers[0]; i++)
+        totals[i % 2] += away(i % 2 ? short_nap : long_nap, numbers[1 + i % 2]);
+    printf("%ld %ld\n", totals[0], totals[1]);
+}
+
+static void hot(void)
+{
+    prctl(PR_SET_TIMERSLACK, 1);
+    for (long i = 0; i <= numbers[0]; i++)
+        away(i < numbers[0] ? short_nap : long_nap, i < numbers[0] ? 20 : numbers[1] * 1000);
+}
+
+static void contend(void)
+{
+    pthread_mutex_lock(&lock);
+    pthread_t waiter = start(take_lock, 0);
+    hold_lock((void *)(numbers[0] * 1000));
+    pthread_join(waiter, NULL);
+}
+
+static int nap_in_child(void *length)
+{
+    usleep((long)length);
+    return 0;
+}
+
+static __attribute__((noipa)) void wait_for_vfork(void)
+{
+    static _Alignas(16) char stack[1 << 16];
+    clone(nap_in_child, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, (void *)(numbers[0] * 1000));
+    wait(NULL);
+}
+
+static void crowd(void)
+{
+    for (long i = 0; i < numbers[0]; i++)
+        start(numbers[1] ? long_nap : first_sleeper, numbers[1] * 1000);
+    ready();
+    if (numbers[1])
+        pthread_exit(NULL);
+    pause();
+}
+
+static void fork_to(void *(*function)(void *), long argument)
+{
+    if (fork() != 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    function((void *)argument);
+    _exit(0);
+}
+
+static void brood(void)
+{
+    for (long i = 0; i < numbers[0]; i++) {
+        fork_to(short_nap, numbers[1] * 1000);
+        wait(NULL);
+    }
+}
+
+static void family(void)
+{
+    sigset_t go;
+    sigemptyset(&go);
+    sigaddset(&go, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &go, NULL);
+    fork_to(first_sleeper, 0);
+    ready();
+    sigwaitinfo(&go, NULL);
+    fork_to(short_nap, numbers[0] * 1000);
+    pthread_join(start(long_nap, numbers[0] * 1000), NULL);
+    wait(NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } modes[] = {
+        {"sleepers", sleepers}, {"mixed", mixed},          {"split", split},
+        {"hot", hot},           {"lock", contend},         {"crowd", crowd},
+        {"brood", brood},       {"vfork", wait_for_vfork}, {"family", family},
+    };
+    for (int i = 2; i < argc && i < 5; i++)
+        numbers[i - 2] = strtol(argv[i], NULL, 10);
+    for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(modes[0]); i++) {
+        if (!strcmp(argv[1], modes[i].name)) {
+            modes[i].run();
+            return 0;
+        }
+    }
+    return 2;
+}
