@@ -135,6 +135,25 @@ static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
     return true;
 }
 
+/* glibc's rule for clone ends before its system call, for the child's sake. It still holds in the parent. */
+static bool leaves_clone(struct walk *walk, const struct place *place)
+{
+#ifdef __x86_64__
+    enum {
+        RESULT_REGISTER = 0,
+        SYSCALL_BYTES = 2
+    };
+    if (!bs_register_is_known(&walk->registers, RESULT_REGISTER) ||
+        !walk->registers.values[RESULT_REGISTER] || locate(walk, place->address - SYSCALL_BYTES).code.rule)
+        return false;
+    Dwarf_Frame *rule = locate(walk, place->address - SYSCALL_BYTES - 1).code.rule;
+    return rule && bs_step_by_rule(rule, walk->memory, &walk->registers) == BS_STEPPED;
+#else
+    (void)walk, (void)place;
+    return false;
+#endif
+}
+
 static enum bs_step step(struct walk *walk, const struct place *place)
 {
     struct bs_registers *registers = &walk->registers;
@@ -150,7 +169,7 @@ static enum bs_step step(struct walk *walk, const struct place *place)
         walk->is_interrupted = bs_rule_is_signal(place->code.rule);
         return bs_step_by_rule(place->code.rule, walk->memory, registers);
     }
-    if (was_interrupted && leaves_frameless_leaf(walk, place))
+    if (was_interrupted && (leaves_frameless_leaf(walk, place) || leaves_clone(walk, place)))
         return BS_STEPPED;
     walk->came_by_frame_pointer = true;
     return ends_chain ? BS_OUTERMOST : bs_step_by_frame_pointer(walk->memory, registers);
