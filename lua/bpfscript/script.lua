@@ -55,6 +55,17 @@ function script.integer(minimum, maximum)
   end
 end
 
+---@param choices string  with spaces between them
+---@return fun(word: string): string?, string?  a flag's converter
+function script.choice(choices)
+  return function(word)
+    if not word:find " " and (" %s "):format(choices):find((" %s "):format(word), 1, true) then
+      return word
+    end
+    return nil, ("'%s' is not one of %s"):format(word, (choices:gsub(" ", ", ")))
+  end
+end
+
 ---A flag's converter for a list such as "1,2,3".
 ---@param word string
 ---@return integer[]?, string?

@@ -44,7 +44,8 @@ local Diff = {}
 Diff.__index = Diff
 
 local SIDES = { "after", "before" }
-local FIELDS = { "before", "after", "change", "relative", "samples_before", "samples_after", "comm", "source" }
+local FIELDS =
+  { "before", "after", "change", "relative", "samples_before", "samples_after", "comm", "source" }
 local PRINTED = 10
 
 ---@param self bs.Diff
@@ -146,9 +147,16 @@ function Diff:samples()
   return model.each(list)
 end
 
-function Diff:__tostring()
+---@param count? integer  of the stacks shown
+---@return string
+function Diff:summary(count)
+  check.self(self, Diff, "diff")
   local figures = cells(self.total, self.unit, self.per_second and "/s" or "")
-  return ("%s before, %s after: %s %s\n\n"):format(unpack(figures)) .. tostring(self:top())
+  return ("%s before, %s after: %s %s\n\n"):format(unpack(figures)) .. tostring(self:top(count))
+end
+
+function Diff:__tostring()
+  return self:summary()
 end
 
 ---@param before bs.Profile
@@ -156,10 +164,14 @@ end
 ---@return bs.Diff
 function diff.new(before, after)
   merge.check_units(after, before, "compare")
-  local per_second = (before.window or { length = 0 }).length > 0 and (after.window or { length = 0 }).length > 0
-  local self = setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
-  self.total =
-    with_change { before = before.total / divisor(self, "before"), after = after.total / divisor(self, "after") }
+  local per_second = (before.window or { length = 0 }).length > 0
+    and (after.window or { length = 0 }).length > 0
+  local self =
+    setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
+  self.total = with_change {
+    before = before.total / divisor(self, "before"),
+    after = after.total / divisor(self, "after"),
+  }
   return self
 end
 

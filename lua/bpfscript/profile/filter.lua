@@ -15,8 +15,8 @@ local filter = {}
 ---@field state? string|string[]  states or activities
 ---@field frame? string|string[]  text or a Lua pattern, found in a name on the stack
 ---@field prog? string|integer|(string|integer)[]  the name or id of a BPF program on the stack
----@field from? number  seconds since 1970
----@field to? number
+---@field from? number|string  seconds since 1970, or text such as "1.5s" or "14:05:09"
+---@field to? number|string
 
 local SCHEMA = {
   comm = "bytes|table",
@@ -26,8 +26,8 @@ local SCHEMA = {
   state = "string|table",
   frame = "bytes|table",
   prog = "string|integer|table",
-  from = "number",
-  to = "number",
+  from = "number|string",
+  to = "number|string",
 }
 
 local STATE_NAMES = lists.unique(lists.extend({ unpack(model.ACTIVITIES) }, model.STATES))

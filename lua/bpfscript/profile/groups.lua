@@ -19,6 +19,7 @@ local groups = {}
 ---@field comm? string  by pid or tid
 ---@field source? string  by line
 ---@field stack? bs.Frame[]  by stack
+---@field example? bs.Sample  not public
 
 ---@class bs.Groups: bs.Rows
 ---@field [integer] bs.Group
@@ -40,7 +41,9 @@ end
 ---@type table<string, fun(group: bs.Group, sample: bs.Sample)>
 local DETAILS = {
   pid = function(group, sample)
-    group.comm = sample.pid and sample.pid == sample.tid and sample.comm or group.comm or sample.pid and sample.comm
+    group.comm = sample.pid and sample.pid == sample.tid and sample.comm
+      or group.comm
+      or sample.pid and sample.comm
   end,
   tid = function(group, sample)
     group.comm = sample.tid and sample.comm or group.comm
@@ -55,9 +58,10 @@ local DETAILS = {
 
 ---@param samples bs.Sample[]
 ---@param by bs.GroupKey
+---@param detail? fun(group: bs.Group, sample: bs.Sample)
 ---@return bs.Group[]
-local function by_key(samples, by)
-  local read, detail = keys.reader(by), DETAILS[by]
+local function by_key(samples, by, detail)
+  local read = keys.reader(by)
   local list, found = {}, {}
   for _, sample in ipairs(samples) do
     local key = read(sample)
@@ -120,8 +124,7 @@ local function render(shown, by, unit)
   return text.table(
     headings,
     lists.map(shown, function(group)
-      local count = (group.estimated and "~" or "") .. text.number(group.samples)
-      local cells = { rows.amount(group.total, unit), text.percent(group.share), count }
+      local cells = { rows.amount(group.total, unit), text.percent(group.share), rows.count(group) }
       cells[#cells + 1] = has_waits and (group.longest and text.time(group.longest) or "") or nil
       cells[#cells + 1] = group.self and rows.amount(group.self, unit)
       cells[#cells + 1] = rows.label(group)
@@ -140,25 +143,45 @@ end
 ---@param by bs.GroupKey
 ---@return bs.Group[]  in no useful order
 function groups.sums(profile, by)
-  local list = by == "frame" and by_frame(profile.sample_list) or by_key(profile.sample_list, by)
+  local list = by == "frame" and by_frame(profile.sample_list) or by_key(profile.sample_list, by, DETAILS[by])
   for _, group in ipairs(list) do
     group.share = profile.total ~= 0 and group.total / profile.total or 0
   end
   return list
 end
 
+---@param a bs.Group
+---@param b bs.Group
+---@return boolean
+local function larger(a, b)
+  if a.total ~= b.total then
+    return a.total > b.total
+  end
+  return keys.before(a.key, b.key)
+end
+
+---@param samples bs.Sample[]
+---@param count integer
+---@param by bs.GroupKey
+---@return bs.Group[] largest  each with an `example`, and no share
+---@return integer omitted
+function groups.largest(samples, count, by)
+  local list = by_key(samples, by, function(group, sample)
+    group.example = sample
+  end)
+  local largest = rows.first(list, count, larger)
+  return largest, #list - #largest
+end
+
 ---@param profile bs.Profile
 ---@param by bs.GroupKey
+---@param count? integer  all unless given
 ---@return bs.Groups
-function groups.of(profile, by)
-  local list, name, unit = groups.sums(profile, by), groups.key_name(by), profile.unit
-  table.sort(list, function(a, b)
-    if a.total ~= b.total then
-      return a.total > b.total
-    end
-    return keys.before(a.key, b.key)
-  end)
+function groups.of(profile, by, count)
+  local all, name, unit = groups.sums(profile, by), groups.key_name(by), profile.unit
+  local list = rows.first(all, count, larger)
   return rows.new(list, {
+    omitted = #all - #list,
     by = name,
     fields = FIELDS,
     render = function(shown)

@@ -10,8 +10,21 @@ local keys = {}
 ---| "prog" | "func" | "line" | "helper"
 ---| fun(sample: bs.Sample): string|number|boolean|nil
 
-keys.NAMES =
-  { "comm", "pid", "tid", "cgroup", "state", "activity", "waker", "frame", "stack", "prog", "func", "line", "helper" }
+keys.NAMES = {
+  "comm",
+  "pid",
+  "tid",
+  "cgroup",
+  "state",
+  "activity",
+  "waker",
+  "frame",
+  "stack",
+  "prog",
+  "func",
+  "line",
+  "helper",
+}
 
 ---Time in a helper belongs to the BPF code that called it.
 ---@param sample bs.Sample

@@ -5,6 +5,8 @@ local errors = require "bpfscript.errors"
 local files = require "bpfscript.core.files"
 local folded = require "bpfscript.profile.folded"
 local gzip = require "bpfscript.core.gzip"
+local lists = require "bpfscript.lists"
+local merge = require "bpfscript.profile.merge"
 local messages = require "bpfscript.core.messages"
 local pprof = require "bpfscript.profile.pprof_reader"
 local text = require "bpfscript.text"
@@ -95,13 +97,19 @@ function load.content(content, path, options)
   return profile
 end
 
----@param path string
+---@param paths string|string[]  "-" is standard input
 ---@param options? bs.LoadOptions
 ---@return bs.Profile
-function load.file(path, options)
-  check.type(path, "string", "bs.load")
+function load.files(paths, options)
+  paths = lists.of(check.type(paths, "string|table", "bs.load")) --[=[@as string[]]=]
   options = check.options(options, OPTIONS, "bs.load")
-  return load.content(load.bytes(path), path, options)
+  check.type(paths[1], "string", "bs.load")
+  local profiles = {}
+  for index, path in ipairs(paths) do
+    profiles[index] = load.content(load.bytes(check.type(path, "string", "bs.load")), path, options)
+    merge.check_units(profiles[1], profiles[index], "merge", paths[1], path)
+  end
+  return profiles[2] and merge.all(profiles) or profiles[1]
 end
 
 return load

@@ -10,7 +10,9 @@ local merge = {}
 ---@param profile bs.Profile
 ---@return string
 local function measure(profile)
-  return profile.unit ~= model.NANOSECONDS and profile.event and ("%s (%s)"):format(profile.unit, profile.event)
+  return profile.unit ~= model.NANOSECONDS
+      and profile.event
+      and ("%s (%s)"):format(profile.unit, profile.event)
     or profile.unit
 end
 
@@ -18,9 +20,17 @@ end
 ---@param a bs.Profile
 ---@param b bs.Profile
 ---@param verb string
-function merge.check_units(a, b, verb)
+---@param a_name? string
+---@param b_name? string
+function merge.check_units(a, b, verb, a_name, b_name)
   if measure(a) ~= measure(b) then
-    errors.raise("bad_data", ("cannot %s a profile in %s with one in %s"):format(verb, measure(a), measure(b)))
+    local message = "cannot %s %s in %s with %s in %s"
+    local is_bare = a.unit == "weight" or b.unit == "weight"
+    errors.raise(
+      "bad_data",
+      message:format(verb, a_name or "a profile", measure(a), b_name or "one", measure(b)),
+      is_bare and "folded stacks do not say their unit: name it, as in report.lua --unit us" or nil
+    )
   end
 end
 

@@ -1,8 +1,6 @@
 -- What a profile is made of. Frames, stacks and samples are plain tables that profiles share: nothing changes
 -- one once it is in a profile.
 
-local new_table = require "table.new"
-
 local model = {}
 
 ---Addresses are hexadecimal strings such as "0x7f12a000".
@@ -141,14 +139,17 @@ function model.innermost_bpf(stack)
   end
 end
 
+local key = require("string.buffer").new()
+
 ---@param stack bs.Frame[]
+---@param prefix? string
 ---@return string  the names, root first, joined by ";"
-function model.stack_key(stack)
-  local names = new_table(#stack, 0)
-  for depth = 1, #stack do
-    names[depth] = stack[depth].name
+function model.stack_key(stack, prefix)
+  key:reset():put(prefix or "", stack[1] and stack[1].name or model.NONE)
+  for depth = 2, #stack do
+    key:put(";", stack[depth].name)
   end
-  return stack[1] and table.concat(names, ";") or model.NONE
+  return key:tostring()
 end
 
 return model

@@ -46,10 +46,14 @@ end
 
 ---Only long waits have a time, so a span of time holds nothing else.
 ---@param self bs.Profile
----@param from number
----@param to number
+---@param span bs.Filter
 ---@return bs.Profile
-local function between(self, from, to)
+local function between(self, span)
+  local parse = require("bpfscript.profile.moments").parse
+  local from, to = parse(span.from or -math.huge, self.window), parse(span.to or math.huge, self.window)
+  if from > to then
+    errors.raise("usage", ("the span from %s to %s ends before it begins"):format(span.from, span.to))
+  end
   local kept = require("bpfscript.profile.builder").new()
   for wait in self:waits() do
     if wait.time <= to and wait.time + wait.total / 1e9 >= from then
@@ -70,7 +74,7 @@ function Profile:filter(conditions)
   if type(conditions) == "table" then
     wanted = filter.compile(conditions)
     if conditions.from or conditions.to then
-      source = between(self, conditions.from or -math.huge, conditions.to or math.huge)
+      source = between(self, conditions)
     end
   end
   ---@cast wanted function
@@ -89,7 +93,42 @@ end
 ---@return bs.Groups
 function Profile:top(count, by)
   check.self(self, Profile, "profile")
-  return self:group(by or "stack"):top(count or PRINTED)
+  return groups.of(self, by or "stack", count or PRINTED)
+end
+
+---@param how bs.MapRules|bs.MapFunction
+---@return bs.Profile
+function Profile:map(how)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.map").apply(self, how)
+end
+
+---@param name? string  of a function, or a pattern; the innermost frames unless given
+---@return bs.Calls
+function Profile:callers(name)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.calls").callers(self, name)
+end
+
+---@param name? string  of a function, or a pattern; the outermost frames unless given
+---@return bs.Calls
+function Profile:callees(name)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.calls").callees(self, name)
+end
+
+---@param count? integer  keeps this many of the longest
+---@return bs.Timeline  the long waits, earliest first
+function Profile:timeline(count)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.timeline").of(self, count)
+end
+
+---@param count? integer  of the stacks in each table
+---@return string  what report.lua opens with
+function Profile:summary(count)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.summary").of(self, count)
 end
 
 ---@param ... bs.Profile

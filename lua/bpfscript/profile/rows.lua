@@ -12,6 +12,8 @@ local rows = {}
 ---@field by string  the name of the key
 ---@field fields string[]  those that follow the key in JSON
 ---@field render fun(shown: table[]): string
+---@field object? fun(row: table): table  for JSON, where that is not the key and `fields`
+---@field empty? string  is printed for no rows
 ---@field omitted? integer  rows that `top` cut
 
 -- Kept apart, so that the value itself is a plain list.
@@ -22,13 +24,56 @@ local layouts = setmetatable({}, { __mode = "k" })
 local Rows = {}
 Rows.__index = Rows
 
+---@param omitted integer?
+---@return string  a line to follow a table, or nothing
+function rows.more(omitted)
+  return (omitted or 0) > 0 and ("\nand %s more"):format(text.number(omitted --[[@as integer]])) or ""
+end
+
 function Rows:__tostring()
   local layout = layouts[self]
-  local more = (layout.omitted or 0) > 0 and ("and %s more"):format(text.number(layout.omitted))
+  local more = rows.more(layout.omitted)
   if not self[1] then
-    return more or "no samples"
+    return more ~= "" and more:sub(2) or layout.empty or "no samples"
   end
-  return layout.render(self) .. (more and "\n" .. more or "")
+  return layout.render(self) .. more
+end
+
+---@param count integer
+---@return integer count
+function rows.check_count(count)
+  if check.type(count, "integer", "the count of rows") < 0 then
+    errors.misuse "the count of rows cannot be negative"
+  end
+  return count
+end
+
+---Sorts no more than it must, which matters for the first ten of a million.
+---@generic T
+---@param list T[]
+---@param count integer?  all if nil
+---@param before fun(a: T, b: T): boolean
+---@return T[]  a new list
+function rows.first(list, count, before)
+  local kept, last = {}, nil
+  count = rows.check_count(count or #list)
+  local function trim()
+    table.sort(kept, before)
+    for index = #kept, count + 1, -1 do
+      kept[index] = nil
+    end
+    last = kept[count]
+  end
+  for _, item in ipairs(list) do
+    if not last or before(item, last) then
+      kept[#kept + 1] = item
+      if #kept > 2 * count then
+        trim()
+      end
+    end
+  end
+  trim()
+  return kept
 end
 
 ---@generic T
@@ -37,9 +82,7 @@ end
 ---@return T  the first rows, whose shares stay those of the whole
 function Rows:top(count)
   check.self(self, Rows, "list of groups")
-  if check.type(count, "integer", "top") < 0 then
-    errors.misuse "top: the count cannot be negative"
-  end
+  rows.check_count(count)
   local first, layout = {}, model.copy(layouts[self])
   for index = 1, math.min(count, #self) do
     first[index] = self[index]
@@ -59,7 +102,7 @@ function Rows:json()
       object[name] = row[name]
     end
     object[layout.by] = row.key
-    lines[index] = json.encode(object, order)
+    lines[index] = json.encode(layout.object and layout.object(row) or object, order)
   end
   return table.concat(lines, "\n")
 end
@@ -85,26 +128,57 @@ function rows.heading(unit)
   return ">" .. (unit == model.NANOSECONDS and "TIME" or unit:upper())
 end
 
+---@param group bs.Group
+---@return string  blank where the file did not say
+function rows.count(group)
+  return group.samples == 0 and "" or (group.estimated and "~" or "") .. text.number(group.samples)
+end
+
 local MOST_NAMES = 4
 
----A stack on one line, leaf first: the innermost frames of the user's own code, then what the kernel was asked.
+---Every wait ends in these, so they say nothing about it.
+---@param name string
+---@return boolean
+local function is_scheduler(name)
+  return (name:find "^_*schedule" or name:find "^finish_task_switch" or name:find "^_*bpf_trace_") ~= nil
+end
+
+---@param frame bs.Frame?
+---@return boolean
+local function is_libc(frame)
+  return (frame and frame.mapping and frame.mapping.path:find "/libc[.-][^/]*$") ~= nil
+end
+
+---A stack on one line, innermost first: the leaf, the call that left the program's own code, and its callers.
 ---@param stack bs.Frame[]
+---@param most? integer  of those callers
 ---@return string
-function rows.brief(stack)
-  local own = #stack
+function rows.brief(stack, most)
+  local leaf = #stack
+  while leaf > 1 and stack[leaf].kind == "kernel" and is_scheduler(stack[leaf].name) do
+    leaf = leaf - 1
+  end
+  local own = leaf
   while own > 0 and stack[own].kind == "kernel" do
     own = own - 1
   end
+  while own > 0 and is_libc(stack[own]) and is_libc(stack[own - 1]) do
+    own = own - 1
+  end
   local names = {}
-  if own == 0 then
-    own = #stack
-  elseif own < #stack then
-    names[1] = stack[#stack].name .. (own + 1 < #stack and " <- ..." or "")
+  own = own == 0 and leaf or own
+  if own < leaf then
+    names[1] = stack[leaf].name .. (own + 1 < leaf and " <- ..." or "")
   end
-  for depth = own, math.max(own - MOST_NAMES + 1, 1), -1 do
+  local last = math.max(own - (most or MOST_NAMES) + 1, 1)
+  for depth = own, last, -1 do
     names[#names + 1] = stack[depth].name
+    -- What libc does before main is the same everywhere.
+    if stack[depth].name == "main" and is_libc(stack[depth - 1]) then
+      return table.concat(names, " <- ")
+    end
   end
-  names[#names + 1] = own > MOST_NAMES and "..." or nil
+  names[#names + 1] = last > 1 and "..." or nil
   return names[1] and table.concat(names, " <- ") or model.NONE
 end
 

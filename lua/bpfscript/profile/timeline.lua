@@ -1,0 +1,64 @@
+-- The long waits of a profile as rows, to be matched to a log.
+
+local json = require "bpfscript.json"
+local lists = require "bpfscript.lists"
+local model = require "bpfscript.profile.model"
+local moments = require "bpfscript.profile.moments"
+local rows = require "bpfscript.profile.rows"
+local text = require "bpfscript.text"
+
+local timeline = {}
+
+---@class bs.Timeline: bs.Rows
+---@field [integer] bs.Wait
+
+local ORDER = { "time", "total", "unfinished", "state", "comm", "pid", "tid", "cgroup", "stack", "waker" }
+
+---@param thread bs.Wait|bs.Waker
+---@return table
+local function as_json(thread)
+  local object = lists.copy(thread)
+  object.stack = model.stack_key(thread.stack)
+  object.time = thread.time and json.literal(("%.6f"):format(thread.time))
+  object.waker = thread.waker and as_json(thread.waker)
+  return object
+end
+
+---@param shown bs.Wait[]
+---@return string
+local function render(shown)
+  local headings = { "BEGAN", ">LENGTH", "STATE", ">TID", "THREAD", "STACK" }
+  local lines = lists.map(shown, function(wait)
+    local length = (wait.unfinished and ">" or "") .. text.time(wait.total)
+    local waker = wait.waker
+      and ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack))
+    headings[7] = headings[7] or waker and "WOKEN BY"
+    return { moments.text(wait.time), length, wait.state, wait.tid, wait.comm, rows.brief(wait.stack), waker }
+  end)
+  return text.table(headings, lines)
+end
+
+---@param profile bs.Profile
+---@param count integer?  keeps this many of the longest
+---@return bs.Timeline
+function timeline.of(profile, count)
+  local waits = profile.wait_list
+  if count then
+    local kept = lists.set(rows.first(waits, count, function(a, b)
+      return a.total > b.total or (a.total == b.total and a.time < b.time)
+    end))
+    waits = lists.filter(waits, function(wait)
+      return kept[wait]
+    end)
+  end
+  return rows.new(lists.extend({}, waits), {
+    by = "time",
+    fields = ORDER,
+    object = as_json,
+    render = render,
+    empty = "no long waits",
+    omitted = #profile.wait_list - #waits,
+  })
+end
+
+return timeline

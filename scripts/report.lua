@@ -1,0 +1,141 @@
+-- Show where the time in a recording went, or convert it for another tool
+local bs = require "bpfscript"
+
+local DEFAULT_INPUT = "bpfscript.pb.gz"
+local FORMATS = { "folded", "html", "svg", "pprof", "perf" }
+local KEYS = "comm pid tid cgroup state activity waker frame stack prog func line helper"
+local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
+
+local flags = bs.script.parse(arg, {
+  name = "report.lua",
+  summary = "Show where the time in a recording went, or convert it for another tool.",
+  usage = "[OPTIONS] [FILE...]",
+  examples = {
+    "bpfscript report.lua                                # the split of wall time, the largest waits",
+    "bpfscript report.lua --state blocked --by comm",
+    "bpfscript report.lua --callers fsync",
+    "bpfscript report.lua --waits --from 14:05:09 --to 14:05:12",
+    "bpfscript report.lua -i web1.pb.gz -i web2.pb.gz -o fleet.html",
+    "bpfscript report.lua -i after.pb.gz --diff before.pb.gz -o change.svg",
+  },
+}, function(parser)
+  local function option(names, value, help)
+    return parser:option(names, help):argname(value)
+  end
+  local one_of = bs.script.choice
+  parser:argument("file", "The same as -i."):args "*"
+  option(
+    "-i --input",
+    "FILE",
+    "A recording, pprof file or folded stacks; several are merged. Default: " .. DEFAULT_INPUT .. "."
+  ):count "*"
+  option("--diff", "BEFORE", "Show what changed since this recording."):count "*"
+  option("--unit", "UNIT", "What folded stacks weigh in: ns, us, ms or s."):convert(one_of "ns us ms s")
+  option("--values", "NAME", "Which values of a pprof file to read, such as alloc_space.")
+  option("--comm", "NAME,...", "Keep the threads with these names."):count "*"
+  option("-p --pid", "PID,...", "Keep these processes."):convert(bs.script.ids):count "*"
+  option("-t --tid", "TID,...", "Keep these threads."):convert(bs.script.ids):count "*"
+  option("-G --cgroup", "NAME,...", "Keep these cgroups and those below."):count "*"
+  option("--state", "STATE,...", "Keep these states: " .. STATES:gsub(" ", ", ") .. "."):count "*"
+  option("--frame", "PATTERN", "Keep the stacks with this text or Lua pattern in a frame."):count "*"
+  option("--prog", "NAME,...", "Keep the stacks in these BPF programs, by name or id."):count "*"
+  option("--from", "TIME", "Keep only long waits that last past this time: 1.5s, 14:05:09 or with a date.")
+  option("--to", "TIME", "Keep only long waits that begin by this time.")
+  parser:mutex(
+    option("--by", "KEY", "Add up by " .. KEYS:gsub(" ", ", ") .. "."):convert(one_of(KEYS)),
+    parser:flag("--waits", "List the long waits by time."),
+    parser:flag("--tree", "Show the tree of callers, from the innermost frames."),
+    option("--callers", "FUNCTION", "Show the tree of what calls a function."),
+    option("--callees", "FUNCTION", "Show the tree of what a function calls.")
+  )
+  option("--top", "N", "Show the N largest."):convert(bs.script.integer(1))
+  parser:flag("-j --json", "Print the rows alone, one JSON object a line.")
+  option("--format", "FORMAT", "Write " .. table.concat(FORMATS, ", ") .. "; the ending of -o also chooses."):convert(
+    one_of(table.concat(FORMATS, " "))
+  )
+  option("--title", "TEXT", "The title of a picture.")
+  option("-o --output", "FILE", "Write to this file.")
+end)
+
+local format = flags.format or flags.output and bs.format_of(flags.output)
+local is_picture = format == "html" or format == "svg"
+local is_tree = flags.tree or flags.callers or flags.callees
+if format and (flags.by or flags.waits or is_tree or flags.top or flags.json) then
+  bs.script.usage(
+    "the format %s holds the whole profile, so it takes no --by, --top, -j or other view",
+    format
+  )
+elseif flags.title and not is_picture then
+  bs.script.usage "--title is for the formats html and svg"
+elseif flags.diff[1] and (flags.waits or is_tree or format and not is_picture) then
+  bs.script.usage "--diff goes with --by, -j and the formats html and svg"
+end
+
+---A name may itself hold a comma, so the whole word is tried too.
+---@param words (string|integer[])[]
+---@param convert? fun(item: string): any
+---@return any[]?
+local function items(words, convert)
+  local all = {}
+  for _, word in ipairs(words) do
+    for _, id in ipairs(type(word) == "table" and word or convert and {} or { word }) do
+      all[#all + 1] = id
+    end
+    for item in (type(word) == "string" and word .. "," or ""):gmatch "%s*([^,]-)%s*," do
+      all[#all + 1] = convert and convert(item) or item ~= "" and item or nil
+    end
+  end
+  return all[1] and all
+end
+
+local conditions = { comm = items(flags.comm), pid = items(flags.pid), tid = items(flags.tid) }
+conditions.cgroup, conditions.frame = items(flags.cgroup), flags.frame[1] and flags.frame
+conditions.from, conditions.to = flags.from, flags.to
+conditions.state = items(flags.state, function(name)
+  local state, complaint = bs.script.choice(STATES)(name)
+  return state or bs.script.usage("--state: %s", complaint)
+end)
+conditions.prog = items(flags.prog, function(name)
+  return tonumber(name:match "^%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$") or name
+end)
+
+---@param paths string[]
+---@return bs.Profile
+local function open(paths)
+  local whole = bs.load(paths, { unit = flags.unit, values = flags.values })
+  local kept = next(conditions) and whole:filter(conditions) or whole
+  for _, note in ipairs(whole.notes) do
+    bs.script.note(note)
+  end
+  if flags.from or flags.to then
+    bs.script.note "--from and --to keep long waits alone, since nothing else has a time"
+  end
+  if kept.total == 0 and whole.total ~= 0 then
+    bs.script.note(("nothing in %s passes the filters"):format(table.concat(paths, ", ")))
+  end
+  return kept
+end
+
+local inputs = flags.input
+table.move(flags.file, 1, #flags.file, #inputs + 1, inputs)
+local profile = open(inputs[1] and inputs or { DEFAULT_INPUT })
+local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
+
+if format then
+  return value:save(flags.output or "-", { format = format, title = flags.title })
+end
+
+local shown
+if flags.waits then
+  shown = profile:timeline(flags.top)
+elseif is_tree then
+  shown = flags.callees and profile:callees(flags.callees) or profile:callers(flags.callers)
+  shown = flags.top and shown:top(flags.top) or shown
+elseif flags.by or flags.json then
+  shown = value:top(flags.top or flags.json and 2 ^ 53 or 20, flags.by)
+else
+  shown = value:summary(flags.top)
+end
+bs.with(bs.output(flags.output), function(output)
+  output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
+end)
