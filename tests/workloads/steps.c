@@ -1,5 +1,5 @@
 /*
- * Usage: faults STEP...
+ * Usage: steps STEP...
  * Makes a known number of page faults. The steps run in turn:
  *   N         touches N fresh pages
  *   thread=N  the same in a new thread, and waits for it
