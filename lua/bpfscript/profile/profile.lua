@@ -15,6 +15,7 @@ local profile = {}
 ---@field notes string[]
 ---@field total number
 ---@field count number  of samples and waits
+---@field code? table<integer, core.CodeFunction[]>  not public; by program id, where bs.oncpu kept it
 ---@field sample_list bs.Sample[]  not public
 ---@field wait_list bs.Wait[]  not public; by time
 local Profile = {}

@@ -1,0 +1,170 @@
+-- Notes on how far the samples of BPF programs can be trusted.
+
+local lists = require "bpfscript.lists"
+local text = require "bpfscript.text"
+
+local doubts = {}
+
+local MOST_NAMED = 3
+-- Fewer samples than this leave a share uncertain by more than five points.
+local ENOUGH_SAMPLES = 400
+-- Statistics overstate short runs, and chance plays a part, so only a wide gap counts.
+local LEAST_EXPECTED, BLIND_BELOW = 8, 0.2
+
+---@param samples number
+---@return number  how far off a share of one half is at most, 19 times in 20; other shares are closer
+function doubts.margin(samples)
+  return math.min(1, 0.98 / math.sqrt(samples))
+end
+
+---@param names string[]
+---@return string
+local function some_of(names)
+  names = lists.unique(names)
+  local shown = table.concat(names, ", ", 1, math.min(#names, MOST_NAMED))
+  return #names > MOST_NAMED and ("%s and %d more"):format(shown, #names - MOST_NAMED) or shown
+end
+
+---@class bs.Evidence  about one member
+---@field member bs.Member
+---@field own number  the samples in it
+---@field chain number  and in all that it tail-calls
+---@field runs number  by the kernel's statistics, where those were on
+---@field nanoseconds number
+---@field expected number  the samples that so much time should get
+
+---@param samples bs.Sample[]
+---@return table<integer, number>  by program id
+local function samples_by_program(samples)
+  local counts = {}
+  for _, sample in ipairs(samples) do
+    local seen = {}
+    for _, frame in ipairs(sample.stack) do
+      local id = frame.program_id
+      if id and not seen[id] then
+        seen[id], counts[id] = true, (counts[id] or 0) + sample.count
+      end
+    end
+  end
+  return counts
+end
+
+---@param found bs.Evidence
+---@return boolean
+local function is_blind(found)
+  return not found.member.obstacle
+    and found.expected >= LEAST_EXPECTED
+    and found.chain < found.expected * BLIND_BELOW
+end
+
+-- Each is said once, with the programs that it applies to.
+local NOTES = {
+  {
+    "the kernel hides the addresses of %s, so no sample can be placed there; "
+      .. "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2",
+    function(found)
+      return found.member.obstacle == "hidden" and found.own == 0
+    end,
+  },
+  {
+    "the kernel interprets %s, so no sample can be placed there; "
+      .. "load it with net.core.bpf_jit_enable set to 1",
+    function(found)
+      return found.member.obstacle == "interpreted"
+    end,
+  },
+  {
+    "%s got far fewer samples than the run time calls for: "
+      .. "code that runs with interrupts off is hidden from this event",
+    is_blind,
+  },
+  {
+    "no BTF was loaded with %s, so there are no source lines or names of subprograms; "
+      .. "programs and helpers are still told apart",
+    function(found)
+      return found.own > 0 and not found.member.program.btf
+    end,
+  },
+}
+
+---@param found bs.Evidence
+---@return string?
+local function statistics_note(found)
+  if found.runs > 0 and (found.chain == 0 or is_blind(found)) then
+    return ("by the kernel's statistics, %s ran %s for %s in all"):format(
+      found.member.label,
+      text.plural(found.runs, "time"),
+      text.time(found.nanoseconds)
+    )
+  end
+end
+
+---@param count number
+---@param frequency number
+---@return string?
+local function count_note(count, frequency)
+  if count == 0 then
+    return (
+      "no sample fell in the selected programs: they did not run, or for too little time (about %s "
+      .. "a sample)"
+    ):format(text.time(1e9 / frequency))
+  elseif count < ENOUGH_SAMPLES then
+    return (
+      "too few samples (%d): a share may be off by %.0f points; measure for longer or at a higher "
+      .. "frequency"
+    ):format(count, 100 * doubts.margin(count))
+  end
+end
+
+---@param samples bs.Sample[]
+---@param members bs.Member[]
+---@param statistics fun(member: bs.Member): runs: number, nanoseconds: number
+---@param frequency number
+---@return string[]
+function doubts.notes(samples, members, statistics, frequency)
+  local by_program, count = samples_by_program(samples), 0
+  for _, sample in ipairs(samples) do
+    count = count + sample.count
+  end
+  local evidence = lists.map(members, function(member)
+    local found = { member = member, own = by_program[member.program.id] or 0, chain = 0 }
+    for id in pairs(member.chain) do
+      found.chain = found.chain + (by_program[id] or 0)
+    end
+    found.runs, found.nanoseconds = statistics(member)
+    found.expected = found.nanoseconds / 1e9 * frequency
+    return found
+  end)
+
+  local notes = {}
+  for _, note in ipairs(NOTES) do
+    local names = lists.map(evidence, function(found)
+      return note[2](found) and found.member.label or nil
+    end)
+    notes[#notes + 1] = names[1] and note[1]:format(some_of(names))
+  end
+  -- Where the cause is known, measuring for longer is no advice.
+  notes[#notes + 1] = (count > 0 or not notes[1]) and count_note(count, frequency) or nil
+  table.sort(evidence, function(a, b)
+    return a.nanoseconds > b.nanoseconds
+      or a.nanoseconds == b.nanoseconds and a.member.program.id < b.member.program.id
+  end)
+  local timed = lists.map(evidence, statistics_note)
+  lists.extend(notes, { unpack(timed, 1, math.min(#timed, MOST_NAMED)) })
+
+  local shared = lists.filter(evidence, function(found)
+    return found.own > 0 and found.member.shared_with
+  end)
+  notes[#notes + 1] = shared[1]
+    and ("%s can also be tail-called by %s, and a sample does not tell which program called"):format(
+      some_of(lists.map(shared, function(found)
+        return found.member.label
+      end)),
+      some_of(lists.map(shared, function(found)
+        return found.member.shared_with
+      end))
+    )
+  return notes
+end
+
+return doubts

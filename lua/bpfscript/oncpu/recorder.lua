@@ -1,0 +1,159 @@
+-- One event, sampled on some targets, with its samples summed by stack.
+
+local core = require "bpfscript.core.sampler"
+local cpus = require "bpfscript.cpus"
+local lists = require "bpfscript.lists"
+local sysfs = require "bpfscript.sysfs"
+local text = require "bpfscript.text"
+local wait = require "bpfscript.wait"
+
+local recorder = {}
+
+local ANY = -1
+local ROOT_CGROUP = 1
+local DRAIN_SECONDS = 0.2
+local DEFAULT_MEMORY = 256 * 2 ^ 20
+-- The kernel's timer does not fire more often than this.
+local HIGHEST_FREQUENCY = 100000
+
+---@class bs.RecorderOptions
+---@field frequency integer
+---@field threads boolean  false samples BPF programs
+---@field memory? integer
+---@field symfs? string
+
+---@class bs.Recorder
+---@field handle core.Sampler
+---@field event string
+---@field is_clock boolean  totals are nanoseconds
+---@field frequency integer
+---@field package asked integer  the frequency, before the kernel's limit
+---@field package descriptors integer[]
+---@field package due number
+local Recorder = {}
+Recorder.__index = Recorder
+
+function Recorder:drain()
+  self.handle:drain()
+  self.due = wait.now() + DRAIN_SECONDS
+end
+
+---@return integer[] descriptors
+---@return number due
+function Recorder:tend()
+  -- Asking whether a perf ring is readable clears the answer, so a wake-up cannot be told from here.
+  self:drain()
+  return self.descriptors, self.due
+end
+
+---@param health core.SamplerHealth  or the difference of two
+---@return string[]
+function Recorder:notes(health)
+  local notes = {}
+  local function note(applies, format, ...)
+    notes[#notes + 1] = applies and format:format(...) or nil
+  end
+  note(
+    self.frequency < self.asked,
+    "sampled at %s Hz, the most that the kernel allows (kernel.perf_event_max_sample_rate)",
+    text.number(self.frequency)
+  )
+  note(
+    health.lost > 0,
+    "%s of %s were lost because they were not read in time; a lower frequency loses fewer",
+    text.number(health.lost),
+    text.plural(health.lost + health.samples, "sample")
+  )
+  note(
+    health.throttles > 0,
+    "the kernel paused sampling %s for interrupting too often, so totals are too low; lower the frequency",
+    text.plural(health.throttles, "time")
+  )
+  note(health.mappings > 0, "some records of mappings were lost, so some user frames may lack their names")
+  note(health.full, "the memory for stacks ran out, and new stacks from then on are counted as [lost]")
+  return notes
+end
+
+---@param cgroup bs.Cgroup
+---@param all bs.Cgroup[]
+---@return boolean  another's samples include its own
+local function is_covered(cgroup, all)
+  local seen_itself = false
+  for _, other in ipairs(all) do
+    seen_itself = seen_itself or other == cgroup
+    if
+      cgroup.path:sub(1, #other.path + 1) == other.path .. "/" or other.id == cgroup.id and not seen_itself
+    then
+      return true
+    end
+  end
+  return false
+end
+
+---@param targets bs.Targets
+---@return table[] places  each a core.SamplerPlace but for its CPU
+---@return integer[] pids  whose mappings name the stacks
+local function places_of(targets)
+  if targets.kind == "tasks" then
+    local whole, pids = lists.set(targets.pids), {}
+    local places = lists.map(targets:threads(), function(thread)
+      pids[thread.pid] = true
+      return { tid = thread.tid, inherit = whole[thread.pid] }
+    end)
+    return places, lists.sorted_keys(pids)
+  end
+  local places = lists.map(targets.cgroups, function(cgroup)
+    local folder = cgroup.id ~= ROOT_CGROUP and cgroup.path or nil
+    return not is_covered(cgroup, targets.cgroups) and { tid = ANY, cgroup = folder } or nil
+  end)
+  return places[1] and places or { { tid = ANY } }, { ANY }
+end
+
+---@param handle core.Sampler
+---@param events bs.Event[]
+---@param targets bs.Targets
+local function attach(handle, events, targets)
+  local places, pids = places_of(targets)
+  for _, event in ipairs(events) do
+    for _, cpu in ipairs(cpus.within(targets.cpus, event.cpus)) do
+      for _, place in ipairs(places) do
+        place.cpu = cpu
+        handle:add(event, place)
+      end
+    end
+  end
+  for _, pid in ipairs(pids) do
+    handle:follow(pid)
+  end
+end
+
+---@param events bs.Event[]  one, or the same one on several PMUs
+---@param targets bs.Targets
+---@param options bs.RecorderOptions
+---@return bs.Recorder
+function recorder.open(events, targets, options)
+  local allowed = tonumber((sysfs.read "/proc/sys/kernel/perf_event_max_sample_rate")) or HIGHEST_FREQUENCY
+  local frequency = math.min(options.frequency, allowed, HIGHEST_FREQUENCY)
+  local handle = core.open {
+    frequency = frequency,
+    memory = options.memory or DEFAULT_MEMORY,
+    threads = options.threads,
+    symfs = options.symfs,
+  }
+  local ok, failure = pcall(attach, handle, events, targets)
+  if not ok then
+    handle:close()
+    error(failure, 0)
+  end
+  return setmetatable({
+    handle = handle,
+    event = events[1].merged_name or events[1].name,
+    is_clock = events[1].generic == "cpu-clock" or events[1].generic == "task-clock",
+    frequency = frequency,
+    asked = options.frequency,
+    descriptors = { handle:descriptors() },
+    due = 0,
+  }, Recorder)
+end
+
+return recorder

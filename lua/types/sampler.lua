@@ -1,0 +1,33 @@
+---@meta bpfscript.core.sampler
+
+---@class core.SamplerPlace
+---@field tid integer  -1 for any
+---@field cpu integer
+---@field inherit? boolean
+---@field cgroup? string  its folder
+
+---@class core.SamplerHealth
+---@field samples number  that were read, whether kept or not
+---@field lost number  that did not fit in a ring
+---@field throttles number
+---@field mappings number  records of mappings that did not fit in a ring
+---@field full boolean  the table of stacks has run out of memory
+---@field hidden boolean  the kernel hides its symbols
+
+---@class core.Sampler
+---@field add fun(self: core.Sampler, event: bs.Event, place: core.SamplerPlace)
+---@field follow fun(self: core.Sampler, pid: integer)  its mappings; -1 for every process's
+---@field learn fun(self: core.Sampler, program_id: integer)  its lines, while it is loaded
+---@field enable fun(self: core.Sampler, enabled: boolean)
+---@field descriptors fun(self: core.Sampler): samples: integer, loads: integer, mappings: integer?
+---@field drain fun(self: core.Sampler)
+---@field rows fun(self: core.Sampler, interval: boolean): bs.Sample[]  with cgroups by id, and no true state
+---@field health fun(self: core.Sampler): core.SamplerHealth
+---@field close fun(self: core.Sampler)
+
+---Without `threads` it keeps only the samples that fall in BPF programs.
+---@class core.sampler
+---@field open fun(options: { frequency: integer, memory: integer, threads: boolean, symfs: string? }): core.Sampler
+local sampler
+
+return sampler

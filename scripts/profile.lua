@@ -1,0 +1,97 @@
+-- Show where the time goes inside BPF programs, or count hardware events as bpftool prog profile does
+local bs = require "bpfscript"
+
+local KEYS = { "prog", "func", "line", "helper", "stack" }
+local OVERVIEW_ROWS = { prog = 10, line = 8, helper = 5 }
+
+local flags = bs.script.parse(arg, {
+  name = "profile.lua",
+  summary = "With --prog it samples; with bpftool's words it counts.\n"
+    .. "Samples show which program of a tail-call chain, which line and which helper the time goes to.",
+  usage = "--prog SELECTOR [OPTIONS] [[--] COMMAND...]",
+  command = true,
+  examples = {
+    "bpfscript profile.lua --prog xdp_lb --duration 10s",
+    "bpfscript profile.lua --prog dev:eth0 --by line -j --duration 5s",
+    "bpfscript profile.lua --prog 42 --annotate -- ./send-traffic",
+    "bpfscript profile.lua --prog xdp_lb -e cache-misses --asm --duration 10s",
+  },
+}, function(parser)
+  parser:option("-b --prog", bs.script.SELECTOR_HELP):argname("SELECTOR"):count "*"
+  parser:option("--by", "One table, by prog, func, line, helper or stack."):argname("KEY"):choices(KEYS)
+  parser:flag("--annotate", "Print the source, with each line's share.")
+  parser:flag("--asm", "As --annotate, with the machine code.")
+  parser:option("-e --event", "Sample this event, rather than cycles or the timer."):argname "EVENT"
+  parser
+    :option("-F --freq", "Samples a second on a busy CPU (4000).")
+    :argname("HZ")
+    :convert(bs.script.integer(1))
+  parser:option("-C --cpu", "Sample only these CPUs, such as 0-3,5."):argname "LIST"
+  parser:option("--duration", "Stop after this time, such as 10s."):argname("TIME"):convert(bs.script.seconds)
+  parser:flag("-j --json", "An object a line for each key, largest first; by prog unless --by is given.")
+end)
+
+local annotated = flags.annotate or flags.asm
+if not flags.prog[1] then
+  bs.script.usage "name the programs to sample with --prog, or give bpftool's words"
+elseif annotated and (flags.by or flags.json) then
+  bs.script.usage("--%s cannot be combined with --by or -j", flags.asm and "asm" or "annotate")
+end
+
+---@param profile bs.Profile
+---@return string
+local function headline(profile)
+  local seconds = profile.window.length / 1e9
+  local amount = profile.unit == "nanoseconds"
+      and ("%s, or %s of a CPU"):format(
+        bs.text.time(profile.total),
+        bs.text.percent(profile.total / 1e9 / seconds)
+      )
+    or bs.text.number(profile.total) .. " events"
+  local samples = bs.text.plural(profile.count, "sample")
+  return bs.text.printable(("%s of %s in %.2f s: %s"):format(samples, profile.event, seconds, amount))
+end
+
+---@param profile bs.Profile
+---@return string
+local function overview(profile)
+  local parts = {}
+  for _, key in ipairs { "prog", "line", "helper" } do
+    local groups = profile:top(OVERVIEW_ROWS[key], key)
+    local tells_nothing = not groups[1] or not groups[2] and groups[1].key == "[none]"
+    parts[#parts + 1] = not tells_nothing and tostring(groups) or nil
+  end
+  return table.concat(parts, "\n\n")
+end
+
+local child = flags.command and bs.spawn(flags.command)
+local options = { program = flags.prog, child = child, keep_code = annotated }
+options.event, options.frequency, options.cpus = flags.event, flags.freq, flags.cpu
+local profile = bs.with(bs.oncpu(options), function(session)
+  if not child and not flags.duration then
+    bs.script.note "sampling until Ctrl-C"
+  end
+  return session:run(flags.duration)
+end)
+local status = child and child:close() or 0
+
+local annotation = annotated and bs.annotate(profile, { asm = flags.asm })
+bs.with(bs.output(), function(output)
+  if flags.json then
+    output:print(profile:group(flags.by or "prog"):json())
+  elseif profile.count == 0 then
+    output:print(headline(profile))
+  else
+    local body = annotation or flags.by and profile:group(flags.by) or overview(profile)
+    local no_helpers = flags.by == "helper" and not body[1]
+    output:print(
+      headline(profile) .. "\n\n" .. (no_helpers and "no sample fell in a helper" or tostring(body))
+    )
+  end
+end)
+for _, notes in ipairs { profile.notes, annotation and annotation.notes or {} } do
+  for _, note in ipairs(notes) do
+    bs.script.note(note)
+  end
+end
+return status
