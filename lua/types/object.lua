@@ -1,12 +1,57 @@
 ---@meta bpfscript.core.object
 
+---@class core.ObjectProgram
+---@field index integer
+---@field name string
+---@field type? string
+---@field fd? integer  once it is loaded
+---@field id? integer
+
+---@class core.ObjectMap
+---@field index integer
+---@field name string
+---@field type string
+---@field key_size integer
+---@field value_size integer
+---@field max_entries integer
+---@field key_type integer  0 without BTF
+---@field value_type integer
+---@field cpus integer  0 unless it is per CPU
+---@field fd integer
+---@field is_global boolean  it holds global variables
+
+---@class core.DataMember
+---@field name string
+---@field type integer
+---@field bit_offset integer
+---@field bits integer  0 unless it is a bit field
+
+---@class core.DataType
+---@field kind "integer"|"array"|"struct"|"union"|"bytes"
+---@field size integer
+---@field is_signed? boolean
+---@field is_big_endian? boolean
+---@field element? integer
+---@field count? integer
+---@field members? core.DataMember[]
+
 ---@class core.Object
----@field program_ids fun(self: core.Object): integer[]
----@field run fun(self: core.Object, program: string, runs: integer, packet: string?): retval: integer, ns: number
+---@field skip fun(self: core.Object, program: integer)
+---@field load fun(self: core.Object, path: string)
+---@field programs fun(self: core.Object): core.ObjectProgram[]
+---@field load_empty fun(self: core.Object, program: integer): handle: { close: function }, fd: integer
+---@field maps fun(self: core.Object): core.ObjectMap[]
+---@field initial fun(self: core.Object, map: integer): string
+---@field set_initial fun(self: core.Object, map: integer, value: string)
+---@field get fun(self: core.Object, map: integer, key: string, size: integer): string?
+---@field next_key fun(self: core.Object, map: integer, key: string?): string?
+---@field set fun(self: core.Object, map: integer, key: string, value: string)
+---@field delete fun(self: core.Object, map: integer, key: string): boolean
+---@field type fun(self: core.Object, id: integer): core.DataType
 ---@field close fun(self: core.Object)
 
 ---@class core.object
----@field load fun(path: string): core.Object
+---@field open fun(path: string): core.Object
 local object
 
 return object

@@ -1,4 +1,4 @@
-/* A BPF object file, loaded and not attached, whose programs run under BPF_PROG_TEST_RUN. */
+/* A BPF object file, loaded and not attached. Its programs and maps are known by their index in it. */
 #ifndef BS_OBJECT_H
 #define BS_OBJECT_H
 
@@ -6,25 +6,34 @@
 #include <stdint.h>
 
 #include "core/programs/program.h"
+#include "core/programs/test_run.h"
 
-struct bs_object;
-
-struct bs_test_run {
-    const void *packet;
-    uint32_t packet_size;
-    uint32_t repeat;
-    uint32_t retval;    /* out: of the last run */
-    double nanoseconds; /* out: the kernel's mean for a run, the test loop included */
+struct bs_object {
+    struct bpf_object *file;
+    BS_ARRAY(struct bpf_program *) programs;
+    BS_ARRAY(struct bpf_map *) maps;
 };
 
-struct bs_object *bs_object_load(const char *path, struct bs_error *error);
-int bs_object_program_ids(const struct bs_object *object, bs_ids *ids, struct bs_error *error);
-int bs_object_run(const struct bs_object *object, const char *program, struct bs_test_run *run,
-                  struct bs_error *error);
+struct bs_object_program {
+    const char *name;
+    const char *type; /* NULL where its section's name does not tell */
+    int fd;           /* negative unless it is loaded */
+    uint32_t id;
+};
+
+/* Reads the file and leaves the kernel alone. Its maps will be its own, even those that ask to be pinned. */
+struct bs_object *bs_object_open(const char *path, struct bs_error *error);
+
+/* Before the load: leaves a program out. */
+void bs_object_skip(struct bs_object *object, size_t index);
+
+int bs_object_load(struct bs_object *object, const char *path, struct bs_error *error);
+int bs_object_program(const struct bs_object *object, size_t index, struct bs_object_program *program,
+                      struct bs_error *error);
+
+/* Returns the descriptor of a new program that does nothing, of the same type as that one. */
+int bs_object_load_empty(const struct bs_object *object, size_t index, struct bs_error *error);
 
 void bs_object_free(struct bs_object *object);
-
-/* Runs any program, by its descriptor. */
-int bs_test_run(int fd, struct bs_test_run *run, struct bs_error *error);
 
 #endif

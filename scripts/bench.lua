@@ -1,0 +1,110 @@
+-- Time the programs of a BPF object file without attaching them, or compare two
+local bs = require "bpfscript"
+
+local MOST_CONTEXT_BYTES = 4096
+
+local flags = bs.script.parse(arg, {
+  name = "bench.lua",
+  summary = "Time the programs of a BPF object file under BPF_PROG_TEST_RUN, without attaching them.\n"
+    .. "Two objects are run in turns, and compared.",
+  usage = "[OPTIONS] OBJECT [OBJECT]",
+  examples = {
+    "bpfscript bench.lua firewall.bpf.o",
+    "bpfscript bench.lua old.bpf.o new.bpf.o --data traffic.pcap --setup rules.lua",
+    "bpfscript bench.lua firewall.bpf.o --prog firewall --annotate",
+    "bpfscript bench.lua firewall.bpf.o -j -o branch.json   # for diff.lua",
+  },
+}, function(parser)
+  parser:argument("objects", "One object file, or two to compare."):args("1-2"):argname "OBJECT"
+  parser:option("--prog", "Only these programs: names or globs."):argname("LIST"):count "*"
+  parser:option("--data", "The packets: a pcap or pcapng file, or the bytes of one frame."):argname "FILE"
+  parser:option("--context", "The bytes of the context, such as a struct __sk_buff."):argname "FILE"
+  parser:option("--setup", "Lua that fills the maps of `object` after each load."):argname "FILE"
+  parser:option("--set", "Give a global variable or constant a value."):argname("NAME=VALUE"):count "*"
+  parser
+    :option("--duration", "Measure each program this long (default: 1s).")
+    :argname("TIME")
+    :convert(bs.script.seconds)
+  parser:option("-n --runs", "Or for this many runs."):argname("N"):convert(bs.script.integer(1))
+  parser
+    :option("-r --repeat", "Share that among this many loads, which show the noise.")
+    :argname("N")
+    :convert(bs.script.integer(1, 1000))
+    :default "5"
+  parser:flag("-j --json", "Print one JSON object a line, which diff.lua reads.")
+  parser:option("-o --output", "Write to this file."):argname "FILE"
+end)
+
+---@return table<string, any>
+local function globals()
+  local found, booleans = {}, { ["true"] = 1, ["false"] = 0 }
+  for _, word in ipairs(flags.set) do
+    local name, value = word:match "^%s*([^=%s]+)%s*=%s*(.-)%s*$"
+    found[name or bs.script.usage("--set %s is not NAME=VALUE", word)] = tonumber(value)
+      or booleans[value]
+      or value
+  end
+  return found
+end
+
+---The file has the object as `object` and as `...`. A function that it returns is called with it too.
+---@param path string
+---@return fun(object: bs.Object)
+local function setup(path)
+  local scope = setmetatable({ bs = bs }, { __index = _G })
+  local chunk, complaint = loadfile(path, "t", scope)
+  if not chunk then
+    bs.script.usage("--setup: %s", complaint)
+  end
+  return function(object)
+    scope.object = object
+    local returned = assert(chunk)(object)
+    return type(returned) == "function" and returned(object)
+  end
+end
+
+---@param path string
+---@return string
+local function context(path)
+  local file, complaint = io.open(path, "rb")
+  local bytes = (file or bs.script.usage("--context: %s", complaint)):read(MOST_CONTEXT_BYTES + 1)
+  assert(file):close()
+  return bytes or bs.script.usage("--context: %s holds no bytes", path)
+end
+
+local names = {}
+for name in table.concat(flags.prog, ","):gmatch "[^,%s]+" do
+  names[#names + 1] = name
+end
+
+return bs.with(bs.output(flags.output), function(output)
+  local ok, result = pcall(bs.bench, flags.objects, {
+    program = names,
+    data = flags.data and bs.packets(flags.data),
+    context = flags.context and context(flags.context),
+    globals = globals(),
+    setup = flags.setup and setup(flags.setup),
+    duration = flags.duration,
+    runs = flags.runs,
+    loads = flags["repeat"],
+  })
+  if not ok then
+    ---@cast result any
+    for line in (result.log and not flags.verbose and result.log or ""):gmatch "[^\n]+" do
+      io.stderr:write(bs.text.printable(line), "\n")
+    end
+    error(result, 0)
+  end
+
+  output:print(flags.json and result:json() or tostring(result))
+  for _, note in ipairs(result.notes) do
+    bs.script.note(note)
+  end
+  for _, row in ipairs(result.rows) do
+    if row.per_run then
+      return 0
+    end
+  end
+  io.stderr:write "bpfscript: no program was run\n"
+  return 1
+end)

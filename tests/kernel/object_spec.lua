@@ -1,0 +1,117 @@
+local bs = require "bpfscript"
+local support = require "tests.support"
+
+local PATH = support.workload "benched.bpf.o"
+local XDP_ABORTED, XDP_DROP, XDP_PASS, XDP_TX = 0, 1, 2, 3
+
+describe("bs.object", function()
+  local object
+  before_each(function()
+    object = support.closing(bs.object(PATH))
+  end)
+
+  it("lays a table out as the struct that bpftool reads", function()
+    local rule = {
+      port = 0x1234,
+      weight = -2,
+      low = 5,
+      high = 17,
+      mark = 0x01020304,
+      balance = -(2 ^ 40),
+      label = "web",
+      slots = { 7, 65535 },
+    }
+    object:map("rules"):set("192.0.2.1", rule)
+    local dumps = {}
+    for _, id in ipairs(object:program("filter").maps) do
+      dumps[#dumps + 1] = support.must { "bpftool", "-j", "map", "dump", "id", tostring(id) }
+    end
+    local expected = '"key":%["0xc0","0x00","0x02","0x01"%],"value":(%b[])'
+    assert.equal(
+      "1234fe8d040302010000000000ffffff77656200000000000700ffff00000000",
+      (table.concat(dumps):match(expected):gsub("0x", ""):gsub("%X", ""))
+    )
+    rule.label, rule.mark_bytes = "web\0\0\0\0\0", "\4\3\2\1"
+    assert.same(rule, object:map("rules"):get(0xc0000201))
+  end)
+
+  it("gives the program what a map holds", function()
+    local rules = object:map "rules"
+    assert.equal(XDP_PASS, object:run({ program = "filter" }).retval)
+    rules:set("192.0.2.1", {})
+    rules:set("192.0.2.9", {})
+    assert.equal(XDP_DROP, object:run({ program = "filter" }).retval)
+    assert.equal("limit", support.failure(rules.set, rules, "192.0.2.3", {}).kind)
+    local deleted = 0
+    for key in rules:entries() do
+      deleted = deleted + (rules:delete(key) and 1 or 0)
+    end
+    assert.same({ 2, false }, { deleted, rules:delete "192.0.2.1" })
+    assert.is_nil(rules:get "192.0.2.1")
+  end)
+
+  it("sets every CPU's value, and reads each", function()
+    object:map("seen"):set(0, 10)
+    object:run { program = "filter", runs = 7 }
+    local added = 0
+    for _, count in ipairs(object:map("seen"):get(0)) do
+      added = added + count - 10
+    end
+    assert.equal(7, added)
+  end)
+
+  it("fills a program array by name", function()
+    assert.equal(XDP_ABORTED, object:run({ program = "dispatch" }).retval)
+    object:map("stages"):set(0, "forward")
+    assert.equal(XDP_TX, object:run({ program = "dispatch" }).retval)
+  end)
+
+  it("neither pins a map nor shares one that asks to be pinned", function()
+    object:map("rules"):set(1, {})
+    assert.is_nil(support.closing(bs.object(PATH)):map("rules"):get(1))
+    assert.is_false(support.exists "/sys/fs/bpf/rules")
+  end)
+
+  it("sets variables at any time, and constants before the load", function()
+    object:set("sink", 5)
+    object:set("steps", 1)
+    object:run { program = "tunable" }
+    assert.same({ 155, 1 }, { object:get "sink", object:get "steps" })
+    assert.matches("fallback is a constant", support.failure(object.set, object, "fallback", 1).message)
+    local other = support.closing(bs.object(PATH, { globals = { fallback = XDP_TX }, types = "xdp" }))
+    assert.equal(XDP_TX, other:run({ program = "filter" }).retval)
+    assert.equal(4, #other.programs)
+  end)
+
+  it("returns the packet as the program left it, and passes a context", function()
+    local packet = ("\9"):rep(64)
+    local after = object:run({ program = "forward", data = packet, runs = 3 }).data
+    assert.equal(packet:sub(1, 22) .. "\6" .. packet:sub(24), after)
+    assert.equal(42, object:run({ program = "first_argument", context = "*\0\0\0\0\0\0\0" }).retval)
+    assert.equal(-1, object:run({ program = "classify" }).retval)
+  end)
+
+  it("names what is wrong with a value", function()
+    local rules = object:map "rules"
+    for complaint, value in pairs {
+      ["rules value.port: 65536 does not fit in 16 bits"] = { port = 65536 },
+      ["rules value.low: 8 does not fit in 3 bits"] = { low = 8 },
+      ["rules value.mark: expected a whole number, got 1.5"] = { mark = 1.5 },
+      ["rules value has no member 'prot'"] = { prot = 1 },
+      ["its elements are 1 to 2, not 0"] = { slots = { [0] = 1 } },
+      ["rules value: expected 32 bytes, got 3"] = "abc",
+      ["is not exact"] = { balance = 2 ^ 60 },
+    } do
+      assert.matches(complaint, support.failure(rules.set, rules, 1, value), 1, true)
+    end
+    assert.is_nil(rules:get(1))
+    assert.equal("it has rules, seen, stages", support.failure(object.map, object, "rule").hint)
+  end)
+
+  it("refuses to be used once it is closed", function()
+    local rules = object:map "rules"
+    object:close()
+    assert.matches("the object is closed", support.failure(rules.get, rules, 1))
+    assert.matches("the object is closed", support.failure(object.run, object, { program = "filter" }))
+  end)
+end)
