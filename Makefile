@@ -20,7 +20,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 HOST_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBPFSCRIPT_VERSION='"$(VERSION)"' -Ihost -Ibpf -isystem $(GENERATED) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags luajit $(LIBRARIES))) $(WARNINGS)
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) -lm -pthread
-CLI_LIBS = $(shell $(PKG_CONFIG) --libs luajit)
+CLI_LIBS = $(shell $(PKG_CONFIG) --libs luajit libedit)
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 

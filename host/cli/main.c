@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "bpfscript.h"
+#include "cli/editor.h"
 #include "cli/signals.h"
 
 struct invocation {
@@ -25,6 +26,7 @@ static int run(lua_State *L)
     static const luaL_Reg host[] = {
         {"catch_signals", cli_catch_signals},
         {"clear_signals", cli_clear_signals},
+        {"open_editor", cli_open_editor},
         {0},
     };
     struct invocation *invocation = lua_touserdata(L, 1);

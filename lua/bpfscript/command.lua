@@ -13,6 +13,7 @@ local command = {}
 ---@class bs.Host
 ---@field catch_signals fun(): integer
 ---@field clear_signals fun(): integer?
+---@field open_editor fun(history_size: integer): bs.Editor
 
 local STATUS = { help = 0, usage = 2, interrupted = 130 }
 local MAX_SCRIPT_BYTES = 16 * 1024 * 1024
@@ -22,6 +23,7 @@ Measure BPF programs, processes and waits, from the shell or from Lua.
 
 Usage: bpfscript SCRIPT [ARGS]    run a shipped script by name, or a file of your own by path
        bpfscript -e CODE [ARGS]   run Lua code, with the module as `bs`
+       bpfscript [-i SCRIPT ...]  open a Lua prompt, after the script if one is given
        bpfscript --source SCRIPT  print a shipped script, to copy and change
        bpfscript --version
 
@@ -71,43 +73,75 @@ end
 ---@param source string
 ---@param chunk_name string
 ---@param arguments string[]
----@return integer status  what the chunk returns, if that is a number
-local function run_chunk(source, chunk_name, arguments)
+---@param scope? bs.Scope  gets the chunk's top-level locals
+---@return fun(): integer  runs it; the status is what the chunk returns, if that is a number
+local function prepare(source, chunk_name, arguments, scope)
   local chunk, complaint = load(source, chunk_name, "t")
   if not chunk then
     error(errors.new("bad_data", complaint --[[@as string]]))
   end
-  arguments[0] = chunk_name:sub(2)
+  local runnable = scope and scope:load(source, chunk_name, true) or chunk
+  rawset(arguments, 0, chunk_name:sub(2))
   rawset(_G, "arg", arguments)
-  -- unpack() has room for a few thousand values; `arg` holds them all.
-  local status = chunk(unpack(arguments, 1, math.min(#arguments, 1000)))
-  return type(status) == "number" and status or 0
+  return function()
+    -- unpack() has room for a few thousand values; `arg` holds them all.
+    local status = runnable(unpack(arguments, 1, math.min(#arguments, 1000)))
+    return type(status) == "number" and status or 0
+  end
 end
 
----@param words string[]
----@return integer status
-local function dispatch(words)
+---@param words string[]  a script or -e with code, then the arguments
+---@param scope? bs.Scope
+---@return fun(): integer
+local function prepare_words(words, scope)
   local first = table.remove(words, 1)
-  if first == nil or first == "-h" or first == "--help" then
-    print(help())
-  elseif first == "--version" or first == "-V" then
-    print("bpfscript " .. bs.version)
-  elseif first == "--source" then
-    io.stdout:write(script.source(words[1] or "") or script.usage "--source needs a shipped script's name")
-  elseif first == "-e" then
-    return run_chunk(table.remove(words, 1) or script.usage "-e needs Lua code", "=(command line)", words)
+  if first == "-e" then
+    local code = table.remove(words, 1) or script.usage "-e needs Lua code"
+    return prepare(code, "=(command line)", words, scope)
   elseif first:find "^%-" then
     script.usage("unknown option '%s'", first)
-  else
-    return run_chunk(find_script(first), "@" .. first, words)
   end
-  return 0
+  return prepare(find_script(first), "@" .. first, words, scope)
 end
 
 ---@param failure any
 ---@return any
 local function with_traceback(failure)
   return errors.is(failure) and failure or debug.traceback(tostring(failure), 2)
+end
+
+---@param words string[]  what to run first, if anything
+---@param host bs.Host
+---@return integer status
+local function open_prompt(words, host)
+  local scope = require("bpfscript.prompt.scope").new()
+  if words[1] then
+    local ok, failure = xpcall(prepare_words(words, scope), with_traceback)
+    if not ok then
+      command.report(failure --[[@as string]])
+    end
+  end
+  return require("bpfscript.prompt").run(host, scope, command.report)
+end
+
+---@param words string[]
+---@param host bs.Host
+---@return integer status
+local function dispatch(words, host)
+  local first = words[1]
+  if first == nil or first == "-i" then
+    table.remove(words, 1)
+    return open_prompt(words, host)
+  elseif first == "-h" or first == "--help" then
+    print(help())
+  elseif first == "--version" or first == "-V" then
+    print("bpfscript " .. bs.version)
+  elseif first == "--source" then
+    io.stdout:write(script.source(words[2] or "") or script.usage "--source needs a shipped script's name")
+  else
+    return prepare_words(words)()
+  end
+  return 0
 end
 
 ---@param log string
@@ -142,7 +176,7 @@ function command.main(words, host)
   wait.set_interrupt_source(host.catch_signals)
   rawset(_G, "bs", bs)
 
-  local ok, outcome = xpcall(dispatch, with_traceback, words)
+  local ok, outcome = xpcall(dispatch, with_traceback, words, host)
   print_lines(script.verbose and library.take_libbpf_log() or "")
   return ok and outcome or command.report(outcome)
 end

@@ -29,6 +29,24 @@ function text.width(printable)
   return core.width(printable)
 end
 
+---@param printable string
+---@param columns integer
+---@return string  its start, with an ellipsis if more was there
+function text.cut(printable, columns)
+  if core.width(printable) <= columns then
+    return printable
+  end
+  local kept, used = {}, 1
+  for character in printable:gmatch "[^\128-\191][\128-\191]*" do
+    used = used + core.width(character)
+    if used > columns then
+      break
+    end
+    kept[#kept + 1] = character
+  end
+  return columns > 0 and table.concat(kept) .. "…" or ""
+end
+
 ---@param value number
 ---@param decimals? integer
 ---@return string  such as "1,234,567"

@@ -92,23 +92,32 @@ function counts.removal_note(cgroup)
 end
 
 ---@param row bs.CountRow
+---@param ratio bs.Ratio?
 ---@return string[]
-local function cells(row)
+local function cells(row, ratio)
   local about = { row.program and row.program.name or row.cgroup }
   about[#about + 1] = row.retval or counts.place(row)
-  local remark = row.reason or row.per_run and text.number(row.per_run, 1) .. " per run"
-  if not remark and row.value and (row.running or 0) < (row.enabled or 0) then
-    remark = "ran " .. text.percent(row.running / row.enabled)
+  local remarks = { row.reason or row.per_run and text.number(row.per_run, 1) .. " per run" }
+  if ratio and not row.reason then
+    local value = text.number(ratio.value, ratio.decimals)
+    remarks[#remarks + 1] = ("%s%s %s"):format(value, ratio.percent and "%" or "", ratio.unit)
   end
-  return { counts.shown(row), row.unit or "", row.event, table.concat(about, " "), remark and "# " .. remark }
+  if not row.runs and row.value and (row.running or 0) < (row.enabled or 0) then
+    remarks[#remarks + 1] = "ran " .. text.percent(row.running / row.enabled)
+  end
+  local remark = remarks[1] and "# " .. table.concat(remarks, ", ")
+  return { counts.shown(row), row.unit or "", row.event, table.concat(about, " "), remark }
 end
 
 function Counts:__tostring()
   local facts = { text.time(self.seconds * 1e9), "method " .. self.method }
   facts[#facts + 1] = self.runs and text.plural(self.runs, "run")
   facts[#facts + 1] = self.lost > 0 and text.number(self.lost) .. " lost" or nil
-  local lines =
-    { self.rows[1] and text.table({ ">", "", "", "", "" }, require("bpfscript.lists").map(self.rows, cells)) }
+  local ratios = require("bpfscript.stat.ratios").of(self)
+  local rows = require("bpfscript.lists").map(self.rows, function(row)
+    return cells(row, ratios[row])
+  end)
+  local lines = { rows[1] and text.table({ ">", "", "", "", "" }, rows) }
   lines[#lines + 1] = table.concat(facts, ", ")
   for _, note in ipairs(self.notes) do
     lines[#lines + 1] = "note: " .. text.printable(note)
