@@ -21,6 +21,20 @@ static void require(lua_State *L, const char *name)
     lua_call(L, 1, 1);
 }
 
+/* Start-up is mostly compiling source and parsing flags, which gain nothing from the collector or the JIT. */
+static void tune_for_short_runs(lua_State *L)
+{
+    enum { FIRST_COLLECTION_KB = 2048 };
+    int pause = lua_gc(L, LUA_GCSETPAUSE, 100 * FIRST_COLLECTION_KB / lua_gc(L, LUA_GCCOUNT, 0));
+    lua_gc(L, LUA_GCRESTART, -1);
+    lua_gc(L, LUA_GCSETPAUSE, pause);
+
+    require(L, "jit.opt");
+    lua_getfield(L, -1, "start");
+    lua_pushliteral(L, "hotloop=1000");
+    lua_call(L, 1, 0);
+}
+
 static int run(lua_State *L)
 {
     static const luaL_Reg host[] = {
@@ -32,6 +46,7 @@ static int run(lua_State *L)
     struct invocation *invocation = lua_touserdata(L, 1);
 
     luaL_openlibs(L);
+    tune_for_short_runs(L);
     lua_getglobal(L, "package");
     lua_getfield(L, -1, "preload");
     lua_pushcfunction(L, luaopen_bpfscript);
