@@ -49,10 +49,13 @@ return bs.with(bs.stat.printer(flags), function(printer)
   local runs, status = bs.stat.tally(), 0
   repeat
     options.child = flags.command and bs.spawn(flags.command)
-    runs:add(bs.with(bs.counters(options), function(session)
-      return count(session, printer)
-    end))
+    local ok, result = pcall(function()
+      return bs.with(bs.counters(options), function(session)
+        return count(session, printer)
+      end)
+    end)
     status = options.child and options.child:close() or 0
+    runs:add(ok and result or error(result, 0))
   until runs.count == flags["repeat"] or bs.interrupted()
   printer:total(runs:mean(), options.child)
   return status

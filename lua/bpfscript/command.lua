@@ -16,6 +16,7 @@ local command = {}
 ---@field open_editor fun(history_size: integer): bs.Editor
 
 local STATUS = { help = 0, usage = 2, interrupted = 130 }
+local EPIPE, STATUS_BROKEN_PIPE = 32, 141
 local MAX_SCRIPT_BYTES = 16 * 1024 * 1024
 
 local HELP = [[
@@ -158,6 +159,8 @@ function command.report(failure)
   if type(failure) == "string" then
     print_lines("bpfscript: " .. failure)
     return 1
+  elseif failure.errno == EPIPE then
+    return STATUS_BROKEN_PIPE
   elseif failure.kind == "help" then
     print(failure.message)
   else

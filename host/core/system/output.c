@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -180,10 +181,27 @@ struct bs_output *bs_output_adopt(int fd, struct bs_error *error)
     return NULL;
 }
 
+/* A closed pipe is an error like any other, so that the caller still ends what it started. */
+static ssize_t write_without_signal(int fd, const char *data, size_t size)
+{
+    sigset_t broken, before;
+    sigemptyset(&broken);
+    sigaddset(&broken, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken, &before);
+    ssize_t written = TEMP_FAILURE_RETRY(write(fd, data, size));
+    int saved = errno;
+    /* A write that the reader cuts short raises the signal too. */
+    if (written != (ssize_t)size)
+        sigtimedwait(&broken, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = saved;
+    return written;
+}
+
 int bs_output_write(struct bs_output *output, const char *data, size_t size, struct bs_error *error)
 {
     while (size > 0) {
-        ssize_t written = TEMP_FAILURE_RETRY(write(output->fd, data, size));
+        ssize_t written = write_without_signal(output->fd, data, size);
         if (written < 0)
             return fail(output, errno, error);
         data += written;
