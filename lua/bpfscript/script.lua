@@ -112,8 +112,12 @@ local function split_command(parser, words)
   local options, index = {}, 1
   while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or parser._arguments[1]) do
     local last = words[index]:find "^%-." and takes_next(words[index], valued) and index + 1 or index
-    for position = index, last do
-      options[#options + 1] = words[position]
+    options[#options + 1] = words[index]
+    if last > index and (words[last] or ""):find "^%-." then
+      -- argparse would take this value for an option.
+      options[#options] = words[index] .. (words[index]:find "^%-%-" and "=" or "") .. words[last]
+    elseif last > index then
+      options[#options + 1] = words[last]
     end
     index = last + 1
   end

@@ -15,7 +15,7 @@ local AGGREGATIONS = {
 
 -- The flags of perf 6.1 to 6.12 that we lack.
 local REFUSED = "-g --group -M --metrics -n --null -S --sync -T --transaction --all-kernel --all-user --control "
-  .. "--cputype --filter --interval-clear --iostat --metric-no-group --metric-no-merge --metric-no-threshold "
+  .. "--cputype --filter --inherit --interval-clear --iostat --metric-no-group --metric-no-merge --metric-no-threshold "
   .. "--metric-only --no-scale --per-cache --per-cluster --percore-show-thread --pfm-events --post --pre --quiet "
   .. "--record-tpebs --scale --smi-cost --table --td-level --topdown"
 

@@ -19,6 +19,11 @@ local function check_combinations(flags)
     return wrong and script.usage(complaint)
   end
   local has_cgroups = flags.cgroup[1] or flags.for_each_cgroup
+  local word = flags.command and flags.command[1]
+  refuse(
+    word == "record" or word == "report",
+    ("stat.lua does not have perf stat's '%s'; give a command of that name by its path"):format(word)
+  )
   refuse(flags.json and flags.field_separator, "-j and -x cannot be combined")
   refuse(flags.output and flags.log_fd, "-o and --log-fd cannot be combined")
   refuse(flags.interval_count and not flags.interval, "--interval-count needs -I")
