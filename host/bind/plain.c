@@ -55,6 +55,13 @@ static int truncate_set(lua_State *L)
     return 0;
 }
 
+static int retire(lua_State *L)
+{
+    bs_plain_set *set = bind_handle(L, 1, &set_type);
+    bs_plain_retire(set, bind_integer(L, 2, 1, (int64_t)set->count) - 1);
+    return 0;
+}
+
 static int read_into(lua_State *L)
 {
     struct bs_error error;
@@ -83,7 +90,7 @@ static void free_set(void *resource)
 }
 
 static const luaL_Reg methods[] = {
-    {"add", add}, {"enable", enable}, {"reset", reset}, {"truncate", truncate_set}, {"read", read_into}, {0},
+    {"add", add}, {"enable", enable}, {"reset", reset}, {"truncate", truncate_set}, {"retire", retire}, {"read", read_into}, {0},
 };
 static const struct bind_type set_type = {"bpfscript.plain", free_set, methods};
 

@@ -2,6 +2,7 @@
 
 local check = require "bpfscript.check"
 local errors = require "bpfscript.errors"
+local files = require "bpfscript.core.files"
 local lists = require "bpfscript.lists"
 local sysfs = require "bpfscript.sysfs"
 
@@ -56,6 +57,18 @@ end
 ---@return integer[]
 function cpus.possible()
   return read_set "possible"
+end
+
+---The kernel makes a CPU's topology folder anew each time, so this shows even a short absence, and without
+---interrupting that CPU.
+---@return table<integer, integer>  for each online CPU, a number that changes whenever it comes online
+function cpus.generations()
+  local generations = {}
+  for _, cpu in ipairs(cpus.online()) do
+    local status = files.status(sysfs.path(("devices/system/cpu/cpu%d/topology"):format(cpu)))
+    generations[cpu] = status and status.inode or 0
+  end
+  return generations
 end
 
 ---@param list integer[]

@@ -13,6 +13,7 @@
 ---@field enable fun(self: core.PlainSet, enabled: boolean)
 ---@field reset fun(self: core.PlainSet)
 ---@field truncate fun(self: core.PlainSet, count: integer)
+---@field retire fun(self: core.PlainSet, position: integer)  closes one, which keeps its last reading
 ---@field read fun(self: core.PlainSet, cells: bs.Cell[])  into the cell at each counter's position
 ---@field close fun(self: core.PlainSet)
 

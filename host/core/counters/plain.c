@@ -65,7 +65,7 @@ int bs_plain_read(bs_plain_set *set, struct bs_error *error)
     for (size_t i = 0; i < set->count; i++) {
         struct bs_plain_counter *counter = &set->items[i];
         struct bs_event_reading now;
-        int found = bs_event_read(counter->fd, &now, error);
+        int found = counter->fd < 0 ? 0 : bs_event_read(counter->fd, &now, error);
         if (found < 0)
             return -1;
         if (found) {
@@ -85,6 +85,12 @@ int bs_plain_reset(bs_plain_set *set, struct bs_error *error)
             return -1;
     }
     return 0;
+}
+
+void bs_plain_retire(bs_plain_set *set, size_t index)
+{
+    set->items[index].leads = false;
+    bs_close(&set->items[index].fd);
 }
 
 void bs_plain_truncate(bs_plain_set *set, size_t count)

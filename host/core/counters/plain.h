@@ -39,4 +39,7 @@ int bs_plain_reset(bs_plain_set *set, struct bs_error *error);
 /* Closes all but the first `count` counters. */
 void bs_plain_truncate(bs_plain_set *set, size_t count);
 
+/* Closes one counter, which keeps its position and its last reading. */
+void bs_plain_retire(bs_plain_set *set, size_t index);
+
 #endif

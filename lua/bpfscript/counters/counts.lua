@@ -42,6 +42,7 @@ local counts = {}
 ---@field method string
 ---@field lost? number
 ---@field notes? string[]  what a reader should know, such as a cgroup that was removed
+---@field warnings? string[]  the notes that say that counts are incomplete
 ---@field runs? number  of BPF programs
 ---@field removed? string[]  the cgroups that no longer exist
 ---@field repeats? integer  how many results this is the mean of

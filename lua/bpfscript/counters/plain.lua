@@ -4,44 +4,27 @@ local core = require "bpfscript.core.plain"
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
 local generic = require "bpfscript.events.generic"
+local lists = require "bpfscript.lists"
 local tasks = require "bpfscript.tasks"
+local wait = require "bpfscript.wait"
 
 local plain = {}
 
 local ANY = -1
 local ROOT_CGROUP = 1
+local CPU_CHECK_SECONDS = 1
 
 ---@class bs.PlainSource: bs.Source
 ---@field package set core.PlainSet
 ---@field package subjects bs.PlainSubject[]
 ---@field package cells bs.Cell[]  in the order of the set's counters
 ---@field package child? bs.Child  whose exec starts the counters, until the first start
+---@field package plan bs.CounterPlan
+---@field package running? boolean
+---@field package generations? table<integer, integer>  of the CPUs that it counts on; nil on threads
+---@field package cpus_due number  when to look at them again
 local Source = {}
 Source.__index = Source
-
-function Source:start()
-  local child = self.child
-  self.child = nil
-  if child and child.held then
-    return
-  elseif child then
-    self.set:reset()
-  end
-  self.set:enable(true)
-end
-
-function Source:stop()
-  self.set:enable(false)
-end
-
-function Source:read()
-  self.set:read(self.cells)
-  return self.cells
-end
-
-function Source:close()
-  self.set:close()
-end
 
 ---What one counter on each CPU, or one for all CPUs, is about. With neither field it is the machine.
 ---@class bs.PlainSubject
@@ -101,15 +84,25 @@ local function span_of(plan, event, subject)
 end
 
 ---@param self bs.PlainSource
+---@param count integer  of the counters to keep
+local function truncate(self, count)
+  self.set:truncate(count)
+  for last = #self.cells, count + 1, -1 do
+    self.cells[last] = nil
+  end
+end
+
+---@param self bs.PlainSource
 ---@param plan bs.CounterPlan
 ---@param event bs.Event
 ---@param leaders table<string, integer>  the first counter of the event's group, by subject and CPU
----@return bs.Error? failure  after which none of the event's counters is open
-local function add_event(self, plan, event, leaders)
+---@param on_cpus integer[]
+---@return bs.Error? failure  after which none of these counters is open
+local function add_event(self, plan, event, leaders, on_cpus)
   local before = #self.cells
   local on_threads = plan.targets.kind == "tasks" or plan.per_thread
   local any_cpu = on_threads and not plan.per_cpu and not plan.targets.some_cpus
-  local where = any_cpu and { ANY } or cpus.within(plan.targets.cpus, event.cpus)
+  local where = any_cpu and { ANY } or cpus.within(on_cpus, event.cpus)
   for index, subject in ipairs(self.subjects) do
     local place, span = place_of(self, plan, subject), span_of(plan, event, subject)
     for _, cpu in ipairs(where) do
@@ -126,10 +119,7 @@ local function add_event(self, plan, event, leaders)
           span = span,
         }
       elseif not errors.is(failure, "not_found") then
-        self.set:truncate(before)
-        for last = #self.cells, before + 1, -1 do
-          self.cells[last] = nil
-        end
+        truncate(self, before)
         return failure
       end
     end
@@ -159,7 +149,7 @@ local function add_events(self, plan)
     local group, leaders = event.group or event, nil
     local function attempt()
       leaders = setmetatable({}, { __index = groups[group] })
-      return add_event(self, plan, event, leaders)
+      return add_event(self, plan, event, leaders, plan.targets.cpus)
     end
     local failure = attempt()
     if errors.is(failure, "permission") and plan.targets.kind == "tasks" and leave_out_kernel(event) then
@@ -177,12 +167,105 @@ local function add_events(self, plan)
   end
 end
 
+---@param self bs.PlainSource
+---@param cpu integer
+---@return boolean opened  false while the CPU is still coming up
+local function add_cpu(self, cpu)
+  local before, groups = #self.cells, {}
+  for _, event in ipairs(self.plan.events) do
+    local group = event.group or event
+    groups[group] = groups[group] or {}
+    if not (event.uncore or self.failures[event]) and add_event(self, self.plan, event, groups[group], { cpu }) then
+      truncate(self, before)
+      return false
+    end
+  end
+  return true
+end
+
+---A CPU's counters end for good when it goes offline. Uncore counters move to another CPU instead.
+---@param self bs.PlainSource
+---@param go_on? boolean  start the new counters
+local function follow_cpus(self, go_on)
+  local known, targets = self.generations, self.plan.targets
+  if not known then
+    return
+  end
+  local current, added = cpus.generations(), false
+  for _, cpu in ipairs(lists.sorted_keys(known)) do
+    if current[cpu] ~= known[cpu] then
+      self.set:read(self.cells)
+      for position, cell in ipairs(self.cells) do
+        if cell.cpu == cpu and not cell.event.uncore then
+          self.set:retire(position)
+        end
+      end
+      known[cpu] = nil
+    end
+  end
+  for _, cpu in ipairs(cpus.within(lists.sorted_keys(current), targets.some_cpus and targets.cpus or nil)) do
+    if not known[cpu] then
+      known[cpu], added = add_cpu(self, cpu) and current[cpu] or nil, true
+      local warning = ("CPU %d came online; up to a second of its time was not counted"):format(cpu)
+      self.warnings = self.running and lists.unique(lists.extend(self.warnings, { warning })) or self.warnings
+    end
+  end
+  if added and go_on then
+    self.set:enable(true)
+  end
+  self.cpus_due = wait.now() + CPU_CHECK_SECONDS
+end
+
+function Source:start()
+  local child = self.child
+  follow_cpus(self)
+  self.child, self.running = nil, true
+  if child and child.held then
+    return
+  elseif child then
+    self.set:reset()
+  end
+  self.set:enable(true)
+end
+
+function Source:stop()
+  self.set:enable(false)
+  follow_cpus(self)
+  self.running = false
+end
+
+function Source:tend()
+  if wait.now() >= self.cpus_due then
+    follow_cpus(self, true)
+  end
+  return nil, self.cpus_due
+end
+
+function Source:read()
+  if self.running then
+    follow_cpus(self, true)
+  end
+  self.set:read(self.cells)
+  return self.cells
+end
+
+function Source:close()
+  self.set:close()
+end
+
 ---@param plan bs.CounterPlan
 ---@return bs.Source
 function plain.open(plan)
   local child = plan.targets.child
   local self =
-    setmetatable({ method = "plain", set = core.new(), cells = {}, failures = {}, notes = {} }, Source)
+    setmetatable({ method = "plain", set = core.new(), plan = plan, cells = {}, failures = {}, notes = {}, warnings = {}, cpus_due = math.huge }, Source)
+  if plan.targets.kind ~= "tasks" and not plan.per_thread then
+    local generations = cpus.generations()
+    self.generations = {}
+    for _, cpu in ipairs(plan.targets.cpus) do
+      self.generations[cpu] = generations[cpu]
+    end
+  end
   self.subjects = find_subjects(plan)
   self.child = child and child.held and child or nil
   local _, failure = errors.try(add_events, self, plan)

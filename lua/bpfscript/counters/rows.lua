@@ -39,19 +39,15 @@ local WHOLLY_RUNNING = 0.99
 local Layout = {}
 Layout.__index = Layout
 
----@param by string?
----@param list integer[]
----@return table<integer, bs.RowPlace>  by CPU
-local function cpu_places(by, list)
-  local places = {}
-  for _, cpu in ipairs(LEVELS[by] and list or {}) do
-    local ids, place = by == "cpu" and { cpu = cpu } or cpus.place(cpu), { rank = 0, fields = {} }
-    for _, level in ipairs(LEVELS[by]) do
-      place.rank, place.fields[level] = place.rank * RANK_BASE + ids[level], ids[level]
-    end
-    places[cpu] = place
+---@param by string
+---@param cpu integer
+---@return bs.RowPlace
+local function cpu_place(by, cpu)
+  local ids, place = by == "cpu" and { cpu = cpu } or cpus.place(cpu), { rank = 0, fields = {} }
+  for _, level in ipairs(LEVELS[by]) do
+    place.rank, place.fields[level] = place.rank * RANK_BASE + ids[level], ids[level]
   end
-  return places
+  return place
 end
 
 ---@param self bs.RowLayout
@@ -61,6 +57,8 @@ local function place_of(self, cell)
   local thread = self.by == "thread" and cell.thread
   if thread then
     return { rank = thread.tid, fields = { pid = thread.pid, tid = thread.tid, comm = thread.comm } }
+  elseif cell.cpu and LEVELS[self.by] and not self.places[cell.cpu] then
+    self.places[cell.cpu] = cpu_place(self.by, cell.cpu)
   end
   return self.places[cell.cpu] or NO_PLACE
 end
@@ -239,7 +237,7 @@ end
 ---@param options bs.CounterOptions
 ---@return bs.RowLayout
 function rows.layout(events, parts, options)
-  local self = setmetatable({ by = options.by, lines = {}, line_of = {} }, Layout)
+  local self = setmetatable({ by = options.by, lines = {}, line_of = {}, places = {} }, Layout)
   local part_of, first_of, by_position, merge = {}, {}, {}, options.merge or "all"
   for _, part in ipairs(parts) do
     for _, event in ipairs(part.events) do
@@ -260,7 +258,10 @@ function rows.layout(events, parts, options)
   for _, lines in ipairs(by_position) do
     lists.extend(self.lines, lines)
   end
-  self.places = cpu_places(options.by, parts[1].targets.cpus)
+  -- A CPU that has gone offline no longer says where it is.
+  for _, cpu in ipairs(parts[1].targets.cpus) do
+    place_of(self, { cpu = cpu } --[[@as bs.Cell]])
+  end
   self.threads = options.by == "thread" and parts[1].targets:threads() or {}
   return self
 end

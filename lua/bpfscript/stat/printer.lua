@@ -118,8 +118,8 @@ local function tell(self, result)
       ("%s: %s"):format(row.event, row.status == "not supported" and row.reason or "method " .. row.method)
     )
   end
-  for _, name in ipairs(result.removed or {}) do
-    once(require("bpfscript.counters.counts").removal_note(name))
+  for _, warning in ipairs(result.warnings or {}) do
+    once(warning)
   end
   for _, note in ipairs((script.verbose or not self.rows_only) and result.notes or {}) do
     once(note)

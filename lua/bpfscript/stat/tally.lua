@@ -27,6 +27,7 @@ local tally = {}
 ---@field package lost number
 ---@field package runs? number
 ---@field package notes string[]
+---@field package warnings string[]
 ---@field package last bs.Counts
 local Tally = {}
 Tally.__index = Tally
@@ -84,6 +85,7 @@ function Tally:add(result)
   self.count, self.lost, self.last = self.count + 1, self.lost + result.lost, result
   self.runs = result.runs and (self.runs or 0) + result.runs or self.runs
   self.notes = lists.unique(lists.extend(self.notes, result.notes))
+  self.warnings = lists.unique(lists.extend(self.warnings, result.warnings or {}))
 end
 
 ---@param self bs.Tally
@@ -116,6 +118,7 @@ local function result_of(self, mean)
     lost = self.lost,
     notes = lists.extend({}, self.notes),
     removed = self.last.removed,
+    warnings = lists.extend({}, self.warnings),
     runs = self.runs and self.runs / divisor,
     repeats = mean and self.count or nil,
     variance = mean and variance(self.seconds) or nil,
@@ -135,7 +138,7 @@ end
 ---@return bs.Tally
 function tally.new()
   return setmetatable(
-    { count = 0, entries = {}, by_key = {}, seconds = new_series(), lost = 0, notes = {} },
+    { count = 0, entries = {}, by_key = {}, seconds = new_series(), lost = 0, notes = {}, warnings = {} },
     Tally
   )
 end
