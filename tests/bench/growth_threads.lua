@@ -1,0 +1,19 @@
+-- Counting every thread of a process, and printing a row for each.
+local bench = require "tests.bench.support"
+local counting = require "tests.support.counting"
+local support = require "tests.support"
+
+local processes = {}
+
+bench.growth {
+  { work = "`stat.lua -p PID --per-thread`: time", unit = "ns" },
+  { work = "`stat.lua -p PID --per-thread`: memory", unit = "bytes" },
+  noun = "threads",
+  sizes = { 1000, 10000 },
+  rounds = 5,
+  measure = function(threads)
+    processes[threads] = processes[threads] or counting.workers(threads, 1)
+    local pid = processes[threads].pid
+    return bench.command(support.bpfscript { "stat.lua", "-e", "cs", "--per-thread", "-p", pid, "true" })
+  end,
+}
