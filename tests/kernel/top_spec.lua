@@ -1,0 +1,118 @@
+local bs = require "bpfscript"
+local drive = require "tests.support.driver"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+local function top(...)
+  return support.must(support.bpfscript { "top.lua", "--duration", "1s", ... })
+end
+
+local function open(options)
+  local watcher = support.closing(bs.top(options))
+  return watcher:every(0.01)
+end
+
+local function names(snapshot)
+  local list = {}
+  for index, row in ipairs(snapshot.rows) do
+    list[index] = row.name
+  end
+  return table.concat(list, " ")
+end
+
+describe("bs.top", function()
+  it("counts every run, puts the costliest first, and adds up", function()
+    local object = programs.load "known"
+    local next_snapshot = open { program = object.programs }
+    object:run { program = "small", runs = 300 }
+    object:run { program = "large", runs = 20000 }
+    local snapshot = next_snapshot()
+    assert.equal("large small empty spiky verdicts calls_twice", names(snapshot))
+    local large, small, idle = unpack(snapshot.rows)
+    assert.same({ 20000, 300, 0, 20300 }, { large.runs, small.runs, idle.runs, snapshot.total.runs })
+    assert.near(20000 / snapshot.seconds, large.runs_per_second, 1e-6)
+    assert.near(large.per_run * 20000 / 1e9 / snapshot.seconds, large.cpu, 1e-9)
+    assert.near(large.cpu + small.cpu, snapshot.total.cpu, 1e-9)
+    assert.is_true(large.cpu > 0 and large.cpu < 1 and snapshot.overhead.statistics > 0)
+    assert.is_nil(idle.per_run)
+
+    local later = programs.row(next_snapshot(), { name = "large" })
+    assert.same({ 0, large.per_run, { large.cpu, 0 } }, { later.runs, later.mean_per_run, later.history })
+  end)
+
+  it("sorts, filters and rolls up, and the total stays whole", function()
+    local one, other = programs.load "known", programs.load "known"
+    local both = { one.programs, other.programs }
+    local rolled = open { program = both, by_name = true, filter = "S", sort = "name", reverse = true }
+    one:run { program = "small", runs = 10 }
+    other:run { program = "small", runs = 5 }
+    other:run { program = "large", runs = 1 }
+    local snapshot = rolled()
+    assert.equal("verdicts spiky small calls_twice", names(snapshot))
+    assert.same({ one:program("small").id, other:program("small").id }, snapshot.rows[3].ids)
+    assert.same({ 15, 16, 12 }, { snapshot.rows[3].runs, snapshot.total.runs, snapshot.programs })
+  end)
+
+  it("follows a reload, lets the old program go, and hands its history on", function()
+    local old = programs.load "known"
+    local old_id = old:program("spiky").id
+    local next_snapshot = open { program = "spiky" }
+    local function row_of(id)
+      local snapshot = next_snapshot()
+      for _, row in ipairs(snapshot.rows) do
+        if row.ids[1] == id then
+          return row
+        end
+      end
+    end
+    old:run { program = "spiky", runs = 1000 }
+    local before = row_of(old_id).cpu
+    local new = programs.load "known"
+    new:run { program = "spiky", runs = 7 }
+    assert.equal(7, row_of(new:program("spiky").id).runs)
+    old:close()
+    support.eventually(function()
+      return not row_of(old_id)
+    end, "the old row to go")
+    assert.is_false(programs.is_loaded(old_id))
+    assert.is_true(before > 0)
+    assert.equal(before, row_of(new:program("spiky").id).history[1])
+  end)
+end)
+
+describe("top.lua into a pipe", function()
+  it("prints plain rows with owners, a total, its overhead and a mark for tail calls", function()
+    local driver = drive("sampled", "chain_first")
+    local output = top("--filter", ("(%d)"):format(driver.pid))
+    assert.not_matches("[^\n -~]", output)
+    assert.matches("\ntotal: [%d,]+ programs, [%d.]+%% of a CPU %([%d.]+%% of %d+ CPUs?%), [%d,]+ runs/s\n", output)
+    assert.matches("\noverhead: [%d.<]+%% of a CPU in this process, at least [%d.<]+%% in run statistics\n", output)
+    local row = "OWNER\n *%d  %%+chain_first +xdp +[%%d.]+ +[%%d,]+ .* bpfscript%%(%d%%)\n"
+    assert.matches(row:format(driver.ids.chain_first, driver.pid), output)
+    assert.matches(" chain_third +xdp +0.00 +0 +%- ", output)
+    assert.matches("\n%+ includes the programs that it reaches by tail calls\n", output)
+  end)
+
+  it("prints JSON, with the attach point", function()
+    local driver = drive("known", "large")
+    local script = 'ip link add top0 type veth; bpftool net attach xdpgeneric id "$1" dev top0; shift; exec "$@"'
+    local command = { "top.lua", "-j", "-I", "500", "--duration", "1s", "--prog", driver.ids.large }
+    local output = support.must { "unshare", "-n", "sh", "-ec", script, "sh", driver.ids.large, support.binary, unpack(command) }
+    local row, total = unpack(support.json_lines(output))
+    assert.same({ "large", driver.ids.large, false, 1 }, { row.prog, row["prog-id"], row["tail-calls"], total.programs })
+    assert.matches("top0", row.attach)
+    assert.same({ row.runs, row["cpu-percent"] }, { total.runs, total["cpu-percent"] })
+  end)
+
+  it("ends when its reader does", function()
+    assert.matches("^at [%d.]+ s\n$", support.must { "sh", "-c", '"$0" top.lua -I 10 | head -1', support.binary })
+  end)
+
+  it("refuses what it cannot do", function()
+    for status, words in pairs { [2] = { "-I", "0" }, [1] = { "--prog", "no_such_program" } } do
+      local result = support.run(support.bpfscript { "top.lua", unpack(words) })
+      assert.same({ status, "" }, { result.status, result.stdout })
+      assert.matches("^bpfscript: [^\n]+\nhint: [^\n]+\n$", result.stderr)
+    end
+  end)
+end)
