@@ -11,6 +11,7 @@ CFLAGS ?= -O2 -g
 
 # Libraries that pkg-config knows, and those that it does not.
 LIBRARIES := libbpf libelf zlib libdw libprotobuf-c inih
+CLI_LIBRARIES := luajit libedit
 PLAIN_LIBRARIES := -lunistring -liberty -Wl,--exclude-libs,libiberty.a
 # Lua libraries that are embedded beside our own source.
 BUNDLED := argparse dkjson inspect
@@ -20,7 +21,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 HOST_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBPFSCRIPT_VERSION='"$(VERSION)"' -Ihost -Ibpf -isystem $(GENERATED) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags luajit $(LIBRARIES))) $(WARNINGS)
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) -lm -pthread
-CLI_LIBS = $(shell $(PKG_CONFIG) --libs luajit libedit)
+CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_LIBRARIES))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
@@ -53,8 +54,11 @@ $(BUILD)/bpfscript: $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
 $(BUILD)/bpfscript.so: $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--as-needed -Wl,-z,nodelete -o $@ $^ $(HOST_LIBS)
 
+# One object with one global name, so that ours cannot clash with those of the program that links it.
 $(BUILD)/libbpfscript.a: $(LIBRARY_OBJECTS)
-	rm -f $@ && $(AR) rcs $@ $^
+	$(CC) -r -nostdlib -o $(GENERATED)/library.o $^
+	$$($(CC) -print-prog-name=objcopy) --localize-hidden $(GENERATED)/library.o
+	rm -f $@ && $(AR) rcs $@ $(GENERATED)/library.o
 
 COMPILE = $(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP -c -o $@ $<
 
@@ -109,4 +113,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/tests/*.d)
+include packaging/packaging.mk
 -include tests/tests.mk

@@ -31,9 +31,14 @@ local flags = bs.script.parse(arg, {
     :argname("N")
     :convert(bs.script.integer(1, 1000))
     :default "5"
+  parser:flag("--annotate", "Then sample each program, and print its source with each line's share.")
   parser:flag("-j --json", "Print one JSON object a line, which diff.lua reads.")
   parser:option("-o --output", "Write to this file."):argname "FILE"
 end)
+
+if flags.annotate and flags.json then
+  bs.script.usage "--annotate cannot be combined with -j"
+end
 
 ---@return table<string, any>
 local function globals()
@@ -59,7 +64,9 @@ local function setup(path)
   return function(object)
     scope.object = object
     local returned = assert(chunk)(object)
-    return type(returned) == "function" and returned(object)
+    if type(returned) == "function" then
+      returned(object)
+    end
   end
 end
 
@@ -86,6 +93,7 @@ return bs.with(bs.output(flags.output), function(output)
     setup = flags.setup and setup(flags.setup),
     duration = flags.duration,
     runs = flags.runs,
+    annotate = flags.annotate,
     loads = flags["repeat"],
   })
   if not ok then

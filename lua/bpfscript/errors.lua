@@ -22,6 +22,7 @@ local errors = {}
 ---@field errno? integer
 ---@field hint? string
 ---@field detail? string  the verifier's log
+---@field log? string  of a rejected object, the last lines of that
 ---@field status? integer  the exit status, where the usual one is not right
 
 local Error = library.error_metatable

@@ -164,6 +164,15 @@ describe("bench.lua", function()
     assert.same({ 3, 0 }, { status(paths[1], paths[2]), status(paths[2], paths[1]) })
   end)
 
+  it("shows the hot line with --annotate", function()
+    local result = bench { BENCHED, "--prog=tunable", "--set=steps=1024", "-n", "100", "--annotate" }
+    local shares = 0
+    for share, line in result.stdout:gmatch "([%d.]+)%% +%d+ +([^\n]*)" do
+      shares = shares + ((line:find "^value = " or line:find "^for ") and tonumber(share) or 0)
+    end
+    assert(shares > 50, result.stdout .. result.stderr)
+  end)
+
   it("reports what it has at Ctrl-C", function()
     local setup = file("setup.lua", 'io.stderr:write "loaded"')
     local words = { "bench.lua", BENCHED, "--prog=filter,forward", "--setup", setup, "--duration=1h", "-j" }

@@ -40,6 +40,9 @@ int luaopen_bpfscript(lua_State *L)
     if (!lua_istable(L, -1))
         return luaL_error(L, "bpfscript needs the standard libraries: call luaL_openlibs first");
     lua_getfield(L, -1, "preload");
+    /* A host may call this directly. Its scripts' `require` must still find this copy, and no installed one. */
+    lua_pushcfunction(L, luaopen_bpfscript);
+    lua_setfield(L, -2, "bpfscript");
     luaL_setfuncs(L, bind_embedded_modules, 0);
     for (const struct bind_embedded_file *file = bind_embedded_files; file->name; file++)
         preload_source(L, file);

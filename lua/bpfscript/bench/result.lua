@@ -27,6 +27,8 @@ local FLOOR_NANOSECONDS, FLOOR_SHARE = 1, 0.02
 ---@field error? number  its standard error
 ---@field verdict? string  the commonest
 ---@field verdicts { name: string, runs: integer }[]  the commonest first
+---@field profile? bs.Profile  with `annotate`
+---@field annotation? bs.Annotation
 ---@field change? bs.BenchChange  in the second object's rows
 
 ---@class bs.BenchChange
@@ -90,7 +92,7 @@ end
 ---@return bs.BenchRow
 local function row_of(subject)
   local row = { object = subject.path, name = subject.name, id = subject.id, runs = subject.runs }
-  row.verdicts = verdicts_of(subject)
+  row.verdicts, row.profile, row.annotation = verdicts_of(subject), subject.profile, subject.annotation
   if subject.runs == 0 then
     row.status, row.reason =
       subject.reason and "not supported" or "not counted", subject.reason or "interrupted"
@@ -134,6 +136,9 @@ local function add_notes(subject, row, notes)
   if subject.refused > 0 then
     local format = "left out %s that the kernel will not give to %s programs: too short or too long"
     notes[#notes + 1] = format:format(text.plural(subject.refused, "packet"), subject.type)
+  end
+  for _, note in ipairs(row.profile and lists.extend(lists.extend({}, row.profile.notes), row.annotation.notes) or {}) do
+    notes[#notes + 1] = ("%s: %s"):format(row.name, note)
   end
   local rounds = {}
   for _, load in ipairs(subject.loads) do
@@ -205,7 +210,14 @@ function Bench:__tostring()
   local changes = lists.map(self.rows, function(row)
     return row.change and text.printable(change_in_words(row, row.change))
   end)
-  return changes[1] and shown .. "\n\n" .. table.concat(changes, "\n") or shown
+  local parts = { shown, changes[1] and table.concat(changes, "\n") }
+  for _, row in ipairs(self.rows) do
+    if row.profile and row.profile.count > 0 then
+      local title = ("%s in %s, %s"):format(row.name, row.object, text.plural(row.profile.count, "sample"))
+      parts[#parts + 1] = text.printable(title) .. "\n" .. tostring(row.annotation)
+    end
+  end
+  return table.concat(parts, "\n\n")
 end
 
 ---@param value number?

@@ -32,6 +32,8 @@ local EINVAL, ENOMEM = 22, 12
 ---@field refused integer  the others
 ---@field context? string
 ---@field round? integer  the runs in a round
+---@field profile? bs.Profile
+---@field annotation? bs.Annotation
 ---@field package fd integer
 ---@field package empty? { close: function }
 ---@field package empty_fd integer

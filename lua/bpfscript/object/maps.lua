@@ -125,7 +125,7 @@ function maps.find(file, name)
     end
     names[#names + 1] = not about.is_global and about.name or nil
   end
-  return error(file:lacks("map", name, names))
+  error(file:lacks("map", name, names))
 end
 
 ---@param file bs.ObjectFile

@@ -62,7 +62,7 @@ end
 ---@param name string
 ---@return string bytes
 local function bytes_of(type_of, shape, given, name)
-  local octets = lists.map({ given:match "^(%d+)%.(%d+)%.(%d+)%.(%d+)$" }, tonumber)
+  local octets = lists.map({ given:match "^(%d+)%.(%d+)%.(%d+)%.(%d+)$" }, tonumber) --[[@as integer[] ]]
   if shape.size == 4 and octets[1] and math.max(unpack(octets)) < 256 then
     return string.char(unpack(octets))
   elseif #given < shape.size and shape.kind == "array" and type_of(shape.element).size == 1 then

@@ -1,0 +1,53 @@
+#!/bin/bash
+# Usage: packaging/dist.sh OUTPUT OBJECT... Links one static executable. Run it as `make dist`.
+set -euo pipefail
+shopt -s inherit_errexit
+# shellcheck source=packaging/loaded.sh
+. packaging/loaded.sh
+export LC_ALL=C
+output=$1 objects=("${@:2}")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+names=() archives=()
+for library in $(loaded_libraries "${objects[@]}"); do
+  if archive=$(library_path "${library%%.*}.a"); then
+    names+=("$library") archives+=("$archive")
+  else
+    echo "dist: $library has no static form, and is left out" >&2
+  fi
+done
+
+symbols() { nm -P "$@" 2>/dev/null | awk 'NF > 1 { print $1 }' | sort -u; }
+symbols --extern-only --defined-only "${archives[@]}" >"$work/defined"
+
+# A function that is looked up has its name in the objects as a string.
+for object in "${objects[@]}"; do
+  [[ $(symbols --undefined-only "$object") != *dlsym* ]] || strings -d "$object"
+done | sort -u | comm -12 - "$work/defined" >"$work/wanted"
+{
+  sed 's/.*/void &(void);/' "$work/wanted"
+  echo "const char *const dist_libraries[] = {$(printf '"%s", ' "${names[@]}")0};"
+  echo 'const struct { const char *name; void (*address)(void); } dist_symbols[] = {'
+  sed 's/.*/{"&", &},/' "$work/wanted"
+  echo '{0}};'
+} >"$work/table.c"
+
+# libmicrohttpd can speak TLS and libpcap can capture from D-Bus. We do neither, and Debian has no static
+# form of what those need. Only TLS's set-up and tear-down are ever called.
+unused=()
+for symbol in $(symbols --undefined-only "${archives[@]}" | comm -23 - "$work/defined" | grep -E '^(gnutls|dbus)_'); do
+  [[ $symbol = gnutls_global_* ]] && stand_in=dist_nothing || stand_in=abort
+  unused+=("-Wl,--defsym=$symbol=$stand_in")
+done
+
+# libedit needs libbsd, and does not say that this needs libmd.
+# shellcheck disable=SC2086
+read -ra libraries <<<"$($PKG_CONFIG --static --libs $CLI_LIBRARIES $LIBRARIES) $PLAIN_LIBRARIES -lmd"
+mkdir -p "${output%/*}"
+# glibc warns of each name look-up in a static program, which dist.c has made safe.
+$CC -O2 -static -pthread -o "$output" "${objects[@]}" packaging/dist.c "$work/table.c" \
+  -Wl,--wrap=dlopen,--wrap=dlsym,--wrap=dlclose,--wrap=dlerror,--eh-frame-hdr,--gc-sections,--strip-debug \
+  "${unused[@]}" -Wl,--start-group "${archives[@]}" "${libraries[@]}" -lm -Wl,--end-group 2>&1 |
+  sed -E '/in function .*:$/d; /warning: Using .* in statically linked applications/d' >&2
+echo "$output"

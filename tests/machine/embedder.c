@@ -1,0 +1,96 @@
+/*
+ * Usage: embedder THREADS CODE. Runs Lua in that many states at once, each in a thread, with its number as
+ * `...`. Prints what each returns, and fails if a signal's action or a thread's mask has changed, or if
+ * closing the states leaves a descriptor open.
+ */
+#include <bpfscript.h>
+#include <fcntl.h>
+#include <lauxlib.h>
+#include <lualib.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_THREADS = 8, SIGNALS = 32 };
+
+struct worker {
+    pthread_t thread;
+    int number;
+    const char *code;
+    char result[4096];
+};
+
+static pthread_barrier_t barrier;
+
+/* Lua calls this to wait for the other states, so that what follows happens side by side. */
+static int meet(lua_State *L)
+{
+    (void)L;
+    pthread_barrier_wait(&barrier);
+    return 0;
+}
+
+static void expect_plain_signals(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    for (int number = 1; number < SIGNALS; number++) {
+        struct sigaction action;
+        sigaction(number, NULL, &action);
+        if (action.sa_handler != SIG_DFL || sigismember(&blocked, number)) {
+            printf("signal %d was changed\n", number);
+            exit(1);
+        }
+    }
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    lua_State *L = luaL_newstate();
+    luaL_openlibs(L);
+    lua_register(L, "meet", meet);
+    lua_pushcfunction(L, luaopen_bpfscript);
+    lua_call(L, 0, 0);
+    int failed = luaL_loadstring(L, worker->code);
+    lua_pushinteger(L, worker->number);
+    if (failed || lua_pcall(L, 1, 1, 0)) {
+        luaL_callmeta(L, -1, "__tostring");
+        fprintf(stderr, "%s\n", lua_tostring(L, failed ? -2 : -1));
+        exit(1);
+    }
+    snprintf(worker->result, sizeof(worker->result), "%s", lua_tostring(L, -1));
+    expect_plain_signals();
+    lua_close(L);
+    return NULL;
+}
+
+static int open_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < 1024; fd++)
+        count += fcntl(fd, F_GETFD) >= 0;
+    return count;
+}
+
+int main(int argc, char **argv)
+{
+    static struct worker workers[MOST_THREADS];
+    long count = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
+    if (count < 1 || count > MOST_THREADS)
+        return 2;
+    for (int number = 1; number < SIGNALS; number++)
+        signal(number, SIG_DFL);
+    int descriptors = open_descriptors();
+    pthread_barrier_init(&barrier, NULL, count);
+    for (int i = 0; i < count; i++) {
+        workers[i] = (struct worker){.number = i + 1, .code = argv[2]};
+        pthread_create(&workers[i].thread, NULL, work, &workers[i]);
+    }
+    for (int i = 0; i < count; i++) {
+        pthread_join(workers[i].thread, NULL);
+        puts(workers[i].result);
+    }
+    return open_descriptors() == descriptors ? 0 : 3;
+}
