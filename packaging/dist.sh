@@ -43,11 +43,11 @@ done
 
 # libedit needs libbsd, and does not say that this needs libmd.
 # shellcheck disable=SC2086
-read -ra libraries <<<"$($PKG_CONFIG --static --libs $CLI_LIBRARIES $LIBRARIES) $PLAIN_LIBRARIES -lmd"
+read -ra link_flags <<<"$($PKG_CONFIG --static --libs $CLI_LIBRARIES $LIBRARIES) $PLAIN_LIBRARIES -lmd"
 mkdir -p "${output%/*}"
 # glibc warns of each name look-up in a static program, which dist.c has made safe.
 $CC -O2 -static -pthread -o "$output" "${objects[@]}" packaging/dist.c "$work/table.c" \
   -Wl,--wrap=dlopen,--wrap=dlsym,--wrap=dlclose,--wrap=dlerror,--eh-frame-hdr,--gc-sections,--strip-debug \
-  "${unused[@]}" -Wl,--start-group "${archives[@]}" "${libraries[@]}" -lm -Wl,--end-group 2>&1 |
+  "${unused[@]}" -Wl,--start-group "${archives[@]}" "${link_flags[@]}" -lm -Wl,--end-group 2>&1 |
   sed -E '/in function .*:$/d; /warning: Using .* in statically linked applications/d' >&2
 echo "$output"

@@ -18,18 +18,23 @@ local KINDS = {
 
 -- Runs a script as far as its call of bs.script.parse.
 local function describe(name)
+  local source = assert(bs.script.source(name))
   local parse, found = bs.script.parse, nil
-  bs.script.parse = function(_, description, define)
+  local function ask_for_help(_, description, define)
     return parse({ "--help" }, description, function(parser)
       found = { name = name, about = description, parser = parser }
       define(parser)
     end)
   end
+  bs.script.parse = ask_for_help
   local scope = setmetatable({ arg = { "--help" } }, { __index = _G })
-  local _, failure = pcall(assert(load(bs.script.source(name), name, "t", scope)), "--help")
+  local _, failure = pcall(assert(load(source, name, "t", scope)), "--help")
   bs.script.parse = parse
-  assert(found and failure.kind == "help", ("%s does not describe itself: %s"):format(name, tostring(failure)))
-  found.title = bs.script.source(name):match "^%-%- ([^\n]*)"
+  assert(
+    found and failure.kind == "help",
+    ("%s does not describe itself: %s"):format(name, tostring(failure))
+  )
+  found.title = source:match "^%-%- ([^\n]*)"
   found.options = {}
   for _, option in ipairs(found.parser._options) do
     found.options[#found.options + 1] = not option._hidden and option or nil
@@ -61,7 +66,11 @@ function writers.man(script, add)
   add(".SS %s\n.B bpfscript %s\n%s\n.PP", script.name, script.name, roff(script.about.usage or "[OPTIONS]"))
   add("%s", roff(script.about.summary))
   for _, argument in ipairs(script.parser._arguments) do
-    add(".TP\n.I %s\n%s", roff(argument:_get_argname(1):gsub("[<>]", ""):upper()), roff(argument:_get_description()))
+    add(
+      ".TP\n.I %s\n%s",
+      roff(argument:_get_argname(1):gsub("[<>]", ""):upper()),
+      roff(argument:_get_description())
+    )
   end
   for _, option in ipairs(script.options) do
     local values = roff(table.concat(option:_get_argument_list(), " "))
@@ -80,7 +89,8 @@ function writers.bash(script, add)
     for _, alias in ipairs(option._public_aliases) do
       local kind = option._choices and "words " .. table.concat(option._choices, " ") or kind_of(option)
       flags[#flags + 1] = alias
-      values[#values + 1] = option._minargs > 0 and ("[%s]=%s"):format(alias, quoted(kind or "nothing")) or nil
+      values[#values + 1] = option._minargs > 0 and ("[%s]=%s"):format(alias, quoted(kind or "nothing"))
+        or nil
     end
   end
   add("    %s)\n      flags=(%s)", script.name:gsub("%.lua$", ""), table.concat(flags, " "))
@@ -97,20 +107,26 @@ local ZSH_ACTIONS = {
 
 function writers.zsh(script, add)
   local kind = operand_kind(script)
-  add("    %s)\n      _arguments -s -S%s \\", script.name:gsub("%.lua$", ""), kind == "command" and " -A '-*'" or "")
+  add(
+    "    %s)\n      _arguments -s -S%s \\",
+    script.name:gsub("%.lua$", ""),
+    kind == "command" and " -A '-*'" or ""
+  )
   for _, option in ipairs(script.options) do
     local help = option:_get_description():gsub("\n", " "):gsub("[][\\]", "\\%0")
     local action = option._choices and "(" .. table.concat(option._choices, " ") .. ")"
       or ZSH_ACTIONS[kind_of(option)]
-    local value = option._minargs > 0 and (":%s:%s"):format(option:_get_argname(1):gsub(":", "\\:"), action or " ")
+    local value = option._minargs > 0
+      and (":%s:%s"):format(option:_get_argname(1):gsub(":", "\\:"), action or " ")
     for _, alias in ipairs(option._public_aliases) do
       local joined = value and (alias:find "^%-%-" and "=" or "+") or ""
       local repeats = option._maxcount > 1 and "*" or ""
       add("        %s \\", quoted(("%s%s%s[%s]%s"):format(repeats, alias, joined, help, value or "")))
     end
   end
-  local operands = kind == "command" and "*::command:_normal" or "*:argument:" .. (ZSH_ACTIONS[kind] or " ")
-  add("        %s\n      ;;", quoted(operands))
+  local operands = kind == "command" and "*::command:_normal"
+    or ZSH_ACTIONS[kind] and "*:argument:" .. ZSH_ACTIONS[kind]
+  add("        %s\n      ;;", quoted(operands or "*: :"))
 end
 
 local TEMPLATES = { man = "bpfscript.1.in", bash = "completion.bash", zsh = "completion.zsh" }
@@ -126,7 +142,8 @@ for _, name in ipairs(bs.script.shipped()) do
 end
 
 local file = assert(io.open(arg[0]:gsub("[^/]*$", "", 1) .. TEMPLATES[format]))
-local fillings = { NAMES = table.concat(names, " "), VERSION = bs.version, DOCUMENTS = roff(arg[2] or "docs") }
+local fillings =
+  { NAMES = table.concat(names, " "), VERSION = bs.version, DOCUMENTS = roff(arg[2] or "docs") }
 local page = file:read("*a"):gsub("@(%u+)@", fillings):gsub("[^\n]*@SCRIPTS@", function()
   return table.concat(lines, "\n")
 end)

@@ -30,8 +30,7 @@ PC
 unit_file() {
   local unit
   unit=$(<"$1")
-  unit=${unit//\/usr\/local\/bin\/bpfscript//usr/bin/bpfscript}
-  printf '%s\n' "${unit//\/usr\/bin\/bpfscript/"${BINDIR// /\\x20}/bpfscript"}"
+  printf '%s\n' "${unit/ExecStart=bpfscript/ExecStart="${BINDIR// /\\x20}"/bpfscript}"
 }
 
 # each_file ACTION: the one list of what is installed. ACTION gets MODE PATH COMMAND..., which prints the file.

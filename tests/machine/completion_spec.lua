@@ -52,7 +52,9 @@ describe("what is generated from the scripts' flags:", function()
     local shown = support.run { "groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=200n", page }
     assert.equal("", shown.stderr)
     for _, name in ipairs(bs.script.shipped()) do
-      local section = (shown.stdout:gsub("\nEXIT STATUS", "\n   end.lua\n")):match("\n   " .. name .. "\n(.-)\n   %S")
+      local section = (shown.stdout:gsub("\nEXIT STATUS", "\n   end.lua\n")):match(
+        "\n   " .. name .. "\n(.-)\n   %S"
+      )
       for _, flag in ipairs(flags_in_help(name, "--help")) do
         assert.matches(" " .. flag:gsub("%-", "%%-") .. "[,%s]", section)
       end
@@ -64,7 +66,9 @@ describe("what is generated from the scripts' flags:", function()
 
   it("bash completes scripts, flags and values", function()
     local function offered(line)
-      return sorted_lines(support.must { "bash", "-c", BASH, "bash", prefix, "bpfscript " .. line, env = env })
+      return sorted_lines(
+        support.must { "bash", "-c", BASH, "bash", prefix, "bpfscript " .. line, env = env }
+      )
     end
     assert.same(sorted_lines(table.concat(bs.script.shipped(), "\n")), offered "")
     for _, name in ipairs(bs.script.shipped()) do
@@ -85,7 +89,8 @@ describe("what is generated from the scripts' flags:", function()
   it("zsh completes scripts, flags and values", function()
     local function completed(line)
       local scratch = support.folder() .. "/line"
-      local output = support.must { "zsh", "-fc", ZSH, "zsh", prefix, "bpfscript " .. line, scratch, env = env }
+      local output =
+        support.must { "zsh", "-fc", ZSH, "zsh", prefix, "bpfscript " .. line, scratch, env = env }
       return output:match "<bpfscript (.-) ?>"
     end
     support.closing(bs.object(support.workload "benched.bpf.o"))

@@ -12,7 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_THREADS = 8, SIGNALS = 32 };
+enum {
+    MOST_THREADS = 8,
+    SIGNALS = 32
+};
 
 struct worker {
     pthread_t thread;

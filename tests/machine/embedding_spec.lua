@@ -21,7 +21,10 @@ describe("the library", function()
       return (support.must({ "nm", "--format=just-symbols", ... }):gsub("\n", " "))
     end
     assert.equal("luaopen_bpfscript ", symbols("--extern-only", "--defined-only", archive))
-    assert.equal("luaopen_bpfscript ", symbols("--dynamic", "--defined-only", support.build .. "/bpfscript.so"))
+    assert.equal(
+      "luaopen_bpfscript ",
+      symbols("--dynamic", "--defined-only", support.build .. "/bpfscript.so")
+    )
     local used = " " .. symbols("--undefined-only", archive)
     assert.matches(" bpf_object__load ", used)
     for name in ("exit abort err errx printf puts perror stdout stderr signal sigaction"):gmatch "%S+" do

@@ -8,11 +8,14 @@ end
 
 -- The main job through the command, and through the module in plain LuaJIT.
 local function assert_works(command, module_folder)
-  local object, job = installed.workload "known.bpf.o", support.write(support.folder() .. "/job.lua", installed.MAIN_JOB)
+  local object, job =
+    installed.workload "known.bpf.o", support.write(support.folder() .. "/job.lua", installed.MAIN_JOB)
   assert.equal("1000\n", installed.without_checkout { command, job, object })
   local env = { LUA_CPATH = module_folder .. "/?.so", LUA_PATH = "/nowhere/?.lua" }
   assert.equal("1000\n", installed.without_checkout { "luajit", job, object, env = env })
-  local row = bs.json.decode(installed.without_checkout { command, "stat.lua", "-j", "-o-", "-e", "faults", "true" })
+  local row = bs.json.decode(
+    installed.without_checkout { command, "stat.lua", "-j", "--log-fd=1", "-e", "faults", "true" }
+  )
   assert.is_true(tonumber(row["counter-value"]) > 10)
 end
 
@@ -34,7 +37,9 @@ describe("make install", function()
 
   it("points the systemd unit at the installed command", function()
     local prefix = installed.prefix()
-    local unit = prefix .. "/lib/systemd/system/" .. files_under(prefix .. "/lib/systemd/system"):match "[^\n]+"
+    local unit = prefix
+      .. "/lib/systemd/system/"
+      .. files_under(prefix .. "/lib/systemd/system"):match "[^\n]+"
     assert.equal(prefix .. "/bin/bpfscript", support.read(unit):match "\nExecStart=(%S+)")
   end)
 
@@ -57,7 +62,10 @@ describe("make deb", function()
       assert.matches(name, depends, 1, true)
     end
     assert.not_matches("clang", depends)
-    assert.matches("Inst bpfscript", support.must { "apt-get", "--simulate", "install", "--reinstall", package })
+    assert.matches(
+      "Inst bpfscript",
+      support.must { "apt-get", "--simulate", "install", "--reinstall", package }
+    )
   end)
 end)
 
@@ -85,7 +93,8 @@ describe("make dist", function()
 
   -- The command line that runs it in a root that holds no other program or library.
   local function alone(...)
-    local script = 'for each in proc sys dev; do mount --rbind /$each "$0/$each"; done; exec chroot "$0" /bpfscript "$@"'
+    local script =
+      'for each in proc sys dev; do mount --rbind /$each "$0/$each"; done; exec chroot "$0" /bpfscript "$@"'
     return { "unshare", "--mount", "sh", "-ec", script, root, ... }
   end
 
@@ -97,7 +106,10 @@ describe("make dist", function()
 
   it("has the libraries that are otherwise loaded on first use", function()
     local frame = "\0\0\0\0\0\0\0\0\64\0\0\0\64\0\0\0" .. ("\0"):rep(64)
-    support.write(root .. "/a.pcap", "\212\195\178\161\2\0\4\0" .. ("\0"):rep(8) .. "\0\0\1\0\1\0\0\0" .. frame)
+    support.write(
+      root .. "/a.pcap",
+      "\212\195\178\161\2\0\4\0" .. ("\0"):rep(8) .. "\0\0\1\0\1\0\0\0" .. frame
+    )
     assert.matches("XDP_PASS", support.must(alone("bench.lua", "known.bpf.o", "--data=a.pcap", "-n", "10")))
 
     local disassemble = [[
@@ -115,7 +127,8 @@ describe("make dist", function()
   end)
 
   it("serves metrics", function()
-    local server = support.start(alone("export.lua", "-e", "cs", "--for-each-cgroup", "/", "--listen", "127.0.0.1:0"))
+    local server =
+      support.start(alone("export.lua", "-e", "cs", "--for-each-cgroup", "/", "--listen", "127.0.0.1:0"))
     local url = support.eventually(function()
       assert(not server.child:ended(), server:stderr())
       return server:stderr():match "http://127.0.0.1:%d+/metrics"

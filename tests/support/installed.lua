@@ -19,7 +19,15 @@ end
 function installed.compile(prefix, source)
   local program = support.folder() .. "/program"
   local script = 'cc -Wall -Wextra -Werror "$1" -o "$2" $(pkg-config --cflags --libs bpfscript)'
-  support.must { "sh", "-c", script, "sh", source, program, env = { PKG_CONFIG_PATH = prefix .. "/lib/pkgconfig" } }
+  support.must {
+    "sh",
+    "-c",
+    script,
+    "sh",
+    source,
+    program,
+    env = { PKG_CONFIG_PATH = prefix .. "/lib/pkgconfig" },
+  }
   return program
 end
 

@@ -40,7 +40,8 @@ int luaopen_bpfscript(lua_State *L)
     if (!lua_istable(L, -1))
         return luaL_error(L, "bpfscript needs the standard libraries: call luaL_openlibs first");
     lua_getfield(L, -1, "preload");
-    /* A host may call this directly. Its scripts' `require` must still find this copy, and no installed one. */
+    /* A host may call this directly. Its scripts' `require` must still find this copy, and no installed one.
+     */
     lua_pushcfunction(L, luaopen_bpfscript);
     lua_setfield(L, -2, "bpfscript");
     luaL_setfuncs(L, bind_embedded_modules, 0);

@@ -137,7 +137,9 @@ local function add_notes(subject, row, notes)
     local format = "left out %s that the kernel will not give to %s programs: too short or too long"
     notes[#notes + 1] = format:format(text.plural(subject.refused, "packet"), subject.type)
   end
-  for _, note in ipairs(row.profile and lists.extend(lists.extend({}, row.profile.notes), row.annotation.notes) or {}) do
+  for _, note in
+    ipairs(row.profile and lists.extend(lists.extend({}, row.profile.notes), row.annotation.notes) or {})
+  do
     notes[#notes + 1] = ("%s: %s"):format(row.name, note)
   end
   local rounds = {}
