@@ -8,15 +8,23 @@ local flags = bs.script.parse(arg, {
   name = "profile.lua",
   summary = "With --prog it samples; with bpftool's words it counts.\n"
     .. "Samples show which program of a tail-call chain, which line and which helper the time goes to.",
-  usage = "--prog SELECTOR [OPTIONS] [[--] COMMAND...]",
+  usage = "--prog SELECTOR [OPTIONS] [-- COMMAND...]\n"
+    .. "       bpfscript profile.lua {id N|name NAME|tag HEX|pinned PATH} [duration T] METRIC... [-j]",
   command = true,
   examples = {
     "bpfscript profile.lua --prog xdp_lb --duration 10s",
     "bpfscript profile.lua --prog dev:eth0 --by line -j --duration 5s",
     "bpfscript profile.lua --prog 42 --annotate -- ./send-traffic",
     "bpfscript profile.lua --prog xdp_lb -e cache-misses --asm --duration 10s",
+    "bpfscript profile.lua id 42 duration 10 cycles instructions llc_misses",
   },
 }, function(parser)
+  parser
+    :argument(
+      "words",
+      "Metrics: cycles, instructions, l1d_loads, llc_misses, itlb_misses, dtlb_misses, or any event."
+    )
+    :args "*"
   parser:option("-b --prog", bs.script.SELECTOR_HELP):argname("SELECTOR"):count "*"
   parser:option("--by", "One table, by prog, func, line, helper or stack."):argname("KEY"):choices(KEYS)
   parser:flag("--annotate", "Print the source, with each line's share.")
@@ -29,10 +37,33 @@ local flags = bs.script.parse(arg, {
   parser:option("-C --cpu", "Sample only these CPUs, such as 0-3,5."):argname "LIST"
   parser:option("--duration", "Stop after this time, such as 10s."):argname("TIME"):convert(bs.script.seconds)
   parser:flag("-j --json", "An object a line for each key, largest first; by prog unless --by is given.")
+  parser:option("-o --output", "Write to this file."):argname "FILE"
 end)
 
+---@param output bs.Output
+---@return integer status
+local function count(output)
+  for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "cpu" } do
+    if flags[name] then
+      bs.script.usage("--%s is for --prog, and not for bpftool's words", name)
+    end
+  end
+  local child = flags.command and bs.spawn(flags.command)
+  local result =
+    bs.bpftool_profile(flags.words, { json = flags.json, child = child, duration = flags.duration })
+  output:print(result.text)
+  for _, note in ipairs(result.counts.notes) do
+    bs.script.note(note)
+  end
+  return child and child:close() or 0
+end
+
 local annotated = flags.annotate or flags.asm
-if not flags.prog[1] then
+if flags.words[1] and flags.prog[1] then
+  bs.script.usage("'%s' does not go with --prog; a command follows --", flags.words[1])
+elseif flags.words[1] then
+  return bs.with(bs.output(flags.output), count)
+elseif not flags.prog[1] then
   bs.script.usage "name the programs to sample with --prog, or give bpftool's words"
 elseif annotated and (flags.by or flags.json) then
   bs.script.usage("--%s cannot be combined with --by or -j", flags.asm and "asm" or "annotate")
@@ -64,6 +95,7 @@ local function overview(profile)
   return table.concat(parts, "\n\n")
 end
 
+local destination = bs.output(flags.output)
 local child = flags.command and bs.spawn(flags.command)
 local options = { program = flags.prog, child = child, keep_code = annotated }
 options.event, options.frequency, options.cpus = flags.event, flags.freq, flags.cpu
@@ -76,7 +108,7 @@ end)
 local status = child and child:close() or 0
 
 local annotation = annotated and bs.annotate(profile, { asm = flags.asm })
-bs.with(bs.output(), function(output)
+bs.with(destination, function(output)
   if flags.json then
     output:print(profile:group(flags.by or "prog"):json())
   elseif profile.count == 0 then

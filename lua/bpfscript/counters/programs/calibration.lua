@@ -39,7 +39,10 @@ function calibration.with_empty_program(action)
   local empty, id = core.load_empty()
   local ok, result = pcall(action, empty, id)
   empty:close()
-  return ok and result or error(result, 0)
+  if not ok then
+    error(result, 0)
+  end
+  return result
 end
 
 return calibration

@@ -1,0 +1,21 @@
+-- Try each kernel feature and privilege, and say what works here
+local bs = require "bpfscript"
+
+local flags = bs.script.parse(arg, {
+  name = "doctor.lua",
+  summary = "Try each kernel feature and privilege; say what works here, and what would enable the rest.",
+  examples = { "bpfscript doctor.lua", "bpfscript doctor.lua -j" },
+}, function(parser)
+  parser:flag("-j --json", "Print one JSON object a line.")
+  parser:option("-o --output", "Write to this file."):argname "FILE"
+end)
+
+bs.with(bs.output(flags.output), function(output)
+  local findings = bs.doctor()
+  if not flags.json then
+    return output:print(tostring(findings))
+  end
+  for _, finding in ipairs(findings) do
+    output:print(bs.json.encode(finding, { "feature", "works" }))
+  end
+end)
