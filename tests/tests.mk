@@ -1,5 +1,5 @@
 # Set-up, tests and lint. See docs/testing.md.
-.PHONY: packages bench demo check test arm64 lint lint-inputs format
+.PHONY: packages bench demo check test arm64 lint lint-inputs format soak
 
 # What building and the demo need.
 packages:
@@ -42,3 +42,8 @@ demo:
 	@$(MAKE) --no-print-directory -s all examples
 	@$(if $(filter 0,$(shell id -u)),,sudo) $(BUILD)/bpfscript examples/drive.lua $(BUILD)/examples/firewall.bpf.o \
 	  sh -c 'set -x; $(BUILD)/bpfscript stat.lua --prog pid:$$PPID --duration 2s'
+
+SOAK ?= 1h
+soak:
+	@tests/setup/install build test
+	@BPFSCRIPT_BUILD=$(BUILD) BPFSCRIPT_SOAK=$(SOAK) BPFSCRIPT_TIMEOUT=0 tests/run machine tests/soak

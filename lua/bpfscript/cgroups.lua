@@ -58,6 +58,18 @@ function cgroups.names(hierarchy)
   return names
 end
 
+---@param list string  as --for-each-cgroup takes it
+---@return string[] items
+---@return boolean are_patterns
+function cgroups.split(list)
+  local items = {}
+  -- The comma of a repetition, as in a{1,3}, does not end a pattern.
+  for item in list:gsub("({%d*),(%d*})", "%1\0%2"):gmatch "[^,]+" do
+    items[#items + 1] = item:gsub("%z", ","):match "^%s*(.*%S)"
+  end
+  return items, list:find "[{}%[%]()|*+?^$]" ~= nil
+end
+
 ---@param pattern string  a POSIX extended regular expression
 ---@return string[] names  at least one
 function cgroups.matching(pattern)

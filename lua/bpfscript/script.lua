@@ -41,6 +41,17 @@ function script.milliseconds(word)
   return duration.parse(word, "ms")
 end
 
+---A flag's converter for a percentage, with or without its sign.
+---@param word string
+---@return number?, string?
+function script.percentage(word)
+  local value = tonumber(word:match "^(%d*%.?%d*)%%?$" or "")
+  if value and value > 0 and value <= 100 then
+    return value
+  end
+  return nil, ("'%s' is not a percentage above 0 and up to 100"):format(word)
+end
+
 ---@param minimum integer
 ---@param maximum? integer
 ---@return fun(word: string): integer?, string?  a flag's converter

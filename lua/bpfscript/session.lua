@@ -113,6 +113,13 @@ function Session:read()
   return self.collector:read()
 end
 
+---For a loop that keeps its own time: what `every` gives, but at once.
+---@return any result  what came since the last call
+function Session:take()
+  check_open(self)
+  return self.collector:interval()
+end
+
 ---@param self bs.Session
 ---@param deadline number
 ---@return boolean more  the deadline came first

@@ -49,15 +49,10 @@ end
 ---@param list string  of --for-each-cgroup
 ---@return string[]
 local function each_cgroup(list)
-  local names, are_patterns = {}, list:find "[{}%[%]()|*+?^$]"
-  -- The comma of a repetition, as in a{1,3}, does not end a pattern.
-  for _, item in ipairs(split((list:gsub("({%d*),(%d*})", "%1\0%2")))) do
-    if item ~= "" then
-      lists.extend(
-        names,
-        are_patterns and require("bpfscript.cgroups").matching((item:gsub("%z", ","))) or { item }
-      )
-    end
+  local cgroups = require "bpfscript.cgroups"
+  local names, items, are_patterns = {}, cgroups.split(list)
+  for _, item in ipairs(items) do
+    lists.extend(names, are_patterns and cgroups.matching(item) or { item })
   end
   return names[1] and names or script.usage "--for-each-cgroup needs a cgroup's name"
 end

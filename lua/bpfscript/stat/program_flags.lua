@@ -17,16 +17,6 @@ local NOT_FOR_PROGRAMS = {
   no_merge = "--no-merge",
 }
 
----@param word string
----@return number?, string?
-local function percentage(word)
-  local value = tonumber(word:match "^(%d*%.?%d*)%%?$" or "")
-  if value and value > 0 and value <= 100 then
-    return value
-  end
-  return nil, ("'%s' is not a percentage above 0 and up to 100"):format(word)
-end
-
 ---@param parser table
 function program_flags.define(parser)
   parser:option("--prog", "Measure " .. script.SELECTOR_HELP):argname("SELECTOR"):count "*"
@@ -45,7 +35,7 @@ function program_flags.define(parser)
   parser
     :option("--duty", "Probe in bursts, for this share of the time.")
     :argname("PERCENT")
-    :convert(percentage)
+    :convert(script.percentage)
 end
 
 ---@param flags table

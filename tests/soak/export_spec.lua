@@ -1,0 +1,82 @@
+-- Run by `make soak [SOAK=DURATION]`, and by nothing else.
+
+local bs = require "bpfscript"
+local counting = require "tests.support.counting"
+local exported = require "tests.support.exported"
+local files = require "bpfscript.core.files"
+local lfs = require "lfs"
+local support = require "tests.support"
+
+local SECONDS = assert(bs.script.seconds(os.getenv "BPFSCRIPT_SOAK" or "1h"))
+local RUNS = 'program_runs_total{prog="gated",type="xdp"}'
+local PARTS, LIVE_CGROUPS, RUNS_PER_LOAD = 4, 10, 100
+local SIGTERM = 15
+
+local function footprint(pid)
+  local kilobytes = support.read(("/proc/%d/status"):format(pid)):match "RssAnon:%s*(%d+)"
+  return tonumber(kilobytes), #files.list(("/proc/%d/fd"):format(pid))
+end
+
+local function median(values)
+  table.sort(values)
+  return values[math.ceil(#values / 2)]
+end
+
+describe("export.lua under churn", function()
+  it("keeps its descriptors and memory flat, and misses no run", function()
+    local stem, live, rounds = counting.unique_name(), {}, 0
+    local top = counting.cgroup(stem).path
+    support.defer(function()
+      for _, path in ipairs(live) do
+        lfs.rmdir(path)
+      end
+    end)
+    local server = exported.start(
+      "--wait",
+      "--forget=2s",
+      "--prog=" .. exported.OURS,
+      "--method=stats",
+      "--for-each-cgroup=^" .. stem,
+      "--textfile=" .. support.folder() .. "/soak.prom"
+    )
+    -- This one stays, so that the name is never forgotten.
+    support.closing(bs.object(support.workload "gated.bpf.o"))
+    server.await(RUNS, 0)
+
+    -- A program and a cgroup with a name of its own come, do some work and go, and Prometheus asks meanwhile.
+    local function round()
+      rounds = rounds + 1
+      live[#live + 1] = ("%s/job-%d"):format(top, rounds)
+      assert(lfs.mkdir(live[#live]))
+      bs.with(bs.object(support.workload "gated.bpf.o"), function(object)
+        object:run { runs = RUNS_PER_LOAD }
+        assert(bs.spawn({ "sh", "-c", 'echo $$ >"$0/cgroup.procs"', live[#live] }):wait() == 0)
+        assert.equal(rounds * RUNS_PER_LOAD, server.await(RUNS, rounds * RUNS_PER_LOAD)[RUNS])
+      end)
+      if live[LIVE_CGROUPS + 1] then
+        assert(lfs.rmdir(table.remove(live, 1)))
+      end
+    end
+
+    local began, parts = bs.now(), {}
+    for part = 1, PARTS do
+      local memory, descriptors = {}, {}
+      repeat
+        round()
+        memory[#memory + 1], descriptors[#descriptors + 1] = footprint(server.pid)
+      until bs.now() >= began + SECONDS * part / PARTS
+      parts[part] = { memory = median(memory), descriptors = median(descriptors) }
+      print(("%d reloads: %d kB, %d descriptors"):format(rounds, parts[part].memory, parts[part].descriptors))
+    end
+
+    -- The first part is the warm-up. Programs that await their release make the descriptors vary a little.
+    assert.is_true(parts[PARTS].memory <= parts[2].memory * 1.1 + 1024, "memory grew")
+    assert.is_true(parts[PARTS].descriptors <= parts[2].descriptors + 8, "descriptors grew")
+    local values = server.scrape()
+    assert.same(
+      { 0, 0 },
+      { values['read_errors_total{source="programs"}'], values['read_errors_total{source="cgroups"}'] }
+    )
+    assert.equal(0, server:finish(SIGTERM).status)
+  end)
+end)

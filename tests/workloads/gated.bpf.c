@@ -1,0 +1,2 @@
+#define STEPS 256
+#include "gated.h"

@@ -1,0 +1,2 @@
+#define STEPS 2048
+#include "gated.h"
