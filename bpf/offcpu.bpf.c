@@ -44,16 +44,17 @@ static __noinline bool send_begin(struct offcpu_books *books, struct task_struct
 }
 
 static __noinline bool send_end(struct offcpu_books *books, struct task_struct *task, __u64 now,
-                                const struct offcpu_tally *span)
+                                const struct offcpu_tally *span, __u32 slot)
 {
-    struct offcpu_record *record = scratch(SCRATCH_SWITCH);
+    struct offcpu_record *record = scratch(slot);
     if (!record)
         return false;
     start_record(record, RECORD_END, books, task, now);
     record->length = *span;
     record->long_wait = controls.long_wait;
     record->clipped = books->since < controls.started_at;
-    add_kernel_stack(record, task);
+    if (task != bpf_get_current_task_btf())
+        add_kernel_stack(record, task);
     record->size = RECORD_UP_TO(kernel) + record->kernel_depth * sizeof(__u64);
     return send_record(record);
 }
@@ -77,7 +78,8 @@ static __always_inline void begin_wait(struct offcpu_books *books, struct task_s
         report.stackless = true;
 }
 
-static __always_inline void end_wait(struct offcpu_books *books, struct task_struct *task, __u64 now)
+static __always_inline void end_wait(struct offcpu_books *books, struct task_struct *task, __u64 now,
+                                     __u32 slot)
 {
     struct offcpu_account *account = account_of(books);
     if (!account)
@@ -90,7 +92,7 @@ static __always_inline void end_wait(struct offcpu_books *books, struct task_str
     else if (!length || !wants_stack(books->account))
         return;
     else if (books->odds || length >= controls.long_wait || books->guessed)
-        account->lost += send_end(books, task, now, &span) ? 0 : length;
+        account->lost += send_end(books, task, now, &span, slot) ? 0 : length;
     else if (books->dropped)
         account->lost += length;
 }
@@ -127,14 +129,35 @@ static __always_inline void switch_out(struct offcpu_books *books, struct task_s
     advance(books);
 }
 
-static __always_inline void switch_in(struct offcpu_books *books, struct task_struct *task, __u64 now)
+static __always_inline void switch_in(struct offcpu_books *books, struct task_struct *task, __u64 now,
+                                      __u32 slot)
 {
-    end_wait(books, task, now);
+    end_wait(books, task, now, slot);
     begin_span(books, task, now);
     bool counts = counts_on(books, task->thread_info.cpu);
     books->account = counts ? ACCOUNT_RUNNING : ACCOUNT_NONE;
     books->used |= counts;
     advance(books);
+}
+
+static __noinline void arrive_late(struct offcpu_books *books, struct task_struct *task, __u32 slot)
+{
+    if (!keeps_queue_times(task) || !begin_change(books, task, false))
+        return;
+    __u64 now = bpf_ktime_get_ns(), ran = task->se.cfs_rq->rq->clock - task->sched_info.last_arrival;
+    switch_in(books, task, ran < now - books->since ? now - ran : books->since, slot);
+}
+
+/*
+ * The books of the task that runs. Some kernels leave out an event now and then; if that was its switch in,
+ * the scheduler still knows when it came, and only the wait's kernel stack is gone.
+ */
+static __always_inline struct offcpu_books *books_of_current(struct task_struct *task, __u32 slot)
+{
+    struct offcpu_books *books = books_of(task);
+    if (books && books->account != ACCOUNT_RUNNING && books->account != ACCOUNT_NONE)
+        arrive_late(books, task, slot);
+    return books;
 }
 
 static __noinline void file_exit(struct offcpu_books *books, struct task_struct *task,
@@ -154,7 +177,7 @@ static __noinline void file_exit(struct offcpu_books *books, struct task_struct 
 SEC("tp_btf/sched_switch")
 int BPF_PROG(offcpu_switch, bool preempt, struct task_struct *prev, struct task_struct *next, __u32 state)
 {
-    struct offcpu_books *leaving = books_of(prev), *arriving = books_of(next);
+    struct offcpu_books *leaving = books_of_current(prev, SCRATCH_SWITCH), *arriving = books_of(next);
     __u64 now = 0;
     if (leaving && state & TASK_DEAD && !preempt) {
         file_exit(leaving, prev, BOOKS_CLOSED);
@@ -164,7 +187,7 @@ int BPF_PROG(offcpu_switch, bool preempt, struct task_struct *prev, struct task_
         switch_out(leaving, prev, preempt || !prev->__state ? 0 : state, now);
     }
     if (arriving && begin_change(arriving, next, false))
-        switch_in(arriving, next, now ?: bpf_ktime_get_ns());
+        switch_in(arriving, next, now ?: bpf_ktime_get_ns(), SCRATCH_SWITCH);
     return 0;
 }
 
@@ -186,7 +209,7 @@ int BPF_PROG(offcpu_birth, struct task_struct *task, __u64 clone_flags)
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(offcpu_exec, struct task_struct *task)
 {
-    struct offcpu_books *books = books_of(task);
+    struct offcpu_books *books = books_of_current(task, SCRATCH_EXEC);
     if (!books || controls.frozen)
         return 0;
     advance(books);
@@ -204,7 +227,7 @@ int BPF_PROG(offcpu_exec, struct task_struct *task)
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(offcpu_exit, struct task_struct *task)
 {
-    struct offcpu_books *books = books_of(task);
+    struct offcpu_books *books = books_of_current(task, SCRATCH_EXIT);
     if (books)
         file_exit(books, task, BOOKS_EXITING);
     return 0;

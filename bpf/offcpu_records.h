@@ -8,6 +8,8 @@ enum {
     PAGE_BYTES = 4096,
     SCRATCH_SWITCH = 0,
     SCRATCH_WAKE,
+    SCRATCH_EXEC,
+    SCRATCH_EXIT,
     SCRATCH_SLOTS
 };
 

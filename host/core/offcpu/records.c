@@ -125,6 +125,8 @@ int bs_read_record(void *context, const struct offcpu_record *record, struct bs_
     default:
         if (kernel_stack(reader, record, &kernel, error) < 0)
             return -1;
+        if (!record->kernel_depth && thread->scan.wait == record->wait)
+            kernel = thread->scan.kernel;
         bs_thread_end_wait(thread, reader->ledger->sheet, record, kernel);
         return 0;
     }
