@@ -47,7 +47,7 @@ static size_t producer_bytes(const struct bs_probes *probes)
  * libbpf's reader cannot say whether it has seen all that was sent, which exact totals need. It also maps
  * the ring twice over, where one record's worth is enough to read across the end.
  */
-static int map_ring(struct bs_probes *probes, struct bs_error *error)
+int bs_probes_map_ring(struct bs_probes *probes, struct bs_error *error)
 {
     int ring = bpf_map__fd(probes->skeleton->maps.offcpu_ring);
     void *consumer = mmap(NULL, probes->page, PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0);
@@ -97,7 +97,7 @@ struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct
     probes->wakeups = -1;
     probes->page = page;
     probes->ring_bytes = options->settings.ring_bytes;
-    if (load(probes, options, error) == 0 && map_ring(probes, error) == 0)
+    if (load(probes, options, error) == 0)
         return probes;
     bs_probes_close(probes);
     return NULL;

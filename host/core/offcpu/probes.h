@@ -26,6 +26,9 @@ struct bs_probes;
 struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct bs_error *error);
 void bs_probes_close(struct bs_probes *probes); /* takes NULL */
 
+/* Comes before any of the following. */
+int bs_probes_map_ring(struct bs_probes *probes, struct bs_error *error);
+
 volatile struct offcpu_controls *bs_probes_controls(struct bs_probes *probes);
 volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes);
 

@@ -1,7 +1,10 @@
 #include "core/offcpu/recorder.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "core/offcpu/pacing.h"
 #include "core/offcpu/records.h"
@@ -11,16 +14,19 @@
 /* The parts of the ceiling on memory, as divisors. */
 enum {
     TABLE_PART = 3,
-    SAMPLES_PART = 4,
+    SAMPLES_PART = 5,
     FILED_PART = 4,
     WAITS_PART = 16,
     WEIGHTS_PART = 16,
-    RING_PART = 32
+    RING_PART = 16
 };
 enum {
     AUDIT_ATTEMPTS = 8,
     SMALLEST_RING = 1 << 16,
-    LARGEST_RING = 1 << 30
+    LARGEST_RING = 1 << 30,
+    /* Records come in step with CPUs, so a machine with fewer than this takes only some of the ring's part.
+     */
+    FULL_RING_CPUS = 8
 };
 
 static const uint64_t SECOND = 1000000000;
@@ -42,9 +48,10 @@ static int open_probes(struct bs_offcpu *recorder, const struct bs_offcpu_option
                        struct bs_error *error)
 {
     struct bs_probes_options probes = options->probes;
+    size_t cpus = MIN(sysconf(_SC_NPROCESSORS_ONLN), FULL_RING_CPUS);
+    size_t room = options->memory / RING_PART / FULL_RING_CPUS * cpus;
     probes.settings.ring_bytes = SMALLEST_RING;
-    while (probes.settings.ring_bytes * 2 <= options->memory / RING_PART &&
-           probes.settings.ring_bytes < LARGEST_RING)
+    while (probes.settings.ring_bytes * 2 <= room && probes.settings.ring_bytes < LARGEST_RING)
         probes.settings.ring_bytes *= 2;
     probes.filed_threads = options->memory / FILED_PART / sizeof(struct offcpu_books) / 2;
     recorder->probes = bs_probes_open(&probes, error);
@@ -99,8 +106,13 @@ struct bs_offcpu *bs_offcpu_open(const struct bs_offcpu_options *options, struct
         .cgroup_mount = options->cgroup_mount,
     };
     if (open_probes(recorder, options, error) == 0 && bs_sheet_open(&recorder->sheet, &sheet, error) == 0 &&
-        open_names(&recorder->reader, options, error) == 0 && open_sampler(recorder, options, error) == 0)
-        return recorder;
+        open_names(&recorder->reader, options, error) == 0 && open_sampler(recorder, options, error) == 0) {
+        /* The kernel's types and symbols leave megabytes of holes in the heap, which the ring would add to.
+         */
+        malloc_trim(0);
+        if (bs_probes_map_ring(recorder->probes, error) == 0)
+            return recorder;
+    }
     bs_offcpu_close(recorder);
     return NULL;
 }
