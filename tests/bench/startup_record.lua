@@ -1,0 +1,19 @@
+-- From start to end of the shortest off-CPU recording, beside perf built with its skeletons.
+local bench = require "tests.bench.support"
+local support = require "tests.support"
+
+local folder = support.folder()
+
+bench.compare {
+  { work = "`record.lua --off-cpu -- true`", unit = "ns", target = 0.5 },
+  { work = "The same, peak memory", unit = "bytes", target = 1 },
+  peer = "perf",
+  ours = function()
+    return bench.command(support.bpfscript { "record.lua", "--off-cpu", "--", "true", cwd = folder })
+  end,
+  theirs = function()
+    -- perf keeps copies of binaries under HOME.
+    local perf = bench.peers .. "/perf"
+    return bench.command { perf, "record", "--off-cpu", "--", "true", cwd = folder, env = { HOME = folder } }
+  end,
+}
