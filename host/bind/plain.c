@@ -90,7 +90,13 @@ static void free_set(void *resource)
 }
 
 static const luaL_Reg methods[] = {
-    {"add", add}, {"enable", enable}, {"reset", reset}, {"truncate", truncate_set}, {"retire", retire}, {"read", read_into}, {0},
+    {"add", add},
+    {"enable", enable},
+    {"reset", reset},
+    {"truncate", truncate_set},
+    {"retire", retire},
+    {"read", read_into},
+    {0},
 };
 static const struct bind_type set_type = {"bpfscript.plain", free_set, methods};
 

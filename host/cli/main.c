@@ -24,7 +24,9 @@ static void require(lua_State *L, const char *name)
 /* Start-up is mostly compiling source and parsing flags, which gain nothing from the collector or the JIT. */
 static void tune_for_short_runs(lua_State *L)
 {
-    enum { FIRST_COLLECTION_KB = 2048 };
+    enum {
+        FIRST_COLLECTION_KB = 2048
+    };
     int pause = lua_gc(L, LUA_GCSETPAUSE, 100 * FIRST_COLLECTION_KB / lua_gc(L, LUA_GCCOUNT, 0));
     lua_gc(L, LUA_GCRESTART, -1);
     lua_gc(L, LUA_GCSETPAUSE, pause);

@@ -50,8 +50,8 @@ function sysfs.mounts(wanted)
   for line in assert(sysfs.read "/proc/self/mountinfo"):gmatch "[^\n]+" do
     local root, path, kind, options = line:match "^%S+ %S+ %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
     mounts[#mounts + 1] = root
-      and (kind == wanted or not wanted)
-      and { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
+        and (kind == wanted or not wanted)
+        and { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
       or nil
   end
   return mounts

@@ -37,7 +37,8 @@ describe("bs.counters", function()
 
   it("gives no value for an event that is not supported, and counts the others", function()
     local child = support.closing(bs.spawn { counting.faults, "now", 1000 })
-    local result = support.closing(bs.counters { child = child, events = "software/config=999/,faults" }):run()
+    local result =
+      support.closing(bs.counters { child = child, events = "software/config=999/,faults" }):run()
     assert.equal("not supported", result.rows[1].status)
     assert.is_nil(result.rows[1].value)
     counting.assert_faults(1000, result.counts.faults)

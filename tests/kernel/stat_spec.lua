@@ -4,7 +4,8 @@ local cpus = require "bpfscript.cpus"
 local support = require "tests.support"
 local tasks = require "bpfscript.tasks"
 
-local assert_faults, column, rows, stat = counting.assert_faults, counting.column, counting.rows, counting.stat
+local assert_faults, column, rows, stat =
+  counting.assert_faults, counting.column, counting.rows, counting.stat
 local FAULTS = counting.faults
 local SIGINT = 2
 
@@ -34,7 +35,10 @@ describe("stat.lua's targets", function()
 
     local each = rows("-e faults --per-thread -p " .. workers.pid, "sh", "-c", workers.round_command)
     assert.same({ 1000, 1000, 1000, 0 }, column(each, "value"))
-    assert.same({ "worker-" .. threads[2].tid, "faulting-" .. workers.pid }, { each[1].thread, each[4].thread })
+    assert.same(
+      { "worker-" .. threads[2].tid, "faulting-" .. workers.pid },
+      { each[1].thread, each[4].thread }
+    )
   end)
 
   it("finds the busy threads of the whole machine", function()
@@ -134,8 +138,13 @@ describe("stat.lua's cgroups", function()
   end)
 
   it("says that one was removed, and keeps all the counts", function()
-    local script = ("%s; until rmdir %s 2>&-; do :; done; %s"):format(first.run(1000), first.path, second.run(3000))
-    local result = stat(("-x, -e faults --for-each-cgroup %s,%s sh -c"):format(first.name, second.name), script)
+    local script = ("%s; until rmdir %s 2>&-; do :; done; %s"):format(
+      first.run(1000),
+      first.path,
+      second.run(3000)
+    )
+    local result =
+      stat(("-x, -e faults --for-each-cgroup %s,%s sh -c"):format(first.name, second.name), script)
     local gone, kept, note = result.stderr:match "^(%d+),[^\n]*\n(%d+),[^\n]*\n([^\n]*)\n$"
     assert_faults(1000, tonumber(gone))
     assert_faults(3000, tonumber(kept))
@@ -178,7 +187,11 @@ describe("stat.lua's time flags", function()
 
   it("gives the mean of -r and its standard error", function()
     local file = support.write(support.folder() .. "/pages", "0")
-    local script = ("read n <%s; echo $((n + 10000)) >%s; exec %s now $((n + 10000))"):format(file, file, FAULTS)
+    local script = ("read n <%s; echo $((n + 10000)) >%s; exec %s now $((n + 10000))"):format(
+      file,
+      file,
+      FAULTS
+    )
     local row = rows("-r 3 -e faults sh -c", script)[1]
     assert_faults(20000, row.value)
     assert.near(100 * 10000 / math.sqrt(3) / row.value, row.variance, 0.1)
@@ -244,7 +257,10 @@ describe("stat.lua's output", function()
     local program = support.folder() .. '/a,"b\nc'
     support.must { "ln", "-s", FAULTS, program }
     assert.matches('^a,"b\nc%-%d+$', rows("-e faults --per-thread", program, "now", 1)[1].thread)
-    assert.matches('^"a,""b\\x0ac%-%d+",%d+,,faults,[^\n]*\n$', stat("-x, -e faults --per-thread", program, "now", 1).stderr)
+    assert.matches(
+      '^"a,""b\\x0ac%-%d+",%d+,,faults,[^\n]*\n$',
+      stat("-x, -e faults --per-thread", program, "now", 1).stderr
+    )
   end)
 
   it("exits as the command did", function()

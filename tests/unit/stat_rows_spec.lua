@@ -14,7 +14,8 @@ local function rows_of(text, options, reading)
   for _, event in ipairs(list) do
     for _, cpu in ipairs(cpus.within(cpus.online(), event.cpus)) do
       local value, enabled, running, span = reading(event, cpu)
-      local cell = { event = event, cpu = cpu, value = value, enabled = enabled, running = running, span = span }
+      local cell =
+        { event = event, cpu = cpu, value = value, enabled = enabled, running = running, span = span }
       cells[#cells + 1] = value and cell
     end
   end
@@ -76,7 +77,8 @@ describe("rows on a server", function()
   end)
 
   it("have perf's ratios, between events of the same privilege levels", function()
-    local values = { ["task-clock"] = 1e9, cycles = 3e9, instructions = 6e9, branches = 2e6, ["branch-misses"] = 5e4 }
+    local values =
+      { ["task-clock"] = 1e9, cycles = 3e9, instructions = 6e9, branches = 2e6, ["branch-misses"] = 5e4 }
     local text = "task-clock,cycles,instructions,instructions:u,branches,branch-misses"
     local found = rows_of(text, {}, function(event, cpu)
       return cpu == 0 and values[event.generic] or nil, 1, 1

@@ -14,7 +14,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { STACK_BYTES = 256 * 1024, CHURN_THREADS = 16 };
+enum {
+    STACK_BYTES = 256 * 1024,
+    CHURN_THREADS = 16
+};
 
 static long pages;
 static pthread_barrier_t barrier;

@@ -44,11 +44,24 @@ static const char *why_unsupported(int code, const struct perf_event_attr *attr,
     }
 }
 
+/* The kernel gives the same error for an unknown event and for a cgroup without the controller. */
+static bool takes_counters(struct bs_event_place place)
+{
+    struct perf_event_attr dummy = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof(dummy), .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
+    place.group = -1;
+    int fd = try_open(&dummy, place);
+    bool opened = fd >= 0;
+    bs_close(&fd);
+    return opened;
+}
+
 static int explain(int code, const struct perf_event_attr *attr, struct bs_event_place place,
                    const char *name, struct bs_error *error)
 {
     const char *reason = why_unsupported(code, attr, place);
-    if (place.is_cgroup && code == ENOENT && attr->type == PERF_TYPE_SOFTWARE)
+    bool blame_cgroup = place.is_cgroup && code == ENOENT && !takes_counters(place);
+    if (blame_cgroup)
         bs_fail(error, BS_NOT_FOUND, "cannot count %s: the cgroup is gone, or has no perf_event controller",
                 name);
     else if (reason)
@@ -56,7 +69,9 @@ static int explain(int code, const struct perf_event_attr *attr, struct bs_event
     else
         bs_fail_kernel(error, code, BS_NEEDS_PERFMON, "cannot count %s", name);
     error->code = code;
-    if (code == EMFILE)
+    if (blame_cgroup)
+        error->hint = "cgroup v2 adds it once any controller is enabled in the root's cgroup.subtree_control";
+    else if (code == EMFILE)
         error->hint = "raise the hard limit on descriptors (ulimit -Hn), or use shared counters";
     return -1;
 }

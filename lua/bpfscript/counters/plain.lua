@@ -83,6 +83,14 @@ local function span_of(plan, event, subject)
   return subject.spans[event.item]
 end
 
+---@param subject bs.PlainSubject
+---@param failure bs.Error?
+---@return boolean
+local function has_vanished(subject, failure)
+  return errors.is(failure, "not_found")
+    and not (subject.cgroup and require("bpfscript.cgroups").exists(subject.cgroup))
+end
+
 ---@param self bs.PlainSource
 ---@param count integer  of the counters to keep
 local function truncate(self, count)
@@ -118,7 +126,7 @@ local function add_event(self, plan, event, leaders, on_cpus)
           cgroup = subject.cgroup,
           span = span,
         }
-      elseif not errors.is(failure, "not_found") then
+      elseif not has_vanished(subject, failure) then
         truncate(self, before)
         return failure
       end
@@ -175,7 +183,9 @@ local function add_cpu(self, cpu)
   for _, event in ipairs(self.plan.events) do
     local group = event.group or event
     groups[group] = groups[group] or {}
-    if not (event.uncore or self.failures[event]) and add_event(self, self.plan, event, groups[group], { cpu }) then
+    if
+      not (event.uncore or self.failures[event]) and add_event(self, self.plan, event, groups[group], { cpu })
+    then
       truncate(self, before)
       return false
     end
@@ -257,8 +267,19 @@ end
 ---@return bs.Source
 function plain.open(plan)
   local child = plan.targets.child
-  local self =
-    setmetatable({ method = "plain", set = core.new(), plan = plan, cells = {}, failures = {}, notes = {}, warnings = {}, cpus_due = math.huge }, Source)
+  local self = setmetatable(
+    {
+      method = "plain",
+      set = core.new(),
+      plan = plan,
+      cells = {},
+      failures = {},
+      notes = {},
+      warnings = {},
+      cpus_due = math.huge,
+    },
+    Source
+  )
   if plan.targets.kind ~= "tasks" and not plan.per_thread then
     local generations = cpus.generations()
     self.generations = {}
