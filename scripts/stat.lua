@@ -46,7 +46,8 @@ local function count(session, printer)
 end
 
 return bs.with(bs.stat.printer(flags), function(printer)
-  local runs, status = bs.stat.tally(), 0
+  local runs = bs.stat.tally()
+  local status
   repeat
     options.child = flags.command and bs.spawn(flags.command)
     local ok, result = pcall(function()

@@ -58,11 +58,8 @@ function counting.workers(count, pages)
       return process:stdout() ~= before
     end, "a round")
   end
-  process.round_command = ('n=$(wc -l <%s); kill -USR1 %d; while [ "$(wc -l <%s)" = "$n" ]; do sleep 0.02; done'):format(
-    process.out,
-    process.pid,
-    process.out
-  )
+  local script = 'f=%s; n=$(wc -l <$f); kill -USR1 %d; while [ "$(wc -l <$f)" = "$n" ]; do sleep 0.02; done'
+  process.round_command = script:format(process.out, process.pid)
   -- The first round also faults in the code.
   process.round()
   return process

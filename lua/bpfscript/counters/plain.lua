@@ -125,6 +125,9 @@ local function add_event(self, plan, event, leaders, on_cpus)
           thread = subject.thread,
           cgroup = subject.cgroup,
           span = span,
+          value = 0,
+          enabled = 0,
+          running = 0,
         }
       elseif not has_vanished(subject, failure) then
         truncate(self, before)
@@ -267,19 +270,16 @@ end
 ---@return bs.Source
 function plain.open(plan)
   local child = plan.targets.child
-  local self = setmetatable(
-    {
-      method = "plain",
-      set = core.new(),
-      plan = plan,
-      cells = {},
-      failures = {},
-      notes = {},
-      warnings = {},
-      cpus_due = math.huge,
-    },
-    Source
-  )
+  local self = setmetatable({
+    method = "plain",
+    set = core.new(),
+    plan = plan,
+    cells = {},
+    failures = {},
+    notes = {},
+    warnings = {},
+    cpus_due = math.huge,
+  }, Source)
   if plan.targets.kind ~= "tasks" and not plan.per_thread then
     local generations = cpus.generations()
     self.generations = {}

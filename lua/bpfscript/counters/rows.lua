@@ -51,7 +51,7 @@ local function cpu_place(by, cpu)
 end
 
 ---@param self bs.RowLayout
----@param cell bs.Cell
+---@param cell { cpu: integer?, thread: bs.Thread? }
 ---@return bs.RowPlace
 local function place_of(self, cell)
   local thread = self.by == "thread" and cell.thread
@@ -128,7 +128,7 @@ local function add_cell(row, cell, before, share)
 end
 
 ---@param line bs.RowLine
----@return string?  why, if none of its events could be opened
+---@return string? reason  if none of its events could be opened
 local function refusal(line)
   local failures = line.part.source.failures
   for _, event in ipairs(line.events) do
@@ -260,7 +260,7 @@ function rows.layout(events, parts, options)
   end
   -- A CPU that has gone offline no longer says where it is.
   for _, cpu in ipairs(parts[1].targets.cpus) do
-    place_of(self, { cpu = cpu } --[[@as bs.Cell]])
+    place_of(self, { cpu = cpu })
   end
   self.threads = options.by == "thread" and parts[1].targets:threads() or {}
   return self

@@ -51,8 +51,15 @@ function tool.open(plan)
     else
       for _, cgroup in ipairs(lists.of(targets.cgroups[1] and targets.cgroups or false)) do
         local thread = plan.per_thread and targets:threads()[1] or nil
-        self.cells[#self.cells + 1] =
-          { event = event, cgroup = cgroup or nil, cpu = targets.cpus[1], thread = thread }
+        self.cells[#self.cells + 1] = {
+          event = event,
+          cgroup = cgroup or nil,
+          cpu = targets.cpus[1],
+          thread = thread,
+          value = 0,
+          enabled = 0,
+          running = 0,
+        }
       end
     end
   end

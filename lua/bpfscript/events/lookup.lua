@@ -65,7 +65,8 @@ local function built_in(name, terms)
     event = name == "run-time" and { unit = "msec", scale = 1e-6, run_time = true }
       or { unit = "ns", scale = 1, tool = name }
   elseif raw and #raw <= MAX_RAW_DIGITS then
-    event = { unit = "", scale = 1, type = generic.RAW, config = "0x" .. raw:lower():gsub("^0+(.)", "%1") }
+    local config = "0x" .. raw:lower():gsub("^0+(.)", "%1")
+    event = { name = name, unit = "", scale = 1, type = generic.RAW, config = config }
   end
   refuse_terms(name, event and terms or {})
   return event and (event.type and on_all_cores(event) or { event })

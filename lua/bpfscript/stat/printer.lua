@@ -178,7 +178,7 @@ function Printer:total(result, child)
   if not flags.interval or flags.summary then
     local lines = lines_of(self, result, { summary = flags.summary and not flags.no_csv_summary })
     if self.format == formats.table then
-      local title, is_command = self.style.title, false
+      local title, is_command = self.style.title, nil
       if not title then
         title, is_command = title_of(flags)
       end

@@ -70,7 +70,7 @@ function Tally:add(result)
     key = repeats[key] .. " " .. key
     local entry = self.by_key[key]
     if not entry then
-      entry = { values = new_series(), enabled = 0, running = 0 }
+      entry = { row = row, values = new_series(), enabled = 0, running = 0 }
       self.by_key[key], self.entries[#self.entries + 1] = entry, entry
     end
     entry.row, entry.enabled, entry.running = row, entry.enabled + row.enabled, entry.running + row.running
