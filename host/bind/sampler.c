@@ -10,6 +10,7 @@
 struct recorder {
     struct bs_sampler_options parts;
     struct bs_sampler *sampler;
+    size_t memory;
 };
 
 static const struct bind_type recorder_type;
@@ -35,6 +36,7 @@ static int open_recorder(lua_State *L)
 
     struct recorder *recorder = bind_new_block(L, &recorder_type, sizeof(*recorder));
     struct bs_sampler_options *parts = &recorder->parts;
+    recorder->memory = memory;
     parts->frequency = frequency;
     parts->table = bs_table_open(memory, &error);
     parts->kernel = parts->table ? bs_kernel_names_open(&error) : NULL;
@@ -57,6 +59,7 @@ static int add(lua_State *L)
     struct bs_sampler_place place = {
         .tid = (pid_t)bind_integer_field(L, 3, "tid", -1, INT_MAX),
         .inherit = bind_boolean_field(L, 3, "inherit"),
+        .only_threads = bind_boolean_field(L, 3, "only_threads"),
         .cgroup = bind_string_field(L, 3, "cgroup"),
         .cpu = (int)bind_integer_field(L, 3, "cpu", -1, INT_MAX),
     };
@@ -129,6 +132,19 @@ static int rows(lua_State *L)
     return 1;
 }
 
+static int renew(lua_State *L)
+{
+    struct bs_error error;
+    struct recorder *recorder = bind_handle(L, 1, &recorder_type);
+    struct bs_table *table = bs_table_open(recorder->memory, &error);
+    if (!table)
+        bind_raise(L, &error);
+    bs_sampler_redirect(recorder->sampler, table);
+    bs_table_close(recorder->parts.table);
+    recorder->parts.table = table;
+    return 0;
+}
+
 static int health(lua_State *L)
 {
     struct recorder *recorder = bind_handle(L, 1, &recorder_type);
@@ -145,7 +161,7 @@ static int health(lua_State *L)
 
 static const luaL_Reg methods[] = {{"add", add},       {"follow", follow},           {"learn", learn},
                                    {"enable", enable}, {"descriptors", descriptors}, {"drain", drain},
-                                   {"rows", rows},     {"health", health},           {0}};
+                                   {"rows", rows}, {"renew", renew},     {"health", health},           {0}};
 static const struct bind_type recorder_type = {"bpfscript.sampler", release, methods};
 
 BIND_MODULE(sampler)

@@ -4,6 +4,7 @@
 ---@field tid integer  -1 for any
 ---@field cpu integer
 ---@field inherit? boolean
+---@field only_threads? boolean  inherit
 ---@field cgroup? string  its folder
 
 ---@class core.SamplerHealth
@@ -22,6 +23,7 @@
 ---@field descriptors fun(self: core.Sampler): samples: integer, loads: integer, mappings: integer?
 ---@field drain fun(self: core.Sampler)
 ---@field rows fun(self: core.Sampler, interval: boolean): bs.Sample[]  with cgroups by id, and no true state
+---@field renew fun(self: core.Sampler)  forgets every row
 ---@field health fun(self: core.Sampler): core.SamplerHealth
 ---@field close fun(self: core.Sampler)
 

@@ -72,6 +72,7 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     bs_sample_ask(&attr, sampler->options.frequency, sampler->comms != NULL);
     attr.disabled = 1;
     attr.inherit = place->inherit;
+    attr.inherit_thread = place->inherit && place->only_threads;
     /* A default that some PMUs refuse; a guest's samples have no stack here anyway. */
     attr.exclude_guest = 0;
     if (sampler->comms && place->tid > 0)

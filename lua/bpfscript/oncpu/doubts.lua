@@ -11,9 +11,39 @@ local ENOUGH_SAMPLES = 400
 -- Statistics overstate short runs, and chance plays a part, so only a wide gap counts.
 local LEAST_EXPECTED, BLIND_BELOW = 8, 0.2
 
+local OBSTACLES = {
+  hidden = "the kernel hides the addresses of %s, so no sample can be placed there; "
+    .. "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2",
+  interpreted = "the kernel interprets %s, so no sample can be placed there; "
+    .. "load it with net.core.bpf_jit_enable set to 1",
+}
+doubts.BLIND = "%s got far fewer samples than the run time calls for: "
+  .. "code that runs with interrupts off is hidden from this event"
+doubts.SHARED_CALLEE = "%s can be tail-called by %s, and a sample does not tell which program called"
+
+---@param samples number
+---@param expected number  from the run time
+---@return boolean
+function doubts.is_blind(samples, expected)
+  return expected >= LEAST_EXPECTED and samples < expected * BLIND_BELOW
+end
+
+---@param first bs.Member
+---@param members table<integer, bs.Member>
+---@return string[] notes  on what is known of its chain before any sample
+function doubts.about_chain(first, members)
+  local notes = {}
+  for _, id in ipairs(lists.sorted_keys(first.chain)) do
+    local member = members[id]
+    notes[#notes + 1] = member.obstacle and OBSTACLES[member.obstacle]:format(member.label)
+    notes[#notes + 1] = member.shared_with and doubts.SHARED_CALLEE:format(member.label, member.shared_with .. " too")
+  end
+  return notes
+end
+
 ---@param samples number
 ---@return number  how far off a share of one half is at most, 19 times in 20; other shares are closer
-function doubts.margin(samples)
+local function margin(samples)
   return math.min(1, 0.98 / math.sqrt(samples))
 end
 
@@ -52,32 +82,24 @@ end
 ---@param found bs.Evidence
 ---@return boolean
 local function is_blind(found)
-  return not found.member.obstacle
-    and found.expected >= LEAST_EXPECTED
-    and found.chain < found.expected * BLIND_BELOW
+  return not found.member.obstacle and doubts.is_blind(found.chain, found.expected)
 end
 
 -- Each is said once, with the programs that it applies to.
 local NOTES = {
   {
-    "the kernel hides the addresses of %s, so no sample can be placed there; "
-      .. "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2",
+    OBSTACLES.hidden,
     function(found)
       return found.member.obstacle == "hidden" and found.own == 0
     end,
   },
   {
-    "the kernel interprets %s, so no sample can be placed there; "
-      .. "load it with net.core.bpf_jit_enable set to 1",
+    OBSTACLES.interpreted,
     function(found)
       return found.member.obstacle == "interpreted"
     end,
   },
-  {
-    "%s got far fewer samples than the run time calls for: "
-      .. "code that runs with interrupts off is hidden from this event",
-    is_blind,
-  },
+  { doubts.BLIND, is_blind },
   {
     "no BTF was loaded with %s, so there are no source lines or names of subprograms; "
       .. "programs and helpers are still told apart",
@@ -112,7 +134,7 @@ local function count_note(count, frequency)
     return (
       "too few samples (%d): a share may be off by %.0f points; measure for longer or at a higher "
       .. "frequency"
-    ):format(count, 100 * doubts.margin(count))
+    ):format(count, 100 * margin(count))
   end
 end
 
@@ -156,13 +178,13 @@ function doubts.notes(samples, members, statistics, frequency)
     return found.own > 0 and found.member.shared_with
   end)
   notes[#notes + 1] = shared[1]
-    and ("%s can also be tail-called by %s, and a sample does not tell which program called"):format(
+    and doubts.SHARED_CALLEE:format(
       some_of(lists.map(shared, function(found)
         return found.member.label
       end)),
       some_of(lists.map(shared, function(found)
         return found.member.shared_with
-      end))
+      end)) .. " too"
     )
   return notes
 end

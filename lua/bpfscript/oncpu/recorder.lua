@@ -2,6 +2,7 @@
 
 local core = require "bpfscript.core.sampler"
 local cpus = require "bpfscript.cpus"
+local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
 local sysfs = require "bpfscript.sysfs"
 local text = require "bpfscript.text"
@@ -19,6 +20,7 @@ local HIGHEST_FREQUENCY = 100000
 ---@class bs.RecorderOptions
 ---@field frequency integer
 ---@field threads boolean  false samples BPF programs
+---@field inherit? boolean  false leaves out child processes
 ---@field memory? integer
 ---@field symfs? string
 
@@ -112,12 +114,13 @@ end
 ---@param handle core.Sampler
 ---@param events bs.Event[]
 ---@param targets bs.Targets
-local function attach(handle, events, targets)
+---@param only_threads boolean
+local function attach(handle, events, targets, only_threads)
   local places, pids = places_of(targets)
   for _, event in ipairs(events) do
     for _, cpu in ipairs(cpus.within(targets.cpus, event.cpus)) do
       for _, place in ipairs(places) do
-        place.cpu = cpu
+        place.cpu, place.only_threads = cpu, only_threads
         handle:add(event, place)
       end
     end
@@ -132,6 +135,11 @@ end
 ---@param options bs.RecorderOptions
 ---@return bs.Recorder
 function recorder.open(events, targets, options)
+  if events[1].exclude_kernel and not options.threads then
+    errors.raise("bad_data", ("%s leaves out the kernel, where BPF programs run"):format(events[1].name))
+  elseif events[1].uncore then
+    errors.raise("unsupported", ("%s counts for a whole package, and cannot be sampled"):format(events[1].name))
+  end
   local allowed = tonumber((sysfs.read "/proc/sys/kernel/perf_event_max_sample_rate")) or HIGHEST_FREQUENCY
   local frequency = math.min(options.frequency, allowed, HIGHEST_FREQUENCY)
   local handle = core.open {
@@ -140,7 +148,7 @@ function recorder.open(events, targets, options)
     threads = options.threads,
     symfs = options.symfs,
   }
-  local ok, failure = pcall(attach, handle, events, targets)
+  local ok, failure = pcall(attach, handle, events, targets, options.inherit == false)
   if not ok then
     handle:close()
     error(failure, 0)

@@ -153,15 +153,20 @@ function Selection:claim(stack)
   return found and claimed or nil
 end
 
----@param given bs.Selector  each term of which must select something now
+---Raises unless every term selects something now.
+function Selection:require_matches()
+  local _, unmatched = selector.resolve(self.terms)
+  if unmatched then
+    error(selector.no_match(unmatched))
+  end
+end
+
+---It has no members until its first refresh.
+---@param given bs.Selector
 ---@param keep_code? boolean
 ---@return bs.Selection
 function selection.open(given, keep_code)
   local terms = selector.parse(given)
-  local _, unmatched = selector.resolve(terms)
-  if unmatched then
-    error(selector.no_match(unmatched))
-  end
   local self = { terms = terms, members = {}, names = {}, everything = false, keep_code = keep_code, due = 0 }
   for _, term in ipairs(terms) do
     local keys = table.concat(lists.sorted_keys(term))

@@ -58,13 +58,19 @@ function Witness:collect()
   end
 end
 
+function Witness:begin_interval()
+  for _, meter in pairs(self.meters) do
+    meter.pending = tally.new()
+  end
+end
+
 function Witness:stop()
   self.method:stop()
   self.running = false
 end
 
 ---@param member bs.Member
----@param interval boolean  since the last such call
+---@param interval boolean  since `begin_interval`
 ---@return number runs
 ---@return number nanoseconds
 function Witness:read(member, interval)
@@ -72,8 +78,6 @@ function Witness:read(member, interval)
   local seen = meter and (interval and meter.pending or meter.total).groups[tally.ALL]
   if not seen then
     return 0, 0
-  elseif interval then
-    meter.pending = tally.new()
   end
   local time = seen.events[RUN_TIME]
   return seen.runs, math.max(0, time.raw - time.overhead)

@@ -1,0 +1,241 @@
+-- Method "sample": events estimated from samples, for the programs whose runs the statistics count.
+
+local doubts = require "bpfscript.oncpu.doubts"
+local errors = require "bpfscript.errors"
+local lists = require "bpfscript.lists"
+local recorder = require "bpfscript.oncpu.recorder"
+local tally = require "bpfscript.counters.programs.tally"
+local wait = require "bpfscript.wait"
+
+local sample = {}
+
+local FREQUENCY = 4000
+
+---One name in the list of events, which may be an event on each of several PMUs.
+---@class bs.SampledColumn
+---@field events bs.Event[]
+---@field recorder? bs.Recorder
+---@field obstacle? string
+
+---@class bs.SampleWatch
+---@field runs number  of the meter, when it was last told of samples
+---@field nanoseconds number  by the statistics, likewise
+---@field samples number  in all, of the event that has most
+---@field expected number  the samples that its run time should get
+
+---@class bs.ProgramSampler: bs.ProgramMethod
+---@field package columns table<integer, bs.SampledColumn>  by the events' item
+---@field package stats bs.StatsMethod
+---@field package selector bs.Selector
+---@field package selection? bs.Selection
+---@field package sampled bs.SampledColumn[]  those with a recorder
+---@field package watches table<bs.Meter, bs.SampleWatch>
+---@field package remarks table<string, boolean>
+---@field package running? boolean
+local Sampler = { name = "sample" }
+Sampler.__index = Sampler
+
+---Opens nothing until a program turns out to need it: a sampled event takes a counter from the probes.
+---@param self bs.ProgramSampler
+local function prepare(self)
+  if self.selection then
+    return
+  end
+  self.selection = require("bpfscript.oncpu.selection").open(self.selector)
+  local everywhere = require("bpfscript.targets").open {}
+  for _, item in ipairs(lists.sorted_keys(self.columns)) do
+    local column = self.columns[item]
+    local opened, failure =
+      errors.try(recorder.open, column.events, everywhere, { frequency = FREQUENCY, threads = false })
+    if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
+      error(failure)
+    end
+    column.recorder, column.obstacle = opened, failure and failure.message
+    self.sampled[#self.sampled + 1] = opened and column
+  end
+end
+
+---@param event bs.Event
+---@return string? reason
+function Sampler:cannot_count(event)
+  if event.run_time then
+    return "method sample needs an event other than run-time, such as cycles or cpu-clock"
+  end
+  prepare(self)
+  return self.columns[event.item].obstacle
+end
+
+function Sampler:start()
+  prepare(self)
+  for _, column in ipairs(self.sampled) do
+    column.recorder.handle:enable(true)
+  end
+  self.running = self.sampled[1] ~= nil
+end
+
+---@return boolean
+function Sampler:is_sampling()
+  return self.running == true
+end
+
+---@param meter bs.Meter
+---@return number
+local function runs_of(meter)
+  return (meter.total.groups[tally.ALL] or {}).runs or 0
+end
+
+---Call it once the statistics watch the meter.
+---@param meter bs.Meter
+---@return boolean whole
+function Sampler:watch(meter)
+  if self.running then
+    -- What was sampled before now is not this meter's.
+    if next(self.watches) and not self.selection.members[meter.program.id] then
+      self:collect()
+    end
+    if not self.selection.members[meter.program.id] then
+      self.selection:refresh()
+    end
+    local nanoseconds = self.stats.watches[meter].nanoseconds
+    self.watches[meter] = { runs = runs_of(meter), nanoseconds = nanoseconds, samples = 0, expected = 0 }
+  end
+  return false
+end
+
+---As in the statistics, a tail-call chain's cost is its first program's.
+---@param self bs.ProgramSampler
+---@return table<integer, bs.Meter[]>  by program id, the meters that have run and can reach it
+local function payers(self)
+  local by_program = {}
+  for meter in pairs(self.watches) do
+    local member = runs_of(meter) > 0 and self.selection.members[meter.program.id]
+    for id in pairs(member and member.chain or {}) do
+      by_program[id] = lists.extend(by_program[id] or {}, { meter })
+    end
+  end
+  return by_program
+end
+
+---@param self bs.ProgramSampler
+---@param column bs.SampledColumn
+---@param by_program table<integer, bs.Meter[]>
+---@return table<bs.Meter, { raw: number, samples: number }>
+local function take(self, column, by_program)
+  local handle, sums = column.recorder.handle, {}
+  column.recorder:drain()
+  for _, row in ipairs(handle:rows(true)) do
+    local charged = {}
+    for _, frame in ipairs(row.stack) do
+      local meters = by_program[frame.program_id] or {}
+      for _, meter in ipairs(meters) do
+        charged[meter] = true
+      end
+      if meters[2] then
+        self.remarks[doubts.SHARED_CALLEE:format(frame.program, "several programs")] = true
+      end
+    end
+    for meter in pairs(charged) do
+      sums[meter] = tally.add(sums[meter] or {}, { raw = row.total, samples = row.count })
+    end
+  end
+  handle:renew()
+  return sums
+end
+
+---@param self bs.ProgramSampler
+---@param meter bs.Meter
+---@param watch bs.SampleWatch
+---@param sums table<bs.Meter, { raw: number, samples: number }>[]  for each sampled column
+local function tell(self, meter, watch, sums)
+  local runs, events, most = runs_of(meter) - watch.runs, {}, 0
+  for index, column in ipairs(self.sampled) do
+    local sum = sums[index][meter] or { raw = 0, samples = 0 }
+    events[column.events[1]] = tally.add({ eligible = runs, measured = runs, overhead = 0 }, sum)
+    most = math.max(most, sum.samples)
+  end
+  if runs > 0 or most > 0 then
+    tally.record(meter, { groups = { [tally.ALL] = { runs = 0, lost = 0, events = events } } })
+  end
+
+  local nanoseconds = (self.stats.watches[meter] or watch).nanoseconds
+  local seconds = (nanoseconds - watch.nanoseconds - runs * self.stats.overhead) / 1e9
+  watch.runs, watch.nanoseconds, watch.samples = watch.runs + runs, nanoseconds, watch.samples + most
+  watch.expected = watch.expected + seconds * self.sampled[1].recorder.frequency
+end
+
+function Sampler:collect()
+  if not self.running then
+    return
+  elseif wait.now() >= self.selection.due then
+    self.selection:refresh()
+  end
+  local by_program = payers(self)
+  local sums = lists.map(self.sampled, function(column)
+    return take(self, column, by_program)
+  end)
+  for meter, watch in pairs(self.watches) do
+    tell(self, meter, watch, sums)
+    local member = runs_of(meter) > 0 and self.selection.members[meter.program.id]
+    for _, remark in ipairs(member and doubts.about_chain(member, self.selection.members) or {}) do
+      self.remarks[remark] = true
+    end
+    if member and not member.obstacle then
+      self.remarks[doubts.BLIND:format(member.label)] = doubts.is_blind(watch.samples, watch.expected) or nil
+    end
+    self.watches[meter] = not meter.ended and watch or nil
+  end
+end
+
+---@return integer[] descriptors
+function Sampler:tend()
+  local descriptors = {}
+  for _, column in ipairs(self.running and self.sampled or {}) do
+    lists.extend(descriptors, (column.recorder:tend()))
+  end
+  return descriptors
+end
+
+---@return string[]
+function Sampler:notes()
+  local notes = {}
+  for _, column in ipairs(self.sampled) do
+    lists.extend(notes, column.recorder:notes(column.recorder.handle:health()))
+  end
+  return lists.unique(lists.extend(notes, lists.sorted_keys(self.remarks)))
+end
+
+function Sampler:stop()
+  for _, column in ipairs(self.running and self.sampled or {}) do
+    column.recorder.handle:enable(false)
+    column.recorder:drain()
+    column.recorder.handle:renew()
+  end
+  self.running, self.watches = false, {}
+end
+
+function Sampler:close()
+  for _, column in ipairs(self.sampled) do
+    column.recorder.handle:close()
+  end
+end
+
+-- A sample adds nothing to the runs in which it does not fall, so there is no cost to take off.
+function Sampler.calibrate() end
+
+---@param events bs.Event[]
+---@param selector bs.Selector
+---@param stats bs.StatsMethod
+---@return bs.ProgramSampler
+function sample.open(events, selector, stats)
+  local columns = {}
+  for _, event in ipairs(events) do
+    if not event.run_time then
+      columns[event.item] = columns[event.item] or { events = {} }
+      table.insert(columns[event.item].events, event)
+    end
+  end
+  local self = { columns = columns, selector = selector, stats = stats, sampled = {}, watches = {}, remarks = {} }
+  return setmetatable(self, Sampler)
+end
+
+return sample
