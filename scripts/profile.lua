@@ -80,7 +80,10 @@ local function headline(profile)
       )
     or bs.text.number(profile.total) .. " events"
   local samples = bs.text.plural(profile.count, "sample")
-  return bs.text.printable(("%s of %s in %.2f s: %s"):format(samples, profile.event, seconds, amount))
+  local line = bs.text.printable(("%s of %s in %.2f s"):format(samples, profile.event, seconds))
+  -- Chance moves a share by less than this 19 times in 20.
+  local margin = 98 / math.sqrt(profile.count)
+  return profile.count > 0 and ("%s: %s; shares +- %.1f points"):format(line, amount, margin) or line
 end
 
 ---@param profile bs.Profile
@@ -108,19 +111,14 @@ end)
 local status = child and child:close() or 0
 
 local annotation = annotated and bs.annotate(profile, { asm = flags.asm })
-bs.with(destination, function(output)
-  if flags.json then
-    output:print(profile:group(flags.by or "prog"):json())
-  elseif profile.count == 0 then
-    output:print(headline(profile))
-  else
-    local body = annotation or flags.by and profile:group(flags.by) or overview(profile)
-    local no_helpers = flags.by == "helper" and not body[1]
-    output:print(
-      headline(profile) .. "\n\n" .. (no_helpers and "no sample fell in a helper" or tostring(body))
-    )
-  end
-end)
+local report = flags.json and profile:group(flags.by or "prog"):json() or headline(profile)
+if not flags.json and profile.count > 0 then
+  local body = annotation or flags.by and profile:group(flags.by) or overview(profile)
+  local no_helpers = flags.by == "helper" and not body[1]
+  report = report .. "\n\n" .. (no_helpers and "no sample fell in a helper" or tostring(body))
+end
+destination:print(report)
+destination:close()
 for _, notes in ipairs { profile.notes, annotation and annotation.notes or {} } do
   for _, note in ipairs(notes) do
     bs.script.note(note)

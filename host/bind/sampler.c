@@ -159,9 +159,9 @@ static int health(lua_State *L)
     return 1;
 }
 
-static const luaL_Reg methods[] = {{"add", add},       {"follow", follow},           {"learn", learn},
-                                   {"enable", enable}, {"descriptors", descriptors}, {"drain", drain},
-                                   {"rows", rows}, {"renew", renew},     {"health", health},           {0}};
+static const luaL_Reg methods[] = {
+    {"add", add},     {"follow", follow}, {"learn", learn}, {"enable", enable}, {"descriptors", descriptors},
+    {"drain", drain}, {"rows", rows},     {"renew", renew}, {"health", health}, {0}};
 static const struct bind_type recorder_type = {"bpfscript.sampler", release, methods};
 
 BIND_MODULE(sampler)

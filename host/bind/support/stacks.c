@@ -46,12 +46,17 @@ static void set_mapping(lua_State *L, const struct bs_frame *frame)
 
 static void push_frame(lua_State *L, const struct bs_frame *frame, int cache)
 {
-    static const char *const kinds[] = {
-        [BS_FRAME_USER] = "user", [BS_FRAME_KERNEL] = "kernel", [BS_FRAME_BPF] = "bpf", [BS_FRAME_MARK] = "marker"};
+    static const char *const kinds[] = {[BS_FRAME_USER] = "user",
+                                        [BS_FRAME_KERNEL] = "kernel",
+                                        [BS_FRAME_BPF] = "bpf",
+                                        [BS_FRAME_MARK] = "marker"};
     if (push_cached(L, frame, cache))
         return;
     bind_set_string(L, "kind", kinds[frame->kind]);
-    bind_set_string(L, "name", frame->name ? frame->name : frame->kind == BS_FRAME_KERNEL ? "[kernel]" : "[unknown]");
+    bind_set_string(L, "name",
+                    frame->name                      ? frame->name
+                    : frame->kind == BS_FRAME_KERNEL ? "[kernel]"
+                                                     : "[unknown]");
     /* Where the kernel hides its addresses, a recording must not give them away. */
     if (frame->address && (frame->name || frame->kind != BS_FRAME_KERNEL))
         bind_set_address(L, "address", frame->address);

@@ -4,7 +4,10 @@
 
 #include "core/stacks/rings.h"
 
-enum { BS_COMM_SIZE = 16, BS_COMM_SLOTS = 1 << 16 };
+enum {
+    BS_COMM_SIZE = 16,
+    BS_COMM_SLOTS = 1 << 16
+};
 
 /* A zeroed value is empty. */
 struct bs_comms {

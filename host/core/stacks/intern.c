@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 64, MALLOC_OVERHEAD = 16 };
+enum {
+    FIRST_CAPACITY = 64,
+    MALLOC_OVERHEAD = 16
+};
 
 struct bs_interned {
     uint32_t hash, size;

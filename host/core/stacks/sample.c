@@ -7,8 +7,9 @@
 #endif
 
 /*
- * A timer of exactly 1 ms would meet work that recurs every 1, 2 or 10 ms at the same point each time, and see
- * all of it or none. Stretched by a number that is far from any simple fraction, it drifts through every phase.
+ * A timer of exactly 1 ms would meet work that recurs every 1, 2 or 10 ms at the same point each time, and
+ * see all of it or none. Stretched by a number that is far from any simple fraction, it drifts through every
+ * phase.
  */
 #define DETUNING 1.0161803398875
 

@@ -7,7 +7,9 @@
 #include "core/symbols/names.h"
 
 /* How much of the top of a user stack is copied. */
-enum { BS_SAMPLE_STACK_BYTES = 8192 };
+enum {
+    BS_SAMPLE_STACK_BYTES = 8192
+};
 
 /* It points into its record. */
 struct bs_sample {

@@ -31,7 +31,8 @@ struct bs_sampler {
 /* Room for about half a second. */
 static size_t ring_bytes(const struct bs_sampler_options *options)
 {
-    size_t wanted = (KERNEL_SAMPLE_BYTES + (options->user ? BS_SAMPLE_STACK_BYTES : 0)) * (size_t)options->frequency / 2;
+    size_t wanted =
+        (KERNEL_SAMPLE_BYTES + (options->user ? BS_SAMPLE_STACK_BYTES : 0)) * (size_t)options->frequency / 2;
     size_t cpus = sysconf(_SC_NPROCESSORS_ONLN), bytes = MIN_RING;
     while (bytes < wanted && bytes < MAX_RING && 2 * bytes * cpus <= MAX_ALL_RINGS)
         bytes *= 2;
@@ -83,7 +84,8 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     int folder = open(place->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return bs_fail_errno(error, errno, "cannot open the cgroup %s", place->cgroup);
-    int result = bs_rings_attach(sampler->rings, &attr, folder, place->cpu, PERF_FLAG_PID_CGROUP, name, error);
+    int result =
+        bs_rings_attach(sampler->rings, &attr, folder, place->cpu, PERF_FLAG_PID_CGROUP, name, error);
     bs_close(&folder);
     return result;
 }
@@ -133,7 +135,8 @@ static bool may_be_in_program(const struct bs_bpf_code *code, const struct bs_ke
     return stack->link_register && bs_bpf_code_contains(code, stack->link_register, stack->time);
 }
 
-static int take_program_sample(struct bs_sampler *sampler, const struct bs_sample *sample, struct bs_error *error)
+static int take_program_sample(struct bs_sampler *sampler, const struct bs_sample *sample,
+                               struct bs_error *error)
 {
     struct bs_kernel_frames frames;
     if (!may_be_in_program(bs_kernel_names_bpf(sampler->options.kernel), &sample->kernel))
@@ -161,7 +164,8 @@ static bool is_idle(const struct bs_record *record, const struct bs_kernel_frame
         const char *name = kernel->items[i].name;
         if (!name)
             return true;
-        if (strstr(name, "do_softirq") || !strcmp(name, "handle_softirqs") || bs_frame_is_interrupt(&kernel->items[i]))
+        if (strstr(name, "do_softirq") || !strcmp(name, "handle_softirqs") ||
+            bs_frame_is_interrupt(&kernel->items[i]))
             return false;
         if (!strcmp(name, "do_idle") || !strcmp(name, "cpu_startup_entry"))
             return true;

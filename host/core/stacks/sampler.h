@@ -25,9 +25,9 @@ struct bs_sampler_options {
 
 /* Where to sample. */
 struct bs_sampler_place {
-    pid_t tid; /* -1 for any */
-    bool inherit; /* also the threads and processes that it starts */
-    bool only_threads; /* of those */
+    pid_t tid;          /* -1 for any */
+    bool inherit;       /* also the threads and processes that it starts */
+    bool only_threads;  /* of those */
     const char *cgroup; /* its folder, or NULL */
     int cpu;            /* -1 for each */
 };

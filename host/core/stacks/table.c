@@ -6,7 +6,9 @@
 #include "core/stacks/intern.h"
 
 /* This part of the ceiling is kept for the rows that say whose time was lost. */
-enum { RESERVE_DIVISOR = 8 };
+enum {
+    RESERVE_DIVISOR = 8
+};
 
 struct bs_table {
     size_t ceiling;
@@ -23,7 +25,8 @@ static size_t room_below(const struct bs_table *table, size_t limit)
     return used < limit ? limit - used : 0;
 }
 
-static void *intern(struct bs_table *table, struct bs_interner *set, const void *key, size_t size, size_t extra)
+static void *intern(struct bs_table *table, struct bs_interner *set, const void *key, size_t size,
+                    size_t extra)
 {
     size_t room = room_below(table, table->ceiling - table->ceiling / RESERVE_DIVISOR);
     void *copy = bs_intern(set, key, size, extra, room);
@@ -83,7 +86,8 @@ static const struct bs_frame *intern_frame(struct bs_table *table, const struct 
     key.offset = frame->offset;
     key.program_id = frame->program_id;
     bool copied = copy_string(table, &key.name, frame->name) && copy_string(table, &key.file, frame->file) &&
-                  copy_string(table, &key.text, frame->text) && copy_string(table, &key.object, frame->object) &&
+                  copy_string(table, &key.text, frame->text) &&
+                  copy_string(table, &key.object, frame->object) &&
                   copy_string(table, &key.build_id, frame->build_id);
     return copied ? intern(table, &table->frames, &key, sizeof(key), 0) : NULL;
 }

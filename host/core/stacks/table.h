@@ -15,7 +15,10 @@
 #include "core/error.h"
 #include "core/stacks/frame.h"
 
-enum { BS_MAX_DEPTH = 512, BS_ROW_STATES = 8 };
+enum {
+    BS_MAX_DEPTH = 512,
+    BS_ROW_STATES = 8
+};
 
 /* Innermost first. */
 struct bs_stack {

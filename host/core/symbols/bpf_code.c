@@ -8,11 +8,16 @@
 #include "core/stacks/rings.h"
 #include "core/symbols/jit.h"
 
-enum { RING_BYTES = 64 * 1024 };
+enum {
+    RING_BYTES = 64 * 1024
+};
 
 /* A program's symbols are "bpf_prog_TAG_FUNCTION". */
 #define PROGRAM_PREFIX "bpf_prog_"
-enum { PROGRAM_PREFIX_LENGTH = sizeof(PROGRAM_PREFIX) - 1, TAG_LENGTH = 2 * BPF_TAG_SIZE };
+enum {
+    PROGRAM_PREFIX_LENGTH = sizeof(PROGRAM_PREFIX) - 1,
+    TAG_LENGTH = 2 * BPF_TAG_SIZE
+};
 
 struct program {
     struct bs_jit *jit;
@@ -108,9 +113,9 @@ static int claim(struct bs_bpf_code *code, struct program *program, const struct
                  uint64_t time, struct bs_error *error)
 {
     size_t at = position(code, function->address);
-    struct region *region = at < code->live.count ? &code->live.items[at] : NULL;
+    struct region *region = code->live.items + at;
     uint64_t end = function->address + function->size;
-    if (!region || region->start != function->address || region->end != end ||
+    if (at == code->live.count || region->start != function->address || region->end != end ||
         (region->program && region->program->jit->id != program->jit->id))
         region = add_region(code, function->address, end, time, error);
     if (region && !region->program) {
@@ -121,7 +126,8 @@ static int claim(struct bs_bpf_code *code, struct program *program, const struct
 }
 
 /* A program that has gone, or may not be read, is passed over. */
-static int add_program(struct bs_bpf_code *code, uint32_t id, bool details, uint64_t time, struct bs_error *error)
+static int add_program(struct bs_bpf_code *code, uint32_t id, bool details, uint64_t time,
+                       struct bs_error *error)
 {
     struct program *program = malloc(sizeof(*program));
     if (!program)
@@ -155,8 +161,9 @@ struct bs_bpf_code *bs_bpf_code_open(struct bs_error *error)
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .ksymbol = 1, .bpf_event = 1};
     code->rings = bs_rings_open(RING_BYTES, 1, error);
-    bool listening = code->rings && (bs_rings_attach(code->rings, &attr, -1, -1, 0, "BPF loads", error) == 0 ||
-                                     error->kind == BS_PERMISSION);
+    bool listening =
+        code->rings && (bs_rings_attach(code->rings, &attr, -1, -1, 0, "BPF loads", error) == 0 ||
+                        error->kind == BS_PERMISSION);
     if (!listening || add_loaded_programs(code, 0, error) < 0) {
         bs_bpf_code_close(code);
         return NULL;

@@ -45,8 +45,10 @@ static bool offer_details(struct answer *answer, const struct bpf_prog_info *siz
     info->func_info_rec_size = sizeof(*answer->functions);
     info->line_info_rec_size = sizeof(*answer->lines);
     info->jited_line_info_rec_size = sizeof(*answer->line_addresses);
-    answer->functions = offer(&info->func_info, &info->nr_func_info, sizes->nr_func_info, info->func_info_rec_size);
-    answer->lines = offer(&info->line_info, &info->nr_line_info, sizes->nr_line_info, info->line_info_rec_size);
+    answer->functions =
+        offer(&info->func_info, &info->nr_func_info, sizes->nr_func_info, info->func_info_rec_size);
+    answer->lines =
+        offer(&info->line_info, &info->nr_line_info, sizes->nr_line_info, info->line_info_rec_size);
     answer->line_addresses =
         offer(&info->jited_line_info, &info->nr_jited_line_info, sizes->nr_line_info, sizeof(uint64_t));
     answer->code = offer(&info->jited_prog_insns, &info->jited_prog_len, sizes->jited_prog_len, 1);
@@ -151,7 +153,8 @@ static int fill(struct bs_jit *jit, bool details, struct bs_error *error)
     struct answer answer = {0};
     int fd = bpf_prog_get_fd_by_id(jit->id), result = 0;
     if (fd < 0 || ask(fd, details, &answer) < 0)
-        result = bs_fail_kernel(error, errno, BS_NEEDS_SYS_ADMIN, "cannot read the code of program %u", jit->id);
+        result =
+            bs_fail_kernel(error, errno, BS_NEEDS_SYS_ADMIN, "cannot read the code of program %u", jit->id);
     else if (copy_functions(jit, &answer) < 0 || copy_lines(jit, &answer) < 0)
         result = bs_fail_memory(error);
     jit->has_btf = answer.info.nr_line_info > 0;
@@ -212,7 +215,10 @@ const struct bs_jit_line *bs_jit_line_at(const struct bs_jit *jit, const struct 
 #if defined(__x86_64__)
 static uint64_t decode_call(const uint8_t *end, size_t room, uint64_t address)
 {
-    enum { CALL = 0xe8, CALL_SIZE = 5 };
+    enum {
+        CALL = 0xe8,
+        CALL_SIZE = 5
+    };
     int32_t distance;
     if (room < CALL_SIZE || end[-CALL_SIZE] != CALL)
         return 0;
@@ -229,7 +235,8 @@ static uint64_t decode_call(const uint8_t *end, size_t room, uint64_t address)
     memcpy(words, end - sizeof(words), sizeof(words));
     if (words[3] >> 26 == 0x25)
         return address - 4 + (int64_t)((int32_t)(words[3] << 6) >> 6) * 4;
-    if (words[3] >> 10 != 0x358fc0 || words[0] >> 21 != 0x494 || words[1] >> 21 != 0x795 || words[2] >> 21 != 0x796)
+    if (words[3] >> 10 != 0x358fc0 || words[0] >> 21 != 0x494 || words[1] >> 21 != 0x795 ||
+        words[2] >> 21 != 0x796)
         return 0;
     uint64_t parts[3] = {~words[0] >> 5 & 0xffff, words[1] >> 5 & 0xffff, words[2] >> 5 & 0xffff};
     return 0xffffULL << 48 | parts[2] << 32 | parts[1] << 16 | parts[0];
@@ -239,5 +246,6 @@ static uint64_t decode_call(const uint8_t *end, size_t room, uint64_t address)
 uint64_t bs_jit_callee(const struct bs_jit_function *function, uint64_t address)
 {
     size_t offset = address - function->address;
-    return function->code && offset <= function->size ? decode_call(function->code + offset, offset, address) : 0;
+    return function->code && offset <= function->size ? decode_call(function->code + offset, offset, address)
+                                                      : 0;
 }

@@ -32,7 +32,8 @@ static int add_name(bs_bytes *names, const char *name, size_t length, struct bs_
 }
 
 /* `rest` is "NAME\n" or "NAME\t[MODULE]\n". */
-static int add_symbol(struct bs_kallsyms *kallsyms, uint64_t address, const char *rest, struct bs_error *error)
+static int add_symbol(struct bs_kallsyms *kallsyms, uint64_t address, const char *rest,
+                      struct bs_error *error)
 {
     struct bs_kallsym *symbol = BS_PUSH(&kallsyms->symbols, error);
     if (!symbol)
@@ -48,7 +49,8 @@ static int add_symbol(struct bs_kallsyms *kallsyms, uint64_t address, const char
 static bool is_function(const char *type)
 {
     /* Padding before each function has a symbol, and so do arm64's marks of code and data. */
-    return strnlen(type, 3) == 3 && strchr("tTwW", type[0]) && type[2] != '$' && strncmp(type + 2, "__pfx_", 6) != 0;
+    return strnlen(type, 3) == 3 && strchr("tTwW", type[0]) && type[2] != '$' &&
+           strncmp(type + 2, "__pfx_", 6) != 0;
 }
 
 static int read_symbols(struct bs_kallsyms *kallsyms, FILE *file, struct bs_error *error)

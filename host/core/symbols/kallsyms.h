@@ -25,7 +25,8 @@ struct bs_kernel_symbol {
     const char *module; /* NULL for the kernel itself */
 };
 
-/* Replaces the content. A list that is missing or whose addresses are hidden leaves it empty, and is no error. */
+/* Replaces the content. A list that is missing or whose addresses are hidden leaves it empty, and is no
+ * error. */
 int bs_kallsyms_load(struct bs_kallsyms *kallsyms, struct bs_error *error);
 
 /* Whether modules have changed since the load. */

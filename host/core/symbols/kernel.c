@@ -131,7 +131,8 @@ int bs_kernel_names_walk(struct bs_kernel_names *names, const struct bs_kernel_s
 
 bool bs_frame_is_interrupt(const struct bs_frame *frame)
 {
-    static const char *const entries[] = {"asm_sysvec_", "asm_common_interrupt", "asm_fred_entrypoint_kernel"};
+    static const char *const entries[] = {"asm_sysvec_", "asm_common_interrupt",
+                                          "asm_fred_entrypoint_kernel"};
     if (frame->kind != BS_FRAME_KERNEL || !frame->name)
         return false;
     for (size_t i = 0; frame->name[0] == 'a' && i < BS_LENGTH(entries); i++) {

@@ -36,7 +36,8 @@ function doubts.about_chain(first, members)
   for _, id in ipairs(lists.sorted_keys(first.chain)) do
     local member = members[id]
     notes[#notes + 1] = member.obstacle and OBSTACLES[member.obstacle]:format(member.label)
-    notes[#notes + 1] = member.shared_with and doubts.SHARED_CALLEE:format(member.label, member.shared_with .. " too")
+    notes[#notes + 1] = member.shared_with
+      and doubts.SHARED_CALLEE:format(member.label, member.shared_with .. " too")
   end
   return notes
 end
@@ -122,14 +123,13 @@ local function statistics_note(found)
 end
 
 ---@param count number
----@param frequency number
+---@param pace number  see bs.Recorder
 ---@return string?
-local function count_note(count, frequency)
+local function count_note(count, pace)
   if count == 0 then
-    return (
-      "no sample fell in the selected programs: they did not run, or for too little time (about %s "
-      .. "a sample)"
-    ):format(text.time(1e9 / frequency))
+    local cause = pace > 0 and ("for too little time (about %s a sample)"):format(text.time(1e9 / pace))
+    return "no sample fell in the selected programs: they did not run, or "
+      .. (cause or "caused too few of these events")
   elseif count < ENOUGH_SAMPLES then
     return (
       "too few samples (%d): a share may be off by %.0f points; measure for longer or at a higher "
@@ -141,9 +141,9 @@ end
 ---@param samples bs.Sample[]
 ---@param members bs.Member[]
 ---@param statistics fun(member: bs.Member): runs: number, nanoseconds: number
----@param frequency number
+---@param pace number  see bs.Recorder
 ---@return string[]
-function doubts.notes(samples, members, statistics, frequency)
+function doubts.notes(samples, members, statistics, pace)
   local by_program, count = samples_by_program(samples), 0
   for _, sample in ipairs(samples) do
     count = count + sample.count
@@ -154,7 +154,7 @@ function doubts.notes(samples, members, statistics, frequency)
       found.chain = found.chain + (by_program[id] or 0)
     end
     found.runs, found.nanoseconds = statistics(member)
-    found.expected = found.nanoseconds / 1e9 * frequency
+    found.expected = found.nanoseconds / 1e9 * pace
     return found
   end)
 
@@ -166,7 +166,7 @@ function doubts.notes(samples, members, statistics, frequency)
     notes[#notes + 1] = names[1] and note[1]:format(some_of(names))
   end
   -- Where the cause is known, measuring for longer is no advice.
-  notes[#notes + 1] = (count > 0 or not notes[1]) and count_note(count, frequency) or nil
+  notes[#notes + 1] = (count > 0 or not notes[1]) and count_note(count, pace) or nil
   table.sort(evidence, function(a, b)
     return a.nanoseconds > b.nanoseconds
       or a.nanoseconds == b.nanoseconds and a.member.program.id < b.member.program.id

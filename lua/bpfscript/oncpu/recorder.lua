@@ -17,6 +17,8 @@ local DEFAULT_MEMORY = 256 * 2 ^ 20
 -- The kernel's timer does not fire more often than this.
 local HIGHEST_FREQUENCY = 100000
 
+local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "instructions" }
+
 ---@class bs.RecorderOptions
 ---@field frequency integer
 ---@field threads boolean  false samples BPF programs
@@ -29,6 +31,7 @@ local HIGHEST_FREQUENCY = 100000
 ---@field event string
 ---@field is_clock boolean  totals are nanoseconds
 ---@field frequency integer
+---@field pace number  the samples that a second of any code should get; 0 for events that code may not cause
 ---@field package asked integer  the frequency, before the kernel's limit
 ---@field package descriptors integer[]
 ---@field package due number
@@ -138,7 +141,10 @@ function recorder.open(events, targets, options)
   if events[1].exclude_kernel and not options.threads then
     errors.raise("bad_data", ("%s leaves out the kernel, where BPF programs run"):format(events[1].name))
   elseif events[1].uncore then
-    errors.raise("unsupported", ("%s counts for a whole package, and cannot be sampled"):format(events[1].name))
+    errors.raise(
+      "unsupported",
+      ("%s counts for a whole package, and cannot be sampled"):format(events[1].name)
+    )
   end
   local allowed = tonumber((sysfs.read "/proc/sys/kernel/perf_event_max_sample_rate")) or HIGHEST_FREQUENCY
   local frequency = math.min(options.frequency, allowed, HIGHEST_FREQUENCY)
@@ -158,6 +164,7 @@ function recorder.open(events, targets, options)
     event = events[1].merged_name or events[1].name,
     is_clock = events[1].generic == "cpu-clock" or events[1].generic == "task-clock",
     frequency = frequency,
+    pace = STEADY[events[1].generic] and frequency or 0,
     asked = options.frequency,
     descriptors = { handle:descriptors() },
     due = 0,

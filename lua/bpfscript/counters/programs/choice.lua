@@ -92,4 +92,23 @@ function choice.make(options, events, programs, everything)
   }
 end
 
+---Samples stand in for probes only for events that were asked for by name.
+---@param options bs.ProgramCounterOptions
+---@param events bs.Event[]
+---@param stats bs.StatsMethod
+---@return bs.ProgramSampler?
+function choice.sampler(options, events, stats)
+  local method = options.method or "auto"
+  if method == "sample" or method == "auto" and options.events and #stats.clocks < #events then
+    local sampler = require("bpfscript.counters.programs.sample").open(events, options.program, stats)
+    if method == "sample" then
+      local others = lists.filter(events, function(event)
+        return not event.run_time
+      end)
+      check_counts_something(others[1] and others or events, sampler)
+    end
+    return sampler
+  end
+end
+
 return choice

@@ -16,6 +16,8 @@ local FREQUENCY = 4000
 ---@field events bs.Event[]
 ---@field recorder? bs.Recorder
 ---@field obstacle? string
+---@field health? core.SamplerHealth  when its samples were last taken
+---@field kept? number  the share of those that the rings had room for
 
 ---@class bs.SampleWatch
 ---@field runs number  of the meter, when it was last told of samples
@@ -139,6 +141,9 @@ local function take(self, column, by_program)
     end
   end
   handle:renew()
+  local before, now = column.health or { samples = 0, lost = 0 }, handle:health()
+  local read, lost = now.samples - before.samples, now.lost - before.lost
+  column.health, column.kept = now, lost > 0 and read / (read + lost) or 1
   return sums
 end
 
@@ -147,11 +152,12 @@ end
 ---@param watch bs.SampleWatch
 ---@param sums table<bs.Meter, { raw: number, samples: number }>[]  for each sampled column
 local function tell(self, meter, watch, sums)
-  local runs, events, most = runs_of(meter) - watch.runs, {}, 0
+  local runs, events, most, pace = runs_of(meter) - watch.runs, {}, 0, 0
   for index, column in ipairs(self.sampled) do
     local sum = sums[index][meter] or { raw = 0, samples = 0 }
-    events[column.events[1]] = tally.add({ eligible = runs, measured = runs, overhead = 0 }, sum)
-    most = math.max(most, sum.samples)
+    events[column.events[1]] =
+      tally.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
+    most, pace = math.max(most, sum.samples), math.max(pace, column.recorder.pace * column.kept)
   end
   if runs > 0 or most > 0 then
     tally.record(meter, { groups = { [tally.ALL] = { runs = 0, lost = 0, events = events } } })
@@ -160,7 +166,7 @@ local function tell(self, meter, watch, sums)
   local nanoseconds = (self.stats.watches[meter] or watch).nanoseconds
   local seconds = (nanoseconds - watch.nanoseconds - runs * self.stats.overhead) / 1e9
   watch.runs, watch.nanoseconds, watch.samples = watch.runs + runs, nanoseconds, watch.samples + most
-  watch.expected = watch.expected + seconds * self.sampled[1].recorder.frequency
+  watch.expected = watch.expected + seconds * pace
 end
 
 function Sampler:collect()
@@ -234,7 +240,8 @@ function sample.open(events, selector, stats)
       table.insert(columns[event.item].events, event)
     end
   end
-  local self = { columns = columns, selector = selector, stats = stats, sampled = {}, watches = {}, remarks = {} }
+  local self =
+    { columns = columns, selector = selector, stats = stats, sampled = {}, watches = {}, remarks = {} }
   return setmetatable(self, Sampler)
 end
 

@@ -1,0 +1,43 @@
+-- What sampling a BPF program costs it, and the whole job beside perf record and perf report.
+local bench = require "tests.bench.support"
+local bs = require "bpfscript"
+local sampled = require "tests.support.sampled"
+local support = require "tests.support"
+
+local object = require("tests.support.programs").load "known"
+local program = object:program "large"
+
+local function nanoseconds_per_run()
+  return object:run({ program = "large", runs = 200000 }).nanoseconds
+end
+
+local session = support.closing(bs.oncpu { program = program })
+bench.compare {
+  peer = "nothing attached",
+  rounds = 21,
+  ours = function()
+    session:start()
+    local nanoseconds = nanoseconds_per_run()
+    session:stop()
+    return nanoseconds
+  end,
+  theirs = nanoseconds_per_run,
+  { work = "a run of a program, sampled at 4,000 Hz", unit = "ns", target = 1.1 },
+}
+
+local data = support.folder() .. "/perf.data"
+local by_perf = 'perf record -a -g -F 4000 -o "$0" -- "$@" && perf report -i "$0" --stdio --sort sym'
+bench.compare {
+  peer = "perf record and report",
+  rounds = 5,
+  ours = function()
+    return bench.command(
+      support.bpfscript { "profile.lua", "--prog", program.id, sampled.driver(program, 1e6) }
+    )
+  end,
+  theirs = function()
+    return bench.command { "sh", "-c", by_perf, data, sampled.driver(program, 1e6) }
+  end,
+  { work = "profile a million runs of a program", unit = "ns", target = 1 },
+  { work = "its peak memory", unit = "bytes", target = 1 },
+}

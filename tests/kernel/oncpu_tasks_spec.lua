@@ -1,0 +1,131 @@
+local bs = require "bpfscript"
+local cgroups = require "bpfscript.cgroups"
+local support = require "tests.support"
+
+local SHAPES = support.workload "stack_shapes"
+local FREQUENCY = support.guest and 200 or 1000
+
+local function spinner(...)
+  local words = { ... }
+  words[#words + 1], words[#words + 2], words[#words + 3] = SHAPES, "forever", "plain"
+  return support.closing(bs.spawn(words))
+end
+
+-- Samples until the spinner's own function has been seen a number of times.
+local function profile_of(options)
+  options.frequency = FREQUENCY
+  local session = support.closing(bs.oncpu(options)):start()
+  support.eventually(function()
+    return session:read():filter({ frame = "first_caller" }).count >= 20
+  end, "samples")
+  return session:stop():read()
+end
+
+local function keys(profile, by)
+  local list = {}
+  for _, group in ipairs(profile:group(by)) do
+    -- A slow machine may lose samples, and those have no thread.
+    list[#list + 1] = group.key ~= "[none]" and group.key or nil
+  end
+  table.sort(list)
+  return list
+end
+
+describe("bs.oncpu on tasks", function()
+  it("gives a command's stacks, root first, in nanoseconds", function()
+    local child = spinner()
+    local profile = profile_of { child = child }
+    assert.matches(
+      ";main;first_caller;act",
+      profile:filter({ frame = "first_caller" }):top(1)[1].key,
+      1,
+      true
+    )
+    assert.same({ child.pid }, keys(profile, "pid"))
+    assert.same({ "running" }, keys(profile, "state"))
+    assert.near(1e9 / FREQUENCY, profile.total / profile.count, 0.02e9 / FREQUENCY)
+  end)
+
+  it("follows a command's children unless told not to", function()
+    local words = { "sh", "-c", '"$0" spin plain; "$0" spin plain; :', SHAPES }
+    local function spinners(inherit)
+      local options = { child = support.closing(bs.spawn(words)), inherit = inherit, frequency = 1000 }
+      return #support.closing(bs.oncpu(options)):run():filter({ frame = "first_caller" }):group "pid"
+    end
+    assert.equal(2, spinners(nil))
+    assert.equal(0, spinners(false))
+  end)
+
+  for _, key in ipairs { "pid", "tid" } do
+    it(("samples one %s and no other, and ends with it"):format(key), function()
+      local wanted = spinner():start()
+      spinner():start()
+      assert.same({ wanted.pid }, keys(profile_of { [key] = wanted.pid }, key))
+      local session = support.closing(bs.oncpu { [key] = wanted.pid })
+      wanted:kill()
+      assert.is_true(session:run(100).window.length < 100e9)
+    end)
+  end
+
+  it("samples only the CPUs that it is given", function()
+    local online = require("bpfscript.cpus").online()
+    if not online[2] then
+      return pending "one CPU"
+    end
+    local here, there =
+      spinner("taskset", "-c", online[1]):start(), spinner("taskset", "-c", online[2]):start()
+    local spun = profile_of({ cpus = online[1] }):filter { frame = "first_caller" }
+    assert.is_true(spun:filter({ pid = here.pid }).count > 0)
+    assert.equal(0, spun:filter({ pid = there.pid }).count)
+  end)
+
+  it("samples a cgroup once, even when one below it is given too, and names it", function()
+    local name = "bpfscript-oncpu-" .. support.folder():match "[^/]*$"
+    local folder = cgroups.hierarchy().path .. "/" .. name
+    support.must { "mkdir", "-p", folder .. "/inner" }
+    support.defer(function()
+      support.must { "rmdir", folder .. "/inner", folder }
+    end)
+    local inside = spinner()
+    support.write(folder .. "/inner/cgroup.procs", tostring(inside.pid))
+    inside:start()
+    spinner():start()
+    local once = support.closing(bs.oncpu { cgroup = name, frequency = FREQUENCY }):start()
+    local profile = profile_of { cgroup = { name, name .. "/inner" } }
+    assert.same({ inside.pid }, keys(profile, "pid"))
+    assert.same({ "/" .. name .. "/inner" }, keys(profile, "cgroup"))
+    assert.is_true(profile.count < 1.5 * once:read().count)
+  end)
+
+  it("counts other events in events", function()
+    local child = support.closing(bs.spawn { SHAPES, "spin", "plain" })
+    local profile = support.closing(bs.oncpu { child = child, event = "faults" }):run()
+    assert.same({ "events", "faults" }, { profile.unit, profile.event })
+    assert.is_true(profile.total > 0)
+  end)
+
+  it("forgets each interval when it is not cumulative", function()
+    local options = { child = spinner(), cumulative = false, frequency = FREQUENCY }
+    local session, count = support.closing(bs.oncpu(options)), 0
+    for interval in session:every(0.5, 1.5) do
+      count = count + interval.count
+    end
+    assert.is_true(count > 0)
+    assert.equal(0, session:read().count)
+  end)
+
+  it("counts the samples that were not read in time", function()
+    if support.guest then
+      return pending "emulation is too slow to fill a ring"
+    end
+    local child = spinner()
+    local session = support.closing(bs.oncpu { child = child, frequency = 5000 }):start()
+    local profile = support.eventually(function()
+      os.execute "sleep 1"
+      local so_far = session:read()
+      return so_far.lost.ring and so_far
+    end, "a loss")
+    assert.equal(profile.lost.ring, profile:filter({ frame = "[lost]" }).count)
+    assert.matches("were lost", profile.notes[1])
+  end)
+end)
