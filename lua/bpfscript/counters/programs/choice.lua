@@ -67,10 +67,7 @@ function choice.make(options, events, programs, everything)
   local probe, refusal = errors.try(require("bpfscript.counters.programs.probe").open, events, options)
   if refusal and (probes_only or refusal.kind ~= "unsupported") then
     if refusal.kind == "unsupported" then
-      refusal.message = ("%s needs probes: %s"):format(
-        need and "'" .. need .. "'" or "method probe",
-        refusal.message
-      )
+      refusal.message = (need and "'" .. need .. "' needs probes: " or "") .. refusal.message
       refusal.hint = "method stats gives run-time, and profile.lua --prog shows where it goes"
     end
     error(refusal)
