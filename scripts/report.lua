@@ -33,8 +33,8 @@ local flags = bs.script.parse(arg, {
   option("--unit", "UNIT", "What folded stacks weigh in: ns, us, ms or s."):convert(one_of "ns us ms s")
   option("--values", "NAME", "Which values of a pprof file to read, such as alloc_space.")
   option("--comm", "NAME,...", "Keep the threads with these names."):count "*"
-  option("-p --pid", "PID,...", "Keep these processes."):convert(bs.script.ids):count "*"
-  option("-t --tid", "TID,...", "Keep these threads."):convert(bs.script.ids):count "*"
+  option("-p --pid", "PID,...", "Keep these processes."):count "*"
+  option("-t --tid", "TID,...", "Keep these threads."):count "*"
   option("-G --cgroup", "NAME,...", "Keep these cgroups and those below."):count "*"
   option("--state", "STATE,...", "Keep these states: " .. STATES:gsub(" ", ", ") .. "."):count "*"
   option("--frame", "PATTERN", "Keep the stacks with this text or Lua pattern in a frame."):count "*"
@@ -71,33 +71,34 @@ elseif flags.diff[1] and (flags.waits or is_tree or format and not is_picture) t
   bs.script.usage "--diff goes with --by, -j and the formats html and svg"
 end
 
----A name may itself hold a comma, so the whole word is tried too.
----@param words (string|integer[])[]
----@param convert? fun(item: string): any
----@return any[]?
-local function items(words, convert)
+---@param name string  of the flag
+---@param convert fun(item: string): any, string?  gives nothing and a complaint for a bad item
+---@return any[]?  the items of all its comma lists
+local function items(name, convert)
   local all = {}
-  for _, word in ipairs(words) do
-    for _, id in ipairs(type(word) == "table" and word or convert and {} or { word }) do
-      all[#all + 1] = id
-    end
-    for item in (type(word) == "string" and word .. "," or ""):gmatch "%s*([^,]-)%s*," do
-      all[#all + 1] = convert and convert(item) or item ~= "" and item or nil
-    end
+  for item in (flags[name][1] and table.concat(flags[name], ",") .. "," or ""):gmatch "%s*([^,]-)%s*," do
+    local value, complaint = convert(item ~= "" and item or bs.script.usage("--%s needs a name or id", name))
+    all[#all + 1] = value or bs.script.usage("--%s: %s", name, complaint)
   end
   return all[1] and all
 end
 
-local conditions = { comm = items(flags.comm), pid = items(flags.pid), tid = items(flags.tid) }
-conditions.cgroup, conditions.frame = items(flags.cgroup), flags.frame[1] and flags.frame
-conditions.from, conditions.to = flags.from, flags.to
-conditions.state = items(flags.state, function(name)
-  local state, complaint = bs.script.choice(STATES)(name)
-  return state or bs.script.usage("--state: %s", complaint)
-end)
-conditions.prog = items(flags.prog, function(name)
-  return tonumber(name:match "^%d%d?%d?%d?%d?%d?%d?%d?%d?%d?$") or name
-end)
+local id = bs.script.integer(1)
+local conditions = {
+  comm = items("comm", tostring),
+  pid = items("pid", id),
+  tid = items("tid", id),
+  cgroup = items("cgroup", tostring),
+  state = items("state", bs.script.choice(STATES)),
+  prog = items("prog", function(name)
+    return id(name) or name
+  end),
+  frame = flags.frame[1] and flags.frame,
+  from = flags.from,
+  to = flags.to,
+}
+-- A thread's name may itself hold a comma.
+table.move(flags.comm, 1, #flags.comm, #(conditions.comm or {}) + 1, conditions.comm or {})
 
 ---@param paths string[]
 ---@return bs.Profile
@@ -116,9 +117,15 @@ local function open(paths)
   return kept
 end
 
-local inputs = flags.input
-table.move(flags.file, 1, #flags.file, #inputs + 1, inputs)
-local profile = open(inputs[1] and inputs or { DEFAULT_INPUT })
+local inputs = table.move(flags.file, 1, #flags.file, #flags.input + 1, flags.input)
+local ok, profile = pcall(open, inputs[1] and inputs or { DEFAULT_INPUT })
+if not ok then
+  local failure = profile --[[@as bs.Error]]
+  if failure.kind == "not_found" and failure.errno and not inputs[1] then
+    failure.hint = "make one with record.lua, or name a file with -i"
+  end
+  error(failure, 0)
+end
 local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
 
 if format then
@@ -136,6 +143,6 @@ elseif flags.by or flags.json then
 else
   shown = value:summary(flags.top)
 end
-bs.with(bs.output(flags.output), function(output)
-  output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
-end)
+local output = bs.output(flags.output)
+output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
+output:close()

@@ -61,30 +61,49 @@ static void push_value(lua_State *L, const ProtobufCFieldDescriptor *field, cons
     }
 }
 
-static void push_list(lua_State *L, const ProtobufCFieldDescriptor *field, const char *values, size_t count)
+/* Fills the list on top of the stack, and cuts off what it held beyond that. */
+static void fill_list(lua_State *L, const ProtobufCFieldDescriptor *field, const char *values, size_t count)
 {
-    lua_createtable(L, (int)count, 0);
+    for (size_t i = lua_objlen(L, -1); i > count; i--) {
+        lua_pushnil(L);
+        lua_rawseti(L, -2, (int)i);
+    }
     for (size_t i = 0; i < count; i++) {
         push_value(L, field, values + i * value_size(field));
         lua_rawseti(L, -2, (int)i + 1);
     }
 }
 
-static void push_message(lua_State *L, const ProtobufCMessage *message)
+/* Fills the table on top of the stack. One that is `reused` keeps its lists, and loses absent fields. */
+static void fill_message(lua_State *L, const ProtobufCMessage *message, bool reused)
 {
-    lua_createtable(L, 0, 4);
     for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
         const void *value = (const char *)message + field->offset;
         const void *quantity = (const char *)message + field->quantifier_offset;
-        if (field->label == PROTOBUF_C_LABEL_REPEATED)
-            push_list(L, field, *(char *const *)value, *(const size_t *)quantity);
-        else if (*(const protobuf_c_boolean *)quantity)
+        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+            size_t count = *(const size_t *)quantity;
+            lua_getfield(L, -1, field->name);
+            if (!lua_istable(L, -1)) {
+                lua_pop(L, 1);
+                lua_createtable(L, (int)count, 0);
+            }
+            fill_list(L, field, *(char *const *)value, count);
+        } else if (*(const protobuf_c_boolean *)quantity) {
             push_value(L, field, value);
-        else
+        } else if (reused) {
+            lua_pushnil(L);
+        } else {
             continue;
+        }
         lua_setfield(L, -2, field->name);
     }
+}
+
+static void push_message(lua_State *L, const ProtobufCMessage *message)
+{
+    lua_createtable(L, 0, message->descriptor->n_fields > 2 ? 4 : 2);
+    fill_message(L, message, false);
 }
 
 static void *take(lua_State *L, struct bs_arena *arena, size_t size)
@@ -204,7 +223,11 @@ static int decode(lua_State *L)
     const ProtobufCMessage *message = bs_message_unpack(arena, check_type(L), bytes, size, &error);
     if (!message)
         bind_raise(L, &error);
-    push_message(L, message);
+    lua_settop(L, 4);
+    if (lua_istable(L, 4))
+        fill_message(L, message, true);
+    else
+        push_message(L, message);
     bs_arena_clear(arena);
     return 1;
 }

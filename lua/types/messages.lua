@@ -6,7 +6,7 @@
 ---string. A decoded message has every list, and lacks the other fields that were absent.
 ---@class core.Codec
 ---@field encode fun(self: core.Codec, name: core.MessageName, message: table): string
----@field decode fun(self: core.Codec, name: core.MessageName, bytes: string): table
+---@field decode fun(self: core.Codec, name: core.MessageName, bytes: string, reused?: table): table
 ---@field close fun(self: core.Codec)
 
 ---@class core.messages

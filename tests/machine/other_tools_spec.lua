@@ -1,43 +1,150 @@
--- Programs that others wrote. Their probes fire for our own commands alone.
 local bs = require "bpfscript"
-local programs = require "tests.support.programs"
+local builder = require "bpfscript.profile.builder"
+local pictured = require "tests.support.pictured"
+local random_profiles = require "tests.support.random_profiles"
 local support = require "tests.support"
 
-local function attached_programs(tool, count)
-  return support.eventually(function()
-    local found = bs.programs("pid:" .. tool.pid)
-    for _, program in ipairs(found) do
-      found = program.attach ~= "" and found or {}
-    end
-    return #found >= count and found
-  end, "the tool's programs")
+local STORED = support.root .. "/tests/unit/fixtures/format-1.pb.gz"
+
+local function pprof(...)
+  return support.must { "go", "tool", "pprof", "-symbolize=none", ... }
 end
 
-local function measure(tool, ...)
-  return support.json_lines(
-    support.must(support.bpfscript { "stat.lua", "--prog", "pid:" .. tool.pid, "-j", "--", ... })
-  )
+-- The flat and cumulative figures of each function, and the total.
+local function pprof_top(...)
+  local listing, figures = pprof("-top", "-nodefraction=0", "-unit=ns", ...), {}
+  for flat, cumulative, name in listing:gmatch "\n *(%d+)%a* +%S+%% +%S+%% +(%d+)%a* +%S+%% +([^\n]+)" do
+    figures[name:gsub(" %(.*inline%)$", "")] = { tonumber(flat), tonumber(cumulative) }
+  end
+  return figures, tonumber(listing:match "of (%d+)%a* total"), listing
 end
 
-describe("stat.lua --prog", function()
-  it("measures a program of bpftrace's", function()
-    local tool =
-      support.start { "bpftrace", "-e", "tracepoint:syscalls:sys_enter_getpriority { @[comm] = count(); }" }
-    assert.matches("sys_enter_getpriority", attached_programs(tool, 1)[1].attach)
-    local calls = 'local ffi = require "ffi"; ffi.cdef "int getpriority(int, int);"; '
-      .. "for _ = 1, 5000 do ffi.C.getpriority(0, 0) end"
-    local row = measure(tool, "luajit", "-e", calls)[1]
-    -- Other processes may ask for their priority too.
-    assert.is_true(row.runs >= 5000 and row.runs < 5500, row.runs)
-    assert.is_true(row["per-run"] > 0)
+local function our_top(profile)
+  local figures = {}
+  for _, group in ipairs(profile:group "frame") do
+    figures[group.key] = { math.floor(group.self + 0.5), math.floor(group.total + 0.5) }
+  end
+  return figures
+end
+
+describe("go tool pprof", function()
+  it("shows wall time by default, with no wait counted twice", function()
+    local figures, total, listing = pprof_top(STORED)
+    assert.matches("Type: wall", listing)
+    assert.equal(10e9, total)
+    assert.same(our_top(bs.load(STORED)), figures)
   end)
 
-  it("measures the programs of libbpf-tools' runqlat", function()
-    local tool = support.start { "runqlat" }
-    attached_programs(tool, 3)
-    local rows = measure(tool, "sh", "-c", "for i in 1 2 3 4 5; do sleep 0.01; done")
-    local row = programs.row(rows, { prog = "sched_switch" })
-    assert.matches("sched_switch", row.attach)
-    assert.is_true(row.runs >= 5 and row["per-run"] > 0)
+  it("filters by our labels, and sees BPF source lines", function()
+    assert.same({ 0, 2e9 }, pprof_top("-tagfocus=state=sleeping", STORED).main)
+    assert.same({ 0, 4.75e9 }, pprof_top("-tagfocus=tid=101", STORED).main)
+    assert.matches("filter filter.bpf.c:12", pprof("-top", "-lines", STORED))
+  end)
+
+  it("reads any names, and writes a file that we read back", function()
+    local folder = support.folder()
+    pictured.hostile():save(folder .. "/hostile.pb.gz")
+    pprof("-proto", "-output", folder .. "/again.pb.gz", folder .. "/hostile.pb.gz")
+    assert.equal(pictured.hostile().total, bs.load(folder .. "/again.pb.gz").total)
+    pprof("-proto", "-output", folder .. "/twice.pb.gz", STORED, STORED)
+    assert.equal(13.5e9, bs.load(folder .. "/twice.pb.gz"):filter({ state = "blocked" }).total)
+  end)
+
+  it("agrees with us about the profiles of a Go program", function()
+    local folder = support.folder()
+    local source = support.root .. "/tests/machine/fixtures/profiled.go"
+    support.must { "go", "run", source, cwd = folder, env = { GOCACHE = folder .. "/cache", GOPROXY = "off" } }
+    local cpu = bs.load(folder .. "/cpu.pprof")
+    assert.is_true(cpu:filter({ frame = "main.spin" }).total > cpu.total / 2)
+    assert.same(pprof_top(folder .. "/cpu.pprof"), our_top(cpu))
+    local heap = bs.load(folder .. "/heap.pprof", { values = "alloc_space" })
+      :filter { frame = "main.allocate" }
+    assert.same({ "bytes", 8 * 2 ^ 20, 8 }, { heap.unit, heap.total, heap.count })
+    assert.matches(
+      "only alloc_objects",
+      support.failure(bs.load, folder .. "/heap.pprof", { values = "x" }).message
+    )
+  end)
+end)
+
+describe("perf", function()
+  local function exported(profile)
+    local path = support.folder() .. "/perf.data"
+    profile:save(path)
+    return function(command, ...)
+      local result = support.run { "perf", command, "-i", path, env = { DEBUGINFOD_URLS = "" }, ... }
+      assert.same({ 0, "" }, { result.status, result.stderr })
+      return result.stdout
+    end
+  end
+
+  local function periods(perf)
+    local totals = {}
+    for period, event in perf("script", "-F", "period,event"):gmatch "(%d+) +(%S+):" do
+      totals[event] = (totals[event] or 0) + period
+    end
+    return totals
+  end
+
+  it("lists the events, and reports their time under our names", function()
+    local perf = exported(bs.load(STORED))
+    assert.equal("cpu-clock\noffcpu-time\n", perf "evlist")
+    local report = perf("report", "--stdio", "--no-children", "-g", "none", "-F", "period,comm,sym,cgroup")
+    assert.matches("'offcpu%-time'\n# Event count %(approx.%): 7500000000\n", report)
+    assert.matches("4750000000 +logger +%[k%] io_schedule +/shop/log", report)
+    assert.matches("500000000 +server +%[k%] filter +/shop/web", report)
+  end)
+
+  it("prints a long wait with its time, and its stack", function()
+    local script = exported(bs.load(STORED))("script", "-F", "comm,pid,tid,time,period,ip,sym")
+    local expected = "server 100/100 1767225601.250000: 1500000000 futex_wait lock serve main"
+    assert.matches(expected, script:gsub("ffffe%x+", ""):gsub("%s+", " "), 1, true)
+  end)
+
+  it("finds the total of any profile", function()
+    for seed = 1, 8 do
+      local profile = random_profiles.make(seed)
+      local totals = periods(exported(profile))
+      assert.near(profile.total, (totals["cpu-clock"] or 0) + (totals["offcpu-time"] or 0), 0.5)
+    end
+  end)
+
+  it("prints any names as harmless text", function()
+    local script = exported(pictured.hostile())("script", "-F", "comm,ip,sym")
+    assert.matches("line\\x0abreak", script, 1, true)
+    assert.is_nil(script:find "[\27\255]")
+  end)
+
+  it("tells apart two files that a process had at one address", function()
+    local profile = builder.new()
+    for index, path in ipairs { "/usr/bin/env", "/usr/bin/stat", "/usr/bin/env" } do
+      local mapping = { path = path, start = "0x400000", limit = "0x404000", offset = "0x0" }
+      local frame = { name = "f", kind = "user", address = "0x40010" .. index, mapping = mapping }
+      profile:add { stack = { frame }, total = 1, comm = "app", pid = 7, tid = 8, state = "sleeping" }
+    end
+    local script = exported(profile:finish())("script", "-F", "ip,dso")
+    assert.matches("101 %(/usr/bin/env%)%s+102 %(/usr/bin/stat%)%s+103 %(/usr/bin/env%)", script)
+  end)
+
+  it("names the user frames of a real recording from their binaries", function()
+    local profile = bs.offcpu({ child = bs.spawn { "sleep", "0.2" } }):run()
+    local perf = exported(profile)
+    assert.matches("clock_nanosleep[^\n]*/libc%.so", perf "script")
+    assert.near(
+      profile:filter({ state = { "blocked", "runnable" } }).total,
+      periods(perf)["offcpu-time"],
+      100
+    )
+  end)
+
+  it("converts its own files by the command that we name", function()
+    local folder = support.folder()
+    local busy = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
+    support.must { "perf", "record", "-N", "-B", "-e", "cpu-clock", "-g", "--", "sh", "-c", busy, cwd = folder }
+    local refusal = support.run(support.bpfscript { "report.lua", "-i", "perf.data", cwd = folder })
+    support.must { "sh", "-c", assert(refusal.stderr:match "convert it: ([^\n]+)"), cwd = folder }
+    local samples = select(2, support.must({ "perf", "script", "-F", "tid", cwd = folder }):gsub("%d+", ""))
+    assert.is_true(samples > 0)
+    assert.equal(samples, bs.load(folder .. "/stacks.folded"):filter({ comm = "sh" }).total)
   end)
 end)

@@ -3,7 +3,6 @@
 local check = require "bpfscript.check"
 local json = require "bpfscript.json"
 local lists = require "bpfscript.lists"
-local model = require "bpfscript.profile.model"
 local noise = require "bpfscript.compare.noise"
 local series = require "bpfscript.compare.series"
 local text = require "bpfscript.text"
@@ -97,7 +96,7 @@ end
 ---@param gate bs.Gate
 ---@return bs.ComparedRow
 local function row_of(measure, gate)
-  local row = model.copy(measure.subject) --[[@as bs.ComparedRow]]
+  local row = lists.copy(measure.subject) --[[@as bs.ComparedRow]]
   row.unit = measure.unit
   if measure.fault then
     row.verdict, row.reason = measure.is_aside and "skipped" or "error", measure.fault

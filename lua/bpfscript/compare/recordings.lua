@@ -13,7 +13,7 @@ local MINOR_SHARE = 0.01
 ---@param profile bs.Profile
 ---@return bs.Profile  whose totals a diff takes as they are
 local function without_window(profile)
-  local about = model.copy(profile)
+  local about = lists.copy(profile)
   about.window = nil
   return require("bpfscript.profile.profile").new(about, profile.sample_list, profile.wait_list)
 end

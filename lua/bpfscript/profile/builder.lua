@@ -5,9 +5,9 @@
 --   b:add { stack = { main }, total = 2e9, comm = "app", pid = 7, tid = 7, state = "sleeping" }
 --   local profile = b:finish { method = "sample", host = builder.host(), window = { start = t, length = 2e9 } }
 
+local buffer = require "string.buffer"
 local files = require "bpfscript.core.files"
 local lists = require "bpfscript.lists"
-local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
 
 local builder = {}
@@ -29,21 +29,28 @@ Builder.__index = Builder
 local FRAME_FIELDS = { "name", "kind", "address", "file", "line", "source", "program", "program_id" }
 local MAPPING_FIELDS = { "path", "build_id", "start", "limit", "offset" }
 
+local key, frame_key = buffer.new(), buffer.new()
+
+---Adds a value in a form that no other run of values joins into.
+---@param target string.buffer
 ---@param value string|number|nil
----@return string  which no other run of values joins into
-local function field(value)
-  return type(value) == "string" and #value .. ":" .. value or (value or "") .. ","
+local function put_field(target, value)
+  if type(value) == "string" then
+    target:put(#value, ":", value)
+  else
+    target:put(value or "", ",")
+  end
 end
 
 ---@param record table
 ---@param fields string[]
 ---@return string
 local function content(record, fields)
-  local parts = {}
-  for index, name in ipairs(fields) do
-    parts[index] = field(record[name])
+  frame_key:reset()
+  for index = 1, #fields do
+    put_field(frame_key, record[fields[index]])
   end
-  return table.concat(parts)
+  return frame_key:tostring()
 end
 
 ---@param self bs.ProfileBuilder
@@ -51,17 +58,17 @@ end
 ---@return string token
 local function intern(self, frame)
   local place = frame.mapping and content(frame.mapping, MAPPING_FIELDS) or ""
-  local key = content(frame, FRAME_FIELDS) .. place
-  local token = self.by_content[key]
+  local identity = content(frame, FRAME_FIELDS) .. place
+  local token = self.by_content[identity]
   if not token then
-    local own = model.copy(frame)
+    local own = lists.copy(frame)
     if frame.mapping then
-      self.mappings[place] = self.mappings[place] or model.copy(frame.mapping)
+      self.mappings[place] = self.mappings[place] or lists.copy(frame.mapping)
       own.mapping = self.mappings[place]
     end
     self.frame_count = self.frame_count + 1
     token = ("%x;"):format(self.frame_count)
-    self.by_content[key], self.frames[token], self.tokens[own] = token, own, token
+    self.by_content[identity], self.frames[token], self.tokens[own] = token, own, token
   end
   self.tokens[frame] = token
   return token
@@ -76,45 +83,58 @@ end
 
 ---@param self bs.ProfileBuilder
 ---@param thread bs.Sample|bs.Waker
----@return string
-local function thread_key(self, thread)
+local function put_thread(self, thread)
   local stack, tokens = thread.stack, self.tokens
-  local parts = new_table(#stack, 0)
+  put_field(key, thread.tid)
+  put_field(key, thread.pid)
+  put_field(key, thread.comm)
   for depth = 1, #stack do
-    parts[depth] = tokens[stack[depth]] or intern(self, stack[depth])
+    key:put(tokens[stack[depth]] or intern(self, stack[depth]))
   end
-  return field(thread.tid) .. field(thread.pid) .. field(thread.comm) .. table.concat(parts) .. "|"
+  key:put "|"
 end
 
----@generic T: bs.Sample|bs.Waker
 ---@param self bs.ProfileBuilder
----@param thread T
----@return T
+---@param thread bs.Sample|bs.Waker
+---@return table
 local function own_copy(self, thread)
-  local copy = model.copy(thread)
-  copy.stack = new_table(#thread.stack, 0)
-  for depth, frame in ipairs(thread.stack) do
-    copy.stack[depth] = self:frame(frame)
+  local copy, stack = new_table(0, 8), new_table(#thread.stack, 0)
+  for name, value in pairs(thread) do
+    copy[name] = value
   end
-  copy.waker = thread.waker and own_copy(self, thread.waker)
+  for depth = 1, #thread.stack do
+    stack[depth] = self:frame(thread.stack[depth])
+  end
+  copy.stack = stack
+  if thread.waker then
+    copy.waker = own_copy(self, thread.waker)
+  end
   return copy
 end
 
 ---The caller keeps `sample` and its stack, and may use them again.
 ---@param sample bs.Sample
 function Builder:add(sample)
-  local waker = sample.waker and thread_key(self, sample.waker) or ""
-  local key = field(sample.state) .. field(sample.cgroup) .. thread_key(self, sample) .. waker
-  local position = self.positions[key]
+  put_field(key:reset(), sample.state)
+  put_field(key, sample.cgroup)
+  put_thread(self, sample)
+  if sample.waker then
+    put_thread(self, sample.waker)
+  end
+  local identity = key:tostring()
+  local position = self.positions[identity]
   if not position then
     local own = own_copy(self, sample)
-    own.count, own.estimated = own.count or 1, own.estimated or nil
+    own.count = own.count or 1
+    if own.estimated == false then
+      own.estimated = nil
+    end
     position = #self.samples + 1
-    self.samples[position], self.positions[key] = own, position
+    self.samples[position], self.positions[identity] = own, position
     return
   end
   if position <= self.shared and not self.copied[position] then
-    self.samples[position], self.copied[position] = model.copy(self.samples[position]), true
+    self.samples[position], self.copied[position] = lists.copy(self.samples[position]), true
   end
   local sum = self.samples[position]
   sum.total, sum.count = sum.total + sample.total, sum.count + (sample.count or 1)

@@ -55,9 +55,8 @@ local function divisor(self, side)
   return self.per_second and self[side].window.length / 1e9 or 1
 end
 
----@generic T
----@param pair T
----@return T
+---@param pair table  with `before` and `after`
+---@return table pair
 local function with_change(pair)
   pair.change = pair.after - pair.before
   pair.relative = pair.before ~= 0 and pair.change / pair.before or nil

@@ -13,6 +13,7 @@ local KERNEL_MARK = "_[k]"
 local WAKER_MARK = "--"
 -- BCC puts it between user and kernel frames when asked to.
 local BORDER_MARK = "-"
+local LONGEST_LINE = 2 ^ 24
 
 ---The format has no escapes, so what it would misread is spelled out as control characters are.
 ---@param name string
@@ -36,7 +37,9 @@ end
 ---@return string
 function folded.render(profile, options)
   check.options(options, {}, "the format folded")
-  local threads = model.memo(harmless)
+  local threads = model.memo(function(comm)
+    return (harmless(comm):gsub("^( *)#", "%1\\x23"))
+  end)
   local names = model.memo(function(frame)
     return harmless(frame.name) .. ((frame.kind == "kernel" or frame.kind == "bpf") and KERNEL_MARK or "")
   end)
@@ -84,7 +87,7 @@ function folded.split(line)
     first = first - 1
   end
   if weight and weight < 2 ^ 63 and first > 0 then
-    return line:sub(line:find "[^ \t]", first), weight
+    return line:sub(line:find "[^ \t]" or 1, first), weight
   end
 end
 
@@ -124,7 +127,7 @@ local function thread_reader()
       end
     end
     local comm = (last - first) * step >= 0 and words[first] or nil
-    return { stack = stack, comm = comm ~= model.NONE and comm or nil, total = nil, count = nil }
+    return { stack = stack, comm = comm ~= model.NONE and comm or nil, total = 0, count = 0 }
   end
 end
 
@@ -154,9 +157,12 @@ end
 function folded.read(content, options, spend)
   local read_thread, scale = thread_reader(), NANOSECONDS_IN[options.unit] or 1
   local ending = content:find("\n", 1, true) and "\n" or "\r"
-  local samples, number, position = {}, 0, 1
+  local samples, number, position, has_two_weights = {}, 0, 1, true
   while position <= #content do
     local stop = content:find(ending, position, true) or #content + 1
+    if stop - position > LONGEST_LINE then
+      errors.raise("limit", ("has a line longer than the limit of 16 MiB: line %d"):format(number + 1))
+    end
     -- Files that were joined have byte-order marks in the middle too.
     local line =
       content:sub(position + (content:sub(position, position + 2) == "\239\187\191" and 3 or 0), stop - 1)
@@ -165,14 +171,16 @@ function folded.read(content, options, spend)
     if stack and not line:find "^%s*# " then
       local words = words_of(stack)
       spend(#words)
+      has_two_weights = has_two_weights and folded.split(stack) ~= nil
       local border = #words + 1
       for index = #words, 2, -1 do
         border = words[index] == WAKER_MARK and index or border
       end
       local sample = read_thread(words, 1, border - 1, 1)
-      sample.total, sample.count = weight * scale, 0
+      sample.total = weight * scale
       if border <= #words then
-        sample.waker = read_thread(words, #words, border + 1, -1)
+        local waker = read_thread(words, #words, border + 1, -1)
+        sample.waker = { stack = waker.stack, comm = waker.comm }
       end
       samples[#samples + 1] = sample
     elseif line:find "%S" and not line:find "^%s*#" then
@@ -181,6 +189,9 @@ function folded.read(content, options, spend)
   end
   if not samples[1] then
     errors.raise("bad_data", "holds no stacks")
+  elseif has_two_weights and samples[2] and content:find(";", 1, true) then
+    local hint = "if it is a difference, compare the two files that it was made from"
+    errors.raise("bad_data", "has two numbers at the end of every line, and either could be the weight", hint)
   end
   local about = { unit = options.unit and model.NANOSECONDS or "weight", method = "folded" }
   return require("bpfscript.profile.profile").new(about, samples, {})

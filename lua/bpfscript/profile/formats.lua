@@ -3,7 +3,6 @@
 local check = require "bpfscript.check"
 local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
-local model = require "bpfscript.profile.model"
 local output = require "bpfscript.output"
 
 local formats = {}
@@ -84,12 +83,13 @@ function formats.save(value, target, options)
   if type(target) ~= "string" and not (type(target) == "table" and target.discard) then
     errors.misuse("save: expected a path or what bs.output returns, got %s", type(target))
   end
-  options = model.copy(check.type(options, "table|nil", "save") or {})
-  local path = type(target) == "string" and target or target.name
+  options = lists.copy(check.type(options, "table|nil", "save") or {})
+  local path = type(target) == "string" and target or (target --[[@as table]]).name
   local format = format_for(value, options.format or formats.of_path(path) or "pprof")
   options.format = nil
   local file = type(target) == "string" and output.open(target, { keep_old = true, owner_only = true })
     or target
+  ---@cast file bs.Output
   require("bpfscript").with(file, function()
     if format.binary and file.is_terminal then
       errors.raise(
@@ -98,7 +98,7 @@ function formats.save(value, target, options)
         "name a file to write"
       )
     end
-    file:write(formats.render(value, format.name, options))
+    return file:write(formats.render(value, format.name, options))
   end)
 end
 

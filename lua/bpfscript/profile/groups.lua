@@ -3,6 +3,7 @@
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.lists"
 local model = require "bpfscript.profile.model"
+local new_table = require "table.new"
 local rows = require "bpfscript.profile.rows"
 local text = require "bpfscript.text"
 
@@ -19,7 +20,9 @@ local groups = {}
 ---@field comm? string  by pid or tid
 ---@field source? string  by line
 ---@field stack? bs.Frame[]  by stack
----@field example? bs.Sample  not public
+
+---@class bs.ExampleGroup: bs.Group
+---@field example bs.Sample
 
 ---@class bs.Groups: bs.Rows
 ---@field [integer] bs.Group
@@ -71,7 +74,8 @@ local function by_key(samples, by, detail)
     if key ~= nil then
       local group = found[key]
       if not group then
-        group = { key = key, total = 0, share = 0, samples = 0 }
+        group = new_table(0, 8)
+        group.key, group.total, group.share, group.samples = key, 0, 0, 0
         found[key], list[#list + 1] = group, group
       end
       charge(group, sample)
@@ -163,13 +167,14 @@ end
 ---@param samples bs.Sample[]
 ---@param count integer
 ---@param by bs.GroupKey
----@return bs.Group[] largest  each with an `example`, and no share
+---@return bs.ExampleGroup[] largest  without their shares
 ---@return integer omitted
 function groups.largest(samples, count, by)
   local list = by_key(samples, by, function(group, sample)
+    ---@cast group bs.ExampleGroup
     group.example = sample
   end)
-  local largest = rows.first(list, count, larger)
+  local largest = rows.first(list, count, larger) --[=[@as bs.ExampleGroup[]]=]
   return largest, #list - #largest
 end
 

@@ -6,8 +6,7 @@ local model = require "bpfscript.profile.model"
 local keys = {}
 
 ---@alias bs.GroupKey
----| "comm" | "pid" | "tid" | "cgroup" | "state" | "activity" | "waker" | "frame" | "stack"
----| "prog" | "func" | "line" | "helper"
+---| string  # one of keys.NAMES
 ---| fun(sample: bs.Sample): string|number|boolean|nil
 
 keys.NAMES = {

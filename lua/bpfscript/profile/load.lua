@@ -41,9 +41,9 @@ end
 ---@param path string
 local function refuse_other_kinds(content, path)
   local line = content:sub(1, 65536):gsub("^\239\187\191", ""):match "^%s*([^\r\n]*)"
-  if content == "" then
-    errors.raise("bad_data", "is empty")
-  elseif content:find "^PERFILE2" or content:find "^2ELIFREP" then
+  if content == "" or content == "\31" then
+    errors.raise("bad_data", content == "" and "is empty" or "is cut short")
+  elseif content:find "^PERFILE2.%z" or content:find "^2ELIFREP%z" then
     local word = path:find "[^%w_./-]" and "FILE" or path
     local hint = ("convert it: perf script report stackcollapse -i %s > stacks.folded"):format(word)
     errors.raise("unsupported", "is a perf.data file, which bpfscript writes but does not read", hint)

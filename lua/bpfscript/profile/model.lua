@@ -87,17 +87,6 @@ model.ACTIVITY = {
   uninterruptible = "blocked",
 }
 
----@generic T: table
----@param original T
----@return T
-function model.copy(original)
-  local copy = {}
-  for key, value in pairs(original) do
-    copy[key] = value
-  end
-  return copy
-end
-
 ---A table that works out the value of each key when that is first looked up.
 ---@param compute fun(key: any): any  never gives nil
 ---@return table

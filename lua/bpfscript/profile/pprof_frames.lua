@@ -7,6 +7,7 @@ local model = require "bpfscript.profile.model"
 local frames = {}
 
 local KINDS = lists.set(model.KINDS)
+local NOTHING = {}
 
 ---@param format string
 function frames.damaged(format, ...)
@@ -87,18 +88,35 @@ function frames.of_locations(file)
     return { name = text(entry.name) or text(entry.system_name), file = text(entry.file) }
   end)
 
-  return by_id(file.locations, "location", function(entry)
+  ---@param entry table  a location
+  ---@param line table
+  ---@return bs.Frame
+  local function frame_of(entry, line)
     local address, kind = hex(entry.address), text(entry.kind)
     local mapping = (entry.mapping or 0) ~= 0 and mappings[entry.mapping] or nil
-    return lists.map(entry.lines[1] and entry.lines or { {} }, function(line)
-      local origin = (line.function_id or 0) ~= 0 and functions[line.function_id] or {}
-      local frame = { name = origin.name or kind and "" or unknown_name(address, mapping), address = address }
-      frame.mapping, frame.file, frame.line = mapping, origin.file, line.line
+    local origin = (line.function_id or 0) ~= 0 and functions[line.function_id] or NOTHING
+    local frame = { name = origin.name or kind and "" or unknown_name(address, mapping), kind = kind }
+    -- Even a nil takes a slot, and there can be a million frames.
+    if address or mapping then
+      frame.address, frame.mapping = address, mapping
+    end
+    if origin.file or line.line then
+      frame.file, frame.line = origin.file, line.line
+    end
+    if entry.source or entry.program or entry.program_id then
       frame.source, frame.program, frame.program_id =
         text(entry.source), text(entry.program), entry.program_id
-      frame.kind = KINDS[kind] and kind or guess_kind(frame)
-      return frame
-    end)
+    end
+    frame.kind = KINDS[kind] and kind or guess_kind(frame)
+    return frame
+  end
+
+  return by_id(file.locations, "location", function(entry)
+    local inlined = { frame_of(entry, entry.lines[1] or NOTHING) }
+    for index = 2, #entry.lines do
+      inlined[index] = frame_of(entry, entry.lines[index])
+    end
+    return inlined
   end)
 end
 

@@ -105,8 +105,8 @@ local function label_reader(codec, file)
     local label = codec:decode("Label", bytes)
     local key, value = text(label.key), text(label.text)
     if NUMBER_LABELS[key] then
-      value = value and tonumber(value:match "^%d+$") or not value and (label.number or 0)
-      return value and math.abs(value) < 2 ^ 32 and { field = NUMBER_LABELS[key], value = value } or {}
+      local id = value and tonumber(value:match "^%d+$") or not value and (label.number or 0)
+      return id and math.abs(id) < 2 ^ 32 and { field = NUMBER_LABELS[key], value = id } or {}
     end
     local is_known = (value or label.text) and (key ~= "state" or model.ACTIVITY[value])
     return is_known and { field = TEXT_LABELS[key], value = value or "" } or {}
@@ -154,8 +154,9 @@ end
 ---@return fun(bytes: string, is_wait: boolean): bs.Sample|bs.Wait
 local function sample_reader(codec, file, columns, spend)
   local read_thread, width = thread_reader(codec, file, spend), #file.sample_types
+  local message = {}
   return function(bytes, is_wait)
-    local message = codec:decode("Sample", bytes)
+    codec:decode("Sample", bytes, message)
     local values, sample = message.values, read_thread(message, new_table(0, 8))
     if #values ~= width then
       frames.damaged("a sample has %d values for %d types", #values, width)

@@ -38,10 +38,24 @@ local function string_table(strings)
   end
 end
 
+---@param profile bs.Profile
+---@return bs.Mapping?  of a program rather than a library
+local function main_mapping(profile)
+  for index = 1, math.min(#profile.sample_list, 100) do
+    for _, frame in ipairs(profile.sample_list[index].stack) do
+      local path = frame.mapping and frame.mapping.path or ""
+      if path:find "^/" and not path:find "%.so[.%d]*$" then
+        return frame.mapping
+      end
+    end
+  end
+end
+
 ---@param file table  the Profile message
 ---@param index fun(text: string?): integer?
+---@param main bs.Mapping?  pprof takes the first mapping for the program's
 ---@return table<bs.Frame, integer>
-local function location_ids(file, index)
+local function location_ids(file, index, main)
   local mappings = numbered(file.mappings, function(mapping)
     return {
       start = mapping.start,
@@ -53,6 +67,7 @@ local function location_ids(file, index)
       has_functions = true,
     }
   end)
+  assert(not main or mappings[main] == 1)
   local functions = numbered(file.functions, function(key)
     local name, source_file = key:match "(%d+) (%d*)"
     return { name = tonumber(name), file = tonumber(source_file) }
@@ -161,7 +176,7 @@ function writer.render(profile, options)
     file.length_ns = model.whole(profile.window.length)
   end
 
-  local encode = sample_encoder(codec, index, location_ids(file, index))
+  local encode = sample_encoder(codec, index, location_ids(file, index, main_mapping(profile)))
   file.samples, file.waits = lists.map(profile.sample_list, encode), lists.map(profile.wait_list, encode)
   local bytes = codec:encode("Profile", file)
   codec:close()

@@ -58,7 +58,7 @@ local function between(self, span)
   local kept = require("bpfscript.profile.builder").new()
   for wait in self:waits() do
     if wait.time <= to and wait.time + wait.total / 1e9 >= from then
-      local sample = model.copy(wait)
+      local sample = lists.copy(wait)
       sample.longest, sample.time, sample.unfinished = wait.total, nil, nil
       kept:add(sample)
       kept:add_wait(wait)
@@ -188,7 +188,7 @@ end
 function profile.new(about, samples, waits)
   local self = { total = 0, count = 0, sample_list = samples, wait_list = waits }
   for _, name in ipairs(model.ABOUT) do
-    self[name] = type(about[name]) == "table" and model.copy(about[name]) or about[name]
+    self[name] = type(about[name]) == "table" and lists.copy(about[name]) or about[name]
   end
   self.unit, self.lost, self.notes = self.unit or model.NANOSECONDS, self.lost or {}, self.notes or {}
   for _, sample in ipairs(samples) do

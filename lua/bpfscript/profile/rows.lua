@@ -3,6 +3,7 @@
 local check = require "bpfscript.check"
 local errors = require "bpfscript.errors"
 local json = require "bpfscript.json"
+local lists = require "bpfscript.lists"
 local model = require "bpfscript.profile.model"
 local text = require "bpfscript.text"
 
@@ -83,7 +84,7 @@ end
 function Rows:top(count)
   check.self(self, Rows, "list of groups")
   rows.check_count(count)
-  local first, layout = {}, model.copy(layouts[self])
+  local first, layout = {}, lists.copy(layouts[self])
   for index = 1, math.min(count, #self) do
     first[index] = self[index]
   end
@@ -173,8 +174,9 @@ function rows.brief(stack, most)
   local last = math.max(own - (most or MOST_NAMES) + 1, 1)
   for depth = own, last, -1 do
     names[#names + 1] = stack[depth].name
-    -- What libc does before main is the same everywhere.
-    if stack[depth].name == "main" and is_libc(stack[depth - 1]) then
+    -- What libc does before a program or a thread starts is the same everywhere.
+    local caller = stack[depth - 1]
+    if is_libc(caller) and (caller.name == "start_thread" or caller.name:find "^__libc_start_") then
       return table.concat(names, " <- ")
     end
   end

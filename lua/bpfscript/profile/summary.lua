@@ -10,7 +10,7 @@ local text = require "bpfscript.text"
 
 local summary = {}
 
-local STACKS, NAMES = 10, 6
+local STACKS, NAMES, WAKER_NAMES = 10, 6, 3
 
 ---@param profile bs.Profile
 ---@param total number
@@ -63,10 +63,11 @@ local function split(profile, totals)
   return text.table({ "", "", ">", ">", "" }, lines)
 end
 
+---Stacks that would be shown alike are one row.
 ---@param thread bs.Sample|bs.Waker
 ---@return string
 local function place_key(thread)
-  return model.stack_key(thread.stack, ("%s\0%s\0"):format(thread.state, thread.comm))
+  return ("%s\0%s\0%s"):format(thread.state, thread.comm, rows.brief(thread.stack, NAMES))
 end
 
 ---@param samples bs.Sample[]
@@ -88,11 +89,12 @@ local function main_wakers(samples, shown)
       return place_key(sample.waker)
     end)[1]
     if main then
-      local waker, part = main.example.waker, text.percent(group.total ~= 0 and main.total / group.total or 0)
+      local waker = assert(main.example.waker)
+      local part = text.percent(group.total ~= 0 and main.total / group.total or 0)
       lines[group.key] = ("%s woken by %s: %s"):format(
         part,
         waker.comm or model.NONE,
-        rows.brief(waker.stack)
+        rows.brief(waker.stack, WAKER_NAMES)
       )
     end
   end

@@ -17,7 +17,7 @@ local ORDER = { "time", "total", "unfinished", "state", "comm", "pid", "tid", "c
 ---@param thread bs.Wait|bs.Waker
 ---@return table
 local function as_json(thread)
-  local object = lists.copy(thread)
+  local object = lists.copy(thread --[[@as table]])
   object.stack = model.stack_key(thread.stack)
   object.time = thread.time and json.literal(("%.6f"):format(thread.time))
   object.waker = thread.waker and as_json(thread.waker)
@@ -31,7 +31,7 @@ local function render(shown)
   local lines = lists.map(shown, function(wait)
     local length = (wait.unfinished and ">" or "") .. text.time(wait.total)
     local waker = wait.waker
-      and ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack))
+      and ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack, 2))
     headings[7] = headings[7] or waker and "WOKEN BY"
     return { moments.text(wait.time), length, wait.state, wait.tid, wait.comm, rows.brief(wait.stack), waker }
   end)

@@ -1,0 +1,145 @@
+local bs = require "bpfscript"
+local pictured = require "tests.support.pictured"
+local support = require "tests.support"
+
+-- Five seconds of two threads, from 2026-01-01 00:00:00 UTC.
+local STORED = support.root .. "/tests/unit/fixtures/format-1.pb.gz"
+
+local function run(words, cwd)
+  return support.run(support.bpfscript { "report.lua", cwd = cwd, env = { TZ = "EST5" }, unpack(words) })
+end
+
+local function report(...)
+  local result = run { "-i", STORED, ... }
+  assert.equal(0, result.status, result.stderr)
+  return result.stdout
+end
+
+local function seconds(...)
+  local total = 0
+  for _, row in ipairs(support.json_lines(report("-j", ...))) do
+    total = total + row.total
+  end
+  return math.floor(total / 1e6 + 0.5) / 1e3
+end
+
+describe("report.lua", function()
+  it("opens bpfscript.pb.gz with the split of wall time and the largest waits", function()
+    local folder = support.folder()
+    support.write(folder .. "/bpfscript.pb.gz", support.read(STORED))
+    local result = run({}, folder)
+    assert.equal("note: 2 stacks found the ring full\n", result.stderr)
+    assert.equal(support.read "tests/unit/fixtures/format-1.txt", result.stdout)
+  end)
+
+  it("says how to make a recording when there is none", function()
+    local result = run({}, support.folder())
+    assert.equal(1, result.status)
+    assert.matches("^bpfscript: [^\n]*bpfscript.pb.gz[^\n]*\nhint: [^\n]*record.lua", result.stderr)
+  end)
+
+  it("prints only the keys' rows under -j", function()
+    assert.equal(
+      '{"state":"uninterruptible","total":4750000000,"share":0.475,"samples":8,"longest":2000000000}\n',
+      report("--by", "state", "-j", "--top", "1")
+    )
+    for by in ("comm pid tid cgroup state stack"):gmatch "%S+" do
+      assert.equal(10, seconds("--by", by))
+    end
+    assert.matches('^{"frame":"main","total":9750000000,', report("--by", "frame", "-j"))
+  end)
+
+  it("filters", function()
+    assert.equal(5, seconds("--comm", "logger"))
+    assert.equal(10, seconds("--comm", "logger, server", "-p", "100", "-G", "shop"))
+    assert.equal(2, seconds("-t", "100", "--state", "blocked"))
+    assert.equal(2.5, seconds("--state", "queued,sleeping", "--state", "preempted", "-G", "/shop/web"))
+    assert.equal(4.75, seconds("--frame", "^f.ync"))
+    assert.equal(0.5, seconds("--prog", "42"))
+    assert.matches("nothing in .* passes the filters", run({ STORED, "--comm", "nobody" }).stderr)
+  end)
+
+  it("lists long waits by time", function()
+    assert.matches(
+      "\n2025%-12%-31 19:00:01.250 +1.50 s +sleeping +100 +server .* logger: unlock[^\n]*\n"
+        .. "2025%-12%-31 19:00:03.000 +>2.00 s +uninterruptible",
+      report "--waits"
+    )
+    local longest = support.json_lines(report("--waits", "-j", "--top", "1"))
+    assert.same({ 1, 1767225603, true }, { #longest, longest[1].time, longest[1].unfinished })
+  end)
+
+  it("takes times as logs write them", function()
+    for _, time in ipairs {
+      "2.9",
+      "+2900ms",
+      "19:00:02.9",
+      "00:00:02,900Z",
+      "2025-12-31 19:00:02.9",
+      "2026-01-01T01:00:02.900+01:00",
+      "1767225602.9",
+    } do
+      assert.same({ 2, 1.5 }, { seconds("--from", time), seconds("--waits", "--to", time) }, time)
+    end
+  end)
+
+  it("shows trees", function()
+    assert.matches("4.75 s +47.5%%  flush\n4.75 s +47.5%%    main\n$", report("--callers", "fsync"))
+    assert.matches("CALLER\n4.75 s +47.5%%  io_schedule\n", report "--tree")
+    assert.equal(5, seconds("--callees", "serve"))
+  end)
+
+  it("merges its inputs, and compares", function()
+    assert.equal(30, seconds("-i", STORED, STORED))
+    local folder = support.folder()
+    pictured.server():save(folder .. "/before")
+    pictured.server({ parse = 2 }):save(folder .. "/after")
+    local words = { "after", "--diff", "before" }
+    assert.matches("%+400 ms/s +%+100.0%%  parse", run(words, folder).stdout)
+    run({ "-o", "change.svg", unpack(words) }, folder)
+    assert.matches("<svg.*2.00 s/s before", support.read(folder .. "/change.svg"))
+  end)
+
+  it("writes the format that is named, or that the ending stands for", function()
+    local folder = support.folder()
+    assert.matches("^server;main;serve;parse 2499999999.75\n", report("--format", "folded"))
+    for name, start in pairs { ["x.html"] = "^<!", ["perf.data"] = "^PERFILE2", ["x.txt"] = "^5.00 s of wall" } do
+      assert.equal("", report("--comm", "logger", "-o", folder .. "/" .. name))
+      assert.matches(start, support.read(folder .. "/" .. name))
+    end
+    report("--state", "running", "-o", folder .. "/part.pb.gz")
+    assert.equal(2500000000.25, bs.load(folder .. "/part.pb.gz").total)
+  end)
+
+  it("reads standard input", function()
+    local line = 'printf "a;b 3\\n" | "$0" report.lua -i - --unit ms --format folded'
+    assert.equal("a;b 3000000\n", support.must { "sh", "-c", line, support.binary })
+  end)
+
+  it("explains flags that are wrong", function()
+    for cause, words in pairs {
+      ["'thread' is not one of comm"] = { "--by", "thread" },
+      ["'asleep' is not one of running"] = { "--state", "asleep" },
+      ["'2026-02-30 10:00' is not a time"] = { "--from", "2026-02-30 10:00" },
+      ["ends before it begins"] = { "--from", "3", "--to", "1" },
+      ["holds the whole profile"] = { "--format", "folded", "--top", "3" },
+      ["--diff goes with"] = { "--diff", STORED, "--waits" },
+      ["--comm needs a name"] = { "--comm", "" },
+    } do
+      local result = run { STORED, unpack(words) }
+      assert.same({ 2, "" }, { result.status, result.stdout })
+      assert.matches(cause, result.stderr, 1, true)
+    end
+  end)
+
+  it("keeps other people's names harmless in every view", function()
+    local path = support.folder() .. "/hostile.pb.gz"
+    pictured.hostile():save(path)
+    for _, view in ipairs { "--top=50", "--tree", "--by=comm", "--by=line", "--by=waker", "-j" } do
+      local result = run { path, view }
+      assert.matches("owned", result.stdout)
+      assert.is_nil((result.stdout .. result.stderr):find "[%z\1-\9\11-\31\255]", view)
+    end
+    assert.equal(#pictured.HOSTILE, #support.json_lines(run({ path, "-j" }).stdout))
+  end)
+end)
