@@ -154,6 +154,15 @@ local function events_of(profile)
     end)
 end
 
+---@param seconds number  since 1970
+---@return string  in hexadecimal, since a number would round them
+local function nanoseconds(seconds)
+  local microseconds = model.whole(math.min(math.max(seconds * 1e6, 0), 2 ^ 53))
+  local low = microseconds % 2 ^ 32 * 1000
+  local high = math.floor(microseconds / 2 ^ 32) * 1000 + math.floor(low / 2 ^ 32)
+  return ("0x%x%08x"):format(high, low % 2 ^ 32)
+end
+
 ---Long waits become samples of their own, with their times, so their lengths come off the sums.
 ---@param profile bs.Profile
 ---@param write fun(sample: bs.Sample, total: number, time: number?)
@@ -217,7 +226,7 @@ function perf_data.render(profile, options)
       event = numbers[sample.state or model.NONE],
       thread = thread,
       -- perf's own mark for a sum, which has no time.
-      time = time and model.whole(math.max(time, 0) * 1e9) or ("0xffffffff%08x"):format(written),
+      time = time and nanoseconds(time) or ("0xffffffff%08x"):format(written),
       period = period,
       mode = mode,
       chain = chain,
