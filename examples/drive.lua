@@ -4,13 +4,14 @@
 local bs = require "bpfscript"
 
 if not arg[1] then
-  bs.script.usage "usage: drive.lua OBJECT [COMMAND...]"
+  bs.script.usage "expected OBJECT [COMMAND...]"
 end
 
 return bs.with(bs.object(arg[1]), function(object)
   local command = arg[2] and bs.spawn({ unpack(arg, 2) }):start()
   repeat
-    object:run { runs = 100000 }
+    local ok, failure = pcall(object.run, object, { runs = 100000 })
+    assert(ok or failure.kind == "interrupted", failure)
   until not bs.sleep(0) or command and command:ended()
   return command and command:close()
 end)

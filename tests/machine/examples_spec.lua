@@ -1,0 +1,90 @@
+-- examples/embed.c is run by embedding_spec.lua, and those that need a PMU by tests/pmu/examples_spec.lua.
+local counting = require "tests.support.counting"
+local support = require "tests.support"
+
+local WAITS = support.workload "waits"
+
+local function example(name, ...)
+  return support.bpfscript { ("%s/examples/%s.lua"):format(support.root, name), ... }
+end
+
+local function started(argv)
+  local process = support.start(argv)
+  support.eventually(function()
+    return process:stdout() ~= ""
+  end, "the workload")
+  return process
+end
+
+-- Gives the process that drives the object, and the selector of its program.
+local function driven(object)
+  local path = ("%s/examples/%s.bpf.o"):format(support.build, object)
+  local driver = started(example("drive", path, "sh", "-c", "echo; exec sleep 600"))
+  support.defer(function()
+    driver:finish(15)
+  end)
+  return driver, "pid:" .. driver.pid
+end
+
+describe("the examples", function()
+  it("are under 40 lines, and a spec runs each", function()
+    local specs =
+      support.must { "sh", "-c", "cat tests/*/examples_spec.lua tests/machine/embedding_spec.lua" }
+    for name in support.must({ "ls", "examples" }):gmatch "[^\n]+" do
+      assert.is_true(select(2, support.read("examples/" .. name):gsub("\n", "")) < 40, name)
+      assert.matches('["/]' .. name:match "^[^.]+" .. '[".]', specs)
+    end
+  end)
+
+  it("make demo measures the firewall", function()
+    local shown = support.must { "make", "-s", "demo", "BUILD=" .. support.build }
+    assert.matches("[1-9][%d,]* +runs +firewall%(%d+%).*run%-time.* ns per run", shown)
+  end)
+
+  it("cost_by_agent names the process that drives a program", function()
+    local driver = driven "firewall"
+    local share =
+      support.must(example("cost_by_agent", "0.3")):match("([%d.]+)%% of a CPU  bpfscript%(" .. driver.pid)
+    assert.is_true(tonumber(share) > 0)
+  end)
+
+  it("hot_helpers finds the line that looks up the map", function()
+    local _, selector = driven "firewall_hashed"
+    local shown = support.must(example("hot_helpers", selector, "1"))
+    assert.matches("htab_map_lookup_elem", shown)
+    assert.matches("firewall_hashed.bpf.c:29", shown)
+  end)
+
+  it("record_on_spike records a process that switches often, and leaves a quiet one alone", function()
+    local folder = support.folder()
+    local command = example("record_on_spike", started({ WAITS, "mixed" }).pid, "5", "0.3")
+    command.cwd = folder
+    assert.matches("switches a second; recording", support.run(command).stderr)
+    assert.is_true(require("bpfscript").load(folder .. "/spike.pb.gz").total > 0)
+
+    local quiet = started { WAITS, "crowd", "1", "1000" }
+    local result = support.run(example("record_on_spike", quiet.pid, "100000"))
+    assert.same({ 0, "" }, { result.status, result.stdout })
+  end)
+
+  it("lock_holder names the function that held the mutex", function()
+    assert.matches("hold_lock > ", support.must(example("lock_holder", WAITS, "lock", "300")))
+  end)
+
+  it("starved_threads names two loops that share a CPU", function()
+    local cgroup = counting.cgroup(counting.unique_name())
+    local loop = ("echo $$ >%s/cgroup.procs; echo; while :; do :; done"):format(cgroup.path)
+    local first = started { "taskset", "-c", "0", "sh", "-c", loop }
+    local second = started { "taskset", "-c", "0", "sh", "-c", loop }
+    local shown = support.must(example("starved_threads", "0.5", cgroup.name))
+    assert.matches("%f[%d]" .. first.pid .. "%f[%D]", shown)
+    assert.matches("%f[%d]" .. second.pid .. "%f[%D]", shown)
+  end)
+
+  it("waits_under names the callers of a wait in a recording", function()
+    local path = support.folder() .. "/waits.pb.gz"
+    local pid = started({ WAITS, "sleepers" }).pid
+    support.must(support.bpfscript { "record.lua", "--off-cpu", "-p", pid, "--duration", "0.2", "-o", path })
+    assert.matches("second_sleeper", support.must(example("waits_under", path, "usleep")))
+  end)
+end)
