@@ -213,7 +213,8 @@ local function conclude(rows, gate)
   local more = others > 0 and (" (and %d more)"):format(others) or ""
   local limit = gate.limit and ("%g%%"):format(gate.limit * 100)
   if failed then
-    return "error", ("cannot compare %s: %s%s"):format(name_of(failed), failed.reason, more)
+    local way_out = failed.reason:find "^not supported" and "; --event chooses what to judge" or ""
+    return "error", ("cannot compare %s: %s%s%s"):format(name_of(failed), failed.reason, more, way_out)
   elseif regressed then
     local growth = regressed.relative and "by " .. text.percent(regressed.relative) or "from nothing"
     return "regressed",

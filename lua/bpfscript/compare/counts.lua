@@ -49,6 +49,8 @@ end
 local function fault_of(self, side)
   if not self then
     return "missing " .. side
+  elseif #lists.sorted_keys(self.objects) > 1 then
+    return ("from several objects %s"):format(side)
   elseif not self.readings[1] or self.uncounted > 0 and not self.has_value then
     return ("%s %s%s"):format(
       self.status or "no figure per run",

@@ -19,6 +19,7 @@ local series = {}
 ---@field readings bs.Reading[]
 ---@field methods table<string, boolean>
 ---@field ids table<string, boolean>
+---@field objects table<string, boolean>  the files that bench.lua loaded it from
 ---@field lost number
 ---@field uncounted integer  rows without a figure
 ---@field status? string  of the last of those
@@ -87,6 +88,7 @@ end
 local function add(self, row, run, seconds)
   local value, runs = figures(row)
   self.methods[row.method or ""], self.lost = true, self.lost + (row.lost or 0)
+  self.objects[row.object or ""] = true
   self.is_estimate = self.is_estimate or row.estimate == true
   if not value then
     self.uncounted, self.status, self.reason = self.uncounted + 1, row.status, row.reason
@@ -109,6 +111,14 @@ local function add(self, row, run, seconds)
   reading.value, reading.runs, reading.variance = reading.value + value, reading.runs + runs, row.variance
 end
 
+---@param key string
+---@param subject table<string, string>
+---@param unit string
+---@return bs.Series
+local function new_series(key, subject, unit)
+  return { key = key, subject = subject, unit = unit, readings = {}, methods = {}, ids = {}, objects = {}, lost = 0, uncounted = 0 }
+end
+
 ---@param rows bs.StatRow[]
 ---@return bs.Series[]  in the file's order
 function series.of(rows)
@@ -118,8 +128,8 @@ function series.of(rows)
     local run, seconds = place(row, key .. (row["prog-id"] or row.thread or ""))
     if run then
       if not found[key] then
-        found[key] = { key = key, subject = subject, unit = row.unit, readings = {}, methods = {}, ids = {} }
-        list[#list + 1], found[key].lost, found[key].uncounted = found[key], 0, 0
+        found[key] = new_series(key, subject, row.unit)
+        list[#list + 1] = found[key]
       end
       add(found[key], row, run, seconds)
       lengths[run] = row.event == series.DURATION and (row.value or 0) > 0 and row.value / 1e9 or lengths[run]
