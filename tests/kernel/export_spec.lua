@@ -68,6 +68,16 @@ describe("the metrics of programs", function()
     assert.equal(43, read(session)[RUNS])
   end)
 
+  it("forget a program some time after it was unloaded", function()
+    local object = programs.load "gated"
+    local session = support.closing(bs.metrics { program = exported.OURS, forget = "10ms" }):start()
+    assert.equal(0, read(session)[RUNS])
+    object:close()
+    support.eventually(function()
+      return read(session)[RUNS] == nil
+    end, "the series to go")
+  end)
+
   it("leave out an event that cannot be counted, and say why", function()
     local object = programs.load "gated"
     local options = { program = object:program(), events = "page-faults", method = "stats" }

@@ -43,16 +43,25 @@ describe("export.lua under churn", function()
     support.closing(bs.object(support.workload "gated.bpf.o"))
     server.await(RUNS, 0)
 
-    -- A program and a cgroup with a name of its own come, do some work and go, and Prometheus asks meanwhile.
+    local original, renamed = support.workload "gated.bpf.o", support.folder() .. "/renamed.bpf.o"
+    local function come_and_go(path, series, total)
+      bs.with(bs.object(path), function(object)
+        object:run { runs = RUNS_PER_LOAD }
+        assert.equal(total, server.await(series, total)[series])
+      end)
+    end
+
+    -- One program is reloaded. Another and a cgroup come under names that were never used, work and go.
     local function round()
       rounds = rounds + 1
       live[#live + 1] = ("%s/job-%d"):format(top, rounds)
       assert(lfs.mkdir(live[#live]))
-      bs.with(bs.object(support.workload "gated.bpf.o"), function(object)
-        object:run { runs = RUNS_PER_LOAD }
-        assert(bs.spawn({ "sh", "-c", 'echo $$ >"$0/cgroup.procs"', live[#live] }):wait() == 0)
-        assert.equal(rounds * RUNS_PER_LOAD, server.await(RUNS, rounds * RUNS_PER_LOAD)[RUNS])
-      end)
+      assert.equal(0, bs.spawn({ "sh", "-c", 'echo $$ >"$0/cgroup.procs"', live[#live] }):wait())
+      come_and_go(original, RUNS, rounds * RUNS_PER_LOAD)
+      -- As long as the old name, so that the file stays whole.
+      local name = ("g%04x"):format(rounds % 0x10000)
+      support.write(renamed, (support.read(original):gsub("gated", name)))
+      come_and_go(renamed, (RUNS:gsub("gated", name)), RUNS_PER_LOAD)
       if live[LIVE_CGROUPS + 1] then
         assert(lfs.rmdir(table.remove(live, 1)))
       end

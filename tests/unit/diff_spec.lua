@@ -148,12 +148,18 @@ describe("comparing counts", function()
   for reason, pair in pairs {
     ["missing after"] = { { program(1), program(1, { prog = "fw" }) }, program(1) },
     ["missing before"] = { program(1), { program(1), program(1, { attach = "tc eth0" }) } },
-    ["from several objects after"] = { program(1), { program(1, { object = "a" }), program(1, { object = "b" }) } },
+    ["from several objects after"] = {
+      program(1),
+      { program(1, { object = "a" }), program(1, { object = "b" }) },
+    },
     ["no runs after"] = { program(100), program(0, { runs = 0, ["counter-value"] = "<not counted>" }) },
     ["no runs before"] = { program(0, { runs = 0 }), program(0, { runs = 0 }) },
     ["not counted after: no PMU"] = { program(100), program(nil, UNCOUNTED) },
     ["not counted before"] = { intervals(count, { "<not counted>" }), intervals(count, { "<not counted>" }) },
-    ["not supported before; --event chooses what to judge"] = { program(nil, UNSUPPORTED), program(nil, UNSUPPORTED) },
+    ["not supported before; --event chooses what to judge"] = {
+      program(nil, UNSUPPORTED),
+      program(nil, UNSUPPORTED),
+    },
     ["different methods: probe before, stats after"] = { program(1), program(1, { method = "stats" }) },
     ["different methods: probe before, probe and stats after"] = {
       program(1),

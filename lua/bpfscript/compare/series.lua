@@ -116,7 +116,17 @@ end
 ---@param unit string
 ---@return bs.Series
 local function new_series(key, subject, unit)
-  return { key = key, subject = subject, unit = unit, readings = {}, methods = {}, ids = {}, objects = {}, lost = 0, uncounted = 0 }
+  return {
+    key = key,
+    subject = subject,
+    unit = unit,
+    readings = {},
+    methods = {},
+    ids = {},
+    objects = {},
+    lost = 0,
+    uncounted = 0,
+  }
 end
 
 ---@param rows bs.StatRow[]

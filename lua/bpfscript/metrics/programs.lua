@@ -80,6 +80,7 @@ function programs.feed(options)
       events = lists.extend({ not is_timed and "run-time" or nil }, named),
       method = options.method,
       duty = options.duty,
+      forget = true,
     },
   }, Feed)
 end
