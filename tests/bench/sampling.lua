@@ -32,7 +32,7 @@ bench.compare {
   rounds = 5,
   ours = function()
     return bench.command(
-      support.bpfscript { "profile.lua", "--prog", program.id, sampled.driver(program, 1e6) }
+      support.bpfscript { "profile.lua", "--prog", program.id, "--", sampled.driver(program, 1e6) }
     )
   end,
   theirs = function()

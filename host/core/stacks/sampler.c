@@ -87,6 +87,9 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     int result =
         bs_rings_attach(sampler->rings, &attr, folder, place->cpu, PERF_FLAG_PID_CGROUP, name, error);
     bs_close(&folder);
+    if (result < 0 && error->kind == BS_UNSUPPORTED && attr.type == PERF_TYPE_SOFTWARE)
+        return bs_fail(error, BS_NOT_FOUND, "cannot sample %s: it is gone, or has no perf_event controller",
+                       place->cgroup);
     return result;
 }
 
