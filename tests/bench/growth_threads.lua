@@ -1,9 +1,16 @@
 -- Counting every thread of a process, and printing a row for each.
 local bench = require "tests.bench.support"
-local counting = require "tests.support.counting"
 local support = require "tests.support"
 
 local processes = {}
+
+local function start(threads)
+  local process = support.start { support.workload "faulting", "idle", threads }
+  support.eventually(function()
+    return process:stdout() ~= ""
+  end, "the threads")
+  return process
+end
 
 bench.growth {
   { work = "`stat.lua -p PID --per-thread`: time", unit = "ns" },
@@ -12,7 +19,7 @@ bench.growth {
   sizes = { 1000, 10000 },
   rounds = 5,
   measure = function(threads)
-    processes[threads] = processes[threads] or counting.workers(threads, 1)
+    processes[threads] = processes[threads] or start(threads)
     local pid = processes[threads].pid
     return bench.command(support.bpfscript { "stat.lua", "-e", "cs", "--per-thread", "-p", pid, "true" })
   end,

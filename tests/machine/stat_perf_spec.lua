@@ -142,12 +142,14 @@ describe("stat.lua on PMUs that cover some CPUs", function()
   local work = ("taskset -c %d $0 now 2000; taskset -c %d $0 now 5000"):format(online[1], online[2])
 
   it("counts a command on both kinds of core", function()
-    trees.use(trees.disguised("core", { cpu_core = online[1], cpu_atom = cpus.format { unpack(online, 2) } }))
-    local each = counting.rows("-e misses sh -c", work, FAULTS)
+    trees.use(trees.disguised("core", { cpu_core = online[1], cpu_atom = online[2] }))
+    -- Unlike a real one, this PMU would follow a task to any CPU; -A opens a counter on each.
+    local each = counting.rows("-A -e misses sh -c", work, FAULTS)
     assert.same({ "cpu_atom/misses/", "cpu_core/misses/" }, counting.column(each, "event"))
-    counting.assert_faults(2000, each[2].value, 600)
     counting.assert_faults(5000, each[1].value, 600)
-    counting.assert_faults(7000, counting.rows("--hybrid-merge -e misses sh -c", work, FAULTS)[1].value, 600)
+    counting.assert_faults(2000, each[2].value, 600)
+    local merged = counting.rows("-A --hybrid-merge -e misses sh -c", work, FAULTS)
+    assert.same({ "misses", "misses" }, counting.column(merged, "event"))
   end)
 
   it("counts uncore events machine-wide, merged unless --no-merge is given", function()

@@ -3,7 +3,8 @@
  *   faulting now PAGES               faults that often and exits
  *   faulting threads COUNT PAGES     COUNT threads named worker; on each SIGUSR1, each faults PAGES times
  *   faulting churn                   starts and ends threads without pause
- * The last two print "ready", and `threads` prints "done" after each round.
+ *   faulting idle COUNT              COUNT threads that never wake
+ * The last three print "ready", and `threads` prints "done" after each round.
  */
 #include <pthread.h>
 #include <signal.h>
@@ -47,6 +48,13 @@ static void *work(void *unused)
         pthread_barrier_wait(&barrier);
         fault(pages);
     }
+    return unused;
+}
+
+static void *idle(void *unused)
+{
+    for (;;)
+        pause();
     return unused;
 }
 
@@ -107,6 +115,12 @@ int main(int count, char **words)
     pages = strtol(words[count - 1], NULL, 10);
     if (strcmp(words[1], "threads") == 0)
         run_threads(strtol(words[2], NULL, 10));
+    if (strcmp(words[1], "idle") == 0) {
+        for (long left = strtol(words[2], NULL, 10); left > 0; left--)
+            start(idle);
+        say("ready");
+        idle(NULL);
+    }
     fault(pages);
     return 0;
 }
