@@ -29,7 +29,10 @@ static int user_stack(struct bs_record_reader *reader, const struct offcpu_recor
     };
     bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
     struct bs_user_frames frames;
-    if (bs_names_unwind(reader->names, &copy, &frames, error) < 0)
+    int result = record->kind == RECORD_SCAN
+                     ? bs_names_unwind_asleep(reader->names, &copy, (pid_t)record->thread.tid, &frames, error)
+                     : bs_names_unwind(reader->names, &copy, &frames, error);
+    if (result < 0)
         return -1;
     *stack = stack_of(reader, frames.items, frames.count);
     return 0;

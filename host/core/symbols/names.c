@@ -121,23 +121,26 @@ int bs_names_unwind(struct bs_names *names, const struct bs_user_stack *stack, s
     return 0;
 }
 
-int bs_names_unwind_asleep(struct bs_names *names, pid_t pid, pid_t tid, const struct bs_registers *registers,
+static bool is_where_it_was(const struct bs_user_stack *stack, pid_t tid)
+{
+    struct bs_registers now;
+    const uint64_t *then = stack->registers.values;
+    return bs_proc_registers(tid, &now) && now.values[BS_REGISTER_SP] == then[BS_REGISTER_SP] &&
+           now.values[BS_REGISTER_PC] == then[BS_REGISTER_PC];
+}
+
+int bs_names_unwind_asleep(struct bs_names *names, const struct bs_user_stack *stack, pid_t tid,
                            struct bs_user_frames *frames, struct bs_error *error)
 {
-    struct bs_user_stack stack = {.pid = pid, .time = bs_spaces_now()};
-    *frames = (struct bs_user_frames){0};
-    if (registers)
-        stack.registers = *registers;
-    else if (!bs_proc_registers(tid, &stack.registers))
-        return 0;
-    /* A kernel thread has no program counter in user space. */
-    if (!stack.registers.values[BS_REGISTER_PC])
-        return 0;
-    if (catch_up(names, pid, stack.time, error) < 0)
+    if (bs_names_unwind(names, stack, frames, error) < 0)
         return -1;
-    struct bs_stack_memory memory = {.fd = bs_proc_memory(tid), .window = names->window};
-    if (memory.fd >= 0)
-        walk(names, &stack, &memory, frames);
+    bool is_cut = frames->items[frames->count - 1].kind == BS_FRAME_MARK;
+    if (!is_cut || frames->count == BS_MAX_USER_FRAMES || !is_where_it_was(stack, tid))
+        return 0;
+
+    struct bs_stack_memory memory = {stack->registers.values[BS_REGISTER_SP], stack->bytes, stack->size,
+                                     .fd = bs_proc_memory(tid), .window = names->window};
+    walk(names, stack, &memory, frames);
     bs_close(&memory.fd);
-    return 0;
+    return is_where_it_was(stack, tid) ? 0 : bs_names_unwind(names, stack, frames, error);
 }

@@ -79,11 +79,10 @@ int bs_names_unwind(struct bs_names *names, const struct bs_user_stack *stack, s
                     struct bs_error *error);
 
 /*
- * The present stack of a thread that is off the CPU, read without stopping it. Without `registers` it has
- * only the two that /proc shows, which is not enough for all code. Gives no frames if the thread has gone or
- * may not be read. The caller must check afterwards that the thread has not run in the meantime.
+ * The same for a thread that may still be asleep where the copy was taken. If it is, a stack that goes on
+ * past the copy is read from the thread's memory, without stopping it.
  */
-int bs_names_unwind_asleep(struct bs_names *names, pid_t pid, pid_t tid, const struct bs_registers *registers,
+int bs_names_unwind_asleep(struct bs_names *names, const struct bs_user_stack *stack, pid_t tid,
                            struct bs_user_frames *frames, struct bs_error *error);
 
 #endif
