@@ -21,7 +21,9 @@ local flags = bs.script.parse(arg, {
   parser:option("--duration", "Stop after this time."):argname("TIME"):convert(bs.script.seconds)
   parser:option("--sort", ("One of %s."):format(table.concat(SORTS, ", "))):argname("KEY"):choices(SORTS)
   parser:flag("-r --reverse", "Reverse the order.")
-  parser:option("--filter", "Only rows with this in the id, name, type, attach point or owner."):argname "TEXT"
+  parser
+    :option("--filter", "Only rows with this in the id, name, type, attach point or owner.")
+    :argname "TEXT"
   parser:flag("--by-name", "Add up the programs that have the same name.")
   parser:flag("--plain", "Print plain rows on a terminal too.")
   parser:flag("-j --json", "Print one JSON object a line.")

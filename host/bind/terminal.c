@@ -52,8 +52,12 @@ static int take_keyboard(lua_State *L)
 BIND_MODULE(terminal)
 {
     static const luaL_Reg functions[] = {
-        {"present", present}, {"size", size}, {"read", read_input}, {"suspend", suspend},
-        {"take_keyboard", take_keyboard}, {0},
+        {"present", present},
+        {"size", size},
+        {"read", read_input},
+        {"suspend", suspend},
+        {"take_keyboard", take_keyboard},
+        {0},
     };
     return bind_functions(L, functions);
 }

@@ -15,7 +15,12 @@
 #include "core/system/terminal.h"
 
 /* The arguments of `read`, which stay on the stack for the callbacks. */
-enum { SELF = 1, PROMPT, NEXT_BYTE, COMPLETE };
+enum {
+    SELF = 1,
+    PROMPT,
+    NEXT_BYTE,
+    COMPLETE
+};
 
 struct editor {
     EditLine *line;
@@ -153,8 +158,8 @@ static const struct bind_type editor_type = {"bpfscript.editor", release, method
 static void bind_keys(EditLine *line)
 {
     static const char *const keys[][2] = {
-        {"^I", "complete"},           {"^R", "em-inc-search-prev"},  {"^W", "ed-delete-prev-word"},
-        {"\\e[1~", "ed-move-to-beg"}, {"\\e[4~", "ed-move-to-end"},  {"\\e[3~", "ed-delete-next-char"},
+        {"^I", "complete"},           {"^R", "em-inc-search-prev"}, {"^W", "ed-delete-prev-word"},
+        {"\\e[1~", "ed-move-to-beg"}, {"\\e[4~", "ed-move-to-end"}, {"\\e[3~", "ed-delete-next-char"},
         {"\\e[1;5C", "em-next-word"}, {"\\e[1;5D", "ed-prev-word"},
     };
     el_set(line, EL_EDITOR, "emacs");

@@ -85,8 +85,14 @@ describe("top.lua into a pipe", function()
     local driver = drive("sampled", "chain_first")
     local output = top("--filter", ("(%d)"):format(driver.pid))
     assert.not_matches("[^\n -~]", output)
-    assert.matches("\ntotal: [%d,]+ programs, [%d.]+%% of a CPU %([%d.]+%% of %d+ CPUs?%), [%d,]+ runs/s\n", output)
-    assert.matches("\noverhead: [%d.<]+%% of a CPU in this process, at least [%d.<]+%% in run statistics\n", output)
+    assert.matches(
+      "\ntotal: [%d,]+ programs, [%d.]+%% of a CPU %([%d.]+%% of %d+ CPUs?%), [%d,]+ runs/s\n",
+      output
+    )
+    assert.matches(
+      "\noverhead: [%d.<]+%% of a CPU in this process, at least [%d.<]+%% in run statistics\n",
+      output
+    )
     local row = "OWNER\n *%d  %%+chain_first +xdp +[%%d.]+ +[%%d,]+ .* bpfscript%%(%d%%)\n"
     assert.matches(row:format(driver.ids.chain_first, driver.pid), output)
     assert.matches(" chain_third +xdp +0.00 +0 +%- ", output)
@@ -95,17 +101,34 @@ describe("top.lua into a pipe", function()
 
   it("prints JSON, with the attach point", function()
     local driver = drive("known", "large")
-    local script = 'ip link add top0 type veth; bpftool net attach xdpgeneric id "$1" dev top0; shift; exec "$@"'
+    local script =
+      'ip link add top0 type veth; bpftool net attach xdpgeneric id "$1" dev top0; shift; exec "$@"'
     local command = { "top.lua", "-j", "-I", "500", "--duration", "1s", "--prog", driver.ids.large }
-    local output = support.must { "unshare", "-n", "sh", "-ec", script, "sh", driver.ids.large, support.binary, unpack(command) }
+    local output = support.must {
+      "unshare",
+      "-n",
+      "sh",
+      "-ec",
+      script,
+      "sh",
+      driver.ids.large,
+      support.binary,
+      unpack(command),
+    }
     local row, total = unpack(support.json_lines(output))
-    assert.same({ "large", driver.ids.large, false, 1 }, { row.prog, row["prog-id"], row["tail-calls"], total.programs })
+    assert.same(
+      { "large", driver.ids.large, false, 1 },
+      { row.prog, row["prog-id"], row["tail-calls"], total.programs }
+    )
     assert.matches("top0", row.attach)
     assert.same({ row.runs, row["cpu-percent"] }, { total.runs, total["cpu-percent"] })
   end)
 
   it("ends when its reader does", function()
-    assert.matches("^at [%d.]+ s\n$", support.must { "sh", "-c", '"$0" top.lua -I 10 | head -1', support.binary })
+    assert.matches(
+      "^at [%d.]+ s\n$",
+      support.must { "sh", "-c", '"$0" top.lua -I 10 | head -1', support.binary }
+    )
   end)
 
   it("refuses what it cannot do", function()

@@ -112,11 +112,16 @@ describe("the prompt on a terminal", function()
     terminal:await "\nready\n>$"
     completes(terminal, "print(resu", "print(result")
     completes(terminal, "bs.counte", "bs.counters")
+    completes(terminal, "bs.top { sort = 'id', by_", "bs.top { sort = 'id', by_name")
     completes(terminal, "session:ev", "session:every")
     completes(terminal, "'x'..result.rows[1].ena", "'x'..result.rows[1].enabled")
     completes(terminal, "bs.program 'calls_t", "bs.program 'calls_twice")
     completes(terminal, 'bs.counters { program = "small,verd', 'bs.counters { program = "small,verdicts')
-    completes(terminal, 'bs.counters { events = { "cs", "page-f', 'bs.counters { events = { "cs", "page-faults')
+    completes(
+      terminal,
+      'bs.counters { events = { "cs", "page-f',
+      'bs.counters { events = { "cs", "page-faults'
+    )
     completes(terminal, "f { events = 'sched:sched_swit", "f { events = 'sched:sched_switch")
     completes(terminal, "session:st", "session:st")
     terminal:await "\nstart  stop\n> session:st$"
@@ -125,11 +130,13 @@ describe("the prompt on a terminal", function()
   it("stops a measurement at Ctrl-C, which returns what it has, time after time", function()
     local terminal = open()
     for round = 1, 2 do
-      terminal:enter(("print('round', %d); result = bs.counters { events = 'cpu-clock' }:run()"):format(round))
+      terminal:enter(
+        ("print('round', %d); result = bs.counters { events = 'cpu-clock' }:run()"):format(round)
+      )
       terminal:await("\nround%s+" .. round .. "$")
       bs.sleep(0.3)
       terminal:press "C-c"
-      terminal:await "> ?$"
+      terminal:await "%^C\n>$"
       terminal:enter "result.counts['cpu-clock'] > 0, bs.interrupted()"
       terminal:await "\ntrue%s+false\n>$"
     end
@@ -140,12 +147,12 @@ describe("the prompt on a terminal", function()
     terminal:enter "for _ in bs.counters { events = 'cs' }:every(0.05) do print 'tick' end print 'after'"
     terminal:await "\ntick\ntick"
     terminal:press "C-c"
-    terminal:await "\nafter\n>$"
+    terminal:await "after\n+>$"
     terminal:enter "local n = 0"
     terminal:enter "print 'spinning'; while true do pcall(function() n = n + 1 end) end"
     terminal:await "\nspinning$"
     terminal:press "C-c"
-    terminal:await "interrupted\n>$"
+    terminal:await "%^C\nbpfscript: interrupted\n>$"
     terminal:enter "n > 0"
     terminal:await "\ntrue\n>$"
   end)

@@ -60,14 +60,22 @@ describe("top.lua on a terminal", function()
     local driver = drive("sampled", "one_hot_line", "calls_helper")
     local terminal = start(new_terminal(), only(driver) .. " --filter one_hot")
     terminal:press "Enter"
-    terminal:await(("^hot lines of one_hot_line.*\n> +[%%d.]+%%%% +[%%d,]+  sampled.bpf.c:%d +SPIN"):format(source_line "/* hot"))
+    terminal:await(
+      ("^hot lines of one_hot_line.*\n> +[%%d.]+%%%% +[%%d,]+  sampled.bpf.c:%d +SPIN"):format(
+        source_line "/* hot"
+      )
+    )
     terminal:press("Left", "Left")
     terminal:await "calls_helper"
     terminal:enter "/calls_h"
     terminal:press "Enter"
     terminal:await "\n> [^\n]*bpf_map_update_elem"
     terminal:press "Enter"
-    terminal:await(("^kernel functions under sampled.bpf.c:%d of calls_helper.*\n> [^\n]*update_elem"):format(source_line "/* update"))
+    terminal:await(
+      ("^kernel functions under sampled.bpf.c:%d of calls_helper.*\n> [^\n]*update_elem"):format(
+        source_line "/* update"
+      )
+    )
   end)
 
   it("stays with a program that is reloaded", function()
@@ -98,7 +106,7 @@ describe("top.lua on a terminal", function()
 
   it("uses no attributes under NO_COLOR", function()
     local flags = only(drive "known")
-    assert.matches("\27%[[%d;]*7m> ", start(new_terminal(), flags):screen "-e")
+    assert.matches("\27%[[%d;]*7m[^\n]*> ", start(new_terminal(), flags):screen "-e")
     assert.not_matches("\27", start(new_terminal(), flags, "NO_COLOR=1"):screen "-e")
   end)
 
@@ -106,7 +114,12 @@ describe("top.lua on a terminal", function()
     it("gives the terminal back at " .. how, function()
       local terminal = new_terminal()
       local function state()
-        return { terminal:settings(), terminal:variable "alternate_on", terminal:variable "cursor_flag", terminal:variable "wrap_flag" }
+        return {
+          terminal:settings(),
+          terminal:variable "alternate_on",
+          terminal:variable "cursor_flag",
+          terminal:variable "wrap_flag",
+        }
       end
       local before = state()
       start(terminal, only(drive "known"))

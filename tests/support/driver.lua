@@ -18,7 +18,8 @@ local SCRIPT = [[
 
 -- Gives the command, with the ids of all the object's programs by name in `ids`.
 return function(workload, ...)
-  local command = support.start(support.bpfscript { "-e", SCRIPT, support.workload(workload .. ".bpf.o"), ... })
+  local command =
+    support.start(support.bpfscript { "-e", SCRIPT, support.workload(workload .. ".bpf.o"), ... })
   local line = support.eventually(function()
     return command:stdout():match ".*\n"
   end, "the programs to be loaded")

@@ -67,7 +67,10 @@ end
 -- dash leaves the terminal's settings as it finds them, so a command that does not restore them shows.
 return function(columns, rows)
   local self = setmetatable({ home = support.folder() }, Terminal)
-  local shell = ("exec env -i TERM=screen HOME='%s' PATH='%s':/usr/bin:/bin PS1='shell $?$ ' dash -i"):format(self.home, support.build)
+  local shell = ("exec env -i TERM=screen HOME='%s' PATH='%s':/usr/bin:/bin PS1='shell $?$ ' dash -i"):format(
+    self.home,
+    support.build
+  )
   self:tmux("new-session", "-d", "-c", self.home, "-x", columns or 120, "-y", rows or 50, shell)
   support.defer(function()
     self:tmux "kill-server"

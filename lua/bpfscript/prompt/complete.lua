@@ -140,7 +140,8 @@ local function in_columns(names, width)
     headings[column], rows[row] = "", rows[row] or {}
     rows[row][column] = names[index]
   end
-  return text.table(headings, rows) .. (#names > count and ("\nand %s more"):format(text.number(#names - count)) or "")
+  return text.table(headings, rows)
+    .. (#names > count and ("\nand %s more"):format(text.number(#names - count)) or "")
 end
 
 ---@param scope bs.Scope

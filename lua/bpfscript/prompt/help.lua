@@ -56,7 +56,10 @@ local function sections()
   if not all_sections then
     all_sections = {}
     for _, name in ipairs(library.embedded_names()) do
-      lists.extend(all_sections, name:find "^docs/api/" and help.parse(assert(library.embedded_file(name))) or {})
+      lists.extend(
+        all_sections,
+        name:find "^docs/api/" and help.parse(assert(library.embedded_file(name))) or {}
+      )
     end
   end
   return all_sections
@@ -120,15 +123,23 @@ end
 ---@param action function
 ---@return bs.HelpSection[]?
 local function of_function(action)
-  local name = name_in_module(action) or name_in_source(action)
-  return name and named(name) or nil
+  local name = (name_in_module(action) or name_in_source(action) or ""):lower()
+  local class, method = name:match "^([%w_]+:)(.*)"
+  -- The reference may call a class by another name than the source does.
+  local renamed = class and not sections_where(function(other)
+    return other:sub(1, #class) == class
+  end)
+  return sections_where(function(other)
+    return other:lower() == name or (renamed and other:match ":(.*)" == method)
+  end)
 end
 
 ---@param value table
 ---@return bs.HelpSection[]?
 local function of_methods(value)
   local metatable = getmetatable(value)
-  local class = type(metatable) == "table" and type(metatable.__index) == "table" and metatable.__index or value
+  local class = type(metatable) == "table" and type(metatable.__index) == "table" and metatable.__index
+    or value
   local documented = {}
   for _, method in pairs(class) do
     for _, section in ipairs(type(method) == "function" and of_function(method) or {}) do
@@ -141,10 +152,37 @@ local function of_methods(value)
   return found[1] and found
 end
 
+---@param rows string  of a table in Markdown
+---@return string
+local function lined_up(rows)
+  local cells = {}
+  for line in rows:gsub("\\|", "\0"):gmatch "[^\n]+" do
+    local row = { "" }
+    for cell in line:gmatch "|%s*([^|]-)%s*%f[|]" do
+      row[#row + 1] = cell:gsub("%z", "|")
+    end
+    cells[#cells + 1] = not line:find "^[|:%- ]+$" and row or nil
+  end
+  return text.table(table.remove(cells, 1), cells)
+end
+
+---@param section bs.HelpSection
+---@return string  without Markdown's marks
+function help.body(section)
+  local paragraphs = {}
+  for paragraph in (table.concat(section.lines, "\n") .. "\n\n"):gmatch "([^\n].-)\n\n" do
+    if not paragraph:find "^    " then
+      paragraph = paragraph:gsub("%[([^%]]*)%]%([^)]*%)", "%1"):gsub("`", "")
+    end
+    paragraphs[#paragraphs + 1] = paragraph:find "^|" and lined_up(paragraph) or paragraph
+  end
+  return table.concat(paragraphs, "\n\n")
+end
+
 ---@param section bs.HelpSection
 ---@return string
 local function in_full(section)
-  return section.heading .. "\n\n" .. (table.concat(section.lines, "\n"):match "^\n*(.*%S)" or "")
+  return section.heading .. "\n\n" .. help.body(section)
 end
 
 ---@param found bs.HelpSection[]
@@ -152,8 +190,10 @@ end
 local function in_brief(found)
   local width = require("bpfscript.core.terminal").size() - 1
   local lines = lists.map(found, function(section)
-    local opening = table.concat(section.lines, "\n"):match "^\n*([^\n |].-)[.:]%f[%s%z]" or ""
-    return text.cut(("%-40s  %s"):format(section.heading, opening:match("^[^|]*"):gsub("%s+", " ")), width):match "^.*%S"
+    local opening = help.body(section):match "^%S.-%f[.:][.:]%f[%s%z]" or ""
+    return text
+      .cut(("%-40s  %s"):format(section.heading, opening:gsub("\n\n.*", ""):gsub("%s+", " ")), width)
+      :match "^.*%S"
   end)
   return table.concat(lines, "\n")
 end
@@ -178,19 +218,22 @@ function help.about(subject)
   if subject == nil or subject == bs then
     return OPENING .. "\n" .. in_brief(sections())
   end
-  local whole = type(subject) == "string" and named(subject) or type(subject) == "function" and of_function(subject)
+  local whole = type(subject) == "string" and named(subject)
+    or type(subject) == "function" and of_function(subject)
   if whole then
     return table.concat(lists.map(whole, in_full), "\n\n")
   end
   local related = type(subject) == "table" and of_methods(subject)
-    or type(subject) == "string" and sections_where(function(name)
-      return name:find(subject, 1, true)
-    end)
+    or type(subject) == "string"
+      and sections_where(function(name)
+        return name:find(subject, 1, true)
+      end)
   if related then
     return in_brief(related)
   end
   local is_name = type(subject) == "string"
-  local hint = is_name and (suggest.hint(subject, help.topics()) or suggest.hint("bs." .. subject, help.topics()))
+  local hint = is_name
+    and (suggest.hint(subject, help.topics()) or suggest.hint("bs." .. subject, help.topics()))
   local what = is_name and ("'%s'"):format(subject) or "this " .. type(subject)
   error(errors.new("not_found", "the reference has nothing on " .. what, hint or "help() lists what it has"))
 end

@@ -105,7 +105,12 @@ local function keeping_locals(source)
     return ("function() return %s end"):format(word)
   end)
   local position = end_of_statements(source)
-  return ("%s do %s{%s} end %s"):format(source:sub(1, position), KEEP, table.concat(closures, ","), source:sub(position + 1))
+  return ("%s do %s{%s} end %s"):format(
+    source:sub(1, position),
+    KEEP,
+    table.concat(closures, ","),
+    source:sub(position + 1)
+  )
 end
 
 ---@param source string

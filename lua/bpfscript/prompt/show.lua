@@ -55,7 +55,10 @@ function show.value(value)
     lines[#lines + 1] = line:gsub("[^\t]+", text.printable)
   end
   if plain_table and #lines > MOST_LINES then
-    return ("%s\nand %s"):format(table.concat(lines, "\n", 1, MOST_LINES), text.plural(#lines - MOST_LINES, "more line"))
+    return ("%s\nand %s"):format(
+      table.concat(lines, "\n", 1, MOST_LINES),
+      text.plural(#lines - MOST_LINES, "more line")
+    )
   end
   return table.concat(lines, "\n")
 end

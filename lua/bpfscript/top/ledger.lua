@@ -108,7 +108,12 @@ function Ledger:rates(tracks, interval)
     end
   end
   local per_run = runs > 0 and nanoseconds / runs or nil
-  return { cpu = nanoseconds / 1e9 / seconds, runs = runs, runs_per_second = runs / seconds, per_run = per_run }
+  return {
+    cpu = nanoseconds / 1e9 / seconds,
+    runs = runs,
+    runs_per_second = runs / seconds,
+    per_run = per_run,
+  }
 end
 
 ---@param tracks bs.Track[]

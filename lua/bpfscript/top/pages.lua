@@ -80,7 +80,12 @@ function pages.programs(shown, arrangement, width)
       widest = math.max(widest, text.width(cell))
       return cell
     end)
-    return { column = column, heading = heading, cells = cells, width = math.min(widest, column.widest or widest) }
+    return {
+      column = column,
+      heading = heading,
+      cells = cells,
+      width = math.min(widest, column.widest or widest),
+    }
   end)
   local headings, rows, items = {}, {}, {}
   for index, row in ipairs(shown.rows) do
@@ -144,7 +149,12 @@ end
 local function of_groups(above, groups, heading, keys)
   local rows = lists.map(groups, function(group)
     local source = (group.source or ""):gsub("\t", " "):match "%S.*"
-    return { text.percent(group.share), text.number(group.samples), tostring(group.key):match "[^/]*$", source }
+    return {
+      text.percent(group.share),
+      text.number(group.samples),
+      tostring(group.key):match "[^/]*$",
+      source,
+    }
   end)
   local first, lines = split(text.table({ ">SHARE", ">SAMPLES", heading, "" }, rows))
   return { above = above, heading = first, lines = lines, items = groups, keys = keys }

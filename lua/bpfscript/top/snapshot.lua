@@ -191,7 +191,8 @@ function snapshot.rows(ledger, arrangement)
   local wanted = (arrangement.filter or ""):lower()
   local rows = lists.map(groups, function(tracks)
     local row = make_row(ledger, tracks)
-    local words = table.concat({ table.concat(row.ids, ","), row.name, row.type, row.attach, row.owner }, "\n")
+    local words =
+      table.concat({ table.concat(row.ids, ","), row.name, row.type, row.attach, row.owner }, "\n")
     return words:lower():find(wanted, 1, true) and row or nil
   end)
   sort(rows, arrangement)
@@ -243,7 +244,8 @@ function Snapshot:__tostring()
   return table.concat(lines, "\n")
 end
 
-local JSON_ORDER = { "interval", "prog", "prog-id", "prog-ids", "type", "cpu-percent", "runs", "runs-per-second" }
+local JSON_ORDER =
+  { "interval", "prog", "prog-id", "prog-ids", "type", "cpu-percent", "runs", "runs-per-second" }
 
 ---@param value number?
 ---@param decimals integer

@@ -240,7 +240,8 @@ function View:scroll()
     place.cursor = item.key == place.key and index or place.cursor
   end
   place.cursor = math.max(1, math.min(place.cursor, #items))
-  place.first = math.max(1, place.cursor - self.room + 1, math.min(place.first, place.cursor, #items - self.room + 1))
+  place.first =
+    math.max(1, place.cursor - self.room + 1, math.min(place.first, place.cursor, #items - self.room + 1))
   if place.kind == "programs" then
     place.row = items[place.cursor] and items[place.cursor].row
     place.key = place.row and place.key
@@ -260,7 +261,8 @@ function View:draw(screen)
   local place = self:place()
   for index = place.first, math.min(#self.page.lines, place.first + self.room - 1) do
     local selected = index == place.cursor
-    lines[#lines + 1] = { (selected and "> " or "  ") .. self.page.lines[index], style = selected and "selected" or nil }
+    lines[#lines + 1] =
+      { (selected and "> " or "  ") .. self.page.lines[index], style = selected and "selected" or nil }
   end
   lines[rows] = { text.printable(self:status()), style = "heading" }
   screen:draw(lines)
