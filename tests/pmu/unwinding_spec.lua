@@ -1,0 +1,2 @@
+-- Registers, signal frames and frame records differ on arm64, and this folder is what runs there.
+setfenv(assert(loadfile "tests/kernel/unwinding_spec.lua"), getfenv(1))()
