@@ -1,0 +1,78 @@
+-- Each script with exactly the capabilities that docs/safety.md gives it, as a user who owns nothing.
+local driver = require "tests.support.driver"
+local support = require "tests.support"
+
+describe("with the documented capabilities", function()
+  local folder
+  before_each(function()
+    -- The checkout may lie where only root can go.
+    folder = support.folder()
+    support.must { "cp", support.binary, support.workload "known.bpf.o", folder }
+    support.must { "chmod", "-R", "a+rwX", folder }
+  end)
+
+  local function run(capabilities, ...)
+    local set = "-all" .. capabilities:gsub("%S+", ",+%0"):gsub(" ", "")
+    local user = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", cwd = folder }
+    local words = { "--inh-caps=" .. set, "--ambient-caps=" .. set, "./bpfscript", ... }
+    return support.run(require("bpfscript.lists").extend(user, words))
+  end
+
+  -- Also checks that it fails in one line without the first of them.
+  local function output(capabilities, ...)
+    local first = capabilities:match "^%S+"
+    local refused = run(capabilities:gsub("^%S+", ""), ...)
+    assert.equal(1, refused.status)
+    assert.matches("^bpfscript: [^\n]*CAP_" .. first:upper() .. "[^\n]*\n$", refused.stderr)
+    local result = run(capabilities, ...)
+    assert.equal(0, result.status, result.stderr)
+    return result.stdout .. result.stderr
+  end
+
+  it("programs are listed, counted and sampled", function()
+    local process = driver("known", "large")
+    local id = process.ids.large
+    assert.matches(
+      "bpfscript%(" .. process.pid,
+      output("sys_admin sys_ptrace dac_read_search", "list.lua", id)
+    )
+    assert.matches("[1-9][%d,]* +runs", output("sys_admin", "stat.lua", "--prog", id, "--duration", "1"))
+    assert.matches(
+      "known.bpf.c:%d+",
+      output("sys_admin syslog", "profile.lua", "--prog", id, "--duration", "1")
+    )
+  end)
+
+  it("the machine is counted, on plain and shared counters", function()
+    local words = { "stat.lua", "-a", "-x,", "--duration", "0.1", "-e" }
+    local function count(capabilities, event)
+      words[#words + 1] = event
+      local shown = output(capabilities, unpack(words))
+      table.remove(words)
+      return tonumber(shown:match "^[%d.]+")
+    end
+    assert.is_true(count("perfmon", "cpu-clock") > 0)
+    assert.is_true(count("perfmon dac_read_search", "sched:sched_switch") > 0)
+    assert.is_true(count("sys_admin", "cpu-clock:b") > 0)
+  end)
+
+  it("another user's waits are recorded, and read with none", function()
+    local sleepers = support.start { support.workload "waits", "sleepers" }
+    support.eventually(function()
+      return sleepers:stdout() ~= ""
+    end, "the sleepers")
+    local capabilities = "bpf perfmon syslog sys_ptrace dac_read_search"
+    output(capabilities, "record.lua", "--off-cpu", "-p", sleepers.pid, "--duration", "0.2")
+    assert.matches(
+      "second_sleeper;usleep;.*nanosleep_%[k%]",
+      run("", "report.lua", "--format", "folded").stdout
+    )
+  end)
+
+  it("an object is benchmarked", function()
+    assert.matches(
+      "large .* XDP_PASS",
+      output("bpf perfmon net_admin", "bench.lua", "known.bpf.o", "--runs", "100")
+    )
+  end)
+end)
