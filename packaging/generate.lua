@@ -126,7 +126,7 @@ function writers.zsh(script, add)
   end
   local operands = kind == "command" and "*::command:_normal"
     or ZSH_ACTIONS[kind] and "*:argument:" .. ZSH_ACTIONS[kind]
-  add("        %s\n      ;;", quoted(operands or "*: :"))
+  add("        %s\n      ;;", operands and quoted(operands) or "")
 end
 
 local TEMPLATES = { man = "bpfscript.1.in", bash = "completion.bash", zsh = "completion.zsh" }

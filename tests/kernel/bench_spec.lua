@@ -1,201 +1,63 @@
 local bs = require "bpfscript"
 local support = require "tests.support"
 
-local BENCHED, KNOWN = support.workload "benched.bpf.o", support.workload "known.bpf.o"
-
-local function bench(words)
-  return support.run(support.bpfscript { "bench.lua", unpack(words) })
-end
-
-local function rows_of(words)
-  local result = bench { "-j", "-n", "1000", "-r", "2", unpack(words) }
-  assert(result.status == 0, result.stderr)
-  return support.json_lines(result.stdout), result.stderr
-end
-
-local function file(name, content)
-  return support.write(support.folder() .. "/" .. name, content)
-end
-
-local function word(value)
-  return string.char(value % 256, math.floor(value / 256) % 256, math.floor(value / 65536), 0)
-end
-
-local function ip_from(last_octet)
-  return "\69\0\0\50\0\0\0\0\64\17\0\0\192\0\2" .. string.char(last_octet) .. ("\0"):rep(34)
-end
-
-local ETHERNET = ("\2"):rep(12) .. "\8\0"
-
-local function pcap(link_type, frames, snap_length)
-  local parts = { "\212\195\178\161\2\0\4\0", word(0), word(0), word(262144), word(link_type) }
-  for _, frame in ipairs(frames) do
-    local kept = frame:sub(1, snap_length)
-    parts[#parts + 1] = word(0) .. word(0) .. word(#kept) .. word(#frame) .. kept
-  end
-  return table.concat(parts)
-end
-
-local function pcapng(frames)
-  local function block(kind, body)
-    return kind .. word(#body + 12) .. body .. word(#body + 12)
-  end
-  local parts =
-    { block("\10\13\13\10", "\77\60\43\26\1\0\0\0" .. ("\255"):rep(8)), block(word(1), word(1) .. word(0)) }
-  for _, frame in ipairs(frames) do
-    parts[#parts + 1] = block(word(6), word(0):rep(3) .. word(#frame):rep(2) .. frame)
-  end
-  return table.concat(parts)
-end
-
-local function traffic(header)
-  return { header .. ip_from(1), header .. ip_from(7), header .. ip_from(2), header .. ip_from(3) }
-end
-
-local BLOCK_SEVEN = 'object:map("rules"):set("192.0.2.7", {})'
-
-describe("bench.lua", function()
-  it("reports the verdict of each type of program, and why one cannot be run", function()
-    local verdicts = {}
-    for _, row in ipairs((rows_of { BENCHED })) do
-      verdicts[row.prog] = row.verdict or row["counter-value"] .. " " .. row.reason
-      assert.same({ "test-run", "run-time", row.verdict and 1000 or 0 }, { row.method, row.event, row.runs })
-    end
-    assert.same({
-      filter = "XDP_PASS",
-      forward = "XDP_TX",
-      dispatch = "XDP_ABORTED",
-      tunable = "XDP_PASS",
-      classify = "TC_ACT_UNSPEC",
-      first_argument = "0",
-      lookup = "SK_PASS",
-      sampled = "<not supported> the kernel cannot test-run perf_event programs",
-    }, verdicts)
-    assert.equal(1, bench({ BENCHED, "--prog", "sampled" }).status)
-  end)
-
-  it("gives a program that rewrites its packet a fresh one for each run", function()
-    assert.same({ XDP_TX = 1000 }, rows_of({ BENCHED, "--prog", "forward" })[1].verdicts)
-  end)
-
-  it("counts each verdict", function()
-    assert.same({ XDP_PASS = 750, XDP_DROP = 250 }, rows_of({ KNOWN, "--prog", "verd*" })[1].verdicts)
-  end)
-
-  it("takes the same packets from every kind of capture, after --setup has filled a map", function()
-    local setup = file("setup.lua", "\239\187\191" .. BLOCK_SEVEN .. "\r\n")
-    for name, content in pairs {
-      ethernet = pcap(1, traffic(ETHERNET)),
-      cut = pcap(1, traffic(ETHERNET), 30),
-      raw = pcap(101, traffic ""),
-      cooked = pcap(113, traffic("\0\0" .. ETHERNET)),
-      cooked2 = pcap(276, traffic("\8\0" .. ("\0"):rep(18))),
-      pcapng = pcapng(traffic(ETHERNET)),
-    } do
-      local rows, notes =
-        rows_of { BENCHED, "--prog", "filter", "--setup", setup, "--data", file(name, content) }
-      assert.same({ XDP_PASS = 750, XDP_DROP = 250 }, rows[1].verdicts, name)
-      assert.equal(name == "cut", notes:find "only the start of 4 packets" ~= nil)
-    end
-  end)
-
-  it("takes a raw packet, a context and constants", function()
-    local setup = file("setup.lua", "return function(object) " .. BLOCK_SEVEN .. " end")
-    local packet = file("packet", ETHERNET .. ip_from(7))
-    assert.equal(
-      "XDP_DROP",
-      rows_of({ BENCHED, "--prog=filter", "--setup", setup, "--data", packet })[1].verdict
-    )
-    assert.equal("XDP_TX", rows_of({ BENCHED, "--prog=filter", "--set", "fallback=3" })[1].verdict)
-    local marked = file("context", word(0):rep(2) .. word(2))
-    assert.equal("TC_ACT_SHOT", rows_of({ BENCHED, "--prog=classify", "--context", marked })[1].verdict)
-  end)
-
-  it("leaves out the packets that the kernel refuses, and says so", function()
-    local data = file("mixed.pcap", pcap(1, { "\1\2\3", ETHERNET .. ip_from(1) }))
-    local rows, notes = rows_of { BENCHED, "--prog", "filter", "--data", data }
-    assert.same({ XDP_PASS = 1000 }, rows[1].verdicts)
-    assert.matches("left out 1 packet ", notes)
-  end)
-
-  it("names the cause of bad input, and keeps an existing output", function()
-    local output = file("kept.json", "kept")
-    for complaint, words in pairs {
-      ["is text, not a packet"] = { "--data", file("hex", "02 00 00 00 00 02 02 00 00 00 00 01 08 00\r\n") },
-      ["is empty"] = { "--data", file("empty", "") },
-      ["is compressed"] = { "--data", file("a.pcap.gz", "\31\139\8" .. ("\0"):rep(40)) },
-      ["holds no packets"] = { "--data", file("none.pcap", pcap(1, {})) },
-      ["truncated dump file"] = { "--data", file("short.pcap", pcap(1, traffic(ETHERNET)):sub(1, -9)) },
-      ["holds IEEE802_11 frames"] = { "--data", file("radio.pcap", pcap(105, traffic "")) },
-      ["more than 100,000 packets"] = { "--data", file("long.pcap", pcap(1, {}) .. word(0):rep(400004)) },
-      ["on a packet of 3 bytes"] = { "--data", file("runt", "\1\2\3") },
-      ["no program named nope"] = { "--prog", "filter,nope" },
-      ["no global variable named step"] = { "--set", "step=1" },
-      ["steps: expected a whole number"] = { "--set", "steps=1.5" },
-      ["no map named rule"] = { "--setup", file("setup.lua", "object:map 'rule'") },
-      ["is not a BPF object file"] = { support.binary },
-    } do
-      local result = bench { "-o", output, BENCHED, unpack(words) }
-      assert.matches(complaint, result.stderr, 1, true)
-      assert.not_matches("traceback", result.stderr)
-      assert.same({ 1, "kept" }, { result.status, support.read(output) })
-    end
-  end)
-
-  it("shows the end of the verifier's log for a rejected object", function()
-    local result = bench { support.workload "rejected.bpf.o" }
-    assert.equal(1, result.status)
-    assert.matches("; return %*%(__u8 %*%)%(long%)packet%->data;.*\ninvalid access to packet", result.stderr)
-    assert.matches(
-      "\nbpfscript: the verifier rejected careless in .-: R%d .* is outside of the",
-      result.stderr
-    )
-  end)
-
-  it("writes rows on which diff.lua finds a regression", function()
-    local paths = {}
-    for index, steps in ipairs { 16, 1024 } do
-      paths[index] = support.folder() .. "/rows.json"
-      bench { BENCHED, "--prog=tunable", "--set=steps=" .. steps, "-n", "25000", "-j", "-o", paths[index] }
-    end
-    local function status(before, after)
-      return support.run(support.bpfscript { "diff.lua", before, after, "--fail-above", "50%" }).status
-    end
-    assert.same({ 3, 0 }, { status(paths[1], paths[2]), status(paths[2], paths[1]) })
-  end)
-
-  it("shows the hot line with --annotate", function()
-    local result = bench { BENCHED, "--prog=tunable", "--set=steps=1024", "-n", "100", "--annotate" }
-    local shares = 0
-    for share, line in result.stdout:gmatch "([%d.]+)%% +%d+ +([^\n]*)" do
-      shares = shares + ((line:find "^value = " or line:find "^for ") and tonumber(share) or 0)
-    end
-    assert(shares > 50, result.stdout .. result.stderr)
-  end)
-
-  it("reports what it has at Ctrl-C", function()
-    local setup = file("setup.lua", 'io.stderr:write "loaded"')
-    local words = { "bench.lua", BENCHED, "--prog=filter,forward", "--setup", setup, "--duration=1h", "-j" }
-    local command = support.start(support.bpfscript(words))
-    support.eventually(function()
-      return command:stderr() ~= "" and bs.programs { pid = command.pid, name = "bpfscript_empty" }[1]
-    end)
-    local rows = support.json_lines(command:finish(2).stdout)
-    assert.same({ "XDP_PASS", "interrupted" }, { rows[1].verdict, rows[2].reason })
-  end)
-end)
+local BENCHED = support.workload "benched.bpf.o"
 
 describe("bs.bench", function()
   local function compare(steps)
-    local copy = file("copy.bpf.o", support.read(BENCHED))
+    local copy = support.write(support.folder() .. "/copy.bpf.o", support.read(BENCHED))
     return bs.bench({ BENCHED, copy }, {
       program = "tunable",
-      runs = 25000,
+      runs = support.guest and 5000 or 25000,
       setup = function(object)
         object:set("steps", object.path == copy and steps or 64)
       end,
     })
   end
+
+  local function verdicts(path, options)
+    local found = {}
+    options.runs, options.loads = 100, 1
+    local result = bs.bench(path, options)
+    for _, row in ipairs(result.rows) do
+      found[row.name] = row.status
+      for index, verdict in ipairs(row.verdicts) do
+        found[row.name] = ("%s%s %d"):format(
+          index > 1 and found[row.name] .. ", " or "",
+          verdict.name,
+          verdict.runs * 100 / row.runs
+        )
+      end
+    end
+    return found, result.notes
+  end
+
+  it("runs each type of program, on a fresh packet every time", function()
+    assert.same({
+      filter = "XDP_PASS 100",
+      forward = "XDP_TX 100",
+      dispatch = "XDP_ABORTED 100",
+      tunable = "XDP_PASS 100",
+      classify = "TC_ACT_UNSPEC 100",
+      first_argument = "0 100",
+      lookup = "SK_PASS 100",
+      sampled = "not supported",
+    }, (verdicts(BENCHED, {})))
+  end)
+
+  it("takes packets in turn, and leaves out those that the kernel refuses", function()
+    local live, expired = ("\1"):rep(64), ("\0"):rep(64)
+    local found, notes =
+      verdicts(BENCHED, { program = "forward", data = { live, "\1\2\3", live, live, expired } })
+    assert.same({ forward = "XDP_TX 75, XDP_DROP 25" }, found)
+    assert.matches("left out 1 packet ", notes[1])
+  end)
+
+  it("gives the verifier's reason for a rejected object", function()
+    local failure = support.failure(bs.bench, support.workload "rejected.bpf.o")
+    assert.matches("^the verifier rejected careless in .-: R%d .*is outside of the", failure.message)
+    assert.matches("\ninvalid access to packet", failure.log)
+  end)
 
   it("tells a slower object from the first", function()
     local result = compare(1024)
@@ -218,7 +80,7 @@ describe("bs.bench", function()
     support.defer(function()
       collectgarbage "restart"
     end)
-    bs.bench(BENCHED, { runs = 10 })
+    bs.bench(BENCHED, { runs = 10, loads = 2 })
     support.failure(bs.bench, BENCHED, { data = "\1" })
     support.failure(bs.bench, { BENCHED, support.workload "rejected.bpf.o" })
     assert.equal(before, support.open_descriptors())
