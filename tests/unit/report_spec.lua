@@ -87,6 +87,7 @@ describe("report.lua", function()
     assert.matches("4.75 s +47.5%%  flush\n4.75 s +47.5%%    main\n$", report("--callers", "fsync"))
     assert.matches("CALLER\n4.75 s +47.5%%  io_schedule\n", report "--tree")
     assert.equal(5, seconds("--callees", "serve"))
+    assert.equal("no function matches 'zip'\n", report("--callers", "zip"))
   end)
 
   it("merges its inputs, and compares", function()
@@ -109,6 +110,10 @@ describe("report.lua", function()
     end
     report("--state", "running", "-o", folder .. "/part.pb.gz")
     assert.equal(2500000000.25, bs.load(folder .. "/part.pb.gz").total)
+  end)
+
+  it("reads other values than the default", function()
+    assert.matches("^10 samples in 1 thread", report("--values", "samples", "--comm", "logger"))
   end)
 
   it("reads standard input", function()

@@ -82,8 +82,9 @@ end
 ---@param profile bs.Profile
 ---@param direction bs.CallDirection
 ---@param places bs.CallPlaces
+---@param empty? string  is printed if there are no places
 ---@return bs.Calls
-local function level_of(profile, direction, places)
+local function level_of(profile, direction, places, empty)
   local list, found, next_places = {}, {}, {}
   local Call = {
     __index = function(call, field)
@@ -115,6 +116,7 @@ local function level_of(profile, direction, places)
   return rows.new(list, {
     by = direction.name,
     fields = FIELDS,
+    empty = empty,
     render = function(shown)
       return render(shown, profile, direction)
     end,
@@ -160,7 +162,12 @@ local function tree(profile, direction, name)
       places.depths[index] = direction == UP and #sample.stack or 1
     end
   end
-  return level_of(profile, direction, places)
+  return level_of(
+    profile,
+    direction,
+    places,
+    name and ("no function matches '%s'"):format(text.printable(name))
+  )
 end
 
 ---@param profile bs.Profile

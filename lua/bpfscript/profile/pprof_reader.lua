@@ -208,6 +208,8 @@ function reader.read(codec, file, options, spend)
   about.unit = columns.unit
   if not about.version then
     about.method, about.event = "pprof", columns.name
+  elseif columns.total ~= #file.sample_types then
+    about.event = columns.name
   end
   local read = sample_reader(codec, file, columns, spend)
   file.locations, file.functions = nil, nil

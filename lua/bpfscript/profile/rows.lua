@@ -49,6 +49,30 @@ function rows.check_count(count)
   return count
 end
 
+---A merge sort. Unlike table.sort it is compiled with its comparison, and stays in the cache for most of its work.
+---@generic T
+---@param list T[]  is sorted from `first` to `last`
+---@param spare T[]  holds the same items there, and is overwritten
+---@param first integer
+---@param last integer
+---@param before fun(a: T, b: T): boolean
+local function sort(list, spare, first, last, before)
+  if first >= last then
+    return
+  end
+  local middle = math.floor((first + last) / 2)
+  sort(spare, list, first, middle, before)
+  sort(spare, list, middle + 1, last, before)
+  local left, right = first, middle + 1
+  for index = first, last do
+    if left > middle or (right <= last and before(spare[right], spare[left])) then
+      list[index], right = spare[right], right + 1
+    else
+      list[index], left = spare[left], left + 1
+    end
+  end
+end
+
 ---Sorts no more than it must, which matters for the first ten of a million.
 ---@generic T
 ---@param list T[]
@@ -59,7 +83,7 @@ function rows.first(list, count, before)
   local kept, last = {}, nil
   count = rows.check_count(count or #list)
   local function trim()
-    table.sort(kept, before)
+    sort(kept, lists.extend({}, kept), 1, #kept, before)
     for index = #kept, count + 1, -1 do
       kept[index] = nil
     end

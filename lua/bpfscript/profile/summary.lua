@@ -32,8 +32,12 @@ local function headline(profile, has_waits)
   local is_time = profile.unit == model.NANOSECONDS
   local what = has_waits and is_time and "wall time" or profile.event
   local words = { rows.amount(profile.total, profile.unit) }
-  words[#words + 1] = not is_time and (profile.unit == "weight" and "in weight" or profile.unit) or nil
-  words[#words + 1] = what and "of " .. what
+  if profile.unit == "count" then
+    words[#words + 1] = what
+  else
+    words[#words + 1] = not is_time and (profile.unit == "weight" and "in weight" or profile.unit) or nil
+    words[#words + 1] = what and "of " .. what
+  end
   words[#words + 1] = threads > 0 and "in " .. text.plural(threads, "thread") or nil
   local facts = { table.concat(words, " ") }
   facts[#facts + 1] = window and "recorded for " .. text.time(window.length)
