@@ -181,7 +181,7 @@ function command.main(words, host)
 
   local ok, outcome = xpcall(dispatch, with_traceback, words, host)
   print_lines(script.verbose and library.take_libbpf_log() or "")
-  return ok and outcome or command.report(outcome)
+  return ok and outcome or command.report(outcome --[[@as string]])
 end
 
 return command

@@ -33,7 +33,10 @@ describe("the stacks of real programs", function()
       local path = source(
         "shop.rs",
         [[
-        mod cart { #[inline(never)] pub fn total() { for i in 0..200000000u64 { unsafe { std::ptr::read_volatile(&i) }; } } }
+        mod cart {
+          #[inline(never)]
+          pub fn total() { for i in 0..200000000u64 { unsafe { std::ptr::read_volatile(&i) }; } }
+        }
         fn main() { cart::total(); println!(); }
       ]]
       )
