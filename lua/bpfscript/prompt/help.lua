@@ -199,12 +199,14 @@ local function in_brief(found)
 end
 
 ---@param action function
----@return string[]  the option keys in the tables of its section
+---@return string[]  the keys in the tables of its section that are headed "Option"
 function help.options(action)
   local keys = {}
   for _, section in ipairs(of_function(action) or {}) do
+    local in_options = false
     for _, line in ipairs(section.lines) do
-      for key in (line:match "^|([^|]*)" or ""):gmatch "`([%a_][%w_]*)`" do
+      in_options = line:find "^| Option " ~= nil or (in_options and line:find "^|" ~= nil)
+      for key in (in_options and line:match "^|([^|]*)" or ""):gmatch "`([%a_][%w_]*)`" do
         keys[#keys + 1] = key
       end
     end

@@ -272,7 +272,7 @@ View.close = View.stop_sampling
 
 ---@param self bs.TopView
 ---@param screen bs.Screen
----@param next_snapshot fun(): bs.TopSnapshot?
+---@param next_snapshot fun(): bs.TopSnapshot
 ---@param period number
 ---@param ends number
 local function loop(self, screen, next_snapshot, period, ends)
@@ -289,20 +289,20 @@ local function loop(self, screen, next_snapshot, period, ends)
     if changed then
       self:press(key)
     elseif wait.now() >= due and not self.paused then
-      self:update(next_snapshot() or self.shown)
-      due, changed, self.finished = math.max(due + period, wait.now() + period / 2), true, wait.interrupted()
+      self:update(next_snapshot())
+      due, changed = math.max(due + period, wait.now() + period / 2), true
     end
   end
 end
 
 ---@param top bs.Top
----@param next_snapshot fun(): bs.TopSnapshot?  ends an interval at once
+---@param next_snapshot fun(): bs.TopSnapshot  ends an interval at once
 ---@param period number
 ---@param seconds number
 function view.run(top, next_snapshot, period, seconds)
   local ends = wait.now() + seconds
   local first = bs.sleep(math.min(period, seconds, FIRST_SECONDS)) and next_snapshot()
-  if first and not wait.interrupted() then
+  if first then
     local places = { { kind = "programs", cursor = 1, first = 1 } }
     bs.with(setmetatable({ top = top, shown = first, places = places }, View), function(self)
       bs.with(screens.open(), function(screen)
