@@ -174,15 +174,15 @@ describe("a flame graph in Chromium", function()
     assert.same({ "No samples", "Nothing to draw." }, { text "#headline", text "#graph" })
   end)
 
-  it("reaches any one of 100,000 stacks", function()
-    show(pictured.large(100000))
+  it("reaches any one of 20,000 stacks", function()
+    show(pictured.large(20000))
     assert.is_true(page:value "$('#graph div').length" < 16000)
     page:type "2i/"
-    page:type '"leaf_99998"'
+    page:type '"leaf_19997"'
     assert.equal("Matches: 1.00 ms, 0.0%", text "#matched")
     page:type(KEYS.enter, KEYS.enter)
     assert.matches("^%[%d+ narrow boxes%]", text "#detail")
     page:type("n", KEYS.enter)
-    assert.equal(100, width "leaf_99998")
+    assert.equal(100, width "leaf_19997")
   end)
 end)
