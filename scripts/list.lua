@@ -37,12 +37,13 @@ end
 ---@param output bs.Output
 ---@param list table[]
 ---@param key_order string[]
-local function print_list(output, list, key_order)
+---@param convert? fun(item: table): table  for JSON
+local function print_list(output, list, key_order, convert)
   if not flags.json then
     return output:print(tostring(list))
   end
   for _, item in ipairs(list) do
-    output:print(bs.json.encode(item, key_order))
+    output:print(bs.json.encode(convert and convert(item) or item, key_order))
   end
 end
 
@@ -54,20 +55,15 @@ end
 
 bs.with(bs.output(flags.output), function(output)
   if flags.events then
-    return print_list(output, bs.events(flags.selector), { "name", "kind", "unit" })
+    print_list(output, bs.events(flags.selector), { "name", "kind", "unit" })
   elseif flags.shared then
     local counters = bs.shared_counters { attr_map = flags.bpf_attr_map }
-    return print_list(output, counters, { "event", "sessions", "cpus", "leader", "link" })
-  end
-  local selectors = { unpack(flags.selector) }
-  for _, selector in ipairs(flags.prog) do
-    selectors[#selectors + 1] = selector
-  end
-  local programs = bs.programs(selectors, { required = true })
-  if not flags.json then
-    return output:print(tostring(programs))
-  end
-  for _, program in ipairs(programs) do
-    output:print(bs.json.encode(as_json(program), KEY_ORDER))
+    print_list(output, counters, { "event", "sessions", "cpus", "leader", "link" })
+  else
+    local selectors = { unpack(flags.selector) }
+    for _, selector in ipairs(flags.prog) do
+      selectors[#selectors + 1] = selector
+    end
+    print_list(output, bs.programs(selectors, { required = true }), KEY_ORDER, as_json)
   end
 end)
