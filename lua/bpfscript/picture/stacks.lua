@@ -65,12 +65,16 @@ function stacks.each(value, visit)
       length, path[1] =
         1, sample.comm and position_of(sample.comm, "thread") or position_of(model.NONE, "marker")
     end
-    for depth = 1, #stack do
+    for depth = 1, #stack - 1 do
       local frame = stack[depth]
       known[frame] = known[frame] or position_of(frame.name, frame.kind)
       path[length + depth] = known[frame]
     end
     length = length + #stack
+    -- Leaves are far more varied than call sites, and would push `known` out of the cache.
+    if stack[1] then
+      path[length] = position_of(stack[#stack].name, stack[#stack].kind)
+    end
     if activity and activity ~= "running" then
       length, path[length + 1] = length + 1, position_of(state_name(sample), activity)
     end

@@ -164,6 +164,14 @@ local function larger(a, b)
   return keys.before(a.key, b.key)
 end
 
+---Stacks of equal weight stay in the profile's order: there are many, and their keys are slow to compare.
+---@param a bs.Group
+---@param b bs.Group
+---@return boolean
+local function heavier(a, b)
+  return a.total > b.total
+end
+
 ---@param samples bs.Sample[]
 ---@param count integer
 ---@param by bs.GroupKey
@@ -184,7 +192,7 @@ end
 ---@return bs.Groups
 function groups.of(profile, by, count)
   local all, name, unit = groups.sums(profile, by), groups.key_name(by), profile.unit
-  local list = rows.first(all, count, larger)
+  local list = rows.first(all, count, by == "stack" and heavier or larger)
   return rows.new(list, {
     omitted = #all - #list,
     by = name,

@@ -73,7 +73,7 @@ local function sort(list, spare, first, last, before)
   end
 end
 
----Sorts no more than it must, which matters for the first ten of a million.
+---Sorts no more than it must, which matters for the first ten of a million. Equal items keep their order.
 ---@generic T
 ---@param list T[]
 ---@param count integer?  all if nil
