@@ -32,9 +32,9 @@ local TARGETS = {
 
 ---@class bs.Session: bs.Tended
 ---@field state "ready"|"running"|"stopped"|"closed"
----@field package title string
+---@field title string  what it measures
 ---@field package collector bs.Collector
----@field package child? bs.Child
+---@field child? bs.Child
 ---@field package notifier? core.Notifier
 local Session = {}
 Session.__index = Session

@@ -5,7 +5,7 @@ local bs = require "bpfscript"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
-local ROUNDS, SIGUSR1, SIGINT, SIGKILL = 20, 10, 2, 9
+local ROUNDS, SIGUSR1, SIGINT, SIGKILL = 10, 10, 2, 9
 
 local players = waits.ready(support.start { support.workload "pingpong", ROUNDS })
 local idler = waits.start "sleepers"

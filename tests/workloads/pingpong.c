@@ -1,6 +1,7 @@
 /*
  * Two threads on one CPU that pass a byte over pipes. At each SIGUSR1 they play ROUNDS rounds, and the
- * nanoseconds for a switch in the quickest one are printed. With "forever", they play until they are ended.
+ * CPU time for a switch in the quickest one is printed, in ns. With "forever", they play until they are
+ * ended.
  *
  *   pingpong ROUNDS|forever
  */
@@ -32,11 +33,11 @@ static __attribute__((noinline)) double play_round(void)
 {
     struct timespec start, end;
     char byte = 0;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &start);
     for (int i = 0; i < TRIPS; i++)
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
             exit(1);
-    clock_gettime(CLOCK_MONOTONIC, &end);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &end);
     return ((double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec)) / (2 * TRIPS);
 }
 

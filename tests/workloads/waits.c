@@ -12,6 +12,7 @@
  *   waits brood N MS           N child processes in turn, each with a nap
  *   waits family MS            a sleeping child; after SIGUSR1, a second child and a second thread that nap
  */
+// build: -fno-ipa-cp -fno-ipa-sra -fno-ipa-icf
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -25,7 +26,7 @@
 
 /* Keeps its own frame and name. */
 #define CALLER(name, body)                                                                                   \
-    static __attribute__((noipa)) void *name(void *argument)                                                 \
+    static __attribute__((noinline)) void *name(void *argument)                                                 \
     {                                                                                                        \
         body;                                                                                                \
         __asm__ volatile("/* " #name " */" ::: "memory");                                                    \
@@ -132,7 +133,7 @@ static int nap_in_child(void *length)
     return 0;
 }
 
-static __attribute__((noipa)) void wait_for_vfork(void)
+static __attribute__((noinline)) void wait_for_vfork(void)
 {
     static _Alignas(16) char stack[1 << 16];
     clone(nap_in_child, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, (void *)(numbers[0] * 1000));

@@ -20,10 +20,10 @@ struct bs_ledger {
 void bs_ledger_clear(struct bs_ledger *ledger);
 
 /*
- * The thread that a record is about, with its books settled if the record comes after them. `*thread` is NULL
+ * The thread that a record is about, with its books settled if the record comes after them. `*found` is NULL
  * for a wait that has been settled already.
  */
-int bs_ledger_find(struct bs_ledger *ledger, const struct offcpu_record *record, struct bs_thread **thread,
+int bs_ledger_find(struct bs_ledger *ledger, const struct offcpu_record *record, struct bs_thread **found,
                    struct bs_error *error);
 
 /* Of two copies in one round, the later one counts. */

@@ -77,7 +77,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
     bpf_program__set_autoload(skeleton->progs.offcpu_wake, options->wakers);
     if (offcpu_bpf__load(skeleton) < 0)
-        return fail(error, "load the off-CPU programs");
+        return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the off-CPU programs");
 
     int wanted = bpf_map__fd(skeleton->maps.offcpu_wanted);
     for (size_t i = 0; i < options->wanted_count; i++)

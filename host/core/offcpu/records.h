@@ -14,6 +14,6 @@ struct bs_record_reader {
 };
 
 /* A bs_record_handler, whose context is a reader. */
-int bs_read_record(void *reader, const struct offcpu_record *record, struct bs_error *error);
+int bs_read_record(void *context, const struct offcpu_record *record, struct bs_error *error);
 
 #endif

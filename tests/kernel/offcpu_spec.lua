@@ -1,0 +1,253 @@
+local bs = require "bpfscript"
+local support = require "tests.support"
+local waits = require "tests.support.waits"
+
+local MS, SIGSTOP, SIGCONT = 1e6, 19, 18
+local total, near = waits.total, waits.near
+
+local function list(iterator)
+  local items = {}
+  for item in iterator do
+    items[#items + 1] = item
+  end
+  return items
+end
+
+local function players()
+  return waits.ready(support.start { support.workload "pingpong", "forever" })
+end
+
+describe("bs.offcpu", function()
+  it("gives three threads that never wake six seconds in two, under their callers", function()
+    local profile = waits.open({ pid = waits.start("sleepers").pid }):run(2)
+    assert.is_true(profile.window.length >= 2e9)
+    waits.add_up(profile, 3)
+    for _, caller in ipairs { "first_sleeper", "second_sleeper", "third_sleeper" } do
+      local own = profile:filter { frame = caller, state = "sleeping" }
+      near(profile.window.length, own.total, 0.001)
+      near(profile.window.length, total(own, { frame = "sys_clock_nanosleep" }), 0.001)
+      assert.equal(1, own.count)
+      assert.is_true(list(own:waits())[1].unfinished)
+    end
+    assert.same({}, profile.lost)
+  end)
+
+  it("makes each interval add up, and the intervals the whole", function()
+    local session = waits.open { pid = { waits.start("sleepers").pid, players().pid } }
+    local sum, count = 0, 0
+    for interval in session:every(0.2, 1) do
+      waits.add_up(interval, 5)
+      near(interval.window.length, total(interval, { frame = "second_sleeper" }), 0.001)
+      sum, count = sum + interval.total, count + 1
+    end
+    assert.is_true(count >= 2)
+    near(session:read().total, sum, 1e-6)
+  end)
+
+  it("reads without changing anything, and counts an open wait once", function()
+    local session = waits.open({ pid = waits.start("sleepers").pid, threshold = "10ms" }):start()
+    bs.sleep(0.05)
+    local early = session:read()
+    local early_total = early.total
+    local late = session:run(0.05)
+    assert.equal(early_total, early.total)
+    waits.add_up(early, 3)
+    waits.add_up(late, 3)
+    assert.equal(3, late.count)
+    assert.equal(3, #list(late:waits()))
+    assert.equal(late.total, session:read().total)
+  end)
+
+  it("leaves out the time for which it was stopped", function()
+    local session = waits.open { pid = waits.start("sleepers").pid }
+    local before = bs.now()
+    local first = session:run(0.1)
+    bs.sleep(0.5)
+    local both = session:run(0.1)
+    waits.add_up(both, 3)
+    assert.is_true(both.window.length >= first.window.length + 100 * MS)
+    assert.is_true(both.window.length <= (bs.now() - before - 0.5) * 1e9)
+    near(both.window.length, total(both, { frame = "first_sleeper" }), 0.001)
+  end)
+
+  it("agrees with schedstat on running and runnable time", function()
+    local rival = support.start { "taskset", "-c", "0", "sh", "-c", "while :; do :; done" }
+    local subject =
+      waits.ready(support.start { "taskset", "-c", "0", "chrt", "-b", "0", unpack(waits.argv "mixed") })
+    local function frozen_schedstat()
+      subject.child:kill(SIGSTOP)
+      support.eventually(function()
+        return support.read(("/proc/%d/wchan"):format(subject.pid)):find "stop"
+      end)
+      local ran, delayed, runs =
+        support.read(("/proc/%d/schedstat"):format(subject.pid)):match "(%d+) (%d+) (%d+)"
+      return tonumber(ran), tonumber(delayed), tonumber(runs)
+    end
+    local function stolen()
+      return support.read("/proc/stat"):match("\ncpu0" .. (" %d+"):rep(7) .. " (%d+)") * 10 * MS
+    end
+
+    local ran, delayed, runs = frozen_schedstat()
+    local session, stolen_before = waits.open({ pid = subject.pid }):start(), stolen()
+    subject.child:kill(SIGCONT)
+    bs.sleep(1.5)
+    local ran_after, delayed_after, runs_after = frozen_schedstat()
+    local profile = session:stop():read()
+    rival:finish(9)
+
+    waits.add_up(profile, 1)
+    -- The scheduler leaves out stolen time, and reads its clock a little earlier in each switch.
+    local slack = stolen() - stolen_before + 10 * MS + (runs_after - runs) * (support.guest and 1e5 or 2e3)
+    local runnable = delayed_after - delayed
+    assert.near(
+      runnable,
+      total(profile, { state = "runnable" }),
+      runnable * 0.01 + (support.guest and slack or 0)
+    )
+    assert.near(ran_after - ran, total(profile, { state = "running" }), (ran_after - ran) * 0.01 + slack)
+    assert.is_true(total(profile, { state = "preempted" }) > 0)
+    assert.is_true(total(profile, { state = "queued", frame = "short_nap" }) > 0)
+  end)
+
+  it("splits sampled short waits without bias, between callers that look alike", function()
+    -- Under emulation the naps must be longer for their difference to show.
+    local pairs_of_naps, long, short = 20000, 105, 45
+    if support.guest then
+      pairs_of_naps, long, short = 4000, 700, 300
+    end
+    local profile, printed = waits.record({}, "split", pairs_of_naps, long, short)
+    local first, second = printed:match "(%d+) (%d+)"
+    local longer, shorter = profile:filter { frame = "long_nap" }, profile:filter { frame = "short_nap" }
+    assert.near(first / (first + second), longer.total / (longer.total + shorter.total), 0.03)
+    local slept = profile:filter { frame = "_nap", state = "sleeping" }
+    assert.is_true(slept.count <= 2 * pairs_of_naps + 1)
+    assert.is_true(support.guest ~= nil or slept:group("state")[1].estimated)
+  end)
+
+  it("has the stack of a long wait that follows many short ones", function()
+    local before = os.time()
+    local profile = waits.record({ threshold = "400ms" }, "hot", 3000, 900)
+    local long = list(profile:filter({ frame = "long_nap" }):waits())
+    assert.equal(1, #long)
+    assert.is_true(long[1].total >= 890 * MS)
+    assert.is_nil(long[1].unfinished)
+    assert.is_true(long[1].time >= before and long[1].time <= os.time() + 1)
+    assert.is_true(
+      profile:filter({ frame = "long_nap", state = "sleeping" }):group("state")[1].longest >= 890 * MS
+    )
+  end)
+
+  it("tells uninterruptible waits from sleep", function()
+    local profile = waits.record({}, "vfork", 600)
+    assert.is_true(total(profile, { state = "uninterruptible", frame = "wait_for_vfork" }) >= 200 * MS)
+    assert.is_true(total(profile, { state = "sleeping", frame = "nap_in_child" }) >= 590 * MS)
+  end)
+
+  it("keeps as a total what `states` drops", function()
+    local profile = waits.record({ states = "uninterruptible" }, "vfork", 600)
+    assert.is_true(total(profile, { frame = "wait_for_vfork", state = "uninterruptible" }) >= 200 * MS)
+    assert.equal(0, total(profile, { frame = "nap_in_child" }))
+    assert.is_true(total(profile, { frame = "[filtered]", state = "sleeping" }) >= 590 * MS)
+  end)
+
+  it("keeps as a total what `min_wait` drops", function()
+    local profile = waits.record({ min_wait = "700ms" }, "split", 1, 800000, 100000)
+    assert.is_true(total(profile, { frame = "long_nap" }) >= 790 * MS)
+    assert.equal(0, total(profile, { frame = "short_nap" }))
+    assert.is_true(total(profile, { frame = "[filtered]", state = "sleeping" }) >= 95 * MS)
+  end)
+
+  it("names the holder of a lock, and no thread for a timer", function()
+    local profile = waits.record({ wakers = true }, "lock", 500)
+    local function longest(frame)
+      local samples = list(profile:filter({ frame = frame, state = "sleeping" }):samples())
+      table.sort(samples, function(a, b)
+        return a.total > b.total
+      end)
+      return samples[1]
+    end
+    local waiter, holder = longest "take_lock", longest "hold_lock"
+    assert.equal(holder.tid, waiter.waker.tid)
+    assert.matches("hold_lock.*futex_wake", require("bpfscript.profile.model").stack_key(waiter.waker.stack))
+    assert.equal("[interrupt]", holder.waker.comm)
+    assert.is_nil(holder.waker.tid)
+  end)
+
+  it("spreads running time over on-CPU samples, and counts it once", function()
+    local subject = waits.ready(support.start(waits.argv "mixed"))
+    local profile = waits.open({ pid = subject.pid, event = "cpu-clock", frequency = 499 }):run(1.5)
+    waits.add_up(profile, 1)
+    local running = profile:filter { state = "running" }
+    assert.is_true(total(running, { frame = "^work$" }) > running.total / 2)
+  end)
+
+  it("accounts for every thread of a crowd that exits at once", function()
+    local count = support.guest and 200 or 2000
+    local profile = waits.record({}, "crowd", count, 300)
+    assert.equal(count + 1, #profile:group "tid")
+    assert.is_true(total(profile, { state = "sleeping" }) >= count * 290 * MS)
+    assert.is_nil(profile.lost.threads)
+  end)
+
+  it("keeps the totals when the table is full", function()
+    local crowd = waits.start("crowd", 3000)
+    local profile = waits.open({ pid = crowd.pid, memory = 2 ^ 20 }):run(0.2)
+    near(3001 * profile.window.length, profile.total, 0.001)
+    assert.is_true(total(profile, { frame = "[lost]" }) > 0)
+    assert.matches("memory", table.concat(profile.notes))
+  end)
+
+  it("keeps the totals when the ring is full", function()
+    local session = waits.open({ pid = players().pid, memory = 2 ^ 20 }):start()
+    os.execute "sleep 1"
+    local profile = session:stop():read()
+    waits.add_up(profile, 2)
+    assert.is_true(profile.lost.ring > 0)
+    assert.is_true(total(profile, { frame = "[lost]" }) > 0)
+  end)
+
+  it("keeps the time of ended threads that find no room", function()
+    local crowd = waits.start("crowd", 400)
+    local session = waits.open({ pid = crowd.pid, memory = 2 ^ 20 }):start()
+    bs.sleep(0.3)
+    local alive = session:read()
+    os.execute(
+      ("sleep 0.3; kill -9 %d; until grep -q 'Threads:.1$' /proc/%d/status; do sleep 0.05; done"):format(
+        crowd.pid,
+        crowd.pid
+      )
+    )
+    local profile = session:stop():read()
+    assert.is_true(profile.lost.threads > 0)
+    assert.is_true(profile.total >= alive.total + 401 * 300 * MS)
+    assert.is_true(profile.total <= 401 * profile.window.length)
+  end)
+
+  it("forgets each interval unless it is cumulative", function()
+    local session = waits.open { pid = { waits.start("sleepers").pid, players().pid }, cumulative = false }
+    for interval in session:every(0.2, 0.6) do
+      waits.add_up(interval, 5)
+      near(interval.window.length, total(interval, { frame = "first_sleeper" }), 0.001)
+    end
+    assert.equal(0, session:read().total)
+  end)
+
+  it("refuses wrong options", function()
+    assert.matches("unknown option 'waker'", support.failure(bs.offcpu, { waker = true }))
+    assert.matches("states: expected one of", support.failure(bs.offcpu, { states = { "asleep" } }))
+    assert.matches("memory", support.failure(bs.offcpu, { memory = 5 }))
+    assert.matches("threshold", support.failure(bs.offcpu, { threshold = -1 }))
+    assert.matches("program", support.failure(bs.offcpu, { program = 1 }))
+    assert.equal("not_found", support.failure(bs.offcpu, { pid = 2 ^ 31 - 1 }).kind)
+  end)
+
+  it("leaves no descriptor behind", function()
+    local pid = waits.start("sleepers").pid
+    collectgarbage()
+    local before = support.open_descriptors()
+    local session = bs.offcpu { pid = pid, wakers = true }
+    session:run(0.01)
+    session:start():close()
+    assert.equal(before, support.open_descriptors())
+  end)
+end)

@@ -1,0 +1,116 @@
+local bs = require "bpfscript"
+local cpus = require "bpfscript.cpus"
+local support = require "tests.support"
+local waits = require "tests.support.waits"
+
+local MS, SIGUSR1 = 1e6, 10
+local total, near = waits.total, waits.near
+
+-- Records a process that has a child, and that starts another child and a thread meanwhile.
+local function record_family(options)
+  local family = waits.start("family", 200)
+  options[options.alone and "tid" or "pid"], options.alone = family.pid, nil
+  local session = waits.open(options):start()
+  family.child:kill(SIGUSR1)
+  return session:run(120), family.pid
+end
+
+describe("the targets of bs.offcpu", function()
+  it("a process comes with its children, present and future, and ends the session", function()
+    local profile, pid = record_family {}
+    assert.equal(3, #profile:group "pid")
+    assert.equal(4, #profile:group "tid")
+    assert.is_true(total(profile, { frame = "first_sleeper" }) >= 200 * MS)
+    assert.is_true(total(profile, { frame = "short_nap" }) >= 190 * MS)
+    assert.is_true(total(profile, { frame = "long_nap", pid = pid }) >= 190 * MS)
+    assert.is_true(profile.window.length < 100e9)
+  end)
+
+  it("without `inherit` it keeps its new threads only", function()
+    local profile, pid = record_family { inherit = false }
+    assert.equal(profile.total, total(profile, { pid = pid }))
+    assert.equal(2, #profile:group "tid")
+  end)
+
+  it("a thread comes alone", function()
+    local profile, tid = record_family { alone = true }
+    assert.is_true(profile.total >= 200 * MS)
+    assert.equal(profile.total, total(profile, { tid = tid }))
+  end)
+
+  it("a command counts from its exec, and each program that it runs has its own name", function()
+    local child = support.closing(bs.spawn { "sh", "-c", "sleep 0.1; exec sleep 0.2" })
+    local session = waits.open { child = child }
+    local profile = session:run()
+    assert.equal(profile.total, total(profile, { comm = { "sh", "sleep" } }))
+    assert.is_true(total(profile, { comm = "sh", pid = child.pid, frame = "do_wait" }) >= 95 * MS)
+    assert.is_true(total(profile, { comm = "sleep", pid = child.pid, frame = "nanosleep" }) >= 195 * MS)
+  end)
+
+  it("100 short processes keep their caller's name", function()
+    local profile = waits.record({}, "brood", 100, 20)
+    local parent = profile:filter({ frame = "do_wait" }):samples()().pid
+    local naps = profile:filter(function(sample)
+      return sample.pid ~= parent and sample.state == "sleeping"
+    end)
+    assert.equal(100, #naps:group "pid")
+    assert.is_true(naps.total >= 100 * 19 * MS)
+    assert.is_true(total(naps, { frame = "short_nap" }) >= 0.99 * naps.total)
+  end)
+
+  it("a cgroup comes with those below it, and a thread counts while it is inside", function()
+    local name = waits.cgroup_name()
+    local outer = waits.new_cgroup(name)
+    local inner = waits.new_cgroup(name .. "/inner")
+    local inside, newcomer = waits.start "sleepers", waits.ready(support.start(waits.argv "mixed"))
+    support.write(inner .. "/cgroup.procs", inside.pid)
+    local session = waits.open { cgroup = name }
+    local before = session:run(0.1)
+    waits.add_up(before, 3)
+    assert.equal(name .. "/inner", before:group("cgroup")[1].key)
+
+    session:start()
+    bs.sleep(0.3)
+    support.write(outer .. "/cgroup.procs", newcomer.pid)
+    local profile = session:run(0.5)
+    local joined = profile:filter { pid = newcomer.pid }
+    assert.equal(name, joined:group("cgroup")[1].key)
+    assert.is_true(joined.total <= profile.window.length - 400 * MS)
+  end)
+
+  it("CPUs take the threads that last ran on them, and the machine takes all", function()
+    local online = cpus.online()
+    if not online[2] then
+      return pending "there is one CPU"
+    end
+    local function pinned(cpu)
+      local command = waits.ready(support.start { "taskset", "-c", cpu, unpack(waits.argv "mixed") })
+      return command.pid
+    end
+    local here, there = pinned(online[1]), pinned(online[2])
+    local some = waits.open({ cpus = online[1] }):run(0.3)
+    near(some.window.length, total(some, { pid = here }), 0.001)
+    assert.equal(0, total(some, { pid = there }))
+
+    local all = waits.open({}):run(0.3)
+    waits.add_up(all:filter { pid = { here, there } }, 2)
+    assert.equal(0, total(all, { comm = { "swapper/0", "swapper/1" } }))
+  end)
+
+  it("a PID namespace has its own ids, and hides what is outside", function()
+    local path = support.folder() .. "/inside.pb.gz"
+    local script = [["$1" sleepers >"$3.out" & until [ -s "$3.out" ]; do sleep 0.1; done; echo $!
+      exec "$2" record.lua --off-cpu -a --duration 0.3 -o "$3"]]
+    local argv = { "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, "sh" }
+    local pid = tonumber(
+      support.must(
+        require("bpfscript.lists").extend(argv, { support.workload "waits", support.binary, path })
+      )
+    )
+    local profile = bs.load(path)
+    assert.equal(2, pid)
+    assert.equal(profile.total, total(profile, { pid = { 1, pid } }))
+    waits.add_up(profile:filter { pid = pid }, 3)
+    assert.is_true(total(profile, { tid = pid, frame = "third_sleeper" }) > 0)
+  end)
+end)

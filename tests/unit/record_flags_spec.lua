@@ -1,0 +1,52 @@
+local bs = require "bpfscript"
+local support = require "tests.support"
+
+local function options_of(line)
+  local words = {}
+  for word in line:gmatch "%S+" do
+    words[#words + 1] = word
+  end
+  local description = { name = "record.lua", summary = "", command = true }
+  return bs.record.options(bs.script.parse(words, description, bs.record.flags))
+end
+
+describe("record.lua's flags", function()
+  it("become the session's options", function()
+    local line = "--off-cpu -g -p 1,2 -i -e dummy --off-cpu-thresh 100 --min-wait 200us --memory 1.5g "
+      .. "--state sleeping,queued --state runnable --rotate 1m"
+    local options = options_of(line)
+    assert.near(200e-6, options.min_wait, 1e-12)
+    options.min_wait = nil
+    assert.same({
+      pid = { 1, 2 },
+      inherit = false,
+      event = "dummy",
+      threshold = 0.1,
+      memory = 1.5 * 2 ^ 30,
+      states = { "sleeping", "queued", "runnable" },
+      cumulative = false,
+    }, options)
+  end)
+
+  for line, complaint in pairs {
+    ["--keep 3"] = "--keep needs --rotate",
+    ["--rotate 1 -o-"] = "not standard output",
+    ["--rotate 0"] = "shorter than the limit",
+    ["--wakers"] = "--wakers needs --off-cpu",
+    ["--min-wait 1"] = "--min-wait needs --off-cpu",
+    ["-e dummy"] = "records nothing without --off-cpu",
+    ["-e cs -e faults"] = "-e can be given once",
+    ["--off-cpu --prog x"] = "has no waits",
+    ["--prog x -p 1"] = "--prog cannot be combined",
+    ["--cgroup-of 1 -p 1"] = "--cgroup-of cannot be combined",
+    ["--off-cpu --state asleep"] = "'asleep' is not one of",
+    ["--memory 512"] = "not a size",
+    ["--switch-output"] = "a flag of perf record",
+  } do
+    it("refuse " .. line, function()
+      local failure = support.failure(options_of, line)
+      assert.equal("usage", failure.kind)
+      assert.matches(complaint, failure.message, 1, true)
+    end)
+  end
+end)
