@@ -79,7 +79,7 @@ function writers.man(script, add)
     add("%s", roff(option:_get_description()))
   end
   if script.about.examples then
-    add(".PP\n.EX\n%s\n.EE", roff(table.concat(script.about.examples, "\n")))
+    add(".PP\n.EX\n%s\n.EE\n.nh", roff(table.concat(script.about.examples, "\n")))
   end
 end
 

@@ -25,7 +25,7 @@ local flags = bs.script.parse(arg, {
     :option("--duration", "Measure each program this long (default: 1s).")
     :argname("TIME")
     :convert(bs.script.seconds)
-  parser:option("-n --runs", "Or for this many runs."):argname("N"):convert(bs.script.integer(1))
+  parser:option("-n --runs", "Or for at least this many runs."):argname("N"):convert(bs.script.integer(1))
   parser
     :option("-r --repeat", "Share that among this many loads, which show the noise.")
     :argname("N")

@@ -45,6 +45,11 @@ describe("bs.bench", function()
     }, (verdicts(BENCHED, {})))
   end)
 
+  it("times the types that take no packet", function()
+    local rows = bs.bench(BENCHED, { program = { "first_argument", "lookup" }, runs = 100, loads = 1 }).rows
+    assert.same({ true, true }, { rows[1].raw_per_run > 0, rows[2].raw_per_run > 0 })
+  end)
+
   it("takes packets in turn, and leaves out those that the kernel refuses", function()
     local live, expired = ("\1"):rep(64), ("\0"):rep(64)
     local found, notes =

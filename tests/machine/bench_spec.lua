@@ -114,6 +114,7 @@ describe("bench.lua", function()
       ["holds IEEE802_11 frames"] = { "--data", file("radio.pcap", pcap(105, traffic "")) },
       ["more than 100,000 packets"] = { "--data", file("long.pcap", pcap(1, {}) .. word(0):rep(400004)) },
       ["on a packet of 3 bytes"] = { "--data", file("runt", "\1\2\3") },
+      ["its context may be wrong"] = { "--context", file("context", ("\1"):rep(400)) },
       ["no program named nope"] = { "--prog", "filter,nope" },
       ["no global variable named step"] = { "--set", "step=1" },
       ["steps: expected a whole number"] = { "--set", "steps=1.5" },

@@ -11,21 +11,27 @@ static int call(int fd, struct bpf_test_run_opts *options, struct bs_error *erro
     return result < 0 ? bs_fail_kernel(error, result, BS_NEEDS_BPF, "cannot test-run the program") : 0;
 }
 
-/* The types that take no packet take no count either, and the kernel does not time them. */
+/* For the types that the kernel does not time. Unlike the wall clock, it stands still while others run. */
+static double own_nanoseconds(void)
+{
+    return bs_clock_seconds(CLOCK_THREAD_CPUTIME_ID) * 1e9;
+}
+
+/* Most types that take no packet take no count either. */
 static int run_without_packet(int fd, struct bs_test_run *run, struct bs_error *error)
 {
     /* A syscall program writes to its context in place. */
     char context[BS_MAX_CONTEXT];
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = run->context ? context : NULL,
                 .ctx_size_in = run->context_size);
-    double started = bs_clock_seconds(CLOCK_MONOTONIC);
+    run->nanoseconds = 0;
     for (uint32_t i = 0; i < run->repeat; i++) {
         if (run->context)
             memcpy(context, run->context, run->context_size);
         if (call(fd, &options, error) < 0)
             return -1;
+        run->nanoseconds += (double)options.duration / run->repeat;
     }
-    run->nanoseconds = (bs_clock_seconds(CLOCK_MONOTONIC) - started) * 1e9 / run->repeat;
     run->retval = options.retval;
     return 0;
 }
@@ -61,6 +67,7 @@ static void count_verdict(struct bs_fresh_runs *batch, uint32_t retval)
 int bs_test_run_fresh(int fd, struct bs_fresh_runs *batch, struct bs_error *error)
 {
     struct bs_test_run run = {.context = batch->context, .context_size = batch->context_size, .repeat = 1};
+    double started = own_nanoseconds();
     for (uint32_t i = 0; i < batch->runs; i++) {
         if (batch->packet_count) {
             run.packet = batch->packets[i % batch->packet_count].bytes;
@@ -71,5 +78,7 @@ int bs_test_run_fresh(int fd, struct bs_fresh_runs *batch, struct bs_error *erro
         batch->nanoseconds += run.nanoseconds;
         count_verdict(batch, run.retval);
     }
+    if (batch->packet_count == 0 && batch->nanoseconds == 0)
+        batch->nanoseconds = own_nanoseconds() - started;
     return 0;
 }

@@ -21,7 +21,7 @@ struct bs_test_run {
     void *packet_out;         /* BS_MAX_PACKET bytes, or NULL */
     uint32_t packet_out_size; /* out */
     uint32_t retval;          /* out: of the last run */
-    double nanoseconds;       /* out: the mean for a run, the test's own cost included */
+    double nanoseconds;       /* out: the kernel's mean for a run; 0 for a type that it does not time */
 };
 
 /* The kernel does the repeating, and each run gets the packet as the one before left it. */
@@ -38,7 +38,7 @@ struct bs_fresh_runs {
     const void *context;
     uint32_t context_size;
     uint32_t runs;
-    double nanoseconds; /* out: of all runs */
+    double nanoseconds; /* out: of all runs; with their system calls where the kernel does not time them */
     struct {
         uint32_t retval, runs;
     } verdicts[BS_MAX_VERDICTS]; /* out: the first that were seen; start with them zeroed */

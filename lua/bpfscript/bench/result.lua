@@ -238,7 +238,8 @@ function Bench:json()
     local raw_total = (row.raw_per_run or 0) * row.runs
     local counted = {
       event = "run-time",
-      unit = "ns",
+      unit = "msec",
+      scale = 1e-6,
       status = row.status,
       value = row.per_run and math.floor(row.per_run * row.runs + 0.5),
       variance = row.error and row.per_run > 0 and row.error / row.per_run or nil,

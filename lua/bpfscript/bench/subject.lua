@@ -11,7 +11,11 @@ local subject = {}
 
 -- Rounds are short, so that an interrupt or a neighbour spoils only a few of them.
 local MOST_RUNS, LONGEST_ROUND = 1000, 0.02
-local EINVAL, ENOMEM = 22, 12
+local STRETCH = 50
+
+-- How the kernel refuses a packet or a context: E2BIG, ENOMEM, EINVAL and ERANGE.
+local REFUSALS = lists.set { 7, 12, 22, 34 }
+local CONTEXT_HINT = "its context may be wrong: the kernel lets a test set only some of the fields"
 
 ---The nanoseconds of a run in each round of one load.
 ---@class bs.BenchLoad
@@ -50,7 +54,7 @@ local function accepted(self, given)
     local kind = #packet .. packet:sub(13, 14)
     if takes[kind] == nil then
       local _, failure = errors.try(test_run.repeated, self.empty_fd, 1, packet, self.context)
-      takes[kind] = not failure or failure.errno ~= EINVAL and failure.errno ~= ENOMEM and error(failure)
+      takes[kind] = not failure or not REFUSALS[failure.errno] and error(failure)
     end
     return takes[kind]
   end)
@@ -58,7 +62,7 @@ local function accepted(self, given)
     local what = given[2] and "any of the packets" or "a packet of " .. text.plural(#given[1], "byte")
     local message = ("the kernel will not run %s on %s"):format(self.name, what)
     local hint = "a packet starts with its Ethernet header of 14 bytes, and may have to fit in a page"
-    errors.raise("bad_data", message .. (self.context and " with this context" or ""), hint)
+    errors.raise("bad_data", message, self.context and CONTEXT_HINT or hint)
   end
   self.refused = #given - #found
   return found
@@ -72,8 +76,7 @@ function Subject:exercise(runs)
   local _, failure = errors.try(test_run.fresh, self.fd, runs or self.round, self.packets, self.context)
   if failure then
     failure.message = failure.message:gsub("the program", self.name)
-    failure.hint = failure.errno == EINVAL and self.context and "its context may be wrong: see --context"
-      or nil
+    failure.hint = REFUSALS[failure.errno] and self.context and CONTEXT_HINT or nil
     error(failure)
   end
   return wait.now() - started
@@ -101,15 +104,23 @@ function Subject:prepare(file, given, most_runs)
   self.loads[#self.loads + 1] = { raw = {}, corrected = {} }
 end
 
+---The empty program runs between stretches of the round, so that both meet the machine in the same state.
 function Subject:measure_round()
-  local overhead = test_run.fresh(self.empty_fd, self.round, self.packets, self.context)
-  local raw, verdicts = test_run.fresh(self.fd, self.round, self.packets, self.context)
-  local load = self.loads[#self.loads]
-  load.raw[#load.raw + 1], load.corrected[#load.corrected + 1] = raw, raw - overhead
-  self.runs = self.runs + self.round
-  for verdict, runs in pairs(verdicts) do
-    self.verdicts[verdict] = (self.verdicts[verdict] or 0) + runs
+  local pass, raw, overhead = math.max(#self.packets, 1), 0, 0
+  local stretch = math.ceil(STRETCH / pass) * pass
+  for done = 0, self.round - 1, stretch do
+    local runs = math.min(stretch, self.round - done)
+    overhead = overhead + test_run.fresh(self.empty_fd, runs, self.packets, self.context) * runs
+    local nanoseconds, verdicts = test_run.fresh(self.fd, runs, self.packets, self.context)
+    raw = raw + nanoseconds * runs
+    for verdict, count in pairs(verdicts) do
+      self.verdicts[verdict] = (self.verdicts[verdict] or 0) + count
+    end
   end
+  local load = self.loads[#self.loads]
+  table.insert(load.raw, raw / self.round)
+  table.insert(load.corrected, (raw - overhead) / self.round)
+  self.runs = self.runs + self.round
 end
 
 function Subject:close()

@@ -145,7 +145,9 @@ local function find_variable(file, name)
       names[#names + 1] = not member.name:find ".%." and member.name or nil
     end
   end
-  error(file:lacks("global variable", name, names))
+  local failure = file:lacks("global variable", name, names)
+  failure.hint = names[1] and failure.hint or "it has none, or was compiled without -g"
+  error(failure)
 end
 
 ---@param file bs.ObjectFile
