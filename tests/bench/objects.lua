@@ -23,7 +23,8 @@ bench.limit {
   measure = function()
     local rows = bs.bench(path, { program = { "small", "large" }, duration = 0.3 }).rows
     local empty = looped "empty"
-    return math.abs(rows[1].per_run - (looped "small" - empty)), math.abs(rows[2].per_run - (looped "large" - empty))
+    return math.abs(rows[1].per_run - (looped "small" - empty)),
+      math.abs(rows[2].per_run - (looped "large" - empty))
   end,
   { work = "bench.lua's distance from bpftool prog run, small program", unit = "ns", limit = 15 },
   { work = "bench.lua's distance from bpftool prog run, large program", unit = "ns", limit = 90 },

@@ -66,6 +66,15 @@ describe("bs.object", function()
     assert.equal(XDP_TX, object:run({ program = "dispatch" }).retval)
   end)
 
+  it("fills a queue and a map of maps", function()
+    object:map("waiting"):set(nil, 7)
+    object:map("waiting"):set(nil, 8)
+    assert.equal(7, object:map("waiting"):get(nil))
+    object:map("tables"):set(0, "inner")
+    local id = tostring(object:map("tables"):get(0))
+    assert.equal("inner", bs.json.decode(support.must { "bpftool", "-j", "map", "show", "id", id }).name)
+  end)
+
   it("neither pins a map nor shares one that asks to be pinned", function()
     object:map("rules"):set(1, {})
     assert.is_nil(support.closing(bs.object(PATH)):map("rules"):get(1))
@@ -105,7 +114,10 @@ describe("bs.object", function()
       assert.matches(complaint, support.failure(rules.set, rules, 1, value), 1, true)
     end
     assert.is_nil(rules:get(1))
-    assert.equal("it has rules, seen, stages", support.failure(object.map, object, "rule").hint)
+    assert.equal(
+      "it has inner, rules, seen, stages, tables, waiting",
+      support.failure(object.map, object, "rule").hint
+    )
   end)
 
   it("refuses to be used once it is closed", function()

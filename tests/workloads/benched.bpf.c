@@ -45,6 +45,26 @@ struct {
     __uint(value_size, 4);
 } stages SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 2);
+    __type(value, __u32);
+} waiting SEC(".maps");
+
+struct table {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u32);
+} inner SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __array(values, struct table);
+} tables SEC(".maps");
+
 const volatile __u32 fallback = XDP_PASS;
 __u32 steps;
 __u64 sink;
