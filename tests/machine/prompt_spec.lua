@@ -170,6 +170,15 @@ describe("the prompt on a terminal", function()
     end, "the program to be let go"))
   end)
 
+  it("takes a line though a running session keeps failing", function()
+    local terminal = open()
+    terminal:enter "wait = require 'bpfscript.wait'; broken = { tend = function() error('no luck', 0) end }"
+    terminal:enter "wait.tend(broken, true)"
+    terminal:await "bpfscript: no luck\n>$"
+    terminal:enter "wait.tend(broken, false); return 'mended'"
+    assert.equal(1, select(2, terminal:await("(.*\nmended\n>)$"):gsub("bpfscript: no luck", "")))
+  end)
+
   it("prints programs as a table, and counts with their ratios", function()
     local object = support.closing(bs.object(support.workload "known.bpf.o"))
     local terminal = open()

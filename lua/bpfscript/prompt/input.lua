@@ -5,6 +5,8 @@ local terminal = require "bpfscript.core.terminal"
 
 local input = {}
 
+local STANDARD_INPUT = 0
+
 ---What host/cli/editor.c offers. `next_byte` gives nil to end the input.
 ---@class bs.Editor
 ---@field read fun(self: any, prompt: string, next_byte: function, complete: function): string?, boolean
@@ -21,6 +23,16 @@ local function next_byte()
 end
 
 ---@param host bs.Host
+---@return fun(): integer?  like `next_byte`, but leaves running sessions alone
+local function untended(host)
+  return function()
+    local ready = require("bpfscript.core.wait").poll({ STANDARD_INPUT, host.catch_signals() }, math.huge)
+    local byte = ready[STANDARD_INPUT] and terminal.read(1)
+    return byte and byte:byte() or nil
+  end
+end
+
+---@param host bs.Host
 ---@param scope bs.Scope
 ---@return bs.LineReader
 function input.edited(host, scope)
@@ -30,8 +42,13 @@ function input.edited(host, scope)
   local function complete(line)
     return require("bpfscript.prompt.complete").line(scope, line, (terminal.size()))
   end
+  -- A session that keeps failing must not keep the user from typing the line that closes it.
+  local failed = false
   return function(prompt)
-    local line, cancelled = editor:read(prompt, next_byte, complete)
+    local source = failed and untended(host) or next_byte
+    failed = true
+    local line, cancelled = editor:read(prompt, source, complete)
+    failed = false
     if line then
       line = line:gsub("\n$", "")
       remember(line)
