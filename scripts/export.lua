@@ -24,7 +24,7 @@ local flags = bs.script.parse(arg, {
     :option("--interval", "Look for new targets, and write the file, this often.")
     :argname("TIME")
     :convert(bs.script.seconds)
-    :default "2s"
+    :default "5s"
   parser:option("--duration", "End after this long."):argname("TIME"):convert(bs.script.seconds)
   parser:flag("--wait", "Start even if a program or a cgroup is not there yet.")
   parser
