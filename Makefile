@@ -114,4 +114,4 @@ clean:
 
 -include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/tests/*.d)
 include packaging/packaging.mk
--include tests/tests.mk
+-include tests/tests.mk tests/fuzz/fuzz.mk

@@ -18,6 +18,9 @@ struct output {
 static void append(const char *piece, size_t length, void *context)
 {
     struct output *output = context;
+    /* An empty piece may be NULL. */
+    if (length == 0)
+        return;
     size_t room = BS_MAX_NAME - 1 - output->length, taken = length < room ? length : room;
     memcpy(output->text + output->length, piece, taken);
     output->length += taken;

@@ -1,0 +1,51 @@
+/* Another user's ELF file: its symbols, and the unwinding rules that it has us run over a stack. */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/symbols/user/cfi.h"
+#include "core/symbols/user/elf_file.h"
+#include "core/symbols/user/functions.h"
+#include "core/symbols/user/step.h"
+#include "fuzz.h"
+
+/* Where the seeds have their code. */
+enum {
+    CODE_START = 0x1000,
+    CODE_END = 0x1200
+};
+
+static void unwind(Dwarf_Frame *rule, const uint8_t *stack, size_t size)
+{
+    struct bs_stack_memory memory = {.start = CODE_END, .bytes = stack, .size = size, .fd = -1};
+    struct bs_registers registers = {0};
+    for (unsigned number = 0; number < BS_REGISTER_COUNT; number++)
+        bs_register_set(&registers, number, memory.start + 8 * number);
+    bs_rule_keeps_frame_pointer(rule);
+    bs_rule_is_signal(rule);
+    bs_step_by_rule(rule, &memory, &registers);
+    bs_step_by_frame_pointer(&memory, &registers);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+    int fd = memfd_create("binary", 0);
+    Elf *elf = write(fd, input, size) == (ssize_t)size ? bs_elf_open(fd) : NULL;
+    if (elf) {
+        struct bs_functions functions = {0};
+        struct bs_cfi cfi = {0};
+        bs_elf_build_id(elf);
+        bs_functions_read(&functions, elf);
+        bs_cfi_read(&cfi, elf);
+        for (uint64_t address = CODE_START; address < CODE_END; address += 7) {
+            bs_functions_find(&functions, address);
+            Dwarf_Frame *rule = bs_cfi_find(&cfi, address);
+            if (rule)
+                unwind(rule, input, size);
+        }
+        bs_cfi_free(&cfi);
+        bs_functions_free(&functions);
+        elf_end(elf);
+    }
+    close(fd);
+    return 0;
+}

@@ -1,0 +1,41 @@
+/* A JIT compiler's map of its code, which grows while we read it. The current folder stands for its root. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/symbols/user/demangle.h"
+#include "core/symbols/user/perf_map.h"
+#include "fuzz.h"
+
+static void append_and_read(struct bs_perf_map *map, struct bs_root *root, int fd, const uint8_t *text,
+                            size_t size)
+{
+    if (write(fd, text, size) != (ssize_t)size)
+        abort();
+    bs_perf_map_open(map, getpid(), root);
+    bs_perf_map_read(map);
+    for (uint64_t address = 1; address; address <<= 1) {
+        const char *name = bs_perf_map_find(map, address);
+        if (name && strlen(name) >= BS_MAX_NAME)
+            abort();
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "tmp/perf-%d.map", getpid());
+    mkdir("tmp", 0700);
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    struct bs_root *root = bs_root_open(".");
+    struct bs_perf_map *map = bs_perf_map_new(getpid(), 1);
+    append_and_read(map, root, fd, input, size / 2);
+    append_and_read(map, root, fd, input + size / 2, size - size / 2);
+    bs_perf_map_free(map);
+    bs_root_release(root);
+    close(fd);
+    return 0;
+}

@@ -1,0 +1,128 @@
+-- Ordinary uses of the module, which between them reach nearly all of it. See misuse.lua.
+
+local bs = require "bpfscript"
+
+local function exercise(session)
+  session:start():fd()
+  session:poll()
+  for _ in session:every(0.01, 0.02) do
+    tostring(session:read())
+  end
+  local result = session:run(0.01)
+  session:close()
+  return result
+end
+
+local function with_program(build, action)
+  return bs.with(bs.object(build .. "/tests/known.bpf.o"), function(object)
+    return action(object:program "small", object)
+  end)
+end
+
+local function sleepers(build)
+  return bs.spawn { build .. "/tests/waits", "mixed" }
+end
+
+return {
+  lookup = function(build)
+    with_program(build, function(program)
+      tostring(bs.programs({ id = program.id }, { required = true }))
+      bs.program(program.id):chain()
+      program:functions()
+      bs.bpftool_profile({ "id", tostring(program.id), "run-time" }, { duration = 0 })
+    end)
+  end,
+  program_counters = function(build)
+    with_program(build, function(program)
+      exercise(bs.counters { program = program, events = "run-time,cpu-clock" })
+      pcall(function()
+        exercise(bs.counters { program = program, events = "cpu-clock", hist = true, by = "retval" })
+      end)
+    end)
+  end,
+  watchers = function(build)
+    with_program(build, function(program)
+      exercise(bs.metrics { program = program, events = "run-time", forget = "1s" })
+      bs.with(bs.top { program = program }, function(top)
+        for snapshot in top:every(0.01, 0.01) do
+          snapshot:json()
+        end
+      end)
+    end)
+  end,
+  program_samples = function(build)
+    with_program(build, function(program, object)
+      local session = bs.oncpu({ program = program, keep_code = true, frequency = 4000 }):start()
+      object:run { program = "small", runs = 300000 }
+      tostring(bs.annotate(exercise(session), { asm = true }))
+    end)
+  end,
+  objects = function(build)
+    with_program(build, function(_, object)
+      object:set("sink", object:get "sink" + 1)
+      object:run { program = "small", runs = 2, data = ("\0"):rep(64) }
+    end)
+    bs.with(bs.object(build .. "/examples/firewall_hashed.bpf.o", {}), function(object)
+      local map = object:map "blocked"
+      map:set("192.0.2.1", 1)
+      for key in map:entries() do
+        map:get(key)
+        map:delete(key)
+      end
+    end)
+    tostring(bs.bench(build .. "/tests/known.bpf.o", { program = "small", runs = 10, loads = 1 }))
+  end,
+  task_counters = function(build)
+    bs.with(sleepers(build), function(child)
+      local tally = bs.stat.tally()
+      tally:add(exercise(bs.counters { child = child, events = "cs,software/config=2/", by = "thread" }))
+      tally:mean()
+      exercise(bs.counters { pid = child.pid, events = "cs:b", attr_map = "/sys/fs/bpf/misuse" })
+      child:wait(0)
+      child:kill(15)
+    end)
+    tostring(bs.events "cpu-*")
+  end,
+  shared_counters = function()
+    local session = bs.counters({ cpus = { 0 }, events = "cs:b" }):start()
+    tostring(bs.shared_counters {})
+    exercise(session)
+  end,
+  task_samples = function(build)
+    bs.with(sleepers(build), function(child)
+      tostring(exercise(bs.oncpu { child = child, event = "cpu-clock", memory = 2 ^ 22, cumulative = false }))
+    end)
+  end,
+  waits = function(build)
+    local profile = bs.with(sleepers(build), function(child)
+      return exercise(
+        bs.offcpu { child = child, wakers = true, threshold = 0.001, frequency = 99, memory = 2 ^ 22 }
+      )
+    end)
+    profile:save("a.pb.gz", {})
+    local loaded = bs.load({ "a.pb.gz" }, {})
+    tostring(
+      loaded:filter({ state = "blocked" }):map({ drop = "x" }):merge(profile):group("comm"):top(1):json()
+    )
+    tostring(loaded:diff(profile):top(3))
+    tostring(loaded:callers "usleep")
+    tostring(loaded:callees "main")
+    tostring(loaded:timeline(2))
+    for _, format in ipairs { "folded", "perf", "svg", "html" } do
+      loaded:render(format, {})
+    end
+    tostring(bs.compare("a.pb.gz", loaded, {}))
+  end,
+  scripts = function()
+    bs.with(bs.output("out", { keep_old = true }), function(output)
+      output:print(
+        bs.text.table({ ">a" }, { { bs.text.printable "é\n" } }) .. bs.json.encode({ a = 1 }, { "a" })
+      )
+    end)
+    bs.json.decode "[1]"
+    local flags = bs.script.parse({ "-e", "cs", "-o", "stat" }, { name = "x", summary = "y" }, bs.stat.flags)
+    bs.stat.options(flags)
+    bs.stat.printer(flags):close()
+    bs.sleep(0)
+  end,
+}
