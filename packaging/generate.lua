@@ -6,7 +6,6 @@ local bs = require "bpfscript"
 local KINDS = {
   SELECTOR = "programs",
   EVENT = "events",
-  EVENTS = "events",
   PID = "pids",
   FILE = "files",
   PATH = "files",

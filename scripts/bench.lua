@@ -16,7 +16,7 @@ local flags = bs.script.parse(arg, {
   },
 }, function(parser)
   parser:argument("objects", "One object file, or two to compare."):args("1-2"):argname "OBJECT"
-  parser:option("--prog", "Only these programs: names or globs."):argname("LIST"):count "*"
+  parser:option("--prog", "Only these programs: names or globs."):argname("NAME,..."):count "*"
   parser:option("--data", "The packets: a pcap or pcapng file, or the bytes of one frame."):argname "FILE"
   parser:option("--context", "The bytes of the context, such as a struct __sk_buff."):argname "FILE"
   parser:option("--setup", "Lua that fills the maps of `object` after each load."):argname "FILE"
@@ -32,8 +32,7 @@ local flags = bs.script.parse(arg, {
     :convert(bs.script.integer(1, 1000))
     :default "5"
   parser:flag("--annotate", "Then sample each program, and print its source with each line's share.")
-  parser:flag("-j --json", "Print one JSON object a line, which diff.lua reads.")
-  parser:option("-o --output", "Write to this file."):argname "FILE"
+  bs.script.output_flags(parser, { json = "diff.lua reads them." })
 end)
 
 if flags.annotate and flags.json then
@@ -79,14 +78,9 @@ local function context(path)
   return bytes or bs.script.usage("--context: %s holds no bytes", path)
 end
 
-local names = {}
-for name in table.concat(flags.prog, ","):gmatch "[^,%s]+" do
-  names[#names + 1] = name
-end
-
 return bs.with(bs.output(flags.output), function(output)
   local ok, result = pcall(bs.bench, flags.objects, {
-    program = names,
+    program = bs.script.items(flags.prog, "--prog"),
     data = flags.data and bs.packets(flags.data),
     context = flags.context and context(flags.context),
     globals = globals(),
@@ -105,9 +99,7 @@ return bs.with(bs.output(flags.output), function(output)
   end
 
   output:print(flags.json and result:json() or tostring(result))
-  for _, note in ipairs(result.notes) do
-    bs.script.note(note)
-  end
+  bs.script.notes(result.notes)
   for _, row in ipairs(result.rows) do
     if row.per_run then
       return 0

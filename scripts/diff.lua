@@ -25,9 +25,9 @@ local flags = bs.script.parse(arg, {
     :argname "AMOUNT"
   parser
     :option("-e --event", "Only these events; in recordings, running, runnable or blocked.")
-    :argname("LIST")
+    :argname("EVENT,...")
     :count "*"
-  parser:option("--prog", "Only these BPF programs: names or globs."):argname("LIST"):count "*"
+  parser:option("--prog", "Only these BPF programs: names or globs."):argname("NAME,..."):count "*"
   parser:flag("--totals", "Compare totals, not figures per second: for a fixed amount of work.")
   parser
     :option("--by", "List the changes in recordings by this.")
@@ -35,16 +35,13 @@ local flags = bs.script.parse(arg, {
     :argname("KEY")
     :default "stack"
   parser:option("--top", "List this many of them."):argname("N"):convert(bs.script.integer(0)):default "10"
-  parser:flag("-j --json", "Print one JSON object a line.")
-  parser
-    :option("-o --output", "Write to this file; NAME.html or NAME.svg draws two recordings.")
-    :argname "FILE"
+  bs.script.output_flags(parser, { output = "NAME.html or NAME.svg draws two recordings." })
 end)
 
 ---Commas part the names, except between the slashes of an event such as cpu/event=0x3c,umask=0/.
 ---@param words string[]
 ---@return string[]?
-local function names(words)
+local function event_names(words)
   local found = {}
   for _, word in ipairs(words) do
     local guarded = word:gsub("/[^/]*/", function(terms)
@@ -65,8 +62,8 @@ end
 local result = bs.compare(flags.before, flags.after, {
   fail_above = flags.fail_above,
   floor = flags.floor,
-  event = names(flags.event),
-  prog = names(flags.prog),
+  event = event_names(flags.event),
+  prog = bs.script.items(flags.prog, "--prog"),
   totals = flags.totals,
 })
 
@@ -85,9 +82,7 @@ bs.with(bs.output(not picture and flags.output or nil), function(output)
   return output:print(table.concat(parts, "\n"))
 end)
 
-for _, note in ipairs(result.notes) do
-  bs.script.note(note)
-end
+bs.script.notes(result.notes)
 if flags.fail_above or result.verdict ~= "pass" then
   io.stderr:write(result.verdict == "error" and "bpfscript: " or "", result.summary, "\n")
 end

@@ -6,8 +6,7 @@ local flags = bs.script.parse(arg, {
   summary = "Try each kernel feature and privilege; say what works here, and what would enable the rest.",
   examples = { "bpfscript doctor.lua", "bpfscript doctor.lua -j" },
 }, function(parser)
-  parser:flag("-j --json", "Print one JSON object a line.")
-  parser:option("-o --output", "Write to this file."):argname "FILE"
+  bs.script.output_flags(parser)
 end)
 
 bs.with(bs.output(flags.output), function(output)

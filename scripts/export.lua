@@ -16,7 +16,7 @@ local flags = bs.script.parse(arg, {
   parser:option("--for-each-cgroup", "Count in each: names, or regular expressions."):argname "NAME,..."
   parser
     :option("-e --event", "Count these events; programs always have run-time.")
-    :argname("EVENTS")
+    :argname("EVENT,...")
     :count "*"
   parser:option("--listen", "Serve /metrics here; on loopback without a HOST."):argname "[HOST:]PORT"
   parser:option("--textfile", "Keep this file up to date, for node_exporter."):argname "PATH"
@@ -25,7 +25,7 @@ local flags = bs.script.parse(arg, {
     :argname("TIME")
     :convert(bs.script.seconds)
     :default "5s"
-  parser:option("--duration", "End after this long."):argname("TIME"):convert(bs.script.seconds)
+  bs.script.duration_flag(parser)
   parser:flag("--wait", "Start even if a program or a cgroup is not there yet.")
   parser
     :option("--forget", "Drop the totals of what has been gone this long.")
@@ -34,7 +34,7 @@ local flags = bs.script.parse(arg, {
     :default "15m"
   parser
     :option("--method", "How to measure programs: auto, probe or stats.")
-    :argname("M")
+    :argname("METHOD")
     :choices { "auto", "probe", "stats" }
   parser
     :option("--duty", "Probe in bursts, for this share of the time.")

@@ -17,9 +17,8 @@ local flags = bs.script.parse(arg, {
   parser:option("--prog", "The same as a SELECTOR."):argname("SELECTOR"):count "*"
   parser:flag("--events", "List the events that can be counted here; a word after it narrows them.")
   parser:flag("--shared", "List the shared counters that are live.")
-  parser:option("--bpf-attr-map", "Their registry."):argname "PATH"
-  parser:flag("-j --json", "Print one JSON object a line.")
-  parser:option("-o --output", "Write to this file."):argname "FILE"
+  parser:option("--bpf-attr-map", "The registry of shared counters."):argname "PATH"
+  bs.script.output_flags(parser)
 end)
 
 local KEY_ORDER = { "id", "name", "type", "tag", "xlated-bytes", "jited-bytes", "attach" }

@@ -35,9 +35,8 @@ local flags = bs.script.parse(arg, {
     :argname("HZ")
     :convert(bs.script.integer(1))
   parser:option("-C --cpu", "Sample only these CPUs, such as 0-3,5."):argname "LIST"
-  parser:option("--duration", "Stop after this time, such as 10s."):argname("TIME"):convert(bs.script.seconds)
-  parser:flag("-j --json", "An object a line for each key, largest first; by prog unless --by is given.")
-  parser:option("-o --output", "Write to this file."):argname "FILE"
+  bs.script.duration_flag(parser)
+  bs.script.output_flags(parser, { json = "The rows are by prog unless --by is given." })
 end)
 
 ---@param output bs.Output
@@ -52,9 +51,7 @@ local function count(output)
   local result =
     bs.bpftool_profile(flags.words, { json = flags.json, child = child, duration = flags.duration })
   output:print(result.text)
-  for _, note in ipairs(result.counts.notes) do
-    bs.script.note(note)
-  end
+  bs.script.notes(result.counts.notes)
   return child and child:close() or 0
 end
 
@@ -119,9 +116,6 @@ if not flags.json and profile.count > 0 then
 end
 destination:print(report)
 destination:close()
-for _, notes in ipairs { profile.notes, annotation and annotation.notes or {} } do
-  for _, note in ipairs(notes) do
-    bs.script.note(note)
-  end
-end
+bs.script.notes(profile.notes)
+bs.script.notes(annotation and annotation.notes or {})
 return status

@@ -30,9 +30,7 @@ end
 ---@param name string
 local function announce(profile, name)
   say("Recorded %s (%s)", bs.record.summary(profile), name)
-  for _, note in ipairs(profile.notes) do
-    bs.script.note(note)
-  end
+  bs.script.notes(profile.notes)
 end
 
 -- Opens the session, and gives the command's exit status once `action` has used it.

@@ -49,12 +49,11 @@ local flags = bs.script.parse(arg, {
     option("--callees", "FUNCTION", "Show the tree of what a function calls.")
   )
   option("--top", "N", "Show the N largest."):convert(bs.script.integer(1))
-  parser:flag("-j --json", "Print the rows alone, one JSON object a line.")
   option("--format", "FORMAT", "Write " .. table.concat(FORMATS, ", ") .. "; the ending of -o also chooses."):convert(
     one_of(table.concat(FORMATS, " "))
   )
   option("--title", "TEXT", "The title of a picture.")
-  option("-o --output", "FILE", "Write to this file.")
+  bs.script.output_flags(parser)
 end)
 
 local format = flags.format or flags.output and bs.format_of(flags.output)
@@ -71,26 +70,14 @@ elseif flags.diff[1] and (flags.waits or is_tree or format and not is_picture) t
   bs.script.usage "--diff goes with --by, -j and the formats html and svg"
 end
 
----@param name string  of the flag
----@param convert fun(item: string): any, string?  gives nothing and a complaint for a bad item
----@return any[]?  the items of all its comma lists
-local function items(name, convert)
-  local all = {}
-  for item in (flags[name][1] and table.concat(flags[name], ",") .. "," or ""):gmatch "%s*([^,]-)%s*," do
-    local value, complaint = convert(item ~= "" and item or bs.script.usage("--%s needs a name or id", name))
-    all[#all + 1] = value or bs.script.usage("--%s: %s", name, complaint)
-  end
-  return all[1] and all
-end
-
-local id = bs.script.integer(1)
+local items, id = bs.script.items, bs.script.integer(1)
 local conditions = {
-  comm = items("comm", tostring),
-  pid = items("pid", id),
-  tid = items("tid", id),
-  cgroup = items("cgroup", tostring),
-  state = items("state", bs.script.choice(STATES)),
-  prog = items("prog", function(name)
+  comm = items(flags.comm, "--comm"),
+  pid = items(flags.pid, "--pid", id),
+  tid = items(flags.tid, "--tid", id),
+  cgroup = items(flags.cgroup, "--cgroup"),
+  state = items(flags.state, "--state", bs.script.choice(STATES)),
+  prog = items(flags.prog, "--prog", function(name)
     return id(name) or name
   end),
   frame = flags.frame[1] and flags.frame,
@@ -105,9 +92,7 @@ table.move(flags.comm, 1, #flags.comm, #(conditions.comm or {}) + 1, conditions.
 local function open(paths)
   local whole = bs.load(paths, { unit = flags.unit, values = flags.values })
   local kept = next(conditions) and whole:filter(conditions) or whole
-  for _, note in ipairs(whole.notes) do
-    bs.script.note(note)
-  end
+  bs.script.notes(whole.notes)
   if flags.from or flags.to then
     bs.script.note "--from and --to keep long waits alone, since nothing else has a time"
   end
@@ -143,6 +128,6 @@ elseif flags.by or flags.json then
 else
   shown = value:summary(flags.top)
 end
-local output = bs.output(flags.output)
-output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
-output:close()
+bs.with(bs.output(flags.output), function(output)
+  return output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
+end)

@@ -18,7 +18,7 @@ local flags = bs.script.parse(arg, {
     :option("-I --interval", "Time between updates, 1s unless given; a bare number is milliseconds.")
     :argname("TIME")
     :convert(bs.script.milliseconds)
-  parser:option("--duration", "Stop after this time."):argname("TIME"):convert(bs.script.seconds)
+  bs.script.duration_flag(parser)
   parser:option("--sort", ("One of %s."):format(table.concat(SORTS, ", "))):argname("KEY"):choices(SORTS)
   parser:flag("-r --reverse", "Reverse the order.")
   parser
@@ -26,8 +26,7 @@ local flags = bs.script.parse(arg, {
     :argname "TEXT"
   parser:flag("--by-name", "Add up the programs that have the same name.")
   parser:flag("--plain", "Print plain rows on a terminal too.")
-  parser:flag("-j --json", "Print one JSON object a line.")
-  parser:option("-o --output", "Write plain rows or JSON to this file."):argname "FILE"
+  bs.script.output_flags(parser)
 end)
 
 local interval = flags.interval or 1

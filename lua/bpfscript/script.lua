@@ -27,6 +27,13 @@ function script.note(message)
   io.stderr:write("note: ", require("bpfscript.text").printable(tostring(message)), "\n")
 end
 
+---@param messages string[]  such as a result's `notes`
+function script.notes(messages)
+  for _, message in ipairs(check.type(messages, "table", "bs.script.notes")) do
+    script.note(message)
+  end
+end
+
 ---A flag's converter to seconds, where a bare number is seconds.
 ---@param word string
 ---@return number?, string?
@@ -90,6 +97,25 @@ function script.ids(word)
     ids[#ids + 1] = id
   end
   return ids
+end
+
+---The items of a flag that takes a comma list, and may be repeated.
+---@param words string[]  the flag's values
+---@param flag string  such as "--pid", for complaints
+---@param convert? fun(item: string): any, string?  a flag's converter
+---@return any[]?  nil if the flag was not given
+function script.items(words, flag, convert)
+  local items = {}
+  for _, word in ipairs(check.type(words, "table", "bs.script.items")) do
+    for item in (word .. ","):gmatch "%s*([^,]-)%s*," do
+      if item == "" then
+        script.usage("%s has an empty item in '%s'", flag, word)
+      end
+      local value, complaint = (convert or tostring)(item)
+      items[#items + 1] = value or script.usage("%s: %s", flag, complaint)
+    end
+  end
+  return items[1] and items
 end
 
 ---Whether the option in `word` takes the next word as its value. Short ones may be bundled, as in -aI 100.
@@ -205,6 +231,24 @@ end
 ---@param tool string
 function script.refuse(parser, names, tool)
   rawset(parser, "refused", { names = " " .. names .. " ", tool = tool })
+end
+
+---Adds -j and -o to a parser.
+---@param parser table
+---@param more? { json: string?, output: string? }  sentences that follow the usual help
+function script.output_flags(parser, more)
+  more = check.options(more, { json = "string", output = "string" }, "bs.script.output_flags")
+  parser:flag("-j --json", table.concat({ "Print one JSON object a line.", more.json }, " "))
+  parser:option("-o --output", table.concat({ "Write to this file.", more.output }, " ")):argname "FILE"
+end
+
+---Adds --duration to a parser.
+---@param parser table
+function script.duration_flag(parser)
+  parser
+    :option("--duration", "Stop after this long, such as 5s or 2m.")
+    :argname("TIME")
+    :convert(script.seconds)
 end
 
 ---Adds perf's -p, -t, -a, -C and -G to a parser.

@@ -129,7 +129,7 @@ describe("report.lua", function()
       ["ends before it begins"] = { "--from", "3", "--to", "1" },
       ["holds the whole profile"] = { "--format", "folded", "--top", "3" },
       ["--diff goes with"] = { "--diff", STORED, "--waits" },
-      ["--comm needs a name"] = { "--comm", "" },
+      ["--comm has an empty item"] = { "--comm", "" },
     } do
       local result = run { STORED, unpack(words) }
       assert.same({ 2, "" }, { result.status, result.stdout })

@@ -45,12 +45,12 @@ function flags.define(parser)
   end
   parser:flag("--off-cpu", "Record waits too, so that all wall time is there.")
   option("-o --output", "FILE", "Write here, not to bpfscript.pb.gz. An existing file becomes FILE.old.")
-  option("--duration", "TIME", "Stop after this long, such as 30s.", script.seconds)
+  script.duration_flag(parser)
   script.target_flags(parser)
   option("--cgroup-of", "PID", "Measure the cgroup, or container, of this process.", script.integer(1))
   parser:flag("--all-cgroups", "As in perf. Every thread's cgroup is recorded in any case.")
   parser:flag("-i --no-inherit", "Leave out child processes.")
-  option("--prog", "SELECTOR", "Sample " .. script.SELECTOR_HELP)
+  option("--prog", "SELECTOR", "Sample " .. script.SELECTOR_HELP):count "*"
   option("-e --event", "EVENT", "Sample this on the CPU, not cpu-clock. dummy turns sampling off."):count "*"
   option("-F --freq", "HZ", "Samples a second on each busy CPU.", script.integer(1))
   parser:flag("-g", "As in perf. Stacks are recorded in any case.")
@@ -70,15 +70,8 @@ end
 ---@param given table
 ---@return string[]?
 local function states(given)
-  local names = {}
   local known = require("bpfscript.offcpu.options").STATE_NAMES
-  for name in (table.concat(given.state, ",") .. ","):gmatch "%s*(.-)%s*," do
-    if not lists.set(known)[name] then
-      script.usage("--state: '%s' is not one of %s", name, table.concat(known, ", "))
-    end
-    names[#names + 1] = name
-  end
-  return names
+  return script.items(given.state, "--state", script.choice(table.concat(known, " ")))
 end
 
 ---@param pid integer
@@ -101,9 +94,9 @@ local function check_together(given, options)
     script.usage "--rotate needs a file's name, not standard output"
   elseif given.event[2] then
     script.usage "-e can be given once: a recording has one event"
-  elseif given.prog and given.off_cpu then
+  elseif given.prog[1] and given.off_cpu then
     script.usage "--prog cannot be combined with --off-cpu: a BPF program has no waits of its own"
-  elseif given.prog and (tasks or options.cgroup or given.cgroup_of) then
+  elseif given.prog[1] and (tasks or options.cgroup or given.cgroup_of) then
     script.usage "--prog cannot be combined with -p, -t, -G or --cgroup-of"
   elseif given.cgroup_of and tasks then
     script.usage "--cgroup-of cannot be combined with -p or -t"
@@ -125,7 +118,8 @@ function flags.options(given)
   if given.cgroup_of then
     options.cgroup = lists.extend(options.cgroup or {}, { cgroup_of(given.cgroup_of) })
   end
-  options.program, options.event, options.frequency = given.prog, given.event[1], given.freq
+  options.program = given.prog[1] and given.prog
+  options.event, options.frequency = given.event[1], given.freq
   options.memory, options.symfs = given.memory, given.symfs
   options.states = given.state[1] and states(given)
   options.threshold, options.min_wait, options.wakers = given.off_cpu_thresh, given.min_wait, given.wakers

@@ -65,7 +65,7 @@ end
 
 ---@param parser table
 local function define_time(parser)
-  parser:option("--duration", "Stop after this long, such as 5s or 2m."):argname("T"):convert(script.seconds)
+  script.duration_flag(parser)
   parser
     :option("--timeout", "The same, in milliseconds.")
     :argname("MS")
@@ -99,7 +99,7 @@ local function define_output(parser)
     :argname("SEP")
     :convert(separator)
   parser:flag("-j --json --json-output", "Print one JSON object a line.")
-  parser:option("-o --output", "Write the results to this file."):argname "FILE"
+  parser:option("-o --output", "Write to this file."):argname "FILE"
   parser:flag("--append", "Add to that file.")
   parser:option("--log-fd", "Write to this descriptor."):argname("N"):convert(script.integer(0))
   parser:flag("-B --big-num", "Group digits by thousands, whatever the locale.")

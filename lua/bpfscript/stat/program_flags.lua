@@ -23,7 +23,7 @@ function program_flags.define(parser)
   parser:option("-b --bpf-prog", "The same, summed and printed as perf does."):argname("ID,..."):count "*"
   parser
     :option("--method", "How to measure programs: auto, probe, stats or sample.")
-    :argname("M")
+    :argname("METHOD")
     :choices { "auto", "probe", "stats", "sample" }
   parser:flag("--hist", "Show how the cost of a run is spread.")
   parser
