@@ -18,6 +18,13 @@ function json.literal(text)
   return setmetatable({ text = text }, Literal)
 end
 
+---@param value number?
+---@param decimals integer
+---@return table?  a literal with that many decimals; nil for nil
+function json.fixed(value, decimals)
+  return value and json.literal(("%." .. decimals .. "f"):format(value))
+end
+
 ---@param value any
 ---@param order? string[]
 ---@return any

@@ -83,6 +83,23 @@ function lists.unique(list)
   end)
 end
 
+---@param values number[]  at least one
+---@return number
+function lists.median(values)
+  local sorted = lists.extend({}, values)
+  table.sort(sorted)
+  return (sorted[math.floor((#sorted + 1) / 2)] + sorted[math.ceil((#sorted + 1) / 2)]) / 2
+end
+
+---@param names string[]
+---@param most? integer  3 unless given
+---@return string  such as "a, b, c and 2 more"
+function lists.some_of(names, most)
+  most = most or 3
+  local shown = table.concat(names, ", ", 1, math.min(#names, most))
+  return #names > most and ("%s and %d more"):format(shown, #names - most) or shown
+end
+
 ---For options that take one value or a list. Our own values have a metatable; lists of them may too.
 ---@param value any
 ---@return any[]

@@ -5,6 +5,7 @@ local counting = require "tests.support.counting"
 local exported = require "tests.support.exported"
 local files = require "bpfscript.core.files"
 local lfs = require "lfs"
+local median = require("bpfscript.lists").median
 local support = require "tests.support"
 
 local SECONDS = assert(bs.script.seconds(os.getenv "BPFSCRIPT_SOAK" or "1h"))
@@ -15,11 +16,6 @@ local SIGTERM = 15
 local function footprint(pid)
   local kilobytes = support.read(("/proc/%d/status"):format(pid)):match "RssAnon:%s*(%d+)"
   return tonumber(kilobytes), #files.list(("/proc/%d/fd"):format(pid))
-end
-
-local function median(values)
-  table.sort(values)
-  return values[math.ceil(#values / 2)]
 end
 
 describe("export.lua under churn", function()

@@ -46,14 +46,6 @@ local Bench = {}
 Bench.__index = Bench
 
 ---@param values number[]
----@return number
-local function median(values)
-  local sorted = lists.extend({}, values)
-  table.sort(sorted)
-  return (sorted[math.floor((#sorted + 1) / 2)] + sorted[math.ceil((#sorted + 1) / 2)]) / 2
-end
-
----@param values number[]
 ---@return bs.Estimate
 local function estimate(values)
   local readings = lists.map(values, function(value)
@@ -69,7 +61,7 @@ end
 ---@return number[]  for each load, its median round
 local function by_load(subject, which)
   return lists.map(subject.loads, function(load)
-    return median(load[which])
+    return lists.median(load[which])
   end)
 end
 
@@ -117,7 +109,7 @@ local function change_between(group, before, after)
     for round, cost in ipairs(load.corrected) do
       rounds[round] = group[2].loads[number].corrected[round] - cost
     end
-    differences[number] = median(rounds)
+    differences[number] = lists.median(rounds)
   end
   local difference = estimate(differences)
   local change = { before = before, nanoseconds = difference.mean }
@@ -222,12 +214,6 @@ function Bench:__tostring()
   return table.concat(parts, "\n\n")
 end
 
----@param value number?
----@return table?
-local function three_decimals(value)
-  return value and json.literal(("%.3f"):format(value))
-end
-
 ---@return string  a line for each row, as stat.lua --prog -j has them
 function Bench:json()
   local lines = lists.map(self.rows, function(row)
@@ -254,16 +240,16 @@ function Bench:json()
         { "attach", self.objects > 1 and row.object or "" },
         { "method", METHOD },
         { "runs", row.runs },
-        { "per-run", three_decimals(row.per_run) },
-        { "raw-per-run", three_decimals(row.raw_per_run) },
+        { "per-run", json.fixed(row.per_run, 3) },
+        { "raw-per-run", json.fixed(row.raw_per_run, 3) },
         { "lost", 0 },
         { "reason", row.reason },
         { "object", row.object },
-        { "spread", three_decimals(row.spread) },
+        { "spread", json.fixed(row.spread, 3) },
         { "verdict", row.verdict },
         { "verdicts", row.verdict and runs_by_verdict },
-        { "change", three_decimals(change.nanoseconds) },
-        { "noise", three_decimals(change.noise) },
+        { "change", json.fixed(change.nanoseconds, 3) },
+        { "noise", json.fixed(change.noise, 3) },
         { "differs", change.differs },
       },
     })

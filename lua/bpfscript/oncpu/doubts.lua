@@ -51,9 +51,7 @@ end
 ---@param names string[]
 ---@return string
 local function some_of(names)
-  names = lists.unique(names)
-  local shown = table.concat(names, ", ", 1, math.min(#names, MOST_NAMED))
-  return #names > MOST_NAMED and ("%s and %d more"):format(shown, #names - MOST_NAMED) or shown
+  return lists.some_of(lists.unique(names), MOST_NAMED)
 end
 
 ---@class bs.Evidence  about one member

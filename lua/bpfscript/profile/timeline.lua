@@ -19,7 +19,7 @@ local ORDER = { "time", "total", "unfinished", "state", "comm", "pid", "tid", "c
 local function as_json(thread)
   local object = lists.copy(thread --[[@as table]])
   object.stack = model.stack_key(thread.stack)
-  object.time = thread.time and json.literal(("%.6f"):format(thread.time))
+  object.time = json.fixed(thread.time, 6)
   object.waker = thread.waker and as_json(thread.waker)
   return object
 end

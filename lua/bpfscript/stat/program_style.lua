@@ -12,12 +12,6 @@ local QUANTILES = { { "p50", "p50" }, { "p99", "p99" }, { "p99.9", "p999" }, { "
 local BAR_COLUMNS = 30
 local IN_NANOSECONDS = lists.set { "run-time", "cpu-clock", "task-clock" }
 
----@param value number?
----@return table?
-local function three_decimals(value)
-  return value and json.literal(("%.3f"):format(value))
-end
-
 ---The keys and values that follow perf's, in -j and -x.
 ---@param row bs.ProgramRow
 ---@param flags table
@@ -29,8 +23,8 @@ local function members_of(row, flags)
     { "attach", row.program.attach },
     { "method", row.method },
     { "runs", math.floor(row.runs + 0.5) },
-    { "per-run", three_decimals(row.per_run) },
-    { "raw-per-run", three_decimals(row.raw_per_run) },
+    { "per-run", json.fixed(row.per_run, 3) },
+    { "raw-per-run", json.fixed(row.raw_per_run, 3) },
     { "lost", math.floor(row.lost + 0.5) },
     { "gap", row.gap },
     { "estimate", row.estimate },

@@ -247,19 +247,12 @@ end
 local JSON_ORDER =
   { "interval", "prog", "prog-id", "prog-ids", "type", "cpu-percent", "runs", "runs-per-second" }
 
----@param value number?
----@param decimals integer
----@return table?
-local function fixed(value, decimals)
-  return value and json.literal(("%." .. decimals .. "f"):format(value))
-end
-
 ---@return string  an object for each row, then one for the total, without a final newline
 function Snapshot:json()
   local function encode(rates, object)
-    object.interval, object.runs = fixed(self.time, 6), rates.runs
-    object["cpu-percent"], object["per-run"] = fixed(rates.cpu * 100, 6), fixed(rates.per_run, 3)
-    object["runs-per-second"] = fixed(rates.runs_per_second, 3)
+    object.interval, object.runs = json.fixed(self.time, 6), rates.runs
+    object["cpu-percent"], object["per-run"] = json.fixed(rates.cpu * 100, 6), json.fixed(rates.per_run, 3)
+    object["runs-per-second"] = json.fixed(rates.runs_per_second, 3)
     return json.encode(object, JSON_ORDER)
   end
   local lines = lists.map(self.rows, function(row)
@@ -275,8 +268,8 @@ function Snapshot:json()
   lines[#lines + 1] = encode(self.total, {
     programs = self.programs,
     cpus = self.cpus,
-    ["process-percent"] = fixed(self.overhead.process * 100, 6),
-    ["statistics-percent"] = fixed(self.overhead.statistics * 100, 6),
+    ["process-percent"] = json.fixed(self.overhead.process * 100, 6),
+    ["statistics-percent"] = json.fixed(self.overhead.statistics * 100, 6),
   })
   return table.concat(lines, "\n")
 end

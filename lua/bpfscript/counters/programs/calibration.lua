@@ -1,19 +1,13 @@
 -- A method's own cost for a run: what it reads for a program that does nothing.
 
 local core = require "bpfscript.core.statistics"
+local lists = require "bpfscript.lists"
 
 local calibration = {}
 
 -- Short rounds, most of which no interrupt hits; their median leaves out those that one did.
 local ROUNDS = 15
 calibration.RUNS_PER_ROUND = 200
-
----@param values number[]
----@return number
-local function median(values)
-  table.sort(values)
-  return values[math.ceil(#values / 2)]
-end
 
 ---@generic K
 ---@param round fun(): table<K, number>  runs the empty program, and gives each meter's mean reading
@@ -27,7 +21,7 @@ function calibration.repeated(round)
     end
   end
   for meter, values in pairs(readings) do
-    overheads[meter] = median(values)
+    overheads[meter] = lists.median(values)
   end
   return overheads
 end

@@ -18,7 +18,6 @@ local rows = {}
 
 local NO_RUNS = { runs = 0, lost = 0, events = {} }
 local NOTHING = { eligible = 0, measured = 0, raw = 0, overhead = 0 }
-local MOST_NAMED = 3
 
 ---@param value number
 ---@return number
@@ -150,13 +149,6 @@ local function summed(list)
   return sums
 end
 
----@param names string[]
----@return string
-local function some_of(names)
-  local shown = table.concat(names, ", ", 1, math.min(#names, MOST_NAMED))
-  return #names > MOST_NAMED and ("%s and %d more"):format(shown, #names - MOST_NAMED) or shown
-end
-
 -- Each is said once, with the programs whose rows it applies to.
 local NOTES = {
   {
@@ -201,7 +193,7 @@ local function notes_on(list)
     local names = lists.unique(lists.map(list, function(row)
       return note[2](row) and row.program:label() or nil
     end))
-    notes[#notes + 1] = names[1] and note[1]:format(some_of(names))
+    notes[#notes + 1] = names[1] and note[1]:format(lists.some_of(names))
   end
   return notes
 end
