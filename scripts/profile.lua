@@ -40,6 +40,12 @@ local flags = bs.script.parse(arg, {
 end)
 
 ---@param output bs.Output
+---@return bs.Child?
+local function spawn(output)
+  return flags.command and bs.spawn(flags.command, { stdout_to_stderr = flags.json and output.shares_stdout })
+end
+
+---@param output bs.Output
 ---@return integer status
 local function count(output)
   for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "cpu" } do
@@ -47,7 +53,7 @@ local function count(output)
       bs.script.usage("--%s is for --prog, and not for bpftool's words", name)
     end
   end
-  local child = flags.command and bs.spawn(flags.command)
+  local child = spawn(output)
   local result =
     bs.bpftool_profile(flags.words, { json = flags.json, child = child, duration = flags.duration })
   output:print(result.text)
@@ -96,7 +102,7 @@ local function overview(profile)
 end
 
 local destination = bs.output(flags.output)
-local child = flags.command and bs.spawn(flags.command)
+local child = spawn(destination)
 local options = { program = flags.prog, child = child, keep_code = annotated }
 options.event, options.frequency, options.cpus = flags.event, flags.freq, flags.cpu
 local profile = bs.with(bs.oncpu(options), function(session)

@@ -35,9 +35,10 @@ end
 
 -- Opens the session, and gives the command's exit status once `action` has used it.
 ---@param action fun(session: bs.Session, progress?: bs.Progress)
+---@param on_stdout? boolean  the recording goes where the command would write
 ---@return integer
-local function record(action)
-  options.child = flags.command and bs.spawn(flags.command)
+local function record(action, on_stdout)
+  options.child = flags.command and bs.spawn(flags.command, { stdout_to_stderr = on_stdout })
   bs.with((flags.off_cpu and bs.offcpu or bs.oncpu)(options), function(session)
     if flags.quiet then
       return action(session)
@@ -57,7 +58,7 @@ local function record_once()
     local profile
     local status = record(function(session)
       profile = session:run(flags.duration)
-    end)
+    end, file.shares_stdout)
     profile:save(file)
     announce(profile, path == "-" and "standard output" or path)
     return status

@@ -47,9 +47,10 @@ end
 
 return bs.with(bs.stat.printer(flags), function(printer)
   local runs = bs.stat.tally()
+  local parsed = (flags.json or flags.field_separator ~= nil) and printer.output.shares_stdout
   local status
   repeat
-    options.child = flags.command and bs.spawn(flags.command)
+    options.child = flags.command and bs.spawn(flags.command, { stdout_to_stderr = parsed })
     local ok, result = pcall(function()
       return bs.with(bs.counters(options), function(session)
         return count(session, printer)

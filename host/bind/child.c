@@ -11,6 +11,7 @@ static const struct bind_type child_type;
 
 static int spawn(lua_State *L)
 {
+    bool stdout_to_stderr = lua_toboolean(L, 2);
     size_t count = bind_length(L, 1, MAX_ARGUMENTS);
     luaL_argcheck(L, count > 0, 1, "no command");
     const char **argv = bind_scratch(L, count + 1, sizeof(*argv));
@@ -22,7 +23,7 @@ static int spawn(lua_State *L)
 
     struct bs_error error;
     void **slot = bind_new_handle(L, &child_type);
-    struct bs_child *child = *slot = bs_child_spawn((char *const *)argv, &error);
+    struct bs_child *child = *slot = bs_child_spawn((char *const *)argv, stdout_to_stderr, &error);
     if (!child)
         bind_raise(L, &error);
     lua_pushinteger(L, child->pid);

@@ -54,6 +54,12 @@ static int is_terminal(lua_State *L)
     return 1;
 }
 
+static int shares_stdout(lua_State *L)
+{
+    lua_pushboolean(L, bs_output_shares_stdout(bind_handle(L, 1, &output_type)));
+    return 1;
+}
+
 static void free_output(void *output)
 {
     bs_output_free(output);
@@ -63,6 +69,7 @@ static const luaL_Reg methods[] = {
     {"write", write_bytes},
     {"publish", publish},
     {"is_terminal", is_terminal},
+    {"shares_stdout", shares_stdout},
     {0},
 };
 static const struct bind_type output_type = {"bpfscript.output", free_output, methods};

@@ -113,13 +113,15 @@ function child.is(value)
 end
 
 ---@param argv string[]  the program, found on PATH, and its arguments
+---@param options? { stdout_to_stderr?: boolean }
 ---@return bs.Child
-function child.spawn(argv)
+function child.spawn(argv, options)
+  options = check.options(options, { stdout_to_stderr = "boolean" }, "bs.spawn")
   local words = {}
   for index = 1, math.max(1, #check.type(argv, "table", "bs.spawn")) do
     words[index] = tostring(check.type(argv[index], "string|number", "bs.spawn: word " .. index))
   end
-  local handle, pid, pidfd = core.spawn(words)
+  local handle, pid, pidfd = core.spawn(words, options.stdout_to_stderr)
   return setmetatable(
     { handle = handle, pid = pid, pidfd = pidfd, argv = words, held = true, awaited = {} },
     Child

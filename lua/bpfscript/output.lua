@@ -17,6 +17,7 @@ local STANDARD_OUTPUT = 1
 
 ---@class bs.Output
 ---@field is_terminal boolean
+---@field shares_stdout boolean  it is the file or pipe that a command would write to
 ---@field colour boolean  a terminal, and NO_COLOR is not set
 ---@field package handle? core.Output
 ---@field package name string
@@ -83,6 +84,7 @@ function output.open(target, options)
     name = is_path and target or "descriptor " .. target,
     live = options.live,
     is_terminal = is_terminal,
+    shares_stdout = handle:shares_stdout(),
     colour = is_terminal and (os.getenv "NO_COLOR" or "") == "" and os.getenv "TERM" ~= "dumb",
   }, Output)
 end

@@ -7,7 +7,7 @@
 ---@field close fun(self: core.Child)
 
 ---@class core.child
----@field spawn fun(argv: string[]): child: core.Child, pid: integer, pidfd: integer
+---@field spawn fun(argv: string[], to_stderr?: boolean): child: core.Child, pid: integer, pidfd: integer
 local child
 
 return child

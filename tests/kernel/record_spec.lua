@@ -22,6 +22,13 @@ local function succeeded(result)
 end
 
 describe("record.lua", function()
+  it("keeps a command's output out of a recording on standard output", function()
+    local folder = support.folder()
+    local result = succeeded(record(folder, "--off-cpu", "-o", "-", "echo", "chatter"))
+    assert.matches("^chatter\n", result.stderr)
+    assert.equal("echo", bs.load(support.write(folder .. "/piped", result.stdout)):group("comm")[1].key)
+  end)
+
   it("gives three sleepers six seconds, which report.lua shows with their callers", function()
     local folder, sleepers = support.folder(), waits.start "sleepers"
     local result = succeeded(record(folder, "--off-cpu", "-p", sleepers.pid, "--duration", "2s"))

@@ -22,6 +22,26 @@ describe("stat.lua --prog", function()
     return result
   end
 
+  it("keeps a command's output out of rows that are parsed, and only those", function()
+    local file = support.folder() .. "/rows"
+    for _, case in ipairs {
+      { "stderr", "stat.lua", "--prog", program.id, "-j" },
+      { "stderr", "stat.lua", "--prog", program.id, "-x,", "-o", "/dev/stdout" },
+      { "stderr", "profile.lua", "--prog", program.id, "-j" },
+      { "stderr", "profile.lua", "id", program.id, "run-time", "-j" },
+      { "stdout", "stat.lua", "--prog", program.id },
+      { "stdout", "stat.lua", "--prog", program.id, "-j", "-o", file },
+      { "stdout", "stat.lua", "-e", "cs", "-j" },
+    } do
+      local stream = table.remove(case, 1)
+      table.move({ "--", "echo", "chatter" }, 1, 3, #case + 1, case)
+      local result = support.run(support.bpfscript(case))
+      assert.equal(0, result.status, result.stderr)
+      assert.matches("chatter", result[stream])
+      assert.not_matches("chatter", result[stream == "stdout" and "stderr" or "stdout"])
+    end
+  end)
+
   it("prints the runs, then the value, the event and the figure per run", function()
     local result = stat { "--prog", program.id }
     assert.matches(("\n +2,000 +runs +large%%(%d%%) +# method %%a+\n"):format(program.id), result.stdout)

@@ -71,7 +71,7 @@ static bool collect(struct bs_child *child, int flags)
     return true;
 }
 
-struct bs_child *bs_child_spawn(char *const argv[], struct bs_error *error)
+struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struct bs_error *error)
 {
     int ends[2];
     struct bs_child *child = calloc(1, sizeof(*child));
@@ -84,6 +84,8 @@ struct bs_child *bs_child_spawn(char *const argv[], struct bs_error *error)
     child->pid = fork();
     if (child->pid == 0) {
         close(ends[0]);
+        if (stdout_to_stderr)
+            dup2(STDERR_FILENO, STDOUT_FILENO);
         run_child(argv, ends[1]);
     }
     bs_close(&ends[1]);

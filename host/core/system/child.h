@@ -16,7 +16,7 @@ struct bs_child {
     double user_seconds, system_seconds;
 };
 
-struct bs_child *bs_child_spawn(char *const argv[], struct bs_error *error);
+struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struct bs_error *error);
 
 /* Lets the child go, and returns when it has made its exec: 0, or the errno of an exec that failed. */
 int bs_child_release(struct bs_child *child);

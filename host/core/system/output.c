@@ -241,6 +241,13 @@ bool bs_output_is_terminal(const struct bs_output *output)
     return isatty(output->fd);
 }
 
+bool bs_output_shares_stdout(const struct bs_output *output)
+{
+    struct stat own, standard;
+    return fstat(output->fd, &own) == 0 && fstat(STDOUT_FILENO, &standard) == 0 && !S_ISCHR(own.st_mode) &&
+           own.st_dev == standard.st_dev && own.st_ino == standard.st_ino;
+}
+
 void bs_output_free(struct bs_output *output)
 {
     if (output->pending && output->draft[0])

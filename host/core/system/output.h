@@ -30,6 +30,9 @@ int bs_output_publish(struct bs_output *output, struct bs_error *error);
 
 bool bs_output_is_terminal(const struct bs_output *output);
 
+/* Whether it is the file or pipe that standard output leads to. A terminal and /dev/null do not count. */
+bool bs_output_shares_stdout(const struct bs_output *output);
+
 /* Discards a file that was not published. */
 void bs_output_free(struct bs_output *output);
 
