@@ -42,6 +42,7 @@ static int run(lua_State *L)
     static const luaL_Reg host[] = {
         {"catch_signals", cli_catch_signals},
         {"clear_signals", cli_clear_signals},
+        {"spend_ctrl_c", cli_spend_ctrl_c},
         {"open_editor", cli_open_editor},
         {0},
     };

@@ -4,6 +4,7 @@
 #include <lauxlib.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -26,8 +27,10 @@ static void on_signal(int number)
         signal(SIGINT, SIG_DFL);
         raise(SIGINT);
     }
-    last_signal = number;
-    eventfd_write(interrupt_fd, 1);
+    if (!last_signal || number != SIGINT) {
+        last_signal = number;
+        eventfd_write(interrupt_fd, 1);
+    }
     errno = saved;
 }
 
@@ -57,4 +60,15 @@ int cli_clear_signals(lua_State *L)
     eventfd_read(interrupt_fd, &count);
     lua_pushinteger(L, number);
     return number != 0;
+}
+
+int cli_spend_ctrl_c(lua_State *L)
+{
+    eventfd_t count;
+    eventfd_read(interrupt_fd, &count);
+    bool spent = last_signal == SIGINT;
+    if (!spent && last_signal)
+        eventfd_write(interrupt_fd, 1);
+    lua_pushboolean(L, spent);
+    return 1;
 }

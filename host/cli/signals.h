@@ -12,4 +12,7 @@ int cli_catch_signals(lua_State *L);
 /* Forgets the signals so far, so that the next Ctrl-C is a first one again. Returns the last, or nil. */
 int cli_clear_signals(lua_State *L);
 
+/* Lets waits go on after a Ctrl-C, but not after the other signals; returns which. The next still kills. */
+int cli_spend_ctrl_c(lua_State *L);
+
 #endif

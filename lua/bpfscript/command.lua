@@ -13,6 +13,7 @@ local command = {}
 ---@class bs.Host
 ---@field catch_signals fun(): integer
 ---@field clear_signals fun(): integer?
+---@field spend_ctrl_c fun(): boolean
 ---@field open_editor fun(history_size: integer): bs.Editor
 
 local STATUS = { help = 0, usage = 2, interrupted = 130 }
@@ -115,6 +116,8 @@ end
 ---@param host bs.Host
 ---@return integer status
 local function open_prompt(words, host)
+  -- Ctrl-C ends a whole input here, so that the next one need not kill the prompt.
+  wait.set_interrupt_source(host.catch_signals)
   local scope = require("bpfscript.prompt.scope").new()
   if words[1] then
     local ok, failure = xpcall(prepare_words(words, scope), with_traceback)
@@ -176,7 +179,7 @@ end
 ---@return integer status
 function command.main(words, host)
   package.path, package.cpath = absolute_only(package.path), absolute_only(package.cpath)
-  wait.set_interrupt_source(host.catch_signals)
+  wait.set_interrupt_source(host.catch_signals, host.spend_ctrl_c)
   rawset(_G, "bs", bs)
 
   local ok, outcome = xpcall(dispatch, with_traceback, words, host)

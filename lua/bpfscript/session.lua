@@ -82,6 +82,7 @@ end
 function Session:start()
   check_open(self)
   if self.state ~= "running" then
+    wait.go_on()
     self.collector:start()
     self.state = "running"
     wait.tend(self, true)
@@ -135,14 +136,24 @@ local function measure_until(self, deadline)
   } == "deadline"
 end
 
+---@param self bs.Session
+---@param seconds number  that it was to run
+local function conclude(self, seconds)
+  self:stop()
+  if seconds == math.huge and not self.child then
+    wait.interrupt_was_awaited()
+  end
+end
+
 ---Measures until the time is up, the targets end or Ctrl-C comes.
 ---@param length? bs.Duration
 ---@return any result
 function Session:run(length)
+  check_open(self)
   local seconds = duration.seconds(length or math.huge, "run")
   self:start()
   local _, failure = errors.try(measure_until, self, wait.now() + seconds)
-  self:stop()
+  conclude(self, seconds)
   return failure and error(failure) or self:read()
 end
 
@@ -171,7 +182,7 @@ function Session:every(period, length)
     local due = (math.floor((wait.now() - started) / step) + 1) * step
     local last = due >= seconds * (1 - 1e-9)
     if wait.interrupted() or not measure_until(self, started + math.min(due, seconds)) or last then
-      self:stop()
+      conclude(self, seconds)
     end
     return self.collector:interval()
   end

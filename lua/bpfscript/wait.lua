@@ -15,7 +15,9 @@ local tended = setmetatable({}, { __mode = "k" })
 
 ---@type fun(): integer?
 local open_interrupts = function() end
-local interrupted = false
+---@type (fun(): boolean)?
+local spend_interrupt
+local interrupted, was_awaited = false, false
 
 ---@param session bs.Tended
 ---@param wanted boolean
@@ -25,8 +27,9 @@ end
 
 ---The library catches no signals, so a host that does says here how to hear of them.
 ---@param open fun(): integer  starts catching; gives a descriptor that is readable after an interrupt
-function wait.set_interrupt_source(open)
-  open_interrupts = open
+---@param spend? fun(): boolean  makes it quiet again, unless the process was asked to end
+function wait.set_interrupt_source(open, spend)
+  open_interrupts, spend_interrupt = open, spend
 end
 
 ---From here on an interrupt ends the measurement rather than the process.
@@ -40,7 +43,19 @@ function wait.interrupted()
 end
 
 function wait.clear_interrupt()
-  interrupted = false
+  interrupted, was_awaited = false, false
+end
+
+---Says that an interrupt, if one came, was the only way for a measurement to end.
+function wait.interrupt_was_awaited()
+  was_awaited = interrupted
+end
+
+---Such an interrupt is no request to skip the script's next measurement.
+function wait.go_on()
+  if was_awaited and spend_interrupt and spend_interrupt() then
+    wait.clear_interrupt()
+  end
 end
 
 ---@class bs.WaitFor

@@ -74,6 +74,23 @@ describe("the command", function()
     assert.matches("^bpfscript: [^\n]*missing.lua[^\n]*\n$", refusal.stderr)
   end)
 
+  it("goes on to the next measurement only after a Ctrl-C that ended an endless one", function()
+    local SIGINT, SIGTERM = 2, 15
+    local code = [[
+      local function open() return bs.counters { events = "duration_time" } end
+      for _ in open():every(0.01, tonumber(arg[1])) do print "tick" io.stdout:flush() end
+      print(open():run(0.05).seconds >= 0.05 and "whole" or "cut")]]
+    for _, case in ipairs { { SIGINT, "endless", 0 }, { SIGTERM, "endless", 130 }, { SIGINT, "600", 130 } } do
+      local command = support.start(support.bpfscript { "-e", code, case[2] })
+      support.eventually(function()
+        return command:stdout() ~= "" or command.child:ended()
+      end)
+      local result = command:finish(case[1])
+      assert.equal(case[3], result.status, result.stderr)
+      assert.matches(case[3] == 0 and "tick\nwhole\n$" or "tick\n$", result.stdout)
+    end
+  end)
+
   it("refuses an unknown flag with status 2", function()
     local result = run { "list.lua", "--jsno" }
     assert.same({ 2, "" }, { result.status, result.stdout })
