@@ -1,6 +1,7 @@
 -- The small files and folders in which the kernel describes the machine.
 
 local files = require "bpfscript.core.files"
+local lists = require "bpfscript.lists"
 
 local sysfs = {}
 
@@ -44,17 +45,20 @@ local function unescape(field)
 end
 
 ---@param wanted? string  a type of filesystem
----@return bs.Mount[]
+---@return bs.Mount[]  without those that a later mount on the same path hides
 function sysfs.mounts(wanted)
-  local mounts = {}
+  local mounts, visible = {}, {}
   for line in assert(sysfs.read "/proc/self/mountinfo"):gmatch "[^\n]+" do
     local root, path, kind, options = line:match "^%S+ %S+ %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
-    mounts[#mounts + 1] = root
-        and (kind == wanted or not wanted)
-        and { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
-      or nil
+    if root then
+      local mount =
+        { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
+      mounts[#mounts + 1], visible[mount.path] = mount, mount
+    end
   end
-  return mounts
+  return lists.filter(mounts, function(mount)
+    return visible[mount.path] == mount and (mount.type == wanted or not wanted)
+  end)
 end
 
 return sysfs

@@ -60,6 +60,14 @@ describe("finding programs", function()
     assert.same({}, selected "pid:1")
   end)
 
+  it("lists a pin once where one bpffs is mounted over another", function()
+    local script =
+      'mount -t bpf bpf "$1" && mount -t bpf bpf "$1" && bpftool prog pin id "$2" "$1/p" && "$3" list -j "$2"'
+    local folder, id = support.folder(), object:program("balancer_ingress_v4").id
+    local row = support.must { "unshare", "--mount", "sh", "-c", script, "sh", folder, id, support.binary }
+    assert.same({ folder .. "/p" }, { unpack(bs.json.decode(row).pins) })
+  end)
+
   it("lists the matches when a name is ambiguous", function()
     local twin = programs.load("lookup"):program "dispatcher"
     local failure = support.failure(bs.program, "dispatcher")
