@@ -68,6 +68,18 @@ describe("finding programs", function()
     assert.same({ folder .. "/p" }, { unpack(bs.json.decode(row).pins) })
   end)
 
+  it("takes a whole tag without its prefix", function()
+    local tag = object:program("balancer_ingress_v4").tag
+    assert.is_true(#names_of_ours(bs.programs(tag), object) > 0)
+    assert.same(names_of_ours(bs.programs("tag:" .. tag), object), names_of_ours(bs.programs(tag), object))
+  end)
+
+  it("tells a missing interface from an empty one, and where an object file goes", function()
+    assert.matches("no interface is named nonesuch0", support.failure(bs.program, "dev:nonesuch0").message)
+    assert.not_matches("no interface", support.failure(bs.program, { dev = "lo", name = "nonesuch" }).message)
+    assert.matches("bench.lua", support.failure(bs.program, "filter.bpf.o").hint)
+  end)
+
   it("lists the matches when a name is ambiguous", function()
     local twin = programs.load("lookup"):program "dispatcher"
     local failure = support.failure(bs.program, "dispatcher")

@@ -32,6 +32,7 @@ local CONDITIONS = {
 }
 local LARGEST_NUMBER = { id = 2 ^ 32 - 1, pid = 2 ^ 31 - 1 }
 local KERNEL_NAME_LENGTH = 15
+local TAG_LENGTH = 16
 local MAX_NESTING = 8
 
 ---@param word string
@@ -47,6 +48,8 @@ local function parse_word(word)
   local key, value = word:match "^(%a+):(.*)$"
   if word == "all" then
     return {}
+  elseif #word == TAG_LENGTH and word:find "^%d+$" then
+    key, value = "tag", word
   elseif word:find "^%d+$" then
     key, value = "id", word
   elseif not key then
@@ -97,7 +100,9 @@ function selector.parse(given, depth)
     if (depth or 0) > MAX_NESTING then
       errors.misuse "selector: lists are nested too deeply"
     end
-    for _, item in ipairs(given --[[@as table]]) do
+    for _, item in
+      ipairs(given --[[@as table]])
+    do
       lists.extend(terms, selector.parse(item, (depth or 0) + 1))
     end
   else
@@ -156,7 +161,15 @@ local function match(term, every_program)
       and (not held or held[program.id])
       and (not attached or attached[program.id])
   end)
-  return term.name and named(found, term.name) or found
+  if not term.name then
+    return found
+  end
+  local by_name = named(found, term.name)
+  -- A tag is often pasted from a listing without its prefix.
+  return by_name[1] and by_name
+    or lists.filter(found, function(program)
+      return program.tag == term.name:lower()
+    end)
 end
 
 ---@param term bs.SelectorTerm
@@ -168,6 +181,13 @@ function selector.no_match(term)
     message = ("%s: no process has the id %d"):format(message, term.pid)
   elseif term.pinned and not files.status(term.pinned) then
     message = message .. ": nothing is pinned there"
+  elseif
+    term.dev
+    and not (files.read("/proc/net/dev", 2 ^ 26) or ""):gsub("\n", " "):find(" " .. term.dev .. ":", 1, true)
+  then
+    message = ("%s: no interface is named %s"):format(message, term.dev)
+  elseif term.name and term.name:find "%.o$" then
+    hint = "bpfscript bench.lua measures an object file"
   elseif term.name then
     local names = lists.map(core.describe(core.ids()), function(program)
       return program.name
