@@ -84,12 +84,12 @@ function script.choice(choices)
   end
 end
 
----A flag's converter for a list such as "1,2,3".
+---A flag's converter for a list such as "1,2,3", or one from pidof or pgrep.
 ---@param word string
 ---@return integer[]?, string?
 function script.ids(word)
   local ids = {}
-  for item in (word .. ","):gmatch "%s*(.-)%s*," do
+  for item in (word:gsub("(%d)%s+%f[%d]", "%1,") .. ","):gmatch "%s*(.-)%s*," do
     local id, complaint = script.integer(1)(item)
     if not id then
       return nil, complaint
@@ -150,7 +150,9 @@ local function split_command(parser, words)
   while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or parser._arguments[1]) do
     local last = words[index]:find "^%-." and takes_next(words[index], valued) and index + 1 or index
     options[#options + 1] = words[index]
-    if last > index and (words[last] or ""):find "^%-." then
+    if last > index and (words[last] or ""):find "^%-%-" and valued[words[last]:match "^[^=]*"] ~= nil then
+      script.usage("option '%s' requires an argument", words[index])
+    elseif last > index and (words[last] or ""):find "^%-." then
       -- argparse would take this value for an option.
       options[#options] = words[index] .. (words[index]:find "^%-%-" and "=" or "") .. words[last]
     elseif last > index then
@@ -218,7 +220,8 @@ function script.parse(words, description, define)
     if refused and unknown and refused.names:find(" " .. unknown .. " ", 1, true) then
       script.usage("%s is a flag of %s that %s does not have", unknown, refused.tool, description.name)
     end
-    script.usage("%s", flags:gsub("\nDid", "; did"))
+    -- Every single letter is one step from every other.
+    script.usage("%s", unknown and #unknown == 2 and flags:match "[^\n]*" or flags:gsub("\nDid", "; did"))
   end
   flags.command = command
   script.verbose = flags.verbose or false

@@ -91,6 +91,23 @@ describe("the command", function()
     end
   end)
 
+  it("takes no flag for the value that another one lacks", function()
+    local result = run { "stat.lua", "--prog", "--duration", "1" }
+    assert.equal(2, result.status)
+    assert.matches("option '--prog' requires an argument", result.stderr, 1, true)
+  end)
+
+  it("suggests no other letters for an unknown one", function()
+    assert.matches("^bpfscript: unknown option '%-Z'\n", run({ "list.lua", "-Z" }).stderr)
+  end)
+
+  it("reads ids as pidof and pgrep print them", function()
+    for _, word in ipairs { "1,22,3", "1 22 3", "1\n22\n3\n", "1, 22 ,3" } do
+      assert.same({ 1, 22, 3 }, bs.script.ids(word))
+    end
+    assert.is_nil((bs.script.ids "1,,3"))
+  end)
+
   it("refuses an unknown flag with status 2", function()
     local result = run { "list.lua", "--jsno" }
     assert.same({ 2, "" }, { result.status, result.stdout })
