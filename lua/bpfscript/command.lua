@@ -101,7 +101,9 @@ local function prepare_words(words, scope)
     local code = table.remove(words, 1) or script.usage "-e needs Lua code"
     return prepare(code, "=(command line)", words, scope)
   elseif first:find "^%-" then
-    script.usage("unknown option '%s'", first)
+    local named = lists.filter(words, script.source)[1]
+    local hint = named and ("a script's flags follow its name: bpfscript %s %s"):format(named, first)
+    errors.raise("usage", ("unknown option '%s'"):format(first), hint or "see --help")
   end
   return prepare(find_script(first), "@" .. first, words, scope)
 end
@@ -109,7 +111,12 @@ end
 ---@param failure any
 ---@return any
 local function with_traceback(failure)
-  return errors.is(failure) and failure or debug.traceback(tostring(failure), 2)
+  if errors.is(failure) then
+    return failure
+  end
+  -- The frames that ran the script tell its author nothing.
+  local traceback = debug.traceback(tostring(failure), 2)
+  return (traceback:gsub("in function 'runnable'\n\tbpfscript/command%.lua.*", "in main chunk"))
 end
 
 ---@param words string[]  what to run first, if anything
@@ -136,9 +143,11 @@ local function dispatch(words, host)
   if first == nil or first == "-i" then
     table.remove(words, 1)
     return open_prompt(words, host)
-  elseif first == "-h" or first == "--help" then
+  elseif first == "-h" or first == "--help" or first == "help" and not words[2] then
     print(help())
-  elseif first == "--version" or first == "-V" then
+  elseif first == "help" and script.source(words[2]) then
+    return prepare_words { words[2], "--help" }()
+  elseif first == "--version" or first == "-V" or first == "version" then
     print("bpfscript " .. bs.version)
   elseif first == "--source" then
     io.stdout:write(script.source(words[2] or "") or script.usage "--source needs a shipped script's name")

@@ -108,6 +108,22 @@ describe("the command", function()
     assert.is_nil((bs.script.ids "1,,3"))
   end)
 
+  it("takes perf's words for help, and says where a script's flags go", function()
+    assert.same(run { "--help" }, run { "help" })
+    assert.same(run { "stat", "--help" }, run { "help", "stat" })
+    assert.same(run { "--version" }, run { "version" })
+    assert.matches("follow its name: bpfscript list -j\n", run({ "-j", "list" }).stderr, 1, true)
+  end)
+
+  it("ends a traceback at the user's script, and explains a dot for a colon", function()
+    local result = run { "-e", "bs.counters({ events = 'duration_time' }).run(1)" }
+    assert.matches(
+      "^bpfscript: %(command line%):1: expected a session: call its methods with a colon",
+      result.stderr
+    )
+    assert.matches("%(command line%):1: in main chunk\n$", result.stderr)
+  end)
+
   it("refuses an unknown flag with status 2", function()
     local result = run { "list.lua", "--jsno" }
     assert.same({ 2, "" }, { result.status, result.stdout })
