@@ -2,6 +2,8 @@
 local bs = require "bpfscript"
 
 local DEFAULT_FILE = "bpfscript.pb.gz"
+local READERS =
+  { pprof = "bpfscript report.lua -i", folded = "bpfscript report.lua -i", perf = "perf report -i" }
 
 local flags = bs.script.parse(arg, {
   name = "record.lua",
@@ -79,12 +81,10 @@ local function record_periods()
 end
 
 local status = flags.rotate and record_periods() or record_once()
+local reader = READERS[bs.format_of(path) or "pprof"]
 if path == DEFAULT_FILE then
   say "Next: bpfscript report.lua"
-elseif path ~= "-" then
-  say(
-    "Next: bpfscript report.lua -i %s",
-    path:find "[^%w_./+-]" and "'" .. path:gsub("'", "'\\''") .. "'" or path
-  )
+elseif reader and not (path == "-" or path:find "^/dev/[^/]*$" or path:find "^/dev/fd/") then
+  say("Next: %s %s", reader, path:find "[^%w_./+-]" and "'" .. path:gsub("'", "'\\''") .. "'" or path)
 end
 return status

@@ -29,6 +29,29 @@ describe("record.lua", function()
     assert.equal("echo", bs.load(support.write(folder .. "/piped", result.stdout)):group("comm")[1].key)
   end)
 
+  it("suggests only a command that reads what was written", function()
+    local folder = support.folder()
+    for path, next_step in pairs {
+      ["/dev/null"] = false,
+      ["a.html"] = false,
+      ["a.data"] = "perf report -i a.data",
+    } do
+      assert.equal(
+        next_step or nil,
+        succeeded(record(folder, "-o", path, "true")).stderr:match "Next: (.*)\n"
+      )
+    end
+  end)
+
+  it("names no series of files after a device or a pipe", function()
+    local folder = support.folder()
+    support.must { "mkfifo", folder .. "/pipe" }
+    local result = record(folder, "--rotate", "1s", "-o", "pipe", "true")
+    assert.equal(2, result.status)
+    assert.matches("pipe, which is no regular file", result.stderr)
+    assert.same({ "pipe" }, names_in(folder))
+  end)
+
   it("gives three sleepers six seconds, which report.lua shows with their callers", function()
     local folder, sleepers = support.folder(), waits.start "sleepers"
     local result = succeeded(record(folder, "--off-cpu", "-p", sleepers.pid, "--duration", "2s"))

@@ -2,6 +2,7 @@
 
 local check = require "bpfscript.check"
 local errors = require "bpfscript.errors"
+local files = require "bpfscript.core.files"
 local lists = require "bpfscript.lists"
 local output = require "bpfscript.output"
 local sysfs = require "bpfscript.sysfs"
@@ -67,6 +68,10 @@ function rotation.open(path, keep)
     errors.misuse "keep: expected at least 1"
   end
   local folder, name = check.type(path, "string", "bs.record.rotation"):match "^(.-)([^/]*)$"
+  local status = files.status(path)
+  if status and status.type == "other" or status and folder == "/dev/" then
+    errors.raise("usage", ("a rotation names its files after %s, which is no regular file"):format(path))
+  end
   local ending = name:match "%.pb%.gz$" or name:match ".(%.%a+)$" or ""
   local stem = name:sub(1, #name - #ending)
   local self = { folder = folder, stem = stem, ending = ending ~= "" and ending or ".pb.gz", keep = keep }
