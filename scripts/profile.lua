@@ -14,6 +14,7 @@ local flags = bs.script.parse(arg, {
   examples = {
     "bpfscript profile.lua --prog xdp_lb --duration 10s",
     "bpfscript profile.lua --prog dev:eth0 --by line -j --duration 5s",
+    "bpfscript profile.lua --prog xdp_lb --duration 10s -o hot.html",
     "bpfscript profile.lua --prog 42 --annotate -- ./send-traffic",
     "bpfscript profile.lua --prog xdp_lb -e cache-misses --asm --duration 10s",
     "bpfscript profile.lua id 42 duration 10 cycles instructions llc_misses",
@@ -62,7 +63,13 @@ local function count(output)
 end
 
 local annotated = flags.annotate or flags.asm
-if flags.words[1] and flags.prog[1] then
+local format = flags.output and bs.format_of(flags.output)
+if format and (flags.words[1] or annotated or flags.by or flags.json) then
+  bs.script.usage(
+    "the format %s holds all of --prog's samples, so it takes no --by, -j or other view",
+    format
+  )
+elseif flags.words[1] and flags.prog[1] then
   bs.script.usage("'%s' does not go with --prog; a command follows --", flags.words[1])
 elseif flags.words[1] then
   return bs.with(bs.output(flags.output), count)
@@ -101,7 +108,7 @@ local function overview(profile)
   return table.concat(parts, "\n\n")
 end
 
-local destination = bs.output(flags.output)
+local destination = bs.output(flags.output, format and { keep_old = true, owner_only = true })
 local child = spawn(destination)
 local options = { program = flags.prog, child = child, keep_code = annotated }
 options.event, options.frequency, options.cpus = flags.event, flags.freq, flags.cpu
@@ -119,6 +126,10 @@ if not flags.json and profile.count > 0 then
   local body = annotation or flags.by and profile:group(flags.by) or overview(profile)
   local no_helpers = flags.by == "helper" and not body[1]
   report = report .. "\n\n" .. (no_helpers and "no sample fell in a helper" or tostring(body))
+end
+if format then
+  profile:save(destination)
+  destination = bs.output()
 end
 destination:print(report)
 destination:close()

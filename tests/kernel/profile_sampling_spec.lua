@@ -41,6 +41,13 @@ describe("profile.lua --prog", function()
     assert.matches("call cool_part", sample("one_hot_line", 0.3, { "--asm" }).stdout)
   end)
 
+  it("saves the samples where the file's ending names a format", function()
+    local path = support.folder() .. "/hot.pb.gz"
+    assert.matches("samples of", sample("chain_first", 0.3, { "-o", path }).stdout)
+    assert.equal("chain_second", require("bpfscript").load(path):group("prog")[1].key)
+    assert.equal(2, profile({ "--prog", "all", "-j", "-o", path }).status)
+  end)
+
   it("says when the samples are too few", function()
     assert.matches("note: too few samples %(%d+%)", sample("one_hot_line", 0.015, {}).stderr)
   end)
