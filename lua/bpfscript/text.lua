@@ -61,7 +61,8 @@ local TIME_UNITS = { { 1e9, "s" }, { 1e6, "ms" }, { 1e3, "us" }, { 0, "ns" } }
 ---@return string  with three digits or more, such as "1.25 ms"
 function text.time(nanoseconds)
   for _, unit in ipairs(TIME_UNITS) do
-    if math.abs(nanoseconds) >= unit[1] then
+    -- What would round up to 1,000 belongs to the larger unit.
+    if math.abs(nanoseconds) >= unit[1] * 0.9995 then
       local value = nanoseconds / math.max(unit[1], 1)
       local size = math.abs(value)
       return ("%s %s"):format(

@@ -29,6 +29,7 @@ describe("text", function()
       bs.text.time(1.25e6),
       bs.text.time(120e9),
     })
+    assert.same({ "999 ms", "1.00 s" }, { bs.text.time(999.4e6), bs.text.time(999.9e6) })
   end)
 
   it("aligns a table by columns on the screen", function()
