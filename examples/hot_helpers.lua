@@ -4,7 +4,11 @@ local bs = require "bpfscript"
 
 local profile = bs.oncpu({ program = arg[1] or bs.script.usage "expected a selector" }):run(arg[2] or "5s")
 
-for _, helper in ipairs(profile:top(3, "helper")) do
+local helpers = profile:top(3, "helper")
+if not helpers[1] then
+  bs.script.note "no sample fell in a helper"
+end
+for _, helper in ipairs(helpers) do
   print(("%s: %s"):format(bs.text.printable(helper.key), bs.text.percent(helper.share)))
   print(profile:filter({ frame = helper.key }):top(3, "line"))
 end

@@ -2,7 +2,7 @@
 --   bpfscript examples/lock_holder.lua COMMAND...
 local bs = require "bpfscript"
 
-local child = bs.spawn { unpack(arg) }
+local child = bs.spawn(arg[1] and { unpack(arg) } or bs.script.usage "expected COMMAND...")
 local waits =
   bs.offcpu({ child = child, wakers = true }):run():filter { frame = "mutex_lock", state = "blocked" }
 
