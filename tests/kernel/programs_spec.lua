@@ -118,6 +118,13 @@ describe("finding programs", function()
     assert.same({ tc }, programs.row(rows, { name = "classifier" }).pins)
   end)
 
+  it("shows a pin once where one mount lies over another", function()
+    local path = pin(object:program "classifier")
+    local script = 'mount --bind /sys/fs/bpf /sys/fs/bpf && exec "$0" list.lua -j "$1"'
+    local output = support.must { "unshare", "--mount", "sh", "-c", script, support.binary, path }
+    assert.same({ path }, support.json_lines(output)[1].pins)
+  end)
+
   it("shows a cgroup attachment", function()
     local id, name = object:program("egress_guard").id, "bpfscript-lookup-" .. own_pid
     local path = require("bpfscript.sysfs").mounts("cgroup2")[1].path .. "/" .. name

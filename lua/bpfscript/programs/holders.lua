@@ -76,6 +76,10 @@ function holders.pins()
   for _, mount in ipairs(require("bpfscript.sysfs").mounts "bpf") do
     add_pins(mount.path, by_program)
   end
+  -- One mount may lie over another, or inside it.
+  for id, paths in pairs(by_program) do
+    by_program[id] = lists.unique(paths)
+  end
   return by_program
 end
 
