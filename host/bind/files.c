@@ -4,9 +4,14 @@
 #include "bind/support/bind.h"
 #include "bind/support/bytes.h"
 
-/* Files come and go under /proc and /sys, so these return their error for the caller to judge. */
+/*
+ * Files come and go under /proc and /sys, so these return their error for the caller to judge. A shortage
+ * says nothing about the file, and is raised, or a thread that cannot be read would pass for one that ended.
+ */
 static int return_error(lua_State *L, const struct bs_error *error)
 {
+    if (bs_is_shortage(error->code))
+        bind_raise(L, error);
     lua_pushnil(L);
     bind_push_error(L, error);
     return 2;
@@ -18,7 +23,10 @@ static int read_file(lua_State *L)
     size_t limit = bind_integer(L, 2, 0, INT_MAX);
     struct bs_error error;
     bs_bytes *bytes = bind_new_bytes(L);
-    return bind_return_bytes(L, bs_read_file(path, limit, bytes, &error), &error);
+    if (bs_read_file(path, limit, bytes, &error) == 0)
+        return bind_return_bytes(L, 0, &error);
+    bind_close_bytes(L, -1);
+    return return_error(L, &error);
 }
 
 static int list_folder(lua_State *L)

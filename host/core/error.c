@@ -1,11 +1,13 @@
 #include "core/error.h"
 
+#include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/system/libbpf_log.h"
 #include "core/system/privilege.h"
@@ -59,8 +61,22 @@ static void append(struct bs_error *error, const char *text)
 static void append_cause(struct bs_error *error)
 {
     char buffer[128];
+    libbpf_strerror(error->code, buffer, sizeof(buffer));
     append(error, ": ");
-    append(error, strerror_r(error->code, buffer, sizeof(buffer)));
+    append(error,
+           error->code >= __LIBBPF_ERRNO__START ? buffer : strerror_r(error->code, buffer, sizeof(buffer)));
+}
+
+/* Whatever keeps libbpf from the kernel's types, it says "No such process". */
+static bool explain_kernel_types(struct bs_error *error)
+{
+    if (error->code != ESRCH || !strstr(error->detail, "failed to find valid kernel BTF"))
+        return false;
+    bool absent = access("/sys/kernel/btf/vmlinux", F_OK) < 0 && errno == ENOENT;
+    error->kind = absent ? BS_UNSUPPORTED : BS_SYSTEM;
+    append(error, absent ? ": this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)"
+                         : ": cannot read the kernel's BTF, for lack of memory or descriptors");
+    return true;
 }
 
 static const char *missing_capabilities(enum bs_needs needs)
@@ -103,6 +119,11 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
     describe(error, code, format, arguments);
     va_end(arguments);
     bs_libbpf_log_take(error->detail, sizeof(error->detail));
+    if (explain_kernel_types(error))
+        return -1;
+    /* libbpf tries a map again without its BTF, and returns the second error. */
+    if (error->code == EINVAL && strstr(error->detail, "(-12). Retrying without BTF"))
+        error->code = ENOMEM;
 
     const char *missing = error->kind == BS_PERMISSION ? missing_capabilities(needs) : NULL;
     if (missing) {
@@ -128,4 +149,9 @@ int bs_fail_load(struct bs_error *error, int code, enum bs_needs needs, const ch
 int bs_fail_memory(struct bs_error *error)
 {
     return bs_fail_errno(error, ENOMEM, "out of memory");
+}
+
+bool bs_is_shortage(int code)
+{
+    return code == ENOMEM || code == EMFILE || code == ENFILE;
 }

@@ -5,6 +5,8 @@
 #ifndef BS_ERROR_H
 #define BS_ERROR_H
 
+#include <stdbool.h>
+
 enum bs_error_kind {
     BS_PERMISSION,
     BS_UNSUPPORTED,
@@ -51,5 +53,8 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
 int bs_fail_load(struct bs_error *error, int code, enum bs_needs needs, const char *what);
 
 int bs_fail_memory(struct bs_error *error);
+
+/* Whether an errno means that memory or descriptors ran out, and so says nothing of what was asked for. */
+bool bs_is_shortage(int code);
 
 #endif

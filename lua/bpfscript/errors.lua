@@ -73,6 +73,19 @@ function errors.try(action, ...)
   error(result, 0)
 end
 
+---For a set-up that has opened something, and may yet fail.
+---@param resource { close: fun(self: any) }
+---@param action function
+---@return any result  the first result
+function errors.closing_on_failure(resource, action, ...)
+  local ok, result = pcall(action, ...)
+  if not ok then
+    resource:close()
+    error(result, 0)
+  end
+  return result
+end
+
 ---Raises a string at the line that called into the library, however deep the check lies.
 ---@param format string
 ---@return any never

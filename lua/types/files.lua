@@ -7,7 +7,8 @@
 ---@field links integer
 ---@field owner integer
 
----Each returns nil and an error on failure, so `assert` raises it.
+---Each returns nil and an error on failure, so `assert` raises it. A lack of memory or of descriptors is
+---raised at once.
 ---@class core.files
 ---@field read fun(path: string, limit: integer): string?, bs.Error?
 ---@field list fun(path: string): string[]?, bs.Error?  in no order

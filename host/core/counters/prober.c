@@ -151,13 +151,19 @@ int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_probe_ta
     memcpy(code, bpf_program__insns(model), length * sizeof(*code));
     use_target_maps(prober->skeleton, code, length, target);
 
-    /* Without a level, the log is filled only by a second try after a failure. */
     char log[sizeof(error->detail)] = "";
     LIBBPF_OPTS(bpf_prog_load_opts, options,
                 .expected_attach_type = exit ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
-                .attach_prog_fd = target.program_fd, .attach_btf_id = target.function, .log_buf = log,
-                .log_size = sizeof(log));
+                .attach_prog_fd = target.program_fd, .attach_btf_id = target.function);
     int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(model), "GPL", code, length, &options);
+    /* A try of its own, since a log that overflows turns any error into ENOSPC. */
+    if (fd == -EINVAL) {
+        options.log_level = 1;
+        options.log_buf = log;
+        options.log_size = sizeof(log);
+        int again = bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", code, length, &options);
+        bs_close(&again);
+    }
     free(code);
     if (fd >= 0)
         return fd;

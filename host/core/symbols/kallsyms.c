@@ -1,5 +1,6 @@
 #include "core/symbols/kallsyms.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,7 +67,7 @@ static int read_symbols(struct bs_kallsyms *kallsyms, FILE *file, struct bs_erro
         else if (add_symbol(kallsyms, address, end + 3, error) < 0)
             return -1;
     }
-    return 0;
+    return ferror(file) ? bs_fail_errno(error, errno, "cannot read /proc/kallsyms") : 0;
 }
 
 static int compare_symbols(const void *left, const void *right)
@@ -94,7 +95,7 @@ int bs_kallsyms_load(struct bs_kallsyms *kallsyms, struct bs_error *error)
     read_newest_module(kallsyms->newest_module);
     FILE *file = fopen("/proc/kallsyms", "re");
     if (!file)
-        return 0;
+        return bs_is_shortage(errno) ? bs_fail_errno(error, errno, "cannot read /proc/kallsyms") : 0;
     char buffer[16384];
     setvbuf(file, buffer, _IOFBF, sizeof(buffer));
     int result = read_symbols(kallsyms, file, error);
@@ -135,5 +136,5 @@ void bs_kallsyms_free(struct bs_kallsyms *kallsyms)
 {
     free(kallsyms->symbols.items);
     free(kallsyms->names.items);
-    *kallsyms = (struct bs_kallsyms){0};
+    memset(kallsyms, 0, sizeof(*kallsyms));
 }

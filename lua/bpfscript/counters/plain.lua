@@ -289,11 +289,7 @@ function plain.open(plan)
   end
   self.subjects = find_subjects(plan)
   self.child = child and child.held and child or nil
-  local _, failure = errors.try(add_events, self, plan)
-  if failure then
-    self:close()
-    error(failure)
-  end
+  errors.closing_on_failure(self, add_events, self, plan)
   return self
 end
 

@@ -3,6 +3,7 @@
 local core = require "bpfscript.core.sampler"
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
+local hotplug = require "bpfscript.oncpu.hotplug"
 local lists = require "bpfscript.lists"
 local sysfs = require "bpfscript.sysfs"
 local text = require "bpfscript.text"
@@ -35,6 +36,7 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field package asked integer  the frequency, before the kernel's limit
 ---@field package descriptors integer[]
 ---@field package due number
+---@field package hotplug_note fun(): string?
 local Recorder = {}
 Recorder.__index = Recorder
 
@@ -76,6 +78,7 @@ function Recorder:notes(health)
   )
   note(health.mappings > 0, "some records of mappings were lost, so some user frames may lack their names")
   note(health.full, "the memory for stacks ran out, and new stacks from then on are counted as [lost]")
+  notes[#notes + 1] = self.hotplug_note()
   return notes
 end
 
@@ -148,17 +151,14 @@ function recorder.open(events, targets, options)
   end
   local allowed = tonumber((sysfs.read "/proc/sys/kernel/perf_event_max_sample_rate")) or HIGHEST_FREQUENCY
   local frequency = math.min(options.frequency, allowed, HIGHEST_FREQUENCY)
+  local hotplug_note = hotplug.watch(targets)
   local handle = core.open {
     frequency = frequency,
     memory = options.memory or DEFAULT_MEMORY,
     threads = options.threads,
     symfs = options.symfs,
   }
-  local ok, failure = pcall(attach, handle, events, targets, options.inherit == false)
-  if not ok then
-    handle:close()
-    error(failure, 0)
-  end
+  errors.closing_on_failure(handle, attach, handle, events, targets, options.inherit == false)
   return setmetatable({
     handle = handle,
     event = events[1].merged_name or events[1].name,
@@ -168,6 +168,7 @@ function recorder.open(events, targets, options)
     asked = options.frequency,
     descriptors = { handle:descriptors() },
     due = 0,
+    hotplug_note = hotplug_note,
   }, Recorder)
 end
 

@@ -64,9 +64,9 @@ end
 
 function Probe:calibrate()
   self.overheads = calibration.with_empty_program(function(empty, id)
-    local gauge = self.prober:probe()
-    gauge:attach(id, require("bpfscript.core.programs").functions(id)[1].type_id)
-    local places = calibration_cpus(self)
+    local type_id = require("bpfscript.core.programs").functions(id)[1].type_id
+    local places, gauge = calibration_cpus(self), self.prober:probe()
+    errors.closing_on_failure(gauge, gauge.attach, gauge, id, type_id)
     local ok, overheads = pcall(calibration.repeated, function()
       local news = {}
       for index = 1, math.max(1, #places) do

@@ -25,7 +25,7 @@ Stats.__index = Stats
 function Stats:calibrate()
   self.overhead = calibration.with_empty_program(function(empty, id)
     local held = core.hold(id)
-    local overheads = calibration.repeated(function()
+    local overheads = errors.closing_on_failure(held, calibration.repeated, function()
       local runs, nanoseconds = held:read()
       empty:run(calibration.RUNS_PER_ROUND)
       local later_runs, later_nanoseconds = held:read()
@@ -46,9 +46,11 @@ end
 ---@return boolean whole  none of its runs were missed
 function Stats:watch(meter, since)
   local held = core.hold(meter.program.id)
-  local runs, nanoseconds = held:read()
-  self.watches[meter] = since and { held = held, runs = 0, nanoseconds = 0, time = since }
-    or { held = held, runs = runs, nanoseconds = nanoseconds, time = wait.now() }
+  local watch = { held = held, runs = 0, nanoseconds = 0, time = since or wait.now() }
+  self.watches[meter] = watch
+  if not since then
+    watch.runs, watch.nanoseconds = held:read()
+  end
   return since ~= nil
 end
 
