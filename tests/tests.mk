@@ -1,5 +1,5 @@
 # Set-up, tests and lint. See docs/testing.md.
-.PHONY: packages bench demo check test arm64 lint lint-inputs format soak
+.PHONY: packages bench demo check test arm64 sanitizers lint lint-inputs format soak
 
 # What building and the demo need.
 packages:
@@ -17,6 +17,10 @@ test:
 arm64:
 	@sysroot=$$(tests/guests/sysroot) && $(MAKE) --no-print-directory all workloads BUILD=$(BUILD)/arm64 ARCH=arm64 \
 	  CC="aarch64-linux-gnu-gcc --sysroot=$$sysroot" AR=aarch64-linux-gnu-ar PKG_CONFIG=tests/guests/arm64-pkg-config
+
+sanitizers:
+	@$(MAKE) --no-print-directory all workloads BUILD=$(BUILD)/sanitizers \
+	  CFLAGS="-O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 lint:
 	@tests/setup/install build lint
@@ -46,4 +50,5 @@ demo:
 SOAK ?= 1h
 soak:
 	@tests/setup/install build test
-	@BPFSCRIPT_BUILD=$(BUILD) BPFSCRIPT_SOAK=$(SOAK) BPFSCRIPT_TIMEOUT=0 tests/run machine tests/soak
+	@BPFSCRIPT_BUILD=$(BUILD) BPFSCRIPT_SOAK=$(SOAK) BPFSCRIPT_TIMEOUT=0 tests/run machine tests/soak \
+	  tests/kernel/failing_spec.lua

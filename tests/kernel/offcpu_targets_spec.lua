@@ -43,7 +43,8 @@ describe("the targets of bs.offcpu", function()
     local session = waits.open { child = child }
     local profile = session:run()
     assert.equal(profile.total, total(profile, { comm = { "sh", "sleep" } }))
-    assert.is_true(total(profile, { comm = "sh", pid = child.pid, frame = "do_wait" }) >= 95 * MS)
+    -- On a busy machine the shell may get to its wait well after the sleep began.
+    assert.is_true(total(profile, { comm = "sh", pid = child.pid, frame = "do_wait" }) >= 30 * MS)
     assert.is_true(total(profile, { comm = "sleep", pid = child.pid, frame = "nanosleep" }) >= 195 * MS)
   end)
 

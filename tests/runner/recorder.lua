@@ -7,7 +7,7 @@ local statuses = { success = "passed", pending = "skipped", failure = "failed", 
 return function()
   local busted = require "busted"
   local full_name = require "busted.outputHandlers.base"().getFullName
-  local place = os.getenv "BPFSCRIPT_GUEST" or "machine"
+  local place = os.getenv "BPFSCRIPT_GUEST" or os.getenv "BPFSCRIPT_SANITIZED" and "sanitizers" or "machine"
   local results = assert(io.open(assert(os.getenv "BPFSCRIPT_RESULTS"), "a"))
   local file, counts, messages
 

@@ -1,0 +1,153 @@
+-- SIGKILL after each step by which a script changes something outside its process.
+local bs = require "bpfscript"
+local ffi = require "ffi"
+local files = require "bpfscript.core.files"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+if jit.arch ~= "x64" then
+  return
+end
+
+ffi.cdef 'long killed_spec_bpf(long, long, void *, long) __asm__("syscall");'
+local SYS_BPF, NEXT_ID = 321, { prog = 11, map = 12, link = 31 }
+local SIGKILL, REGISTRY = 9, "/sys/fs/bpf/killed"
+-- The machine takes every step. Elsewhere a script is slow to start.
+local STRIDE = (support.guest or support.sanitized) and 11 or 1
+
+-- Asking for the next id takes no reference, so it keeps nothing alive.
+local function exists(kind, id)
+  local attr = ffi.new("uint32_t[3]", id - 1)
+  return ffi.C.killed_spec_bpf(SYS_BPF, NEXT_ID[kind], attr, ffi.sizeof(attr)) == 0 and attr[1] == id
+end
+
+local function state(pid)
+  return (files.read(("/proc/%d/stat"):format(pid), 4096) or ""):match ".*%) (%a)" or "Z"
+end
+
+-- Counters have no ids. Only these maps and children could hold one beyond the process.
+local function holdings(pid, seen)
+  local objects, children = {}, {}
+  for _, fd in ipairs(assert(files.list(("/proc/%d/fdinfo"):format(pid)))) do
+    local info = support.read(("/proc/%d/fdinfo/%s"):format(pid, fd))
+    seen[files.read_link(("/proc/%d/fd/%s"):format(pid, fd)):match "perf_event" or "file"] = true
+    for kind, id in info:gmatch "\n(%l+)_id:%s*(%d+)" do
+      objects[#objects + 1] = NEXT_ID[kind] and { kind = kind, id = tonumber(id), info = info } or nil
+    end
+  end
+  for _, other in ipairs(require("bpfscript.tasks").pids()) do
+    local stat = files.read(("/proc/%d/stat"):format(other), 4096) or ""
+    children[#children + 1] = tonumber(stat:match ".*%) %a (%d+)") == pid and other or nil
+  end
+  return objects, children
+end
+
+-- Kills the script after each step, and calls `check` each time. Gives the kinds of thing that it ever held.
+local function kill_at_each_step(words, is_not_ours, check)
+  local seen = {}
+  for step = 1, math.huge, STRIDE do
+    words.env = { LD_PRELOAD = support.workload "injector", INJECTOR_STOP = step, PATH = "/usr/bin" }
+    local command = support.start(support.bpfscript(words))
+    support.eventually(function()
+      return command.child:ended() or state(command.pid) == "T"
+    end, "step " .. step)
+    if command.child:ended() then
+      assert.equal(0, command:finish().status, command:stderr())
+      return seen
+    end
+    local objects, children = holdings(command.pid, seen)
+    assert.equal(128 + SIGKILL, command:finish(SIGKILL).status)
+    for _, child in ipairs(children) do
+      seen.child = true
+      support.eventually(function()
+        return state(child) == "Z"
+      end, "the child of step " .. step)
+    end
+    for _, object in ipairs(objects) do
+      seen[object.kind] = true
+      support.eventually(function()
+        return not exists(object.kind, object.id) or is_not_ours(object)
+      end, ("the end, after step %d, of\n%s"):format(step, object.info))
+    end
+    check(step)
+  end
+end
+
+describe("SIGKILL at any step", function()
+  local object, program, loaded, folder, pins
+  before_each(function()
+    object, folder, pins = programs.load "known", support.folder(), #files.list "/sys/fs/bpf"
+    program, loaded = object:program "small", {}
+    for _, other in ipairs(bs.programs()) do
+      loaded[other.id] = true
+    end
+  end)
+
+  -- Scripts look at programs that others have loaded, and at their links, by a descriptor that they soon close.
+  local function was_loaded(held)
+    return loaded[tonumber(held.info:match "prog_id:%s*(%d+)")]
+  end
+
+  local function runs()
+    return tonumber(support.must({ "bpftool", "prog", "show", "id", program.id }):match "run_cnt (%d+)")
+  end
+
+  local function check_machine()
+    assert.equal(pins, #files.list "/sys/fs/bpf")
+    -- On the machine, others may have statistics on.
+    if support.guest then
+      local before = runs()
+      object:run { program = "small", runs = 10 }
+      assert.equal(before, runs())
+    end
+  end
+
+  local function assert_unloads()
+    object:close()
+    support.eventually(function()
+      return not exists("prog", program.id)
+    end, "the measured program to unload")
+  end
+
+  it("of stat.lua --prog leaves no probe, no statistics and no child", function()
+    local words = { "stat.lua", "--prog", program.id, "--", "true" }
+    local seen = kill_at_each_step(words, was_loaded, check_machine)
+    assert.is_true(seen.prog and seen.child)
+    assert_unloads()
+  end)
+
+  it("of profile.lua --prog leaves no hold on the program", function()
+    local words = { "profile.lua", "--prog", program.id, "--duration", "0.01" }
+    assert.is_true(kill_at_each_step(words, was_loaded, check_machine).perf_event)
+    assert_unloads()
+  end)
+
+  it("of stat.lua --bpf-counters leaves only the registry, which the next session removes", function()
+    local words = { "stat.lua", "--bpf-counters", "--bpf-attr-map", REGISTRY, "-e", "faults", "--", "true" }
+    local seen = kill_at_each_step(words, function(held)
+      return held.kind == "map"
+        and support.exists(REGISTRY)
+        and held.info:find "value_size:%s*8\nmax_entries:%s*1024"
+    end, function()
+      assert.same({}, support.exists(REGISTRY) and bs.shared_counters { attr_map = REGISTRY } or {})
+    end)
+    assert.is_true(seen.prog and seen.map and seen.link and seen.child)
+    assert.equal(pins, #files.list "/sys/fs/bpf")
+  end)
+
+  it("of record.lua --off-cpu leaves no program, and only whole files", function()
+    local path = folder .. "/waits"
+    local seen = kill_at_each_step(
+      { "record.lua", "--off-cpu", "-o", path, "--", "true" },
+      was_loaded,
+      function()
+        check_machine()
+        for _, name in ipairs(files.list(folder)) do
+          assert.is_true(bs.load(folder .. "/" .. name).total > 0)
+        end
+      end
+    )
+    assert.is_true(seen.prog and seen.map and seen.link and seen.child)
+    assert.is_true(bs.load(path).total > 0)
+  end)
+end)

@@ -1,0 +1,85 @@
+-- Each kind of session, aimed at this very process, with some work whose answer it has to give.
+
+local bs = require "bpfscript"
+local ffi = require "ffi"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+ffi.cdef [[
+  void *mmap(void *, size_t, int, int, int, long);
+  int munmap(void *, size_t);
+]]
+
+local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu" } }
+
+local PAGES, RUNS = 50, 100
+local READ_WRITE, PRIVATE_ANONYMOUS, PAGE = 3, 0x22, 4096
+local own_pid = tonumber(support.read("/proc/self/stat"):match "%d+")
+
+local function counters(events)
+  return {
+    open = function()
+      return bs.counters { pid = own_pid, events = events }
+    end,
+    check = function(session)
+      local memory = ffi.C.mmap(nil, PAGES * PAGE, READ_WRITE, PRIVATE_ANONYMOUS, -1, 0)
+      ffi.fill(memory, PAGES * PAGE, 1)
+      ffi.C.munmap(memory, PAGES * PAGE)
+      local result = session:stop():read()
+      return (result.rows[1].value or 0) >= PAGES, result
+    end,
+  }
+end
+
+local function program_counters(method)
+  local object = programs.load "known"
+  local program = object:program "small"
+  return {
+    is_refused = method == "probe" and not programs.can_probe(program),
+    open = function()
+      return bs.counters { program = program.id, method = method, events = "run-time,cpu-clock" }
+    end,
+    check = function(session)
+      object:run { program = "small", runs = RUNS }
+      local result = session:stop():read()
+      return result.runs == RUNS and result.method == method, result
+    end,
+  }
+end
+
+local function profiler(open, work)
+  return {
+    open = function()
+      return open { pid = own_pid }
+    end,
+    check = function(session)
+      work()
+      local result = session:stop():read()
+      return result:filter({ pid = own_pid }).total > 0, result
+    end,
+  }
+end
+
+local function spin()
+  local last = os.clock() + 0.005
+  repeat
+  until os.clock() > last
+end
+
+-- `open()` gives a session. `check(session)` works, stops it, and gives whether its result is right, and that.
+function kinds.get(name)
+  if name == "plain" or name == "shared" then
+    return counters(name == "plain" and "faults,cs" or "faults:b,cs:b")
+  elseif name == "stats" or name == "probe" then
+    return program_counters(name)
+  end
+  return profiler(bs[name], spin)
+end
+
+-- What this process holds in the kernel: descriptors, and mappings of maps and rings.
+function kinds.held()
+  local _, mappings = support.read("/proc/self/maps"):gsub("anon_inode:", "")
+  return support.open_descriptors() + mappings
+end
+
+return kinds

@@ -1,0 +1,297 @@
+// build: -shared -fPIC
+/*
+ * A library to preload, which makes one step of a process fail, or stops the process after one. A step is a
+ * system call or an allocation at one place, which is the program's own C and Lua stack. So a loop's later
+ * rounds are no new steps, and a call into a library has one for each kind of system call and one allocation.
+ * System calls are caught by the kernel's user dispatch, so those that libc makes for itself count too.
+ * That is x86-64's alone.
+ *
+ * As a Lua module: the first step between `arm()` and `disarm()` that has never failed does so, with ENOMEM.
+ * With INJECTOR_STOP=N: SIGSTOP comes after the Nth step that changes something outside the process.
+ */
+#ifdef __x86_64__
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <linux/bpf.h>
+#include <luajit-2.1/lauxlib.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum {
+    MAX_PLACES = 1 << 13,
+    MAX_FRAMES = 48,
+    RESTORER_BYTES = 16
+};
+
+static struct place {
+    uint64_t hash;
+    int visits, failures;
+} places[MAX_PLACES];
+
+static volatile char armed; /* SYSCALL_DISPATCH_FILTER_BLOCK is 1 */
+static long steps_to_stop, live_blocks;
+static struct dl_find_object program;
+static lua_State *lua;
+static char failed[256];
+
+static bool changes_something(long number, const long *arguments)
+{
+    switch (number) {
+    case SYS_bpf:
+        return arguments[0] != BPF_MAP_LOOKUP_ELEM && arguments[0] != BPF_MAP_GET_NEXT_KEY &&
+               arguments[0] != BPF_OBJ_GET_INFO_BY_FD && arguments[0] != BPF_BTF_LOAD &&
+               arguments[0] != BPF_MAP_FREEZE && arguments[0] != BPF_PROG_GET_NEXT_ID &&
+               arguments[0] != BPF_PROG_GET_FD_BY_ID && arguments[0] != BPF_BTF_GET_FD_BY_ID;
+    case SYS_ioctl:
+        return _IOC_TYPE(arguments[1]) == '$';
+    case SYS_openat:
+        return (arguments[2] & O_ACCMODE) != O_RDONLY;
+    case SYS_perf_event_open:
+    case SYS_clone:
+    case SYS_sendto:
+    case SYS_write:
+    case SYS_flock:
+    case SYS_mount:
+    case SYS_linkat:
+    case SYS_renameat:
+    case SYS_unlink:
+    case SYS_unlinkat:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Calls that give back or only ask do not fail, and memory fails in the allocator instead. */
+static bool can_fail(long number, const long *arguments)
+{
+    switch (number) {
+    case SYS_mmap:
+        return !(arguments[3] & MAP_ANONYMOUS);
+    case SYS_brk:
+    case SYS_mremap:
+    case SYS_munmap:
+    case SYS_madvise:
+    case SYS_close:
+    case SYS_dup3: /* only ever onto a descriptor that is open */
+    case SYS_getpid:
+    case SYS_gettid:
+    case SYS_geteuid:
+    case SYS_uname:
+    case SYS_futex:
+    case SYS_sigaltstack:
+    case SYS_clock_gettime:
+    case SYS_rt_sigprocmask:
+        return false;
+    default:
+        return true;
+    }
+}
+
+static struct place *find_place(long number)
+{
+    void *frames[MAX_FRAMES];
+    uint64_t hash = number + 2;
+    for (int depth = backtrace(frames, MAX_FRAMES); depth-- > 0;) {
+        if (frames[depth] >= program.dlfo_map_start && frames[depth] < program.dlfo_map_end)
+            hash = hash * 1000003 + (uintptr_t)frames[depth];
+    }
+    lua_Debug frame;
+    for (int level = 0; lua && lua_getstack(lua, level, &frame) && lua_getinfo(lua, "l", &frame); level++)
+        hash = hash * 1000003 + frame.currentline;
+    for (size_t tries = 0; tries < MAX_PLACES; tries++) {
+        struct place *place = &places[(hash + tries) % MAX_PLACES];
+        if (!place->hash || place->hash == hash) {
+            place->hash = hash;
+            return place;
+        }
+    }
+    abort();
+}
+
+static bool is_chosen(long number, int rounds)
+{
+    struct place *place = find_place(number);
+    if (++place->visits > rounds || place->visits <= place->failures)
+        return false;
+    place->failures++;
+    return lua || --steps_to_stop == 0;
+}
+
+static void name_failure(const char *what, long number)
+{
+    lua_Debug frame = {0};
+    if (lua_getstack(lua, 1, &frame))
+        lua_getinfo(lua, "Sl", &frame);
+    snprintf(failed, sizeof(failed), "%s %ld under %s:%d", what, number, frame.short_src, frame.currentline);
+}
+
+static void on_system_call(int signal, siginfo_t *info, void *pointer)
+{
+    (void)signal;
+    ucontext_t *context = pointer;
+    greg_t *saved = context->uc_mcontext.gregs;
+    const long number = info->si_syscall;
+    const long a[] = {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX],
+                      saved[REG_R10], saved[REG_R8],  saved[REG_R9]};
+    const int before = errno;
+    armed = false;
+
+    /* A counter's second round leaves the first to clean up. */
+    bool chosen = (lua ? can_fail : changes_something)(number, a) &&
+                  is_chosen(number == SYS_bpf ? number << 8 | a[0] : number,
+                            number == SYS_perf_event_open || !lua ? 2 : 1);
+    if (chosen && lua) {
+        name_failure(number == SYS_bpf ? "bpf command" : "system call", number == SYS_bpf ? a[0] : number);
+        saved[REG_RAX] = -ENOMEM;
+    } else {
+        long result = syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+        saved[REG_RAX] = result == -1 ? -errno : result;
+        if (number == SYS_rt_sigprocmask) /* or the return from here would undo it */
+            sigprocmask(SIG_BLOCK, NULL, &context->uc_sigmask);
+        if (chosen && !(number == SYS_clone && result == 0))
+            raise(SIGSTOP);
+    }
+    errno = before;
+    armed = !chosen;
+}
+
+static int arm(lua_State *L)
+{
+    struct sigaction action = {.sa_sigaction = on_system_call, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    if (sigaction(SIGSYS, &action, NULL) < 0 || sigaction(SIGSYS, NULL, &action) < 0 ||
+        prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, action.sa_restorer, RESTORER_BYTES, &armed) <
+            0) {
+        perror("injector");
+        abort();
+    }
+    for (size_t i = 0; i < MAX_PLACES; i++)
+        places[i].visits = 0;
+    lua = L;
+    failed[0] = '\0';
+    armed = true;
+    return 0;
+}
+
+/* Gives the step that failed, if there was one left. */
+static int disarm(lua_State *L)
+{
+    armed = false;
+    lua_pushstring(L, failed[0] ? failed : NULL);
+    return 1;
+}
+
+static int count_blocks(lua_State *L)
+{
+    lua_pushinteger(L, live_blocks);
+    return 1;
+}
+
+int luaopen_injector(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"arm", arm}, {"disarm", disarm}, {"blocks", count_blocks}, {0}};
+    luaL_newlib(L, functions);
+    return 1;
+}
+
+__attribute__((constructor)) static void begin(void)
+{
+    void *frame;
+    backtrace(&frame, 1);                                   /* the first one loads a library */
+    _dl_find_object((void *)getauxval(AT_ENTRY), &program); /* NOLINT(performance-no-int-to-ptr) */
+    unsetenv("LD_PRELOAD");
+    const char *step = getenv("INJECTOR_STOP");
+    if (step) {
+        steps_to_stop = strtol(step, NULL, 10);
+        arm(NULL);
+    }
+}
+
+static bool allocation_fails(size_t size)
+{
+    if (!armed || !lua)
+        return false;
+    armed = false;
+    if (!is_chosen(-1, 1)) {
+        armed = true;
+        return false;
+    }
+    name_failure("allocation of", (long)size);
+    errno = ENOMEM;
+    return true;
+}
+
+#define NEXT(name)                                                                                           \
+    static __typeof__(name) *next;                                                                           \
+    next = next ? next : (__typeof__(next))dlsym(RTLD_NEXT, #name)
+
+/* No step: it blocks every signal, and its child shares our stack. */
+FILE *popen(const char *command, const char *modes)
+{
+    NEXT(popen);
+    const char before = armed;
+    armed = false;
+    FILE *pipe = next(command, modes);
+    armed = before;
+    return pipe;
+}
+
+/* Behind our malloc, LeakSanitizer would take the loader's own blocks for leaks. */
+int __lsan_is_turned_off(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+    return 1;
+}
+
+static void *counted(void *block)
+{
+    live_blocks += block != NULL;
+    return block;
+}
+
+void *malloc(size_t size)
+{
+    NEXT(malloc);
+    return allocation_fails(size) ? NULL : counted(next(size));
+}
+
+void *calloc(size_t nmemb, size_t size)
+{
+    NEXT(calloc);
+    return allocation_fails(size) ? NULL : counted(next(nmemb, size));
+}
+
+void *realloc(void *ptr, size_t size)
+{
+    NEXT(realloc);
+    if (size && allocation_fails(size))
+        return NULL;
+    live_blocks -= ptr && !size;
+    return ptr ? next(ptr, size) : counted(next(ptr, size));
+}
+
+void free(void *ptr)
+{
+    /* dlsym frees the message of an earlier look-up. */
+    static volatile bool looking;
+    static __typeof__(free) *next;
+    if (!next && looking)
+        return;
+    looking = true;
+    next = next ? next : (__typeof__(next))dlsym(RTLD_NEXT, "free");
+    live_blocks -= ptr != NULL;
+    next(ptr);
+}
+#endif
