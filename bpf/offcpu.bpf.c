@@ -69,7 +69,8 @@ static __always_inline void begin_wait(struct offcpu_books *books, struct task_s
         books->run_delay = task->sched_info.run_delay;
     if (!wants_stack(books->account))
         return;
-    books->odds = draw_odds(books, account, now);
+    books->guessed = !controls.pace;
+    books->odds = books->guessed ? 0 : draw_odds(books, account, now);
     if (books->odds && !send_begin(books, task, now)) {
         books->odds = 0;
         books->dropped = true;

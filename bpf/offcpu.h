@@ -147,7 +147,7 @@ struct offcpu_settings {
 struct offcpu_controls {
     __u32 run;      /* counts the starts */
     __u32 held_pid; /* counts from its exec on */
-    __u64 pace;     /* the mean time between the samples of one account */
+    __u64 pace;     /* the mean time between the samples of one account; 0 leaves all stacks to scans */
     __u64 long_wait;
     __u64 scan_age;
     __u64 started_at, cut_at; /* started_at is the largest number until the window opens */

@@ -91,12 +91,12 @@ static __always_inline bool has_room_for_stack(void)
     return false;
 }
 
-/* The host reads on a timer, and is woken only when the ring passes an eighth. */
+/* The host reads on a timer, and is woken only as the ring passes each eighth. */
 static __always_inline bool send_record(struct offcpu_record *record)
 {
     __u64 size = size_of_record(record), mark = settings.ring_bytes / 8;
     __u64 used = bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA);
-    __u64 flags = used + size >= mark && used < 2 * mark ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    __u64 flags = used % mark + size >= mark ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     if (bpf_ringbuf_output(&offcpu_ring, record, size, flags) == 0)
         return true;
     __sync_fetch_and_add(&report.lost_records, 1);

@@ -26,7 +26,7 @@
 
 /* Keeps its own frame and name. */
 #define CALLER(name, body)                                                                                   \
-    static __attribute__((noinline)) void *name(void *argument)                                                 \
+    static __attribute__((noinline)) void *name(void *argument)                                              \
     {                                                                                                        \
         body;                                                                                                \
         __asm__ volatile("/* " #name " */" ::: "memory");                                                    \

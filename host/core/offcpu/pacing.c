@@ -4,7 +4,7 @@
 
 static const uint64_t MILLISECOND = 1000000;
 static const uint64_t FASTEST_PACE = MILLISECOND, SLOWEST_PACE = 4096 * MILLISECOND;
-static const uint64_t ROUND = 100 * MILLISECOND;
+static const uint64_t ROUND = 100 * MILLISECOND, CALM = 1000 * MILLISECOND;
 
 enum {
     /* A long wait spans this many scans, so that one of them finds it even if they run late. */
@@ -32,6 +32,12 @@ void bs_pacing_start(struct bs_pacing *pacing, uint64_t threshold, uint64_t now)
     set_scan_period(pacing, 0);
 }
 
+void bs_pacing_crowded(struct bs_pacing *pacing, uint64_t now)
+{
+    pacing->pace = MIN(4 * pacing->pace, SLOWEST_PACE);
+    pacing->crowded_at = now;
+}
+
 void bs_pacing_drained(struct bs_pacing *pacing, uint64_t samples, uint64_t cost, uint64_t now)
 {
     pacing->samples += samples;
@@ -41,7 +47,7 @@ void bs_pacing_drained(struct bs_pacing *pacing, uint64_t samples, uint64_t cost
     uint64_t percent = 100 * pacing->busy / (now - pacing->round_began);
     if (percent > MOST_BUSY && pacing->samples >= MANY_SAMPLES)
         pacing->pace = MIN(2 * pacing->pace, SLOWEST_PACE);
-    else if (percent < LEAST_BUSY)
+    else if (percent < LEAST_BUSY && now - pacing->crowded_at > CALM)
         pacing->pace = MAX(pacing->pace / 2, FASTEST_PACE);
     pacing->round_began = now;
     pacing->samples = pacing->busy = 0;

@@ -10,10 +10,13 @@ struct bs_pacing {
     uint64_t scan_period; /* also the age from which a scan takes a wait */
     uint64_t long_wait;   /* from this length on, every wait is reported */
 
-    uint64_t round_began, busy, samples;
+    uint64_t round_began, busy, samples, crowded_at;
 };
 
 void bs_pacing_start(struct bs_pacing *pacing, uint64_t threshold, uint64_t now);
+
+/* The host has fallen behind, however little processor time it took: on a busy machine it gets little. */
+void bs_pacing_crowded(struct bs_pacing *pacing, uint64_t now);
 
 /* `cost` is the processor time that the work took. */
 void bs_pacing_drained(struct bs_pacing *pacing, uint64_t samples, uint64_t cost, uint64_t now);

@@ -204,6 +204,11 @@ void bs_probes_detach(struct bs_probes *probes)
     }
 }
 
+bool bs_probes_crowded(const struct bs_probes *probes)
+{
+    return __atomic_load_n(probes->producer, __ATOMIC_RELAXED) - *probes->consumer > probes->ring_bytes / 2;
+}
+
 int bs_probes_drain(struct bs_probes *probes, bs_record_handler handle, void *context, struct bs_error *error)
 {
     epoll_wait(probes->wakeups, &(struct epoll_event){0}, 1, 0);

@@ -45,6 +45,9 @@ int bs_probes_sample_filter(const struct bs_probes *probes);
 /* Readable when the ring is filling up. */
 int bs_probes_descriptor(const struct bs_probes *probes);
 
+/* Whether the ring is over half full. */
+bool bs_probes_crowded(const struct bs_probes *probes);
+
 /* Every record that was sent before the call, and none that comes during it. */
 int bs_probes_drain(struct bs_probes *probes, bs_record_handler handle, void *context,
                     struct bs_error *error);

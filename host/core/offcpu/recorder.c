@@ -254,20 +254,30 @@ static int discard(void *context, const struct offcpu_record *record, struct bs_
     return 0;
 }
 
-/* Threads that are asleep already are named before the window opens, however many there are. */
+/*
+ * Threads that are asleep already are named before the window opens, however many there are. The first scan
+ * reads their binaries, so sampling begins after it, and the second finds the waits that began meanwhile.
+ */
+static int prepare_window(struct bs_offcpu *recorder, struct bs_error *error)
+{
+    bs_probes_controls(recorder->probes)->pace = 0;
+    if (bs_names_enable(recorder->reader.names, true, error) < 0 ||
+        bs_probes_drain(recorder->probes, discard, NULL, error) < 0 || drain_names(recorder, error) < 0 ||
+        bs_probes_attach(recorder->probes, error) < 0 || scan(recorder, 0, error) < 0)
+        return -1;
+    bs_pacing_start(&recorder->pacing, recorder->sheet.threshold, bs_offcpu_now(recorder));
+    apply_pacing(recorder);
+    return scan(recorder, 0, error) < 0 ? -1 : enable_sampler(recorder, true, error);
+}
+
 int bs_offcpu_start(struct bs_offcpu *recorder, pid_t held, struct bs_error *error)
 {
     if (recorder->running)
         return 0;
     volatile struct offcpu_controls *controls = bs_probes_controls(recorder->probes);
     bs_ledger_resume(&recorder->ledger);
-    bs_pacing_start(&recorder->pacing, recorder->sheet.threshold, bs_offcpu_now(recorder));
-    apply_pacing(recorder);
     controls->held_pid = held;
-    if (bs_names_enable(recorder->reader.names, true, error) < 0 ||
-        bs_probes_drain(recorder->probes, discard, NULL, error) < 0 || drain_names(recorder, error) < 0 ||
-        bs_probes_attach(recorder->probes, error) < 0 || scan(recorder, 0, error) < 0 ||
-        enable_sampler(recorder, true, error) < 0) {
+    if (prepare_window(recorder, error) < 0) {
         detach(recorder);
         return -1;
     }
@@ -307,6 +317,10 @@ int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error 
         return 0;
     bs_ledger_resume(&recorder->ledger);
     uint64_t now = bs_offcpu_now(recorder), before = processor_time(), records = recorder->reader.count;
+    if (bs_probes_crowded(recorder->probes)) {
+        bs_pacing_crowded(&recorder->pacing, now);
+        apply_pacing(recorder);
+    }
     if (finish_round(recorder, drain_names(recorder, error), error) < 0)
         return -1;
     bs_pacing_drained(&recorder->pacing, recorder->reader.count - records, processor_time() - before, now);
