@@ -32,12 +32,12 @@ bench.compare {
   rounds = 5,
   ours = function()
     return bench.command(
-      support.bpfscript { "profile.lua", "--prog", program.id, "--", sampled.driver(program, 1e6) }
+      support.bpfscript { "profile.lua", "--prog", program.id, "--", sampled.driver(program, 200000) }
     )
   end,
   theirs = function()
-    return bench.command { "sh", "-c", by_perf, data, sampled.driver(program, 1e6) }
+    return bench.command { "sh", "-c", by_perf, data, sampled.driver(program, 200000) }
   end,
-  { work = "profile a million runs of a program", unit = "ns", target = 1 },
+  { work = "profile 200,000 runs of a program", unit = "ns", target = 1 },
   { work = "its peak memory", unit = "bytes", target = 1 },
 }
