@@ -115,6 +115,15 @@ describe("help", function()
     assert.matches("^snapshot:json%(%) +Gives the lines[^\n]*\n$", printed(lines .. "help(class)"))
   end)
 
+  it("has a section for every function of the module", function()
+    local documented = require("bpfscript.lists").set(require("bpfscript.prompt.help").topics())
+    local missing = {}
+    for key, value in pairs(require "bpfscript") do
+      missing[#missing + 1] = type(value) == "function" and not documented["bs." .. key] and key or nil
+    end
+    assert.same({}, missing)
+  end)
+
   it("lists everything, and suggests what was meant", function()
     assert.matches("\nbs.object%(.*\nbs.top%(options%) +Opens a watch", printed "help()")
     assert.matches("nothing on 'objcet'\nhint: did you mean bs.object", feed("help 'objcet'").stderr)
