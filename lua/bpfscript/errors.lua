@@ -86,6 +86,19 @@ function errors.closing_on_failure(resource, action, ...)
   return result
 end
 
+---Calls `action`, and then `clean_up` however that ended.
+---@param action fun(): any
+---@param clean_up fun()
+---@return any result  the first result
+function errors.finally(action, clean_up)
+  local ok, result = pcall(action)
+  clean_up()
+  if not ok then
+    error(result, 0)
+  end
+  return result
+end
+
 ---Raises a string at the line that called into the library, however deep the check lies.
 ---@param format string
 ---@return any never

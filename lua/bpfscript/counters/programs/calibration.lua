@@ -1,6 +1,7 @@
 -- A method's own cost for a run: what it reads for a program that does nothing.
 
 local core = require "bpfscript.core.statistics"
+local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
 
 local calibration = {}
@@ -31,12 +32,11 @@ end
 ---@return T
 function calibration.with_empty_program(action)
   local empty, id = core.load_empty()
-  local ok, result = pcall(action, empty, id)
-  empty:close()
-  if not ok then
-    error(result, 0)
-  end
-  return result
+  return errors.finally(function()
+    return action(empty, id)
+  end, function()
+    empty:close()
+  end)
 end
 
 return calibration
