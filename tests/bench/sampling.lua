@@ -1,10 +1,10 @@
 -- What sampling a BPF program costs it, and the whole job beside perf record and perf report.
 local bench = require "tests.bench.support"
 local bs = require "bpfscript"
-local sampled = require "tests.support.sampled"
+local programs = require "tests.support.programs"
 local support = require "tests.support"
 
-local object = require("tests.support.programs").load "known"
+local object = programs.load "known"
 local program = object:program "large"
 
 local function nanoseconds_per_run()
@@ -32,11 +32,11 @@ bench.compare {
   rounds = 5,
   ours = function()
     return bench.command(
-      support.bpfscript { "profile.lua", "--prog", program.id, "--", sampled.driver(program, 200000) }
+      support.bpfscript { "profile.lua", "--prog", program.id, "--", programs.driver(program, 200000) }
     )
   end,
   theirs = function()
-    return bench.command { "sh", "-c", by_perf, data, sampled.driver(program, 200000) }
+    return bench.command { "sh", "-c", by_perf, data, programs.driver(program, 200000) }
   end,
   { work = "profile 200,000 runs of a program", unit = "ns", target = 1 },
   { work = "its peak memory", unit = "bytes", target = 1 },

@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local counting = require "tests.support.counting"
 local cpus = require "bpfscript.cpus"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
@@ -60,9 +61,9 @@ describe("the targets of bs.offcpu", function()
   end)
 
   it("a cgroup comes with those below it, and a thread counts while it is inside", function()
-    local name = waits.cgroup_name()
-    local outer = waits.new_cgroup(name)
-    local inner = waits.new_cgroup(name .. "/inner")
+    local name = "/" .. counting.unique_name()
+    local outer = counting.cgroup(name).path
+    local inner = counting.cgroup(name .. "/inner").path
     local inside, newcomer = waits.start "sleepers", waits.ready(support.start(waits.argv "mixed"))
     support.write(inner .. "/cgroup.procs", inside.pid)
     local session = waits.open { cgroup = name }

@@ -82,7 +82,7 @@ describe("bs.oncpu on programs", function()
     local function of_new(sample)
       return sample.stack[#sample.stack].program_id == new.id
     end
-    support.closing(bs.spawn { sampled.driver(new, 2 ^ 31 - 1) }):start()
+    support.closing(bs.spawn { programs.driver(new, 2 ^ 31 - 1) }):start()
     support.eventually(function()
       return session:read():filter(of_new).count > 0
     end, "samples of the new program")
@@ -91,7 +91,7 @@ describe("bs.oncpu on programs", function()
   it("gives intervals that add up to the whole", function()
     local program = sampled.load() "one_hot_line"
     local session = support.closing(bs.oncpu { program = program, frequency = FREQUENCY })
-    support.closing(bs.spawn { sampled.driver(program, 2 ^ 31 - 1) }):start()
+    support.closing(bs.spawn { programs.driver(program, 2 ^ 31 - 1) }):start()
     local count, length = 0, 0
     for interval in session:every(0.3, 1.5) do
       count, length = count + interval.count, length + interval.window.length
@@ -146,7 +146,7 @@ describe("bs.oncpu on programs", function()
       end
       set_sysctl(unpack(setting))
       local program = sampled.load(support.workload "known.bpf.o") "large"
-      local child = support.closing(bs.spawn { sampled.driver(program, 1000) })
+      local child = support.closing(bs.spawn { programs.driver(program, 1000) })
       local notes = sampled.notes(support.closing(bs.oncpu { program = program, child = child }):run())
       assert.matches(("the kernel %s large"):format(cause), notes)
       assert.matches("large ran 1,000 times", notes)
@@ -210,7 +210,7 @@ describe("method sample", function()
   it("estimates a chain's time as its first program's, beside the exact runs", function()
     local program = sampled.load()
     local first, second = program "chain_first", program "chain_second"
-    local child = support.closing(bs.spawn { sampled.driver(first, sampled.runs_in(first, 0.5)) })
+    local child = support.closing(bs.spawn { programs.driver(first, sampled.runs_in(first, 0.5)) })
     local options =
       { program = { first, second }, child = child, events = "run-time,cpu-clock", method = "sample" }
     local whole = support.closing(bs.oncpu { program = first, event = "cpu-clock" }):start()
@@ -231,7 +231,7 @@ describe("method sample", function()
     if programs.can_probe(program) then
       return pending "this kernel has probes"
     end
-    local words = { "stat.lua", "--prog", program.id, "-e", "cpu-clock", sampled.driver(program, 20000) }
+    local words = { "stat.lua", "--prog", program.id, "-e", "cpu-clock", programs.driver(program, 20000) }
     local result = support.run(support.bpfscript(words))
     assert.matches("cpu%-clock.*per run.*estimate from [%d,]+ samples", result.stdout .. result.stderr)
   end)

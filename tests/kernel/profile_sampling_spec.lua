@@ -1,3 +1,4 @@
+local programs = require "tests.support.programs"
 local sampled = require "tests.support.sampled"
 local support = require "tests.support"
 
@@ -9,7 +10,7 @@ end
 local function sample(name, seconds, flags)
   local program = sampled.load()(name)
   local words = { "--prog", program.id, "-F", support.guest and 1000 or 10000, unpack(flags) }
-  for _, word in ipairs { "--", sampled.driver(program, sampled.runs_in(program, seconds)) } do
+  for _, word in ipairs { "--", programs.driver(program, sampled.runs_in(program, seconds)) } do
     words[#words + 1] = word
   end
   local result = profile(words)

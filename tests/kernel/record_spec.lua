@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local counting = require "tests.support.counting"
 local files = require "bpfscript.core.files"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
@@ -144,8 +145,8 @@ describe("record.lua", function()
   end)
 
   it("takes the cgroup of a process", function()
-    local folder, name = support.folder(), waits.cgroup_name()
-    local path = waits.new_cgroup(name)
+    local folder, name = support.folder(), "/" .. counting.unique_name()
+    local path = counting.cgroup(name).path
     local sleepers = waits.start "sleepers"
     support.write(path .. "/cgroup.procs", sleepers.pid)
     succeeded(record(folder, "--off-cpu", "--all-cgroups", "--cgroup-of", sleepers.pid, "--duration", "0.1"))

@@ -1,6 +1,7 @@
 -- The programs of tests/workloads/sampled.bpf.c, loaded and run by bpftool.
 
 local bs = require "bpfscript"
+local programs = require "tests.support.programs"
 local support = require "tests.support"
 
 local sampled = {}
@@ -33,11 +34,6 @@ function sampled.load(path, attach)
   end, unload
 end
 
--- The words of a command that makes test runs of a program.
-function sampled.driver(program, runs)
-  return require("tests.support.programs").driver(program, runs)
-end
-
 -- How many runs of a program take about so many seconds of CPU time here.
 function sampled.runs_in(program, seconds)
   local packet = support.write(support.folder() .. "/packet", ("\0"):rep(64))
@@ -52,7 +48,7 @@ end
 
 -- Runs `program` under a session until that has so many samples; a fixed time would give few on a busy machine.
 function sampled.until_samples(session, program, wanted)
-  local driver = bs.spawn { sampled.driver(program, 2 ^ 31 - 1) }
+  local driver = bs.spawn { programs.driver(program, 2 ^ 31 - 1) }
   support.closing(session):start()
   support.closing(driver):start()
   support.eventually(function()

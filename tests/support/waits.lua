@@ -2,8 +2,6 @@
 
 local assert = require "luassert"
 local bs = require "bpfscript"
-local cgroups = require "bpfscript.cgroups"
-local lfs = require "lfs"
 local support = require "tests.support"
 
 local waits = {}
@@ -50,22 +48,6 @@ function waits.record(options, ...)
   local argv = { "sh", "-c", 'exec "$@" >"$0"', path, unpack(waits.argv(...)) }
   options.child = support.closing(bs.spawn(argv))
   return waits.open(options):run():filter { comm = "waits" }, support.read(path)
-end
-
-function waits.cgroup_name()
-  return ("/bpfscript-offcpu-%.0f"):format(bs.now() * 1e6)
-end
-
--- Gives the folder of a cgroup that goes when the spec ends.
-function waits.new_cgroup(name)
-  local path = cgroups.hierarchy().path .. name
-  assert(lfs.mkdir(path))
-  support.defer(function()
-    support.eventually(function()
-      return lfs.rmdir(path)
-    end, "the cgroup to empty")
-  end)
-  return path
 end
 
 function waits.total(profile, filter)
