@@ -78,7 +78,8 @@ local function context(path)
   return bytes or bs.script.usage("--context: %s holds no bytes", path)
 end
 
-return bs.with(bs.output(flags.output), function(output)
+local inputs = { flags.objects[1], flags.objects[2], flags.data, flags.context, flags.setup }
+return bs.with(bs.output(flags.output, { inputs = inputs }), function(output)
   local ok, result = pcall(bs.bench, flags.objects, {
     program = bs.script.items(flags.prog, "--prog"),
     data = flags.data and bs.packets(flags.data),

@@ -78,7 +78,8 @@ if result.diff and flags.top > 0 then
   local changes = result.diff:top(flags.top, flags.by)
   parts[2] = flags.json and changes:json() or "\n" .. tostring(changes)
 end
-bs.with(bs.output(not picture and flags.output or nil), function(output)
+local inputs = { flags.before, flags.after }
+bs.with(bs.output(not picture and flags.output or nil, { inputs = inputs }), function(output)
   return output:print(table.concat(parts, "\n"))
 end)
 

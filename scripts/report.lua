@@ -128,6 +128,6 @@ elseif flags.by or flags.json then
 else
   shown = value:summary(flags.top)
 end
-bs.with(bs.output(flags.output), function(output)
+bs.with(bs.output(flags.output, { inputs = { flags.diff[1], unpack(inputs) } }), function(output)
   return output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
 end)

@@ -57,6 +57,7 @@ static int file_status(lua_State *L)
                     : S_ISDIR(status.st_mode) ? "folder"
                                               : "other");
     bind_set_number(L, "size", (double)status.st_size);
+    bind_set_number(L, "device", (double)status.st_dev);
     bind_set_number(L, "inode", (double)status.st_ino);
     bind_set_number(L, "links", (double)status.st_nlink);
     bind_set_number(L, "owner", status.st_uid);

@@ -3,6 +3,7 @@
 local check = require "bpfscript.check"
 local core = require "bpfscript.core.output"
 local errors = require "bpfscript.errors"
+local files = require "bpfscript.core.files"
 
 local output = {}
 
@@ -11,8 +12,10 @@ local output = {}
 ---@field append? boolean
 ---@field keep_old? boolean  an existing file becomes NAME.old
 ---@field owner_only? boolean
+---@field inputs? table<any, string>  paths that it must not replace
 
-local OPTIONS = { live = "boolean", append = "boolean", keep_old = "boolean", owner_only = "boolean" }
+local OPTIONS =
+  { live = "boolean", append = "boolean", keep_old = "boolean", owner_only = "boolean", inputs = "table" }
 local STANDARD_OUTPUT = 1
 
 ---@class bs.Output
@@ -66,6 +69,18 @@ function Output:discard()
   end
 end
 
+---@param path string
+---@param inputs table<any, string>
+local function spare(path, inputs)
+  local own = files.status(path)
+  for _, input in pairs(own and own.type == "file" and inputs or {}) do
+    local theirs = files.status(check.type(input, "string", "bs.output: inputs"))
+    if own and theirs and own.device == theirs.device and own.inode == theirs.inode then
+      errors.raise("usage", ("will not write %s: it is an input"):format(path))
+    end
+  end
+end
+
 ---@param target? string|integer  a path or a descriptor; standard output if nil or "-"
 ---@param options? bs.OutputOptions
 ---@return bs.Output
@@ -76,6 +91,9 @@ function output.open(target, options)
     target = STANDARD_OUTPUT
   end
   local is_path = type(target) == "string"
+  if is_path and options.inputs then
+    spare(target --[[@as string]], options.inputs)
+  end
   local handle = is_path and core.open(target --[[@as string]], options)
     or core.adopt(target --[[@as integer]])
   local is_terminal = handle:is_terminal()

@@ -3,6 +3,7 @@
 ---@class core.FileStatus
 ---@field type "file"|"folder"|"other"
 ---@field size integer
+---@field device integer
 ---@field inode integer
 ---@field links integer
 ---@field owner integer

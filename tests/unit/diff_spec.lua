@@ -331,4 +331,15 @@ describe("diff.lua", function()
       assert.equal(2, diff(program(1), program(1), unpack(words)).status)
     end
   end)
+
+  it("does not write its report over an input, and neither do the other scripts", function()
+    local folder, stacks = support.folder(), "main;work 1\n"
+    support.write(folder .. "/in", stacks)
+    for _, words in ipairs { { "diff", "in", "in" }, { "report", "in" }, { "bench", "a.o", "--data", "in" } } do
+      table.move({ "-o", "./in" }, 1, 2, #words + 1, words).cwd = folder
+      local result = support.run(support.bpfscript(words))
+      assert.same({ 2, "bpfscript: will not write ./in: it is an input\n" }, { result.status, result.stderr })
+      assert.equal(stacks, support.read(folder .. "/in"))
+    end
+  end)
 end)
