@@ -54,7 +54,11 @@ end
 
 bs.with(bs.output(flags.output), function(output)
   if flags.events then
-    print_list(output, bs.events(flags.selector), { "name", "kind", "unit" })
+    local events = bs.events(flags.selector)
+    print_list(output, events, { "name", "kind", "unit" })
+    if not events[1] then
+      bs.script.note "no such event can be counted here; doctor.lua says which kinds can"
+    end
   elseif flags.shared then
     local counters = bs.shared_counters { attr_map = flags.bpf_attr_map }
     print_list(output, counters, { "event", "sessions", "cpus", "leader", "link" })

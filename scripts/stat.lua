@@ -32,6 +32,9 @@ local function count(session, printer)
   if bs.interrupted() then
     return session:read()
   elseif not flags.interval then
+    if not (options.child or flags.duration) and printer.output.is_terminal then
+      bs.script.note "counting until Ctrl-C"
+    end
     return session:run(flags.duration)
   end
   local intervals = bs.stat.tally()
@@ -43,6 +46,17 @@ local function count(session, printer)
     end
   end
   return intervals:sum()
+end
+
+-- A program's name or id without --prog is taken for a command.
+---@param failure any
+---@return any
+local function with_hint(failure)
+  local word = type(failure) == "table" and failure.status == 127 and flags.command[1]
+  if word and pcall(bs.programs, word, { required = true }) then
+    failure.hint = ("to measure that BPF program, use --prog %s"):format(word)
+  end
+  return failure
 end
 
 return bs.with(bs.stat.printer(flags), function(printer)
@@ -57,7 +71,7 @@ return bs.with(bs.stat.printer(flags), function(printer)
       end)
     end)
     status = options.child and options.child:close() or 0
-    runs:add(ok and result or error(result, 0))
+    runs:add(ok and result or error(with_hint(result), 0))
   until runs.count == flags["repeat"] or bs.interrupted()
   printer:total(runs:mean(), options.child)
   return status

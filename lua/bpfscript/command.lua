@@ -86,6 +86,7 @@ local function prepare(source, chunk_name, arguments, scope)
   rawset(arguments, 0, chunk_name:sub(2))
   rawset(_G, "arg", arguments)
   return function()
+    script.has_help = false
     -- unpack() has room for a few thousand values; `arg` holds them all.
     local status = runnable(unpack(arguments, 1, math.min(#arguments, 1000)))
     return type(status) == "number" and status or 0

@@ -10,6 +10,9 @@ local script = {}
 ---Whether -v was given. The command then prints libbpf's log too.
 script.verbose = false
 
+---Whether what runs has a --help to point to.
+script.has_help = true
+
 script.SELECTOR_HELP = "BPF programs, in a comma list: an id, a name or glob, a pinned path, tag:HEX, "
   .. "type:TYPE, pid:N, dev:NAME or all."
 
@@ -17,7 +20,7 @@ script.SELECTOR_HELP = "BPF programs, in a comma list: an id, a name or glob, a 
 ---@param format string
 ---@return any never
 function script.usage(format, ...)
-  return errors.raise("usage", format:format(...), "see --help")
+  return errors.raise("usage", format:format(...), script.has_help and "see --help" or nil)
 end
 
 ---Tells the user something on standard error, apart from the results.
@@ -191,6 +194,7 @@ local DESCRIPTION =
 ---@param define fun(parser: table)
 ---@return table flags
 function script.parse(words, description, define)
+  script.has_help = true
   check.options(description, DESCRIPTION, "bs.script.parse")
   local parser = require "bpfscript.bundled.argparse"(description.name)
   parser:add_help(false):help_max_width(100):help_description_margin(30)

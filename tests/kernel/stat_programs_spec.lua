@@ -42,6 +42,13 @@ describe("stat.lua --prog", function()
     end
   end)
 
+  it("is suggested when a program is given as the command", function()
+    local result = support.run(support.bpfscript { "stat.lua", program.id })
+    assert.equal(127, result.status)
+    assert.matches(("\nhint: .* %%-%%-prog %d\n$"):format(program.id), result.stderr)
+    assert.not_matches("hint", support.run(support.bpfscript { "stat.lua", "no-such-command" }).stderr)
+  end)
+
   it("prints the runs, then the value, the event and the figure per run", function()
     local result = stat { "--prog", program.id }
     assert.matches(("\n +2,000 +runs +large%%(%d%%) +# method %%a+\n"):format(program.id), result.stdout)

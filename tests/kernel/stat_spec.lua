@@ -272,6 +272,12 @@ describe("stat.lua's output", function()
 end)
 
 describe("list.lua --events", function()
+  it("says when nothing matches", function()
+    local result = support.run(support.bpfscript { "list.lua", "-j", "--events", "nonesuch" })
+    assert.equal("", result.stdout)
+    assert.matches("^note: no such event can be counted here", result.stderr)
+  end)
+
   it("lists events that stat.lua then counts", function()
     local argv = support.bpfscript { "list.lua", "-j", "--events", "software", "pmu", "sched:sched_switch" }
     local names = column(support.json_lines(support.must(argv)), "name")

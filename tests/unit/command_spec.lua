@@ -124,6 +124,11 @@ describe("the command", function()
     assert.matches("%(command line%):1: in main chunk\n$", result.stderr)
   end)
 
+  it("points to --help only where there is one", function()
+    assert.equal("bpfscript: expected X\n", run({ "-e", "bs.script.usage 'expected X'" }).stderr)
+    assert.matches("\nhint: see %-%-help\n$", run({ "list.lua", "--jsno" }).stderr)
+  end)
+
   it("refuses an unknown flag with status 2", function()
     local result = run { "list.lua", "--jsno" }
     assert.same({ 2, "" }, { result.status, result.stdout })
