@@ -1,4 +1,5 @@
--- Run by `make soak [SOAK=DURATION]`, and by nothing else.
+-- Run by `make soak [SOAK=DURATION]`, and by nothing else. Load no other programs in bulk meanwhile:
+-- a selector looks at them all, and the heap stays at its highest mark.
 
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
