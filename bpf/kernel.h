@@ -61,6 +61,7 @@ struct cfs_rq {
 } KERNEL_TYPE;
 
 struct sched_entity {
+    unsigned char sched_delayed;
     struct cfs_rq *cfs_rq;
 } KERNEL_TYPE;
 

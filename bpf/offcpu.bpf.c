@@ -115,7 +115,7 @@ static __always_inline bool begin_change(struct offcpu_books *books, struct task
 static __always_inline void begin_span(struct offcpu_books *books, struct task_struct *task, __u64 now)
 {
     books->since = now;
-    books->odds = books->dropped = books->guessed = 0;
+    books->odds = books->dropped = books->guessed = books->misqueued = 0;
     if (css_set_changed(books, task))
         follow_move(books, task);
 }
@@ -231,6 +231,22 @@ int BPF_PROG(offcpu_exit, struct task_struct *task)
     struct offcpu_books *books = books_of_current(task, SCRATCH_EXIT);
     if (books)
         file_exit(books, task, BOOKS_EXITING);
+    return 0;
+}
+
+/*
+ * From Linux 6.12 a thread can stay on its run queue for a while after it fell asleep. If it is moved to
+ * another CPU meanwhile, sched_info can count its whole sleep as queued, so that wait is all booked as
+ * blocked.
+ */
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(offcpu_migrate, struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->se.sched_delayed) || !task->se.sched_delayed)
+        return 0;
+    struct offcpu_books *books = books_of(task);
+    if (books)
+        books->misqueued = true;
     return 0;
 }
 

@@ -82,6 +82,7 @@ struct offcpu_books {
     __u32 odds; /* of the open wait: it stands for this many, in ODDS_ONE; 0 if it was not sampled */
     __u8 standing;
     bool in_cgroup, guessed, held, alone, used, dropped;
+    bool misqueued; /* the scheduler takes the open wait for queued time */
     __u64 random;
     struct offcpu_thread thread;
 

@@ -147,7 +147,7 @@ static __always_inline struct offcpu_tally span_of(const struct offcpu_books *bo
         from = books->since;
     if (until <= from)
         return (struct offcpu_tally){0};
-    if (queued < 0 || books->account < ACCOUNT_UNINTERRUPTIBLE)
+    if (queued < 0 || books->misqueued || books->account < ACCOUNT_UNINTERRUPTIBLE)
         queued = 0;
     if ((__u64)queued > until - from)
         queued = (__s64)(until - from);
@@ -276,6 +276,7 @@ static __always_inline struct offcpu_books *new_books(struct task_struct *task)
     books->standing = BOOKS_OPEN;
     books->random = (__u64)bpf_get_prandom_u32() << 32;
     books->run_delay = run_delay_of(task);
+    books->misqueued = keeps_queue_times(task) && task->__state && task->sched_info.last_queued;
     books->since = bpf_ktime_get_ns();
     return books;
 }

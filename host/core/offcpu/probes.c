@@ -16,7 +16,7 @@
 
 /* An iterator's buffer in the kernel has this many pages. */
 enum {
-    HOOKS = 5,
+    HOOKS = 6,
     WALK_PAGES = 8
 };
 
@@ -187,8 +187,9 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
     controls->frozen = false;
 
     __auto_type programs = &probes->skeleton->progs;
-    struct bpf_program *hooks[HOOKS] = {programs->offcpu_switch, programs->offcpu_exit, programs->offcpu_exec,
-                                        programs->offcpu_birth, programs->offcpu_wake};
+    struct bpf_program *hooks[HOOKS] = {programs->offcpu_switch, programs->offcpu_exit,
+                                        programs->offcpu_exec,   programs->offcpu_birth,
+                                        programs->offcpu_wake,   programs->offcpu_migrate};
     for (size_t i = 0; i < HOOKS; i++) {
         if (bpf_program__autoload(hooks[i]) && !(probes->hooks[i] = bpf_program__attach(hooks[i])))
             return fail(error, "attach to the scheduler");
