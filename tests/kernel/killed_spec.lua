@@ -16,9 +16,24 @@ local SIGKILL, REGISTRY = 9, "/sys/fs/bpf/killed"
 local STRIDE = (support.guest or support.sanitized) and 11 or 1
 
 -- Asking for the next id takes no reference, so it keeps nothing alive.
+local function next_id(kind, id)
+  local attr = ffi.new("uint32_t[3]", id, 0, 0)
+  return ffi.C.killed_spec_bpf(SYS_BPF, NEXT_ID[kind], attr, ffi.sizeof(attr)) == 0 and attr[1] or nil
+end
+
 local function exists(kind, id)
-  local attr = ffi.new("uint32_t[3]", id - 1)
-  return ffi.C.killed_spec_bpf(SYS_BPF, NEXT_ID[kind], attr, ffi.sizeof(attr)) == 0 and attr[1] == id
+  return next_id(kind, id - 1) == id
+end
+
+-- Scripts also hold what others have loaded. Ids rise, so a script's own lie above these.
+local function highest_ids()
+  local highest = {}
+  for kind in pairs(NEXT_ID) do
+    for id in next_id, kind, 0 do
+      highest[kind] = id
+    end
+  end
+  return highest
 end
 
 local function state(pid)
@@ -43,10 +58,11 @@ local function holdings(pid, seen)
 end
 
 -- Kills the script after each step, and calls `check` each time. Gives the kinds of thing that it ever held.
-local function kill_at_each_step(words, is_not_ours, check)
+local function kill_at_each_step(words, check, may_stay)
   local seen = {}
   for step = 1, math.huge, STRIDE do
     words.env = { LD_PRELOAD = support.workload "injector", INJECTOR_STOP = step, PATH = "/usr/bin" }
+    local older = highest_ids()
     local command = support.start(support.bpfscript(words))
     support.eventually(function()
       return command.child:ended() or state(command.pid) == "T"
@@ -56,6 +72,7 @@ local function kill_at_each_step(words, is_not_ours, check)
       return seen
     end
     local objects, children = holdings(command.pid, seen)
+    assert.is_true(not objects[1] or exists(objects[1].kind, objects[1].id))
     assert.equal(128 + SIGKILL, command:finish(SIGKILL).status)
     for _, child in ipairs(children) do
       seen.child = true
@@ -66,7 +83,8 @@ local function kill_at_each_step(words, is_not_ours, check)
     for _, object in ipairs(objects) do
       seen[object.kind] = true
       support.eventually(function()
-        return not exists(object.kind, object.id) or is_not_ours(object)
+        local is_older = object.id <= (older[object.kind] or 0)
+        return is_older or not exists(object.kind, object.id) or may_stay and may_stay(object)
       end, ("the end, after step %d, of\n%s"):format(step, object.info))
     end
     check(step)
@@ -74,19 +92,11 @@ local function kill_at_each_step(words, is_not_ours, check)
 end
 
 describe("SIGKILL at any step", function()
-  local object, program, loaded, folder, pins
+  local object, program, folder, pins
   before_each(function()
     object, folder, pins = programs.load "known", support.folder(), #files.list "/sys/fs/bpf"
-    program, loaded = object:program "small", {}
-    for _, other in ipairs(bs.programs()) do
-      loaded[other.id] = true
-    end
+    program = object:program "small"
   end)
-
-  -- Scripts look at programs that others have loaded, and at their links, by a descriptor that they soon close.
-  local function was_loaded(held)
-    return loaded[tonumber(held.info:match "prog_id:%s*(%d+)")]
-  end
 
   local function runs()
     return tonumber(support.must({ "bpftool", "prog", "show", "id", program.id }):match "run_cnt (%d+)")
@@ -111,42 +121,37 @@ describe("SIGKILL at any step", function()
 
   it("of stat.lua --prog leaves no probe, no statistics and no child", function()
     local words = { "stat.lua", "--prog", program.id, "--", "true" }
-    local seen = kill_at_each_step(words, was_loaded, check_machine)
+    local seen = kill_at_each_step(words, check_machine)
     assert.is_true(seen.prog and seen.child)
     assert_unloads()
   end)
 
   it("of profile.lua --prog leaves no hold on the program", function()
     local words = { "profile.lua", "--prog", program.id, "--duration", "0.01" }
-    assert.is_true(kill_at_each_step(words, was_loaded, check_machine).perf_event)
+    assert.is_true(kill_at_each_step(words, check_machine).perf_event)
     assert_unloads()
   end)
 
   it("of stat.lua --bpf-counters leaves only the registry, which the next session removes", function()
     local words = { "stat.lua", "--bpf-counters", "--bpf-attr-map", REGISTRY, "-e", "faults", "--", "true" }
-    local seen = kill_at_each_step(words, function(held)
-      return held.kind == "map"
-        and support.exists(REGISTRY)
-        and held.info:find "value_size:%s*8\nmax_entries:%s*1024"
-    end, function()
+    local function is_registry(held)
+      return support.exists(REGISTRY) and held.info:find "value_size:%s*8\nmax_entries:%s*1024"
+    end
+    local seen = kill_at_each_step(words, function()
       assert.same({}, support.exists(REGISTRY) and bs.shared_counters { attr_map = REGISTRY } or {})
-    end)
+    end, is_registry)
     assert.is_true(seen.prog and seen.map and seen.link and seen.child)
     assert.equal(pins, #files.list "/sys/fs/bpf")
   end)
 
   it("of record.lua --off-cpu leaves no program, and only whole files", function()
     local path = folder .. "/waits"
-    local seen = kill_at_each_step(
-      { "record.lua", "--off-cpu", "-o", path, "--", "true" },
-      was_loaded,
-      function()
-        check_machine()
-        for _, name in ipairs(files.list(folder)) do
-          assert.is_true(bs.load(folder .. "/" .. name).total > 0)
-        end
+    local seen = kill_at_each_step({ "record.lua", "--off-cpu", "-o", path, "--", "true" }, function()
+      check_machine()
+      for _, name in ipairs(files.list(folder)) do
+        assert.is_true(bs.load(folder .. "/" .. name).total > 0)
       end
-    )
+    end)
     assert.is_true(seen.prog and seen.map and seen.link and seen.child)
     assert.is_true(bs.load(path).total > 0)
   end)

@@ -26,7 +26,8 @@ local function size()
   for _ = 1, 8 do
     collectgarbage()
   end
-  return { held = kinds.held(), blocks = injector.blocks(), lua_bytes = collectgarbage "count" * 1024 }
+  local lua_bytes, blocks = collectgarbage "count" * 1024, injector.blocks()
+  return { held = kinds.held(), blocks = blocks, lua_bytes = lua_bytes }
 end
 
 drop(8)

@@ -51,10 +51,11 @@ static bool changes_something(long number, const long *arguments)
 {
     switch (number) {
     case SYS_bpf:
-        return arguments[0] != BPF_MAP_LOOKUP_ELEM && arguments[0] != BPF_MAP_GET_NEXT_KEY &&
-               arguments[0] != BPF_OBJ_GET_INFO_BY_FD && arguments[0] != BPF_BTF_LOAD &&
-               arguments[0] != BPF_MAP_FREEZE && arguments[0] != BPF_PROG_GET_NEXT_ID &&
-               arguments[0] != BPF_PROG_GET_FD_BY_ID && arguments[0] != BPF_BTF_GET_FD_BY_ID;
+        return arguments[0] == BPF_MAP_CREATE || arguments[0] == BPF_MAP_UPDATE_ELEM ||
+               arguments[0] == BPF_MAP_DELETE_ELEM || arguments[0] == BPF_PROG_LOAD ||
+               arguments[0] == BPF_OBJ_PIN || arguments[0] == BPF_PROG_TEST_RUN ||
+               arguments[0] == BPF_RAW_TRACEPOINT_OPEN || arguments[0] == BPF_LINK_CREATE ||
+               arguments[0] == BPF_ENABLE_STATS || arguments[0] == BPF_ITER_CREATE;
     case SYS_ioctl:
         return _IOC_TYPE(arguments[1]) == '$';
     case SYS_openat:
