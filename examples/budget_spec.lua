@@ -7,7 +7,7 @@ local busted = require "busted"
 local BUDGET, RUNS = 300, 10000
 
 busted.it("the firewall passes a packet within its budget of instructions", function()
-  bs.with(bs.object(assert(os.getenv "OBJECT", "set OBJECT")), function(object)
+  bs.with(bs.object(os.getenv "OBJECT" or error "set OBJECT"), function(object)
     local options = { program = object:program "firewall", events = "instructions", method = "probe" }
     local cost = bs.with(bs.counters(options), function(session)
       session:start()

@@ -11,7 +11,7 @@ return bs.with(bs.object(arg[1]), function(object)
   local command = arg[2] and bs.spawn({ unpack(arg, 2) }):start()
   repeat
     local ok, failure = pcall(object.run, object, { runs = 100000 })
-    assert(ok or failure.kind == "interrupted", failure)
+    assert(ok or (failure --[[@as bs.Error]]).kind == "interrupted", failure)
   until not bs.sleep(0) or command and command:ended()
   return command and command:close()
 end)

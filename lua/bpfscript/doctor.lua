@@ -37,7 +37,7 @@ local function count(options)
 end
 
 ---@param method string
----@return fun()
+---@return function
 local function counting_by(method)
   return function()
     calibration.with_empty_program(function(_, id)
@@ -47,7 +47,7 @@ local function counting_by(method)
 end
 
 ---@param event string
----@return fun()
+---@return function
 local function counting_of(event)
   return function()
     count { cpus = "all", events = event }
