@@ -8,7 +8,7 @@ local PROGRAMS_IN_OBJECT = 5
 bench.growth {
   { work = "`list.lua`", unit = "ns" },
   { work = "`stat.lua --prog all`", unit = "ns" },
-  { work = "Its memory", unit = "bytes" },
+  { work = "The same, memory", unit = "bytes" },
   noun = "programs",
   sizes = { 200, 2000 },
   measure = function(size)

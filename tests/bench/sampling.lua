@@ -22,11 +22,11 @@ bench.compare {
     return nanoseconds
   end,
   theirs = nanoseconds_per_run,
-  { work = "a run of a program, sampled at 4,000 Hz", unit = "ns", target = 1.1 },
+  { work = "A run of a program, sampled at 4,000 Hz", unit = "ns", target = 1.1 },
 }
 
 local data = support.folder() .. "/perf.data"
-local by_perf = 'perf record -a -g -F 4000 -o "$0" -- "$@" && perf report -i "$0" --stdio --sort sym'
+local by_perf = 'perf record -a -g -N -B -F 4000 -o "$0" -- "$@" && perf report -i "$0" --stdio --sort sym'
 bench.compare {
   peer = "perf record and report",
   rounds = 5,
@@ -38,6 +38,6 @@ bench.compare {
   theirs = function()
     return bench.command { "sh", "-c", by_perf, data, programs.driver(program, 200000) }
   end,
-  { work = "profile 200,000 runs of a program", unit = "ns", target = 1 },
-  { work = "its peak memory", unit = "bytes", target = 1 },
+  { work = "`profile.lua` on 200,000 runs", unit = "ns", target = 1 },
+  { work = "The same, peak memory", unit = "bytes", target = 1 },
 }
