@@ -89,7 +89,11 @@ local function prepare(source, chunk_name, arguments, scope)
     script.has_help = false
     -- unpack() has room for a few thousand values; `arg` holds them all.
     local status = runnable(unpack(arguments, 1, math.min(#arguments, 1000)))
-    return type(status) == "number" and status or 0
+    if type(status) ~= "number" then
+      return 0
+    end
+    -- The system keeps one byte, in which a count of 256 failures would pass for success.
+    return status >= 0 and status <= 255 and math.ceil(status) or 255
   end
 end
 

@@ -125,7 +125,10 @@ describe("choosing a method", function()
     for key, value in pairs { method = "probe", hist = true, by = "cpu", func = "small", duty = 1 } do
       local failure = support.failure(bs.counters, { program = program, [key] = value })
       assert.equal("unsupported", failure.kind)
-      assert.matches(key == "method" and "^this kernel refuses" or key .. ". needs probes: this kernel refuses", failure.message)
+      assert.matches(
+        key == "method" and "^this kernel refuses" or key .. ". needs probes: this kernel refuses",
+        failure.message
+      )
     end
   end)
 

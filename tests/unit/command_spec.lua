@@ -29,6 +29,12 @@ describe("the command", function()
     assert.same({ 7, "true\ta\tb c\n" }, { result.status, result.stdout })
   end)
 
+  it("never exits 0 for a number that is not", function()
+    for _, number in ipairs { "256", "-1", "0 / 0", "2 ^ 32" } do
+      assert.equal(255, run({ "-e", "return " .. number }).status)
+    end
+  end)
+
   it("takes a bare name for the shipped script and a path for the user's", function()
     local folder = support.folder()
     support.write(folder .. "/stat.lua", "print 'mine'")

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { MAX_PRECISE = 3 };
+enum {
+    MAX_PRECISE = 3
+};
 
 static uint64_t config_field(lua_State *L, int index, const char *key)
 {

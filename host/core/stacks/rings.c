@@ -14,7 +14,9 @@
 #include "core/array.h"
 #include "core/system/descriptors.h"
 
-enum { MAX_RECORD = 1 << 16 };
+enum {
+    MAX_RECORD = 1 << 16
+};
 
 /* A sample starts with this, and every other record ends with it. */
 struct ids {
@@ -119,7 +121,8 @@ static int map_ring(struct bs_rings *rings, struct ring *ring, int cpu)
     size_t length = getpagesize() + rings->bytes;
     void *page = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, ring->owner, 0);
     if (page != MAP_FAILED) {
-        if (epoll_ctl(rings->epoll, EPOLL_CTL_ADD, ring->owner, &(struct epoll_event){.events = EPOLLIN}) == 0) {
+        if (epoll_ctl(rings->epoll, EPOLL_CTL_ADD, ring->owner, &(struct epoll_event){.events = EPOLLIN}) ==
+            0) {
             ring->page = page;
             return 0;
         }
@@ -296,7 +299,8 @@ uint64_t bs_rings_lost(struct bs_rings *rings)
         rings->counted_lost = 0;
         for (size_t i = 0; i < rings->events.count; i++) {
             uint64_t value_and_lost[2];
-            if (read(rings->events.items[i], value_and_lost, sizeof(value_and_lost)) == sizeof(value_and_lost))
+            if (read(rings->events.items[i], value_and_lost, sizeof(value_and_lost)) ==
+                sizeof(value_and_lost))
                 rings->counted_lost += value_and_lost[1];
         }
     }

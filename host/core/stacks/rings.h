@@ -35,8 +35,9 @@ void bs_rings_close(struct bs_rings *rings); /* takes NULL; closes the events to
 
 /*
  * Opens an event as perf_event_open(2) does, on one CPU or, for -1, on each. An offline CPU is passed over,
- * and a task that has gone is no error. The rings set the clock, the ids and the time in their copy of `attr`;
- * its sample_type must have no PERF_SAMPLE_IP, ID, IDENTIFIER, STREAM_ID or CPU. `what` names it in errors.
+ * and a task that has gone is no error. The rings set the clock, the ids and the time in their copy of
+ * `attr`; its sample_type must have no PERF_SAMPLE_IP, ID, IDENTIFIER, STREAM_ID or CPU. `what` names it in
+ * errors.
  */
 int bs_rings_attach(struct bs_rings *rings, const struct perf_event_attr *attr, pid_t pid, int cpu,
                     unsigned long flags, const char *what, struct bs_error *error);

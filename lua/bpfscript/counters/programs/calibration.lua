@@ -27,9 +27,8 @@ function calibration.repeated(round)
   return overheads
 end
 
----@generic T
----@param action fun(empty: core.EmptyProgram, id: integer): T
----@return T
+---@param action fun(empty: core.EmptyProgram, id: integer): ...
+---@return any
 function calibration.with_empty_program(action)
   local empty, id = core.load_empty()
   return errors.finally(function()
