@@ -65,6 +65,9 @@ describe("bs.bench", function()
   end)
 
   it("tells a slower object from the first", function()
+    if support.guest then
+      pending "times mean nothing under emulation"
+    end
     local result = compare(1024)
     assert.is_true(result.rows[2].change.differs)
     assert.matches("copy.bpf.o is slower by", tostring(result))

@@ -5,6 +5,9 @@ local support = require "tests.support"
 describe("with the documented capabilities", function()
   local folder
   before_each(function()
+    if support.guest then
+      support.set_sysctl("kernel/perf_event_paranoid", "2")
+    end
     -- The checkout may lie where only root can go.
     folder = support.folder()
     support.must { "cp", support.binary, support.workload "known.bpf.o", folder }
@@ -54,6 +57,18 @@ describe("with the documented capabilities", function()
     assert.is_true(count("perfmon", "cpu-clock") > 0)
     assert.is_true(count("perfmon dac_read_search", "sched:sched_switch") > 0)
     assert.is_true(count("sys_admin", "cpu-clock:b") > 0)
+  end)
+
+  it("counting asks for CAP_SYS_ADMIN at Debian's level of perf_event_paranoid", function()
+    if not support.guest then
+      pending "sysctls change only in a guest"
+    end
+    support.set_sysctl("kernel/perf_event_paranoid", "3")
+    assert.matches("Recorded", output("sys_admin bpf perfmon", "record.lua", "--off-cpu", "--", "true"))
+    assert.matches(
+      "cpu%-clock",
+      output("sys_admin perfmon", "stat.lua", "-a", "-e", "cpu-clock", "--duration", "0")
+    )
   end)
 
   it("another user's waits are recorded, and read with none", function()

@@ -32,12 +32,7 @@ describe("doctor.lua", function()
     if not support.guest then
       pending "sysctls change only in a guest"
     end
-    local switch = "/proc/sys/kernel/kptr_restrict"
-    local before = support.read(switch)
-    support.defer(function()
-      support.write(switch, before)
-    end)
-    support.write(switch, "2")
+    support.set_sysctl("kernel/kptr_restrict", "2")
     local finding = programs.row(require("bpfscript").doctor(), { feature = "JIT addresses" })
     assert.same({ false, "sysctl kernel.kptr_restrict=1" }, { finding.works, finding.remedy })
   end)

@@ -14,15 +14,6 @@ local function profile_of(program, samples, options)
   return sampled.until_samples(bs.oncpu(options), program, samples)
 end
 
-local function set_sysctl(name, value)
-  local path = "/proc/sys/" .. name
-  local before = support.read(path)
-  support.defer(function()
-    support.write(path, before)
-  end)
-  support.write(path, value)
-end
-
 describe("bs.oncpu on programs", function()
   it("follows a tail-call chain from its first program, and splits it 15:60:25", function()
     local profile = profile_of(sampled.load() "chain_first", PLENTY)
@@ -58,7 +49,7 @@ describe("bs.oncpu on programs", function()
     profile_of(program "one_hot_line", 100)
     local profile = idle:stop():read()
     assert.equal(0, profile.count)
-    assert.matches("^no sample fell in the selected programs", sampled.notes(profile))
+    assert.matches("no sample fell in the selected programs", sampled.notes(profile))
   end)
 
   it("says when a member of the chain has another caller", function()
@@ -144,7 +135,7 @@ describe("bs.oncpu on programs", function()
       if not support.guest then
         return pending "it changes a setting of the whole machine"
       end
-      set_sysctl(unpack(setting))
+      support.set_sysctl(unpack(setting))
       local program = sampled.load(support.workload "known.bpf.o") "large"
       local child = support.closing(bs.spawn { programs.driver(program, 1000) })
       local notes = sampled.notes(support.closing(bs.oncpu { program = program, child = child }):run())

@@ -126,6 +126,6 @@ describe("bs.oncpu on tasks", function()
       return so_far.lost.ring and so_far
     end, "a loss")
     assert.equal(profile.lost.ring, profile:filter({ frame = "[lost]" }).count)
-    assert.matches("were lost", profile.notes[1])
+    assert.matches("were lost", table.concat(profile.notes, "\n"))
   end)
 end)

@@ -1,6 +1,7 @@
 #include "core/events/event.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -56,6 +57,18 @@ static bool takes_counters(struct bs_event_place place)
     return opened;
 }
 
+enum bs_needs bs_event_needs(void)
+{
+    int level = 0, saved = errno;
+    FILE *file = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
+    if (file) {
+        level = fgetc(file) - '0';
+        fclose(file);
+    }
+    errno = saved;
+    return level > 2 ? BS_NEEDS_SYS_ADMIN : BS_NEEDS_PERFMON;
+}
+
 static int explain(int code, const struct perf_event_attr *attr, struct bs_event_place place,
                    const char *name, struct bs_error *error)
 {
@@ -67,7 +80,7 @@ static int explain(int code, const struct perf_event_attr *attr, struct bs_event
     else if (reason)
         bs_fail(error, BS_UNSUPPORTED, "cannot count %s: %s", name, reason);
     else
-        bs_fail_kernel(error, code, BS_NEEDS_PERFMON, "cannot count %s", name);
+        bs_fail_kernel(error, code, bs_event_needs(), "cannot count %s", name);
     error->code = code;
     if (blame_cgroup)
         error->hint = "cgroup v2 adds it once any controller is enabled in the root's cgroup.subtree_control";

@@ -33,6 +33,12 @@ struct bs_event_reading {
 int bs_event_open(const struct perf_event_attr *attr, struct bs_event_place place, const char *name,
                   struct bs_error *error);
 
+/*
+ * What opening any event needs. Debian's and Ubuntu's kernels have a perf_event_paranoid beyond upstream's 2,
+ * at which CAP_PERFMON is not enough. It keeps errno.
+ */
+enum bs_needs bs_event_needs(void);
+
 /* A pinned event that lost its counter has no reading: that returns 0, and a good read returns 1. */
 int bs_event_read(int fd, struct bs_event_reading *reading, struct bs_error *error);
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "core/array.h"
+#include "core/events/event.h"
 #include "core/system/descriptors.h"
 
 enum {
@@ -151,7 +152,7 @@ static int attach_on(struct bs_rings *rings, const struct perf_event_attr *attr,
     if (fd < 0 && (errno == ENOENT || errno == EOPNOTSUPP || errno == EINVAL))
         return bs_fail(error, BS_UNSUPPORTED, "this machine cannot sample %s", what);
     if (fd < 0)
-        return bs_fail_kernel(error, errno, BS_NEEDS_PERFMON, "cannot sample %s", what);
+        return bs_fail_kernel(error, errno, bs_event_needs(), "cannot sample %s", what);
 
     int *slot = BS_PUSH(&rings->events, error);
     if (!slot) {
