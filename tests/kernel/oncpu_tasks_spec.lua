@@ -123,9 +123,25 @@ describe("bs.oncpu on tasks", function()
     local profile = support.eventually(function()
       os.execute "sleep 1"
       local so_far = session:read()
-      return so_far.lost.ring and so_far
+      return so_far.lost.samples and so_far
     end, "a loss")
-    assert.equal(profile.lost.ring, profile:filter({ frame = "[lost]" }).count)
+    assert.equal(profile.lost.samples, profile:filter({ frame = "[lost]" }).count)
     assert.matches("were lost", table.concat(profile.notes, "\n"))
   end)
+end)
+
+describe("a frequency above the kernel's limit", function()
+  for _, kind in ipairs { "oncpu", "offcpu" } do
+    it(("is lowered by bs.%s, with a note"):format(kind), function()
+      if not support.guest then
+        return pending "the limit is machine-wide"
+      end
+      support.set_sysctl("kernel/perf_event_max_sample_rate", "250")
+      local session = support.closing(bs[kind] { child = spinner(), frequency = 5000 }):start()
+      support.eventually(function()
+        return session:read():filter({ frame = "first_caller", state = "running" }).total > 0
+      end, "samples")
+      assert.matches("sampled at 250 Hz", table.concat(session:stop():read().notes, "\n"))
+    end)
+  end
 end)

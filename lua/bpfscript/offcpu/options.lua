@@ -7,7 +7,6 @@ local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
 local model = require "bpfscript.profile.model"
 local session = require "bpfscript.session"
-local sysfs = require "bpfscript.sysfs"
 local tasks = require "bpfscript.tasks"
 
 local options = {}
@@ -74,11 +73,6 @@ function options.events(own)
   elseif events[1].generic == "dummy" then
     return {}
   end
-  local highest = tonumber((sysfs.read "/proc/sys/kernel/perf_event_max_sample_rate")) or math.huge
-  if own.frequency > highest then
-    local message = ("a frequency of %d is above this kernel's limit of %d"):format(own.frequency, highest)
-    errors.raise("limit", message, "see the sysctl kernel.perf_event_max_sample_rate")
-  end
   return events
 end
 
@@ -116,9 +110,9 @@ end
 
 ---@param own bs.OffCpuOptions
 ---@param targets bs.Targets
----@param sampled boolean
+---@param frequency integer  of on-CPU samples; 0 for none
 ---@return core.OffCpuOptions
-function options.for_recorder(own, targets, sampled)
+function options.for_recorder(own, targets, frequency)
   -- Without a mounted hierarchy, threads only lack their cgroup's name.
   local hierarchy = errors.try(cgroups.hierarchy) or { version = 2 }
   return {
@@ -137,7 +131,7 @@ function options.for_recorder(own, targets, sampled)
     threshold = nanoseconds(own.threshold, "threshold"),
     wakers = own.wakers,
     memory = own.memory,
-    frequency = sampled and own.frequency or 0,
+    frequency = frequency,
     symfs = own.symfs,
   }
 end

@@ -3,9 +3,9 @@
 local core = require "bpfscript.core.sampler"
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
+local frequency = require "bpfscript.oncpu.frequency"
 local hotplug = require "bpfscript.oncpu.hotplug"
 local lists = require "bpfscript.lists"
-local sysfs = require "bpfscript.sysfs"
 local text = require "bpfscript.text"
 local wait = require "bpfscript.wait"
 
@@ -15,8 +15,6 @@ local ANY = -1
 local ROOT_CGROUP = 1
 local DRAIN_SECONDS = 0.2
 local DEFAULT_MEMORY = 256 * 2 ^ 20
--- The kernel's timer does not fire more often than this.
-local HIGHEST_FREQUENCY = 100000
 
 local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "instructions" }
 
@@ -33,7 +31,7 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field is_clock boolean  totals are nanoseconds
 ---@field frequency integer
 ---@field pace number  the samples that a second of any code should get; 0 for events that code may not cause
----@field package asked integer  the frequency, before the kernel's limit
+---@field package frequency_note? string
 ---@field package descriptors integer[]
 ---@field package due number
 ---@field package hotplug_note fun(): string?
@@ -56,15 +54,10 @@ end
 ---@param health core.SamplerHealth  or the difference of two
 ---@return string[]
 function Recorder:notes(health)
-  local notes = {}
+  local notes = { self.frequency_note }
   local function note(applies, format, ...)
     notes[#notes + 1] = applies and format:format(...) or nil
   end
-  note(
-    self.frequency < self.asked,
-    "sampled at %s Hz, the most that the kernel allows (kernel.perf_event_max_sample_rate)",
-    text.number(self.frequency)
-  )
   note(
     health.lost > 0,
     "%s of %s were lost because they were not read in time; a lower frequency loses fewer",
@@ -149,11 +142,10 @@ function recorder.open(events, targets, options)
       ("%s counts for a whole package, and cannot be sampled"):format(events[1].name)
     )
   end
-  local allowed = tonumber((sysfs.read "/proc/sys/kernel/perf_event_max_sample_rate")) or HIGHEST_FREQUENCY
-  local frequency = math.min(options.frequency, allowed, HIGHEST_FREQUENCY)
+  local granted, frequency_note = frequency.grant(options.frequency)
   local hotplug_note = hotplug.watch(targets)
   local handle = core.open {
-    frequency = frequency,
+    frequency = granted,
     memory = options.memory or DEFAULT_MEMORY,
     threads = options.threads,
     symfs = options.symfs,
@@ -163,9 +155,9 @@ function recorder.open(events, targets, options)
     handle = handle,
     event = events[1].merged_name or events[1].name,
     is_clock = events[1].generic == "cpu-clock" or events[1].generic == "task-clock",
-    frequency = frequency,
-    pace = STEADY[events[1].generic] and frequency or 0,
-    asked = options.frequency,
+    frequency = granted,
+    pace = STEADY[events[1].generic] and granted or 0,
+    frequency_note = frequency_note,
     descriptors = { handle:descriptors() },
     due = 0,
     hotplug_note = hotplug_note,
