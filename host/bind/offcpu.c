@@ -221,6 +221,7 @@ static int losses(lua_State *L)
     bind_set_number(L, "stacks", (double)lost.stacks);
     bind_set_number(L, "threads", (double)lost.threads);
     bind_set_number(L, "untracked", (double)lost.untracked);
+    bind_set_number(L, "unread", (double)lost.unread);
     bind_set_number(L, "switches", (double)lost.switches);
     bind_set_number(L, "waits", (double)lost.waits);
     bind_set_number(L, "mappings", (double)lost.mappings);

@@ -76,6 +76,7 @@ int bs_ledger_receive(struct bs_ledger *ledger, const struct offcpu_books *books
     if (!thread)
         return -1;
     thread->audited = ledger->sheet->cut;
+    ledger->torn += books->standing == BOOKS_TORN && !thread->books;
     bool stale =
         thread->books && books->standing != BOOKS_CLOSED && books->sequence <= thread->books->sequence;
     if (books->standing == BOOKS_TORN || stale)

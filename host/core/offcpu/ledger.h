@@ -14,6 +14,7 @@ struct bs_ledger {
     BS_ARRAY(struct bs_thread *) threads;
     BS_ARRAY(struct bs_thread *) received;
     uint64_t written_off;
+    uint64_t torn; /* copies that were of no use, and whose thread had no other in that round */
     double unfiled_booked[OFFCPU_STATES];
 };
 

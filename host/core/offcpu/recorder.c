@@ -1,7 +1,6 @@
 #include "core/offcpu/recorder.h"
 
 #include <malloc.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -21,7 +20,9 @@ enum {
     RING_PART = 16
 };
 enum {
-    AUDIT_ATTEMPTS = 8,
+    AUDIT_PATIENCE_SECONDS = 2,
+    FIRST_PAUSE_MICROSECONDS = 50,
+    LONGEST_PAUSE_MICROSECONDS = 10000,
     SMALLEST_RING = 1 << 16,
     LARGEST_RING = 1 << 30,
     /* Records come in step with CPUs, so a machine with fewer than this takes only some of the ring's part.
@@ -40,8 +41,8 @@ struct bs_offcpu {
     struct bs_sampler *sampler; /* may be NULL */
     struct bs_table *samples;
     size_t sample_bytes;
-    bool running, torn;
-    uint64_t scanned_at;
+    bool running;
+    uint64_t scanned_at, unread;
 };
 
 static int open_probes(struct bs_offcpu *recorder, const struct bs_offcpu_options *options,
@@ -182,7 +183,6 @@ static void apply_pacing(struct bs_offcpu *recorder)
 static int receive(void *context, const struct offcpu_books *books, struct bs_error *error)
 {
     struct bs_offcpu *recorder = context;
-    recorder->torn |= books->standing == BOOKS_TORN;
     return bs_ledger_receive(&recorder->ledger, books, error);
 }
 
@@ -210,16 +210,19 @@ static int scan(struct bs_offcpu *recorder, uint64_t age, struct bs_error *error
     return bs_probes_scan(recorder->probes, age, bs_read_record, &recorder->reader, error);
 }
 
+/* A hypervisor can take a CPU away in the middle of a switch, and the books stay torn until it is back. */
 static int audit(struct bs_offcpu *recorder, struct bs_error *error)
 {
-    recorder->torn = true;
-    for (int attempt = 0; recorder->torn && attempt < AUDIT_ATTEMPTS; attempt++) {
-        recorder->torn = false;
-        if (attempt)
-            sched_yield();
+    uint64_t deadline = bs_offcpu_now(recorder) + AUDIT_PATIENCE_SECONDS * SECOND;
+    for (useconds_t pause = FIRST_PAUSE_MICROSECONDS;; pause = MIN(pause * 2, LONGEST_PAUSE_MICROSECONDS)) {
+        recorder->ledger.torn = 0;
         if (bs_probes_audit(recorder->probes, receive, recorder, error) < 0)
             return -1;
+        if (!recorder->ledger.torn || bs_offcpu_now(recorder) >= deadline)
+            break;
+        usleep(pause);
     }
+    recorder->unread += recorder->ledger.torn;
     return 0;
 }
 
@@ -393,6 +396,7 @@ struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder)
         .stacks = recorder->sheet.stacks_missed,
         .threads = report->lost_threads,
         .untracked = report->untracked,
+        .unread = recorder->unread,
         .switches = report->lost_switches,
         .waits = recorder->sheet.waits_dropped,
         .mappings = bs_names_lost(recorder->reader.names),

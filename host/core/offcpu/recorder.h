@@ -23,6 +23,7 @@ struct bs_offcpu_losses {
     uint64_t stacks;    /* long waits that ended before their user stack was read */
     uint64_t threads;   /* ended threads whose time is known only as a sum */
     uint64_t untracked; /* threads for which the kernel had no memory */
+    uint64_t unread;    /* threads whose books were still torn when a cut gave up */
     uint64_t switches;  /* that were not seen */
     uint64_t waits;     /* long ones that found their list full */
     uint64_t mappings, samples;

@@ -13,6 +13,7 @@ local COUNTED = {
   { "waits", "long wait", "could not be kept singly" .. MORE_MEMORY },
   { "samples", "on-CPU sample", "found the ring full, and the others split the running time" },
   { "untracked", "thread", "could not be followed, because the kernel gave no memory; that time is missing" },
+  { "unread", "thread", "stalled in a switch during a read; that time is missing until a later read" },
   { "switches", "switch event", "went unseen, and that time is under the state before" },
   { "mappings", "mapping record", "went unseen, so some frames may lack names" },
 }
