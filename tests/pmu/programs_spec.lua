@@ -7,14 +7,18 @@ local RUNS = 40000
 
 -- Two lengths of run, so that what a test run costs to set up drops out.
 local function instructions_of_test_run(object, name)
+  -- The kernel's other work can only add to a count, so the least of a few is the true one.
   local function total(runs)
-    return bs.with(bs.counters { cpus = "all", events = "instructions" }, function(session)
-      session:start()
-      object:run { program = name, runs = runs }
-      return session:stop():read().counts.instructions
-    end)
+    local least = math.huge
+    for _ = 1, 5 do
+      bs.with(bs.counters { cpus = "all", events = "instructions" }, function(session)
+        session:start()
+        object:run { program = name, runs = runs }
+        least = math.min(least, session:stop():read().counts.instructions)
+      end)
+    end
+    return least
   end
-  total(2)
   return (total(RUNS + 2) - total(2)) / RUNS
 end
 
