@@ -39,6 +39,15 @@ describe("unwinding a running thread", function()
     assert.is_true(inside > 0)
   end)
 
+  it("leaves a stub of the PLT", function()
+    local profile = spin "stub"
+    assert.same({ MAIN }, stacks.callers(profile, "call_stub"))
+    -- Only the guest that keeps time by instructions is sure to sample so short a stub.
+    if os.getenv "BPFSCRIPT_GUEST" == "arm64" then
+      assert.matches(";call_stub;stack_shapes+0x", stacks.all(profile), 1, true)
+    end
+  end)
+
   it("follows the frame pointer through generated code", function()
     local callers = stacks.callers(spin "jit")
     assert.equal(1, #callers)

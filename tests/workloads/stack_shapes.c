@@ -1,10 +1,10 @@
-// build: -no-pie -fomit-frame-pointer -fno-optimize-sibling-calls -Wl,--build-id
+// build: -no-pie -fomit-frame-pointer -fno-optimize-sibling-calls -Wl,--build-id,-z,now
 /*
  * stack_shapes spin|forever|nap|hang SHAPE [ARGUMENT...]
  *
  * Builds a known stack, and at its top uses the CPU for 50 ms or for good, sleeps for 20 ms, or prints a line
  * and sleeps for good. It is not position-independent, so that altered copies of it have other names at the
- * same addresses.
+ * same addresses. It is bound at its start, as stacks through the lazy binder are cut short on arm64.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -74,6 +74,14 @@ FRAME static void read_clock(void)
     for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 100; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
         for (int i = 0; i < 1000; i++)
             milliseconds(CLOCK_MONOTONIC);
+}
+
+/* The function does next to nothing, so that samples also fall in the stub that leads to it. */
+FRAME static void call_stub(void)
+{
+    for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 200; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+        for (int i = 0; i < 20000; i++)
+            pthread_testcancel();
 }
 
 FRAME static void recurse(long depth)
@@ -157,6 +165,8 @@ int main(int count, char **words)
         interrupted();
     if (strcmp(shape, "vdso") == 0)
         read_clock();
+    if (strcmp(shape, "stub") == 0)
+        call_stub();
     if (strcmp(shape, "deep") == 0)
         recurse(number);
     if (strcmp(shape, "roomy") == 0)

@@ -18,6 +18,8 @@ enum {
     /* Holding a file open does not keep `cp` from overwriting it, so one this small is read at once. */
     SMALL_FILE_BYTES = 256 << 10,
     ENTRY_CODE_BYTES = 128,
+    /* arm64's PLT opens with the way into the dynamic linker, which pushes registers. */
+    PLT_HEADER_BYTES = 32,
 };
 
 /* One version of one file. For a file that we never had, only the build id is set; for the vDSO, nothing. */
@@ -44,7 +46,7 @@ struct bs_module {
     Elf *elf, *debug_elf;
     struct segment segments[MAX_SEGMENTS];
     size_t segment_count;
-    uint64_t entry;
+    uint64_t entry, stubs_start, stubs_limit;
     struct bs_functions functions, debug_functions;
     struct bs_cfi cfi;
 };
@@ -79,6 +81,15 @@ static void read_segments(struct bs_module *module)
                 (struct segment){segment.p_offset, segment.p_filesz, segment.p_vaddr};
 }
 
+static void find_stubs(struct bs_module *module)
+{
+    GElf_Shdr header;
+    if (!gelf_getshdr(bs_elf_section(module->elf, ".plt"), &header))
+        return;
+    module->stubs_start = header.sh_addr + PLT_HEADER_BYTES;
+    module->stubs_limit = header.sh_addr + header.sh_size;
+}
+
 static bool was_overwritten(const struct bs_module *module)
 {
     struct stat now;
@@ -97,6 +108,7 @@ static void read_contents(struct bs_module *module)
     module->elf = module->fd >= 0 ? bs_elf_open(module->fd) : NULL;
     if (module->elf) {
         read_segments(module);
+        find_stubs(module);
         module->binary.debug_link = dwelf_elf_gnu_debuglink(module->elf, &module->binary.debug_crc);
         bs_functions_read(&module->functions, module->elf);
         bs_cfi_read(&module->cfi, module->elf);
@@ -309,6 +321,7 @@ static struct bs_code code_at(struct bs_modules *modules, struct bs_module *modu
         .name = name ? name : bs_functions_find(&module->debug_functions, address),
         .rule = bs_cfi_find(&module->cfi, address),
         .is_entry = address - module->entry < ENTRY_CODE_BYTES,
+        .is_stub = address >= module->stubs_start && address < module->stubs_limit,
     };
 }
 

@@ -46,6 +46,7 @@ struct bs_code {
     const char *name;  /* or NULL */
     Dwarf_Frame *rule; /* or NULL */
     bool is_entry;     /* where the kernel starts a process, so that there is no caller */
+    bool is_stub;      /* in an entry of the PLT, which on arm64 leaves the stack alone */
 };
 
 struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset);

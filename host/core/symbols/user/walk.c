@@ -131,6 +131,9 @@ static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
     struct place target = locate(walk, caller.values[BS_REGISTER_PC] - 1);
     if (!target.code.rule)
         return false;
+    /* Other leaves may have moved the stack pointer. A caller without a frame record cannot do without it. */
+    if (place->code.is_stub)
+        caller.known = walk->registers.known;
     walk->registers = caller;
     return true;
 }
