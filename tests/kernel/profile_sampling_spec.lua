@@ -50,7 +50,12 @@ describe("profile.lua --prog", function()
   end)
 
   it("says when the samples are too few", function()
-    assert.matches("note: too few samples %(%d+%)", sample("one_hot_line", 0.015, {}).stderr)
+    -- So short a run can get no sample at all, which has a note of its own.
+    local notes = support.eventually(function()
+      local said = sample("one_hot_line", 0.015, {}).stderr
+      return not said:find "no sample fell" and said
+    end, "a sample")
+    assert.matches("note: too few samples %(%d+%)", notes)
   end)
 
   it("reports at Ctrl-C, and passes on a command's status", function()

@@ -38,7 +38,7 @@ end
 function sampled.runs_in(program, seconds)
   local packet = support.write(support.folder() .. "/packet", ("\0"):rep(64))
   local least = math.huge
-  for _ = 1, support.guest and 1 or 3 do
+  for _ = 1, 3 do
     local report =
       support.must { "bpftool", "-j", "prog", "run", "id", program.id, "data_in", packet, "repeat", 100 }
     least = math.min(least, bs.json.decode(report).duration)
