@@ -1,4 +1,5 @@
 local stacks = require "tests.support.stacks"
+local support = require "tests.support"
 
 local MAIN = stacks.MAIN
 
@@ -43,7 +44,7 @@ describe("unwinding a running thread", function()
     local profile = spin "stub"
     assert.same({ MAIN }, stacks.callers(profile, "call_stub"))
     -- Only the guest that keeps time by instructions is sure to sample so short a stub.
-    if os.getenv "BPFSCRIPT_GUEST" == "arm64" then
+    if support.guest == "arm64" then
       assert.matches(";call_stub;stack_shapes+0x", stacks.all(profile), 1, true)
     end
   end)
