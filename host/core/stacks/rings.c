@@ -13,6 +13,7 @@
 
 #include "core/array.h"
 #include "core/events/event.h"
+#include "core/system/clock.h"
 #include "core/system/descriptors.h"
 
 enum {
@@ -47,6 +48,8 @@ struct bs_rings {
 
 struct bs_rings *bs_rings_open(size_t bytes, size_t wake_bytes, struct bs_error *error)
 {
+    if (bs_kernel_clock_prepare(error) < 0)
+        return NULL;
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0) {
         bs_fail_errno(error, cpu_count, "cannot list the CPUs");
@@ -242,8 +245,7 @@ static void sift_down(struct bs_rings *rings, size_t at)
 uint64_t bs_rings_refresh(struct bs_rings *rings)
 {
     /* The clock comes first: whatever caused a record before this moment is in its ring by now. */
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    uint64_t now = bs_kernel_now();
 
     rings->heap_count = 0;
     for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
@@ -257,7 +259,7 @@ uint64_t bs_rings_refresh(struct bs_rings *rings)
     }
     for (size_t at = rings->heap_count / 2; at-- > 0;)
         sift_down(rings, at);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec;
+    return now;
 }
 
 static void take(struct bs_rings *rings, struct ring *ring, struct bs_record *record)

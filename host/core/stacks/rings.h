@@ -1,6 +1,6 @@
 /*
  * A perf ring on each CPU, read as one stream in order of time. Any number of events write into them. Times
- * are CLOCK_MONOTONIC nanoseconds.
+ * are those of bs_kernel_now.
  */
 #ifndef BS_RINGS_H
 #define BS_RINGS_H

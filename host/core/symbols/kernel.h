@@ -1,6 +1,6 @@
 /*
  * Kernel stacks: from the addresses that the kernel's unwinder gives to named frames, BPF programs' included.
- * Times are CLOCK_MONOTONIC nanoseconds. A session drains and forgets through bs_kernel_names_bpf.
+ * Times are those of bs_kernel_now. A session drains and forgets through bs_kernel_names_bpf.
  */
 #ifndef BS_KERNEL_NAMES_H
 #define BS_KERNEL_NAMES_H

@@ -6,6 +6,7 @@
 #include "core/symbols/user/proc.h"
 #include "core/symbols/user/records.h"
 #include "core/symbols/user/walk.h"
+#include "core/system/clock.h"
 #include "core/system/descriptors.h"
 
 /* Forgetting visits every process, so it waits until there may be something to gain. */
@@ -87,7 +88,7 @@ static int catch_up(struct bs_names *names, pid_t pid, uint64_t time, struct bs_
 int bs_names_follow(struct bs_names *names, pid_t pid, struct bs_error *error)
 {
     names->spaces.follows_all |= pid == BS_EVERY_PROCESS;
-    return catch_up(names, pid, bs_spaces_now(), error);
+    return catch_up(names, pid, bs_kernel_now(), error);
 }
 
 void bs_names_forget(struct bs_names *names, uint64_t time)

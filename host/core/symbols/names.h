@@ -2,7 +2,7 @@
  * User-space stacks: from a thread's registers and the top of its stack to named frames.
  *
  * A bs_names follows the address spaces of processes over time, so that a stack is named by the mappings of
- * the moment at which it was taken. Times are CLOCK_MONOTONIC nanoseconds, and ids are those of our own PID
+ * the moment at which it was taken. Times are those of bs_kernel_now, and ids are those of our own PID
  * namespace. A session:
  *
  *   1. calls bs_names_open and bs_names_follow before it starts to take stacks;

@@ -9,6 +9,7 @@
 #include <uthash.h>
 
 #include "core/symbols/user/proc.h"
+#include "core/system/clock.h"
 
 #define FOREVER UINT64_MAX
 
@@ -26,21 +27,11 @@ struct bs_process {
     bool is_target; /* so it is followed from its next record on, even if its space is not yet */
 };
 
-static uint64_t nanoseconds(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
-uint64_t bs_spaces_now(void)
-{
-    return nanoseconds(CLOCK_MONOTONIC);
-}
-
 static struct timespec file_time(uint64_t time)
 {
-    uint64_t real = nanoseconds(CLOCK_REALTIME) - bs_spaces_now() + time;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t real = (uint64_t)(now.tv_sec * SECOND + now.tv_nsec) - bs_kernel_now() + time;
     return (struct timespec){(time_t)(real / SECOND), (long)(real % SECOND)};
 }
 
@@ -167,7 +158,7 @@ static int follow(struct bs_spaces *spaces, struct bs_process *process, struct b
     space->tid = bs_proc_living_thread(space->pid);
     bs_root_update(&space->root, space->tid);
     int result = bs_proc_mappings(space->tid, seed_region, &(struct seeding){spaces, space}, error);
-    space->seen = bs_spaces_now();
+    space->seen = bs_kernel_now();
     for (size_t i = 0; i < space->regions.count; i++)
         space->regions.items[i].seen = space->seen;
     return result < 0 ? -1 : 1;
@@ -225,7 +216,7 @@ int bs_spaces_map(struct bs_spaces *spaces, pid_t pid, struct bs_mapped *mapped,
     if (!space)
         return 0;
     if (!mapped->path[0] && time > space->perf_map_opened + PERF_MAP_OPEN_INTERVAL)
-        open_perf_map(space, bs_spaces_now());
+        open_perf_map(space, bs_kernel_now());
     if (repeats_anonymous(space, mapped))
         return 0;
     for (size_t i = 0; i < space->regions.count; i++) {
@@ -327,7 +318,7 @@ const struct bs_region *bs_space_region(const struct bs_space *space, uint64_t a
 const char *bs_space_jit_name(struct bs_space *space, uint64_t address, uint64_t time)
 {
     if (time >= space->perf_map_read) {
-        space->perf_map_read = bs_spaces_now();
+        space->perf_map_read = bs_kernel_now();
         open_perf_map(space, space->perf_map_read);
         if (space->perf_map)
             bs_perf_map_read(space->perf_map);
@@ -353,7 +344,7 @@ void bs_spaces_forget(struct bs_spaces *spaces, uint64_t time)
     {
         /* Records tell only of threads, and a process can outlive its first. */
         if (process->may_have_ended && process->ended == FOREVER && has_ended(process->pid))
-            process->ended = bs_spaces_now();
+            process->ended = bs_kernel_now();
         if (process->ended >= time) {
             forget_history(process, time);
             continue;

@@ -38,8 +38,6 @@ struct bs_spaces {
     bool follows_all;
 };
 
-uint64_t bs_spaces_now(void);
-
 int bs_spaces_map(struct bs_spaces *spaces, pid_t pid, struct bs_mapped *mapped, uint64_t time,
                   struct bs_error *error);
 int bs_spaces_fork(struct bs_spaces *spaces, pid_t parent, pid_t pid, uint64_t time, struct bs_error *error);

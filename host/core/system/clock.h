@@ -1,0 +1,18 @@
+/*
+ * The clock with which the kernel stamps perf records, and that bpf_ktime_get_ns reads. It is CLOCK_MONOTONIC
+ * without the offset that a time namespace adds to what a process reads.
+ */
+#ifndef BS_CLOCK_H
+#define BS_CLOCK_H
+
+#include <stdint.h>
+
+#include "core/error.h"
+
+/* Learns the offset, or says why it cannot be known. Call it when a session opens; bs_rings_open does. */
+int bs_kernel_clock_prepare(struct bs_error *error);
+
+/* In nanoseconds. */
+uint64_t bs_kernel_now(void);
+
+#endif
