@@ -41,6 +41,19 @@ describe("go tool pprof", function()
     assert.matches("filter filter.bpf.c:12", pprof("-top", "-lines", STORED))
   end)
 
+  it("is told the sampling period, and merges recordings that have none with those that do", function()
+    local folder, busy = support.folder(), "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
+    bs.oncpu({ child = bs.spawn { "sh", "-c", busy }, frequency = 500 }):run():save(folder .. "/cpu.pb.gz")
+    local period = pprof("-raw", folder .. "/cpu.pb.gz"):match "PeriodType: wall nanoseconds\nPeriod: (%d+)"
+    -- The timer's period is 1.6% longer than the frequency says.
+    assert.near(2.032e6, tonumber(period), 1e3)
+    bs.load(STORED):filter({ state = "blocked" }):save(folder .. "/waits.pb.gz")
+    assert.equal(
+      period,
+      pprof("-raw", folder .. "/waits.pb.gz", folder .. "/cpu.pb.gz"):match "Period: (%d+)"
+    )
+  end)
+
   it("reads any names, and writes a file that we read back", function()
     local folder = support.folder()
     pictured.hostile():save(folder .. "/hostile.pb.gz")

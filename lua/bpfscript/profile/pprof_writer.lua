@@ -157,6 +157,19 @@ local function total_type(profile)
   return first and not first.state and profile.event or "wall", profile.unit
 end
 
+---What one sample of running code stands for. Sampling by frequency changes that as it goes, so it is the mean.
+---@param profile bs.Profile
+---@return integer?
+local function sampling_period(profile)
+  local total, count = 0, 0
+  for sample in profile:samples() do
+    if sample.state == "running" and sample.count > 0 then
+      total, count = total + sample.total, count + sample.count
+    end
+  end
+  return count > 0 and model.whole(total / count) or nil
+end
+
 ---@param profile bs.Profile
 ---@param options table
 ---@return string
@@ -170,6 +183,8 @@ function writer.render(profile, options)
   file.sample_types =
     { { name = index(counted), unit = index "count" }, { name = index(name), unit = index(unit) } }
   file.default_type = index(name)
+  -- pprof merges only files with equal period types, so the type is written where there is no period too.
+  file.period_type, file.period = { file.sample_types[2] }, sampling_period(profile)
   file.comments = lists.map(comments(profile), index)
   if profile.window then
     file.start_ns = profile.window.start and model.whole(profile.window.start * 1e9)
