@@ -1,5 +1,6 @@
 -- What a test run is given: packets from files, and the defaults for each type of program.
 
+local compression = require "bpfscript.compression"
 local core = require "bpfscript.core.test_run"
 local errors = require "bpfscript.errors"
 local files = require "bpfscript.core.files"
@@ -117,13 +118,18 @@ function packets.read(path)
     return from_capture(content, path)
   elseif content == "" then
     errors.raise("bad_data", path .. " is empty")
-  elseif content:find "^\31\139\8" or content:find "^\40\181\47\253" or content:find "^\253\55zXZ" then
-    errors.raise("bad_data", path .. " is compressed", "unpack it first")
+  elseif compression.of(content) then
+    local message = "%s is compressed or archived, by %s"
+    errors.raise("bad_data", message:format(path, compression.of(content)), "unpack it first")
   end
   local unmarked = content:sub(1, 4096):gsub("^\239\187\191", "")
   local is_wide = unmarked:find "^\255\254[\t-~]%z[\t-~]%z" or unmarked:find "^\254\255%z[\t-~]%z[\t-~]"
   if is_wide or not unmarked:find "[^%s -~]" then
     errors.raise("bad_data", path .. " is text, not a packet", "xxd -r -p turns hexadecimal into bytes")
+  elseif (path:lower() .. "."):find "%.p?capn?g?%d*%.[^/]*$" then
+    -- Some compressors leave no signature, and there are other formats of capture.
+    local hint = "unpack or convert it; a file that holds one frame needs another name"
+    errors.raise("bad_data", path .. " is named like a capture, but is not pcap or pcapng", hint)
   elseif #content > LONGEST then
     errors.raise("bad_data", path .. " is not a pcap, and is too long to be one packet")
   end
