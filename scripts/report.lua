@@ -64,6 +64,8 @@ if format and (flags.by or flags.waits or is_tree or flags.top or flags.json) th
     "the format %s holds the whole profile, so it takes no --by, --top, -j or other view",
     format
   )
+elseif not (format or flags.json) and (flags.output or ""):lower():find "%.jsonl?$" then
+  bs.script.usage("%s would hold a table as text: add -j for JSON", flags.output)
 elseif flags.title and not is_picture then
   bs.script.usage "--title is for the formats html and svg"
 elseif flags.diff[1] and (flags.waits or is_tree or format and not is_picture) then
@@ -102,19 +104,21 @@ local function open(paths)
   return kept
 end
 
-local inputs = table.move(flags.file, 1, #flags.file, #flags.input + 1, flags.input)
-local ok, profile = pcall(open, inputs[1] and inputs or { DEFAULT_INPUT })
+local named = table.move(flags.file, 1, #flags.file, #flags.input + 1, flags.input)
+local measured = named[1] and named or { DEFAULT_INPUT }
+local ok, profile = pcall(open, measured)
 if not ok then
   local failure = profile --[[@as bs.Error]]
-  if failure.kind == "not_found" and failure.errno and not inputs[1] then
+  if failure.kind == "not_found" and failure.errno and not named[1] then
     failure.hint = "make one with record.lua, or name a file with -i"
   end
   error(failure, 0)
 end
 local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
 
+local inputs = table.move(flags.diff, 1, #flags.diff, #measured + 1, { unpack(measured) })
 if format then
-  return value:save(flags.output or "-", { format = format, title = flags.title })
+  return value:save(flags.output or "-", { format = format, title = flags.title, inputs = inputs })
 end
 
 local shown
@@ -128,6 +132,6 @@ elseif flags.by or flags.json then
 else
   shown = value:summary(flags.top)
 end
-bs.with(bs.output(flags.output, { inputs = { flags.diff[1], unpack(inputs) } }), function(output)
+bs.with(bs.output(flags.output, { inputs = inputs }), function(output)
   return output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
 end)

@@ -54,6 +54,14 @@ static int is_terminal(lua_State *L)
     return 1;
 }
 
+static int overwrites(lua_State *L)
+{
+    static const char *const names[] = {[BS_OVERWRITE_FILE] = "file", [BS_OVERWRITE_OLD] = "old"};
+    const struct bs_output *output = bind_handle(L, 1, &output_type);
+    lua_pushstring(L, names[bs_output_overwrites(output, bind_string(L, 2))]);
+    return 1;
+}
+
 static int shares_stdout(lua_State *L)
 {
     lua_pushboolean(L, bs_output_shares_stdout(bind_handle(L, 1, &output_type)));
@@ -66,11 +74,9 @@ static void free_output(void *output)
 }
 
 static const luaL_Reg methods[] = {
-    {"write", write_bytes},
-    {"publish", publish},
-    {"is_terminal", is_terminal},
-    {"shares_stdout", shares_stdout},
-    {0},
+    {"write", write_bytes},           {"publish", publish},
+    {"is_terminal", is_terminal},     {"overwrites", overwrites},
+    {"shares_stdout", shares_stdout}, {0},
 };
 static const struct bind_type output_type = {"bpfscript.output", free_output, methods};
 

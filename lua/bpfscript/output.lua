@@ -3,7 +3,6 @@
 local check = require "bpfscript.check"
 local core = require "bpfscript.core.output"
 local errors = require "bpfscript.errors"
-local files = require "bpfscript.core.files"
 
 local output = {}
 
@@ -12,7 +11,7 @@ local output = {}
 ---@field append? boolean
 ---@field keep_old? boolean  an existing file becomes NAME.old
 ---@field owner_only? boolean
----@field inputs? table<any, string>  paths that it must not replace
+---@field inputs? table<any, string>  paths that it must not change; "-" is standard input
 
 local OPTIONS =
   { live = "boolean", append = "boolean", keep_old = "boolean", owner_only = "boolean", inputs = "table" }
@@ -69,14 +68,17 @@ function Output:discard()
   end
 end
 
----@param path string
+---@param handle core.Output  is closed if it would change an input
+---@param name string
 ---@param inputs table<any, string>
-local function spare(path, inputs)
-  local own = files.status(path)
-  for _, input in pairs(own and own.type == "file" and inputs or {}) do
-    local theirs = files.status(check.type(input, "string", "bs.output: inputs"))
-    if own and theirs and own.device == theirs.device and own.inode == theirs.inode then
-      errors.raise("usage", ("will not write %s: it is an input"):format(path))
+local function protect_inputs(handle, name, inputs)
+  for _, input in pairs(inputs) do
+    local overwritten = handle:overwrites(input == "-" and "/dev/stdin" or input)
+    if overwritten then
+      handle:close()
+      local cause = overwritten == "file" and "it is an input"
+        or "its old copy would replace the input " .. input
+      errors.raise("usage", ("will not write %s: %s"):format(name, cause))
     end
   end
 end
@@ -91,15 +93,17 @@ function output.open(target, options)
     target = STANDARD_OUTPUT
   end
   local is_path = type(target) == "string"
-  if is_path and options.inputs then
-    spare(target --[[@as string]], options.inputs)
+  for _, input in pairs(options.inputs or {}) do
+    check.type(input, "string", "bs.output: inputs")
   end
   local handle = is_path and core.open(target --[[@as string]], options)
     or core.adopt(target --[[@as integer]])
+  local name = is_path and target --[[@as string]] or "descriptor " .. target
+  protect_inputs(handle, name, options.inputs or {})
   local is_terminal = handle:is_terminal()
   return setmetatable({
     handle = handle,
-    name = is_path and target or "descriptor " .. target,
+    name = name,
     live = options.live,
     is_terminal = is_terminal,
     shares_stdout = handle:shares_stdout(),

@@ -35,6 +35,27 @@ describe("an output file", function()
     assert.same({ "out" }, names_in(folder))
   end)
 
+  it("never changes an input, by whichever name it would reach it", function()
+    local folder = support.folder()
+    local input = support.write(folder .. "/a.old", "input")
+    support.write(folder .. "/a", "other")
+    assert(lfs.link(input, folder .. "/soft", true))
+    assert(lfs.link(input, folder .. "/hard"))
+    assert(lfs.link(folder .. "/a", folder .. "/to-a", true))
+    local before = support.open_descriptors()
+    for _, name in ipairs { "a.old", "./a.old", "soft", "hard", "a", "to-a" } do
+      local failure =
+        support.failure(bs.output, folder .. "/" .. name, { keep_old = true, inputs = { input } })
+      assert.matches("^will not write .* input", failure.message)
+    end
+    assert.equal("usage", support.failure(bs.output, input, { append = true, inputs = { input } }).kind)
+    assert.equal(before, support.open_descriptors())
+    write(folder .. "/a", "without a backup", { inputs = { input } })
+    os.remove(folder .. "/a")
+    write(folder .. "/a", "with nothing to back up", { keep_old = true, inputs = { input } })
+    assert.equal("input", support.read(input))
+  end)
+
   it("keeps the old one and is private, on request", function()
     local path = support.write(support.folder() .. "/out", "old")
     write(path, "new", { keep_old = true, owner_only = true })

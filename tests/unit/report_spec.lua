@@ -112,6 +112,50 @@ describe("report.lua", function()
     assert.equal(2500000000.25, bs.load(folder .. "/part.pb.gz").total)
   end)
 
+  it("never writes over an input", function()
+    local folder, recording = support.folder(), support.read(STORED)
+    local names = { "a.pb.gz", "a.pb.gz.old", "b.pb.gz", "bpfscript.pb.gz" }
+    for _, name in ipairs(names) do
+      support.write(folder .. "/" .. name, recording)
+    end
+    for _, words in ipairs {
+      "-i a.pb.gz -o a.pb.gz",
+      "b.pb.gz a.pb.gz -o ./a.pb.gz --format svg",
+      "a.pb.gz.old -o a.pb.gz",
+      "-o bpfscript.pb.gz",
+      "--diff a.pb.gz --diff b.pb.gz -o b.pb.gz --format html",
+      "--diff a.pb.gz --diff a.pb.gz.old -o a.pb.gz.old",
+      "-i - -o a.pb.gz < a.pb.gz",
+      "a.pb.gz --format pprof >> a.pb.gz",
+    } do
+      local result =
+        support.run { "sh", "-c", '"$0" report.lua --comm logger ' .. words, support.binary, cwd = folder }
+      assert.equal(2, result.status, words)
+      assert.matches("will not write .*input", result.stderr)
+    end
+    for _, name in ipairs(names) do
+      assert.equal(recording, support.read(folder .. "/" .. name))
+    end
+  end)
+
+  it("writes no file whose ending would promise another format", function()
+    local folder = support.folder()
+    for name, advice in pairs {
+      ["x.png"] = ".svg or .html",
+      ["x.PDF"] = ".svg or .html",
+      ["x.folded.gz"] = "compress the file afterwards",
+      ["x.pb.zst"] = "compress the file afterwards",
+      ["x.json"] = "add -j",
+    } do
+      local result = run({ STORED, "-o", name }, folder)
+      assert.same({ 2, false }, { result.status, support.exists(folder .. "/" .. name) })
+      assert.matches(advice, result.stderr, 1, true)
+    end
+    assert.equal("usage", support.failure(bs.load(STORED).save, bs.load(STORED), folder .. "/x.png").kind)
+    report("-o", folder .. "/cpu.prof")
+    assert.equal(10e9, bs.load(folder .. "/cpu.prof").total)
+  end)
+
   it("reads other values than the default", function()
     assert.matches("^10 samples in 1 thread", report("--values", "samples", "--comm", "logger"))
   end)

@@ -22,7 +22,8 @@ struct bs_output {
     int fd;
     int folder;              /* holds `name`, wherever the links led */
     char name[NAME_MAX + 1]; /* the final name */
-    char draft[32];          /* the name that the file has until then, if any */
+    char old_name[NAME_MAX + sizeof(".old")];
+    char draft[32]; /* the name that the file has until then, if any */
     bool pending, keep_old;
     char path[PATH_MAX]; /* for messages */
 };
@@ -45,6 +46,7 @@ static int locate(struct bs_output *output, char *path, struct bs_error *error)
     if (!*name || strlen(name) > NAME_MAX)
         return fail(output, *name ? ENAMETOOLONG : slash ? EISDIR : ENOENT, error);
     memcpy(output->name, name, strlen(name) + 1);
+    snprintf(output->old_name, sizeof(output->old_name), "%s.old", output->name);
     if (slash)
         slash[1] = '\0';
 
@@ -220,9 +222,8 @@ static int link_draft(struct bs_output *output)
 
 static int move_old_aside(const struct bs_output *output)
 {
-    char old[sizeof(output->name) + sizeof(".old")];
-    snprintf(old, sizeof(old), "%s.old", output->name);
-    return renameat(output->folder, output->name, output->folder, old) < 0 && errno != ENOENT ? -1 : 0;
+    int result = renameat(output->folder, output->name, output->folder, output->old_name);
+    return result < 0 && errno != ENOENT ? -1 : 0;
 }
 
 int bs_output_publish(struct bs_output *output, struct bs_error *error)
@@ -241,11 +242,35 @@ bool bs_output_is_terminal(const struct bs_output *output)
     return isatty(output->fd);
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool is_named(const struct bs_output *output, const char *name, const struct stat *file)
+{
+    struct stat named;
+    return fstatat(output->folder, name, &named, 0) == 0 && is_same_file(&named, file);
+}
+
+enum bs_overwrite bs_output_overwrites(const struct bs_output *output, const char *path)
+{
+    struct stat file, own;
+    if (stat(path, &file) < 0 || !S_ISREG(file.st_mode))
+        return BS_OVERWRITE_NONE;
+    if (output->pending ? is_named(output, output->name, &file)
+                        : fstat(output->fd, &own) == 0 && is_same_file(&own, &file))
+        return BS_OVERWRITE_FILE;
+    bool moves_old =
+        output->pending && output->keep_old && faccessat(output->folder, output->name, F_OK, 0) == 0;
+    return moves_old && is_named(output, output->old_name, &file) ? BS_OVERWRITE_OLD : BS_OVERWRITE_NONE;
+}
+
 bool bs_output_shares_stdout(const struct bs_output *output)
 {
     struct stat own, standard;
     return fstat(output->fd, &own) == 0 && fstat(STDOUT_FILENO, &standard) == 0 && !S_ISCHR(own.st_mode) &&
-           own.st_dev == standard.st_dev && own.st_ino == standard.st_ino;
+           is_same_file(&own, &standard);
 }
 
 void bs_output_free(struct bs_output *output)

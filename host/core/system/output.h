@@ -30,6 +30,15 @@ int bs_output_publish(struct bs_output *output, struct bs_error *error);
 
 bool bs_output_is_terminal(const struct bs_output *output);
 
+enum bs_overwrite {
+    BS_OVERWRITE_NONE,
+    BS_OVERWRITE_FILE, /* it is the output, which is written to or replaced */
+    BS_OVERWRITE_OLD,  /* it is NAME.old, which the existing file replaces */
+};
+
+/* What the output would do to the regular file at `path`. */
+enum bs_overwrite bs_output_overwrites(const struct bs_output *output, const char *path);
+
 /* Whether it is the file or pipe that standard output leads to. A terminal and /dev/null do not count. */
 bool bs_output_shares_stdout(const struct bs_output *output);
 

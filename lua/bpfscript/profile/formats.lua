@@ -19,7 +19,7 @@ local FORMATS = {
   {
     name = "pprof",
     module = "bpfscript.profile.pprof_writer",
-    endings = { ".pb.gz", ".pprof" },
+    endings = { ".gz", ".pprof", ".prof", ".pb" },
     binary = true,
   },
   { name = "folded", module = "bpfscript.profile.folded", endings = { ".folded", ".collapsed" } },
@@ -28,9 +28,17 @@ local FORMATS = {
   { name = "svg", module = "bpfscript.picture.svg", endings = { ".svg" }, diffs = true },
 }
 
+-- Names that promise what none of the formats is. Writing anything under one would give a file that nothing opens.
+local IMAGE_ENDINGS = { ".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".pdf", ".ps", ".eps", ".dot" }
+local PACKED_ENDINGS = { ".zst", ".xz", ".bz2", ".lz4", ".zip", ".tar", ".tgz", ".svgz" }
+for _, ending in ipairs { ".folded", ".collapsed", ".data", ".html", ".svg", ".txt", ".json", ".tar" } do
+  PACKED_ENDINGS[#PACKED_ENDINGS + 1] = ending .. ".gz"
+end
+
 ---Other keys are the format's own.
 ---@class bs.SaveOptions
 ---@field format? string  else the file's ending chooses, and else it is a recording
+---@field inputs? table<any, string>  paths that it must not replace
 
 ---@return string[]
 function formats.names()
@@ -40,13 +48,30 @@ function formats.names()
 end
 
 ---@param path string
+---@param endings string[]
+---@return string?
+local function ending_among(path, endings)
+  return lists.filter(endings, function(ending)
+    return path:sub(-#ending):lower() == ending
+  end)[1]
+end
+
+---Raises if the ending stands for a format that cannot be written.
+---@param path string
 ---@return string? name  of the format that its ending stands for
 function formats.of_path(path)
+  local image, packed = ending_among(path, IMAGE_ENDINGS), ending_among(path, PACKED_ENDINGS)
+  if image or packed then
+    errors.raise(
+      "usage",
+      ("will not write %s: bpfscript makes no %s files"):format(path, image or packed),
+      image and "a flame graph ends in .svg or .html"
+        or "compress the file afterwards; a .pb.gz is compressed"
+    )
+  end
   for _, format in ipairs(FORMATS) do
-    for _, ending in ipairs(format.endings) do
-      if path:sub(-#ending):lower() == ending then
-        return format.name
-      end
+    if ending_among(path, format.endings) then
+      return format.name
     end
   end
 end
@@ -84,11 +109,14 @@ function formats.save(value, target, options)
     errors.misuse("save: expected a path or what bs.output returns, got %s", type(target))
   end
   options = lists.copy(check.type(options, "table|nil", "save") or {})
-  local path = type(target) == "string" and target or (target --[[@as table]]).name
-  local format = format_for(value, options.format or formats.of_path(path) or "pprof")
-  options.format = nil
-  local file = type(target) == "string" and output.open(target, { keep_old = true, owner_only = true })
+  -- An output that is already open has waited for a measurement, which its name must not cost.
+  local named = type(target) == "string" and not options.format and formats.of_path(target)
+    or type(target) == "table" and errors.try(formats.of_path, (target --[[@as table]]).name)
+  local format = format_for(value, options.format or named or "pprof")
+  local file = type(target) == "string"
+      and output.open(target, { keep_old = true, owner_only = true, inputs = options.inputs })
     or target
+  options.format, options.inputs = nil, nil
   ---@cast file bs.Output
   require("bpfscript").with(file, function()
     if format.binary and file.is_terminal then
