@@ -85,7 +85,7 @@ static __always_inline void end_wait(struct offcpu_books *books, struct task_str
     struct offcpu_account *account = account_of(books);
     if (!account)
         return;
-    struct offcpu_tally span = span_of(books, now, (__s64)(run_delay_of(task) - books->run_delay));
+    struct offcpu_tally span = span_of(books, now, queued_time(books, task, now));
     __u64 length = span.time + span.queued;
     add_to(&account->all, &span);
     if (length < settings.min_wait && books->since >= controls.started_at)
@@ -115,7 +115,9 @@ static __always_inline bool begin_change(struct offcpu_books *books, struct task
 static __always_inline void begin_span(struct offcpu_books *books, struct task_struct *task, __u64 now)
 {
     books->since = now;
-    books->odds = books->dropped = books->guessed = books->misqueued = 0;
+    books->odds = books->dropped = books->guessed = 0;
+    books->times_wakeup = !keeps_queue_times(task);
+    books->woken_at = 0;
     if (css_set_changed(books, task))
         follow_move(books, task);
 }
@@ -236,8 +238,8 @@ int BPF_PROG(offcpu_exit, struct task_struct *task)
 
 /*
  * From Linux 6.12 a thread can stay on its run queue for a while after it fell asleep. If it is moved to
- * another CPU meanwhile, sched_info can count its whole sleep as queued, so that wait is all booked as
- * blocked.
+ * another CPU meanwhile, sched_info can count its whole sleep as queued, so we time that wake-up
+ * ourselves.
  */
 SEC("tp_btf/sched_migrate_task")
 int BPF_PROG(offcpu_migrate, struct task_struct *task)
@@ -246,7 +248,16 @@ int BPF_PROG(offcpu_migrate, struct task_struct *task)
         return 0;
     struct offcpu_books *books = books_of(task);
     if (books)
-        books->misqueued = true;
+        books->times_wakeup = true;
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(offcpu_queue, struct task_struct *task)
+{
+    struct offcpu_books *books = books_of(task);
+    if (books && books->times_wakeup && !books->woken_at)
+        books->woken_at = bpf_ktime_get_ns();
     return 0;
 }
 

@@ -75,6 +75,7 @@ struct offcpu_books {
     __u64 sequence; /* odd during a change; its value while a thread waits names that wait */
     __u64 since;    /* the last switch */
     __u64 run_delay;
+    __u64 woken_at; /* kept only if `times_wakeup`; 0 until then */
     __u64 css_set;
     __u64 scanned; /* the last wait whose stack the scan has read */
     __u32 run;
@@ -82,7 +83,7 @@ struct offcpu_books {
     __u32 odds; /* of the open wait: it stands for this many, in ODDS_ONE; 0 if it was not sampled */
     __u8 standing;
     bool in_cgroup, guessed, held, alone, used, dropped;
-    bool misqueued; /* the scheduler takes the open wait for queued time */
+    bool times_wakeup; /* the scheduler's queued time is missing or wrong for the open wait */
     __u64 random;
     struct offcpu_thread thread;
 
@@ -161,7 +162,7 @@ struct offcpu_report {
     __u64 lost_records, lost_threads, lost_switches, untracked;
     __u64 unfiled[OFFCPU_STATES]; /* the time of the lost threads */
     bool stackless;               /* some wait may be open that has no stack */
-    bool no_queue_times;
+    bool needs_wakeups;           /* on this kernel, a wait may have `times_wakeup` */
 };
 
 #endif

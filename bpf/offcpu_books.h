@@ -9,6 +9,7 @@ enum {
     TASK_UNINTERRUPTIBLE = 0x2,
     TASK_DEAD = 0x80,
     TASK_NOLOAD = 0x400,
+    TASK_RTLOCK_WAIT = 0x1000,
     PF_IO_WORKER = 0x10,
     PF_KTHREAD = 0x200000,
     MAX_CGROUP_DEPTH = 64,
@@ -112,13 +113,15 @@ static __always_inline __u64 place_of(struct task_struct *task)
     return (registers->sp + (counter << 16)) * 0x9e3779b97f4a7c15ULL;
 }
 
-/* `state` is the kernel's, and 0 for a thread that can run. Idle workers wait uninterruptibly, but for work.
+/*
+ * `state` is the kernel's, and 0 for a thread that can run. Idle workers wait uninterruptibly, but for work.
+ * PREEMPT_RT has a state of its own for the locks on which other kernels spin, and /proc shows it as D.
  */
 static __always_inline __u32 account_for(struct task_struct *task, __u32 state)
 {
     if (!state)
         return ACCOUNT_PREEMPTED;
-    if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE)
+    if ((state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE || state & TASK_RTLOCK_WAIT)
         return ACCOUNT_UNINTERRUPTIBLE + (place_of(task) >> 63);
     return ACCOUNT_SLEEPING + (place_of(task) >> 61);
 }
@@ -138,6 +141,15 @@ static __always_inline __u64 run_delay_of(struct task_struct *task)
     return task->sched_info.run_delay + (waiting > 0 ? waiting : 0);
 }
 
+/* For how long the open wait has been queued by `now`. */
+static __always_inline __s64 queued_time(const struct offcpu_books *books, struct task_struct *task,
+                                         __u64 now)
+{
+    if (books->times_wakeup)
+        return books->woken_at ? (__s64)(now - books->woken_at) : 0;
+    return (__s64)(run_delay_of(task) - books->run_delay);
+}
+
 /* The part of the present span that lies between the window's start and `until`. */
 static __always_inline struct offcpu_tally span_of(const struct offcpu_books *books, __u64 until,
                                                    __s64 queued)
@@ -147,7 +159,7 @@ static __always_inline struct offcpu_tally span_of(const struct offcpu_books *bo
         from = books->since;
     if (until <= from)
         return (struct offcpu_tally){0};
-    if (queued < 0 || books->misqueued || books->account < ACCOUNT_UNINTERRUPTIBLE)
+    if (queued < 0 || books->account < ACCOUNT_UNINTERRUPTIBLE)
         queued = 0;
     if ((__u64)queued > until - from)
         queued = (__s64)(until - from);
@@ -276,7 +288,8 @@ static __always_inline struct offcpu_books *new_books(struct task_struct *task)
     books->standing = BOOKS_OPEN;
     books->random = (__u64)bpf_get_prandom_u32() << 32;
     books->run_delay = run_delay_of(task);
-    books->misqueued = keeps_queue_times(task) && task->__state && task->sched_info.last_queued;
+    books->times_wakeup = !keeps_queue_times(task) || (task->__state && task->sched_info.last_queued);
+    books->woken_at = 0;
     books->since = bpf_ktime_get_ns();
     return books;
 }

@@ -41,7 +41,7 @@ int offcpu_enrol(struct bpf_iter__task *context)
         return 0;
     if (!first_enrolled_at) {
         view = current_pid_view();
-        report.no_queue_times = !keeps_queue_times(task);
+        report.needs_wakeups = !keeps_queue_times(task) || bpf_core_field_exists(task->se.sched_delayed);
         first_enrolled_at = bpf_ktime_get_ns();
     }
 
@@ -96,13 +96,15 @@ int offcpu_scan(struct bpf_iter__task *context)
     return 0;
 }
 
+/* `queued` is of the open wait, up to the cut. */
 static __always_inline bool copy_books(struct offcpu_books *books, struct task_struct *task, __s64 *queued)
 {
     for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
         __u64 sequence = READ_ONCE(books->sequence);
         fence();
         bpf_probe_read_kernel(&books_copy, sizeof(books_copy), books);
-        *queued = (__s64)(run_delay_of(task) - books_copy.run_delay);
+        __u64 now = bpf_ktime_get_ns();
+        *queued = queued_time(&books_copy, task, now) - (__s64)(now - controls.cut_at);
         fence();
         if (!(sequence & 1) && READ_ONCE(books->sequence) == sequence)
             return true;
@@ -122,7 +124,6 @@ int offcpu_audit(struct bpf_iter__task *context)
     if (!copy_books(books, task, &queued))
         books_copy.standing = BOOKS_TORN;
     __u64 cut = controls.cut_at;
-    queued -= (__s64)(bpf_ktime_get_ns() - cut);
     struct offcpu_account *account = account_of(&books_copy);
     if (account) {
         books_copy.open = span_of(&books_copy, cut, queued);

@@ -3,6 +3,7 @@
 #include "bind/support/event.h"
 #include "bind/support/stacks.h"
 #include "core/offcpu/recorder.h"
+#include "core/system/clock.h"
 
 enum {
     MAX_TARGETS = 1 << 20,
@@ -139,7 +140,8 @@ static int renew(lua_State *L)
 
 static int now(lua_State *L)
 {
-    lua_pushnumber(L, (double)bs_offcpu_now(recorder_of(L)));
+    recorder_of(L);
+    lua_pushnumber(L, (double)bs_kernel_now());
     return 1;
 }
 
@@ -178,8 +180,7 @@ static void push_waits(lua_State *L, const struct bs_sheet *sheet, uint64_t sinc
         bind_push_row_key(L, &wait.key, cache);
         bind_set_number(L, "time", (double)begin);
         bind_set_number(L, "total", (double)(end - begin));
-        bind_set_boolean(L, "unfinished",
-                         wait.unfinished || wait.open || begin > wait.begin || end < wait.end);
+        bind_set_boolean(L, "unfinished", wait.unfinished || begin > wait.begin || end < wait.end);
         lua_rawseti(L, -2, ++count);
     }
     lua_remove(L, cache);
@@ -228,7 +229,6 @@ static int losses(lua_State *L)
     bind_set_number(L, "samples", (double)lost.samples);
     lua_newtable(L);
     bind_set_boolean(L, "table_full", lost.table_full);
-    bind_set_boolean(L, "no_queue_times", lost.no_queue_times);
     bind_set_boolean(L, "kernel_hidden", lost.kernel_hidden);
     return 2;
 }

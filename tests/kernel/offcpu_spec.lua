@@ -3,15 +3,7 @@ local support = require "tests.support"
 local waits = require "tests.support.waits"
 
 local MS, SIGSTOP, SIGCONT = 1e6, 19, 18
-local total, near = waits.total, waits.near
-
-local function list(iterator)
-  local items = {}
-  for item in iterator do
-    items[#items + 1] = item
-  end
-  return items
-end
+local list, total, near = waits.list, waits.total, waits.near
 
 local function players()
   return waits.ready(support.start { support.workload "pingpong", "forever" })

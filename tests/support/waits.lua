@@ -47,11 +47,22 @@ function waits.record(options, ...)
   local path = support.folder() .. "/out"
   local argv = { "sh", "-c", 'exec "$@" >"$0"', path, unpack(waits.argv(...)) }
   options.child = support.closing(bs.spawn(argv))
-  return waits.open(options):run():filter { comm = "waits" }, support.read(path)
+  local profile = waits.open(options):run():filter(function(sample)
+    return sample.comm ~= "sh"
+  end)
+  return profile, support.read(path)
 end
 
 function waits.total(profile, filter)
   return profile:filter(filter).total
+end
+
+function waits.list(iterator)
+  local items = {}
+  for item in iterator do
+    items[#items + 1] = item
+  end
+  return items
 end
 
 function waits.near(expected, actual, share)

@@ -11,15 +11,25 @@
  *   waits crowd N              N sleeping threads, which end at SIGTERM or, with "N MS", by themselves
  *   waits brood N MS           N child processes in turn, each with a nap
  *   waits family MS            a sleeping child; after SIGUSR1, a second child and a second thread that nap
+ *   waits rename MS            works and naps as "first", then otherwise as "second"; prints the clock before
+ *                              and after each of its three renamings
+ *   waits renamed MS           renames a spinning and a sleeping thread to "first", "second" and "third";
+ *                              prints the clock likewise
+ *   waits queue N MS           N waits of MS milliseconds, each followed by a wait for a busy CPU; the thread
+ * is moved to that CPU just after it fell asleep. Prints the least and the most nanoseconds that it can have
+ * been queued waits spinlock             a thread keeps taking a spinlock in the kernel; another preempts it
+ * and takes the same
  */
 // build: -fno-ipa-cp -fno-ipa-sra -fno-ipa-icf
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -74,6 +84,7 @@ CALLER(third_sleeper, usleep(4000000000U))
 CALLER(long_nap, usleep((long)argument))
 CALLER(short_nap, usleep((long)argument))
 CALLER(work, spin((long)argument))
+CALLER(other_work, spin((long)argument))
 CALLER(take_lock, pthread_mutex_lock(&lock))
 CALLER(hold_lock, usleep((long)argument); pthread_mutex_unlock(&lock))
 
@@ -181,15 +192,127 @@ static void family(void)
     wait(NULL);
 }
 
+static void name_threads(const pthread_t *threads, int count, const char *name)
+{
+    long before = nanoseconds(CLOCK_MONOTONIC);
+    for (int i = 0; i < count; i++)
+        pthread_setname_np(threads[i], name);
+    printf("%ld %ld\n", before, nanoseconds(CLOCK_MONOTONIC));
+}
+
+static void rename_self(void)
+{
+    pthread_t self = pthread_self();
+    name_threads(&self, 1, "first");
+    work((void *)(numbers[0] * 1000000));
+    long_nap((void *)(numbers[0] * 1000));
+    name_threads(&self, 1, "second");
+    other_work((void *)(numbers[0] * 1000000));
+    short_nap((void *)(numbers[0] * 1000));
+    name_threads(&self, 1, "third");
+}
+
+static void rename_others(void)
+{
+    pthread_t threads[] = {start(work, 1000000000000), start(first_sleeper, 0)};
+    const char *names[] = {"first", "second", "third"};
+    for (int i = 0; i < 3; i++) {
+        usleep(numbers[0] * 1000);
+        name_threads(threads, 2, names[i]);
+    }
+}
+
+static void pin(pthread_t thread, int cpu)
+{
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(cpu, &set);
+    if (pthread_setaffinity_np(thread, sizeof(set), &set))
+        exit(1);
+}
+
+static sem_t turn;
+static _Atomic long rounds_offered, rounds_begun, resumed_at;
+
+CALLER(await_turn, sem_wait(&turn))
+
+/* From Linux 6.12, a thread that has had more than its share stays on the run queue when it falls asleep. */
+static void *take_turns(void *unused)
+{
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    setpriority(PRIO_PROCESS, gettid(), 3);
+    for (long i = 0; i < numbers[0]; i++) {
+        while (rounds_offered == i)
+            sched_yield();
+        pin(pthread_self(), 0);
+        spin(500000);
+        rounds_begun++;
+        await_turn(NULL);
+        resumed_at = nanoseconds(CLOCK_MONOTONIC);
+    }
+    return unused;
+}
+
+static void queue(void)
+{
+    sem_init(&turn, 0, 0);
+    pthread_t taker = start(take_turns, 0);
+    long least = 0, most = 0;
+    for (long i = 0; i < numbers[0]; i++) {
+        pin(pthread_self(), 0);
+        rounds_offered++;
+        while (rounds_begun == i)
+            ;
+        pin(taker, 1);
+        pin(pthread_self(), 1);
+        usleep(numbers[1] * 1000);
+        resumed_at = 0;
+        long before = nanoseconds(CLOCK_MONOTONIC);
+        sem_post(&turn);
+        long after = nanoseconds(CLOCK_MONOTONIC);
+        while (!resumed_at)
+            ;
+        least += resumed_at > after ? resumed_at - after : 0;
+        most += resumed_at - before;
+    }
+    pthread_join(taker, NULL);
+    printf("%ld %ld\n", least, most);
+}
+
+CALLER(lock_descriptors, close(dup(STDOUT_FILENO)))
+
+static void *barge_in(void *unused)
+{
+    pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1});
+    for (;;) {
+        short_nap((void *)1000);
+        lock_descriptors(NULL);
+    }
+    return unused;
+}
+
+static void spinlock(void)
+{
+    pin(pthread_self(), sched_getcpu());
+    start(barge_in, 0);
+    ready();
+    for (;;)
+        lock_descriptors(NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"sleepers", sleepers}, {"mixed", mixed},          {"split", split},
-        {"hot", hot},           {"lock", contend},         {"crowd", crowd},
-        {"brood", brood},       {"vfork", wait_for_vfork}, {"family", family},
+        {"sleepers", sleepers},     {"mixed", mixed},
+        {"split", split},           {"hot", hot},
+        {"lock", contend},          {"crowd", crowd},
+        {"brood", brood},           {"vfork", wait_for_vfork},
+        {"family", family},         {"rename", rename_self},
+        {"renamed", rename_others}, {"queue", queue},
+        {"spinlock", spinlock},
     };
     for (int i = 2; i < argc && i < 5; i++)
         numbers[i - 2] = strtol(argv[i], NULL, 10);

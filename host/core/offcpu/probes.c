@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "core/array.h"
@@ -16,14 +15,15 @@
 
 /* An iterator's buffer in the kernel has this many pages. */
 enum {
-    HOOKS = 6,
+    HOOKS = 7,
     WALK_PAGES = 8
 };
 
 struct bs_probes {
     struct offcpu_bpf *skeleton;
     struct bpf_link *hooks[HOOKS];
-    uint64_t clock_offset, filed_seen;
+    size_t hook_count;
+    uint64_t filed_seen;
 
     int wakeups; /* epoll, edge-triggered: the ring itself is readable whenever it is not empty */
     size_t page, ring_bytes;
@@ -127,13 +127,6 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
     return &probes->skeleton->bss->report;
 }
 
-uint64_t bs_probes_now(const struct bs_probes *probes)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ULL + now.tv_nsec + probes->clock_offset;
-}
-
 int bs_probes_sample_filter(const struct bs_probes *probes)
 {
     return bpf_program__fd(probes->skeleton->progs.offcpu_tick);
@@ -168,15 +161,20 @@ static int enrol(struct bs_probes *probes, struct bs_error *error)
     int walk = begin_walk(probes->skeleton->progs.offcpu_enrol, error);
     if (walk < 0)
         return -1;
-    bool first = !probes->skeleton->bss->first_enrolled_at;
-    uint64_t before = bs_probes_now(probes);
     ssize_t result = read_batch(probes, walk, error);
     bs_close(&walk);
-
-    uint64_t during = probes->skeleton->bss->first_enrolled_at;
-    if (first && during && (during < before || during > bs_probes_now(probes)))
-        probes->clock_offset = during - before;
     return result < 0 ? -1 : 0;
+}
+
+static int attach(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
+{
+    if (!bpf_program__autoload(program))
+        return 0;
+    struct bpf_link *link = bpf_program__attach(program);
+    if (!link)
+        return fail(error, "attach to the scheduler");
+    probes->hooks[probes->hook_count++] = link;
+    return 0;
 }
 
 int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
@@ -187,22 +185,21 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
     controls->frozen = false;
 
     __auto_type programs = &probes->skeleton->progs;
-    struct bpf_program *hooks[HOOKS] = {programs->offcpu_switch, programs->offcpu_exit,
-                                        programs->offcpu_exec,   programs->offcpu_birth,
-                                        programs->offcpu_wake,   programs->offcpu_migrate};
-    for (size_t i = 0; i < HOOKS; i++) {
-        if (bpf_program__autoload(hooks[i]) && !(probes->hooks[i] = bpf_program__attach(hooks[i])))
-            return fail(error, "attach to the scheduler");
-    }
-    return enrol(probes, error);
+    struct bpf_program *hooks[] = {programs->offcpu_switch, programs->offcpu_exit, programs->offcpu_exec,
+                                   programs->offcpu_birth,  programs->offcpu_wake, programs->offcpu_migrate};
+    _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is offcpu_queue");
+    for (size_t i = 0; i < BS_LENGTH(hooks); i++)
+        if (attach(probes, hooks[i], error) < 0)
+            return -1;
+    if (enrol(probes, error) < 0)
+        return -1;
+    return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->offcpu_queue, error) : 0;
 }
 
 void bs_probes_detach(struct bs_probes *probes)
 {
-    for (size_t i = 0; i < HOOKS; i++) {
-        bpf_link__destroy(probes->hooks[i]);
-        probes->hooks[i] = NULL;
-    }
+    while (probes->hook_count)
+        bpf_link__destroy(probes->hooks[--probes->hook_count]);
 }
 
 bool bs_probes_crowded(const struct bs_probes *probes)

@@ -36,9 +36,6 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes);
 int bs_probes_attach(struct bs_probes *probes, struct bs_error *error);
 void bs_probes_detach(struct bs_probes *probes);
 
-/* The programs' clock, which a time namespace does not shift. It is known after the first attach. */
-uint64_t bs_probes_now(const struct bs_probes *probes);
-
 /* A perf_event program that passes the samples of the targets, and no others. */
 int bs_probes_sample_filter(const struct bs_probes *probes);
 

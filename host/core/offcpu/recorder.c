@@ -8,6 +8,7 @@
 #include "core/offcpu/pacing.h"
 #include "core/offcpu/records.h"
 #include "core/stacks/sampler.h"
+#include "core/system/clock.h"
 #include "core/system/wait.h"
 
 /* The parts of the ceiling on memory, as divisors. */
@@ -106,7 +107,8 @@ struct bs_offcpu *bs_offcpu_open(const struct bs_offcpu_options *options, struct
         .threshold = options->threshold,
         .cgroup_mount = options->cgroup_mount,
     };
-    if (open_probes(recorder, options, error) == 0 && bs_sheet_open(&recorder->sheet, &sheet, error) == 0 &&
+    if (bs_kernel_clock_prepare(error) == 0 && open_probes(recorder, options, error) == 0 &&
+        bs_sheet_open(&recorder->sheet, &sheet, error) == 0 &&
         open_names(&recorder->reader, options, error) == 0 && open_sampler(recorder, options, error) == 0) {
         /* The kernel's types and symbols leave megabytes of holes in the heap, which the ring would add to.
          */
@@ -206,19 +208,19 @@ static int finish_round(struct bs_offcpu *recorder, int result, struct bs_error 
 
 static int scan(struct bs_offcpu *recorder, uint64_t age, struct bs_error *error)
 {
-    recorder->scanned_at = bs_offcpu_now(recorder);
+    recorder->scanned_at = bs_kernel_now();
     return bs_probes_scan(recorder->probes, age, bs_read_record, &recorder->reader, error);
 }
 
 /* A hypervisor can take a CPU away in the middle of a switch, and the books stay torn until it is back. */
 static int audit(struct bs_offcpu *recorder, struct bs_error *error)
 {
-    uint64_t deadline = bs_offcpu_now(recorder) + AUDIT_PATIENCE_SECONDS * SECOND;
+    uint64_t deadline = bs_kernel_now() + AUDIT_PATIENCE_SECONDS * SECOND;
     for (useconds_t pause = FIRST_PAUSE_MICROSECONDS;; pause = MIN(pause * 2, LONGEST_PAUSE_MICROSECONDS)) {
         recorder->ledger.torn = 0;
         if (bs_probes_audit(recorder->probes, receive, recorder, error) < 0)
             return -1;
-        if (!recorder->ledger.torn || bs_offcpu_now(recorder) >= deadline)
+        if (!recorder->ledger.torn || bs_kernel_now() >= deadline)
             break;
         usleep(pause);
     }
@@ -234,7 +236,7 @@ static int cut(struct bs_offcpu *recorder, bool last, struct bs_error *error)
 
     volatile struct offcpu_controls *controls = bs_probes_controls(recorder->probes);
     volatile struct offcpu_report *report = bs_probes_report(recorder->probes);
-    controls->cut_at = bs_offcpu_now(recorder);
+    controls->cut_at = bs_kernel_now();
     __atomic_store_n(&controls->frozen, last, __ATOMIC_RELEASE);
     bs_sheet_cut(&recorder->sheet, controls->cut_at);
     uint64_t unfiled[OFFCPU_STATES];
@@ -268,7 +270,7 @@ static int prepare_window(struct bs_offcpu *recorder, struct bs_error *error)
         bs_probes_drain(recorder->probes, discard, NULL, error) < 0 || drain_names(recorder, error) < 0 ||
         bs_probes_attach(recorder->probes, error) < 0 || scan(recorder, 0, error) < 0)
         return -1;
-    bs_pacing_start(&recorder->pacing, recorder->sheet.threshold, bs_offcpu_now(recorder));
+    bs_pacing_start(&recorder->pacing, recorder->sheet.threshold, bs_kernel_now());
     apply_pacing(recorder);
     return scan(recorder, 0, error) < 0 ? -1 : enable_sampler(recorder, true, error);
 }
@@ -284,7 +286,7 @@ int bs_offcpu_start(struct bs_offcpu *recorder, pid_t held, struct bs_error *err
         detach(recorder);
         return -1;
     }
-    controls->started_at = bs_offcpu_now(recorder);
+    controls->started_at = bs_kernel_now();
     recorder->running = true;
     return 0;
 }
@@ -319,7 +321,7 @@ int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error 
     if (!recorder->running)
         return 0;
     bs_ledger_resume(&recorder->ledger);
-    uint64_t now = bs_offcpu_now(recorder), before = processor_time(), records = recorder->reader.count;
+    uint64_t now = bs_kernel_now(), before = processor_time(), records = recorder->reader.count;
     if (bs_probes_crowded(recorder->probes)) {
         bs_pacing_crowded(&recorder->pacing, now);
         apply_pacing(recorder);
@@ -340,7 +342,7 @@ int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error 
     if (unaccounted && now - recorder->sheet.cut > SECOND && cut(recorder, false, error) < 0)
         return -1;
     uint64_t due = recorder->scanned_at + recorder->pacing.scan_period;
-    now = bs_offcpu_now(recorder);
+    now = bs_kernel_now();
     *delay = due > now ? due - now : 0;
     return 0;
 }
@@ -378,11 +380,6 @@ int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error)
     return bs_ledger_renew(&recorder->ledger, error);
 }
 
-uint64_t bs_offcpu_now(const struct bs_offcpu *recorder)
-{
-    return bs_probes_now(recorder->probes);
-}
-
 uint64_t bs_offcpu_started_at(const struct bs_offcpu *recorder)
 {
     return bs_probes_controls(recorder->probes)->started_at;
@@ -403,7 +400,6 @@ struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder)
         .samples = recorder->sampler ? bs_sampler_counts(recorder->sampler).lost : 0,
         .table_full = recorder->sheet.crowded || bs_table_overflowed(recorder->samples) ||
                       bs_table_overflowed(recorder->sheet.table),
-        .no_queue_times = report->no_queue_times,
         .kernel_hidden = bs_kernel_names_hidden(recorder->reader.kernel_names),
     };
 }

@@ -27,7 +27,7 @@ struct bs_offcpu_losses {
     uint64_t switches;  /* that were not seen */
     uint64_t waits;     /* long ones that found their list full */
     uint64_t mappings, samples;
-    bool table_full, no_queue_times, kernel_hidden;
+    bool table_full, kernel_hidden;
 };
 
 enum {
@@ -63,8 +63,7 @@ struct bs_table *bs_offcpu_samples(const struct bs_offcpu *recorder);
 /* Forgets everything up to the last cut. */
 int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error);
 
-/* On the clock of the sheet's times. */
-uint64_t bs_offcpu_now(const struct bs_offcpu *recorder);
+/* Like the sheet's times, it is on the clock of bs_kernel_now. */
 uint64_t bs_offcpu_started_at(const struct bs_offcpu *recorder);
 
 /* Since the first start. */

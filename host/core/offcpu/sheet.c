@@ -92,7 +92,7 @@ void bs_sheet_add(struct bs_sheet *sheet, const struct bs_entry *entry, double s
 
 void bs_sheet_keep_wait(struct bs_sheet *sheet, const struct bs_entry *entry, struct bs_long_wait wait)
 {
-    if (wait.end - wait.begin < sheet->threshold || !keeps_stacks(sheet, entry->state))
+    if (wait.end == wait.begin || !keeps_stacks(sheet, entry->state))
         return;
     struct bs_error ignored;
     struct bs_long_wait *kept =
@@ -138,7 +138,7 @@ static bool has_ended(struct bs_long_wait *wait, uint64_t cut)
 
 static bool closes_with_window(struct bs_long_wait *wait, uint64_t cut)
 {
-    wait->unfinished |= wait->open || wait->end > cut;
+    wait->unfinished |= wait->end > cut;
     wait->open = false;
     if (wait->end > cut)
         wait->end = cut;

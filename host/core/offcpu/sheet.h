@@ -38,7 +38,7 @@ struct bs_long_wait {
     struct bs_row_key key;
     uint64_t begin, end;
     bool unfinished; /* it is known to have been longer */
-    bool open;       /* it had not ended at the cut, and the next cut lists it anew */
+    bool open;       /* it was not back on a CPU at the cut, and the next cut lists it anew */
     bool late;       /* its end was heard of after its thread's part in the cut */
 };
 
@@ -80,7 +80,7 @@ void bs_sheet_close(struct bs_sheet *sheet);
 /* `share` of the entry lies before the cut. */
 void bs_sheet_add(struct bs_sheet *sheet, const struct bs_entry *entry, double share);
 
-/* Keeps the wait if it reaches the threshold. Its key comes from `entry`. */
+/* Keeps the wait singly, unless it is empty or its state keeps no stacks. Its key comes from `entry`. */
 void bs_sheet_keep_wait(struct bs_sheet *sheet, const struct bs_entry *entry, struct bs_long_wait wait);
 
 const char *bs_sheet_comm(struct bs_sheet *sheet, const struct offcpu_thread *thread);

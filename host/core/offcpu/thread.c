@@ -121,16 +121,42 @@ static void book_wait(struct bs_thread *thread, struct bs_sheet *sheet, const st
     thread->accounts[key->account].last = key->stack;
 }
 
+/* The time that a thread was off the CPU, as far as it was seen. */
+struct absence {
+    struct bs_amount amount;
+    uint64_t end;
+    bool began_earlier, goes_on;
+    bool open, late; /* as in bs_long_wait */
+};
+
+/* Lists the wait and the queueing after it apart. Little queueing is left out after a sleep that is long
+ * itself. */
 static void keep_if_long(struct bs_thread *thread, struct bs_sheet *sheet, const struct bs_weight_key *key,
-                         struct bs_amount whole, struct bs_long_wait wait)
+                         struct absence absence)
 {
+    uint64_t waited = (uint64_t)absence.amount.time, queued = (uint64_t)absence.amount.queued;
+    if (waited + queued < sheet->threshold)
+        return;
     struct bs_entry entry = {
         .thread = &thread->id,
         .stack = key->stack,
         .waker = key->waker,
-        .state = whole.queued > whole.time ? OFFCPU_QUEUED : offcpu_state_of(key->account),
+        .state = offcpu_state_of(key->account),
     };
-    wait.begin = wait.end - (uint64_t)length_of(whole);
+    struct bs_long_wait wait = {
+        .begin = absence.end - queued - waited,
+        .end = absence.end - queued,
+        .unfinished = absence.began_earlier || (absence.goes_on && !queued),
+        .open = absence.open,
+        .late = absence.late,
+    };
+    bs_sheet_keep_wait(sheet, &entry, wait);
+    if (waited >= sheet->threshold && queued < sheet->threshold)
+        return;
+    entry.state = OFFCPU_QUEUED;
+    wait.begin = wait.end;
+    wait.end = absence.end;
+    wait.unfinished = absence.goes_on || (absence.began_earlier && !waited);
     bs_sheet_keep_wait(sheet, &entry, wait);
 }
 
@@ -148,8 +174,8 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_sheet *sheet, const 
 
     struct bs_amount whole = amount_of(&record->length);
     book_wait(thread, sheet, &key, record->wait, whole);
-    struct bs_long_wait wait = {.end = record->time, .unfinished = record->clipped, .late = !thread->share};
-    keep_if_long(thread, sheet, &key, whole, wait);
+    struct absence absence = {whole, record->time, .began_earlier = record->clipped, .late = !thread->share};
+    keep_if_long(thread, sheet, &key, absence);
     /* Long waits are all reported, so none of them stands for others. */
     if (record->odds > ODDS_ONE && length_of(whole) < (double)record->long_wait)
         add_weight(thread, sheet, key, scaled(whole, (double)record->odds / ODDS_ONE - 1));
@@ -183,7 +209,10 @@ static void settle_open_wait(struct bs_thread *thread, struct bs_sheet *sheet)
     } else if (thread->scan.wait == books->sequence) {
         key.stack = bs_sheet_join(sheet, thread->scan.kernel, user);
         book_wait(thread, sheet, &key, books->sequence, whole);
-        keep_if_long(thread, sheet, &key, whole, (struct bs_long_wait){.end = books->until, .open = true});
+        bool clipped = books->until - books->since > books->open.time + books->open.queued;
+        keep_if_long(
+            thread, sheet, &key,
+            (struct absence){whole, books->until, .began_earlier = clipped, .goes_on = true, .open = true});
     } else if (!thread->accounts[key.account].last) {
         /* It began after the scan, and is spread with the waits that have no record. */
         thread->accounts[key.account].last = user;

@@ -20,7 +20,6 @@ local COUNTED = {
 
 local CONDITIONS = {
   { "table_full", "the table of stacks filled up, and later stacks are under [lost]" .. MORE_MEMORY },
-  { "no_queue_times", "this kernel keeps no queue times, so queued time is part of the wait before it" },
   { "kernel_hidden", "kernel frames have no names, because the kernel hides its addresses (kptr_restrict)" },
 }
 
