@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <signal.h>
 
 #include "bind/support/bind.h"
@@ -28,7 +29,8 @@ static int spawn(lua_State *L)
         bind_raise(L, &error);
     lua_pushinteger(L, child->pid);
     lua_pushinteger(L, child->pidfd);
-    return 3;
+    lua_pushnumber(L, (lua_Number)child->mark);
+    return 4;
 }
 
 static int release(lua_State *L)
@@ -57,8 +59,9 @@ static int collect(lua_State *L)
 
 static int send_signal(lua_State *L)
 {
-    bs_child_signal(bind_handle(L, 1, &child_type), (int)bind_integer(L, 2, 1, SIGRTMAX));
-    return 0;
+    int pidfd = (int)bind_integer(L, 1, 0, INT_MAX);
+    lua_pushboolean(L, bs_child_signal(pidfd, (int)bind_integer(L, 2, 1, SIGRTMAX)) == 0);
+    return 1;
 }
 
 static void free_child(void *child)
@@ -66,11 +69,11 @@ static void free_child(void *child)
     bs_child_free(child);
 }
 
-static const luaL_Reg methods[] = {{"release", release}, {"collect", collect}, {"signal", send_signal}, {0}};
+static const luaL_Reg methods[] = {{"release", release}, {"collect", collect}, {0}};
 static const struct bind_type child_type = {"bpfscript.child", free_child, methods};
 
 BIND_MODULE(child)
 {
-    static const luaL_Reg functions[] = {{"spawn", spawn}, {0}};
+    static const luaL_Reg functions[] = {{"spawn", spawn}, {"signal", send_signal}, {0}};
     return bind_functions(L, functions);
 }

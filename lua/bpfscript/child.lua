@@ -20,9 +20,11 @@ local GRACE_SECONDS = 2
 ---@field status? integer  once it has ended: the exit status, or 128 and the signal
 ---@field user_seconds? number
 ---@field system_seconds? number
+---@field note? string  for the user, if `close` found it running
 ---@field pidfd integer
 ---@field awaited table<table, boolean>  the sessions that are open on it and have not started
 ---@field package handle? core.Child
+---@field package mark number  that its descendants inherit
 ---@field package ended_by_us? boolean
 local Child = {}
 Child.__index = Child
@@ -85,19 +87,55 @@ end
 ---@param signal? integer  SIGTERM unless given
 function Child:kill(signal)
   if check.type(signal or SIGTERM, "integer", "signal") and not self:ended() then
-    self.handle:signal(signal or SIGTERM)
+    core.signal(self.pidfd, signal or SIGTERM)
   end
 end
 
----Ends a command that still runs: SIGTERM, then SIGKILL after two seconds.
+---Parents get each signal first, or a shell would go on to its next command when its child ends.
+---@param self bs.Child
+---@param family bs.Descendants
+---@param signal integer
+local function end_by(self, family, signal)
+  local deadline = wait.now() + GRACE_SECONDS
+  family:find()
+  if not self:ended() then
+    self:kill(signal)
+    family:signal(signal)
+    await(self, signal == SIGKILL and math.huge or GRACE_SECONDS, true)
+    self.ended_by_us = self.status == SIGNAL_STATUS + signal
+  end
+  family:finish(signal, deadline)
+end
+
+---@param self bs.Child
+local function end_with_descendants(self)
+  local family = require("bpfscript.descendants").of(self.pidfd, self.mark)
+  errors.finally(function()
+    end_by(self, family, SIGTERM)
+    if not self:ended() or family:running() > 0 then
+      end_by(self, family, SIGKILL)
+    end
+    local text, left = require "bpfscript.text", family:running()
+    local others = #family.members - left
+    self.note = ("%s was still running, so it was terminated%s%s"):format(
+      self.argv[1],
+      others > 0 and " with " .. text.plural(others, "descendant") or "",
+      left > 0 and ("; %s could not be ended"):format(text.plural(left, "descendant")) or ""
+    )
+  end, function()
+    family:close()
+  end)
+end
+
+---Ends a command that still runs, and its descendants: SIGTERM, then SIGKILL after two seconds.
 ---@return integer status  the command's own; 0 if it was this call that ended it
 function Child:close()
-  for _, signal in ipairs { self.held and SIGKILL or SIGTERM, SIGKILL } do
-    if not self:ended() then
-      self:kill(signal)
-      await(self, signal == SIGKILL and math.huge or GRACE_SECONDS, true)
-      self.ended_by_us = self.status == SIGNAL_STATUS + signal
-    end
+  if not self:ended() and self.held then
+    self:kill(SIGKILL)
+    await(self, math.huge, true)
+    self.ended_by_us = true
+  elseif not self:ended() then
+    end_with_descendants(self)
   end
   if self.handle then
     self.handle:close()
@@ -121,9 +159,9 @@ function child.spawn(argv, options)
   for index = 1, math.max(1, #check.type(argv, "table", "bs.spawn")) do
     words[index] = tostring(check.type(argv[index], "string|number", "bs.spawn: word " .. index))
   end
-  local handle, pid, pidfd = core.spawn(words, options.stdout_to_stderr)
+  local handle, pid, pidfd, mark = core.spawn(words, options.stdout_to_stderr)
   return setmetatable(
-    { handle = handle, pid = pid, pidfd = pidfd, argv = words, held = true, awaited = {} },
+    { handle = handle, pid = pid, pidfd = pidfd, mark = mark, argv = words, held = true, awaited = {} },
     Child
   )
 end

@@ -37,6 +37,18 @@ function script.notes(messages)
   end
 end
 
+---Closes a measured command, and tells the user if that cut it short.
+---@param command bs.Child?
+---@return integer status  for the script to return
+function script.end_command(command)
+  if not command then
+    return 0
+  end
+  local status = check.type(command, "table", "bs.script.end_command"):close()
+  script.notes { command.note }
+  return status
+end
+
 ---A flag's converter to seconds, where a bare number is seconds.
 ---@param word string
 ---@return number?, string?

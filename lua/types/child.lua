@@ -3,11 +3,11 @@
 ---@class core.Child
 ---@field release fun(self: core.Child, name: string)
 ---@field collect fun(self: core.Child): status: integer?, user: number?, system: number?
----@field signal fun(self: core.Child, signal: integer)
 ---@field close fun(self: core.Child)
 
 ---@class core.child
----@field spawn fun(argv: string[], to_stderr?: boolean): child: core.Child, pid: integer, pidfd: integer
+---@field spawn fun(argv: string[], to_stderr?: boolean): core.Child, pid: integer, pidfd: integer, mark: number
+---@field signal fun(pidfd: integer, signal: integer): permitted: boolean
 local child
 
 return child

@@ -12,8 +12,10 @@
 #include <unistd.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/wait.h"
 
 enum {
+    MARK_TIME_BITS = 30,
     STATUS_NOT_RUN = 127,
     STATUS_SIGNAL_BASE = 128
 };
@@ -34,6 +36,22 @@ static void close_private_descriptors(int gate)
         }
     }
     bs_close(&folder);
+}
+
+/* Our id and the microsecond, which no other child shares. It fits a Lua number. */
+static uint64_t new_mark(void)
+{
+    uint64_t microseconds = (uint64_t)(bs_clock_seconds(CLOCK_MONOTONIC) * 1e6);
+    return (uint64_t)getpid() << MARK_TIME_BITS | microseconds % (1U << MARK_TIME_BITS);
+}
+
+static void take_mark(uint64_t mark)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_LOCKS, &limit) == 0) {
+        limit.rlim_cur = mark;
+        setrlimit(RLIMIT_LOCKS, &limit);
+    }
 }
 
 static _Noreturn void run_child(char *const argv[], int gate)
@@ -81,11 +99,13 @@ struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struc
         return NULL;
     }
     child->gate = ends[0];
+    child->mark = new_mark();
     child->pid = fork();
     if (child->pid == 0) {
         close(ends[0]);
         if (stdout_to_stderr)
             dup2(STDERR_FILENO, STDOUT_FILENO);
+        take_mark(child->mark);
         run_child(argv, ends[1]);
     }
     bs_close(&ends[1]);
@@ -116,9 +136,9 @@ bool bs_child_collect(struct bs_child *child)
     return collect(child, WNOHANG);
 }
 
-void bs_child_signal(const struct bs_child *child, int signal)
+int bs_child_signal(int pidfd, int signal)
 {
-    pidfd_send_signal(child->pidfd, signal, NULL, 0);
+    return pidfd_send_signal(pidfd, signal, NULL, 0) < 0 && errno != ESRCH ? -1 : 0;
 }
 
 void bs_child_free(struct bs_child *child)

@@ -3,6 +3,7 @@
 #define BS_CHILD_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "core/error.h"
@@ -11,6 +12,11 @@ struct bs_child {
     pid_t pid;
     int pidfd; /* readable once the child has ended */
     int gate;  /* -1 once the child is let go; a held child leaves when this closes, however we end */
+    /*
+     * The soft RLIMIT_LOCKS of the child and its descendants, by which even an orphan among them is known.
+     * Linux enforces no such limit. Adopting orphans instead would take SIGCHLD from the host program.
+     */
+    uint64_t mark;
     bool ended;
     int status; /* once ended: the exit status, or 128 and the signal */
     double user_seconds, system_seconds;
@@ -24,7 +30,8 @@ int bs_child_release(struct bs_child *child);
 /* Collects the child if it has ended, without blocking. Returns `ended`. */
 bool bs_child_collect(struct bs_child *child);
 
-void bs_child_signal(const struct bs_child *child, int signal);
+/* Signals any process by its pidfd. One that has ended is no error. */
+int bs_child_signal(int pidfd, int signal);
 
 /* A held child ends; one that runs is left to run. */
 void bs_child_free(struct bs_child *child);

@@ -1,0 +1,171 @@
+-- The processes that a command started, held by pidfd so that a reused id is never signalled.
+-- Those in a session of their own are daemons, and are left out.
+
+local core = require "bpfscript.core.child"
+local errors = require "bpfscript.errors"
+local lists = require "bpfscript.lists"
+local namespaces = require "bpfscript.namespaces"
+local poll = require("bpfscript.core.wait").poll
+local sysfs = require "bpfscript.sysfs"
+local wait = require "bpfscript.wait"
+local watch = require("bpfscript.core.targets").watch
+
+local descendants = {}
+
+---Its ids are those of /proc, which may belong to an outer PID namespace.
+---@class bs.ProcessEntry
+---@field id string
+---@field parent string
+---@field session string
+---@field key string  no other process ever has it
+
+---@class bs.Descendant
+---@field owner core.Descriptor
+---@field pidfd integer
+---@field signal? integer  the last that it was sent
+---@field is_out_of_reach? boolean  we may not signal it
+
+---@class bs.Descendants
+---@field members bs.Descendant[]  parents first
+---@field package known table<string, boolean>  by key, the command included
+---@field package sessions table<string, boolean>  ours and the command's
+---@field package mark string
+---@field package depth integer  of our PID namespace in /proc's, from 1
+local Descendants = {}
+Descendants.__index = Descendants
+
+---@param id string
+---@return bs.ProcessEntry?
+local function entry_of(id)
+  local stat = sysfs.read(("/proc/%s/stat"):format(id)) or ""
+  local parent, session, birth = stat:match("^.*%) %S (%d+) %S+ (%d+)" .. (" %S+"):rep(15) .. " (%d+)")
+  return parent and { id = id, parent = parent, session = session, key = id .. " " .. birth }
+end
+
+---@param self bs.Descendants
+---@param entry bs.ProcessEntry
+---@return boolean
+local function has_mark(self, entry)
+  return (sysfs.read(("/proc/%s/limits"):format(entry.id)) or ""):match "\nMax file locks +(%d+)" == self.mark
+end
+
+---@param self bs.Descendants
+---@param entry bs.ProcessEntry
+local function add(self, entry)
+  local pid, owner, pidfd = namespaces.pids_of(entry.id)[self.depth], nil, nil
+  errors.try(function()
+    if pid then
+      owner, pidfd = watch(pid)
+    end
+  end)
+  if not (owner and pidfd) then
+    return
+  end
+  -- The descriptor is of the process that was listed only if that is still there.
+  local again = entry_of(entry.id)
+  if again and again.key == entry.key and self.sessions[again.session] and not poll({ pidfd }, 0)[pidfd] then
+    self.known[entry.key], self.members[#self.members + 1] = true, { owner = owner, pidfd = pidfd }
+  else
+    owner:close()
+  end
+end
+
+---Adds those that are not yet members: the children of members, and orphans that have the command's mark.
+function Descendants:find()
+  local entries = lists.map(sysfs.list "/proc", function(name)
+    local entry = name:find "^%d+$" and entry_of(name)
+    return entry and self.sessions[entry.session] and entry or nil
+  end)
+  local children, listed = {}, {}
+  for _, entry in ipairs(entries) do
+    listed[entry.id], children[entry.parent] = true, children[entry.parent] or {}
+    table.insert(children[entry.parent], entry)
+  end
+  local function visit(entry, belongs)
+    belongs = belongs or self.known[entry.key] or has_mark(self, entry)
+    if belongs and not self.known[entry.key] then
+      add(self, entry)
+    end
+    for _, child in ipairs(children[entry.id] or {}) do
+      visit(child, belongs)
+    end
+  end
+  for _, entry in ipairs(entries) do
+    if not listed[entry.parent] then
+      visit(entry, false)
+    end
+  end
+end
+
+---@param self bs.Descendants
+---@return bs.Descendant[]
+local function still_running(self)
+  local ended = poll(
+    lists.map(self.members, function(member)
+      return member.pidfd
+    end),
+    0
+  )
+  return lists.filter(self.members, function(member)
+    return not ended[member.pidfd]
+  end)
+end
+
+---@return integer
+function Descendants:running()
+  return #still_running(self)
+end
+
+---Sends each member the signal, once.
+---@param signal integer
+function Descendants:signal(signal)
+  for _, member in ipairs(self.members) do
+    if member.signal ~= signal then
+      member.signal, member.is_out_of_reach = signal, not core.signal(member.pidfd, signal)
+    end
+  end
+end
+
+---Signals and waits until none is left. A process that one of them starts to clean up is signalled only once
+---they have all ended.
+---@param signal integer
+---@param deadline number
+function Descendants:finish(signal, deadline)
+  repeat
+    self:signal(signal)
+    for _, member in ipairs(self.members) do
+      wait.block {
+        deadline = deadline,
+        descriptors = { member.pidfd },
+        patient = true,
+        done = function()
+          return member.is_out_of_reach or poll({ member.pidfd }, 0)[member.pidfd]
+        end,
+      }
+    end
+    local count = #self.members
+    self:find()
+  until #self.members == count or wait.now() >= deadline
+end
+
+function Descendants:close()
+  for _, member in ipairs(self.members) do
+    member.owner:close()
+  end
+end
+
+---@param pidfd integer  of a command that runs
+---@param mark number  its own
+---@return bs.Descendants  with no members yet
+function descendants.of(pidfd, mark)
+  local self = setmetatable({ members = {}, known = {}, sessions = {} }, Descendants)
+  self.mark, self.depth = ("%.0f"):format(mark), #namespaces.pids_of "self"
+  local id = (sysfs.read("/proc/self/fdinfo/" .. pidfd) or ""):match "\nPid:%s*(%d+)"
+  local command, own = id and entry_of(id), entry_of "self"
+  if command and own then
+    self.known[command.key], self.sessions[command.session], self.sessions[own.session] = true, true, true
+  end
+  return self
+end
+
+return descendants

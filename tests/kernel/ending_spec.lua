@@ -1,0 +1,84 @@
+local bs = require "bpfscript"
+local counting = require "tests.support.counting"
+local support = require "tests.support"
+local tasks = require "bpfscript.tasks"
+
+local SIGTERM = 15
+
+-- `nap NAME` sleeps, and leaves its id in that file.
+local NAP = [[echo $$ >$1.new; mv $1.new $1; exec sleep 600]]
+
+-- Starts `script` in a new folder, and gives the ids of the naps once they have all begun.
+local function start(launch, script, names)
+  local folder, ids = support.folder(), {}
+  support.write(folder .. "/nap", NAP)
+  local started = launch { "sh", "-c", ("cd %s; %s"):format(folder, script) }
+  for _, name in ipairs(names) do
+    local path = folder .. "/" .. name
+    local id = support.eventually(function()
+      return support.exists(path) and tonumber(support.read(path))
+    end, name)
+    local birth = tasks.birth(id)
+    support.defer(function()
+      return tasks.birth(id) == birth and support.run { "kill", "-9", id }
+    end)
+    ids[name] = id
+  end
+  return started, ids, folder
+end
+
+local function spawn(argv)
+  return support.closing(bs.spawn(argv):start())
+end
+
+local function survivors(ids)
+  local found = {}
+  for name, id in pairs(ids) do
+    found[name] = tasks.birth(id) and true
+  end
+  return found
+end
+
+describe("closing a command", function()
+  it("ends its children and orphans, but no daemon and nobody else's", function()
+    local _, others = start(spawn, "(sh nap stranger &); exec sleep 600", { "stranger" })
+    local script =
+      "(env -i sh nap orphan &); setsid sh nap daemon & sh -c 'sh nap grandchild; touch late'; touch late"
+    local child, ids, folder = start(spawn, script, { "orphan", "daemon", "grandchild" })
+    assert.equal(0, child:close())
+    assert.same({ { daemon = true }, { stranger = true } }, { survivors(ids), survivors(others) })
+    assert.is_false(support.exists(folder .. "/late"))
+    assert.equal("sh was still running, so it was terminated with 3 descendants", child.note)
+  end)
+
+  it("kills a descendant that ignores SIGTERM", function()
+    local child, ids = start(spawn, "(trap '' TERM; exec sh nap deaf); true", { "deaf" })
+    assert.equal(0, child:close())
+    assert.same({}, survivors(ids))
+  end)
+
+  it("leaves alone what a command that ended by itself left behind", function()
+    local child, ids = start(spawn, "sh nap left & exit 7", { "left" })
+    child:wait()
+    assert.same({ 7, { left = true } }, { child:close(), survivors(ids) })
+    assert.is_nil(child.note)
+  end)
+end)
+
+describe("a script that ends its command", function()
+  it("says so at --duration, and spares the target of -p", function()
+    local target = support.start { "sleep", "600" }
+    local result = counting.stat("-e cs --duration 50ms -p " .. target.pid, "sleep", "600")
+    assert.equal(0, result.status)
+    assert.matches("\nnote: sleep was still running, so it was terminated\n$", result.stderr)
+    assert.is_false(target.child:ended())
+  end)
+
+  it("ends the descendants when it is terminated itself", function()
+    local running, ids = start(function(argv)
+      return support.start(counting.argv("-e cs", unpack(argv)))
+    end, "sh nap child; true", { "child" })
+    assert.matches("terminated with 1 descendant\n", running:finish(SIGTERM).stderr)
+    assert.same({}, survivors(ids))
+  end)
+end)
