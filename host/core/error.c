@@ -129,7 +129,8 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
     if (missing) {
         append(error, ": missing ");
         append(error, missing);
-        append(error, " (run as root)");
+        append(error,
+               bs_in_user_namespace() ? " (run as root, outside this user namespace)" : " (run as root)");
         return -1;
     }
     if (error->kind == BS_PERMISSION)

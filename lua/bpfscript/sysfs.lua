@@ -32,6 +32,7 @@ end
 
 ---@class bs.Mount
 ---@field type string
+---@field parent string  the id of the mount that it lies in
 ---@field path string
 ---@field root string  the folder of the file system that is seen at `path`
 ---@field options string  the file system's own, with a comma before and after each
@@ -44,20 +45,43 @@ local function unescape(field)
   end))
 end
 
+---@param mount bs.Mount
+---@param by_id table<string, bs.Mount>
+---@param taken table<string, boolean>  by a parent's id and a path
+---@return boolean  another is mounted on a folder above it, or above a mount that it lies in
+local function is_covered(mount, by_id, taken)
+  for slash in mount.path:gmatch ".()/" do
+    if taken[mount.parent .. mount.path:sub(1, slash - 1)] then
+      return true
+    end
+  end
+  local parent = by_id[mount.parent]
+  return parent ~= nil and parent ~= mount and is_covered(parent, by_id, taken)
+end
+
 ---@param wanted? string  a type of filesystem
----@return bs.Mount[]  without those that a later mount on the same path hides
+---@return bs.Mount[]  without those that another mount hides
 function sysfs.mounts(wanted)
-  local mounts, visible = {}, {}
+  local mounts, visible, by_id, taken = {}, {}, {}, {}
   for line in assert(sysfs.read "/proc/self/mountinfo"):gmatch "[^\n]+" do
-    local root, path, kind, options = line:match "^%S+ %S+ %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
+    local id, parent, root, path, kind, options =
+      line:match "^(%S+) (%S+) %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
     if root then
-      local mount =
-        { type = kind, path = unescape(path), root = unescape(root), options = "," .. options .. "," }
+      local mount = {
+        type = kind,
+        parent = parent,
+        path = unescape(path),
+        root = unescape(root),
+        options = "," .. options .. ",",
+      }
       mounts[#mounts + 1], visible[mount.path] = mount, mount
+      by_id[id], taken[parent .. mount.path] = mount, true
     end
   end
   return lists.filter(mounts, function(mount)
-    return visible[mount.path] == mount and (mount.type == wanted or not wanted)
+    return visible[mount.path] == mount
+      and (mount.type == wanted or not wanted)
+      and not is_covered(mount, by_id, taken)
   end)
 end
 

@@ -8,10 +8,15 @@
 /* The kernel gives its first user namespace this fixed inode number. */
 static const ino_t FIRST_USER_NAMESPACE = 0xEFFFFFFD;
 
-bool bs_has_capability(int capability)
+bool bs_in_user_namespace(void)
 {
     struct stat namespace;
-    if (stat("/proc/self/ns/user", &namespace) == 0 && namespace.st_ino != FIRST_USER_NAMESPACE)
+    return stat("/proc/self/ns/user", &namespace) == 0 && namespace.st_ino != FIRST_USER_NAMESPACE;
+}
+
+bool bs_has_capability(int capability)
+{
+    if (bs_in_user_namespace())
         return false;
 
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};

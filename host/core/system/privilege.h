@@ -9,4 +9,7 @@
  */
 bool bs_has_capability(int capability);
 
+/* There, not even root holds one. */
+bool bs_in_user_namespace(void);
+
 #endif

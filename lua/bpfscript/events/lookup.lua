@@ -176,7 +176,7 @@ function lookup.qualified(name, terms)
   end
   local event, failure = vendor(name)
   if not event then
-    error(refusal and refusal.kind == "permission" and refusal or unknown(name, failure --[[@as bs.Error]]))
+    error(refusal or unknown(name, failure --[[@as bs.Error]]))
   end
   for _, pmu in ipairs(pmus.all()) do
     if pmu.type == event.type or event.type == generic.RAW and pmu.core and not pmus.hybrid()[1] then

@@ -55,6 +55,9 @@ function tracepoints.find(subsystems, names)
   elseif not failure then
     return search(folder, subsystems, names)
   end
+  if not files.status "/proc/self/fd" then
+    errors.raise("unsupported", "cannot look up tracepoints: neither tracefs nor our own /proc is mounted")
+  end
   local owner, fd = require("bpfscript.core.events").open_tracefs()
   local found = search(("/proc/self/fd/%d/events"):format(fd), subsystems, names)
   owner:close()
