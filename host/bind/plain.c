@@ -45,7 +45,7 @@ static int enable(lua_State *L)
 static int reset(lua_State *L)
 {
     struct bs_error error;
-    bind_check(L, bs_plain_reset(bind_handle(L, 1, &set_type), &error), &error);
+    bind_check(L, bs_plain_reset(bind_handle(L, 1, &set_type), lua_toboolean(L, 2), &error), &error);
     return 0;
 }
 

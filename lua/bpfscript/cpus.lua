@@ -126,7 +126,25 @@ end
 ---@field socket integer
 ---@field die integer
 ---@field core integer
+---@field cluster integer
+---@field cache integer  the first CPU that shares its last-level cache
+---@field cache_level integer
 ---@field node integer
+
+---@param folder string  of a CPU
+---@return integer level
+---@return integer first_cpu
+local function last_level_cache(folder)
+  local level, first_cpu = 0, 0
+  for _, name in ipairs(sysfs.list(folder .. "/cache")) do
+    local path = ("%s/cache/%s/"):format(folder, name)
+    local found = tonumber((sysfs.read(path .. "level"))) or 0
+    if found > level then
+      level, first_cpu = found, (cpus.parse(sysfs.read(path .. "shared_cpu_list") or "") or { 0 })[1]
+    end
+  end
+  return level, first_cpu
+end
 
 ---@param cpu integer
 ---@return bs.CpuPlace  0 for a level that the machine does not have
@@ -136,10 +154,14 @@ function cpus.place(cpu)
     return math.max(0, tonumber((sysfs.read(folder .. "/topology/" .. name))) or 0)
   end
   local node = table.concat(sysfs.list(folder), " "):match "%f[%w]node(%d+)"
+  local cache_level, cache = last_level_cache(folder)
   return {
     socket = id "physical_package_id",
     die = id "die_id",
     core = id "core_id",
+    cluster = id "cluster_id",
+    cache = cache,
+    cache_level = cache_level,
     node = tonumber(node) or 0,
   }
 end

@@ -5,6 +5,7 @@ local core = require "bpfscript.core.targets"
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
+local namespaces = require "bpfscript.namespaces"
 local poll = require("bpfscript.core.wait").poll
 local tasks = require "bpfscript.tasks"
 local wait = require "bpfscript.wait"
@@ -21,6 +22,7 @@ local THREAD_CHECK_SECONDS = 0.1
 ---@field pids integer[]  whole processes; a child that is the target is among them
 ---@field tids integer[]  single threads, of other processes than those
 ---@field child? bs.Child  only where it is the target
+---@field package command? bs.Child  also where it only sets how long to measure
 ---@field cgroups bs.Cgroup[]
 ---@field cpus integer[]  where to measure: every online CPU unless `some_cpus`
 ---@field some_cpus boolean
@@ -33,18 +35,34 @@ function Targets:__tostring()
   return self.title
 end
 
----@return bs.Thread[]  those of `pids` and `tids` that exist now
-function Targets:threads()
-  if self.child and self.child.held then
-    return {
-      { pid = self.child.pid, tid = self.child.pid, comm = self.child.argv[1]:match "[^/]*$":sub(1, 15) },
-    }
-  end
-  local threads = lists.map(self.tids, tasks.thread)
-  for _, pid in ipairs(self.pids) do
-    lists.extend(threads, tasks.threads(pid))
+---A command that is held still has our name, so it gets the one that its exec will give it.
+---@param self bs.Targets
+---@param pids integer[]
+---@return bs.Thread[]
+local function threads_of(self, pids)
+  local threads, command = {}, self.command
+  for _, pid in ipairs(pids) do
+    if command and command.held and command.pid == pid then
+      threads[#threads + 1] = { pid = pid, tid = pid, comm = command.argv[1]:match "[^/]*$":sub(1, 15) }
+    else
+      lists.extend(threads, tasks.threads(pid))
+    end
   end
   return threads
+end
+
+---@return bs.Thread[]  those of `pids` and `tids` that exist now
+function Targets:threads()
+  return lists.extend(lists.map(self.tids, tasks.thread), threads_of(self, self.pids))
+end
+
+---@return bs.Thread[]  as `threads`; but where the target is CPUs, every thread
+function Targets:threads_to_count()
+  if self.kind ~= "cpus" then
+    return self:threads()
+  end
+  namespaces.check_proc()
+  return threads_of(self, tasks.pids())
 end
 
 ---For a collector's `finished`. CPUs and cgroups never end, and the session itself watches a child.
@@ -109,6 +127,7 @@ end
 ---@param self bs.Targets
 ---@param options table
 local function add_tasks(self, options)
+  namespaces.check_proc()
   -- As in perf, any thread's id stands for its process.
   self.pids = lists.unique(lists.map(find_tasks(options.pid, "pid", "process"), function(thread)
     return thread.pid
@@ -147,6 +166,7 @@ end
 ---@return bs.Targets
 function targets.open(options)
   local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, births = {} }, Targets)
+  self.command = options.child
   self.cpus = cpus.select(options.cpus or "all")
   self.some_cpus = options.cpus ~= nil and #self.cpus < #cpus.online()
   local where = self.some_cpus and (self.cpus[2] and "CPUs " or "CPU ") .. cpus.format(self.cpus)
@@ -160,6 +180,9 @@ function targets.open(options)
   elseif options.child and not options.cpus and not options.program then
     if not require("bpfscript.child").is(options.child) then
       errors.misuse "child: expected what bs.spawn returns"
+    end
+    if not options.child.held then
+      namespaces.check_proc()
     end
     self.kind, self.child, self.pids = "tasks", options.child, { options.child.pid }
     self.title = ("'%s'"):format(table.concat(options.child.argv, " "))

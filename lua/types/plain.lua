@@ -11,7 +11,7 @@
 ---@class core.PlainSet
 ---@field add fun(self: core.PlainSet, event: bs.Event, place: core.PlainPlace, leader: integer): integer?, bs.Error?
 ---@field enable fun(self: core.PlainSet, enabled: boolean)
----@field reset fun(self: core.PlainSet)
+---@field reset fun(self: core.PlainSet, keep_readings?: boolean)
 ---@field truncate fun(self: core.PlainSet, count: integer)
 ---@field retire fun(self: core.PlainSet, position: integer)  closes one, which keeps its last reading
 ---@field read fun(self: core.PlainSet, cells: bs.Cell[])  into the cell at each counter's position

@@ -52,6 +52,22 @@ describe("stat.lua's targets", function()
     end
   end)
 
+  for _, method in ipairs { "", "--bpf-counters " } do
+    it(
+      ("names the command among the machine's threads, and gives every row a thread %s"):format(method),
+      function()
+        local file, found = support.folder() .. "/pid", {}
+        local flags = method .. "-a --per-thread -e faults,duration_time,software/config=999/ sh -c"
+        for _, row in ipairs(rows(flags, ("echo $$ >%s; exec %s now 3000"):format(file, FAULTS))) do
+          found[row.thread .. " " .. row.event] = row.value or row["counter-value"]
+        end
+        assert_faults(3000, found[("sh-%d faults"):format(support.read(file))])
+        assert.is_true(found["all-0 duration_time"] > 0)
+        assert.equal("<not supported>", found["all-0 software/config=999/"])
+      end
+    )
+  end
+
   it("ends when the process of -p does", function()
     local workers = counting.workers(1, 1)
     local running = support.start(counting.argv("-x, -e faults -I 50 -p " .. workers.pid))
@@ -89,7 +105,7 @@ describe("stat.lua's targets", function()
     assert_faults(3000, each[2].value, 600)
   end)
 
-  for _, level in ipairs { "core", "die", "socket", "node" } do
+  for _, level in ipairs { "core", "cluster", "cache", "die", "socket", "node" } do
     it(("puts every CPU in one row of --per-%s"):format(level), function()
       local cpu_count, faults = 0, 0
       for _, row in ipairs(rows("-a -e faults --per-" .. level, FAULTS, "now", 2000)) do
@@ -149,6 +165,14 @@ describe("stat.lua's cgroups", function()
     assert_faults(1000, tonumber(gone))
     assert_faults(3000, tonumber(kept))
     assert.equal(("note: cgroup %s was removed; its counts end there"):format(first.name), note)
+  end)
+
+  it("takes no time from before the start, where the cgroup is running by then", function()
+    local argv = counting.argv(("-j -e faults,duration_time --for-each-cgroup %s true"):format(first.name))
+    local enter = ('echo $$ >%s/cgroup.procs; exec "$@"'):format(first.path)
+    local started = bs.now()
+    local found = support.json_lines(support.run({ "sh", "-c", enter, "sh", unpack(argv) }).stderr)
+    assert.is_true(found[1]["event-runtime"] <= (bs.now() - started) * 1e9 * #cpus.online())
   end)
 
   it("suggests the name that is near", function()

@@ -1,5 +1,6 @@
 local counting = require "tests.support.counting"
 local support = require "tests.support"
+local trees = require "tests.support.sysfs_trees"
 
 local function loop(turns)
   return "luajit", "-joff", "-e", ("for _ = 1, %d do end"):format(turns)
@@ -30,12 +31,31 @@ describe("stat.lua on a PMU", function()
     assert.near(found[1].value / found[4].value, found[1]["metric-value"], 1e-6)
   end)
 
-  it("makes up for multiplexing, and says so", function()
-    local truth = counting.rows("-e instructions:u", loop(3e7))[1].value
-    for _, row in ipairs(counting.rows("-e " .. ("instructions:u"):rep(12, ","), loop(3e7))) do
+  local truth
+  local function assert_scaled(flags, event)
+    truth = truth or counting.rows("-e instructions:u", loop(3e7))[1].value
+    local found = counting.rows(flags .. " -e " .. event:rep(12, ","), loop(3e7))
+    assert.equal(12, #found)
+    for _, row in ipairs(found) do
       assert.is_true(row["pcnt-running"] < 80)
       assert.near(1, row.value / truth, 0.05)
     end
+  end
+
+  for _, event in ipairs { "instructions:u", "inst_retired:u" } do
+    it(("makes up for multiplexing of %s, and says so"):format(event), function()
+      assert_scaled("", event)
+    end)
+  end
+
+  it("does so too on a PMU that only some CPUs have", function()
+    local kind = support.must { "sh", "-c", "cat /sys/bus/event_source/devices/armv8*/type" }
+    trees.use {
+      ["devices/system/cpu/online"] = "0-1",
+      ["bus/event_source/devices/little/type"] = kind:match "%d+",
+      ["bus/event_source/devices/little/cpus"] = "0",
+    }
+    assert_scaled("", "little/config=8/u")
   end)
 
   it("lists the hardware events that it can count", function()

@@ -60,28 +60,37 @@ int bs_plain_enable(const bs_plain_set *set, bool enabled, struct bs_error *erro
     return 0;
 }
 
+/* Leaves `result` as it is where there is no reading. */
+static int read_since(int fd, struct bs_event_reading base, struct bs_event_reading *result,
+                      struct bs_error *error)
+{
+    struct bs_event_reading now;
+    int found = fd < 0 ? 0 : bs_event_read(fd, &now, error);
+    if (found > 0) {
+        result->value = now.value - base.value;
+        result->enabled = now.enabled - base.enabled;
+        result->running = now.running - base.running;
+    }
+    return found;
+}
+
 int bs_plain_read(bs_plain_set *set, struct bs_error *error)
 {
     for (size_t i = 0; i < set->count; i++) {
         struct bs_plain_counter *counter = &set->items[i];
-        struct bs_event_reading now;
-        int found = counter->fd < 0 ? 0 : bs_event_read(counter->fd, &now, error);
-        if (found < 0)
+        if (read_since(counter->fd, counter->origin, &counter->reading, error) < 0)
             return -1;
-        if (found) {
-            counter->reading.value = now.value - counter->origin.value;
-            counter->reading.enabled = now.enabled - counter->origin.enabled;
-            counter->reading.running = now.running - counter->origin.running;
-        }
     }
     return 0;
 }
 
-int bs_plain_reset(bs_plain_set *set, struct bs_error *error)
+int bs_plain_reset(bs_plain_set *set, bool keep_readings, struct bs_error *error)
 {
     for (size_t i = 0; i < set->count; i++) {
-        set->items[i].reading = (struct bs_event_reading){0};
-        if (bs_event_read(set->items[i].fd, &set->items[i].origin, error) < 0)
+        struct bs_plain_counter *counter = &set->items[i];
+        if (!keep_readings)
+            counter->reading = (struct bs_event_reading){0};
+        if (read_since(counter->fd, counter->reading, &counter->origin, error) < 0)
             return -1;
     }
     return 0;

@@ -33,8 +33,8 @@ int bs_plain_enable(const bs_plain_set *set, bool enabled, struct bs_error *erro
 /* Brings every `reading` up to date. */
 int bs_plain_read(bs_plain_set *set, struct bs_error *error);
 
-/* Forgets what has been counted so far. */
-int bs_plain_reset(bs_plain_set *set, struct bs_error *error);
+/* Forgets what has been counted so far; with `keep_readings`, only what came since the last read. */
+int bs_plain_reset(bs_plain_set *set, bool keep_readings, struct bs_error *error);
 
 /* Closes all but the first `count` counters. */
 void bs_plain_truncate(bs_plain_set *set, size_t count);

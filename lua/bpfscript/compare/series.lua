@@ -28,8 +28,22 @@ local series = {}
 ---@field has_value? boolean  some row was counted
 
 ---Rows that agree in these are about the same thing. Ids are not among them: they change at each load.
-series.SUBJECT =
-  { "prog", "attach", "func", "retval", "cgroup", "thread", "cpu", "core", "die", "socket", "node", "event" }
+series.SUBJECT = {
+  "prog",
+  "attach",
+  "func",
+  "retval",
+  "cgroup",
+  "thread",
+  "cpu",
+  "core",
+  "cluster",
+  "cache",
+  "die",
+  "socket",
+  "node",
+  "event",
+}
 
 series.DURATION = "duration_time"
 

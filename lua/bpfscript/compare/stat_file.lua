@@ -19,7 +19,7 @@ stat_file.MOST_BYTES = 2 ^ 28
 
 local FIGURES = { "interval", "variance", "event-runtime", "pcnt-running", "runs", "per-run", "lost" }
 local NAMES = { "event", "unit", "prog", "attach", "method", "func", "reason", "cgroup", "thread", "object" }
-local PLACES = { "prog-id", "retval", "cpu", "core", "die", "socket", "node" }
+local PLACES = { "prog-id", "retval", "cpu", "core", "cluster", "cache", "die", "socket", "node" }
 local NANOSECONDS = { ns = 1, msec = 1e6 }
 
 ---@param content string

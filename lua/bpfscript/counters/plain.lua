@@ -5,7 +5,6 @@ local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
 local generic = require "bpfscript.events.generic"
 local lists = require "bpfscript.lists"
-local tasks = require "bpfscript.tasks"
 local wait = require "bpfscript.wait"
 
 local plain = {}
@@ -30,7 +29,8 @@ Source.__index = Source
 ---@class bs.PlainSubject
 ---@field thread? bs.Thread
 ---@field cgroup? bs.Cgroup
----@field spans table<integer, { whole: boolean }>  by an event's item
+---@field spans table<integer, bs.Span>  by an event's item
+---@field clocks table<integer, bs.Cell>  by CPU
 
 ---@param plan bs.CounterPlan
 ---@return bs.PlainSubject[]
@@ -38,19 +38,15 @@ local function find_subjects(plan)
   local subjects, targets = {}, plan.targets
   local function add(key, list)
     for _, subject in ipairs(list) do
-      subjects[#subjects + 1] = { [key] = subject, spans = {} }
+      subjects[#subjects + 1] = { [key] = subject, spans = {}, clocks = {} }
     end
   end
-  if targets.kind == "tasks" then
-    add("thread", targets:threads())
+  if targets.kind == "tasks" or plan.per_thread then
+    add("thread", targets:threads_to_count())
   elseif targets.kind == "cgroups" then
     add("cgroup", targets.cgroups)
-  elseif plan.per_thread then
-    for _, pid in ipairs(tasks.pids()) do
-      add("thread", tasks.threads(pid))
-    end
   else
-    subjects[1] = { spans = {} }
+    subjects[1] = { spans = {}, clocks = {} }
   end
   return subjects
 end
@@ -74,11 +70,13 @@ end
 ---@param plan bs.CounterPlan
 ---@param event bs.Event
 ---@param subject bs.PlainSubject
----@return { whole: boolean }?
+---@return bs.Span?
 local function span_of(plan, event, subject)
-  if subject.thread and (event.cpus or plan.per_cpu or plan.targets.some_cpus) then
-    local whole = not plan.targets.some_cpus and (event.merged_name ~= nil or not event.cpus)
-    subject.spans[event.item] = subject.spans[event.item] or { whole = whole }
+  local targets = plan.targets
+  if subject.thread and (event.cpus or plan.per_cpu or targets.some_cpus) then
+    local on_every_cpu = event.merged_name ~= nil or #cpus.within(targets.cpus, event.cpus) == #targets.cpus
+    subject.spans[event.item] = subject.spans[event.item]
+      or { whole = on_every_cpu and not targets.some_cpus }
   end
   return subject.spans[event.item]
 end
@@ -164,9 +162,9 @@ local function add_events(self, plan)
     end
     local failure = attempt()
     if errors.is(failure, "permission") and plan.targets.kind == "tasks" and leave_out_kernel(event) then
-      local again = attempt()
+      local failure_cause, again = assert(failure).message:match "missing .*", attempt()
       failure = errors.is(again, "permission") and failure or again
-      self.notes[1] = "only user code was counted (:u): missing CAP_PERFMON (run as root)"
+      self.notes[1] = "only user code was counted (:u): " .. failure_cause
     end
     if not failure then
       groups[group] = leaders
@@ -174,6 +172,44 @@ local function add_events(self, plan)
       self.failures[event] = failure
     else
       error(failure)
+    end
+  end
+end
+
+---@param self bs.PlainSource
+---@param subject bs.PlainSubject
+---@param cpu integer
+---@return bs.Cell?  whose running time is the thread's time on that CPU; nil if the thread is gone
+local function clock_of(self, subject, cpu)
+  if not subject.clocks[cpu] then
+    local event, place = require("bpfscript.events").parse("dummy:u")[1], place_of(self, self.plan, subject)
+    place.cpu = cpu
+    local position, failure = self.set:add(event, place, 0)
+    if position then
+      subject.clocks[cpu] = { event = event, is_clock = true, value = 0, enabled = 0, running = 0 }
+      self.cells[position] = subject.clocks[cpu]
+    elseif not has_vanished(subject, failure) then
+      error(failure)
+    end
+  end
+  return subject.clocks[cpu]
+end
+
+---Gives clocks to each span that leaves CPUs out and may be multiplexed.
+---@param self bs.PlainSource
+---@param plan bs.CounterPlan
+local function add_clocks(self, plan)
+  for _, event in ipairs(plan.events) do
+    for _, subject in
+      ipairs(generic.is_multiplexed(event) and not self.failures[event] and self.subjects or {})
+    do
+      local span = subject.spans[event.item]
+      if span and not span.whole then
+        span.clocks = span.clocks or {}
+        for _, cpu in ipairs(cpus.within(plan.targets.cpus, event.cpus)) do
+          span.clocks[cpu] = clock_of(self, subject, cpu)
+        end
+      end
     end
   end
 end
@@ -229,6 +265,38 @@ local function follow_cpus(self, go_on)
   self.cpus_due = wait.now() + CPU_CHECK_SECONDS
 end
 
+---Has the kernel schedule each CPU's counters anew, by starting one more for a moment.
+---@param self bs.PlainSource
+local function reschedule(self)
+  local spares, seen = core.new(), {}
+  errors.finally(function()
+    for _, cell in ipairs(self.cells) do
+      if not seen[cell.cpu] then
+        seen[cell.cpu] = spares:add(cell.event, { tid = ANY, cpu = cell.cpu }, 0) or true
+      end
+    end
+    spares:enable(true)
+  end, function()
+    spares:close()
+  end)
+end
+
+---Where a cgroup is running as its first counter starts, the kernel's next scheduling adds to that counter's
+---times all the time since the cgroup was last counted, or since boot. That would hide any multiplexing, so it
+---is brought on at once and left out.
+---@param self bs.PlainSource
+local function enable(self)
+  local on_cgroups = self.plan.targets.kind == "cgroups"
+  if on_cgroups then
+    self.set:read(self.cells)
+  end
+  self.set:enable(true)
+  if on_cgroups then
+    reschedule(self)
+    self.set:reset(true)
+  end
+end
+
 function Source:start()
   local child = self.child
   follow_cpus(self)
@@ -238,7 +306,7 @@ function Source:start()
   elseif child then
     self.set:reset()
   end
-  self.set:enable(true)
+  enable(self)
 end
 
 function Source:stop()
@@ -290,6 +358,7 @@ function plain.open(plan)
   self.subjects = find_subjects(plan)
   self.child = child and child.held and child or nil
   errors.closing_on_failure(self, add_events, self, plan)
+  errors.closing_on_failure(self, add_clocks, self, plan)
   return self
 end
 

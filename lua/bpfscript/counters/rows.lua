@@ -1,6 +1,7 @@
 -- Turns the cells of sources into rows: scaled, merged, summed by place and put in perf's order.
 
 local cpus = require "bpfscript.cpus"
+local generic = require "bpfscript.events.generic"
 local lists = require "bpfscript.lists"
 
 local rows = {}
@@ -9,6 +10,8 @@ local rows = {}
 local LEVELS = {
   cpu = { "cpu" },
   core = { "socket", "die", "core" },
+  cluster = { "socket", "die", "cluster" },
+  cache = { "socket", "die", "cache" },
   die = { "socket", "die" },
   socket = { "socket" },
   node = { "node" },
@@ -16,9 +19,17 @@ local LEVELS = {
 local RANK_BASE = 2 ^ 17
 local NO_PLACE = { rank = 0, fields = {} }
 local NOTHING = { 0, 0, 0 }
-local SOFTWARE = require("bpfscript.events.generic").SOFTWARE -- never multiplexed
 -- The counters of a span are read one after another, so their times never agree exactly.
 local WHOLLY_RUNNING = 0.99
+
+-- Stands in the thread column of a row that is about the whole machine.
+local ALL_THREADS = { pid = 0, tid = 0, comm = "all" }
+
+---A task's counter that covers one CPU, or one kind of core, is also enabled while the task runs elsewhere.
+---That is not multiplexing. A span joins such counters of one event, to find the time that they did miss.
+---@class bs.Span
+---@field whole boolean  together they cover every CPU, so they should have run for all of their enabled time
+---@field clocks? table<integer, bs.Cell>  otherwise, these ran for as long as the task was on their CPUs
 
 ---@class bs.RowPlace
 ---@field rank number  its position in the output
@@ -47,6 +58,7 @@ local function cpu_place(by, cpu)
   for _, level in ipairs(LEVELS[by]) do
     place.rank, place.fields[level] = place.rank * RANK_BASE + ids[level], ids[level]
   end
+  place.fields.cache_level = by == "cache" and ids.cache_level or nil
   return place
 end
 
@@ -54,7 +66,7 @@ end
 ---@param cell { cpu: integer?, thread: bs.Thread? }
 ---@return bs.RowPlace
 local function place_of(self, cell)
-  local thread = self.by == "thread" and cell.thread
+  local thread = self.by == "thread" and (cell.thread or ALL_THREADS)
   if thread then
     return { rank = thread.tid, fields = { pid = thread.pid, tid = thread.tid, comm = thread.comm } }
   elseif cell.cpu and LEVELS[self.by] and not self.places[cell.cpu] then
@@ -87,9 +99,17 @@ local function new_row(line, place)
   return row
 end
 
----A task's counter that covers one CPU, or one kind of core, is also enabled while the task runs elsewhere.
----That is not multiplexing. Only where the cells of a span cover every CPU do they tell, together, how much
----of the task's time was missed.
+---@param span bs.Span
+---@param earlier table<bs.Cell, number[]>
+---@return number  nanoseconds
+local function clock_time(span, earlier)
+  local time = 0
+  for _, clock in pairs(span.clocks or {}) do
+    time = time + clock.running - (earlier[clock] or NOTHING)[3]
+  end
+  return time
+end
+
 ---@param cells bs.Cell[]
 ---@param earlier table<bs.Cell, number[]>
 ---@return table<table, number>  for each span that was multiplexed, the share of time that it ran
@@ -97,13 +117,14 @@ local function span_shares(cells, earlier)
   local enabled, running, shares = {}, {}, {}
   for _, cell in ipairs(cells) do
     local span, before = cell.span, earlier[cell] or NOTHING
-    if span and span.whole then
+    if span then
       enabled[span] = math.max(enabled[span] or 0, cell.enabled - before[2])
       running[span] = (running[span] or 0) + cell.running - before[3]
     end
   end
   for span, time in pairs(running) do
-    shares[span] = time > 0 and time < enabled[span] * WHOLLY_RUNNING and time / enabled[span] or nil
+    local due = span.whole and enabled[span] or clock_time(span, earlier)
+    shares[span] = time > 0 and time < due * WHOLLY_RUNNING and time / due or nil
   end
   return shares
 end
@@ -115,7 +136,7 @@ end
 local function add_cell(row, cell, before, share)
   local value, enabled, running = cell.value - before[1], cell.enabled - before[2], cell.running - before[3]
   if cell.span then
-    enabled = math.floor(running / (cell.event.type ~= SOFTWARE and share or 1))
+    enabled = math.floor(running / (generic.is_multiplexed(cell.event) and share or 1))
   end
   if running > 0 and running < enabled then
     value = math.floor(value * enabled / running + 0.5)
@@ -142,7 +163,7 @@ end
 ---The rows of one result, by line and rank, while they are filled.
 ---@class bs.RowSheet
 ---@field rows table<bs.RowLine, table<number, bs.CountRow>>
----@field covered? table<bs.CountRow, table<integer, boolean>>  the CPUs of each row by core, die, socket or node
+---@field covered? table<bs.CountRow, table<integer, boolean>>  the CPUs of each row that is about several
 
 ---@param sheet bs.RowSheet
 ---@param line bs.RowLine
@@ -167,7 +188,7 @@ end
 ---@param line bs.RowLine
 local function add_uncounted(self, sheet, line)
   local reason, targets = refusal(line), line.part.targets
-  local cells = lists.map(self.by == "thread" and reason and self.threads or {}, function(thread)
+  local cells = lists.map(self.threads, function(thread)
     return { thread = thread }
   end)
   for _, cpu in ipairs(cells[1] and {} or targets.cpus) do
@@ -181,7 +202,7 @@ end
 
 ---@param self bs.RowLayout
 ---@param sheet bs.RowSheet
----@return bs.CountRow[]  event by event; but a core, die, socket or node has all its events together
+---@return bs.CountRow[]  event by event; but a place with several CPUs has all its events together
 local function in_order(self, sheet)
   local blocks, ordered = {}, {}
   for _, line in ipairs(self.lines) do
@@ -204,8 +225,15 @@ function Layout:rows(cells, earlier)
   local sheet = { rows = {}, covered = LEVELS[self.by] and self.by ~= "cpu" and {} or nil }
   local shares = span_shares(cells, earlier)
   for _, cell in ipairs(cells) do
-    local row = row_at(sheet, self.line_of[cell.event][cell.cgroup or false], place_of(self, cell), cell.cpu)
-    add_cell(row, cell, earlier[cell] or NOTHING, shares[cell.span])
+    if not cell.is_clock then
+      local line = self.line_of[cell.event][cell.cgroup or false]
+      add_cell(
+        row_at(sheet, line, place_of(self, cell), cell.cpu),
+        cell,
+        earlier[cell] or NOTHING,
+        shares[cell.span]
+      )
+    end
   end
   for _, line in ipairs(self.lines) do
     if not sheet.rows[line] then

@@ -128,4 +128,10 @@ function generic.names(all)
   return names
 end
 
+---@param event bs.Event
+---@return boolean  it may have to take turns with others; what the kernel counts itself never does
+function generic.is_multiplexed(event)
+  return event.type ~= generic.SOFTWARE and event.type ~= generic.TRACEPOINT
+end
+
 return generic

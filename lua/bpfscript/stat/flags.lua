@@ -8,6 +8,8 @@ local AGGREGATIONS = {
   { "-A --no-aggr", "cpu", "A row for each CPU." },
   { "--per-thread", "thread", "A row for each thread." },
   { "--per-core", "core", "A row for each core." },
+  { "--per-cluster", "cluster", "A row for each cluster of cores." },
+  { "--per-cache", "cache", "A row for each last-level cache." },
   { "--per-die", "die", "A row for each die." },
   { "--per-socket", "socket", "A row for each socket." },
   { "--per-node", "node", "A row for each NUMA node." },
@@ -16,7 +18,7 @@ local AGGREGATIONS = {
 -- The flags of perf 6.1 to 6.12 that we lack.
 local REFUSED = "-g --group -M --metrics -n --null -S --sync -T --transaction --all-kernel --all-user --control "
   .. "--cputype --filter --inherit --interval-clear --iostat --metric-no-group --metric-no-merge --metric-no-threshold "
-  .. "--metric-only --no-scale --per-cache --per-cluster --percore-show-thread --pfm-events --post --pre --quiet "
+  .. "--metric-only --no-scale --percore-show-thread --pfm-events --post --pre --quiet "
   .. "--record-tpebs --scale --smi-cost --table --td-level --topdown"
 
 ---@param word string

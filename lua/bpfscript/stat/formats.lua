@@ -20,6 +20,8 @@ local function level_of(row)
   return row.tid and "thread"
     or row.cpu and "cpu"
     or row.core and "core"
+    or row.cluster and "cluster"
+    or row.cache and "cache"
     or row.die and "die"
     or row.socket and "socket"
     or row.node and "node"
@@ -114,6 +116,8 @@ local PLACES = {
   thread = { "%24s ", "             comm-pid     " },
   cpu = { "%-10s ", " CPU       " },
   core = { "%-16s %3d ", " core            cpus" },
+  cluster = { "%-16s %3d ", " cluster         cpus" },
+  cache = { "%-21s %3d ", " cache                cpus" },
   die = { "%-13s %3d ", " die          cpus" },
   socket = { "%-7s %3d ", " socket cpus" },
   node = { "%-7s %3d ", " node   cpus" },

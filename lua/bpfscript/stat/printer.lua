@@ -80,7 +80,7 @@ local function rank_threads(rows, flags)
     position[row], block[row] = index, previous and previous.event == row.event and block[previous] or index
   end
   local ranked = lists.filter(rows, function(row)
-    return not (whole_machine and row.tid) or (row.value or 0) > 0
+    return not (whole_machine and (row.tid or 0) > 0) or (row.value or 0) > 0
   end)
   table.sort(ranked, function(a, b)
     if block[a] == block[b] and a.value ~= b.value then
@@ -106,7 +106,8 @@ end
 
 ---@param self bs.StatPrinter
 ---@param result bs.Counts
-local function tell(self, result)
+---@param child bs.Child?
+local function tell(self, result, child)
   local function once(message)
     if not self.said[message] then
       self.said[message] = true
@@ -123,6 +124,9 @@ local function tell(self, result)
   end
   for _, note in ipairs((script.verbose or not self.rows_only) and result.notes or {}) do
     once(note)
+  end
+  if child and child.note and (script.verbose or not self.rows_only or self.output.is_terminal) then
+    once(child.note)
   end
 end
 
@@ -170,7 +174,7 @@ end
 
 ---Prints the whole measurement; after intervals, only with --summary.
 ---@param result bs.Counts
----@param child? bs.Child  that has ended, for its user and system time
+---@param child? bs.Child  that is closed, for its user and system time and its note
 function Printer:total(result, child)
   check.self(self, Printer, "printer")
   check.type(result, "table", "printer:total")
@@ -189,7 +193,7 @@ function Printer:total(result, child)
     end
     write(self, lines)
   end
-  tell(self, result)
+  tell(self, result, child)
 end
 
 function Printer:close()

@@ -1,7 +1,6 @@
 -- A session's targets as a follower takes them: numbered, each with the ids that lead to it.
 
 local lists = require "bpfscript.lists"
-local tasks = require "bpfscript.tasks"
 
 local subjects = {}
 
@@ -60,12 +59,8 @@ function subjects.of(plan)
   local self = { scope = plan.per_thread and "tasks" or targets.kind, list = {}, keys = {}, sums = {} }
   if targets.kind == "cgroups" then
     add_cgroups(self, targets.cgroups)
-  elseif plan.per_thread and targets.kind == "tasks" then
-    add_threads(self, targets:threads())
   elseif plan.per_thread then
-    for _, pid in ipairs(tasks.pids()) do
-      add_threads(self, tasks.threads(pid))
-    end
+    add_threads(self, targets:threads_to_count())
   else
     self.list[1] = {}
     for _, id in ipairs(lists.extend(lists.extend({}, targets.pids), targets.tids)) do
