@@ -27,11 +27,17 @@ local flags = bs.script.parse(arg, {
   option(
     "-i --input",
     "FILE",
-    "A recording, pprof file or folded stacks; several are merged. Default: " .. DEFAULT_INPUT .. "."
+    "A recording, pprof file, folded stacks or perf script's text; several are merged. Default: "
+      .. DEFAULT_INPUT
+      .. "."
   ):count "*"
   option("--diff", "BEFORE", "Show what changed since this recording."):count "*"
   option("--unit", "UNIT", "What folded stacks weigh in: ns, us, ms or s."):convert(one_of "ns us ms s")
-  option("--values", "NAME", "Which values of a pprof file to read, such as alloc_space.")
+  option(
+    "--values",
+    "NAME",
+    "Which values of a pprof file to read, such as alloc_space, or which of perf's events."
+  )
   option("--comm", "NAME,...", "Keep the threads with these names."):count "*"
   option("-p --pid", "PID,...", "Keep these processes."):count "*"
   option("-t --tid", "TID,...", "Keep these threads."):count "*"

@@ -88,9 +88,26 @@ local PARSERS = {
     end,
   },
   folded = {
-    "make;main;read_[k] 12\ncc1;a b;--;waker;sh 3.5\n",
+    'make;main;read_[k] 12\ncc1;a b;--;waker;sh 3.5\n 2\nprocess 7:"a\nb";c 1\n',
     function(content)
       use_profile(as_file("input.folded", content))
+    end,
+  },
+  perf_script = {
+    "# ========\n# captured on : Thu\n# hostname : a\n# ========\n"
+      .. "my app 2  7/8 [001] K  1.000001:     250000 cpu-clock:u: \n"
+      .. "\tffffffff81000010 f(int)+0x1b ([kernel.kallsyms])\n  f.c:12\n\t            4011 [unknown] (/bin/a)\n\n"
+      .. "              sh     9  2.000001:          5 offcpu-time:            401136 g (inlined)\n"
+      .. "              sh     9  2.000002: sched:sched_switch: prev_comm=sh ==> next_pid=0\n"
+      .. "              sh     9  2.000003: PERF_RECORD_LOST lost 3\n",
+    function(content)
+      use_profile(as_file("input.txt", content))
+    end,
+  },
+  perf_script_untimed = {
+    "    tmux: server    17     250000 cpu_core/cycles/uP:      7f10be799509 main+0x99 (/bin/a (deleted))\n",
+    function(content)
+      use_profile(as_file("input.txt", content))
     end,
   },
   recording = {

@@ -66,7 +66,14 @@ describe("go tool pprof", function()
   it("agrees with us about the profiles of a Go program", function()
     local folder = support.folder()
     local source = support.root .. "/tests/machine/fixtures/profiled.go"
-    support.must { "go", "run", source, cwd = folder, env = { GOCACHE = folder .. "/cache", GOPROXY = "off" } }
+    support.must {
+      "go",
+      "build",
+      source,
+      cwd = folder,
+      env = { GOCACHE = folder .. "/cache", GOPROXY = "off" },
+    }
+    support.must { "./profiled", cwd = folder }
     local cpu = bs.load(folder .. "/cpu.pprof")
     assert.is_true(cpu:filter({ frame = "main.spin" }).total > cpu.total / 2)
     assert.same(pprof_top(folder .. "/cpu.pprof"), our_top(cpu))
@@ -79,6 +86,13 @@ describe("go tool pprof", function()
       "only alloc_objects",
       support.failure(bs.load, folder .. "/heap.pprof", { values = "x" }).message
     )
+    for _, name in ipairs { "heap", "goroutine", "threadcreate", "block", "mutex" } do
+      assert.matches("legacy formats", support.failure(bs.load, ("%s/%s.txt"):format(folder, name)).message)
+    end
+    local command = support.failure(bs.load, folder .. "/heap.txt").hint:match "convert it: (.*)"
+    support.must { "sh", "-c", (command:gsub("PROGRAM", "profiled")), cwd = folder }
+    local converted = bs.load(folder .. "/converted.pb.gz", { values = "alloc_space" })
+    assert.near(heap.total, converted:filter({ frame = "main.allocate" }).total, 2 ^ 16)
   end)
 end)
 
@@ -150,16 +164,5 @@ describe("perf", function()
       periods(perf)["offcpu-time"],
       100
     )
-  end)
-
-  it("converts its own files by the command that we name", function()
-    local folder = support.folder()
-    local busy = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done"
-    support.must { "perf", "record", "-N", "-B", "-e", "cpu-clock", "-g", "--", "sh", "-c", busy, cwd = folder }
-    local refusal = support.run(support.bpfscript { "report.lua", "-i", "perf.data", cwd = folder })
-    support.must { "sh", "-c", assert(refusal.stderr:match "convert it: ([^\n]+)"), cwd = folder }
-    local samples = select(2, support.must({ "perf", "script", "-F", "tid", cwd = folder }):gsub("%d+", ""))
-    assert.is_true(samples > 0)
-    assert.equal(samples, bs.load(folder .. "/stacks.folded"):filter({ comm = "sh" }).total)
   end)
 end)

@@ -29,6 +29,7 @@ describe("folded stacks", function()
       joined = MARK .. CLEAN:gsub("\n", "\n" .. MARK, 1),
       blank_lines = "\n \t\n" .. CLEAN:gsub("\n", "\n\n"),
       comments = MARK .. "# taken on web 1\n" .. CLEAN .. "#end\n",
+      banner = "# ========\n" .. CLEAN,
       no_last_newline = CLEAN:sub(1, -2),
       padded = "  " .. CLEAN:gsub(" ([%d.]+)\n", " \t %1  \n"),
       exponent = CLEAN:gsub(" 20", " 2e+1"),
@@ -49,6 +50,69 @@ describe("folded stacks", function()
     assert.same({ "nanoseconds", 2.5e9 }, { profile.unit, profile.total })
     assert.same({ "user", "kernel" }, { first.stack[2].kind, first.stack[3].kind })
     assert.same({ "gzip", "__libc_read" }, { second.waker.comm, second.waker.stack[1].name })
+  end)
+
+  it("are read as py-spy writes them", function()
+    local profile = load " 2\nmain (app.py:9);work (app.py:4) 83\n 1\nmain (app.py:9) 14\n"
+    assert.same({ 100, 3 }, { profile.total, profile:top(3, "func")[3].total })
+    assert.equal("[none] 3\n", profile:render("folded"):match "^.-\n")
+    local command = 'process 7:"python -c print("a")\nn = 1\nf(n)"'
+    profile = load(("%s;f (<string>:3) 68\n%s 1\n"):format(command, command))
+    assert.equal(69, profile:filter({ comm = 'process 7:"python -c print("a") n = 1 f(n)"' }).total)
+  end)
+
+  describe("that name no thread", function()
+    local ROOTED = "main;a 10\nmain;b 5\nmain 5\nother;a 1\n"
+
+    local function totals(rows, field)
+      local found = {}
+      for _, row in ipairs(rows) do
+        found[row.key] = row[field or "total"]
+      end
+      return found
+    end
+
+    it("have their first name in every view of frames, also as a recording", function()
+      for _, profile in ipairs { load(ROOTED), load(load(ROOTED):render "pprof"), load(ROOTED):merge() } do
+        assert.same({ main = 20, other = 1 }, totals(profile:group "comm"))
+        assert.equal(20, profile:filter({ frame = "main" }).total)
+        assert.same({ main = 20, a = 11, b = 5, other = 1 }, totals(profile:group "frame"))
+        assert.same({ main = 5, a = 11, b = 5, other = 0 }, totals(profile:group "frame", "self"))
+        assert.same({ main = 5, a = 11, b = 5 }, totals(profile:group "func"))
+        assert.same(
+          { ["main;a"] = 10, ["main;b"] = 5, main = 5, ["other;a"] = 1 },
+          totals(profile:group "stack")
+        )
+        assert.same({ main = 10, other = 1 }, totals(profile:callers "a"))
+        assert.same({ a = 10, b = 5, ["[self]"] = 5 }, totals(profile:callees "main"))
+        assert.same({ main = 20, other = 1 }, totals(profile:callees()))
+        assert.same({ main = 5, a = 11, b = 5 }, totals(profile:callers()))
+        assert.is_nil(profile:summary():find("[none]", 1, true))
+        assert.equal(ROOTED, profile:render "folded")
+        assert.equal(1, select(2, profile:render("svg"):gsub("<title>main", "")))
+      end
+    end)
+
+    it("have it changed by map like any frame", function()
+      local profile = load(ROOTED)
+      assert.equal("main 20\nother;a 1\n", profile:map({ fold = "main" }):render "folded")
+      assert.equal(
+        "x;a 10\nx;b 5\nx 5\nother;a 1\n",
+        profile:map({ rename = { main = "x" } }):render "folded"
+      )
+      assert.same(
+        { a = 11, b = 5, other = 1, ["[none]"] = 5 },
+        totals(profile:map({ drop = "main" }):group "frame")
+      )
+    end)
+
+    it("are compared by it, except with a recording, whose threads it names", function()
+      assert.equal(-1, totals(load("main;a 10\n"):diff(load(ROOTED)):group "stack", "change")["other;a"])
+      local recording = pictured.server():filter { state = "running" }
+      recording.window = nil
+      local changes = load(recording:render "folded", { unit = "ns" }):diff(recording):group "stack"
+      assert.same({ #recording:group "stack", 0 }, { #changes, changes[1].change })
+    end)
   end)
 
   it("name the line that cannot be read", function()

@@ -61,9 +61,9 @@ function stacks.each(value, visit)
   local position_of, drawn = numbering(frames), { path = path }
   stacks.each_sample(value, function(sample, side, amount)
     local stack, activity, length = sample.stack, model.ACTIVITY[sample.state], 0
-    if sample.comm or not stack[1] then
-      length, path[1] =
-        1, sample.comm and position_of(sample.comm, "thread") or position_of(model.NONE, "marker")
+    local thread = sample.root and sample.root.name or sample.comm
+    if thread or not stack[1] then
+      length, path[1] = 1, thread and position_of(thread, "thread") or position_of(model.NONE, "marker")
     end
     for depth = 1, #stack - 1 do
       local frame = stack[depth]

@@ -158,11 +158,42 @@ function Diff:__tostring()
   return self:summary()
 end
 
+---@param sample bs.Sample
+---@return boolean
+local function has_root(sample)
+  return sample.root ~= nil
+end
+
+---@param sample bs.Sample
+---@return boolean
+local function is_recorded(sample)
+  return (sample.state or sample.tid) ~= nil
+end
+
+---Beside a recording, which has its threads apart from its frames, the first names of folded stacks are threads.
+---@param profile bs.Profile
+---@param other bs.Profile
+---@return bs.Profile
+local function comparable_with(profile, other)
+  if
+    not (lists.filter(profile.sample_list, has_root)[1] and lists.filter(other.sample_list, is_recorded)[1])
+  then
+    return profile
+  end
+  local samples = lists.map(profile.sample_list, function(sample)
+    local copy = lists.copy(sample)
+    copy.root = nil
+    return copy
+  end)
+  return require("bpfscript.profile.profile").new(profile, samples, lists.extend({}, profile.wait_list))
+end
+
 ---@param before bs.Profile
 ---@param after bs.Profile
 ---@return bs.Diff
 function diff.new(before, after)
   merge.check_units(after, before, "compare")
+  before, after = comparable_with(before, after), comparable_with(after, before)
   local per_second = (before.window or { length = 0 }).length > 0
     and (after.window or { length = 0 }).length > 0
   local self =

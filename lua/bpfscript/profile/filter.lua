@@ -65,7 +65,7 @@ local function any_frame(decide)
         return true
       end
     end
-    return false
+    return sample.root ~= nil and wanted[sample.root]
   end
 end
 

@@ -1,8 +1,9 @@
 -- Folded stacks: "thread;root;...;leaf weight", and after "--" a waker's stack from its leaf to its thread.
+-- Many tools write no thread, so the first name is read as both the thread and the outermost frame.
 
 local check = require "bpfscript.check"
 local errors = require "bpfscript.errors"
-local lists = require "bpfscript.lists"
+local lines = require "bpfscript.profile.lines"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
 local text = require "bpfscript.text"
@@ -13,7 +14,6 @@ local KERNEL_MARK = "_[k]"
 local WAKER_MARK = "--"
 -- BCC puts it between user and kernel frames when asked to.
 local BORDER_MARK = "-"
-local LONGEST_LINE = 2 ^ 24
 
 ---The format has no escapes, so what it would misread is spelled out as control characters are.
 ---@param name string
@@ -24,6 +24,12 @@ local function harmless(name)
     return (name:gsub("%-", "\\x2d"))
   end
   return name:find "%S" and name or "[unknown]"
+end
+
+---@param frame bs.Frame
+---@return string
+local function mark_of(frame)
+  return (frame.kind == "kernel" or frame.kind == "bpf") and KERNEL_MARK or ""
 end
 
 ---@param weight number
@@ -41,12 +47,12 @@ function folded.render(profile, options)
     return (harmless(comm):gsub("^( *)#", "%1\\x23"))
   end)
   local names = model.memo(function(frame)
-    return harmless(frame.name) .. ((frame.kind == "kernel" or frame.kind == "bpf") and KERNEL_MARK or "")
+    return harmless(frame.name) .. mark_of(frame)
   end)
-  local lines, weights = {}, {}
+  local order, weights = {}, {}
   for sample in profile:samples() do
     local stack, waker, parts = sample.stack, sample.waker, new_table(#sample.stack + 1, 0)
-    parts[1] = threads[sample.comm or model.NONE]
+    parts[1] = threads[sample.root and sample.root.name .. mark_of(sample.root) or sample.comm or model.NONE]
     for depth = 1, #stack do
       parts[depth + 1] = names[stack[depth]]
     end
@@ -58,11 +64,11 @@ function folded.render(profile, options)
       parts[#parts + 1] = threads[waker.comm or model.NONE]
     end
     local line = table.concat(parts, ";")
-    lines[#lines + 1] = not weights[line] and line or nil
+    order[#order + 1] = not weights[line] and line or nil
     weights[line] = (weights[line] or 0) + sample.total
   end
   local output = require("string.buffer").new()
-  for _, line in ipairs(lines) do
+  for _, line in ipairs(order) do
     output:put(line, " ", weight_text(weights[line]), "\n")
   end
   return output:tostring()
@@ -83,10 +89,12 @@ function folded.split(line)
   end
   local word = line:sub(first + 1, last)
   local weight = word:find "^[%d.][%d.eE+-]*$" and tonumber(word)
+  -- py-spy writes only the space and the weight for samples outside any function.
+  local has_space = first > 0
   while first > 0 and (line:byte(first) == 32 or line:byte(first) == 9) do
     first = first - 1
   end
-  if weight and weight < 2 ^ 63 and first > 0 then
+  if weight and weight < 2 ^ 63 and has_space then
     return line:sub(line:find "[^ \t]" or 1, first), weight
   end
 end
@@ -127,12 +135,10 @@ local function thread_reader()
       end
     end
     local comm = (last - first) * step >= 0 and words[first] or nil
-    return { stack = stack, comm = comm ~= model.NONE and comm or nil, total = 0, count = 0 }
+    comm = comm ~= model.NONE and comm or nil
+    return { stack = stack, comm = comm, root = comm and user[comm], total = 0, count = 0 }
   end
 end
-
-local NANOSECONDS_IN = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
-folded.UNITS = lists.sorted_keys(NANOSECONDS_IN)
 
 ---@param line string
 ---@param number integer
@@ -149,24 +155,39 @@ local function complain(line, number, is_first)
   )
 end
 
+---py-spy names a process by its command line in quotes, and leaves the line breaks in that as they are.
+---@param first_line string
+---@param next_line fun(): integer?, string
+---@return string  on one line
+local function with_whole_commands(first_line, next_line)
+  local parts, line, is_open = {}, first_line, false
+  while true do
+    parts[#parts + 1] = line
+    local opening = line:match '^.*process %d+:"()'
+    is_open = (is_open or opening ~= nil)
+      and not (line:find('";', opening) or line:find('" %d+%s*$', opening))
+    local number, following
+    if is_open then
+      number, following = next_line()
+    end
+    if not number then
+      return table.concat(parts, " ")
+    end
+    line = following
+  end
+end
+
 ---Errors are worded to follow the file's name.
 ---@param content string
 ---@param options bs.LoadOptions
 ---@param spend fun(frames: integer)  is told of each stack
 ---@return bs.Profile
 function folded.read(content, options, spend)
-  local read_thread, scale = thread_reader(), NANOSECONDS_IN[options.unit] or 1
-  local ending = content:find("\n", 1, true) and "\n" or "\r"
-  local samples, number, position, has_two_weights = {}, 0, 1, true
-  while position <= #content do
-    local stop = content:find(ending, position, true) or #content + 1
-    if stop - position > LONGEST_LINE then
-      errors.raise("limit", ("has a line longer than the limit of 16 MiB: line %d"):format(number + 1))
-    end
-    -- Files that were joined have byte-order marks in the middle too.
-    local line =
-      content:sub(position + (content:sub(position, position + 2) == "\239\187\191" and 3 or 0), stop - 1)
-    number, position = number + 1, stop + 1
+  local read_thread, scale = thread_reader(), model.NANOSECONDS_IN[options.unit] or 1
+  local samples, has_two_weights = {}, true
+  local next_line = lines.of(content)
+  for number, first_line in next_line do
+    local line = first_line:find '^process %d+:"' and with_whole_commands(first_line, next_line) or first_line
     local stack, weight = folded.split(line)
     if stack and not line:find "^%s*# " then
       local words = words_of(stack)

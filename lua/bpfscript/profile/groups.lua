@@ -55,7 +55,7 @@ local DETAILS = {
     group.source = group.source or (group.key ~= model.NONE and keys.charged_frame(sample).source or nil)
   end,
   stack = function(group, sample)
-    group.stack = group.stack or sample.stack
+    group.stack = group.stack or model.frames(sample)
   end,
 }
 
@@ -95,7 +95,7 @@ local NO_STACK = { { name = model.NONE } }
 local function by_frame(samples)
   local list, found, last = {}, {}, {}
   for index, sample in ipairs(samples) do
-    local stack = sample.stack[1] and sample.stack or NO_STACK
+    local stack = model.leaf(sample) and model.frames(sample) or NO_STACK
     for depth = 1, #stack do
       local name = stack[depth].name
       if not found[name] then

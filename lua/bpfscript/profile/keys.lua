@@ -29,7 +29,7 @@ keys.NAMES = {
 ---@param sample bs.Sample
 ---@return bs.Frame?
 function keys.charged_frame(sample)
-  return model.innermost_bpf(sample.stack) or sample.stack[#sample.stack]
+  return model.innermost_bpf(sample.stack) or model.leaf(sample)
 end
 
 ---@type table<string, fun(sample: bs.Sample): any>
@@ -51,11 +51,12 @@ end
 
 -- The leaf alone: groups.lua charges the other frames.
 function READERS.frame(sample)
-  return sample.stack[1] and sample.stack[#sample.stack].name
+  local leaf = model.leaf(sample)
+  return leaf and leaf.name
 end
 
 function READERS.stack(sample)
-  return model.stack_key(sample.stack)
+  return model.stack_key(model.frames(sample))
 end
 
 function READERS.prog(sample)

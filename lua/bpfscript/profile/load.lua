@@ -8,16 +8,19 @@ local gzip = require "bpfscript.core.gzip"
 local lists = require "bpfscript.lists"
 local merge = require "bpfscript.profile.merge"
 local messages = require "bpfscript.core.messages"
+local model = require "bpfscript.profile.model"
+local perf_script = require "bpfscript.profile.perf_script"
 local pprof = require "bpfscript.profile.pprof_reader"
 local text = require "bpfscript.text"
+local unreadable = require "bpfscript.profile.unreadable"
 
 local load = {}
 
 ---@class bs.LoadOptions
 ---@field unit? "ns"|"us"|"ms"|"s"  of the weights of folded stacks, which do not say
----@field values? string  which of a pprof file's sample types to read, such as "alloc_space"
+---@field values? string  which of a pprof file's sample types to read, such as "alloc_space"; or of perf's events
 
-local OPTIONS = { unit = folded.UNITS, values = "string" }
+local OPTIONS = { unit = lists.sorted_keys(model.NANOSECONDS_IN), values = "string" }
 
 local MOST_BYTES = 2 ^ 30
 local MOST_STACKS = 5e6
@@ -36,28 +39,6 @@ local function budget()
   end
 end
 
----Names the cause where a file is plainly of a kind that cannot be read.
----@param content string
----@param path string
-local function refuse_other_kinds(content, path)
-  local line = content:sub(1, 65536):gsub("^\239\187\191", ""):match "^%s*([^\r\n]*)"
-  if content == "" or content == "\31" then
-    errors.raise("bad_data", content == "" and "is empty" or "is cut short")
-  elseif content:find "^PERFILE2.%z" or content:find "^2ELIFREP%z" then
-    local word = path:find "[^%w_./-]" and "FILE" or path
-    local hint = ("convert it: perf script report stackcollapse -i %s > stacks.folded"):format(word)
-    errors.raise("unsupported", "is a perf.data file, which bpfscript writes but does not read", hint)
-  elseif content:find "^\255\254" or content:find "^\254\255" then
-    errors.raise("bad_data", "is UTF-16 text", "save it as UTF-8")
-  elseif folded.split(line) then
-    return
-  elseif line:find '^%[?%s*{%s*"' or line:find "^[[{]%s*$" then
-    errors.raise("bad_data", "is JSON, not a recording or folded stacks")
-  elseif line:find "[%z\1-\6\14-\26]" then
-    errors.raise("bad_data", "is not a recording, or is damaged")
-  end
-end
-
 ---@param codec core.Codec
 ---@param content string
 ---@param path string
@@ -71,7 +52,10 @@ local function read(codec, content, path, options)
   if file then
     return pprof.read(codec, file, options, budget())
   end
-  refuse_other_kinds(content, path)
+  unreadable.refuse(content, path)
+  if perf_script.is(content) then
+    return perf_script.read(content, options, budget())
+  end
   return folded.read(content, options, budget())
 end
 

@@ -90,7 +90,7 @@ function map.apply(profile, how)
 
   local function remake(thread)
     local copy, stack, old_name = lists.copy(thread), {}, nil
-    for _, frame in ipairs(thread.stack) do
+    for _, frame in ipairs(model.frames(thread)) do
       local fate = fates[frame]
       if fate.frame then
         -- Neighbours that were given one name become one frame; true recursion stays.
@@ -103,6 +103,9 @@ function map.apply(profile, how)
       if fate.is_last then
         break
       end
+    end
+    if thread.root then
+      copy.root = fates[thread.root].frame and table.remove(stack, 1) or nil
     end
     copy.stack, copy.waker = stack, thread.waker and remake(thread.waker)
     return copy

@@ -38,6 +38,7 @@ local model = {}
 ---@field estimated? boolean  `count` is scaled up from some of the waits
 ---@field longest? number  the longest wait, in nanoseconds
 ---@field comm? string
+---@field root? bs.Frame  `comm` again, where it may be the function that called `stack`: folded stacks do not say
 ---@field pid? integer
 ---@field tid? integer
 ---@field cgroup? string
@@ -70,6 +71,9 @@ model.ABOUT = { "unit", "event", "method", "lost", "notes", "host", "window", "v
 model.VERSION = 1
 
 model.NANOSECONDS = "nanoseconds"
+
+---The units that can be given to weights that have none.
+model.NANOSECONDS_IN = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
 
 ---The key of samples that lack what they are grouped by.
 model.NONE = "[none]"
@@ -117,6 +121,19 @@ function model.each(list)
   end
 end
 
+---@param sample bs.Sample
+---@return bs.Frame[]  what a view of frames shows: the stack, below its `root` if it has one
+function model.frames(sample)
+  local stack = sample.stack
+  return sample.root and table.move(stack, 1, #stack, 2, { sample.root }) or stack
+end
+
+---@param sample bs.Sample
+---@return bs.Frame?
+function model.leaf(sample)
+  return sample.stack[#sample.stack] or sample.root
+end
+
 ---@param stack bs.Frame[]
 ---@return bs.Frame? frame
 ---@return integer? depth
@@ -126,6 +143,19 @@ function model.innermost_bpf(stack)
       return stack[depth], depth
     end
   end
+end
+
+---Other tools' files do not say.
+---@param name string
+---@param address string?
+---@param mapping bs.Mapping?
+---@return "kernel"|"user"|"bpf"
+function model.guess_kind(name, address, mapping)
+  if name:find "^bpf_prog_%x+" then
+    return "bpf"
+  end
+  local is_high = address and #address == 18 and address:find "^0xff"
+  return (is_high or mapping and mapping.path:find "^%[kernel") and "kernel" or "user"
 end
 
 local key = require("string.buffer").new()

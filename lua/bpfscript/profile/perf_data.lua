@@ -221,7 +221,7 @@ function perf_data.render(profile, options)
       return
     end
     local thread = thread_of(sample)
-    local chain, mode = chain_of(sample.stack, thread)
+    local chain, mode = chain_of(model.frames(sample), thread)
     data:put(records.sample {
       event = numbers[sample.state or model.NONE],
       thread = thread,

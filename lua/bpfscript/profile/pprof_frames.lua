@@ -48,17 +48,6 @@ local function by_id(entries, noun, convert)
   })
 end
 
----Other tools do not say.
----@param frame bs.Frame
----@return string
-local function guess_kind(frame)
-  if frame.name:find "^bpf_prog_%x+" then
-    return "bpf"
-  end
-  local is_high = frame.address and #frame.address == 18 and frame.address:find "^0xff"
-  return (is_high or frame.mapping and frame.mapping.path:find "^%[kernel") and "kernel" or "user"
-end
-
 ---@param address string?
 ---@param mapping bs.Mapping?
 ---@return string
@@ -107,7 +96,7 @@ function frames.of_locations(file)
       frame.source, frame.program, frame.program_id =
         text(entry.source), text(entry.program), entry.program_id
     end
-    frame.kind = KINDS[kind] and kind or guess_kind(frame)
+    frame.kind = KINDS[kind] and kind or model.guess_kind(frame.name, address, mapping)
     return frame
   end
 

@@ -176,6 +176,9 @@ local function sample_reader(codec, file, columns, spend)
     if message.estimated then
       sample.estimated = true
     end
+    if message.rooted then
+      sample.root = table.remove(sample.stack, 1)
+    end
     if message.waker then
       sample.waker = read_thread(codec:decode("Sample", message.waker), {})
     end

@@ -101,7 +101,7 @@ local function sample_encoder(codec, index, locations)
   end)
 
   local function encode(sample)
-    local stack, total, count = sample.stack, sample.total, sample.count or 1
+    local stack, total, count = model.frames(sample), sample.total, sample.count or 1
     local message = {
       locations = new_table(#stack, 0),
       labels = {},
@@ -110,6 +110,7 @@ local function sample_encoder(codec, index, locations)
       longest = sample.longest,
       time = sample.time,
       unfinished = sample.unfinished,
+      rooted = sample.root and true,
     }
     for depth = 1, #stack do
       message.locations[depth] = locations[stack[#stack + 1 - depth]]

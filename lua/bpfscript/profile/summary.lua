@@ -138,7 +138,8 @@ local function stacks(profile, samples, count, title)
   local shown, omitted = groups.largest(samples, count, place_key)
   local lines = lists.map(shown, function(group)
     local amount, example = rows.amount(group.total, profile.unit), group.example
-    return { amount, share(profile, group.total), example.comm or "", rows.brief(example.stack, NAMES) }
+    local stack = example.stack[1] and example.stack or model.frames(example)
+    return { amount, share(profile, group.total), example.comm or "", rows.brief(stack, NAMES) }
   end)
   local listing = text.table({ rows.heading(profile.unit), ">SHARE", "THREAD", "STACK" }, lines)
   return ("%s\n%s%s"):format(title, listing, rows.more(omitted))
