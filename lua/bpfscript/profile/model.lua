@@ -42,6 +42,7 @@ local model = {}
 ---@field pid? integer
 ---@field tid? integer
 ---@field cgroup? string
+---@field host? string  only where profiles of several hosts were merged
 ---@field state? bs.State
 ---@field waker? bs.Waker
 
