@@ -43,6 +43,7 @@ struct bs_rings {
     BS_ARRAY(int) events;
     uint64_t reported_lost, counted_lost;
     bool was_crowded;
+    bool is_untimed; /* its records have no ids at their end */
     uint64_t record[MAX_RECORD / sizeof(uint64_t)];
 };
 
@@ -95,11 +96,21 @@ void bs_rings_close(struct bs_rings *rings)
     free(rings);
 }
 
+/*
+ * Before October 2026, the kernel added the size of one listener's ids to these records in a header that all
+ * listeners share. Later listeners got records that were too long, which perf report cannot read.
+ */
+static bool must_be_untimed(const struct perf_event_attr *attr)
+{
+    return attr->ksymbol || attr->bpf_event || attr->text_poke;
+}
+
 static int open_event(struct perf_event_attr attr, pid_t pid, int cpu, unsigned long flags)
 {
     attr.size = sizeof(attr);
     attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-    attr.sample_id_all = attr.use_clockid = 1;
+    attr.sample_id_all = !must_be_untimed(&attr);
+    attr.use_clockid = 1;
     attr.clockid = CLOCK_MONOTONIC;
     attr.read_format = PERF_FORMAT_LOST;
     int fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
@@ -177,6 +188,7 @@ int bs_rings_attach(struct bs_rings *rings, const struct perf_event_attr *attr, 
     if (cpu >= rings->cpu_count)
         return bs_fail(error, BS_NOT_FOUND, "there is no CPU %d", cpu);
     bs_raise_descriptor_limit();
+    rings->is_untimed = must_be_untimed(attr);
     int last = cpu < 0 ? rings->cpu_count - 1 : cpu;
     for (int each = cpu < 0 ? 0 : cpu; each <= last; each++) {
         if (attach_on(rings, attr, pid, each, flags, what, error) < 0)
@@ -217,11 +229,13 @@ static void copy_out(const struct ring *ring, uint64_t position, void *copy, siz
     memcpy((char *)copy + first, data, size - first);
 }
 
-static bool peek(struct ring *ring)
+static bool peek(const struct bs_rings *rings, struct ring *ring)
 {
     if (ring->tail == ring->head)
         return false;
     copy_out(ring, ring->tail, &ring->header, sizeof(ring->header));
+    if (rings->is_untimed)
+        return true;
     bool is_sample = ring->header.type == PERF_RECORD_SAMPLE;
     size_t at = is_sample ? sizeof(ring->header) : ring->header.size - sizeof(ring->ids);
     copy_out(ring, ring->tail + at, &ring->ids, sizeof(ring->ids));
@@ -254,7 +268,7 @@ uint64_t bs_rings_refresh(struct bs_rings *rings)
             continue;
         ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
         rings->was_crowded |= ring->head - ring->tail > ring->page->data_size / 2;
-        if (peek(ring))
+        if (peek(rings, ring))
             rings->heap[rings->heap_count++] = ring;
     }
     for (size_t at = rings->heap_count / 2; at-- > 0;)
@@ -273,7 +287,7 @@ static void take(struct bs_rings *rings, struct ring *ring, struct bs_record *re
         .tid = ring->ids.tid,
         .time = ring->ids.time,
         .body = rings->record,
-        .size = ring->header.size - sizeof(ring->header) - sizeof(ring->ids),
+        .size = ring->header.size - sizeof(ring->header) - (rings->is_untimed ? 0 : sizeof(ring->ids)),
     };
     copy_out(ring, ring->tail + skip, rings->record, record->size);
     ring->tail += ring->header.size;
@@ -284,7 +298,7 @@ bool bs_rings_next(struct bs_rings *rings, uint64_t until, struct bs_record *rec
 {
     while (rings->heap_count && rings->heap[0]->ids.time <= until) {
         take(rings, rings->heap[0], record);
-        if (!peek(rings->heap[0]))
+        if (!peek(rings, rings->heap[0]))
             rings->heap[0] = rings->heap[--rings->heap_count];
         sift_down(rings, 0);
         if (record->type != PERF_RECORD_LOST)

@@ -38,6 +38,9 @@ void bs_rings_close(struct bs_rings *rings); /* takes NULL; closes the events to
  * and a task that has gone is no error. The rings set the clock, the ids and the time in their copy of
  * `attr`; its sample_type must have no PERF_SAMPLE_IP, ID, IDENTIFIER, STREAM_ID or CPU. `what` names it in
  * errors.
+ *
+ * An event that asks for ksymbol or bpf_event needs rings of its own. Its records have no time and no ids, so
+ * a round gives all that have come, and those of different CPUs in no order.
  */
 int bs_rings_attach(struct bs_rings *rings, const struct perf_event_attr *attr, pid_t pid, int cpu,
                     unsigned long flags, const char *what, struct bs_error *error);

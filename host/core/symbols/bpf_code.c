@@ -7,6 +7,7 @@
 #include "core/array.h"
 #include "core/stacks/rings.h"
 #include "core/symbols/jit.h"
+#include "core/system/clock.h"
 
 enum {
     RING_BYTES = 64 * 1024
@@ -28,7 +29,8 @@ struct program {
 /* One function or trampoline. */
 struct region {
     uint64_t start, end;
-    uint64_t born, died;
+    uint64_t born, died;     /* records have no time, so these are the earliest and the latest possible */
+    bool is_unregistered;    /* a record has told of its death */
     struct program *program; /* NULL for a trampoline, and for a program that went before we could ask */
     char *symbol;            /* NULL if the region was found by its program */
 };
@@ -36,8 +38,11 @@ struct region {
 struct bs_bpf_code {
     struct bs_rings *rings;
     uint64_t lost;
+    uint64_t since, until;        /* the records of this round are from between these times */
     BS_ARRAY(struct region) live; /* by address */
     BS_ARRAY(struct region) dead;
+    BS_ARRAY(uint64_t) unregistered; /* addresses, in this round */
+    BS_ARRAY(uint32_t) loaded;       /* ids, likewise */
 };
 
 struct symbol_record {
@@ -80,8 +85,7 @@ static size_t position(const struct bs_bpf_code *code, uint64_t address)
     return low;
 }
 
-static int remove_range(struct bs_bpf_code *code, uint64_t start, uint64_t end, uint64_t time,
-                        struct bs_error *error)
+static int remove_range(struct bs_bpf_code *code, uint64_t start, uint64_t end, struct bs_error *error)
 {
     size_t at = position(code, start);
     while (at < code->live.count && code->live.items[at].start < end) {
@@ -89,45 +93,58 @@ static int remove_range(struct bs_bpf_code *code, uint64_t start, uint64_t end, 
         if (!dead)
             return -1;
         *dead = *live;
-        dead->died = time;
+        dead->died = code->until;
         memmove(live, live + 1, (--code->live.count - at) * sizeof(*live));
     }
     return 0;
 }
 
-static struct region *add_region(struct bs_bpf_code *code, uint64_t start, uint64_t end, uint64_t time,
+static struct region *add_region(struct bs_bpf_code *code, uint64_t start, uint64_t end,
                                  struct bs_error *error)
 {
-    if (remove_range(code, start, end, time, error) < 0)
+    if (remove_range(code, start, end, error) < 0)
         return NULL;
     size_t at = position(code, start);
     if (!BS_PUSH(&code->live, error))
         return NULL;
     struct region *region = &code->live.items[at];
     memmove(region + 1, region, (code->live.count - 1 - at) * sizeof(*region));
-    *region = (struct region){.start = start, .end = end, .born = time};
+    *region = (struct region){.start = start, .end = end, .born = code->since};
     return region;
 }
 
+/* A program that is still loaded tells when it came, and so when those before it at its address had gone. */
+static void date_region(struct bs_bpf_code *code, struct region *region)
+{
+    uint64_t loaded = bs_kernel_time_of(region->program->jit->load_time);
+    if (loaded > region->born)
+        region->born = loaded;
+    for (size_t i = 0; i < code->dead.count; i++) {
+        struct region *dead = &code->dead.items[i];
+        if (dead->start < region->end && region->start < dead->end && dead->died > region->born)
+            dead->died = region->born;
+    }
+}
+
 static int claim(struct bs_bpf_code *code, struct program *program, const struct bs_jit_function *function,
-                 uint64_t time, struct bs_error *error)
+                 struct bs_error *error)
 {
     size_t at = position(code, function->address);
     struct region *region = code->live.items + at;
     uint64_t end = function->address + function->size;
     if (at == code->live.count || region->start != function->address || region->end != end ||
         (region->program && region->program->jit->id != program->jit->id))
-        region = add_region(code, function->address, end, time, error);
+        region = add_region(code, function->address, end, error);
     if (region && !region->program) {
         region->program = program;
         program->users++;
+        date_region(code, region);
     }
     return region ? 0 : -1;
 }
 
 /* A program that has gone, or may not be read, is passed over. */
-static int add_program(struct bs_bpf_code *code, uint32_t id, bool details, uint64_t time,
-                       struct bs_error *error)
+static int add_program(struct bs_bpf_code *code, uint32_t id, bool details, struct bs_error *error)
 {
     struct program *program = malloc(sizeof(*program));
     if (!program)
@@ -136,16 +153,16 @@ static int add_program(struct bs_bpf_code *code, uint32_t id, bool details, uint
     int result = 0;
     for (size_t i = 0; program->jit && i < program->jit->function_count && result == 0; i++) {
         if (program->jit->functions[i].address)
-            result = claim(code, program, &program->jit->functions[i], time, error);
+            result = claim(code, program, &program->jit->functions[i], error);
     }
     release_program(program);
     return result;
 }
 
-static int add_loaded_programs(struct bs_bpf_code *code, uint64_t time, struct bs_error *error)
+static int add_loaded_programs(struct bs_bpf_code *code, struct bs_error *error)
 {
     for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
-        if (add_program(code, id, false, time, error) < 0)
+        if (add_program(code, id, false, error) < 0)
             return -1;
     }
     return 0;
@@ -164,7 +181,7 @@ struct bs_bpf_code *bs_bpf_code_open(struct bs_error *error)
     bool listening =
         code->rings && (bs_rings_attach(code->rings, &attr, -1, -1, 0, "BPF loads", error) == 0 ||
                         error->kind == BS_PERMISSION);
-    if (!listening || add_loaded_programs(code, 0, error) < 0) {
+    if (!listening || add_loaded_programs(code, error) < 0) {
         bs_bpf_code_close(code);
         return NULL;
     }
@@ -181,6 +198,8 @@ void bs_bpf_code_close(struct bs_bpf_code *code)
     bs_rings_close(code->rings);
     free(code->live.items);
     free(code->dead.items);
+    free(code->unregistered.items);
+    free(code->loaded.items);
     free(code);
 }
 
@@ -189,34 +208,83 @@ int bs_bpf_code_descriptor(const struct bs_bpf_code *code)
     return bs_rings_descriptor(code->rings);
 }
 
-static int take_symbol(struct bs_bpf_code *code, const struct symbol_record *symbol, uint64_t time,
-                       struct bs_error *error)
+static int register_symbol(struct bs_bpf_code *code, const struct symbol_record *symbol,
+                           struct bs_error *error)
 {
-    uint64_t end = symbol->address + symbol->size;
-    if (symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER)
-        return remove_range(code, symbol->address, end, time, error);
-    struct region *region = add_region(code, symbol->address, end, time, error);
+    struct region *region = add_region(code, symbol->address, symbol->address + symbol->size, error);
     if (!region)
         return -1;
     region->symbol = strdup(symbol->name);
     return region->symbol ? 0 : bs_fail_memory(error);
 }
 
-int bs_bpf_code_drain(struct bs_bpf_code *code, struct bs_error *error)
+/* The record may be of a region whose successor has been registered already. */
+static int unregister_symbol(struct bs_bpf_code *code, uint64_t address, struct bs_error *error)
+{
+    for (size_t i = 0; i < code->dead.count; i++) {
+        struct region *dead = &code->dead.items[i];
+        if (dead->start == address && !dead->is_unregistered) {
+            dead->is_unregistered = true;
+            return 0;
+        }
+    }
+    size_t first = code->dead.count;
+    if (remove_range(code, address, address + 1, error) < 0)
+        return -1;
+    if (first < code->dead.count)
+        code->dead.items[first].is_unregistered = true;
+    return 0;
+}
+
+static int take_record(struct bs_bpf_code *code, const struct bs_record *record, struct bs_error *error)
+{
+    const struct program_record *program = record->body;
+    if (record->type == PERF_RECORD_BPF_EVENT && program->type == PERF_BPF_EVENT_PROG_LOAD) {
+        uint32_t *id = BS_PUSH(&code->loaded, error);
+        if (!id)
+            return -1;
+        *id = program->id;
+    } else if (record->type == PERF_RECORD_KSYMBOL) {
+        const struct symbol_record *symbol = record->body;
+        if (!(symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER))
+            return register_symbol(code, symbol, error);
+        uint64_t *address = BS_PUSH(&code->unregistered, error);
+        if (!address)
+            return -1;
+        *address = symbol->address;
+    }
+    return 0;
+}
+
+/* The records of different CPUs have no order, so all births come first, then deaths, then the survivors. */
+static int take_round(struct bs_bpf_code *code, struct bs_error *error)
 {
     struct bs_record record;
-    uint64_t horizon = bs_rings_refresh(code->rings);
-    while (bs_rings_next(code->rings, horizon, &record)) {
-        const struct program_record *program = record.body;
-        if (record.type == PERF_RECORD_KSYMBOL && take_symbol(code, record.body, record.time, error) < 0)
+    code->unregistered.count = code->loaded.count = 0;
+    while (bs_rings_next(code->rings, code->until, &record)) {
+        if (take_record(code, &record, error) < 0)
             return -1;
-        if (record.type == PERF_RECORD_BPF_EVENT && program->type == PERF_BPF_EVENT_PROG_LOAD &&
-            add_program(code, program->id, true, record.time, error) < 0)
+    }
+    for (size_t i = 0; i < code->unregistered.count; i++) {
+        if (unregister_symbol(code, code->unregistered.items[i], error) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < code->loaded.count; i++) {
+        if (add_program(code, code->loaded.items[i], true, error) < 0)
             return -1;
     }
     uint64_t lost_before = code->lost;
     code->lost = bs_rings_lost(code->rings);
-    return code->lost == lost_before ? 0 : add_loaded_programs(code, horizon, error);
+    return code->lost == lost_before ? 0 : add_loaded_programs(code, error);
+}
+
+int bs_bpf_code_drain(struct bs_bpf_code *code, struct bs_error *error)
+{
+    uint64_t horizon = bs_rings_refresh(code->rings);
+    code->until = bs_kernel_now();
+    int result = take_round(code, error);
+    code->since = horizon;
+    return result;
 }
 
 static void read_details(struct program *program)
@@ -255,17 +323,33 @@ void bs_bpf_code_forget(struct bs_bpf_code *code, uint64_t time)
     code->dead.count = kept;
 }
 
+static bool holds(const struct region *region, uint64_t address, uint64_t time)
+{
+    return region->start <= address && address < region->end && region->born <= time;
+}
+
+static bool have_one_name(const struct region *a, const struct region *b)
+{
+    return a->symbol && b->symbol && strcmp(a->symbol, b->symbol) == 0;
+}
+
+/* Where programs followed one another within one round, and have gone, it is not known whose code it was. */
 static const struct region *find(const struct bs_bpf_code *code, uint64_t address, uint64_t time)
 {
+    static const struct region undecided = {.symbol = PROGRAM_PREFIX "0000000000000000_[unknown]"};
     size_t at = position(code, address);
-    if (at < code->live.count && code->live.items[at].start <= address && code->live.items[at].born <= time)
-        return &code->live.items[at];
+    const struct region *found = NULL;
+    if (at < code->live.count && holds(&code->live.items[at], address, time))
+        found = &code->live.items[at];
     for (size_t i = 0; i < code->dead.count; i++) {
         const struct region *region = &code->dead.items[i];
-        if (region->start <= address && address < region->end && region->born <= time && time <= region->died)
-            return region;
+        if (!holds(region, address, time) || time >= region->died)
+            continue;
+        if (found && !have_one_name(found, region))
+            return &undecided;
+        found = found ? found : region;
     }
-    return NULL;
+    return found;
 }
 
 bool bs_bpf_code_contains(const struct bs_bpf_code *code, uint64_t address, uint64_t time)

@@ -157,6 +157,7 @@ static int fill(struct bs_jit *jit, bool details, struct bs_error *error)
             bs_fail_kernel(error, errno, BS_NEEDS_SYS_ADMIN, "cannot read the code of program %u", jit->id);
     else if (copy_functions(jit, &answer) < 0 || copy_lines(jit, &answer) < 0)
         result = bs_fail_memory(error);
+    jit->load_time = answer.info.load_time;
     jit->has_btf = answer.info.nr_line_info > 0;
     free_answer(&answer);
     bs_close(&fd);

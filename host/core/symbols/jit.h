@@ -26,6 +26,7 @@ struct bs_jit_line {
 struct bs_jit {
     uint32_t id;
     const char *name;
+    uint64_t load_time; /* when its load began, by the kernel's CLOCK_BOOTTIME */
     bool has_btf;
     struct bs_jit_function *functions; /* the entry first; none if the program is interpreted */
     size_t function_count;

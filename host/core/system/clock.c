@@ -13,20 +13,27 @@ enum {
 /* The kernel gives its first time namespace this fixed inode number. */
 static const ino_t FIRST_TIME_NAMESPACE = 0xEFFFFFFA;
 
-static int64_t namespace_offset;
+static struct offsets {
+    int64_t monotonic, boottime;
+} offsets;
 
-static int read_offset(int64_t *offset, struct bs_error *error)
+static bool scan_offset(FILE *file, int64_t *offset)
+{
+    int64_t seconds, nanoseconds;
+    if (fscanf(file, "%*s %" SCNd64 " %" SCNd64, &seconds, &nanoseconds) != 2)
+        return false;
+    *offset = seconds * SECOND + nanoseconds;
+    return true;
+}
+
+static int read_offsets(struct bs_error *error)
 {
     FILE *file = fopen("/proc/self/timens_offsets", "re");
     if (!file)
-        return bs_fail_errno(error, errno, "cannot read the offset of this time namespace");
-    int64_t seconds, nanoseconds;
-    int fields = fscanf(file, "monotonic %" SCNd64 " %" SCNd64, &seconds, &nanoseconds);
+        return bs_fail_errno(error, errno, "cannot read the offsets of this time namespace");
+    bool is_read = scan_offset(file, &offsets.monotonic) && scan_offset(file, &offsets.boottime);
     fclose(file);
-    if (fields != 2)
-        return bs_fail(error, BS_SYSTEM, "cannot read the offset of this time namespace");
-    *offset = seconds * SECOND + nanoseconds;
-    return 0;
+    return is_read ? 0 : bs_fail(error, BS_SYSTEM, "cannot read the offsets of this time namespace");
 }
 
 int bs_kernel_clock_prepare(struct bs_error *error)
@@ -36,23 +43,34 @@ int bs_kernel_clock_prepare(struct bs_error *error)
     if (!has_namespaces && errno != ENOENT)
         return bs_fail_errno(error, errno, "cannot tell which time namespace this is");
     if (!has_namespaces || ours.st_ino == FIRST_TIME_NAMESPACE) {
-        namespace_offset = 0;
+        offsets = (struct offsets){0};
         return 0;
     }
     /* /proc has only the offsets of the namespace that children get. */
     if (stat("/proc/self/ns/time_for_children", &for_children) < 0)
         return bs_fail_errno(error, errno, "cannot tell which time namespace this is");
     if (for_children.st_ino == ours.st_ino)
-        return read_offset(&namespace_offset, error);
+        return read_offsets(error);
     bs_fail(error, BS_UNSUPPORTED,
             "cannot learn the offset of this time namespace, because another was made for child processes");
     error->hint = "run in a child process, as unshare --fork does";
     return -1;
 }
 
-uint64_t bs_kernel_now(void)
+static uint64_t read_clock(clockid_t clock, int64_t offset)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)(now.tv_sec * SECOND + now.tv_nsec - namespace_offset);
+    clock_gettime(clock, &now);
+    return (uint64_t)(now.tv_sec * SECOND + now.tv_nsec - offset);
+}
+
+uint64_t bs_kernel_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC, offsets.monotonic);
+}
+
+uint64_t bs_kernel_time_of(uint64_t boot_time)
+{
+    uint64_t now = bs_kernel_now(), age = read_clock(CLOCK_BOOTTIME, offsets.boottime) - boot_time;
+    return age < now ? now - age : 0;
 }

@@ -22,7 +22,7 @@ struct bs_binary {
 /* A file with a full symbol table, which has the binary's build id or, failing one, its debug link's CRC. */
 int bs_find_debug_file(struct bs_debug_search *search, const struct bs_binary *binary);
 
-/* A copy of a binary that we could not open. */
+/* A copy of a binary that was overwritten before we read it. */
 int bs_find_copy(struct bs_debug_search *search, const struct bs_binary *binary);
 
 #endif

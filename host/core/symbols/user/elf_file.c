@@ -9,7 +9,7 @@ enum {
     MAX_NOTE_BYTES = 16 << 20
 };
 
-struct bs_build_id bs_build_id_from(const void *bytes, size_t size)
+static struct bs_build_id build_id_from(const void *bytes, size_t size)
 {
     struct bs_build_id id = {""};
     for (size_t i = 0; size <= BS_BUILD_ID_BYTES && i < size; i++)
@@ -96,7 +96,7 @@ struct bs_build_id bs_elf_build_id(Elf *elf)
 {
     const void *bytes = NULL;
     ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
-    return bs_build_id_from(bytes, size > 0 ? (size_t)size : 0);
+    return build_id_from(bytes, size > 0 ? (size_t)size : 0);
 }
 
 const char *bs_elf_section_name(Elf *elf, const GElf_Shdr *header)

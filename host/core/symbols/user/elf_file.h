@@ -16,8 +16,6 @@ struct bs_build_id {
     char text[2 * BS_BUILD_ID_BYTES + 1];
 };
 
-struct bs_build_id bs_build_id_from(const void *bytes, size_t size);
-
 /* NULL unless `fd` is an ELF file within the limit. The descriptor stays the caller's. */
 Elf *bs_elf_open(int fd);
 

@@ -12,12 +12,20 @@
 
 #include "core/system/descriptors.h"
 
-/* These show stat(2) another device than the one in a mapping. */
-static bool hides_device(int fd)
+/* An overlay with xino puts the number of a file's layer above these bits of its inode number. */
+#define LAYER_INODE_MASK ((1ULL << 48) - 1)
+
+/* Overlays and btrfs show stat(2) another device than the one in a mapping. */
+static bool has_numbers(int fd, const struct stat *status, const struct bs_mapped *mapped)
 {
     struct statfs system;
-    return fstatfs(fd, &system) == 0 &&
-           (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
+    if (status->st_ino == mapped->inode && status->st_dev == mapped->device)
+        return true;
+    if (fstatfs(fd, &system) < 0)
+        return false;
+    if (system.f_type == OVERLAYFS_SUPER_MAGIC)
+        return (status->st_ino & LAYER_INODE_MASK) == (mapped->inode & LAYER_INODE_MASK);
+    return system.f_type == BTRFS_SUPER_MAGIC && status->st_ino == mapped->inode;
 }
 
 /* A file's successor often gets its inode number, and `cp` keeps the inode. */
@@ -33,12 +41,6 @@ static bool is_successor(int fd, const struct stat *status, const struct bs_mapp
            (uint32_t)generation != (uint32_t)mapped->generation;
 }
 
-static bool has_inode(int fd, const struct stat *status, const struct bs_mapped *mapped, enum bs_way way)
-{
-    return status->st_ino == mapped->inode && (status->st_dev == mapped->device || hides_device(fd)) &&
-           !is_successor(fd, status, mapped, way);
-}
-
 int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, enum bs_way way,
                    struct stat *status)
 {
@@ -51,7 +53,7 @@ int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, e
     } else if (way == BS_THROUGH_OUR_ROOT || root) {
         fd = bs_open_foreign(way == BS_THROUGH_OUR_ROOT ? NULL : root, mapped->path, BS_REFUSE_LINK, status);
     }
-    if (fd >= 0 && !mapped->build_id.text[0] && !has_inode(fd, status, mapped, way))
+    if (fd >= 0 && (!has_numbers(fd, status, mapped) || is_successor(fd, status, mapped, way)))
         bs_close(&fd);
     return fd;
 }

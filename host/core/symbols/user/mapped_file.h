@@ -11,7 +11,7 @@ enum bs_way {
     BS_WAYS,
 };
 
-/* A descriptor, or -1. Where the kernel gave an inode it is checked; a build id is left to the caller. */
+/* A descriptor, or -1. It is of the inode that was mapped, and not of a successor with the same number. */
 int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, enum bs_way way,
                    struct stat *status);
 

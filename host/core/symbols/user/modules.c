@@ -22,11 +22,10 @@ enum {
     PLT_HEADER_BYTES = 32,
 };
 
-/* One version of one file. For a file that we never had, only the build id is set; for the vDSO, nothing. */
+/* One version of one file. For the vDSO, nothing is set. */
 struct identity {
     uint64_t device, inode, size;
     struct timespec changed;
-    struct bs_build_id missing;
 };
 
 struct segment {
@@ -179,15 +178,14 @@ static struct bs_module *add(struct bs_modules *modules, const struct identity *
     return NULL;
 }
 
-/* Takes `fd`. Leaves `*found` NULL if the file is no ELF file, or has another build id than the mapping's. */
+/* Takes `fd`. Leaves `*found` NULL if the file is no ELF file. */
 static int adopt(struct bs_modules *modules, const struct bs_mapped *mapped, const struct identity *identity,
                  int fd, const struct stat *status, struct bs_module **found, struct bs_error *error)
 {
     struct bs_module *module = find(modules, identity);
     bool is_elf = true;
     struct bs_build_id id = module ? module->binary.build_id : read_build_id(fd, &is_elf);
-    bool matches = is_elf && (!mapped->build_id.text[0] || strcmp(id.text, mapped->build_id.text) == 0);
-    if (matches && !module && (module = add(modules, identity, mapped->path, &id, error))) {
+    if (is_elf && !module && (module = add(modules, identity, mapped->path, &id, error))) {
         module->fd = fd;
         module->status = *status;
         fd = -1;
@@ -195,8 +193,8 @@ static int adopt(struct bs_modules *modules, const struct bs_mapped *mapped, con
             read_module(modules, module);
     }
     bs_close(&fd);
-    *found = matches ? module : NULL;
-    return matches && !module ? -1 : 0;
+    *found = module;
+    return is_elf && !module ? -1 : 0;
 }
 
 static int find_vdso(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_module **found,
@@ -208,22 +206,6 @@ static int find_vdso(struct bs_modules *modules, const struct bs_mapped *mapped,
         return 0;
     int fd = bs_open_vdso(&status);
     return fd < 0 ? 0 : adopt(modules, mapped, &identity, fd, &status, found, error);
-}
-
-/* The file is gone, but the same build may be known from another process, or turn up in the search. */
-static int find_missing(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_module **found,
-                        struct bs_error *error)
-{
-    for (struct bs_module *module = modules->table; module; module = module->hh.next)
-        if (strcmp(module->binary.build_id.text, mapped->build_id.text) == 0 &&
-            (!*found || module->identity.size > (*found)->identity.size))
-            *found = module;
-    if (*found)
-        return 0;
-    struct identity identity;
-    memset(&identity, 0, sizeof(identity));
-    identity.missing = mapped->build_id;
-    return (*found = add(modules, &identity, mapped->path, &mapped->build_id, error)) ? 0 : -1;
 }
 
 static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped, const struct bs_root *root,
@@ -243,7 +225,7 @@ static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped,
         if (adopt(modules, mapped, &identity, fd, &status, found, error) < 0)
             return -1;
     }
-    return *found || !mapped->build_id.text[0] ? 0 : find_missing(modules, mapped, found, error);
+    return 0;
 }
 
 int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_root *root,
@@ -252,7 +234,7 @@ int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mappe
     *module = NULL;
     if (strcmp(mapped->path, "[vdso]") == 0 && find_vdso(modules, mapped, module, error) < 0)
         return -1;
-    if ((mapped->inode || mapped->build_id.text[0]) && find_file(modules, mapped, root, module, error) < 0)
+    if (mapped->inode && find_file(modules, mapped, root, module, error) < 0)
         return -1;
     if (!*module)
         return 0;

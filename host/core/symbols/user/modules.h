@@ -21,8 +21,7 @@ struct bs_modules {
 struct bs_mapped {
     pid_t tid; /* a thread that has it, or had */
     uint64_t start, limit, offset;
-    const char *path;            /* without " (deleted)" */
-    struct bs_build_id build_id; /* or else the next three */
+    const char *path; /* without " (deleted)" */
     dev_t device;
     uint64_t inode, generation; /* a generation of 0 is unknown */
     struct timespec when;       /* by the clock of file times */
@@ -30,7 +29,7 @@ struct bs_mapped {
 
 /*
  * Finds the very file that is mapped, and gives its module with one more user. `*module` is NULL when the
- * mapping is of no ELF file, or of one that cannot be had or known by a build id.
+ * mapping is of no ELF file, or of one that cannot be had.
  */
 int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_root *root,
                        struct bs_module **module, struct bs_error *error);

@@ -14,15 +14,8 @@ enum {
 struct mmap2_record {
     uint32_t pid, tid;
     uint64_t start, length, offset;
-    union {
-        struct {
-            uint32_t major, minor;
-            uint64_t inode, generation;
-        };
-        struct {
-            uint8_t build_id_size, reserved[3], build_id[BS_BUILD_ID_BYTES];
-        };
-    };
+    uint32_t major, minor;
+    uint64_t inode, generation;
     uint32_t protection, flags;
     char path[];
 };
@@ -31,7 +24,11 @@ struct task_record {
     uint32_t pid, parent;
 };
 
-/* Events on CPUs, unlike events on tasks, add nothing to a context switch, and do not multiply with threads.
+/*
+ * Events on CPUs, unlike events on tasks, add nothing to a context switch, and do not multiply with threads.
+ *
+ * Before October 2026, the kernel set the flag for attr.build_id in a header that all listeners share, and
+ * later listeners took their device numbers for a build id. So we neither ask for one nor heed that flag.
  */
 struct bs_rings *bs_records_open(struct bs_error *error)
 {
@@ -40,7 +37,6 @@ struct bs_rings *bs_records_open(struct bs_error *error)
         .config = PERF_COUNT_SW_DUMMY,
         .mmap = 1,
         .mmap2 = 1,
-        .build_id = 1,
         .comm = 1,
         .comm_exec = 1,
         .task = 1,
@@ -64,14 +60,10 @@ static int apply_mapping(struct bs_spaces *spaces, const struct bs_record *recor
         .limit = body->start + body->length,
         .offset = body->offset,
         .path = path,
+        .device = makedev(body->major, body->minor),
+        .inode = body->inode,
+        .generation = body->generation,
     };
-    if (record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-        mapped.build_id = bs_build_id_from(body->build_id, body->build_id_size);
-    } else {
-        mapped.device = makedev(body->major, body->minor);
-        mapped.inode = body->inode;
-        mapped.generation = body->generation;
-    }
     return bs_spaces_map(spaces, (pid_t)body->pid, &mapped, record->time, error);
 }
 
