@@ -6,11 +6,11 @@ select_guest() {
   local series=$1 options="panic=-1 oops=panic quiet mitigations=off cryptomgr.notests" package
   arch=$machine_arch
   case $1 in
-    6.1) qemu=(-smp 2 -m 2G) ;;
+    6.1 | 6.1.0-50) qemu=(-smp 2 -m 2G) ;;
     6.12) qemu=(-smp 2 -m 2G) options+=" cgroups=hybrid" ;;
     # With sleep=off, timeouts would expire whenever the guest waits for a shared file.
     arm64) qemu=(-smp 1 -m 1G -icount shift=0) arch=arm64 series=6.1 ;;
-    *) die "no guest is named '$1': there are 6.1, 6.12 and arm64" ;;
+    *) die "no guest is named '$1': there are 6.1, 6.12, arm64 and 6.1.0-50" ;;
   esac
   case $arch in
     amd64) qemu=(qemu-system-x86_64 -M q35 "${qemu[@]}") options+=" console=ttyS0 no_timer_check tsc=reliable" ;;
@@ -21,6 +21,7 @@ select_guest() {
 
   package=linux-image-$series-$arch
   [ "$series" != 6.1 ] || package=linux-image-$arch
+  [ "$series" != 6.1.0-50 ] || [ -e "$cache/kernel-$series-$arch/.done" ] || require_served "$package"
   kernel=$(cached "kernel-$series-$arch" fetch_kernel "$package")
   # With a thread for each CPU, QEMU 7.2 can run stale code after the kernel patches itself, as it does to attach
   # a probe. The guest then crashes or hangs.
@@ -28,13 +29,24 @@ select_guest() {
     -kernel "$kernel/vmlinux" -append "$options")
 }
 
-# fetch_kernel META_PACKAGE: leaves vmlinux, lib/modules and a busybox of the same architecture.
+# require_served PACKAGE: Debian drops old kernels. Lists that lack the newest too are a fault, found later.
+require_served() {
+  update_lists "$arch"
+  if is_listed "linux-image-$arch" && ! is_listed "$1"; then
+    say "Debian no longer serves $1"
+    exit "$GUEST_IS_GONE"
+  fi
+}
+
+is_listed() { [ -n "$(private_apt "$arch" apt-cache madison "$1" 2>/dev/null)" ]; }
+
+# fetch_kernel PACKAGE: takes an image or a meta package, and leaves vmlinux, lib/modules and a busybox of the same architecture.
 fetch_kernel() {
   local image deb
   update_lists "$arch"
+  is_listed "$1" || die "apt knows no $1: are Debian 12's main and security sources set up?"
   image=$(private_apt "$arch" apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2; exit }')
-  [ -n "$image" ] || die "apt knows no $1: are Debian 12's main and security sources set up?"
-  logged private_apt "$arch" apt-get download "$image" busybox-static
+  logged private_apt "$arch" apt-get download "${image:-$1}" busybox-static
   for deb in *.deb; do
     dpkg-deb --fsys-tarfile "$deb" |
       tar -x --exclude='*/kernel/'{sound,drivers/{gpu,media,scsi,usb,iio,infiniband,staging,net/{ethernet,wireless}}}

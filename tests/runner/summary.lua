@@ -3,6 +3,8 @@
 -- these are all the places there are, so a spec that none of them ran is a failure.
 local json = require "dkjson"
 
+local GUEST_IS_GONE = "77" -- as in tests/setup/common.sh
+
 local everywhere = arg[1] == "--everywhere" and table.remove(arg, 1)
 local folder = table.remove(arg, 1)
 local passed, failures, skips, ran = 0, {}, {}, {}
@@ -56,10 +58,17 @@ local function add_place(place)
 end
 
 for _, place in ipairs(arg) do
-  add_place(place)
-  local status = io.open(("%s/%s.failed"):format(folder, place))
-  if status and #failures == 0 then
-    fail(place, "the run", "it ended with status " .. status:read "*l")
+  local file = io.open(("%s/%s.failed"):format(folder, place))
+  local status = file and file:read "*l"
+  if status == GUEST_IS_GONE and not read_results(place)[1] then
+    local what = "every spec of this place"
+    skips[#skips + 1] = { place = place, title = what, reason = "Debian no longer serves its kernel" }
+    ran[what] = true
+  else
+    add_place(place)
+    if status and #failures == 0 then
+      fail(place, "the run", "it ended with status " .. status)
+    end
   end
 end
 

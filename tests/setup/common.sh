@@ -8,6 +8,8 @@ cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/bpfscript")
 machine_arch=$(dpkg --print-architecture)
 # Debian leaves these off a user's PATH, and keeps bpftool and depmod there.
 PATH=$PATH:/usr/sbin:/sbin
+# The status of tests/guests/run for a guest whose kernel can no longer be had.
+GUEST_IS_GONE=77
 
 say() { echo "${0##*/}: $*" >&2; }
 
