@@ -100,6 +100,7 @@ struct task_struct {
     __u64 start_time;
     char comm[16];
     unsigned int flags;
+    unsigned int in_execve : 1;
     int pid;
     int tgid;
     unsigned long nvcsw;

@@ -58,7 +58,8 @@ struct offcpu_account {
 };
 
 struct offcpu_thread {
-    __u64 serial; /* never reused; an exec or a move to another cgroup starts a new one */
+    __u64 serial;       /* never reused; an exec, a new name or a move to another cgroup starts a new one */
+    __u64 first_serial; /* since the thread's birth or exec */
     __u64 cgroup;
     __u32 pid, tid;
     char comm[16];
@@ -80,12 +81,15 @@ struct offcpu_books {
     __u64 scanned; /* the last wait whose stack the scan has read */
     __u32 run;
     __u32 account;
-    __u32 odds; /* of the open wait: it stands for this many, in ODDS_ONE; 0 if it was not sampled */
+    __u32 left_in; /* the kernel's state at the last switch out, kept only outside the chosen cgroups */
+    __u32 odds;    /* of the open wait: it stands for this many, in ODDS_ONE; 0 if it was not sampled */
     __u8 standing;
     bool in_cgroup, guessed, held, alone, used, dropped;
     bool times_wakeup; /* the scheduler's queued time is missing or wrong for the open wait */
     __u64 random;
+    __u64 renamed_at; /* to `next_comm`, which the books do not have yet; or 0 */
     struct offcpu_thread thread;
+    char next_comm[16];
 
     /* In a copy: `accounts` reach up to `until`, and include `open`, the span that has not ended. */
     __u64 until;
@@ -103,6 +107,7 @@ enum offcpu_record_kind {
     RECORD_WAKER, /* both stacks of whoever ends a wait */
     RECORD_END,   /* a sampled or long wait: its length and kernel stack */
     RECORD_SCAN,  /* an open wait: the kernel stack, and the user stack unless it was sampled */
+    RECORD_SPLIT, /* a wait goes on under new labels: the serial and length of its earlier part */
 };
 
 /* Ends after the part that its kind needs. */
@@ -116,9 +121,11 @@ struct offcpu_record {
 
     struct offcpu_tally length;
     __u64 long_wait;
+    __u64 earlier_serial;
     __u32 account;
     __u32 odds;
     bool clipped; /* it began before the window */
+    bool goes_on; /* under new labels */
     bool in_user_space;
     __u32 kernel_depth;
     __u64 kernel[OFFCPU_KERNEL_FRAMES];
@@ -159,9 +166,10 @@ struct offcpu_controls {
 struct offcpu_report {
     __u64 serials;
     __u64 filed;
-    __u64 lost_records, lost_threads, lost_switches, untracked;
+    __u64 lost_records, lost_threads, lost_switches, lost_labels, untracked;
     __u64 unfiled[OFFCPU_STATES]; /* the time of the lost threads */
     bool stackless;               /* some wait may be open that has no stack */
+    bool relabelled;              /* some thread's books may lack its new name or cgroup */
     bool needs_wakeups;           /* on this kernel, a wait may have `times_wakeup` */
 };
 

@@ -1,4 +1,4 @@
-/* Each thread's exact totals. Only the CPU on which a thread switches or runs writes to its books. */
+/* Each thread's exact totals. */
 #ifndef BS_BPF_OFFCPU_BOOKS_H
 #define BS_BPF_OFFCPU_BOOKS_H
 
@@ -62,11 +62,27 @@ static __always_inline void fence(void)
     asm volatile("" ::: "memory");
 }
 
-/* Called before and after each change, so that a reader can tell a torn copy. */
-static __always_inline void advance(struct offcpu_books *books)
+/*
+ * The sequence is odd during a change, so that a reader can tell a torn copy. Nobody waits for this lock. It
+ * is taken already only if the thread was preempted in one of our hooks, or a walk is relabelling it.
+ */
+static __always_inline bool try_lock(struct offcpu_books *books)
+{
+    __u64 sequence = READ_ONCE(books->sequence);
+    return !(sequence & 1) && __sync_bool_compare_and_swap(&books->sequence, sequence, sequence + 1);
+}
+
+/* For an exec or an exit, which must not be missed. */
+static __always_inline void force_lock(struct offcpu_books *books)
+{
+    if (!try_lock(books))
+        books->sequence |= 1;
+}
+
+static __always_inline void unlock(struct offcpu_books *books)
 {
     fence();
-    books->sequence++;
+    books->sequence = (books->sequence | 1) + 1;
     fence();
 }
 
@@ -100,6 +116,11 @@ static __always_inline bool counts_on(const struct offcpu_books *books, __u32 cp
 static __always_inline bool has_user_side(struct task_struct *task)
 {
     return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER));
+}
+
+static __always_inline bool is_on_cpu(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
 static __always_inline __u64 place_of(struct task_struct *task)
@@ -195,6 +216,7 @@ static __always_inline void identify(struct offcpu_thread *thread, struct task_s
 
 static __noinline void note_cgroup(struct offcpu_books *books, struct task_struct *task)
 {
+    books->css_set = (__u64)BPF_CORE_READ(task, cgroups);
     struct cgroup *cgroup = cgroup_of(task, settings.unified);
     books->thread.cgroup = cgroup_id(cgroup);
     bool inside = !settings.by_cgroup;
@@ -205,16 +227,25 @@ static __noinline void note_cgroup(struct offcpu_books *books, struct task_struc
     books->in_cgroup = inside;
 }
 
-/* Starts blank books under the task's present names. */
-static __noinline void reopen(struct offcpu_books *books, struct task_struct *task)
+/* Starts blank books under a new serial. The pace of sampling goes on. */
+static __noinline void reopen(struct offcpu_books *books)
 {
-    for (int i = 0; i < OFFCPU_ACCOUNTS; i++)
-        books->accounts[i] = (struct offcpu_account){0};
+    for (int i = 0; i < OFFCPU_ACCOUNTS; i++) {
+        struct offcpu_account *account = &books->accounts[i];
+        account->all = account->brief = (struct offcpu_tally){0};
+        account->lost = 0;
+    }
     books->used = false;
     books->thread.serial = __sync_add_and_fetch(&report.serials, 1);
-    books->css_set = (__u64)BPF_CORE_READ(task, cgroups);
+}
+
+/* For a new thread or program, whose first waits are all sampled. */
+static __noinline void begin_program(struct offcpu_books *books, struct task_struct *task)
+{
+    for (int i = 0; i < OFFCPU_ACCOUNTS; i++)
+        books->accounts[i].last_at = 0;
+    books->thread.first_serial = books->thread.serial;
     identify(&books->thread, task);
-    note_cgroup(books, task);
 }
 
 /* Hands the host a copy. A second one is written in place, and marked last, so that it cannot fail. */
@@ -247,30 +278,14 @@ static __noinline void write_off(struct offcpu_books *books)
     __sync_fetch_and_add(&report.lost_threads, 1);
 }
 
-/* Ends one set of books and starts the next. Without room to file it, its time goes on under the new names.
+/* Ends one set of books and starts the next. Without room to file it, its time goes on under the new labels.
  */
-static __noinline void turn_over(struct offcpu_books *books, struct task_struct *task)
+static __noinline void turn_over(struct offcpu_books *books)
 {
-    if (books->standing == BOOKS_OPEN && file_books(books, BOOKS_CLOSED)) {
-        reopen(books, task);
-    } else {
-        identify(&books->thread, task);
-        note_cgroup(books, task);
-    }
-}
-
-static __always_inline bool css_set_changed(struct offcpu_books *books, struct task_struct *task)
-{
-    return (__u64)task->cgroups != books->css_set;
-}
-
-static __noinline void follow_move(struct offcpu_books *books, struct task_struct *task)
-{
-    books->css_set = (__u64)BPF_CORE_READ(task, cgroups);
-    if (cgroup_id(cgroup_of(task, settings.unified)) == books->thread.cgroup)
-        return;
-    BPF_CORE_READ_INTO(&books->thread.comm, task, comm);
-    turn_over(books, task);
+    if (file_books(books, BOOKS_CLOSED))
+        reopen(books);
+    else
+        __sync_fetch_and_add(&report.lost_labels, 1);
 }
 
 /* Never called from sched_switch, where an allocation could wake a task under the scheduler's own lock. */
@@ -282,7 +297,10 @@ static __always_inline struct offcpu_books *new_books(struct task_struct *task)
         __sync_fetch_and_add(&report.untracked, 1);
         return NULL;
     }
-    reopen(books, task);
+    reopen(books);
+    books->renamed_at = books->left_in = 0;
+    begin_program(books, task);
+    note_cgroup(books, task);
     books->sequence = 2;
     books->scanned = books->odds = books->dropped = 0;
     books->standing = BOOKS_OPEN;

@@ -10,6 +10,8 @@ enum {
     SCRATCH_WAKE,
     SCRATCH_EXEC,
     SCRATCH_EXIT,
+    SCRATCH_RENAME,
+    SCRATCH_RELABEL,
     SCRATCH_SLOTS
 };
 
@@ -34,7 +36,6 @@ static __always_inline void start_record(struct offcpu_record *record, __u32 kin
     record->time = now;
     record->wait = books->sequence & ~1ULL;
     record->thread = books->thread;
-    BPF_CORE_READ_INTO(&record->thread.comm, task, comm);
     record->account = books->account;
     record->odds = books->odds;
     record->in_user_space = has_user_side(task);

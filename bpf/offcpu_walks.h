@@ -1,8 +1,8 @@
-/* The host's three walks over all tasks. */
+/* The host's walks over all tasks. */
 #ifndef BS_BPF_OFFCPU_WALKS_H
 #define BS_BPF_OFFCPU_WALKS_H
 
-#include "offcpu_records.h"
+#include "offcpu_labels.h"
 
 enum {
     MAX_ANCESTORS = 128,
@@ -61,8 +61,20 @@ int offcpu_enrol(struct bpf_iter__task *context)
     books->held = books->thread.pid == controls.held_pid;
     books->guessed = true;
     __u32 state = READ_ONCE(task->__state);
-    bool running = !state && BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+    books->left_in = state;
+    bool running = !state && is_on_cpu(task);
     publish(books, running ? ACCOUNT_RUNNING : account_for(task, state), task->thread_info.cpu);
+    return 0;
+}
+
+/* For the threads that have not switched since they were renamed or moved. */
+SEC("iter/task")
+int offcpu_relabel(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct offcpu_books *books = task ? books_of(task) : NULL;
+    if (books)
+        follow_labels(books, task, SCRATCH_RELABEL);
     return 0;
 }
 
@@ -80,7 +92,7 @@ int offcpu_scan(struct bpf_iter__task *context)
         return 0;
     if (controls.scan_age && books->odds)
         return 0;
-    if (now < books->since + controls.scan_age) {
+    if (now < books->since + controls.scan_age && !books->guessed) {
         report.stackless = true;
         return 0;
     }
@@ -130,7 +142,6 @@ int offcpu_audit(struct bpf_iter__task *context)
         add_to(&account->all, &books_copy.open);
     }
     books_copy.until = books_copy.since > cut ? books_copy.since : cut;
-    BPF_CORE_READ_INTO(&books_copy.thread.comm, task, comm);
     bpf_seq_write(context->meta->seq, &books_copy, sizeof(books_copy));
     return 0;
 }

@@ -224,6 +224,7 @@ static int losses(lua_State *L)
     bind_set_number(L, "untracked", (double)lost.untracked);
     bind_set_number(L, "unread", (double)lost.unread);
     bind_set_number(L, "switches", (double)lost.switches);
+    bind_set_number(L, "labels", (double)lost.labels);
     bind_set_number(L, "waits", (double)lost.waits);
     bind_set_number(L, "mappings", (double)lost.mappings);
     bind_set_number(L, "samples", (double)lost.samples);

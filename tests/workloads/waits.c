@@ -13,6 +13,7 @@
  *   waits family MS            a sleeping child; after SIGUSR1, a second child and a second thread that nap
  *   waits rename MS            works and naps as "first", then otherwise as "second"; prints the clock before
  *                              and after each of its three renamings
+ *   waits flip N               N pairs of quick naps, as "first" and as "second"
  *   waits renamed MS           renames a spinning and a sleeping thread to "first", "second" and "third";
  *                              prints the clock likewise
  *   waits queue N MS           N waits of MS milliseconds, each followed by a wait for a busy CPU; the thread
@@ -212,6 +213,16 @@ static void rename_self(void)
     name_threads(&self, 1, "third");
 }
 
+static void flip(void)
+{
+    for (long i = 0; i < numbers[0]; i++) {
+        prctl(PR_SET_NAME, "first");
+        long_nap((void *)60);
+        prctl(PR_SET_NAME, "second");
+        short_nap((void *)30);
+    }
+}
+
 static void rename_others(void)
 {
     pthread_t threads[] = {start(work, 1000000000000), start(first_sleeper, 0)};
@@ -306,12 +317,19 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"sleepers", sleepers},     {"mixed", mixed},
-        {"split", split},           {"hot", hot},
-        {"lock", contend},          {"crowd", crowd},
-        {"brood", brood},           {"vfork", wait_for_vfork},
-        {"family", family},         {"rename", rename_self},
-        {"renamed", rename_others}, {"queue", queue},
+        {"sleepers", sleepers},
+        {"mixed", mixed},
+        {"split", split},
+        {"hot", hot},
+        {"lock", contend},
+        {"crowd", crowd},
+        {"brood", brood},
+        {"vfork", wait_for_vfork},
+        {"family", family},
+        {"rename", rename_self},
+        {"renamed", rename_others},
+        {"queue", queue},
+        {"flip", flip},
         {"spinlock", spinlock},
     };
     for (int i = 2; i < argc && i < 5; i++)

@@ -2,6 +2,7 @@
 
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Keys are threads' ids, with which threads begin. */
 static int compare(const void *left, const void *right)
@@ -30,12 +31,18 @@ void bs_ledger_clear(struct bs_ledger *ledger)
     ledger->received = (__typeof__(ledger->received)){0};
 }
 
+struct bs_thread *bs_ledger_thread(const struct bs_ledger *ledger, uint64_t serial)
+{
+    struct bs_thread **found = tfind(&(struct offcpu_thread){.serial = serial}, &ledger->by_serial, compare);
+    return found ? *found : NULL;
+}
+
 static struct bs_thread *thread_of(struct bs_ledger *ledger, const struct offcpu_thread *id, uint64_t time,
                                    struct bs_error *error)
 {
-    struct bs_thread **found = tfind(id, &ledger->by_serial, compare);
-    if (found)
-        return *found;
+    struct bs_thread *known = bs_ledger_thread(ledger, id->serial);
+    if (known)
+        return known;
     struct bs_thread **place = BS_PUSH(&ledger->threads, error);
     if (!place)
         return NULL;
@@ -100,11 +107,14 @@ int bs_ledger_receive(struct bs_ledger *ledger, const struct offcpu_books *books
 
 void bs_ledger_settle(struct bs_ledger *ledger)
 {
+    for (size_t i = 0; i < ledger->received.count; i++)
+        bs_recent_stacks_note(&ledger->recent, ledger->received.items[i]);
     for (size_t i = 0; i < ledger->received.count; i++) {
         struct bs_thread *thread = ledger->received.items[i];
         if (!thread->books)
             continue;
         bool closed = thread->books->standing == BOOKS_CLOSED;
+        bs_recent_stacks_lend(&ledger->recent, thread);
         bs_thread_settle(thread, ledger->sheet);
         if (closed)
             drop(ledger, thread);
@@ -150,6 +160,7 @@ int bs_ledger_renew(struct bs_ledger *ledger, struct bs_error *error)
         return -1;
     for (size_t i = 0; i < ledger->threads.count; i++)
         bs_thread_move(ledger->threads.items[i], ledger->sheet);
+    memset(&ledger->recent, 0, sizeof(ledger->recent));
     bs_table_close(old);
     return 0;
 }

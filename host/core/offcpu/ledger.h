@@ -5,7 +5,7 @@
 #ifndef BS_OFFCPU_LEDGER_H
 #define BS_OFFCPU_LEDGER_H
 
-#include "core/offcpu/thread.h"
+#include "core/offcpu/recent_stacks.h"
 
 /* A zeroed value with its sheet set is an empty ledger. */
 struct bs_ledger {
@@ -13,12 +13,16 @@ struct bs_ledger {
     void *by_serial;
     BS_ARRAY(struct bs_thread *) threads;
     BS_ARRAY(struct bs_thread *) received;
+    struct bs_recent_stacks recent;
     uint64_t written_off;
     uint64_t torn; /* copies that were of no use, and whose thread had no other in that round */
     double unfiled_booked[OFFCPU_STATES];
 };
 
 void bs_ledger_clear(struct bs_ledger *ledger);
+
+/* NULL if nothing was heard of it, or if its books are closed and settled. */
+struct bs_thread *bs_ledger_thread(const struct bs_ledger *ledger, uint64_t serial);
 
 /*
  * The thread that a record is about, with its books settled if the record comes after them. `*found` is NULL

@@ -15,7 +15,7 @@
 
 /* An iterator's buffer in the kernel has this many pages. */
 enum {
-    HOOKS = 7,
+    HOOKS = 9,
     WALK_PAGES = 8
 };
 
@@ -156,9 +156,10 @@ static ssize_t read_batch(struct bs_probes *probes, int walk, struct bs_error *e
     return size < 0 ? bs_fail_errno(error, errno, "cannot walk the tasks") : size;
 }
 
-static int enrol(struct bs_probes *probes, struct bs_error *error)
+/* For a program that writes nothing out. */
+static int walk_tasks(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
 {
-    int walk = begin_walk(probes->skeleton->progs.offcpu_enrol, error);
+    int walk = begin_walk(program, error);
     if (walk < 0)
         return -1;
     ssize_t result = read_batch(probes, walk, error);
@@ -186,12 +187,13 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
 
     __auto_type programs = &probes->skeleton->progs;
     struct bpf_program *hooks[] = {programs->offcpu_switch, programs->offcpu_exit, programs->offcpu_exec,
-                                   programs->offcpu_birth,  programs->offcpu_wake, programs->offcpu_migrate};
+                                   programs->offcpu_birth,  programs->offcpu_wake, programs->offcpu_migrate,
+                                   programs->offcpu_rename, programs->offcpu_move};
     _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is offcpu_queue");
     for (size_t i = 0; i < BS_LENGTH(hooks); i++)
         if (attach(probes, hooks[i], error) < 0)
             return -1;
-    if (enrol(probes, error) < 0)
+    if (walk_tasks(probes, programs->offcpu_enrol, error) < 0)
         return -1;
     return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->offcpu_queue, error) : 0;
 }
@@ -240,10 +242,17 @@ static int handle_batch(struct bs_probes *probes, size_t size, bs_record_handler
     return bs_probes_drain(probes, handle, context, error);
 }
 
+static int relabel(struct bs_probes *probes, struct bs_error *error)
+{
+    if (!__atomic_exchange_n(&bs_probes_report(probes)->relabelled, false, __ATOMIC_SEQ_CST))
+        return 0;
+    return walk_tasks(probes, probes->skeleton->progs.offcpu_relabel, error);
+}
+
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
                    struct bs_error *error)
 {
-    if (bs_probes_drain(probes, handle, context, error) < 0)
+    if (relabel(probes, error) < 0 || bs_probes_drain(probes, handle, context, error) < 0)
         return -1;
     int walk = begin_walk(probes->skeleton->progs.offcpu_scan, error);
     if (walk < 0)

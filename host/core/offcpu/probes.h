@@ -49,7 +49,10 @@ bool bs_probes_crowded(const struct bs_probes *probes);
 int bs_probes_drain(struct bs_probes *probes, bs_record_handler handle, void *context,
                     struct bs_error *error);
 
-/* The stacks of open waits; the ring is drained along the way. An `age` of 0 takes all that are new. */
+/*
+ * Brings names and cgroups up to date, and reads the stacks of open waits; the ring is drained along the way.
+ * An `age` of 0 takes all that are new.
+ */
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
                    struct bs_error *error);
 

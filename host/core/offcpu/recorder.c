@@ -307,7 +307,8 @@ static int scan_if_due(struct bs_offcpu *recorder, uint64_t now, struct bs_error
     if (now - recorder->scanned_at < recorder->pacing.scan_period)
         return 0;
     recorder->scanned_at = now;
-    if (!bs_probes_report(recorder->probes)->stackless)
+    volatile struct offcpu_report *report = bs_probes_report(recorder->probes);
+    if (!report->stackless && !report->relabelled)
         return 0;
     uint64_t before = processor_time();
     int result = scan(recorder, recorder->pacing.scan_period, error);
@@ -395,6 +396,7 @@ struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder)
         .untracked = report->untracked,
         .unread = recorder->unread,
         .switches = report->lost_switches,
+        .labels = report->lost_labels,
         .waits = recorder->sheet.waits_dropped,
         .mappings = bs_names_lost(recorder->reader.names),
         .samples = recorder->sampler ? bs_sampler_counts(recorder->sampler).lost : 0,

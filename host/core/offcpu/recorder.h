@@ -25,6 +25,7 @@ struct bs_offcpu_losses {
     uint64_t untracked; /* threads for which the kernel had no memory */
     uint64_t unread;    /* threads whose books were still torn when a cut gave up */
     uint64_t switches;  /* that were not seen */
+    uint64_t labels;    /* changes of name or cgroup that found no room */
     uint64_t waits;     /* long ones that found their list full */
     uint64_t mappings, samples;
     bool table_full, kernel_hidden;

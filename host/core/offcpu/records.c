@@ -125,6 +125,9 @@ int bs_read_record(void *context, const struct offcpu_record *record, struct bs_
     case RECORD_WAKER:
         thread->woken_wait = record->wait;
         return read_waker(reader, record, &thread->waker, error);
+    case RECORD_SPLIT:
+        bs_thread_continue_wait(thread, bs_ledger_thread(reader->ledger, record->earlier_serial), record);
+        return 0;
     default:
         if (kernel_stack(reader, record, &kernel, error) < 0)
             return -1;

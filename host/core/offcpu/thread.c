@@ -123,6 +123,7 @@ static void book_wait(struct bs_thread *thread, struct bs_sheet *sheet, const st
 
 /* The time that a thread was off the CPU, as far as it was seen. */
 struct absence {
+    uint64_t wait;
     struct bs_amount amount;
     uint64_t end;
     bool began_earlier, goes_on;
@@ -135,8 +136,10 @@ static void keep_if_long(struct bs_thread *thread, struct bs_sheet *sheet, const
                          struct absence absence)
 {
     uint64_t waited = (uint64_t)absence.amount.time, queued = (uint64_t)absence.amount.queued;
-    if (waited + queued < sheet->threshold)
+    uint64_t before = thread->split_wait == absence.wait ? thread->before_split : 0;
+    if (before + waited + queued < sheet->threshold)
         return;
+    absence.began_earlier |= thread->split_wait == absence.wait;
     struct bs_entry entry = {
         .thread = &thread->id,
         .stack = key->stack,
@@ -151,7 +154,7 @@ static void keep_if_long(struct bs_thread *thread, struct bs_sheet *sheet, const
         .late = absence.late,
     };
     bs_sheet_keep_wait(sheet, &entry, wait);
-    if (waited >= sheet->threshold && queued < sheet->threshold)
+    if (before + waited >= sheet->threshold && queued < sheet->threshold)
         return;
     entry.state = OFFCPU_QUEUED;
     wait.begin = wait.end;
@@ -174,11 +177,37 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_sheet *sheet, const 
 
     struct bs_amount whole = amount_of(&record->length);
     book_wait(thread, sheet, &key, record->wait, whole);
-    struct absence absence = {whole, record->time, .began_earlier = record->clipped, .late = !thread->share};
+    struct absence absence = {record->wait,
+                              whole,
+                              record->time,
+                              .began_earlier = record->clipped,
+                              .goes_on = record->goes_on,
+                              .late = !thread->share};
     keep_if_long(thread, sheet, &key, absence);
     /* Long waits are all reported, so none of them stands for others. */
     if (record->odds > ODDS_ONE && length_of(whole) < (double)record->long_wait)
         add_weight(thread, sheet, key, scaled(whole, (double)record->odds / ODDS_ONE - 1));
+}
+
+void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *earlier,
+                             const struct offcpu_record *record)
+{
+    /* Each change to the books adds 2 to their sequence. */
+    uint64_t wait = record->wait, first_part = wait - 2;
+    uint64_t before = earlier && earlier->split_wait == first_part ? earlier->before_split : 0;
+    thread->split_wait = wait;
+    thread->before_split = before + record->length.time + record->length.queued;
+    if (!earlier)
+        return;
+    if (earlier->begin.wait == first_part)
+        thread->begin = (struct bs_sighting){wait, earlier->begin.kernel, earlier->begin.user};
+    if (earlier->scan.wait == first_part)
+        thread->scan = (struct bs_sighting){wait, earlier->scan.kernel, earlier->scan.user};
+    if (earlier->woken_wait == first_part) {
+        thread->woken_wait = wait;
+        thread->waker = earlier->waker;
+    }
+    thread->accounts[record->account].last = earlier->accounts[record->account].last;
 }
 
 void bs_thread_receive(struct bs_thread *thread, const struct bs_sheet *sheet, struct offcpu_books *books)
@@ -210,9 +239,9 @@ static void settle_open_wait(struct bs_thread *thread, struct bs_sheet *sheet)
         key.stack = bs_sheet_join(sheet, thread->scan.kernel, user);
         book_wait(thread, sheet, &key, books->sequence, whole);
         bool clipped = books->until - books->since > books->open.time + books->open.queued;
-        keep_if_long(
-            thread, sheet, &key,
-            (struct absence){whole, books->until, .began_earlier = clipped, .goes_on = true, .open = true});
+        keep_if_long(thread, sheet, &key,
+                     (struct absence){books->sequence, whole, books->until, .began_earlier = clipped,
+                                      .goes_on = true, .open = true});
     } else if (!thread->accounts[key.account].last) {
         /* It began after the scan, and is spread with the waits that have no record. */
         thread->accounts[key.account].last = user;

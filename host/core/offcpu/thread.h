@@ -30,7 +30,8 @@ struct bs_thread {
     uint64_t woken_wait;
     struct bs_waker waker;
     uint64_t open_wait, settled_wait;
-    struct bs_amount open_booked; /* of `open_wait` */
+    struct bs_amount open_booked;      /* of `open_wait` */
+    uint64_t split_wait, before_split; /* a wait that began under other labels, and its length under those */
 
     struct offcpu_books *books; /* taken and not yet settled */
     struct bs_interner weights;
@@ -48,6 +49,10 @@ void bs_thread_free(struct bs_thread *thread);
 /* Books the wait that `record` ends. */
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_sheet *sheet, const struct offcpu_record *record,
                         const struct bs_stack *kernel);
+
+/* Takes over what `earlier`, which may be NULL, knows of the wait that `record` splits. */
+void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *earlier,
+                             const struct offcpu_record *record);
 
 /* Takes `books`, which the thread then owns, and works out how much of them lies beyond the cut. */
 void bs_thread_receive(struct bs_thread *thread, const struct bs_sheet *sheet, struct offcpu_books *books);

@@ -10,6 +10,11 @@ local COUNTED = {
   { "ring", "stack", "found the ring full, and that time is under [lost]" .. MORE_MEMORY },
   { "stacks", "long wait", "ended before the user stack was read, and [lost] stands for it" },
   { "threads", "ended thread", "found no room, and that time is under [lost]" .. MORE_MEMORY },
+  {
+    "labels",
+    "change",
+    "of name or cgroup found no room, and the time before has the new one" .. MORE_MEMORY,
+  },
   { "waits", "long wait", "could not be kept singly" .. MORE_MEMORY },
   { "samples", "on-CPU sample", "found the ring full, and the others split the running time" },
   { "untracked", "thread", "could not be followed, because the kernel gave no memory; that time is missing" },
