@@ -117,6 +117,7 @@ end
 function Builder:add(sample)
   put_field(key:reset(), sample.state)
   put_field(key, sample.cgroup)
+  put_field(key, sample.host)
   put_thread(self, sample)
   if sample.waker then
     put_thread(self, sample.waker)

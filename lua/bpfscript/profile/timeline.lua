@@ -12,7 +12,8 @@ local timeline = {}
 ---@class bs.Timeline: bs.Rows
 ---@field [integer] bs.Wait
 
-local ORDER = { "time", "total", "unfinished", "state", "comm", "pid", "tid", "cgroup", "stack", "waker" }
+local ORDER =
+  { "time", "total", "unfinished", "state", "comm", "pid", "tid", "cgroup", "host", "stack", "waker" }
 
 ---@param thread bs.Wait|bs.Waker
 ---@return table
