@@ -90,7 +90,7 @@ int BPF_PROG(offcpu_exec, struct task_struct *task)
     force_lock(books);
     charge(books, bpf_ktime_get_ns());
     books->held = false;
-    turn_over(books);
+    turn_over(books, BOOKS_CLOSED);
     begin_program(books, task);
     bool counts = counts_on(books, task->thread_info.cpu);
     books->account = counts ? ACCOUNT_RUNNING : ACCOUNT_NONE;
@@ -132,7 +132,7 @@ int BPF_PROG(offcpu_exit, struct task_struct *task)
 {
     struct offcpu_books *books = books_of_current(task, SCRATCH_EXIT);
     if (books)
-        file_exit(books, BOOKS_EXITING);
+        file_exit(books, BOOKS_CLOSING);
     return 0;
 }
 

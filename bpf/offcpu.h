@@ -67,7 +67,7 @@ struct offcpu_thread {
 
 enum offcpu_standing {
     BOOKS_OPEN,
-    BOOKS_EXITING, /* filed once, and to be filed again at the last switch */
+    BOOKS_CLOSING, /* filed, and soon to be closed in place, as at a thread's last switch */
     BOOKS_CLOSED,
     BOOKS_TORN, /* a copy that was made while the thread switched */
 };

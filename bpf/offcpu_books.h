@@ -268,6 +268,16 @@ static __noinline bool file_books(struct offcpu_books *books, enum offcpu_standi
     return true;
 }
 
+/* Lets the host take books that were filed as BOOKS_CLOSING. */
+static __always_inline void close_filed(__u64 serial)
+{
+    struct offcpu_books *copy = bpf_map_lookup_elem(&offcpu_filed, &serial);
+    if (!copy)
+        return;
+    copy->standing = BOOKS_CLOSED;
+    __sync_fetch_and_add(&report.filed, 1);
+}
+
 /* The time of a thread that found no room stays in the totals, without its names. */
 static __noinline void write_off(struct offcpu_books *books)
 {
@@ -280,9 +290,9 @@ static __noinline void write_off(struct offcpu_books *books)
 
 /* Ends one set of books and starts the next. Without room to file it, its time goes on under the new labels.
  */
-static __noinline void turn_over(struct offcpu_books *books)
+static __noinline void turn_over(struct offcpu_books *books, enum offcpu_standing standing)
 {
-    if (file_books(books, BOOKS_CLOSED))
+    if (file_books(books, standing))
         reopen(books);
     else
         __sync_fetch_and_add(&report.lost_labels, 1);

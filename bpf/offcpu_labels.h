@@ -64,7 +64,7 @@ static __always_inline void split_span(struct offcpu_books *books, struct task_s
     end_wait(books, task, end);
     books->run_delay += end->queued > 0 ? end->queued : 0;
     books->since = end->time;
-    turn_over(books);
+    turn_over(books, BOOKS_CLOSING);
 }
 
 /* The host gives the rest of the wait the stacks that it has for the first part. */
@@ -131,6 +131,8 @@ static __noinline void relabel(struct offcpu_books *books, struct task_struct *t
         report.stackless = true;
         send_split(books, task, earlier_serial, &end);
     }
+    /* Only now, because the host forgets the stacks of closed books. */
+    close_filed(earlier_serial);
     if (books->renamed_at)
         report.relabelled = true;
     unlock(books);

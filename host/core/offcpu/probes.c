@@ -294,11 +294,11 @@ static int take_one(struct bs_probes *probes, uint64_t serial, struct offcpu_boo
     return 0;
 }
 
-int bs_probes_take_filed(struct bs_probes *probes, bool exiting, bs_books_handler handle, void *context,
+int bs_probes_take_filed(struct bs_probes *probes, bool closing, bs_books_handler handle, void *context,
                          struct bs_error *error)
 {
     uint64_t count = bs_probes_report(probes)->filed;
-    if (!count || (count == probes->filed_seen && !exiting))
+    if (!count || (count == probes->filed_seen && !closing))
         return 0;
     probes->filed_seen = count;
 
@@ -314,7 +314,7 @@ int bs_probes_take_filed(struct bs_probes *probes, bool exiting, bs_books_handle
         bool current = books.run == bs_probes_controls(probes)->run;
         if (!current)
             bpf_map_delete_elem(filed, &serial);
-        if (current && (exiting || books.standing == BOOKS_CLOSED) && handle(context, &books, error) < 0)
+        if (current && (closing || books.standing == BOOKS_CLOSED) && handle(context, &books, error) < 0)
             return -1;
     }
     return 0;

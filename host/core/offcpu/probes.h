@@ -59,8 +59,8 @@ int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler han
 /* The books of the living, as of `cut_at`. */
 int bs_probes_audit(struct bs_probes *probes, bs_books_handler handle, void *context, struct bs_error *error);
 
-/* Takes the books that are closed. With `exiting`, also shows those that will be filed again. */
-int bs_probes_take_filed(struct bs_probes *probes, bool exiting, bs_books_handler handle, void *context,
+/* Takes the books that are closed. With `closing`, also shows those that will be closed soon. */
+int bs_probes_take_filed(struct bs_probes *probes, bool closing, bs_books_handler handle, void *context,
                          struct bs_error *error);
 
 #endif
