@@ -3,7 +3,7 @@ local bs = require "bpfscript"
 
 local DEFAULT_INPUT = "bpfscript.pb.gz"
 local FORMATS = { "folded", "html", "svg", "pprof", "perf" }
-local KEYS = "comm pid tid cgroup state activity waker frame stack prog func line helper"
+local KEYS = "comm pid tid cgroup host state activity waker frame stack prog func line helper"
 local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
 
 local flags = bs.script.parse(arg, {

@@ -138,6 +138,19 @@ describe("perf", function()
     end
   end)
 
+  it("keeps apart equal ids from two hosts", function()
+    local first, second = bs.load(STORED), bs.load(STORED)
+    second.host = "shop2"
+    local threads = {}
+    for ids in exported(first:merge(second))("script", "-F", "pid,tid"):gmatch "%d+/%d+" do
+      threads[ids] = true
+    end
+    assert.same(
+      { ["100/100"] = true, ["100/101"] = true, ["4194305/4194305"] = true, ["4194305/4194306"] = true },
+      threads
+    )
+  end)
+
   it("prints any names as harmless text", function()
     local script = exported(pictured.hostile())("script", "-F", "comm,ip,sym")
     assert.matches("line\\x0abreak", script, 1, true)

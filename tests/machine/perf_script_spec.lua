@@ -88,6 +88,13 @@ describe("the text of a real perf script", function()
     assert.is_true(calls:filter({ frame = "nanosleep" }).total >= 1)
   end)
 
+  it("has every frame of a deep stack", function()
+    local folder = support.folder()
+    local line = "app" .. (";f"):rep(300) .. " 5\n"
+    bs.load(support.write(folder .. "/deep", line), { unit = "ns" }):save(folder .. "/perf.data")
+    assert.equal(301, #as_advised(folder):samples()().stack)
+  end)
+
   it("gives back the time and the stacks of a perf.data that we wrote", function()
     local folder, stored = support.folder(), bs.load "tests/unit/fixtures/format-1.pb.gz"
     stored:save(folder .. "/perf.data")

@@ -78,6 +78,7 @@ describe("the text of perf script", function()
       { "perf sampled cycles, cycles:u, branches; this is cycles, and --values names another" },
       profile.notes
     )
+    assert.same({ true }, { profile.estimated, load(content, { values = "branches" }).estimated })
     assert.equal(4000, load(content, { values = "cycles:u" }).total)
     assert.equal(5, load(flat("task-clock", 7) .. flat("cpu-clock", 5)).total)
     assert.equal(7, load(flat("cycles", 5) .. flat("offcpu-time", 7)).total)
@@ -91,6 +92,14 @@ describe("the text of perf script", function()
     local start = "a     7  1.000000: PERF_RECORD_"
     local profile = load(start .. "COMM exec: a:7/7\n" .. flat("cycles", 5) .. start .. "LOST lost 12\n")
     assert.same({ 5, { samples = 12 } }, { profile.total, profile.lost })
+  end)
+
+  it("names the threads that had ended when perf wrote their off-CPU time", function()
+    local content = flat("cpu-clock", 1) .. "idle one     8  2.000000: PERF_RECORD_EXIT(8:8):(1:1)\n"
+    for tid = 7, 9 do
+      content = content .. (":%d %5d 18446744069.414584: %10d offcpu-time: \n\n"):format(tid, tid, tid)
+    end
+    assert.equal("a 7\nidle one 8\n:9 9\n", load(content, { values = "offcpu-time" }):render "folded")
   end)
 
   it("says so where it lacks what the figures need", function()

@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local builder = require "bpfscript.profile.builder"
 local pictured = require "tests.support.pictured"
 local support = require "tests.support"
 
@@ -99,6 +100,71 @@ describe("report.lua", function()
     assert.matches("%+400 ms/s +%+100.0%%  parse", run(words, folder).stdout)
     run({ "-o", "change.svg", unpack(words) }, folder)
     assert.matches("<svg.*2.00 s/s before", support.read(folder .. "/change.svg"))
+  end)
+
+  it("keeps apart equal ids from two hosts", function()
+    local folder = support.folder()
+    for host, total in pairs { web1 = 1e9, web2 = 3e9 } do
+      local sums = builder.new()
+      local stack = { { name = "main", kind = "user" } }
+      sums:add { stack = stack, total = total, comm = "app", pid = 7, tid = 7, state = "sleeping" }
+      sums:add_wait {
+        stack = stack,
+        total = total,
+        comm = "app",
+        pid = 7,
+        tid = 7,
+        state = "sleeping",
+        time = 9,
+      }
+      sums:finish({ host = host }):save(folder .. "/" .. host)
+    end
+    run({ "web1", "web2", "-o", "both.pb.gz" }, folder)
+    local both = bs.load(folder .. "/both.pb.gz")
+    for _, profile in ipairs {
+      bs.load { folder .. "/web1", folder .. "/web2" },
+      both,
+      both:map {},
+      both:filter { from = 0 },
+    } do
+      for _, by in ipairs { "pid", "tid" } do
+        local first, second = unpack(profile:group(by))
+        assert.same(
+          { 7, "web2", 3e9, 7, "web1", 1e9 },
+          { first.key, first.host, first.total, second.key, second.host, second.total }
+        )
+      end
+      assert.matches("in 2 threads", profile:summary())
+      assert.equal(4e9, profile:group("comm")[1].total)
+    end
+    assert.matches("7  app on web2\n.* 7  app on web1", run({ "both.pb.gz", "--by", "pid" }, folder).stdout)
+    assert.matches(
+      '^{"host":"web1","total":4000000000,.*\n{"host":"web2",',
+      run({ "both.pb.gz", "web1", "web1", "web1", "--by", "host", "-j" }, folder).stdout
+    )
+    assert.matches(
+      '^{"host":"web1","total":1000000000,',
+      run({ "web1", "--by", "host", "-j" }, folder).stdout
+    )
+    assert.equal(2, #both:diff(both):group "pid")
+  end)
+
+  it("marks the totals of events that were scaled up from samples, in every view", function()
+    local path = support.folder() .. "/events.pb.gz"
+    for estimated, mark in pairs { [true] = "~", [false] = "" } do
+      local sums = builder.new()
+      local stack = { { name = "main", kind = "user" } }
+      sums:add { stack = stack, total = 980, count = 7, estimated = estimated, comm = "app", state = "running" }
+      sums:finish({ unit = "events", event = "page-faults" }):save(path)
+      for _, view in ipairs { "--top=5", "--by=frame", "--tree", "--format=svg", "--diff=" .. path } do
+        local shown = run({ path, view }).stdout
+        assert.matches(mark .. "980", shown, 1, true)
+        for found in shown:gmatch "(~?)980[ ,]" do
+          assert.equal(mark, found, view)
+        end
+        assert.is_nil(shown:find "~7")
+      end
+    end
   end)
 
   it("writes the format that is named, or that the ending stands for", function()

@@ -107,6 +107,7 @@ local function about(value, frames)
   end)
   local encoded = json.encode {
     unit = value.unit == model.NANOSECONDS and value.unit or text.printable(value.unit),
+    isEstimate = value.estimated or false,
     isDiff = diff.is(value),
     perSecond = value.per_second or false,
     activities = model.ACTIVITIES,

@@ -5,9 +5,9 @@
 const element = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
 
 /**
- * @type {{unit: string, isDiff: boolean, perSecond: boolean, activities: string[], frames: string,
- *     kindNames: Record<string, string>, shades: Record<string, string[]>,
- *     tones: {upto?: number, colour: string}[]}}
+ * @type {{unit: string, isDiff: boolean, isEstimate: boolean, perSecond: boolean, activities: string[],
+ *     frames: string, kindNames: Record<string, string>, shades: Record<string, string[]>, tones: {upto?:
+ *     number, colour: string}[]}}
  */
 const about = JSON.parse(element("about").textContent || "");
 const frameLines = about.frames.split("\n");
@@ -37,8 +37,9 @@ const view = {
 /** @param {number} value */
 function amount(value) {
   const suffix = about.perSecond ? "/s" : "";
+  const mark = about.isEstimate && value !== 0 ? "~" : "";
   if (about.unit !== "nanoseconds")
-    return `${value.toLocaleString("en", {maximumFractionDigits: 2})} ${about.unit}${suffix}`;
+    return `${mark}${value.toLocaleString("en", {maximumFractionDigits: 2})} ${about.unit}${suffix}`;
   const power = [3, 2, 1].find(candidate => Math.abs(value) >= 1000 ** candidate) || 0;
   const scaled = value / 1000 ** power, size = Math.abs(scaled);
   const decimals = size >= 100 || size === 0 ? 0 : size >= 10 ? 1 : 2;

@@ -30,7 +30,7 @@ local PLACES, LINES = 5, 8
 ---@param amount number
 ---@return string
 function summary.amount(value, amount)
-  return rows.amount(amount, value.unit) .. (value.per_second and "/s" or "")
+  return rows.amount(amount, value.unit, value.estimated) .. (value.per_second and "/s" or "")
 end
 
 ---@param value bs.Profile|bs.Diff
@@ -41,7 +41,8 @@ function summary.change(value, pair)
   local change = pair.after - pair.before
   local sign = change > 0 and "+" or ""
   local share = pair.before == 0 and "new" or sign .. text.percent(change / pair.before)
-  return sign .. summary.amount(value, change), change == 0 and text.percent(0) or share
+  local amount = rows.amount(change, value.unit) .. (value.per_second and "/s" or "")
+  return sign .. amount, change == 0 and text.percent(0) or share
 end
 
 ---@class bs.SummarySum

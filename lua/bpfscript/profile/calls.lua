@@ -52,7 +52,7 @@ local function render(shown, profile, direction)
   local lines, least = {}, math.abs(sum(shown)) * LEAST_SHARE
   local function add(total, label)
     local share = profile.total ~= 0 and total / profile.total or 0
-    lines[#lines + 1] = { rows.amount(total, profile.unit), text.percent(share), label }
+    lines[#lines + 1] = { rows.amount(total, profile.unit, profile.estimated), text.percent(share), label }
   end
   local function add_level(level, indent)
     local rest = {}

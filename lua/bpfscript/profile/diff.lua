@@ -21,6 +21,7 @@ local diff = {}
 ---@field samples_before number  counts as they were recorded, to judge noise by
 ---@field samples_after number
 ---@field comm? string
+---@field host? string
 ---@field source? string
 ---@field stack? bs.Frame[]
 
@@ -38,6 +39,7 @@ local diff = {}
 ---@field before bs.Profile
 ---@field after bs.Profile
 ---@field unit string
+---@field estimated? boolean  as in a profile, for either side
 ---@field per_second boolean  false if either profile has no window, when totals are compared as they are
 ---@field total { before: number, after: number, change: number, relative: number? }
 local Diff = {}
@@ -45,7 +47,7 @@ Diff.__index = Diff
 
 local SIDES = { "after", "before" }
 local FIELDS =
-  { "before", "after", "change", "relative", "samples_before", "samples_after", "comm", "source" }
+  { "before", "after", "change", "relative", "samples_before", "samples_after", "comm", "source", "host" }
 local PRINTED = 10
 
 ---@param self bs.Diff
@@ -64,15 +66,14 @@ local function with_change(pair)
 end
 
 ---@param pair { before: number, after: number, change: number, relative: number? }
----@param unit string
----@param suffix string
+---@param self bs.Diff
 ---@return string[]
-local function cells(pair, unit, suffix)
-  local sign = pair.change > 0 and "+" or ""
+local function cells(pair, self)
+  local sign, suffix = pair.change > 0 and "+" or "", self.per_second and "/s" or ""
   return {
-    rows.amount(pair.before, unit) .. suffix,
-    rows.amount(pair.after, unit) .. suffix,
-    sign .. rows.amount(pair.change, unit) .. suffix,
+    rows.amount(pair.before, self.unit, self.before.estimated) .. suffix,
+    rows.amount(pair.after, self.unit, self.after.estimated) .. suffix,
+    sign .. rows.amount(pair.change, self.unit) .. suffix,
     pair.relative and sign .. text.percent(pair.relative) or pair.change ~= 0 and "new" or "",
   }
 end
@@ -84,11 +85,12 @@ function Diff:group(by)
   local list, found = {}, {}
   for _, side in ipairs(SIDES) do
     for _, group in ipairs(groups.sums(self[side], by)) do
-      local row = found[group.key]
+      local identity = keys.identity(group.key, group.host)
+      local row = found[identity]
       if not row then
         row = { key = group.key, before = 0, after = 0, samples_before = 0, samples_after = 0 }
-        row.comm, row.source, row.stack = group.comm, group.source, group.stack
-        found[group.key], list[#list + 1] = row, row
+        row.comm, row.source, row.stack, row.host = group.comm, group.source, group.stack, group.host
+        found[identity], list[#list + 1] = row, row
       end
       row[side], row["samples_" .. side] = group.total / divisor(self, side), group.samples
     end
@@ -97,14 +99,16 @@ function Diff:group(by)
   table.sort(list, function(a, b)
     if math.abs(a.change) ~= math.abs(b.change) then
       return math.abs(a.change) > math.abs(b.change)
+    elseif a.key == b.key then
+      return (a.host or "") < (b.host or "")
     end
     return keys.before(a.key, b.key)
   end)
 
-  local name, unit, suffix = groups.key_name(by), self.unit, self.per_second and "/s" or ""
+  local name = groups.key_name(by)
   local function render(shown)
     local lines = lists.map(shown, function(row)
-      return lists.extend(cells(row, unit, suffix), { rows.label(row) })
+      return lists.extend(cells(row, self), { rows.label(row) })
     end)
     return text.table({ ">BEFORE", ">AFTER", ">CHANGE", ">", name:upper() }, lines)
   end
@@ -150,7 +154,7 @@ end
 ---@return string
 function Diff:summary(count)
   check.self(self, Diff, "diff")
-  local figures = cells(self.total, self.unit, self.per_second and "/s" or "")
+  local figures = cells(self.total, self)
   return ("%s before, %s after: %s %s\n\n"):format(unpack(figures)) .. tostring(self:top(count))
 end
 
@@ -198,6 +202,7 @@ function diff.new(before, after)
     and (after.window or { length = 0 }).length > 0
   local self =
     setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
+  self.estimated = before.estimated or after.estimated
   self.total = with_change {
     before = before.total / divisor(self, "before"),
     after = after.total / divisor(self, "after"),

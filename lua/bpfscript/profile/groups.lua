@@ -18,6 +18,7 @@ local groups = {}
 ---@field longest? number
 ---@field self? number  by frame: the part of `total` in which the frame is the leaf
 ---@field comm? string  by pid or tid
+---@field host? string  by pid or tid, in a profile of several hosts
 ---@field source? string  by line
 ---@field stack? bs.Frame[]  by stack
 
@@ -27,7 +28,7 @@ local groups = {}
 ---@class bs.Groups: bs.Rows
 ---@field [integer] bs.Group
 
-local FIELDS = { "total", "share", "samples", "estimated", "longest", "self", "comm", "source" }
+local FIELDS = { "total", "share", "samples", "estimated", "longest", "self", "comm", "source", "host" }
 
 ---@param group bs.Group
 ---@param sample bs.Sample
@@ -64,7 +65,7 @@ local DETAILS = {
 ---@param detail? fun(group: bs.Group, sample: bs.Sample)
 ---@return bs.Group[]
 local function by_key(samples, by, detail)
-  local read = keys.reader(by)
+  local read, is_id = keys.reader(by), by == "pid" or by == "tid"
   local list, found = {}, {}
   for _, sample in ipairs(samples) do
     local key = read(sample)
@@ -72,11 +73,16 @@ local function by_key(samples, by, detail)
       key = model.NONE
     end
     if key ~= nil then
-      local group = found[key]
+      local host = is_id and sample.host or nil
+      local identity = keys.identity(key, host)
+      local group = found[identity]
       if not group then
         group = new_table(0, 8)
         group.key, group.total, group.share, group.samples = key, 0, 0, 0
-        found[key], list[#list + 1] = group, group
+        if host then
+          group.host = host
+        end
+        found[identity], list[#list + 1] = group, group
       end
       charge(group, sample)
       if detail then
@@ -128,9 +134,13 @@ local function render(shown, by, unit)
   return text.table(
     headings,
     lists.map(shown, function(group)
-      local cells = { rows.amount(group.total, unit), text.percent(group.share), rows.count(group) }
+      local cells = {
+        rows.amount(group.total, unit, group.estimated),
+        text.percent(group.share),
+        rows.count(group, unit),
+      }
       cells[#cells + 1] = has_waits and (group.longest and text.time(group.longest) or "") or nil
-      cells[#cells + 1] = group.self and rows.amount(group.self, unit)
+      cells[#cells + 1] = group.self and rows.amount(group.self, unit, group.estimated)
       cells[#cells + 1] = rows.label(group)
       return cells
     end)
@@ -147,6 +157,11 @@ end
 ---@param by bs.GroupKey
 ---@return bs.Group[]  in no useful order
 function groups.sums(profile, by)
+  if by == "host" then
+    by = function(sample)
+      return sample.host or profile.host
+    end
+  end
   local list = by == "frame" and by_frame(profile.sample_list) or by_key(profile.sample_list, by, DETAILS[by])
   for _, group in ipairs(list) do
     group.share = profile.total ~= 0 and group.total / profile.total or 0
@@ -160,6 +175,8 @@ end
 local function larger(a, b)
   if a.total ~= b.total then
     return a.total > b.total
+  elseif a.key == b.key then
+    return (a.host or "") < (b.host or "")
   end
   return keys.before(a.key, b.key)
 end

@@ -14,6 +14,7 @@ keys.NAMES = {
   "pid",
   "tid",
   "cgroup",
+  "host",
   "state",
   "activity",
   "waker",
@@ -35,7 +36,7 @@ end
 ---@type table<string, fun(sample: bs.Sample): any>
 local READERS = {}
 
-for _, name in ipairs { "comm", "pid", "tid", "cgroup", "state" } do
+for _, name in ipairs { "comm", "pid", "tid", "cgroup", "host", "state" } do
   READERS[name] = function(sample)
     return sample[name]
   end
@@ -89,6 +90,13 @@ function keys.reader(by)
   return function(sample)
     return check.type(by(sample), "bytes|number|boolean|nil", "group: the function's result")
   end
+end
+
+---@param key any  a pid, a tid or any other key
+---@param host string?  of a pid or tid, in a profile of several hosts
+---@return any  what tells rows apart
+function keys.identity(key, host)
+  return host and ("%s\0%s"):format(key, host) or key
 end
 
 ---A fixed order for keys of any type: numbers first.

@@ -65,17 +65,34 @@ local function joint_window(profiles)
   return joint
 end
 
+---An id names a thread only together with its host.
+---@param sample bs.Sample
+---@param host string?
+---@return any  a sample or a wait, as given
+local function on_host(sample, host)
+  if not host or sample.host then
+    return sample
+  end
+  local copy = lists.copy(sample)
+  copy.host = host
+  return copy
+end
+
 ---@param profiles bs.Profile[]
 ---@return bs.Profile
 function merge.all(profiles)
   local sum, lost, notes = builder.new(), {}, {}
+  local hosts = lists.unique(lists.map(profiles, function(profile)
+    return profile.host
+  end))
   for _, profile in ipairs(profiles) do
+    local host = hosts[2] and profile.host or nil
     merge.check_units(profiles[1], profile, "merge")
     for sample in profile:samples() do
-      sum:add(sample)
+      sum:add(on_host(sample, host))
     end
     for wait in profile:waits() do
-      sum:add_wait(wait)
+      sum:add_wait(on_host(wait, host))
     end
     for cause, count in pairs(profile.lost) do
       lost[cause] = (lost[cause] or 0) + count

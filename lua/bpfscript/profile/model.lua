@@ -35,7 +35,7 @@ local model = {}
 ---@field stack bs.Frame[]  root first; may be empty
 ---@field total number  in the profile's unit
 ---@field count? number  of the samples or waits behind `total`, or 0 if a file does not say; the builder assumes 1
----@field estimated? boolean  `count` is scaled up from some of the waits
+---@field estimated? boolean  `count` is scaled up from some of the waits, or `total` from some of the events
 ---@field longest? number  the longest wait, in nanoseconds
 ---@field comm? string
 ---@field root? bs.Frame  `comm` again, where it may be the function that called `stack`: folded stacks do not say

@@ -7,6 +7,7 @@
 local buffer = require "string.buffer"
 local check = require "bpfscript.check"
 local files = require "bpfscript.core.files"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.lists"
 local model = require "bpfscript.profile.model"
 local records = require "bpfscript.profile.perf_records"
@@ -68,7 +69,8 @@ end
 ---@field comm? string  as perf was last told
 ---@field mapped table<bs.PerfRange, boolean>  shared by a process's threads
 
----Threads that have no id get one above any that the kernel gives.
+---Threads that have no id get one above any that the kernel gives. So do those whose id another host has taken,
+---since the file has one space of ids.
 ---@param data string.buffer
 ---@return fun(sample: bs.Sample): bs.PerfKnownThread
 local function thread_finder(data)
@@ -80,10 +82,18 @@ local function thread_finder(data)
   local processes = model.memo(function()
     return {}
   end)
+  local hosts = {}
+  local function free_id(id, host)
+    if not (id and host) then
+      return id
+    end
+    hosts[id] = hosts[id] or host
+    return hosts[id] == host and id or made_up[keys.identity(id, host)]
+  end
   return function(sample)
     local comm = sample.comm or model.NONE
-    local tid = sample.tid or sample.pid or made_up[comm]
-    local pid = sample.pid or tid
+    local tid = free_id(sample.tid or sample.pid, sample.host) or made_up[comm]
+    local pid = free_id(sample.pid, sample.host) or tid
     local thread = threads[tid] or { pid = pid, tid = tid, mapped = processes[pid] }
     if thread.comm ~= comm then
       threads[tid], thread.comm = thread, comm
@@ -168,7 +178,10 @@ end
 ---@param write fun(sample: bs.Sample, total: number, time: number?)
 local function each_part(profile, write)
   local function key(sample)
-    return model.stack_key(sample.stack, ("%s %s %s "):format(sample.tid, sample.state, sample.cgroup))
+    return model.stack_key(
+      sample.stack,
+      ("%s %s %s %s "):format(sample.host, sample.tid, sample.state, sample.cgroup)
+    )
   end
   local waiting, held, owed = {}, {}, {}
   for wait in profile:waits() do

@@ -11,7 +11,8 @@ local text = require "bpfscript.text"
 local perf_script = {}
 
 ---These make perf print all that is read. Once -F is given, a tracepoint has a call chain only if `ip` is named.
-perf_script.FLAGS = "--header --show-lost-events -F +pid,+period,+ip,+sym,+dso"
+perf_script.FLAGS =
+  "--header --show-lost-events --show-task-events --max-stack 4000 -F +pid,+period,+ip,+sym,+dso"
 
 local ADVICE = "run perf script " .. perf_script.FLAGS
 local HEADER_START, HEADER_END = "^# captured on *: ", "# ========"
@@ -79,6 +80,7 @@ end
 ---@class bs.PerfText
 ---@field events table<string, bs.PerfEventSamples>  by name
 ---@field lost number
+---@field comms table<integer, string>  the last name that each thread was seen with
 ---@field spend fun(frames: integer)
 ---@field frames table<string, bs.Frame|false>  by their lines
 ---@field open? bs.PerfLine  the sample whose frames are being read
@@ -94,6 +96,29 @@ local function frame_of(key)
     frame.file, frame.line = file, tonumber(line)
   end
   return frame or false
+end
+
+---perf prints ":TID" for a thread that has ended, as all have by the time of its off-CPU samples.
+---@param self bs.PerfText
+---@param line bs.PerfLine
+---@return string? comm
+local function name_thread(self, line)
+  if not line.tid then
+    return line.comm
+  elseif line.comm ~= ":" .. line.tid then
+    self.comms[line.tid] = line.comm
+  end
+  return self.comms[line.tid] or line.comm
+end
+
+---@param self bs.PerfText
+---@param line string  of a record that is no sample, such as PERF_RECORD_EXIT
+local function read_record(self, line)
+  local start = perf_lines.sample(line, true)
+  if start then
+    name_thread(self, start)
+  end
+  self.lost = self.lost + (tonumber(line:match "PERF_RECORD_LOST lost (%d+)" or "") or 0)
 end
 
 ---@param self bs.PerfText
@@ -117,10 +142,11 @@ local function close_sample(self)
   event.sums:add {
     stack = stack,
     total = line.period or 1,
-    comm = line.comm,
+    comm = name_thread(self, line),
     pid = line.pid,
     tid = line.tid,
     state = event.state,
+    estimated = line.event and not event.is_time and (line.period or 1) > 1,
   }
   self.open, self.chain, self.source = nil, {}, nil
 end
@@ -152,20 +178,27 @@ end
 ---@return bs.Profile
 function perf_script.read(content, options, spend)
   local about = { method = "perf", lost = {}, notes = {} }
-  local self =
-    { events = perf_events.table(), lost = 0, spend = spend, frames = model.memo(frame_of), chain = {} }
+  local self = {
+    events = perf_events.table(),
+    lost = 0,
+    comms = {},
+    spend = spend,
+    frames = model.memo(frame_of),
+    chain = {},
+  }
   local timed
   for number, line in body_lines(content, about) do
     local is_indented = line:byte() == TAB
-    local record = not is_indented and line:match "%f[^ %z]PERF_RECORD_.*"
+    local record = not is_indented and line:find("PERF_RECORD_", 1, true)
     local sample = not is_indented and not record and perf_lines.sample(line, timed)
     if sample or record or not line:find "%S" then
       close_sample(self)
       self.open = sample or nil
       if sample then
         timed = sample.timed or false
+      elseif record then
+        read_record(self, line)
       end
-      self.lost = self.lost + (tonumber(record and record:match "^PERF_RECORD_LOST lost (%d+)" or "") or 0)
     elseif not continue_sample(self, line) then
       complain(number, line, timed == nil)
     end

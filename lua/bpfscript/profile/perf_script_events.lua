@@ -16,6 +16,7 @@ local RANKS = { ["cpu-clock"] = 1, ["task-clock"] = 2, [OFF_CPU] = 3, cycles = 4
 ---@field name string
 ---@field base string  without modifiers
 ---@field state? bs.State
+---@field is_time boolean  its periods are nanoseconds
 ---@field is_tracepoint boolean
 ---@field sums bs.ProfileBuilder
 ---@field lacks_periods? boolean
@@ -44,17 +45,12 @@ function perf_events.table()
         base = base,
         -- perf does not say why a thread was off its CPU.
         state = base ~= OFF_CPU and base ~= UNNAMED and "running" or nil,
+        is_time = base == OFF_CPU or base == "cpu-clock" or base == "task-clock",
         is_tracepoint = base:find(":", 1, true) ~= nil,
         sums = builder.new(),
       }
     return by_name[name]
   end)
-end
-
----@param event bs.PerfEventSamples
----@return boolean
-local function is_time(event)
-  return event.base == OFF_CPU or event.base == "cpu-clock" or event.base == "task-clock"
 end
 
 ---The order never depends on which sample came first, so that two runs choose alike.
@@ -88,7 +84,7 @@ end
 local function choose(all, wanted)
   if not wanted then
     return lists.filter(all, function(event)
-      return event == all[1] or (event.base == OFF_CPU and is_time(all[1]))
+      return event == all[1] or (event.base == OFF_CPU and all[1].is_time)
     end)
   end
   local name = plain_name(wanted)
@@ -124,7 +120,7 @@ function perf_events.profile(events, options, about)
   if main.lacks_periods then
     about.unit = "samples"
     -- A clock's samples are equal, and a tracepoint's nearly always stand for one event each.
-    if not (is_time(main) or main.is_tracepoint) then
+    if not (main.is_time or main.is_tracepoint) then
       notes[#notes + 1] = "perf printed no periods, so its samples weigh the same here; " .. hint
     end
   elseif main.name == UNNAMED then
@@ -133,7 +129,7 @@ function perf_events.profile(events, options, about)
       sample.total = sample.total * (model.NANOSECONDS_IN[options.unit] or 1)
     end
   else
-    about.unit = is_time(main) and model.NANOSECONDS or "events"
+    about.unit = main.is_time and model.NANOSECONDS or "events"
   end
   if main.name == UNNAMED then
     notes[#notes + 1] =

@@ -19,6 +19,7 @@ local TEXT_LABELS = {
   ["thread name"] = "comm",
   cgroup = "cgroup",
   state = "state",
+  host = "host",
 }
 local NUMBER_LABELS = { pid = "pid", tid = "tid", thread_id = "tid", ["thread id"] = "tid" }
 

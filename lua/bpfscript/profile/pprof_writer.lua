@@ -10,7 +10,7 @@ local new_table = require "table.new"
 
 local writer = {}
 
-local LABELS = { "comm", "pid", "tid", "cgroup", "state" }
+local LABELS = { "comm", "pid", "tid", "cgroup", "state", "host" }
 
 ---@param list table[]
 ---@param convert fun(key: any): table

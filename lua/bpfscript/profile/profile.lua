@@ -15,6 +15,7 @@ local profile = {}
 ---@field notes string[]
 ---@field total number
 ---@field count number  of samples and waits
+---@field estimated? boolean  `total` is of events, and was scaled up from samples of them
 ---@field code? table<integer, core.CodeFunction[]>  not public; by program id, where bs.oncpu kept it
 ---@field sample_list bs.Sample[]  not public
 ---@field wait_list bs.Wait[]  not public; by time
@@ -193,6 +194,9 @@ function profile.new(about, samples, waits)
   self.unit, self.lost, self.notes = self.unit or model.NANOSECONDS, self.lost or {}, self.notes or {}
   for _, sample in ipairs(samples) do
     self.total, self.count = self.total + sample.total, self.count + sample.count
+    if sample.estimated and self.unit ~= model.NANOSECONDS then
+      self.estimated = true
+    end
   end
   sort_by_time(waits)
   return setmetatable(self, Profile)

@@ -120,7 +120,7 @@ end
 function Rows:json()
   check.self(self, Rows, "list of groups")
   local layout, lines = layouts[self], {}
-  local order = { layout.by, unpack(layout.fields) }
+  local order = lists.unique { layout.by, unpack(layout.fields) }
   for index, row in ipairs(self) do
     local object = {}
     for _, name in ipairs(layout.fields) do
@@ -142,9 +142,13 @@ end
 
 ---@param value number
 ---@param unit string
+---@param estimated? boolean  of a time, that says only that its count of waits is
 ---@return string
-function rows.amount(value, unit)
-  return unit == model.NANOSECONDS and text.time(value) or text.number(value, value % 1 == 0 and 0 or 2)
+function rows.amount(value, unit, estimated)
+  if unit == model.NANOSECONDS then
+    return text.time(value)
+  end
+  return (estimated and value ~= 0 and "~" or "") .. text.number(value, value % 1 == 0 and 0 or 2)
 end
 
 ---@param unit string
@@ -154,9 +158,12 @@ function rows.heading(unit)
 end
 
 ---@param group bs.Group
+---@param unit string
 ---@return string  blank where the file did not say
-function rows.count(group)
-  return group.samples == 0 and "" or (group.estimated and "~" or "") .. text.number(group.samples)
+function rows.count(group, unit)
+  -- Of events, the total is the estimate, and the samples behind it were counted.
+  local mark = group.estimated and unit ~= "events" and "~" or ""
+  return group.samples == 0 and "" or mark .. text.number(group.samples)
 end
 
 local MOST_NAMES = 4
@@ -215,6 +222,9 @@ function rows.label(row)
     return rows.brief(row.stack)
   end
   local detail = row.comm or (row.source and row.source:match "%S.*")
+  if row.host then
+    detail = (detail and detail .. " on " or "on ") .. row.host
+  end
   return detail and ("%s  %s"):format(row.key, detail) or tostring(row.key)
 end
 

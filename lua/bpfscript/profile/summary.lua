@@ -2,6 +2,7 @@
 
 local check = require "bpfscript.check"
 local groups = require "bpfscript.profile.groups"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.lists"
 local model = require "bpfscript.profile.model"
 local moments = require "bpfscript.profile.moments"
@@ -20,18 +21,26 @@ local function share(profile, total)
 end
 
 ---@param profile bs.Profile
+---@param total number
+---@return string
+local function amount(profile, total)
+  return rows.amount(total, profile.unit, profile.estimated)
+end
+
+---@param profile bs.Profile
 ---@param has_waits boolean
 ---@return string
 local function headline(profile, has_waits)
   local threads, seen, window = 0, {}, profile.window
   for sample in profile:samples() do
-    if sample.tid and not seen[sample.tid] then
-      threads, seen[sample.tid] = threads + 1, true
+    local thread = sample.tid and keys.identity(sample.tid, sample.host)
+    if thread and not seen[thread] then
+      threads, seen[thread] = threads + 1, true
     end
   end
   local is_time = profile.unit == model.NANOSECONDS
   local what = has_waits and is_time and "wall time" or profile.event
-  local words = { rows.amount(profile.total, profile.unit) }
+  local words = { amount(profile, profile.total) }
   if profile.unit == "count" then
     words[#words + 1] = what
   else
@@ -55,15 +64,13 @@ local function split(profile, totals)
     for _, state in ipairs(model.STATES) do
       if model.ACTIVITY[state] == activity and totals[state] then
         total = total + totals[state]
-        parts[#parts + 1] = state ~= activity and state .. " " .. rows.amount(totals[state], profile.unit)
-          or nil
+        parts[#parts + 1] = state ~= activity and state .. " " .. amount(profile, totals[state]) or nil
       end
     end
-    return { "", activity, rows.amount(total, profile.unit), share(profile, total), table.concat(parts, ", ") }
+    return { "", activity, amount(profile, total), share(profile, total), table.concat(parts, ", ") }
   end)
   local unknown = totals[model.NONE]
-  lines[#lines + 1] = unknown
-    and { "", "unknown", rows.amount(unknown, profile.unit), share(profile, unknown) }
+  lines[#lines + 1] = unknown and { "", "unknown", amount(profile, unknown), share(profile, unknown) }
   return text.table({ "", "", ">", ">", "" }, lines)
 end
 
@@ -115,9 +122,9 @@ local function waits(profile, samples, count)
   for _, group in ipairs(shown) do
     local example = group.example
     lines[#lines + 1] = {
-      rows.amount(group.total, profile.unit),
+      amount(profile, group.total),
       share(profile, group.total),
-      rows.count(group),
+      rows.count(group, profile.unit),
       group.longest and text.time(group.longest) or "",
       example.state,
       example.comm or "",
@@ -137,9 +144,14 @@ end
 local function stacks(profile, samples, count, title)
   local shown, omitted = groups.largest(samples, count, place_key)
   local lines = lists.map(shown, function(group)
-    local amount, example = rows.amount(group.total, profile.unit), group.example
+    local example = group.example
     local stack = example.stack[1] and example.stack or model.frames(example)
-    return { amount, share(profile, group.total), example.comm or "", rows.brief(stack, NAMES) }
+    return {
+      amount(profile, group.total),
+      share(profile, group.total),
+      example.comm or "",
+      rows.brief(stack, NAMES),
+    }
   end)
   local listing = text.table({ rows.heading(profile.unit), ">SHARE", "THREAD", "STACK" }, lines)
   return ("%s\n%s%s"):format(title, listing, rows.more(omitted))
