@@ -75,19 +75,6 @@ local function render(shown, profile, direction)
   return text.table({ rows.heading(profile.unit), ">SHARE", direction.name:upper() }, lines)
 end
 
----@param sample bs.Sample
----@param depth integer  0 is the sample's `root`
----@return bs.Frame?
-local function frame_at(sample, depth)
-  return depth == 0 and sample.root or sample.stack[depth]
-end
-
----@param sample bs.Sample
----@return integer
-local function outermost(sample)
-  return sample.root and 0 or 1
-end
-
 ---@class bs.CallPlaces
 ---@field samples bs.Sample[]
 ---@field depths integer[]  for each sample, the frame that is to be looked at
@@ -108,7 +95,7 @@ local function level_of(profile, direction, places, empty)
     end,
   }
   for index, sample in ipairs(places.samples) do
-    local frame = frame_at(sample, places.depths[index])
+    local frame = model.frame_at(sample, places.depths[index])
     local key = frame and frame.name or direction.ending
     local call = found[key]
     if not call then
@@ -144,8 +131,8 @@ end
 local function beside(profile, step, decide)
   local places, wanted = { samples = {}, depths = {} }, model.memo(decide)
   for sample in profile:samples() do
-    for depth = outermost(sample), #sample.stack do
-      if wanted[assert(frame_at(sample, depth)).name] then
+    for depth = model.outermost(sample), #sample.stack do
+      if wanted[assert(model.frame_at(sample, depth)).name] then
         local position = #places.samples + 1
         places.samples[position], places.depths[position] = sample, depth + step
         break
@@ -172,7 +159,7 @@ local function tree(profile, direction, name)
       end)
   else
     for index, sample in ipairs(places.samples) do
-      places.depths[index] = direction == UP and #sample.stack or outermost(sample)
+      places.depths[index] = direction == UP and #sample.stack or model.outermost(sample)
     end
   end
   return level_of(

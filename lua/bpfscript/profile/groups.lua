@@ -93,7 +93,7 @@ local function by_key(samples, by, detail)
   return list
 end
 
-local NO_STACK = { { name = model.NONE } }
+local NO_STACK = { stack = { { name = model.NONE } } }
 
 ---Charges each sample to every function on its stack, once however often that recurs.
 ---@param samples bs.Sample[]
@@ -101,9 +101,9 @@ local NO_STACK = { { name = model.NONE } }
 local function by_frame(samples)
   local list, found, last = {}, {}, {}
   for index, sample in ipairs(samples) do
-    local stack = model.leaf(sample) and model.frames(sample) or NO_STACK
-    for depth = 1, #stack do
-      local name = stack[depth].name
+    local framed = model.leaf(sample) and sample or NO_STACK
+    for depth = model.outermost(framed), #framed.stack do
+      local name = model.frame_at(framed, depth).name
       if not found[name] then
         found[name] = { key = name, total = 0, share = 0, samples = 0, self = 0 }
         list[#list + 1] = found[name]
@@ -113,7 +113,7 @@ local function by_frame(samples)
         charge(found[name], sample)
       end
     end
-    local leaf = found[stack[#stack].name]
+    local leaf = found[model.leaf(framed).name]
     leaf.self = leaf.self + sample.total
   end
   return list

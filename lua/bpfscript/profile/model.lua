@@ -130,6 +130,19 @@ function model.frames(sample)
 end
 
 ---@param sample bs.Sample
+---@param depth integer  0 is the sample's `root`
+---@return bs.Frame?
+function model.frame_at(sample, depth)
+  return depth == 0 and sample.root or sample.stack[depth]
+end
+
+---@param sample bs.Sample
+---@return integer  the depth of its first frame
+function model.outermost(sample)
+  return sample.root and 0 or 1
+end
+
+---@param sample bs.Sample
 ---@return bs.Frame?
 function model.leaf(sample)
   return sample.stack[#sample.stack] or sample.root
