@@ -128,6 +128,7 @@ describe("bs.load", function()
     refused(support.read(support.binary), "bad_data", "is not a recording")
     assert.matches("perf script", refused(pictured.server():render "perf", "unsupported", "perf.data").hint)
     refused("\40\181\47\253\4\88", "unsupported", "is compressed or archived, by zstd")
+    refused("\n\n@[\n\t50bb2a main+4 (/bin/a)\n]: 3\n", "unsupported", "bpftrace's output")
     -- gperftools' CPU profile, and jemalloc's heap profile.
     refused(("\0"):rep(8) .. "\3" .. ("\0"):rep(15) .. "\16\39", "unsupported", "legacy formats")
     refused("heap_v2/524288\n  t*: 1: 8 [0: 0]\n", "unsupported", "legacy formats")

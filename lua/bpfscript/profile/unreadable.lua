@@ -59,6 +59,12 @@ function unreadable.refuse(content, path)
     errors.raise("bad_data", "is UTF-16 text", "save it as UTF-8")
   elseif folded.split(line) then
     return
+  elseif line:find "^Attaching %d+ probe" or line:find "^@[%w_]*%[" then
+    errors.raise(
+      "unsupported",
+      "is bpftrace's output, not folded stacks",
+      "fold it with FlameGraph's stackcollapse-bpftrace.pl"
+    )
   elseif line:find '^%[?%s*{%s*"' or line:find "^[[{]%s*$" then
     errors.raise("bad_data", "is JSON, not a recording or folded stacks")
   elseif line:find "[%z\1-\6\14-\26]" then
