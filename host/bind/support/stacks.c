@@ -95,9 +95,10 @@ void bind_push_row_key(lua_State *L, const struct bs_row_key *key, int cache)
     push_thread(L, key->stack, key->comm, key->tid, cache);
     set_id(L, "pid", key->pid);
     bind_set_string(L, "cgroup", key->cgroup);
-    bind_set_number(L, "state", key->state);
+    bind_set_number(L, "state", (double)key->state);
     if (key->waker_stack || key->waker_comm) {
         push_thread(L, key->waker_stack, key->waker_comm, key->waker_tid, cache);
+        set_id(L, "pid", key->waker_pid);
         lua_setfield(L, -2, "waker");
     }
 }

@@ -39,8 +39,8 @@ struct bs_row_key {
     const char *comm, *cgroup;
     const struct bs_stack *waker_stack;
     const char *waker_comm;
-    uint32_t pid, tid, waker_tid;
-    uint32_t state; /* the caller's own numbering, below BS_ROW_STATES */
+    uint32_t pid, tid, waker_pid, waker_tid;
+    uint64_t state; /* the caller's own numbering, below BS_ROW_STATES */
 };
 
 struct bs_sums {
