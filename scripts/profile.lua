@@ -35,6 +35,7 @@ local flags = bs.script.parse(arg, {
     :option("-F --freq", "Samples a second on a busy CPU (4000).")
     :argname("HZ")
     :convert(bs.script.integer(1))
+  parser:option("-c --count", "Or a sample for every N events."):argname("N"):convert(bs.script.integer(1))
   parser:option("-C --cpu", "Sample only these CPUs, such as 0-3,5."):argname "LIST"
   bs.script.duration_flag(parser)
   bs.script.output_flags(parser, { json = "The rows are by prog unless --by is given." })
@@ -49,7 +50,7 @@ end
 ---@param output bs.Output
 ---@return integer status
 local function count(output)
-  for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "cpu" } do
+  for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "count", "cpu" } do
     if flags[name] then
       bs.script.usage("--%s is for --prog, and not for bpftool's words", name)
     end
@@ -59,7 +60,7 @@ local function count(output)
     bs.bpftool_profile(flags.words, { json = flags.json, child = child, duration = flags.duration })
   output:print(result.text)
   bs.script.notes(result.counts.notes)
-  return child and child:close() or 0
+  return bs.script.end_command(child)
 end
 
 local annotated = flags.annotate or flags.asm
@@ -75,6 +76,8 @@ elseif flags.words[1] then
   return bs.with(bs.output(flags.output), count)
 elseif not flags.prog[1] then
   bs.script.usage "name the programs to sample with --prog, or give bpftool's words"
+elseif flags.count and flags.freq then
+  bs.script.usage "-c cannot be combined with -F"
 elseif annotated and (flags.by or flags.json) then
   bs.script.usage("--%s cannot be combined with --by or -j", flags.asm and "asm" or "annotate")
 end
@@ -83,17 +86,20 @@ end
 ---@return string
 local function headline(profile)
   local seconds = profile.window.length / 1e9
+  local is_estimate = (profile:samples()() or {}).estimated
   local amount = profile.unit == "nanoseconds"
       and ("%s, or %s of a CPU"):format(
         bs.text.time(profile.total),
         bs.text.percent(profile.total / 1e9 / seconds)
       )
-    or bs.text.number(profile.total) .. " events"
+    or (is_estimate and "about " or "") .. bs.text.number(profile.total) .. " events"
   local samples = bs.text.plural(profile.count, "sample")
   local line = bs.text.printable(("%s of %s in %.2f s"):format(samples, profile.event, seconds))
   -- Chance moves a share by less than this 19 times in 20.
   local margin = 98 / math.sqrt(profile.count)
-  return profile.count > 0 and ("%s: %s; shares +- %.1f points"):format(line, amount, margin) or line
+  local is_exact = profile.unit == "events" and not is_estimate
+  local chance = is_exact and "" or ("; shares +- %.1f points"):format(margin)
+  return profile.count > 0 and ("%s: %s%s"):format(line, amount, chance) or line
 end
 
 ---@param profile bs.Profile
@@ -112,13 +118,14 @@ local destination = bs.output(flags.output, format and { keep_old = true, owner_
 local child = spawn(destination)
 local options = { program = flags.prog, child = child, keep_code = annotated }
 options.event, options.frequency, options.cpus = flags.event, flags.freq, flags.cpu
+options.period = flags.count
 local profile = bs.with(bs.oncpu(options), function(session)
   if not child and not flags.duration then
     bs.script.note "sampling until Ctrl-C"
   end
   return session:run(flags.duration)
 end)
-local status = child and child:close() or 0
+local status = bs.script.end_command(child)
 
 local annotation = annotated and bs.annotate(profile, { asm = flags.asm })
 local report = flags.json and profile:group(flags.by or "prog"):json() or headline(profile)

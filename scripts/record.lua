@@ -21,6 +21,7 @@ local flags = bs.script.parse(arg, {
 
 local options = bs.record.options(flags)
 local path = flags.output or DEFAULT_FILE
+local reader = READERS[bs.format_of(path) or "pprof"]
 
 local function say(format, ...)
   if not flags.quiet then
@@ -49,7 +50,7 @@ local function record(action, on_stdout)
       action(session, progress)
     end)
   end)
-  return options.child and options.child:close() or 0
+  return bs.script.end_command(options.child)
 end
 
 local function record_once()
@@ -81,7 +82,6 @@ local function record_periods()
 end
 
 local status = flags.rotate and record_periods() or record_once()
-local reader = READERS[bs.format_of(path) or "pprof"]
 if path == DEFAULT_FILE then
   say "Next: bpfscript report.lua"
 elseif reader and not (path == "-" or path:find "^/dev/[^/]*$" or path:find "^/dev/fd/") then

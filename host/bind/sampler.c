@@ -19,31 +19,43 @@ static void release(void *resource)
 {
     struct recorder *recorder = resource;
     bs_sampler_close(recorder->sampler);
+    bs_cgroup_names_close(recorder->parts.cgroups);
     bs_names_close(recorder->parts.user);
     bs_kernel_names_close(recorder->parts.kernel);
     bs_table_close(recorder->parts.table);
     free(recorder);
 }
 
+static int open_parts(struct recorder *recorder, bool threads, const struct bs_names_options *names,
+                      const char *cgroup_mount, struct bs_error *error)
+{
+    struct bs_sampler_options *parts = &recorder->parts;
+    if (!(parts->table = bs_table_open(recorder->memory, error)) ||
+        !(parts->kernel = bs_kernel_names_open(error)))
+        return -1;
+    if (threads && (!(parts->user = bs_names_open(names, error)) ||
+                    !(parts->cgroups = bs_cgroup_names_open(cgroup_mount, error))))
+        return -1;
+    return (recorder->sampler = bs_sampler_open(parts, error)) ? 0 : -1;
+}
+
 static int open_recorder(lua_State *L)
 {
     struct bs_error error;
     uint32_t frequency = bind_integer_field(L, 1, "frequency", 1, INT_MAX);
+    uint64_t period = bind_integer_field(L, 1, "period", 1, BIND_MAX_INTEGER);
     size_t memory = bind_integer_field(L, 1, "memory", 1, BIND_MAX_INTEGER);
     bool threads = bind_boolean_field(L, 1, "threads");
     struct bs_names_options names = {.symfs = bind_string_field(L, 1, "symfs")};
-    luaL_argcheck(L, frequency && memory, 1, "expected a frequency and a size of memory");
+    const char *cgroup_mount = bind_string_field(L, 1, "cgroup_mount");
+    luaL_argcheck(L, (frequency || period) && memory, 1,
+                  "expected a frequency or a period, and a size of memory");
 
     struct recorder *recorder = bind_new_block(L, &recorder_type, sizeof(*recorder));
-    struct bs_sampler_options *parts = &recorder->parts;
     recorder->memory = memory;
-    parts->frequency = frequency;
-    parts->table = bs_table_open(memory, &error);
-    parts->kernel = parts->table ? bs_kernel_names_open(&error) : NULL;
-    parts->user = parts->kernel && threads ? bs_names_open(&names, &error) : NULL;
-    if (parts->user || (parts->kernel && !threads))
-        recorder->sampler = bs_sampler_open(parts, &error);
-    if (!recorder->sampler) {
+    recorder->parts.frequency = frequency;
+    recorder->parts.period = period;
+    if (open_parts(recorder, threads, &names, cgroup_mount, &error) < 0) {
         bind_close(L, lua_gettop(L), &recorder_type);
         bind_raise(L, &error);
     }
@@ -90,6 +102,8 @@ static int enable(lua_State *L)
     struct recorder *recorder = bind_handle(L, 1, &recorder_type);
     struct bs_names *user = recorder->parts.user;
     bool enabled = lua_toboolean(L, 2);
+    if (!lua_isnoneornil(L, 3))
+        bs_sampler_await_exec(recorder->sampler, (pid_t)bind_integer(L, 3, 1, INT_MAX));
     /* Mappings are followed for all the time in which a sample can fall. */
     if (user && enabled)
         bind_check(L, bs_names_enable(user, true, &error), &error);
@@ -152,7 +166,9 @@ static int health(lua_State *L)
     lua_newtable(L);
     bind_set_number(L, "samples", (double)counts.samples);
     bind_set_number(L, "lost", (double)counts.lost);
-    bind_set_number(L, "throttles", (double)counts.throttles);
+    bind_set_number(L, "throttles", (double)counts.pauses.busy);
+    bind_set_number(L, "paused", (double)counts.pauses.idle_ns);
+    bind_set_number(L, "timed", (double)counts.pauses.guarded_ns);
     bind_set_number(L, "mappings", recorder->parts.user ? (double)bs_names_lost(recorder->parts.user) : 0);
     bind_set_boolean(L, "full", bs_table_overflowed(recorder->parts.table));
     bind_set_boolean(L, "hidden", bs_kernel_names_hidden(recorder->parts.kernel));

@@ -10,7 +10,9 @@
 ---@class core.SamplerHealth
 ---@field samples number  that were read, whether kept or not
 ---@field lost number  that did not fit in a ring
----@field throttles number
+---@field throttles number  times that the kernel paused sampling on a busy CPU
+---@field paused number  nanoseconds for which it did so on idle ones
+---@field timed number  nanoseconds for which timers sampled whole CPUs
 ---@field mappings number  records of mappings that did not fit in a ring
 ---@field full boolean  the table of stacks has run out of memory
 ---@field hidden boolean  the kernel hides its symbols
@@ -19,17 +21,22 @@
 ---@field add fun(self: core.Sampler, event: bs.Event, place: core.SamplerPlace)
 ---@field follow fun(self: core.Sampler, pid: integer)  its mappings; -1 for every process's
 ---@field learn fun(self: core.Sampler, program_id: integer)  its lines, while it is loaded
----@field enable fun(self: core.Sampler, enabled: boolean)
+---@field enable fun(self: core.Sampler, enabled: boolean, held: integer?)  a held child counts from its exec
 ---@field descriptors fun(self: core.Sampler): samples: integer, loads: integer, mappings: integer?
 ---@field drain fun(self: core.Sampler)
----@field rows fun(self: core.Sampler, interval: boolean): bs.Sample[]  with cgroups by id, and no true state
+---@field rows fun(self: core.Sampler, interval: boolean): bs.Sample[]  with no true state
 ---@field renew fun(self: core.Sampler)  forgets every row
 ---@field health fun(self: core.Sampler): core.SamplerHealth
 ---@field close fun(self: core.Sampler)
 
----Without `threads` it keeps only the samples that fall in BPF programs.
+---@class core.SamplerOptions: bs.SamplingRate
+---@field memory integer
+---@field threads boolean  without, it keeps only the samples that fall in BPF programs
+---@field symfs? string
+---@field cgroup_mount? string
+
 ---@class core.sampler
----@field open fun(options: { frequency: integer, memory: integer, threads: boolean, symfs: string? }): core.Sampler
+---@field open fun(options: core.SamplerOptions): core.Sampler
 local sampler
 
 return sampler

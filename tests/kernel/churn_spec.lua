@@ -1,6 +1,7 @@
 -- Profiles and counts while what they measure changes under them.
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
+local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
@@ -39,14 +40,31 @@ describe("when a CPU goes offline and comes back,", function()
     return table.concat(session:read().notes, "\n")
   end
 
-  in_guest("bs.oncpu says what it may miss, unless it samples other CPUs", function(bounce)
+  local function wait_for_names(session, pid)
+    support.eventually(function()
+      return session:read():filter({ pid = pid, frame = "first_caller" }).count >= 3
+    end, "named samples")
+  end
+
+  in_guest("bs.oncpu samples it again, and says what it may have missed", function(bounce)
     local all = support.closing(bs.oncpu { frequency = 50 }):start()
     local first = support.closing(bs.oncpu { frequency = 50, cpus = 0 }):start()
     assert.not_matches(NOTE, notes(all))
     bounce()
     assert.matches(NOTE, notes(all))
     assert.not_matches(NOTE, notes(first))
-    wait_for_samples(all, spinner("taskset", "-c", "0").pid)
+    wait_for_names(all, spinner("taskset", "-c", "1").pid)
+  end)
+
+  in_guest("bs.oncpu samples it though it was offline at the start", function(bounce)
+    support.write("/sys/devices/system/cpu/cpu1/online", "0")
+    local child = support.closing(bs.spawn { "taskset", "-c", "1", stacks.shapes, "forever", "plain" })
+    local all = support.closing(bs.oncpu { frequency = 50 }):start()
+    local own = support.closing(bs.oncpu { frequency = 50, pid = child.pid }):start()
+    bounce()
+    child:start()
+    wait_for_names(all, child.pid)
+    wait_for_names(own, child.pid)
   end)
 
   in_guest("bs.offcpu keeps all the time of a thread on it, and says what it may miss", function(bounce)

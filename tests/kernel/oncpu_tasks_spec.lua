@@ -1,5 +1,6 @@
 local bs = require "bpfscript"
 local cgroups = require "bpfscript.cgroups"
+local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 
 local SHAPES = support.workload "stack_shapes"
@@ -97,11 +98,22 @@ describe("bs.oncpu on tasks", function()
     assert.is_true(profile.count < 1.5 * once:read().count)
   end)
 
-  it("counts other events in events", function()
-    local child = support.closing(bs.spawn { SHAPES, "spin", "plain" })
-    local profile = support.closing(bs.oncpu { child = child, event = "faults" }):run()
-    assert.same({ "events", "faults" }, { profile.unit, profile.event })
-    assert.is_true(profile.total > 0)
+  it("names cgroups that are removed, however short their life", function()
+    local name = "/bpfscript-oncpu-" .. support.folder():match "[^/]*$"
+    local folder = cgroups.hierarchy().path .. name
+    support.must { "mkdir", folder .. "-old" }
+    local script = [[
+      mkdir "$1-new"
+      for each in "$1-old" "$1-new"; do
+        sh -c 'echo $$ > "$1/cgroup.procs"; exec "$0" calls' "$0" "$each"
+        until rmdir "$each"; do sleep 0.01; done 2>/dev/null
+      done]]
+    local path = support.write(support.folder() .. "/script", script)
+    local command = ('sh -ec "$(cat %s)" %s %s'):format(path, support.workload "two_callers", folder)
+    local profile = stacks.record_unattended(command, "syscalls:sys_enter_getppid")
+    for _, ending in ipairs { "-old", "-new" } do
+      assert.equal(980, profile:filter({ cgroup = name .. ending, frame = "often" }).total)
+    end
   end)
 
   it("forgets each interval when it is not cumulative", function()

@@ -22,12 +22,13 @@ function stacks.record(command, options)
 end
 
 -- The same for a shell script that is over before the session reads its first record.
-function stacks.record_unattended(script)
+function stacks.record_unattended(script, event)
   local gate = support.folder() .. "/gate"
   support.must { "mkfifo", gate, gate .. ".back" }
   local gated = (": < %s; trap ': > %s.back' EXIT; %s"):format(gate, gate, script)
   local child = support.closing(bs.spawn { "sh", "-ec", gated })
-  local session = support.closing(bs.oncpu { child = child, frequency = 999 }):start()
+  local options = { child = child, event = event, frequency = not event and 999 or nil }
+  local session = support.closing(bs.oncpu(options)):start()
   child:start()
   os.execute((": > %s; : < %s.back"):format(gate, gate))
   assert(child:wait() == 0, "the script failed")

@@ -36,6 +36,8 @@ describe("record.lua's flags", function()
     ["--min-wait 1"] = "--min-wait needs --off-cpu",
     ["-e dummy"] = "records nothing without --off-cpu",
     ["-e cs -e faults"] = "-e can be given once",
+    ["-c 1 -F 99"] = "-c cannot be combined with -F",
+    ["--off-cpu -c 1"] = "-c cannot be combined with --off-cpu",
     ["--off-cpu --prog x"] = "has no waits",
     ["--prog x -p 1"] = "--prog cannot be combined",
     ["--cgroup-of 1 -p 1"] = "--cgroup-of cannot be combined",

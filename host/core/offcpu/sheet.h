@@ -6,7 +6,7 @@
 #define BS_OFFCPU_SHEET_H
 
 #include "core/array.h"
-#include "core/offcpu/cgroup_names.h"
+#include "core/stacks/cgroup_names.h"
 #include "core/stacks/table.h"
 #include "offcpu.h"
 

@@ -7,14 +7,12 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "core/array.h"
-#include "core/events/event.h"
+#include "core/stacks/ring_events.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
+#include "core/system/hotplug.h"
 
 enum {
     MAX_RECORD = 1 << 16
@@ -32,6 +30,7 @@ struct ring {
     uint64_t head, tail;
     struct perf_event_header header; /* of the record at `tail` */
     struct ids ids;
+    struct bs_ring_events events;
 };
 
 struct bs_rings {
@@ -40,7 +39,8 @@ struct bs_rings {
     struct ring *by_cpu;
     struct ring **heap; /* those with a record, the earliest on top */
     size_t heap_count;
-    BS_ARRAY(int) events;
+    struct bs_hotplug *hotplug;
+    uint64_t arrivals;
     uint64_t reported_lost, counted_lost;
     bool was_crowded;
     bool is_untimed; /* its records have no ids at their end */
@@ -73,51 +73,34 @@ struct bs_rings *bs_rings_open(size_t bytes, size_t wake_bytes, struct bs_error 
         return NULL;
     }
     rings->cpu_count = cpu_count;
-    return rings;
+    if ((rings->hotplug = bs_hotplug_open(cpu_count, error)))
+        return rings;
+    bs_rings_close(rings);
+    return NULL;
 }
 
 void bs_rings_close(struct bs_rings *rings)
 {
     if (!rings)
         return;
-    for (size_t i = 0; i < rings->events.count; i++)
-        bs_close(&rings->events.items[i]);
     for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
         struct ring *ring = &rings->by_cpu[cpu];
+        bs_ring_events_close(&ring->events);
         if (ring->page) {
             munmap(ring->page, ring->page->data_offset + ring->page->data_size);
             bs_close(&ring->owner);
         }
     }
     bs_close(&rings->epoll);
-    free(rings->events.items);
+    bs_hotplug_close(rings->hotplug);
     free(rings->by_cpu);
     free(rings->heap);
     free(rings);
 }
 
-/*
- * Before October 2026, the kernel added the size of one listener's ids to these records in a header that all
- * listeners share. Later listeners got records that were too long, which perf report cannot read.
- */
-static bool must_be_untimed(const struct perf_event_attr *attr)
+int bs_rings_watch(struct bs_rings *rings, int fd)
 {
-    return attr->ksymbol || attr->bpf_event || attr->text_poke;
-}
-
-static int open_event(struct perf_event_attr attr, pid_t pid, int cpu, unsigned long flags)
-{
-    attr.size = sizeof(attr);
-    attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-    attr.sample_id_all = !must_be_untimed(&attr);
-    attr.use_clockid = 1;
-    attr.clockid = CLOCK_MONOTONIC;
-    attr.read_format = PERF_FORMAT_LOST;
-    int fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
-    if (fd >= 0 || errno != EINVAL)
-        return fd;
-    attr.read_format = 0; /* before Linux 6.0 */
-    return syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    return epoll_ctl(rings->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
 }
 
 static int map_ring(struct bs_rings *rings, struct ring *ring, int cpu)
@@ -130,14 +113,13 @@ static int map_ring(struct bs_rings *rings, struct ring *ring, int cpu)
         .watermark = 1,
         .wakeup_watermark = rings->wake_bytes < rings->bytes / 2 ? rings->wake_bytes : rings->bytes / 2,
     };
-    ring->owner = open_event(attr, getpid(), cpu, 0);
+    ring->owner = bs_ring_event_open(attr, getpid(), cpu, 0);
     if (ring->owner < 0)
         return -1;
     size_t length = getpagesize() + rings->bytes;
     void *page = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, ring->owner, 0);
     if (page != MAP_FAILED) {
-        if (epoll_ctl(rings->epoll, EPOLL_CTL_ADD, ring->owner, &(struct epoll_event){.events = EPOLLIN}) ==
-            0) {
+        if (bs_rings_watch(rings, ring->owner) == 0) {
             ring->page = page;
             return 0;
         }
@@ -160,21 +142,11 @@ static int make_ring(struct bs_rings *rings, struct ring *ring, int cpu, struct 
 static int attach_on(struct bs_rings *rings, const struct perf_event_attr *attr, pid_t pid, int cpu,
                      unsigned long flags, const char *what, struct bs_error *error)
 {
-    int fd = open_event(*attr, pid, cpu, flags);
-    if (fd < 0 && (errno == ESRCH || errno == ENODEV))
-        return 0;
-    if (fd < 0 && (errno == ENOENT || errno == EOPNOTSUPP || errno == EINVAL))
-        return bs_fail(error, BS_UNSUPPORTED, "this machine cannot sample %s", what);
-    if (fd < 0)
-        return bs_fail_kernel(error, errno, bs_event_needs(), "cannot sample %s", what);
-
-    int *slot = BS_PUSH(&rings->events, error);
-    if (!slot) {
-        bs_close(&fd);
-        return -1;
-    }
-    *slot = fd;
     struct ring *ring = &rings->by_cpu[cpu];
+    int opened = bs_ring_events_add(&ring->events, attr, pid, cpu, flags, what, error);
+    if (opened <= 0)
+        return opened;
+    int fd = ring->events.list.items[ring->events.list.count - 1].fd;
     if (make_ring(rings, ring, cpu, error) < 0)
         return -1;
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->owner) < 0)
@@ -188,7 +160,7 @@ int bs_rings_attach(struct bs_rings *rings, const struct perf_event_attr *attr, 
     if (cpu >= rings->cpu_count)
         return bs_fail(error, BS_NOT_FOUND, "there is no CPU %d", cpu);
     bs_raise_descriptor_limit();
-    rings->is_untimed = must_be_untimed(attr);
+    rings->is_untimed = bs_ring_event_is_untimed(attr);
     int last = cpu < 0 ? rings->cpu_count - 1 : cpu;
     for (int each = cpu < 0 ? 0 : cpu; each <= last; each++) {
         if (attach_on(rings, attr, pid, each, flags, what, error) < 0)
@@ -199,20 +171,33 @@ int bs_rings_attach(struct bs_rings *rings, const struct perf_event_attr *attr, 
 
 int bs_rings_enable(struct bs_rings *rings, bool enabled, struct bs_error *error)
 {
-    for (size_t i = 0; i < rings->events.count; i++) {
-        if (ioctl(rings->events.items[i], enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
-            return bs_fail_errno(error, errno, "cannot %s sampling", enabled ? "start" : "stop");
+    for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
+        if (bs_ring_events_enable(&rings->by_cpu[cpu].events, enabled, error) < 0)
+            return -1;
     }
     return 0;
 }
 
 int bs_rings_filter(struct bs_rings *rings, int program, struct bs_error *error)
 {
-    for (size_t i = 0; i < rings->events.count; i++) {
-        if (ioctl(rings->events.items[i], PERF_EVENT_IOC_SET_BPF, program) < 0 && errno != EEXIST)
-            return bs_fail_errno(error, errno, "cannot filter samples");
+    for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
+        if (bs_ring_events_filter(&rings->by_cpu[cpu].events, program, error) < 0)
+            return -1;
     }
     return 0;
+}
+
+void bs_rings_replace(struct bs_rings *rings, int cpu)
+{
+    struct bs_error ignored;
+    struct ring *ring = &rings->by_cpu[cpu];
+    if (ring->events.list.count && make_ring(rings, ring, cpu, &ignored) == 0)
+        bs_ring_events_replace(&ring->events, cpu, ring->owner);
+}
+
+int bs_rings_cpu_count(const struct bs_rings *rings)
+{
+    return rings->cpu_count;
 }
 
 int bs_rings_descriptor(const struct bs_rings *rings)
@@ -256,8 +241,28 @@ static void sift_down(struct bs_rings *rings, size_t at)
     }
 }
 
+/* A CPU that goes offline ends its own events and those of cgroups for good. A task's go on when it is back.
+ */
+static void follow_hotplug(struct bs_rings *rings)
+{
+    if (!bs_hotplug_is_suspected(rings->hotplug))
+        return;
+    for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
+        if (bs_hotplug_has_arrived(rings->hotplug, cpu)) {
+            bs_rings_replace(rings, cpu);
+            rings->arrivals++;
+        }
+    }
+}
+
+uint64_t bs_rings_arrivals(const struct bs_rings *rings)
+{
+    return rings->arrivals;
+}
+
 uint64_t bs_rings_refresh(struct bs_rings *rings)
 {
+    follow_hotplug(rings);
     /* The clock comes first: whatever caused a record before this moment is in its ring by now. */
     uint64_t now = bs_kernel_now();
 
@@ -314,12 +319,8 @@ uint64_t bs_rings_lost(struct bs_rings *rings)
     if (rings->was_crowded) {
         rings->was_crowded = false;
         rings->counted_lost = 0;
-        for (size_t i = 0; i < rings->events.count; i++) {
-            uint64_t value_and_lost[2];
-            if (read(rings->events.items[i], value_and_lost, sizeof(value_and_lost)) ==
-                sizeof(value_and_lost))
-                rings->counted_lost += value_and_lost[1];
-        }
+        for (int cpu = 0; cpu < rings->cpu_count; cpu++)
+            rings->counted_lost += bs_ring_events_lost(&rings->by_cpu[cpu].events);
     }
     return rings->counted_lost > rings->reported_lost ? rings->counted_lost : rings->reported_lost;
 }

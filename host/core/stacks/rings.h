@@ -34,10 +34,10 @@ struct bs_rings *bs_rings_open(size_t bytes, size_t wake_bytes, struct bs_error 
 void bs_rings_close(struct bs_rings *rings); /* takes NULL; closes the events too */
 
 /*
- * Opens an event as perf_event_open(2) does, on one CPU or, for -1, on each. An offline CPU is passed over,
- * and a task that has gone is no error. The rings set the clock, the ids and the time in their copy of
- * `attr`; its sample_type must have no PERF_SAMPLE_IP, ID, IDENTIFIER, STREAM_ID or CPU. `what` names it in
- * errors.
+ * Opens an event as perf_event_open(2) does, on one CPU or, for -1, on each. A CPU that is or goes offline
+ * gets it again in a round soon after its return. A task that has gone is no error. The rings set the clock,
+ * the ids and the time in their copy of `attr`; its sample_type must have no PERF_SAMPLE_IP, ID, IDENTIFIER,
+ * STREAM_ID or CPU. `what` names it in errors.
  *
  * An event that asks for ksymbol or bpf_event needs rings of its own. Its records have no time and no ids, so
  * a round gives all that have come, and those of different CPUs in no order.
@@ -50,8 +50,17 @@ int bs_rings_enable(struct bs_rings *rings, bool enabled, struct bs_error *error
 /* The events that are attached keep only the samples for which this perf_event program returns 1. */
 int bs_rings_filter(struct bs_rings *rings, int program, struct bs_error *error);
 
+/* Puts new events in the place of those on this CPU that are not a task's. */
+void bs_rings_replace(struct bs_rings *rings, int cpu);
+
+/* One more than the highest CPU that a record can come from. */
+int bs_rings_cpu_count(const struct bs_rings *rings);
+
 /* For poll(2); the same from open to close. */
 int bs_rings_descriptor(const struct bs_rings *rings);
+
+/* Makes that descriptor readable while `fd` is, too. Fails with errno. */
+int bs_rings_watch(struct bs_rings *rings, int fd);
 
 /*
  * Begins a round, and gives its horizon: the present time. Records up to the horizon come in an order in
@@ -64,5 +73,8 @@ bool bs_rings_next(struct bs_rings *rings, uint64_t until, struct bs_record *rec
 
 /* How many records the kernel has dropped for want of room. */
 uint64_t bs_rings_lost(struct bs_rings *rings);
+
+/* How often a CPU has come online. What happened there until the round that found it has no records. */
+uint64_t bs_rings_arrivals(const struct bs_rings *rings);
 
 #endif

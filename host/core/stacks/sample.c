@@ -13,22 +13,32 @@
  */
 #define DETUNING 1.0161803398875
 
-static bool is_clock(const struct perf_event_attr *attr)
+bool bs_event_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&
            (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
-void bs_sample_ask(struct perf_event_attr *attr, uint32_t frequency, bool threads)
+/* Asked for the period of a tracepoint or a software event, the kernel ignores a fixed one and samples each.
+ */
+static bool has_period(const struct bs_sample_form *form)
 {
-    attr->freq = !is_clock(attr);
-    attr->sample_period = attr->freq ? frequency : (uint64_t)(1e9 * DETUNING / frequency);
-    attr->sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+    return form->period <= 1;
+}
+
+void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *form)
+{
+    attr->freq = !form->period && !bs_event_is_clock(attr);
+    if (form->period)
+        attr->sample_period = form->period;
+    else
+        attr->sample_period = attr->freq ? form->frequency : (uint64_t)(1e9 * DETUNING / form->frequency);
+    attr->sample_type = PERF_SAMPLE_CALLCHAIN | (has_period(form) ? PERF_SAMPLE_PERIOD : 0);
     if (LINK_REGISTER) {
         attr->sample_type |= PERF_SAMPLE_REGS_INTR;
         attr->sample_regs_intr = LINK_REGISTER;
     }
-    if (threads) {
+    if (form->threads) {
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP;
         attr->sample_regs_user = BS_PERF_REGISTERS;
         attr->sample_stack_user = BS_SAMPLE_STACK_BYTES;
@@ -75,19 +85,20 @@ static const uint64_t *read_user(const uint64_t *word, struct bs_sample *sample)
     return word;
 }
 
-void bs_sample_read(const struct bs_record *record, bool threads, struct bs_sample *sample)
+void bs_sample_read(const struct bs_record *record, const struct bs_sample_form *form,
+                    struct bs_sample *sample)
 {
     const uint64_t *word = record->body;
     *sample = (struct bs_sample){
-        .period = *word,
+        .period = has_period(form) ? *word++ : form->period,
         .kernel = {.time = record->time, .interrupted = true},
         .user = {.pid = record->pid, .time = record->time},
     };
-    word = read_chain(word + 1, sample);
-    if (threads)
+    word = read_chain(word, sample);
+    if (form->threads)
         word = read_user(word, sample);
     if (LINK_REGISTER && *word++ != PERF_SAMPLE_REGS_ABI_NONE)
         sample->kernel.link_register = *word++;
-    if (threads)
+    if (form->threads)
         sample->cgroup = *word;
 }

@@ -20,8 +20,16 @@ struct bs_sample {
     struct bs_user_stack user;
 };
 
-/* Without `threads`, a sample has its period and kernel stack only. */
-void bs_sample_ask(struct perf_event_attr *attr, uint32_t frequency, bool threads);
-void bs_sample_read(const struct bs_record *record, bool threads, struct bs_sample *sample);
+struct bs_sample_form {
+    uint32_t frequency; /* samples a second on a busy CPU */
+    uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
+    bool threads;       /* without, a sample has its period and kernel stack only */
+};
+
+void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *form);
+void bs_sample_read(const struct bs_record *record, const struct bs_sample_form *form,
+                    struct bs_sample *sample);
+
+bool bs_event_is_clock(const struct perf_event_attr *attr);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,11 +15,18 @@ enum {
     MIN_RING = 128 << 10,
     MAX_RING = 4 << 20,
     MAX_ALL_RINGS = 128 << 20,
+    /* Events that are sampled by period come in bursts, at whatever rate the workload causes them. */
+    MAX_BURST_RING = 32 << 20,
+    MAX_WAKE_BYTES = 1 << 20,
 };
 
 struct bs_sampler {
     struct bs_sampler_options options;
+    struct bs_sample_form form;
     struct bs_rings *rings;
+    struct bs_throttle *throttle;
+    bool keeps_idle;
+    uint32_t awaited_tid;   /* or 0 */
     struct bs_comms *comms; /* NULL where programs are sampled */
     struct bs_sampler_counts counts;
     uint64_t sum_of_periods;
@@ -34,7 +39,11 @@ static size_t ring_bytes(const struct bs_sampler_options *options)
     size_t wanted =
         (KERNEL_SAMPLE_BYTES + (options->user ? BS_SAMPLE_STACK_BYTES : 0)) * (size_t)options->frequency / 2;
     size_t cpus = sysconf(_SC_NPROCESSORS_ONLN), bytes = MIN_RING;
-    while (bytes < wanted && bytes < MAX_RING && 2 * bytes * cpus <= MAX_ALL_RINGS)
+    if (options->period)
+        wanted = options->user ? MAX_BURST_RING : MAX_RING;
+    else if (wanted > MAX_RING)
+        wanted = MAX_RING;
+    while (bytes < wanted && 2 * bytes * cpus <= MAX_ALL_RINGS)
         bytes *= 2;
     return bytes;
 }
@@ -49,8 +58,9 @@ struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, str
     }
     sampler->options = *options;
     size_t bytes = ring_bytes(options);
-    sampler->rings = bs_rings_open(bytes, bytes / 4, error);
-    if (!sampler->rings) {
+    sampler->form = (struct bs_sample_form){options->frequency, options->period, options->user != NULL};
+    sampler->rings = bs_rings_open(bytes, bytes / 4 < MAX_WAKE_BYTES ? bytes / 4 : MAX_WAKE_BYTES, error);
+    if (!sampler->rings || !(sampler->throttle = bs_throttle_open(sampler->rings, error))) {
         bs_sampler_close(sampler);
         return NULL;
     }
@@ -61,6 +71,7 @@ void bs_sampler_close(struct bs_sampler *sampler)
 {
     if (!sampler)
         return;
+    bs_throttle_close(sampler->throttle);
     bs_rings_close(sampler->rings);
     free(sampler->comms);
     free(sampler);
@@ -70,8 +81,14 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
                    const struct bs_sampler_place *place, struct bs_error *error)
 {
     struct perf_event_attr attr = *event;
-    bs_sample_ask(&attr, sampler->options.frequency, sampler->comms != NULL);
+    bs_sample_ask(&attr, &sampler->form);
+    bool is_clock = bs_event_is_clock(&attr);
+    sampler->keeps_idle = attr.type == PERF_TYPE_TRACEPOINT || (attr.type == PERF_TYPE_SOFTWARE && !is_clock);
+    if (is_clock && place->tid < 0 && !place->cgroup && !attr.exclude_kernel && !attr.exclude_idle)
+        bs_throttle_guard(sampler->throttle, place->cpu, attr.sample_period);
     attr.disabled = 1;
+    /* Otherwise it takes turns with others' events on a crowded PMU, and misses the time between. */
+    attr.pinned = 1;
     attr.inherit = place->inherit;
     attr.inherit_thread = place->inherit && place->only_threads;
     /* A default that some PMUs refuse; a guest's samples have no stack here anyway. */
@@ -98,7 +115,13 @@ int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error 
     /* Reading symbols later would take CPU time from what is measured. */
     if (enabled && bs_kernel_names_prepare(sampler->options.kernel, error) < 0)
         return -1;
+    bs_throttle_enable(sampler->throttle, enabled);
     return bs_rings_enable(sampler->rings, enabled, error);
+}
+
+void bs_sampler_await_exec(struct bs_sampler *sampler, pid_t tid)
+{
+    sampler->awaited_tid = tid;
 }
 
 int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *error)
@@ -184,7 +207,7 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     struct bs_user_frames user = {0};
     if (bs_kernel_names_walk(sampler->options.kernel, &sample->kernel, &kernel, error) < 0)
         return -1;
-    if (is_idle(record, &kernel))
+    if (!sampler->keeps_idle && is_idle(record, &kernel))
         return 0;
     /* A thread that is being reaped has lost its id. */
     bool has_id = (int32_t)record->tid > 0 && (int32_t)record->pid > 0;
@@ -193,9 +216,8 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     begin_stack(sampler, &kernel);
     bs_table_extend(table, &sampler->draft, user.items, user.count);
 
-    char cgroup[24];
-    snprintf(cgroup, sizeof(cgroup), "%" PRIu64, sample->cgroup);
-    struct bs_row_key key = {.cgroup = bs_table_string(table, cgroup)};
+    struct bs_row_key key = {
+        .cgroup = bs_table_string(table, bs_cgroup_name(sampler->options.cgroups, sample->cgroup))};
     if (has_id) {
         key.pid = record->pid;
         key.tid = record->tid;
@@ -207,14 +229,20 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
 
 static int take_record(struct bs_sampler *sampler, const struct bs_record *record, struct bs_error *error)
 {
+    bs_throttle_take(sampler->throttle, record);
+    if (sampler->awaited_tid && record->tid == sampler->awaited_tid) {
+        if (record->type == PERF_RECORD_SAMPLE)
+            return 0;
+        if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC))
+            sampler->awaited_tid = 0;
+    }
     if (record->type != PERF_RECORD_SAMPLE) {
-        sampler->counts.throttles += record->type == PERF_RECORD_THROTTLE;
         if (sampler->comms)
             bs_comms_take(sampler->comms, record);
         return 0;
     }
     struct bs_sample sample;
-    bs_sample_read(record, sampler->comms != NULL, &sample);
+    bs_sample_read(record, &sampler->form, &sample);
     sampler->counts.samples++;
     sampler->sum_of_periods += sample.period;
     return sampler->comms ? take_thread_sample(sampler, record, &sample, error)
@@ -239,12 +267,15 @@ int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_er
     /* After the refresh, so that every program in which a sample fell is known. */
     if (bs_bpf_code_drain(bs_kernel_names_bpf(sampler->options.kernel), error) < 0)
         return -1;
+    bs_cgroup_names_drain(sampler->options.cgroups);
     struct bs_record record;
     while (bs_rings_next(sampler->rings, *horizon, &record)) {
         if (take_record(sampler, &record, error) < 0)
             return -1;
     }
     book_losses(sampler);
+    bs_throttle_prevent(sampler->throttle);
+    sampler->counts.pauses = bs_throttle_pauses(sampler->throttle);
     return 0;
 }
 

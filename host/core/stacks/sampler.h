@@ -8,7 +8,9 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
+#include "core/stacks/cgroup_names.h"
 #include "core/stacks/table.h"
+#include "core/stacks/throttle.h"
 #include "core/symbols/kernel.h"
 #include "core/symbols/names.h"
 
@@ -19,8 +21,10 @@ struct bs_sampler_options {
     struct bs_kernel_names *kernel;
     /* NULL samples BPF programs: only samples inside one are kept, without their thread. */
     struct bs_names *user;
-    uint32_t frequency; /* samples a second on a busy CPU */
-    uint32_t state;     /* of the rows that it adds */
+    uint32_t frequency;              /* samples a second on a busy CPU */
+    uint64_t period;                 /* or, unless 0, a sample for so many events or nanoseconds */
+    struct bs_cgroup_names *cgroups; /* with NULL, rows have no cgroup */
+    uint32_t state;                  /* of the rows that it adds */
 };
 
 /* Where to sample. */
@@ -33,9 +37,9 @@ struct bs_sampler_place {
 };
 
 struct bs_sampler_counts {
-    uint64_t samples;   /* that were read, whether kept or not */
-    uint64_t lost;      /* that did not fit in a ring */
-    uint64_t throttles; /* times that the kernel paused the event for interrupting too often */
+    uint64_t samples; /* that were read, whether kept or not */
+    uint64_t lost;    /* that did not fit in a ring */
+    struct bs_pauses pauses;
 };
 
 struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error);
@@ -46,19 +50,24 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
                    const struct bs_sampler_place *place, struct bs_error *error);
 int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error);
 
+/* The thread is about to exec a command. Until it does, it runs our code, and its samples are dropped. */
+void bs_sampler_await_exec(struct bs_sampler *sampler, pid_t tid);
+
 /* After bs_sampler_add: see bs_rings_filter. */
 int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *error);
 
 /* Later samples go to another table. */
 void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_table *table);
 
-/* Readable when a ring is filling up. Drain a few times a second in any case, while threads can be named. */
+/* Readable when a ring is filling up, or a timer must be replaced. Drain a few times a second in any case,
+ * while threads can be named. */
 int bs_sampler_descriptor(const struct bs_sampler *sampler);
 
 /*
  * Adds what has come to the table, and gives the time before which no sample is left. A row's total is in
- * events, or in nanoseconds for a clock; its cgroup is the kernel's id, in decimal. Unless programs are
- * sampled, the samples that a ring lost are added under "[lost]". The idle loop is left out.
+ * events, or in nanoseconds for a clock. Unless programs are
+ * sampled, the samples that a ring lost are added under "[lost]". The idle loop is left out, unless the
+ * event is a tracepoint or a software count.
  */
 int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_error *error);
 

@@ -37,7 +37,7 @@ struct region {
 
 struct bs_bpf_code {
     struct bs_rings *rings;
-    uint64_t lost;
+    uint64_t gaps;                /* in the records */
     uint64_t since, until;        /* the records of this round are from between these times */
     BS_ARRAY(struct region) live; /* by address */
     BS_ARRAY(struct region) dead;
@@ -273,9 +273,9 @@ static int take_round(struct bs_bpf_code *code, struct bs_error *error)
         if (add_program(code, code->loaded.items[i], true, error) < 0)
             return -1;
     }
-    uint64_t lost_before = code->lost;
-    code->lost = bs_rings_lost(code->rings);
-    return code->lost == lost_before ? 0 : add_loaded_programs(code, error);
+    uint64_t gaps_before = code->gaps;
+    code->gaps = bs_rings_lost(code->rings) + bs_rings_arrivals(code->rings);
+    return code->gaps == gaps_before ? 0 : add_loaded_programs(code, error);
 }
 
 int bs_bpf_code_drain(struct bs_bpf_code *code, struct bs_error *error)

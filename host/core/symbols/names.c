@@ -18,7 +18,7 @@ struct bs_names {
     struct bs_rings *rings;
     struct bs_spaces spaces;
     uint64_t horizon; /* all records up to this time have been applied */
-    uint64_t forgotten, lost;
+    uint64_t forgotten, lost, arrivals;
     bool is_disabled;
     struct bs_walk_result result;
     unsigned char window[BS_WINDOW_BYTES];
@@ -60,8 +60,10 @@ int bs_names_drain(struct bs_names *names, struct bs_error *error)
         if (bs_records_apply(&names->spaces, &record, error) < 0)
             return -1;
     uint64_t lost = bs_rings_lost(names->rings);
-    if (lost == names->lost)
+    uint64_t arrivals = bs_rings_arrivals(names->rings);
+    if (lost == names->lost && arrivals == names->arrivals)
         return 0;
+    names->arrivals = arrivals;
     names->lost = lost;
     return bs_spaces_doubt(&names->spaces, names->horizon, error);
 }

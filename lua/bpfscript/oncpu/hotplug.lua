@@ -1,11 +1,24 @@
--- A CPU's perf events end for good when it goes offline, and with them its samples and records of mappings.
+-- CPUs that come online during a session. Its rings attach to them at their next drain.
 
 local cpus = require "bpfscript.cpus"
 local lists = require "bpfscript.lists"
+local sysfs = require "bpfscript.sysfs"
 
 local hotplug = {}
 
-local NOTE = "%s %s came online after the session was opened, so samples and names from there may be missing"
+local NOTE = "%s %s came online after the session was opened, so samples and names of the first moments there "
+  .. "may be missing"
+
+---@param targets bs.Targets
+---@return integer[]  the CPUs to sample, with those that may yet come online
+function hotplug.cpus(targets)
+  if targets.some_cpus then
+    return targets.cpus
+  end
+  -- A task's events take descriptors and rings at once, and a machine may have room for hundreds of CPUs.
+  local present = targets.kind == "tasks" and sysfs.read(sysfs.path "devices/system/cpu/present")
+  return present and cpus.parse(present) or cpus.possible()
+end
 
 ---Call it before the events are opened.
 ---@param targets bs.Targets

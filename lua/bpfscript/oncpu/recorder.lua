@@ -6,6 +6,7 @@ local errors = require "bpfscript.errors"
 local frequency = require "bpfscript.oncpu.frequency"
 local hotplug = require "bpfscript.oncpu.hotplug"
 local lists = require "bpfscript.lists"
+local rate = require "bpfscript.oncpu.rate"
 local text = require "bpfscript.text"
 local wait = require "bpfscript.wait"
 
@@ -15,11 +16,12 @@ local ANY = -1
 local ROOT_CGROUP = 1
 local DRAIN_SECONDS = 0.2
 local DEFAULT_MEMORY = 256 * 2 ^ 20
+-- Shorter pauses of idle CPUs move a total by less than chance does.
+local NOTABLE_PAUSE = 0.05
 
 local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "instructions" }
 
----@class bs.RecorderOptions
----@field frequency integer
+---@class bs.RecorderOptions: bs.SamplingRate
 ---@field threads boolean  false samples BPF programs
 ---@field inherit? boolean  false leaves out child processes
 ---@field memory? integer
@@ -29,8 +31,9 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field handle core.Sampler
 ---@field event string
 ---@field is_clock boolean  totals are nanoseconds
----@field frequency integer
+---@field is_estimate boolean  totals are events, and scaled up from some of them
 ---@field pace number  the samples that a second of any code should get; 0 for events that code may not cause
+---@field package period? integer
 ---@field package frequency_note? string
 ---@field package descriptors integer[]
 ---@field package due number
@@ -60,14 +63,22 @@ function Recorder:notes(health)
   end
   note(
     health.lost > 0,
-    "%s of %s were lost because they were not read in time; a lower frequency loses fewer",
+    "%s of %s were lost because they were not read in time; %s loses fewer",
     text.number(health.lost),
-    text.plural(health.lost + health.samples, "sample")
+    text.plural(health.lost + health.samples, "sample"),
+    self.period and "a longer period" or "a lower frequency"
   )
   note(
     health.throttles > 0,
-    "the kernel paused sampling %s for interrupting too often, so totals are too low; lower the frequency",
-    text.plural(health.throttles, "time")
+    "the kernel paused sampling %s for interrupting too often, so totals are too low; %s",
+    text.plural(health.throttles, "time"),
+    self.period and "lengthen the period" or "lower the frequency"
+  )
+  note(
+    health.paused > NOTABLE_PAUSE * health.timed,
+    "the kernel left idle CPUs unsampled for %s of the time, so work that followed a long rest may be missing; "
+      .. "lower the frequency",
+    text.percent(health.paused / math.max(health.timed, 1))
   )
   note(health.mappings > 0, "some records of mappings were lost, so some user frames may lack their names")
   note(health.full, "the memory for stacks ran out, and new stacks from then on are counted as [lost]")
@@ -117,7 +128,7 @@ end
 local function attach(handle, events, targets, only_threads)
   local places, pids = places_of(targets)
   for _, event in ipairs(events) do
-    for _, cpu in ipairs(cpus.within(targets.cpus, event.cpus)) do
+    for _, cpu in ipairs(cpus.within(hotplug.cpus(targets), event.cpus)) do
       for _, place in ipairs(places) do
         place.cpu, place.only_threads = cpu, only_threads
         handle:add(event, place)
@@ -142,21 +153,32 @@ function recorder.open(events, targets, options)
       ("%s counts for a whole package, and cannot be sampled"):format(events[1].name)
     )
   end
-  local granted, frequency_note = frequency.grant(options.frequency)
+  local granted, frequency_note
+  if not options.period then
+    granted, frequency_note = frequency.grant(options.frequency)
+  end
+  if options.threads then
+    require("bpfscript.namespaces").check_proc()
+  end
+  local hierarchy = options.threads and errors.try(require("bpfscript.cgroups").hierarchy)
   local hotplug_note = hotplug.watch(targets)
   local handle = core.open {
     frequency = granted,
+    period = options.period,
+    cgroup_mount = hierarchy and hierarchy.path or nil,
     memory = options.memory or DEFAULT_MEMORY,
     threads = options.threads,
     symfs = options.symfs,
   }
   errors.closing_on_failure(handle, attach, handle, events, targets, options.inherit == false)
+  local is_clock = rate.is_clock(events[1])
   return setmetatable({
     handle = handle,
     event = events[1].merged_name or events[1].name,
-    is_clock = events[1].generic == "cpu-clock" or events[1].generic == "task-clock",
-    frequency = granted,
-    pace = STEADY[events[1].generic] and granted or 0,
+    is_clock = is_clock,
+    is_estimate = not is_clock and not (options.period == 1 and rate.can_be_exact(events[1])),
+    period = options.period,
+    pace = STEADY[events[1].generic] and granted or is_clock and 1e9 / options.period or 0,
     frequency_note = frequency_note,
     descriptors = { handle:descriptors() },
     due = 0,

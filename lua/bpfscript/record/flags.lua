@@ -6,7 +6,7 @@ local script = require "bpfscript.script"
 
 local flags = {}
 
-local REFUSED = "-b --branch-any -c --count -d --data -j --branch-filter -k --clockid -m --mmap-pages -r "
+local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --mmap-pages -r "
   .. "--realtime -s --stat -S --snapshot -u --uid -z --compression-level -D --delay --all-kernel --all-user "
   .. "--control --filter --max-size --namespaces --overwrite --per-thread --switch-events --switch-max-files "
   .. "--switch-output"
@@ -53,6 +53,12 @@ function flags.define(parser)
   option("--prog", "SELECTOR", "Sample " .. script.SELECTOR_HELP):count "*"
   option("-e --event", "EVENT", "Sample this on the CPU, not cpu-clock. dummy turns sampling off."):count "*"
   option("-F --freq", "HZ", "Samples a second on each busy CPU.", script.integer(1))
+  option(
+    "-c --count",
+    "N",
+    "Or a sample for every N events: 1 for tracepoints and faults.",
+    script.integer(1)
+  )
   parser:flag("-g", "As in perf. Stacks are recorded in any case.")
   option("--call-graph", "MODE", "The same, whatever the mode.")
   option("--off-cpu-thresh", "MS", "Keep waits this long singly, with their time (500).", script.milliseconds)
@@ -94,6 +100,10 @@ local function check_together(given, options)
     script.usage "--rotate needs a file's name, not standard output"
   elseif given.event[2] then
     script.usage "-e can be given once: a recording has one event"
+  elseif given.count and given.freq then
+    script.usage "-c cannot be combined with -F"
+  elseif given.count and given.off_cpu then
+    script.usage "-c cannot be combined with --off-cpu, whose samples only split running time; use -F"
   elseif given.prog[1] and given.off_cpu then
     script.usage "--prog cannot be combined with --off-cpu: a BPF program has no waits of its own"
   elseif given.prog[1] and (tasks or options.cgroup or given.cgroup_of) then
@@ -119,7 +129,7 @@ function flags.options(given)
     options.cgroup = lists.extend(options.cgroup or {}, { cgroup_of(given.cgroup_of) })
   end
   options.program = given.prog[1] and given.prog
-  options.event, options.frequency = given.event[1], given.freq
+  options.event, options.frequency, options.period = given.event[1], given.freq, given.count
   options.memory, options.symfs = given.memory, given.symfs
   options.states = given.state[1] and states(given)
   options.threshold, options.min_wait, options.wakers = given.off_cpu_thresh, given.min_wait, given.wakers

@@ -71,10 +71,11 @@ end
 ---@param profile bs.Profile
 ---@return string
 function progress.summary(profile)
-  local times, threads, thread_count = {}, {}, 0
+  local times, threads, thread_count, is_estimate = {}, {}, 0, false
   for sample in profile:samples() do
     local activity = model.ACTIVITY[sample.state or "running"]
     times[activity] = (times[activity] or 0) + sample.total
+    is_estimate = is_estimate or sample.estimated == true
     if sample.tid and not threads[sample.tid] then
       threads[sample.tid], thread_count = true, thread_count + 1
     end
@@ -84,6 +85,10 @@ function progress.summary(profile)
   end)
   if profile.method ~= "off-cpu" then
     parts = { text.plural(profile.count, "sample") }
+  end
+  if profile.unit == "events" then
+    local about = is_estimate and "about " or ""
+    parts = { ("%s%s in %s"):format(about, text.plural(profile.total, "event"), parts[1]) }
   end
   local whose = thread_count > 0 and " of " .. text.plural(thread_count, "thread") or ""
   local length = text.time(profile.window and profile.window.length or 0)
