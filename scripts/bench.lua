@@ -27,7 +27,7 @@ local flags = bs.script.parse(arg, {
     :convert(bs.script.seconds)
   parser:option("-n --runs", "Or for at least this many runs."):argname("N"):convert(bs.script.integer(1))
   parser
-    :option("-r --repeat", "Share that among this many loads, which show the noise.")
+    :option("-r --repeat", "Share that among this many loads; below 5 only if loading is slow.")
     :argname("N")
     :convert(bs.script.integer(1, 1000))
     :default "5"

@@ -2,7 +2,6 @@
 local bs = require "bpfscript"
 
 local STATUS = { pass = 0, error = 1, regressed = 3 }
-local PICTURES = { html = "html", htm = "html", svg = "svg" }
 local KEYS = { "stack", "frame", "func", "line", "prog", "helper", "comm", "cgroup", "state", "waker" }
 
 local flags = bs.script.parse(arg, {
@@ -54,7 +53,8 @@ local function event_names(words)
   return found[1] and found
 end
 
-local picture = flags.output and PICTURES[flags.output:lower():match "%.(%a+)$"]
+local picture = flags.output and bs.format_of(flags.output)
+local inputs = { flags.before, flags.after }
 if flags.floor and not flags.fail_above then
   bs.script.usage "--floor needs --fail-above"
 end
@@ -70,7 +70,7 @@ local result = bs.compare(flags.before, flags.after, {
 if picture and not result.diff then
   bs.script.usage("%s needs two recordings: counts have no stacks to draw", flags.output)
 elseif picture then
-  result.diff:save(flags.output, { format = picture })
+  result.diff:save(flags.output, { format = picture, inputs = inputs })
 end
 
 local parts = { flags.json and result:json() or tostring(result) }
@@ -78,7 +78,6 @@ if result.diff and flags.top > 0 then
   local changes = result.diff:top(flags.top, flags.by)
   parts[2] = flags.json and changes:json() or "\n" .. tostring(changes)
 end
-local inputs = { flags.before, flags.after }
 bs.with(bs.output(not picture and flags.output or nil, { inputs = inputs }), function(output)
   return output:print(table.concat(parts, "\n"))
 end)

@@ -150,6 +150,15 @@ describe("bench.lua", function()
     assert.same({ 3, 0 }, { status(paths[1], paths[2]), status(paths[2], paths[1]) })
   end)
 
+  it("takes fewer than five loads only where loading is slow", function()
+    local function loads(setup)
+      local _, stderr =
+        rows_of { BENCHED, "--prog=filter", "--setup", file("setup.lua", "io.stderr:write '+' " .. setup) }
+      return #stderr:match "^%+*"
+    end
+    assert.same({ 5, 2 }, { loads "", loads "bs.sleep(0.5)" })
+  end)
+
   it("shows the hot line with --annotate", function()
     local result = bench { BENCHED, "--prog=tunable", "--set=steps=1024", "-n", "100", "--annotate" }
     local shares = 0

@@ -84,13 +84,13 @@ describe("comparing counts", function()
     local result = compare(before, intervals(program, { 98, 118, 103, 113, 108 }))
     local row = result.rows[1]
     assert.equal(
-      "passed: no regression over 5% in 1 figure; 1 grew by more, but within noise",
+      "cannot tell: the noise in run-time of lb on xdp eth0 is 11.6%, wider than the limit of 5%",
       result.summary
     )
     -- Both deviate by sqrt(62.5), so the error of the difference is 5; t is 2.31 at 8 degrees of freedom.
     assert.near(11.55, row.noise, 1e-6)
     assert.equal("noise", row.verdict)
-    assert.matches("over the limit", row.reason)
+    assert.matches("cannot tell", row.reason)
     assert.equal("regressed", compare(before, intervals(program, { 105, 125, 110, 120, 115 })).verdict)
   end)
 
@@ -106,6 +106,60 @@ describe("comparing counts", function()
     assert.equal("regressed", compare(runs(99, 101, 100), runs(109, 111, 110)).verdict)
     assert.equal("noise", compare(count(100, { variance = 4 }), count(110, { variance = 4 })).rows[1].verdict)
     assert.equal("regressed", compare(count(100, { variance = 1 }), count(110, { variance = 1 })).verdict)
+  end)
+
+  -- A row as bench.lua writes it, whose loads agree closely.
+  local function benched(per_run, fields)
+    return program(
+      per_run,
+      merged({ method = "test-run", ["raw-per-run"] = per_run + 100, variance = 0.5 }, fields)
+    )
+  end
+
+  it("allows for what differs between runs, however well each agrees with itself", function()
+    for _, variance in ipairs { false, 0.01, 0.6 } do
+      local before = benched(70, { variance = variance })
+      local rerun = diff(before, benched(70 * 1.274, { variance = variance }), "--fail-above", "5%")
+      assert.equal(0, rerun.status)
+      assert.matches("\ncannot tell: the noise in .* is 30.0%%, wider than the limit of 5%%\n$", rerun.stderr)
+      assert.equal("regressed", compare(before, benched(105, { variance = variance })).verdict)
+    end
+    assert.equal("noise", compare(benched(2), benched(6)).rows[1].verdict)
+    local clock = { event = "task-clock", unit = "msec", variance = 0.1 }
+    assert.equal("noise", compare(count(100, clock), count(120, clock)).rows[1].verdict)
+  end)
+
+  it("cannot tell whenever the noise is wider than the limit, and only then", function()
+    assert.equal(1, compare(benched(70), benched(69)).undecided)
+    assert.matches("^passed", compare(benched(70), benched(80), { fail_above = "40%" }).summary)
+    assert.matches("^passed", compare(benched(70), benched(80), { floor = "25ns" }).summary)
+    assert.matches("^passed", compare(benched(70), benched(30)).summary)
+  end)
+
+  it("judges finely once each file has five runs, and takes no interval for a run", function()
+    local function five(base, key)
+      local lines = {}
+      for index = 1, 5 do
+        lines[index] = benched(base + index / 10, { [key] = index })
+      end
+      return lines
+    end
+    assert.equal("regressed", compare(five(70, "prog-id"), five(77, "prog-id")).verdict)
+    assert.matches("^passed", compare(five(70, "prog-id"), five(71, "prog-id")).summary)
+    assert.equal(1, compare(five(70, "interval"), five(77, "interval")).undecided)
+    assert.equal(1, compare(five(70, "prog-id"), benched(77)).undecided)
+  end)
+
+  it("does not judge our own programs, unless they are named", function()
+    local leader = { prog = "on_switch", attach = "raw_tracepoint:sched_switch" }
+    local before = { program(1), program(1, leader), program(1, { prog = "bpfscript_exit" }) }
+    local after = { program(1), program(9, leader), program(1, { prog = "bpfscript_entry" }) }
+    local result = compare(before, after)
+    assert.same({ "pass", 2, "not judged" }, { result.verdict, #result.rows, result.rows[2].reason })
+    assert.equal("pass", compare(before, program(1)).verdict)
+    assert.equal("regressed", compare(before, after, { prog = "on_switch" }).verdict)
+    local theirs = { prog = "on_switch" }
+    assert.equal("regressed", compare(program(1, theirs), program(9, theirs)).verdict)
   end)
 
   it("lets no stub of an interval pass for noise", function()
@@ -290,6 +344,17 @@ describe("comparing recordings", function()
       assert.equal(start, support.read(path):sub(1, #start))
       assert.matches("running +400 ms/s", support.read(path), 1, true)
     end
+  end)
+
+  it("writes no file that would not be what its name says, nor over an input", function()
+    local folder = support.folder()
+    local input = support.write(folder .. "/in.svg", "main;work 1\n")
+    for _, name in ipairs { "x.png", "x.folded", "in.svg" } do
+      local result = support.run(support.bpfscript { "diff", input, input, "-o", folder .. "/" .. name })
+      assert.not_equal(0, result.status)
+    end
+    assert.same({ "in.svg" }, require("bpfscript.sysfs").list(folder))
+    assert.equal("main;work 1\n", support.read(input))
   end)
 
   it("lists the largest changes after the verdicts", function()

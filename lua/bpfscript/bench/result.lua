@@ -90,9 +90,9 @@ local function row_of(subject)
       subject.reason and "not supported" or "not counted", subject.reason or "interrupted"
     return row
   end
-  local cost = estimate(by_load(subject, "corrected"))
+  local cost = noise.trimmed(by_load(subject, "corrected"))
   row.status, row.verdict = "counted", row.verdicts[1].name
-  row.per_run, row.raw_per_run = math.max(0, cost.mean), estimate(by_load(subject, "raw")).mean
+  row.per_run, row.raw_per_run = math.max(0, cost.mean), noise.trimmed(by_load(subject, "raw")).mean
   row.error, row.spread = cost.error, noise.between(cost, { mean = 0 })
   return row
 end

@@ -17,6 +17,7 @@ local comparison = {}
 ---@field per? "run"|"second"|"total"
 ---@field before? bs.Estimate
 ---@field after? bs.Estimate
+---@field drift? number  the least noise, which the readings of so few runs cannot show
 ---@field lengths? { before: number, after: number }  in seconds
 ---@field remarks? string[]
 ---@field is_minor? boolean  the change is too small a part of the whole to fail
@@ -45,6 +46,7 @@ local comparison = {}
 ---@class bs.Comparison
 ---@field rows bs.ComparedRow[]
 ---@field verdict "pass"|"regressed"|"error"
+---@field undecided integer  the rows whose noise hides whether they grew by more than the limit
 ---@field summary string
 ---@field notes string[]
 ---@field diff? bs.Diff  of two recordings
@@ -62,13 +64,14 @@ local ROUNDING = 1e-9
 -- Runs whose lengths differ by less were surely meant to be as long as each other.
 local SAME_LENGTH = 0.03
 
-local UNDECIDED = "over the limit: measure for longer"
+local UNDECIDED = "cannot tell: the noise is wider than the limit"
 
+---@param growth number
 ---@param row bs.ComparedRow
 ---@param gate bs.Gate
 ---@return boolean
-local function is_over_limit(row, gate)
-  return gate.limit ~= nil and row.change > (gate.limit + ROUNDING) * math.abs(row.before)
+local function is_over_limit(growth, row, gate)
+  return gate.limit ~= nil and growth > (gate.limit + ROUNDING) * math.abs(row.before)
 end
 
 ---@param row bs.ComparedRow
@@ -77,15 +80,16 @@ end
 ---@return bs.Verdict
 ---@return string? reason
 local function judge(row, measure, gate)
-  local size, is_over = math.abs(row.change), is_over_limit(row, gate)
+  local size, is_over = math.abs(row.change), is_over_limit(row.change, row, gate)
   if size <= ROUNDING * math.abs(row.before) then
     return "same"
   end
-  local excuse = measure.is_aside and "not judged"
-    or measure.is_minor and "under 1% of the whole"
-    or size <= gate.floor and (gate.floor_unit or row.unit) == row.unit and "under the floor"
+  local floor = (gate.floor_unit or row.unit) == row.unit and gate.floor or 0
+  local exemption = measure.is_aside and "not judged" or measure.is_minor and "under 1% of the whole"
+  local excuse = exemption or size <= floor and "under the floor"
   if size <= (row.noise or 0) then
-    return "noise", is_over and not excuse and UNDECIDED or nil
+    local is_open = is_over_limit(row.noise, row, gate) and row.noise > floor and not exemption
+    return "noise", is_open and UNDECIDED or nil
   elseif is_over and not excuse then
     return "regressed"
   end
@@ -104,6 +108,7 @@ local function row_of(measure, gate)
   end
   row.per, row.before, row.after = measure.per, measure.before.mean, measure.after.mean
   row.change, row.noise = row.after - row.before, noise.between(measure.before, measure.after)
+  row.noise = measure.drift and math.max(measure.drift, row.noise or 0) or row.noise
   row.relative = row.before ~= 0 and row.change / math.abs(row.before) or nil
   local verdict, reason = judge(row, measure, gate)
   local reasons = lists.extend({ reason }, measure.remarks or {})
@@ -199,6 +204,14 @@ function Comparison:json()
 end
 
 ---@param rows bs.ComparedRow[]
+---@return bs.ComparedRow[]
+local function undecided_among(rows)
+  return lists.filter(rows, function(row)
+    return row.verdict == "noise" and (row.reason or ""):find(UNDECIDED, 1, true)
+  end)
+end
+
+---@param rows bs.ComparedRow[]
 ---@param gate bs.Gate
 ---@return "pass"|"regressed"|"error" verdict
 ---@return string summary
@@ -223,13 +236,19 @@ local function conclude(rows, gate)
     return "error", "nothing to compare: no event was counted"
   end
   local figures = text.plural(compared, "figure")
-  local undecided = #lists.filter(rows, function(row)
-    return row.verdict == "noise" and (row.reason or ""):find(UNDECIDED, 1, true)
-  end)
-  local caveat = undecided > 0 and ("; %d grew by more, but within noise"):format(undecided) or ""
+  local undecided = undecided_among(rows)
+  if undecided[1] then
+    return "pass",
+      ("cannot tell: the noise in %s is %s, wider than the limit of %s%s"):format(
+        name_of(undecided[1]),
+        undecided[1].before ~= 0 and text.percent(undecided[1].noise / math.abs(undecided[1].before))
+          or amount(undecided[1], undecided[1].noise),
+        limit,
+        undecided[2] and (" (and %d more)"):format(#undecided - 1) or ""
+      )
+  end
   return "pass",
-    limit and ("passed: no regression over %s in %s%s"):format(limit, figures, caveat)
-      or "compared " .. figures
+    limit and ("passed: no regression over %s in %s"):format(limit, figures) or "compared " .. figures
 end
 
 ---@param measures bs.Measure[]
@@ -262,9 +281,18 @@ function comparison.new(measures, gate, options)
   local self = {
     rows = rows,
     verdict = verdict,
+    undecided = #undecided_among(rows),
     summary = text.printable(summary),
     notes = basis_notes(measures, options),
   }
+  for index, measure in ipairs(measures) do
+    if measure.drift and rows[index].noise == measure.drift and undecided_among({ rows[index] })[1] then
+      local advice =
+        "times differ between runs; for a finer verdict, put %d or more runs in each file, made in turns"
+      table.insert(self.notes, advice:format(noise.RUNS_THAT_SHOW_DRIFT))
+      break
+    end
+  end
   return setmetatable(self, Comparison)
 end
 

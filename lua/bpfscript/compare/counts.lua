@@ -11,15 +11,23 @@ local SIDES = { "before", "after" }
 
 ---@alias bs.SeriesPair { before: bs.Series?, after: bs.Series? }
 
+---Intervals of one run are more alike than runs, so they stand for readings only where runs are few.
+---@param self bs.Series
+---@return bs.Reading[]
+local function readings_of(self)
+  local runs = series.by_run(self)
+  return #runs >= noise.RUNS_THAT_SHOW_DRIFT and runs or self.readings
+end
+
 ---@type table<string, fun(self: bs.Series): bs.Estimate?>
 local ESTIMATES = {
   run = function(self)
-    return noise.estimate(self.readings, function(reading)
+    return noise.estimate(readings_of(self), function(reading)
       return reading.runs
     end)
   end,
   second = function(self)
-    return noise.estimate(self.readings, function(reading)
+    return noise.estimate(readings_of(self), function(reading)
       return reading.seconds
     end)
   end,
@@ -100,6 +108,21 @@ local function remarks_on(pair)
   return remarks
 end
 
+---@param pair bs.SeriesPair  of times
+---@param baseline number
+---@return number?  nil where both sides have enough runs to show it
+local function drift_between(pair, baseline)
+  local fewest, overheads = math.huge, {}
+  for _, side in ipairs(SIDES) do
+    fewest = math.min(fewest, #series.by_run(pair[side]))
+    overheads[#overheads + 1] = pair[side].overhead
+  end
+  return fewest < noise.RUNS_THAT_SHOW_DRIFT
+      and overheads[1]
+      and noise.drift(baseline, math.max(unpack(overheads)))
+    or nil
+end
+
 ---@param pair bs.SeriesPair
 ---@param options bs.CompareOptions
 ---@return bs.Measure
@@ -119,6 +142,7 @@ local function measure(pair, options)
   local is_duration = either.subject.event == series.DURATION
   found.per = either.subject.prog and "run" or is_timed and not is_duration and "second" or "total"
   found.before, found.after = ESTIMATES[found.per](pair.before), ESTIMATES[found.per](pair.after)
+  found.drift = either.unit == "ns" and drift_between(pair, found.before.mean) or nil
   found.lengths, found.remarks = found.per == "second" and lengths or nil, remarks_on(pair)
   -- Runs of different length compare by their rates, so the length itself is judged only on request.
   found.is_aside = is_duration and is_timed and not options.event

@@ -16,6 +16,14 @@ local FREEDOM_OF_REPEATS = 4
 -- An interval and a stub of another hold hardly more than one reading, and tell nothing about noise.
 local FEWEST_READINGS = 1.5
 
+-- Clock speed, neighbours on the core and the layout of memory can hold for a whole run, so its readings agree
+-- with each other and not with the next run's. These are the shares of a time, and of the overhead that was
+-- taken off it, by which two runs of the same code are allowed to differ.
+local TIME_DRIFT, OVERHEAD_DRIFT = 0.3, 0.05
+
+-- The scatter of this many separate runs shows that drift itself.
+noise.RUNS_THAT_SHOW_DRIFT = 5
+
 ---@param freedom number
 ---@return number
 local function student(freedom)
@@ -44,6 +52,35 @@ function noise.estimate(readings, weight_of)
     scatter = scatter + (reading.value - mean * weight_of(reading)) ^ 2
   end
   return { mean = mean, error = math.sqrt(scatter * count / (count - 1)) / weights, freedom = count - 1 }
+end
+
+---The mean without the lowest and the highest fifth, and Yuen's error for it.
+---@param values number[]  at least one
+---@return bs.Estimate
+function noise.trimmed(values)
+  local sorted, cut = require("bpfscript.lists").extend({}, values), math.floor(#values / 5)
+  table.sort(sorted)
+  local kept, sum, clamped, clamped_sum, scatter = #sorted - 2 * cut, 0, {}, 0, 0
+  for index, value in ipairs(sorted) do
+    sum = sum + (index > cut and index <= cut + kept and value or 0)
+    clamped[index] = math.min(math.max(value, sorted[cut + 1]), sorted[cut + kept])
+    clamped_sum = clamped_sum + clamped[index]
+  end
+  for _, value in ipairs(clamped) do
+    scatter = scatter + (value - clamped_sum / #clamped) ^ 2
+  end
+  return {
+    mean = sum / kept,
+    error = kept > 1 and math.sqrt(scatter / kept / (kept - 1)) or nil,
+    freedom = kept - 1,
+  }
+end
+
+---@param time number  the baseline's
+---@param overhead number  of measuring, which was taken off
+---@return number
+function noise.drift(time, overhead)
+  return math.max(TIME_DRIFT * math.abs(time), OVERHEAD_DRIFT * overhead)
 end
 
 ---@param mean number

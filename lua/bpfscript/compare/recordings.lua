@@ -76,12 +76,12 @@ end
 ---@param options bs.CompareOptions
 ---@return bs.Measure[]
 function recordings.measures(diff, options)
-  local by_activity, measures = {}, {}
-  for _, change in ipairs(diff:group "activity") do
+  local activities, by_activity, measures = diff:group "activity", {}, {}
+  for _, change in ipairs(activities) do
     by_activity[change.key] = change
   end
   for _, name in ipairs(lists.extend({ model.NONE }, model.ACTIVITIES)) do
-    local subject = { event = name == model.NONE and "total" or name }
+    local subject = { event = name ~= model.NONE and name or activities[2] and "unknown" or "total" }
     measures[#measures + 1] = by_activity[name] and measure(diff, by_activity[name], subject, options)
   end
   local not_waiting = diff:filter(function(sample)

@@ -20,6 +20,7 @@ local series = {}
 ---@field methods table<string, boolean>
 ---@field ids table<string, boolean>
 ---@field objects table<string, boolean>  the files that bench.lua loaded it from
+---@field overhead? number  that was taken off each run of a program, as the last row tells it; 0 for other counts
 ---@field lost number
 ---@field uncounted integer  rows without a figure
 ---@field status? string  of the last of those
@@ -123,6 +124,9 @@ local function add(self, row, run, seconds)
     self.readings[#self.readings + 1] = reading
   end
   reading.value, reading.runs, reading.variance = reading.value + value, reading.runs + runs, row.variance
+  if not row.prog or runs > 0 and row["raw-per-run"] then
+    self.overhead = row.prog and row["raw-per-run"] - row["per-run"] or 0
+  end
 end
 
 ---@param key string
@@ -173,11 +177,11 @@ function series.by_run(self)
   local runs = {}
   for _, reading in ipairs(self.readings) do
     local last = runs[#runs]
-    if last and last.run == reading.run then
+    if last and last.run == reading.run and reading.interval then
       last.value, last.seconds = last.value + reading.value, (last.seconds or 0) + (reading.seconds or 0)
+      last.runs = last.runs + reading.runs
     else
-      runs[#runs + 1] =
-        { run = reading.run, value = reading.value, seconds = reading.seconds, variance = reading.variance }
+      runs[#runs + 1] = lists.copy(reading)
     end
   end
   return runs

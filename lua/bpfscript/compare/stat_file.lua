@@ -17,7 +17,8 @@ stat_file.MOST_BYTES = 2 ^ 28
 ---@field event string
 ---@field [string] any
 
-local FIGURES = { "interval", "variance", "event-runtime", "pcnt-running", "runs", "per-run", "lost" }
+local FIGURES =
+  { "interval", "variance", "event-runtime", "pcnt-running", "runs", "per-run", "raw-per-run", "lost" }
 local NAMES = { "event", "unit", "prog", "attach", "method", "func", "reason", "cgroup", "thread", "object" }
 local PLACES = { "prog-id", "retval", "cpu", "core", "cluster", "cache", "die", "socket", "node" }
 local NANOSECONDS = { ns = 1, msec = 1e6 }
@@ -42,7 +43,7 @@ local function figure(row, key)
   local given = row[key]
   local value = (type(given) == "number" or type(given) == "string" and not given:find "[xX]")
     and tonumber(given)
-  if given ~= nil and not (value and math.abs(value) < 1e30 and (value >= 0 or key == "per-run")) then
+  if given ~= nil and not (value and math.abs(value) < 1e30 and (value >= 0 or key:find "per%-run$")) then
     local hint = tostring(given):find "%d,%d" and "a comma is ambiguous: run perf with LC_ALL=C" or nil
     refuse(row.line, ("%s is %s, which is not a count"):format(key, json.encode(given):sub(1, 40)), hint)
   end
