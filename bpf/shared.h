@@ -25,6 +25,13 @@ struct shared_mark {
     __u32 before_exec;
 };
 
+/* A new cgroup that has taken a spare target. */
+struct shared_birth {
+    __u64 id;
+    __u32 target;
+    __u32 above; /* the target that it would have been counted for */
+};
+
 /* It holds `missed` and not the enabled time, so that a read during an update cannot look multiplexed. */
 struct shared_cell {
     __u64 count;

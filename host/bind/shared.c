@@ -160,6 +160,7 @@ static int follow(lua_State *L)
         .targets = bind_integer_field(L, OPTIONS, "targets", 1, MAX_TARGETS),
         .columns = bind_integer_field(L, OPTIONS, "columns", 1, MAX_CPUS),
     };
+    plan.spare_targets = bind_integer_field(L, OPTIONS, "spare_targets", 0, plan.targets);
     read_keys(L, KEYS, &plan);
     plan.cpus = read_cpus(L, CPUS, &plan.cpu_count);
     void **slot = bind_new_handle(L, &follower_type);
@@ -205,6 +206,40 @@ static int read_into(lua_State *L)
     return 0;
 }
 
+static int births(lua_State *L)
+{
+    struct bs_error error;
+    struct shared_birth birth;
+    int result;
+    lua_newtable(L);
+    while ((result = bs_follower_take_birth(bind_handle(L, 1, &follower_type), &birth, &error)) > 0) {
+        lua_newtable(L);
+        bind_set_number(L, "id", (double)birth.id);
+        bind_set_number(L, "target", birth.target);
+        if (birth.above != SHARED_NO_TARGET)
+            bind_set_number(L, "above", birth.above);
+        bind_append(L);
+    }
+    bind_check(L, result, &error);
+    return 1;
+}
+
+static int unwatch(lua_State *L)
+{
+    struct bs_error error;
+    uint64_t id = bind_integer(L, 2, 0, BIND_MAX_INTEGER);
+    bind_check(L, bs_follower_unwatch(bind_handle(L, 1, &follower_type), id, &error), &error);
+    return 0;
+}
+
+static int recycle(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t target = bind_integer(L, 2, 1, MAX_TARGETS), heir = bind_integer(L, 3, 0, MAX_TARGETS);
+    bind_check(L, bs_follower_recycle(bind_handle(L, 1, &follower_type), target, heir, &error), &error);
+    return 0;
+}
+
 static int is_counting(lua_State *L)
 {
     struct bs_error error;
@@ -237,9 +272,15 @@ static void free_follower(void *follower)
 
 static const luaL_Reg leader_methods[] = {{"install", install}, {"sessions", sessions}, {0}};
 static const luaL_Reg follower_methods[] = {
-    {"count", count},    {"flush", flush},
-    {"read", read_into}, {"is_counting", is_counting},
-    {"losses", losses},  {0},
+    {"count", count},
+    {"flush", flush},
+    {"read", read_into},
+    {"is_counting", is_counting},
+    {"births", births},
+    {"unwatch", unwatch},
+    {"recycle", recycle},
+    {"losses", losses},
+    {0},
 };
 static const struct bind_type leader_type = {"bpfscript.leader", free_leader, leader_methods};
 static const struct bind_type follower_type = {"bpfscript.follower", free_follower, follower_methods};

@@ -13,6 +13,7 @@
 
 ---@class core.FollowerOptions
 ---@field targets integer
+---@field spare_targets integer  the last so many have no key, and go to new cgroups
 ---@field columns integer  the highest CPU plus one; or 1 to keep no CPUs apart
 ---@field can_read_times boolean
 ---@field unified_cgroups? boolean
@@ -29,6 +30,9 @@
 ---@field count fun(self: core.Follower, counting: boolean)
 ---@field flush fun(self: core.Follower)
 ---@field read fun(self: core.Follower, event: integer, columns: integer[], cells: bs.Cell[])
+---@field births fun(self: core.Follower): { id: integer, target: integer, above: integer? }[]  since the last call
+---@field unwatch fun(self: core.Follower, id: integer)
+---@field recycle fun(self: core.Follower, target: integer, heir: integer)  0 is no heir
 ---@field is_counting fun(self: core.Follower, event: integer, cpu: integer): boolean
 ---@field losses fun(self: core.Follower): tasks: number, slices: number
 ---@field close fun(self: core.Follower)

@@ -180,7 +180,9 @@ describe("the metrics of cgroups", function()
     local stem, folder = counting.unique_name(), "/sys/fs/bpf/" .. counting.unique_name()
     local first = counting.cgroup(stem .. "-a")
     assert(lfs.mkdir(folder))
-    local options = { cgroup = "^" .. stem, events = "page-faults", attr_map = folder .. "/registry" }
+    -- With so many events, a new cgroup takes a new session.
+    local options =
+      { cgroup = "^" .. stem, events = ("page-faults"):rep(17, ","), attr_map = folder .. "/registry" }
     local session = support.closing(bs.metrics(options)):start()
     fault(first, 1000)
     support.must { "rm", "-r", folder }

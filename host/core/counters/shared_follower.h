@@ -25,7 +25,8 @@ struct bs_follower_plan {
     bool awaits_exec; /* the tasks count from their next exec */
     bool can_read_times;
     uint32_t targets;
-    uint32_t columns; /* the highest CPU plus one; or 1 to keep no CPUs apart */
+    uint32_t spare_targets; /* the last so many have no key, and go to new cgroups */
+    uint32_t columns;       /* the highest CPU plus one; or 1 to keep no CPUs apart */
     size_t event_count;
     struct bs_follower_event events[SHARED_MAX_EVENTS];
     size_t key_count;
@@ -49,6 +50,17 @@ int bs_follower_flush(const struct bs_follower *follower, struct bs_error *error
 /* Adds a cell to `sum`. Events and columns are numbered from 0; what does not exist adds nothing. */
 void bs_follower_add(const struct bs_follower *follower, uint32_t target, uint32_t column, uint32_t event,
                      struct bs_event_reading *sum);
+
+/* Takes the oldest birth that has not been taken. Returns 1, or 0 if there is none. */
+int bs_follower_take_birth(const struct bs_follower *follower, struct shared_birth *birth,
+                           struct bs_error *error);
+
+/* From the next flush on, the cgroup counts for the watched one above it. */
+int bs_follower_unwatch(const struct bs_follower *follower, uint64_t id, struct bs_error *error);
+
+/* Makes spare a target that nothing counts for. Its counts move to `heir`, which may be SHARED_NO_TARGET. */
+int bs_follower_recycle(const struct bs_follower *follower, uint32_t target, uint32_t heir,
+                        struct bs_error *error);
 
 /* Returns 1, or 0 if the event's counter on that CPU is missing or has been stopped. */
 int bs_follower_is_counting(const struct bs_follower *follower, uint32_t event, uint32_t cpu,

@@ -40,6 +40,7 @@ local ALL_THREADS = { pid = 0, tid = 0, comm = "all" }
 ---@field events bs.Event[]
 ---@field part bs.CounterPart
 ---@field cgroup? string
+---@field cgroup_id? integer
 
 ---@class bs.RowLayout
 ---@field package by? string
@@ -92,6 +93,7 @@ local function new_row(line, place)
     running = 0,
     method = line.part.source.method,
     cgroup = line.cgroup,
+    cgroup_id = line.cgroup_id,
   }
   for key, value in pairs(place.fields) do
     row[key] = value
@@ -253,6 +255,7 @@ local function add_lines(self, event, part, by_position)
   for position = 1, math.max(1, #cgroups) do
     local cgroup = cgroups[position]
     local line = { events = merged, part = part, cgroup = cgroup and cgroup.name or part.cgroup }
+    line.cgroup_id = cgroup and cgroup.id
     self.line_of[event][cgroup or false] = line
     by_position[position] = by_position[position] or {}
     table.insert(by_position[position], line)

@@ -19,13 +19,13 @@ local ATTEMPTS = 3
 ---@field items string[]
 ---@field are_patterns boolean
 ---@field events string[]
----@field counted? table<string, integer>  the id of each of the session's cgroups, by name
+---@field collector? bs.CounterCollector  the session's
 local Feed = { name = "cgroups" }
 Feed.__index = Feed
 
 ---@param self bs.CgroupFeed
 ---@param strict boolean?
----@return table<string, integer>  ids by name
+---@return table<string, bs.Cgroup>  by name
 local function present(self, strict)
   local hierarchy, found = cgroups.hierarchy(), {}
   local function look(is_needed, find, ...)
@@ -34,31 +34,51 @@ local function present(self, strict)
   end
   for _, item in ipairs(self.items) do
     for _, name in ipairs(self.are_patterns and (look(strict, cgroups.matching, item) or {}) or { item }) do
-      local cgroup = look(strict and not self.are_patterns, cgroups.find, name, hierarchy)
-      found[name] = cgroup and cgroup.id
+      found[name] = look(strict and not self.are_patterns, cgroups.find, name, hierarchy)
     end
   end
   return found
 end
 
----A session's cgroups are fixed, so a new cgroup takes a new session. One that is gone costs nothing.
+---@param self bs.CgroupFeed
+---@param found bs.Cgroup[]
+---@return boolean  the open session counts them all, or has taken them on
+local function keeps_up(self, found)
+  local collector, counted = self.session and self.collector, {}
+  if collector and collector:choose_cgroups(found) then
+    return true
+  end
+  for _, cgroup in ipairs(collector and collector.cgroups or {}) do
+    counted[cgroup.name] = math.max(cgroup.id, counted[cgroup.name] or 0)
+  end
+  return not lists.filter(found, function(cgroup)
+    return counted[cgroup.name] ~= cgroup.id
+  end)[1]
+end
+
+---A new session misses what came before it, so that is the last resort.
 function Feed:renewed(strict)
   for attempt = 1, ATTEMPTS do
-    local found, is_new = present(self, strict), false
-    for name, id in pairs(found) do
-      is_new = is_new or not self.session or self.counted[name] ~= id
-    end
-    if not is_new then
+    local found = present(self, strict)
+    local names = lists.sorted_keys(found)
+    if
+      keeps_up(
+        self,
+        lists.map(names, function(name)
+          return found[name]
+        end)
+      )
+    then
       return nil
     end
-    local opened, failure = errors.try(counters.open, {
-      cgroup = lists.sorted_keys(found),
-      events = self.events,
-      shared = true,
-      attr_map = self.options.attr_map,
-    })
+    local opened, failure = errors.try(function()
+      local options =
+        { cgroup = names, events = self.events, shared = true, attr_map = self.options.attr_map }
+      local new
+      new, self.collector = counters.open(options, true)
+      return new
+    end)
     if opened then
-      self.counted = found
       return opened
     elseif attempt == ATTEMPTS or not errors.is(failure, "not_found") then
       error(failure)
@@ -73,8 +93,9 @@ function Feed.book(_, books, result, now)
   local removed, booked = lists.set(result.removed or {}), {}
   for _, row in ipairs(result.rows) do
     local name = row.cgroup --[[@as string]]
-    local key = name .. "\0" .. row.event
-    local is_over = removed[name] and row.enabled == 0
+    -- A cgroup that was made anew has rows beside those of the one that it follows.
+    local key = ("%.0f %s\0%s"):format(row.cgroup_id or 0, name, row.event)
+    local is_over = not name or removed[name] and row.enabled == 0
     if row.status ~= "not supported" and not booked[key] and not is_over then
       local account, labels = books:account(label("cgroup", name), now), "," .. label("event", row.event)
       booked[key] = true
