@@ -12,6 +12,8 @@ local SIGKILL, SIGTERM = 9, 15
 local SIGNAL_STATUS = 128
 local STATUS_NOT_RUNNABLE, STATUS_NOT_FOUND = 126, 127
 local GRACE_SECONDS = 2
+-- A command such as make ends its own children, and fails if they die first.
+local HEAD_START_SECONDS = 0.25
 
 ---@class bs.Child
 ---@field pid integer
@@ -100,8 +102,9 @@ local function end_by(self, family, signal)
   family:find()
   if not self:ended() then
     self:kill(signal)
+    await(self, HEAD_START_SECONDS, true)
     family:signal(signal)
-    await(self, signal == SIGKILL and math.huge or GRACE_SECONDS, true)
+    await(self, signal == SIGKILL and math.huge or deadline - wait.now(), true)
     self.ended_by_us = self.status == SIGNAL_STATUS + signal
   end
   family:finish(signal, deadline)
