@@ -41,6 +41,20 @@ describe("stat.lua's targets", function()
     )
   end)
 
+  it("counts a thread of -p that was not there yet when the threads were listed", function()
+    local workers, list = counting.workers(2, 1000), tasks.threads
+    support.defer(function()
+      tasks.threads = list
+    end)
+    tasks.threads = function(pid)
+      tasks.threads = list
+      return { unpack(list(pid), 1, 2) }
+    end
+    local session = support.closing(bs.counters { pid = workers.pid, events = "faults" }):start()
+    workers.round()
+    assert.equal(2000, session:read().counts.faults)
+  end)
+
   it("finds the busy threads of the whole machine", function()
     local workers, found = counting.workers(2, 700), {}
     for _, row in ipairs(rows("-e faults -a --per-thread sh -c", workers.round_command)) do

@@ -12,6 +12,9 @@ local plain = {}
 local ANY = -1
 local ROOT_CGROUP = 1
 local CPU_CHECK_SECONDS = 1
+local OPENING_ATTEMPTS = 3
+local BIRTHS_NOTE = "threads kept being born while the counters were opened, and some may be missing; "
+  .. "shared counters (--bpf-counters) miss none"
 
 ---@class bs.PlainSource: bs.Source
 ---@field package set core.PlainSet
@@ -335,8 +338,9 @@ function Source:close()
 end
 
 ---@param plan bs.CounterPlan
----@return bs.Source
-function plain.open(plan)
+---@param notes string[]
+---@return bs.PlainSource
+local function open_once(plan, notes)
   local child = plan.targets.child
   local self = setmetatable({
     method = "plain",
@@ -344,7 +348,7 @@ function plain.open(plan)
     plan = plan,
     cells = {},
     failures = {},
-    notes = {},
+    notes = notes,
     warnings = {},
     cpus_due = math.huge,
   }, Source)
@@ -359,6 +363,38 @@ function plain.open(plan)
   self.child = child and child.held and child or nil
   errors.closing_on_failure(self, add_events, self, plan)
   errors.closing_on_failure(self, add_clocks, self, plan)
+  return self
+end
+
+---@param self bs.PlainSource
+---@return boolean
+local function lacks_threads(self)
+  local known = lists.set(lists.map(self.subjects, function(subject)
+    return subject.thread.tid
+  end))
+  return lists.filter(self.plan.targets:threads(), function(thread)
+    return not known[thread.tid]
+  end)[1] ~= nil
+end
+
+---A thread that is born meanwhile has the counters that its parent had by then, and nothing tells which those
+---were. So all are opened anew.
+---@param plan bs.CounterPlan
+---@return bs.Source
+function plain.open(plan)
+  local self, attempts = open_once(plan, {}), 1
+  while
+    plan.targets.kind == "tasks"
+    and plan.inherit
+    and errors.closing_on_failure(self, lacks_threads, self)
+  do
+    if attempts == OPENING_ATTEMPTS then
+      table.insert(self.notes, BIRTHS_NOTE)
+      break
+    end
+    self:close()
+    self, attempts = open_once(plan, self.notes), attempts + 1
+  end
   return self
 end
 
