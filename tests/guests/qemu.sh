@@ -6,11 +6,11 @@ select_guest() {
   local series=$1 options="panic=-1 oops=panic quiet mitigations=off cryptomgr.notests" package
   arch=$machine_arch
   case $1 in
-    6.1 | 6.1.0-50) qemu=(-smp 2 -m 2G) ;;
+    6.1 | 6.1.0-50 | 6.12-rt) qemu=(-smp 2 -m 2G) ;;
     6.12) qemu=(-smp 2 -m 2G) options+=" cgroups=hybrid" ;;
     # With sleep=off, timeouts would expire whenever the guest waits for a shared file.
     arm64) qemu=(-smp 1 -m 1G -icount shift=0) arch=arm64 series=6.1 ;;
-    *) die "no guest is named '$1': there are 6.1, 6.12, arm64 and 6.1.0-50" ;;
+    *) die "no guest is named '$1': there are 6.1, 6.12, arm64, 6.1.0-50 and 6.12-rt" ;;
   esac
   case $arch in
     amd64) qemu=(qemu-system-x86_64 -M q35 "${qemu[@]}") options+=" console=ttyS0 no_timer_check tsc=reliable" ;;
