@@ -116,6 +116,15 @@ describe("bs.oncpu on tasks", function()
     end
   end)
 
+  it("keeps the cgroup of a process that has given up its memory", function()
+    local child = support.closing(bs.spawn { "true" })
+    local own = cgroups.of(child.pid)
+    local session = support.closing(bs.oncpu { event = "mmap:exit_mmap" }):start()
+    child:start():wait()
+    local exits = session:stop():read():filter { pid = child.pid, frame = "do_exit" }
+    assert.same({ own }, keys(exits, "cgroup"))
+  end)
+
   it("forgets each interval when it is not cumulative", function()
     local options = { child = spinner(), cumulative = false, frequency = FREQUENCY }
     local session, count = support.closing(bs.oncpu(options)), 0

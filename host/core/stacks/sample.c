@@ -13,6 +13,12 @@
  */
 #define DETUNING 1.0161803398875
 
+/*
+ * For a thread that has given up its memory, kernels write a zero too many after the empty copy of its stack.
+ * That pushes the last field out of the record, so the last is one that we do not read.
+ */
+#define SPARE_FIELD PERF_SAMPLE_DATA_PAGE_SIZE
+
 bool bs_event_is_clock(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&
@@ -39,7 +45,8 @@ void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *fo
         attr->sample_regs_intr = LINK_REGISTER;
     }
     if (form->threads) {
-        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP;
+        attr->sample_type |=
+            PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP | SPARE_FIELD;
         attr->sample_regs_user = BS_PERF_REGISTERS;
         attr->sample_stack_user = BS_SAMPLE_STACK_BYTES;
         attr->comm = attr->task = 1;
@@ -81,6 +88,8 @@ static const uint64_t *read_user(const uint64_t *word, struct bs_sample *sample)
         sample->user.bytes = word;
         word += room / sizeof(*word);
         sample->user.size = *word++;
+    } else if (sample->has_user && *word == 0) {
+        word++; /* see SPARE_FIELD */
     }
     return word;
 }
