@@ -7,6 +7,9 @@ local sysfs = require "bpfscript.sysfs"
 
 local cgroups = {}
 
+---Of the machine's top cgroup. In a container, the top of the mount is another.
+cgroups.ROOT_ID = 1
+
 ---@class bs.Cgroup
 ---@field name string  as it was asked for
 ---@field path string  its folder
@@ -103,14 +106,30 @@ function cgroups.exists(cgroup)
 end
 
 ---@param pid integer
+---@param hierarchy bs.Hierarchy
+---@return string name
+local function search_members(pid, hierarchy)
+  local members = hierarchy.version == 2 and "cgroup.threads" or "tasks"
+  for _, name in ipairs(cgroups.names(hierarchy)) do
+    local tids = sysfs.read(("%s/%s/%s"):format(hierarchy.path, name, members)) or ""
+    if ("\n" .. tids .. "\n"):find(("\n%d\n"):format(pid), 1, true) then
+      return name == "/" and name or "/" .. name
+    end
+  end
+  error(errors.new("not_found", ("the cgroup of process %d is not under %s"):format(pid, hierarchy.path)))
+end
+
+---@param pid integer
 ---@param hierarchy? bs.Hierarchy
 ---@return string? name  such as "/system.slice/ssh.service"; nil if the process is gone
 function cgroups.of(pid, hierarchy)
   hierarchy = hierarchy or cgroups.hierarchy()
   for controllers, name in (sysfs.read(("/proc/%d/cgroup"):format(pid)) or ""):gmatch "%d+:([^:\n]*):([^\n]*)" do
     if hierarchy.version == 2 and controllers == "" or ("," .. controllers .. ","):find ",perf_event," then
-      local root = hierarchy.root .. "/"
-      return (name .. "/"):sub(1, #root) == root and "/" .. name:sub(#root + 1) or name
+      -- Both paths start at the top of our cgroup namespace, which hides the names above it.
+      local root = hierarchy.root:gsub("/?$", "/", 1)
+      local below = (name .. "/"):sub(1, #root) == root and "/" .. name:sub(#root + 1)
+      return below and not (below .. "/"):find "^/%.%./" and below or search_members(pid, hierarchy)
     end
   end
 end

@@ -1,5 +1,6 @@
 -- One event, sampled on some targets, with its samples summed by stack.
 
+local cgroups = require "bpfscript.cgroups"
 local core = require "bpfscript.core.sampler"
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
@@ -13,7 +14,6 @@ local wait = require "bpfscript.wait"
 local recorder = {}
 
 local ANY = -1
-local ROOT_CGROUP = 1
 local DRAIN_SECONDS = 0.2
 local DEFAULT_MEMORY = 256 * 2 ^ 20
 -- Shorter pauses of idle CPUs move a total by less than chance does.
@@ -115,7 +115,7 @@ local function places_of(targets)
     return places, lists.sorted_keys(pids)
   end
   local places = lists.map(targets.cgroups, function(cgroup)
-    local folder = cgroup.id ~= ROOT_CGROUP and cgroup.path or nil
+    local folder = cgroup.id ~= cgroups.ROOT_ID and cgroup.path or nil
     return not is_covered(cgroup, targets.cgroups) and { tid = ANY, cgroup = folder } or nil
   end)
   return places[1] and places or { { tid = ANY } }, { ANY }
@@ -160,7 +160,7 @@ function recorder.open(events, targets, options)
   if options.threads then
     require("bpfscript.namespaces").check_proc()
   end
-  local hierarchy = options.threads and errors.try(require("bpfscript.cgroups").hierarchy)
+  local hierarchy = options.threads and errors.try(cgroups.hierarchy)
   local hotplug_note = hotplug.watch(targets)
   local handle = core.open {
     frequency = granted,

@@ -83,8 +83,10 @@ end
 ---@param pid integer
 ---@return string
 local function cgroup_of(pid)
-  local name = require("bpfscript.cgroups").of(pid)
-  if name == "/" then
+  require("bpfscript.namespaces").check_proc()
+  local cgroups = require "bpfscript.cgroups"
+  local name = cgroups.of(pid)
+  if name == "/" and cgroups.find(name).id == cgroups.ROOT_ID then
     script.note(("process %d is in the top cgroup, so everything is recorded"):format(pid))
   end
   return name or error(errors.new("not_found", ("no process with id %d"):format(pid)))
