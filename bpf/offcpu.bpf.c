@@ -90,7 +90,8 @@ int BPF_PROG(offcpu_exec, struct task_struct *task)
     force_lock(books);
     charge(books, bpf_ktime_get_ns());
     books->held = false;
-    turn_over(books, BOOKS_CLOSED);
+    if (!turn_over(books, BOOKS_CLOSED))
+        __sync_fetch_and_add(&report.lost_labels, 1);
     begin_program(books, task);
     bool counts = counts_on(books, task->thread_info.cpu);
     books->account = counts ? ACCOUNT_RUNNING : ACCOUNT_NONE;

@@ -84,7 +84,7 @@ struct offcpu_books {
     __u32 left_in; /* the kernel's state at the last switch out, kept only outside the chosen cgroups */
     __u32 odds;    /* of the open wait: it stands for this many, in ODDS_ONE; 0 if it was not sampled */
     __u8 standing;
-    bool in_cgroup, guessed, held, alone, used, dropped;
+    bool in_cgroup, guessed, held, alone, used, dropped, relabel_failed;
     bool times_wakeup; /* the scheduler's queued time is missing or wrong for the open wait */
     __u64 random;
     __u64 renamed_at; /* to `next_comm`, which the books do not have yet; or 0 */

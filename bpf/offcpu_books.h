@@ -288,14 +288,13 @@ static __noinline void write_off(struct offcpu_books *books)
     __sync_fetch_and_add(&report.lost_threads, 1);
 }
 
-/* Ends one set of books and starts the next. Without room to file it, its time goes on under the new labels.
- */
-static __noinline void turn_over(struct offcpu_books *books, enum offcpu_standing standing)
+/* Ends one set of books and starts the next. Without room to file it, the same set goes on. */
+static __noinline bool turn_over(struct offcpu_books *books, enum offcpu_standing standing)
 {
-    if (file_books(books, standing))
-        reopen(books);
-    else
-        __sync_fetch_and_add(&report.lost_labels, 1);
+    if (!file_books(books, standing))
+        return false;
+    reopen(books);
+    return true;
 }
 
 /* Never called from sched_switch, where an allocation could wake a task under the scheduler's own lock. */
@@ -308,7 +307,7 @@ static __always_inline struct offcpu_books *new_books(struct task_struct *task)
         return NULL;
     }
     reopen(books);
-    books->renamed_at = books->left_in = 0;
+    books->renamed_at = books->left_in = books->relabel_failed = 0;
     begin_program(books, task);
     note_cgroup(books, task);
     books->sequence = 2;

@@ -51,20 +51,19 @@ static __always_inline void note_rename(struct offcpu_books *books, const char *
         books->renamed_at = bpf_ktime_get_ns();
 }
 
-/* Books the present span up to `end->time`, and starts the next set of books there. */
+/* Books the present span up to `end->time`, and begins it anew there. */
 static __always_inline void split_span(struct offcpu_books *books, struct task_struct *task,
                                        struct wait_end *end)
 {
     /* What a cut has counted stays under the old labels. */
-    __u64 earliest = controls.cut_at > books->since ? controls.cut_at : books->since,
-          now = bpf_ktime_get_ns();
+    __u64 earliest = controls.cut_at > books->since ? controls.cut_at : books->since;
+    __u64 now = bpf_ktime_get_ns();
     if (end->time < earliest)
         end->time = earliest;
     end->queued = queued_time(books, task, now) - (__s64)(now - end->time);
     end_wait(books, task, end);
     books->run_delay += end->queued > 0 ? end->queued : 0;
     books->since = end->time;
-    turn_over(books, BOOKS_CLOSING);
 }
 
 /* The host gives the rest of the wait the stacks that it has for the first part. */
@@ -100,11 +99,24 @@ static __always_inline void follow_move(struct offcpu_books *books, struct task_
     }
 }
 
+/*
+ * Whether the books can take a new label now. A CPU may have memory at hand for one set only, and a switch
+ * can file two, so the first failure leaves the change for later.
+ */
+static __always_inline bool make_way(struct offcpu_books *books)
+{
+    bool filed = turn_over(books, BOOKS_CLOSING);
+    books->relabel_failed = !filed && !books->relabel_failed;
+    if (!filed && !books->relabel_failed)
+        __sync_fetch_and_add(&report.lost_labels, 1);
+    return !books->relabel_failed;
+}
+
 /* Takes in one change: the move if there is one, and otherwise the new name. */
 static __noinline void relabel(struct offcpu_books *books, struct task_struct *task, __u32 slot)
 {
-    __u64 css_set = (__u64)BPF_CORE_READ(task, cgroups),
-          cgroup = cgroup_id(cgroup_of(task, settings.unified));
+    __u64 css_set = (__u64)BPF_CORE_READ(task, cgroups);
+    __u64 cgroup = cgroup_id(cgroup_of(task, settings.unified));
     bool moved = cgroup != books->thread.cgroup;
     if (!moved)
         books->css_set = css_set;
@@ -118,7 +130,9 @@ static __noinline void relabel(struct offcpu_books *books, struct task_struct *t
     struct wait_end end = {.slot = slot, .goes_on = true};
     end.time = moved ? time_of_move(books, task, cgroup) : books->renamed_at;
     split_span(books, task, &end);
-    if (moved) {
+    if (!make_way(books)) {
+        report.relabelled = true;
+    } else if (moved) {
         follow_move(books, task, slot == SCRATCH_RELABEL);
     } else {
         books->renamed_at = 0;
