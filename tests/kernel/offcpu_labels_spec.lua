@@ -67,6 +67,22 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
     assert.is_nil(profile.lost.stacks)
   end)
 
+  it("when a running thread changes cgroup", function()
+    local first, second = new_cgroup(), new_cgroup()
+    local profile = waits.record(
+      { event = "cpu-clock", frequency = 499 },
+      "move",
+      100,
+      first.path .. "/cgroup.procs",
+      second.path .. "/cgroup.procs"
+    )
+    for frame, cgroup in pairs { ["^work$"] = first.name, other_work = second.name } do
+      local own = profile:filter { frame = frame, state = "running" }
+      assert.is_true(own.total > 0)
+      assert.equal(own.total, total(own, { cgroup = cgroup }))
+    end
+  end)
+
   it("when sleeping threads are moved from cgroup to cgroup", function()
     local cgroups, moves = { new_cgroup(), new_cgroup(), new_cgroup() }, {}
     local sleepers = waits.start "sleepers"

@@ -160,9 +160,11 @@ describe("bs.offcpu", function()
     end
     local waiter, holder = longest "take_lock", longest "hold_lock"
     assert.equal(holder.tid, waiter.waker.tid)
+    assert.equal(holder.pid, waiter.waker.pid)
     assert.matches("hold_lock.*futex_wake", require("bpfscript.profile.model").stack_key(waiter.waker.stack))
     assert.equal("[interrupt]", holder.waker.comm)
     assert.is_nil(holder.waker.tid)
+    assert.is_nil(holder.waker.pid)
   end)
 
   it("spreads running time over on-CPU samples, and counts it once", function()

@@ -99,6 +99,51 @@ describe("the targets of bs.offcpu", function()
     assert.equal(0, total(all, { comm = { "swapper/0", "swapper/1" } }))
   end)
 
+  it("a time namespace changes no name, length or date", function()
+    for _, offset in ipairs { -1, 100000 } do
+      local path, before = support.folder() .. "/inside.pb.gz", os.time()
+      support.must {
+        "unshare",
+        "--time",
+        "--monotonic",
+        offset,
+        "--fork",
+        support.binary,
+        "record.lua",
+        "--off-cpu",
+        "--off-cpu-thresh",
+        50,
+        "-o",
+        path,
+        "--",
+        unpack(waits.argv("rename", 100)),
+      }
+      local profile = bs.load(path)
+      assert.is_true(total(profile, { frame = "other_work", state = "running" }) > 0)
+      local nap = profile:filter({ frame = "long_nap", state = "sleeping" }):waits()()
+      assert.is_true(nap.total >= 90 * MS and nap.total <= profile.window.length)
+      assert.is_true(nap.time >= before and nap.time <= os.time() + 1)
+    end
+  end)
+
+  it("the /proc of another PID namespace is refused", function()
+    local path = support.folder() .. "/inside.pb.gz"
+    local result = support.run {
+      "unshare",
+      "--pid",
+      "--fork",
+      support.binary,
+      "record.lua",
+      "--off-cpu",
+      "-o",
+      path,
+      "--",
+      "true",
+    }
+    assert.equal(1, result.status)
+    assert.matches("PID namespace", result.stderr)
+  end)
+
   it("a PID namespace has its own ids, and hides what is outside", function()
     local path = support.folder() .. "/inside.pb.gz"
     local script = [["$1" sleepers >"$3.out" & until [ -s "$3.out" ]; do sleep 0.1; done; echo $!

@@ -16,10 +16,11 @@
  *   waits flip N               N pairs of quick naps, as "first" and as "second"
  *   waits renamed MS           renames a spinning and a sleeping thread to "first", "second" and "third";
  *                              prints the clock likewise
- *   waits queue N MS           N waits of MS milliseconds, each followed by a wait for a busy CPU; the thread
- * is moved to that CPU just after it fell asleep. Prints the least and the most nanoseconds that it can have
- * been queued waits spinlock             a thread keeps taking a spinlock in the kernel; another preempts it
- * and takes the same
+ *   waits move MS PROCS PROCS  works in one cgroup, then otherwise in another; each is given by its
+ * cgroup.procs waits queue N MS           N waits of MS milliseconds, each followed by a wait for a busy CPU;
+ * the thread is moved to that CPU just after it fell asleep. Prints the least and the most nanoseconds that
+ * it can have been queued waits spinlock             a thread keeps taking a spinlock in the kernel; another
+ * preempts it and takes the same
  */
 // build: -fno-ipa-cp -fno-ipa-sra -fno-ipa-icf
 #include <pthread.h>
@@ -44,6 +45,7 @@
         return argument;                                                                                     \
     }
 
+static char **words;
 static long numbers[3];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -233,6 +235,21 @@ static void rename_others(void)
     }
 }
 
+static void enter_cgroup(const char *procs)
+{
+    FILE *file = fopen(procs, "w");
+    if (!file || fputs("0", file) < 0 || fclose(file))
+        exit(1);
+}
+
+static void move_self(void)
+{
+    enter_cgroup(words[1]);
+    work((void *)(numbers[0] * 1000000));
+    enter_cgroup(words[2]);
+    other_work((void *)(numbers[0] * 1000000));
+}
+
 static void pin(pthread_t thread, int cpu)
 {
     cpu_set_t set;
@@ -330,8 +347,10 @@ int main(int argc, char **argv)
         {"renamed", rename_others},
         {"queue", queue},
         {"flip", flip},
+        {"move", move_self},
         {"spinlock", spinlock},
     };
+    words = argv + 2;
     for (int i = 2; i < argc && i < 5; i++)
         numbers[i - 2] = strtol(argv[i], NULL, 10);
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(modes[0]); i++) {

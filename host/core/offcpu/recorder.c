@@ -84,6 +84,7 @@ static int open_sampler(struct bs_offcpu *recorder, const struct bs_offcpu_optio
         .kernel = recorder->reader.kernel_names,
         .user = recorder->reader.names,
         .frequency = options->frequency,
+        .cgroups = recorder->sheet.cgroups,
         .state = OFFCPU_RUNNING,
     };
     return !options->frequency || (recorder->sampler = bs_sampler_open(&sampler, error)) ? 0 : -1;
@@ -190,6 +191,7 @@ static int receive(void *context, const struct offcpu_books *books, struct bs_er
 
 static int drain_names(struct bs_offcpu *recorder, struct bs_error *error)
 {
+    bs_cgroup_names_drain(recorder->sheet.cgroups);
     if (bs_names_drain(recorder->reader.names, error) < 0)
         return -1;
     return bs_bpf_code_drain(bs_kernel_names_bpf(recorder->reader.kernel_names), error);

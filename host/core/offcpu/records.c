@@ -84,7 +84,7 @@ static int read_waker(struct bs_record_reader *reader, const struct offcpu_recor
     for (size_t i = 0; i < frames.count; i++) {
         if (bs_frame_is_interrupt(&frames.items[i])) {
             *waker = (struct bs_waker){stack_of(reader, frames.items, i + 1),
-                                       bs_table_string(sheet->table, "[interrupt]"), 0};
+                                       bs_table_string(sheet->table, "[interrupt]"), 0, 0};
             return 0;
         }
     }
@@ -93,7 +93,7 @@ static int read_waker(struct bs_record_reader *reader, const struct offcpu_recor
     if (user_stack(reader, record, record->waker.pid, &user, error) < 0)
         return -1;
     *waker = (struct bs_waker){bs_sheet_join(sheet, kernel, user), bs_sheet_comm(sheet, &record->waker),
-                               record->waker.tid};
+                               record->waker.pid, record->waker.tid};
     return 0;
 }
 

@@ -59,6 +59,7 @@ static struct bs_row_key key_of(struct bs_sheet *sheet, const struct bs_entry *e
         key.stack = entry->stack;
         key.waker_stack = entry->waker.stack;
         key.waker_comm = entry->waker.comm;
+        key.waker_pid = entry->waker.pid;
         key.waker_tid = entry->waker.tid;
     }
     const struct offcpu_thread *thread = entry->thread;

@@ -22,7 +22,7 @@ enum bs_mark {
 struct bs_waker {
     const struct bs_stack *stack;
     const char *comm;
-    uint64_t tid;
+    uint32_t pid, tid;
 };
 
 struct bs_entry {

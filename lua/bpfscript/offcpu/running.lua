@@ -14,27 +14,27 @@ local NO_SAMPLES = { { name = "[running]", kind = "marker" } }
 ---@field weight number  of the samples
 
 ---@param row table
----@return string
-local function thread_name(row)
-  return ("%d %s"):format(row.tid or 0, row.comm or "")
+---@return string  its thread with the name and the cgroup of the time
+local function labels_of(row)
+  return ("%d\0%s\0%s"):format(row.tid or 0, row.comm or "", row.cgroup or "")
 end
 
----A thread has a share for each program that it ran. Samples from under an earlier name go to its last one.
+---A thread has a share for each name and cgroup that it had. A sample that fits none goes to its last one.
 ---@param rows table[]
 ---@param samples table[]
 ---@return bs.RunningShare[]
 local function shares_of(rows, samples)
-  local shares, by_name, by_tid = {}, {}, {}
+  local shares, by_labels, by_tid = {}, {}, {}
   for _, row in ipairs(rows) do
-    local share = by_name[thread_name(row)]
+    local share = by_labels[labels_of(row)]
     if not share then
       share = { rows = {}, time = 0, samples = {}, weight = 0 }
-      shares[#shares + 1], by_name[thread_name(row)], by_tid[row.tid or 0] = share, share, share
+      shares[#shares + 1], by_labels[labels_of(row)], by_tid[row.tid or 0] = share, share, share
     end
     share.rows[#share.rows + 1], share.time = row, share.time + row.total
   end
   for _, sample in ipairs(samples) do
-    local share = sample.tid and (by_name[thread_name(sample)] or by_tid[sample.tid])
+    local share = sample.tid and (by_labels[labels_of(sample)] or by_tid[sample.tid])
     if share then
       share.samples[#share.samples + 1], share.weight = sample, share.weight + sample.total
     end
