@@ -1,6 +1,7 @@
 local bs = require "bpfscript"
 local programs = require "tests.support.programs"
 local sampled = require "tests.support.sampled"
+local support = require "tests.support"
 
 describe("sampling with hardware counters", function()
   it("splits a chain 15:60:25 on cycles", function()
@@ -28,5 +29,19 @@ describe("sampling with hardware counters", function()
     end
     local exact, estimate = per_run("probe", 1000), per_run("sample", 100000)
     assert.near(exact, estimate, exact * 0.05)
+  end)
+
+  it("gives the same total while other events crowd the PMU", function()
+    local object = programs.load "known"
+    local function cycles()
+      return bs.with(bs.oncpu { program = object:program "large" }, function(session)
+        session:start()
+        object:run { program = "large", runs = 50000 }
+        return session:stop():read().total
+      end)
+    end
+    local alone = cycles()
+    support.closing(bs.counters { events = ("cycles,"):rep(20) .. "cycles" }):start()
+    assert.near(alone, cycles(), alone * 0.1)
   end)
 end)
