@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "core/stacks/comms.h"
@@ -15,8 +16,9 @@ enum {
     MIN_RING = 128 << 10,
     MAX_RING = 4 << 20,
     MAX_ALL_RINGS = 128 << 20,
-    /* Events that are sampled by period come in bursts, at whatever rate the workload causes them. */
-    MAX_BURST_RING = 32 << 20,
+    BURST_RING = 32 << 20,
+    MAX_ALL_BURST_RINGS = 1 << 30,
+    BURST_MEMORY_DIVISOR = 64,
     MAX_WAKE_BYTES = 1 << 20,
 };
 
@@ -33,19 +35,25 @@ struct bs_sampler {
     struct bs_stack_draft draft;
 };
 
-/* Room for about half a second. */
-static size_t ring_bytes(const struct bs_sampler_options *options)
+/* A power of two that holds `wanted`, or less if all CPUs' rings would take more than `in_all`. */
+static size_t fit_ring(size_t wanted, size_t in_all)
 {
-    size_t wanted =
-        (KERNEL_SAMPLE_BYTES + (options->user ? BS_SAMPLE_STACK_BYTES : 0)) * (size_t)options->frequency / 2;
     size_t cpus = sysconf(_SC_NPROCESSORS_ONLN), bytes = MIN_RING;
-    if (options->period)
-        wanted = options->user ? MAX_BURST_RING : MAX_RING;
-    else if (wanted > MAX_RING)
-        wanted = MAX_RING;
-    while (bytes < wanted && 2 * bytes * cpus <= MAX_ALL_RINGS)
+    while (bytes < wanted && 2 * bytes * cpus <= in_all)
         bytes *= 2;
     return bytes;
+}
+
+/* Room for about half a second; or, as events with a period come at the workload's own pace, for a burst. */
+static size_t ring_bytes(const struct bs_sampler_options *options)
+{
+    if (options->period && options->user) {
+        size_t share = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize() / BURST_MEMORY_DIVISOR;
+        return fit_ring(BURST_RING, MAX(MIN(share, MAX_ALL_BURST_RINGS), MAX_ALL_RINGS));
+    }
+    size_t sample = KERNEL_SAMPLE_BYTES + (options->user ? BS_SAMPLE_STACK_BYTES : 0);
+    return fit_ring(options->period ? MAX_RING : MIN(sample * options->frequency / 2, MAX_RING),
+                    MAX_ALL_RINGS);
 }
 
 struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error)
@@ -59,7 +67,7 @@ struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, str
     sampler->options = *options;
     size_t bytes = ring_bytes(options);
     sampler->form = (struct bs_sample_form){options->frequency, options->period, options->user != NULL};
-    sampler->rings = bs_rings_open(bytes, bytes / 4 < MAX_WAKE_BYTES ? bytes / 4 : MAX_WAKE_BYTES, error);
+    sampler->rings = bs_rings_open(bytes, MIN(bytes / 4, MAX_WAKE_BYTES), error);
     if (!sampler->rings || !(sampler->throttle = bs_throttle_open(sampler->rings, error))) {
         bs_sampler_close(sampler);
         return NULL;

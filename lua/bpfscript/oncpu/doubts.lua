@@ -140,8 +140,9 @@ end
 ---@param members bs.Member[]
 ---@param statistics fun(member: bs.Member): runs: number, nanoseconds: number
 ---@param pace number  see bs.Recorder
+---@param is_exact? boolean  every event is a sample, so chance plays no part
 ---@return string[]
-function doubts.notes(samples, members, statistics, pace)
+function doubts.notes(samples, members, statistics, pace, is_exact)
   local by_program, count = samples_by_program(samples), 0
   for _, sample in ipairs(samples) do
     count = count + sample.count
@@ -164,7 +165,8 @@ function doubts.notes(samples, members, statistics, pace)
     notes[#notes + 1] = names[1] and note[1]:format(some_of(names))
   end
   -- Where the cause is known, measuring for longer is no advice.
-  notes[#notes + 1] = (count > 0 or not notes[1]) and count_note(count, pace) or nil
+  notes[#notes + 1] = (count > 0 and not is_exact or count == 0 and not notes[1]) and count_note(count, pace)
+    or nil
   table.sort(evidence, function(a, b)
     return a.nanoseconds > b.nanoseconds
       or a.nanoseconds == b.nanoseconds and a.member.program.id < b.member.program.id
