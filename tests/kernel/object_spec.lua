@@ -100,6 +100,12 @@ describe("bs.object", function()
     assert.equal(-1, object:run({ program = "classify" }).retval)
   end)
 
+  it("times a program that the kernel does not time", function()
+    local started = bs.now()
+    local run = object:run { program = "first_argument", runs = 1000 }
+    assert.is_true(run.nanoseconds > 0 and run.nanoseconds * 1000 <= (bs.now() - started) * 1e9)
+  end)
+
   it("names what is wrong with a value", function()
     local rules = object:map "rules"
     for complaint, value in pairs {

@@ -36,7 +36,7 @@ static int run_without_packet(int fd, struct bs_test_run *run, struct bs_error *
     return 0;
 }
 
-int bs_test_run(int fd, struct bs_test_run *run, struct bs_error *error)
+static int run_timed_by_kernel(int fd, struct bs_test_run *run, struct bs_error *error)
 {
     if (run->context_size > BS_MAX_CONTEXT)
         return bs_fail(error, BS_LIMIT, "a context has at most %d bytes", BS_MAX_CONTEXT);
@@ -50,6 +50,16 @@ int bs_test_run(int fd, struct bs_test_run *run, struct bs_error *error)
     run->packet_out_size = options.data_size_out;
     run->retval = options.retval;
     run->nanoseconds = options.duration;
+    return 0;
+}
+
+int bs_test_run(int fd, struct bs_test_run *run, struct bs_error *error)
+{
+    double started = own_nanoseconds();
+    if (run_timed_by_kernel(fd, run, error) < 0)
+        return -1;
+    if (!run->packet && run->nanoseconds == 0)
+        run->nanoseconds = (own_nanoseconds() - started) / run->repeat;
     return 0;
 }
 
@@ -73,7 +83,7 @@ int bs_test_run_fresh(int fd, struct bs_fresh_runs *batch, struct bs_error *erro
             run.packet = batch->packets[i % batch->packet_count].bytes;
             run.packet_size = batch->packets[i % batch->packet_count].size;
         }
-        if (bs_test_run(fd, &run, error) < 0)
+        if (run_timed_by_kernel(fd, &run, error) < 0)
             return -1;
         batch->nanoseconds += run.nanoseconds;
         count_verdict(batch, run.retval);

@@ -21,7 +21,7 @@ struct bs_test_run {
     void *packet_out;         /* BS_MAX_PACKET bytes, or NULL */
     uint32_t packet_out_size; /* out */
     uint32_t retval;          /* out: of the last run */
-    double nanoseconds;       /* out: the kernel's mean for a run; 0 for a type that it does not time */
+    double nanoseconds;       /* out: of a run; with its system call where the kernel does not time it */
 };
 
 /* The kernel does the repeating, and each run gets the packet as the one before left it. */
