@@ -4,18 +4,25 @@
  * Every instruction here is paid by every run of the target. The options are constants, so the verifier
  * removes what is not in use, and the loops are unrolled. The kernel never lets a probe interrupt itself on
  * a CPU, so nothing needs to be atomic.
+ *
+ * A counter's reading includes one read of every counter, and a read is cheaper while its counter is off the
+ * PMU. So once counters are multiplexed, the exit probe reads them all a second time. That shows what the
+ * reads cost in this very run.
  */
 #include "probe.h"
 
-#include "kernel.h"
+#include "program_types.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
 /* PROBE_* flags and the number of events. One word, since each read of a constant costs four instructions. */
 const volatile __u32 settings;
 
-/* What each meter reads for an empty program. Histograms need it taken off before a bucket is chosen. */
-__u64 overheads[PROBE_METERS];
+/* A bit for each meter whose event can be multiplexed. */
+const volatile __u64 multiplexable;
+
+/* The verifier allows no arithmetic on the address of a map until that has been through memory. */
+volatile __u64 events_address;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -45,6 +52,25 @@ struct {
 static __always_inline __u64 read_event(__u32 cpu, __u32 meter)
 {
     return bpf_perf_event_read(&probe_events, cpu * PROBE_MAX_EVENTS + meter - 1);
+}
+
+/* NULL where the CPU has no such event. */
+static __always_inline const struct perf_event *event_of(__u32 cpu, __u32 meter)
+{
+    if (!events_address)
+        events_address = (__u64)&probe_events;
+    const struct bpf_array *array = (void *)events_address;
+    const struct bpf_event_entry *entry = NULL;
+    __u64 slot = cpu * PROBE_MAX_EVENTS + meter - 1;
+    bpf_probe_read_kernel(&entry, sizeof(void *),
+                          (void *)array + bpf_core_field_offset(array->ptrs) + slot * sizeof(void *));
+    return entry ? BPF_CORE_READ(entry, event) : NULL;
+}
+
+static __always_inline bool is_off_pmu(__u32 cpu, __u32 meter)
+{
+    const struct perf_event *event = multiplexable >> meter & 1 ? event_of(cpu, meter) : NULL;
+    return event && BPF_CORE_READ(event, state) != PERF_EVENT_STATE_ACTIVE;
 }
 
 /* Hides the value from the compiler, which would otherwise keep the outcome of every test on the stack. */
@@ -93,17 +119,13 @@ static __always_inline __u64 bucket_of(__u64 cost)
     return (shift << PROBE_BUCKET_BITS) + (cost >> shift);
 }
 
-static __always_inline void add_to_histograms(const __u64 *costs, __u32 row, __u32 count)
+static __always_inline void add_to_histogram(__u32 row, __u32 meter, __s64 cost)
 {
-#pragma nounroll
-    for (__u32 meter = !(settings & PROBE_TIMED); meter <= count && meter < PROBE_METERS; meter++) {
-        __u32 key = row * (count + 1) + meter;
-        struct probe_histogram *histogram = bpf_map_lookup_elem(&probe_buckets, &key);
-        __s64 cost = (__s64)(costs[meter] - overheads[meter]);
-        __u64 bucket = bucket_of(cost & ~(cost >> 63));
-        if (histogram)
-            histogram->buckets[bucket < PROBE_BUCKETS ? bucket : PROBE_BUCKETS - 1]++;
-    }
+    __u32 key = row * ((settings & PROBE_EVENT_COUNT) + 1) + meter;
+    struct probe_histogram *histogram = bpf_map_lookup_elem(&probe_buckets, &key);
+    __u64 bucket = bucket_of(cost & ~(cost >> 63));
+    if (histogram)
+        histogram->buckets[bucket < PROBE_BUCKETS ? bucket : PROBE_BUCKETS - 1]++;
 }
 
 /* Both probes of a run get the same address, on that run's stack, so it tells concurrent runs apart. */
@@ -124,6 +146,69 @@ int bpfscript_entry(void *context)
     return 0;
 }
 
+/* Checked after `start` was read: a run that nests at any moment before this takes the slot. */
+static __always_inline bool claim_run(void *context, struct probe_cpu *here, struct probe_cell *cell)
+{
+    barrier();
+    if (here->run != (__u64)context || here->switches != context_switches()) {
+        cell->lost++;
+        return false;
+    }
+    here->run = 0;
+    return true;
+}
+
+/* Only a counter that stood still can be off the PMU, which spares the others the look. */
+static __noinline bool stood_off_pmu(__u32 meter, __u64 advance)
+{
+    return !advance && is_off_pmu(bpf_get_smp_processor_id(), meter);
+}
+
+static __noinline void add_cost(struct probe_cpu *here, struct probe_cell *cell, __u32 row, __u32 meter)
+{
+    bool twice = here->reread && meter > 0;
+    __u64 cost = here->costs[meter], reread = twice ? here->rereads[meter] - cost : 0;
+    if (twice && stood_off_pmu(meter, reread)) {
+        cell->off[meter]++;
+        return;
+    }
+    cell->sums[meter] += cost;
+    cell->rereads[meter] += reread;
+    if (settings & PROBE_HISTOGRAMS)
+        add_to_histogram(row, meter, (__s64)(cost - reread - here->overheads[twice][meter]));
+}
+
+/* A function of its own, so that what it needs takes no registers from the usual case. */
+static __noinline int end_unusual_run(void *context, struct probe_cpu *here)
+{
+    __u32 cpu = bpf_get_smp_processor_id(), chosen = settings, count = chosen & PROBE_EVENT_COUNT;
+    if (here->reread) {
+        FOR_EACH_EVENT (meter)
+            here->rereads[meter] = read_event(cpu, meter) - here->start[meter];
+    } else {
+        FOR_EACH_EVENT (meter) {
+            /* It is too late for this run's second reading, so the run is lost. */
+            if (stood_off_pmu(meter, here->costs[meter])) {
+                here->reread = PROBE_REREAD;
+                here->run = 0;
+            }
+        }
+    }
+
+    __u32 index = chosen & PROBE_BY_VERDICT ? cell_of_verdict(here, context) : 0;
+    __u32 row = chosen & PROBE_BY_VERDICT ? cpu * PROBE_CELLS + index : cpu;
+    struct probe_cell *cell = &here->cells[index];
+    if (!claim_run(context, here, cell))
+        return 0;
+    if (chosen & PROBE_TIMED)
+        add_cost(here, cell, row, 0);
+    FOR_EACH_EVENT (meter)
+        add_cost(here, cell, row, meter);
+    cell->reread += here->reread != 0;
+    cell->measured++;
+    return 0;
+}
+
 static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
 {
     __u32 cpu = bpf_get_smp_processor_id(), key = cpu;
@@ -134,22 +219,22 @@ static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
         here->costs[0] = bpf_ktime_get_ns() - here->start[0];
     FOR_EACH_EVENT (meter)
         here->costs[meter] = read_event(cpu, meter) - here->start[meter];
-    __u32 index = chosen & PROBE_BY_VERDICT ? cell_of_verdict(here, context) : 0;
-    struct probe_cell *cell = &here->cells[index];
 
-    /* Checked after `start` was read: a run that nests at any moment before this takes the slot. */
+    /* A cost of 0 sets the top bit too. Branches would make the time to the second reading vary. */
     barrier();
-    if (here->run != (__u64)context || here->switches != context_switches()) {
-        cell->lost++;
+    __u64 unusual = here->reread;
+    FOR_EACH_EVENT (meter)
+        unusual |= here->costs[meter] - 1;
+    if ((__s64)unusual < 0 || chosen & (PROBE_BY_VERDICT | PROBE_HISTOGRAMS))
+        return end_unusual_run(context, here);
+
+    struct probe_cell *cell = &here->cells[0];
+    if (!claim_run(context, here, cell))
         return 0;
-    }
-    here->run = 0;
     if (chosen & PROBE_TIMED)
         cell->sums[0] += here->costs[0];
     FOR_EACH_EVENT (meter)
         cell->sums[meter] += here->costs[meter];
-    if (chosen & PROBE_HISTOGRAMS)
-        add_to_histograms(here->costs, chosen & PROBE_BY_VERDICT ? cpu * PROBE_CELLS + index : cpu, count);
     cell->measured++;
     return 0;
 }
@@ -164,4 +249,16 @@ int bpfscript_exit(void *context)
     if (chosen <= (PROBE_EVENT_COUNT | PROBE_TIMED))
         return end_run(context, PROBE_TIMED, chosen & PROBE_EVENT_COUNT);
     return end_run(context, chosen, chosen & PROBE_EVENT_COUNT);
+}
+
+/* A probe keeps its target loaded. The count of references shows whether anything else still does. */
+SEC("iter/bpf_prog")
+int bpfscript_refs(struct bpf_iter__bpf_prog *context)
+{
+    const struct bpf_prog *program = context->prog;
+    if (program) {
+        struct probe_references references = {program->aux->id, program->aux->refcnt.counter};
+        bpf_seq_write(context->meta->seq, &references, sizeof(references));
+    }
+    return 0;
 }

@@ -30,17 +30,31 @@ struct probe_cell {
     __u64 measured;
     __u64 lost;
     __u64 sums[PROBE_METERS];
+    __u64 reread;                /* those of the measured runs that were read twice */
+    __u64 rereads[PROBE_METERS]; /* what their second readings added */
+    __u64 off[PROBE_METERS];     /* those of them for which the counter was off the PMU, and added nothing */
 };
 
-/* Aligned so that no two CPUs write to one cache line. */
+#define PROBE_REREAD (1ULL << 63)
+
+/* Aligned so that no two CPUs write to one cache line. The cells that are not in use are left out. */
 struct probe_cpu {
     __u64 run;      /* the run that `start` belongs to, or 0 */
     __u64 switches; /* its task's context switches when it began */
+    __u64 reread;   /* PROBE_REREAD once counters take turns on this CPU's PMU, or when the host says so */
     __u64 start[PROBE_METERS];
-    __u64 costs[PROBE_METERS]; /* the exit probe's scratch space */
+    __u64 costs[PROBE_METERS];   /* the exit probe's scratch space */
+    __u64 rereads[PROBE_METERS]; /* likewise */
+    __u64 overheads[2]
+                   [PROBE_METERS]; /* to take off for histograms: from runs that are read once, and twice */
     __u64 verdicts[PROBE_VERDICTS];
     struct probe_cell cells[PROBE_CELLS];
 } __attribute__((aligned(64)));
+
+struct probe_references {
+    __u32 program;
+    __u32 count;
+};
 
 /* There is one for each CPU, cell in use and meter in use, in that order. */
 struct probe_histogram {

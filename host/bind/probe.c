@@ -24,6 +24,7 @@ static int open_prober(lua_State *L)
     struct bs_prober_options options = {
         .cpu_count = bind_integer_field(L, 1, "cpu_count", 1, MAX_CPUS),
         .event_count = bind_integer_field(L, 1, "event_count", 0, PROBE_MAX_EVENTS),
+        .multiplexable = bind_integer_field(L, 1, "multiplexable", 0, BIND_MAX_INTEGER),
         .timed = bind_boolean_field(L, 1, "timed"),
         .by_verdict = bind_boolean_field(L, 1, "by_verdict"),
         .with_histograms = bind_boolean_field(L, 1, "with_histograms"),
@@ -59,7 +60,7 @@ static int open_event(lua_State *L)
     return 0;
 }
 
-static int event_times(lua_State *L)
+static int event_enabled(lua_State *L)
 {
     struct bs_error error;
     struct bs_event_reading reading;
@@ -70,8 +71,7 @@ static int event_times(lua_State *L)
     if (result == 0)
         return 0;
     lua_pushnumber(L, (double)reading.enabled);
-    lua_pushnumber(L, (double)reading.running);
-    return 2;
+    return 1;
 }
 
 static int close_events(lua_State *L)
@@ -80,11 +80,19 @@ static int close_events(lua_State *L)
     return 0;
 }
 
-static int set_overhead(lua_State *L)
+static int references(lua_State *L)
 {
-    bs_prober_set_overhead(bind_handle(L, 1, &prober_type), bind_integer(L, 2, 0, PROBE_MAX_EVENTS),
-                           bind_integer(L, 3, 0, BIND_MAX_INTEGER));
-    return 0;
+    struct bs_error error;
+    const bs_references *found = bs_prober_references(bind_handle(L, 1, &prober_type), &error);
+    if (!found)
+        bind_raise(L, &error);
+    lua_newtable(L);
+    for (size_t i = 0; i < found->count; i++) {
+        lua_pushnumber(L, found->items[i].program);
+        lua_pushnumber(L, found->items[i].count);
+        lua_rawset(L, -3);
+    }
+    return 1;
 }
 
 /* The probe's environment holds its prober, which it needs to attach. */
@@ -120,6 +128,27 @@ static int detach(lua_State *L)
     return 0;
 }
 
+static int runs(lua_State *L)
+{
+    lua_pushnumber(L, (double)bs_probe_runs(bind_handle(L, 1, &probe_type)));
+    return 1;
+}
+
+static int reread(lua_State *L)
+{
+    bs_probe_reread(bind_handle(L, 1, &probe_type));
+    return 0;
+}
+
+/* An overhead can be below zero, and the probe's arithmetic wraps. */
+static int set_overheads(lua_State *L)
+{
+    bs_probe_set_overheads(bind_handle(L, 1, &probe_type), bind_integer(L, 2, 0, PROBE_MAX_EVENTS),
+                           bind_integer(L, 3, -BIND_MAX_INTEGER, BIND_MAX_INTEGER),
+                           bind_integer(L, 4, -BIND_MAX_INTEGER, BIND_MAX_INTEGER));
+    return 0;
+}
+
 /* Pushes the counters that are not zero, under their positions from 0. */
 static void push_sparse(lua_State *L, const __u64 *counters, int count)
 {
@@ -142,6 +171,11 @@ static void push_news(lua_State *L, const struct bs_probe_news *news)
         bind_set_number(L, "verdict", news->verdict);
     push_sparse(L, news->cell.sums, (int)news->meter_count);
     lua_setfield(L, -2, "sums");
+    bind_set_number(L, "reread", (double)news->cell.reread);
+    push_sparse(L, news->cell.rereads, (int)news->meter_count);
+    lua_setfield(L, -2, "rereads");
+    push_sparse(L, news->cell.off, (int)news->meter_count);
+    lua_setfield(L, -2, "off");
 
     lua_newtable(L);
     for (int meter = 0; news->histograms && meter < (int)news->meter_count; meter++) {
@@ -160,8 +194,10 @@ static int take(lua_State *L)
         push_news(L, news);
         bind_append(L);
     }
-    lua_pushnumber(L, (double)bs_probe_take_misses(probe));
-    return 2;
+    struct bs_statistics statistics = bs_probe_take_statistics(probe);
+    lua_pushnumber(L, (double)statistics.misses);
+    lua_pushnumber(L, (double)statistics.runs);
+    return 3;
 }
 
 static void free_prober(void *prober)
@@ -175,10 +211,19 @@ static void free_probe(void *probe)
 }
 
 static const luaL_Reg prober_methods[] = {
-    {"open_event", open_event},     {"event_times", event_times}, {"close_events", close_events},
-    {"set_overhead", set_overhead}, {"probe", open_probe},        {0},
+    {"open_event", open_event},     {"event_enabled", event_enabled},
+    {"close_events", close_events}, {"references", references},
+    {"probe", open_probe},          {0},
 };
-static const luaL_Reg probe_methods[] = {{"attach", attach}, {"detach", detach}, {"take", take}, {0}};
+static const luaL_Reg probe_methods[] = {
+    {"attach", attach},
+    {"detach", detach},
+    {"take", take},
+    {"runs", runs},
+    {"reread", reread},
+    {"set_overheads", set_overheads},
+    {0},
+};
 static const struct bind_type prober_type = {"bpfscript.prober", free_prober, prober_methods};
 static const struct bind_type probe_type = {"bpfscript.probe", free_probe, probe_methods};
 

@@ -44,8 +44,9 @@ static int finish(lua_State *L)
 static int ids(lua_State *L)
 {
     struct bs_error error;
+    uint32_t after = lua_isnoneornil(L, 1) ? 0 : bind_integer(L, 1, 0, UINT32_MAX);
     struct lookup *lookup = begin(L);
-    bind_check(L, bs_program_ids(&lookup->ids, &error), &error);
+    bind_check(L, bs_program_ids(after, &lookup->ids, &error), &error);
     bind_push_ids(L, lookup->ids.items, lookup->ids.count);
     return finish(L);
 }
@@ -106,6 +107,17 @@ static void push_kernel_target(lua_State *L, struct lookup *lookup)
 static int kernel_targets(lua_State *L)
 {
     return push_each(L, push_kernel_target);
+}
+
+static void push_id_if_callbacks(lua_State *L, struct lookup *lookup)
+{
+    bool may = bs_program_may_have_callbacks(&lookup->program, &lookup->cache);
+    lua_pushnumber(L, may ? lookup->program.info.id : 0);
+}
+
+static int with_callbacks(lua_State *L)
+{
+    return push_each(L, push_id_if_callbacks);
 }
 
 static int functions(lua_State *L)
@@ -176,7 +188,7 @@ static int attachments(lua_State *L)
     else if (place == ARRAYS)
         result = bs_attachments_of_arrays(found, &error);
     else if (place == INTERFACES)
-        result = bs_attachments_of_interfaces(found, &error);
+        result = bs_attachments_of_interfaces(found, lua_isnil(L, 2) ? NULL : bind_string(L, 2), &error);
     else if (place == CGROUPS)
         result = bs_attachments_of_cgroups(found, bind_string(L, 2), &error);
     else
@@ -195,6 +207,7 @@ static int attachments(lua_State *L)
         bind_set_number(L, "link", attachment->link);
         bind_set_number(L, "other", attachment->other);
         bind_set_number(L, "slot", attachment->slot);
+        bind_set_number(L, "type_id", attachment->function);
         bind_append(L);
     }
     return finish(L);
@@ -206,6 +219,7 @@ BIND_MODULE(programs)
         {"ids", ids},
         {"describe", describe},
         {"kernel_targets", kernel_targets},
+        {"with_callbacks", with_callbacks},
         {"functions", functions},
         {"may_tail_call", may_tail_call},
         {"pinned", pinned},

@@ -49,8 +49,11 @@ static int read_held(lua_State *L)
 static int load_empty(lua_State *L)
 {
     struct bs_error error;
+    static const char *const kinds[] = {
+        [BS_EMPTY_PLAIN] = "plain", [BS_EMPTY_XDP] = "xdp", [BS_EMPTY_CALLER] = "caller", NULL};
+    enum bs_empty_kind kind = luaL_checkoption(L, 1, "plain", kinds);
     void **slot = bind_new_handle(L, &empty_type);
-    const struct bs_empty *empty = *slot = bs_empty_load(&error);
+    const struct bs_empty *empty = *slot = bs_empty_load(kind, &error);
     if (!empty)
         bind_raise(L, &error);
     lua_pushnumber(L, empty->id);

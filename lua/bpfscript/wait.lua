@@ -19,6 +19,13 @@ local open_interrupts = function() end
 local spend_interrupt
 local interrupted, was_awaited = false, false
 
+---Housekeeping that is due on one grid shares its wake-ups.
+---@param period number
+---@return number  the next multiple of it on the clock of `wait.now`
+function wait.next_tick(period)
+  return (math.floor(wait.now() / period + 1e-6) + 1) * period
+end
+
 ---@param session bs.Tended
 ---@param wanted boolean
 function wait.tend(session, wanted)

@@ -7,25 +7,32 @@
 ---@field measured number
 ---@field lost number
 ---@field sums table<integer, number>  by meter
+---@field reread number  those of the measured runs whose counters were read twice
+---@field rereads table<integer, number>  by meter: what the second readings added
+---@field off table<integer, number>  by meter: those runs for which it was off the PMU, and added nothing
 ---@field histograms table<integer, table<integer, number>>  by meter, then bucket
 
 ---@class core.Probe
 ---@field attach fun(self: core.Probe, program: integer, type_id: integer)
 ---@field detach fun(self: core.Probe)
----@field take fun(self: core.Probe): news: core.ProbeNews[], missed_runs: number  since the last take
+---@field take fun(self: core.Probe): news: core.ProbeNews[], missed_runs: number, runs_with_statistics: number
+---@field runs fun(self: core.Probe): number  all that it has seen
+---@field reread fun(self: core.Probe)  from now on, reads the counters twice
+---@field set_overheads fun(self: core.Probe, meter: integer, once: integer, twice: integer)  for histograms
 ---@field close fun(self: core.Probe)
 
 ---@class core.Prober
 ---@field open_event fun(self: core.Prober, meter: integer, cpu: integer, event: bs.Event, leader: integer?)
----@field event_times fun(self: core.Prober, meter: integer, cpu: integer): enabled: number?, running: number?
+---@field event_enabled fun(self: core.Prober, meter: integer, cpu: integer): nanoseconds: number?
 ---@field close_events fun(self: core.Prober)
----@field set_overhead fun(self: core.Prober, meter: integer, overhead: integer)
+---@field references fun(self: core.Prober): table<integer, integer>  the kernel's count, by program
 ---@field probe fun(self: core.Prober): core.Probe
 ---@field close fun(self: core.Prober)
 
 ---@class core.ProberOptions
 ---@field cpu_count integer
 ---@field event_count integer
+---@field multiplexable integer  a bit for each meter whose event can be off the PMU
 ---@field timed? boolean
 ---@field by_verdict? boolean
 ---@field with_histograms? boolean

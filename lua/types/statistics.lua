@@ -8,10 +8,12 @@
 ---@field run fun(self: core.EmptyProgram, runs: integer, cpu: integer?)
 ---@field close fun(self: core.EmptyProgram)
 
+---@alias core.EmptyKind "plain"|"xdp"|"caller"  the last calls a second function that does nothing
+
 ---@class core.statistics
 ---@field enable fun(): { close: fun(self: any) }  on until that is closed
 ---@field hold fun(id: integer): core.HeldProgram
----@field load_empty fun(): empty: core.EmptyProgram, id: integer
+---@field load_empty fun(kind: core.EmptyKind?): empty: core.EmptyProgram, id: integer
 local statistics
 
 return statistics

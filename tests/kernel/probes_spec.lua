@@ -99,8 +99,43 @@ describe("probes", function()
     end, "a burst")
     assert.is_true(row.estimate and row.running < row.enabled)
     support.eventually(function()
-      return not bs.programs("bpfscript_exit")[1]
+      return not programs.is_probed(program)
     end, "the probes to be gone between bursts")
+  end)
+
+  spec("stay on an idle program without a gap or a survey, whatever holds it", "known", function(object)
+    -- A descriptor in a socket's queue is in no list, like a struct_ops map's hold on its callbacks.
+    local script = [[
+      import array, socket, sys, time, ctypes
+      attr = ctypes.create_string_buffer(int(sys.argv[1]).to_bytes(4, sys.byteorder), 16)
+      fd = ctypes.CDLL(None).syscall(int(sys.argv[2]), 13, attr, 16)
+      one, other = socket.socketpair()
+      socket.send_fds(one, [b"x"], [fd])
+      ctypes.CDLL(None).close(fd)
+      print("ready", flush=True)
+      time.sleep(600)
+    ]]
+    local program = object:program "small"
+    local holder = support.start {
+      "python3",
+      "-c",
+      script:gsub("\n +", "\n"):match "import.*",
+      program.id,
+      jit.arch == "x64" and 321 or 280,
+    }
+    support.eventually(function()
+      return holder:stdout() ~= ""
+    end)
+    local trace = support.folder() .. "/trace"
+    object:close()
+    local words =
+      { "stat.lua", "--prog", program.id, "-e", "run-time", "-j", "-I", "200", "--interval-count", "4" }
+    local output =
+      support.must { "strace", "-o", trace, "-e", "trace=%file,write", support.binary, unpack(words) }
+    for _, row in ipairs(support.json_lines(output)) do
+      assert.same({ "probe", "did not run" }, { row.method, row.reason, row.gap })
+    end
+    assert.not_matches("/proc/%d", support.read(trace):match 'write%(%d+, "{.*')
   end)
 
   it("count on a CPU that has been offline", function()

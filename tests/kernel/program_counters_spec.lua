@@ -2,6 +2,8 @@ local bs = require "bpfscript"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
+local own_pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
+
 for _, method in ipairs { "stats", "probe" } do
   local function spec(name, body)
     it(name, function()
@@ -33,7 +35,8 @@ for _, method in ipairs { "stats", "probe" } do
         runs[row.program.name] = row.runs
       end
       assert.same({ small = 7, large = 11, empty = 0 }, runs)
-      assert.matches("empty did not run; .*tail call", table.concat(result.notes, "\n"))
+      assert.equal("did not run", result.rows[1].reason)
+      assert.not_matches("tail call", tostring(result))
     end)
 
     spec("counts nothing while it is stopped, and adds up over starts", function(object)
@@ -52,10 +55,19 @@ for _, method in ipairs { "stats", "probe" } do
       assert.equal(150, other:read().runs)
     end)
 
+    spec("lets a program go that only two sessions hold", function(object)
+      local program = object:program "small"
+      for _ = 1, 2 do
+        support.closing(bs.counters { program = program, method = method, events = "run-time" }):start()
+      end
+      object:close()
+      support.eventually(function()
+        return not programs.is_loaded(program.id)
+      end, "the program to go")
+    end)
+
     spec("follows a reload, and lets the old program go", function(object)
-      local pid = support.read("/proc/self/stat"):match "^%d+"
-      local options =
-        { program = { name = "spiky", pid = tonumber(pid) }, method = method, events = "run-time" }
+      local options = { program = { name = "spiky", pid = own_pid }, method = method, events = "run-time" }
       local old, next_interval = object:program "spiky", support.closing(bs.counters(options)):every(0.01)
       object:run { program = "spiky", runs = 5 }
       object:close()
@@ -72,6 +84,52 @@ for _, method in ipairs { "stats", "probe" } do
       end, "the old program to go")
       reloaded:run { program = "spiky", runs = 9 }
       assert.equal(9, next_interval().runs)
+    end)
+
+    spec("follows a reload without intervals, and keeps the old program's runs", function(object)
+      local options = { program = { name = "spiky", pid = own_pid }, method = method, events = "run-time" }
+      local session, old = support.closing(bs.counters(options)):start(), object:program "spiky"
+      -- It is idle at a collection, and then runs and goes before the next.
+      session:take()
+      object:run { program = "spiky", runs = 1000 }
+      object:close()
+      local reloaded = programs.load "known"
+      support.eventually(function()
+        return not programs.is_loaded(old.id)
+      end, "the old program to go")
+      support.eventually(function()
+        return method == "stats" or programs.is_probed(reloaded:program "spiky")
+      end, "the new one to be probed")
+      reloaded:run { program = "spiky", runs = 1000 }
+      assert.equal(2000, session:stop():read().runs)
+    end)
+
+    spec("follows an interface, and stops at a program that has left it", function(object)
+      local result = programs.in_namespace(
+        [[
+          local function sh(format, ...) assert(os.execute(format:format(...)) == 0) end
+          local object = bs.object(arg[1])
+          local function attach(name)
+            sh("bpftool net attach xdpgeneric id %d dev v0 overwrite", object:program(name).id)
+          end
+          sh "ip link add v0 type veth"
+          attach "small"
+          local session = bs.counters { program = "dev:v0", method = arg[2], events = "run-time" }:start()
+          object:run { program = "small", runs = 1000 }
+          attach "large"
+          repeat bs.sleep(0.01) until session.collector.meters.list[2]
+          object:run { program = "large", runs = 1000 }
+          object:run { program = "small", runs = 7 }
+          local runs = {}
+          for _, row in ipairs(session:stop():read().rows) do
+            runs[row.program.name .. " " .. row.program.attach] = row.runs
+          end
+          return runs
+        ]],
+        object.path,
+        method
+      )
+      assert.same({ ["small xdp:v0"] = 1000, ["large xdp:v0"] = 1000 }, result)
     end)
 
     spec("leaves no descriptor behind", function(object)
@@ -116,6 +174,19 @@ describe("choosing a method", function()
     local failure = support.failure(programs.count, object, "bare", 1, { method = "probe" })
     assert.matches(support.guest and "it has no BTF" or "probe", failure.message)
   end)
+
+  for _, way in ipairs { "replace", "fill" } do
+    it(("takes statistics where a probe cannot be attached (%s)"):format(way), function()
+      local object = programs.load "known"
+      local program = object:program "small"
+      if not programs.can_probe(program) then
+        pending "this kernel refuses fentry"
+      end
+      local _ = way == "fill" and programs.attach(way, program) or programs.replace(program, "small")
+      local result = programs.count(object, "small", 20, { events = "run-time" })
+      assert.same({ "stats", 20 }, { result.method, result.runs })
+    end)
+  end
 
   it("refuses what needs probes, with the reason, where the kernel refuses them", function()
     local program = programs.load("known"):program "small"

@@ -69,7 +69,12 @@ describe("stat.lua --prog", function()
     assert.near(tonumber(row["counter-value"]) * 1e6 / RUNS, row["per-run"], 0.01)
     assert.is_true(row["per-run"] > 0 and row["raw-per-run"] > row["per-run"])
     assert.equal("did not run", programs.row(rows, { prog = "small" }).reason)
-    assert.matches("small did not run; .*tail call", result.stderr)
+    assert.equal("", result.stderr)
+
+    local called = programs.load("lookup"):program "balancer_ingress_v6"
+    result = stat { "--prog", called.id, "-e", "run-time", "-j" }
+    assert.equal(1, #support.json_lines(result.stdout))
+    assert.matches("balancer_ingress_v6 did not run; .*tail call", result.stderr)
   end)
 
   it("counts above zero with and without -I, also when the interval outlasts the command", function()

@@ -21,6 +21,26 @@ local function names(snapshot)
 end
 
 describe("bs.top", function()
+  it("keeps nothing of the programs that have gone", function()
+    local stem = ("gone_%d_"):format(programs.load("gated"):program().id)
+    local folder = support.folder()
+    local model = support.read(support.workload "named.bpf.o")
+    local function load(number)
+      local name = (stem .. number .. ("_"):rep(24)):sub(1, 24)
+      return bs.object(support.write(folder .. "/named.o", (model:gsub("a_name_of_24_characters_", name))))
+    end
+    support.closing(load(0))
+    local watcher = support.closing(bs.top { program = stem .. "*" })
+    local next_snapshot = watcher:every(0.01)
+    for number = 1, 5 do
+      assert.is_true(bs.with(load(number), next_snapshot).programs > 1)
+    end
+    support.eventually(function()
+      return next_snapshot().programs == 1
+    end)
+    assert.same({ 1 }, { #watcher.session:read().rows, next(watcher.ledger.departed) })
+  end)
+
   it("counts every run, puts the costliest first, and adds up", function()
     local object = programs.load "known"
     local next_snapshot = open { program = object.programs }
@@ -77,6 +97,36 @@ describe("bs.top", function()
     assert.is_false(programs.is_loaded(old_id))
     assert.is_true(before > 0)
     assert.equal(before, row_of(new:program("spiky").id).history[1])
+  end)
+end)
+
+describe("bs.top's total", function()
+  it("counts a program that runs inside another once, and one that runs apart", function()
+    local result = programs.in_namespace(
+      [[
+        local object = bs.object(arg[1])
+        assert(os.execute(([=[set -e; mount -t bpf bpf /sys/fs/bpf; bpftool prog pin id %d /sys/fs/bpf/inner
+          ip link add v0 index 50 type veth peer name v1; sysctl -qw net.ipv6.conf.all.disable_ipv6=1 || true
+          ip link set v0 up; ip link set v1 up; tc qdisc add dev v0 clsact
+          tc filter add dev v0 egress bpf da pinned /sys/fs/bpf/inner]=]):format(object:program("inner").id)) == 0)
+        local next_snapshot, snapshot = bs.top { program = object.programs }:every(0.001), nil
+        -- By then each program has had some dozens of samples.
+        local enough = os.clock() + 1.5
+        repeat
+          object:run { program = "outer", runs = 200 }
+          object:run { program = "apart", runs = 200 }
+          snapshot = next_snapshot()
+        until os.clock() > enough
+        local shares = { total = snapshot.total.cpu }
+        for _, row in ipairs(snapshot.rows) do
+          shares[row.name] = row.cpu
+        end
+        return shares
+      ]],
+      support.workload "nested.bpf.o"
+    )
+    assert.is_true(result.inner > result.outer / 4)
+    assert.near(result.outer + result.apart, result.total, result.inner / 10)
   end)
 end)
 

@@ -50,6 +50,107 @@ describe("probes on an exact PMU", function()
     end
   end
 
+  local function assert_within_2_percent(expected, rows)
+    for _, row in ipairs(rows) do
+      assert.near(expected, row.per_run, expected * 0.02)
+    end
+  end
+
+  it("read the truth from twelve counters that take turns", function()
+    local options = { events = ("instructions,"):rep(12):sub(1, -2), hist = true }
+    local rows = programs.count(object, "small", RUNS, options).rows
+    assert_within_2_percent(truth.small, rows)
+    for _, row in ipairs(rows) do
+      assert.is_true(row.running < row.enabled * 0.8)
+      assert.near(truth.small, row.histogram.p50, truth.small * 0.05)
+    end
+  end)
+
+  for _, moment in ipairs { "before", "after" } do
+    it(("read the truth beside a tool that crowds the PMU %s they start"):format(moment), function()
+      local crowd =
+        support.closing(bs.counters { cpus = "all", events = ("instructions,"):rep(12):sub(1, -2) })
+      local session =
+        support.closing(bs.counters { program = object:program "small", events = "instructions" })
+      for _, one in ipairs(moment == "before" and { crowd, session } or { session, crowd }) do
+        one:start()
+      end
+      object:run { program = "small", runs = 4 * RUNS }
+      local result = session:stop():read()
+      assert_within_2_percent(truth.small, result.rows)
+      assert.equal(4 * RUNS, result.runs)
+      assert.is_true(result.rows[1].running < result.rows[1].enabled * 0.8)
+    end)
+  end
+
+  it("read the truth while another process turns statistics on and off", function()
+    local session = support.closing(bs.counters { program = object:program "small", events = "instructions" })
+    session:start()
+    object:run { program = "small", runs = RUNS }
+    local other = support.closing(bs.counters { program = object:program "large", method = "stats" }):start()
+    object:run { program = "small", runs = RUNS }
+    other:stop()
+    assert_true_count(truth.small, session:stop():read().rows[1].per_run)
+  end)
+
+  it("read the truth of a program that runs seldom", function()
+    local session = support.closing(bs.counters { program = object:program "small", events = "instructions" })
+    session:start()
+    local costs = {}
+    for index = 1, 60 do
+      object:run { program = "small" }
+      bs.sleep(0.005)
+      costs[index] = session:take().rows[1].per_run
+    end
+    assert_true_count(truth.small, require("bpfscript.lists").median(costs))
+  end)
+
+  it("keep the probes of an freplace program out of its holder's figures", function()
+    local dispatching = programs.load "dispatching"
+    local holder = dispatching:program "holder"
+    local replacement = programs.replace(holder, "slot")
+    local function count(selected)
+      return bs.with(bs.counters { program = selected, events = "instructions" }, function(session)
+        session:start()
+        dispatching:run { program = "holder", runs = RUNS }
+        return session:stop():read().rows
+      end)
+    end
+    local alone, both = count(holder), count { holder, replacement }
+    assert_true_count(alone[1].per_run, both[1].per_run)
+    assert_true_count(alone[1].per_run, both[2].per_run)
+  end)
+
+  it("never give a count of 0 for a program that runs while the PMU is stopped", function()
+    local program = programs.load("dispatching"):program "on_overflow"
+    programs.attach("overflow", program)
+    local session = support.closing(bs.counters { program = program, events = "run-time,cycles" }):start()
+    local result = support.eventually(function()
+      local so_far = session:read()
+      return so_far.runs > 10 and so_far
+    end, "overflows")
+    assert.is_true(result.rows[1].raw > 0)
+    assert.same({ "not supported" }, { result.rows[2].status, result.rows[2].value })
+    assert.matches("PMU is stopped", result.rows[2].reason)
+  end)
+
+  it("count the events of a timer's callback", function()
+    local timer = programs.load "timer"
+    local session =
+      support.closing(bs.counters { program = timer:program(), events = "run-time,instructions" })
+    session:start()
+    timer:set("calls_wanted", 1e9)
+    timer:run()
+    local result = support.eventually(function()
+      local so_far = session:read()
+      return so_far.rows[4] and so_far.rows[4].value and so_far
+    end, "the callback to be probed")
+    -- An instruction takes a nanosecond here.
+    local own_time = timer:get "nanoseconds" / timer:get "calls"
+    assert.same({ "collect_garbage", true }, { result.rows[4].func, result.rows[4].callback })
+    assert_within_2_percent(own_time, { result.rows[3], result.rows[4] })
+  end)
+
   it("count run-time, cycles and instructions by default", function()
     local counts = programs.count(object, "small", 100).counts
     assert.is_true(counts["run-time"] > 0 and counts.cycles > 0 and counts.instructions > 0)

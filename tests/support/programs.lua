@@ -36,6 +36,28 @@ function programs.can_probe(program)
   return ok or (result.kind ~= "unsupported" and error(result))
 end
 
+-- Starts tests/workloads/attacher.c, which stays until the current spec ends.
+function programs.attach(way, program, ...)
+  local attacher = support.start { support.workload "attacher", way, program.id, ... }
+  support.eventually(function()
+    assert(not attacher.child:ended(), attacher:stderr())
+    return attacher:stdout() ~= ""
+  end, "the attacher")
+  return attacher
+end
+
+-- Replaces a function of an XDP program, and gives the freplace program.
+function programs.replace(program, name)
+  local attacher = programs.attach("replace", program, name, support.workload "replacing.bpf.o")
+  return bs.program { pid = attacher.pid, type = "ext" }, attacher
+end
+
+-- Runs Lua source with `bs` in network and mount namespaces of its own, and gives what it returns.
+function programs.in_namespace(source, ...)
+  local script = ("print(bs.json.encode((function() %s end)()))"):format(source)
+  return bs.json.decode(support.must { "unshare", "-mn", support.binary, "-e", script, ... })
+end
+
 -- The first row of a result that has all of these fields.
 function programs.row(result, fields)
   for _, row in ipairs(result.rows or result) do
@@ -50,6 +72,16 @@ function programs.row(result, fields)
   error(
     ("no row with %s in\n%s"):format(bs.json.encode(fields), result.rows and result or bs.json.encode(result))
   )
+end
+
+-- By any process.
+function programs.is_probed(program)
+  for _, link in ipairs(require("bpfscript.core.programs").attachments "links") do
+    if link.other == program.id and link.hook == "trace_fexit" then
+      return true
+    end
+  end
+  return false
 end
 
 function programs.is_loaded(id)

@@ -4,25 +4,40 @@
 #include <sched.h>
 
 #include "core/programs/object.h"
+#include "core/programs/program.h"
 #include "empty.skel.h"
 
-struct bs_empty *bs_empty_load(struct bs_error *error)
+static int load(struct bs_empty *empty, enum bs_empty_kind kind)
+{
+    struct empty_bpf *skeleton = empty->skeleton = empty_bpf__open();
+    if (!skeleton)
+        return -1;
+    struct bpf_program *programs[] = {
+        [BS_EMPTY_PLAIN] = skeleton->progs.bpfscript_empty,
+        [BS_EMPTY_XDP] = skeleton->progs.bpfscript_empty_xdp,
+        [BS_EMPTY_CALLER] = skeleton->progs.bpfscript_outer,
+    };
+    for (size_t i = 0; i < BS_LENGTH(programs); i++)
+        bpf_program__set_autoload(programs[i], i == kind);
+    return empty_bpf__load(skeleton) < 0 ? -1 : bpf_program__fd(programs[kind]);
+}
+
+struct bs_empty *bs_empty_load(enum bs_empty_kind kind, struct bs_error *error)
 {
     struct bs_empty *empty = calloc(1, sizeof(*empty));
     if (!empty) {
         bs_fail_memory(error);
         return NULL;
     }
-    struct bpf_prog_info info = {0};
-    uint32_t size = sizeof(info);
-    empty->skeleton = empty_bpf__open_and_load();
-    empty->fd = empty->skeleton ? bpf_program__fd(empty->skeleton->progs.bpfscript_empty) : -1;
-    if (empty->fd < 0 || bpf_obj_get_info_by_fd(empty->fd, &info, &size) < 0) {
-        bs_fail_kernel(error, errno, BS_NEEDS_BPF, "cannot load the program to calibrate on");
+    empty->fd = load(empty, kind);
+    int64_t id = empty->fd < 0
+                     ? bs_fail_kernel(error, errno, BS_NEEDS_BPF, "cannot load the program to calibrate on")
+                     : bs_program_id(empty->fd, error);
+    if (id < 0) {
         bs_empty_free(empty);
         return NULL;
     }
-    empty->id = info.id;
+    empty->id = id;
     return empty;
 }
 

@@ -1,6 +1,7 @@
 #include "core/counters/prober.h"
 
 #include <bpf/bpf.h>
+#include <stdio.h>
 
 #include "core/counters/empty.h"
 #include "core/programs/program.h"
@@ -10,6 +11,7 @@
 struct bs_prober {
     struct bs_prober_options options;
     struct probe_bpf *skeleton;
+    bs_references references;
     int events[]; /* as in the map: for each CPU, each event */
 };
 
@@ -44,6 +46,7 @@ static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
     skeleton->rodata->settings = options.event_count | (options.timed ? PROBE_TIMED : 0) |
                                  (options.by_verdict ? PROBE_BY_VERDICT : 0) |
                                  (options.with_histograms ? PROBE_HISTOGRAMS : 0);
+    skeleton->rodata->multiplexable = options.multiplexable;
 
     if (bpf_map__set_max_entries(skeleton->maps.probe_events, slot_count(options)) < 0 ||
         bpf_program__set_attach_target(skeleton->progs.bpfscript_entry, empty->fd, "bpfscript_empty") < 0 ||
@@ -67,7 +70,7 @@ struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_err
     for (uint32_t slot = 0; slot < slot_count(options); slot++)
         prober->events[slot] = -1;
 
-    struct bs_empty *empty = bs_empty_load(error);
+    struct bs_empty *empty = bs_empty_load(BS_EMPTY_PLAIN, error);
     bool loaded = empty && check_policy(empty, error) == 0 && load_skeleton(prober, empty, error) == 0;
     if (empty)
         bs_empty_free(empty);
@@ -121,9 +124,33 @@ int bs_prober_read_event(const struct bs_prober *prober, uint32_t event, uint32_
     return fd < 0 ? 0 : bs_event_read(fd, reading, error);
 }
 
-void bs_prober_set_overhead(struct bs_prober *prober, uint32_t meter, uint64_t overhead)
+static int read_references(FILE *stream, bs_references *references, struct bs_error *error)
 {
-    prober->skeleton->bss->overheads[meter] = overhead;
+    references->count = 0;
+    for (struct probe_references one; fread(&one, sizeof(one), 1, stream) == 1;) {
+        struct probe_references *slot = BS_PUSH(references, error);
+        if (!slot)
+            return -1;
+        *slot = one;
+    }
+    return ferror(stream) ? bs_fail_errno(error, errno, "cannot read what holds programs") : 0;
+}
+
+const bs_references *bs_prober_references(struct bs_prober *prober, struct bs_error *error)
+{
+    struct bpf_link **link = &prober->skeleton->links.bpfscript_refs;
+    if (!*link)
+        *link = bpf_program__attach_iter(prober->skeleton->progs.bpfscript_refs, NULL);
+    int fd = *link ? bpf_iter_create(bpf_link__fd(*link)) : -1;
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!stream) {
+        bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot see what holds programs");
+        bs_close(&fd);
+        return NULL;
+    }
+    int result = read_references(stream, &prober->references, error);
+    fclose(stream);
+    return result < 0 ? NULL : &prober->references;
 }
 
 static void use_target_maps(const struct probe_bpf *skeleton, struct bpf_insn *code, size_t length,
@@ -176,5 +203,6 @@ void bs_prober_free(struct bs_prober *prober)
 {
     bs_prober_close_events(prober);
     probe_bpf__destroy(prober->skeleton);
+    free(prober->references.items);
     free(prober);
 }

@@ -11,12 +11,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "core/array.h"
 #include "core/events/event.h"
 #include "probe.h"
 
 struct bs_prober_options {
     uint32_t cpu_count; /* the highest possible CPU, and one */
     uint32_t event_count;
+    uint64_t multiplexable; /* a bit for each meter whose event can be off the PMU */
     bool timed, by_verdict, with_histograms;
 };
 
@@ -35,7 +37,10 @@ void bs_prober_close_events(struct bs_prober *prober);
 int bs_prober_read_event(const struct bs_prober *prober, uint32_t event, uint32_t cpu,
                          struct bs_event_reading *reading, struct bs_error *error);
 
-void bs_prober_set_overhead(struct bs_prober *prober, uint32_t meter, uint64_t overhead);
+typedef BS_ARRAY(struct probe_references) bs_references;
+
+/* How many references the kernel counts to each program. The list holds until the next call. */
+const bs_references *bs_prober_references(struct bs_prober *prober, struct bs_error *error);
 
 struct bs_probe_target {
     int program_fd;

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
-#include "core/counters/statistics.h"
 #include "core/programs/program.h"
 #include "core/system/descriptors.h"
 
@@ -19,7 +19,7 @@ enum {
 struct mapped {
     int fd;
     size_t size;
-    const volatile __u64 *live;
+    volatile __u64 *live;
     __u64 *taken;
 };
 
@@ -27,7 +27,7 @@ struct bs_probe {
     struct bs_prober_options options;
     struct mapped cpus, buckets;
     int programs[SIDES], links[SIDES];
-    uint64_t misses_taken;
+    struct bs_statistics statistics_taken;
     struct bs_probe_news news;
     struct probe_histogram histograms[];
 };
@@ -37,13 +37,29 @@ static uint32_t cells_in_use(const struct bs_probe *probe)
     return probe->options.by_verdict ? PROBE_CELLS : 1;
 }
 
+static size_t cell_offset(uint32_t index)
+{
+    return offsetof(struct probe_cpu, cells) + index * sizeof(struct probe_cell);
+}
+
+static size_t bytes_for_cpu(const struct bs_probe *probe)
+{
+    return roundup(cell_offset(cells_in_use(probe)), _Alignof(struct probe_cpu));
+}
+
+static volatile struct probe_cpu *live_cpu(const struct bs_probe *probe, uint32_t cpu)
+{
+    return (volatile struct probe_cpu *)((volatile char *)probe->cpus.live + cpu * bytes_for_cpu(probe));
+}
+
 static int open_mapped(struct mapped *map, const char *name, uint32_t count, uint32_t size,
                        struct bs_error *error)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
     map->size = (size_t)count * size;
     map->fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), size, count, &options);
-    void *live = map->fd < 0 ? MAP_FAILED : mmap(NULL, map->size, PROT_READ, MAP_SHARED, map->fd, 0);
+    void *live =
+        map->fd < 0 ? MAP_FAILED : mmap(NULL, map->size, PROT_READ | PROT_WRITE, MAP_SHARED, map->fd, 0);
     if (live == MAP_FAILED)
         return bs_fail_kernel(error, errno, BS_NEEDS_BPF, "cannot make the probe's tables");
     map->live = live;
@@ -90,12 +106,21 @@ struct bs_probe *bs_probe_open(const struct bs_prober *prober, struct bs_error *
     };
     bs_raise_descriptor_limit();
     uint32_t all_histograms = options->cpu_count * cells_in_use(probe) * histograms;
-    if (open_mapped(&probe->cpus, "probe_cpus", options->cpu_count, sizeof(struct probe_cpu), error) == 0 &&
+    if (open_mapped(&probe->cpus, "probe_cpus", options->cpu_count, bytes_for_cpu(probe), error) == 0 &&
         (!histograms || open_mapped(&probe->buckets, "probe_buckets", all_histograms,
                                     sizeof(struct probe_histogram), error) == 0))
         return probe;
     bs_probe_free(probe);
     return NULL;
+}
+
+static int fail_to_attach(int code, struct bs_error *error)
+{
+    if (code == EBUSY)
+        return bs_fail(error, BS_UNSUPPORTED, "an freplace program has replaced it");
+    if (code == E2BIG)
+        return bs_fail(error, BS_UNSUPPORTED, "it has as many probes as the kernel allows");
+    return bs_fail_kernel(error, code, BS_NEEDS_TRACING, "the kernel will not attach a probe to it");
 }
 
 static int attach(struct bs_probe *probe, const struct bs_prober *prober, struct bs_probe_target target,
@@ -110,7 +135,7 @@ static int attach(struct bs_probe *probe, const struct bs_prober *prober, struct
     for (int side = ENTRY; side < SIDES; side++) {
         probe->links[side] = bpf_raw_tracepoint_open(NULL, probe->programs[side]);
         if (probe->links[side] < 0)
-            return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "the kernel will not attach a probe to it");
+            return fail_to_attach(errno, error);
     }
     return 0;
 }
@@ -134,21 +159,20 @@ void bs_probe_detach(struct bs_probe *probe)
         bs_close(&probe->links[side]);
         bs_close(&probe->programs[side]);
     }
-    probe->misses_taken = 0;
+    probe->statistics_taken = (struct bs_statistics){0};
 }
 
 const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *cursor)
 {
-    const volatile struct probe_cpu *live = (const volatile struct probe_cpu *)probe->cpus.live;
     const struct probe_cell *taken_cell;
     struct bs_probe_news *news = &probe->news;
     for (; *cursor < probe->options.cpu_count * cells_in_use(probe); ++*cursor) {
         uint32_t cpu = *cursor / cells_in_use(probe), index = *cursor % cells_in_use(probe);
-        size_t offset =
-            cpu * sizeof(*live) + offsetof(struct probe_cpu, cells) + index * sizeof(struct probe_cell);
+        const volatile struct probe_cpu *live = live_cpu(probe, cpu);
+        size_t offset = cpu * bytes_for_cpu(probe) + cell_offset(index);
         taken_cell = (const struct probe_cell *)((const char *)probe->cpus.taken + offset);
-        if (live[cpu].cells[index].measured == taken_cell->measured &&
-            live[cpu].cells[index].lost == taken_cell->lost)
+        if (live->cells[index].measured == taken_cell->measured &&
+            live->cells[index].lost == taken_cell->lost)
             continue;
 
         take_growth(&probe->cpus, offset, sizeof(news->cell), &news->cell);
@@ -156,22 +180,47 @@ const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *curs
         take_growth(&probe->buckets, *cursor * row, row, probe->histograms);
         news->cpu = cpu;
         news->has_verdict = probe->options.by_verdict && index < PROBE_VERDICTS;
-        news->verdict = news->has_verdict ? (int32_t)live[cpu].verdicts[index] : 0;
+        news->verdict = news->has_verdict ? (int32_t)live->verdicts[index] : 0;
         ++*cursor;
         return news;
     }
     return NULL;
 }
 
-uint64_t bs_probe_take_misses(struct bs_probe *probe)
+uint64_t bs_probe_runs(const struct bs_probe *probe)
+{
+    uint64_t runs = 0;
+    for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
+        const volatile struct probe_cell *cells = live_cpu(probe, cpu)->cells;
+        for (uint32_t index = 0; index < cells_in_use(probe); index++)
+            runs += cells[index].measured + cells[index].lost;
+    }
+    return runs;
+}
+
+struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe)
 {
     struct bs_error ignored;
-    struct bs_statistics statistics;
-    if (probe->programs[EXIT] < 0 || bs_statistics_read(probe->programs[EXIT], &statistics, &ignored) < 0)
-        return 0;
-    uint64_t misses = statistics.misses - probe->misses_taken;
-    probe->misses_taken = statistics.misses;
-    return misses;
+    struct bs_statistics before = probe->statistics_taken, now;
+    if (probe->programs[EXIT] < 0 || bs_statistics_read(probe->programs[EXIT], &now, &ignored) < 0)
+        return (struct bs_statistics){0};
+    probe->statistics_taken = now;
+    return (struct bs_statistics){now.runs - before.runs, now.nanoseconds - before.nanoseconds,
+                                  now.misses - before.misses};
+}
+
+void bs_probe_reread(struct bs_probe *probe)
+{
+    for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++)
+        live_cpu(probe, cpu)->reread = PROBE_REREAD;
+}
+
+void bs_probe_set_overheads(struct bs_probe *probe, uint32_t meter, uint64_t once, uint64_t twice)
+{
+    for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
+        live_cpu(probe, cpu)->overheads[0][meter] = once;
+        live_cpu(probe, cpu)->overheads[1][meter] = twice;
+    }
 }
 
 void bs_probe_free(struct bs_probe *probe)

@@ -3,6 +3,7 @@
 #define BS_PROGRAM_PROBE_H
 
 #include "core/counters/prober.h"
+#include "core/counters/statistics.h"
 
 struct bs_probe;
 
@@ -26,8 +27,20 @@ void bs_probe_detach(struct bs_probe *probe);
 /* Gives the next cell that has changed, from `*cursor` on (0 at first); NULL after the last. */
 const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *cursor);
 
-/* The runs since the last call that the exit probe missed, because they began while it was running. */
-uint64_t bs_probe_take_misses(struct bs_probe *probe);
+/* All the runs that it has seen, whether taken or not. */
+uint64_t bs_probe_runs(const struct bs_probe *probe);
+
+/*
+ * The exit probe's own statistics since the last call. Its `runs` are those for which run statistics were on,
+ * and its `misses` those that began while it was running.
+ */
+struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe);
+
+/* From now on, reads the counters twice at the end of each run: see probe.bpf.c. */
+void bs_probe_reread(struct bs_probe *probe);
+
+/* What to take off a cost before it goes in a histogram, for runs that are read once and twice. */
+void bs_probe_set_overheads(struct bs_probe *probe, uint32_t meter, uint64_t once, uint64_t twice);
 
 void bs_probe_free(struct bs_probe *probe);
 

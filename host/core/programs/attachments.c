@@ -85,6 +85,7 @@ static int add_link(bs_attachments *found, int fd, struct bs_error *error)
     } else if (info.type == BPF_LINK_TYPE_TRACING) {
         link->hook = libbpf_bpf_attach_type_str(info.tracing.attach_type);
         link->other = info.tracing.target_obj_id;
+        link->function = info.tracing.target_btf_id;
     } else if (info.type == BPF_LINK_TYPE_NETNS) {
         link->hook = libbpf_bpf_attach_type_str(info.netns.attach_type);
     }

@@ -12,12 +12,13 @@
 
 struct bs_attachment {
     uint32_t program;
-    const char *kind; /* "xdp", "cgroup", a link's type, ... */
-    const char *hook; /* "ingress", "cgroup_inet4_connect", ...; or NULL */
-    char target[512]; /* an interface, a cgroup, a tracepoint, a map's name; or empty */
-    uint32_t link;    /* its id, or 0 */
-    uint32_t other;   /* the id of the program array, or of the program that is probed; or 0 */
-    uint32_t slot;    /* in the program array */
+    const char *kind;  /* "xdp", "cgroup", a link's type, ... */
+    const char *hook;  /* "ingress", "cgroup_inet4_connect", ...; or NULL */
+    char target[512];  /* an interface, a cgroup, a tracepoint, a map's name; or empty */
+    uint32_t link;     /* its id, or 0 */
+    uint32_t other;    /* the id of the program array, or of the program that is probed; or 0 */
+    uint32_t slot;     /* in the program array */
+    uint32_t function; /* that is probed or replaced: its id in the other program's BTF */
 };
 
 typedef BS_ARRAY(struct bs_attachment) bs_attachments;
@@ -32,8 +33,8 @@ int bs_attachments_query(bs_attachments *found, int place, uint32_t attach_type,
 int bs_attachments_of_links(bs_attachments *found, struct bs_error *error);
 int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error);
 
-/* XDP, tc, tcx and netkit, in this network namespace. */
-int bs_attachments_of_interfaces(bs_attachments *found, struct bs_error *error);
+/* XDP, tc, tcx and netkit, in this network namespace: of one interface, or of all for NULL. */
+int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error);
 
 /* Every cgroup under a cgroup2 mount. */
 int bs_attachments_of_cgroups(bs_attachments *found, const char *mount, struct bs_error *error);

@@ -45,6 +45,7 @@ struct survey {
     int socket;
     bs_attachments *found;
     BS_ARRAY(struct interface) interfaces;
+    const char *device;      /* the only interface that matters, or NULL */
     const char *name, *hook; /* of the filters being listed */
     struct bs_error *error;
 };
@@ -73,6 +74,8 @@ static int on_link(struct survey *survey, const struct nlmsghdr *message)
     const struct ifinfomsg *link = NLMSG_DATA(message);
     const struct rtattr *name = find(IFLA_RTA(link), (int)IFLA_PAYLOAD(message), IFLA_IFNAME);
     const struct rtattr *xdp = find(IFLA_RTA(link), (int)IFLA_PAYLOAD(message), IFLA_XDP);
+    if (survey->device && (!name || strcmp(RTA_DATA(name), survey->device) != 0))
+        return 0;
     struct interface *interface = BS_PUSH(&survey->interfaces, survey->error);
     if (!interface)
         return -1;
@@ -148,9 +151,9 @@ static int survey_interface(struct survey *survey, const struct interface *inter
     return 0;
 }
 
-int bs_attachments_of_interfaces(bs_attachments *found, struct bs_error *error)
+int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error)
 {
-    struct survey survey = {.found = found, .error = error};
+    struct survey survey = {.found = found, .device = device, .error = error};
     survey.socket = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (survey.socket < 0)
         return bs_fail_errno(error, errno, "cannot list network interfaces");

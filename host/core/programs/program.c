@@ -17,9 +17,8 @@ enum {
     PROGRAM_TYPE_NETFILTER = 32
 };
 
-int bs_list_ids(int (*next)(uint32_t, uint32_t *), bs_ids *ids, struct bs_error *error)
+static int list_ids_after(uint32_t id, int (*next)(uint32_t, uint32_t *), bs_ids *ids, struct bs_error *error)
 {
-    uint32_t id = 0;
     while (next(id, &id) == 0) {
         uint32_t *slot = BS_PUSH(ids, error);
         if (!slot)
@@ -29,9 +28,23 @@ int bs_list_ids(int (*next)(uint32_t, uint32_t *), bs_ids *ids, struct bs_error 
     return errno == ENOENT ? 0 : bs_fail_kernel(error, errno, BS_NEEDS_SYS_ADMIN, "cannot list BPF programs");
 }
 
-int bs_program_ids(bs_ids *ids, struct bs_error *error)
+int bs_list_ids(int (*next)(uint32_t, uint32_t *), bs_ids *ids, struct bs_error *error)
 {
-    return bs_list_ids(bpf_prog_get_next_id, ids, error);
+    return list_ids_after(0, next, ids, error);
+}
+
+int bs_program_ids(uint32_t after, bs_ids *ids, struct bs_error *error)
+{
+    return list_ids_after(after, bpf_prog_get_next_id, ids, error);
+}
+
+int64_t bs_program_id(int fd, struct bs_error *error)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0)
+        return bs_fail_errno(error, errno, "cannot read a BPF program's id");
+    return info.id;
 }
 
 int bs_program_open(uint32_t id, struct bs_error *error)
@@ -93,6 +106,16 @@ const char *bs_program_function_name(const struct bs_program *program, uint32_t 
     if (index >= program->info.nr_func_info)
         return NULL;
     return type_name(load_btf(cache, program->info.btf_id, NULL), program->functions[index].type_id);
+}
+
+bool bs_program_may_have_callbacks(const struct bs_program *program, struct bs_btf_cache *cache)
+{
+    /* A callback is a function of its own, and its timer lies in a map. */
+    if (program->info.nr_func_info < 2 || program->info.nr_map_ids == 0)
+        return false;
+    const struct btf *btf = load_btf(cache, program->info.btf_id, NULL);
+    return !btf || btf__find_by_name_kind(btf, "bpf_timer", BTF_KIND_STRUCT) > 0 ||
+           btf__find_by_name_kind(btf, "bpf_wq", BTF_KIND_STRUCT) > 0;
 }
 
 const char *bs_program_kernel_target(const struct bs_program *program, struct bs_btf_cache *cache)

@@ -32,7 +32,11 @@ struct bs_btf_cache {
 /* Appends every id that `next`, such as bpf_prog_get_next_id, gives. */
 int bs_list_ids(int (*next)(uint32_t, uint32_t *), bs_ids *ids, struct bs_error *error);
 
-int bs_program_ids(bs_ids *ids, struct bs_error *error);
+/* Appends the ids above `after`. */
+int bs_program_ids(uint32_t after, bs_ids *ids, struct bs_error *error);
+
+/* The id of the program behind a descriptor, or -1. */
+int64_t bs_program_id(int fd, struct bs_error *error);
 
 /* Returns a descriptor, which keeps the program loaded. */
 int bs_program_open(uint32_t id, struct bs_error *error);
@@ -42,6 +46,9 @@ int bs_program_describe(uint32_t id, struct bs_program *program, struct bs_error
 /* The full name of a function; it holds until the cache is next used. NULL if BTF does not tell. */
 const char *bs_program_function_name(const struct bs_program *program, uint32_t index,
                                      struct bs_btf_cache *cache);
+
+/* Whether it may have a bpf_timer or bpf_wq callback. It errs towards yes. */
+bool bs_program_may_have_callbacks(const struct bs_program *program, struct bs_btf_cache *cache);
 
 /* The name of the kernel function that a tracing program is meant for, or NULL. */
 const char *bs_program_kernel_target(const struct bs_program *program, struct bs_btf_cache *cache);

@@ -19,17 +19,22 @@ local counts = {}
 ---@field running number  nanoseconds; less than `enabled` when the counter was multiplexed
 ---@field method string
 ---@field cgroup? string
+---@field cgroup_id? integer  the inode of its folder
 ---@field cpu? integer
 ---@field socket? integer
 ---@field die? integer
 ---@field core? integer
+---@field cluster? integer
+---@field cache? integer  the first CPU that shares it
+---@field cache_level? integer
 ---@field node? integer
----@field cpu_count? integer  how many CPUs a row by core, die, socket or node covers
+---@field cpu_count? integer  how many CPUs a row by core, cluster, cache, die, socket or node covers
 ---@field pid? integer
 ---@field tid? integer
 ---@field comm? string
 ---@field variance? number  of a mean: its standard error as a share of it
 ---@field program? table
+---@field func? string
 ---@field retval? string
 ---@field runs? number
 ---@field per_run? number
@@ -56,12 +61,15 @@ local Counts = {}
 Counts.__index = Counts
 
 ---@param row bs.CountRow
----@return string?  its thread, CPU, core, die, socket or node, as perf writes it
+---@return string?  its thread, CPU or group of CPUs, as perf writes it
 function counts.place(row)
   if row.tid then
     return ("%s-%d"):format(row.comm, row.tid)
   elseif row.socket then
-    return "S" .. row.socket .. (row.die and "-D" .. row.die or "") .. (row.core and "-C" .. row.core or "")
+    local part = row.core and "-C" .. row.core
+      or row.cluster and "-CLS" .. row.cluster
+      or row.cache and ("-L%d-ID%d"):format(row.cache_level, row.cache)
+    return "S" .. row.socket .. (row.die and "-D" .. row.die or "") .. (part or "")
   end
   return row.cpu and "CPU" .. row.cpu or row.node and "N" .. row.node
 end
@@ -70,10 +78,11 @@ end
 ---@return string  a key that is the same for all rows about the same thing
 function counts.subject(row)
   local program = row.program and row.program.id or ""
-  return ("%s\0%s\0%s\0%s"):format(
+  return ("%s\0%s\0%s\0%s\0%s"):format(
     row.tid or counts.place(row) or "",
     row.cgroup or "",
     program,
+    row.func or "",
     row.retval or ""
   )
 end
@@ -97,6 +106,7 @@ end
 ---@return string[]
 local function cells(row, ratio)
   local about = { row.program and row.program.name or row.cgroup }
+  about[#about + 1] = row.func
   about[#about + 1] = row.retval or counts.place(row)
   local remarks = { row.reason or row.per_run and text.number(row.per_run, 1) .. " per run" }
   if ratio and not row.reason then

@@ -85,6 +85,7 @@ local function book(self, feed, from)
   feed.notes = lists.unique(lists.map(result.rows, function(row)
     return row.status == "not supported" and ("%s is left out: %s"):format(row.event, row.reason) or nil
   end))
+  lists.extend(feed.notes, result.warnings or {})
   health(self, feed):set("last_read_timestamp_seconds", math.floor(wall_clock() * 1e3) / 1e3)
 end
 
@@ -197,13 +198,25 @@ function Collector:interval()
   return self:read()
 end
 
+---A host that polls this session knows nothing of the sessions inside it.
 function Collector:tend()
+  local descriptors, due = {}, math.huge
+  local function wait_for(more, more_due)
+    lists.extend(descriptors, more or {})
+    due = math.min(due, more_due or due)
+  end
   if self.server then
-    return self.server:tend(function()
+    wait_for(self.server:tend(function()
       take_all(self)
       return self.books:render()
-    end)
+    end))
   end
+  for _, feed in ipairs(self.feeds) do
+    if feed.session then
+      wait_for(feed.session:tend())
+    end
+  end
+  return descriptors, due
 end
 
 function Collector:close()

@@ -1,6 +1,7 @@
 -- The metrics of BPF programs. Ids, tags and attach points change with a reload, so they are no labels.
 
 local counters = require "bpfscript.counters.programs"
+local counts = require "bpfscript.counters.counts"
 local events = require "bpfscript.events"
 local label = require("bpfscript.metrics.ledger").label
 local lists = require "bpfscript.lists"
@@ -29,6 +30,7 @@ local function book_event(account, row)
   local value = row.value or row.runs == 0 and 0
   if value and row.event == "run-time" then
     account:add("program_run_seconds_total", value / 1e9)
+    account:add("program_nested_seconds_total", (row.nested or 0) / 1e9)
   elseif value and row.unit == "msec" then
     account:add("program_clock_seconds_total", value / 1e9, labels)
   elseif value then
@@ -41,19 +43,22 @@ end
 ---@param now number
 function Feed.book(_, books, result, now)
   books:reset("program_instances", 0)
+  books:reset("program_extensions", 0)
   books:reset "program_method_info"
   local booked = {}
   for _, row in ipairs(result.rows) do
     ---@cast row bs.ProgramRow
     local program = row.program --[[@as bs.Program]]
     if row.status ~= "not supported" then
-      local done = booked[program]
+      local subject = counts.subject(row)
+      local done = booked[subject]
       if not done then
         local account =
           books:account(label("prog", program:label()) .. "," .. label("type", program.type), now)
         done = { account = account, events = {} }
-        booked[program] = done
-        account:add("program_instances", 1)
+        booked[subject] = done
+        account:add("program_instances", row.callback and 0 or 1)
+        account:add("program_extensions", row.callback and 0 or #program.extensions)
         account:add("program_runs_total", row.runs)
         account:add("program_lost_runs_total", row.lost)
         account:add("program_gaps_total", row.gap and 1 or 0)
@@ -71,14 +76,20 @@ end
 ---@return bs.Feed
 function programs.feed(options)
   local named = lists.extend({}, lists.of(options.events or {}))
-  local is_timed = lists.filter(events.parse(named), function(event)
+  local parsed = events.parse(named)
+  local clocks = lists.filter(parsed, function(event)
     return event.run_time
-  end)[1]
+  end)
+  -- A probe keeps the owner from replacing the program by freplace, so there is none that was not asked for.
+  local needs_probes = options.duty or #clocks < #parsed
+  local method = options.method ~= "auto" and options.method or needs_probes and "auto" or "stats"
   return setmetatable({
     options = {
       program = options.program or "all",
-      events = lists.extend({ not is_timed and "run-time" or nil }, named),
-      method = options.method,
+      events = lists.extend({ not clocks[1] and "run-time" or nil }, named),
+      method = method,
+      nesting = true,
+      frugal = true,
       duty = options.duty,
       forget = true,
     },

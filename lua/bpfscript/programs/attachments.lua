@@ -1,12 +1,13 @@
 -- Where programs are attached, in words that stay the same when a program is reloaded.
 
 local core = require "bpfscript.core.programs"
+local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
 
 local attachments = {}
 
 ---@class bs.Attachment
----@field kind string  "xdp", "tc", "tcx", "cgroup", "tracepoint", "fentry", "prog_array", ...
+---@field kind string  "xdp", "tc", "tcx", "cgroup", "tracepoint", "fentry", "freplace", ...
 ---@field target? string  the interface, cgroup, tracepoint, function or map
 ---@field hook? string  "ingress", "inet4_connect", ...
 ---@field link? integer
@@ -36,12 +37,12 @@ local function label(attachment)
 end
 
 ---Asks only the kinds of place that can hold these programs: a walk of all cgroups or processes is slow.
----@param programs bs.Program[]
+---@param programs table<integer, bs.Program>
 ---@param of_processes? core.Attachment[]
 ---@return core.Attachment[]
 local function find_places(programs, of_processes)
   local interfaces, cgroups, perf_events
-  for _, program in ipairs(programs) do
+  for _, program in pairs(programs) do
     interfaces = interfaces or ON_INTERFACES[program.type]
     cgroups = cgroups or program.type:find "^cgroup" or program.type == "sock_ops" or program.type == "lsm"
     perf_events = perf_events or ON_PERF_EVENTS[program.type]
@@ -55,6 +56,26 @@ local function find_places(programs, of_processes)
     of_processes = select(2, require("bpfscript.programs.holders").of_all_processes())
   end
   return lists.extend(found, of_processes or {})
+end
+
+---@param hosts table<integer, any>  by id
+---@param links? core.Attachment[]  all that there are, if the caller has looked already
+---@return core.Attachment[] links  by which freplace programs have replaced functions of those programs
+function attachments.replacing(hosts, links)
+  return lists.filter(links or core.attachments "links", function(link)
+    local program = link.kind == "tracing" and hosts[link.other] and core.describe({ link.program })[1]
+    return program and program.type == "ext"
+  end)
+end
+
+---An freplace program's link has no attach type of its own, and reads as the first there is.
+---@param link core.Attachment
+---@param host bs.Program
+local function name_replaced_function(link, host)
+  link.kind, link.target, link.hook = "freplace", host.name, nil
+  for _, entry in ipairs(errors.try(core.functions, host.id) or {}) do
+    link.hook = entry.type_id == link.type_id and entry.name or link.hook
+  end
 end
 
 ---@param links core.Attachment[]
@@ -90,27 +111,60 @@ local function add(program, found)
   program.attachments[#program.attachments + 1] = {
     kind = found.kind,
     target = found.target,
-    hook = found.hook and (found.hook:gsub("^cgroup_", "")),
+    hook = found.kind == "cgroup" and found.hook and found.hook:gsub("^cgroup_", "") or found.hook,
     link = found.link > 0 and found.link or nil,
     map = in_array and found.other or nil,
     slot = in_array and found.slot or nil,
   }
 end
 
----Gives each program its `attachments`, `attach` and `tail_calls`.
+---Makes a bare description read as a program that is attached nowhere.
+---@param program bs.Program
+function attachments.clear(program)
+  program.attachments, program.attach, program.tail_calls = {}, "", {}
+  program.extends, program.extensions = {}, {}
+end
+
+---The programs that hold freplace programs are added to `by_id`, since their places are those programs' too.
+---@param by_id table<integer, bs.Program>
+---@param links core.Attachment[]
+local function relate_extensions(by_id, links)
+  for _, link in ipairs(links) do
+    local extension = by_id[link.program]
+    if link.kind == "tracing" and extension and extension.type == "ext" and not by_id[link.other] then
+      by_id[link.other] = core.describe({ link.other })[1]
+      if by_id[link.other] then
+        attachments.clear(by_id[link.other])
+      end
+    end
+  end
+  for _, link in ipairs(attachments.replacing(by_id, links)) do
+    local host, extension = by_id[link.other], by_id[link.program]
+    host.extensions = lists.unique(lists.extend(host.extensions, { link.program }))
+    name_replaced_function(link, host)
+    if extension then
+      extension.extends = lists.unique(lists.extend(extension.extends, { host.id }))
+      extension.extends_type = host.type
+    end
+  end
+end
+
+---Gives each program its `attachments`, `attach`, `tail_calls`, `extends` and `extensions`.
 ---@param programs bs.Program[]
 ---@param of_processes? core.Attachment[]  those through perf events, if the caller has looked already
 function attachments.fill(programs, of_processes)
-  local by_id, members = {}, {}
+  local by_id, members, links = {}, {}, core.attachments "links"
   for _, program in ipairs(programs) do
-    by_id[program.id], program.attachments = program, {}
+    by_id[program.id] = program
+    attachments.clear(program)
   end
-  local links = lists.filter(core.attachments "links", function(link)
+  relate_extensions(by_id, links)
+  links = lists.filter(links, function(link)
     return by_id[link.program]
   end)
   name_traced_functions(links)
 
-  for _, found in ipairs(lists.extend(find_places(programs, of_processes), links)) do
+  for _, found in ipairs(lists.extend(find_places(by_id, of_processes), links)) do
     if by_id[found.program] then
       add(by_id[found.program], found)
     end
@@ -120,6 +174,11 @@ function attachments.fill(programs, of_processes)
   end
 
   for _, program in ipairs(programs) do
+    for _, id in ipairs(program.extends) do
+      for _, place in ipairs(by_id[id].attachments) do
+        program.attachments[#program.attachments + 1] = not place.slot and lists.copy(place) or nil
+      end
+    end
     program.attach = table.concat(lists.sorted_keys(lists.set(lists.map(program.attachments, label))), ",")
     local callees = {}
     for _, map in ipairs(program.maps) do

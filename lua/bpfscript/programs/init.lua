@@ -24,6 +24,9 @@ local programs = {}
 ---@field attachments bs.Attachment[]
 ---@field attach string  the attachments in words; empty if there are none
 ---@field tail_calls integer[]  the programs in the program arrays that it uses
+---@field extensions integer[]  the freplace programs that have replaced its functions
+---@field extends integer[]  of an freplace program: those whose functions it has replaced
+---@field extends_type? string  and their type
 ---@field holders? bs.Holder[]  absent in a measurement's rows
 ---@field pins? string[]  likewise
 local Program = {}
@@ -91,6 +94,14 @@ function programs.locate(found, of_processes)
   return setmetatable(found, List)
 end
 
+---Makes a value of a bare description at no cost, as if it were attached nowhere.
+---@param program bs.Program
+---@return bs.Program
+function programs.unplaced(program)
+  attachments.clear(program)
+  return setmetatable(program, Program)
+end
+
 ---As `locate`, and with holders, which takes a look at every process.
 ---@param found bs.Program[]
 ---@return bs.Program[]
@@ -126,14 +137,6 @@ function Program:chain()
     end)
   end
   return setmetatable(chain, List)
-end
-
----For measurements, where every term must select something.
----@param given bs.Selector
----@return bs.Program[] programs  without holders
-function programs.select(given)
-  local found, unmatched = selector.resolve(selector.parse(given))
-  return unmatched and error(selector.no_match(unmatched)) or programs.locate(found)
 end
 
 ---@param given? bs.Selector

@@ -122,11 +122,15 @@ function selector.describe(term)
 end
 
 ---@param device string
----@return table<integer, boolean>
+---@return table<integer, boolean>  with the freplace programs inside those
 local function on_device(device)
-  return lists.set(lists.map(core.attachments "interfaces", function(attachment)
-    return attachment.target == device and attachment.program or nil
+  local ids = lists.set(lists.map(core.attachments("interfaces", device), function(attachment)
+    return attachment.program
   end))
+  for _, link in ipairs(next(ids) and require("bpfscript.programs.attachments").replacing(ids) or {}) do
+    ids[link.program] = true
+  end
+  return ids
 end
 
 ---@param programs bs.Program[]
@@ -141,7 +145,7 @@ local function named(programs, name)
 end
 
 ---@param term bs.SelectorTerm
----@param every_program fun(): bs.Program[]
+---@param every_program fun(term: bs.SelectorTerm): bs.Program[]
 ---@return bs.Program[]
 local function match(term, every_program)
   local pinned, failure
@@ -153,8 +157,9 @@ local function match(term, every_program)
   end
   local held = term.pid and require("bpfscript.programs.holders").of_process(term.pid)
   local attached = term.dev and on_device(term.dev)
-  local id = term.id or pinned
-  local found = lists.filter(id and core.describe { id } or every_program(), function(program)
+  local id, place = term.id or pinned, held or attached
+  local ids = id and { id } or place and lists.sorted_keys(place)
+  local found = lists.filter(ids and core.describe(ids) or every_program(term), function(program)
     return (not pinned or program.id == pinned)
       and (not term.tag or program.tag:sub(1, #term.tag) == term.tag:lower())
       and (not term.type or program.type == term.type)
@@ -198,11 +203,17 @@ function selector.no_match(term)
 end
 
 ---@param terms bs.SelectorTerm[]
+---@param among? integer[]  the caller knows about all other programs, so they need not be looked at
 ---@return bs.Program[] programs  by id, and bare of attachments
 ---@return bs.SelectorTerm? unmatched  the first term that selects nothing
-function selector.resolve(terms)
-  local everything
-  local function every_program()
+function selector.resolve(terms, among)
+  local everything, some
+  local function every_program(term)
+    -- What a name of the kernel's length selects depends on the names of all programs.
+    if among and not (term.name and #term.name == KERNEL_NAME_LENGTH) then
+      some = some or core.describe(among)
+      return some
+    end
     everything = everything or core.describe(core.ids())
     return everything
   end

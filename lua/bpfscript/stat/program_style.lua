@@ -35,6 +35,8 @@ local function members_of(row, flags)
   for _, quantile in ipairs(flags.hist and QUANTILES or {}) do
     members[#members + 1] = { quantile[1], row.histogram and row.histogram[quantile[2]] }
   end
+  -- Last, so that the fields of -x keep their places in every row.
+  members[#members + 1] = row.callback and { "func", row.func } or nil
   return members
 end
 
@@ -103,6 +105,7 @@ end
 local function remark_on_runs(row)
   -- Samples give no runs: those come from the statistics beside them.
   local words = { "method " .. (row.method == "sample" and "stats" or row.method) }
+  words[#words + 1] = row.callback and "calls by a timer or work queue" or nil
   words[#words + 1] = row.estimate and row.method ~= "sample" and "estimate from bursts" or nil
   words[#words + 1] = row.lost > 0 and text.number(row.lost) .. " lost" or nil
   words[#words + 1] = row.gap and "with a gap" or nil

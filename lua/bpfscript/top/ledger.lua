@@ -18,10 +18,12 @@ local OVERLAP = 5
 ---@field total bs.Cost
 ---@field first integer  the interval in which it appeared
 ---@field last integer  the latest in which it was loaded
+---@field estimate? boolean  its latest runs are scaled from a burst
 
 ---@class bs.Ledger
 ---@field now integer  the number of the latest interval
 ---@field seconds table<integer, number>  the length of each
+---@field package sum bs.Cost  of the latest interval, with nested time counted once
 ---@field tracks table<integer, bs.Track>  of the loaded programs, by id
 ---@field package departed table<string, bs.Track>  by kind, until an heir comes
 local Ledger = {}
@@ -77,14 +79,19 @@ end
 ---@param interval bs.Counts  of run-time
 function Ledger:add(interval)
   self.now = self.now + 1
-  self.seconds[self.now] = interval.seconds
-  for _, row in ipairs(interval.rows) do
+  self.seconds[self.now], self.sum = interval.seconds, { runs = 0, nanoseconds = 0 }
+  -- A program's callbacks have rows of their own, after its own.
+  for _, row in
+    ipairs(interval.rows --[=[@as bs.ProgramRow[]]=])
+  do
     local track = self.tracks[row.program.id]
       or { program = row.program, costs = {}, total = { runs = 0, nanoseconds = 0 }, first = self.now }
+    track.estimate = row.estimate or row.callback and track.estimate
     self.tracks[row.program.id], track.last = track, self.now
     if row.runs > 0 and row.value then
-      track.costs[self.now] = { runs = row.runs, nanoseconds = row.value }
-      track.total = plus(track.total, track.costs[self.now])
+      local cost = { runs = row.runs, nanoseconds = row.value }
+      track.costs[self.now], track.total = plus(track.costs[self.now], cost), plus(track.total, cost)
+      self.sum = plus(self.sum, { runs = row.runs, nanoseconds = row.value - (row.nested or 0) })
     end
   end
   pass_on_and_forget(self)
@@ -96,7 +103,7 @@ end
 ---@field runs_per_second number
 ---@field per_run? number  in nanoseconds; absent without runs
 
----@param tracks bs.Track[]
+---@param tracks { costs: table<integer, bs.Cost> }[]
 ---@param interval integer
 ---@return bs.TopRates
 function Ledger:rates(tracks, interval)
@@ -114,6 +121,11 @@ function Ledger:rates(tracks, interval)
     runs_per_second = runs / seconds,
     per_run = per_run,
   }
+end
+
+---@return bs.TopRates  of every program in the latest interval
+function Ledger:total()
+  return self:rates({ { costs = { [self.now] = self.sum } } }, self.now)
 end
 
 ---@param tracks bs.Track[]

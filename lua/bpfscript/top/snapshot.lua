@@ -14,6 +14,8 @@ local snapshot = {}
 ---@field attach string
 ---@field owner string
 ---@field tail_calls boolean  the figures include the programs that it jumps to
+---@field extensions boolean  they include the freplace programs that it holds
+---@field estimate boolean  they are scaled from a burst
 ---@field mean_per_run? number  since measuring began
 ---@field history number[]  `cpu` in the latest intervals, oldest first
 
@@ -30,7 +32,8 @@ local snapshot = {}
 ---@field programs integer  whatever the filter hides, like the total
 ---@field cpus integer
 ---@field by_name? boolean
----@field total bs.TopRates
+---@field total bs.TopRates  in which time that two rows share counts once
+---@field warnings string[]  what could not be measured
 ---@field overhead { statistics: number, process: number }  shares of one CPU
 local Snapshot = {}
 Snapshot.__index = Snapshot
@@ -96,12 +99,19 @@ snapshot.COLUMNS = {
     field = "name",
     widest = 28,
     show = function(row)
-      return (row.tail_calls and "+" or "") .. row.name
+      return ((row.tail_calls or row.extensions) and "+" or "") .. row.name
     end,
   },
   column_of("type", or_dash, { heading = "TYPE", sort = "type", widest = 16, spare = 2 }),
   column_of("cpu", snapshot.percent, { heading = ">CPU%", sort = "cpu" }),
-  column_of("runs_per_second", snapshot.rate, { heading = ">RUNS/S", sort = "runs" }),
+  {
+    heading = ">RUNS/S",
+    sort = "runs",
+    field = "runs_per_second",
+    show = function(row)
+      return (row.estimate and "~" or "") .. snapshot.rate(row.runs_per_second)
+    end,
+  },
   column_of("per_run", time, { heading = ">PER-RUN", sort = "time" }),
   column_of("mean_per_run", time, { heading = ">MEAN", sort = "mean", spare = 1 }),
   {
@@ -135,13 +145,15 @@ end
 local function make_row(ledger, tracks)
   local row = ledger:rates(tracks, ledger.now) --[[@as bs.TopRow]]
   local words, runs, nanoseconds = { type = {}, attach = {}, owner = {} }, 0, 0
-  row.name, row.ids, row.tail_calls = tracks[1].program:label(), {}, false
+  row.name, row.ids = tracks[1].program:label(), {}
   for index, track in ipairs(tracks) do
     local program = track.program
     row.ids[index], words.type[index] = program.id, program.type
     words.attach[#words.attach + 1] = program.attach ~= "" and program.attach or nil
     lists.extend(words.owner, owners(program))
     row.tail_calls = row.tail_calls or program.tail_calls[1] ~= nil
+    row.extensions = row.extensions or program.extensions[1] ~= nil
+    row.estimate = row.estimate or track.estimate == true
     runs, nanoseconds = runs + track.total.runs, nanoseconds + track.total.nanoseconds
   end
   for field, list in pairs(words) do
@@ -217,11 +229,21 @@ function Snapshot:summary()
   }
 end
 
----@return string?  the meaning of the mark, if a row has it
+local MARKS = {
+  { "tail_calls", "+ includes the programs that it reaches by tail calls" },
+  { "extensions", "+ includes the freplace programs that it holds" },
+  { "estimate", "~ estimated from a burst" },
+}
+
+---@return string?  the warnings, and the meaning of the marks that rows have
 function Snapshot:legend()
-  return lists.filter(self.rows, function(row)
-    return row.tail_calls
-  end)[1] and "+ includes the programs that it reaches by tail calls"
+  local parts = lists.map(self.warnings, text.printable)
+  for _, mark in ipairs(MARKS) do
+    parts[#parts + 1] = lists.filter(self.rows, function(row)
+      return row[mark[1]]
+    end)[1] and mark[2]
+  end
+  return parts[1] and table.concat(parts, "; ")
 end
 
 function Snapshot:__tostring()
@@ -263,11 +285,14 @@ function Snapshot:json()
       attach = row.attach,
       owner = row.owner,
       ["tail-calls"] = row.tail_calls,
+      extensions = row.extensions,
+      estimate = row.estimate or nil,
     })
   end)
   lines[#lines + 1] = encode(self.total, {
     programs = self.programs,
     cpus = self.cpus,
+    warnings = self.warnings[1] and self.warnings,
     ["process-percent"] = json.fixed(self.overhead.process * 100, 6),
     ["statistics-percent"] = json.fixed(self.overhead.statistics * 100, 6),
   })

@@ -1,68 +1,68 @@
--- Tells which idle programs may be held by nothing but their measurement.
+-- Tells which probed programs nothing holds but their probes, by the kernel's count of references.
 
 local core = require "bpfscript.core.programs"
-local holders = require "bpfscript.programs.holders"
 local lists = require "bpfscript.lists"
-local programs = require "bpfscript.programs"
+local wait = require "bpfscript.wait"
 
 local abandoned = {}
 
----@param meters bs.Meter[]
----@param held table<integer, any>  by program
----@return bs.Meter[]
-local function without(meters, held)
-  return lists.filter(meters, function(meter)
-    return not held[meter.program.id]
-  end)
-end
+-- Finding the probes of other sessions takes a look at every link.
+local LINKS_SECONDS = 10
 
----@param meters bs.Meter[]
----@return table<integer, boolean>
-local function attached(meters)
-  local ids = lists.map(meters, function(meter)
-    return meter.program.id
-  end)
-  return lists.set(lists.map(programs.locate(core.describe(ids)), function(program)
-    return program.attachments[1] and program.id
-  end))
-end
+---@class bs.Abandoned
+---@field package prober core.Prober
+---@field package model integer  a program that one probe and one descriptor hold
+---@field package links_due number
+local Abandoned = {}
+Abandoned.__index = Abandoned
 
--- The last process that was seen to hold each meter's program; asking it first spares a look at all others.
-local last_holder = setmetatable({}, { __mode = "k" })
-
----@param meters bs.Meter[]
----@return table<integer, boolean>
-local function with_last_holder(meters)
-  local held = {}
-  for _, meter in ipairs(meters) do
-    held[meter.program.id] = last_holder[meter] and holders.of_process(last_holder[meter])[meter.program.id]
+---@param wanted table<integer, any>  by program
+---@return table<integer, integer>  how many probes each has, of all sessions
+local function count_probes(wanted)
+  local counts = {}
+  for _, link in ipairs(core.attachments "links") do
+    local probe = wanted[link.other] and link.hook == "trace_fexit" and core.describe({ link.program })[1]
+    if probe and probe.name == "bpfscript_exit" then
+      counts[link.other] = (counts[link.other] or 0) + 1
+    end
   end
-  return held
+  return counts
 end
 
----@param meters bs.Meter[]
----@return table<integer, any>
-local function with_any_holder(meters)
-  local held = holders.of_all_processes()
-  for _, meter in ipairs(meters) do
-    last_holder[meter] = held[meter.program.id] and held[meter.program.id][1].pid
-  end
-  return held
-end
-
----Letting go of a probe leaves a gap, so it is worth looking for an owner first, the cheap places first.
----Letting go of statistics costs nothing.
 ---@param idle bs.Meter[]
+---@param attached bs.Meter[]  all that have a probe of this session now
 ---@return bs.Meter[]
-function abandoned.among(idle)
-  local probed, others = {}, {}
-  for _, meter in ipairs(idle) do
-    table.insert(meter.method.name == "probe" and probed or others, meter)
+function Abandoned:among(idle, attached)
+  local references, probes = self.prober:references(), {}
+  for _, meter in ipairs(attached) do
+    probes[meter.program.id] = (probes[meter.program.id] or 0) + 1
   end
-  for _, look in ipairs { with_last_holder, attached, holders.pins, with_any_holder } do
-    probed = probed[1] and without(probed, look(probed)) or probed
+  -- Counting takes a reference itself.
+  local for_each_probe, doubtful = references[self.model] - 2, {}
+  local function owners(id)
+    return (references[id] or 0) - 1 - probes[id] * for_each_probe
   end
-  return lists.extend(others, probed)
+  for _, meter in ipairs(wait.now() >= self.links_due and idle or {}) do
+    local id = meter.program.id
+    doubtful[id] = owners(id) > 0 and owners(id) % for_each_probe == 0 or nil
+  end
+  if next(doubtful) then
+    self.links_due = wait.now() + LINKS_SECONDS
+    for id, count in pairs(count_probes(doubtful)) do
+      probes[id] = count
+    end
+    references = self.prober:references()
+  end
+  return lists.filter(idle, function(meter)
+    return owners(meter.program.id) <= 0
+  end)
+end
+
+---@param prober core.Prober
+---@param model integer
+---@return bs.Abandoned
+function abandoned.new(prober, model)
+  return setmetatable({ prober = prober, model = model, links_due = 0 }, Abandoned)
 end
 
 return abandoned

@@ -1,10 +1,12 @@
 -- Method "probe": fentry and fexit programs read the counters around each run.
 
-local calibration = require "bpfscript.counters.programs.calibration"
+local abandoned = require "bpfscript.counters.programs.abandoned"
 local core = require "bpfscript.core.probe"
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
+local gauges = require "bpfscript.counters.programs.gauge"
 local lists = require "bpfscript.lists"
+local pace = require "bpfscript.counters.programs.pace"
 local probe_events = require "bpfscript.counters.programs.probe_events"
 local probe_target = require "bpfscript.counters.programs.probe_target"
 local tally = require "bpfscript.counters.programs.tally"
@@ -16,22 +18,30 @@ local CLOCK = 0
 local BURST_PERIOD, SHORTEST_BURST = 0.25, 0.001
 local GOLDEN_RATIO = 0.6180339887
 
+---@class bs.ProbeOptions
+---@field hist? boolean
+---@field by? "retval"|"cpu"
+---@field duty? number  in per cent
+
 ---@class bs.ProbeWatch
 ---@field probe core.Probe
 ---@field type_id integer
 ---@field attached? boolean
 ---@field time number  up to which the meter is told
+---@field rereads? boolean  it was told to read the counters twice
 
----@class bs.ProbeMethod: bs.ProgramMethod
----@field options bs.ProgramCounterOptions
+---@class bs.ProbeMethod: bs.ProgramMethod, bs.PaceSource
+---@field options bs.ProbeOptions
 ---@field prober core.Prober
 ---@field counters bs.ProbeEvents
 ---@field meter_of table<bs.Event, integer>
----@field only_on table<bs.Event, table<integer, boolean>>  the CPUs of events that do not count on all
+---@field cpus_of table<integer, table<integer, boolean>|true>  by meter; true where it counts on all
 ---@field failures table<bs.Event, bs.Error>
----@field overheads table<integer, number>  by meter
 ---@field watches table<bs.Meter, bs.ProbeWatch>
 ---@field bursts? { share: number, count: integer, due: number, began: number? }
+---@field package gauge bs.Gauge  while it runs
+---@field package pace bs.Pace  likewise
+---@field package abandoned bs.Abandoned  likewise
 local Probe = { name = "probe" }
 Probe.__index = Probe
 
@@ -46,41 +56,25 @@ local function calibration_cpus(self)
   return lists.unique(chosen)
 end
 
----@param self bs.ProbeMethod
----@param news core.ProbeNews[]
----@return table<integer, number> means  by meter
-local function mean_readings(self, news)
-  local means = {}
-  for _, cell in ipairs(news) do
-    for event, meter in pairs(self.meter_of) do
-      local counts_here = not self.only_on[event] or self.only_on[event][cell.cpu]
-      if counts_here and cell.measured > calibration.RUNS_PER_ROUND / 2 then
-        means[meter] = (cell.sums[meter] or 0) / cell.measured
-      end
-    end
-  end
-  return means
+function Probe:calibrate()
+  self.gauge:calibrate()
 end
 
-function Probe:calibrate()
-  self.overheads = calibration.with_empty_program(function(empty, id)
-    local type_id = require("bpfscript.core.programs").functions(id)[1].type_id
-    local places, gauge = calibration_cpus(self), self.prober:probe()
-    errors.closing_on_failure(gauge, gauge.attach, gauge, id, type_id)
-    local ok, overheads = pcall(calibration.repeated, function()
-      local news = {}
-      for index = 1, math.max(1, #places) do
-        empty:run(calibration.RUNS_PER_ROUND, places[index])
-        lists.extend(news, (gauge:take()))
-      end
-      return mean_readings(self, news)
-    end)
-    gauge:close()
-    return ok and overheads or error(overheads, 0)
-  end)
-  for meter, overhead in pairs(self.overheads) do
-    self.prober:set_overhead(meter, math.floor(overhead + 0.5))
-  end
+---@return table<integer, number>, table<integer, number>
+function Probe:run_empty()
+  return self.gauge:run_empty()
+end
+
+---@param meter bs.Meter
+---@return number?
+function Probe:runs_of(meter)
+  local watch = self.watches[meter]
+  return watch and watch.attached and watch.probe:runs() or nil
+end
+
+---@return number  all that a probe adds to a run
+function Probe:seconds_a_run()
+  return (self.gauge:whole_cost()[CLOCK] or 0) / 1e9
 end
 
 ---Pauses vary in length, so that bursts do not fall in step with a periodic load.
@@ -95,59 +89,150 @@ end
 
 function Probe:start()
   self.counters:start()
-  self:calibrate()
+  self.gauge = gauges.open { prober = self.prober, meters = self.cpus_of, cpus = calibration_cpus(self) }
+  self.pace, self.abandoned = pace.new(self), abandoned.new(self.prober, self.gauge.id)
   if self.bursts then
     pause(self, BURST_PERIOD * self.bursts.share, 0)
   end
 end
 
+---A run counts for an event only if its counter was on the PMU, and its overhead is known.
+---@param cell core.ProbeNews
+---@param meter integer
+---@param overheads bs.ProbeOverheads
+---@param excess number
+---@return bs.EventTally?
+local function event_tally(cell, meter, overheads, excess)
+  local once, twice = cell.measured - cell.reread, cell.reread - (cell.off[meter] or 0)
+  if once > 0 and not overheads.once[meter] or not overheads.twice[meter] or once + twice <= 0 then
+    return nil
+  end
+  local overhead = once * (overheads.once[meter] or 0) + twice * overheads.twice[meter]
+  return {
+    eligible = cell.measured + cell.lost,
+    measured = once + twice,
+    raw = cell.sums[meter] or 0,
+    overhead = overhead + (cell.rereads[meter] or 0) + (once + twice) * excess,
+    buckets = cell.histograms[meter],
+  }
+end
+
+---@class bs.ProbeTake
+---@field cells core.ProbeNews[]
+---@field missed number
+---@field runs number  in the cells
+---@field timed_share number  of those, the ones for which run statistics were on
+---@field overheads? bs.ProbeOverheads
+---@field excess table<integer, number>  by meter
+
 ---@param self bs.ProbeMethod
 ---@param cell core.ProbeNews
----@param shares table<integer, table<integer, number>>
+---@param taken bs.ProbeTake
+---@param alive table<integer, table<integer, boolean>>
 ---@return bs.RunTally
-local function run_tally(self, cell, shares)
+local function run_tally(self, cell, taken, alive)
   local runs, events = cell.measured + cell.lost, {}
   for event, meter in pairs(self.meter_of) do
-    if not self.only_on[event] or self.only_on[event][cell.cpu] then
-      local measured = cell.measured * (meter == CLOCK and 1 or shares[meter][cell.cpu] or 0)
-      local buckets = measured > 0 and cell.histograms[meter] or nil
-      if buckets and buckets[0] then
-        -- Runs during which the counter was multiplexed out read nothing, and are no part of the spread.
-        buckets[0] = math.max(0, buckets[0] - math.floor(cell.measured - measured + 0.5))
-      end
-      events[event] = {
-        eligible = runs,
-        measured = measured,
-        raw = measured > 0 and cell.sums[meter] or 0,
-        overhead = measured * (self.overheads[meter] or 0),
-        buckets = buckets,
-      }
+    if self.cpus_of[meter] == true or self.cpus_of[meter][cell.cpu] then
+      events[event] = (meter == CLOCK or alive[meter][cell.cpu])
+          and event_tally(cell, meter, taken.overheads, taken.excess[meter] or 0)
+        or { eligible = runs, measured = 0, raw = 0, overhead = 0 }
     end
   end
   return { runs = runs, lost = cell.lost, events = events }
 end
 
-function Probe:collect()
-  local taken = {}
-  for meter, watch in pairs(self.watches) do
-    local now, cells, missed = wait.now(), watch.probe:take()
-    taken[meter] = { cells = watch.attached and cells or {}, missed = missed }
-    tally.record(meter, { seconds = now - watch.time, watched = watch.attached and now - watch.time or 0 })
-    watch.time = now
+---Tells the probe what it has to know for the runs to come.
+---@param self bs.ProbeMethod
+---@param watch bs.ProbeWatch
+---@param overheads bs.ProbeOverheads
+---@param excess table<integer, number>
+local function adjust(self, watch, overheads, excess)
+  if self.gauge.multiplexed and not watch.rereads then
+    watch.probe:reread()
+    watch.rereads = true
   end
+  for meter, twice in pairs(self.options.hist and overheads.twice or {}) do
+    local more = (excess[meter] or 0) + 0.5
+    watch.probe:set_overheads(
+      meter,
+      math.floor((overheads.once[meter] or 0) + more),
+      math.floor(twice + more)
+    )
+  end
+end
 
-  local shares, by = self.counters:take_shares(), self.options.by
+---@param self bs.ProbeMethod
+---@param meter bs.Meter
+---@param watch bs.ProbeWatch
+---@return bs.ProbeTake?  nil without runs
+local function take(self, meter, watch)
+  local now, cells, missed, timed = wait.now(), watch.probe:take()
+  local watched, runs = watch.attached and now - watch.time or 0, 0
+  tally.record(meter, { seconds = now - watch.time, watched = watched })
+  watch.time = now
+  for _, cell in ipairs(watch.attached and cells or {}) do
+    runs = runs + cell.measured + cell.lost
+  end
+  local excess = self.pace:excess(meter, runs, watched)
+  -- The two counts are read a moment apart.
+  local timed_share = math.floor(timed / math.max(runs, 1) * 1000 + 0.5) / 1000
+  return runs + missed > 0
+      and {
+        cells = runs > 0 and cells or {},
+        missed = missed,
+        excess = excess,
+        runs = runs,
+        timed_share = timed_share,
+      }
+    or nil
+end
+
+function Probe:collect()
+  local taken, by = {}, self.options.by
+  for meter, watch in pairs(self.watches) do
+    taken[meter] = take(self, meter, watch)
+  end
+  local alive = self.counters:take_alive()
   for meter, news in pairs(taken) do
+    news.overheads = self.gauge:overheads(news.timed_share)
+    adjust(self, self.watches[meter], news.overheads, news.excess)
     if news.missed > 0 then
-      tally.record(
-        meter,
-        { groups = { [tally.ALL] = { runs = news.missed, lost = news.missed, events = {} } } }
-      )
+      local missed = { runs = news.missed, lost = news.missed, events = {} }
+      for event in pairs(self.meter_of) do
+        missed.events[event] = { eligible = news.missed, measured = 0, raw = 0, overhead = 0 }
+      end
+      tally.record(meter, { groups = { [tally.ALL] = missed } })
     end
     for _, cell in ipairs(news.cells) do
       local group = by == "cpu" and cell.cpu or cell.verdict or tally.ALL
-      tally.record(meter, { groups = { [group] = run_tally(self, cell, shares) } })
+      tally.record(meter, { groups = { [group] = run_tally(self, cell, news, alive) } })
     end
+    for event, index in pairs(meter.program.type == "ext" and self.meter_of or {}) do
+      local cost = news.runs * (self.gauge:whole_cost()[index] or 0)
+      meter.probes_cost = tally.add(meter.probes_cost or {}, { [event] = cost })
+    end
+  end
+end
+
+---Passes over the runs so far, which belong to no known time.
+---@param meter bs.Meter
+function Probe:discard(meter)
+  local watch = self.watches[meter]
+  if watch then
+    watch.probe:take()
+    local now = wait.now()
+    tally.record(meter, { seconds = now - watch.time })
+    watch.time = now
+  end
+end
+
+---@param meter bs.Meter
+function Probe:forget(meter)
+  if self.watches[meter] then
+    self.watches[meter].probe:close()
+    self.watches[meter] = nil
+    self.pace:forget(meter)
   end
 end
 
@@ -157,83 +242,104 @@ local function detach(watch)
   watch.attached = false
 end
 
+---@param self bs.ProbeMethod
 ---@param meter bs.Meter
----@param watch bs.ProbeWatch
-local function attach(meter, watch)
+local function attach(self, meter)
+  local watch = self.watches[meter]
   watch.probe:attach(meter.program.id, watch.type_id)
-  -- Runs that were counted before the clock is read belong to no known time.
-  watch.probe:take()
-  local now = wait.now()
-  tally.record(meter, { seconds = now - watch.time })
-  watch.attached, watch.time = true, now
+  watch.attached = true
+  self:discard(meter)
 end
 
+---The owner may have replaced the program's entry meanwhile, and then this burst goes without it.
 ---@param self bs.ProbeMethod
 ---@param meter bs.Meter
 local function attach_again(self, meter)
-  local watch = self.watches[meter]
-  local _, failure = errors.try(attach, meter, watch)
-  if failure then
-    meter.ended, self.watches[meter] = errors.is(failure, "not_found") or error(failure), nil
-    watch.probe:close()
+  local _, failure = errors.try(attach, self, meter)
+  if errors.is(failure, "not_found") then
+    meter.ended = true
+    self:forget(meter)
+  elseif failure and not errors.is(failure, "unsupported") then
+    error(failure)
+  end
+end
+
+function Probe:attach_all()
+  for meter in pairs(self.watches) do
+    attach_again(self, meter)
+  end
+end
+
+function Probe:detach_all()
+  for _, watch in pairs(self.watches) do
+    detach(watch)
   end
 end
 
 ---@param meter bs.Meter
 ---@return boolean whole  false: a probe sees nothing from before it was attached
 function Probe:watch(meter)
-  local type_id = probe_target.find(meter.program, self.options.func)
+  local type_id = probe_target.find(meter.program, meter.func)
   local watch = { probe = self.prober:probe(), type_id = type_id, time = wait.now() }
-  local _, failure = errors.try(attach, meter, watch)
+  self.watches[meter] = watch
+  self.pace:watch(meter)
+  local _, failure = errors.try(function()
+    adjust(self, watch, self.gauge:latest(), {})
+    attach(self, meter)
+  end)
   if failure then
-    watch.probe:close()
+    self:forget(meter)
     error(failure)
   elseif self.bursts and not self.bursts.began then
     detach(watch)
   end
-  self.watches[meter] = watch
   return false
 end
 
+---@param self bs.ProbeMethod
 ---@return number due
-function Probe:tend()
+local function tend_bursts(self)
   local bursts = self.bursts
   if not bursts or wait.now() < bursts.due then
     return bursts and bursts.due or math.huge
   elseif bursts.began then
     self:collect()
-    for _, watch in pairs(self.watches) do
-      detach(watch)
-    end
+    self:detach_all()
     pause(self, wait.now() - bursts.began, 0.5)
   else
     bursts.began = wait.now()
-    for meter in pairs(self.watches) do
-      attach_again(self, meter)
-    end
+    self:attach_all()
     bursts.due = wait.now() + math.max(SHORTEST_BURST, BURST_PERIOD * bursts.share)
   end
   return bursts.due
 end
 
----@param meter bs.Meter
----@return boolean
-function Probe:holds(meter)
-  return not self.bursts and self.watches[meter] ~= nil
+---@return number due
+function Probe:tend()
+  return math.min(tend_bursts(self), self.pace:tend())
 end
 
----Only detaching shows whether anything else keeps the program loaded.
----@param meter bs.Meter
-function Probe:let_go(meter)
-  detach(self.watches[meter])
-  attach_again(self, meter)
-  tally.record(meter, { gap = not meter.ended })
+---@param idle bs.Meter[]
+function Probe:release(idle)
+  local attached = {}
+  for meter, watch in pairs(self.watches) do
+    attached[#attached + 1] = watch.attached and meter or nil
+  end
+  idle = lists.filter(idle, function(meter)
+    return self.watches[meter] and self.watches[meter].attached
+  end)
+  for _, meter in ipairs(idle[1] and self.abandoned:among(idle, attached) or {}) do
+    meter.ended = true
+    self:forget(meter)
+  end
 end
 
 function Probe:stop()
-  for meter, watch in pairs(self.watches) do
-    watch.probe:close()
-    self.watches[meter] = nil
+  for meter in pairs(self.watches) do
+    self:forget(meter)
+  end
+  if self.gauge then
+    self.gauge:close()
   end
   self.counters:stop()
 end
@@ -261,19 +367,22 @@ end
 
 ---Raises `unsupported` where the kernel refuses probes.
 ---@param events bs.Event[]
----@param options bs.ProgramCounterOptions
+---@param options bs.ProbeOptions
 ---@return bs.ProbeMethod
 function probe.open(events, options)
   local self =
-    setmetatable({ options = options, meter_of = {}, only_on = {}, failures = {}, watches = {} }, Probe)
-  local counted, timed = {}, false
+    setmetatable({ options = options, meter_of = {}, cpus_of = {}, failures = {}, watches = {} }, Probe)
+  local counted, multiplexable = {}, 0
   for _, event in ipairs(events) do
     self.failures[event] = not event.run_time and probe.try_event(event) or nil
     if event.run_time then
-      self.meter_of[event], timed = CLOCK, true
+      self.meter_of[event], self.cpus_of[CLOCK] = CLOCK, true
     elseif not self.failures[event] then
       counted[#counted + 1] = event
-      self.meter_of[event], self.only_on[event] = #counted, event.cpus and lists.set(event.cpus)
+      self.meter_of[event], self.cpus_of[#counted] = #counted, event.cpus and lists.set(event.cpus) or true
+      -- A group goes on and off the PMU as one.
+      multiplexable = multiplexable
+        + ((event.group or not probe_events.needs_no_counter(event)) and 2 ^ #counted or 0)
     end
   end
   if #counted > core.max_events then
@@ -287,7 +396,8 @@ function probe.open(events, options)
   self.prober = core.open {
     cpu_count = possible[#possible] + 1,
     event_count = #counted,
-    timed = timed,
+    multiplexable = multiplexable,
+    timed = self.cpus_of[CLOCK] ~= nil,
     by_verdict = options.by == "retval",
     with_histograms = options.hist,
   }

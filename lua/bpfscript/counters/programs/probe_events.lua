@@ -1,4 +1,4 @@
--- The perf events that probes read: one on each CPU, and the share of time for which each one counted.
+-- The perf events that probes read: one on each CPU, opened again when a CPU comes back online.
 
 local cpus = require "bpfscript.cpus"
 local errors = require "bpfscript.errors"
@@ -9,10 +9,18 @@ local probe_events = {}
 -- An event whose clock falls this far behind ours is dead: its CPU has been offline.
 local LAG_SECONDS, LAG_SHARE = 0.05, 0.01
 
+local SOFTWARE, TRACEPOINT = 1, 2
+
+---@param event bs.Event
+---@return boolean  the kernel counts it without the PMU
+function probe_events.needs_no_counter(event)
+  return event.type == SOFTWARE or event.type == TRACEPOINT
+end
+
 ---@class bs.ProbeEvents
 ---@field prober core.Prober
 ---@field events bs.Event[]  by meter
----@field times table<integer, table<integer, { enabled: number, running: number, at: number }>>  by meter, CPU
+---@field times table<integer, table<integer, { enabled: number, at: number }>>  by meter, CPU
 local Events = {}
 Events.__index = Events
 
@@ -27,8 +35,7 @@ local function open(self, meter, cpu)
   end
   self.times[meter][cpu] = nil
   self.prober:open_event(meter, cpu, event, leader)
-  local enabled, running = self.prober:event_times(meter, cpu)
-  self.times[meter][cpu] = { enabled = enabled or 0, running = running or 0, at = wait.now() }
+  self.times[meter][cpu] = { enabled = self.prober:event_enabled(meter, cpu) or 0, at = wait.now() }
 end
 
 function Events:start()
@@ -48,35 +55,31 @@ end
 ---@param self bs.ProbeEvents
 ---@param meter integer
 ---@param cpu integer
----@return number? share  nil if the event is not alive on that CPU
-local function take_share(self, meter, cpu)
+---@return boolean  since the last call
+local function was_alive(self, meter, cpu)
   local before, earliest = self.times[meter][cpu], wait.now()
-  local enabled, running = self.prober:event_times(meter, cpu)
-  if not (before and enabled and running) then
-    return nil
+  local enabled = self.prober:event_enabled(meter, cpu)
+  if not (before and enabled) then
+    return false
   end
-  self.times[meter][cpu] = { enabled = enabled, running = running, at = wait.now() }
-  enabled, running = enabled - before.enabled, running - before.running
-  if enabled / 1e9 < (earliest - before.at) * (1 - LAG_SHARE) - LAG_SECONDS then
-    return nil
-  end
-  return enabled > 0 and running / enabled or 0
+  self.times[meter][cpu] = { enabled = enabled, at = wait.now() }
+  return (enabled - before.enabled) / 1e9 >= (earliest - before.at) * (1 - LAG_SHARE) - LAG_SECONDS
 end
 
 ---Also opens events again on CPUs that have come online.
----@return table<integer, table<integer, number>> shares  since the last call, by meter and CPU
-function Events:take_shares()
-  local shares, online = {}, self.events[1] and cpus.online()
+---@return table<integer, table<integer, boolean>> alive  since the last call, by meter and CPU
+function Events:take_alive()
+  local alive, online = {}, self.events[1] and cpus.online()
   for meter, event in ipairs(self.events) do
-    shares[meter] = {}
+    alive[meter] = {}
     for _, cpu in ipairs(cpus.within(online, event.cpus)) do
-      shares[meter][cpu] = take_share(self, meter, cpu)
-      if not shares[meter][cpu] then
+      alive[meter][cpu] = was_alive(self, meter, cpu)
+      if not alive[meter][cpu] then
         errors.try(open, self, meter, cpu)
       end
     end
   end
-  return shares
+  return alive
 end
 
 ---@param prober core.Prober

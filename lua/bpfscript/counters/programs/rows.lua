@@ -10,6 +10,8 @@ local rows = {}
 ---@class bs.ProgramRow: bs.CountRow
 ---@field program? bs.Program  absent where programs are summed
 ---@field func? string
+---@field callback? boolean  `func` is a timer's or a work queue's callback, and `runs` are its calls
+---@field nested? number  the part of `value` that is in another selected program's too
 ---@field raw? number  `value` before the method's own cost is taken off
 ---@field gap? boolean
 ---@field estimate? boolean
@@ -45,10 +47,11 @@ end
 ---@param runs bs.RunTally
 ---@param sum bs.EventTally
 ---@param scale number  makes up for the time between bursts
-local function add_figures(row, runs, sum, scale)
+---@param watched number  the nanoseconds for which it was
+local function add_figures(row, runs, sum, scale, watched)
   if runs.runs == 0 then
     row.status, row.reason = "counted", "did not run"
-    row.value, row.raw, row.per_run, row.raw_per_run, row.running = 0, 0, 0, 0, row.enabled / scale
+    row.value, row.raw, row.per_run, row.raw_per_run, row.running = 0, 0, 0, 0, watched
   elseif sum.samples == 0 then
     row.reason = "no sample fell in it"
   elseif sum.measured == 0 then
@@ -59,10 +62,30 @@ local function add_figures(row, runs, sum, scale)
     row.raw_per_run, row.per_run = sum.raw / sum.measured, math.max(0, sum.raw - sum.overhead) / sum.measured
     row.value, row.raw =
       round(row.per_run * sum.eligible * scale), round(row.raw_per_run * sum.eligible * scale)
-    row.running =
-      round(row.enabled / scale * math.min(1, sum.measured / math.max(1, sum.eligible - runs.lost)))
+    row.running = round(watched * math.min(1, sum.measured / math.max(1, sum.eligible - runs.lost)))
     row.histogram = sum.buckets and require("bpfscript.counters.programs.histogram").summarise(sum.buckets)
   end
+end
+
+---The kernel stops every hardware counter while it handles the overflow of one.
+---@param meter bs.Meter
+---@param event bs.Event
+---@param sum bs.EventTally
+---@return boolean
+local function is_stopped(meter, event, sum)
+  local on_pmu = not event.run_time
+    and not require("bpfscript.counters.programs.probe_events").needs_no_counter(event)
+  return meter.program.type == "perf_event" and on_pmu and sum.measured > 0 and sum.raw <= sum.overhead / 2
+end
+
+---@param counted bs.ProgramTally
+---@return number
+local function all_runs(counted)
+  local runs = 0
+  for _, group in pairs(counted.groups) do
+    runs = runs + group.runs
+  end
+  return runs
 end
 
 ---@param session bs.ProgramCollector
@@ -76,11 +99,17 @@ local function make_row(session, meter, column, counted, runs)
   local method, obstacle = session:method_for(meter, event)
   for _, part in ipairs(column) do
     tally.add(sum, runs.events[part] or NOTHING)
+    if counted.inner and counted.inner[part] and runs.events[part] then
+      sum.overhead = sum.overhead + counted.inner[part] * runs.events[part].measured / all_runs(counted)
+    end
   end
   if obstacle and not session.options.events and not event.run_time then
     return nil
   end
-  local in_bursts = session.options.duty ~= nil and session.options.duty < 100
+  if not obstacle and is_stopped(meter, event, sum) then
+    obstacle = "the PMU is stopped while a program runs on a hardware event"
+  end
+  local in_bursts = method == "probe" and session.options.duty ~= nil and session.options.duty < 100
   local scale = in_bursts and counted.watched > 0 and counted.seconds / counted.watched or 1
   ---@type bs.ProgramRow
   local row = {
@@ -95,20 +124,30 @@ local function make_row(session, meter, column, counted, runs)
     running = 0,
     method = method,
     program = meter.program,
-    func = session.options.func,
+    func = meter.func,
+    callback = meter.parent and true,
     runs = round(runs.runs * scale),
     lost = round(runs.lost * scale),
     gap = counted.gap or nil,
-    estimate = (in_bursts or method == "sample") or nil,
+    estimate = (in_bursts or counted.estimate or method == "sample") or nil,
   }
   if
     not obstacle
     and runs.runs == 0
-    and (counted.watched == 0 or in_bursts or counted.gap and not meter.ended)
+    and (counted.watched == 0 and not counted.estimate or in_bursts or counted.gap and not meter.ended)
   then
     row.reason = in_bursts and "no run fell in a burst" or "no run was seen"
   elseif not obstacle then
-    add_figures(row, runs, sum, scale)
+    add_figures(
+      row,
+      runs,
+      sum,
+      scale,
+      counted.estimate and round(counted.watched * 1e9) or row.enabled / scale
+    )
+    row.reason = row.reason == "did not run" and meter.has_callbacks and "only its callbacks ran"
+      or row.reason
+    row.nested = row.value and meter.nested and round(row.value * meter.nested)
   end
   return row
 end
@@ -127,12 +166,13 @@ end
 
 ---@param list bs.ProgramRow[]
 ---@return bs.ProgramRow[]  one for each event, and for each CPU if they are by CPU
-local function summed(list)
+function rows.summed(list)
   local sums, by_key, repeats = {}, {}, {}
-  for _, row in ipairs(list) do
+  for _, row in ipairs(lists.map(list, lists.copy)) do
     -- The same event can be asked for twice.
     local own_key = row.event .. "\0" .. counts.subject(row)
     repeats[own_key], row.program = (repeats[own_key] or 0) + 1, nil
+    row.func, row.callback = not row.callback and row.func or nil, nil
     local key = repeats[own_key] .. " " .. row.event .. "\0" .. counts.subject(row)
     local sum = by_key[key]
     if not sum then
@@ -155,12 +195,21 @@ local NOTES = {
     "%s did not run; the cost of a program that is entered by a tail call lands on the chain's first program",
     function(row)
       return row.reason == "did not run"
+        and lists.filter(row.program.attachments, function(attachment)
+          return attachment.kind == "prog_array"
+        end)[1]
+    end,
+  },
+  {
+    "the figures of %s include the freplace programs that it holds",
+    function(row)
+      return row.runs > 0 and not row.callback and row.program.extensions[1]
     end,
   },
   {
     "the figures of %s include the programs reached by tail calls; profile.lua splits them",
     function(row)
-      return row.runs > 0 and row.program.tail_calls[1]
+      return row.runs > 0 and not row.callback and row.program.tail_calls[1]
     end,
   },
   {
@@ -217,7 +266,7 @@ function rows.result(session, meters, which, seconds)
         if by == "cpu" and key ~= tally.ALL then
           row.cpu = tonumber(key)
         elseif by == "retval" and next(counted.groups) then
-          local program_type = not row.func and meter.program.type or nil
+          local program_type = not row.func and (meter.program.extends_type or meter.program.type) or nil
           row.retval = key == tally.ALL and "other"
             or require("bpfscript.counters.programs.verdicts").name(program_type, key --[[@as integer]])
         end
@@ -226,14 +275,15 @@ function rows.result(session, meters, which, seconds)
     end
   end
 
-  local notes = lists.extend(session:notes(), notes_on(list))
+  local notes = lists.extend(lists.extend(session:notes(), session:warnings()), notes_on(list))
   return counts.new {
-    rows = session.options.sum and summed(list) or list,
+    rows = session.options.sum and rows.summed(list) or list,
     seconds = seconds,
     method = methods[1] and table.concat(lists.unique(methods), "+") or "none",
     runs = runs,
     lost = lost,
     notes = notes,
+    warnings = session:warnings(),
   }
 end
 

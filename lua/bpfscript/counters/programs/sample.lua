@@ -98,7 +98,7 @@ function Sampler:watch(meter)
     if not self.selection.members[meter.program.id] then
       self.selection:refresh()
     end
-    local nanoseconds = self.stats.watches[meter].nanoseconds
+    local nanoseconds = (self.stats.watches[meter] or { nanoseconds = 0 }).nanoseconds
     self.watches[meter] = { runs = runs_of(meter), nanoseconds = nanoseconds, samples = 0, expected = 0 }
   end
   return false
@@ -192,8 +192,13 @@ function Sampler:collect()
   end
 end
 
+---@param meter bs.Meter
+function Sampler:forget(meter)
+  self.watches[meter] = nil
+end
+
 ---@return integer[] descriptors
-function Sampler:tend()
+function Sampler:drain()
   local descriptors = {}
   for _, column in ipairs(self.running and self.sampled or {}) do
     lists.extend(descriptors, (column.recorder:tend()))
@@ -227,6 +232,14 @@ end
 
 -- A sample adds nothing to the runs in which it does not fall, so there is no cost to take off.
 function Sampler.calibrate() end
+
+-- Nor does it keep a program loaded.
+function Sampler.release() end
+
+---@return number due  none of its own: see `drain`
+function Sampler.tend()
+  return math.huge
+end
 
 ---@param events bs.Event[]
 ---@param selector bs.Selector

@@ -3,37 +3,102 @@
 local calibration = require "bpfscript.counters.programs.calibration"
 local core = require "bpfscript.core.statistics"
 local errors = require "bpfscript.errors"
+local pace = require "bpfscript.counters.programs.pace"
 local tally = require "bpfscript.counters.programs.tally"
 local wait = require "bpfscript.wait"
 
 local stats = {}
+
+-- Two sessions would keep each other's programs loaded for ever, so neither holds one that stays idle.
+local HOLD_IDLE_SECONDS = 5
 
 ---@class bs.StatsWatch
 ---@field held? core.HeldProgram  so that its last runs can be read after its owner lets go
 ---@field runs number
 ---@field nanoseconds number
 ---@field time number
+---@field ran number  when it was last seen to run
+---@field pace bs.Pace
 
 ---@class bs.StatsMethod: bs.ProgramMethod
 ---@field clocks bs.Event[]  the run-time events
 ---@field watches table<bs.Meter, bs.StatsWatch>
 ---@field switch? { close: function }
----@field overhead number
+---@field overhead number  in a tight loop
+---@field package empties table<core.EmptyKind, bs.TimedEmpty>
 local Stats = { name = "stats" }
 Stats.__index = Stats
 
-function Stats:calibrate()
-  self.overhead = calibration.with_empty_program(function(empty, id)
-    local held = core.hold(id)
-    local overheads = errors.closing_on_failure(held, calibration.repeated, function()
-      local runs, nanoseconds = held:read()
-      empty:run(calibration.RUNS_PER_ROUND)
-      local later_runs, later_nanoseconds = held:read()
-      return { time = (later_nanoseconds - nanoseconds) / (later_runs - runs) }
-    end)
+---@param id integer
+---@return core.HeldProgram?  nil if it has been unloaded
+local function hold(id)
+  local held, failure = errors.try(core.hold, id)
+  return held or not errors.is(failure, "not_found") and error(failure) or nil
+end
+
+---@param id integer
+---@return number? runs  nil if it has been unloaded
+function stats.runs_of(id)
+  local held = hold(id)
+  return held and errors.finally(function()
+    return (held:read())
+  end, function()
     held:close()
-    return overheads.time
   end)
+end
+
+---An empty program, and the pace of the programs that are called as it is.
+---@class bs.TimedEmpty: bs.PaceSource
+---@field method bs.StatsMethod
+---@field program core.EmptyProgram
+---@field held core.HeldProgram
+---@field runs number  as last read
+---@field nanoseconds number
+---@field pace bs.Pace
+local Empty = {}
+Empty.__index = Empty
+
+---@param runs integer
+---@return table<string, number> mean  under `time`
+function Empty:time(runs)
+  self.program:run(runs)
+  local all_runs, all_nanoseconds = self.held:read()
+  local mean = (all_nanoseconds - self.nanoseconds) / (all_runs - self.runs)
+  self.runs, self.nanoseconds = all_runs, all_nanoseconds
+  return { time = mean }
+end
+
+---@return table<string, number>, table<string, number>
+function Empty:run_empty()
+  return self:time(1), { time = self.method.overhead }
+end
+
+---@param meter bs.Meter
+---@return number?
+function Empty:runs_of(meter)
+  local held = self.method.watches[meter].held
+  return held and held:read() or stats.runs_of(meter.program.id)
+end
+
+---@param self bs.StatsMethod
+---@param kind core.EmptyKind
+---@return bs.TimedEmpty
+local function empty_of(self, kind)
+  if not self.empties[kind] then
+    local program, id = core.load_empty(kind)
+    local held = errors.closing_on_failure(program, core.hold, id)
+    local empty =
+      setmetatable({ method = self, program = program, held = held, runs = 0, nanoseconds = 0 }, Empty)
+    self.empties[kind], empty.pace = empty, pace.new(empty)
+  end
+  return self.empties[kind]
+end
+
+function Stats:calibrate()
+  local overheads = calibration.repeated(function()
+    return empty_of(self, "plain"):time(calibration.RUNS_PER_ROUND)
+  end, { "time" })
+  self.overhead = overheads.time
 end
 
 function Stats:start()
@@ -41,13 +106,25 @@ function Stats:start()
   self:calibrate()
 end
 
+---@return number due
+function Stats:tend()
+  local due = math.huge
+  for _, empty in pairs(self.empties) do
+    due = math.min(due, empty.pace:tend())
+  end
+  return due
+end
+
 ---@param meter bs.Meter
 ---@param since? number  the program was loaded after this time, when statistics were on already
 ---@return boolean whole  none of its runs were missed
 function Stats:watch(meter, since)
+  local paced = empty_of(self, meter.program.type == "xdp" and "xdp" or "plain").pace
   local held = core.hold(meter.program.id)
-  local watch = { held = held, runs = 0, nanoseconds = 0, time = since or wait.now() }
+  local watch =
+    { held = held, pace = paced, runs = 0, nanoseconds = 0, time = since or wait.now(), ran = wait.now() }
   self.watches[meter] = watch
+  paced:watch(meter)
   if not since then
     watch.runs, watch.nanoseconds = held:read()
   end
@@ -58,25 +135,24 @@ end
 ---@param meter bs.Meter
 ---@param watch bs.StatsWatch
 local function collect(self, meter, watch)
-  local held, failure = watch.held, nil
+  local held = watch.held or hold(meter.program.id)
   if not held then
-    held, failure = errors.try(core.hold, meter.program.id)
-  end
-  if not held then
-    meter.ended, self.watches[meter] = errors.is(failure, "not_found") or error(failure), nil
+    meter.ended = true
+    self:forget(meter)
     return tally.record(meter, { gap = true })
   end
 
   local now, all_runs, all_nanoseconds = wait.now(), held:read()
   local runs, news = all_runs - watch.runs, { seconds = now - watch.time, watched = now - watch.time }
+  local overhead = self.overhead + (watch.pace:excess(meter, runs, news.seconds).time or 0)
   if runs > 0 then
     local events = {}
     for _, clock in ipairs(self.clocks) do
       local raw = all_nanoseconds - watch.nanoseconds
-      events[clock] = { eligible = runs, measured = runs, raw = raw, overhead = runs * self.overhead }
+      events[clock] = { eligible = runs, measured = runs, raw = raw, overhead = runs * overhead }
     end
     news.groups = { [tally.ALL] = { runs = runs, lost = 0, events = events } }
-    watch.held, watch.runs, watch.nanoseconds = held, all_runs, all_nanoseconds
+    watch.held, watch.runs, watch.nanoseconds, watch.ran = held, all_runs, all_nanoseconds, now
   elseif not watch.held then
     held:close()
   end
@@ -96,23 +172,52 @@ function Stats:holds(meter)
   return self.watches[meter] ~= nil and self.watches[meter].held ~= nil
 end
 
----The kernel counts on without us, so a program that stays is held again only once it runs.
+---Only letting go shows whether anything else keeps a program loaded.
 ---@param meter bs.Meter
-function Stats:let_go(meter)
+---@param briefly? boolean  otherwise a program that stays is held again only once it runs
+function Stats:let_go(meter, briefly)
   local watch = self.watches[meter]
   watch.held:close()
   watch.held = nil
-  if not require("bpfscript.core.programs").describe({ meter.program.id })[1] then
-    meter.ended, self.watches[meter] = true, nil
+  local held = hold(meter.program.id)
+  if not held then
+    meter.ended = true
+    self:forget(meter)
+  elseif briefly then
+    watch.held = held
+  else
+    held:close()
+  end
+end
+
+---@param idle bs.Meter[]
+function Stats:release(idle)
+  local now = wait.now()
+  for _, meter in ipairs(idle) do
+    if self:holds(meter) then
+      self:let_go(meter, now - self.watches[meter].ran < HOLD_IDLE_SECONDS)
+    end
+  end
+end
+
+---@param meter bs.Meter
+function Stats:forget(meter)
+  local watch = self.watches[meter]
+  if watch then
+    self.watches[meter] = nil
+    watch.pace:forget(meter)
+    return watch.held and watch.held:close()
   end
 end
 
 function Stats:stop()
-  for meter, watch in pairs(self.watches) do
-    if watch.held then
-      watch.held:close()
-    end
-    self.watches[meter] = nil
+  for meter in pairs(self.watches) do
+    self:forget(meter)
+  end
+  for kind, empty in pairs(self.empties) do
+    empty.held:close()
+    empty.program:close()
+    self.empties[kind] = nil
   end
   if self.switch then
     self.switch:close()
@@ -133,7 +238,7 @@ function stats.open(events)
   local clocks = require("bpfscript.lists").filter(events, function(event)
     return event.run_time
   end)
-  return setmetatable({ clocks = clocks, watches = {}, overhead = 0 }, Stats)
+  return setmetatable({ clocks = clocks, watches = {}, empties = {}, overhead = 0 }, Stats)
 end
 
 return stats

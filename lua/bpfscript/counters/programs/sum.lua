@@ -2,6 +2,8 @@
 
 local sum = {}
 
+local TOTALS = { runs = true, lost = true, raw = true, nested = true }
+
 ---@param first bs.ProgramRow
 ---@param second bs.ProgramRow
 ---@param key "per_run"|"raw_per_run"
@@ -28,8 +30,10 @@ function sum.of(first, second)
     lost = first.lost + second.lost,
     raw = (first.raw or second.raw) and (first.raw or 0) + (second.raw or 0),
     samples = (first.samples or second.samples) and (first.samples or 0) + (second.samples or 0),
+    nested = (first.nested or second.nested) and (first.nested or 0) + (second.nested or 0),
     per_run = weighted_mean(first, second, "per_run"),
     raw_per_run = weighted_mean(first, second, "raw_per_run"),
+    reason = second.value and second.reason or first.reason,
     gap = first.gap or second.gap,
     estimate = first.estimate or second.estimate,
     histogram = histogram,
@@ -41,10 +45,10 @@ end
 ---@param count integer  of the results that the row is the mean of; 1 for a sum
 function sum.apply(row, figures, count)
   for key, value in pairs(figures) do
-    row[key] = (key == "runs" or key == "lost" or key == "raw") and value / count or value
+    row[key] = TOTALS[key] and value / count or value
   end
   if row.value then
-    row.reason = figures.runs == 0 and "did not run" or nil
+    row.reason = figures.runs == 0 and (figures.reason or "did not run") or nil
   end
 end
 

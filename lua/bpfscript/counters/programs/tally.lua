@@ -20,6 +20,8 @@ local tally = {}
 ---@field groups table<integer|string, bs.RunTally>  by CPU or return value; under `tally.ALL` otherwise
 ---@field seconds number  for which the program was to be measured
 ---@field watched number  of those, the seconds for which it was
+---@field estimate? boolean  some runs were not seen, and are scaled from a burst
+---@field inner? table<bs.Event, number>  what the probes on its freplace programs added to its readings
 ---@field gap? boolean  runs may have been missed, and not counted as lost
 
 tally.ALL = "all"
@@ -46,15 +48,48 @@ function tally.add(into, more)
   return into
 end
 
----One program in a session.
+---@param tree table  of numbers
+---@param factor number
+---@return table
+function tally.scaled(tree, factor)
+  local scaled = {}
+  for key, value in pairs(tree) do
+    scaled[key] = type(value) == "table" and tally.scaled(value, factor) or value * factor
+  end
+  return scaled
+end
+
+---@param counted bs.ProgramTally
+---@param event bs.Event
+---@return number  as read, in all groups
+function tally.raw(counted, event)
+  local sum = 0
+  for _, group in pairs(counted.groups) do
+    sum = sum + (group.events[event] and group.events[event].raw or 0)
+  end
+  return sum
+end
+
+---One program in a session, or one callback of a program.
 ---@class bs.Meter
 ---@field program bs.Program
----@field method? bs.ProgramMethod  nil until it is measured, and where it cannot be
+---@field func? string  the function that is measured, where it is not the program's entry
+---@field parent? bs.Meter  of a callback: its program's
+---@field has_callbacks? boolean  some were seen to run
+---@field method? bs.ProgramMethod|bs.CallbackMethod  nil until it is measured, and where it cannot be
 ---@field refusal? bs.Error  why it cannot be probed
 ---@field total bs.ProgramTally
 ---@field pending bs.ProgramTally  since the last interval
 ---@field active? boolean  it has run since the last look for abandoned programs
----@field ended? boolean  it was unloaded
+---@field ended? boolean  it was unloaded, or has left the selected device
+---@field nested? number  the share of its time that lies in another selected program's
+---@field probes_cost? table<bs.Event, number>  of an freplace program: what its holder has yet to be told of
+
+---@param program bs.Program
+---@return bs.Meter
+function tally.meter(program)
+  return { program = program, total = tally.new(), pending = tally.new() }
+end
 
 ---@param meter bs.Meter
 ---@param news table  any part of a bs.ProgramTally

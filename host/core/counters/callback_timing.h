@@ -1,0 +1,36 @@
+/* The runs and time of the bpf_timer and bpf_wq callbacks of every program on the machine. */
+#ifndef BS_CALLBACK_TIMING_H
+#define BS_CALLBACK_TIMING_H
+
+#include <stdint.h>
+
+#include "core/array.h"
+
+struct bs_callbacks;
+
+/* The totals are of all the time for which the tracepoints have been attached. */
+struct bs_callback {
+    uint32_t program;
+    uint32_t function; /* its position in the program, from 0 */
+    uint64_t runs, nanoseconds;
+};
+
+typedef BS_ARRAY(struct bs_callback) bs_callback_list;
+
+struct bs_callbacks *bs_callbacks_open(struct bs_error *error);
+void bs_callbacks_free(struct bs_callbacks *callbacks);
+
+int bs_callbacks_attach(struct bs_callbacks *callbacks, struct bs_error *error);
+void bs_callbacks_detach(struct bs_callbacks *callbacks);
+
+/* Sets off some empty callbacks, over the next two milliseconds. Returns the id of their program, or -1. */
+int64_t bs_callbacks_run_empty(const struct bs_callbacks *callbacks, struct bs_error *error);
+
+/*
+ * The list holds until the next read. An unloaded program is in one more list. `firings` counts the timers
+ * and work items of every kind that the tracepoints have seen.
+ */
+const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, uint64_t *firings,
+                                          struct bs_error *error);
+
+#endif

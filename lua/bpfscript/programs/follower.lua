@@ -1,0 +1,157 @@
+-- Keeps up with what a selector selects, as programs are loaded, attached and replaced.
+
+local core = require "bpfscript.core.programs"
+local lists = require "bpfscript.lists"
+local selector = require "bpfscript.programs.selector"
+local wait = require "bpfscript.wait"
+
+local follower = {}
+
+-- Asking whether anything was loaded takes one system call. Asking a device, a process or a pin takes more.
+local LOOK_SECONDS, MOST_TIME_ON_PLACES = 0.2, 0.002
+-- Ids start over after 2^31 loads, which only a look at all of them shows.
+local CENSUS_SECONDS = 10
+-- Loading and attaching are one step if they are no further apart than this.
+local FRESH_SECONDS = 5
+
+---What a measurement loads for itself.
+local OURS = lists.set {
+  "bpfscript_empty",
+  "bpfscript_empty_timers",
+  "bpfscript_empty_xdp",
+  "bpfscript_entry",
+  "bpfscript_exit",
+  "bpfscript_outer",
+  "bpfscript_refs",
+  "bpfscript_timer_entry",
+  "bpfscript_timer_exit",
+  "bpfscript_work_entry",
+  "bpfscript_work_exit",
+}
+
+---@class bs.SelectionChange
+---@field added bs.Program[]  bare of attachments
+---@field removed integer[]  those that have left their device
+---@field unmatched? bs.SelectorTerm  after the first look, a term that selects nothing
+---@field loads boolean  some program was loaded, selected or not
+
+---@class bs.Follower
+---@field due number  when to look again
+---@field package terms bs.SelectorTerm[]
+---@field package by table<"program"|"device"|"holder", bs.SelectorTerm[]>  the terms, by what they ask
+---@field package selected table<integer, "device"|"program"|"holder">  and what keeps each so
+---@field package loaded table<integer, { after: number, before: number }>  every program, and when it came
+---@field package newest integer
+---@field package looked number
+---@field package places_due number
+---@field package census_due number
+local Follower = {}
+Follower.__index = Follower
+
+---@param self bs.Follower
+---@param program bs.Program
+---@return boolean  it is one of ours, and was not asked for by its id
+local function is_hidden(self, program)
+  return OURS[program.name]
+    and not lists.filter(self.terms, function(term)
+      return term.id == program.id
+    end)[1]
+end
+
+---@param self bs.Follower
+---@param now number
+---@return integer[]
+local function new_ids(self, now)
+  local census, known = now >= self.census_due, self.loaded
+  local ids = core.ids(not census and self.newest or nil)
+  local fresh = lists.filter(ids, function(id)
+    return not known[id]
+  end)
+  if census then
+    self.loaded, self.census_due = {}, now + CENSUS_SECONDS
+  end
+  local meanwhile = { after = self.looked, before = now }
+  for _, id in ipairs(ids) do
+    self.loaded[id] = known[id] or meanwhile
+  end
+  for id in pairs(census and self.selected or {}) do
+    self.selected[id] = self.loaded[id] and self.selected[id]
+  end
+  self.newest, self.looked = fresh[#fresh] or self.newest, now
+  return fresh
+end
+
+---@param self bs.Follower
+---@param kind "program"|"device"|"holder"
+---@param change bs.SelectionChange
+---@param among? integer[]
+---@return table<integer, boolean> ids
+local function resolve(self, kind, change, among)
+  local ids, found, unmatched = {}, selector.resolve(self.by[kind], among)
+  change.unmatched = change.unmatched or unmatched
+  for _, program in ipairs(found) do
+    local before = self.selected[program.id]
+    if not is_hidden(self, program) then
+      change.added[#change.added + 1] = not before and program or nil
+      ids[program.id], self.selected[program.id] = true, before ~= "device" and before or kind
+    end
+  end
+  return ids
+end
+
+---A program stays selected when its pin or its process goes, since it usually runs on. One that has left its
+---device may run elsewhere, and those runs are not the device's.
+---@param self bs.Follower
+---@param change bs.SelectionChange
+local function look_at_places(self, change)
+  local started = os.clock()
+  resolve(self, "holder", change)
+  local on_device = resolve(self, "device", change)
+  for _, id in ipairs(lists.sorted_keys(self.selected)) do
+    if self.selected[id] == "device" and not on_device[id] then
+      change.removed[#change.removed + 1], self.selected[id] = id, nil
+    end
+  end
+  self.places_due = wait.now() + (os.clock() - started) / MOST_TIME_ON_PLACES
+end
+
+---@param thorough? boolean  asks the places too, whether or not that is due
+---@return bs.SelectionChange
+function Follower:look(thorough)
+  local now, first = wait.now(), self.looked == -math.huge
+  local fresh = new_ids(self, now)
+  local change = { added = {}, removed = {}, loads = fresh[1] ~= nil }
+  if change.loads or first then
+    resolve(self, "program", change, not first and fresh or nil)
+  end
+  if (self.by.device[1] or self.by.holder[1]) and (thorough or now >= self.places_due) then
+    look_at_places(self, change)
+  end
+  table.sort(change.added, function(one, other)
+    return one.id < other.id
+  end)
+  self.due = wait.next_tick(LOOK_SECONDS)
+  return change
+end
+
+---@param id integer
+---@return number?  a time before its load, if that was a moment ago
+function Follower:loaded_since(id)
+  local load = self.loaded[id] or { after = self.looked, before = self.looked }
+  return self.looked - load.before < FRESH_SECONDS and load.after or nil
+end
+
+---The first look adds all that is selected.
+---@param terms bs.SelectorTerm[]
+---@return bs.Follower
+function follower.new(terms)
+  local by = { program = {}, device = {}, holder = {} }
+  for _, term in ipairs(terms) do
+    table.insert(by[term.dev and "device" or (term.pid or term.pinned) and "holder" or "program"], term)
+  end
+  local self = { terms = terms, by = by, selected = {}, loaded = {}, newest = 0, looked = -math.huge }
+  self.due, self.places_due, self.census_due = 0, 0, 0
+  return setmetatable(self, Follower)
+end
+
+return follower

@@ -1,0 +1,106 @@
+-- Timers and work queues, whose callbacks count and time themselves.
+local bs = require "bpfscript"
+local exported = require "tests.support.exported"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+
+local CALLS = support.guest and 50 or 500
+
+-- Some hosts keep a few tracepoint hits from every BPF program, bpftrace's included. A guest's are all seen.
+local function assert_calls(expected, runs)
+  assert.is_true(runs <= expected and runs >= expected * (support.guest and 1 or 0.95), runs)
+end
+
+local function set_off(object, calls)
+  object:set("calls_wanted", object:get "calls" + calls)
+  object:run()
+  support.eventually(function()
+    return object:get "calls" == object:get "calls_wanted"
+  end, "the callbacks")
+  -- The last one has yet to return.
+  bs.sleep(0.05)
+end
+
+local function assert_own_time(object, nanoseconds)
+  local share = nanoseconds / object:get "nanoseconds"
+  -- A guest's CPUs take turns, and a turn can end between our clock and the callback's own.
+  assert.is_true(share > 0.8 and (share < 1.2 or support.guest ~= nil), share)
+end
+
+describe("a callback", function()
+  it("of a timer has a row of its own, with its calls and their time", function()
+    local object = programs.load "timer"
+    local session = support.closing(bs.counters { program = object:program(), method = "stats" }):start()
+    set_off(object, CALLS)
+    local entry, callback = unpack(session:read().rows)
+    assert.same({ 1, "collect_garbage", true }, { entry.runs, callback.func, callback.callback })
+    assert_calls(CALLS, callback.runs)
+    assert_own_time(object, callback.value)
+  end)
+
+  it("of a work queue has too", function()
+    if support.guest ~= "6.12" then
+      pending "the kernel's functions for work queues differ from version to version"
+    end
+    local object = programs.load "queued"
+    local session = support.closing(bs.counters { program = object:program(), method = "stats" }):start()
+    set_off(object, CALLS)
+    local callback = programs.row(session:read(), { func = "collect_garbage" })
+    assert.equal(CALLS, callback.runs)
+    -- Its own clock goes on while it is preempted.
+    assert.is_true(
+      callback.value > object:get "nanoseconds" / 3 and callback.value < object:get "nanoseconds" * 1.2
+    )
+  end)
+
+  it("is probed when its program is, and its program is still let go", function()
+    local object = programs.load "timer"
+    local program = object:program()
+    if not programs.can_probe(program) then
+      pending "this kernel refuses fentry"
+    end
+    local session = support.closing(bs.counters { program = program, events = "run-time,cpu-clock" }):start()
+    set_off(object, 1)
+    session:take()
+    set_off(object, CALLS)
+    local callback = programs.row(session:take(), { func = "collect_garbage", event = "cpu-clock" })
+    assert.same({ CALLS, "probe", "counted" }, { callback.runs, callback.method, callback.status })
+    assert.equal(CALLS + 3, session:read().runs)
+    object:close()
+    support.eventually(function()
+      return not programs.is_loaded(program.id)
+    end, "the program to go")
+  end)
+
+  it("is part of its program in top and in the metrics", function()
+    local object = programs.load "timer"
+    local next_snapshot = support.closing(bs.top { program = object:program() }):every(0.01)
+    local metrics = support.closing(bs.metrics { program = object:program() }):start()
+    set_off(object, CALLS)
+    local snapshot, values = next_snapshot(), exported.parse(metrics:take().text)
+    local labels = '{prog="defers",type="sched_cls"}'
+    assert.same({ 1, 1 }, { #snapshot.rows, values["program_instances" .. labels] })
+    assert_calls(CALLS + 1, snapshot.rows[1].runs)
+    assert_calls(CALLS + 1, values["program_runs_total" .. labels])
+    assert_own_time(object, snapshot.total.cpu * snapshot.seconds * 1e9)
+    assert_own_time(object, values["program_run_seconds_total" .. labels] * 1e9)
+  end)
+
+  it("is timed in bursts where timers fire too often to watch them all", function()
+    if support.guest then
+      pending "an emulated machine has too few timers"
+    end
+    local object = programs.load "timer"
+    object:set("steps", 0)
+    object:set("pause_ns", 1000)
+    local session =
+      support.closing(bs.counters { program = object:program(), method = "stats", frugal = true }):start()
+    object:set("calls_wanted", 1e12)
+    object:run()
+    local row = support.eventually(function()
+      local latest = session:take().rows[2]
+      return latest and latest.estimate and latest.running == 0 and latest
+    end, "a time without the tracepoints")
+    assert.is_true(row.runs > 0 and row.raw > 0)
+  end)
+end)

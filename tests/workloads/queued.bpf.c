@@ -1,0 +1,44 @@
+/* As timer.bpf.c, on a work queue. Linux has those from 6.10 on. */
+#include "deferred.h"
+
+struct bpf_wq {
+    __u64 __opaque[2]; /* NOLINT: the kernel's name */
+} __attribute__((aligned(8)));
+
+struct entry {
+    struct bpf_wq queue;
+};
+
+typedef int (*callback)(void *map, int *key, void *value);
+
+extern int bpf_wq_init(struct bpf_wq *queue, void *map, unsigned int flags) __ksym;
+extern int bpf_wq_start(struct bpf_wq *queue, unsigned int flags) __ksym;
+extern int bpf_wq_set_callback_impl(struct bpf_wq *queue, callback function, unsigned int flags,
+                                    void *unused) __ksym;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct entry);
+} queues SEC(".maps");
+
+static int collect_garbage(void *map, int *key, void *value)
+{
+    if (work())
+        bpf_wq_start(&((struct entry *)value)->queue, 0);
+    return 0;
+}
+
+SEC("tc")
+int defers(struct __sk_buff *packet)
+{
+    __u32 key = 0;
+    struct entry *entry = bpf_map_lookup_elem(&queues, &key);
+    if (entry) {
+        bpf_wq_init(&entry->queue, &queues, 0);
+        bpf_wq_set_callback_impl(&entry->queue, collect_garbage, 0, NULL);
+        bpf_wq_start(&entry->queue, 0);
+    }
+    return 0;
+}
