@@ -51,6 +51,17 @@ describe("counters in a container", function()
     assert.matches("terminated with 1 descendant\n", result.stderr)
   end)
 
+  it("write and append to a file without /proc", function()
+    local folder = support.folder()
+    for _, flag in ipairs { "", "--append" } do
+      local words = ("-x, -e cs %s -o %s/counts true"):format(flag, folder)
+      local result = inside("-m", "mount -t tmpfs none /proc", words)
+      assert.equal(0, result.status, result.stderr)
+    end
+    assert.equal(2, select(2, support.read(folder .. "/counts"):gsub(",cs,", "")))
+    assert.equal("counts\n", support.must { "ls", "-A", folder })
+  end)
+
   for _, case in ipairs {
     { "-pf", "true", "-p 1 true", "/proc belongs to another PID namespace" },
     { "-pf", "true", "-a --per-thread true", "/proc belongs to another PID namespace" },

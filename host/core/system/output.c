@@ -98,6 +98,17 @@ static int resolve(struct bs_output *output, int *found, struct stat *status, st
     return fail(output, ELOOP, error);
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* A chroot or a container may have no /proc. */
+static bool descriptors_have_paths(void)
+{
+    return access("/proc/self/fd", F_OK) == 0;
+}
+
 static int open_in_place(struct bs_output *output, int found, const struct stat *status,
                          struct bs_error *error)
 {
@@ -106,11 +117,16 @@ static int open_in_place(struct bs_output *output, int found, const struct stat 
         output->fd = openat(output->folder, output->name, flags);
     } else if (is_planted(output, status)) {
         return refuse(output, "another user's file in a shared folder", error);
-    } else {
+    } else if (descriptors_have_paths()) {
         /* Reopening what was checked leaves no moment in which to swap it. */
         char checked[32];
         snprintf(checked, sizeof(checked), "/proc/self/fd/%d", found);
         output->fd = open(checked, flags);
+    } else {
+        struct stat opened;
+        output->fd = openat(output->folder, output->name, flags | O_NOFOLLOW);
+        if (output->fd >= 0 && (fstat(output->fd, &opened) < 0 || !is_same_file(&opened, status)))
+            return refuse(output, "being replaced by another process", error);
     }
     return output->fd < 0 ? fail(output, errno, error) : 0;
 }
@@ -120,11 +136,16 @@ static void name_draft(struct bs_output *output)
     snprintf(output->draft, sizeof(output->draft), ".bpfscript-%08x%08x", arc4random(), arc4random());
 }
 
-/* A file without a name leaves nothing behind after SIGKILL. NFS and some others cannot make one. */
+/*
+ * A file without a name leaves nothing behind after SIGKILL. NFS and some others cannot make one, and naming
+ * it later takes /proc.
+ */
 static int open_draft(struct bs_output *output, mode_t mode, struct bs_error *error)
 {
-    output->fd = openat(output->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-    if (output->fd < 0 && errno == EOPNOTSUPP) {
+    bool can_name_later = descriptors_have_paths();
+    if (can_name_later)
+        output->fd = openat(output->folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (!can_name_later || (output->fd < 0 && errno == EOPNOTSUPP)) {
         name_draft(output);
         output->fd = openat(output->folder, output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
     }
@@ -240,11 +261,6 @@ int bs_output_publish(struct bs_output *output, struct bs_error *error)
 bool bs_output_is_terminal(const struct bs_output *output)
 {
     return isatty(output->fd);
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 static bool is_named(const struct bs_output *output, const char *name, const struct stat *file)
