@@ -74,6 +74,31 @@ describe("a script that ends its command", function()
     assert.is_false(target.child:ended())
   end)
 
+  it("spares the orphans of the bpfscript that started it, and ends those of one that it started", function()
+    local inner = table.concat(counting.argv("-e cs", "sh", "-c"), " ")
+    local script = ([[
+      (sh nap outer &)
+      %s '(sh nap first &); until test -e first; do sleep 0.05; done; kill $PPID; exec sleep 600' 2>/dev/null
+      %s '(sh nap second &); exec sleep 600' 2>/dev/null
+    ]]):format(inner, inner)
+    local child, ids = start(spawn, script, { "outer", "second" })
+    assert.same({ outer = true, second = true }, survivors(ids))
+    child:close()
+    assert.same({}, survivors(ids))
+  end)
+
+  it("takes no stranger for an orphan under a hard limit on file locks", function()
+    local function limited(argv)
+      return support.start { "prlimit", "--locks=100", unpack(argv) }
+    end
+    local _, others = start(limited, "(sh nap stranger &); exec sleep 600", { "stranger" })
+    local running, ids = start(function(argv)
+      return limited(counting.argv("-e cs", unpack(argv)))
+    end, "sh nap child; true", { "child" })
+    assert.matches("terminated with 1 descendant\n", running:finish(SIGTERM).stderr)
+    assert.same({ {}, { stranger = true } }, { survivors(ids), survivors(others) })
+  end)
+
   it("ends the descendants when it is terminated itself", function()
     local running, ids = start(function(argv)
       return support.start(counting.argv("-e cs", unpack(argv)))

@@ -12,10 +12,9 @@
 #include <unistd.h>
 
 #include "core/system/descriptors.h"
-#include "core/system/wait.h"
 
 enum {
-    MARK_TIME_BITS = 30,
+    MARK_RANDOM_BITS = 52,
     STATUS_NOT_RUN = 127,
     STATUS_SIGNAL_BASE = 128
 };
@@ -38,13 +37,18 @@ static void close_private_descriptors(int gate)
     bs_close(&folder);
 }
 
-/* Our id and the microsecond, which no other child shares. It fits a Lua number. */
+/*
+ * Random, since threads and PID namespaces share ids and clocks. It lies above any limit that a person would
+ * set, and fits a Lua number.
+ */
 static uint64_t new_mark(void)
 {
-    uint64_t microseconds = (uint64_t)(bs_clock_seconds(CLOCK_MONOTONIC) * 1e6);
-    return (uint64_t)getpid() << MARK_TIME_BITS | microseconds % (1U << MARK_TIME_BITS);
+    uint64_t random, least = 1ULL << MARK_RANDOM_BITS;
+    arc4random_buf(&random, sizeof(random));
+    return least + random % least;
 }
 
+/* Under a hard limit this fails. No process then has the mark, so orphans are missed and none is mistaken. */
 static void take_mark(uint64_t mark)
 {
     struct rlimit limit;
