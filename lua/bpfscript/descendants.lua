@@ -7,17 +7,11 @@ local lists = require "bpfscript.lists"
 local namespaces = require "bpfscript.namespaces"
 local poll = require("bpfscript.core.wait").poll
 local sysfs = require "bpfscript.sysfs"
+local tasks = require "bpfscript.tasks"
 local wait = require "bpfscript.wait"
 local watch = require("bpfscript.core.targets").watch
 
 local descendants = {}
-
----Its ids are those of /proc, which may belong to an outer PID namespace.
----@class bs.ProcessEntry
----@field id string
----@field parent string
----@field session string
----@field key string  no other process ever has it
 
 ---@class bs.Descendant
 ---@field owner core.Descriptor
@@ -33,14 +27,6 @@ local descendants = {}
 ---@field package depth integer  of our PID namespace in /proc's, from 1
 local Descendants = {}
 Descendants.__index = Descendants
-
----@param id string
----@return bs.ProcessEntry?
-local function entry_of(id)
-  local stat = sysfs.read(("/proc/%s/stat"):format(id)) or ""
-  local parent, session, birth = stat:match("^.*%) %S (%d+) %S+ (%d+)" .. (" %S+"):rep(15) .. " (%d+)")
-  return parent and { id = id, parent = parent, session = session, key = id .. " " .. birth }
-end
 
 ---@param self bs.Descendants
 ---@param entry bs.ProcessEntry
@@ -62,7 +48,7 @@ local function add(self, entry)
     return
   end
   -- The descriptor is of the process that was listed only if that is still there.
-  local again = entry_of(entry.id)
+  local again = tasks.process(entry.id)
   if again and again.key == entry.key and self.sessions[again.session] and not poll({ pidfd }, 0)[pidfd] then
     self.known[entry.key], self.members[#self.members + 1] = true, { owner = owner, pidfd = pidfd }
   else
@@ -72,14 +58,12 @@ end
 
 ---Adds those that are not yet members: the children of members, and orphans that have the command's mark.
 function Descendants:find()
-  local entries = lists.map(sysfs.list "/proc", function(name)
-    local entry = name:find "^%d+$" and entry_of(name)
-    return entry and self.sessions[entry.session] and entry or nil
+  local entries = lists.filter(tasks.processes(), function(entry)
+    return self.sessions[entry.session]
   end)
-  local children, listed = {}, {}
+  local children, listed = tasks.by_parent(entries), {}
   for _, entry in ipairs(entries) do
-    listed[entry.id], children[entry.parent] = true, children[entry.parent] or {}
-    table.insert(children[entry.parent], entry)
+    listed[entry.id] = true
   end
   local function visit(entry, belongs)
     belongs = belongs or self.known[entry.key] or has_mark(self, entry)
@@ -161,7 +145,7 @@ function descendants.of(pidfd, mark)
   local self = setmetatable({ members = {}, known = {}, sessions = {} }, Descendants)
   self.mark, self.depth = ("%.0f"):format(mark), #namespaces.pids_of "self"
   local id = (sysfs.read("/proc/self/fdinfo/" .. pidfd) or ""):match "\nPid:%s*(%d+)"
-  local command, own = id and entry_of(id), entry_of "self"
+  local command, own = id and tasks.process(id), tasks.process "self"
   if command and own then
     self.known[command.key], self.sessions[command.session], self.sessions[own.session] = true, true, true
   end

@@ -10,6 +10,13 @@ local tasks = {}
 ---@field tid integer
 ---@field comm string
 
+---Its ids are those of /proc, which may belong to an outer PID namespace.
+---@class bs.ProcessEntry
+---@field id string
+---@field parent string
+---@field session string
+---@field key string  no other process ever has it
+
 ---@param folder string
 ---@return integer[]
 local function ids_in(folder)
@@ -54,6 +61,49 @@ end
 function tasks.birth(tid)
   local stat = sysfs.read(("/proc/%d/task/%d/stat"):format(tid, tid)) or ""
   return stat:match("^.*%) [^ZX]" .. (" %S+"):rep(18) .. " (%d+)")
+end
+
+---@param id string  the name of its folder in /proc
+---@return bs.ProcessEntry?
+function tasks.process(id)
+  local stat = sysfs.read(("/proc/%s/stat"):format(id)) or ""
+  local parent, session, birth = stat:match("^.*%) %S (%d+) %S+ (%d+)" .. (" %S+"):rep(15) .. " (%d+)")
+  return parent and { id = id, parent = parent, session = session, key = id .. " " .. birth }
+end
+
+---@return bs.ProcessEntry[]
+function tasks.processes()
+  return lists.map(tasks.pids(), function(pid)
+    return tasks.process(tostring(pid))
+  end)
+end
+
+---@param processes bs.ProcessEntry[]
+---@return table<string, bs.ProcessEntry[]>  by their parent's id
+function tasks.by_parent(processes)
+  local children = {}
+  for _, process in ipairs(processes) do
+    children[process.parent] = children[process.parent] or {}
+    table.insert(children[process.parent], process)
+  end
+  return children
+end
+
+---@param pids integer[]
+---@return integer[]  each of those and of their descendants once
+function tasks.with_descendants(pids)
+  local children, found, is_found =
+    tasks.by_parent(tasks.processes()), lists.extend({}, pids), lists.set(pids)
+  -- The list grows as it is walked.
+  for _, parent in ipairs(found) do
+    for _, child in ipairs(children[tostring(parent)] or {}) do
+      local pid = assert(tonumber(child.id))
+      if not is_found[pid] then
+        is_found[pid], found[#found + 1] = true, pid
+      end
+    end
+  end
+  return found
 end
 
 return tasks

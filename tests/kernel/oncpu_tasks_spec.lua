@@ -57,6 +57,27 @@ describe("bs.oncpu on tasks", function()
     assert.equal(0, spinners(false))
   end)
 
+  it("samples the descendants that a process has already, each once, unless told not to", function()
+    local script = [[sh -c '"$0" forever plain & echo $! >"$1.new"; mv "$1.new" "$1"; wait' "$0" "$1"; :]]
+    local path = support.folder() .. "/pid"
+    local parent = support.closing(bs.spawn { "sh", "-c", script, SHAPES, path }):start()
+    local grandchild = support.eventually(function()
+      return support.exists(path) and tonumber(support.read(path))
+    end, "the grandchild")
+    local alone = support.closing(bs.oncpu { pid = parent.pid, inherit = false }):start()
+    local spun = profile_of({ pid = parent.pid }):filter { frame = "first_caller" }
+    assert.same({ grandchild }, keys(spun, "pid"))
+    assert.equal(0, alone:stop():read():filter({ pid = grandchild }).count)
+
+    local function descriptors(options)
+      local before = support.open_descriptors()
+      support.closing(bs.oncpu(options))
+      return support.open_descriptors() - before
+    end
+    collectgarbage()
+    assert.equal(descriptors { pid = parent.pid }, descriptors { pid = parent.pid, tid = grandchild })
+  end)
+
   for _, key in ipairs { "pid", "tid" } do
     it(("samples one %s and no other, and ends with it"):format(key), function()
       local wanted = spinner():start()

@@ -8,6 +8,7 @@ local frequency = require "bpfscript.oncpu.frequency"
 local hotplug = require "bpfscript.oncpu.hotplug"
 local lists = require "bpfscript.lists"
 local rate = require "bpfscript.oncpu.rate"
+local tasks = require "bpfscript.tasks"
 local text = require "bpfscript.text"
 local wait = require "bpfscript.wait"
 
@@ -103,16 +104,38 @@ local function is_covered(cgroup, all)
 end
 
 ---@param targets bs.Targets
+---@param only_threads boolean
+---@return table[] places
+---@return integer[] pids
+local function places_of_tasks(targets, only_threads)
+  local can_have_children = targets.pids[1] and not (targets.child and targets.child.held)
+  local whole = can_have_children and not only_threads and tasks.with_descendants(targets.pids)
+    or targets.pids
+  local is_whole, places, pids = lists.set(whole), {}, {}
+  local function add(threads, inherit)
+    for _, thread in ipairs(threads) do
+      places[#places + 1], pids[thread.pid] = { tid = thread.tid, inherit = inherit }, true
+    end
+  end
+  for _, pid in ipairs(whole) do
+    add(tasks.threads(pid), true)
+  end
+  add(
+    lists.filter(lists.map(targets.tids, tasks.thread), function(thread)
+      return not is_whole[thread.pid]
+    end),
+    false
+  )
+  return places, lists.sorted_keys(pids)
+end
+
+---@param targets bs.Targets
+---@param only_threads boolean
 ---@return table[] places  each a core.SamplerPlace but for its CPU
 ---@return integer[] pids  whose mappings name the stacks
-local function places_of(targets)
+local function places_of(targets, only_threads)
   if targets.kind == "tasks" then
-    local whole, pids = lists.set(targets.pids), {}
-    local places = lists.map(targets:threads(), function(thread)
-      pids[thread.pid] = true
-      return { tid = thread.tid, inherit = whole[thread.pid] }
-    end)
-    return places, lists.sorted_keys(pids)
+    return places_of_tasks(targets, only_threads)
   end
   local places = lists.map(targets.cgroups, function(cgroup)
     local folder = cgroup.id ~= cgroups.ROOT_ID and cgroup.path or nil
@@ -126,7 +149,7 @@ end
 ---@param targets bs.Targets
 ---@param only_threads boolean
 local function attach(handle, events, targets, only_threads)
-  local places, pids = places_of(targets)
+  local places, pids = places_of(targets, only_threads)
   for _, event in ipairs(events) do
     for _, cpu in ipairs(cpus.within(hotplug.cpus(targets), event.cpus)) do
       for _, place in ipairs(places) do
