@@ -48,7 +48,8 @@ static __always_inline __u64 leave(struct offcpu_books *books, struct task_struc
 }
 
 SEC("tp_btf/sched_switch")
-int BPF_PROG(offcpu_switch, bool preempt, struct task_struct *prev, struct task_struct *next, __u32 state)
+int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
+             __u32 state)
 {
     struct offcpu_books *leaving = books_of_current(prev, SCRATCH_SWITCH), *arriving = books_of(next);
     __u64 now = 0;
@@ -67,7 +68,7 @@ int BPF_PROG(offcpu_switch, bool preempt, struct task_struct *prev, struct task_
 }
 
 SEC("tp_btf/task_newtask")
-int BPF_PROG(offcpu_birth, struct task_struct *task, __u64 clone_flags)
+int BPF_PROG(bpfscript_offcpu_birth, struct task_struct *task, __u64 clone_flags)
 {
     if (settings.by_task) {
         struct offcpu_books *parent = books_of(bpf_get_current_task_btf());
@@ -82,7 +83,7 @@ int BPF_PROG(offcpu_birth, struct task_struct *task, __u64 clone_flags)
 
 /* What came before an exec stays under the old name. */
 SEC("tp_btf/sched_process_exec")
-int BPF_PROG(offcpu_exec, struct task_struct *task)
+int BPF_PROG(bpfscript_offcpu_exec, struct task_struct *task)
 {
     struct offcpu_books *books = books_of_current(task, SCRATCH_EXEC);
     if (!books || controls.frozen)
@@ -100,9 +101,9 @@ int BPF_PROG(offcpu_exec, struct task_struct *task)
     return 0;
 }
 
-/* It comes before the task has its new name. The name that an exec gives is left to offcpu_exec. */
+/* It comes before the task has its new name. The name that an exec gives is left to bpfscript_offcpu_exec. */
 SEC("tp_btf/task_rename")
-int BPF_PROG(offcpu_rename, struct task_struct *task, const char *comm)
+int BPF_PROG(bpfscript_offcpu_rename, struct task_struct *task, const char *comm)
 {
     struct offcpu_books *books = books_of(task);
     if (!books || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
@@ -117,7 +118,7 @@ int BPF_PROG(offcpu_rename, struct task_struct *task, const char *comm)
 
 /* It comes after the move, once for a whole process, and in every hierarchy. */
 SEC("tp_btf/cgroup_attach_task")
-int BPF_PROG(offcpu_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
+int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
              bool whole_process)
 {
     if (cgroup == cgroup_of(task, settings.unified))
@@ -129,7 +130,7 @@ int BPF_PROG(offcpu_move, struct cgroup *cgroup, const char *path, struct task_s
 
 /* A thread leaves the list of tasks before its last switch, so its books are filed now as well. */
 SEC("tp_btf/sched_process_exit")
-int BPF_PROG(offcpu_exit, struct task_struct *task)
+int BPF_PROG(bpfscript_offcpu_exit, struct task_struct *task)
 {
     struct offcpu_books *books = books_of_current(task, SCRATCH_EXIT);
     if (books)
@@ -143,7 +144,7 @@ int BPF_PROG(offcpu_exit, struct task_struct *task)
  * ourselves.
  */
 SEC("tp_btf/sched_migrate_task")
-int BPF_PROG(offcpu_migrate, struct task_struct *task)
+int BPF_PROG(bpfscript_offcpu_migrate, struct task_struct *task)
 {
     if (!bpf_core_field_exists(task->se.sched_delayed) || !task->se.sched_delayed)
         return 0;
@@ -154,7 +155,7 @@ int BPF_PROG(offcpu_migrate, struct task_struct *task)
 }
 
 SEC("tp_btf/sched_wakeup")
-int BPF_PROG(offcpu_queue, struct task_struct *task)
+int BPF_PROG(bpfscript_offcpu_queue, struct task_struct *task)
 {
     struct offcpu_books *books = books_of(task);
     if (books && books->times_wakeup && !books->woken_at)
@@ -163,7 +164,7 @@ int BPF_PROG(offcpu_queue, struct task_struct *task)
 }
 
 SEC("tp_btf/sched_waking")
-int BPF_PROG(offcpu_wake, struct task_struct *task)
+int BPF_PROG(bpfscript_offcpu_wake, struct task_struct *task)
 {
     struct offcpu_books *books = books_of(task);
     if (!books || books->account < ACCOUNT_UNINTERRUPTIBLE || !wants_stack(books->account) || controls.frozen)
@@ -187,7 +188,7 @@ int BPF_PROG(offcpu_wake, struct task_struct *task)
 /* Whole CPUs are sampled and the targets picked here: a timer for each thread would be reset at every switch.
  */
 SEC("perf_event")
-int offcpu_tick(void *context)
+int bpfscript_offcpu_tick(void *context)
 {
     struct offcpu_books *books = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
     return books && books->run == controls.run && books->account == ACCOUNT_RUNNING;

@@ -34,7 +34,7 @@ static __always_inline bool in_named_process(struct task_struct *task)
 
 /* Gives books to the targets that exist. */
 SEC("iter/task")
-int offcpu_enrol(struct bpf_iter__task *context)
+int bpfscript_offcpu_enrol(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     if (!task || task->exit_state)
@@ -69,7 +69,7 @@ int offcpu_enrol(struct bpf_iter__task *context)
 
 /* For the threads that have not switched since they were renamed or moved. */
 SEC("iter/task")
-int offcpu_relabel(struct bpf_iter__task *context)
+int bpfscript_offcpu_relabel(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct offcpu_books *books = task ? books_of(task) : NULL;
@@ -80,7 +80,7 @@ int offcpu_relabel(struct bpf_iter__task *context)
 
 /* Reads the stacks of open waits: they do not change while a thread is off the CPU. */
 SEC("iter.s/task")
-int offcpu_scan(struct bpf_iter__task *context)
+int bpfscript_offcpu_scan(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct offcpu_books *books = task ? books_of(task) : NULL;
@@ -126,7 +126,7 @@ static __always_inline bool copy_books(struct offcpu_books *books, struct task_s
 
 /* Copies out everyone's books, with the open span counted up to the cut. It changes nothing. */
 SEC("iter/task")
-int offcpu_audit(struct bpf_iter__task *context)
+int bpfscript_offcpu_audit(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct offcpu_books *books = task ? books_of(task) : NULL;

@@ -33,6 +33,19 @@ describe("the targets of bs.offcpu", function()
     assert.equal(2, #profile:group "tid")
   end)
 
+  it("are recorded by programs with the prefix that diff.lua leaves out", function()
+    local before = require("bpfscript.lists").set(counting.column(bs.programs(), "id"))
+    waits.open({ cpus = "all", wakers = true }):start()
+    local loaded = 0
+    for _, program in ipairs(bs.programs("pid:" .. support.read("/proc/self/stat"):match "^%d+")) do
+      if not before[program.id] then
+        assert.matches("^bpfscript_", program.name)
+        loaded = loaded + 1
+      end
+    end
+    assert.is_true(loaded > 0)
+  end)
+
   it("a thread comes alone", function()
     local profile, tid = record_family { alone = true }
     assert.is_true(profile.total >= 200 * MS)

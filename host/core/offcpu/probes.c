@@ -75,7 +75,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     bpf_map__set_max_entries(skeleton->maps.offcpu_ring, probes->ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_filed, options->filed_threads);
     bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
-    bpf_program__set_autoload(skeleton->progs.offcpu_wake, options->wakers);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
     if (offcpu_bpf__load(skeleton) < 0)
         return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the off-CPU programs");
 
@@ -129,7 +129,7 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
 
 int bs_probes_sample_filter(const struct bs_probes *probes)
 {
-    return bpf_program__fd(probes->skeleton->progs.offcpu_tick);
+    return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_tick);
 }
 
 int bs_probes_descriptor(const struct bs_probes *probes)
@@ -186,16 +186,18 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
     controls->frozen = false;
 
     __auto_type programs = &probes->skeleton->progs;
-    struct bpf_program *hooks[] = {programs->offcpu_switch, programs->offcpu_exit, programs->offcpu_exec,
-                                   programs->offcpu_birth,  programs->offcpu_wake, programs->offcpu_migrate,
-                                   programs->offcpu_rename, programs->offcpu_move};
-    _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is offcpu_queue");
+    struct bpf_program *hooks[] = {programs->bpfscript_offcpu_switch, programs->bpfscript_offcpu_exit,
+                                   programs->bpfscript_offcpu_exec,   programs->bpfscript_offcpu_birth,
+                                   programs->bpfscript_offcpu_wake,   programs->bpfscript_offcpu_migrate,
+                                   programs->bpfscript_offcpu_rename, programs->bpfscript_offcpu_move};
+    _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is bpfscript_offcpu_queue");
     for (size_t i = 0; i < BS_LENGTH(hooks); i++)
         if (attach(probes, hooks[i], error) < 0)
             return -1;
-    if (walk_tasks(probes, programs->offcpu_enrol, error) < 0)
+    if (walk_tasks(probes, programs->bpfscript_offcpu_enrol, error) < 0)
         return -1;
-    return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->offcpu_queue, error) : 0;
+    return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->bpfscript_offcpu_queue, error)
+                                                   : 0;
 }
 
 void bs_probes_detach(struct bs_probes *probes)
@@ -246,7 +248,7 @@ static int relabel(struct bs_probes *probes, struct bs_error *error)
 {
     if (!__atomic_exchange_n(&bs_probes_report(probes)->relabelled, false, __ATOMIC_SEQ_CST))
         return 0;
-    return walk_tasks(probes, probes->skeleton->progs.offcpu_relabel, error);
+    return walk_tasks(probes, probes->skeleton->progs.bpfscript_offcpu_relabel, error);
 }
 
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
@@ -254,7 +256,7 @@ int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler han
 {
     if (relabel(probes, error) < 0 || bs_probes_drain(probes, handle, context, error) < 0)
         return -1;
-    int walk = begin_walk(probes->skeleton->progs.offcpu_scan, error);
+    int walk = begin_walk(probes->skeleton->progs.bpfscript_offcpu_scan, error);
     if (walk < 0)
         return -1;
     bs_probes_controls(probes)->scan_age = age;
@@ -269,7 +271,7 @@ int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler han
 
 int bs_probes_audit(struct bs_probes *probes, bs_books_handler handle, void *context, struct bs_error *error)
 {
-    int walk = begin_walk(probes->skeleton->progs.offcpu_audit, error);
+    int walk = begin_walk(probes->skeleton->progs.bpfscript_offcpu_audit, error);
     if (walk < 0)
         return -1;
     const struct offcpu_books *books = (const void *)probes->walk;
