@@ -87,5 +87,15 @@ for kind, alter in pairs { ["with a build id"] = tostring, ["without a build id"
       local script = 'mount -t overlay none -o "lowerdir=${0%/*}:$1" "$1"; "$1/app" spin plain; settle'
       assert.same({ FIRST }, stacks.callers(stacks.record_script(script, path, other)))
     end)
+
+    it("is named after an overlay has copied it up", function()
+      local script = [[
+        mount -t tmpfs none "$1"; cd "$1"; mkdir lower upper work root; cp "$0" lower/app
+        mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work root
+        chmod 700 root/app; exec root/app hang plain
+      ]]
+      local command = start_asleep { "unshare", "-m", "sh", "-ec", script, copy(program), support.folder() }
+      assert.same({ FIRST }, stacks.callers(waits_of(command)))
+    end)
   end)
 end

@@ -1,9 +1,11 @@
 #include "core/symbols/user/mapped_file.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -28,13 +30,34 @@ static bool has_numbers(int fd, const struct stat *status, const struct bs_mappe
     return system.f_type == BTRFS_SUPER_MAGIC && status->st_ino == mapped->inode;
 }
 
+static bool has_changed_since(const struct stat *status, const struct bs_mapped *mapped)
+{
+    const struct timespec *changed = &status->st_ctim;
+    return changed->tv_sec > mapped->when.tv_sec ||
+           (changed->tv_sec == mapped->when.tv_sec && changed->tv_nsec > mapped->when.tv_nsec);
+}
+
+/*
+ * A file that an overlay has copied to its upper layer, as for a chmod, keeps its old inode number in
+ * stat(2), while many kernels give its mappings the new one. Then the process must still have that path at
+ * that address. `link` is its entry in map_files, which may have the process's root in front.
+ */
+static bool is_copied_up(int fd, const struct stat *status, const struct bs_mapped *mapped, const char *link)
+{
+    struct statfs system;
+    if (fstatfs(fd, &system) < 0 || system.f_type != OVERLAYFS_SUPER_MAGIC ||
+        has_changed_since(status, mapped))
+        return false;
+    char path[PATH_MAX];
+    ssize_t length = readlink(link, path, sizeof(path)), wanted = (ssize_t)strlen(mapped->path);
+    return length >= wanted && memcmp(path + length - wanted, mapped->path, wanted) == 0;
+}
+
 /* A file's successor often gets its inode number, and `cp` keeps the inode. */
 static bool is_successor(int fd, const struct stat *status, const struct bs_mapped *mapped, enum bs_way way)
 {
     /* Deleting a file changes its ctime. */
-    const struct timespec *changed = way == BS_THROUGH_MAPPING ? NULL : &status->st_ctim;
-    if (changed && (changed->tv_sec > mapped->when.tv_sec ||
-                    (changed->tv_sec == mapped->when.tv_sec && changed->tv_nsec > mapped->when.tv_nsec)))
+    if (way != BS_THROUGH_MAPPING && has_changed_since(status, mapped))
         return true;
     long generation = 0;
     return mapped->generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
@@ -53,7 +76,11 @@ int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, e
     } else if (way == BS_THROUGH_OUR_ROOT || root) {
         fd = bs_open_foreign(way == BS_THROUGH_OUR_ROOT ? NULL : root, mapped->path, BS_REFUSE_LINK, status);
     }
-    if (fd >= 0 && (!has_numbers(fd, status, mapped) || is_successor(fd, status, mapped, way)))
+    if (fd < 0)
+        return -1;
+    bool is_mapped = has_numbers(fd, status, mapped) ||
+                     (way == BS_THROUGH_MAPPING && is_copied_up(fd, status, mapped, link));
+    if (!is_mapped || is_successor(fd, status, mapped, way))
         bs_close(&fd);
     return fd;
 }
