@@ -52,6 +52,9 @@ describe("counters in a container", function()
   end)
 
   it("write and append to a file without /proc", function()
+    if os.getenv "BPFSCRIPT_SANITIZED" then
+      return pending "LeakSanitizer needs /proc"
+    end
     local folder = support.folder()
     for _, flag in ipairs { "", "--append" } do
       local words = ("-x, -e cs %s -o %s/counts true"):format(flag, folder)

@@ -5,8 +5,8 @@ local tasks = require "bpfscript.tasks"
 
 local SIGTERM = 15
 
--- `nap NAME` sleeps, and leaves its id in that file.
-local NAP = [[echo $$ >$1.new; mv $1.new $1; exec sleep 600]]
+-- `nap NAME` sleeps, and leaves its id in that file. It starts no process, which would count as a descendant.
+local NAP = [[echo $$ >$1; exec sleep 600]]
 
 -- Starts `script` in a new folder, and gives the ids of the naps once they have all begun.
 local function start(launch, script, names)
