@@ -13,6 +13,9 @@ local watch = require("bpfscript.core.targets").watch
 
 local descendants = {}
 
+-- As in child.c. A lower limit is one that somebody chose, and a stranger may have it too.
+local LEAST_MARK = 2 ^ 52
+
 ---@class bs.Descendant
 ---@field owner core.Descriptor
 ---@field pidfd integer
@@ -23,16 +26,17 @@ local descendants = {}
 ---@field members bs.Descendant[]  parents first
 ---@field package known table<string, boolean>  by key, the command included
 ---@field package sessions table<string, boolean>  ours and the command's
----@field package mark string
+---@field package marks table<number, boolean>  the command's, and those of commands that a member measures
 ---@field package depth integer  of our PID namespace in /proc's, from 1
 local Descendants = {}
 Descendants.__index = Descendants
 
----@param self bs.Descendants
----@param entry bs.ProcessEntry
----@return boolean
-local function has_mark(self, entry)
-  return (sysfs.read(("/proc/%s/limits"):format(entry.id)) or ""):match "\nMax file locks +(%d+)" == self.mark
+---@param id string
+---@return number?
+local function mark_of(id)
+  local limits = sysfs.read(("/proc/%s/limits"):format(id)) or ""
+  local limit = tonumber(limits:match "\nMax file locks +(%d+)" or "")
+  return limit and limit >= LEAST_MARK and limit < 2 * LEAST_MARK and limit or nil
 end
 
 ---@param self bs.Descendants
@@ -56,7 +60,16 @@ local function add(self, entry)
   end
 end
 
----Adds those that are not yet members: the children of members, and orphans that have the command's mark.
+---One that we have too came from above us, so our siblings have it. The id must not have been reused either.
+---@param self bs.Descendants
+---@param entry bs.ProcessEntry
+---@param mark number  that was just read of it
+---@return boolean
+local function is_members_own(self, entry, mark)
+  return self.known[entry.key] and mark ~= mark_of "self" and (tasks.process(entry.id) or {}).key == entry.key
+end
+
+---Adds those that are not yet members: the children of members, and orphans that have a member's mark.
 function Descendants:find()
   local entries = lists.filter(tasks.processes(), function(entry)
     return self.sessions[entry.session]
@@ -65,20 +78,28 @@ function Descendants:find()
   for _, entry in ipairs(entries) do
     listed[entry.id] = true
   end
+  local has_new_mark
   local function visit(entry, belongs)
-    belongs = belongs or self.known[entry.key] or has_mark(self, entry)
+    local mark = mark_of(entry.id)
+    belongs = belongs or self.known[entry.key] or self.marks[mark]
     if belongs and not self.known[entry.key] then
       add(self, entry)
+    end
+    if mark and not self.marks[mark] and is_members_own(self, entry, mark) then
+      self.marks[mark], has_new_mark = true, true
     end
     for _, child in ipairs(children[entry.id] or {}) do
       visit(child, belongs)
     end
   end
-  for _, entry in ipairs(entries) do
-    if not listed[entry.parent] then
-      visit(entry, false)
+  repeat
+    has_new_mark = false
+    for _, entry in ipairs(entries) do
+      if not listed[entry.parent] then
+        visit(entry, false)
+      end
     end
-  end
+  until not has_new_mark
 end
 
 ---@param self bs.Descendants
@@ -143,7 +164,7 @@ end
 ---@return bs.Descendants  with no members yet
 function descendants.of(pidfd, mark)
   local self = setmetatable({ members = {}, known = {}, sessions = {} }, Descendants)
-  self.mark, self.depth = ("%.0f"):format(mark), #namespaces.pids_of "self"
+  self.marks, self.depth = { [mark] = true }, #namespaces.pids_of "self"
   local id = (sysfs.read("/proc/self/fdinfo/" .. pidfd) or ""):match "\nPid:%s*(%d+)"
   local command, own = id and tasks.process(id), tasks.process "self"
   if command and own then

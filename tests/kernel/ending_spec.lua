@@ -87,17 +87,20 @@ describe("a script that ends its command", function()
     assert.same({}, survivors(ids))
   end)
 
-  it("takes no stranger for an orphan under a hard limit on file locks", function()
-    local function limited(argv)
-      return support.start { "prlimit", "--locks=100", unpack(argv) }
-    end
-    local _, others = start(limited, "(sh nap stranger &); exec sleep 600", { "stranger" })
-    local running, ids = start(function(argv)
-      return limited(counting.argv("-e cs", unpack(argv)))
-    end, "sh nap child; true", { "child" })
-    assert.matches("terminated with 1 descendant\n", running:finish(SIGTERM).stderr)
-    assert.same({ {}, { stranger = true } }, { survivors(ids), survivors(others) })
-  end)
+  -- The second is what an outer bpfscript's mark looks like, and too low for a new one.
+  for _, limit in ipairs { "100", "4503599627370496" } do
+    it("takes no stranger for an orphan under a hard limit of " .. limit .. " file locks", function()
+      local function limited(argv)
+        return support.start { "prlimit", "--locks=" .. limit, unpack(argv) }
+      end
+      local _, others = start(limited, "(sh nap stranger &); exec sleep 600", { "stranger" })
+      local running, ids = start(function(argv)
+        return limited(counting.argv("-e cs", unpack(argv)))
+      end, "sh nap child; true", { "child" })
+      assert.matches("terminated with 1 descendant\n", running:finish(SIGTERM).stderr)
+      assert.same({ {}, { stranger = true } }, { survivors(ids), survivors(others) })
+    end)
+  end
 
   it("ends the descendants when it is terminated itself", function()
     local running, ids = start(function(argv)

@@ -14,7 +14,7 @@
 #include "core/system/descriptors.h"
 
 enum {
-    MARK_RANDOM_BITS = 52,
+    MARK_RANDOM_BITS = 52, /* as in descendants.lua */
     STATUS_NOT_RUN = 127,
     STATUS_SIGNAL_BASE = 128
 };
