@@ -45,7 +45,7 @@ static int read_callbacks(lua_State *L)
 {
     struct bs_error error;
     uint64_t firings;
-    const bs_callback_list *list = bs_callbacks_read(self(L), &firings, &error);
+    const bs_callback_list *list = bs_callbacks_read(self(L), lua_toboolean(L, 2), &firings, &error);
     if (!list)
         bind_raise(L, &error);
     lua_newtable(L);

@@ -11,7 +11,7 @@
 ---@field attach fun(self: core.Callbacks)
 ---@field detach fun(self: core.Callbacks)
 ---@field run_empty fun(self: core.Callbacks): integer  sets off empty callbacks; gives their program's id
----@field read fun(self: core.Callbacks): core.Callback[], number  and all the timers and work items seen
+---@field read fun(self: core.Callbacks, prune: boolean?): core.Callback[], number  see callback_timing.h
 ---@field close fun(self: core.Callbacks)
 
 ---@class core.callbacks

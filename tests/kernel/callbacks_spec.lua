@@ -72,6 +72,48 @@ describe("a callback", function()
     end, "the program to go")
   end)
 
+  it("keeps its last runs when its program is unloaded", function()
+    local object = programs.load "timer"
+    local program = object:program()
+    local session = support.closing(bs.counters { program = program, method = "stats" }):start()
+    set_off(object, 1)
+    session:read()
+    local entry = session.collector.meters.list[1]
+    set_off(object, CALLS)
+    -- As when the program's entry has long been idle.
+    session.collector.methods.stats:let_go(entry)
+    object:close()
+    repeat
+    until not programs.is_loaded(program.id)
+    assert_calls(CALLS + 1, session:read().rows[2].runs)
+  end)
+
+  it("has its own samples", function()
+    local object = programs.load "timer"
+    local options = { program = object:program(), method = "sample", events = "cpu-clock" }
+    local session = support.closing(bs.counters(options)):start()
+    set_off(object, CALLS * 4)
+    local entry, callback = unpack(session:read().rows)
+    assert.is_true(callback.samples > 10 * (entry.samples or 0) and callback.value > 0)
+  end)
+
+  it("is estimated from its own bursts under a duty", function()
+    local object = programs.load "timer"
+    if not programs.can_probe(object:program()) then
+      pending "this kernel refuses fentry"
+    end
+    local session =
+      support.closing(bs.counters { program = object:program(), duty = 10, events = "run-time" })
+    session:start()
+    object:set("steps", 10)
+    object:set("calls_wanted", CALLS)
+    object:run()
+    repeat
+    until object:get "calls" == CALLS
+    -- All of them came before its first burst, so there is nothing to scale.
+    assert.same({ "not counted", 0 }, { session:read().rows[2].status, session:read().rows[2].runs })
+  end)
+
   it("is part of its program in top and in the metrics", function()
     local object = programs.load "timer"
     local next_snapshot = support.closing(bs.top { program = object:program() }):every(0.01)
@@ -92,7 +134,7 @@ describe("a callback", function()
     end
     local object = programs.load "timer"
     object:set("steps", 0)
-    object:set("pause_ns", 1000)
+    object:set("pause_ns", 50000)
     local session =
       support.closing(bs.counters { program = object:program(), method = "stats", frugal = true }):start()
     object:set("calls_wanted", 1e12)

@@ -67,6 +67,39 @@ describe("an freplace program", function()
     assert.equal("freplace:holder:holder", programs.replace(holder, "holder").attach)
   end)
 
+  spec("can be attached to a program that a session has only just found", function()
+    local session = support.closing(bs.counters { program = "holder", events = "run-time,cpu-clock" }):start()
+    local later = programs.load "dispatching"
+    local holder = later:program "holder"
+    session:take()
+    programs.replace(holder, "holder")
+    later:run { program = "holder", runs = 30 }
+    assert.equal(30, session:take().runs)
+  end)
+
+  spec("that comes later is estimated rightly too, and counts once in sums", function(object, holder)
+    local options = { program = "all", method = "stats", frugal = true }
+    local session = support.closing(bs.counters(options)):start()
+    local replacement = programs.replace(holder, "slot")
+    support.eventually(function()
+      return programs.is_probed(replacement)
+    end, "the probes")
+    support.eventually(function()
+      object:run { program = "holder", runs = 5000 }
+      return not programs.is_probed(replacement)
+    end, "a burst to end")
+    session:take()
+    local result = support.eventually(function()
+      object:run { program = "holder", runs = 5000 }
+      bs.sleep(0.1)
+      local latest = session:take()
+      return programs.row(latest, { method = "probe" }).runs == 5000 and latest
+    end, "an estimate from the holder's runs")
+    local outer = programs.row(result, { method = "stats", runs = 5000 })
+    assert.equal(outer.value, result.counts["run-time"])
+    assert.equal(outer.value, require("bpfscript.counters.programs.rows").summed(result.rows)[1].value)
+  end)
+
   spec("is let go when its owner ends", function(_, holder)
     local replacement, owner = programs.replace(holder, "slot")
     support.closing(bs.counters { program = "all" }):start()

@@ -24,6 +24,24 @@ for _, method in ipairs { "stats", "probe" } do
       assert.near(row.per_run * 3000, result.counts["run-time"], 1)
     end)
 
+    spec("takes more off runs that come one by one than off those of a tight loop", function(object)
+      local options = { program = object:program "large", method = method, events = "run-time" }
+      local session = support.closing(bs.counters(options)):start()
+      local function taken_off()
+        local row = session:take().rows[1]
+        return row.raw_per_run - row.per_run
+      end
+      object:run { program = "large", runs = 20000 }
+      local tight = taken_off()
+      support.eventually(function()
+        for _ = 1, 20 do
+          object:run { program = "large" }
+          bs.sleep(0.01)
+        end
+        return taken_off() > tight + 1
+      end, "a larger correction")
+    end)
+
     spec("keeps programs apart, and says which did not run", function(object)
       local chosen = { object:program "small", object:program "large", object:program "empty" }
       local session =
@@ -120,6 +138,9 @@ for _, method in ipairs { "stats", "probe" } do
           repeat bs.sleep(0.01) until session.collector.meters.list[2]
           object:run { program = "large", runs = 1000 }
           object:run { program = "small", runs = 7 }
+          attach "small"
+          session:read()
+          object:run { program = "small", runs = 500 }
           local runs = {}
           for _, row in ipairs(session:stop():read().rows) do
             runs[row.program.name .. " " .. row.program.attach] = row.runs
@@ -129,7 +150,7 @@ for _, method in ipairs { "stats", "probe" } do
         object.path,
         method
       )
-      assert.same({ ["small xdp:v0"] = 1000, ["large xdp:v0"] = 1000 }, result)
+      assert.same({ ["small xdp:v0"] = 1500, ["large xdp:v0"] = 1000 }, result)
     end)
 
     spec("leaves no descriptor behind", function(object)
@@ -173,6 +194,38 @@ describe("choosing a method", function()
     assert.same({ "stats", 20 }, { result.method, result.runs })
     local failure = support.failure(programs.count, object, "bare", 1, { method = "probe" })
     assert.matches(support.guest and "it has no BTF" or "probe", failure.message)
+  end)
+
+  it("probes a newcomer once it runs, and misses no run meanwhile", function()
+    local first = programs.load "known"
+    if not programs.can_probe(first:program "small") then
+      pending "this kernel refuses fentry"
+    end
+    local options = { program = { name = "small", pid = own_pid }, events = "run-time,cpu-clock" }
+    local session, later = support.closing(bs.counters(options)):start(), programs.load "known"
+    session:read()
+    assert.is_false(programs.is_probed(later:program "small"))
+    later:run { program = "small", runs = 100 }
+    session:read()
+    assert.is_true(programs.is_probed(later:program "small"))
+    later:run { program = "small", runs = 100 }
+    local clock = session:read().rows[4]
+    assert.same({ 200, "probe" }, { clock.runs, clock.method })
+    assert.near(clock.raw_per_run * 200, clock.raw, 1)
+  end)
+
+  it("goes on with a warning when its pin becomes something else", function()
+    local object, pin = programs.load "known", "/sys/fs/bpf/changes_" .. own_pid
+    support.must { "bpftool", "prog", "pin", "id", object:program("small").id, pin }
+    local session = support.closing(bs.counters { program = pin, events = "run-time" }):start()
+    assert(os.remove(pin) and require("lfs").mkdir(pin))
+    support.defer(function()
+      os.remove(pin)
+    end)
+    object:run { program = "small", runs = 10 }
+    local result = session:read()
+    assert.equal(10, result.runs)
+    assert.matches("^the selector cannot be followed: ", result.warnings[1])
   end)
 
   for _, way in ipairs { "replace", "fill" } do

@@ -81,7 +81,7 @@ static bool is_unloaded(uint32_t program)
     return unloaded;
 }
 
-static int read_totals(struct bs_callbacks *callbacks, struct bs_error *error)
+static int read_totals(struct bs_callbacks *callbacks, bool prune, struct bs_error *error)
 {
     int map = bpf_map__fd(callbacks->skeleton->maps.callback_totals);
     struct callback_key next;
@@ -90,7 +90,7 @@ static int read_totals(struct bs_callbacks *callbacks, struct bs_error *error)
         /* The next key is found first, since a walk starts over from one that was deleted. */
         struct callback_key key = next;
         more = bpf_map_get_next_key(map, &key, &next) == 0;
-        bool unloaded = is_unloaded(key.program);
+        bool unloaded = prune && is_unloaded(key.program);
         struct callback_totals totals;
         if (bpf_map_lookup_elem(map, &key, &totals) < 0)
             return bs_fail_errno(error, errno, "cannot read the time of callbacks");
@@ -104,7 +104,7 @@ static int read_totals(struct bs_callbacks *callbacks, struct bs_error *error)
     return 0;
 }
 
-const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, uint64_t *firings,
+const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, bool prune, uint64_t *firings,
                                           struct bs_error *error)
 {
     uint32_t zero = 0;
@@ -116,5 +116,5 @@ const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, uint64
     *firings = 0;
     for (int cpu = 0; cpu < callbacks->cpu_count; cpu++)
         *firings += callbacks->cpus[cpu].firings;
-    return read_totals(callbacks, error) < 0 ? NULL : &callbacks->list;
+    return read_totals(callbacks, prune, error) < 0 ? NULL : &callbacks->list;
 }

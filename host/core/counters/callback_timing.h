@@ -27,10 +27,10 @@ void bs_callbacks_detach(struct bs_callbacks *callbacks);
 int64_t bs_callbacks_run_empty(const struct bs_callbacks *callbacks, struct bs_error *error);
 
 /*
- * The list holds until the next read. An unloaded program is in one more list. `firings` counts the timers
- * and work items of every kind that the tracepoints have seen.
+ * The list holds until the next read. With `prune`, it is the last to have the unloaded programs. `firings`
+ * counts the timers and work items of every kind that the tracepoints have seen.
  */
-const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, uint64_t *firings,
+const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, bool prune, uint64_t *firings,
                                           struct bs_error *error);
 
 #endif

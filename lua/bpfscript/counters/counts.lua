@@ -40,6 +40,7 @@ local counts = {}
 ---@field per_run? number
 ---@field raw_per_run? number
 ---@field lost? number
+---@field nested? number  the part of `value` that is in another row's too
 
 ---@class bs.CountsFields
 ---@field rows bs.CountRow[]
@@ -54,7 +55,7 @@ local counts = {}
 ---@field variance? number  of `seconds`, in a mean
 
 ---@class bs.Counts: bs.CountsFields
----@field counts table<string, number>  by event, summed over rows; absent if no row was counted
+---@field counts table<string, number>  by event, summed over rows with nested parts once; absent if no row was counted
 ---@field lost number
 ---@field notes string[]
 local Counts = {}
@@ -143,7 +144,7 @@ function counts.new(fields)
   self.counts, self.lost, self.notes = {}, self.lost or 0, self.notes or {}
   for _, row in ipairs(self.rows) do
     if row.value then
-      self.counts[row.event] = (self.counts[row.event] or 0) + row.value
+      self.counts[row.event] = (self.counts[row.event] or 0) + row.value - (row.nested or 0)
     end
   end
   return self

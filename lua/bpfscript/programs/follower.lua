@@ -1,6 +1,7 @@
 -- Keeps up with what a selector selects, as programs are loaded, attached and replaced.
 
 local core = require "bpfscript.core.programs"
+local errors = require "bpfscript.errors"
 local lists = require "bpfscript.lists"
 local selector = require "bpfscript.programs.selector"
 local wait = require "bpfscript.wait"
@@ -33,10 +34,12 @@ local OURS = lists.set {
 ---@field added bs.Program[]  bare of attachments
 ---@field removed integer[]  those that have left their device
 ---@field unmatched? bs.SelectorTerm  after the first look, a term that selects nothing
+---@field placed? boolean  some were added for where they are, which they may soon leave
 ---@field loads boolean  some program was loaded, selected or not
 
 ---@class bs.Follower
 ---@field due number  when to look again
+---@field failure? bs.Error  of the latest look at a pin, process or device
 ---@field package terms bs.SelectorTerm[]
 ---@field package by table<"program"|"device"|"holder", bs.SelectorTerm[]>  the terms, by what they ask
 ---@field package selected table<integer, "device"|"program"|"holder">  and what keeps each so
@@ -104,9 +107,10 @@ end
 ---@param self bs.Follower
 ---@param change bs.SelectionChange
 local function look_at_places(self, change)
-  local started = os.clock()
+  local started, before = os.clock(), #change.added
   resolve(self, "holder", change)
   local on_device = resolve(self, "device", change)
+  change.placed = #change.added > before
   for _, id in ipairs(lists.sorted_keys(self.selected)) do
     if self.selected[id] == "device" and not on_device[id] then
       change.removed[#change.removed + 1], self.selected[id] = id, nil
@@ -115,17 +119,32 @@ local function look_at_places(self, change)
   self.places_due = wait.now() + (os.clock() - started) / MOST_TIME_ON_PLACES
 end
 
+---Each burst loads probes of its own, which are no news.
+---@param ids integer[]
+---@return boolean
+local function any_is_foreign(ids)
+  for _, id in ipairs(ids) do
+    local program = core.describe({ id })[1]
+    if program and not OURS[program.name] then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param thorough? boolean  asks the places too, whether or not that is due
 ---@return bs.SelectionChange
 function Follower:look(thorough)
   local now, first = wait.now(), self.looked == -math.huge
   local fresh = new_ids(self, now)
-  local change = { added = {}, removed = {}, loads = fresh[1] ~= nil }
+  local change = { added = {}, removed = {}, loads = not first and any_is_foreign(fresh) }
   if change.loads or first then
     resolve(self, "program", change, not first and fresh or nil)
   end
   if (self.by.device[1] or self.by.holder[1]) and (thorough or now >= self.places_due) then
-    look_at_places(self, change)
+    -- What was found before is still worth measuring, whatever has become of its pin or device.
+    local _, failure = errors.try(look_at_places, self, change)
+    self.failure = failure and first and error(failure) or failure
   end
   table.sort(change.added, function(one, other)
     return one.id < other.id

@@ -35,8 +35,8 @@ local function members_of(row, flags)
   for _, quantile in ipairs(flags.hist and QUANTILES or {}) do
     members[#members + 1] = { quantile[1], row.histogram and row.histogram[quantile[2]] }
   end
-  -- Last, so that the fields of -x keep their places in every row.
-  members[#members + 1] = row.callback and { "func", row.func } or nil
+  -- The name of a callback.
+  members[#members + 1] = not flags.func and { "func", row.func } or nil
   return members
 end
 

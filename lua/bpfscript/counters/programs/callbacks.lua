@@ -9,10 +9,10 @@ local wait = require "bpfscript.wait"
 
 local callbacks = {}
 
-local BUDGET = 0.0025
+local BUDGET = 0.002
 -- What the tracepoints add to a timer or work item of any kind, and beyond that to a callback. These are the
 -- figures of a virtual machine with cold caches and run statistics on.
-local SECONDS_A_FIRING, SECONDS_A_CALLBACK = 400e-9, 1e-6
+local SECONDS_A_FIRING, SECONDS_A_CALLBACK = 400e-9, 1.5e-6
 local KEPT_OVERHEADS = 9
 
 ---@class bs.CallbackWatch
@@ -36,6 +36,7 @@ local KEPT_OVERHEADS = 9
 ---@field package totals table<string, core.Callback>  as last read
 ---@field package cost number  of the tracepoints so far, in seconds
 ---@field package frugal? boolean
+---@field package duty? boolean  probes are attached in bursts
 ---@field package empty_id? integer
 ---@field package overheads number[]  the latest first
 ---@field package time number  up to which the meters are told
@@ -47,11 +48,11 @@ Callbacks.__index = Callbacks
 ---@param meter bs.Meter
 ---@param cost bs.CallbackCost
 local function record(self, meter, cost)
-  local events = {}
+  local events = tally.unmeasured(meter.method ~= self and self.events or {}, cost.runs)
   for _, event in ipairs(self.events) do
-    local known = event.run_time and cost or { runs = 0, raw = 0, overhead = 0 }
-    events[event] =
-      { eligible = cost.runs, measured = known.runs, raw = known.raw, overhead = known.overhead }
+    if event.run_time then
+      events[event] = { eligible = cost.runs, measured = cost.runs, raw = cost.raw, overhead = cost.overhead }
+    end
   end
   tally.record(meter, { groups = { [tally.ALL] = { runs = cost.runs, lost = 0, events = events } } })
 end
@@ -83,8 +84,11 @@ local function find_new(self)
     local watch = self.watches[callback.program]
     if watch and not watch.meters[callback.position] then
       local meter = self.adopt(watch.parent, watch.names[callback.position] or "callback")
-      watch.meters[callback.position], found[meter] = meter, true
+      watch.meters[callback.position], found[meter] = meter, not self.duty
       tally.record(meter, { gap = watch.gap })
+      if self.duty and meter.method ~= self then
+        meter.total.watched, meter.pending.watched = 0, 0
+      end
     end
   end
   return found
@@ -95,7 +99,7 @@ end
 local function take_growth(self)
   local before, growth = self.totals, {}
   self.totals = {}
-  for _, callback in ipairs((self.handle:read())) do
+  for _, callback in ipairs((self.handle:read(true))) do
     local key = callback.program .. " " .. callback.position
     local more, earlier = lists.copy(callback), before[key] or { runs = 0, nanoseconds = 0 }
     more.runs, more.nanoseconds = more.runs - earlier.runs, more.nanoseconds - earlier.nanoseconds
@@ -108,7 +112,8 @@ local function take_growth(self)
   return growth
 end
 
----A callback that was handed to a probe just now is still owed the runs from before that.
+---A callback that was handed to a probe just now is still owed the runs from before that, unless the probe's
+---bursts are scaled to the whole time.
 function Callbacks:take()
   self.burst.seconds = self.burst.seconds + pass_time(self)
   local found, growth = find_new(self), take_growth(self)
@@ -171,9 +176,11 @@ function Callbacks:watch_all(meters, late)
   local wanted = lists.set(programs.with_callbacks(lists.map(meters, function(meter)
     return meter.program.id
   end)))
+  local any = false
   for _, meter in ipairs(meters) do
     local functions = wanted[meter.program.id] and errors.try(programs.functions, meter.program.id)
     if functions then
+      any = true
       local names = lists.map(functions, function(entry)
         return entry.name
       end)
@@ -181,7 +188,7 @@ function Callbacks:watch_all(meters, late)
         { parent = meter, meters = {}, names = names, gap = late and not self.ration.attached }
     end
   end
-  if next(self.watches) and not self.failure then
+  if any and not self.failure then
     local _, failure = errors.try(begin, self)
     self.failure = failure and (errors.is(failure, "unsupported") and failure or error(failure))
   end
@@ -223,13 +230,17 @@ end
 
 ---@param events bs.Event[]
 ---@param adopt fun(parent: bs.Meter, name: string): bs.Meter  gives a callback's meter, with its method
----@param frugal? boolean
+---@param options bs.ProgramCounterOptions
 ---@return bs.CallbackMethod
-function callbacks.new(events, adopt, frugal)
-  local self = setmetatable(
-    { events = events, adopt = adopt, frugal = frugal, overheads = {}, time = wait.now() },
-    Callbacks
-  )
+function callbacks.new(events, adopt, options)
+  local self = setmetatable({
+    events = events,
+    adopt = adopt,
+    frugal = options.frugal,
+    duty = (options.duty or 100) < 100,
+    overheads = {},
+    time = wait.now(),
+  }, Callbacks)
   self:stop()
   return self
 end

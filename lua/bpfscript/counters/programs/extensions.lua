@@ -11,16 +11,18 @@ local tally = require "bpfscript.counters.programs.tally"
 
 local extensions = {}
 
-local BUDGET = 0.003
+local BUDGET = 0.002
 
 ---@class bs.ExtensionWatch
 ---@field probed bs.Meter  what the probe tells; it is emptied into the real meter
----@field hosts table<integer, number>  the runs of each program that holds it, as last read
+---@field holders table<integer, number>  the runs of each program that holds it, as last read
 ---@field runs number  that the probe had seen when its cost was last asked for
----@field burst { host_runs: number, seconds: number, groups: table }  since the probe was last attached
+---@field by_time { base: number, groups: table }  what the latest burst saw, in so many seconds
+---@field by_holders { base: number, groups: table }  the part of it with a known number of the holders' runs
 
 ---@class bs.ExtensionMethod: bs.ProgramMethod, bs.Rationed
 ---@field package clocks bs.Event[]
+---@field package needs_burst? boolean  some program's proportion to its holders is not known
 ---@field package frugal? boolean
 ---@field package probe? bs.ProbeMethod
 ---@field package ration bs.Ration
@@ -30,26 +32,31 @@ Extensions.__index = Extensions
 
 ---@param meter bs.Meter
 ---@param watch bs.ExtensionWatch
----@return number  since the last call
-local function take_host_runs(meter, watch)
-  local before, more = watch.hosts, 0
-  watch.hosts = {}
+---@return number? runs  since the last call; nil unless the same programs have held it throughout
+local function take_holders_runs(meter, watch)
+  local before, more = watch.holders, 0
+  watch.holders = {}
   for _, id in ipairs(meter.program.extends) do
-    watch.hosts[id] = stats.runs_of(id)
-    more = more + (watch.hosts[id] and before[id] and watch.hosts[id] - before[id] or 0)
+    watch.holders[id] = stats.runs_of(id)
+    more = more + (watch.holders[id] or 0) - (before[id] or 0)
   end
-  return more
+  local now = table.concat(lists.sorted_keys(watch.holders), " ")
+  if now ~= table.concat(lists.sorted_keys(before), " ") then
+    watch.by_holders = { base = 0, groups = {} }
+    return nil
+  end
+  return now ~= "" and more or nil
 end
 
 ---@param self bs.ExtensionMethod
----@param tell fun(watch: bs.ExtensionWatch, news: bs.ProgramTally, host_runs: number)  may add to the news
+---@param tell fun(watch: bs.ExtensionWatch, news: bs.ProgramTally, holders_runs: number?)  may add to the news
 local function pass_on(self, tell)
   if next(self.watches) then
     self.probe:collect()
   end
   for meter, watch in pairs(self.watches) do
     local news, probed = watch.probed.pending, watch.probed
-    tell(watch, news, take_host_runs(meter, watch))
+    tell(watch, news, take_holders_runs(meter, watch))
     tally.record(meter, news)
     meter.ended, meter.probes_cost =
       probed.ended, tally.add(meter.probes_cost or {}, probed.probes_cost or {})
@@ -59,31 +66,56 @@ local function pass_on(self, tell)
 end
 
 function Extensions:take()
-  pass_on(self, function(watch, news, host_runs)
-    tally.add(watch.burst, { host_runs = host_runs, seconds = news.watched, groups = news.groups })
+  pass_on(self, function(watch, news, holders_runs)
+    tally.add(watch.by_time, { base = news.watched, groups = news.groups })
+    tally.add(watch.by_holders, holders_runs and { base = holders_runs, groups = news.groups } or {})
   end)
 end
 
----A holder that is entered by a tail call has no runs of its own, and then the time has to serve.
+---@param watch bs.ExtensionWatch
+---@return boolean  false for holders that are not known, or are entered by a tail call
+local function holders_have_run(watch)
+  for _, runs in pairs(watch.holders) do
+    if runs > 0 then
+      return true
+    end
+  end
+  return false
+end
+
+---The time has to serve where the holders' runs say nothing.
+---@param watch bs.ExtensionWatch
+---@param news bs.ProgramTally
+---@param holders_runs? number
+local function extrapolate(watch, news, holders_runs)
+  local burst, base = watch.by_time, news.seconds
+  if holders_runs and watch.by_holders.base > 0 then
+    burst, base = watch.by_holders, holders_runs
+  elseif holders_runs == 0 and holders_have_run(watch) then
+    base = 0
+  end
+  news.groups = base > 0 and burst.base > 0 and tally.scaled(burst.groups, base / burst.base) or {}
+  news.estimate = true
+end
+
 function Extensions:estimate()
-  pass_on(self, function(watch, news, host_runs)
-    local burst = watch.burst
-    local scale = burst.host_runs > 0 and host_runs / burst.host_runs
-      or news.seconds / math.max(burst.seconds, 1e-9)
-    news.estimate, news.groups = true, scale > 0 and tally.scaled(burst.groups, scale) or {}
+  pass_on(self, function(watch, news, holders_runs)
+    extrapolate(watch, news, holders_runs)
+    self.needs_burst = self.needs_burst or (holders_runs or 0) > 0 and watch.by_holders.base == 0
   end)
 end
 
 function Extensions:attach()
+  self.needs_burst = false
   self.probe:attach_all()
   -- Attaching takes a while, and the runs meanwhile are the last burst's to account for.
   for meter, watch in pairs(self.watches) do
-    local burst, host_runs = watch.burst, take_host_runs(meter, watch)
-    if burst.host_runs > 0 and host_runs > 0 then
-      tally.record(meter, { groups = tally.scaled(burst.groups, host_runs / burst.host_runs) })
-    end
     self.probe:discard(watch.probed)
-    watch.burst = { host_runs = 0, seconds = 0, groups = {} }
+    local news = watch.probed.pending
+    extrapolate(watch, news, take_holders_runs(meter, watch))
+    tally.record(meter, news)
+    watch.probed.pending = tally.new()
+    watch.by_time, watch.by_holders = { base = 0, groups = {} }, { base = 0, groups = {} }
   end
 end
 
@@ -106,6 +138,7 @@ end
 function Extensions:start()
   self.probe = self.probe or probes.open(self.clocks, {})
   self.probe:start()
+  self.needs_burst = false
   self.ration = rations.new(self, self.frugal and BUDGET or nil)
 end
 
@@ -114,9 +147,10 @@ end
 function Extensions:watch(meter)
   self.ration:resume()
   local probed = tally.meter(meter.program)
-  local watch = { probed = probed, hosts = {}, runs = 0, burst = { host_runs = 0, seconds = 0, groups = {} } }
+  local watch = { probed = probed, holders = {}, runs = 0 }
+  watch.by_time, watch.by_holders = { base = 0, groups = {} }, { base = 0, groups = {} }
   self.probe:watch(probed)
-  take_host_runs(meter, watch)
+  take_holders_runs(meter, watch)
   self.watches[meter] = watch
   return false
 end
@@ -131,6 +165,9 @@ end
 
 ---@return number due
 function Extensions:tend()
+  if self.needs_burst then
+    self.ration:resume()
+  end
   return math.min(self.ration:tend(), self.probe:tend())
 end
 

@@ -32,6 +32,7 @@ local GOLDEN_RATIO = 0.6180339887
 
 ---@class bs.ProbeMethod: bs.ProgramMethod, bs.PaceSource
 ---@field options bs.ProbeOptions
+---@field events bs.Event[]
 ---@field prober core.Prober
 ---@field counters bs.ProbeEvents
 ---@field meter_of table<bs.Event, integer>
@@ -198,10 +199,8 @@ function Probe:collect()
     news.overheads = self.gauge:overheads(news.timed_share)
     adjust(self, self.watches[meter], news.overheads, news.excess)
     if news.missed > 0 then
-      local missed = { runs = news.missed, lost = news.missed, events = {} }
-      for event in pairs(self.meter_of) do
-        missed.events[event] = { eligible = news.missed, measured = 0, raw = 0, overhead = 0 }
-      end
+      local missed =
+        { runs = news.missed, lost = news.missed, events = tally.unmeasured(self.events, news.missed) }
       tally.record(meter, { groups = { [tally.ALL] = missed } })
     end
     for _, cell in ipairs(news.cells) do
@@ -370,8 +369,10 @@ end
 ---@param options bs.ProbeOptions
 ---@return bs.ProbeMethod
 function probe.open(events, options)
-  local self =
-    setmetatable({ options = options, meter_of = {}, cpus_of = {}, failures = {}, watches = {} }, Probe)
+  local self = setmetatable(
+    { options = options, events = events, meter_of = {}, cpus_of = {}, failures = {}, watches = {} },
+    Probe
+  )
   local counted, multiplexable = {}, 0
   for _, event in ipairs(events) do
     self.failures[event] = not event.run_time and probe.try_event(event) or nil

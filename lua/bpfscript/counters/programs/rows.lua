@@ -11,7 +11,6 @@ local rows = {}
 ---@field program? bs.Program  absent where programs are summed
 ---@field func? string
 ---@field callback? boolean  `func` is a timer's or a work queue's callback, and `runs` are its calls
----@field nested? number  the part of `value` that is in another selected program's too
 ---@field raw? number  `value` before the method's own cost is taken off
 ---@field gap? boolean
 ---@field estimate? boolean
@@ -96,7 +95,7 @@ end
 ---@return bs.ProgramRow?
 local function make_row(session, meter, column, counted, runs)
   local event, sum = column[1], tally.add({}, NOTHING)
-  local method, obstacle = session:method_for(meter, event)
+  local method, obstacle = session.methods:method_for(meter, event)
   for _, part in ipairs(column) do
     tally.add(sum, runs.events[part] or NOTHING)
     if counted.inner and counted.inner[part] and runs.events[part] then
@@ -169,6 +168,11 @@ end
 function rows.summed(list)
   local sums, by_key, repeats = {}, {}, {}
   for _, row in ipairs(lists.map(list, lists.copy)) do
+    if row.nested and row.value > 0 then
+      local own = 1 - row.nested / row.value
+      row.value, row.raw = row.value - row.nested, round(row.raw * own)
+      row.per_run, row.raw_per_run, row.nested = row.per_run * own, row.raw_per_run * own, nil
+    end
     -- The same event can be asked for twice.
     local own_key = row.event .. "\0" .. counts.subject(row)
     repeats[own_key], row.program = (repeats[own_key] or 0) + 1, nil
@@ -275,7 +279,7 @@ function rows.result(session, meters, which, seconds)
     end
   end
 
-  local notes = lists.extend(lists.extend(session:notes(), session:warnings()), notes_on(list))
+  local notes = lists.extend(lists.extend(session.methods:notes(), session:warnings()), notes_on(list))
   return counts.new {
     rows = session.options.sum and rows.summed(list) or list,
     seconds = seconds,

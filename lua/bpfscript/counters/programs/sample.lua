@@ -10,6 +10,7 @@ local wait = require "bpfscript.wait"
 local sample = {}
 
 local FREQUENCY = 4000
+local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 
 ---One name in the list of events, which may be an event on each of several PMUs.
 ---@class bs.SampledColumn
@@ -104,39 +105,67 @@ function Sampler:watch(meter)
   return false
 end
 
----As in the statistics, a tail-call chain's cost is its first program's.
+---@class bs.Payers
+---@field chains table<integer, bs.Meter[]>  by program id, the meters that have run and can reach it
+---@field holders table<integer, bs.Meter[]>  by the id of an freplace program
+---@field callbacks table<string|integer, bs.Meter>  by program id and function, and one by the id alone
+
+---As in the statistics, a tail-call chain's cost is its first program's, and an freplace program's is its
+---holder's too.
 ---@param self bs.ProgramSampler
----@return table<integer, bs.Meter[]>  by program id, the meters that have run and can reach it
+---@return bs.Payers
 local function payers(self)
-  local by_program = {}
+  local found = { chains = {}, holders = {}, callbacks = {} }
   for meter in pairs(self.watches) do
-    local member = runs_of(meter) > 0 and self.selection.members[meter.program.id]
+    local member = runs_of(meter) > 0 and not meter.parent and self.selection.members[meter.program.id]
     for id in pairs(member and member.chain or {}) do
-      by_program[id] = lists.extend(by_program[id] or {}, { meter })
+      found.chains[id] = lists.extend(found.chains[id] or {}, { meter })
+    end
+    for _, id in ipairs(member and meter.program.extensions or {}) do
+      found.holders[id] = lists.extend(found.holders[id] or {}, { meter })
+    end
+    if meter.parent then
+      found.callbacks[meter.program.id .. " " .. meter.func], found.callbacks[meter.program.id] = meter, meter
     end
   end
-  return by_program
+  return found
+end
+
+---@param self bs.ProgramSampler
+---@param stack bs.Frame[]
+---@param paying bs.Payers
+---@return table<bs.Meter, boolean>
+local function charged_for(self, stack, paying)
+  local charged, in_callback = {}, nil
+  for depth, frame in ipairs(stack) do
+    local id = frame.program_id
+    local callback, meters = id and paying.callbacks[id .. " " .. frame.name], paying.chains[id] or {}
+    -- A sample in a function's prologue hides its caller, which may be the callback.
+    if not callback and depth > 1 and CALLS_CALLBACKS[stack[depth - 1].name] then
+      callback = paying.callbacks[id]
+    end
+    if callback then
+      charged[callback], in_callback = true, id
+    elseif id ~= in_callback then
+      tally.add(charged, lists.set(meters))
+      tally.add(charged, lists.set(paying.holders[id] or {}))
+    end
+    if meters[2] then
+      self.remarks[doubts.SHARED_CALLEE:format(frame.program, "several programs")] = true
+    end
+  end
+  return charged
 end
 
 ---@param self bs.ProgramSampler
 ---@param column bs.SampledColumn
----@param by_program table<integer, bs.Meter[]>
+---@param paying bs.Payers
 ---@return table<bs.Meter, { raw: number, samples: number }>
-local function take(self, column, by_program)
+local function take(self, column, paying)
   local handle, sums = column.recorder.handle, {}
   column.recorder:drain()
   for _, row in ipairs(handle:rows(true)) do
-    local charged = {}
-    for _, frame in ipairs(row.stack) do
-      local meters = by_program[frame.program_id] or {}
-      for _, meter in ipairs(meters) do
-        charged[meter] = true
-      end
-      if meters[2] then
-        self.remarks[doubts.SHARED_CALLEE:format(frame.program, "several programs")] = true
-      end
-    end
-    for meter in pairs(charged) do
+    for meter in pairs(charged_for(self, row.stack, paying)) do
       sums[meter] = tally.add(sums[meter] or {}, { raw = row.total, samples = row.count })
     end
   end
@@ -175,13 +204,13 @@ function Sampler:collect()
   elseif wait.now() >= self.selection.due then
     self.selection:refresh()
   end
-  local by_program = payers(self)
+  local paying = payers(self)
   local sums = lists.map(self.sampled, function(column)
-    return take(self, column, by_program)
+    return take(self, column, paying)
   end)
   for meter, watch in pairs(self.watches) do
     tell(self, meter, watch, sums)
-    local member = runs_of(meter) > 0 and self.selection.members[meter.program.id]
+    local member = runs_of(meter) > 0 and not meter.parent and self.selection.members[meter.program.id]
     for _, remark in ipairs(member and doubts.about_chain(member, self.selection.members) or {}) do
       self.remarks[remark] = true
     end

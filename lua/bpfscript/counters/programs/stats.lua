@@ -21,6 +21,7 @@ local HOLD_IDLE_SECONDS = 5
 ---@field pace bs.Pace
 
 ---@class bs.StatsMethod: bs.ProgramMethod
+---@field events bs.Event[]
 ---@field clocks bs.Event[]  the run-time events
 ---@field watches table<bs.Meter, bs.StatsWatch>
 ---@field switch? { close: function }
@@ -131,10 +132,9 @@ function Stats:watch(meter, since)
   return since ~= nil
 end
 
----@param self bs.StatsMethod
 ---@param meter bs.Meter
----@param watch bs.StatsWatch
-local function collect(self, meter, watch)
+function Stats:collect_one(meter)
+  local watch = self.watches[meter]
   local held = watch.held or hold(meter.program.id)
   if not held then
     meter.ended = true
@@ -146,7 +146,7 @@ local function collect(self, meter, watch)
   local runs, news = all_runs - watch.runs, { seconds = now - watch.time, watched = now - watch.time }
   local overhead = self.overhead + (watch.pace:excess(meter, runs, news.seconds).time or 0)
   if runs > 0 then
-    local events = {}
+    local events = tally.unmeasured(meter.probe_due and self.events or {}, runs)
     for _, clock in ipairs(self.clocks) do
       local raw = all_nanoseconds - watch.nanoseconds
       events[clock] = { eligible = runs, measured = runs, raw = raw, overhead = runs * overhead }
@@ -161,9 +161,15 @@ local function collect(self, meter, watch)
 end
 
 function Stats:collect()
-  for meter, watch in pairs(self.watches) do
-    collect(self, meter, watch)
+  for meter in pairs(self.watches) do
+    self:collect_one(meter)
   end
+end
+
+---@param meter bs.Meter
+---@return boolean  since it has been watched
+function Stats:has_run(meter)
+  return next(meter.total.groups) ~= nil or (stats.runs_of(meter.program.id) or 0) > self.watches[meter].runs
 end
 
 ---@param meter bs.Meter
@@ -238,7 +244,7 @@ function stats.open(events)
   local clocks = require("bpfscript.lists").filter(events, function(event)
     return event.run_time
   end)
-  return setmetatable({ clocks = clocks, watches = {}, empties = {}, overhead = 0 }, Stats)
+  return setmetatable({ events = events, clocks = clocks, watches = {}, empties = {}, overhead = 0 }, Stats)
 end
 
 return stats

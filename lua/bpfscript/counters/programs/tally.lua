@@ -59,6 +59,17 @@ function tally.scaled(tree, factor)
   return scaled
 end
 
+---@param events bs.Event[]
+---@param runs number
+---@return table<bs.Event, bs.EventTally>  for runs that are to be costed at the mean of others
+function tally.unmeasured(events, runs)
+  local tallies = {}
+  for _, event in ipairs(events) do
+    tallies[event] = { eligible = runs, measured = 0, raw = 0, overhead = 0 }
+  end
+  return tallies
+end
+
 ---@param counted bs.ProgramTally
 ---@param event bs.Event
 ---@return number  as read, in all groups
@@ -77,6 +88,7 @@ end
 ---@field parent? bs.Meter  of a callback: its program's
 ---@field has_callbacks? boolean  some were seen to run
 ---@field method? bs.ProgramMethod|bs.CallbackMethod  nil until it is measured, and where it cannot be
+---@field probe_due? number  statistics count it until it has run, or until this time
 ---@field refusal? bs.Error  why it cannot be probed
 ---@field total bs.ProgramTally
 ---@field pending bs.ProgramTally  since the last interval
