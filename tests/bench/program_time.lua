@@ -1,6 +1,7 @@
 -- How far the corrected time of a run lies from the truth: its time under test runs with nothing attached,
 -- less an empty program's.
 local bench = require "tests.bench.support"
+local bs = require "bpfscript"
 local programs = require "tests.support.programs"
 
 local object = programs.load "known"
@@ -30,3 +31,21 @@ for _, name in ipairs { "empty", "small", "large" } do
     end,
   }
 end
+
+bench.limit {
+  { work = "What is left of an empty program's reading at 100 runs a second", unit = "per cent", limit = 33 },
+  measure = function()
+    local row = bs.with(
+      bs.counters { program = object:program "empty", events = "run-time" },
+      function(session)
+        session:start()
+        for _ = 1, 150 do
+          object:run { program = "empty" }
+          bs.sleep(0.01)
+        end
+        return session:read().rows[1]
+      end
+    )
+    return 100 * row.per_run / row.raw_per_run
+  end,
+}
