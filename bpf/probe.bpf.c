@@ -217,14 +217,12 @@ static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
         return 0;
     if (chosen & PROBE_TIMED)
         here->costs[0] = bpf_ktime_get_ns() - here->start[0];
-    FOR_EACH_EVENT (meter)
-        here->costs[meter] = read_event(cpu, meter) - here->start[meter];
-
     /* A cost of 0 sets the top bit too. Branches would make the time to the second reading vary. */
-    barrier();
     __u64 unusual = here->reread;
-    FOR_EACH_EVENT (meter)
+    FOR_EACH_EVENT (meter) {
+        here->costs[meter] = read_event(cpu, meter) - here->start[meter];
         unusual |= here->costs[meter] - 1;
+    }
     if ((__s64)unusual < 0 || chosen & (PROBE_BY_VERDICT | PROBE_HISTOGRAMS))
         return end_unusual_run(context, here);
 

@@ -6,6 +6,7 @@
 -- runs that come one by one from runs that come in bursts.
 
 local lists = require "bpfscript.lists"
+local tally = require "bpfscript.counters.programs.tally"
 local wait = require "bpfscript.wait"
 
 local pace = {}
@@ -31,8 +32,8 @@ local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 ---@field runs number
 
 ---@class bs.Habit
----@field fresh bs.WindowSums[]  by length, since the last collection that had runs
----@field past bs.WindowSums[]
+---@field fresh? table<integer, bs.WindowSums>  by length, since the last collection that had runs
+---@field past? table<integer, bs.WindowSums>  fading
 ---@field span number  the seconds since that collection
 ---@field rate number  of runs, in it
 ---@field ran number  when it was last seen to run
@@ -51,12 +52,7 @@ local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 local Pace = {}
 Pace.__index = Pace
 
----@return bs.WindowSums[]
-local function no_windows()
-  return lists.map(WINDOWS, function()
-    return { seconds = 0, busy = 0, runs = 0 }
-  end)
-end
+local NO_WINDOWS = { seconds = 0, busy = 0, runs = 0 }
 
 ---A busy machine wakes us late, so a window counts as what it was and not as what it was meant to be.
 ---@param seconds number
@@ -95,11 +91,9 @@ local function close_window(self, now)
     local runs = habit and self.source:runs_of(meter)
     self.counts[meter] = runs
     if runs then
-      local sums = habit.fresh[length]
-      sums.seconds, sums.runs = sums.seconds + seconds, sums.runs + runs - before
-      if runs > before then
-        sums.busy, habit.ran = sums.busy + 1, now
-      end
+      local window = { seconds = seconds, runs = runs - before, busy = runs > before and 1 or 0 }
+      habit.fresh = tally.add(habit.fresh or {}, { [length] = window })
+      habit.ran = runs > before and now or habit.ran
     end
   end
 end
@@ -191,13 +185,8 @@ end
 local function learn(habit, rate)
   local steady = rate < habit.rate * CHANGE_OF_RATE and rate > habit.rate / CHANGE_OF_RATE
   local weight = steady and 0.5 ^ (habit.span / HALF_LIFE) or 0
-  for length, past in ipairs(habit.past) do
-    local fresh = habit.fresh[length]
-    for field in pairs(past) do
-      past[field], fresh[field] = past[field] * weight + fresh[field], 0
-    end
-  end
-  habit.rate = rate
+  habit.past = tally.add(tally.scaled(habit.past or {}, weight), habit.fresh or {})
+  habit.fresh, habit.rate = nil, rate
 end
 
 ---The mean of the pauses before runs, each cut to a window's length, is that length times the busy windows
@@ -208,7 +197,7 @@ end
 local function mean_pauses(habit, runs)
   local pauses, at_least = {}, 0
   for length = #WINDOWS, 1, -1 do
-    local window, sums = WINDOWS[length], habit.past[length]
+    local window, sums = WINDOWS[length], habit.past[length] or NO_WINDOWS
     local share = window <= habit.span and 1 / runs or 0
     if sums.runs > 0 then
       -- Windows can catch the lone runs and miss a burst, which the rate then gives away.
@@ -252,8 +241,7 @@ end
 
 ---@param meter bs.Meter
 function Pace:watch(meter)
-  self.habits[meter] =
-    { fresh = no_windows(), past = no_windows(), span = 0, rate = 0, ran = wait.now(), counted = 0 }
+  self.habits[meter] = { span = 0, rate = 0, ran = wait.now(), counted = 0 }
   self.due = self.began and self.due or 0
 end
 
