@@ -4,6 +4,7 @@
 
 #include "bind/support/bind.h"
 #include "bind/support/embedded.h"
+#include "bind/support/traversal.h"
 #include "core/system/libbpf_log.h"
 
 static const char ENTRY[] = "bpfscript.init";
@@ -12,9 +13,16 @@ static const char ENTRY[] = "bpfscript.init";
 static int run_source(lua_State *L)
 {
     const struct bind_embedded_file *file = lua_touserdata(L, lua_upvalueindex(1));
-    if (luaL_loadbuffer(L, file->start, file->end - file->start, lua_pushfstring(L, "@%s", file->name)))
+    /* On the first line, so that the others keep their numbers. */
+    lua_pushliteral(L, "local pairs, next = ...; ");
+    lua_pushlstring(L, file->start, file->end - file->start);
+    lua_concat(L, 2);
+    size_t size;
+    const char *source = lua_tolstring(L, -1, &size);
+    if (luaL_loadbuffer(L, source, size, lua_pushfstring(L, "@%s", file->name)))
         return lua_error(L);
-    lua_call(L, 0, 1);
+    bind_push_traversal(L);
+    lua_call(L, 2, 1);
     return 1;
 }
 
