@@ -9,17 +9,35 @@
 
 static const char ENTRY[] = "bpfscript.init";
 
+struct reading {
+    const struct bind_embedded_file *file;
+    int pieces;
+};
+
+/* The prelude shares the file's first line, so that the others keep their numbers. */
+static const char *read_source(lua_State *L, void *data, size_t *size)
+{
+    static const char prelude[] = "local pairs, next = ...; ";
+    struct reading *reading = data;
+    (void)L;
+    switch (reading->pieces++) {
+    case 0:
+        *size = strlen(prelude);
+        return prelude;
+    case 1:
+        *size = reading->file->end - reading->file->start;
+        return reading->file->start;
+    default:
+        return NULL;
+    }
+}
+
 /* Source is compiled when it is first required, so a script pays only for what it uses. */
 static int run_source(lua_State *L)
 {
     const struct bind_embedded_file *file = lua_touserdata(L, lua_upvalueindex(1));
-    /* On the first line, so that the others keep their numbers. */
-    lua_pushliteral(L, "local pairs, next = ...; ");
-    lua_pushlstring(L, file->start, file->end - file->start);
-    lua_concat(L, 2);
-    size_t size;
-    const char *source = lua_tolstring(L, -1, &size);
-    if (luaL_loadbuffer(L, source, size, lua_pushfstring(L, "@%s", file->name)))
+    struct reading reading = {file, 0};
+    if (lua_load(L, read_source, &reading, lua_pushfstring(L, "@%s", file->name)))
         return lua_error(L);
     bind_push_traversal(L);
     lua_call(L, 2, 1);

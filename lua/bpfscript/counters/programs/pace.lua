@@ -16,6 +16,8 @@ local WINDOWS = { 0.00025, 0.001, 0.004, 0.016, 0.064, 0.256 }
 local CYCLES_A_SECOND, CYCLES_SAVED = 1, 24
 local MOST_PROGRAMS = 32
 local IDLE_SECONDS = 2
+-- At this many runs a second, the pauses add up to too little to matter.
+local TIGHT_LOOP = 200000
 local KEPT_READINGS, FEWEST_READINGS = 32, 3
 -- A reading this many times the usual one had an interrupt in it.
 local OUTLIER = 5
@@ -101,12 +103,12 @@ end
 ---Where there are too many programs to count in each window, those that are running take turns.
 ---@param self bs.Pace
 ---@param now number
----@return bs.Meter[]  none if all are idle
+---@return bs.Meter[]  none if all are idle or in a tight loop
 local function choose_programs(self, now)
   local all, running = {}, {}
   for meter, habit in pairs(self.habits) do
     all[#all + 1] = meter
-    running[#running + 1] = now - habit.ran < IDLE_SECONDS and meter or nil
+    running[#running + 1] = now - habit.ran < IDLE_SECONDS and habit.rate < TIGHT_LOOP and meter or nil
   end
   if running[1] and #all <= MOST_PROGRAMS then
     return all
