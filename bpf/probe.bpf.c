@@ -211,19 +211,20 @@ static __noinline int end_unusual_run(void *context, struct probe_cpu *here)
 
 static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
 {
-    __u32 cpu = bpf_get_smp_processor_id(), key = cpu;
-    struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &key);
+    /* It stays on the stack, which leaves a register free. */
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &cpu);
     if (!here)
         return 0;
     if (chosen & PROBE_TIMED)
         here->costs[0] = bpf_ktime_get_ns() - here->start[0];
     /* A cost of 0 sets the top bit too. Branches would make the time to the second reading vary. */
-    __u64 unusual = here->reread;
+    __u64 unusual = 0;
     FOR_EACH_EVENT (meter) {
         here->costs[meter] = read_event(cpu, meter) - here->start[meter];
         unusual |= here->costs[meter] - 1;
     }
-    if ((__s64)unusual < 0 || chosen & (PROBE_BY_VERDICT | PROBE_HISTOGRAMS))
+    if ((__s64)(unusual | here->reread) < 0 || chosen & (PROBE_BY_VERDICT | PROBE_HISTOGRAMS))
         return end_unusual_run(context, here);
 
     struct probe_cell *cell = &here->cells[0];
