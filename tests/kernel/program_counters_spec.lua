@@ -177,8 +177,9 @@ describe("choosing a method", function()
     object:run { program = "small", runs = 4 }
     assert.equal(before, support.read(switch))
     local result = session:read()
-    assert.equal("stats", result.method)
     for _, row in ipairs(result.rows) do
+      -- Other people's callbacks and freplace programs have no statistics.
+      assert.is_true(row.method == "stats" or row.callback or row.program.type == "ext")
       assert.is_true(row.program.id ~= object:program("small").id or row.runs == 4)
     end
     assert.is_true(#result.rows >= #object.programs)

@@ -34,8 +34,7 @@ function Witness:watch(member)
   if not next(member.chain) or not (member.obstacle or MAY_BLOCK_INTERRUPTS[member.program.type]) then
     return
   end
-  local meter = self.meters[member]
-    or { program = member.program, total = tally.new(), pending = tally.new() }
+  local meter = self.meters[member] or tally.meter(member.program)
   self.meters[member] = meter
   -- The check is an extra: sampling goes on where it is refused, or the program has gone.
   errors.try(function()
