@@ -14,8 +14,9 @@ local function perf_records()
   support.must { "rm", "-r", LOAD[#LOAD] }
   local dump, seen = support.must { "perf", "report", "-D", "-i", path }, { sizes = {}, build_ids = 0 }
   assert.matches("PERF_RECORD_MMAP2[^\n]*bpftool", dump)
-  for size, kind in dump:gmatch "%[(0x%x+)%]: PERF_RECORD_([%u_]+)" do
-    if kind == "KSYMBOL" or kind == "BPF_EVENT" then
+  for size, kind, rest in dump:gmatch "%[(0x%x+)%]: PERF_RECORD_([%u_]+)([^\n]*)" do
+    -- A symbol's record is as long as its name, and perf lists the programs that were loaded before, ours too.
+    if kind == "KSYMBOL" and rest:find "balancer_ingress" or kind == "BPF_EVENT" then
       seen.sizes[kind] = math.max(seen.sizes[kind] or 0, tonumber(size))
     end
   end
