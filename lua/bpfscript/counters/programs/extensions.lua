@@ -30,6 +30,11 @@ local BUDGET = 0.002
 local Extensions = { name = "probe" }
 Extensions.__index = Extensions
 
+---@return { base: number, groups: table }
+local function no_burst()
+  return { base = 0, groups = {} }
+end
+
 ---@param meter bs.Meter
 ---@param watch bs.ExtensionWatch
 ---@return number? runs  since the last call; nil unless the same programs have held it throughout
@@ -42,7 +47,7 @@ local function take_holders_runs(meter, watch)
   end
   local now = table.concat(lists.sorted_keys(watch.holders), " ")
   if now ~= table.concat(lists.sorted_keys(before), " ") then
-    watch.by_holders = { base = 0, groups = {} }
+    watch.by_holders = no_burst()
     return nil
   end
   return now ~= "" and more or nil
@@ -115,7 +120,7 @@ function Extensions:attach()
     extrapolate(watch, news, take_holders_runs(meter, watch))
     tally.record(meter, news)
     watch.probed.pending = tally.new()
-    watch.by_time, watch.by_holders = { base = 0, groups = {} }, { base = 0, groups = {} }
+    watch.by_time, watch.by_holders = no_burst(), no_burst()
   end
 end
 
@@ -148,7 +153,7 @@ function Extensions:watch(meter)
   self.ration:resume()
   local probed = tally.meter(meter.program)
   local watch = { probed = probed, holders = {}, runs = 0 }
-  watch.by_time, watch.by_holders = { base = 0, groups = {} }, { base = 0, groups = {} }
+  watch.by_time, watch.by_holders = no_burst(), no_burst()
   self.probe:watch(probed)
   take_holders_runs(meter, watch)
   self.watches[meter] = watch
@@ -196,11 +201,7 @@ function Extensions:close()
   return self.probe and self.probe:close()
 end
 
----@param event bs.Event
----@return string? reason
-function Extensions.cannot_count(_, event)
-  return not event.run_time and "method stats gives run-time only" or nil
-end
+Extensions.cannot_count = stats.cannot_count
 
 ---@param clocks bs.Event[]  the run-time events
 ---@param frugal? boolean

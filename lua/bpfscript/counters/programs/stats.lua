@@ -234,9 +234,11 @@ Stats.close = Stats.stop
 
 ---@param event bs.Event
 ---@return string? reason
-function Stats.cannot_count(_, event)
+function stats.cannot_count(_, event)
   return not event.run_time and "method stats gives run-time only" or nil
 end
+
+Stats.cannot_count = stats.cannot_count
 
 ---@param events bs.Event[]
 ---@return bs.StatsMethod
