@@ -9,6 +9,13 @@ LUA_SHARE ?= /usr/share/lua/5.1
 ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 CFLAGS ?= -O2 -g
 
+# Goals that only build get a job for each CPU, unless -j says otherwise. The rest run in turn, as `make clean all`
+# must. Before 4.4, make shows an outer make's -j only in the environment.
+BUILDING_GOALS := all examples workloads install deb dist lint-inputs fuzzers $(BUILD)/%
+ifeq ($(filter-out $(BUILDING_GOALS),$(MAKECMDGOALS))$(filter -j%,$(MAKEFLAGS) $(shell printenv MAKEFLAGS)),)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
 # Libraries that pkg-config knows, and those that it does not.
 LIBRARIES := libbpf libelf zlib libdw libprotobuf-c inih
 CLI_LIBRARIES := luajit libedit
@@ -23,7 +30,7 @@ HOST_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBPFSCRIPT_VERSION='"$(VERSION)"' -Ihost 
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) -lm -pthread
 CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_LIBRARIES))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 find = $(sort $(shell find $(1) -name '$(2)'))
 LIBRARY_SOURCES := $(call find,host/core host/bind,*.c)

@@ -25,7 +25,7 @@ uninstall:
 	@$(call environment,$(PACKAGING) $(PLACES)) packaging/install.sh uninstall
 
 deb: all
-	@$(call environment,$(PACKAGING) MAKE HOST_LIBS) packaging/deb.sh $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
+	@MAKEFLAGS= $(call environment,$(PACKAGING) MAKE HOST_LIBS) packaging/deb.sh $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
 
 dist: $(BUILD)/dist/bpfscript
 
