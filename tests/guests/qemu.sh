@@ -3,14 +3,19 @@
 
 # select_guest NAME: sets arch, kernel (its folder) and qemu (the command, less what differs from run to run).
 select_guest() {
-  local series=$1 options="panic=-1 oops=panic quiet mitigations=off cryptomgr.notests" package
-  arch=$machine_arch
+  local suite=bookworm package options="panic=-1 oops=panic quiet mitigations=off cryptomgr.notests"
+  # QEMU translates code anew for each address that it runs at, so random addresses make every command slow.
+  options+=" norandmaps init_on_alloc=0"
+  arch=$machine_arch qemu=(-smp 2 -m 2G)
   case $1 in
-    6.1 | 6.1.0-50 | 6.12-rt) qemu=(-smp 2 -m 2G) ;;
-    6.12) qemu=(-smp 2 -m 2G) options+=" cgroups=hybrid" ;;
+    5.10) suite=bullseye package=linux-image-$arch ;;
+    6.1) package=linux-image-$arch ;;
+    6.12) package=linux-image-6.12-$arch options+=" cgroups=hybrid" ;;
+    6.1.0-50 | 6.12-rt) package=linux-image-$1-$arch ;;
+    newest) suite=stable-backports package=linux-image-$arch ;;
     # With sleep=off, timeouts would expire whenever the guest waits for a shared file.
-    arm64) qemu=(-smp 1 -m 1G -icount shift=0) arch=arm64 series=6.1 ;;
-    *) die "no guest is named '$1': there are 6.1, 6.12, arm64, 6.1.0-50 and 6.12-rt" ;;
+    arm64) arch=arm64 package=linux-image-arm64 qemu=(-smp 1 -m 1G -icount shift=0) ;;
+    *) die "no guest is named '$1': there are ${GUESTS[*]}" ;;
   esac
   case $arch in
     amd64) qemu=(qemu-system-x86_64 -M q35 "${qemu[@]}") options+=" console=ttyS0 no_timer_check tsc=reliable" ;;
@@ -19,42 +24,45 @@ select_guest() {
   esac
   command -v "${qemu[0]}" >/dev/null || die "${qemu[0]} is missing: run tests/setup/install guests"
 
-  package=linux-image-$series-$arch
-  [ "$series" != 6.1 ] || package=linux-image-$arch
-  [ "$series" != 6.1.0-50 ] || [ -e "$cache/kernel-$series-$arch/.done" ] || require_served "$package"
-  kernel=$(cached "kernel-$series-$arch" fetch_kernel "$package")
+  kernel=$(cached "$suite-$package" fetch_kernel "$suite" "$package")
   # With a thread for each CPU, QEMU 7.2 can run stale code after the kernel patches itself, as it does to attach
   # a probe. The guest then crashes or hangs.
   qemu+=(-accel "tcg,thread=single" -nodefaults -no-user-config -display none -no-reboot
     -kernel "$kernel/vmlinux" -append "$options")
 }
 
-# require_served PACKAGE: Debian drops old kernels. Lists that lack the newest too are a fault, found later.
-require_served() {
-  update_lists "$arch"
-  if is_listed "linux-image-$arch" && ! is_listed "$1"; then
-    say "Debian no longer serves $1"
-    exit "$GUEST_IS_GONE"
-  fi
+# kernel_packages SUITE PACKAGE: prints the packages that hold the kernel and the modules of an image or a meta
+# package. Newer ones come in several parts.
+kernel_packages() {
+  local part
+  echo "$2"
+  for part in $(private_apt "$1" "$arch" apt-cache depends "$2" |
+    awk '/Depends: linux-(image|base|binary|modules)-[0-9]/ { print $2 }'); do
+    kernel_packages "$1" "$part"
+  done
 }
 
-is_listed() { [ -n "$(private_apt "$arch" apt-cache madison "$1" 2>/dev/null)" ]; }
-
-# fetch_kernel PACKAGE: takes an image or a meta package, and leaves vmlinux, lib/modules and a busybox of the same architecture.
+# fetch_kernel SUITE PACKAGE: leaves vmlinux, lib/modules and a busybox of the same architecture.
 fetch_kernel() {
-  local image deb
-  update_lists "$arch"
-  is_listed "$1" || die "apt knows no $1: are Debian 12's main and security sources set up?"
-  image=$(private_apt "$arch" apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2; exit }')
-  logged private_apt "$arch" apt-get download "${image:-$1}" busybox-static
+  local parts deb
+  update_lists "$1" "$arch"
+  mapfile -t parts < <(kernel_packages "$@" | sort -u)
+  if ! private_apt "$1" "$arch" apt-get -q download "${parts[@]}" >/dev/null; then
+    say "cannot fetch $2 of Debian's $1"
+    exit "$GUEST_IS_GONE"
+  fi
+  update_lists own "$arch"
+  logged private_apt own "$arch" apt-get download busybox-static
+  mkdir -p usr/{bin,lib}
+  ln -s usr/bin usr/lib .
   for deb in *.deb; do
-    dpkg-deb --fsys-tarfile "$deb" |
-      tar -x --exclude='*/kernel/'{sound,drivers/{gpu,media,scsi,usb,iio,infiniband,staging,net/{ethernet,wireless}}}
+    dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink \
+      --exclude='*/kernel/'{sound,drivers/{gpu,media,scsi,usb,iio,infiniband,staging,net/{ethernet,wireless}}}
     rm "$deb"
   done
-  depmod -b . "$(ls lib/modules)"
-  cp boot/vmlinuz-* vmlinux
-  [ "$arch" != amd64 ] || decompress_bzimage boot/vmlinuz-* >vmlinux
+  depmod -b . "$(ls lib/modules)" 2>/dev/null
+  cp "$(find . -type f -name 'vmlinuz*')" image
+  if [ "$arch" = amd64 ]; then decompress_bzimage image >vmlinux; else mv image vmlinux; fi
 }
 
 # Emulating the kernel's own decompression takes seconds. The offsets are those of the x86 boot protocol.

@@ -5,11 +5,13 @@ shopt -s inherit_errexit
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/bpfscript")
-machine_arch=$(dpkg --print-architecture)
+# Debian's names for the architectures.
+machine_arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 # Debian leaves these off a user's PATH, and keeps bpftool and depmod there.
 PATH=$PATH:/usr/sbin:/sbin
-# The status of tests/guests/run for a guest whose kernel can no longer be had.
+# The status of tests/guests/run for a guest whose kernel cannot be fetched.
 GUEST_IS_GONE=77
+GUESTS=(5.10 6.1 6.12 newest arm64 6.1.0-50 6.12-rt)
 
 say() { echo "${0##*/}: $*" >&2; }
 
@@ -70,17 +72,47 @@ logged() {
   }
 }
 
-# private_apt ARCH TOOL ARG...: runs apt-get or apt-cache for any architecture, with lists of its own and
-# nothing installed. It needs no privilege, and leaves the machine's own state alone.
-private_apt() {
-  local state=$cache/apt-$1
-  mkdir -p "$state/lists/partial" "$state/archives/partial"
-  touch "$state/status"
-  locked "apt-$1" "$2" -q -o APT::Architecture="$1" -o APT::Architectures="$1" -o Acquire::Retries=3 \
-    -o Dir::State::Lists="$state/lists" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
-    -o Dir::State::extended_states="$state/extended_states" -o APT::Sandbox::User="$(id -un)" \
-    -o Acquire::Languages=none -o Debug::NoLocking=true "${@:3}"
+# debian_mirror [security]: prints where the machine's apt sources get Debian, or its security updates.
+debian_mirror() {
+  local codename uri
+  codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  grep -qx ID=debian /etc/os-release || return 1
+  # shellcheck disable=SC2016
+  uri=$(apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
+    awk -v suites="^($codename|(old)*stable|testing|unstable|sid)${1:+-$1}$" '
+      $1 ~ suites && $2 == "main" && $3 !~ /^cdrom:/ && !found++ { print $3 }')
+  uri=${uri%/}
+  # Debian's cloud images name a file that lists mirrors.
+  [[ $uri != mirror+file:* ]] || uri=$(awk '/^[a-z]/ { print $1; exit }' "${uri#mirror+file:}")
+  [ -n "$uri" ] && echo "$uri"
 }
 
-# update_lists ARCH: a source that fails may be one we do not need, so the download that follows decides.
-update_lists() { private_apt "$1" apt-get -q update >/dev/null || true; }
+# suite_sources SUITE: prints apt's source lines for one of Debian's suites.
+suite_sources() {
+  local mirror
+  if mirror=$(debian_mirror); then echo "deb $mirror $1 main"; fi
+  if [[ $1 != *-backports ]] && mirror=$(debian_mirror security); then echo "deb $mirror $1-security main"; fi
+}
+
+# private_apt SUITE ARCH TOOL ARG...: runs apt-get or apt-cache for any suite and architecture, with lists of its
+# own and nothing installed. The suite "own" is the machine's sources. It needs no privilege, and leaves the
+# machine's own state alone.
+private_apt() {
+  local state=$cache/apt-$1-$2 sources=()
+  mkdir -p "$state/lists/partial" "$state/archives/partial"
+  touch "$state/status"
+  [ "$1" = own ] || sources=(-o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-)
+  locked "apt-$1-$2" "$3" -q -o APT::Architecture="$2" -o APT::Architectures="$2" -o Acquire::Retries=3 \
+    -o Dir::State::Lists="$state/lists" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
+    -o Dir::State::extended_states="$state/extended_states" -o APT::Sandbox::User="$(id -un)" \
+    -o Acquire::Languages=none -o Debug::NoLocking=true "${sources[@]}" "${@:4}"
+}
+
+# update_lists SUITE ARCH: a source that fails may be one we do not need, so the download that follows decides.
+update_lists() {
+  mkdir -p "$cache/apt-$1-$2"
+  [ "$1" = own ] || locked "apt-$1-$2" write_sources "$@"
+  private_apt "$1" "$2" apt-get -q update >/dev/null || true
+}
+
+write_sources() { suite_sources "$1" >"$cache/apt-$1-$2/sources.list"; }
