@@ -118,12 +118,12 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
     va_start(arguments, format);
     describe(error, code, format, arguments);
     va_end(arguments);
+    /* libbpf tries a map again without its BTF, and returns the second error. */
+    if (error->code == EINVAL && bs_libbpf_lacked_memory())
+        error->code = ENOMEM;
     bs_libbpf_log_take(error->detail, sizeof(error->detail));
     if (explain_kernel_types(error))
         return -1;
-    /* libbpf tries a map again without its BTF, and returns the second error. */
-    if (error->code == EINVAL && strstr(error->detail, "(-12). Retrying without BTF"))
-        error->code = ENOMEM;
 
     const char *missing = error->kind == BS_PERMISSION ? missing_capabilities(needs) : NULL;
     if (missing) {
