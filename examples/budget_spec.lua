@@ -1,6 +1,6 @@
 -- Has my BPF program grown dearer? A busted spec that holds it to a budget. Instructions, unlike time, are
 -- the same on a busy CI machine:
---   sudo OBJECT=build/examples/firewall_hashed.bpf.o luajit /usr/bin/busted examples/budget_spec.lua
+--   sudo OBJECT=build/examples/firewall_hashed.bpf.o busted --lua=luajit examples/budget_spec.lua
 local bs = require "bpfscript"
 local busted = require "busted"
 

@@ -1,5 +1,9 @@
 /* As timer.bpf.c, on a work queue. Linux has those from 6.10 on. */
+
+/* The kernel finds the struct by its name, which only the newer headers declare. */
+#define bpf_wq declared_bpf_wq
 #include "deferred.h"
+#undef bpf_wq
 
 struct bpf_wq {
     __u64 __opaque[2]; /* NOLINT: the kernel's name */

@@ -5,13 +5,14 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/random.h"
+#include "core/system/syscalls.h"
 
 enum {
     MARK_RANDOM_BITS = 52, /* as in descendants.lua */
@@ -43,9 +44,8 @@ static void close_private_descriptors(int gate)
  */
 static uint64_t new_mark(void)
 {
-    uint64_t random, least = 1ULL << MARK_RANDOM_BITS;
-    arc4random_buf(&random, sizeof(random));
-    return least + random % least;
+    uint64_t least = 1ULL << MARK_RANDOM_BITS;
+    return least + bs_random() % least;
 }
 
 /* Under a hard limit this fails. No process then has the mark, so orphans are missed and none is mistaken. */
@@ -114,7 +114,7 @@ struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struc
     }
     bs_close(&ends[1]);
     child->ended = child->pid < 0;
-    child->pidfd = child->ended ? -1 : pidfd_open(child->pid, 0);
+    child->pidfd = child->ended ? -1 : bs_pidfd_open(child->pid);
     if (child->pidfd < 0) {
         bs_fail_errno(error, errno, "cannot start %s", argv[0]);
         bs_child_free(child);
@@ -142,7 +142,7 @@ bool bs_child_collect(struct bs_child *child)
 
 int bs_child_signal(int pidfd, int signal)
 {
-    return pidfd_send_signal(pidfd, signal, NULL, 0) < 0 && errno != ESRCH ? -1 : 0;
+    return bs_pidfd_send_signal(pidfd, signal) < 0 && errno != ESRCH ? -1 : 0;
 }
 
 void bs_child_free(struct bs_child *child)

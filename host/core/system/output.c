@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/random.h"
 
 enum {
     MAX_LINKS = 16
@@ -133,7 +135,7 @@ static int open_in_place(struct bs_output *output, int found, const struct stat 
 
 static void name_draft(struct bs_output *output)
 {
-    snprintf(output->draft, sizeof(output->draft), ".bpfscript-%08x%08x", arc4random(), arc4random());
+    snprintf(output->draft, sizeof(output->draft), ".bpfscript-%016" PRIx64, bs_random());
 }
 
 /*

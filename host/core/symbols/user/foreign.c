@@ -89,7 +89,7 @@ int bs_open_foreign(const struct bs_root *root, const char *path, enum bs_links 
         .flags = O_PATH | O_CLOEXEC | (links == BS_REFUSE_LINK ? O_NOFOLLOW : 0),
         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
     };
-    int handle = root ? (int)syscall(SYS_openat2, root->fd, path, &how, sizeof(how)) : open(path, how.flags);
+    int handle = root ? (int)syscall(__NR_openat2, root->fd, path, &how, sizeof(how)) : open(path, how.flags);
     int fd = -1;
     if (handle >= 0 && is_plain_file(handle, status)) {
         char same_file[64];
