@@ -1,6 +1,7 @@
 -- Prints the man page or a shell's completion, from the flags that the shipped scripts define.
 --   bpfscript packaging/generate.lua man DOCUMENTS | bash | zsh
 local bs = require "bpfscript"
+local parser_fields = require "bpfscript.parser_fields"
 
 -- What completes a value, by the name that a script's help gives it.
 local KINDS = {
@@ -34,19 +35,16 @@ local function describe(name)
     ("%s does not describe itself: %s"):format(name, tostring(failure))
   )
   found.title = source:match "^%-%- ([^\n]*)"
-  found.options = {}
-  for _, option in ipairs(found.parser._options) do
-    found.options[#found.options + 1] = not option._hidden and option or nil
-  end
+  found.options, found.arguments = parser_fields.options(found.parser), parser_fields.arguments(found.parser)
   return found
 end
 
 local function kind_of(element)
-  return KINDS[element:_get_argname(1):upper():match "%u+" or ""]
+  return KINDS[element.placeholder:upper():match "%u+" or ""]
 end
 
 local function operand_kind(script)
-  local argument = script.parser._arguments[1]
+  local argument = script.arguments[1]
   return argument and kind_of(argument) or not argument and script.about.command and "command" or "nothing"
 end
 
@@ -64,18 +62,14 @@ local writers = {}
 function writers.man(script, add)
   add(".SS %s\n.B bpfscript %s\n%s\n.PP", script.name, script.name, roff(script.about.usage or "[OPTIONS]"))
   add("%s", roff(script.about.summary))
-  for _, argument in ipairs(script.parser._arguments) do
-    add(
-      ".TP\n.I %s\n%s",
-      roff(argument:_get_argname(1):gsub("[<>]", ""):upper()),
-      roff(argument:_get_description())
-    )
+  for _, argument in ipairs(script.arguments) do
+    add(".TP\n.I %s\n%s", roff(argument.placeholder:gsub("[<>]", ""):upper()), roff(argument.help))
   end
   for _, option in ipairs(script.options) do
-    local values = roff(table.concat(option:_get_argument_list(), " "))
-    local aliases = roff(table.concat(option._public_aliases, ", "))
+    local values = roff(table.concat(option.placeholders, " "))
+    local aliases = roff(table.concat(option.aliases, ", "))
     add(".TP\n\\fB%s\\fR%s", aliases, values ~= "" and " \\fI" .. values .. "\\fR" or "")
-    add("%s", roff(option:_get_description()))
+    add("%s", roff(option.help))
   end
   if script.about.examples then
     add(".PP\n.EX\n%s\n.EE\n.nh", roff(table.concat(script.about.examples, "\n")))
@@ -85,11 +79,10 @@ end
 function writers.bash(script, add)
   local flags, values = {}, {}
   for _, option in ipairs(script.options) do
-    for _, alias in ipairs(option._public_aliases) do
-      local kind = option._choices and "words " .. table.concat(option._choices, " ") or kind_of(option)
+    for _, alias in ipairs(option.aliases) do
+      local kind = option.choices and "words " .. table.concat(option.choices, " ") or kind_of(option)
       flags[#flags + 1] = alias
-      values[#values + 1] = option._minargs > 0 and ("[%s]=%s"):format(alias, quoted(kind or "nothing"))
-        or nil
+      values[#values + 1] = option.takes_value and ("[%s]=%s"):format(alias, quoted(kind or "nothing")) or nil
     end
   end
   add("    %s)\n      flags=(%s)", script.name:gsub("%.lua$", ""), table.concat(flags, " "))
@@ -112,14 +105,13 @@ function writers.zsh(script, add)
     kind == "command" and " -A '-*'" or ""
   )
   for _, option in ipairs(script.options) do
-    local help = option:_get_description():gsub("\n", " "):gsub("[][\\]", "\\%0")
-    local action = option._choices and "(" .. table.concat(option._choices, " ") .. ")"
+    local help = option.help:gsub("\n", " "):gsub("[][\\]", "\\%0")
+    local action = option.choices and "(" .. table.concat(option.choices, " ") .. ")"
       or ZSH_ACTIONS[kind_of(option)]
-    local value = option._minargs > 0
-      and (":%s:%s"):format(option:_get_argname(1):gsub(":", "\\:"), action or " ")
-    for _, alias in ipairs(option._public_aliases) do
+    local value = option.takes_value and (":%s:%s"):format(option.placeholder:gsub(":", "\\:"), action or " ")
+    for _, alias in ipairs(option.aliases) do
       local joined = value and (alias:find "^%-%-" and "=" or "+") or ""
-      local repeats = option._maxcount > 1 and "*" or ""
+      local repeats = option.repeats and "*" or ""
       add("        %s \\", quoted(("%s%s%s[%s]%s"):format(repeats, alias, joined, help, value or "")))
     end
   end

@@ -4,6 +4,7 @@ local check = require "bpfscript.check"
 local duration = require "bpfscript.duration"
 local errors = require "bpfscript.errors"
 local library = require "bpfscript.core.library"
+local parser_fields = require "bpfscript.parser_fields"
 
 local script = {}
 
@@ -155,14 +156,9 @@ end
 ---@return string[] options
 ---@return string[]? command
 local function split_command(parser, words)
-  local valued = {}
-  for _, option in ipairs(parser._options) do
-    for _, alias in ipairs(option._aliases) do
-      valued[alias] = option._minargs > 0
-    end
-  end
+  local valued, has_arguments = parser_fields.valued(parser), parser_fields.arguments(parser)[1]
   local options, index = {}, 1
-  while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or parser._arguments[1]) do
+  while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or has_arguments) do
     local last = words[index]:find "^%-." and takes_next(words[index], valued) and index + 1 or index
     options[#options + 1] = words[index]
     if last > index and (words[last] or ""):find "^%-%-" and valued[words[last]:match "^[^=]*"] ~= nil then
@@ -180,14 +176,6 @@ local function split_command(parser, words)
     command[#command + 1] = words[position]
   end
   return options, command[1] and command
-end
-
----"-o, --output FILE", where argparse would give each alias a line.
----@param option table
----@return string[]
-local function one_line_label(option)
-  local words = { table.concat(option._public_aliases, ", "), unpack(option:_get_argument_list()) }
-  return { table.concat(words, " ") }
 end
 
 ---@class bs.ScriptDescription
@@ -225,9 +213,7 @@ function script.parse(words, description, define)
   end
   local ok, flags = parser:pparse(words)
   if wants_help then
-    for _, option in ipairs(parser._options) do
-      option._get_label_lines = one_line_label
-    end
+    parser_fields.join_labels(parser)
     local help = { description.summary, parser:get_help() }
     help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
     errors.raise("help", table.concat(help, "\n\n"))
