@@ -5,7 +5,8 @@ PKG_CONFIG ?= pkg-config
 CLANG ?= clang
 # Debian keeps bpftool in /usr/sbin, which is not on an ordinary user's PATH.
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
-LUA_SHARE ?= /usr/share/lua/5.1
+# The Lua libraries are the same for every version of Lua, and some distributions have them only for the newest.
+LUA_SHARE ?= $(foreach version,5.1 5.4 5.5 5.3,/usr/share/lua/$(version) /usr/local/share/lua/$(version))
 ARCH ?= $(if $(filter aarch64,$(shell uname -m)),arm64,x86)
 CFLAGS ?= -O2 -g
 
@@ -19,11 +20,15 @@ endif
 # Libraries that pkg-config knows, and those that it does not.
 LIBRARIES := libbpf libelf zlib libdw libprotobuf-c inih
 CLI_LIBRARIES := luajit libedit
-PLAIN_LIBRARIES := -lunistring -liberty -Wl,--exclude-libs,libiberty.a
+PLAIN_LIBRARIES := -lunistring -liberty -Wl,--exclude-libs,libiberty.a -ldl
 # Lua libraries that are embedded beside our own source.
 BUNDLED := argparse dkjson inspect
+bundled_file = $(firstword $(wildcard $(LUA_SHARE:%=%/$(1).lua)))
+BUNDLED_FILES := $(foreach name,$(BUNDLED),$(call bundled_file,$(name)))
+MISSING_BUNDLED := $(strip $(foreach name,$(BUNDLED),$(if $(call bundled_file,$(name)),,$(name))))
 
 GENERATED := $(BUILD)/generated
+CHECKED := $(GENERATED)/requirements.checked
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
 HOST_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBPFSCRIPT_VERSION='"$(VERSION)"' -Ihost -Ibpf -isystem $(GENERATED) \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags luajit $(LIBRARIES))) $(WARNINGS)
@@ -31,6 +36,10 @@ HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) -lm -p
 CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_LIBRARIES))
 BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell uname -m)-linux-gnu
+
+# Scripts take variables from the environment, which keeps any character in a path as it is.
+quoted = '$(subst ','\'',$(1))'
+environment = $(foreach name,$(1),$(name)=$(call quoted,$($(name))))
 
 find = $(sort $(shell find $(1) -name '$(2)'))
 LIBRARY_SOURCES := $(call find,host/core host/bind,*.c)
@@ -40,7 +49,7 @@ CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c)) \
 	$(GENERATED)/recording.pb-c.h
 EMBEDDED := $(wildcard host/bind/*.c) $(call find,lua/bpfscript,*.*) $(wildcard scripts/*.lua docs/api/*.md) \
-	$(BUNDLED:%=$(LUA_SHARE)/%.lua)
+	$(BUNDLED_FILES)
 
 BPF_WORKLOADS := $(wildcard tests/workloads/*.bpf.c)
 C_WORKLOADS := $(filter-out $(BPF_WORKLOADS),$(wildcard tests/workloads/*.c))
@@ -52,6 +61,11 @@ WORKLOADS := $(BPF_WORKLOADS:tests/workloads/%.c=$(BUILD)/tests/%.o) \
 .SECONDARY:
 
 all: $(BUILD)/bpfscript $(BUILD)/bpfscript.so $(BUILD)/libbpfscript.a
+
+$(CHECKED): packaging/requirements.sh $(if $(MISSING_BUNDLED),FORCE)
+	@$(call environment,CC CPPFLAGS LDFLAGS CLANG BPFTOOL PKG_CONFIG) \
+		$(call environment,LIBRARIES CLI_LIBRARIES BUNDLED_FILES MISSING_BUNDLED) $<
+	@mkdir -p $(@D) && touch $@
 
 # -E lets a script load Lua modules that are written in C.
 $(BUILD)/bpfscript: $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
@@ -69,26 +83,26 @@ $(BUILD)/libbpfscript.a: $(LIBRARY_OBJECTS)
 
 COMPILE = $(CC) $(HOST_FLAGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -MD -MP -c -o $@ $<
 
-$(BUILD)/host/%.o: host/%.c | $(GENERATED_HEADERS)
+$(BUILD)/host/%.o: host/%.c | $(CHECKED) $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	$(COMPILE)
 
 $(GENERATED)/%.o: $(GENERATED)/%.c
 	$(COMPILE)
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: host/core/formats/%.proto
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: host/core/formats/%.proto | $(CHECKED)
 	@mkdir -p $(@D)
-	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	protoc --proto_path=$(<D) --c_out=$(@D) $<
 
 # The list is a prerequisite so that a removed file leaves the build too.
-$(GENERATED)/embedded.list: FORCE
+$(GENERATED)/embedded.list: FORCE | $(CHECKED)
 	@mkdir -p $(@D)
 	@echo $(EMBEDDED) | cmp -s - $@ || echo $(EMBEDDED) > $@
 
 $(GENERATED)/embedded.c: host/embed.sh $(GENERATED)/embedded.list $(filter-out %.c,$(EMBEDDED))
 	@host/embed.sh $(EMBEDDED) > $@
 
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(CHECKED)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
@@ -100,18 +114,18 @@ $(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
 
 examples: $(patsubst %.c,$(BUILD)/%.o,$(wildcard examples/*.bpf.c))
 
-$(BUILD)/examples/%.bpf.o: examples/%.bpf.c
+$(BUILD)/examples/%.bpf.o: examples/%.bpf.c | $(CHECKED)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
 
 workloads: examples $(WORKLOADS)
 
-$(BUILD)/tests/%.bpf.o: tests/workloads/%.bpf.c
+$(BUILD)/tests/%.bpf.o: tests/workloads/%.bpf.c | $(CHECKED)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
 # A workload names its own flags in a line "// build: FLAGS".
-$(BUILD)/tests/%: tests/workloads/%.c
+$(BUILD)/tests/%: tests/workloads/%.c | $(CHECKED)
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -O2 -g -pthread -MMD -MP -o $@ $< \
 		$(shell sed -n 's|^// build: ||p' $<)
@@ -121,4 +135,4 @@ clean:
 
 -include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/tests/*.d)
 include packaging/packaging.mk
--include tests/tests.mk tests/fuzz/fuzz.mk
+-include tests/tests.mk tests/fuzz/fuzz.mk tests/distributions/distributions.mk

@@ -12,11 +12,8 @@ ZSH_FUNCTIONS ?= $(PREFIX)/share/zsh/$(if $(filter /usr,$(PREFIX)),$(DEBIAN_ZSH)
 DEBIAN_ZSH = $(if $(wildcard /etc/debian_version),vendor-completions,site-functions)
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
-# The scripts take these from the environment, which keeps any character in a path as it is.
 PACKAGING := BUILD VERSION CC PKG_CONFIG LIBRARIES PLAIN_LIBRARIES
 PLACES := DESTDIR PREFIX BINDIR LIBDIR LUA_CMOD ZSH_FUNCTIONS UNITDIR
-quoted = '$(subst ','\'',$(1))'
-environment = $(foreach name,$(1),$(name)=$(call quoted,$($(name))))
 
 install: all
 	@$(call environment,$(PACKAGING) $(PLACES)) packaging/install.sh install
