@@ -1,5 +1,5 @@
 # Set-up, tests and lint. See docs/testing.md.
-.PHONY: packages bench demo check test arm64 sanitizers lint lint-inputs format soak
+.PHONY: packages bench demo check test test-all arm64 sanitizers lint lint-inputs format soak
 
 # What building and the demo need.
 packages:
@@ -8,11 +8,15 @@ packages:
 # These build in a new make, which finds the libraries that were only just installed.
 check:
 	@tests/setup/install build test
-	@BPFSCRIPT_BUILD=$(BUILD) tests/run machine tests/unit tests/kernel
+	@BPFSCRIPT_BUILD=$(BUILD) tests/run check
 
 test:
 	@tests/setup/install build test machine guests
-	@BPFSCRIPT_BUILD=$(BUILD) tests/run all
+	@BPFSCRIPT_BUILD=$(BUILD) tests/run test
+
+# Either part runs even if the other fails.
+test-all: test
+	@BPFSCRIPT_BUILD=$(BUILD) tests/run rest; specs=$$?; $(MAKE) --no-print-directory test-distributions && exit $$specs
 
 arm64:
 	@sysroot=$$(tests/guests/sysroot) && $(MAKE) --no-print-directory all workloads BUILD=$(BUILD)/arm64 ARCH=arm64 \

@@ -18,9 +18,12 @@ local function where_it_runs(name)
   return kind
 end
 
+-- These kinds have hundreds of steps, and load BPF programs or the kernel's symbols for most of them.
+local TAGS = { shared = " #long", oncpu = " #long", offcpu = " #long" }
+
 describe("each failing step gives a clear error or a right result, and no leak,", function()
   for _, name in ipairs(kinds.names) do
-    it("in the set-up of " .. name, function()
+    it("in the set-up of " .. name .. (TAGS[name] or ""), function()
       where_it_runs(name)
       local env = { LD_PRELOAD = support.workload "injector" }
       local output = support.must(support.bpfscript { "tests/support/failing_steps.lua", name, env = env })

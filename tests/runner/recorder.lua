@@ -16,8 +16,9 @@ return function()
     io.stdout:flush()
   end
 
-  local function record(status, name, message)
-    assert(results:write(json.encode { status = status, file = file, name = name, message = message }, "\n"))
+  local function record(status, name, message, seconds)
+    local result = { status = status, file = file, name = name, message = message, seconds = seconds }
+    assert(results:write(json.encode(result), "\n"))
     assert(results:flush())
     if counts and counts[status] then
       counts[status] = counts[status] + 1
@@ -57,7 +58,7 @@ return function()
       record("started", full_name(element))
     end)
     on({ "test", "end" }, function(element, _, status)
-      record(statuses[status], full_name(element), table.concat(messages, "\n"))
+      record(statuses[status], full_name(element), table.concat(messages, "\n"), element.duration)
       messages = nil
     end)
     on({ "pending" }, function(element, _, message)

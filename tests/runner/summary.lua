@@ -1,87 +1,156 @@
--- Usage: luajit tests/runner/summary.lua [--everywhere] FOLDER PLACE...
--- Sums up FOLDER/PLACE.json, as recorder.lua wrote them, and exits 1 unless all is well. With --everywhere
--- these are all the places there are, so a spec that none of them ran is a failure.
+-- Usage: luajit tests/runner/summary.lua FOLDER [SUITE]
+-- Sums up the jobs in FOLDER/plan, keeps the specs' times, and exits 1 unless all is well.
 local json = require "dkjson"
+local times = require "tests.runner.times"
 
-local GUEST_IS_GONE = "77" -- as in tests/setup/common.sh
+local GUEST_IS_GONE = 77 -- as in tests/setup/common.sh
+local SLOWEST_SHOWN = 5
 
-local everywhere = arg[1] == "--everywhere" and table.remove(arg, 1)
-local folder = table.remove(arg, 1)
-local passed, failures, skips, ran = 0, {}, {}, {}
+local folder, suite = arg[1], arg[2]
+local passed, failures, skips, ran = {}, {}, {}, {}
+-- For each place, how many results it gave, or "gone".
+local outcomes, places = {}, {}
 
 local function title(result)
-  return (result.file and result.file .. ": " or "") .. result.name
+  return (result.file and result.file .. ": " or "") .. (result.name or "")
 end
 
 local function fail(place, what, why)
   failures[#failures + 1] = ("[%s] %s\n  %s"):format(place, what, (why:gsub("\n", "\n  ")))
 end
 
-local function read_results(place)
-  local results = {}
-  local file = io.open(("%s/%s.json"):format(folder, place))
+local function lines_of(name)
+  local lines, file = {}, io.open(folder .. "/" .. name)
   if file then
     for line in file:lines() do
-      results[#results + 1] = json.decode(line)
+      lines[#lines + 1] = line
     end
     file:close()
   end
-  return results
+  return lines
 end
 
-local function add_place(place)
-  local results, count = read_results(place), 0
-  for _, result in ipairs(results) do
-    if result.status == "skipped" then
-      skips[#skips + 1] = { place = place, title = title(result), reason = result.message }
-    elseif result.status == "passed" then
-      passed, ran[title(result)] = passed + 1, true
-    elseif result.status == "failed" then
-      fail(place, title(result), result.message)
-      ran[title(result)] = true
-    end
-    count = count + ((result.status == "started" or result.status == "finished") and 0 or 1)
+local function add_result(place, result)
+  if result.status == "started" or result.status == "finished" then
+    return
   end
+  outcomes[place] = outcomes[place] + 1
+  result.place = place
+  if result.status == "skipped" then
+    skips[#skips + 1] = result
+    return
+  end
+  ran[title(result)] = true
+  if result.status == "passed" then
+    passed[#passed + 1] = result
+  else
+    fail(place, title(result), result.message)
+  end
+end
 
-  local last = results[#results]
+local function add_job(number, place)
+  local status, lines = tonumber(lines_of(number .. ".status")[1]), lines_of(number .. ".json")
+  if status == GUEST_IS_GONE and not lines[1] then
+    outcomes[place] = outcomes[place] == 0 and "gone" or outcomes[place]
+    return
+  end
+  outcomes[place] = tonumber(outcomes[place]) or 0
+  local failures_before, last = #failures, nil
+  for _, line in ipairs(lines) do
+    -- A job that died may have written half a line.
+    local result = json.decode(line)
+    if result then
+      add_result(place, result)
+      last = result
+    end
+  end
+  local job = table.concat(lines_of(number .. ".job"), " ", 2)
   if not last then
-    fail(place, "the run", "it died or timed out before any spec")
+    fail(place, job, "the job died or timed out before any spec")
   elseif last.status ~= "finished" then
     fail(
       place,
       title(last),
-      "the run died or timed out " .. (last.status == "started" and "in" or "after") .. " this"
+      "the job died or timed out " .. (last.status == "started" and "in" or "after") .. " this"
     )
-  elseif count == 0 then
-    fail(place, "the run", "it ran no spec")
+  elseif status ~= 0 and #failures == failures_before then
+    fail(place, job, "the job ended with status " .. tostring(status))
   end
 end
 
-for _, place in ipairs(arg) do
-  local file = io.open(("%s/%s.failed"):format(folder, place))
-  local status = file and file:read "*l"
-  if status == GUEST_IS_GONE and not read_results(place)[1] then
-    local what = "every spec of this place"
-    skips[#skips + 1] = { place = place, title = what, reason = "Debian no longer serves its kernel" }
-    ran[what] = true
-  else
-    add_place(place)
-    if status and #failures == 0 then
-      fail(place, "the run", "it ended with status " .. status)
+-- Gives whether every place could be had.
+local function check_places()
+  local gone, guests = 0, 0
+  for _, place in ipairs(places) do
+    if outcomes[place] == "gone" then
+      gone = gone + 1
+      skips[#skips + 1] = { place = place, name = "every spec", message = "its kernel cannot be fetched" }
+    elseif outcomes[place] == 0 and not failures[1] then
+      fail(place, "the run", "it ran no spec")
     end
+    guests = guests + ((place == "machine" or place == "sanitizers") and 0 or 1)
+  end
+  if not places[1] then
+    fail("anywhere", "the run", "it found no spec")
+  elseif gone > 1 and gone == guests then
+    fail(
+      "guests",
+      "the run",
+      "no kernel at all could be fetched: are Debian's apt sources set up and in reach?"
+    )
+  end
+  return gone == 0
+end
+
+-- `make test` has every place for its specs, and the rest has every place for the long ones.
+local function must_run_somewhere(skip)
+  return suite == "test" or suite == "rest" and title(skip):find "#long"
+end
+
+local function keep_times()
+  local kept = times.load()
+  for _, result in ipairs(passed) do
+    kept[result.place] = kept[result.place] or {}
+    local files = kept[result.place]
+    files[result.file] = files[result.file] or {}
+    files[result.file][result.name] = result.seconds
+  end
+  times.save(kept, folder:match "[^/]*$")
+end
+
+local function print_slowest()
+  table.sort(passed, function(a, b)
+    return a.seconds > b.seconds
+  end)
+  for index = 1, math.min(SLOWEST_SHOWN, #passed) do
+    local result = passed[index]
+    print(("SLOWEST %.1f s [%s] %s"):format(result.seconds, result.place, title(result)))
   end
 end
+
+for _, line in ipairs(lines_of "plan") do
+  local number, place = line:match "^(%d+) (%S+)"
+  if not outcomes[place] then
+    outcomes[place], places[#places + 1] = 0, place
+  end
+  add_job(number, place)
+end
+local has_every_place = check_places()
+keep_times()
 
 print()
 for _, skip in ipairs(skips) do
-  print(("SKIPPED [%s] %s\n  %s"):format(skip.place, skip.title, skip.reason))
-  if everywhere and not ran[skip.title] then
-    fail("everywhere", skip.title, "no place ran this spec")
-    ran[skip.title] = true
+  print(("SKIPPED [%s] %s\n  %s"):format(skip.place, title(skip), skip.message))
+  if has_every_place and must_run_somewhere(skip) and not ran[title(skip)] then
+    fail("everywhere", title(skip), "no place ran this spec")
+    ran[title(skip)] = true
   end
+end
+if suite == "check" or suite == "test" or suite == "rest" then
+  print_slowest()
 end
 for _, failure in ipairs(failures) do
   print("FAILED " .. failure)
 end
-print(("%d passed, %d failed, %d skipped"):format(passed, #failures, #skips))
+print(("%d passed, %d failed, %d skipped"):format(#passed, #failures, #skips))
 os.exit(#failures == 0 and 0 or 1)

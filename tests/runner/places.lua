@@ -1,0 +1,50 @@
+-- Which spec files run in which place.
+--   specs  the files and folders that the place runs
+--   first  the kernel specs of `make test`, if that is not all of them. `make test-all` runs the others.
+
+local function kernel_specs(names)
+  local paths = {}
+  for name in names:gmatch "%S+" do
+    paths[#paths + 1] = ("tests/kernel/%s_spec.lua"):format(name)
+  end
+  return paths
+end
+
+local KERNEL = { "tests/kernel" }
+
+return {
+  { name = "machine", specs = { "tests/unit", "tests/kernel", "tests/machine" } },
+  { name = "sanitizers", specs = { "tests/unit", "tests/kernel" } },
+  -- The oldest kernel, which takes other code for much of what works there.
+  {
+    name = "5.10",
+    guest = true,
+    specs = KERNEL,
+    first = kernel_specs [[environment doctor programs top export program_counters probes counters oncpu_tasks
+      profile_sampling]],
+  },
+  -- The oldest kernel that has every feature. It runs what the machine may have to skip.
+  {
+    name = "6.1",
+    guest = true,
+    specs = KERNEL,
+    first = kernel_specs [[environment doctor capabilities churn callbacks counters export freplace offcpu
+      oncpu_events oncpu_programs oncpu_tasks probes program_counters shared_perf shared_programs stat_programs]],
+  },
+  -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
+  {
+    name = "6.12",
+    guest = true,
+    specs = KERNEL,
+    first = kernel_specs "environment callbacks export_cgroups freplace offcpu_states probes shared_targets",
+  },
+  {
+    name = "newest",
+    guest = true,
+    specs = KERNEL,
+    first = kernel_specs "environment doctor callbacks freplace probes program_counters",
+  },
+  { name = "arm64", guest = true, specs = { "tests/pmu" } },
+  { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },
+  { name = "6.12-rt", guest = true, specs = kernel_specs "offcpu_states" },
+}
