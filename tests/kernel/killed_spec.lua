@@ -1,4 +1,4 @@
--- SIGKILL after each step by which a script changes something outside its process.
+-- SIGKILL at each turning point of a script, as tests/workloads/injector.c defines them.
 local bs = require "bpfscript"
 local ffi = require "ffi"
 local files = require "bpfscript.core.files"
@@ -12,8 +12,8 @@ end
 ffi.cdef 'long killed_spec_bpf(long, long, void *, long) __asm__("syscall");'
 local SYS_BPF, NEXT_ID = 321, { prog = 11, map = 12, link = 31 }
 local SIGKILL, REGISTRY = 9, "/sys/fs/bpf/killed"
--- The machine takes every step. Elsewhere a script is slow to start.
-local STRIDE = (support.guest or support.sanitized) and 11 or 1
+-- The machine takes every one. In a guest, a script is slow to start.
+local STRIDE = support.guest and 3 or 1
 
 -- Asking for the next id takes no reference, so it keeps nothing alive.
 local function next_id(kind, id)
@@ -57,7 +57,7 @@ local function holdings(pid, seen)
   return objects, children
 end
 
--- Kills the script after each step, and calls `check` each time. Gives the kinds of thing that it ever held.
+-- Kills the script at each turning point, and calls `check` each time. Gives the kinds of thing that it ever held.
 local function kill_at_each_step(words, check, may_stay)
   local seen = {}
   for step = 1, math.huge, STRIDE do
@@ -85,7 +85,7 @@ local function kill_at_each_step(words, check, may_stay)
       support.eventually(function()
         local is_older = object.id <= (older[object.kind] or 0)
         return is_older or not exists(object.kind, object.id) or may_stay and may_stay(object)
-      end, ("the end, after step %d, of\n%s"):format(step, object.info))
+      end, ("the end, at step %d, of\n%s"):format(step, object.info))
     end
     check(step)
   end

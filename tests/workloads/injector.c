@@ -7,7 +7,11 @@
  * That is x86-64's alone.
  *
  * As a Lua module: the first step between `arm()` and `disarm()` that has never failed does so, with ENOMEM.
- * With INJECTOR_STOP=N: SIGSTOP comes after the Nth step that changes something outside the process.
+ *
+ * With INJECTOR_STOP=N: SIGSTOP comes before the Nth turning point. That is a step that changes something
+ * which others can see, or that closes a kernel object after new ones were opened. Between two turning points
+ * the process only gains objects, so whatever a kill would leave behind there, it leaves at the second one
+ * too.
  */
 #ifdef __x86_64__
 #include <dlfcn.h>
@@ -33,6 +37,7 @@
 enum {
     MAX_PLACES = 1 << 13,
     MAX_FRAMES = 48,
+    MAX_DESCRIPTORS = 1 << 12,
     RESTORER_BYTES = 16
 };
 
@@ -46,21 +51,32 @@ static long steps_to_stop, live_blocks;
 static struct dl_find_object program;
 static lua_State *lua;
 static char failed[256];
+static bool is_kernel_object[MAX_DESCRIPTORS], has_gained;
 
-static bool changes_something(long number, const long *arguments)
+static bool opens_kernel_object(long number, const long *arguments)
+{
+    if (number != SYS_bpf)
+        return number == SYS_perf_event_open;
+    return arguments[0] == BPF_MAP_CREATE || arguments[0] == BPF_PROG_LOAD ||
+           arguments[0] == BPF_RAW_TRACEPOINT_OPEN || arguments[0] == BPF_LINK_CREATE ||
+           arguments[0] == BPF_ENABLE_STATS || arguments[0] == BPF_ITER_CREATE;
+}
+
+static bool is_descriptor(long value)
+{
+    return value >= 0 && value < MAX_DESCRIPTORS;
+}
+
+static bool is_turning_point(long number, const long *arguments)
 {
     switch (number) {
+    case SYS_close:
+        return has_gained && is_descriptor(arguments[0]) && is_kernel_object[arguments[0]];
     case SYS_bpf:
-        return arguments[0] == BPF_MAP_CREATE || arguments[0] == BPF_MAP_UPDATE_ELEM ||
-               arguments[0] == BPF_MAP_DELETE_ELEM || arguments[0] == BPF_PROG_LOAD ||
-               arguments[0] == BPF_OBJ_PIN || arguments[0] == BPF_PROG_TEST_RUN ||
-               arguments[0] == BPF_RAW_TRACEPOINT_OPEN || arguments[0] == BPF_LINK_CREATE ||
-               arguments[0] == BPF_ENABLE_STATS || arguments[0] == BPF_ITER_CREATE;
-    case SYS_ioctl:
-        return _IOC_TYPE(arguments[1]) == '$';
+        return arguments[0] == BPF_MAP_UPDATE_ELEM || arguments[0] == BPF_MAP_DELETE_ELEM ||
+               arguments[0] == BPF_OBJ_PIN;
     case SYS_openat:
         return (arguments[2] & O_ACCMODE) != O_RDONLY;
-    case SYS_perf_event_open:
     case SYS_clone:
     case SYS_sendto:
     case SYS_write:
@@ -70,9 +86,19 @@ static bool changes_something(long number, const long *arguments)
     case SYS_renameat:
     case SYS_unlink:
     case SYS_unlinkat:
+    case SYS_exit_group:
         return true;
     default:
         return false;
+    }
+}
+
+static void follow_kernel_objects(long number, const long *arguments, long result)
+{
+    if (opens_kernel_object(number, arguments) && is_descriptor(result)) {
+        is_kernel_object[result] = has_gained = true;
+    } else if (number == SYS_close && is_descriptor(arguments[0]) && is_kernel_object[arguments[0]]) {
+        is_kernel_object[arguments[0]] = has_gained = false;
     }
 }
 
@@ -152,19 +178,20 @@ static void on_system_call(int signal, siginfo_t *info, void *pointer)
     armed = false;
 
     /* A counter's second round leaves the first to clean up. */
-    bool chosen = (lua ? can_fail : changes_something)(number, a) &&
+    bool chosen = (lua ? can_fail : is_turning_point)(number, a) &&
                   is_chosen(number == SYS_bpf ? number << 8 | a[0] : number,
                             number == SYS_perf_event_open || !lua ? 2 : 1);
     if (chosen && lua) {
         name_failure(number == SYS_bpf ? "bpf command" : "system call", number == SYS_bpf ? a[0] : number);
         saved[REG_RAX] = -ENOMEM;
     } else {
+        if (chosen)
+            raise(SIGSTOP);
         long result = syscall(number, a[0], a[1], a[2], a[3], a[4], a[5]);
         saved[REG_RAX] = result == -1 ? -errno : result;
+        follow_kernel_objects(number, a, result);
         if (number == SYS_rt_sigprocmask) /* or the return from here would undo it */
             sigprocmask(SIG_BLOCK, NULL, &context->uc_sigmask);
-        if (chosen && !(number == SYS_clone && result == 0))
-            raise(SIGSTOP);
     }
     errno = before;
     armed = !chosen;
