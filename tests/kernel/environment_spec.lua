@@ -26,15 +26,20 @@ describe("the test environment", function()
     if not guest then
       pending "this is not a guest"
     end
-    assert.equal(guest, output("uname -r"):match "^%d+%.%d+")
+    if guest == "newest" then
+      assert.equal("disabled", output "cat /sys/kernel/sched_ext/state")
+      assert.is_true(tonumber(output("uname -r"):match "^%d+") >= 7)
+    else
+      assert.equal(guest, output("uname -r"):match "^%d+%.%d+")
+    end
     assert.equal("2", output "nproc")
     assert.matches("LOOPBACK,UP", output "ip link show lo")
   end)
 
-  it("has cgroup v2 alone on 6.1, and beside v1 on 6.12", function()
+  it("has cgroup v2 alone, but beside v1 on 6.12", function()
     if not guest then
       pending "this is not a guest"
-    elseif guest == "6.1" then
+    elseif guest ~= "6.12" then
       assert.equal("cgroup2fs", filesystem "/sys/fs/cgroup")
     else
       assert.equal("cgroup2fs", filesystem "/sys/fs/cgroup/unified")
