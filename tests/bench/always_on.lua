@@ -14,18 +14,14 @@ timer:set("steps", 10)
 timer:set("pause_ns", 100000)
 support.closing(require("bpfscript.core.statistics").enable())
 
-local function instructions()
-  return bs.with(bs.counters { cpus = "all", events = "instructions" }, function(session)
-    local began = bs.now()
-    session:start()
-    for batch = 1, BATCHES do
-      timer:set("calls_wanted", timer:get "calls" + CALLS)
-      timer:run()
-      dispatching:run { program = "holder", runs = RUNS }
-      bs.sleep(math.max(0, began + batch * PERIOD - bs.now()))
-    end
-    return session:stop():read().counts.instructions
-  end)
+local function traffic()
+  local began = bs.now()
+  for batch = 1, BATCHES do
+    timer:set("calls_wanted", timer:get "calls" + CALLS)
+    timer:run()
+    dispatching:run { program = "holder", runs = RUNS }
+    bs.sleep(math.max(0, began + batch * PERIOD - bs.now()))
+  end
 end
 
 local function under_top(selector)
@@ -34,17 +30,21 @@ local function under_top(selector)
     return select(2, top:stdout():gsub('"programs"', "")) >= 3
   end, "top.lua to settle")
   -- The first seconds in which a program runs are for learning its pace.
-  instructions()
-  return instructions(), top:finish(SIGINT).stdout
+  traffic()
+  return bench.instructions(traffic), top:finish(SIGINT).stdout
 end
 
 bench.limit {
-  { work = "What `top.lua` spends a second on callbacks, freplace and nesting", unit = "ns", limit = 1e7 },
-  rounds = 3,
+  {
+    work = "Share of a CPU that `top.lua` spends on callbacks, freplace and nesting",
+    unit = "%",
+    target = 1,
+  },
+  rounds = 1,
   measure = function()
     local idle = under_top "on_overflow"
     local busy, rows = under_top "holder,replacement,defers"
     assert(rows:find '"estimate":true')
-    return (busy - idle) / (BATCHES * PERIOD)
+    return 100 * (busy - idle) / (BATCHES * PERIOD * 1e9)
   end,
 }

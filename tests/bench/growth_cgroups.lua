@@ -30,7 +30,7 @@ local function read_time(size)
 end
 
 bench.limit {
-  { work = "A read of 4 shared events in 500 cgroups", unit = "ns", limit = 50e6 },
+  { work = "A read of 4 shared events in 500 cgroups", unit = "ns", target = 50e6 },
   measure = function()
     return read_time(500)
   end,

@@ -18,8 +18,9 @@ local function cpu_time_of_a_read(options)
 end
 
 bench.growth {
-  { work = "CPU time of a read by `export.lua`", unit = "ns" },
+  { work = "CPU time of a read by `export.lua`", unit = "ns", ceiling = 12 },
   noun = "programs",
+  rounds = 5,
   sizes = { 200, 2000 },
   measure = function(size)
     for _ = 1, size / PROGRAMS_IN_OBJECT do
@@ -32,6 +33,7 @@ bench.growth {
 bench.growth {
   { work = "CPU time of a read by `export.lua`", unit = "ns" },
   noun = "cgroups",
+  rounds = 5,
   sizes = { 50, 500 },
   measure = function(size)
     local top = counting.cgroup(counting.unique_name()).name

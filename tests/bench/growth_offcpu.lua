@@ -11,6 +11,7 @@ bench.growth {
   { work = "`record.lua --off-cpu -p PID`, time beyond its window", unit = "ns" },
   { work = "The same, peak memory", unit = "bytes" },
   noun = "threads",
+  rounds = 3,
   sizes = { 1000, 10000 },
   measure = function(threads)
     local crowd = waits.start("crowd", threads)

@@ -10,6 +10,7 @@ bench.growth {
   { work = "`stat.lua --prog all`", unit = "ns" },
   { work = "The same, memory", unit = "bytes" },
   noun = "programs",
+  rounds = 3,
   sizes = { 200, 2000 },
   measure = function(size)
     local objects = {}

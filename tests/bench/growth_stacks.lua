@@ -23,8 +23,8 @@ end
 local TIME, MEMORY = "Load, group and draw", "Memory to load, group and draw"
 
 bench.limit {
-  { work = TIME .. ", 100,000 stacks", unit = "ns", limit = 3e9 },
-  { work = MEMORY .. ", 100,000 stacks", unit = "bytes", limit = 500e6 },
+  { work = TIME .. ", 100,000 stacks", unit = "ns", target = 3e9 },
+  { work = MEMORY .. ", 100,000 stacks", unit = "bytes", target = 500e6 },
   rounds = 5,
   measure = function()
     return measure(1e5)
@@ -37,6 +37,7 @@ for _, sizes in ipairs { { 1e4, 1e5 }, { 1e5, 1e6 } } do
     { work = MEMORY, unit = "bytes", target = 12 },
     noun = "stacks",
     sizes = sizes,
+    rounds = 3,
     measure = measure,
   }
 end

@@ -13,8 +13,8 @@ local function start(threads)
 end
 
 bench.growth {
-  { work = "`stat.lua -p PID --per-thread`: time", unit = "ns" },
-  { work = "`stat.lua -p PID --per-thread`: memory", unit = "bytes" },
+  { work = "`stat.lua -p PID --per-thread`, time", unit = "ns" },
+  { work = "The same, memory", unit = "bytes" },
   noun = "threads",
   sizes = { 1000, 10000 },
   rounds = 5,

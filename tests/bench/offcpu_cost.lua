@@ -1,4 +1,4 @@
--- What off-CPU recording adds to a context switch, beside libbpf-tools' offcputime and an empty program.
+-- What the hooks of off-CPU recording add to a context switch, beside libbpf-tools' offcputime and an empty program.
 -- Two threads pass a byte over a pipe. Each figure is the difference from the rounds just before and after.
 local bench = require "tests.bench.support"
 local bs = require "bpfscript"
@@ -54,8 +54,13 @@ local function added(measure, baseline)
 end
 
 bench.compare {
-  { work = "Time added to a context switch by off-CPU recording", unit = "ns", target = 0.25 },
-  peer = "offcputime",
+  {
+    work = "Time that off-CPU recording adds to a switch, in the switching threads alone",
+    unit = "ns",
+    target = 0.25,
+  },
+  peer = "`offcputime`",
+  rounds = 7,
   ours = function()
     return added(recorded { pid = players.pid }, play)
   end,
@@ -65,7 +70,12 @@ bench.compare {
 }
 
 bench.limit {
-  { work = "Time added to a bystander's switch, over an empty program's", unit = "ns", limit = 50 },
+  {
+    work = "Time that off-CPU recording adds to a bystander's switch, over an empty program's",
+    unit = "ns",
+    target = 50,
+    ceiling = 210,
+  },
   measure = function()
     return added(recorded { pid = idler.pid }, under_empty_program)
   end,

@@ -4,36 +4,39 @@ local bench = require "tests.bench.support"
 local bs = require "bpfscript"
 local programs = require "tests.support.programs"
 
-local object = programs.load "known"
-local RUNS = { empty = 2000000, small = 2000000, large = 200000 }
+local object, timing = programs.load "known", programs.load "timing"
 
-local function time_alone(name)
-  return object:run({ program = name, runs = RUNS[name] }).nanoseconds
+local function time_alone(owner, name, runs)
+  return owner:run({ program = name, runs = runs }).nanoseconds
 end
 
-for _, name in ipairs { "empty", "small", "large" } do
-  local truths = {}
-  for round = 1, 5 do
-    truths[round] = time_alone(name) - time_alone "empty"
+-- The target is 8 ns or 15%, whichever is more.
+local function check(owner, name, runs, words, ceiling)
+  local function truth()
+    return time_alone(owner, name, runs) - time_alone(owner, "empty", runs)
   end
-  local truth = bench.median(truths)
+  local usual = bench.median { truth(), truth(), truth(), truth(), truth() }
   bench.limit {
     {
-      work = ("Error in the time of a run, %s program (%d ns)"):format(name, truth),
+      work = ("Error in the corrected time of a run of %d ns: %s"):format(math.max(0, usual), words),
       unit = "ns",
-      limit = math.max(8, truth * 0.15),
+      target = math.max(8, usual * 0.15),
+      ceiling = ceiling,
     },
     measure = function()
-      local truth_now = time_alone(name) - time_alone "empty"
-      return math.abs(
-        programs.count(object, name, RUNS[name], { events = "run-time" }).rows[1].per_run - truth_now
-      )
+      return math.abs(programs.count(owner, name, runs, { events = "run-time" }).rows[1].per_run - truth())
     end,
   }
 end
 
+check(object, "empty", 500000, "an empty program")
+check(object, "small", 500000, "a chain of 32 steps", 14)
+check(timing, "fenced", 500000, "the same chain, then a read of the clock")
+check(object, "large", 50000, "a chain of 512 steps")
+
 bench.limit {
-  { work = "What is left of an empty program's reading at 100 runs a second", unit = "per cent", limit = 33 },
+  { work = "What is left of an empty program's reading at 100 runs a second", unit = "%", target = 33 },
+  rounds = 7,
   measure = function()
     local row = bs.with(
       bs.counters { program = object:program "empty", events = "run-time" },

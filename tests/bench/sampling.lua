@@ -28,8 +28,8 @@ bench.compare {
 local data = support.folder() .. "/perf.data"
 local by_perf = 'perf record -a -g -N -B -F 4000 -o "$0" -- "$@" && perf report -i "$0" --stdio --sort sym'
 bench.compare {
-  peer = "perf record and report",
-  rounds = 5,
+  peer = "`perf record` and `report`",
+  rounds = 7,
   ours = function()
     return bench.command(
       support.bpfscript { "profile.lua", "--prog", program.id, "--", programs.driver(program, 200000) }

@@ -6,8 +6,9 @@ local support = require "tests.support"
 local program = support.closing(bs.object(support.workload "known.bpf.o")):program "small"
 
 bench.compare {
-  { work = "`stat.lua --prog ID -- true`", unit = "ns", target = 0.2 },
-  peer = "bpftrace",
+  { work = "Time of `stat.lua --prog ID -- true`", unit = "ns", target = 0.2 },
+  rounds = 7,
+  peer = "bpftrace starting",
   ours = function()
     return (bench.command(support.bpfscript { "stat.lua", "--prog", program.id, "--", "true" }))
   end,

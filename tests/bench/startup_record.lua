@@ -5,9 +5,9 @@ local support = require "tests.support"
 local folder = support.folder()
 
 bench.compare {
-  { work = "`record.lua --off-cpu -- true`", unit = "ns", target = 0.5 },
-  { work = "The same, peak memory", unit = "bytes", target = 1 },
-  peer = "perf",
+  { work = "Time of `record.lua --off-cpu -- true`", unit = "ns", target = 0.5 },
+  { work = "The same, peak memory", unit = "bytes", target = 1, ceiling = 1.15 },
+  peer = "`perf record --off-cpu`",
   ours = function()
     return bench.command(support.bpfscript { "record.lua", "--off-cpu", "--", "true", cwd = folder })
   end,

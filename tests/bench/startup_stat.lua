@@ -3,8 +3,8 @@ local bench = require "tests.bench.support"
 local support = require "tests.support"
 
 bench.compare {
-  { work = "`stat.lua -- true`", unit = "ns", target = 1 },
-  peer = "perf stat",
+  { work = "Time of `stat.lua -- true`", unit = "ns", target = 1, ceiling = 1.15 },
+  peer = "Debian's `perf stat`",
   rounds = 101,
   ours = function()
     return (bench.command(support.bpfscript { "stat.lua", "--", "true" }))

@@ -1,7 +1,7 @@
 /*
  * Usage: timed FILE COMMAND...
- * Writes the command's wall time in nanoseconds and its peak memory in bytes to FILE. A small parent is
- * needed because a child's peak starts at its parent's size.
+ * Writes the command's wall time in nanoseconds, its peak memory in bytes and its CPU time in nanoseconds to
+ * FILE. A small parent is needed because a child's peak starts at its parent's size.
  */
 #include <spawn.h>
 #include <stdio.h>
@@ -15,6 +15,11 @@ static double now(void)
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+static double nanoseconds(struct timeval time)
+{
+    return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
 }
 
 int main(int count, char **words)
@@ -31,7 +36,8 @@ int main(int count, char **words)
     FILE *file = fopen(words[1], "w");
     if (!file)
         return 127;
-    fprintf(file, "%.0f %ld\n", elapsed, usage.ru_maxrss * 1024);
+    fprintf(file, "%.0f %ld %.0f\n", elapsed, usage.ru_maxrss * 1024,
+            nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime));
     fclose(file);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
