@@ -15,6 +15,9 @@
 
 #define KERNEL_TYPE __attribute__((preserve_access_index))
 
+/* Newer clangs make __sync_fetch_and_add fetch even where nobody looks, which needs Linux 5.12. */
+#define atomic_add(counter, amount) ((void)__atomic_fetch_add(counter, amount, __ATOMIC_RELAXED))
+
 struct bpf_local_storage;
 struct cgroup;
 struct pid_namespace;
@@ -88,6 +91,18 @@ struct pt_regs {
 #endif
 } KERNEL_TYPE;
 
+struct file {
+    void *private_data;
+} KERNEL_TYPE;
+
+struct fdtable {
+    struct file **fd;
+} KERNEL_TYPE;
+
+struct files_struct {
+    struct fdtable *fdt;
+} KERNEL_TYPE;
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT: the kernel's name */
@@ -108,6 +123,7 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct css_set *cgroups;
+    struct files_struct *files;
     struct bpf_local_storage *bpf_storage;
 } KERNEL_TYPE;
 

@@ -2,8 +2,8 @@
  * Reads counters on entry to a BPF program and on its exit, and sums the differences for each CPU.
  *
  * Every instruction here is paid by every run of the target. The options are constants, so the verifier
- * removes what is not in use, and the loops are unrolled. The kernel never lets a probe interrupt itself on
- * a CPU, so nothing needs to be atomic.
+ * removes what is not in use, and the loops are unrolled. The exit probe never interrupts itself on a CPU, so
+ * its sums need not be atomic.
  *
  * A counter's reading includes one read of every counter, and a read is cheaper while its counter is off the
  * PMU. So once counters are multiplexed, the exit probe reads them all a second time. That shows what the
@@ -85,16 +85,24 @@ static __always_inline __u32 opaque(__u32 value)
     count = opaque(count);                                                                                   \
     _Pragma("unroll") for (__u32 meter = 1; meter < PROBE_METERS; meter++) if (meter <= count)
 
-static __always_inline __u64 context_switches(void)
+static __always_inline __u64 context_switches(__u32 chosen)
 {
+    /* Typed pointers to the task came just one version before the guard. */
+    if (chosen >= PROBE_UNGUARDED) {
+        const struct task_struct *untyped = (void *)bpf_get_current_task();
+        return BPF_CORE_READ(untyped, nvcsw) + BPF_CORE_READ(untyped, nivcsw);
+    }
     const struct task_struct *task = bpf_get_current_task_btf();
     return task->nvcsw + task->nivcsw;
 }
 
-static __always_inline __u32 cell_of_verdict(struct probe_cpu *here, void *context)
+static __always_inline __u32 cell_of_verdict(struct probe_cpu *here, void *context, __u32 chosen)
 {
     __u64 value = 0;
-    bpf_get_func_ret(context, &value);
+    if (chosen & PROBE_FINDS_VERDICT)
+        bpf_probe_read_kernel(&value, sizeof(value), context + (__u8)here->verdict_offset);
+    else
+        bpf_get_func_ret(context, &value);
     __u64 verdict = (__u32)value | PROBE_VERDICT_TAKEN;
 #pragma unroll
     for (__u32 cell = 0; cell < PROBE_VERDICTS; cell++) {
@@ -138,7 +146,7 @@ int bpfscript_entry(void *context)
     if (!here)
         return 0;
     here->run = (__u64)context;
-    here->switches = context_switches();
+    here->switches = context_switches(chosen);
     FOR_EACH_EVENT (meter)
         here->start[meter] = read_event(cpu, meter);
     if (chosen & PROBE_TIMED)
@@ -147,10 +155,11 @@ int bpfscript_entry(void *context)
 }
 
 /* Checked after `start` was read: a run that nests at any moment before this takes the slot. */
-static __always_inline bool claim_run(void *context, struct probe_cpu *here, struct probe_cell *cell)
+static __always_inline bool claim_run(void *context, struct probe_cpu *here, struct probe_cell *cell,
+                                      __u32 chosen)
 {
     barrier();
-    if (here->run != (__u64)context || here->switches != context_switches()) {
+    if (here->run != (__u64)context || here->switches != context_switches(chosen)) {
         cell->lost++;
         return false;
     }
@@ -195,10 +204,10 @@ static __noinline int end_unusual_run(void *context, struct probe_cpu *here)
         }
     }
 
-    __u32 index = chosen & PROBE_BY_VERDICT ? cell_of_verdict(here, context) : 0;
+    __u32 index = chosen & PROBE_BY_VERDICT ? cell_of_verdict(here, context, chosen) : 0;
     __u32 row = chosen & PROBE_BY_VERDICT ? cpu * PROBE_CELLS + index : cpu;
     struct probe_cell *cell = &here->cells[index];
-    if (!claim_run(context, here, cell))
+    if (!claim_run(context, here, cell, chosen))
         return 0;
     if (chosen & PROBE_TIMED)
         add_cost(here, cell, row, 0);
@@ -228,7 +237,7 @@ static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
         return end_unusual_run(context, here);
 
     struct probe_cell *cell = &here->cells[0];
-    if (!claim_run(context, here, cell))
+    if (!claim_run(context, here, cell, chosen))
         return 0;
     if (chosen & PROBE_TIMED)
         cell->sums[0] += here->costs[0];
@@ -236,6 +245,21 @@ static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
         cell->sums[meter] += here->costs[meter];
     cell->measured++;
     return 0;
+}
+
+/* Does the kernel's part where it has no guard: a run that ends within the exit probe is only counted. */
+static __noinline bool set_exiting(bool exiting)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &cpu);
+    if (!here)
+        return false;
+    if (exiting && here->exiting) {
+        atomic_add(&here->misses, 1);
+        return false;
+    }
+    here->exiting = exiting;
+    return true;
 }
 
 /* The usual cases have copies of their own, which spares them the register spills of the general one. */
@@ -247,7 +271,12 @@ int bpfscript_exit(void *context)
         return end_run(context, 0, chosen);
     if (chosen <= (PROBE_EVENT_COUNT | PROBE_TIMED))
         return end_run(context, PROBE_TIMED, chosen & PROBE_EVENT_COUNT);
-    return end_run(context, chosen, chosen & PROBE_EVENT_COUNT);
+    if (chosen >= PROBE_UNGUARDED && !set_exiting(true))
+        return 0;
+    end_run(context, chosen, chosen & PROBE_EVENT_COUNT);
+    if (settings >= PROBE_UNGUARDED)
+        set_exiting(false);
+    return 0;
 }
 
 /* A probe keeps its target loaded. The count of references shows whether anything else still does. */

@@ -14,6 +14,10 @@ enum probe_settings {
     PROBE_TIMED = 0x100,
     PROBE_BY_VERDICT = 0x200,
     PROBE_HISTOGRAMS = 0x400,
+    PROBE_FINDS_VERDICT = 0x800, /* the kernel lacks bpf_get_func_ret, as before Linux 5.17 */
+    /* The kernel lets a probe interrupt itself, as before 5.12. The highest flag, so that a test is one jump.
+     */
+    PROBE_UNGUARDED = 0x1000,
 };
 
 /* Each CPU keeps this many return values apart; the cell after them takes the rest. */
@@ -48,6 +52,9 @@ struct probe_cpu {
     __u64 overheads[2]
                    [PROBE_METERS]; /* to take off for histograms: from runs that are read once, and twice */
     __u64 verdicts[PROBE_VERDICTS];
+    __u64 verdict_offset; /* in the exit probe's context, with PROBE_FINDS_VERDICT */
+    __u64 exiting;        /* the exit probe is running, with PROBE_UNGUARDED */
+    __u64 misses;         /* the runs that ended meanwhile */
     struct probe_cell cells[PROBE_CELLS];
 } __attribute__((aligned(64)));
 

@@ -25,6 +25,15 @@ struct bpf_iter__bpf_prog {
     struct bpf_prog *prog;
 } KERNEL_TYPE;
 
+struct bpf_trampoline {
+    __u64 key;
+} KERNEL_TYPE;
+
+struct bpf_tracing_link {
+    struct bpf_trampoline *trampoline;
+    struct bpf_prog *tgt_prog;
+} KERNEL_TYPE;
+
 struct hrtimer {
     void *function;
 } KERNEL_TYPE;

@@ -172,11 +172,13 @@ static int attachments(lua_State *L)
     enum {
         LINKS,
         ARRAYS,
+        STRUCT_OPS,
         INTERFACES,
         CGROUPS,
         PERF_EVENT
     };
-    static const char *const places[] = {"links", "arrays", "interfaces", "cgroups", "perf_event", NULL};
+    static const char *const places[] = {"links",   "arrays",     "struct_ops", "interfaces",
+                                         "cgroups", "perf_event", NULL};
     int place = luaL_checkoption(L, 1, NULL, places);
     lua_settop(L, 3);
 
@@ -187,6 +189,8 @@ static int attachments(lua_State *L)
         result = bs_attachments_of_links(found, &error);
     else if (place == ARRAYS)
         result = bs_attachments_of_arrays(found, &error);
+    else if (place == STRUCT_OPS)
+        result = bs_attachments_of_struct_ops(found, &error);
     else if (place == INTERFACES)
         result = bs_attachments_of_interfaces(found, lua_isnil(L, 2) ? NULL : bind_string(L, 2), &error);
     else if (place == CGROUPS)

@@ -75,6 +75,8 @@ static int add(lua_State *L)
         .cgroup = bind_string_field(L, 3, "cgroup"),
         .cpu = (int)bind_integer_field(L, 3, "cpu", -1, INT_MAX),
     };
+    if (place.only_threads && place.tid > 0)
+        place.pid = (pid_t)bind_integer_field(L, 3, "pid", 1, INT_MAX);
     bind_check(L, bs_sampler_add(recorder->sampler, &attr, name, &place, &error), &error);
     return 0;
 }

@@ -1,7 +1,9 @@
 #include <limits.h>
 
 #include "bind/support/bind.h"
+#include "bind/support/descriptor.h"
 #include "core/programs/capture.h"
+#include "core/programs/xdp_dispatcher.h"
 
 static struct bs_packet optional_bytes(lua_State *L, int index)
 {
@@ -60,6 +62,18 @@ static int run_fresh(lua_State *L)
     return 2;
 }
 
+static int keep_ready(lua_State *L)
+{
+    struct bs_error error;
+    int program = (int)bind_integer(L, 1, 0, INT_MAX);
+    if (!bs_xdp_test_runs_are_slow(program))
+        return 0;
+    int *device = bind_new_descriptor(L);
+    *device = bs_xdp_park(program, &error);
+    bind_check(L, *device, &error);
+    return 1;
+}
+
 static void free_capture(void *capture)
 {
     bs_capture_free(capture);
@@ -99,6 +113,7 @@ BIND_MODULE(test_run)
     static const luaL_Reg functions[] = {
         {"repeated", run_repeated},
         {"fresh", run_fresh},
+        {"keep_ready", keep_ready},
         {"read_capture", read_capture},
         {0},
     };

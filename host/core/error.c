@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/system/features.h"
 #include "core/system/libbpf_log.h"
 #include "core/system/privilege.h"
 
@@ -131,6 +132,12 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
         append(error, missing);
         append(error,
                bs_in_user_namespace() ? " (run as root, outside this user namespace)" : " (run as root)");
+        return -1;
+    }
+    if (error->code == EPERM && bs_bpf_memory_is_limited()) {
+        append(
+            error,
+            ": before Linux 5.11, BPF needs CAP_SYS_RESOURCE or a higher limit on locked memory (ulimit -l)");
         return -1;
     }
     if (error->kind == BS_PERMISSION)

@@ -152,7 +152,7 @@ local TRIALS = {
   {
     feature = "off-CPU recording",
     serves = "record.lua --off-cpu",
-    remedy = "Linux 6.1 or later with CONFIG_DEBUG_INFO_BTF",
+    remedy = "Linux 5.18 or later with CONFIG_DEBUG_INFO_BTF",
     try = function()
       run_briefly(bs.offcpu { pid = own_pid() })
     end,

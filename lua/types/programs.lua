@@ -10,7 +10,7 @@
 ---@field slot integer
 ---@field type_id integer  of the function that is probed or replaced, in the other program's BTF
 
----@alias core.Place "links"|"arrays"|"interfaces"|"cgroups"|"perf_event"
+---@alias core.Place "links"|"arrays"|"struct_ops"|"interfaces"|"cgroups"|"perf_event"
 
 ---@class core.programs
 ---@field ids fun(after: integer?): integer[]

@@ -5,6 +5,7 @@
 ---@field cpu integer
 ---@field inherit? boolean
 ---@field only_threads? boolean  inherit
+---@field pid? integer  of the thread, with `only_threads`
 ---@field cgroup? string  its folder
 
 ---@class core.SamplerHealth

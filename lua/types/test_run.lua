@@ -20,6 +20,11 @@ function test_run.repeated(fd, runs, packet, context, wants_packet) end
 ---@return table<integer, integer> verdicts  runs by return value, for the first 16 values
 function test_run.fresh(fd, runs, packets, context) end
 
+---Keeps single runs quick where they would not be, for as long as the result is open.
+---@param fd integer
+---@return core.Descriptor?
+function test_run.keep_ready(fd) end
+
 ---@param content string
 ---@param path string
 ---@param most integer

@@ -5,6 +5,7 @@
 
 #include "core/programs/object.h"
 #include "core/programs/program.h"
+#include "core/programs/xdp_dispatcher.h"
 #include "empty.skel.h"
 
 static int load(struct bs_empty *empty, enum bs_empty_kind kind)
@@ -30,6 +31,11 @@ struct bs_empty *bs_empty_load(enum bs_empty_kind kind, struct bs_error *error)
         return NULL;
     }
     empty->fd = load(empty, kind);
+    /* Such a run would read as cold whatever the pace, and disturb the whole machine. */
+    if (kind == BS_EMPTY_XDP && empty->fd >= 0 && bs_xdp_test_runs_are_slow(empty->fd)) {
+        empty_bpf__destroy(empty->skeleton);
+        empty->fd = load(empty, BS_EMPTY_PLAIN);
+    }
     int64_t id = empty->fd < 0
                      ? bs_fail_kernel(error, errno, BS_NEEDS_BPF, "cannot load the program to calibrate on")
                      : bs_program_id(empty->fd, error);

@@ -8,8 +8,14 @@
 #include "core/system/descriptors.h"
 #include "probe.skel.h"
 
+/* Of a BPF function. */
+enum {
+    MAX_ARGUMENTS = 5
+};
+
 struct bs_prober {
     struct bs_prober_options options;
+    uint32_t workarounds; /* the PROBE_* flags for what this kernel lacks */
     struct probe_bpf *skeleton;
     bs_references references;
     int events[]; /* as in the map: for each CPU, each event */
@@ -20,21 +26,65 @@ static uint32_t slot_count(struct bs_prober_options options)
     return options.cpu_count * PROBE_MAX_EVENTS;
 }
 
-/* A kernel that refuses all probes says so to two instructions, before we parse its BTF in vain. */
-static int check_policy(const struct bs_empty *empty, struct bs_error *error)
+/* Loads an exit probe of one instruction, with a word of stack in r2, and drops it. Returns 0 or -errno. */
+static int try_instruction(struct bs_probe_target target, struct bpf_insn instruction)
 {
-    static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                              {.code = BPF_JMP | BPF_EXIT}};
+    const struct bpf_insn code[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_2, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_2, .imm = -8},
+        {.code = BPF_ST | BPF_MEM | BPF_DW, .dst_reg = BPF_REG_2},
+        instruction,
+        {.code = BPF_ALU64 | BPF_MOV},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FEXIT,
+                .attach_prog_fd = target.program_fd, .attach_btf_id = target.function);
+    int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", code, BS_LENGTH(code), &options);
+    int result = fd < 0 ? fd : 0;
+    bs_close(&fd);
+    return result;
+}
+
+/* A kernel that refuses all probes says so to a few instructions, before we parse its BTF in vain. */
+static int examine_kernel(struct bs_prober *prober, const struct bs_empty *empty, struct bs_error *error)
+{
     struct bs_program program;
     if (bs_program_describe(empty->id, &program, error) < 0)
         return -1;
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
-                .attach_prog_fd = empty->fd, .attach_btf_id = program.functions[0].type_id);
-    int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", nothing, BS_LENGTH(nothing), &options);
-    if (fd < 0)
-        return bs_fail_kernel(error, fd, BS_NEEDS_TRACING, "this kernel refuses fentry probes");
-    bs_close(&fd);
+    struct bs_probe_target target = {.program_fd = empty->fd, .function = program.functions[0].type_id};
+    int result = try_instruction(target, (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV});
+    if (result == 0 && prober->options.by_verdict) {
+        struct bpf_insn call = {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_func_ret};
+        result = try_instruction(target, call);
+        if (result == -EINVAL) {
+            prober->workarounds |= PROBE_FINDS_VERDICT;
+            result = 0;
+        }
+    }
+    if (result < 0)
+        return bs_fail_kernel(error, result, BS_NEEDS_TRACING, "this kernel refuses fentry probes");
+    /* The guard against recursion came with its count. */
+    if (!BS_KERNEL_TELLS(&program, recursion_misses))
+        prober->workarounds |= PROBE_UNGUARDED;
     return 0;
+}
+
+/* It follows the arguments, and is the last word that the verifier lets a probe read. */
+int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_probe_target target,
+                             struct bs_error *error)
+{
+    if (!(prober->workarounds & PROBE_FINDS_VERDICT))
+        return 0;
+    int result = -EACCES;
+    for (int arguments = MAX_ARGUMENTS; arguments >= 0 && result == -EACCES; arguments--) {
+        struct bpf_insn load = {.code = BPF_LDX | BPF_MEM | BPF_DW,
+                                .src_reg = BPF_REG_1,
+                                .off = (short)(arguments * sizeof(__u64))};
+        result = try_instruction(target, load);
+        if (result == 0)
+            return load.off;
+    }
+    return bs_fail_kernel(error, result, BS_NEEDS_TRACING, "the kernel will not show its return value");
 }
 
 static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty, struct bs_error *error)
@@ -45,7 +95,7 @@ static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
     struct bs_prober_options options = prober->options;
     skeleton->rodata->settings = options.event_count | (options.timed ? PROBE_TIMED : 0) |
                                  (options.by_verdict ? PROBE_BY_VERDICT : 0) |
-                                 (options.with_histograms ? PROBE_HISTOGRAMS : 0);
+                                 (options.with_histograms ? PROBE_HISTOGRAMS : 0) | prober->workarounds;
     skeleton->rodata->multiplexable = options.multiplexable;
 
     if (bpf_map__set_max_entries(skeleton->maps.probe_events, slot_count(options)) < 0 ||
@@ -71,7 +121,8 @@ struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_err
         prober->events[slot] = -1;
 
     struct bs_empty *empty = bs_empty_load(BS_EMPTY_PLAIN, error);
-    bool loaded = empty && check_policy(empty, error) == 0 && load_skeleton(prober, empty, error) == 0;
+    bool loaded =
+        empty && examine_kernel(prober, empty, error) == 0 && load_skeleton(prober, empty, error) == 0;
     if (empty)
         bs_empty_free(empty);
     if (loaded)

@@ -48,6 +48,10 @@ struct bs_probe_target {
     int cpus_map, buckets_map;
 };
 
+/* The `verdict_offset` of a target's probe_cpu, or -1. */
+int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_probe_target target,
+                             struct bs_error *error);
+
 /* Loads the entry or the exit probe for a target, and returns its descriptor. */
 int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_probe_target target,
                    struct bs_error *error);

@@ -131,6 +131,11 @@ static int attach(struct bs_probe *probe, const struct bs_prober *prober, struct
         if (probe->programs[side] < 0)
             return -1;
     }
+    int verdict_offset = bs_prober_verdict_offset(prober, target, error);
+    if (verdict_offset < 0)
+        return -1;
+    for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++)
+        live_cpu(probe, cpu)->verdict_offset = verdict_offset;
     /* The exit probe comes last and goes first, so that it never sees a run whose entry went unseen. */
     for (int side = ENTRY; side < SIDES; side++) {
         probe->links[side] = bpf_raw_tracepoint_open(NULL, probe->programs[side]);
@@ -198,6 +203,18 @@ uint64_t bs_probe_runs(const struct bs_probe *probe)
     return runs;
 }
 
+/* Those that the probe counts itself, where the kernel does not. */
+static uint64_t take_own_misses(struct bs_probe *probe)
+{
+    __u64 sum = 0, more;
+    for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
+        size_t offset = cpu * bytes_for_cpu(probe) + offsetof(struct probe_cpu, misses);
+        take_growth(&probe->cpus, offset, sizeof(more), &more);
+        sum += more;
+    }
+    return sum;
+}
+
 struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe)
 {
     struct bs_error ignored;
@@ -206,7 +223,7 @@ struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe)
         return (struct bs_statistics){0};
     probe->statistics_taken = now;
     return (struct bs_statistics){now.runs - before.runs, now.nanoseconds - before.nanoseconds,
-                                  now.misses - before.misses};
+                                  now.misses - before.misses + take_own_misses(probe)};
 }
 
 void bs_probe_reread(struct bs_probe *probe)

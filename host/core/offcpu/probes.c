@@ -11,6 +11,7 @@
 
 #include "core/array.h"
 #include "core/system/descriptors.h"
+#include "core/system/features.h"
 #include "offcpu.skel.h"
 
 /* An iterator's buffer in the kernel has this many pages. */
@@ -66,6 +67,15 @@ int bs_probes_map_ring(struct bs_probes *probes, struct bs_error *error)
     return 0;
 }
 
+static int fail_to_load(struct bs_error *error)
+{
+    bs_fail_load(error, errno, BS_NEEDS_TRACING, "the off-CPU programs");
+    /* The newest of the helpers that they call. */
+    if (bs_kernel_lacks_function("bpf_copy_from_user_task"))
+        return bs_fail_old_kernel(error, "off-CPU recording", "5.18");
+    return -1;
+}
+
 static int load(struct bs_probes *probes, const struct bs_probes_options *options, struct bs_error *error)
 {
     struct offcpu_bpf *skeleton = probes->skeleton = offcpu_bpf__open();
@@ -77,7 +87,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
     if (offcpu_bpf__load(skeleton) < 0)
-        return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the off-CPU programs");
+        return fail_to_load(error);
 
     int wanted = bpf_map__fd(skeleton->maps.offcpu_wanted);
     for (size_t i = 0; i < options->wanted_count; i++)

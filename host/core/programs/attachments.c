@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/programs/link_target.h"
 #include "core/programs/program.h"
 #include "core/system/descriptors.h"
 
@@ -69,7 +70,7 @@ static void read_link_name(int fd, uint32_t type, char *name, uint32_t room)
     bpf_obj_get_info_by_fd(fd, &info, &size);
 }
 
-static int add_link(bs_attachments *found, int fd, struct bs_error *error)
+static int add_link(void *found, int fd, struct bs_error *error)
 {
     struct bpf_link_info info = {0};
     uint32_t size = sizeof(info);
@@ -86,13 +87,14 @@ static int add_link(bs_attachments *found, int fd, struct bs_error *error)
         link->hook = libbpf_bpf_attach_type_str(info.tracing.attach_type);
         link->other = info.tracing.target_obj_id;
         link->function = info.tracing.target_btf_id;
+        return bs_link_complete_target(fd, link, error);
     } else if (info.type == BPF_LINK_TYPE_NETNS) {
         link->hook = libbpf_bpf_attach_type_str(info.netns.attach_type);
     }
     return 0;
 }
 
-static int add_array(bs_attachments *found, int fd, struct bs_error *error)
+static int add_array(void *found, int fd, struct bs_error *error)
 {
     struct bpf_map_info info = {0};
     uint32_t size = sizeof(info), program;
@@ -111,15 +113,15 @@ static int add_array(bs_attachments *found, int fd, struct bs_error *error)
     return 0;
 }
 
-static int add_each(bs_attachments *found, int (*next)(uint32_t, uint32_t *), int (*open_id)(uint32_t),
-                    int (*add)(bs_attachments *, int, struct bs_error *), struct bs_error *error)
+int bs_visit_each(void *context, int (*next)(uint32_t, uint32_t *), int (*open_id)(uint32_t),
+                  int (*visit)(void *, int, struct bs_error *), struct bs_error *error)
 {
     bs_ids ids = {0};
     int result = bs_list_ids(next, &ids, error);
     for (size_t i = 0; result == 0 && i < ids.count; i++) {
         int fd = open_id(ids.items[i]);
         if (fd >= 0)
-            result = add(found, fd, error);
+            result = visit(context, fd, error);
         else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM)
             result = bs_fail_errno(error, fd, "cannot see where programs are attached");
         bs_close(&fd);
@@ -130,12 +132,12 @@ static int add_each(bs_attachments *found, int (*next)(uint32_t, uint32_t *), in
 
 int bs_attachments_of_links(bs_attachments *found, struct bs_error *error)
 {
-    return add_each(found, bpf_link_get_next_id, bpf_link_get_fd_by_id, add_link, error);
+    return bs_visit_each(found, bpf_link_get_next_id, bpf_link_get_fd_by_id, add_link, error);
 }
 
 int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error)
 {
-    return add_each(found, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_array, error);
+    return bs_visit_each(found, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_array, error);
 }
 
 static int add_cgroup(bs_attachments *found, const char *path, const char *name, struct bs_error *error)

@@ -30,8 +30,15 @@ struct bs_attachment *bs_attachments_add(bs_attachments *found, uint32_t program
 int bs_attachments_query(bs_attachments *found, int place, uint32_t attach_type, const char *kind,
                          const char *target, const char *hook, struct bs_error *error);
 
+/* Calls `visit` with a descriptor of each link or map, until it fails. */
+int bs_visit_each(void *context, int (*next)(uint32_t, uint32_t *), int (*open_id)(uint32_t),
+                  int (*visit)(void *, int, struct bs_error *), struct bs_error *error);
+
 int bs_attachments_of_links(bs_attachments *found, struct bs_error *error);
 int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error);
+
+/* Schedulers, congestion controls and the like, while they are registered. */
+int bs_attachments_of_struct_ops(bs_attachments *found, struct bs_error *error);
 
 /* XDP, tc, tcx and netkit, in this network namespace: of one interface, or of all for NULL. */
 int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error);

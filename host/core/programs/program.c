@@ -55,6 +55,7 @@ int bs_program_open(uint32_t id, struct bs_error *error)
     return fd >= 0 ? fd : bs_fail_kernel(error, fd, BS_NEEDS_SYS_ADMIN, "cannot open BPF program %u", id);
 }
 
+/* Returns the size of what the kernel filled in, or -1. */
 static int query(uint32_t id, struct bpf_prog_info *info, struct bs_error *error)
 {
     int fd = bs_program_open(id, error);
@@ -63,7 +64,7 @@ static int query(uint32_t id, struct bpf_prog_info *info, struct bs_error *error
     uint32_t size = sizeof(*info);
     int result = bpf_obj_get_info_by_fd(fd, info, &size);
     bs_close(&fd);
-    return result < 0 ? bs_fail_errno(error, result, "cannot read BPF program %u", id) : 0;
+    return result < 0 ? bs_fail_errno(error, result, "cannot read BPF program %u", id) : (int)size;
 }
 
 int bs_program_describe(uint32_t id, struct bs_program *program, struct bs_error *error)
@@ -75,8 +76,10 @@ int bs_program_describe(uint32_t id, struct bs_program *program, struct bs_error
         .func_info_rec_size = sizeof(program->functions[0]),
         .func_info = (uintptr_t)program->functions,
     };
-    if (query(id, &program->info, error) < 0)
+    int size = query(id, &program->info, error);
+    if (size < 0)
         return -1;
+    program->info_size = size;
     if (program->info.nr_map_ids > BS_MAX_PROGRAM_MAPS)
         program->info.nr_map_ids = BS_MAX_PROGRAM_MAPS;
     if (program->info.nr_func_info > BS_MAX_PROGRAM_FUNCTIONS)
@@ -118,16 +121,24 @@ bool bs_program_may_have_callbacks(const struct bs_program *program, struct bs_b
            btf__find_by_name_kind(btf, "bpf_wq", BTF_KIND_STRUCT) > 0;
 }
 
-const char *bs_program_kernel_target(const struct bs_program *program, struct bs_btf_cache *cache)
+const struct btf *bs_kernel_btf(uint32_t object_id, uint32_t type_id, struct bs_btf_cache *cache)
 {
-    uint32_t type_id = program->info.attach_btf_id;
-    if (!program->info.attach_btf_obj_id)
-        return NULL;
     if (!cache->kernel)
         cache->kernel = btf__load_vmlinux_btf();
     if (!cache->kernel || type_id < btf__type_cnt(cache->kernel))
-        return type_name(cache->kernel, type_id);
-    return type_name(load_btf(cache, program->info.attach_btf_obj_id, cache->kernel), type_id);
+        return cache->kernel;
+    return load_btf(cache, object_id, cache->kernel);
+}
+
+const char *bs_kernel_function_name(uint32_t object_id, uint32_t type_id, struct bs_btf_cache *cache)
+{
+    return type_name(bs_kernel_btf(object_id, type_id, cache), type_id);
+}
+
+const char *bs_program_kernel_target(const struct bs_program *program, struct bs_btf_cache *cache)
+{
+    uint32_t object_id = program->info.attach_btf_obj_id;
+    return object_id ? bs_kernel_function_name(object_id, program->info.attach_btf_id, cache) : NULL;
 }
 
 void bs_btf_cache_clear(struct bs_btf_cache *cache)
@@ -160,7 +171,7 @@ int bs_program_may_tail_call(const struct bs_program *program, uint32_t index, s
     struct bpf_prog_info info = {.xlated_prog_len = length * sizeof(*code),
                                  .xlated_prog_insns = (uintptr_t)code};
     int result = query(program->info.id, &info, error);
-    if (result == 0) {
+    if (result >= 0) {
         size_t first = program->functions[index].insn_off;
         size_t end = index + 1 < program->info.nr_func_info ? program->functions[index + 1].insn_off : length;
         result =

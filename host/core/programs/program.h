@@ -4,6 +4,7 @@
 
 #include <linux/bpf.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "core/array.h"
@@ -18,9 +19,13 @@ typedef BS_ARRAY(uint32_t) bs_ids;
 
 struct bs_program {
     struct bpf_prog_info info;
+    uint32_t info_size; /* as much of `info` as this kernel knows */
     uint32_t map_ids[BS_MAX_PROGRAM_MAPS];
     struct bpf_func_info functions[BS_MAX_PROGRAM_FUNCTIONS]; /* the entry function first; none without BTF */
 };
+
+/* Whether this kernel has a field of bpf_prog_info, by a program that it has described. */
+#define BS_KERNEL_TELLS(program, field) ((program)->info_size > offsetof(struct bpf_prog_info, field))
 
 /* Remembers the last BTF object, which neighbouring programs often share. Zeroed is empty. */
 struct bs_btf_cache {
@@ -52,6 +57,12 @@ bool bs_program_may_have_callbacks(const struct bs_program *program, struct bs_b
 
 /* The name of the kernel function that a tracing program is meant for, or NULL. */
 const char *bs_program_kernel_target(const struct bs_program *program, struct bs_btf_cache *cache);
+
+/* The BTF that has a type of the kernel, or of the module whose BTF is `object_id`; or NULL. */
+const struct btf *bs_kernel_btf(uint32_t object_id, uint32_t type_id, struct bs_btf_cache *cache);
+
+/* The name of such a type, or NULL. */
+const char *bs_kernel_function_name(uint32_t object_id, uint32_t type_id, struct bs_btf_cache *cache);
 
 void bs_btf_cache_clear(struct bs_btf_cache *cache);
 

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,11 +30,45 @@ int bs_ring_event_open(struct perf_event_attr attr, pid_t pid, int cpu, unsigned
     attr.use_clockid = 1;
     attr.clockid = CLOCK_MONOTONIC;
     attr.read_format = PERF_FORMAT_LOST;
-    int fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
-    if (fd >= 0 || errno != EINVAL)
-        return fd;
-    attr.read_format = 0; /* before Linux 6.0 */
-    return syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    flags |= PERF_FLAG_FD_CLOEXEC;
+    int fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags);
+    if (fd < 0 && errno == EINVAL) {
+        attr.read_format = 0; /* before Linux 6.0 */
+        fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags);
+    }
+    if (fd < 0 && errno == EINVAL && attr.inherit_thread) {
+        attr.inherit_thread = 0; /* before 5.13 */
+        fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags);
+    }
+    return fd;
+}
+
+bool bs_ring_event_counts_losses(int fd)
+{
+    uint64_t value_and_lost[2];
+    return read(fd, value_and_lost, sizeof(value_and_lost)) == sizeof(value_and_lost);
+}
+
+/* This thread visits the CPU and takes its own name again, which is a record that changes nothing. */
+void bs_ring_flush_losses(int ring, int cpu, bool is_untimed)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .exclude_kernel = 1,
+                                   .comm = 1,
+                                   .ksymbol = is_untimed};
+    cpu_set_t before, only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    char name[16];
+    int fd = bs_ring_event_open(attr, 0, cpu, 0);
+    if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring) == 0 && prctl(PR_GET_NAME, name) == 0 &&
+        sched_getaffinity(0, sizeof(before), &before) == 0 &&
+        sched_setaffinity(0, sizeof(only), &only) == 0) {
+        prctl(PR_SET_NAME, name);
+        sched_setaffinity(0, sizeof(before), &before);
+    }
+    bs_close(&fd);
 }
 
 static bool is_on_cgroup(const struct bs_ring_event *event)

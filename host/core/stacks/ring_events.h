@@ -25,8 +25,17 @@ struct bs_ring_events {
 /* Whether its records must do without a time and ids. */
 bool bs_ring_event_is_untimed(const struct perf_event_attr *attr);
 
-/* As perf_event_open(2), with the clock and the ids that all events of a ring must share. */
+/*
+ * As perf_event_open(2), with the clock and the ids that all events of a ring must share. A kernel without
+ * `inherit_thread` follows child processes too.
+ */
 int bs_ring_event_open(struct perf_event_attr attr, pid_t pid, int cpu, unsigned long flags);
+
+/* False before Linux 6.0, where only a later record in the ring tells of a loss. */
+bool bs_ring_event_counts_losses(int fd);
+
+/* Causes such a record in a CPU's ring. */
+void bs_ring_flush_losses(int ring, int cpu, bool is_untimed);
 
 /* Returns 1 if the event is open, as the last of the list; 0 if its CPU is offline or its task has gone. */
 int bs_ring_events_add(struct bs_ring_events *events, const struct perf_event_attr *attr, pid_t pid, int cpu,

@@ -7,6 +7,7 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "core/stacks/ring_events.h"
@@ -28,8 +29,10 @@ struct ring {
     int owner; /* an event that never counts, so that the ring outlives any target */
     struct perf_event_mmap_page *page;
     uint64_t head, tail;
+    uint64_t searched;               /* the losses that are reported before here have been counted */
     struct perf_event_header header; /* of the record at `tail` */
     struct ids ids;
+    bool was_crowded;
     struct bs_ring_events events;
 };
 
@@ -42,7 +45,6 @@ struct bs_rings {
     struct bs_hotplug *hotplug;
     uint64_t arrivals;
     uint64_t reported_lost, counted_lost;
-    bool was_crowded;
     bool is_untimed; /* its records have no ids at their end */
     uint64_t record[MAX_RECORD / sizeof(uint64_t)];
 };
@@ -272,7 +274,7 @@ uint64_t bs_rings_refresh(struct bs_rings *rings)
         if (!ring->page)
             continue;
         ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-        rings->was_crowded |= ring->head - ring->tail > ring->page->data_size / 2;
+        ring->was_crowded |= ring->head - ring->tail > ring->page->data_size / 2;
         if (peek(rings, ring))
             rings->heap[rings->heap_count++] = ring;
     }
@@ -302,22 +304,49 @@ static void take(struct bs_rings *rings, struct ring *ring, struct bs_record *re
 bool bs_rings_next(struct bs_rings *rings, uint64_t until, struct bs_record *record)
 {
     while (rings->heap_count && rings->heap[0]->ids.time <= until) {
-        take(rings, rings->heap[0], record);
-        if (!peek(rings, rings->heap[0]))
+        struct ring *ring = rings->heap[0];
+        take(rings, ring, record);
+        if (!peek(rings, ring))
             rings->heap[0] = rings->heap[--rings->heap_count];
         sift_down(rings, 0);
         if (record->type != PERF_RECORD_LOST)
             return true;
-        rings->reported_lost += rings->record[1];
+        if (ring->tail > ring->searched)
+            rings->reported_lost += rings->record[1];
     }
     return false;
+}
+
+/* Looks ahead, since this may be the last drain. The records stay for the next. */
+static void take_reported_losses(struct bs_rings *rings, struct ring *ring, int cpu)
+{
+    bs_ring_flush_losses(ring->owner, cpu, rings->is_untimed);
+    uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+    struct {
+        struct perf_event_header header;
+        uint64_t id, count;
+    } lost;
+    for (uint64_t at = MAX(ring->tail, ring->searched); at < head; at += lost.header.size) {
+        copy_out(ring, at, &lost, sizeof(lost));
+        if (lost.header.type == PERF_RECORD_LOST)
+            rings->reported_lost += lost.count;
+    }
+    ring->searched = head;
 }
 
 uint64_t bs_rings_lost(struct bs_rings *rings)
 {
     /* A loss is reported only with the next record that fits, which may never come. */
-    if (rings->was_crowded) {
-        rings->was_crowded = false;
+    bool recount = false;
+    for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
+        struct ring *ring = &rings->by_cpu[cpu];
+        if (ring->was_crowded && bs_ring_event_counts_losses(ring->owner))
+            recount = true;
+        else if (ring->was_crowded)
+            take_reported_losses(rings, ring, cpu);
+        ring->was_crowded = false;
+    }
+    if (recount) {
         rings->counted_lost = 0;
         for (int cpu = 0; cpu < rings->cpu_count; cpu++)
             rings->counted_lost += bs_ring_events_lost(&rings->by_cpu[cpu].events);

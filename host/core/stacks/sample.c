@@ -17,7 +17,7 @@
  * For a thread that has given up its memory, kernels write a zero too many after the empty copy of its stack.
  * That pushes the last field out of the record, so the last is one that we do not read.
  */
-#define SPARE_FIELD PERF_SAMPLE_DATA_PAGE_SIZE
+#define SPARE_FIELD PERF_SAMPLE_AUX
 
 bool bs_event_is_clock(const struct perf_event_attr *attr)
 {

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "core/array.h"
 #include "core/stacks/comms.h"
 #include "core/stacks/sample.h"
 #include "core/system/descriptors.h"
@@ -28,8 +29,9 @@ struct bs_sampler {
     struct bs_rings *rings;
     struct bs_throttle *throttle;
     bool keeps_idle;
-    uint32_t awaited_tid;   /* or 0 */
-    struct bs_comms *comms; /* NULL where programs are sampled */
+    uint32_t awaited_tid;      /* or 0 */
+    struct bs_comms *comms;    /* NULL where programs are sampled */
+    BS_ARRAY(pid_t) only_pids; /* unless empty; old kernels sample their child processes too */
     struct bs_sampler_counts counts;
     uint64_t sum_of_periods;
     struct bs_stack_draft draft;
@@ -82,7 +84,17 @@ void bs_sampler_close(struct bs_sampler *sampler)
     bs_throttle_close(sampler->throttle);
     bs_rings_close(sampler->rings);
     free(sampler->comms);
+    free(sampler->only_pids.items);
     free(sampler);
+}
+
+static bool is_listed(const struct bs_sampler *sampler, pid_t pid)
+{
+    for (size_t i = 0; i < sampler->only_pids.count; i++) {
+        if (sampler->only_pids.items[i] == pid)
+            return true;
+    }
+    return false;
 }
 
 int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *event, const char *name,
@@ -99,6 +111,12 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     attr.pinned = 1;
     attr.inherit = place->inherit;
     attr.inherit_thread = place->inherit && place->only_threads;
+    if (place->pid && !is_listed(sampler, place->pid)) {
+        pid_t *slot = BS_PUSH(&sampler->only_pids, error);
+        if (!slot)
+            return -1;
+        *slot = place->pid;
+    }
     /* A default that some PMUs refuse; a guest's samples have no stack here anyway. */
     attr.exclude_guest = 0;
     if (sampler->comms && place->tid > 0)
@@ -249,6 +267,8 @@ static int take_record(struct bs_sampler *sampler, const struct bs_record *recor
             bs_comms_take(sampler->comms, record);
         return 0;
     }
+    if (sampler->only_pids.count && (pid_t)record->pid > 0 && !is_listed(sampler, (pid_t)record->pid))
+        return 0;
     struct bs_sample sample;
     bs_sample_read(record, &sampler->form, &sample);
     sampler->counts.samples++;

@@ -30,6 +30,7 @@ struct bs_sampler_options {
 /* Where to sample. */
 struct bs_sampler_place {
     pid_t tid;          /* -1 for any */
+    pid_t pid;          /* the thread's process, with `only_threads` */
     bool inherit;       /* also the threads and processes that it starts */
     bool only_threads;  /* of those */
     const char *cgroup; /* its folder, or NULL */

@@ -41,6 +41,7 @@ local CONTEXT_HINT = "its context may be wrong: the kernel lets a test set only 
 ---@field package fd integer
 ---@field package empty? { close: function }
 ---@field package empty_fd integer
+---@field package kept_ready core.Descriptor[]
 local Subject = {}
 Subject.__index = Subject
 
@@ -90,6 +91,8 @@ function Subject:prepare(file, given, most_runs)
   local program = file:program(self.name)
   self.id, self.fd = program.id, program.fd
   self.empty, self.empty_fd = file:handle():load_empty(program.index)
+  self.kept_ready[1] = test_run.keep_ready(self.fd)
+  self.kept_ready[2] = test_run.keep_ready(self.empty_fd)
   self.packets = self.packets or packets.RUNNABLE[self.type].context and {} or accepted(self, given)
   if not self.round then
     local runs = 1
@@ -127,6 +130,9 @@ function Subject:close()
   if self.empty then
     self.empty:close()
   end
+  for _, hold in ipairs(self.kept_ready) do
+    hold:close()
+  end
 end
 
 ---@param path string
@@ -148,6 +154,7 @@ function subject.new(path, side, program, context)
     runs = 0,
     verdicts = {},
     refused = 0,
+    kept_ready = {},
   }, Subject)
 end
 

@@ -114,7 +114,7 @@ local function places_of_tasks(targets, only_threads)
   local is_whole, places, pids = lists.set(whole), {}, {}
   local function add(threads, inherit)
     for _, thread in ipairs(threads) do
-      places[#places + 1], pids[thread.pid] = { tid = thread.tid, inherit = inherit }, true
+      places[#places + 1], pids[thread.pid] = { tid = thread.tid, pid = thread.pid, inherit = inherit }, true
     end
   end
   for _, pid in ipairs(whole) do

@@ -41,13 +41,15 @@ end
 ---@param of_processes? core.Attachment[]
 ---@return core.Attachment[]
 local function find_places(programs, of_processes)
-  local interfaces, cgroups, perf_events
+  local interfaces, cgroups, perf_events, struct_ops
   for _, program in pairs(programs) do
     interfaces = interfaces or ON_INTERFACES[program.type]
     cgroups = cgroups or program.type:find "^cgroup" or program.type == "sock_ops" or program.type == "lsm"
     perf_events = perf_events or ON_PERF_EVENTS[program.type]
+    struct_ops = struct_ops or program.type == "struct_ops"
   end
   local found = lists.extend(interfaces and core.attachments "interfaces" or {}, core.attachments "arrays")
+  lists.extend(found, struct_ops and core.attachments "struct_ops" or {})
   local mount = cgroups and require("bpfscript.sysfs").mounts("cgroup2")[1]
   if mount then
     lists.extend(found, core.attachments("cgroups", mount.path))
@@ -92,7 +94,7 @@ local function name_traced_functions(links)
   end
   for _, link in ipairs(tracing) do
     local probed = not in_kernel[link.program] and core.describe({ link.other })[1]
-    link.target = in_kernel[link.program] or probed and probed.name or nil
+    link.target = in_kernel[link.program] or probed and probed.name or link.target
     link.kind, link.hook = (link.hook or "tracing"):gsub("^trace_", ""), nil
   end
 end
