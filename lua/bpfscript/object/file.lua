@@ -68,6 +68,9 @@ local function explained(path, failure)
     return failure
   end
   local lines, reason = {}, nil
+  -- Linux 7.3 follows the reason with a page of explanation.
+  local verdict, explanation = log:match "^(.*)\n(Verification failed: .*)"
+  log = verdict or log
   -- Without its opening, the log's first line is only the end of one.
   for line in (log:match "BEGIN PROG LOAD LOG %-%-(.*)" or log:match "\n.*" or ""):gmatch "[^\n]+" do
     lines[#lines + 1] = line
@@ -75,6 +78,7 @@ local function explained(path, failure)
   end
   if reason then
     failure.kind, failure.log = "bad_data", table.concat(lines, "\n", math.max(1, #lines - LOG_LINES + 1))
+    failure.log = explanation and failure.log .. "\n\n" .. explanation or failure.log
     failure.message = ("the verifier rejected %s in %s: %s"):format(name or "a program", path, reason)
   end
   return failure
