@@ -4,6 +4,9 @@ local exported = require "tests.support.exported"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
+-- The callbacks call bpf_loop.
+local it = support.needing_linux("5.17", it)
+
 local CALLS = support.guest and 50 or 500
 
 -- Some hosts keep a few tracepoint hits from every BPF program, bpftrace's included. A guest's are all seen.
@@ -39,10 +42,12 @@ describe("a callback", function()
   end)
 
   it("of a work queue has too", function()
-    if support.guest ~= "6.12" then
-      pending "the kernel's functions for work queues differ from version to version"
+    support.needs_linux "6.12"
+    if not support.guest then
+      pending "only a guest's tracepoint hits are all seen"
     end
-    local object = programs.load "queued"
+    local is_renamed = support.read("/proc/kallsyms"):find(" bpf_wq_set_callback\n", 1, true)
+    local object = programs.load(is_renamed and "queued_implicit" or "queued")
     local session = support.closing(bs.counters { program = object:program(), method = "stats" }):start()
     set_off(object, CALLS)
     local callback = programs.row(session:read(), { func = "collect_garbage" })

@@ -64,7 +64,9 @@ describe("with the documented capabilities", function()
       pending "sysctls change only in a guest"
     end
     support.set_sysctl("kernel/perf_event_paranoid", "3")
-    assert.matches("Recorded", output("sys_admin bpf perfmon", "record.lua", "--off-cpu", "--", "true"))
+    if support.has_linux "5.18" then
+      assert.matches("Recorded", output("sys_admin bpf perfmon", "record.lua", "--off-cpu", "--", "true"))
+    end
     assert.matches(
       "cpu%-clock",
       output("sys_admin perfmon", "stat.lua", "-a", "-e", "cpu-clock", "--duration", "0")
@@ -72,6 +74,7 @@ describe("with the documented capabilities", function()
   end)
 
   it("another user's waits are recorded, and read with none", function()
+    support.needs_linux "5.18"
     local sleepers = support.start { support.workload "waits", "sleepers" }
     support.eventually(function()
       return sleepers:stdout() ~= ""
@@ -82,6 +85,18 @@ describe("with the documented capabilities", function()
       "second_sleeper;usleep;.*nanosleep_%[k%]",
       run("", "report.lua", "--format", "folded").stdout
     )
+  end)
+
+  it("the limit on locked memory does not matter, or else is named", function()
+    local words = { "stat.lua", "-a", "-e", "cpu-clock:b", "--duration", "0" }
+    local function limited(bounds)
+      local prefix = { "prlimit", "--memlock=4096", "setpriv", "--bounding-set=" .. bounds, support.binary }
+      return support.run(require("bpfscript.lists").extend(prefix, words))
+    end
+    assert.equal(0, limited("+sys_resource").status)
+    local result = limited "-sys_resource"
+    assert.equal(support.has_linux "5.11" and 0 or 1, result.status, result.stderr)
+    assert.matches(result.status == 0 and "cpu%-clock" or "CAP_SYS_RESOURCE .*ulimit %-l", result.stderr)
   end)
 
   it("an object is benchmarked", function()

@@ -1,14 +1,17 @@
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
+local function examine(command)
+  return support.json_lines(support.must((command or support.bpfscript) { "doctor.lua", "-j" }))
+end
+
 describe("doctor.lua", function()
   it("says which methods work on this kernel, and what would enable the rest", function()
-    local findings = support.json_lines(support.must(support.bpfscript { "doctor.lua", "-j" }))
+    local findings = examine()
     for _, feature in ipairs {
       "method stats",
       "method sample",
       "shared counters",
-      "off-CPU recording",
       "bpffs",
     } do
       local finding = programs.row(findings, { feature = feature })
@@ -17,6 +20,29 @@ describe("doctor.lua", function()
     local probe = programs.row(findings, { feature = "method probe" })
     assert.equal(programs.can_probe(programs.load("known"):program "empty"), probe.works)
     assert.equal(not probe.works, probe.reason ~= nil and probe.remedy ~= nil)
+  end)
+
+  it("agrees with record.lua on off-CPU recording, and on the Linux that it needs", function()
+    local finding = programs.row(examine(), { feature = "off-CPU recording" })
+    local words = { "record.lua", "--off-cpu", "-o", support.folder() .. "/waits.pb.gz", "--", "true" }
+    local result = support.run(support.bpfscript(words))
+    if support.has_linux "5.18" then
+      assert.same({ true, 0 }, { finding.works, result.status })
+      return
+    end
+    assert.same({ false, 1 }, { finding.works, result.status })
+    assert.matches("^off%-CPU recording needs Linux 5%.18 or later, and this is %d", finding.reason)
+    assert.matches("^Linux 5%.18 ", finding.remedy)
+    assert.equal("bpfscript: " .. finding.reason .. "\n", result.stderr)
+  end)
+
+  it("says that probes do not work where the kernel refuses them", function()
+    local probe = programs.row(examine(programs.without_fentry), { feature = "method probe" })
+    assert.same(
+      { false, "this kernel refuses fentry probes: Operation not permitted" },
+      { probe.works, probe.reason }
+    )
+    assert.matches("policy lets fentry programs load", probe.remedy)
   end)
 
   it("names the missing capability", function()
@@ -33,7 +59,7 @@ describe("doctor.lua", function()
       pending "sysctls change only in a guest"
     end
     support.set_sysctl("kernel/kptr_restrict", "2")
-    local finding = programs.row(require("bpfscript").doctor(), { feature = "JIT addresses" })
+    local finding = programs.row(examine(), { feature = "JIT addresses" })
     assert.same({ false, "sysctl kernel.kptr_restrict=1" }, { finding.works, finding.remedy })
   end)
 end)

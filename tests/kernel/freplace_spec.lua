@@ -111,8 +111,8 @@ describe("an freplace program", function()
 
   spec("of libxdp is on its interface, and has XDP's verdicts", function()
     local found = programs.in_namespace [[
-      assert(os.execute [=[set -e; mount -t bpf bpf /sys/fs/bpf; ip link add v0 type veth peer name v1
-        xdp-filter load v0 -m skb; ip address add 192.0.2.1/24 dev v1; ip link set v0 up; ip link set v1 up]=] == 0)
+      sh [=[set -e; mount -t bpf bpf /sys/fs/bpf; ip link add v0 type veth peer name v1
+        xdp-filter load v0 -m skb; ip address add 192.0.2.1/24 dev v1; ip link set v0 up; ip link set v1 up]=]
       local program = bs.program { dev = "v0", type = "ext" }
       local session = bs.counters { program = program, by = "retval", events = "run-time" }:start()
       repeat os.execute "bash -c 'echo >/dev/udp/192.0.2.2/9'" until session:read().runs > 0

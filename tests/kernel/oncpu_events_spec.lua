@@ -33,6 +33,22 @@ describe("bs.oncpu on an event that the kernel counts in software", function()
     end)
   end
 
+  it("counts the samples that were lost just before the end", function()
+    local child = support.closing(
+      bs.spawn { "taskset", "-c", cpus.online()[1], support.workload "faulting", "now", 6000 }
+    )
+    local counters = support.closing(bs.counters { child = child, events = "faults" })
+    local session = support.closing(bs.oncpu { child = child, event = "faults" })
+    counters:start()
+    session:start()
+    child:start()
+    -- Unlike the library's waits, this does not let the session read its rings.
+    os.execute(("until grep -q ') Z ' /proc/%d/stat; do sleep 0.05; done"):format(child.pid))
+    local profile = session:stop():read()
+    assert.is_true(profile.lost.samples > 0)
+    assert.equal(counters:read().counts.faults, profile.total)
+  end)
+
   it("counts a command from its exec on", function()
     assert.equal(0, record("calls", { event = "syscalls:sys_enter_execve" }).total)
     assert.equal(1, record("calls", { event = "syscalls:sys_exit_execve" }).total)

@@ -237,11 +237,8 @@ describe("method sample", function()
 
   it("stands in where a program cannot be probed", function()
     local program = sampled.load() "one_hot_line"
-    if programs.can_probe(program) then
-      return pending "this kernel has probes"
-    end
     local words = { "stat.lua", "--prog", program.id, "-e", "cpu-clock", programs.driver(program, 20000) }
-    local result = support.run(support.bpfscript(words))
+    local result = support.run(programs.without_fentry(words))
     assert.matches("cpu%-clock.*per run.*estimate from [%d,]+ samples", result.stdout .. result.stderr)
   end)
 

@@ -13,6 +13,13 @@ local function spec(name, workload, body)
   end)
 end
 
+local function detach(attacher, program)
+  attacher:finish(9)
+  support.eventually(function()
+    return bs.program(program.id).attach == ""
+  end, "the program to be detached")
+end
+
 describe("probes", function()
   spec("count perf events, and go on beside one that cannot be counted", "known", function(object)
     local events = "cpu-clock,page-faults,LLC-prefetch-misses,run-time"
@@ -39,6 +46,12 @@ describe("probes", function()
     assert.equal(400, result.runs)
   end)
 
+  spec("split the calls of a subprogram by what it returns", "known", function(object)
+    local options = { func = "inner_work", by = "retval", events = "run-time" }
+    local rows = programs.count(object, "calls_twice", 50, options).rows
+    assert.same({ 2, 50, 50 }, { #rows, rows[1].runs, rows[2].runs })
+  end)
+
   spec("split runs by CPU", "known", function(object)
     local program = object:program "small"
     local session =
@@ -60,7 +73,7 @@ describe("probes", function()
 
   spec("stay off a subprogram that makes tail calls, where that can hang", "lookup", function(object)
     assert.equal(5, programs.count(object, "dispatcher", 5, { func = "measure" }).runs)
-    if support.guest == "6.1" and jit.arch == "x64" then
+    if jit.arch == "x64" and not support.has_linux "6.7" then
       assert.matches(
         "can hang",
         support.failure(programs.count, object, "dispatcher", 5, { func = "jump" }).message
@@ -80,13 +93,48 @@ describe("probes", function()
     assert.matches("dispatcher include the programs reached by tail calls", tostring(result))
   end)
 
-  spec("count the runs that slept as lost", "sleepy", function(object)
+  spec("count the runs that slept as lost", "known", function()
+    -- Programs of type syscall.
+    support.needs_linux "5.14"
+    local object = programs.load "sleepy"
     local session = support.closing(bs.counters { program = object:program(), events = "cpu-clock" }):start()
     for _ = 1, 10 do
       assert.equal(0, object:run().retval)
     end
     local result = session:read()
     assert.same({ 10, 5 }, { result.runs, result.lost })
+  end)
+
+  spec("count every run where runs interrupt each other", "reentered", function(object)
+    local program, test_runs = object:program(), 0
+    local session = support.closing(bs.counters { program = program, events = "cpu-clock" }):start()
+    local attacher = programs.attach("trace", program, "hrtimer_expire_entry")
+    support.eventually(function()
+      object:run { runs = 5000 }
+      test_runs = test_runs + 5000
+      return object:get "calls" - test_runs >= 300
+    end, "some timers")
+    detach(attacher, program)
+    local result = session:read()
+    assert.equal(object:get "calls", result.runs)
+    -- Later kernels may keep the program itself from being entered again.
+    assert.is_true(result.lost > 0 or support.has_linux "5.12")
+  end)
+
+  spec("count an fentry program where the kernel allows, and else leave it to statistics", "known", function()
+    local object = programs.load "entered"
+    local program = object:program()
+    local session = support.closing(bs.counters { program = program, events = "run-time" }):start()
+    local attacher = programs.attach("trace", program, "")
+    assert.equal("fentry:hrtimer_nanosleep", bs.program(program.id).attach)
+    support.must { "sleep", "0.001" }
+    detach(attacher, program)
+    local result = session:read()
+    assert.is_true(result.runs > 0)
+    assert.same(
+      { object:get "calls", support.has_linux "6.8" and "probe" or "stats" },
+      { result.runs, result.method }
+    )
   end)
 
   spec("are attached only in bursts under a duty, and mark the estimate", "known", function(object)

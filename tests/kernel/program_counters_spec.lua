@@ -125,7 +125,6 @@ for _, method in ipairs { "stats", "probe" } do
     spec("follows an interface, and stops at a program that has left it", function(object)
       local result = programs.in_namespace(
         [[
-          local function sh(format, ...) assert(os.execute(format:format(...)) == 0) end
           local object = bs.object(arg[1])
           local function attach(name)
             sh("bpftool net attach xdpgeneric id %d dev v0 overwrite", object:program(name).id)
@@ -170,6 +169,14 @@ describe("choosing a method", function()
     assert.is_true(not support.guest or expected == "probe")
   end)
 
+  it("takes statistics by itself where the kernel refuses probes", function()
+    local program = programs.load("known"):program "small"
+    local words = { "stat.lua", "--prog", program.id, "-e", "run-time", "-j", programs.driver(program, 20) }
+    local result = support.run(programs.without_fentry(words))
+    local row = support.json_lines(result.stdout .. result.stderr)[1]
+    assert.same({ "stats", 20 }, { row.method, row.runs })
+  end)
+
   it("takes statistics for all programs, and never touches the sysctl", function()
     local object, switch = programs.load "known", "/proc/sys/kernel/bpf_stats_enabled"
     local before = support.read(switch)
@@ -194,7 +201,8 @@ describe("choosing a method", function()
     local result = programs.count(object, "bare", 20, { events = "run-time" })
     assert.same({ "stats", 20 }, { result.method, result.runs })
     local failure = support.failure(programs.count, object, "bare", 1, { method = "probe" })
-    assert.matches(support.guest and "it has no BTF" or "probe", failure.message)
+    local has_probes = programs.can_probe(programs.load("known"):program "small")
+    assert.matches(has_probes and "it has no BTF" or "refuses fentry", failure.message)
   end)
 
   it("probes a newcomer once it runs, and misses no run meanwhile", function()
@@ -244,11 +252,17 @@ describe("choosing a method", function()
 
   it("refuses what needs probes, with the reason, where the kernel refuses them", function()
     local program = programs.load("known"):program "small"
-    if programs.can_probe(program) then
-      pending "this kernel has probes"
-    end
-    for key, value in pairs { method = "probe", hist = true, by = "cpu", func = "small", duty = 1 } do
-      local failure = support.failure(bs.counters, { program = program, [key] = value })
+    local script = [[
+      local failures = {}
+      for key, value in pairs { method = "probe", hist = true, by = "cpu", func = "small", duty = 1 } do
+        local _, failure = pcall(bs.counters, { program = tonumber(arg[1]), [key] = value })
+        failures[key] = { kind = failure.kind, message = failure.message }
+      end
+      print(bs.json.encode(failures))
+    ]]
+    local failures = bs.json.decode(support.must(programs.without_fentry { "-e", script, program.id }))
+    for _, key in ipairs { "method", "hist", "by", "func", "duty" } do
+      local failure = failures[key]
       assert.equal("unsupported", failure.kind)
       assert.matches(
         key == "method" and "^this kernel refuses" or key .. ". needs probes: this kernel refuses",

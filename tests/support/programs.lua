@@ -36,6 +36,12 @@ function programs.can_probe(program)
   return ok or (result.kind ~= "unsupported" and error(result))
 end
 
+-- As support.bpfscript, for a command to which the kernel seems to refuse fentry, fexit and freplace.
+function programs.without_fentry(words)
+  words.env = { LD_PRELOAD = support.workload "no_fentry" }
+  return support.bpfscript(words)
+end
+
 -- Starts tests/workloads/attacher.c, which stays until the current spec ends.
 function programs.attach(way, program, ...)
   local attacher = support.start { support.workload "attacher", way, program.id, ... }
@@ -52,9 +58,17 @@ function programs.replace(program, name)
   return bs.program { pid = attacher.pid, type = "ext" }, attacher
 end
 
--- Runs Lua source with `bs` in network and mount namespaces of its own, and gives what it returns.
+-- What os.execute returns depends on how LuaJIT was built.
+local SH = [[
+  local function sh(format, ...)
+    local status = os.execute(format:format(...))
+    assert(status == 0 or status == true, format)
+  end
+]]
+
+-- Runs Lua source with `bs` and `sh` in network and mount namespaces of its own, and gives what it returns.
 function programs.in_namespace(source, ...)
-  local script = ("print(bs.json.encode((function() %s end)()))"):format(source)
+  local script = SH .. ("print(bs.json.encode((function() %s end)()))"):format(source)
   return bs.json.decode(support.must { "unshare", "-mn", support.binary, "-e", script, ... })
 end
 

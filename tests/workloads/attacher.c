@@ -4,6 +4,7 @@
  *
  *   attacher replace ID FUNCTION OBJECT   the object's freplace program takes that function's place
  *   attacher fill ID                      as many fentry programs as the kernel allows
+ *   attacher trace ID TRACEPOINT          the program runs at that raw tracepoint; with "", at its own target
  *   attacher overflow ID                  the program runs on a hardware event of this busy process
  */
 #include <bpf/bpf.h>
@@ -45,6 +46,12 @@ static void fill(int target)
         err(1, "fentry");
 }
 
+static void trace(int program, const char *tracepoint)
+{
+    if (bpf_raw_tracepoint_open(*tracepoint ? tracepoint : NULL, program) < 0)
+        err(1, "%s", tracepoint);
+}
+
 static void run_on_overflow(int program)
 {
     struct perf_event_attr attr = {
@@ -62,6 +69,8 @@ int main(int argc, char **argv)
     bool busy = strcmp(argv[1], "overflow") == 0;
     if (busy)
         run_on_overflow(program);
+    else if (argc == 4)
+        trace(program, argv[3]);
     else if (argc == 5)
         replace(program, argv[3], argv[4]);
     else

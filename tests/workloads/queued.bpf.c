@@ -17,8 +17,13 @@ typedef int (*callback)(void *map, int *key, void *value);
 
 extern int bpf_wq_init(struct bpf_wq *queue, void *map, unsigned int flags) __ksym;
 extern int bpf_wq_start(struct bpf_wq *queue, unsigned int flags) __ksym;
+#ifdef IMPLICIT_ARGUMENTS
+extern int bpf_wq_set_callback(struct bpf_wq *queue, callback function, unsigned int flags) __ksym;
+#else
 extern int bpf_wq_set_callback_impl(struct bpf_wq *queue, callback function, unsigned int flags,
                                     void *unused) __ksym;
+#define bpf_wq_set_callback(queue, function, flags) bpf_wq_set_callback_impl(queue, function, flags, NULL)
+#endif
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -41,7 +46,7 @@ int defers(struct __sk_buff *packet)
     struct entry *entry = bpf_map_lookup_elem(&queues, &key);
     if (entry) {
         bpf_wq_init(&entry->queue, &queues, 0);
-        bpf_wq_set_callback_impl(&entry->queue, collect_garbage, 0, NULL);
+        bpf_wq_set_callback(&entry->queue, collect_garbage, 0);
         bpf_wq_start(&entry->queue, 0);
     }
     return 0;
