@@ -5,7 +5,7 @@ describe("the examples that need a PMU", function()
   it("budget_spec passes the mended firewall and fails the first", function()
     local function budget(object)
       local env = { OBJECT = ("%s/examples/%s.bpf.o"):format(support.build, object) }
-      return support.run { "luajit", "/usr/bin/busted", "examples/budget_spec.lua", env = env }
+      return support.run { "luajit", "tests/runner/busted.lua", "examples/budget_spec.lua", env = env }
     end
     assert.equal(0, budget("firewall_hashed").status)
     local failed = budget "firewall"
