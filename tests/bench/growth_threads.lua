@@ -17,7 +17,6 @@ bench.growth {
   { work = "The same, memory", unit = "bytes" },
   noun = "threads",
   sizes = { 1000, 10000 },
-  rounds = 5,
   measure = function(threads)
     processes[threads] = processes[threads] or start(threads)
     local pid = processes[threads].pid

@@ -7,25 +7,28 @@ local path = support.workload "known.bpf.o"
 local object = support.closing(bs.object(path))
 local packet = support.write(support.folder() .. "/packet", ("\0"):rep(64))
 
+-- The kernel sleeps before the loop, so that must be long for the CPU to be as busy as it is under bench.lua.
 local function looped(name)
   local id = tostring(object:program(name).id)
   local words = { "bpftool", "-j", "prog", "run", "id", id, "data_in", packet, "repeat", "30000" }
-  -- Long loops, as bench.lua's are: the kernel sleeps before each. The best is the least disturbed.
-  local best = math.huge
+  return bs.json.decode(support.must(words)).duration
+end
+
+-- A shared processor has slow spells, which only add. So the two sides take turns, and each gives its best.
+local function distance(name)
+  local ours, theirs, empty = math.huge, math.huge, math.huge
   for _ = 1, 3 do
-    best = math.min(best, bs.json.decode(support.must(words)).duration)
+    ours = math.min(ours, bs.bench(path, { program = name, duration = 0.05 }).rows[1].per_run)
+    theirs, empty = math.min(theirs, looped(name)), math.min(empty, looped "empty")
   end
-  return best
+  return math.abs(ours - (theirs - empty))
 end
 
 bench.limit {
-  rounds = 7,
+  { work = "`bench.lua`'s distance from `bpftool prog run`: a chain of 32 steps", unit = "ns", target = 15 },
+  { work = "The same, a chain of 512 steps", unit = "ns", target = 90 },
   measure = function()
-    local rows = bs.bench(path, { program = { "small", "large" }, duration = 0.3 }).rows
-    local empty = looped "empty"
-    return math.abs(rows[1].per_run - (looped "small" - empty)),
-      math.abs(rows[2].per_run - (looped "large" - empty))
+    return distance "small", distance "large"
   end,
-  { work = "`bench.lua`'s distance from `bpftool prog run`, small program", unit = "ns", target = 15 },
-  { work = "`bench.lua`'s distance from `bpftool prog run`, large program", unit = "ns", target = 90 },
+  rounds = 7,
 }
