@@ -4,7 +4,6 @@
 #include "bind/support/bind.h"
 #include "core/counters/empty.h"
 #include "core/counters/statistics.h"
-#include "core/programs/program.h"
 #include "core/system/descriptors.h"
 
 static const struct bind_type switch_type, held_type, empty_type;
@@ -30,7 +29,7 @@ static int hold(lua_State *L)
     struct bs_error error;
     uint32_t id = bind_integer(L, 1, 0, UINT32_MAX);
     int *fd = bind_new_block(L, &held_type, sizeof(*fd));
-    *fd = bs_program_open(id, &error);
+    *fd = bs_statistics_hold(id, &error);
     bind_check(L, *fd, &error);
     return 1;
 }

@@ -42,6 +42,16 @@ describe("finding programs", function()
     assert.equal(own_pid, program.holders[1].pid)
   end)
 
+  it("does not take a process that measures a program for its holder", function()
+    local id = object:program("classifier").id
+    local meter = support.start(support.bpfscript { "stat.lua", "--prog", id, "-e", "run-time", "-I", 10 })
+    support.eventually(function()
+      return meter:stdout() ~= ""
+    end, "an interval")
+    assert.same({ own_pid }, require("tests.support.counting").column(bs.program(id).holders, "pid"))
+    assert.same({}, names_of_ours(bs.programs("pid:" .. meter.pid), object))
+  end)
+
   it("selects by name, glob, tag, type, pin, process and list", function()
     local v4, v6 = "balancer_ingress_v4", "balancer_ingress_v6"
     local function selected(selector)

@@ -14,6 +14,9 @@ struct bs_statistics {
 /* Returns a descriptor. Statistics are on, for the whole machine, until the last such one is closed. */
 int bs_statistics_enable(struct bs_error *error);
 
+/* Opens a program to measure it. The descriptor has O_APPEND, which tells it from an owner's in /proc. */
+int bs_statistics_hold(uint32_t program, struct bs_error *error);
+
 int bs_statistics_read(int program_fd, struct bs_statistics *statistics, struct bs_error *error);
 
 #endif

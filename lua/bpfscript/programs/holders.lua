@@ -1,5 +1,6 @@
 -- What keeps programs loaded besides their attachments: processes' descriptors, and pins.
 
+local bit = require "bit"
 local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.errors"
 local files = require "bpfscript.core.files"
@@ -14,6 +15,14 @@ local holders = {}
 local SMALL_FILE = 65536
 local HOLDS_PROGRAM = lists.set { "anon_inode:bpf-prog", "anon_inode:bpf_link", "anon_inode:bpf-link" }
 local PERF_EVENT = "anon_inode:[perf_event]"
+-- bs_statistics_hold sets this flag, so that a measurement is not taken for the owner of what it measures.
+local O_APPEND = 1024
+
+---@param details string  of a descriptor, from fdinfo
+---@return boolean
+local function is_borrowed(details)
+  return bit.band(tonumber(details:match "\nflags:%s*(%d+)" or "0", 8), O_APPEND) ~= 0
+end
 
 ---@param pid integer
 ---@return table<integer, boolean> ids  of the programs that it holds
@@ -24,7 +33,9 @@ function holders.of_process(pid)
     local kind = files.read_link(("/proc/%d/fd/%s"):format(pid, fd))
     if HOLDS_PROGRAM[kind] then
       local details = files.read(("/proc/%d/fdinfo/%s"):format(pid, fd), SMALL_FILE) or ""
-      ids[tonumber(details:match "\nprog_id:%s*(%d+)") or 0] = true
+      if not is_borrowed(details) then
+        ids[tonumber(details:match "\nprog_id:%s*(%d+)") or 0] = true
+      end
     elseif kind == PERF_EVENT then
       for _, attachment in ipairs(core.attachments("perf_event", pid, tonumber(fd))) do
         ids[attachment.program] = true
