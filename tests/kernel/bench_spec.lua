@@ -4,17 +4,6 @@ local support = require "tests.support"
 local BENCHED = support.workload "benched.bpf.o"
 
 describe("bs.bench", function()
-  local function compare(steps)
-    local copy = support.write(support.folder() .. "/copy.bpf.o", support.read(BENCHED))
-    return bs.bench({ BENCHED, copy }, {
-      program = "tunable",
-      runs = support.guest and 5000 or 25000,
-      setup = function(object)
-        object:set("steps", object.path == copy and steps or 64)
-      end,
-    })
-  end
-
   local function verdicts(path, options)
     local found = {}
     options.runs, options.loads = 100, 1
@@ -64,22 +53,21 @@ describe("bs.bench", function()
     assert.matches("\ninvalid access to packet", failure.log)
   end)
 
+  -- tests/pmu/bench_spec.lua has the small differences, and none, where time is exact.
   it("tells a slower object from the first", function()
     if support.guest then
       pending "times mean nothing under emulation"
     end
-    local result = compare(1024)
+    local copy = support.write(support.folder() .. "/copy.bpf.o", support.read(BENCHED))
+    local result = bs.bench({ BENCHED, copy }, {
+      program = "tunable",
+      runs = 25000,
+      setup = function(object)
+        object:set("steps", object.path == copy and 1024 or 64)
+      end,
+    })
     assert.is_true(result.rows[2].change.differs)
     assert.matches("copy.bpf.o is slower by", tostring(result))
-  end)
-
-  it("finds no difference between two copies", function()
-    -- A 95% interval is wrong now and then, but not three times running.
-    assert.is_false(
-      compare(64).rows[2].change.differs
-        and compare(64).rows[2].change.differs
-        and compare(64).rows[2].change.differs
-    )
   end)
 
   it("leaves no descriptor open, whether it fails or not", function()

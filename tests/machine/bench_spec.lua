@@ -151,12 +151,21 @@ describe("bench.lua", function()
   end)
 
   it("takes fewer than five loads only where loading is slow", function()
-    local function loads(setup)
-      local _, stderr =
-        rows_of { BENCHED, "--prog=filter", "--setup", file("setup.lua", "io.stderr:write '+' " .. setup) }
-      return #stderr:match "^%+*"
+    -- On a clock that only the loads move, since on a busy machine every load is slow.
+    local function loads(seconds)
+      local clock = 'local now = 0; require("bpfscript.wait").now = function() return now end'
+      local setup = file("setup.lua", "io.stderr:write '+'; pass_time()")
+      local script = ("%s; function pass_time() now = now + %g end; dofile 'scripts/bench.lua'"):format(
+        clock,
+        seconds
+      )
+      local words =
+        { file("timed.lua", script), "-n", 1000, "-r", 2, BENCHED, "--prog=filter", "--setup", setup }
+      local result = support.run(support.bpfscript(words))
+      assert.equal(0, result.status, result.stderr)
+      return #result.stderr:match "^%+*"
     end
-    assert.same({ 5, 2 }, { loads "", loads "bs.sleep(0.5)" })
+    assert.same({ 5, 2 }, { loads(0.49), loads(0.5) })
   end)
 
   it("shows the hot line with --annotate", function()

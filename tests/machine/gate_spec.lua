@@ -1,29 +1,33 @@
+-- A real clock is noisy, so reruns and small changes are judged in tests/pmu/gate_spec.lua and by `make bench`.
 local gate = require "tests.support.gate"
-local support = require "tests.support"
 
--- The slower build does eight times the work. A busy machine can double a time, so the limit lies between.
-local LIMIT = "--fail-above=200%"
+local function check(subject, measure, ...)
+  local baseline, slower = measure "gated", measure "gated_slower"
+  -- The slower build does eight times the work.
+  local found, growth = gate.fails(baseline, slower, 200, ...)
+  assert.equal(subject, found)
+  gate.fails(baseline, slower, growth - 0.1, ...)
+  gate.passes(baseline, slower, growth + 0.1, ...)
+  gate.passes(baseline, baseline, 0, ...)
+  gate.passes(slower, baseline, 0, ...)
+end
 
-describe("a slower build fails the gate, and a rerun passes", function()
+describe("a slower build fails the gate at any limit below its growth, and at no other,", function()
   it("by stat.lua", function()
-    local verdict = gate.check(function(build)
+    check("run-time of gated", function(build)
       return gate.measure(build, 100000, { "stat.lua", "-j", "-e", "run-time" })
-    end, LIMIT)
-    assert.matches("^regressed: run%-time of gated grew", verdict)
+    end)
   end)
 
   it("by bench.lua", function()
-    local verdict = gate.check(function(build)
-      local words = { "bench.lua", "-j", "--runs=100000", support.workload(build .. ".bpf.o") }
-      return support.write(support.folder() .. "/result", support.must(support.bpfscript(words)))
-    end, LIMIT)
-    assert.matches("^regressed: run%-time of gated grew", verdict)
+    check("run-time of gated", function(build)
+      return gate.bench(build, 100000)
+    end)
   end)
 
   it("by record.lua", function()
-    local verdict = gate.check(function(build)
+    check("running of gated", function(build)
       return gate.measure(build, 200000, { "record.lua" })
-    end, LIMIT, "--totals", "--prog=gated")
-    assert.matches("^regressed: running of gated grew", verdict)
+    end, "--totals", "--prog=gated")
   end)
 end)

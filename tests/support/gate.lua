@@ -1,4 +1,4 @@
--- The gate's whole job: measure a build, the same build loaded again, and a slower one.
+-- Measures builds of tests/workloads/gated.h, and has diff.lua judge the results.
 
 local bs = require "bpfscript"
 local programs = require "tests.support.programs"
@@ -26,14 +26,32 @@ function gate.measure(build, runs, words)
   return path
 end
 
--- `measure(build)` gives a file for diff.lua, which gets the other arguments.
-function gate.check(measure, ...)
-  local baseline = measure "gated"
-  local rerun = support.run(support.bpfscript { "diff.lua", baseline, measure "gated", ... })
-  assert(rerun.status == 0, "the rerun did not pass:\n" .. rerun.stdout .. rerun.stderr)
-  local slower = support.run(support.bpfscript { "diff.lua", baseline, measure "gated_slower", ... })
-  assert(slower.status == 3, "the slower build did not fail:\n" .. slower.stdout .. slower.stderr)
-  return slower.stderr
+-- The same by bench.lua.
+function gate.bench(build, runs)
+  local words = { "bench.lua", "-j", "--runs", runs, support.workload(build .. ".bpf.o") }
+  return support.write(support.folder() .. "/result", support.must(support.bpfscript(words)))
+end
+
+local function judge(status, before, after, limit, ...)
+  local result =
+    support.run(support.bpfscript { "diff.lua", before, after, ("--fail-above=%g%%"):format(limit), ... })
+  assert(
+    result.status == status,
+    ("status %d at a limit of %g%%:\n%s%s"):format(result.status, limit, result.stdout, result.stderr)
+  )
+  return result
+end
+
+-- These take two results, a limit in percent, and more words for diff.lua.
+function gate.passes(...)
+  judge(0, ...)
+end
+
+-- Gives what grew, and by how many percent.
+function gate.fails(...)
+  local verdict = judge(3, ...).stderr
+  local subject, growth = verdict:match "^regressed: (.-) grew by ([%d,.]+)%%"
+  return assert(subject, verdict), tonumber((growth:gsub(",", "")))
 end
 
 return gate

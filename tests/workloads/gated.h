@@ -1,4 +1,4 @@
-/* One program in two builds, which differ in STEPS. */
+/* One program in several builds, which differ in STEPS. */
 #include "kernel.h"
 
 char LICENSE[] SEC("license") = "GPL";

@@ -1,0 +1,2 @@
+#define STEPS 272
+#include "gated.h"
