@@ -3,6 +3,7 @@ local counting = require "tests.support.counting"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
+local SIGUSR1 = 10
 local list, total = waits.list, waits.total
 
 -- `from` and `to` each hold the clock before and after a change, in nanoseconds.
@@ -14,13 +15,12 @@ local function lasted(from, to, threads, actual)
   )
 end
 
-local function record_renamings(options, ...)
-  local profile, printed = waits.record(options, ...)
+local function renamings(printed)
   local changes = {}
-  for before, after in printed:gmatch "(%d+) (%d+)" do
+  for before, after in printed:gmatch "(%d+) (%d+)\n" do
     changes[#changes + 1] = { tonumber(before), tonumber(after) }
   end
-  return profile, changes
+  return changes
 end
 
 local function new_cgroup()
@@ -35,7 +35,8 @@ end
 
 describe("bs.offcpu labels time as the thread was at that moment", function()
   it("when a thread renames itself", function()
-    local profile, changes = record_renamings({ event = "cpu-clock", frequency = 499 }, "rename", 100)
+    local profile, printed = waits.record({ event = "cpu-clock", frequency = 499 }, "rename", 100)
+    local changes = renamings(printed)
     lasted(changes[1], changes[2], 1, total(profile, { comm = "first" }))
     lasted(changes[2], changes[3], 1, total(profile, { comm = "second" }))
     for frame, comm in pairs {
@@ -60,7 +61,17 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
   end)
 
   it("when another thread renames one that runs and one that sleeps", function()
-    local profile, changes = record_renamings({}, "renamed", 150)
+    local subject = waits.ready(support.start(waits.argv "renamed"))
+    local session = waits.open({ pid = subject.pid }):start()
+    for round = 1, 3 do
+      -- The session runs meanwhile, so it cannot fall behind the renamings.
+      bs.sleep(0.15)
+      subject.child:kill(SIGUSR1)
+      support.eventually(function()
+        return renamings(subject:stdout())[round]
+      end, "the renaming")
+    end
+    local profile, changes = session:run(), renamings(subject:stdout())
     lasted(changes[1], changes[2], 2, total(profile, { comm = "first" }))
     lasted(changes[2], changes[3], 2, total(profile, { comm = "second" }))
     lasted(changes[2], changes[3], 1, total(profile, { comm = "second", frame = "first_sleeper" }))

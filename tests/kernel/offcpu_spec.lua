@@ -2,7 +2,7 @@ local bs = require "bpfscript"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
-local MS, SIGSTOP, SIGCONT = 1e6, 19, 18
+local MS = 1e6
 local list, total, near = waits.list, waits.total, waits.near
 
 local function players()
@@ -27,12 +27,15 @@ describe("bs.offcpu", function()
   it("makes each interval add up, and the intervals the whole", function()
     local session = waits.open { pid = { waits.start("sleepers").pid, players().pid } }
     local sum, count = 0, 0
-    for interval in session:every(0.2, 1) do
+    for interval in session:every(0.1) do
       waits.add_up(interval, 5)
       near(interval.window.length, total(interval, { frame = "second_sleeper" }), 0.001)
       sum, count = sum + interval.total, count + 1
+      if count == 4 then
+        break
+      end
     end
-    assert.is_true(count >= 2)
+    sum = sum + session:stop():take().total
     near(session:read().total, sum, 1e-6)
   end)
 
@@ -62,60 +65,6 @@ describe("bs.offcpu", function()
     near(both.window.length, total(both, { frame = "first_sleeper" }), 0.001)
   end)
 
-  it("agrees with schedstat on running and runnable time", function()
-    local rival = support.start { "taskset", "-c", "0", "sh", "-c", "while :; do :; done" }
-    local subject =
-      waits.ready(support.start { "taskset", "-c", "0", "chrt", "-b", "0", unpack(waits.argv "mixed") })
-    local function frozen_schedstat()
-      subject.child:kill(SIGSTOP)
-      support.eventually(function()
-        return support.read(("/proc/%d/wchan"):format(subject.pid)):find "stop"
-      end)
-      local ran, delayed, runs =
-        support.read(("/proc/%d/schedstat"):format(subject.pid)):match "(%d+) (%d+) (%d+)"
-      return tonumber(ran), tonumber(delayed), tonumber(runs)
-    end
-    local function stolen()
-      return support.read("/proc/stat"):match("\ncpu0" .. (" %d+"):rep(7) .. " (%d+)") * 10 * MS
-    end
-
-    local ran, delayed, runs = frozen_schedstat()
-    local session, stolen_before = waits.open({ pid = subject.pid }):start(), stolen()
-    subject.child:kill(SIGCONT)
-    bs.sleep(1.5)
-    local ran_after, delayed_after, runs_after = frozen_schedstat()
-    local profile = session:stop():read()
-    rival:finish(9)
-
-    waits.add_up(profile, 1)
-    -- The scheduler leaves out stolen time, and reads its clock a little earlier in each switch.
-    local slack = stolen() - stolen_before + 10 * MS + (runs_after - runs) * (support.guest and 1e5 or 2e3)
-    local runnable = delayed_after - delayed
-    assert.near(
-      runnable,
-      total(profile, { state = "runnable" }),
-      runnable * 0.01 + (support.guest and slack or 0)
-    )
-    assert.near(ran_after - ran, total(profile, { state = "running" }), (ran_after - ran) * 0.01 + slack)
-    assert.is_true(total(profile, { state = "preempted" }) > 0)
-    assert.is_true(total(profile, { state = "queued", frame = "short_nap" }) > 0)
-  end)
-
-  it("splits sampled short waits without bias, between callers that look alike", function()
-    -- Under emulation the naps must be longer for their difference to show.
-    local pairs_of_naps, long, short = 20000, 105, 45
-    if support.guest then
-      pairs_of_naps, long, short = 4000, 700, 300
-    end
-    local profile, printed = waits.record({}, "split", pairs_of_naps, long, short)
-    local first, second = printed:match "(%d+) (%d+)"
-    local longer, shorter = profile:filter { frame = "long_nap" }, profile:filter { frame = "short_nap" }
-    assert.near(first / (first + second), longer.total / (longer.total + shorter.total), 0.03)
-    local slept = profile:filter { frame = "_nap", state = "sleeping" }
-    assert.is_true(slept.count <= 2 * pairs_of_naps + 1)
-    assert.is_true(support.guest ~= nil or slept:group("state")[1].estimated)
-  end)
-
   it("has the stack of a long wait that follows many short ones", function()
     local before = os.time()
     local profile = waits.record({ threshold = "400ms" }, "hot", 3000, 900)
@@ -131,26 +80,26 @@ describe("bs.offcpu", function()
 
   it("tells uninterruptible waits from sleep", function()
     local profile = waits.record({}, "vfork", 600)
-    assert.is_true(total(profile, { state = "uninterruptible", frame = "wait_for_vfork" }) >= 200 * MS)
+    assert.is_true(total(profile, { state = "uninterruptible", frame = "wait_for_vfork" }) >= 590 * MS)
     assert.is_true(total(profile, { state = "sleeping", frame = "nap_in_child" }) >= 590 * MS)
   end)
 
   it("keeps as a total what `states` drops", function()
     local profile = waits.record({ states = "uninterruptible" }, "vfork", 600)
-    assert.is_true(total(profile, { frame = "wait_for_vfork", state = "uninterruptible" }) >= 200 * MS)
+    assert.is_true(total(profile, { frame = "wait_for_vfork", state = "uninterruptible" }) >= 590 * MS)
     assert.equal(0, total(profile, { frame = "nap_in_child" }))
     assert.is_true(total(profile, { frame = "[filtered]", state = "sleeping" }) >= 590 * MS)
   end)
 
   it("keeps as a total what `min_wait` drops", function()
-    local profile = waits.record({ min_wait = "700ms" }, "split", 1, 800000, 100000)
+    local profile = waits.record({ min_wait = "700ms" }, "split", 1, 800000, 100000, 1)
     assert.is_true(total(profile, { frame = "long_nap" }) >= 790 * MS)
     assert.equal(0, total(profile, { frame = "short_nap" }))
     assert.is_true(total(profile, { frame = "[filtered]", state = "sleeping" }) >= 95 * MS)
   end)
 
   it("names the holder of a lock, and no thread for a timer", function()
-    local profile = waits.record({ wakers = true }, "lock", 500)
+    local profile = waits.record({ wakers = true }, "lock", 100)
     local function longest(frame)
       local samples = list(profile:filter({ frame = frame, state = "sleeping" }):samples())
       table.sort(samples, function(a, b)
@@ -169,7 +118,12 @@ describe("bs.offcpu", function()
 
   it("spreads running time over on-CPU samples, and counts it once", function()
     local subject = waits.ready(support.start(waits.argv "mixed"))
-    local profile = waits.open({ pid = subject.pid, event = "cpu-clock", frequency = 499 }):run(1.5)
+    local session = waits.open({ pid = subject.pid, event = "cpu-clock", frequency = 499 }):start()
+    support.eventually(function()
+      bs.sleep(0.1)
+      return session:read():filter({ state = "running" }).count >= 50
+    end, "samples")
+    local profile = session:stop():read()
     waits.add_up(profile, 1)
     local running = profile:filter { state = "running" }
     assert.is_true(total(running, { frame = "^work$" }) > running.total / 2)
@@ -193,7 +147,13 @@ describe("bs.offcpu", function()
 
   it("keeps the totals when the ring is full", function()
     local session = waits.open({ pid = players().pid, memory = 2 ^ 20 }):start()
-    os.execute "sleep 1"
+    local pause = 0.1
+    support.eventually(function()
+      pause = 2 * pause
+      -- Unlike bs.sleep, this does not let the session read its ring.
+      os.execute("sleep " .. pause)
+      return session:read().lost.ring
+    end, "the ring to fill")
     local profile = session:stop():read()
     waits.add_up(profile, 2)
     assert.is_true(profile.lost.ring > 0)

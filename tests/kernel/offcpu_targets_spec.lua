@@ -53,12 +53,11 @@ describe("the targets of bs.offcpu", function()
   end)
 
   it("a command counts from its exec, and each program that it runs has its own name", function()
-    local child = support.closing(bs.spawn { "sh", "-c", "sleep 0.1; exec sleep 0.2" })
+    local child = support.closing(bs.spawn { "sh", "-c", waits.awaited_sleep(0.1) .. "; exec sleep 0.2" })
     local session = waits.open { child = child }
     local profile = session:run()
     assert.equal(profile.total, total(profile, { comm = { "sh", "sleep" } }))
-    -- On a busy machine the shell may get to its wait well after the sleep began.
-    assert.is_true(total(profile, { comm = "sh", pid = child.pid, frame = "do_wait" }) >= 30 * MS)
+    assert.is_true(total(profile, { comm = "sh", pid = child.pid, frame = "do_wait" }) >= 95 * MS)
     assert.is_true(total(profile, { comm = "sleep", pid = child.pid, frame = "nanosleep" }) >= 195 * MS)
   end)
 

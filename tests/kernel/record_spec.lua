@@ -73,7 +73,7 @@ describe("record.lua", function()
   it("passes on the command's output and status, and keeps the file before", function()
     local folder = support.folder()
     support.write(folder .. "/it's here.pb.gz", "earlier")
-    local command = { "sh", "-c", "echo hello; sleep 0.3; exit 7" }
+    local command = { "sh", "-c", ("echo hello; %s; exit 7"):format(waits.awaited_sleep(0.3)) }
     local words =
       { "--off-cpu", "-e", "dummy", "--off-cpu-thresh", "200", "--wakers", "-o", "it's here.pb.gz" }
     local result = record(folder, unpack(require("bpfscript.lists").extend(words, command)))
@@ -124,7 +124,7 @@ describe("record.lua", function()
 
   it("samples on the CPU alone without --off-cpu, and leaves out children with -i", function()
     local folder = support.folder()
-    local script = "timeout 1 sha256sum /dev/zero; i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"
+    local script = "head -c 30000000 /dev/zero | sha256sum; i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"
     assert.matches("%d samples", succeeded(record(folder, "-i", "--", "sh", "-c", script)).stderr)
     local profile = bs.load(folder .. "/bpfscript.pb.gz")
     assert.equal(profile.total, profile:filter({ state = "running" }).total)

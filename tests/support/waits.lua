@@ -10,6 +10,12 @@ function waits.argv(...)
   return { support.workload "waits", ... }
 end
 
+-- A shell command that sleeps once the shell that started it waits for it, which on a busy machine can be late.
+function waits.awaited_sleep(seconds)
+  local script = 'until read -r _ _ state _ </proc/$PPID/stat && [ "$state" = S ]; do :; done; exec sleep %g'
+  return ("sh -c '%s'"):format(script:format(seconds))
+end
+
 -- Whether every thread of the process is asleep.
 function waits.asleep(pid)
   for _, tid in ipairs(require("bpfscript.core.files").list(("/proc/%d/task"):format(pid))) do

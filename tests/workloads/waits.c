@@ -3,8 +3,8 @@
  *
  *   waits sleepers             three threads that never wake, each under its own caller
  *   waits mixed                work, a nap and a yield, over and over
- *   waits split N LONG SHORT   N pairs of naps, in microseconds, under two callers with equal frames;
- *                              prints the nanoseconds that each spent away
+ *   waits split N LONG SHORT T T threads each take N pairs of naps, in microseconds, under two callers with
+ *                              equal frames; each prints its id and the nanoseconds that each caller was away
  *   waits hot N MS             N quick naps, then one of MS milliseconds under another caller
  *   waits lock MS              a thread waits for a mutex that another holds for MS milliseconds
  *   waits vfork MS             an uninterruptible wait
@@ -14,13 +14,12 @@
  *   waits rename MS            works and naps as "first", then otherwise as "second"; prints the clock before
  *                              and after each of its three renamings
  *   waits flip N               N pairs of quick naps, as "first" and as "second"
- *   waits renamed MS           renames a spinning and a sleeping thread to "first", "second" and "third";
- *                              prints the clock likewise
- *   waits move MS PROCS PROCS  works in one cgroup, then otherwise in another; each is given by its
- * cgroup.procs waits queue N MS           N waits of MS milliseconds, each followed by a wait for a busy CPU;
- * the thread is moved to that CPU just after it fell asleep. Prints the least and the most nanoseconds that
- * it can have been queued waits spinlock             a thread keeps taking a spinlock in the kernel; another
- * preempts it and takes the same
+ *   waits renamed              at each SIGUSR1, renames a spinning and a sleeping thread: to "first",
+ * "second" and "third"; prints the clock likewise waits move MS PROCS PROCS  works in one cgroup, then
+ * otherwise in another, each given by its cgroup.procs waits queue N MS           N waits of MS milliseconds,
+ * each followed by a wait for a busy CPU; the thread is moved to that CPU just after it fell asleep. Prints
+ * the least and the most nanoseconds that it can have been queued waits spinlock             a thread keeps
+ * taking a spinlock in the kernel; another preempts it and takes the same
  */
 // build: -fno-ipa-cp -fno-ipa-sra -fno-ipa-icf
 #include <pthread.h>
@@ -46,7 +45,7 @@
     }
 
 static char **words;
-static long numbers[3];
+static long numbers[4];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static long nanoseconds(clockid_t clock)
@@ -86,6 +85,7 @@ CALLER(second_sleeper, usleep(4000000000U))
 CALLER(third_sleeper, usleep(4000000000U))
 CALLER(long_nap, usleep((long)argument))
 CALLER(short_nap, usleep((long)argument))
+CALLER(nap_in_child, usleep((long)argument))
 CALLER(work, spin((long)argument))
 CALLER(other_work, spin((long)argument))
 CALLER(take_lock, pthread_mutex_lock(&lock))
@@ -117,13 +117,25 @@ static long away(void *(*nap)(void *), long length)
     return nanoseconds(CLOCK_MONOTONIC) - ran - before;
 }
 
-static void split(void)
+static void *nap_in_pairs(void *unused)
 {
+    /* Behind a busy neighbour a rare nap takes a hundred times as long, and many more samples are needed. */
+    pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1});
     prctl(PR_SET_TIMERSLACK, 1);
     long totals[2] = {0};
     for (long i = 0; i < 2 * numbers[0]; i++)
         totals[i % 2] += away(i % 2 ? short_nap : long_nap, numbers[1 + i % 2]);
-    printf("%ld %ld\n", totals[0], totals[1]);
+    printf("%d %ld %ld\n", gettid(), totals[0], totals[1]);
+    return unused;
+}
+
+static void split(void)
+{
+    pthread_t threads[numbers[3]];
+    for (long i = 0; i < numbers[3]; i++)
+        threads[i] = start(nap_in_pairs, 0);
+    for (long i = 0; i < numbers[3]; i++)
+        pthread_join(threads[i], NULL);
 }
 
 static void hot(void)
@@ -133,24 +145,50 @@ static void hot(void)
         away(i < numbers[0] ? short_nap : long_nap, i < numbers[0] ? 20 : numbers[1] * 1000);
 }
 
+/* `state` is the letter in /proc/ID/stat. */
+static void await_state(pid_t thread, char state)
+{
+    char path[64], found = 0;
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", thread, thread);
+    while (found != state) {
+        FILE *file = fopen(path, "r");
+        if (!file || fscanf(file, "%*d %*s %c", &found) != 1)
+            exit(1);
+        fclose(file);
+    }
+}
+
+static _Atomic pid_t waiter_id;
+
+static void *wait_for_lock(void *unused)
+{
+    waiter_id = gettid();
+    take_lock(NULL);
+    return unused;
+}
+
 static void contend(void)
 {
     pthread_mutex_lock(&lock);
-    pthread_t waiter = start(take_lock, 0);
+    pthread_t waiter = start(wait_for_lock, 0);
+    while (!waiter_id)
+        sched_yield();
+    await_state(waiter_id, 'S');
     hold_lock((void *)(numbers[0] * 1000));
     pthread_join(waiter, NULL);
 }
 
-static int nap_in_child(void *length)
+static int keep_parent_waiting(void *length)
 {
-    usleep((long)length);
+    await_state(getppid(), 'D');
+    nap_in_child(length);
     return 0;
 }
 
 static __attribute__((noinline)) void wait_for_vfork(void)
 {
     static _Alignas(16) char stack[1 << 16];
-    clone(nap_in_child, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, (void *)(numbers[0] * 1000));
+    clone(keep_parent_waiting, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, (void *)(numbers[0] * 1000));
     wait(NULL);
 }
 
@@ -181,12 +219,18 @@ static void brood(void)
     }
 }
 
-static void family(void)
+static sigset_t block_go_signal(void)
 {
     sigset_t go;
     sigemptyset(&go);
     sigaddset(&go, SIGUSR1);
     sigprocmask(SIG_BLOCK, &go, NULL);
+    return go;
+}
+
+static void family(void)
+{
+    sigset_t go = block_go_signal();
     fork_to(first_sleeper, 0);
     ready();
     sigwaitinfo(&go, NULL);
@@ -227,11 +271,14 @@ static void flip(void)
 
 static void rename_others(void)
 {
+    sigset_t go = block_go_signal();
     pthread_t threads[] = {start(work, 1000000000000), start(first_sleeper, 0)};
     const char *names[] = {"first", "second", "third"};
+    ready();
     for (int i = 0; i < 3; i++) {
-        usleep(numbers[0] * 1000);
+        sigwaitinfo(&go, NULL);
         name_threads(threads, 2, names[i]);
+        fflush(stdout);
     }
 }
 
@@ -351,7 +398,7 @@ int main(int argc, char **argv)
         {"spinlock", spinlock},
     };
     words = argv + 2;
-    for (int i = 2; i < argc && i < 5; i++)
+    for (int i = 2; i < argc && i < 6; i++)
         numbers[i - 2] = strtol(argv[i], NULL, 10);
     for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(modes[0]); i++) {
         if (!strcmp(argv[1], modes[i].name)) {
