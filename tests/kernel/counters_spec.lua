@@ -92,8 +92,14 @@ describe("counters, when a CPU goes offline and comes back,", function()
 
   in_guest("take in one that was offline at the start, without being read", function()
     set_online "0"
-    local script = "echo 1 >/sys/devices/system/cpu/cpu1/online; sleep 3; taskset -c 1 $0 now 5000"
-    local result = counting.stat("-a -A -x, -e faults sh -c", script, counting.faults)
+    local script = [[
+      counters() { ls -l /proc/$PPID/fd 2>/dev/null | grep -c perf_event; }
+      before=$(counters)
+      echo 1 >/sys/devices/system/cpu/cpu1/online
+      until [ "$(counters)" -gt "$before" ] && grep -q ') S' /proc/$PPID/stat; do sleep 0.1; done
+      taskset -c 1 $0 now 5000
+    ]]
+    local result = counting.stat("-a -A -x, -e faults taskset -c 0 sh -c", script, counting.faults)
     counting.assert_faults(5000, tonumber(result.stderr:match "\nCPU1,(%d+)"), 1000)
     assert.matches("\nnote: " .. WARNING .. "\n$", result.stderr)
   end)

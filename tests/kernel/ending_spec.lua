@@ -87,9 +87,11 @@ describe("a script that ends its command", function()
     assert.same({}, survivors(ids))
   end)
 
-  -- The second is what an outer bpfscript's mark looks like, and too low for a new one.
-  for _, limit in ipairs { "100", "4503599627370496" } do
-    it("takes no stranger for an orphan under a hard limit of " .. limit .. " file locks", function()
+  -- The second is what an outer bpfscript's mark looks like, and too low for a new one. Like any mark it must
+  -- be ours alone, or the clean-up of this spec would end the commands of another run of it.
+  local mark = ("%.0f"):format(2 ^ 52 + support.read("/proc/self/stat"):match "^%d+")
+  for what, limit in pairs { ["100"] = "100", ["about 2^52"] = mark } do
+    it("takes no stranger for an orphan under a hard limit of " .. what .. " file locks", function()
       local function limited(argv)
         return support.start { "prlimit", "--locks=" .. limit, unpack(argv) }
       end

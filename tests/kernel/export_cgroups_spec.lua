@@ -76,7 +76,8 @@ describe("the metrics of cgroups, when one appears,", function()
     assert.is_nil(faults(session, other))
   end)
 
-  it("go on doing so after more cgroups have come and gone than there is room for", function()
+  -- It uses up the room of every session on the machine.
+  it("go on doing so after more cgroups have come and gone than there is room for #alone", function()
     if support.guest then
       pending "too slow under emulation"
     end

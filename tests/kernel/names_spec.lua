@@ -50,8 +50,13 @@ describe("the names of user frames", function()
 
   it("follow the processes of a whole CPU", function()
     local session = support.closing(bs.oncpu { cpus = { 0 }, frequency = 999 }):start()
-    support.must { "taskset", "-c", "0", copy(stacks.twin(PROGRAM), "on_cpu_0"), "spin", "plain" }
-    assert.same({ OTHER }, stacks.callers(session:stop():read():filter { comm = "on_cpu_0" }))
+    local command =
+      support.start { "taskset", "-c", "0", copy(stacks.twin(PROGRAM), "on_cpu_0"), "spin", "plain" }
+    assert.equal(0, command:finish().status)
+    assert.same(
+      { OTHER },
+      stacks.callers(session:stop():read():filter { pid = command.pid, comm = "on_cpu_0" })
+    )
   end)
 end)
 

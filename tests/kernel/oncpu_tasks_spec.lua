@@ -12,12 +12,12 @@ local function spinner(...)
   return support.closing(bs.spawn(words))
 end
 
--- Samples until the spinner's own function has been seen a number of times.
-local function profile_of(options)
+-- Samples until the spinner's own function has been seen a number of times, in process `pid` if given.
+local function profile_of(options, pid)
   options.frequency = FREQUENCY
   local session = support.closing(bs.oncpu(options)):start()
   support.eventually(function()
-    return session:read():filter({ frame = "first_caller" }).count >= 20
+    return session:read():filter({ frame = "first_caller", pid = pid }).count >= 20
   end, "samples")
   return session:stop():read()
 end
@@ -96,7 +96,7 @@ describe("bs.oncpu on tasks", function()
     end
     local here, there =
       spinner("taskset", "-c", online[1]):start(), spinner("taskset", "-c", online[2]):start()
-    local spun = profile_of({ cpus = online[1] }):filter { frame = "first_caller" }
+    local spun = profile_of({ cpus = online[1] }, here.pid):filter { frame = "first_caller" }
     assert.is_true(spun:filter({ pid = here.pid }).count > 0)
     assert.equal(0, spun:filter({ pid = there.pid }).count)
   end)
@@ -149,10 +149,14 @@ describe("bs.oncpu on tasks", function()
   it("forgets each interval when it is not cumulative", function()
     local options = { child = spinner(), cumulative = false, frequency = FREQUENCY }
     local session, count = support.closing(bs.oncpu(options)), 0
-    for interval in session:every(0.5, 1.5) do
-      count = count + interval.count
+    for interval in session:every(0.1, 120) do
+      count = count + (interval.count > 0 and 1 or 0)
+      if count == 3 then
+        -- What came after this interval is still in the session.
+        session:stop():take()
+      end
     end
-    assert.is_true(count > 0)
+    assert.equal(3, count)
     assert.equal(0, session:read().count)
   end)
 

@@ -219,8 +219,9 @@ describe("stat.lua's time flags", function()
 
   it("leaves out what comes before -D", function()
     assert.equal("<not counted>", rows("-e faults -D 600000", FAULTS, "now", 1000)[1]["counter-value"])
-    local late = rows("-e duration_time,faults -D 1 sh -c", ("sleep 1; %s now 2000"):format(FAULTS))
-    assert_faults(2000, late[2].value)
+    local script = ("%s; %s now 2000"):format(counting.AWAIT_INTERVAL, FAULTS)
+    local late = rows("-e duration_time,faults -D 1 -I 10 --summary sh -c", script)
+    assert_faults(2000, late[#late].value)
   end)
 
   it("gives the mean of -r and its standard error", function()

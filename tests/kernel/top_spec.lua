@@ -76,7 +76,8 @@ describe("bs.top", function()
   it("follows a reload, lets the old program go, and hands its history on", function()
     local old = programs.load "known"
     local old_id = old:program("spiky").id
-    local next_snapshot = open { program = "spiky" }
+    local own_pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
+    local next_snapshot = open { program = { name = "spiky", pid = own_pid } }
     local function row_of(id)
       local snapshot = next_snapshot()
       for _, row in ipairs(snapshot.rows) do

@@ -62,8 +62,14 @@ describe("the examples", function()
     assert.matches("switches a second; recording", support.run(command).stderr)
     assert.is_true(require("bpfscript").load(folder .. "/spike.pb.gz").total > 0)
 
-    local quiet = started { WAITS, "crowd", "1", "1000" }
-    local result = support.run(example("record_on_spike", quiet.pid, "100000"))
+    local quiet = started { WAITS, "sleepers" }
+    local watcher = support.start(example("record_on_spike", quiet.pid, "100000"))
+    support.eventually(function()
+      return support.run({ "ls", "-l", ("/proc/%d/fd"):format(watcher.pid) }).stdout:find "perf_event"
+    end, "the example to count")
+    require("bpfscript").sleep(1)
+    quiet:finish(15)
+    local result = watcher:finish()
     assert.same({ 0, "" }, { result.status, result.stdout })
   end)
 

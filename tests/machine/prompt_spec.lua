@@ -131,10 +131,15 @@ describe("the prompt on a terminal", function()
     local terminal = open()
     for round = 1, 2 do
       terminal:enter(
-        ("print('round', %d); result = bs.counters { events = 'cpu-clock' }:run()"):format(round)
+        ("s = bs.counters { events = 'cpu-clock' }:start(); print('round', %d); result = s:run()"):format(
+          round
+        )
       )
       terminal:await("\nround%s+" .. round .. "$")
       bs.sleep(0.3)
+      support.eventually(function()
+        return require("tests.support.waits").asleep(terminal:job())
+      end, "the measurement to wait")
       terminal:press "C-c"
       terminal:await "%^C\n>$"
       terminal:enter "result.counts['cpu-clock'] > 0, bs.interrupted()"

@@ -79,15 +79,17 @@ describe("top.lua on a terminal", function()
   end)
 
   it("stays with a program that is reloaded", function()
-    local old = drive("sampled", "one_hot_line")
-    local terminal = start(new_terminal(), "--filter " .. old.ids.one_hot_line .. " --prog one_hot_line")
+    -- A name of the same length that no other run has.
+    local name = ("hot_%08d"):format(support.read("/proc/self/stat"):match "^%d+")
+    local renamed = support.read(support.workload "sampled.bpf.o"):gsub("one_hot_line", name)
+    local path = support.write(support.folder() .. "/renamed.bpf.o", renamed)
+    local old = drive(path, name)
+    local terminal = start(new_terminal(), ("--filter %d --prog %s"):format(old.ids[name], name))
     terminal:press "Enter"
-    terminal:await(("^hot lines of one_hot_line %%(id %d,"):format(old.ids.one_hot_line))
-    local new = drive("sampled", "one_hot_line")
+    terminal:await(("^hot lines of %s %%(id %d,"):format(name, old.ids[name]))
+    local new = drive(path, name)
     old:finish(15)
-    terminal:await(function(screen)
-      return (tonumber(screen:match "^hot lines of one_hot_line %(id (%d+),") or 0) >= new.ids.one_hot_line
-    end)
+    terminal:await(("^hot lines of %s %%(id %d,"):format(name, new.ids[name]))
   end)
 
   it("fits a small terminal, scrolls, and follows a resize", function()

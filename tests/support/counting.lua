@@ -36,6 +36,9 @@ function counting.rows(flags, ...)
   return rows
 end
 
+-- A shell command that ends once the stat.lua that started it has printed an interval, and so is counting.
+counting.AWAIT_INTERVAL = "until [ -s /dev/stderr ]; do :; done"
+
 function counting.column(rows, key)
   local values = {}
   for index, row in ipairs(rows) do

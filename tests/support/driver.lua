@@ -16,10 +16,11 @@ local SCRIPT = [[
   until not bs.sleep(0.001)
 ]]
 
+-- Takes a workload's name or an object's path.
 -- Gives the command, with the ids of all the object's programs by name in `ids`.
 return function(workload, ...)
-  local command =
-    support.start(support.bpfscript { "-e", SCRIPT, support.workload(workload .. ".bpf.o"), ... })
+  local path = workload:find "^/" and workload or support.workload(workload .. ".bpf.o")
+  local command = support.start(support.bpfscript { "-e", SCRIPT, path, ... })
   local line = support.eventually(function()
     return command:stdout():match ".*\n"
   end, "the programs to be loaded")
