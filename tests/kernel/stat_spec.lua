@@ -319,12 +319,18 @@ describe("list.lua --events", function()
 
   it("lists events that stat.lua then counts", function()
     local argv = support.bpfscript { "list.lua", "-j", "--events", "software", "pmu", "sched:sched_switch" }
-    local names = column(support.json_lines(support.must(argv)), "name")
-    local list = table.concat(names, ",")
-    assert.matches("page%-faults,.*,sched:sched_switch$", list)
-    local found = rows("-a -e " .. list .. " true")
-    assert.same(names, column(found, "event"))
-    assert.equal(#names, #column(found, "value"))
+    local names = {}
+    for _, event in ipairs(support.json_lines(support.must(argv))) do
+      -- Vendor events are listed untried, and some have "software" in their names.
+      names[#names + 1] = event.kind ~= "vendor" and event.name or nil
+    end
+    assert.matches("page%-faults,.*,sched:sched_switch$", table.concat(names, ","))
+    -- One at a time, since a PMU has too few counters for all of its events.
+    for _, name in ipairs(names) do
+      local found = rows("-a -e " .. name .. " true")
+      assert.same({ name }, column(found, "event"))
+      assert.equal(1, #column(found, "value"))
+    end
   end)
 
   it("lists cycles only where they can be counted", function()

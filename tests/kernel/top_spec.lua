@@ -106,10 +106,10 @@ describe("bs.top's total", function()
     local result = programs.in_namespace(
       [[
         local object = bs.object(arg[1])
-        assert(os.execute(([=[set -e; mount -t bpf bpf /sys/fs/bpf; bpftool prog pin id %d /sys/fs/bpf/inner
+        sh(([=[set -e; mount -t bpf bpf /sys/fs/bpf; bpftool prog pin id %d /sys/fs/bpf/inner
           ip link add v0 index 50 type veth peer name v1; sysctl -qw net.ipv6.conf.all.disable_ipv6=1 || true
           ip link set v0 up; ip link set v1 up; tc qdisc add dev v0 clsact
-          tc filter add dev v0 egress bpf da pinned /sys/fs/bpf/inner]=]):format(object:program("inner").id)) == 0)
+          tc filter add dev v0 egress bpf da pinned /sys/fs/bpf/inner]=]):format(object:program("inner").id))
         local next_snapshot, snapshot = bs.top { program = object.programs }:every(0.001), nil
         -- By then each program has had some dozens of samples.
         local enough = os.clock() + 1.5
