@@ -41,13 +41,21 @@ for symbol in $(symbols --undefined-only "${archives[@]}" | comm -23 - "$work/de
   unused+=("-Wl,--defsym=$symbol=$stand_in")
 done
 
+sources=(packaging/dist.c "$work/table.c")
+elfutils=("$($CC -print-file-name=libdw.a)" "$($CC -print-file-name=libelf.a)")
+if [[ $(symbols --undefined-only "${elfutils[@]}") = *eu_tsearch* &&
+  $(symbols --defined-only "${elfutils[@]}") != *eu_tsearch* ]]; then
+  sources+=(packaging/dist_trees.c)
+fi
+
 # libedit needs libbsd, and does not say that this needs libmd.
 # shellcheck disable=SC2086
 read -ra link_flags <<<"$($PKG_CONFIG --static --libs $CLI_LIBRARIES $LIBRARIES) $PLAIN_LIBRARIES -lmd"
 mkdir -p "${output%/*}"
+# zlib comes first, since a static libelf may have a crc32 of its own.
 # glibc warns of each name look-up in a static program, which dist.c has made safe.
-$CC -O2 -static -pthread -o "$output" "${objects[@]}" packaging/dist.c "$work/table.c" \
+$CC -O2 -D_GNU_SOURCE -static -pthread -o "$output" "${objects[@]}" "${sources[@]}" \
   -Wl,--wrap=dlopen,--wrap=dlsym,--wrap=dlclose,--wrap=dlerror,--eh-frame-hdr,--gc-sections,--strip-debug \
-  "${unused[@]}" -Wl,--start-group "${archives[@]}" "${link_flags[@]}" -lm -Wl,--end-group 2>&1 |
-  sed -E '/in function .*:$/d; /warning: Using .* in statically linked applications/d' >&2
+  "${unused[@]}" -Wl,--start-group -lz "${archives[@]}" "${link_flags[@]}" -lm -Wl,--end-group 2>&1 |
+  sed -E '/in function .*:$/d; /warning: Using .* in statically linked applications/d; /note: the message above/d' >&2
 echo "$output"

@@ -26,5 +26,5 @@ deb: all
 
 dist: $(BUILD)/dist/bpfscript
 
-$(BUILD)/dist/bpfscript: $(CLI_OBJECTS) $(LIBRARY_OBJECTS) $(wildcard packaging/dist.* packaging/loaded.sh)
+$(BUILD)/dist/bpfscript: $(CLI_OBJECTS) $(LIBRARY_OBJECTS) $(wildcard packaging/dist* packaging/loaded.sh)
 	@$(call environment,$(PACKAGING) CLI_LIBRARIES) packaging/dist.sh $@ $(filter %.o,$^)

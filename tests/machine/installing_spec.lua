@@ -1,5 +1,6 @@
 local bs = require "bpfscript"
 local installed = require "tests.support.installed"
+local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 
 local function files_under(folder)
@@ -124,6 +125,12 @@ describe("make dist", function()
     local static, usual = alone("-e", encode), support.bpfscript { "-e", encode, env = env }
     static.env = env
     assert.equal(support.must(usual), support.must(static))
+  end)
+
+  it("unwinds a program that has no frame pointers", function()
+    local path = root .. "/recording.pb.gz"
+    support.must { root .. "/bpfscript", "record.lua", "-F", "999", "-o", path, stacks.shapes, "spin", "plain" }
+    assert.same({ stacks.MAIN .. ";first_caller" }, stacks.callers(bs.load(path)))
   end)
 
   it("serves metrics", function()
