@@ -165,7 +165,11 @@ describe("perf", function()
       profile:add { stack = { frame }, total = 1, comm = "app", pid = 7, tid = 8, state = "sleeping" }
     end
     local script = exported(profile:finish())("script", "-F", "ip,dso")
-    assert.matches("101 %(/usr/bin/env%)%s+102 %(/usr/bin/stat%)%s+103 %(/usr/bin/env%)", script)
+    -- perf 6.1 prints the offset in the file, and 6.12 the address.
+    assert.matches(
+      "101 %(/usr/bin/env%)%s+102 %(/usr/bin/stat%)%s+103 %(/usr/bin/env%)",
+      (script:gsub(" 400", " "))
+    )
   end)
 
   it("names the user frames of a real recording from their binaries", function()

@@ -85,7 +85,8 @@ describe("the text of a real perf script", function()
       assert.same(expected[event], by_comm(printed(folder, "", { values = event })))
     end
     local calls = as_advised(folder, { values = "raw_syscalls:sys_enter" })
-    assert.is_true(calls:filter({ frame = "nanosleep" }).total >= 1)
+    -- Not a call that can be cancelled, which glibc 2.41 makes from one function for all.
+    assert.is_true(calls:filter({ frame = "execve" }).total >= 1)
   end)
 
   it("has every frame of a deep stack", function()

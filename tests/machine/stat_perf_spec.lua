@@ -6,10 +6,28 @@ local trees = require "tests.support.sysfs_trees"
 
 local FAULTS = counting.faults
 
+-- We print as perf 6.1 does. This undoes the three changes that 6.12 has: it names the PMU under -A, quotes a
+-- metric's value, and does not pad the time in -x.
+local function as_perf_6_1(text)
+  if support.must({ "perf", "--version" }):find "^perf version 6%.1%." then
+    return text
+  end
+  local undone = text:gsub(" %[software%]", ""):gsub('("metric%-value" : )"([%d.]+)"', "%1%2")
+  return (
+    undone:gsub("[^\n]+", function(line)
+      local time, rest = line:match "^([^,]+)(,.*)"
+      local is_time = time and (time == "summary" or time:find("^%d+%." .. ("%d"):rep(9) .. "$"))
+      return is_time and ("%16s%s"):format(time, rest)
+    end)
+  )
+end
+
 local function perf(flags, ...)
   local argv = counting.argv(flags, ...)
   argv[1], argv[2] = "perf", "stat"
-  return support.run(argv)
+  local result = support.run(argv)
+  result.stderr = as_perf_6_1(result.stderr)
+  return result
 end
 
 -- Keeps every name, separator and number of decimals, and hides only what differs from run to run.

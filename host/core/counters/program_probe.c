@@ -206,7 +206,7 @@ uint64_t bs_probe_runs(const struct bs_probe *probe)
 /* Those that the probe counts itself, where the kernel does not. */
 static uint64_t take_own_misses(struct bs_probe *probe)
 {
-    __u64 sum = 0, more;
+    __u64 sum = 0, more = 0;
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
         size_t offset = cpu * bytes_for_cpu(probe) + offsetof(struct probe_cpu, misses);
         take_growth(&probe->cpus, offset, sizeof(more), &more);
