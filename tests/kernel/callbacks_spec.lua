@@ -119,7 +119,8 @@ describe("a callback", function()
     assert.same({ "not counted", 0 }, { session:read().rows[2].status, session:read().rows[2].runs })
   end)
 
-  it("is part of its program in top and in the metrics", function()
+  -- Beside specs that set thousands of timers, these sessions would turn to bursts and estimate.
+  it("is part of its program in top and in the metrics #alone", function()
     local object = programs.load "timer"
     local next_snapshot = support.closing(bs.top { program = object:program() }):every(0.01)
     local metrics = support.closing(bs.metrics { program = object:program() }):start()

@@ -32,8 +32,10 @@ for _, method in ipairs { "stats", "probe" } do
         return row.raw_per_run - row.per_run
       end
       object:run { program = "large", runs = 20000 }
-      local tight = taken_off()
+      local tight, began = taken_off(), bs.now()
       support.eventually(function()
+        -- After a minute the session calibrates again, which by itself can give a larger figure.
+        assert(bs.now() - began < 50, "no larger correction")
         for _ = 1, 20 do
           object:run { program = "large" }
           bs.sleep(0.01)
