@@ -32,6 +32,12 @@ describe("with the documented capabilities", function()
     return result.stdout .. result.stderr
   end
 
+  local function needs_perf_without_root()
+    if tonumber(support.read "/proc/sys/kernel/perf_event_paranoid") > 2 then
+      pending "this machine keeps perf events for CAP_SYS_ADMIN"
+    end
+  end
+
   it("programs are listed, counted and sampled", function()
     local process = driver("known", "large")
     local id = process.ids.large
@@ -47,6 +53,7 @@ describe("with the documented capabilities", function()
   end)
 
   it("the machine is counted, on plain and shared counters", function()
+    needs_perf_without_root()
     local words = { "stat.lua", "-a", "-x,", "--duration", "0.1", "-e" }
     local function count(capabilities, event)
       words[#words + 1] = event
@@ -75,6 +82,7 @@ describe("with the documented capabilities", function()
 
   it("another user's waits are recorded, and read with none", function()
     support.needs_linux "5.18"
+    needs_perf_without_root()
     local sleepers = support.start { support.workload "waits", "sleepers" }
     support.eventually(function()
       return sleepers:stdout() ~= ""

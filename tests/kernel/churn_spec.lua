@@ -90,7 +90,7 @@ describe("when a target ends and its pid is used again,", function()
       plain = bs.counters { pid = first.pid, events = "faults" },
       shared = bs.counters { pid = first.pid, events = "faults:b" },
       oncpu = bs.oncpu { pid = first.pid, event = "faults" },
-      offcpu = bs.offcpu { pid = first.pid, event = "dummy" },
+      offcpu = arg[2] == "true" and bs.offcpu { pid = first.pid, event = "dummy" } or nil,
     }
     for _, session in pairs(sessions) do
       session:start()
@@ -110,6 +110,7 @@ describe("when a target ends and its pid is used again,", function()
   ]]
 
   it("every kind of session ends, and leaves the newcomer out", function()
+    local has_offcpu = support.has_linux "5.18"
     local rows = support.json_lines(support.must {
       "unshare",
       "--pid",
@@ -119,8 +120,9 @@ describe("when a target ends and its pid is used again,", function()
       "-e",
       SCRIPT,
       counting.faults,
+      tostring(has_offcpu),
     })
-    assert.equal(4, #rows)
+    assert.equal(has_offcpu and 4 or 3, #rows)
     for _, row in ipairs(rows) do
       assert.same({ name = row.name, ended = true, stranger = false }, row)
     end

@@ -14,8 +14,15 @@ local function spec(name, body)
   end)
 end
 
+local function needs_all_programs()
+  if not support.guest then
+    pending "it sums all programs, and only a guest has no others"
+  end
+end
+
 describe("an freplace program", function()
   spec("has its runs in top, in the metrics and among all programs, and counts once", function(object, holder)
+    needs_all_programs()
     local replacement = programs.replace(holder, "slot")
     local next_snapshot = support.closing(bs.top()):every(0.01)
     local metrics = support.closing(bs.metrics { program = { holder, replacement } }):start()
@@ -68,7 +75,8 @@ describe("an freplace program", function()
   end)
 
   spec("can be attached to a program that a session has only just found", function()
-    local session = support.closing(bs.counters { program = "holder", events = "run-time,cpu-clock" }):start()
+    local ours = { name = "holder", pid = tonumber(support.read("/proc/self/stat"):match "^%d+") }
+    local session = support.closing(bs.counters { program = ours, events = "run-time,cpu-clock" }):start()
     local later = programs.load "dispatching"
     local holder = later:program "holder"
     session:take()
@@ -78,6 +86,7 @@ describe("an freplace program", function()
   end)
 
   spec("that comes later is estimated rightly too, and counts once in sums", function(object, holder)
+    needs_all_programs()
     local options = { program = "all", method = "stats", frugal = true }
     local session = support.closing(bs.counters(options)):start()
     local replacement = programs.replace(holder, "slot")

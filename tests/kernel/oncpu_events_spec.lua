@@ -33,21 +33,24 @@ describe("bs.oncpu on an event that the kernel counts in software", function()
     end)
   end
 
-  it("counts the samples that were lost just before the end", function()
-    local child = support.closing(
-      bs.spawn { "taskset", "-c", cpus.online()[1], support.workload "faulting", "now", 6000 }
-    )
-    local counters = support.closing(bs.counters { child = child, events = "faults" })
-    local session = support.closing(bs.oncpu { child = child, event = "faults" })
-    counters:start()
-    session:start()
-    child:start()
-    -- Unlike the library's waits, this does not let the session read its rings.
-    os.execute(("until grep -q ') Z ' /proc/%d/stat; do sleep 0.05; done"):format(child.pid))
-    local profile = session:stop():read()
-    assert.is_true(profile.lost.samples > 0)
-    assert.equal(counters:read().counts.faults, profile.total)
-  end)
+  for kernel, lacking in pairs { ["counts them"] = "nothing", ["tells only in the ring"] = "format_lost" } do
+    it("counts the samples that were lost just before the end, where the kernel " .. kernel, function()
+      local workers = require("tests.support.counting").workers(1, 5000)
+      support.must { "taskset", "-a", "-p", "-c", cpus.online()[1], workers.pid }
+      -- Unlike the library's waits, os.execute does not let the session read its rings.
+      local script = [[
+        local counters = bs.counters({ pid = tonumber(arg[1]), events = "faults" }):start()
+        local session = bs.oncpu({ pid = tonumber(arg[1]), event = "faults" }):start()
+        os.execute(arg[2])
+        local profile = session:stop():read()
+        print(bs.json.encode { faults = counters:read().counts.faults, total = profile.total, lost = profile.lost })
+      ]]
+      local words = { "-e", script, workers.pid, workers.round_command, env = support.lacking(lacking) }
+      local found = bs.json.decode(support.must(support.bpfscript(words)))
+      assert.is_true(found.lost.samples > 0)
+      assert.equal(found.faults, found.total)
+    end)
+  end
 
   it("counts a command from its exec on", function()
     assert.equal(0, record("calls", { event = "syscalls:sys_enter_execve" }).total)

@@ -140,7 +140,9 @@ describe("bs.oncpu on tasks", function()
   it("keeps the cgroup of a process that has given up its memory", function()
     local child = support.closing(bs.spawn { "true" })
     local own = cgroups.of(child.pid)
-    local session = support.closing(bs.oncpu { event = "mmap:exit_mmap" }):start()
+    -- The second comes too early on the newest kernels.
+    local event = support.has_linux "6.1" and "mmap:exit_mmap" or "sched:sched_process_exit"
+    local session = support.closing(bs.oncpu { event = event }):start()
     child:start():wait()
     local exits = session:stop():read():filter { pid = child.pid, frame = "do_exit" }
     assert.same({ own }, keys(exits, "cgroup"))

@@ -22,13 +22,15 @@ end
 
 describe("probes", function()
   spec("count perf events, and go on beside one that cannot be counted", "known", function(object)
-    local events = "cpu-clock,page-faults,LLC-prefetch-misses,run-time"
+    -- Only a guest is sure to have no PMU.
+    local absent = support.guest and "LLC-prefetch-misses" or "software/config=999/"
+    local events = ("cpu-clock,page-faults,%s,run-time"):format(absent)
     local result = programs.count(object, "large", 2000, { events = events })
     assert.is_true(result.counts["cpu-clock"] > 0 and result.counts["run-time"] > 0)
     assert.equal(0, result.counts["page-faults"])
-    local missing = programs.row(result, { event = "LLC-prefetch-misses" })
+    local missing = programs.row(result, { event = absent })
     assert.same({ "not supported" }, { missing.status, missing.value })
-    assert.matches("no hardware counter", missing.reason)
+    assert.matches(support.guest and "no hardware counter" or "this kernel does not have it", missing.reason)
   end)
 
   spec("take 32 events with histograms and verdicts, and refuse more", "known", function(object)

@@ -8,6 +8,9 @@ local waits = require "tests.support.waits"
 local MS, SIGINT, SIGKILL = 1e6, 2, 9
 
 local function record(folder, ...)
+  if require("bpfscript.lists").set({ ... })["--off-cpu"] then
+    support.needs_linux "5.18"
+  end
   return support.run(support.bpfscript { "record.lua", cwd = folder, ... })
 end
 
@@ -86,6 +89,7 @@ describe("record.lua", function()
   end)
 
   it("writes what it has at Ctrl-C, and nothing when it is killed", function()
+    support.needs_linux "5.18"
     local folder = support.folder()
     local function recording()
       local started = support.folder() .. "/started"

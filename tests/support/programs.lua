@@ -38,7 +38,7 @@ end
 
 -- As support.bpfscript, for a command to which the kernel seems to refuse fentry, fexit and freplace.
 function programs.without_fentry(words)
-  words.env = { LD_PRELOAD = support.workload "no_fentry" }
+  words.env = support.lacking "fentry"
   return support.bpfscript(words)
 end
 

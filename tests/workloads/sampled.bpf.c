@@ -8,9 +8,18 @@ char LICENSE[] SEC("license") = "GPL";
 
 __u64 sink;
 
+/* Always in one register, since old JITs for x86 need more instructions to multiply most of the others. */
+#define MULTIPLY(value, factor) asm("r0 = %0; r0 *= %1; %0 = r0" : "+r"(value) : "r"(factor) : "r0")
+
 #define SPIN(value, steps)                                                                                   \
-    _Pragma("nounroll") for (int i = 0; i < (steps); i++)(value) =                                           \
-        (((value) ^ ((value) >> 7)) * 1000003 + i) * ((value) | 1)
+    _Pragma("nounroll") for (int i = 0; i < (steps); i++)                                                    \
+    {                                                                                                        \
+        __u64 odd = (value) | 1;                                                                             \
+        (value) ^= (value) >> 7;                                                                             \
+        MULTIPLY(value, 1000003ULL);                                                                         \
+        (value) += i;                                                                                        \
+        MULTIPLY(value, odd);                                                                                \
+    }
 
 int chain_second(struct xdp_md *packet);
 int chain_third(struct xdp_md *packet);

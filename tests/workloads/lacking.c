@@ -1,0 +1,52 @@
+// build: -shared -fPIC
+/*
+ * A library to preload, which makes the kernel seem to lack what $LACKING names:
+ *
+ *   fentry        it refuses to load fentry, fexit and freplace programs, as some kernels do by policy
+ *   format_lost   it does not know PERF_FORMAT_LOST, as before Linux 6.0
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/bpf.h>
+#include <linux/perf_event.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+static bool needs_trampoline(const union bpf_attr *program)
+{
+    __u32 hook = program->expected_attach_type;
+    return program->prog_type == BPF_PROG_TYPE_EXT || (program->prog_type == BPF_PROG_TYPE_TRACING &&
+                                                       (hook == BPF_TRACE_FENTRY || hook == BPF_TRACE_FEXIT));
+}
+
+/* An errno, or 0. */
+static int refusal(long number, const long *words)
+{
+    const char *lacking = getenv("LACKING") ?: "";
+    if (number == SYS_bpf && strcmp(lacking, "fentry") == 0)
+        return (int)words[0] == BPF_PROG_LOAD && needs_trampoline((void *)words[1]) ? EPERM : 0;
+    if (number == SYS_perf_event_open && strcmp(lacking, "format_lost") == 0)
+        return ((struct perf_event_attr *)words[0])->read_format & PERF_FORMAT_LOST ? EINVAL : 0;
+    return 0;
+}
+
+/* libc has no functions of their own for those two calls. */
+long syscall(long number, ...)
+{
+    long words[6];
+    va_list arguments;
+    va_start(arguments, number);
+    for (int i = 0; i < 6; i++)
+        words[i] = va_arg(arguments, long);
+    va_end(arguments);
+    int code = refusal(number, words);
+    if (code) {
+        errno = code;
+        return -1;
+    }
+    long (*next)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+    return next(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
