@@ -33,6 +33,6 @@ end
 
 local profile = { bpftool, "prog", "profile", "id", id, "duration", 0, "cycles", "instructions" }
 compare("--prog ID ", "bpftool prog profile", 3.9, profile)
-compare("--prog ID ", "perf stat -b", 15, { perf, "stat", "-b", id, "-e", "cycles,instructions", "true" })
+compare("--prog ID ", "perf stat -b", 16, { perf, "stat", "-b", id, "-e", "cycles,instructions", "true" })
 compare("", "perf stat", 5.2, { perf, "stat", "true" })
 compare("--bpf-counters ", "perf stat --bpf-counters", 14, { perf, "stat", "--bpf-counters", "true" })
