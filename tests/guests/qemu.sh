@@ -10,8 +10,9 @@ select_guest() {
   case $1 in
     5.10) suite=bullseye package=linux-image-$arch ;;
     6.1) package=linux-image-$arch ;;
-    6.12) package=linux-image-6.12-$arch options+=" cgroups=hybrid" ;;
-    6.1.0-50 | 6.12-rt) package=linux-image-$1-$arch ;;
+    6.1.0-50) package=linux-image-6.1.0-50-$arch ;;
+    6.12) suite=trixie package=linux-image-$arch options+=" cgroups=hybrid" ;;
+    6.12-rt) suite=trixie package=linux-image-rt-$arch ;;
     newest) suite=stable-backports package=linux-image-$arch ;;
     # With sleep=off, timeouts would expire whenever the guest waits for a shared file.
     arm64) arch=arm64 package=linux-image-arm64 qemu=(-smp 1 -m 1G -icount shift=0) ;;

@@ -23,7 +23,7 @@ describe("profile.lua with bpftool's words", function()
     assert.is_true(tonumber(raw) > tonumber(corrected) and tonumber(corrected) > 0)
   end)
 
-  it("takes abbreviations, a duration, a pinned path and flags anywhere", function()
+  it("takes abbreviations, a duration, a pinned path and flags anywhere #portable", function()
     local path = "/sys/fs/bpf/words_" .. program.id
     support.must { "bpftool", "prog", "pin", "id", program.id, path }
     support.defer(function()
@@ -45,7 +45,7 @@ describe("profile.lua with bpftool's words", function()
     assert.same({ "l1d_loads", "llc_misses", "itlb_misses", "dtlb_misses", "run-time" }, names)
   end)
 
-  it("names the word that is wrong", function()
+  it("names the word that is wrong #portable", function()
     for complaint, words in pairs {
       ["expected id, name, tag or pinned"] = { "prog", "1", "cycles" },
       ["'x' is not a program's id"] = { "id", "x", "cycles" },
@@ -61,7 +61,7 @@ describe("profile.lua with bpftool's words", function()
   end)
 end)
 
-describe("bpftool's ratios", function()
+describe("bpftool's ratios #portable", function()
   it("are taken of the raw figures, and again of the corrected ones", function()
     local request =
       require("bpfscript.bpftool.words").parse { "id", "1", "llc_misses", "instructions", "cycles" }

@@ -203,7 +203,7 @@ describe("the metrics of cgroups", function()
 end)
 
 describe("export.lua", function()
-  it("serves on loopback, and nothing but its page", function()
+  it("serves on loopback, and nothing but its page #portable", function()
     local server = exported.start("--prog", programs.load("gated"):program().id)
     local port = assert(server.url:match "^http://127%.0%.0%.1:(%d+)/metrics$")
     local function status(...)
@@ -227,7 +227,7 @@ describe("export.lua", function()
     assert.equal(0, server.scrape()[RUNS])
   end)
 
-  it("keeps a file up to date, also after it could not for a while", function()
+  it("keeps a file up to date, also after it could not for a while #portable", function()
     local object, parent = programs.load "gated", support.folder()
     local folder, path = parent .. "/in", parent .. "/in/bpf.prom"
     assert(lfs.mkdir(folder))
@@ -276,7 +276,7 @@ describe("export.lua", function()
     assert.matches("CAP_SYS_ADMIN", support.run(with ",+bpf,+perfmon,+net_admin").stderr)
   end)
 
-  it("refuses what it cannot do, at the start", function()
+  it("refuses what it cannot do, at the start #portable", function()
     for _, case in ipairs {
       { 2, "say where to publish" },
       { 2, "':9435' is not an address", "--listen", ":9435" },

@@ -114,10 +114,7 @@ describe("bs.oncpu on programs", function()
     assert.near(session:read().window.length, length, 10)
   end)
 
-  it("still tells programs and helpers without BTF", function()
-    if support.guest then
-      return pending "the same in every kernel"
-    end
+  it("still tells programs and helpers without BTF #portable", function()
     local bare = support.folder() .. "/bare.o"
     local strip = { "llvm-objcopy", "--remove-section=.BTF*", "--remove-section=.rel.BTF*", "--wildcard" }
     support.must { unpack(require("bpfscript.lists").extend(strip, { support.workload "known.bpf.o", bare })) }

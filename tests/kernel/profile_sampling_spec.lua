@@ -42,14 +42,14 @@ describe("profile.lua --prog", function()
     assert.matches("call cool_part", sample("one_hot_line", 0.3, { "--asm" }).stdout)
   end)
 
-  it("saves the samples where the file's ending names a format", function()
+  it("saves the samples where the file's ending names a format #portable", function()
     local path = support.folder() .. "/hot.pb.gz"
     assert.matches("samples of", sample("chain_first", 0.3, { "-o", path }).stdout)
     assert.equal("chain_second", require("bpfscript").load(path):group("prog")[1].key)
     assert.equal(2, profile({ "--prog", "all", "-j", "-o", path }).status)
   end)
 
-  it("says when the samples are too few", function()
+  it("says when the samples are too few #portable", function()
     -- So short a run can get no sample at all, which has a note of its own.
     local notes = support.eventually(function()
       local said = sample("one_hot_line", 0.015, {}).stderr
@@ -58,7 +58,7 @@ describe("profile.lua --prog", function()
     assert.matches("note: too few samples %(%d+%)", notes)
   end)
 
-  it("reports at Ctrl-C, and passes on a command's status", function()
+  it("reports at Ctrl-C, and passes on a command's status #portable", function()
     local program = sampled.load() "one_hot_line"
     local command = support.start(support.bpfscript { "profile.lua", "--prog", program.id })
     support.eventually(function()
@@ -70,7 +70,7 @@ describe("profile.lua --prog", function()
     assert.equal(3, profile({ "--prog", program.id, "--", "sh", "-c", "exit 3" }).status)
   end)
 
-  it("explains wrong flags", function()
+  it("explains wrong flags #portable", function()
     assert.matches("^With %-%-prog it samples; with bpftool's words it counts", profile({ "--help" }).stdout)
     for complaint, words in pairs {
       ["--prog"] = {},

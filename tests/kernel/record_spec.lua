@@ -26,14 +26,14 @@ local function succeeded(result)
 end
 
 describe("record.lua", function()
-  it("keeps a command's output out of a recording on standard output", function()
+  it("keeps a command's output out of a recording on standard output #portable", function()
     local folder = support.folder()
     local result = succeeded(record(folder, "--off-cpu", "-o", "-", "echo", "chatter"))
     assert.matches("^chatter\n", result.stderr)
     assert.equal("echo", bs.load(support.write(folder .. "/piped", result.stdout)):group("comm")[1].key)
   end)
 
-  it("suggests only a command that reads what was written", function()
+  it("suggests only a command that reads what was written #portable", function()
     local folder = support.folder()
     for path, next_step in pairs {
       ["/dev/null"] = false,
@@ -47,7 +47,7 @@ describe("record.lua", function()
     end
   end)
 
-  it("names no series of files after a device or a pipe", function()
+  it("names no series of files after a device or a pipe #portable", function()
     local folder = support.folder()
     support.must { "mkfifo", folder .. "/pipe" }
     local result = record(folder, "--rotate", "1s", "-o", "pipe", "true")
@@ -73,7 +73,7 @@ describe("record.lua", function()
     end
   end)
 
-  it("passes on the command's output and status, and keeps the file before", function()
+  it("passes on the command's output and status, and keeps the file before #portable", function()
     local folder = support.folder()
     support.write(folder .. "/it's here.pb.gz", "earlier")
     local command = { "sh", "-c", ("echo hello; %s; exit 7"):format(waits.awaited_sleep(0.3)) }
@@ -159,7 +159,7 @@ describe("record.lua", function()
     assert.equal(name, profile:group("cgroup")[1].key)
   end)
 
-  it("fails on a path that cannot be written before the command runs", function()
+  it("fails on a path that cannot be written before the command runs #portable", function()
     local folder = support.folder()
     for _, words in ipairs { { "-o", "missing/a.pb.gz" }, { "-o", "." }, { "--rotate=1", "-omissing/a" } } do
       local result = record(folder, "--off-cpu", words[1], words[2], "touch", "ran")
@@ -169,7 +169,7 @@ describe("record.lua", function()
     assert.same({}, names_in(folder))
   end)
 
-  it("leaves an earlier recording alone when it cannot start", function()
+  it("leaves an earlier recording alone when it cannot start #portable", function()
     local folder = support.folder()
     support.write(folder .. "/bpfscript.pb.gz", "earlier")
     assert.equal(127, record(folder, "--off-cpu", "--", "no-such-command").status)

@@ -22,7 +22,7 @@ describe("stat.lua --prog", function()
     return result
   end
 
-  it("keeps a command's output out of rows that are parsed, and only those", function()
+  it("keeps a command's output out of rows that are parsed, and only those #portable", function()
     local file = support.folder() .. "/rows"
     for _, case in ipairs {
       { "stderr", "stat.lua", "--prog", program.id, "-j" },
@@ -42,7 +42,7 @@ describe("stat.lua --prog", function()
     end
   end)
 
-  it("is suggested when a program is given as the command", function()
+  it("is suggested when a program is given as the command #portable", function()
     local result = support.run(support.bpfscript { "stat.lua", program.id })
     assert.equal(127, result.status)
     assert.matches(("\nhint: .* %%-%%-prog %d\n$"):format(program.id), result.stderr)
@@ -93,7 +93,7 @@ describe("stat.lua --prog", function()
     end
   end)
 
-  it("sums intervals with --summary, and averages runs with -r", function()
+  it("sums intervals with --summary, and averages runs with -r #portable", function()
     local rows = support.json_lines(stat({ "--prog", program.id, "-j", "-I", "20", "--summary" }).stdout)
     assert.same({ nil, RUNS }, { rows[#rows].interval, rows[#rows].runs })
     local mean = support.json_lines(stat({ "--prog", program.id, "-j", "-r", "2" }).stdout)[1]
@@ -102,7 +102,7 @@ describe("stat.lua --prog", function()
     assert.is_number(mean.variance)
   end)
 
-  it("puts its own fields after perf's in -x, and only rows in a -j file", function()
+  it("puts its own fields after perf's in -x, and only rows in a -j file #portable", function()
     local line = stat({ "--prog", program.id, "-e", "run-time", "-x", ";" }).stdout
     local perf_fields = "^[%d.]+;msec;run%-time;%d+;100.00;[%d.]+;CPUs utilized;"
     assert.matches(perf_fields .. "large;" .. program.id .. ";;%a+;2000;[%d.]+;[%d.]+;0;;;;\n$", line)
@@ -149,7 +149,7 @@ describe("stat.lua --prog", function()
     end)
   end
 
-  it("refuses flags that mean nothing for programs, by name", function()
+  it("refuses flags that mean nothing for programs, by name #portable", function()
     for complaint, words in pairs {
       ["--prog cannot be combined with -p"] = { "--prog", "1", "-p", "1" },
       ["--prog cannot be combined with --per-core"] = { "--prog", "1", "--per-core" },
@@ -163,7 +163,7 @@ describe("stat.lua --prog", function()
   end)
 end)
 
-describe("a program's name", function()
+describe("a program's name #portable", function()
   it("stays text in every format", function()
     local program = programs.load("known"):program "small"
     program.attach = 'xdp:e\27[2J",\n\255'

@@ -189,7 +189,7 @@ describe("stat.lua's cgroups", function()
     assert.is_true(found[1]["event-runtime"] <= (bs.now() - started) * 1e9 * #cpus.online())
   end)
 
-  it("suggests the name that is near", function()
+  it("suggests the name that is near #portable", function()
     local result = stat(("-e cs -G %s/frist true"):format(top.name))
     assert.equal(1, result.status)
     assert.matches(("hint: did you mean %s?"):format(first.name), result.stderr, 1, true)
@@ -209,11 +209,11 @@ describe("stat.lua's time flags", function()
     assert_faults(30000, sum)
   end)
 
-  it("stops after --interval-count, and ends the command", function()
+  it("stops after --interval-count, and ends the command #portable", function()
     assert.equal(3, #rows "-e cs -I 10 --interval-count 3 sleep 1000")
   end)
 
-  it("stops at --timeout", function()
+  it("stops at --timeout #portable", function()
     assert.is_true(rows("-e duration_time --timeout 200 sleep 1000")[1].value >= 2e8)
   end)
 
@@ -224,7 +224,7 @@ describe("stat.lua's time flags", function()
     assert_faults(2000, late[#late].value)
   end)
 
-  it("gives the mean of -r and its standard error", function()
+  it("gives the mean of -r and its standard error #portable", function()
     local file = support.write(support.folder() .. "/pages", "0")
     local script = ("read n <%s; echo $((n + 10000)) >%s; exec %s now $((n + 10000))"):format(
       file,
@@ -236,7 +236,7 @@ describe("stat.lua's time flags", function()
     assert.near(100 * 10000 / math.sqrt(3) / row.value, row.variance, 0.1)
   end)
 
-  it("prints its counts on Ctrl-C", function()
+  it("prints its counts on Ctrl-C #portable", function()
     local running = support.start(counting.argv "-x, -a -e cs -I 20 --summary")
     support.eventually(function()
       return running:stderr() ~= ""
@@ -247,7 +247,7 @@ describe("stat.lua's time flags", function()
   end)
 end)
 
-describe("stat.lua's output", function()
+describe("stat.lua's output #portable", function()
   it("leaves standard output to the command", function()
     local result = stat "-e faults echo hello"
     assert.equal("hello\n", result.stdout)
@@ -311,7 +311,7 @@ describe("stat.lua's output", function()
 end)
 
 describe("list.lua --events", function()
-  it("says when nothing matches", function()
+  it("says when nothing matches #portable", function()
     local result = support.run(support.bpfscript { "list.lua", "-j", "--events", "nonesuch" })
     assert.equal("", result.stdout)
     assert.matches("^note: no such event can be counted here", result.stderr)

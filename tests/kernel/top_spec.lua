@@ -60,7 +60,7 @@ describe("bs.top", function()
     assert.same({ 0, large.per_run, { large.cpu, 0 } }, { later.runs, later.mean_per_run, later.history })
   end)
 
-  it("sorts, filters and rolls up, and the total stays whole", function()
+  it("sorts, filters and rolls up, and the total stays whole #portable", function()
     local one, other = programs.load "known", programs.load "known"
     local both = { one.programs, other.programs }
     local rolled = open { program = both, by_name = true, filter = "S", sort = "name", reverse = true }
@@ -175,14 +175,14 @@ describe("top.lua into a pipe", function()
     assert.same({ row.runs, row["cpu-percent"] }, { total.runs, total["cpu-percent"] })
   end)
 
-  it("ends when its reader does", function()
+  it("ends when its reader does #portable", function()
     assert.matches(
       "^at [%d.]+ s\n$",
       support.must { "sh", "-c", '"$0" top.lua -I 10 | head -1', support.binary }
     )
   end)
 
-  it("refuses what it cannot do", function()
+  it("refuses what it cannot do #portable", function()
     for status, words in pairs { [2] = { "-I", "0" }, [1] = { "--prog", "no_such_program" } } do
       local result = support.run(support.bpfscript { "top.lua", unpack(words) })
       assert.same({ status, "" }, { result.status, result.stdout })

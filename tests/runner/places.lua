@@ -20,15 +20,15 @@ return {
     name = "5.10",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs [[environment doctor programs top export program_counters probes counters oncpu_tasks
-      profile_sampling]],
+    first = kernel_specs [[bench counters doctor environment export export_cgroups oncpu_tasks probes
+      profile_sampling programs top]],
   },
   -- The oldest kernel that has every feature. It runs what the machine may have to skip.
   {
     name = "6.1",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs [[environment doctor capabilities churn callbacks counters export freplace offcpu
+    first = kernel_specs [[environment doctor capabilities churn callbacks counters export freplace offcpu_accuracy
       oncpu_events oncpu_programs oncpu_tasks probes program_counters shared_perf shared_programs stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
@@ -42,7 +42,7 @@ return {
     name = "newest",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "environment doctor callbacks freplace probes program_counters",
+    first = kernel_specs "bench callbacks doctor environment freplace probes sched_ext",
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },
