@@ -59,12 +59,11 @@ end
 local function explained(path, failure)
   local detail = failure.detail or ""
   local log, after = detail:match "^(.*)\n%-%- END PROG LOAD LOG %-%-(.*)"
-  local name = (after or detail):match "prog '(.-)': failed to load"
+  local name = (after or detail):match "prog '([^'\n]*)': failed to load"
   if failure.kind == "permission" then
     return failure
   elseif not log then
-    failure.hint = name and "the kernel refused " .. name .. "; -v says more"
-      or detail:match "libbpf: ([^\n]*)"
+    failure.hint = detail:match "libbpf: (prog '[^\n]*)" or detail:match "libbpf: ([^\n]*)"
     return failure
   end
   local lines, reason = {}, nil
