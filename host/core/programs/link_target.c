@@ -1,13 +1,19 @@
 #include "core/programs/link_target.h"
 
+#include <bpf/bpf.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "core/programs/program.h"
 #include "core/programs/test_run.h"
+#include "core/system/descriptors.h"
+#include "link_questions.h"
 #include "link_target.skel.h"
 
 enum {
-    REMEMBERED_LINKS = 256
+    REMEMBERED_LINKS = 256,
+    MAX_INSTRUCTIONS = 256
 };
 
 struct target {
@@ -15,28 +21,55 @@ struct target {
     char kernel_function[64];
 };
 
-/* A link keeps its target, and each reading parses the kernel's BTF. */
+/* Relocating the reader and naming a function both parse the kernel's BTF, so their results are kept. */
 static _Thread_local struct target remembered[REMEMBERED_LINKS];
+static _Thread_local struct bpf_insn code[MAX_INSTRUCTIONS];
+static _Thread_local size_t code_length;
 
-static int read_target(int fd, struct target *target, struct bs_error *error)
+static int relocate_reader(struct bs_error *error)
 {
     struct link_target_bpf *skeleton = link_target_bpf__open_and_load();
     if (!skeleton)
         return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the program that reads links");
-    uint64_t argument = fd;
-    struct bs_test_run run = {.context = &argument, .context_size = sizeof(argument), .repeat = 1};
-    int result = bs_test_run(bpf_program__fd(skeleton->progs.bpfscript_link_target), &run, error);
-    if (result == 0 && skeleton->bss->is_program) {
-        target->program = skeleton->bss->object_id;
-        target->function = skeleton->bss->type_id;
-    } else if (result == 0) {
-        struct bs_btf_cache cache = {0};
-        const char *name = bs_kernel_function_name(skeleton->bss->object_id, skeleton->bss->type_id, &cache);
-        snprintf(target->kernel_function, sizeof(target->kernel_function), "%s", name ?: "");
-        bs_btf_cache_clear(&cache);
-    }
+    code_length = MIN(bpf_program__insn_cnt(skeleton->progs.bpfscript_link), MAX_INSTRUCTIONS);
+    memcpy(code, bpf_program__insns(skeleton->progs.bpfscript_link), code_length * sizeof(code[0]));
     link_target_bpf__destroy(skeleton);
+    return 0;
+}
+
+static int ask(int link, uint32_t answers[LINK_QUESTIONS], struct bs_error *error)
+{
+    if (!code_length && relocate_reader(error) < 0)
+        return -1;
+    int reader =
+        bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "bpfscript_link", "GPL", code, code_length, NULL);
+    int result =
+        reader < 0 ? bs_fail_load(error, reader, BS_NEEDS_TRACING, "the program that reads links") : 0;
+    for (int question = 0; question < LINK_QUESTIONS && result == 0; question++) {
+        uint64_t arguments[] = {link, question};
+        struct bs_test_run run = {.context = arguments, .context_size = sizeof(arguments), .repeat = 1};
+        result = bs_test_run(reader, &run, error);
+        answers[question] = run.retval;
+    }
+    bs_close(&reader);
     return result;
+}
+
+static int read_target(int fd, struct target *target, struct bs_error *error)
+{
+    uint32_t answers[LINK_QUESTIONS] = {0};
+    if (ask(fd, answers, error) < 0)
+        return -1;
+    if (answers[LINK_IS_ON_PROGRAM]) {
+        target->program = answers[LINK_OBJECT_ID];
+        target->function = answers[LINK_TYPE_ID];
+        return 0;
+    }
+    struct bs_btf_cache cache = {0};
+    const char *name = bs_kernel_function_name(answers[LINK_OBJECT_ID], answers[LINK_TYPE_ID], &cache);
+    snprintf(target->kernel_function, sizeof(target->kernel_function), "%s", name ?: "");
+    bs_btf_cache_clear(&cache);
+    return 0;
 }
 
 int bs_link_complete_target(int fd, struct bs_attachment *link, struct bs_error *error)

@@ -22,6 +22,7 @@ local OURS = lists.set {
   "bpfscript_empty_xdp",
   "bpfscript_entry",
   "bpfscript_exit",
+  "bpfscript_link",
   "bpfscript_outer",
   "bpfscript_refs",
   "bpfscript_timer_entry",
@@ -47,6 +48,7 @@ local OURS = lists.set {
 ---@field package newest integer
 ---@field package looked number
 ---@field package places_due number
+---@field package places_cost number  of the latest look at them, in seconds
 ---@field package census_due number
 local Follower = {}
 Follower.__index = Follower
@@ -116,7 +118,10 @@ local function look_at_places(self, change)
       change.removed[#change.removed + 1], self.selected[id] = id, nil
     end
   end
-  self.places_due = wait.now() + (os.clock() - started) / MOST_TIME_ON_PLACES
+  -- One dear look, as when the kernel's BTF is first read, does not put off the next.
+  local cost = os.clock() - started
+  self.places_due = wait.now() + math.min(cost, self.places_cost) / MOST_TIME_ON_PLACES
+  self.places_cost = cost
 end
 
 ---Each burst loads probes of its own, which are no news.
@@ -169,7 +174,7 @@ function follower.new(terms)
     table.insert(by[term.dev and "device" or (term.pid or term.pinned) and "holder" or "program"], term)
   end
   local self = { terms = terms, by = by, selected = {}, loaded = {}, newest = 0, looked = -math.huge }
-  self.due, self.places_due, self.census_due = 0, 0, 0
+  self.due, self.places_due, self.places_cost, self.census_due = 0, 0, 0, 0
   return setmetatable(self, Follower)
 end
 
