@@ -1,0 +1,87 @@
+-- A sched_ext scheduler of our own. It schedules every task on the machine, so it is loaded only in a guest.
+local bs = require "bpfscript"
+local programs = require "tests.support.programs"
+local support = require "tests.support"
+local waits = require "tests.support.waits"
+
+local SIGUSR1 = 10
+local STATE = "/sys/kernel/sched_ext/state"
+
+local function await(scheduler, pattern)
+  return support.eventually(function()
+    assert(not scheduler.child:ended(), scheduler:stderr())
+    return scheduler:stdout():match(pattern)
+  end, "the scheduler")
+end
+
+local function take_over(scheduler)
+  scheduler.child:kill(SIGUSR1)
+  await(scheduler, "ready")
+  assert.equal("enabled\n", support.read(STATE))
+end
+
+-- Gives the calls that its program has counted.
+local function let_go(scheduler)
+  scheduler.child:kill(SIGUSR1)
+  return tonumber(await(scheduler, "(%d+) calls"))
+end
+
+local function spec(name, body, way)
+  it(name, function()
+    if not (support.guest and support.exists(STATE)) then
+      pending "needs a guest with sched_ext"
+    end
+    local scheduler =
+      support.start { support.workload "scheduler", support.workload "scheduling.bpf.o", way or "link" }
+    await(scheduler, "loaded")
+    -- Without a link it would go on scheduling after its process was killed.
+    support.defer(function()
+      return support.read(STATE) == "disabled\n" or let_go(scheduler)
+    end)
+    body(scheduler, bs.program { pid = scheduler.pid })
+  end)
+end
+
+describe("a sched_ext scheduler", function()
+  for _, way in ipairs { "link", "map" } do
+    spec(
+      "is listed with its owner, and with its place while its " .. way .. " registers it",
+      function(scheduler, program)
+        assert.equal("", program.attach)
+        take_over(scheduler)
+        local shown = support.must(support.bpfscript { "list.lua", program.id })
+        assert.matches("task_runs +struct_ops .* struct_ops:plain_queue +scheduler%(" .. scheduler.pid, shown)
+        assert.equal(way == "link", bs.program(program.id).attachments[1].link ~= nil)
+        let_go(scheduler)
+        assert.equal("", bs.program(program.id).attach)
+      end,
+      way
+    )
+  end
+
+  for _, method in ipairs { "stats", "probe" } do
+    spec("has the runs that it counts itself, by method " .. method, function(scheduler, program)
+      local session = support.closing(bs.counters { program = program, method = method, events = "run-time" })
+      session:start()
+      take_over(scheduler)
+      support.must(waits.argv("hot", 200, 1))
+      local calls, result = let_go(scheduler), session:read()
+      assert.is_true(calls >= 200, calls)
+      assert.same({ calls, method }, { result.runs, result.method })
+      assert.is_true(result.rows[1].raw > 0)
+    end)
+  end
+
+  spec("has those runs in top", function(scheduler, program)
+    local next_snapshot = support.closing(bs.top { program = program }):every(0.01)
+    take_over(scheduler)
+    local calls = let_go(scheduler)
+    assert.equal(calls, programs.row(next_snapshot(), { name = "task_runs" }).runs)
+  end)
+
+  spec("leaves off-CPU totals true", function(scheduler)
+    take_over(scheduler)
+    require("tests.support.schedstat").compare()
+    assert.equal("enabled\n", support.read(STATE))
+  end)
+end)
