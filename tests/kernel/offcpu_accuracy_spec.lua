@@ -3,6 +3,8 @@ local lists = require "bpfscript.lists"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
+local it = support.needing_linux("5.18", it)
+
 local total = waits.total
 
 -- For each of two new threads, by how much the longer nap's share is off that which the thread measured itself.

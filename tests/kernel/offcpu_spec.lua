@@ -2,6 +2,8 @@ local bs = require "bpfscript"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
+local it = support.needing_linux("5.18", it)
+
 local MS = 1e6
 local list, total, near = waits.list, waits.total, waits.near
 

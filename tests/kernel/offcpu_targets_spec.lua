@@ -4,6 +4,8 @@ local cpus = require "bpfscript.cpus"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
+local it = support.needing_linux("5.18", it)
+
 local MS, SIGUSR1 = 1e6, 10
 local total, near = waits.total, waits.near
 

@@ -8,12 +8,22 @@ enum {
     TC_ACT_SHOT = 2,
 };
 
-__u64 sink;
+volatile __u64 sink;
 
-static long step(__u32 turn, void *unused)
+/* It is not static, so that the verifier follows its loop only once. */
+__noinline int take_steps(void)
 {
-    sink = sink * 6364136223846793005ULL + turn;
-    return 0;
+#pragma nounroll
+    for (int turn = 0; turn < 100; turn++)
+        sink = sink * 6364136223846793005ULL + turn;
+    return (int)sink;
+}
+
+static __always_inline void work(void)
+{
+#pragma nounroll
+    for (int round = 0; round < 100; round++)
+        take_steps();
 }
 
 SEC("tc")
@@ -26,13 +36,13 @@ int outer(struct __sk_buff *packet)
 SEC("tc")
 int inner(struct __sk_buff *packet)
 {
-    bpf_loop(10000, step, NULL, 0);
+    work();
     return TC_ACT_SHOT;
 }
 
 SEC("tc")
 int apart(struct __sk_buff *packet)
 {
-    bpf_loop(10000, step, NULL, 0);
+    work();
     return TC_ACT_SHOT;
 }

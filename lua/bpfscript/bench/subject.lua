@@ -13,8 +13,8 @@ local subject = {}
 local MOST_RUNS, LONGEST_ROUND = 1000, 0.02
 local STRETCH = 50
 
--- How the kernel refuses a packet or a context: E2BIG, ENOMEM, EINVAL and ERANGE.
-local REFUSALS = lists.set { 7, 12, 22, 34 }
+-- How the kernel refuses a packet or a context: E2BIG, ENOMEM, EINVAL, ERANGE and EMSGSIZE.
+local REFUSALS = lists.set { 7, 12, 22, 34, 90 }
 local CONTEXT_HINT = "its context may be wrong: the kernel lets a test set only some of the fields"
 
 ---The nanoseconds of a run in each round of one load.
