@@ -107,10 +107,11 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(CHECKED)
 	$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
 # Linking drops the DWARF and keeps the BTF. clang-tidy sees a leak in every skeleton, where there is none.
-$(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o
+$(GENERATED)/%.skel.h: $(BUILD)/bpf/%.bpf.o host/core/system/skeleton.h
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(<:.o=.linked.o) $<
-	{ echo '/* NOLINTBEGIN */' && $(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf && echo '/* NOLINTEND */'; } > $@
+	{ echo '#include "core/system/skeleton.h"' && echo '/* NOLINTBEGIN */' && \
+		$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf && echo '/* NOLINTEND */'; } > $@
 
 examples: $(patsubst %.c,$(BUILD)/%.o,$(wildcard examples/*.bpf.c))
 
