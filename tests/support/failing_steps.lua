@@ -18,7 +18,15 @@ io.stdout:setvbuf "line"
 
 local kind, tally = kinds.get(arg[1]), { refused = 0, survived = 0 }
 
-local function is_clear(failure)
+local function is_clear(failure, step)
+  -- To libbpf 1.5, any failed read(2) of the kernel's BTF is an I/O error.
+  if
+    errors.is(failure, "system")
+    and (step or ""):find "^system call 0 "
+    and failure.message:find ": Input/output error$"
+  then
+    return true
+  end
   for _, cause in ipairs(CAUSES) do
     if errors.is(failure, "system") and failure.message:find(cause) then
       return true
@@ -39,7 +47,7 @@ local function attempt(arm)
   if started then
     local right, result = kind.check(session)
     wrong = not right and "the result is wrong: " .. tostring(result) or nil
-  elseif not is_clear(failure) then
+  elseif not is_clear(failure, step) then
     wrong = ("the error is unclear: %s: %s"):format(errors.is(failure) and failure.kind or "a bug", failure)
   end
   if session then

@@ -192,6 +192,8 @@ static void on_system_call(int signal, siginfo_t *info, void *pointer)
         follow_kernel_objects(number, a, result);
         if (number == SYS_rt_sigprocmask) /* or the return from here would undo it */
             sigprocmask(SIG_BLOCK, NULL, &context->uc_sigmask);
+        /* glibc 2.41 blocks every signal around a fork, and a blocked SIGSYS kills. */
+        sigdelset(&context->uc_sigmask, SIGSYS);
     }
     errno = before;
     armed = !chosen;
