@@ -107,12 +107,26 @@ local function must_run_somewhere(skip)
   return suite == "test" or suite == "rest" and title(skip):find "#long"
 end
 
+-- `make check` and `make test` run all but the long specs of a file, so its other old names are gone.
+local function times_that_stay(specs)
+  local staying = {}
+  for name, seconds in pairs(specs or {}) do
+    if suite ~= "check" and suite ~= "test" or name:find "#long" then
+      staying[name] = seconds
+    end
+  end
+  return staying
+end
+
 local function keep_times()
-  local kept = times.load()
+  local kept, is_renewed = times.load(), {}
   for _, result in ipairs(passed) do
     kept[result.place] = kept[result.place] or {}
     local files = kept[result.place]
-    files[result.file] = files[result.file] or {}
+    if not is_renewed[files[result.file]] then
+      files[result.file] = times_that_stay(files[result.file])
+      is_renewed[files[result.file]] = true
+    end
     files[result.file][result.name] = result.seconds
   end
   times.save(kept, folder:match "[^/]*$")

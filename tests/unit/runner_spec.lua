@@ -82,7 +82,8 @@ describe("the runner", function()
     assert.matches("docs_spec", jobs[2])
   end)
 
-  it("keeps the time of each spec that passed", function()
+  it("keeps the time of each spec that passed, and of none that is gone", function()
+    support.write(env.BPFSCRIPT_TIMES, '{"machine":{"x_spec.lua":{"a":9,"renamed":9}}}')
     assert.equal(0, summary("test", { PASSING }).status)
     assert.same(
       { machine = { ["x_spec.lua"] = { a = 2 } } },
