@@ -84,20 +84,23 @@ describe("bs.oncpu on programs", function()
     "does not give a program the samples of one that had its address, though it saw neither come #alone",
     function()
       sampled.load()
-      local session = support.closing(bs.oncpu { program = "all", frequency = FREQUENCY }):start()
-      local first = programs.load "known"
-      local gone = first:program "large"
-      local began = os.clock()
-      repeat
-        first:run { program = "large", runs = 10000 }
-      until os.clock() - began > 40 / FREQUENCY
-      first:close()
-      -- Unlike bs.sleep, this does not let the session read its records.
-      os.execute(("while bpftool prog show id %d >/dev/null 2>&1; do :; done; sleep 0.1"):format(gone.id))
-      local second = programs.load("known"):program "large"
-      local profile = session:stop():read()
-      assert.is_true(profile:filter({ prog = "large" }).count > 0)
-      assert.equal(0, profile:filter({ prog = second.id }).count)
+      -- One of libbpf's own brief programs may have had the address too, and then the name is rightly unknown.
+      support.eventually(function()
+        local session = support.closing(bs.oncpu { program = "all", frequency = FREQUENCY }):start()
+        local first = programs.load "known"
+        local gone = first:program "large"
+        local began = os.clock()
+        repeat
+          first:run { program = "large", runs = 10000 }
+        until os.clock() - began > 40 / FREQUENCY
+        first:close()
+        -- Unlike bs.sleep, this does not let the session read its records.
+        os.execute(("while bpftool prog show id %d >/dev/null 2>&1; do :; done; sleep 0.1"):format(gone.id))
+        local second = programs.load("known"):program "large"
+        local profile = session:stop():read()
+        assert.equal(0, profile:filter({ prog = second.id }).count)
+        return profile:filter({ prog = "large" }).count > 0
+      end, "samples with the first program's name")
     end
   )
 

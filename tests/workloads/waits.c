@@ -311,6 +311,9 @@ static _Atomic long rounds_offered, rounds_begun, resumed_at;
 
 CALLER(await_turn, sem_wait(&turn))
 
+/* The way back from the switch is running time, and under emulation it can take milliseconds. */
+static _Atomic long ran_in_turn;
+
 /* From Linux 6.12, a thread that has had more than its share stays on the run queue when it falls asleep. */
 static void *take_turns(void *unused)
 {
@@ -322,8 +325,11 @@ static void *take_turns(void *unused)
         pin(pthread_self(), 0);
         spin(500000);
         rounds_begun++;
+        long before = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
         await_turn(NULL);
-        resumed_at = nanoseconds(CLOCK_MONOTONIC);
+        long now = nanoseconds(CLOCK_MONOTONIC);
+        ran_in_turn = nanoseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+        resumed_at = now;
     }
     return unused;
 }
@@ -347,7 +353,8 @@ static void queue(void)
         long after = nanoseconds(CLOCK_MONOTONIC);
         while (!resumed_at)
             ;
-        least += resumed_at > after ? resumed_at - after : 0;
+        long earliest = resumed_at - ran_in_turn;
+        least += earliest > after ? earliest - after : 0;
         most += resumed_at - before;
     }
     pthread_join(taker, NULL);
