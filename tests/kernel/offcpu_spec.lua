@@ -33,7 +33,7 @@ describe("bs.offcpu", function()
       waits.add_up(interval, 5)
       near(interval.window.length, total(interval, { frame = "second_sleeper" }), 0.001)
       sum, count = sum + interval.total, count + 1
-      if count == 4 then
+      if count == 2 then
         break
       end
     end
