@@ -121,10 +121,6 @@ static void date_region(struct bs_bpf_code *code, struct region *region)
         region->born = loaded;
     for (size_t i = 0; i < code->dead.count; i++) {
         struct region *dead = &code->dead.items[i];
-        /* Its own record, if that was read ahead of the record of one that it followed. */
-        if (dead->start == region->start && dead->end == region->end && !dead->is_unregistered &&
-            !dead->program && dead->died == code->until)
-            dead->born = region->born;
         if (dead->start < region->end && region->start < dead->end && dead->died > region->born)
             dead->died = region->born;
     }
