@@ -73,7 +73,7 @@ describe("bs.oncpu on programs", function()
     local function of_new(sample)
       return sample.stack[#sample.stack].program_id == new.id
     end
-    support.closing(bs.spawn { programs.driver(new, 2 ^ 31 - 1) }):start()
+    sampled.keep_running(new)
     support.eventually(function()
       return session:read():filter(of_new).count > 0
     end, "samples of the new program")
@@ -107,7 +107,7 @@ describe("bs.oncpu on programs", function()
   it("gives intervals that add up to the whole", function()
     local program = sampled.load() "one_hot_line"
     local session = support.closing(bs.oncpu { program = program, frequency = FREQUENCY })
-    support.closing(bs.spawn { programs.driver(program, 2 ^ 31 - 1) }):start()
+    sampled.keep_running(program)
     local count, length = 0, 0
     for interval in session:every(0.3, 1.5) do
       count, length = count + interval.count, length + interval.window.length

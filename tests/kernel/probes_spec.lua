@@ -1,6 +1,7 @@
 -- What only probes can tell. The figures themselves are checked in tests/pmu, where they are exact.
 local bs = require "bpfscript"
 local programs = require "tests.support.programs"
+local sampled = require "tests.support.sampled"
 local support = require "tests.support"
 
 local function spec(name, workload, body)
@@ -141,7 +142,7 @@ describe("probes", function()
 
   spec("are attached only in bursts under a duty, and mark the estimate", "known", function(object)
     local program = object:program "small"
-    support.start { programs.driver(program, 2e9) }
+    sampled.keep_running(program)
     local session = support.closing(bs.counters { program = program, duty = 10, events = "run-time" }):start()
     local row = support.eventually(function()
       local latest = session:read().rows[1]

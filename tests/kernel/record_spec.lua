@@ -2,6 +2,7 @@ local bs = require "bpfscript"
 local counting = require "tests.support.counting"
 local files = require "bpfscript.core.files"
 local programs = require "tests.support.programs"
+local sampled = require "tests.support.sampled"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
@@ -139,7 +140,7 @@ describe("record.lua", function()
   it("saves a BPF program's samples, period by period", function()
     local folder = support.folder()
     local program = programs.load("known"):program "large"
-    support.closing(bs.spawn { programs.driver(program, 2 ^ 31 - 1) }):start()
+    sampled.keep_running(program)
     succeeded(record(folder, "--prog", program.id, "--rotate", "1s", "--duration", "2s"))
     local names = names_in(folder)
     assert.equal(2, #names)

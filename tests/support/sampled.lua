@@ -46,11 +46,18 @@ function sampled.runs_in(program, seconds)
   return math.ceil(seconds * 1e9 / least)
 end
 
+-- Runs `program` until the spec ends, or the child that this gives is closed. A preemptible kernel holds up RCU for
+-- the whole of a test run, and with it every session that closes, so each run is short.
+function sampled.keep_running(program)
+  local again = 'while "$@"; do :; done'
+  local runs = sampled.runs_in(program, 0.3)
+  return support.closing(bs.spawn { "sh", "-c", again, "sh", programs.driver(program, runs) }):start()
+end
+
 -- Runs `program` under a session until that has so many samples; a fixed time would give few on a busy machine.
 function sampled.until_samples(session, program, wanted)
-  local driver = bs.spawn { programs.driver(program, 2 ^ 31 - 1) }
   support.closing(session):start()
-  support.closing(driver):start()
+  local driver = sampled.keep_running(program)
   support.eventually(function()
     bs.sleep(0.2)
     local result = session:read()
