@@ -10,7 +10,7 @@ char LICENSE[] SEC("license") = "GPL";
 
 enum {
     MAX_FUNCTIONS = 256, /* the verifier's limit */
-    OWN_TIMERS = 8,
+    OWN_TIMERS = 5,
     OWN_TIMER_SPACING_NS = 250000,
     CLOCK_MONOTONIC = 1,
 };
@@ -189,24 +189,38 @@ struct {
     __type(value, struct own_timer);
 } callback_timers SEC(".maps");
 
-static int do_nothing(void *map, __u32 *key, struct own_timer *own)
+/* Totals are kept by function, so with one for each timer the host can leave out a call that was stalled. */
+#define EMPTY_CALLBACK(number)                                                                               \
+    static int do_nothing_##number(void *map, __u32 *key, struct own_timer *own)                             \
+    {                                                                                                        \
+        return 0;                                                                                            \
+    }
+
+EMPTY_CALLBACK(0)
+EMPTY_CALLBACK(1)
+EMPTY_CALLBACK(2)
+EMPTY_CALLBACK(3)
+EMPTY_CALLBACK(4)
+
+static __always_inline void set_off(__u32 number, void *callback)
 {
-    return 0;
+    __u32 key = number;
+    struct own_timer *own = bpf_map_lookup_elem(&callback_timers, &key);
+    if (own) {
+        bpf_timer_init(&own->timer, &callback_timers, CLOCK_MONOTONIC);
+        bpf_timer_set_callback(&own->timer, callback);
+        bpf_timer_start(&own->timer, (__u64)number * OWN_TIMER_SPACING_NS, 0);
+    }
 }
 
 /* Sets off some empty callbacks. What they read is the cost of the timing itself. */
 SEC("socket")
 int bpfscript_empty_timers(struct __sk_buff *packet)
 {
-#pragma unroll
-    for (__u32 i = 0; i < OWN_TIMERS; i++) {
-        __u32 key = i;
-        struct own_timer *own = bpf_map_lookup_elem(&callback_timers, &key);
-        if (!own)
-            break;
-        bpf_timer_init(&own->timer, &callback_timers, CLOCK_MONOTONIC);
-        bpf_timer_set_callback(&own->timer, do_nothing);
-        bpf_timer_start(&own->timer, (__u64)i * OWN_TIMER_SPACING_NS, 0);
-    }
+    set_off(0, do_nothing_0);
+    set_off(1, do_nothing_1);
+    set_off(2, do_nothing_2);
+    set_off(3, do_nothing_3);
+    set_off(4, do_nothing_4);
     return 0;
 }

@@ -13,7 +13,7 @@ local BUDGET = 0.002
 -- What the tracepoints add to a timer or work item of any kind, and beyond that to a callback. These are the
 -- figures of a virtual machine with cold caches and run statistics on.
 local SECONDS_A_FIRING, SECONDS_A_CALLBACK = 400e-9, 1.5e-6
-local KEPT_OVERHEADS = 9
+local KEPT_OVERHEADS = 45
 
 ---@class bs.CallbackWatch
 ---@field parent bs.Meter
