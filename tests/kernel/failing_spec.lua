@@ -19,11 +19,14 @@ local function where_it_runs(name)
 end
 
 -- These kinds have hundreds of steps, and load BPF programs or the kernel's symbols for most of them.
-local TAGS = { shared = " #long", oncpu = " #long", offcpu = " #long" }
+local SLOW_TO_FAIL = { shared = " #long", probe = " #long", oncpu = " #long", offcpu = " #long" }
+-- Probes may need a guest.
+local SLOW_TO_DROP = { probe = " #long" }
 
 describe("each failing step gives a clear error or a right result, and no leak,", function()
   for _, name in ipairs(kinds.names) do
-    it("in the set-up of " .. name .. (TAGS[name] or ""), function()
+    it("in the set-up of " .. name .. (SLOW_TO_FAIL[name] or ""), function()
+      support.needs_linux "5.11" -- for the injector's user dispatch
       where_it_runs(name)
       local env = { LD_PRELOAD = support.workload "injector" }
       local output = support.must(support.bpfscript { "tests/support/failing_steps.lua", name, env = env })
@@ -36,7 +39,7 @@ end)
 
 describe("sessions that are opened and dropped leave descriptors and memory flat:", function()
   for _, name in ipairs(kinds.names) do
-    it(name, function()
+    it(name .. (SLOW_TO_DROP[name] or ""), function()
       where_it_runs(name)
       local count = os.getenv "BPFSCRIPT_SOAK" and 1000 or ({ plain = 1000, stats = 1000 })[name] or 40
       local env = { LD_PRELOAD = support.workload "injector" }

@@ -9,6 +9,9 @@ if jit.arch ~= "x64" then
   return
 end
 
+-- The injector catches system calls by the kernel's user dispatch.
+local it = support.needing_linux("5.11", it)
+
 ffi.cdef 'long killed_spec_bpf(long, long, void *, long) __asm__("syscall");'
 local SYS_BPF, NEXT_ID = 321, { prog = 11, map = 12, link = 31 }
 local SIGKILL, REGISTRY = 9, "/sys/fs/bpf/killed"

@@ -2,7 +2,6 @@
 local bs = require "bpfscript"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
-local waits = require "tests.support.waits"
 
 local SIGUSR1 = 10
 local STATE = "/sys/kernel/sched_ext/state"
@@ -24,6 +23,10 @@ end
 local function let_go(scheduler)
   scheduler.child:kill(SIGUSR1)
   return tonumber(await(scheduler, "(%d+) calls"))
+end
+
+local function own_sleeps()
+  return tonumber(support.read("/proc/self/status"):match "\nvoluntary_ctxt_switches:%s*(%d+)")
 end
 
 local function spec(name, body, way)
@@ -64,7 +67,10 @@ describe("a sched_ext scheduler", function()
       local session = support.closing(bs.counters { program = program, method = method, events = "run-time" })
       session:start()
       take_over(scheduler)
-      support.must(waits.argv("hot", 200, 1))
+      local before = own_sleeps()
+      support.eventually(function()
+        return own_sleeps() >= before + 200
+      end, "200 sleeps")
       local calls, result = let_go(scheduler), session:read()
       assert.is_true(calls >= 200, calls)
       assert.same({ calls, method }, { result.runs, result.method })
