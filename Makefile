@@ -34,8 +34,8 @@ HOST_FLAGS = -std=gnu11 -D_GNU_SOURCE -DBPFSCRIPT_VERSION='"$(VERSION)"' -Ihost 
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags luajit $(LIBRARIES))) $(WARNINGS)
 HOST_LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) $(PLAIN_LIBRARIES) -lm -pthread
 CLI_LIBS = $(shell $(PKG_CONFIG) --libs $(CLI_LIBRARIES))
-BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf -fdebug-prefix-map=$(CURDIR)=. \
-	-idirafter /usr/include/$(shell uname -m)-linux-gnu
+BPF_FLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -D__TARGET_ARCH_$(ARCH) -Ibpf \
+	-fdebug-prefix-map=$(call quoted,$(CURDIR))=. -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 # Scripts take variables from the environment, which keeps any character in a path as it is.
 quoted = '$(subst ','\'',$(1))'

@@ -2,8 +2,9 @@ local bs = require "bpfscript"
 local support = require "tests.support"
 
 local BENCHED = support.workload "benched.bpf.o"
--- Not every kernel refuses a packet that is too short.
 local TOO_LONG = ("\1"):rep(200000)
+-- Older kernels take a packet that is too short.
+local REFUSED = support.has_linux "6.1" and { TOO_LONG, "\1\2\3" } or { TOO_LONG }
 
 describe("bs.bench", function()
   local function verdicts(path, options)
@@ -43,10 +44,12 @@ describe("bs.bench", function()
 
   it("takes packets in turn, and leaves out those that the kernel refuses", function()
     local live, expired = ("\1"):rep(64), ("\0"):rep(64)
-    local found, notes =
-      verdicts(BENCHED, { program = "forward", data = { live, TOO_LONG, live, live, expired } })
-    assert.same({ forward = "XDP_TX 75, XDP_DROP 25" }, found)
-    assert.matches("left out 1 packet ", notes[1])
+    for _, refused in ipairs(REFUSED) do
+      local found, notes =
+        verdicts(BENCHED, { program = "forward", data = { live, refused, live, live, expired } })
+      assert.same({ forward = "XDP_TX 75, XDP_DROP 25" }, found)
+      assert.matches("left out 1 packet ", notes[1])
+    end
   end)
 
   it("gives the verifier's reason for a rejected object", function()
@@ -79,7 +82,9 @@ describe("bs.bench", function()
       collectgarbage "restart"
     end)
     bs.bench(BENCHED, { runs = 10, loads = 2 })
-    support.failure(bs.bench, BENCHED, { data = TOO_LONG })
+    for _, refused in ipairs(REFUSED) do
+      support.failure(bs.bench, BENCHED, { data = refused })
+    end
     support.failure(bs.bench, { BENCHED, support.workload "rejected.bpf.o" })
     assert.equal(before, support.open_descriptors())
   end)

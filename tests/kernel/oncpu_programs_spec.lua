@@ -85,7 +85,10 @@ describe("bs.oncpu on programs", function()
     function()
       sampled.load()
       -- One of libbpf's own brief programs may have had the address too, and then the name is rightly unknown.
+      local tries = 0
       support.eventually(function()
+        tries = tries + 1
+        assert(tries <= 5, "the first program never kept its name")
         local session = support.closing(bs.oncpu { program = "all", frequency = FREQUENCY }):start()
         local first = programs.load "known"
         local gone = first:program "large"

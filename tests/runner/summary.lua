@@ -10,6 +10,8 @@ local folder, suite = arg[1], arg[2]
 local passed, failures, skips, ran = {}, {}, {}, {}
 -- For each place, how many results it gave, or "gone".
 local outcomes, places = {}, {}
+-- The files that a missing guest would have run.
+local excused = {}
 
 local function title(result)
   return (result.file and result.file .. ": " or "") .. (result.name or "")
@@ -52,6 +54,9 @@ local function add_job(number, place)
   local status, lines = tonumber(lines_of(number .. ".status")[1]), lines_of(number .. ".json")
   if status == GUEST_IS_GONE and not lines[1] then
     outcomes[place] = outcomes[place] == 0 and "gone" or outcomes[place]
+    for _, word in ipairs(lines_of(number .. ".job")) do
+      excused[word] = true
+    end
     return
   end
   outcomes[place] = tonumber(outcomes[place]) or 0
@@ -78,7 +83,6 @@ local function add_job(number, place)
   end
 end
 
--- Gives whether every place could be had.
 local function check_places()
   local gone, guests = 0, 0
   for _, place in ipairs(places) do
@@ -99,7 +103,6 @@ local function check_places()
       "no kernel at all could be fetched: are Debian's apt sources set up and in reach?"
     )
   end
-  return gone == 0
 end
 
 -- `make test` has every place for its specs, and the rest has every place for the long ones.
@@ -149,13 +152,13 @@ for _, line in ipairs(lines_of "plan") do
   end
   add_job(number, place)
 end
-local has_every_place = check_places()
+check_places()
 keep_times()
 
 print()
 for _, skip in ipairs(skips) do
   print(("SKIPPED [%s] %s\n  %s"):format(skip.place, title(skip), skip.message))
-  if has_every_place and must_run_somewhere(skip) and not ran[title(skip)] then
+  if must_run_somewhere(skip) and not excused[skip.file] and not ran[title(skip)] then
     fail("everywhere", title(skip), "no place ran this spec")
     ran[title(skip)] = true
   end

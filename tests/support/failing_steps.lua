@@ -23,7 +23,7 @@ local function is_clear(failure, step)
   if
     errors.is(failure, "system")
     and (step or ""):find "^system call 0 "
-    and failure.message:find ": Input/output error$"
+    and failure.message:find "^cannot load .*: Input/output error$"
   then
     return true
   end

@@ -35,7 +35,10 @@ describe("the runner", function()
         results[#results + 1] = '{"status":"finished"}\n'
       end
       lines[number] = ("%d %s together\n"):format(number, job[1])
-      support.write(("%s/%d.job"):format(folder, number), job[1] .. "\nx_spec.lua\n")
+      support.write(
+        ("%s/%d.job"):format(folder, number),
+        ("%s\n%s\n"):format(job[1], job.file or "x_spec.lua")
+      )
       support.write(("%s/%d.status"):format(folder, number), job[2] .. "\n")
       support.write(("%s/%d.json"):format(folder, number), table.concat(results))
     end
@@ -106,6 +109,8 @@ describe("the runner", function()
     assert_fails("no place ran this spec", summary("test", { skipping }))
     assert.equal(0, summary("test", { skipping, { "6.1", 0, { "a", "passed" } } }).status)
     assert.equal(0, summary("check", { skipping }).status)
+    local gone = { "6.1.0-50", 77, died = true, file = "other_spec.lua" }
+    assert_fails("no place ran this spec", summary("test", { skipping, gone }))
   end)
 
   it("shows a kernel that cannot be fetched as a skip, unless none can", function()
