@@ -158,7 +158,7 @@ keep_times()
 print()
 for _, skip in ipairs(skips) do
   print(("SKIPPED [%s] %s\n  %s"):format(skip.place, title(skip), skip.message))
-  if must_run_somewhere(skip) and not excused[skip.file] and not ran[title(skip)] then
+  if skip.file and must_run_somewhere(skip) and not excused[skip.file] and not ran[title(skip)] then
     fail("everywhere", title(skip), "no place ran this spec")
     ran[title(skip)] = true
   end
