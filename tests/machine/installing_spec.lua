@@ -50,7 +50,7 @@ describe("make install", function()
   end)
 end)
 
-describe("make deb", function()
+describe("make deb #long", function()
   it("gives a package that runs without the checkout and depends on what it loads", function()
     local package, root = installed.make("deb"):match "([^\n]+)\n$", support.folder()
     support.must { "dpkg-deb", "--extract", package, root }
@@ -70,7 +70,7 @@ describe("make deb", function()
   end)
 end)
 
-describe("the rockspec", function()
+describe("the rockspec #long", function()
   it("installs the command and the module", function()
     local copy, tree = support.folder(), support.folder()
     -- With its times kept, the copy of the build needs no compiling.
@@ -83,7 +83,7 @@ describe("the rockspec", function()
   end)
 end)
 
-describe("make dist", function()
+describe("make dist #long", function()
   local root
   before_each(function()
     installed.make "dist"

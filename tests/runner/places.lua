@@ -28,7 +28,7 @@ return {
     name = "6.1",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs [[environment doctor capabilities churn callbacks counters export freplace offcpu_accuracy
+    first = kernel_specs [[environment capabilities churn callbacks counters export freplace offcpu_accuracy
       oncpu_events oncpu_programs oncpu_tasks probes program_counters shared_perf shared_programs stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
@@ -42,7 +42,7 @@ return {
     name = "newest",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "bench callbacks doctor environment freplace probes sched_ext",
+    first = kernel_specs "bench callbacks doctor environment probes sched_ext",
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },
