@@ -138,13 +138,20 @@ describe("bs.oncpu on tasks", function()
   end)
 
   it("keeps the cgroup of a process that has given up its memory", function()
-    local child = support.closing(bs.spawn { "true" })
-    local own = cgroups.of(child.pid)
+    -- Whoever reads a process's files in /proc as it ends frees its memory in its place, so one would not do.
+    local children, pids = {}, {}
+    for index = 1, 10 do
+      children[index] = support.closing(bs.spawn { "true" })
+      pids[index] = children[index].pid
+    end
+    local own = cgroups.of(pids[1])
     -- The second comes too early on the newest kernels.
     local event = support.has_linux "6.1" and "mmap:exit_mmap" or "sched:sched_process_exit"
     local session = support.closing(bs.oncpu { event = event }):start()
-    child:start():wait()
-    local exits = session:stop():read():filter { pid = child.pid, frame = "do_exit" }
+    for _, child in ipairs(children) do
+      child:start():wait()
+    end
+    local exits = session:stop():read():filter { pid = pids, frame = "do_exit" }
     assert.same({ own }, keys(exits, "cgroup"))
   end)
 
