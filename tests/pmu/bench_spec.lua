@@ -10,7 +10,8 @@ local function compare(steps)
   local copy = support.write(support.folder() .. "/copy.bpf.o", support.read(BENCHED))
   local result = bs.bench({ BENCHED, copy }, {
     program = "tunable",
-    runs = 1000,
+    -- Enough rounds that the median of each load leaves out those with an interrupt.
+    runs = 15000,
     setup = function(object)
       object:set("steps", object.path == copy and steps or STEPS)
     end,
