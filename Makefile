@@ -62,7 +62,7 @@ WORKLOADS := $(BPF_WORKLOADS:tests/workloads/%.c=$(BUILD)/tests/%.o) \
 
 all: $(BUILD)/bpfscript $(BUILD)/bpfscript.so $(BUILD)/libbpfscript.a
 
-$(CHECKED): packaging/requirements.sh $(if $(MISSING_BUNDLED),FORCE)
+$(CHECKED): host/packaging/requirements.sh $(if $(MISSING_BUNDLED),FORCE)
 	@$(call environment,CC CPPFLAGS LDFLAGS CLANG BPFTOOL PKG_CONFIG) \
 		$(call environment,LIBRARIES CLI_LIBRARIES BUNDLED_FILES MISSING_BUNDLED) $<
 	@mkdir -p $(@D) && touch $@
@@ -135,5 +135,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include $(LIBRARY_OBJECTS:.o=.d) $(CLI_OBJECTS:.o=.d) $(wildcard $(BUILD)/bpf/*.d $(BUILD)/tests/*.d)
-include packaging/packaging.mk
+include host/packaging/packaging.mk
 -include tests/tests.mk tests/fuzz/fuzz.mk tests/distributions/distributions.mk

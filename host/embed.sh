@@ -8,6 +8,7 @@ for path; do
     case $path in
     host/bind/*.c)
         name=$(basename "$path" .c)
+        name=${name#lua_}
         echo "int bind_open_$name(lua_State *L);"
         modules="$modules {\"bpfscript.core.$name\", bind_open_$name},"
         continue

@@ -3,7 +3,7 @@
 
 #include <lua.h>
 
-/* Gives Lua a line editor on the terminal: bs.Editor in lua/bpfscript/prompt/input.lua. */
+/* Gives Lua a line editor on the terminal: bs.Editor in lua/bpfscript/cli/repl/input.lua. */
 int cli_open_editor(lua_State *L);
 
 #endif

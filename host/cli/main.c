@@ -1,4 +1,4 @@
-/* Makes a Lua state and hands the command line to bpfscript.command. */
+/* Makes a Lua state and hands the command line to bpfscript.cli.command. */
 #include <lauxlib.h>
 #include <lualib.h>
 #include <stdio.h>
@@ -56,7 +56,7 @@ static int run(lua_State *L)
     lua_setfield(L, -2, "bpfscript");
     require(L, "bpfscript");
 
-    require(L, "bpfscript.command");
+    require(L, "bpfscript.cli.command");
     lua_getfield(L, -1, "main");
     lua_newtable(L);
     for (int i = 1; i < invocation->argc; i++) {

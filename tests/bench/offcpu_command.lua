@@ -1,7 +1,7 @@
 -- All the CPU time that recording a command costs, beside perf built with its skeletons. Both have their default
 -- settings, and their own process counts from its start to the written file.
 local bench = require "tests.bench.support"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 
 local SWITCHES = 1000000

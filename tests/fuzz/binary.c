@@ -2,10 +2,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/symbols/user/cfi.h"
 #include "core/symbols/user/elf_file.h"
 #include "core/symbols/user/functions.h"
-#include "core/symbols/user/step.h"
+#include "core/unwind/cfi.h"
+#include "core/unwind/step.h"
 #include "fuzz.h"
 
 /* Where the seeds have their code. */

@@ -4,7 +4,7 @@
 
 local bs = require "bpfscript"
 local gzip = require "bpfscript.core.gzip"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 
 local SLOW_SECONDS = 2
 local TOKENS =
@@ -67,10 +67,10 @@ local PARSERS = {
   },
   selector = {
     "42,xdp_*,tag:ab12,type:xdp,pid:1,dev:lo,/sys/fs/bpf/x",
-    require("bpfscript.programs.selector").parse,
+    require("bpfscript.bpf.selector").parse,
   },
   duration = { "1.5ms", bs.script.seconds },
-  cpus = { "0-3,5,8-9", require("bpfscript.cpus").parse },
+  cpus = { "0-3,5,8-9", require("bpfscript.system.cpus").parse },
   bpftool = {
     "id 42 duration 10 cycles llc_misses",
     function(line)
@@ -78,13 +78,13 @@ local PARSERS = {
       for word in line:gmatch "%S+" do
         words[#words + 1] = word
       end
-      require("bpfscript.bpftool.words").parse(words)
+      require("bpfscript.tools.profile.bpftool_words").parse(words)
     end,
   },
   perfconfig = {
     '# c\n[stat]\n\tbpf-counter-events = "cycles", cs ; c\n[other]\nkey\n',
     function(content)
-      require("bpfscript.stat.perfconfig").parse(content, "config")
+      require("bpfscript.tools.stat.perfconfig").parse(content, "config")
     end,
   },
   folded = {

@@ -38,7 +38,7 @@ describe("profile.lua with bpftool's words", function()
     local words =
       { "-j", "id", program.id, "run-time", "dtlb_misses", "itlb_misses", "llc_misses", "l1d_loads" }
     local rows = bs.json.decode(profile(words).stdout)
-    local names = require("bpfscript.lists").map(rows, function(row)
+    local names = require("bpfscript.util.lists").map(rows, function(row)
       assert.is_true((row.value == nil) ~= (row.reason == nil), row.metric)
       return row.metric
     end)
@@ -63,15 +63,20 @@ end)
 
 describe("bpftool's ratios #portable", function()
   it("are taken of the raw figures, and again of the corrected ones", function()
-    local request =
-      require("bpfscript.bpftool.words").parse { "id", "1", "llc_misses", "instructions", "cycles" }
+    local request = require("bpfscript.tools.profile.bpftool_words").parse {
+      "id",
+      "1",
+      "llc_misses",
+      "instructions",
+      "cycles",
+    }
     local rows = {}
     for index, figures in ipairs { { 8000, 2000 }, { 4000, 3000 }, { 8, 3 } } do
       local row = { raw = figures[1], value = figures[2], per_run = figures[2] / 10, runs = 10 }
       row.enabled, row.running = 100, index == 3 and 50 or 100
       rows[index] = { metric = request.metrics[index], row = row }
     end
-    local shown = require("bpfscript.bpftool.report").text(rows)
+    local shown = require("bpfscript.tools.profile.bpftool_report").text(rows)
     assert.matches("8000 cycles +# +800.00 cycles per run +corrected 2000, 200.00 per run\n", shown)
     assert.matches(
       "4000 instructions +# +0.50 insns per cycle +corrected 3000, 300.00 per run, 1.50 insns",

@@ -18,7 +18,7 @@ describe("with the documented capabilities", function()
     local set = "-all" .. capabilities:gsub("%S+", ",+%0"):gsub(" ", "")
     local user = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", cwd = folder }
     local words = { "--inh-caps=" .. set, "--ambient-caps=" .. set, "./bpfscript", ... }
-    return support.run(require("bpfscript.lists").extend(user, words))
+    return support.run(require("bpfscript.util.lists").extend(user, words))
   end
 
   -- Also checks that it fails in one line without the first of them.
@@ -99,7 +99,7 @@ describe("with the documented capabilities", function()
     local words = { "stat.lua", "-a", "-e", "cpu-clock:b", "--duration", "0" }
     local function limited(bounds)
       local prefix = { "prlimit", "--memlock=4096", "setpriv", "--bounding-set=" .. bounds, support.binary }
-      return support.run(require("bpfscript.lists").extend(prefix, words))
+      return support.run(require("bpfscript.util.lists").extend(prefix, words))
     end
     assert.equal(0, limited("+sys_resource").status)
     local result = limited "-sys_resource"

@@ -7,7 +7,7 @@ local waits = require "tests.support.waits"
 
 local function spinner(...)
   local words = { ... }
-  require("bpfscript.lists").extend(words, { support.workload "stack_shapes", "forever", "plain" })
+  require("bpfscript.util.lists").extend(words, { support.workload "stack_shapes", "forever", "plain" })
   return support.start(words)
 end
 

@@ -24,7 +24,7 @@ for method, flag in pairs { plain = "-x, -e faults", shared = "-x, -e faults:b" 
 
     it("take the root of a cgroup namespace for the container", function()
       local own, other = counting.cgroup(counting.unique_name()), counting.workers(1, 20000)
-      local mount = require("bpfscript.cgroups").hierarchy().version == 1 and "cgroup -o perf_event"
+      local mount = require("bpfscript.system.cgroups").hierarchy().version == 1 and "cgroup -o perf_event"
         or "cgroup2"
       local script = 'umount -R /sys/fs/cgroup; mount -t %s none /sys/fs/cgroup; exec "$@"'
       local argv = counting.argv(

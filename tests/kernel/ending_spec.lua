@@ -1,7 +1,7 @@
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
 local support = require "tests.support"
-local tasks = require "bpfscript.tasks"
+local tasks = require "bpfscript.system.tasks"
 
 local SIGTERM = 15
 

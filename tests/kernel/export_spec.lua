@@ -2,7 +2,7 @@ local bs = require "bpfscript"
 local counting = require "tests.support.counting"
 local exported = require "tests.support.exported"
 local lfs = require "lfs"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
@@ -253,7 +253,7 @@ describe("export.lua", function()
 
   it("works with the capabilities of its systemd unit, and not without", function()
     local granted =
-      support.read("packaging/bpfscript-export.service"):match "\nCapabilityBoundingSet=([^\n]+)"
+      support.read("host/packaging/bpfscript-export.service"):match "\nCapabilityBoundingSet=([^\n]+)"
     local object, cgroup = programs.load "gated", counting.cgroup(counting.unique_name())
     -- It cannot see this process's descriptors, and would take the program for abandoned.
     local pin = "/sys/fs/bpf/" .. cgroup.name

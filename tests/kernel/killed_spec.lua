@@ -53,7 +53,7 @@ local function holdings(pid, seen)
       objects[#objects + 1] = NEXT_ID[kind] and { kind = kind, id = tonumber(id), info = info } or nil
     end
   end
-  for _, other in ipairs(require("bpfscript.tasks").pids()) do
+  for _, other in ipairs(require("bpfscript.system.tasks").pids()) do
     local stat = files.read(("/proc/%d/stat"):format(other), 4096) or ""
     children[#children + 1] = tonumber(stat:match ".*%) %a (%d+)") == pid and other or nil
   end

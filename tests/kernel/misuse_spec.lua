@@ -15,7 +15,7 @@ describe("wrong types, extreme numbers, closed handles and an eager collector", 
         support.build,
         support.guest and "program_counters",
       }
-      local result = support.run(require("bpfscript.lists").extend(isolated, words))
+      local result = support.run(require("bpfscript.util.lists").extend(isolated, words))
       assert.equal(0, result.status, result.stderr:sub(-1500))
       local reach = support.json_lines(result.stdout:match "[^\n]*\n$")[1]
       assert.is_true(reach.informed > (support.guest and 30 or reach.functions * 0.7), result.stdout)

@@ -1,5 +1,5 @@
 -- bs.offcpu beside the figures of the scheduler, and those of the workload itself.
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 

@@ -1,4 +1,4 @@
-local cpus = require "bpfscript.cpus"
+local cpus = require "bpfscript.system.cpus"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 

@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
-local cpus = require "bpfscript.cpus"
+local cpus = require "bpfscript.system.cpus"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
@@ -36,7 +36,7 @@ describe("the targets of bs.offcpu", function()
   end)
 
   it("are recorded by programs with the prefix that diff.lua leaves out", function()
-    local before = require("bpfscript.lists").set(counting.column(bs.programs(), "id"))
+    local before = require("bpfscript.util.lists").set(counting.column(bs.programs(), "id"))
     waits.open({ cpus = "all", wakers = true }):start()
     local loaded = 0
     for _, program in ipairs(bs.programs("pid:" .. support.read("/proc/self/stat"):match "^%d+")) do
@@ -165,7 +165,7 @@ describe("the targets of bs.offcpu", function()
     local argv = { "unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", script, "sh" }
     local pid = tonumber(
       support.must(
-        require("bpfscript.lists").extend(argv, { support.workload "waits", support.binary, path })
+        require("bpfscript.util.lists").extend(argv, { support.workload "waits", support.binary, path })
       )
     )
     local profile = bs.load(path)

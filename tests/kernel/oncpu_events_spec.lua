@@ -1,5 +1,5 @@
 local bs = require "bpfscript"
-local cpus = require "bpfscript.cpus"
+local cpus = require "bpfscript.system.cpus"
 local sampled = require "tests.support.sampled"
 local support = require "tests.support"
 

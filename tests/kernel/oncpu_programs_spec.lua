@@ -123,7 +123,9 @@ describe("bs.oncpu on programs", function()
   it("still tells programs and helpers without BTF #portable", function()
     local bare = support.folder() .. "/bare.o"
     local strip = { "llvm-objcopy", "--remove-section=.BTF*", "--remove-section=.rel.BTF*", "--wildcard" }
-    support.must { unpack(require("bpfscript.lists").extend(strip, { support.workload "known.bpf.o", bare })) }
+    support.must {
+      unpack(require("bpfscript.util.lists").extend(strip, { support.workload "known.bpf.o", bare })),
+    }
     local profile = profile_of(sampled.load(bare) "large", 100)
     assert.same({ large = 1 }, sampled.shares(profile:group "prog"))
     assert.same({ ["[none]"] = 1 }, sampled.shares(profile:group "line"))

@@ -1,5 +1,5 @@
 local bs = require "bpfscript"
-local cgroups = require "bpfscript.cgroups"
+local cgroups = require "bpfscript.system.cgroups"
 local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 
@@ -90,7 +90,7 @@ describe("bs.oncpu on tasks", function()
   end
 
   it("samples only the CPUs that it is given", function()
-    local online = require("bpfscript.cpus").online()
+    local online = require("bpfscript.system.cpus").online()
     if not online[2] then
       return pending "one CPU"
     end

@@ -1,5 +1,5 @@
 local bs = require "bpfscript"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
@@ -137,7 +137,7 @@ describe("finding programs", function()
 
   it("shows a cgroup attachment", function()
     local id, name = object:program("egress_guard").id, "bpfscript-lookup-" .. own_pid
-    local path = require("bpfscript.sysfs").mounts("cgroup2")[1].path .. "/" .. name
+    local path = require("bpfscript.system.sysfs").mounts("cgroup2")[1].path .. "/" .. name
     support.must { "mkdir", path }
     support.defer(function()
       os.remove(path)

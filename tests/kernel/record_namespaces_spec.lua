@@ -1,7 +1,7 @@
 -- record.lua, run inside each kind of namespace that a container has.
 local bs = require "bpfscript"
-local cgroups = require "bpfscript.cgroups"
-local lists = require "bpfscript.lists"
+local cgroups = require "bpfscript.system.cgroups"
+local lists = require "bpfscript.util.lists"
 local sampled = require "tests.support.sampled"
 local stacks = require "tests.support.stacks"
 local support = require "tests.support"

@@ -9,7 +9,7 @@ local waits = require "tests.support.waits"
 local MS, SIGINT, SIGKILL = 1e6, 2, 9
 
 local function record(folder, ...)
-  if require("bpfscript.lists").set({ ... })["--off-cpu"] then
+  if require("bpfscript.util.lists").set({ ... })["--off-cpu"] then
     support.needs_linux "5.18"
   end
   return support.run(support.bpfscript { "record.lua", cwd = folder, ... })
@@ -80,7 +80,7 @@ describe("record.lua", function()
     local command = { "sh", "-c", ("echo hello; %s; exit 7"):format(waits.awaited_sleep(0.3)) }
     local words =
       { "--off-cpu", "-e", "dummy", "--off-cpu-thresh", "200", "--wakers", "-o", "it's here.pb.gz" }
-    local result = record(folder, unpack(require("bpfscript.lists").extend(words, command)))
+    local result = record(folder, unpack(require("bpfscript.util.lists").extend(words, command)))
     assert.same({ 7, "hello\n" }, { result.status, result.stdout })
     assert.matches([[report.lua -i 'it'\''s here.pb.gz']], result.stderr, 1, true)
     assert.equal("earlier", support.read(folder .. "/it's here.pb.gz.old"))

@@ -169,7 +169,7 @@ describe("a program's name #portable", function()
     program.attach = 'xdp:e\27[2J",\n\255'
     local row = { program = program, event = "run-time", status = "counted", value = 1, runs = 1, lost = 0 }
     row.enabled, row.running, row.per_run, row.raw_per_run, row.method = 1, 1, 1, 2, "stats"
-    local result = require("bpfscript.counters.counts").new { rows = { row }, seconds = 1, method = "stats" }
+    local result = require("bpfscript.counts").new { rows = { row }, seconds = 1, method = "stats" }
     for _, format in ipairs { {}, { "-j" }, { "-x," } } do
       local path = support.folder() .. "/out"
       local words = { "--prog", "1", "-o", path, unpack(format) }

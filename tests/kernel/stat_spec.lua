@@ -1,8 +1,8 @@
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
-local cpus = require "bpfscript.cpus"
+local cpus = require "bpfscript.system.cpus"
 local support = require "tests.support"
-local tasks = require "bpfscript.tasks"
+local tasks = require "bpfscript.system.tasks"
 
 local assert_faults, column, rows, stat =
   counting.assert_faults, counting.column, counting.rows, counting.stat

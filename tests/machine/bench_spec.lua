@@ -153,7 +153,7 @@ describe("bench.lua", function()
   it("takes fewer than five loads only where loading is slow", function()
     -- On a clock that only the loads move, since on a busy machine every load is slow.
     local function loads(seconds)
-      local clock = 'local now = 0; require("bpfscript.wait").now = function() return now end'
+      local clock = 'local now = 0; require("bpfscript.system.wait").now = function() return now end'
       local setup = file("setup.lua", "io.stderr:write '+'; pass_time()")
       local script = ("%s; function pass_time() now = now + %g end; dofile 'scripts/bench.lua'"):format(
         clock,

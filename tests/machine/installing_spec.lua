@@ -74,7 +74,7 @@ describe("the rockspec #long", function()
   it("installs the command and the module", function()
     local copy, tree = support.folder(), support.folder()
     -- With its times kept, the copy of the build needs no compiling.
-    local script = 'cp -a Makefile ./*.rockspec bpf docs examples host lua packaging scripts tests "$1"'
+    local script = 'cp -a Makefile ./*.rockspec bpf docs examples host lua scripts tests "$1"'
       .. ' && mkdir "$1/build" && cd "$2" && cp -a bpf generated host "$1/build"'
     support.must { "sh", "-c", script, "sh", copy, support.build }
     support.must { "luarocks", "--lua-version=5.1", "--tree", tree, "make", cwd = copy }

@@ -60,8 +60,9 @@ describe("export.lua and the real tools", function()
   end)
 
   it("has a unit that systemd accepts", function()
-    local unit =
-      support.read("packaging/bpfscript-export.service"):gsub("ExecStart=%S+", "ExecStart=" .. support.binary)
+    local unit = support
+      .read("host/packaging/bpfscript-export.service")
+      :gsub("ExecStart=%S+", "ExecStart=" .. support.binary)
     local path = support.write(support.folder() .. "/bpfscript-export.service", unit)
     assert.same(
       { status = 0, stdout = "", stderr = "" },

@@ -177,7 +177,7 @@ describe("the prompt on a terminal", function()
 
   it("takes a line though a running session keeps failing", function()
     local terminal = open()
-    terminal:enter "wait = require 'bpfscript.wait'; broken = { tend = function() error('no luck', 0) end }"
+    terminal:enter "wait = require 'bpfscript.system.wait'; broken = { tend = function() error('no luck', 0) end }"
     terminal:enter "wait.tend(broken, true)"
     terminal:await "bpfscript: no luck\n>$"
     terminal:enter "wait.tend(broken, false); return 'mended'"

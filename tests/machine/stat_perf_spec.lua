@@ -1,6 +1,6 @@
 -- stat.lua beside the installed perf, and what it refuses.
 local counting = require "tests.support.counting"
-local cpus = require "bpfscript.cpus"
+local cpus = require "bpfscript.system.cpus"
 local support = require "tests.support"
 local trees = require "tests.support.sysfs_trees"
 
@@ -75,7 +75,7 @@ describe("stat.lua beside perf stat", function()
   it("has the same fields for threads", function()
     local workers = counting.workers(2, 100)
     assert_like_perf("-e faults -p " .. workers.pid, "sh", "-c", workers.round_command)
-    local tid = require("bpfscript.tasks").threads(workers.pid)[2].tid
+    local tid = require("bpfscript.system.tasks").threads(workers.pid)[2].tid
     assert_like_perf("-e faults --per-thread -t " .. tid, "sh", "-c", workers.round_command)
     assert_like_perf("-e faults --per-thread -t " .. workers.pid, "true")
   end)

@@ -102,7 +102,7 @@ describe("probes on an exact PMU", function()
       bs.sleep(0.005)
       costs[index] = session:take().rows[1].per_run
     end
-    assert_true_count(truth.small, require("bpfscript.lists").median(costs))
+    assert_true_count(truth.small, require("bpfscript.util.lists").median(costs))
   end)
 
   it("keep the probes of an freplace program out of its holder's figures", function()

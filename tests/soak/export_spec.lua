@@ -6,7 +6,7 @@ local counting = require "tests.support.counting"
 local exported = require "tests.support.exported"
 local files = require "bpfscript.core.files"
 local lfs = require "lfs"
-local median = require("bpfscript.lists").median
+local median = require("bpfscript.util.lists").median
 local support = require "tests.support"
 
 local SECONDS = assert(bs.script.seconds(os.getenv "BPFSCRIPT_SOAK" or "1h"))

@@ -1,7 +1,7 @@
 -- For specs of counters: stat.lua's rows, processes that fault a known number of times, and cgroups.
 
 local bs = require "bpfscript"
-local cgroups = require "bpfscript.cgroups"
+local cgroups = require "bpfscript.system.cgroups"
 local lfs = require "lfs"
 local support = require "tests.support"
 

@@ -3,7 +3,7 @@
 -- then goes wrong, and last the tally.
 package.path = "./?.lua;./?/init.lua"
 local bs = require "bpfscript"
-local errors = require "bpfscript.errors"
+local errors = require "bpfscript.util.errors"
 local kinds = require "tests.support.session_kinds"
 local support = require "tests.support"
 

@@ -36,7 +36,7 @@ local function spoil(value, depth)
     table.sort(keys, function(a, b)
       return tostring(a) < tostring(b)
     end)
-    local copy, key = require("bpfscript.lists").copy(value), any(keys)
+    local copy, key = require("bpfscript.util.lists").copy(value), any(keys)
     copy[key] = spoil(value[key], depth + 1)
     return copy
   end
@@ -83,7 +83,7 @@ local function learn(name, ...)
 end
 
 function wrap_all(functions, prefix)
-  for _, key in ipairs(wrapped[functions] and {} or require("bpfscript.lists").sorted_keys(functions)) do
+  for _, key in ipairs(wrapped[functions] and {} or require("bpfscript.util.lists").sorted_keys(functions)) do
     local action, name = functions[key], prefix .. key
     if type(action) == "function" and not key:find "^__" and key ~= "suspend" then
       names[#names + 1], calls[name] = name, { action = action, pass = math.random(PASSES) - 1 }
@@ -114,7 +114,7 @@ function core_wait.poll(descriptors, seconds)
 end
 debug.sethook(check_deadline, "", 10000)
 
-for _, name in ipairs(require("bpfscript.lists").sorted_keys(package.preload)) do
+for _, name in ipairs(require("bpfscript.util.lists").sorted_keys(package.preload)) do
   if name:find "^bpfscript%.core%." then
     wrap_all(require(name), name .. ".")
   end
@@ -124,7 +124,7 @@ wrap_all(bs, "bs.")
 collectgarbage("setpause", 100)
 collectgarbage("setstepmul", 400)
 local uses = dofile((arg[0]:gsub("misuse%.lua$", "uses.lua")))
-for _, name in ipairs(arg[3] and { arg[3] } or require("bpfscript.lists").sorted_keys(uses)) do
+for _, name in ipairs(arg[3] and { arg[3] } or require("bpfscript.util.lists").sorted_keys(uses)) do
   spoiling = nil
   uses[name](build)
   -- A spoiled call that succeeds can derail the rest of a use, so each pass takes only some of the functions.

@@ -2,7 +2,7 @@
 
 local assert = require "luassert"
 local bs = require "bpfscript"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 

@@ -28,7 +28,7 @@ end
 local function start_harmful_perf()
   local folder = support.folder()
   local words = { "perf", "record", "-qNa", "--buildid-mmap", "--synth=no", "-e", "dummy", cwd = folder }
-  support.start(require("bpfscript.lists").extend(words, { "--", "sh", "-c", ": > up; exec sleep 600" }))
+  support.start(require("bpfscript.util.lists").extend(words, { "--", "sh", "-c", ": > up; exec sleep 600" }))
   support.eventually(function()
     return support.exists(folder .. "/up")
   end, "perf to record")

@@ -353,7 +353,7 @@ describe("comparing recordings", function()
       local result = support.run(support.bpfscript { "diff", input, input, "-o", folder .. "/" .. name })
       assert.not_equal(0, result.status)
     end
-    assert.same({ "in.svg" }, require("bpfscript.sysfs").list(folder))
+    assert.same({ "in.svg" }, require("bpfscript.system.sysfs").list(folder))
     assert.equal("main;work 1\n", support.read(input))
   end)
 

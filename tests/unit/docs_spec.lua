@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
-local help = require "bpfscript.prompt.help"
-local lists = require "bpfscript.lists"
+local help = require "bpfscript.cli.repl.help"
+local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 
 local function pages_in(...)
@@ -51,23 +51,23 @@ end)
 
 -- The values that the API returns: their name in the docs, their module and their class.
 local VALUES = {
-  { "child", "child", "Child" },
-  { "comparison", "compare/comparison", "Comparison" },
-  { "map", "object/maps", "Map" },
-  { "object", "object/init", "Object" },
-  { "output", "output", "Output" },
-  { "printer", "stat/printer", "Printer" },
-  { "profile", "profile/diff", "Diff" },
-  { "profile", "profile/profile", "Profile" },
-  { "program", "programs/init", "Program" },
-  { "progress", "record/progress", "Progress" },
-  { "bench", "bench/result", "Bench" },
-  { "rotation", "record/rotation", "Rotation" },
+  { "child", "system/child", "Child" },
+  { "comparison", "tools/diff/comparison", "Comparison" },
+  { "map", "bpf/maps", "Map" },
+  { "object", "bpf/object", "Object" },
+  { "output", "system/output", "Output" },
+  { "printer", "tools/stat/printer", "Printer" },
+  { "profile", "profile/difference", "Diff" },
+  { "profile", "profile/init", "Profile" },
+  { "program", "bpf/programs", "Program" },
+  { "progress", "tools/record/progress", "Progress" },
+  { "bench", "tools/bench/bench_result", "Bench" },
+  { "rotation", "tools/record/rotation", "Rotation" },
   { "rows", "profile/rows", "Rows" },
-  { "session", "session", "Session" },
-  { "snapshot", "top/snapshot", "Snapshot" },
-  { "tally", "stat/tally", "Tally" },
-  { "top", "top/init", "Top" },
+  { "session", "session/init", "Session" },
+  { "snapshot", "tools/top/snapshot", "Snapshot" },
+  { "tally", "tools/stat/tally", "Tally" },
+  { "top", "tools/top/init", "Top" },
 }
 
 -- The methods that only the library calls.

@@ -1,7 +1,7 @@
 -- The cost of measuring at a program's pace, on a clock and a machine whose answers are known.
-local pace = require "bpfscript.counters.programs.pace"
+local pace = require "bpfscript.measure.programs.pace"
 local support = require "tests.support"
-local wait = require "bpfscript.wait"
+local wait = require "bpfscript.system.wait"
 
 -- What the empty program reads, beyond a tight loop's 50, after a pause of so many seconds.
 local function excess_after(seconds)

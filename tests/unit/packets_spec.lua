@@ -1,7 +1,7 @@
 local bs = require "bpfscript"
 local support = require "tests.support"
 
-local FRAME = require("bpfscript.object.packets").DEFAULT
+local FRAME = require("bpfscript.bpf.packets").DEFAULT
 local HEADER = "\212\195\178\161\2\0\4\0" .. ("\0"):rep(8) .. "\255\255\0\0\1\0\0\0"
 local CAPTURE = HEADER .. (("\0"):rep(8) .. ("\64\0\0\0"):rep(2) .. FRAME):rep(20)
 

@@ -110,13 +110,13 @@ describe("help", function()
   end)
 
   it("finds a method's own section, and lists a value's methods", function()
-    local lines = "local class = getmetatable(require('bpfscript.top.snapshot').new {})\n"
+    local lines = "local class = getmetatable(require('bpfscript.tools.top.snapshot').new {})\n"
     assert.matches("^snapshot:json%(%)\n\nGives the lines", printed(lines .. "help(class.json)"))
     assert.matches("^snapshot:json%(%) +Gives the lines[^\n]*\n$", printed(lines .. "help(class)"))
   end)
 
   it("has a section for every function of the module", function()
-    local documented = require("bpfscript.lists").set(require("bpfscript.prompt.help").topics())
+    local documented = require("bpfscript.util.lists").set(require("bpfscript.cli.repl.help").topics())
     local missing = {}
     for key, value in pairs(require "bpfscript") do
       missing[#missing + 1] = type(value) == "function" and not documented["bs." .. key] and key or nil
@@ -134,6 +134,6 @@ describe("help", function()
       "# Title\n\n## `a.f(x)`, `a:g()`\n\nText.\n```sh\n# no heading\n```\n### More\nOn.\n## Limits\nNone.\n"
     local lines = { "", "Text.", "    # no heading", "More", "On." }
     local expected = { { names = { "a.f", "a:g" }, heading = "a.f(x), a:g()", lines = lines } }
-    assert.same(expected, require("bpfscript.prompt.help").parse(page))
+    assert.same(expected, require("bpfscript.cli.repl.help").parse(page))
   end)
 end)

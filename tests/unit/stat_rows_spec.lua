@@ -1,10 +1,10 @@
 -- Readings that need hardware, given by hand: how they are scaled, summed and printed.
 local bs = require "bpfscript"
 local column = require("tests.support.counting").column
-local counts = require "bpfscript.counters.counts"
-local cpus = require "bpfscript.cpus"
+local counts = require "bpfscript.counts"
+local cpus = require "bpfscript.system.cpus"
 local events = require "bpfscript.events"
-local rows = require "bpfscript.counters.rows"
+local rows = require "bpfscript.measure.counters.cell_rows"
 local support = require "tests.support"
 local trees = require "tests.support.sysfs_trees"
 

@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
-local duration = require "bpfscript.duration"
-local suggest = require "bpfscript.suggest"
+local duration = require "bpfscript.util.duration"
+local suggest = require "bpfscript.util.suggest"
 local support = require "tests.support"
 
 describe("text", function()

@@ -3,7 +3,7 @@ local support = require "tests.support"
 
 local SCRIPT = [[
   require "bpfscript"
-  local copy = require("bpfscript.lists").copy
+  local copy = require("bpfscript.util.lists").copy
   if arg[1] == "own" then
     function copy(source)
       for _ in pairs(source) do end

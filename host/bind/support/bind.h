@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* The largest integer that a Lua number holds exactly. */
 #define BIND_MAX_INTEGER ((int64_t)1 << 53)

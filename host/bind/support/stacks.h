@@ -3,7 +3,7 @@
 #define BIND_STACKS_H
 
 #include "bind/support/bind.h"
-#include "core/stacks/table.h"
+#include "core/recorder/stack_table.h"
 
 /* Pushes a list of bs.Frame, root first. `cache` is the absolute index of a table, through which equal stacks
  * and frames become one value. */

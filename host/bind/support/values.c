@@ -30,7 +30,7 @@ void bind_push_error(lua_State *L, const struct bs_error *error)
     bind_set_string(L, "detail", error->detail[0] ? error->detail : NULL);
     if (error->code)
         bind_set_number(L, "errno", error->code);
-    /* The metatable is empty here; bpfscript.errors fills it. */
+    /* The metatable is empty here; bpfscript.util.errors fills it. */
     luaL_newmetatable(L, "bpfscript.error");
     lua_setmetatable(L, -2);
 }

@@ -4,8 +4,8 @@
 
 #include "callbacks.h"
 #include "callbacks.skel.h"
-#include "core/programs/program.h"
-#include "core/programs/test_run.h"
+#include "core/bpf/program.h"
+#include "core/bpf/test_run.h"
 #include "core/system/descriptors.h"
 
 struct bs_callbacks {

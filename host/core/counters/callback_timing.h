@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "core/array.h"
+#include "core/base/array.h"
 
 struct bs_callbacks;
 

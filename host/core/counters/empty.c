@@ -3,9 +3,9 @@
 #include <bpf/bpf.h>
 #include <sched.h>
 
-#include "core/programs/object.h"
-#include "core/programs/program.h"
-#include "core/programs/xdp_dispatcher.h"
+#include "core/bpf/object.h"
+#include "core/bpf/program.h"
+#include "core/bpf/xdp_dispatcher.h"
 #include "empty.skel.h"
 
 static int load(struct bs_empty *empty, enum bs_empty_kind kind)

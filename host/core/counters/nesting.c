@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/stacks/sample.h"
+#include "core/perf/sample.h"
 #include "core/symbols/bpf_code.h"
 
 enum {

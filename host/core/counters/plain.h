@@ -2,8 +2,8 @@
 #ifndef BS_PLAIN_H
 #define BS_PLAIN_H
 
-#include "core/array.h"
-#include "core/events/event.h"
+#include "core/base/array.h"
+#include "core/perf/event.h"
 
 struct bs_plain_counter {
     int fd;

@@ -3,8 +3,8 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 
+#include "core/bpf/program.h"
 #include "core/counters/empty.h"
-#include "core/programs/program.h"
 #include "core/system/descriptors.h"
 #include "probe.skel.h"
 

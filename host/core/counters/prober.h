@@ -11,8 +11,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/array.h"
-#include "core/events/event.h"
+#include "core/base/array.h"
+#include "core/perf/event.h"
 #include "probe.h"
 
 struct bs_prober_options {

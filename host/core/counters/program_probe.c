@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "core/programs/program.h"
+#include "core/bpf/program.h"
 #include "core/system/descriptors.h"
 
 enum {

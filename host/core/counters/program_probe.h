@@ -2,8 +2,8 @@
 #ifndef BS_PROGRAM_PROBE_H
 #define BS_PROGRAM_PROBE_H
 
+#include "core/bpf/statistics.h"
 #include "core/counters/prober.h"
-#include "core/counters/statistics.h"
 
 struct bs_probe;
 

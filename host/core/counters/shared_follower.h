@@ -3,7 +3,7 @@
 #define BS_SHARED_FOLLOWER_H
 
 #include "core/counters/shared_leader.h"
-#include "core/events/event.h"
+#include "core/perf/event.h"
 #include "shared.h"
 
 struct bs_follower;

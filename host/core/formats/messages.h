@@ -5,7 +5,7 @@
 #include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* A zeroed value is empty. */
 struct bs_arena {

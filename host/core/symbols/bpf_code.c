@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/array.h"
-#include "core/stacks/rings.h"
+#include "core/base/array.h"
+#include "core/perf/rings.h"
 #include "core/symbols/jit.h"
 #include "core/system/clock.h"
 

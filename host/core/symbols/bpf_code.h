@@ -8,8 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/error.h"
-#include "core/stacks/frame.h"
+#include "core/base/error.h"
+#include "core/symbols/frame.h"
 
 struct bs_bpf_code;
 

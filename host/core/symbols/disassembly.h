@@ -2,7 +2,7 @@
 #ifndef BS_DISASSEMBLY_H
 #define BS_DISASSEMBLY_H
 
-#include "core/array.h"
+#include "core/base/array.h"
 #include "core/symbols/jit.h"
 
 struct bs_instruction {

@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "core/error.h"
-#include "core/stacks/intern.h"
+#include "core/base/error.h"
+#include "core/base/intern.h"
 
 struct bs_jit_function {
     const char *name;

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* Learns the offset, or says why it cannot be known. Call it when a session opens; bs_rings_open does. */
 int bs_kernel_clock_prepare(struct bs_error *error);

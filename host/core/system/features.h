@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 /* In tracing programs. True where the kernel will not say, so that the real load tells what is wrong. */
 bool bs_kernel_has_task_storage(void);

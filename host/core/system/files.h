@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#include "core/array.h"
+#include "core/base/array.h"
 
 typedef BS_ARRAY(char) bs_bytes;
 

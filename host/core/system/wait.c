@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
-#include "core/array.h"
+#include "core/base/array.h"
 #include "core/system/descriptors.h"
 
 struct bs_notifier {

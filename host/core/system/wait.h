@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <time.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 double bs_clock_seconds(clockid_t clock);
 

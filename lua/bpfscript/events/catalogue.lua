@@ -1,12 +1,12 @@
 -- The events that can be counted on this machine.
 
-local check = require "bpfscript.check"
+local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.plain"
-local cpus = require "bpfscript.cpus"
-local errors = require "bpfscript.errors"
+local cpus = require "bpfscript.system.cpus"
+local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
 local generic = require "bpfscript.events.generic"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local lookup = require "bpfscript.events.lookup"
 local matches_glob = require("bpfscript.core.text").matches_glob
 local pmus = require "bpfscript.events.pmus"
@@ -26,7 +26,7 @@ local Catalogue = {
     local rows = lists.map(list, function(event)
       return { event.name, event.kind, event.unit }
     end)
-    return require("bpfscript.text").table({ "EVENT", "KIND", "UNIT" }, rows)
+    return require("bpfscript.util.text").table({ "EVENT", "KIND", "UNIT" }, rows)
   end,
 }
 

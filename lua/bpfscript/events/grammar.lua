@@ -1,6 +1,6 @@
 -- perf's notation for lists of events, taken apart. What the names mean is decided elsewhere.
 
-local errors = require "bpfscript.errors"
+local errors = require "bpfscript.util.errors"
 
 local grammar = {}
 

@@ -1,8 +1,8 @@
 -- What one event's name means here: a generic, raw, PMU, tracepoint or vendor event, tried in that order.
 
-local errors = require "bpfscript.errors"
+local errors = require "bpfscript.util.errors"
 local generic = require "bpfscript.events.generic"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local pmus = require "bpfscript.events.pmus"
 
 local lookup = {}
@@ -123,7 +123,7 @@ end
 ---@param name string
 ---@return string?
 local function near_name(name)
-  local suggest = require "bpfscript.suggest"
+  local suggest = require "bpfscript.util.suggest"
   local common, rare = lists.extend(generic.names(true), lists.sorted_keys(CLOCKS)), lookup.vendor_names()
   for _, pmu in ipairs(pmus.all()) do
     lists.extend(lists.extend(common, pmus.aliases(pmu)), { pmu.name })

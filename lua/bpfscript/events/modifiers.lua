@@ -1,6 +1,6 @@
 -- The letters after an event or a group.
 
-local errors = require "bpfscript.errors"
+local errors = require "bpfscript.util.errors"
 
 local modifiers = {}
 

@@ -1,11 +1,11 @@
 -- The PMUs that sysfs describes: their named events, and the bits that each term sets.
 
 local core = require "bpfscript.core.events"
-local cpus = require "bpfscript.cpus"
-local errors = require "bpfscript.errors"
+local cpus = require "bpfscript.system.cpus"
+local errors = require "bpfscript.util.errors"
 local grammar = require "bpfscript.events.grammar"
-local lists = require "bpfscript.lists"
-local sysfs = require "bpfscript.sysfs"
+local lists = require "bpfscript.util.lists"
+local sysfs = require "bpfscript.system.sysfs"
 
 local pmus = {}
 
@@ -120,7 +120,7 @@ local function set_term(event, pmu, term)
   local field, ranges = (format_of(pmu, term.key) or ""):match "^(%w+):(.*)$"
   if not field then
     local known = lists.extend(sysfs.list(pmu.folder .. "/format"), pmus.aliases(pmu))
-    local hint = require("bpfscript.suggest").hint(term.key, lists.extend(known, { "config", "name" }))
+    local hint = require("bpfscript.util.suggest").hint(term.key, lists.extend(known, { "config", "name" }))
     errors.raise("not_found", ("the PMU %s has no term or event '%s'"):format(pmu.name, term.key), hint)
   elseif not WHOLE_CONFIGS[field] then
     errors.raise("unsupported", ("the term '%s' sets %s, which is not supported"):format(term.key, field))

@@ -1,11 +1,11 @@
 -- The kernel's tracepoints, by their names in tracefs.
 
-local errors = require "bpfscript.errors"
+local errors = require "bpfscript.util.errors"
 local files = require "bpfscript.core.files"
 local generic = require "bpfscript.events.generic"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local matches_glob = require("bpfscript.core.text").matches_glob
-local sysfs = require "bpfscript.sysfs"
+local sysfs = require "bpfscript.system.sysfs"
 
 local tracepoints = {}
 

@@ -7,7 +7,7 @@
 
 local buffer = require "string.buffer"
 local files = require "bpfscript.core.files"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local new_table = require "table.new"
 
 local builder = {}
@@ -159,7 +159,7 @@ end
 function Builder:finish(about)
   self.shared, self.copied = #self.samples, {}
   local samples, waits = lists.extend({}, self.samples), lists.extend({}, self.waits)
-  return require("bpfscript.profile.profile").new(about or {}, samples, waits)
+  return require("bpfscript.profile").new(about or {}, samples, waits)
 end
 
 ---@return bs.ProfileBuilder

@@ -1,11 +1,11 @@
 -- Trees of callers and of callees. A level is worked out when it is first looked at, since the whole tree of
 -- a large profile has millions of nodes, of which people read a hundred.
 
-local check = require "bpfscript.check"
+local check = require "bpfscript.util.check"
 local filter = require "bpfscript.profile.filter"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
-local text = require "bpfscript.text"
+local text = require "bpfscript.util.text"
 
 local calls = {}
 

@@ -1,7 +1,7 @@
 -- The conditions of Profile:filter.
 
-local check = require "bpfscript.check"
-local lists = require "bpfscript.lists"
+local check = require "bpfscript.util.check"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 
 local filter = {}

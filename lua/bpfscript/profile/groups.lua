@@ -1,11 +1,11 @@
 -- Samples added up by a key.
 
 local keys = require "bpfscript.profile.keys"
-local lists = require "bpfscript.lists"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
 local rows = require "bpfscript.profile.rows"
-local text = require "bpfscript.text"
+local text = require "bpfscript.util.text"
 
 local groups = {}
 

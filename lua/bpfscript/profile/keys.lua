@@ -1,6 +1,6 @@
 -- What samples can be grouped by.
 
-local check = require "bpfscript.check"
+local check = require "bpfscript.util.check"
 local model = require "bpfscript.profile.model"
 
 local keys = {}

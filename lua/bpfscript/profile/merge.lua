@@ -1,8 +1,8 @@
 -- Several profiles as one.
 
 local builder = require "bpfscript.profile.builder"
-local errors = require "bpfscript.errors"
-local lists = require "bpfscript.lists"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 
 local merge = {}

@@ -1,7 +1,7 @@
 -- Points in time as people copy them from a log, and as reports print them.
 
-local duration = require "bpfscript.duration"
-local errors = require "bpfscript.errors"
+local duration = require "bpfscript.util.duration"
+local errors = require "bpfscript.util.errors"
 
 local moments = {}
 

@@ -1,11 +1,11 @@
 -- Results that are lists of rows: they print as a table, can be cut short, and render as JSON lines.
 
-local check = require "bpfscript.check"
-local errors = require "bpfscript.errors"
-local json = require "bpfscript.json"
-local lists = require "bpfscript.lists"
+local check = require "bpfscript.util.check"
+local errors = require "bpfscript.util.errors"
+local json = require "bpfscript.util.json"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local text = require "bpfscript.text"
+local text = require "bpfscript.util.text"
 
 local rows = {}
 

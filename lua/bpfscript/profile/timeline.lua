@@ -1,11 +1,11 @@
 -- The long waits of a profile as rows, to be matched to a log.
 
-local json = require "bpfscript.json"
-local lists = require "bpfscript.lists"
+local json = require "bpfscript.util.json"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local moments = require "bpfscript.profile.moments"
 local rows = require "bpfscript.profile.rows"
-local text = require "bpfscript.text"
+local text = require "bpfscript.util.text"
 
 local timeline = {}
 

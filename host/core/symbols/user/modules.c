@@ -7,10 +7,10 @@
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 
-#include "core/symbols/user/cfi.h"
 #include "core/symbols/user/functions.h"
 #include "core/symbols/user/mapped_file.h"
 #include "core/system/descriptors.h"
+#include "core/unwind/cfi.h"
 
 enum {
     MAX_IDLE_MODULES = 64,

@@ -5,7 +5,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "core/symbols/user/debug_files.h"
 
 struct bs_module;

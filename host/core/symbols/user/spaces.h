@@ -2,7 +2,7 @@
 #ifndef BS_SPACES_H
 #define BS_SPACES_H
 
-#include "core/array.h"
+#include "core/base/array.h"
 #include "core/symbols/user/modules.h"
 #include "core/symbols/user/perf_map.h"
 

@@ -1,0 +1,219 @@
+#include <limits.h>
+
+#include "bind/support/bind.h"
+#include "bind/support/descriptor.h"
+#include "core/bpf/object_maps.h"
+
+static const struct bind_type object_type;
+
+static struct bs_object *self(lua_State *L)
+{
+    return bind_handle(L, 1, &object_type);
+}
+
+static size_t program_index(lua_State *L)
+{
+    return bind_integer(L, 2, 1, (int64_t)self(L)->programs.count) - 1;
+}
+
+static struct bpf_map *chosen_map(lua_State *L)
+{
+    return self(L)->maps.items[bind_integer(L, 2, 1, (int64_t)self(L)->maps.count) - 1];
+}
+
+static struct bs_packet bytes_at(lua_State *L, int index)
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, index, &size);
+    return (struct bs_packet){bytes, size};
+}
+
+static int open_object(lua_State *L)
+{
+    struct bs_error error;
+    const char *path = bind_string(L, 1);
+    void **slot = bind_new_handle(L, &object_type);
+    *slot = bs_object_open(path, &error);
+    if (!*slot)
+        bind_raise(L, &error);
+    return 1;
+}
+
+static int skip(lua_State *L)
+{
+    bs_object_skip(self(L), program_index(L));
+    return 0;
+}
+
+static int load(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_object_load(self(L), bind_string(L, 2), &error), &error);
+    return 0;
+}
+
+static int programs(lua_State *L)
+{
+    struct bs_error error;
+    lua_newtable(L);
+    for (size_t i = 0; i < self(L)->programs.count; i++) {
+        struct bs_object_program program;
+        bind_check(L, bs_object_program(self(L), i, &program, &error), &error);
+        lua_newtable(L);
+        bind_set_number(L, "index", (double)i + 1);
+        bind_set_string(L, "name", program.name);
+        bind_set_string(L, "type", program.type);
+        if (program.fd >= 0) {
+            bind_set_number(L, "fd", program.fd);
+            bind_set_number(L, "id", program.id);
+        }
+        bind_append(L);
+    }
+    return 1;
+}
+
+static int load_empty(lua_State *L)
+{
+    struct bs_error error;
+    size_t index = program_index(L);
+    int *fd = bind_new_descriptor(L);
+    *fd = bs_object_load_empty(self(L), index, &error);
+    bind_check(L, *fd, &error);
+    lua_pushinteger(L, *fd);
+    return 2;
+}
+
+static int maps(lua_State *L)
+{
+    lua_newtable(L);
+    for (size_t i = 0; i < self(L)->maps.count; i++) {
+        struct bs_object_map map;
+        bs_map_describe(self(L)->maps.items[i], &map);
+        lua_newtable(L);
+        bind_set_number(L, "index", (double)i + 1);
+        bind_set_string(L, "name", map.name);
+        bind_set_string(L, "type", map.type ? map.type : "unknown");
+        bind_set_number(L, "key_size", map.key_size);
+        bind_set_number(L, "value_size", map.value_size);
+        bind_set_number(L, "max_entries", map.max_entries);
+        bind_set_number(L, "key_type", map.key_type);
+        bind_set_number(L, "value_type", map.value_type);
+        bind_set_number(L, "cpus", map.cpus);
+        bind_set_number(L, "fd", map.fd);
+        bind_set_boolean(L, "is_global", map.initial);
+        bind_append(L);
+    }
+    return 1;
+}
+
+static int initial(lua_State *L)
+{
+    struct bs_object_map map;
+    bs_map_describe(chosen_map(L), &map);
+    lua_pushlstring(L, map.initial ? map.initial : "", map.initial ? map.value_size : 0);
+    return 1;
+}
+
+static int set_initial(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_map_set_initial(chosen_map(L), bytes_at(L, 3), &error), &error);
+    return 0;
+}
+
+static int push_found(lua_State *L, int result, const void *bytes, size_t size, const struct bs_error *error)
+{
+    bind_check(L, result, error);
+    lua_pushlstring(L, bytes, size);
+    return result;
+}
+
+static int get(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_packet key = bytes_at(L, 3);
+    size_t size = bind_integer(L, 4, 0, INT_MAX);
+    void *value = bind_scratch(L, 1, size);
+    return push_found(L, bs_map_get(chosen_map(L), key, value, size, &error), value, size, &error);
+}
+
+static int next_key(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_object_map map;
+    struct bs_packet key = lua_isnoneornil(L, 3) ? (struct bs_packet){0} : bytes_at(L, 3);
+    bs_map_describe(chosen_map(L), &map);
+    void *next = bind_scratch(L, 1, map.key_size);
+    return push_found(L, bs_map_next_key(chosen_map(L), key, next, &error), next, map.key_size, &error);
+}
+
+static int set(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_map_set(chosen_map(L), bytes_at(L, 3), bytes_at(L, 4), &error), &error);
+    return 0;
+}
+
+static int delete_key(lua_State *L)
+{
+    struct bs_error error;
+    int result = bs_map_delete(chosen_map(L), bytes_at(L, 3), &error);
+    bind_check(L, result, &error);
+    lua_pushboolean(L, result);
+    return 1;
+}
+
+static int data_type(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_data_type type;
+    bind_check(L, bs_object_type(self(L), bind_integer(L, 2, 0, UINT32_MAX), &type, &error), &error);
+    lua_newtable(L);
+    bind_set_string(L, "kind", type.kind);
+    bind_set_number(L, "size", type.size);
+    bind_set_boolean(L, "is_signed", type.is_signed);
+    bind_set_boolean(L, "is_big_endian", type.is_big_endian);
+    bind_set_number(L, "element", type.element);
+    bind_set_number(L, "count", type.count);
+    lua_newtable(L);
+    for (uint32_t i = 0; i < type.count && !type.is_array; i++) {
+        struct bs_data_member member;
+        bind_check(L, bs_object_member(self(L), &type, i, &member, &error), &error);
+        lua_newtable(L);
+        bind_set_string(L, "name", member.name);
+        bind_set_number(L, "type", member.type);
+        bind_set_number(L, "bit_offset", member.bit_offset);
+        bind_set_number(L, "bits", member.bits);
+        bind_append(L);
+    }
+    lua_setfield(L, -2, "members");
+    return 1;
+}
+
+static void free_object(void *object)
+{
+    bs_object_free(object);
+}
+
+static const luaL_Reg methods[] = {
+    {"skip", skip},
+    {"load", load},
+    {"programs", programs},
+    {"load_empty", load_empty},
+    {"maps", maps},
+    {"initial", initial},
+    {"set_initial", set_initial},
+    {"get", get},
+    {"next_key", next_key},
+    {"set", set},
+    {"delete", delete_key},
+    {"type", data_type},
+    {0},
+};
+static const struct bind_type object_type = {"bpfscript.bpf.object", free_object, methods};
+
+BIND_MODULE(object)
+{
+    static const luaL_Reg functions[] = {{"open", open_object}, {0}};
+    return bind_functions(L, functions);
+}

@@ -1,0 +1,261 @@
+#include <limits.h>
+
+#include "bind/support/event_attr.h"
+#include "bind/support/stacks.h"
+#include "core/recorder/offcpu/recorder.h"
+#include "core/system/clock.h"
+
+enum {
+    MAX_TARGETS = 1 << 20,
+    SMALLEST_MEMORY = 1 << 20
+};
+
+static const struct bind_type recorder_type;
+
+/* Pushes the list in the options' field `key`, and a block with its numbers. */
+static const int64_t *read_ids(lua_State *L, const char *key, int64_t minimum, int64_t maximum, size_t *count)
+{
+    lua_pushstring(L, key);
+    lua_rawget(L, 1);
+    int list = lua_gettop(L);
+    *count = bind_length(L, list, MAX_TARGETS);
+    int64_t *ids = bind_scratch(L, *count, sizeof(*ids));
+    for (size_t i = 0; i < *count; i++) {
+        lua_rawgeti(L, list, (int)i + 1);
+        ids[i] = bind_integer(L, -1, minimum, maximum);
+        lua_pop(L, 1);
+    }
+    return ids;
+}
+
+static void read_wanted(lua_State *L, struct bs_probes_options *probes)
+{
+    static const char *const keys[] = {
+        [WANTED_PROCESS] = "pids", [WANTED_THREAD] = "tids", [WANTED_CGROUP] = "cgroups"};
+    const int64_t *ids[BS_LENGTH(keys)];
+    size_t counts[BS_LENGTH(keys)], total = 0;
+    for (size_t kind = 0; kind < BS_LENGTH(keys); kind++) {
+        ids[kind] = read_ids(L, keys[kind], 1, BIND_MAX_INTEGER, &counts[kind]);
+        total += counts[kind];
+    }
+    struct offcpu_wanted *wanted = bind_scratch(L, total, sizeof(*wanted));
+    for (size_t kind = 0; kind < BS_LENGTH(keys); kind++)
+        for (size_t i = 0; i < counts[kind]; i++)
+            wanted[probes->wanted_count++] = (struct offcpu_wanted){kind, ids[kind][i]};
+    probes->wanted = wanted;
+    probes->settings.by_cgroup = counts[WANTED_CGROUP] > 0;
+    probes->settings.by_task = total > counts[WANTED_CGROUP];
+}
+
+static void read_cpus(lua_State *L, struct offcpu_settings *settings)
+{
+    size_t count;
+    const int64_t *cpus = read_ids(L, "cpus", 0, OFFCPU_MAX_CPUS - 1, &count);
+    for (size_t i = 0; i < count; i++)
+        settings->cpus[cpus[i] / CHAR_BIT] |= 1 << cpus[i] % CHAR_BIT;
+    settings->by_cpu = count > 0;
+}
+
+static void read_followed(lua_State *L, struct bs_offcpu_options *options)
+{
+    const int64_t *ids = read_ids(L, "followed", -1, INT_MAX, &options->followed_count);
+    pid_t *followed = bind_scratch(L, options->followed_count, sizeof(*followed));
+    for (size_t i = 0; i < options->followed_count; i++)
+        followed[i] = (pid_t)ids[i];
+    options->followed = followed;
+}
+
+static int open_recorder(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_offcpu_options options = {
+        .probes.settings.inherit = bind_boolean_field(L, 1, "inherit"),
+        .probes.settings.unified = bind_boolean_field(L, 1, "unified"),
+        .probes.settings.states = bind_integer_field(L, 1, "states", 0, (1 << OFFCPU_STATES) - 1),
+        .probes.settings.min_wait = bind_integer_field(L, 1, "min_wait", 0, BIND_MAX_INTEGER),
+        .probes.wakers = bind_boolean_field(L, 1, "wakers"),
+        .memory = bind_integer_field(L, 1, "memory", SMALLEST_MEMORY, (int64_t)1 << 40),
+        .threshold = bind_integer_field(L, 1, "threshold", 0, BIND_MAX_INTEGER),
+        .frequency = bind_integer_field(L, 1, "frequency", 0, INT_MAX),
+    };
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    read_wanted(L, &options.probes);
+    read_cpus(L, &options.probes.settings);
+    read_followed(L, &options);
+    void **slot = bind_new_handle(L, &recorder_type);
+    options.cgroup_mount = bind_string_field(L, 1, "cgroup_mount");
+    options.symfs = bind_string_field(L, 1, "symfs");
+    if (!(*slot = bs_offcpu_open(&options, &error)))
+        bind_raise(L, &error);
+    return 1;
+}
+
+static struct bs_offcpu *recorder_of(lua_State *L)
+{
+    return bind_handle(L, 1, &recorder_type);
+}
+
+static int sample(lua_State *L)
+{
+    struct bs_error error;
+    struct perf_event_attr attr;
+    const char *name = bind_event(L, 2, &attr);
+    int cpu = (int)bind_integer(L, 3, 0, INT_MAX);
+    bind_check(L, bs_offcpu_sample(recorder_of(L), &attr, name, cpu, &error), &error);
+    return 0;
+}
+
+static int start(lua_State *L)
+{
+    struct bs_error error;
+    pid_t held = (pid_t)bind_integer(L, 2, 0, INT_MAX);
+    struct bs_offcpu *recorder = recorder_of(L);
+    bind_check(L, bs_offcpu_start(recorder, held, &error), &error);
+    lua_pushnumber(L, (double)bs_offcpu_started_at(recorder));
+    return 1;
+}
+
+static int stop(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_offcpu_stop(recorder_of(L), &error), &error);
+    return 0;
+}
+
+static int cut(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_offcpu *recorder = recorder_of(L);
+    bind_check(L, bs_offcpu_cut(recorder, &error), &error);
+    lua_pushnumber(L, (double)bs_offcpu_sheet(recorder)->cut);
+    return 1;
+}
+
+static int renew(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_offcpu_renew(recorder_of(L), &error), &error);
+    return 0;
+}
+
+static int now(lua_State *L)
+{
+    recorder_of(L);
+    lua_pushnumber(L, (double)bs_kernel_now());
+    return 1;
+}
+
+static int tend(lua_State *L)
+{
+    struct bs_error error;
+    uint64_t delay;
+    bind_check(L, bs_offcpu_tend(recorder_of(L), &delay, &error), &error);
+    lua_pushnumber(L, (double)delay);
+    return 1;
+}
+
+static int descriptors(lua_State *L)
+{
+    int own[BS_OFFCPU_DESCRIPTORS];
+    size_t count = bs_offcpu_descriptors(recorder_of(L), own);
+    lua_newtable(L);
+    for (size_t i = 0; i < count; i++) {
+        lua_pushinteger(L, own[i]);
+        bind_append(L);
+    }
+    return 1;
+}
+
+static void push_waits(lua_State *L, const struct bs_sheet *sheet, uint64_t since)
+{
+    lua_newtable(L);
+    int cache = lua_gettop(L), count = 0;
+    lua_newtable(L);
+    for (size_t i = 0; i < sheet->waits.count; i++) {
+        struct bs_long_wait wait = sheet->waits.items[i];
+        uint64_t begin = wait.begin > since ? wait.begin : since;
+        uint64_t end = wait.end < sheet->cut ? wait.end : sheet->cut;
+        if (wait.late || end <= begin)
+            continue;
+        bind_push_row_key(L, &wait.key, cache);
+        bind_set_number(L, "time", (double)begin);
+        bind_set_number(L, "total", (double)(end - begin));
+        bind_set_boolean(L, "unfinished", wait.unfinished || begin > wait.begin || end < wait.end);
+        lua_rawseti(L, -2, ++count);
+    }
+    lua_remove(L, cache);
+}
+
+static int push_findings(lua_State *L)
+{
+    const struct bs_offcpu *recorder = lua_touserdata(L, 1);
+    bool interval = lua_toboolean(L, 2);
+    bind_push_rows(L, bs_offcpu_sheet(recorder)->table, interval);
+    bind_push_rows(L, bs_offcpu_samples(recorder), interval);
+    push_waits(L, bs_offcpu_sheet(recorder), interval ? (uint64_t)lua_tonumber(L, 3) : 0);
+    return 3;
+}
+
+/* Any push can run a finalizer, which must not reach the recorder: the handle is empty meanwhile. */
+static int findings(lua_State *L)
+{
+    bool interval = !lua_isnoneornil(L, 2);
+    double since = interval ? bind_number(L, 2) : 0;
+    luaL_argcheck(L, since >= 0 && since < (double)INT64_MAX, 2, "not a time");
+    lua_pushcfunction(L, push_findings);
+    struct bs_offcpu *recorder = recorder_of(L);
+    void **slot = lua_touserdata(L, 1);
+    lua_pushlightuserdata(L, recorder);
+    lua_pushboolean(L, interval);
+    lua_pushnumber(L, since);
+    *slot = NULL;
+    int failed = lua_pcall(L, 3, 3, 0);
+    *slot = recorder;
+    return failed ? lua_error(L) : 3;
+}
+
+static int losses(lua_State *L)
+{
+    struct bs_offcpu_losses lost = bs_offcpu_losses(recorder_of(L));
+    lua_newtable(L);
+    bind_set_number(L, "ring", (double)lost.records);
+    bind_set_number(L, "stacks", (double)lost.stacks);
+    bind_set_number(L, "threads", (double)lost.threads);
+    bind_set_number(L, "untracked", (double)lost.untracked);
+    bind_set_number(L, "unread", (double)lost.unread);
+    bind_set_number(L, "switches", (double)lost.switches);
+    bind_set_number(L, "labels", (double)lost.labels);
+    bind_set_number(L, "waits", (double)lost.waits);
+    bind_set_number(L, "mappings", (double)lost.mappings);
+    bind_set_number(L, "samples", (double)lost.samples);
+    lua_newtable(L);
+    bind_set_boolean(L, "table_full", lost.table_full);
+    bind_set_boolean(L, "kernel_hidden", lost.kernel_hidden);
+    return 2;
+}
+
+static void close_recorder(void *recorder)
+{
+    bs_offcpu_close(recorder);
+}
+
+static const luaL_Reg methods[] = {
+    {"sample", sample},
+    {"start", start},
+    {"stop", stop},
+    {"cut", cut},
+    {"renew", renew},
+    {"now", now},
+    {"tend", tend},
+    {"descriptors", descriptors},
+    {"findings", findings},
+    {"losses", losses},
+    {0},
+};
+static const struct bind_type recorder_type = {"bpfscript.measure.offcpu", close_recorder, methods};
+
+BIND_MODULE(offcpu)
+{
+    static const luaL_Reg functions[] = {{"open", open_recorder}, {0}};
+    return bind_functions(L, functions);
+}

@@ -1,0 +1,235 @@
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bind/support/bind.h"
+#include "core/bpf/attachments.h"
+#include "core/bpf/program.h"
+
+enum {
+    MAX_PROGRAMS = 1 << 20
+};
+
+/* Whatever one call needs to hold while it builds its answer. */
+struct lookup {
+    bs_ids ids;
+    bs_attachments attachments;
+    struct bs_btf_cache cache;
+    struct bs_program program;
+};
+
+static void free_lookup(void *resource)
+{
+    struct lookup *lookup = resource;
+    free(lookup->ids.items);
+    free(lookup->attachments.items);
+    bs_btf_cache_clear(&lookup->cache);
+    free(lookup);
+}
+
+static const struct bind_type lookup_type = {"bpfscript.lookup", free_lookup, NULL};
+
+static struct lookup *begin(lua_State *L)
+{
+    return bind_new_block(L, &lookup_type, sizeof(struct lookup));
+}
+
+static int finish(lua_State *L)
+{
+    bind_close(L, -2, &lookup_type);
+    return 1;
+}
+
+static int ids(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t after = lua_isnoneornil(L, 1) ? 0 : bind_integer(L, 1, 0, UINT32_MAX);
+    struct lookup *lookup = begin(L);
+    bind_check(L, bs_program_ids(after, &lookup->ids, &error), &error);
+    bind_push_ids(L, lookup->ids.items, lookup->ids.count);
+    return finish(L);
+}
+
+static void push_program(lua_State *L, struct lookup *lookup)
+{
+    const struct bpf_prog_info *info = &lookup->program.info;
+    char tag[2 * BPF_TAG_SIZE + 1];
+    for (size_t i = 0; i < BPF_TAG_SIZE; i++)
+        snprintf(tag + 2 * i, sizeof(tag) - 2 * i, "%02x", info->tag[i]);
+
+    lua_newtable(L);
+    bind_set_number(L, "id", info->id);
+    bind_set_string(L, "name", bs_program_function_name(&lookup->program, 0, &lookup->cache) ?: info->name);
+    bind_set_string(L, "type", bs_program_type_name(info->type) ?: "unknown");
+    bind_set_string(L, "tag", tag);
+    bind_set_number(L, "xlated_bytes", info->xlated_prog_len);
+    bind_set_number(L, "jited_bytes", info->jited_prog_len);
+    bind_set_number(L, "uid", info->created_by_uid);
+    bind_set_boolean(L, "btf", info->nr_func_info > 0);
+    bind_push_ids(L, lookup->program.map_ids, info->nr_map_ids);
+    lua_setfield(L, -2, "maps");
+}
+
+/* Pushes a list with what `push` makes of each program in the list of ids that is still there. */
+static int push_each(lua_State *L, void (*push)(lua_State *, struct lookup *))
+{
+    size_t count = bind_length(L, 1, MAX_PROGRAMS);
+    struct lookup *lookup = begin(L);
+    lua_newtable(L);
+    for (size_t i = 1; i <= count; i++) {
+        struct bs_error error;
+        lua_rawgeti(L, 1, (int)i);
+        uint32_t id = bind_integer(L, -1, 0, UINT32_MAX);
+        lua_pop(L, 1);
+        if (bs_program_describe(id, &lookup->program, &error) == 0) {
+            push(L, lookup);
+            bind_append(L);
+        } else if (error.kind != BS_NOT_FOUND) {
+            bind_raise(L, &error);
+        }
+    }
+    return finish(L);
+}
+
+static int describe(lua_State *L)
+{
+    return push_each(L, push_program);
+}
+
+static void push_kernel_target(lua_State *L, struct lookup *lookup)
+{
+    lua_newtable(L);
+    bind_set_number(L, "id", lookup->program.info.id);
+    bind_set_string(L, "name", bs_program_kernel_target(&lookup->program, &lookup->cache));
+}
+
+static int kernel_targets(lua_State *L)
+{
+    return push_each(L, push_kernel_target);
+}
+
+static void push_id_if_callbacks(lua_State *L, struct lookup *lookup)
+{
+    bool may = bs_program_may_have_callbacks(&lookup->program, &lookup->cache);
+    lua_pushnumber(L, may ? lookup->program.info.id : 0);
+}
+
+static int with_callbacks(lua_State *L)
+{
+    return push_each(L, push_id_if_callbacks);
+}
+
+static int functions(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t id = bind_integer(L, 1, 0, UINT32_MAX);
+    struct lookup *lookup = begin(L);
+    bind_check(L, bs_program_describe(id, &lookup->program, &error), &error);
+    lua_newtable(L);
+    for (uint32_t i = 0; i < lookup->program.info.nr_func_info; i++) {
+        lua_newtable(L);
+        bind_set_string(L, "name", bs_program_function_name(&lookup->program, i, &lookup->cache) ?: "");
+        bind_set_number(L, "type_id", lookup->program.functions[i].type_id);
+        bind_append(L);
+    }
+    return finish(L);
+}
+
+static int may_tail_call(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_program program;
+    uint32_t position = bind_integer(L, 2, 1, BS_MAX_PROGRAM_FUNCTIONS);
+    bind_check(L, bs_program_describe(bind_integer(L, 1, 0, UINT32_MAX), &program, &error), &error);
+    int result = bs_program_may_tail_call(&program, position - 1, &error);
+    bind_check(L, result, &error);
+    lua_pushboolean(L, result);
+    return 1;
+}
+
+static int pinned(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t id;
+    bind_check(L, bs_program_pinned(bind_string(L, 1), &id, &error), &error);
+    lua_pushnumber(L, id);
+    return 1;
+}
+
+static int type_names(lua_State *L)
+{
+    lua_newtable(L);
+    for (uint32_t type = 1; bs_program_type_name(type); type++) {
+        lua_pushstring(L, bs_program_type_name(type));
+        bind_append(L);
+    }
+    return 1;
+}
+
+static int attachments(lua_State *L)
+{
+    enum {
+        LINKS,
+        ARRAYS,
+        STRUCT_OPS,
+        INTERFACES,
+        CGROUPS,
+        PERF_EVENT
+    };
+    static const char *const places[] = {"links",   "arrays",     "struct_ops", "interfaces",
+                                         "cgroups", "perf_event", NULL};
+    int place = luaL_checkoption(L, 1, NULL, places);
+    lua_settop(L, 3);
+
+    struct bs_error error;
+    bs_attachments *found = &begin(L)->attachments;
+    int result;
+    if (place == LINKS)
+        result = bs_attachments_of_links(found, &error);
+    else if (place == ARRAYS)
+        result = bs_attachments_of_arrays(found, &error);
+    else if (place == STRUCT_OPS)
+        result = bs_attachments_of_struct_ops(found, &error);
+    else if (place == INTERFACES)
+        result = bs_attachments_of_interfaces(found, lua_isnil(L, 2) ? NULL : bind_string(L, 2), &error);
+    else if (place == CGROUPS)
+        result = bs_attachments_of_cgroups(found, bind_string(L, 2), &error);
+    else
+        result = bs_attachments_of_perf_event(found, (pid_t)bind_integer(L, 2, 1, INT_MAX),
+                                              (int)bind_integer(L, 3, 0, INT_MAX), &error);
+    bind_check(L, result, &error);
+
+    lua_newtable(L);
+    for (size_t i = 0; i < found->count; i++) {
+        const struct bs_attachment *attachment = &found->items[i];
+        lua_newtable(L);
+        bind_set_number(L, "program", attachment->program);
+        bind_set_string(L, "kind", attachment->kind);
+        bind_set_string(L, "hook", attachment->hook);
+        bind_set_string(L, "target", attachment->target[0] ? attachment->target : NULL);
+        bind_set_number(L, "link", attachment->link);
+        bind_set_number(L, "other", attachment->other);
+        bind_set_number(L, "slot", attachment->slot);
+        bind_set_number(L, "type_id", attachment->function);
+        bind_append(L);
+    }
+    return finish(L);
+}
+
+BIND_MODULE(programs)
+{
+    static const luaL_Reg module[] = {
+        {"ids", ids},
+        {"describe", describe},
+        {"kernel_targets", kernel_targets},
+        {"with_callbacks", with_callbacks},
+        {"functions", functions},
+        {"may_tail_call", may_tail_call},
+        {"pinned", pinned},
+        {"type_names", type_names},
+        {"attachments", attachments},
+        {0},
+    };
+    return bind_functions(L, module);
+}

@@ -1,0 +1,86 @@
+#include <limits.h>
+#include <stdlib.h>
+
+#include "bind/support/bind.h"
+#include "core/bpf/statistics.h"
+#include "core/counters/empty.h"
+#include "core/system/descriptors.h"
+
+static const struct bind_type switch_type, held_type, empty_type;
+
+static void free_descriptor(void *resource)
+{
+    bs_close(resource);
+    free(resource);
+}
+
+static int enable(lua_State *L)
+{
+    struct bs_error error;
+    int *fd = bind_new_block(L, &switch_type, sizeof(*fd));
+    *fd = bs_statistics_enable(&error);
+    bind_check(L, *fd, &error);
+    bs_raise_descriptor_limit();
+    return 1;
+}
+
+static int hold(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t id = bind_integer(L, 1, 0, UINT32_MAX);
+    int *fd = bind_new_block(L, &held_type, sizeof(*fd));
+    *fd = bs_statistics_hold(id, &error);
+    bind_check(L, *fd, &error);
+    return 1;
+}
+
+static int read_held(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_statistics statistics;
+    const int *fd = bind_handle(L, 1, &held_type);
+    bind_check(L, bs_statistics_read(*fd, &statistics, &error), &error);
+    lua_pushnumber(L, (double)statistics.runs);
+    lua_pushnumber(L, (double)statistics.nanoseconds);
+    return 2;
+}
+
+static int load_empty(lua_State *L)
+{
+    struct bs_error error;
+    static const char *const kinds[] = {
+        [BS_EMPTY_PLAIN] = "plain", [BS_EMPTY_XDP] = "xdp", [BS_EMPTY_CALLER] = "caller", NULL};
+    enum bs_empty_kind kind = luaL_checkoption(L, 1, "plain", kinds);
+    void **slot = bind_new_handle(L, &empty_type);
+    const struct bs_empty *empty = *slot = bs_empty_load(kind, &error);
+    if (!empty)
+        bind_raise(L, &error);
+    lua_pushnumber(L, empty->id);
+    return 2;
+}
+
+static int run_empty(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t runs = bind_integer(L, 2, 1, INT_MAX);
+    int cpu = lua_isnoneornil(L, 3) ? -1 : (int)bind_integer(L, 3, 0, INT_MAX);
+    bind_check(L, bs_empty_run(bind_handle(L, 1, &empty_type), runs, cpu, &error), &error);
+    return 0;
+}
+
+static void free_empty(void *empty)
+{
+    bs_empty_free(empty);
+}
+
+static const luaL_Reg held_methods[] = {{"read", read_held}, {0}};
+static const luaL_Reg empty_methods[] = {{"run", run_empty}, {0}};
+static const struct bind_type switch_type = {"bpfscript.statistics", free_descriptor, NULL};
+static const struct bind_type held_type = {"bpfscript.held_program", free_descriptor, held_methods};
+static const struct bind_type empty_type = {"bpfscript.empty_program", free_empty, empty_methods};
+
+BIND_MODULE(statistics)
+{
+    static const luaL_Reg functions[] = {{"enable", enable}, {"hold", hold}, {"load_empty", load_empty}, {0}};
+    return bind_functions(L, functions);
+}

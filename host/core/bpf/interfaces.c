@@ -1,0 +1,171 @@
+/* Programs on network interfaces. libbpf cannot list tc filters, so this asks rtnetlink. */
+#include <errno.h>
+#include <linux/if_link.h>
+#include <linux/pkt_cls.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "core/bpf/attachments.h"
+#include "core/system/descriptors.h"
+
+/* Attach types that are newer than the headers that we build with. */
+static const struct {
+    uint32_t type;
+    const char *kind, *hook;
+} queried_hooks[] = {
+    {46, "tcx", "ingress"},
+    {47, "tcx", "egress"},
+    {54, "netkit", "primary"},
+    {55, "netkit", "peer"},
+};
+
+static const struct {
+    uint32_t parent;
+    const char *hook;
+} tc_hooks[] = {
+    {TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS), "ingress"},
+    {TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS), "egress"},
+    {0, "root"},
+};
+
+struct interface {
+    int index;
+    bool ingress_only; /* the old ingress qdisc gives its one list of filters for either direction */
+    char name[IF_NAMESIZE];
+};
+
+struct survey {
+    int socket;
+    bs_attachments *found;
+    BS_ARRAY(struct interface) interfaces;
+    const char *device;      /* the only interface that matters, or NULL */
+    const char *name, *hook; /* of the filters being listed */
+    struct bs_error *error;
+};
+
+static const struct rtattr *find(const struct rtattr *attribute, int length, int type)
+{
+    for (; RTA_OK(attribute, length); attribute = RTA_NEXT(attribute, length))
+        if ((attribute->rta_type & NLA_TYPE_MASK) == type)
+            return attribute;
+    return NULL;
+}
+
+static uint32_t nested_id(const struct rtattr *parent, int type)
+{
+    const struct rtattr *id = parent ? find(RTA_DATA(parent), (int)RTA_PAYLOAD(parent), type) : NULL;
+    return id ? *(const uint32_t *)RTA_DATA(id) : 0;
+}
+
+static int add(struct survey *survey, uint32_t program, const char *kind, const char *name, const char *hook)
+{
+    return !program || bs_attachments_add(survey->found, program, kind, name, hook, survey->error) ? 0 : -1;
+}
+
+static int on_link(struct survey *survey, const struct nlmsghdr *message)
+{
+    const struct ifinfomsg *link = NLMSG_DATA(message);
+    const struct rtattr *name = find(IFLA_RTA(link), (int)IFLA_PAYLOAD(message), IFLA_IFNAME);
+    const struct rtattr *xdp = find(IFLA_RTA(link), (int)IFLA_PAYLOAD(message), IFLA_XDP);
+    if (survey->device && (!name || strcmp(RTA_DATA(name), survey->device) != 0))
+        return 0;
+    struct interface *interface = BS_PUSH(&survey->interfaces, survey->error);
+    if (!interface)
+        return -1;
+    interface->index = link->ifi_index;
+    snprintf(interface->name, sizeof(interface->name), "%s", name ? (const char *)RTA_DATA(name) : "");
+
+    static const int modes[] = {IFLA_XDP_DRV_PROG_ID, IFLA_XDP_SKB_PROG_ID, IFLA_XDP_HW_PROG_ID};
+    for (size_t i = 0; i < BS_LENGTH(modes); i++)
+        if (add(survey, nested_id(xdp, modes[i]), "xdp", interface->name, NULL) < 0)
+            return -1;
+    return 0;
+}
+
+static int on_qdisc(struct survey *survey, const struct nlmsghdr *message)
+{
+    const struct tcmsg *qdisc = NLMSG_DATA(message);
+    const struct rtattr *kind = find(TCA_RTA(qdisc), (int)TCA_PAYLOAD(message), TCA_KIND);
+    for (size_t i = 0; kind && strcmp(RTA_DATA(kind), "ingress") == 0 && i < survey->interfaces.count; i++)
+        survey->interfaces.items[i].ingress_only |= survey->interfaces.items[i].index == qdisc->tcm_ifindex;
+    return 0;
+}
+
+static int on_filter(struct survey *survey, const struct nlmsghdr *message)
+{
+    const struct tcmsg *filter = NLMSG_DATA(message);
+    const struct rtattr *kind = find(TCA_RTA(filter), (int)TCA_PAYLOAD(message), TCA_KIND);
+    if (!kind || strcmp(RTA_DATA(kind), "bpf") != 0)
+        return 0;
+    const struct rtattr *options = find(TCA_RTA(filter), (int)TCA_PAYLOAD(message), TCA_OPTIONS);
+    return add(survey, nested_id(options, TCA_BPF_ID), "tc", survey->name, survey->hook);
+}
+
+static int dump(struct survey *survey, uint16_t type, const void *body, size_t size,
+                int (*visit)(struct survey *, const struct nlmsghdr *))
+{
+    union {
+        struct nlmsghdr header;
+        char bytes[32768];
+    } buffer;
+    buffer.header = (struct nlmsghdr){
+        .nlmsg_len = NLMSG_LENGTH(size), .nlmsg_type = type, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
+    memcpy(buffer.bytes + NLMSG_HDRLEN, body, size);
+    ssize_t length = send(survey->socket, &buffer, buffer.header.nlmsg_len, 0);
+    while (length >= 0 &&
+           (length = TEMP_FAILURE_RETRY(recv(survey->socket, &buffer, sizeof(buffer), 0))) > 0) {
+        for (struct nlmsghdr *message = &buffer.header; NLMSG_OK(message, length);
+             message = NLMSG_NEXT(message, length)) {
+            if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
+                return 0;
+            if (visit(survey, message) < 0)
+                return -1;
+        }
+    }
+    return bs_fail_errno(survey->error, errno, "cannot list the programs on network interfaces");
+}
+
+static int survey_interface(struct survey *survey, const struct interface *interface)
+{
+    survey->name = interface->name;
+    for (size_t i = 0; i < BS_LENGTH(tc_hooks); i++) {
+        struct tcmsg request = {.tcm_ifindex = interface->index, .tcm_parent = tc_hooks[i].parent};
+        survey->hook = tc_hooks[i].hook;
+        if (interface->ingress_only && TC_H_MIN(request.tcm_parent) == TC_H_MIN_EGRESS)
+            continue;
+        if (dump(survey, RTM_GETTFILTER, &request, sizeof(request), on_filter) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < BS_LENGTH(queried_hooks); i++)
+        if (bs_attachments_query(survey->found, interface->index, queried_hooks[i].type,
+                                 queried_hooks[i].kind, interface->name, queried_hooks[i].hook,
+                                 survey->error) < 0)
+            return -1;
+    return 0;
+}
+
+int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error)
+{
+    struct survey survey = {.found = found, .device = device, .error = error};
+    survey.socket = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (survey.socket < 0)
+        return bs_fail_errno(error, errno, "cannot list network interfaces");
+
+    struct ifinfomsg every_link = {0};
+    struct tcmsg every_qdisc = {0};
+    int result = dump(&survey, RTM_GETLINK, &every_link, sizeof(every_link), on_link);
+    if (result == 0)
+        result = dump(&survey, RTM_GETQDISC, &every_qdisc, sizeof(every_qdisc), on_qdisc);
+    for (size_t i = 0; result == 0 && i < survey.interfaces.count; i++)
+        result = survey_interface(&survey, &survey.interfaces.items[i]);
+    free(survey.interfaces.items);
+    bs_close(&survey.socket);
+    return result;
+}

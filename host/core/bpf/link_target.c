@@ -1,0 +1,97 @@
+#include "core/bpf/link_target.h"
+
+#include <bpf/bpf.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "core/bpf/program.h"
+#include "core/bpf/test_run.h"
+#include "core/system/descriptors.h"
+#include "link_questions.h"
+#include "link_target.skel.h"
+
+enum {
+    REMEMBERED_LINKS = 256,
+    MAX_INSTRUCTIONS = 256
+};
+
+struct target {
+    uint32_t link, program, function;
+    char kernel_function[64];
+};
+
+/* Relocating the reader and naming a function both parse the kernel's BTF, so their results are kept. */
+static _Thread_local struct target remembered[REMEMBERED_LINKS];
+static _Thread_local struct bpf_insn code[MAX_INSTRUCTIONS];
+static _Thread_local size_t code_length;
+
+static int relocate_reader(struct bs_error *error)
+{
+    struct link_target_bpf *skeleton = link_target_bpf__open_and_load();
+    if (!skeleton)
+        return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the program that reads links");
+    code_length = MIN(bpf_program__insn_cnt(skeleton->progs.bpfscript_link), MAX_INSTRUCTIONS);
+    memcpy(code, bpf_program__insns(skeleton->progs.bpfscript_link), code_length * sizeof(code[0]));
+    link_target_bpf__destroy(skeleton);
+    return 0;
+}
+
+static int ask(int link, uint32_t answers[LINK_QUESTIONS], struct bs_error *error)
+{
+    if (!code_length && relocate_reader(error) < 0)
+        return -1;
+    int reader =
+        bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "bpfscript_link", "GPL", code, code_length, NULL);
+    int result =
+        reader < 0 ? bs_fail_load(error, reader, BS_NEEDS_TRACING, "the program that reads links") : 0;
+    for (int question = 0; question < LINK_QUESTIONS && result == 0; question++) {
+        uint64_t arguments[] = {link, question};
+        struct bs_test_run run = {.context = arguments, .context_size = sizeof(arguments), .repeat = 1};
+        result = bs_test_run(reader, &run, error);
+        answers[question] = run.retval;
+    }
+    bs_close(&reader);
+    return result;
+}
+
+static int read_target(int fd, struct target *target, struct bs_error *error)
+{
+    uint32_t answers[LINK_QUESTIONS] = {0};
+    if (ask(fd, answers, error) < 0)
+        return -1;
+    if (answers[LINK_IS_ON_PROGRAM]) {
+        target->program = answers[LINK_OBJECT_ID];
+        target->function = answers[LINK_TYPE_ID];
+        return 0;
+    }
+    struct bs_btf_cache cache = {0};
+    const char *name = bs_kernel_function_name(answers[LINK_OBJECT_ID], answers[LINK_TYPE_ID], &cache);
+    snprintf(target->kernel_function, sizeof(target->kernel_function), "%s", name ?: "");
+    bs_btf_cache_clear(&cache);
+    return 0;
+}
+
+int bs_link_complete_target(int fd, struct bs_attachment *link, struct bs_error *error)
+{
+    static _Thread_local bool kernel_tells;
+    struct bs_program program;
+    if (!kernel_tells && bs_program_describe(link->program, &program, error) < 0)
+        return error->kind == BS_NOT_FOUND ? 0 : -1;
+    kernel_tells = kernel_tells || BS_KERNEL_TELLS(&program, attach_btf_id);
+    if (kernel_tells)
+        return 0;
+
+    struct target *target = &remembered[link->link % REMEMBERED_LINKS];
+    if (target->link != link->link) {
+        *target = (struct target){0};
+        /* Without the kernel's BTF the link is still listed, with no target. */
+        if (read_target(fd, target, error) < 0 && error->kind != BS_UNSUPPORTED)
+            return -1;
+        target->link = link->link;
+    }
+    link->other = target->program;
+    link->function = target->function;
+    snprintf(link->target, sizeof(link->target), "%s", target->kernel_function);
+    return 0;
+}

@@ -1,0 +1,50 @@
+/* The maps of an object file, and the BTF types of their keys and values. */
+#ifndef BS_OBJECT_MAPS_H
+#define BS_OBJECT_MAPS_H
+
+#include "core/bpf/object.h"
+
+struct bs_object_map {
+    const char *name, *type;
+    uint32_t key_size, value_size, max_entries;
+    uint32_t key_type, value_type; /* 0 without BTF */
+    uint32_t cpus;                 /* of a per-CPU map, whose values each take a multiple of 8 bytes; or 0 */
+    const void *initial;           /* the value of a map of global variables, or NULL */
+    int fd;
+};
+
+void bs_map_describe(struct bpf_map *map, struct bs_object_map *about);
+
+/* Before the load, for a map of global variables. */
+int bs_map_set_initial(struct bpf_map *map, struct bs_packet value, struct bs_error *error);
+
+/* These three return 1, or 0 where there is no such key. A key whose bytes are NULL is before the first. */
+int bs_map_get(const struct bpf_map *map, struct bs_packet key, void *value, size_t size,
+               struct bs_error *error);
+int bs_map_next_key(const struct bpf_map *map, struct bs_packet key, void *next, struct bs_error *error);
+int bs_map_delete(const struct bpf_map *map, struct bs_packet key, struct bs_error *error);
+
+int bs_map_set(const struct bpf_map *map, struct bs_packet key, struct bs_packet value,
+               struct bs_error *error);
+
+/* A type, with its typedefs and qualifiers resolved. A section of global variables is a struct. */
+struct bs_data_type {
+    const char *kind; /* "integer", "array", "struct", "union" or "bytes" */
+    uint32_t id, size;
+    bool is_array, is_signed, is_big_endian;
+    uint32_t element; /* the type of an array's elements */
+    uint32_t count;   /* of elements or members */
+};
+
+struct bs_data_member {
+    const char *name; /* empty for an anonymous one */
+    uint32_t type, bit_offset;
+    uint32_t bits; /* 0 unless it is a bit field */
+};
+
+int bs_object_type(const struct bs_object *object, uint32_t id, struct bs_data_type *type,
+                   struct bs_error *error);
+int bs_object_member(const struct bs_object *object, const struct bs_data_type *type, uint32_t index,
+                     struct bs_data_member *member, struct bs_error *error);
+
+#endif

@@ -1,0 +1,22 @@
+/* Reads a pcap or pcapng file from memory. libpcap is loaded on first use: it brings eight more libraries. */
+#ifndef BS_PCAP_H
+#define BS_PCAP_H
+
+#include "core/bpf/test_run.h"
+
+struct bs_capture;
+
+/* `content` must outlive the capture. `path` is for messages. */
+struct bs_capture *bs_capture_open(const void *content, size_t size, const char *path,
+                                   struct bs_error *error);
+
+/* As tcpdump names it, such as "EN10MB". */
+const char *bs_capture_link_type(const struct bs_capture *capture);
+
+/* Returns 1, or 0 at the end. The packet holds until the next call; `length` is what it was on the wire. */
+int bs_capture_next(struct bs_capture *capture, const char *path, struct bs_packet *packet, uint32_t *length,
+                    struct bs_error *error);
+
+void bs_capture_free(struct bs_capture *capture);
+
+#endif

@@ -1,0 +1,224 @@
+#include "core/perf/cgroup_names.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+#include "core/perf/rings.h"
+#include "core/system/clock.h"
+#include "core/system/descriptors.h"
+
+enum {
+    RING_BYTES = 64 << 10,
+    DRAIN_INTERVAL_NS = 50 * 1000 * 1000,
+    NEW_NAMES_PER_GENERATION = 4096,
+    ROOT_ID = 1,
+    LINKS_OF_LEAF = 2,
+};
+
+struct name {
+    uint64_t id;
+    unsigned generation; /* in which it was last listed or asked for */
+    UT_hash_handle hh;
+    char text[];
+};
+
+struct bs_cgroup_names {
+    int mount;
+    struct bs_rings *rings; /* empty without the privilege */
+    uint64_t drained_at;
+    char *top; /* the mount's path from the root, as records have it, and "" for the root; NULL until known */
+    struct name *table;
+    unsigned generation, added;
+};
+
+struct cgroup_record {
+    uint64_t id;
+    char path[];
+};
+
+static struct name *find(struct bs_cgroup_names *names, uint64_t id)
+{
+    struct name *name;
+    HASH_FIND(hh, names->table, &id, sizeof(id), name);
+    if (name)
+        name->generation = names->generation;
+    return name;
+}
+
+/* NULL without memory. */
+static struct name *remember(struct bs_cgroup_names *names, uint64_t id, const char *text)
+{
+    struct name *name = find(names, id);
+    size_t size = strlen(text) + 1;
+    if (name || !(name = calloc(1, sizeof(*name) + size)))
+        return name;
+    name->id = id;
+    name->generation = names->generation;
+    memcpy(name->text, text, size);
+    HASH_ADD(hh, names->table, id, sizeof(id), name);
+    names->added++;
+    if (name->hh.tbl)
+        return name;
+    free(name);
+    return NULL;
+}
+
+/* A cgroup's id is its folder's inode number. `path` has `length` bytes so far, and room for PATH_MAX. */
+static void list_from(struct bs_cgroup_names *names, char *path, size_t length)
+{
+    struct stat status;
+    const char *relative = length ? path + 1 : ".";
+    if (fstatat(names->mount, relative, &status, 0) < 0)
+        return;
+    remember(names, status.st_ino, length ? path : "/");
+    if (status.st_nlink == LINKS_OF_LEAF)
+        return;
+    int fd = openat(names->mount, relative, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder) {
+        bs_close(&fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        size_t longer = length + snprintf(path + length, PATH_MAX - length, "/%s", entry->d_name);
+        if (longer < PATH_MAX)
+            list_from(names, path, longer);
+    }
+    closedir(folder);
+}
+
+static void list_all(struct bs_cgroup_names *names)
+{
+    char path[PATH_MAX];
+    list_from(names, path, 0);
+}
+
+static void begin_generation(struct bs_cgroup_names *names)
+{
+    struct name *name, *next;
+    HASH_ITER(hh, names->table, name, next)
+    {
+        if (name->generation != names->generation) {
+            HASH_DEL(names->table, name); /* NOLINT(clang-analyzer-unix.Malloc): it misreads uthash */
+            free(name);
+        }
+    }
+    names->generation++;
+    list_all(names);
+    names->added = 0;
+}
+
+static int listen_for_births(struct bs_cgroup_names *names, struct bs_error *error)
+{
+    /* An event that asks for cgroups alone is not on the kernel's list of listeners. BPF loads are rare. */
+    const struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .cgroup = 1, .bpf_event = 1};
+    if (!(names->rings = bs_rings_open(RING_BYTES, RING_BYTES, error)))
+        return -1;
+    bool is_attached = bs_rings_attach(names->rings, &attr, -1, -1, 0, "new cgroups", error) == 0;
+    return is_attached || error->kind == BS_PERMISSION ? 0 : -1;
+}
+
+static int open_mount(struct bs_cgroup_names *names, const char *mount, struct bs_error *error)
+{
+    struct stat status;
+    names->mount = open(mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (names->mount < 0 || fstat(names->mount, &status) < 0)
+        return bs_fail_errno(error, errno, "cannot open %s", mount);
+    return status.st_ino != ROOT_ID || (names->top = strdup("")) ? 0 : bs_fail_memory(error);
+}
+
+struct bs_cgroup_names *bs_cgroup_names_open(const char *mount, struct bs_error *error)
+{
+    struct bs_cgroup_names *names = calloc(1, sizeof(*names));
+    if (!names) {
+        bs_fail_memory(error);
+        return NULL;
+    }
+    names->mount = -1;
+    if ((mount && open_mount(names, mount, error) < 0) || listen_for_births(names, error) < 0) {
+        bs_cgroup_names_close(names);
+        return NULL;
+    }
+    begin_generation(names);
+    return names;
+}
+
+void bs_cgroup_names_close(struct bs_cgroup_names *names)
+{
+    if (!names)
+        return;
+    struct name *name = names->table;
+    HASH_CLEAR(hh, names->table);
+    for (struct name *next; name; name = next) {
+        next = name->hh.next;
+        free(name);
+    }
+    bs_rings_close(names->rings);
+    bs_close(&names->mount);
+    free(names->top);
+    free(names);
+}
+
+/* A cgroup namespace hides where its mount lies. The first new cgroup that is found below it gives that away.
+ */
+static void find_top(struct bs_cgroup_names *names, const struct cgroup_record *born)
+{
+    struct stat status;
+    for (const char *rest = born->path; !names->top && rest; rest = strchr(rest + 1, '/')) {
+        if (fstatat(names->mount, rest + 1, &status, 0) == 0 && status.st_ino == born->id)
+            names->top = strndup(born->path, rest - born->path);
+    }
+}
+
+static void take_birth(struct bs_cgroup_names *names, const struct cgroup_record *born)
+{
+    find_top(names, born);
+    size_t length = names->top ? strlen(names->top) : 0;
+    if (names->top && !strncmp(born->path, names->top, length) && born->path[length] == '/')
+        remember(names, born->id, born->path + length);
+}
+
+void bs_cgroup_names_drain(struct bs_cgroup_names *names)
+{
+    if (!names)
+        return;
+    struct bs_record record;
+    names->drained_at = bs_rings_refresh(names->rings);
+    while (bs_rings_next(names->rings, names->drained_at, &record)) {
+        if (record.type == PERF_RECORD_CGROUP)
+            take_birth(names, record.body);
+    }
+    if (names->added >= NEW_NAMES_PER_GENERATION)
+        begin_generation(names);
+}
+
+const char *bs_cgroup_name(struct bs_cgroup_names *names, uint64_t id)
+{
+    if (!names)
+        return NULL;
+    if (!find(names, id) || bs_kernel_now() - names->drained_at > DRAIN_INTERVAL_NS)
+        bs_cgroup_names_drain(names);
+    /* Its record was lost, or it lies outside the mount. */
+    if (!find(names, id))
+        list_all(names);
+    struct name *name = find(names, id);
+    if (!name) {
+        char text[32];
+        snprintf(text, sizeof(text), "[cgroup %" PRIu64 "]", id);
+        name = remember(names, id, text);
+    }
+    return name ? name->text : NULL;
+}

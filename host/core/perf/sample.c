@@ -1,0 +1,113 @@
+#include "core/perf/sample.h"
+
+#if defined(__aarch64__)
+#define LINK_REGISTER (1ULL << 30)
+#else
+#define LINK_REGISTER 0
+#endif
+
+/*
+ * A timer of exactly 1 ms would meet work that recurs every 1, 2 or 10 ms at the same point each time, and
+ * see all of it or none. Stretched by a number that is far from any simple fraction, it drifts through every
+ * phase.
+ */
+#define DETUNING 1.0161803398875
+
+/*
+ * For a thread that has given up its memory, kernels write a zero too many after the empty copy of its stack.
+ * That pushes the last field out of the record, so the last is one that we do not read.
+ */
+#define SPARE_FIELD PERF_SAMPLE_AUX
+
+bool bs_event_is_clock(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE &&
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+/* Asked for the period of a tracepoint or a software event, the kernel ignores a fixed one and samples each.
+ */
+static bool has_period(const struct bs_sample_form *form)
+{
+    return form->period <= 1;
+}
+
+void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *form)
+{
+    attr->freq = !form->period && !bs_event_is_clock(attr);
+    if (form->period)
+        attr->sample_period = form->period;
+    else
+        attr->sample_period = attr->freq ? form->frequency : (uint64_t)(1e9 * DETUNING / form->frequency);
+    attr->sample_type = PERF_SAMPLE_CALLCHAIN | (has_period(form) ? PERF_SAMPLE_PERIOD : 0);
+    if (LINK_REGISTER) {
+        attr->sample_type |= PERF_SAMPLE_REGS_INTR;
+        attr->sample_regs_intr = LINK_REGISTER;
+    }
+    if (form->threads) {
+        attr->sample_type |=
+            PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP | SPARE_FIELD;
+        attr->sample_regs_user = BS_PERF_REGISTERS;
+        attr->sample_stack_user = BS_SAMPLE_STACK_BYTES;
+        attr->comm = attr->task = 1;
+    } else {
+        attr->exclude_user = attr->exclude_callchain_user = 1;
+    }
+}
+
+/* Each part of a call chain follows a mark that says whose it is. */
+static const uint64_t *read_chain(const uint64_t *word, struct bs_sample *sample)
+{
+    const uint64_t *end = word + 1 + *word;
+    for (word++; word < end;) {
+        uint64_t mark = *word++;
+        const uint64_t *first = word;
+        while (word < end && *word < PERF_CONTEXT_MAX)
+            word++;
+        if (mark == PERF_CONTEXT_KERNEL) {
+            sample->kernel.addresses = first;
+            sample->kernel.count = word - first;
+        } else if (mark == PERF_CONTEXT_USER) {
+            sample->user.chain = first;
+            sample->user.chain_length = word - first;
+        }
+    }
+    return end;
+}
+
+static const uint64_t *read_user(const uint64_t *word, struct bs_sample *sample)
+{
+    uint64_t abi = *word++;
+    sample->has_user = abi != PERF_SAMPLE_REGS_ABI_NONE;
+    if (sample->has_user) {
+        bs_registers_from_perf(&sample->user.registers, abi, word);
+        word += __builtin_popcountll(BS_PERF_REGISTERS);
+    }
+    uint64_t room = *word++;
+    if (room) {
+        sample->user.bytes = word;
+        word += room / sizeof(*word);
+        sample->user.size = *word++;
+    } else if (sample->has_user && *word == 0) {
+        word++; /* see SPARE_FIELD */
+    }
+    return word;
+}
+
+void bs_sample_read(const struct bs_record *record, const struct bs_sample_form *form,
+                    struct bs_sample *sample)
+{
+    const uint64_t *word = record->body;
+    *sample = (struct bs_sample){
+        .period = has_period(form) ? *word++ : form->period,
+        .kernel = {.time = record->time, .interrupted = true},
+        .user = {.pid = record->pid, .time = record->time},
+    };
+    word = read_chain(word, sample);
+    if (form->threads)
+        word = read_user(word, sample);
+    if (LINK_REGISTER && *word++ != PERF_SAMPLE_REGS_ABI_NONE)
+        sample->kernel.link_register = *word++;
+    if (form->threads)
+        sample->cgroup = *word;
+}

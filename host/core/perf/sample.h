@@ -1,0 +1,35 @@
+/* What a sampling event is asked to record, and how its samples are read. The two must agree. */
+#ifndef BS_SAMPLE_H
+#define BS_SAMPLE_H
+
+#include "core/perf/rings.h"
+#include "core/symbols/kernel_symbolizer.h"
+#include "core/unwind/symbolizer.h"
+
+/* How much of the top of a user stack is copied. */
+enum {
+    BS_SAMPLE_STACK_BYTES = 8192
+};
+
+/* It points into its record. */
+struct bs_sample {
+    uint64_t period;
+    uint64_t cgroup;
+    struct bs_kernel_stack kernel;
+    bool has_user;
+    struct bs_user_stack user;
+};
+
+struct bs_sample_form {
+    uint32_t frequency; /* samples a second on a busy CPU */
+    uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
+    bool threads;       /* without, a sample has its period and kernel stack only */
+};
+
+void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *form);
+void bs_sample_read(const struct bs_record *record, const struct bs_sample_form *form,
+                    struct bs_sample *sample);
+
+bool bs_event_is_clock(const struct perf_event_attr *attr);
+
+#endif

@@ -1,0 +1,333 @@
+#include "core/recorder/offcpu/probes.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/base/array.h"
+#include "core/system/descriptors.h"
+#include "core/system/features.h"
+#include "offcpu.skel.h"
+
+/* An iterator's buffer in the kernel has this many pages. */
+enum {
+    HOOKS = 9,
+    WALK_PAGES = 8
+};
+
+struct bs_probes {
+    struct offcpu_bpf *skeleton;
+    struct bpf_link *hooks[HOOKS];
+    size_t hook_count;
+    uint64_t filed_seen;
+
+    int wakeups; /* epoll, edge-triggered: the ring itself is readable whenever it is not empty */
+    size_t page, ring_bytes;
+    uint64_t *consumer;
+    const uint64_t *producer; /* the records begin a page later */
+
+    uint64_t walk[];
+};
+
+static int fail(struct bs_error *error, const char *action)
+{
+    return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot %s", action);
+}
+
+static size_t producer_bytes(const struct bs_probes *probes)
+{
+    return probes->page + probes->ring_bytes + sizeof(struct offcpu_record) + BPF_RINGBUF_HDR_SZ;
+}
+
+/*
+ * libbpf's reader cannot say whether it has seen all that was sent, which exact totals need. It also maps
+ * the ring twice over, where one record's worth is enough to read across the end.
+ */
+int bs_probes_map_ring(struct bs_probes *probes, struct bs_error *error)
+{
+    int ring = bpf_map__fd(probes->skeleton->maps.offcpu_ring);
+    void *consumer = mmap(NULL, probes->page, PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0);
+    if (consumer == MAP_FAILED)
+        return fail(error, "map the ring of waits");
+    probes->consumer = consumer;
+    void *producer = mmap(NULL, producer_bytes(probes), PROT_READ, MAP_SHARED, ring, (off_t)probes->page);
+    if (producer == MAP_FAILED)
+        return fail(error, "map the ring of waits");
+    probes->producer = producer;
+
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    probes->wakeups = epoll_create1(EPOLL_CLOEXEC);
+    if (probes->wakeups < 0 || epoll_ctl(probes->wakeups, EPOLL_CTL_ADD, ring, &event) < 0)
+        return bs_fail_errno(error, errno, "cannot watch the ring of waits");
+    return 0;
+}
+
+static int fail_to_load(struct bs_error *error)
+{
+    bs_fail_load(error, errno, BS_NEEDS_TRACING, "the off-CPU programs");
+    /* The newest of the helpers that they call. */
+    if (bs_kernel_lacks_function("bpf_copy_from_user_task"))
+        return bs_fail_old_kernel(error, "off-CPU recording", "5.18");
+    return -1;
+}
+
+static int load(struct bs_probes *probes, const struct bs_probes_options *options, struct bs_error *error)
+{
+    struct offcpu_bpf *skeleton = probes->skeleton = offcpu_bpf__open();
+    if (!skeleton)
+        return fail(error, "open the off-CPU programs");
+    skeleton->rodata->settings = options->settings;
+    bpf_map__set_max_entries(skeleton->maps.offcpu_ring, probes->ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.offcpu_filed, options->filed_threads);
+    bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
+    if (offcpu_bpf__load(skeleton) < 0)
+        return fail_to_load(error);
+
+    int wanted = bpf_map__fd(skeleton->maps.offcpu_wanted);
+    for (size_t i = 0; i < options->wanted_count; i++)
+        if (bpf_map_update_elem(wanted, &options->wanted[i], &(__u8){1}, BPF_ANY) < 0)
+            return fail(error, "set the targets");
+    return 0;
+}
+
+struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct bs_error *error)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    struct bs_probes *probes = calloc(1, sizeof(*probes) + WALK_PAGES * page);
+    if (!probes) {
+        bs_fail_memory(error);
+        return NULL;
+    }
+    probes->wakeups = -1;
+    probes->page = page;
+    probes->ring_bytes = options->settings.ring_bytes;
+    if (load(probes, options, error) == 0)
+        return probes;
+    bs_probes_close(probes);
+    return NULL;
+}
+
+void bs_probes_close(struct bs_probes *probes)
+{
+    if (!probes)
+        return;
+    bs_probes_detach(probes);
+    bs_close(&probes->wakeups);
+    if (probes->consumer)
+        munmap(probes->consumer, probes->page);
+    if (probes->producer)
+        munmap((void *)probes->producer, producer_bytes(probes));
+    offcpu_bpf__destroy(probes->skeleton);
+    free(probes);
+}
+
+volatile struct offcpu_controls *bs_probes_controls(struct bs_probes *probes)
+{
+    return &probes->skeleton->bss->controls;
+}
+
+volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
+{
+    return &probes->skeleton->bss->report;
+}
+
+int bs_probes_sample_filter(const struct bs_probes *probes)
+{
+    return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_tick);
+}
+
+int bs_probes_descriptor(const struct bs_probes *probes)
+{
+    return probes->wakeups;
+}
+
+/* A descriptor whose reading runs `program` on every task. */
+static int begin_walk(struct bpf_program *program, struct bs_error *error)
+{
+    int link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
+    int walk = link < 0 ? -1 : bpf_iter_create(link);
+    bs_close(&link);
+    return walk < 0 ? fail(error, "walk the tasks") : walk;
+}
+
+/* The buffer is as large as the kernel's, so each batch holds whole items. Gives its size; 0 at the end. */
+static ssize_t read_batch(struct bs_probes *probes, int walk, struct bs_error *error)
+{
+    ssize_t size;
+    do
+        size = read(walk, probes->walk, WALK_PAGES * probes->page);
+    while (size < 0 && (errno == EAGAIN || errno == EINTR));
+    return size < 0 ? bs_fail_errno(error, errno, "cannot walk the tasks") : size;
+}
+
+/* For a program that writes nothing out. */
+static int walk_tasks(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
+{
+    int walk = begin_walk(program, error);
+    if (walk < 0)
+        return -1;
+    ssize_t result = read_batch(probes, walk, error);
+    bs_close(&walk);
+    return result < 0 ? -1 : 0;
+}
+
+static int attach(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
+{
+    if (!bpf_program__autoload(program))
+        return 0;
+    struct bpf_link *link = bpf_program__attach(program);
+    if (!link)
+        return fail(error, "attach to the scheduler");
+    probes->hooks[probes->hook_count++] = link;
+    return 0;
+}
+
+int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
+{
+    volatile struct offcpu_controls *controls = bs_probes_controls(probes);
+    controls->run++;
+    controls->started_at = UINT64_MAX;
+    controls->frozen = false;
+
+    __auto_type programs = &probes->skeleton->progs;
+    struct bpf_program *hooks[] = {programs->bpfscript_offcpu_switch, programs->bpfscript_offcpu_exit,
+                                   programs->bpfscript_offcpu_exec,   programs->bpfscript_offcpu_birth,
+                                   programs->bpfscript_offcpu_wake,   programs->bpfscript_offcpu_migrate,
+                                   programs->bpfscript_offcpu_rename, programs->bpfscript_offcpu_move};
+    _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is bpfscript_offcpu_queue");
+    for (size_t i = 0; i < BS_LENGTH(hooks); i++)
+        if (attach(probes, hooks[i], error) < 0)
+            return -1;
+    if (walk_tasks(probes, programs->bpfscript_offcpu_enrol, error) < 0)
+        return -1;
+    return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->bpfscript_offcpu_queue, error)
+                                                   : 0;
+}
+
+void bs_probes_detach(struct bs_probes *probes)
+{
+    while (probes->hook_count)
+        bpf_link__destroy(probes->hooks[--probes->hook_count]);
+}
+
+bool bs_probes_crowded(const struct bs_probes *probes)
+{
+    return __atomic_load_n(probes->producer, __ATOMIC_RELAXED) - *probes->consumer > probes->ring_bytes / 2;
+}
+
+int bs_probes_drain(struct bs_probes *probes, bs_record_handler handle, void *context, struct bs_error *error)
+{
+    epoll_wait(probes->wakeups, &(struct epoll_event){0}, 1, 0);
+    const char *data = (const char *)probes->producer + probes->page;
+    uint64_t end = __atomic_load_n(probes->producer, __ATOMIC_ACQUIRE);
+    for (uint64_t at = *probes->consumer; at < end;) {
+        const char *header = data + (at & (probes->ring_bytes - 1));
+        uint32_t size = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
+        if (size & BPF_RINGBUF_BUSY_BIT) {
+            sched_yield();
+            continue;
+        }
+        int result = handle(context, (const void *)(header + BPF_RINGBUF_HDR_SZ), error);
+        at += BPF_RINGBUF_HDR_SZ + size;
+        __atomic_store_n(probes->consumer, at, __ATOMIC_RELEASE);
+        if (result < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int handle_batch(struct bs_probes *probes, size_t size, bs_record_handler handle, void *context,
+                        struct bs_error *error)
+{
+    for (size_t at = 0; at < size / sizeof(uint64_t);) {
+        const struct offcpu_record *record = (const void *)&probes->walk[at];
+        if (handle(context, record, error) < 0)
+            return -1;
+        at += (record->size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    }
+    return bs_probes_drain(probes, handle, context, error);
+}
+
+static int relabel(struct bs_probes *probes, struct bs_error *error)
+{
+    if (!__atomic_exchange_n(&bs_probes_report(probes)->relabelled, false, __ATOMIC_SEQ_CST))
+        return 0;
+    return walk_tasks(probes, probes->skeleton->progs.bpfscript_offcpu_relabel, error);
+}
+
+int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
+                   struct bs_error *error)
+{
+    if (relabel(probes, error) < 0 || bs_probes_drain(probes, handle, context, error) < 0)
+        return -1;
+    int walk = begin_walk(probes->skeleton->progs.bpfscript_offcpu_scan, error);
+    if (walk < 0)
+        return -1;
+    bs_probes_controls(probes)->scan_age = age;
+    bs_probes_report(probes)->stackless = false;
+    ssize_t size;
+    do
+        size = read_batch(probes, walk, error);
+    while (size > 0 && handle_batch(probes, size, handle, context, error) == 0);
+    bs_close(&walk);
+    return size ? -1 : 0;
+}
+
+int bs_probes_audit(struct bs_probes *probes, bs_books_handler handle, void *context, struct bs_error *error)
+{
+    int walk = begin_walk(probes->skeleton->progs.bpfscript_offcpu_audit, error);
+    if (walk < 0)
+        return -1;
+    const struct offcpu_books *books = (const void *)probes->walk;
+    ssize_t size;
+    int result = 0;
+    while (result == 0 && (size = read_batch(probes, walk, error)) > 0)
+        for (size_t i = 0; result == 0 && i < size / sizeof(*books); i++)
+            result = handle(context, &books[i], error);
+    bs_close(&walk);
+    return size < 0 ? -1 : result;
+}
+
+/* Books are closed in place, so only a copy that is made after the mark was seen is sure to be whole. */
+static int take_one(struct bs_probes *probes, uint64_t serial, struct offcpu_books *books,
+                    struct bs_error *error)
+{
+    int filed = bpf_map__fd(probes->skeleton->maps.offcpu_filed);
+    if (bpf_map_lookup_elem(filed, &serial, books) < 0)
+        return fail(error, "read an ended thread's totals");
+    if (books->standing == BOOKS_CLOSED && bpf_map_lookup_and_delete_elem(filed, &serial, books) < 0)
+        return fail(error, "take an ended thread's totals");
+    return 0;
+}
+
+int bs_probes_take_filed(struct bs_probes *probes, bool closing, bs_books_handler handle, void *context,
+                         struct bs_error *error)
+{
+    uint64_t count = bs_probes_report(probes)->filed;
+    if (!count || (count == probes->filed_seen && !closing))
+        return 0;
+    probes->filed_seen = count;
+
+    int filed = bpf_map__fd(probes->skeleton->maps.offcpu_filed);
+    uint64_t serial, next;
+    /* The next key is found first: after a deleted one, the kernel would start again. */
+    for (int end = bpf_map_get_next_key(filed, NULL, &next); !end;) {
+        serial = next;
+        end = bpf_map_get_next_key(filed, &serial, &next);
+        struct offcpu_books books;
+        if (take_one(probes, serial, &books, error) < 0)
+            return -1;
+        bool current = books.run == bs_probes_controls(probes)->run;
+        if (!current)
+            bpf_map_delete_elem(filed, &serial);
+        if (current && (closing || books.standing == BOOKS_CLOSED) && handle(context, &books, error) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,140 @@
+#include "core/recorder/offcpu/stack_records.h"
+
+#include <string.h>
+
+_Static_assert((int)BS_PT_REGS_WORDS <= (int)OFFCPU_REGISTER_WORDS, "a record holds the registers");
+
+static const struct bs_stack *stack_of(struct bs_record_reader *reader, const struct bs_frame *frames,
+                                       size_t count)
+{
+    struct bs_table *table = reader->ledger->sheet->table;
+    struct bs_stack_draft draft;
+    draft.depth = draft.lost = 0;
+    bs_table_extend(table, &draft, frames, count);
+    return bs_table_stack(table, &draft);
+}
+
+/* NULL if the record has none. */
+static int user_stack(struct bs_record_reader *reader, const struct offcpu_record *record, uint32_t pid,
+                      const struct bs_stack **stack, struct bs_error *error)
+{
+    *stack = NULL;
+    if (record->size < offsetof(struct offcpu_record, stack))
+        return 0;
+    struct bs_user_stack copy = {
+        .pid = (pid_t)pid,
+        .time = record->time,
+        .bytes = record->stack,
+        .size = record->size - offsetof(struct offcpu_record, stack),
+    };
+    bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
+    struct bs_user_frames frames;
+    int result =
+        record->kind == RECORD_SCAN
+            ? bs_symbolizer_unwind_asleep(reader->names, &copy, (pid_t)record->thread.tid, &frames, error)
+            : bs_symbolizer_unwind(reader->names, &copy, &frames, error);
+    if (result < 0)
+        return -1;
+    *stack = stack_of(reader, frames.items, frames.count);
+    return 0;
+}
+
+static int kernel_frames(struct bs_record_reader *reader, const struct offcpu_record *record,
+                         struct bs_kernel_frames *frames, struct bs_error *error)
+{
+    struct bs_kernel_stack stack = {
+        .addresses = (const uint64_t *)record->kernel,
+        .count = record->kernel_depth,
+        .time = record->time,
+    };
+    return bs_kernel_names_walk(reader->kernel_names, &stack, frames, error);
+}
+
+/* Leaves out the innermost frames up to the last of this name, which every such stack has. */
+static void skip_through(struct bs_kernel_frames *frames, const char *name)
+{
+    for (size_t i = frames->count; i-- > 0;) {
+        if (frames->items[i].name && !strcmp(frames->items[i].name, name)) {
+            frames->items += i + 1;
+            frames->count -= i + 1;
+            return;
+        }
+    }
+}
+
+static int kernel_stack(struct bs_record_reader *reader, const struct offcpu_record *record,
+                        const struct bs_stack **stack, struct bs_error *error)
+{
+    struct bs_kernel_frames frames;
+    if (kernel_frames(reader, record, &frames, error) < 0)
+        return -1;
+    skip_through(&frames, "__switch_to");
+    *stack = stack_of(reader, frames.items, frames.count);
+    return 0;
+}
+
+/* A wake-up from an interrupt has nothing to do with the thread that happened to run. */
+static int read_waker(struct bs_record_reader *reader, const struct offcpu_record *record,
+                      struct bs_waker *waker, struct bs_error *error)
+{
+    struct bs_sheet *sheet = reader->ledger->sheet;
+    struct bs_kernel_frames frames;
+    if (kernel_frames(reader, record, &frames, error) < 0)
+        return -1;
+    skip_through(&frames, "try_to_wake_up");
+    for (size_t i = 0; i < frames.count; i++) {
+        if (bs_frame_is_interrupt(&frames.items[i])) {
+            *waker = (struct bs_waker){stack_of(reader, frames.items, i + 1),
+                                       bs_table_string(sheet->table, "[interrupt]"), 0, 0};
+            return 0;
+        }
+    }
+
+    const struct bs_stack *kernel = stack_of(reader, frames.items, frames.count), *user;
+    if (user_stack(reader, record, record->waker.pid, &user, error) < 0)
+        return -1;
+    *waker = (struct bs_waker){bs_sheet_join(sheet, kernel, user), bs_sheet_comm(sheet, &record->waker),
+                               record->waker.pid, record->waker.tid};
+    return 0;
+}
+
+static int read_sighting(struct bs_record_reader *reader, const struct offcpu_record *record,
+                         struct bs_sighting *sighting, struct bs_error *error)
+{
+    *sighting = (struct bs_sighting){.wait = record->wait};
+    if (record->kernel_depth && kernel_stack(reader, record, &sighting->kernel, error) < 0)
+        return -1;
+    return user_stack(reader, record, record->thread.pid, &sighting->user, error);
+}
+
+int bs_read_record(void *context, const struct offcpu_record *record, struct bs_error *error)
+{
+    struct bs_record_reader *reader = context;
+    struct bs_thread *thread;
+    if (bs_ledger_find(reader->ledger, record, &thread, error) < 0)
+        return -1;
+    if (!thread)
+        return 0;
+    reader->count++;
+
+    const struct bs_stack *kernel;
+    switch (record->kind) {
+    case RECORD_BEGIN:
+        return read_sighting(reader, record, &thread->begin, error);
+    case RECORD_SCAN:
+        return read_sighting(reader, record, &thread->scan, error);
+    case RECORD_WAKER:
+        thread->woken_wait = record->wait;
+        return read_waker(reader, record, &thread->waker, error);
+    case RECORD_SPLIT:
+        bs_thread_continue_wait(thread, bs_ledger_thread(reader->ledger, record->earlier_serial), record);
+        return 0;
+    default:
+        if (kernel_stack(reader, record, &kernel, error) < 0)
+            return -1;
+        if (!record->kernel_depth && thread->scan.wait == record->wait)
+            kernel = thread->scan.kernel;
+        bs_thread_end_wait(thread, reader->ledger->sheet, record, kernel);
+        return 0;
+    }
+}

@@ -1,0 +1,19 @@
+/* Names the stacks in the kernel's records, and hands them to their threads. */
+#ifndef BS_STACK_RECORDS_H
+#define BS_STACK_RECORDS_H
+
+#include "core/recorder/offcpu/thread_table.h"
+#include "core/symbols/kernel_symbolizer.h"
+#include "core/unwind/symbolizer.h"
+
+struct bs_record_reader {
+    struct bs_ledger *ledger;
+    struct bs_symbolizer *names;
+    struct bs_kernel_names *kernel_names;
+    uint64_t count;
+};
+
+/* A bs_record_handler, whose context is a reader. */
+int bs_read_record(void *context, const struct offcpu_record *record, struct bs_error *error);
+
+#endif

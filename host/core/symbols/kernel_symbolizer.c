@@ -1,0 +1,143 @@
+#include "core/symbols/kernel_symbolizer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/symbols/kallsyms.h"
+
+#define MODULE_CHECK_NS 1000000000ULL
+
+struct bs_kernel_names {
+    struct bs_bpf_code *bpf;
+    struct bs_kallsyms kallsyms;
+    bool loaded;
+    uint64_t next_module_check;
+    uint64_t last_function; /* where the last frame's function starts, if kallsyms named it */
+    size_t count;
+    struct bs_frame frames[BS_MAX_KERNEL_FRAMES];
+};
+
+struct bs_kernel_names *bs_kernel_names_open(struct bs_error *error)
+{
+    struct bs_kernel_names *names = calloc(1, sizeof(*names));
+    if (!names) {
+        bs_fail_memory(error);
+        return NULL;
+    }
+    names->bpf = bs_bpf_code_open(error);
+    if (!names->bpf) {
+        free(names);
+        return NULL;
+    }
+    return names;
+}
+
+void bs_kernel_names_close(struct bs_kernel_names *names)
+{
+    if (!names)
+        return;
+    bs_bpf_code_close(names->bpf);
+    bs_kallsyms_free(&names->kallsyms);
+    free(names);
+}
+
+struct bs_bpf_code *bs_kernel_names_bpf(const struct bs_kernel_names *names)
+{
+    return names->bpf;
+}
+
+int bs_kernel_names_prepare(struct bs_kernel_names *names, struct bs_error *error)
+{
+    if (!names->loaded && bs_kallsyms_load(&names->kallsyms, error) < 0)
+        return -1;
+    names->loaded = true;
+    return 0;
+}
+
+bool bs_kernel_names_hidden(const struct bs_kernel_names *names)
+{
+    return names->loaded && names->kallsyms.symbols.count == 0;
+}
+
+static void add(struct bs_kernel_names *names, const struct bs_frame *frame, uint64_t function)
+{
+    if (names->count < BS_MAX_KERNEL_FRAMES)
+        names->frames[names->count++] = *frame;
+    names->last_function = function;
+}
+
+static void add_kernel_frame(struct bs_kernel_names *names, uint64_t address)
+{
+    struct bs_kernel_symbol symbol = {0};
+    bs_kallsyms_find(&names->kallsyms, address, &symbol);
+    struct bs_frame frame = {
+        .kind = BS_FRAME_KERNEL, .address = address, .name = symbol.name, .object = symbol.module};
+    add(names, &frame, symbol.address);
+}
+
+/* A helper that ends in a jump has left the stack, but the program's call instruction still names it. */
+static void restore_helper(struct bs_kernel_names *names, uint64_t callee, uint64_t time)
+{
+    struct bs_kernel_symbol symbol;
+    if (callee && names->last_function && !bs_bpf_code_contains(names->bpf, callee, time) &&
+        bs_kallsyms_find(&names->kallsyms, callee, &symbol) && symbol.address != names->last_function)
+        add_kernel_frame(names, callee);
+}
+
+static void add_address(struct bs_kernel_names *names, uint64_t address, uint64_t time)
+{
+    struct bs_frame frame;
+    uint64_t callee;
+    if (!bs_bpf_code_name(names->bpf, address, time, &frame, &callee)) {
+        add_kernel_frame(names, address);
+        return;
+    }
+    if (names->count && !bs_frame_is_interrupt(&names->frames[names->count - 1]))
+        restore_helper(names, callee, time);
+    add(names, &frame, 0);
+}
+
+/*
+ * On arm64 a function that calls no other keeps its return address in a register, so the unwinder skips its
+ * caller. In kernel code, that register points into a program only while the program's call is under way.
+ */
+static bool skips_program(const struct bs_kernel_names *names, const struct bs_kernel_stack *stack)
+{
+    return stack->link_register && (stack->count < 2 || stack->addresses[1] != stack->link_register) &&
+           bs_bpf_code_contains(names->bpf, stack->link_register, stack->time) &&
+           !bs_bpf_code_contains(names->bpf, stack->addresses[0], stack->time);
+}
+
+int bs_kernel_names_walk(struct bs_kernel_names *names, const struct bs_kernel_stack *stack,
+                         struct bs_kernel_frames *frames, struct bs_error *error)
+{
+    if (names->loaded && stack->time >= names->next_module_check) {
+        names->next_module_check = stack->time + MODULE_CHECK_NS;
+        names->loaded = !bs_kallsyms_is_stale(&names->kallsyms);
+    }
+    if (stack->count && bs_kernel_names_prepare(names, error) < 0)
+        return -1;
+
+    names->count = names->last_function = 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        bool is_exact = i == 0 ? stack->interrupted : bs_frame_is_interrupt(&names->frames[names->count - 1]);
+        add_address(names, stack->addresses[i] - !is_exact, stack->time);
+        if (i == 0 && skips_program(names, stack))
+            add_address(names, stack->link_register - 1, stack->time);
+    }
+    *frames = (struct bs_kernel_frames){names->frames, names->count};
+    return 0;
+}
+
+bool bs_frame_is_interrupt(const struct bs_frame *frame)
+{
+    static const char *const entries[] = {"asm_sysvec_", "asm_common_interrupt",
+                                          "asm_fred_entrypoint_kernel"};
+    if (frame->kind != BS_FRAME_KERNEL || !frame->name)
+        return false;
+    for (size_t i = 0; frame->name[0] == 'a' && i < BS_LENGTH(entries); i++) {
+        if (!strncmp(frame->name, entries[i], strlen(entries[i])))
+            return true;
+    }
+    return !strcmp(frame->name, "el1h_64_irq") || !strcmp(frame->name, "el0t_64_irq");
+}

@@ -1,0 +1,48 @@
+/* One step of unwinding: from a frame's registers to its caller's. */
+#ifndef BS_STEP_H
+#define BS_STEP_H
+
+#include <elfutils/libdw.h>
+
+#include "core/unwind/registers.h"
+
+/* The bytes of a stack. Without a descriptor they are a fixed copy; with one, a window that moves. */
+struct bs_stack_memory {
+    uint64_t start;
+    const unsigned char *bytes;
+    size_t size;
+    int fd; /* of /proc/TID/mem, or -1 */
+    unsigned char *window;
+};
+
+enum {
+    BS_WINDOW_BYTES = 8192
+};
+
+bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *word);
+
+/* Each step leaves the registers alone unless it gives BS_STEPPED. */
+enum bs_step {
+    BS_STEPPED,
+    BS_OUTERMOST,
+    BS_STUCK
+};
+
+enum bs_step bs_step_by_rule(Dwarf_Frame *rule, struct bs_stack_memory *memory,
+                             struct bs_registers *registers);
+enum bs_step bs_step_by_frame_pointer(struct bs_stack_memory *memory, struct bs_registers *registers);
+
+/* On arm64, from a function that has made no frame record and no call. Elsewhere it is always stuck. */
+enum bs_step bs_step_by_link_register(struct bs_stack_memory *memory, struct bs_registers *registers);
+
+/* From arm64's __kernel_rt_sigreturn, which has no rule, to the code that the signal interrupted. */
+enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_registers *registers);
+
+/* Whether the frame pointer is the function's own, rather than some caller's or just a number. */
+bool bs_rule_keeps_frame_pointer(Dwarf_Frame *rule);
+bool bs_rule_is_signal(Dwarf_Frame *rule);
+
+/* Without the signature that arm64's pointer authentication adds. */
+uint64_t bs_code_address(uint64_t word);
+
+#endif

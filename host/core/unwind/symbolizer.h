@@ -1,0 +1,90 @@
+/*
+ * User-space stacks: from a thread's registers and the top of its stack to named frames.
+ *
+ * A bs_symbolizer follows the address spaces of processes over time, so that a stack is named by the mappings
+ * of the moment at which it was taken. Times are those of bs_kernel_now, and ids are those of our own PID
+ * namespace. A session:
+ *
+ *   1. calls bs_symbolizer_open and bs_symbolizer_follow before it starts to take stacks;
+ *   2. calls bs_symbolizer_drain as soon as bs_symbolizer_descriptor is readable: that is when files are
+ * opened;
+ *   3. passes each stack to bs_symbolizer_unwind or bs_symbolizer_unwind_asleep;
+ *   4. calls bs_symbolizer_forget after each round, which keeps memory flat.
+ */
+#ifndef BS_SYMBOLIZER_H
+#define BS_SYMBOLIZER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "core/base/error.h"
+#include "core/symbols/frame.h"
+#include "core/unwind/registers.h"
+
+/* A deeper stack keeps its innermost frames and ends in "[truncated]". */
+#define BS_MAX_USER_FRAMES 256
+
+struct bs_symbolizer;
+
+struct bs_symbolizer_options {
+    const char *symfs; /* a folder that stands for / in the search for binaries and debug files, or NULL */
+};
+
+struct bs_user_stack {
+    pid_t pid; /* of the process, not the thread */
+    uint64_t time;
+    struct bs_registers registers;
+    const void *bytes; /* the stack from the stack pointer upwards */
+    size_t size;
+    /* Optional: the kernel's walk of the frame pointers, innermost first. It goes on where `bytes` end. */
+    const uint64_t *chain;
+    size_t chain_length;
+};
+
+/*
+ * Innermost first. It holds, with all that it points to, until the next call on the same bs_symbolizer. A
+ * stack that was cut short has the marker "[truncated]" last. A caller's address lies inside its call
+ * instruction.
+ */
+struct bs_user_frames {
+    const struct bs_frame *items;
+    size_t count;
+};
+
+struct bs_symbolizer *bs_symbolizer_open(const struct bs_symbolizer_options *options, struct bs_error *error);
+void bs_symbolizer_close(struct bs_symbolizer *names); /* takes NULL */
+
+/*
+ * Follows a process and its descendants to come; BS_EVERY_PROCESS suits CPUs and cgroups. Call it once for
+ * each target. A process that has gone is no error. Any other process is followed from its first stack on.
+ */
+#define BS_EVERY_PROCESS (-1)
+int bs_symbolizer_follow(struct bs_symbolizer *names, pid_t pid, struct bs_error *error);
+
+/* It is enabled when opened. A session that stops disables it, so that the machine pays nothing. */
+int bs_symbolizer_enable(struct bs_symbolizer *names, bool enabled, struct bs_error *error);
+
+/* For poll(2). It stays the same from open to close. */
+int bs_symbolizer_descriptor(const struct bs_symbolizer *names);
+int bs_symbolizer_drain(struct bs_symbolizer *names, struct bs_error *error);
+
+/* The caller will bring no more stacks that were taken before `time`. */
+void bs_symbolizer_forget(struct bs_symbolizer *names, uint64_t time);
+
+/* How many records of mappings, forks and exits the kernel had to drop. */
+uint64_t bs_symbolizer_lost(const struct bs_symbolizer *names);
+
+/* Drains first if it has to. Fails only for want of memory: what cannot be read costs names or frames. */
+int bs_symbolizer_unwind(struct bs_symbolizer *names, const struct bs_user_stack *stack,
+                         struct bs_user_frames *frames, struct bs_error *error);
+
+/*
+ * The same for a thread that may still be asleep where the copy was taken. If it is, a stack that goes on
+ * past the copy is read from the thread's memory, without stopping it.
+ */
+int bs_symbolizer_unwind_asleep(struct bs_symbolizer *names, const struct bs_user_stack *stack, pid_t tid,
+                                struct bs_user_frames *frames, struct bs_error *error);
+
+#endif

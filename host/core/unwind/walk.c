@@ -1,0 +1,229 @@
+#include "core/unwind/walk.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct walk {
+    struct bs_modules *modules;
+    struct bs_space *space; /* or NULL */
+    const struct bs_user_stack *stack;
+    struct bs_stack_memory *memory;
+    struct bs_walk_result *result;
+    struct bs_registers registers;
+    bool is_interrupted; /* the program counter is an instruction to come, and not a return address */
+    bool came_by_frame_pointer;
+};
+
+struct place {
+    uint64_t address;
+    const struct bs_region *region; /* or NULL */
+    struct bs_code code;
+};
+
+static struct place locate(const struct walk *walk, uint64_t address)
+{
+    struct place place = {.address = address};
+    if (!walk->space)
+        return place;
+    place.region = bs_space_region(walk->space, address, walk->stack->time);
+    if (place.region && place.region->module)
+        place.code = bs_module_code(walk->modules, place.region->module,
+                                    address - place.region->start + place.region->offset);
+    if (!place.code.name)
+        place.code.name = bs_space_jit_name(walk->space, address, walk->stack->time);
+    return place;
+}
+
+static bool is_arm64_signal_return(const struct place *place)
+{
+    return place->code.name && strcmp(place->code.name, "__kernel_rt_sigreturn") == 0;
+}
+
+/* A call can be the last instruction of its function, so a return address is looked up one byte early. */
+static struct place locate_caller(const struct walk *walk, uint64_t return_address)
+{
+    struct place place = locate(walk, return_address - 1);
+    /* But a signal handler returns to the first instruction of a function that never called it. */
+    if (place.code.rule && bs_rule_is_signal(place.code.rule))
+        return locate(walk, return_address);
+    if (place.region && strcmp(place.region->path, "[vdso]") == 0) {
+        struct place exact = locate(walk, return_address);
+        return is_arm64_signal_return(&exact) ? exact : locate(walk, return_address - 1);
+    }
+    return place;
+}
+
+static const char *make_name(struct bs_walk_result *result, const struct place *place)
+{
+    const struct bs_region *region = place->region;
+    if (!region)
+        return "[unknown]";
+    const char *slash = strrchr(region->path, '/'), *file = slash ? slash + 1 : region->path;
+    char *name = result->made_names[result->count];
+    snprintf(name, sizeof(result->made_names[0]), "%.255s+0x%" PRIx64, region->path[0] ? file : "[anon]",
+             place->address - region->start + region->offset);
+    return name;
+}
+
+/* Keeps the last slot for the mark. */
+static bool add_frame(struct bs_walk_result *result, const struct place *place)
+{
+    if (result->count == BS_MAX_USER_FRAMES - 1)
+        return false;
+    struct bs_frame frame = {
+        .kind = BS_FRAME_USER,
+        .address = place->address,
+        .name = place->code.name ? place->code.name : make_name(result, place),
+    };
+    const struct bs_region *region = place->region;
+    if (region) {
+        frame.object = region->path[0] ? region->path : "[anon]";
+        frame.build_id = region->module ? bs_module_build_id(region->module) : NULL;
+        frame.start = region->start;
+        frame.limit = region->limit;
+        frame.offset = region->offset;
+    }
+    result->frames[result->count++] = frame;
+    return true;
+}
+
+static bool is_code(const struct place *place)
+{
+    return place->region || place->code.name;
+}
+
+/* Where the kernel's chain has the caller of the function whose frame record is at `record`; or its length.
+ */
+static size_t position_in_chain(const struct walk *walk, uint64_t record)
+{
+    uint64_t next = walk->stack->registers.values[BS_REGISTER_FP];
+    size_t position = 1;
+    while (position < walk->stack->chain_length && next != record)
+        position = bs_stack_read(walk->memory, next, &next) ? position + 1 : walk->stack->chain_length;
+    return position;
+}
+
+/* The chain skips the caller of any function that keeps no frame pointer, so it is followed only up to one.
+ */
+static void follow_chain(struct walk *walk, struct place place)
+{
+    if (!bs_register_is_known(&walk->registers, BS_REGISTER_FP))
+        return;
+    for (size_t i = position_in_chain(walk, walk->registers.values[BS_REGISTER_FP]);
+         i < walk->stack->chain_length; i++) {
+        if (place.code.rule && !bs_rule_keeps_frame_pointer(place.code.rule))
+            return;
+        place = locate_caller(walk, bs_code_address(walk->stack->chain[i]));
+        if (!is_code(&place) || !add_frame(walk->result, &place))
+            return;
+    }
+}
+
+/* arm64's vDSO and PLT stubs have neither rules nor frame records, but leave the link register alone. */
+static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
+{
+    struct bs_registers caller = walk->registers;
+    if (!place->region || !place->region->module ||
+        bs_step_by_link_register(walk->memory, &caller) != BS_STEPPED)
+        return false;
+    /* After a call of its own, the register points back into the function, which has no rule. */
+    struct place target = locate(walk, caller.values[BS_REGISTER_PC] - 1);
+    if (!target.code.rule)
+        return false;
+    /* Other leaves may have moved the stack pointer. A caller without a frame record cannot do without it. */
+    if (place->code.is_stub)
+        caller.known = walk->registers.known;
+    walk->registers = caller;
+    return true;
+}
+
+/* glibc's rule for clone ends before its system call, for the child's sake. It still holds in the parent. */
+static bool leaves_clone(struct walk *walk, const struct place *place)
+{
+#ifdef __x86_64__
+    enum {
+        RESULT_REGISTER = 0,
+        SYSCALL_BYTES = 2
+    };
+    if (!bs_register_is_known(&walk->registers, RESULT_REGISTER) ||
+        !walk->registers.values[RESULT_REGISTER] || locate(walk, place->address - SYSCALL_BYTES).code.rule)
+        return false;
+    Dwarf_Frame *rule = locate(walk, place->address - SYSCALL_BYTES - 1).code.rule;
+    return rule && bs_step_by_rule(rule, walk->memory, &walk->registers) == BS_STEPPED;
+#else
+    (void)walk, (void)place;
+    return false;
+#endif
+}
+
+static enum bs_step step(struct walk *walk, const struct place *place)
+{
+    struct bs_registers *registers = &walk->registers;
+    bool ends_chain = bs_register_is_known(registers, BS_REGISTER_FP) &&
+                      registers->values[BS_REGISTER_FP] == 0 &&
+                      (walk->came_by_frame_pointer || place->code.is_entry);
+    bool was_interrupted = walk->is_interrupted;
+    walk->came_by_frame_pointer = false;
+    walk->is_interrupted = is_arm64_signal_return(place);
+    if (walk->is_interrupted)
+        return bs_step_over_signal(walk->memory, registers);
+    if (place->code.rule) {
+        walk->is_interrupted = bs_rule_is_signal(place->code.rule);
+        return bs_step_by_rule(place->code.rule, walk->memory, registers);
+    }
+    if (was_interrupted && (leaves_frameless_leaf(walk, place) || leaves_clone(walk, place)))
+        return BS_STEPPED;
+    walk->came_by_frame_pointer = true;
+    return ends_chain ? BS_OUTERMOST : bs_step_by_frame_pointer(walk->memory, registers);
+}
+
+/* Through most of an exec, the registers are still those of a program whose mappings and stack have gone. */
+static bool is_in_exec(struct walk *walk, struct place *place)
+{
+    if (is_code(place) || !walk->space || !walk->space->earlier)
+        return false;
+    struct walk before = *walk;
+    before.space = walk->space->earlier;
+    struct place old = locate(&before, place->address);
+    if (!old.code.name || !strstr(old.code.name, "execve"))
+        return false;
+    *place = old;
+    return true;
+}
+
+/* Returns whether it reached the outermost frame. */
+static bool climb(struct walk *walk)
+{
+    struct place place = locate(walk, walk->registers.values[BS_REGISTER_PC]);
+    bool can_climb = !is_in_exec(walk, &place) && !walk->registers.compat;
+    while (add_frame(walk->result, &place) && can_climb) {
+        enum bs_step outcome = step(walk, &place);
+        if (outcome == BS_STUCK)
+            follow_chain(walk, place);
+        if (outcome != BS_STEPPED)
+            return outcome == BS_OUTERMOST;
+        uint64_t counter = walk->registers.values[BS_REGISTER_PC];
+        place = walk->is_interrupted ? locate(walk, counter) : locate_caller(walk, counter);
+        if (!is_code(&place))
+            break;
+    }
+    return false;
+}
+
+void bs_walk(struct bs_spaces *spaces, const struct bs_user_stack *stack, struct bs_stack_memory *memory,
+             struct bs_walk_result *result)
+{
+    struct walk walk = {
+        .modules = &spaces->modules,
+        .space = bs_spaces_at(spaces, stack->pid, stack->time),
+        .stack = stack,
+        .memory = memory,
+        .result = result,
+        .registers = stack->registers,
+        .is_interrupted = true,
+    };
+    result->count = 0;
+    if (!climb(&walk))
+        result->frames[result->count++] = (struct bs_frame){.kind = BS_FRAME_MARK, .name = "[truncated]"};
+}

@@ -1,0 +1,19 @@
+/* The walk up one stack, naming each frame on the way. */
+#ifndef BS_WALK_H
+#define BS_WALK_H
+
+#include "core/symbols/user/spaces.h"
+#include "core/unwind/step.h"
+#include "core/unwind/symbolizer.h"
+
+struct bs_walk_result {
+    struct bs_frame frames[BS_MAX_USER_FRAMES];
+    size_t count;
+    char made_names[BS_MAX_USER_FRAMES][288]; /* a file's name and an offset */
+};
+
+/* The stack's bytes come from `memory`, and not from `stack`. */
+void bs_walk(struct bs_spaces *spaces, const struct bs_user_stack *stack, struct bs_stack_memory *memory,
+             struct bs_walk_result *result);
+
+#endif

@@ -1,0 +1,97 @@
+-- What keeps programs loaded besides their attachments: processes' descriptors, and pins.
+
+local bit = require "bit"
+local core = require "bpfscript.core.programs"
+local errors = require "bpfscript.util.errors"
+local files = require "bpfscript.core.files"
+local lists = require "bpfscript.util.lists"
+
+local holders = {}
+
+---@class bs.Holder
+---@field pid integer
+---@field comm string
+
+local SMALL_FILE = 65536
+local HOLDS_PROGRAM = lists.set { "anon_inode:bpf-prog", "anon_inode:bpf_link", "anon_inode:bpf-link" }
+local PERF_EVENT = "anon_inode:[perf_event]"
+-- bs_statistics_hold sets this flag, so that a measurement is not taken for the owner of what it measures.
+local O_APPEND = 1024
+
+---@param details string  of a descriptor, from fdinfo
+---@return boolean
+local function is_borrowed(details)
+  return bit.band(tonumber(details:match "\nflags:%s*(%d+)" or "0", 8), O_APPEND) ~= 0
+end
+
+---@param pid integer
+---@return table<integer, boolean> ids  of the programs that it holds
+---@return core.Attachment[] attachments  made through its perf events
+function holders.of_process(pid)
+  local ids, attachments = {}, {}
+  for _, fd in ipairs(files.list(("/proc/%d/fd"):format(pid)) or {}) do
+    local kind = files.read_link(("/proc/%d/fd/%s"):format(pid, fd))
+    if HOLDS_PROGRAM[kind] then
+      local details = files.read(("/proc/%d/fdinfo/%s"):format(pid, fd), SMALL_FILE) or ""
+      if not is_borrowed(details) then
+        ids[tonumber(details:match "\nprog_id:%s*(%d+)") or 0] = true
+      end
+    elseif kind == PERF_EVENT then
+      for _, attachment in ipairs(core.attachments("perf_event", pid, tonumber(fd))) do
+        ids[attachment.program] = true
+        attachments[#attachments + 1] = attachment
+      end
+    end
+  end
+  return ids, attachments
+end
+
+---@return table<integer, bs.Holder[]> by_program
+---@return core.Attachment[] attachments  made through perf events
+function holders.of_all_processes()
+  local by_program, attachments = {}, {}
+  local pids = lists.map(assert(files.list "/proc"), tonumber)
+  table.sort(pids)
+  for _, pid in ipairs(pids) do
+    local ids, more = holders.of_process(pid)
+    lists.extend(attachments, more)
+    local comm = next(ids) and files.read(("/proc/%d/comm"):format(pid), SMALL_FILE)
+    local name = comm and comm:gsub("\n$", "")
+    for id in pairs(name and ids or {}) do
+      by_program[id] = lists.extend(by_program[id] or {}, { { pid = pid, comm = name } })
+    end
+  end
+  return by_program, attachments
+end
+
+---@param folder string
+---@param by_program table<integer, string[]>
+local function add_pins(folder, by_program)
+  local names = files.list(folder) or {}
+  table.sort(names)
+  for _, name in ipairs(names) do
+    local path = folder .. "/" .. name
+    local status = not files.read_link(path) and files.status(path)
+    if status and status.type == "folder" then
+      add_pins(path, by_program)
+    elseif status then
+      local id = errors.try(core.pinned, path) or 0
+      by_program[id] = lists.extend(by_program[id] or {}, { path })
+    end
+  end
+end
+
+---@return table<integer, string[]> by_program  the paths at which it, or a link of it, is pinned
+function holders.pins()
+  local by_program = {}
+  for _, mount in ipairs(require("bpfscript.system.sysfs").mounts "bpf") do
+    add_pins(mount.path, by_program)
+  end
+  -- One mount may lie over another, or inside it.
+  for id, paths in pairs(by_program) do
+    by_program[id] = lists.unique(paths)
+  end
+  return by_program
+end
+
+return holders

@@ -1,0 +1,114 @@
+-- A BPF object file, loaded without being attached, and test runs of its programs.
+
+local check = require "bpfscript.util.check"
+local errors = require "bpfscript.util.errors"
+local files = require "bpfscript.bpf.object_file"
+local lists = require "bpfscript.util.lists"
+local maps = require "bpfscript.bpf.maps"
+local packets = require "bpfscript.bpf.packets"
+local programs = require "bpfscript.bpf.programs"
+local test_run = require "bpfscript.core.test_run"
+
+local object = {}
+
+---@class bs.Object
+---@field path string
+---@field programs bs.Program[]  in the file's order
+---@field package file bs.ObjectFile
+local Object = {}
+Object.__index = Object
+
+function Object:__tostring()
+  return ("%s%s\n%s"):format(self.path, self.file.is_closed and " (closed)" or "", tostring(self.programs))
+end
+
+---@param self bs.Object
+---@return bs.ObjectFile
+local function file_of(self)
+  check.self(self, Object, "object")
+  return self.file
+end
+
+---@param name? string  may be left out where there is only one
+---@return bs.Program
+function Object:program(name)
+  local id = file_of(self):program(check.type(name, "string|nil", "program")).id
+  return lists.filter(self.programs, function(program)
+    return program.id == id
+  end)[1]
+end
+
+---@param name string
+---@return bs.Map
+function Object:map(name)
+  return maps.find(file_of(self), name)
+end
+
+---@param name string  of a global variable
+---@return any
+function Object:get(name)
+  return maps.get_variable(file_of(self), name)
+end
+
+---@param name string  of a global variable
+---@param value any
+function Object:set(name, value)
+  maps.set_variable(file_of(self), name, value)
+end
+
+---@class bs.TestRunOptions
+---@field program? string
+---@field runs? integer
+---@field data? string  the packet
+---@field context? string
+
+---@class bs.TestRun
+---@field retval integer  of the last run
+---@field nanoseconds number  the mean for a run, with the test's own cost
+---@field data? string  the packet as the last run left it
+
+local RUN_OPTIONS = { program = "string", runs = "integer", data = "bytes", context = "bytes" }
+
+---@param options? bs.TestRunOptions
+---@return bs.TestRun
+function Object:run(options)
+  options = check.options(options, RUN_OPTIONS, "run")
+  local program = file_of(self):handle() and self.file:program(options.program)
+  local default = (packets.RUNNABLE[program.type] or {}).context
+  local packet = options.data or not default and program.type ~= "tracing" and packets.DEFAULT or nil
+  local retval, nanoseconds, data =
+    test_run.repeated(program.fd, options.runs or 1, packet, options.context or default, options.data ~= nil)
+  return { retval = retval, nanoseconds = nanoseconds, data = data }
+end
+
+function Object:close()
+  file_of(self):close()
+end
+
+---@param file bs.ObjectFile  a loaded one
+---@return bs.Object
+function object.of(file)
+  local ids = lists.map(file.programs, function(program)
+    return program.id
+  end)
+  local loaded = programs.locate(require("bpfscript.core.programs").describe(ids))
+  return setmetatable({ path = file.path, file = file, programs = loaded }, Object)
+end
+
+---@class bs.ObjectOptions
+---@field types? string|string[]  only the programs of these types are loaded
+---@field globals? table<string, any>  set before the load, so that constants can be
+
+---@param path string
+---@param options? bs.ObjectOptions
+---@return bs.Object
+function object.load(path, options)
+  options = check.options(options, { types = "string|table", globals = "table" }, "bs.object")
+  local file = files.open(check.type(path, "string", "bs.object"))
+  return errors.closing_on_failure(file, function()
+    file:load(options.types and lists.set(lists.of(options.types)), options.globals)
+    return object.of(file)
+  end)
+end
+
+return object

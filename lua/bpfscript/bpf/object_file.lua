@@ -1,0 +1,135 @@
+-- An object file on its way into the kernel. bs.object and bs.bench are built on it.
+
+local core = require "bpfscript.core.object"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+
+local file = {}
+
+local LOG_LINES = 20
+
+---@class bs.ObjectFile
+---@field path string
+---@field programs core.ObjectProgram[]  after the load, only those that were loaded
+---@field is_loaded? boolean
+---@field is_closed? boolean
+---@field type_of bs.TypeOf
+---@field package opened core.Object
+local File = {}
+File.__index = File
+
+---@return core.Object
+function File:handle()
+  return self.is_closed and errors.misuse "the object is closed" or self.opened
+end
+
+---@param what string
+---@param name string
+---@param names string[]
+---@return bs.Error
+function File:lacks(what, name, names)
+  table.sort(names)
+  local hint = "it has " .. (names[1] and table.concat(names, ", ") or "none")
+  return errors.new("not_found", ("%s has no %s named %s"):format(self.path, what, name), hint)
+end
+
+---@param name? string  may be left out where there is only one
+---@return core.ObjectProgram
+function File:program(name)
+  local names = {}
+  for _, program in ipairs(self.programs) do
+    if program.name == name or (not name and #self.programs == 1) then
+      return program
+    end
+    names[#names + 1] = program.name
+  end
+  if not name and names[1] then
+    errors.raise("ambiguous", self.path .. " has several programs", "it has " .. table.concat(names, ", "))
+  end
+  error(
+    name and self:lacks("program", tostring(name), names)
+      or errors.new("not_found", self.path .. " has no programs")
+  )
+end
+
+---The verifier's EACCES and EINVAL say nothing; the end of its log does.
+---@param path string
+---@param failure bs.Error
+---@return bs.Error
+local function explained(path, failure)
+  local detail = failure.detail or ""
+  local log, after = detail:match "^(.*)\n%-%- END PROG LOAD LOG %-%-(.*)"
+  local name = (after or detail):match "prog '([^'\n]*)': failed to load"
+  if failure.kind == "permission" then
+    return failure
+  elseif not log then
+    failure.hint = detail:match "libbpf: (prog '[^\n]*)" or detail:match "libbpf: ([^\n]*)"
+    return failure
+  end
+  local lines, reason = {}, nil
+  -- Linux 7.3 follows the reason with a page of explanation.
+  local verdict, explanation = log:match "^(.*)\n(Verification failed: .*)"
+  log = verdict or log
+  -- Without its opening, the log's first line is only the end of one.
+  for line in (log:match "BEGIN PROG LOAD LOG %-%-(.*)" or log:match "\n.*" or ""):gmatch "[^\n]+" do
+    lines[#lines + 1] = line
+    reason = not line:find "^processed %d+ insns" and line or reason
+  end
+  if reason then
+    failure.kind, failure.log = "bad_data", table.concat(lines, "\n", math.max(1, #lines - LOG_LINES + 1))
+    failure.log = explanation and failure.log .. "\n\n" .. explanation or failure.log
+    failure.message = ("the verifier rejected %s in %s: %s"):format(name or "a program", path, reason)
+  end
+  return failure
+end
+
+---@param types? table<string, boolean>  only the programs of these types
+---@param globals? table<string, any>
+function File:load(types, globals)
+  for _, program in ipairs(self.programs) do
+    if types and not types[program.type] then
+      self.opened:skip(program.index)
+    end
+  end
+  for _, name in ipairs(lists.sorted_keys(globals or {})) do
+    -- Whether a value fits depends on the file, so one that does not is bad data rather than a bug.
+    local ok, failure = pcall(require("bpfscript.bpf.maps").set_variable, self, name, (globals or {})[name])
+    if not ok then
+      error(
+        errors.is(failure) and failure or errors.new("bad_data", (tostring(failure):gsub("^.-:%d+: ", "")))
+      )
+    end
+  end
+  local _, failure = errors.try(self.opened.load, self.opened, self.path)
+  if failure then
+    error(explained(self.path, failure))
+  end
+  self.is_loaded = true
+  self.programs = lists.filter(self.opened:programs(), function(program)
+    return program.fd
+  end)
+end
+
+function File:close()
+  self.is_closed = true
+  self.opened:close()
+end
+
+---@param path string
+---@return bs.ObjectFile
+function file.open(path)
+  local opened, failure = errors.try(core.open, path)
+  if failure then
+    local is_unusable = failure.kind == "bad_data"
+    failure.hint = is_unusable and (failure.detail or ""):match "libbpf: ([^\n]*)" or nil
+    error(failure)
+  end
+  local self, types = setmetatable({ path = path, opened = opened, programs = opened:programs() }, File), {}
+  function self.type_of(id)
+    types[id] = types[id] or self:handle():type(id)
+    return types[id]
+  end
+  return self
+end
+
+return file

@@ -1,0 +1,167 @@
+-- Loaded BPF programs as values.
+
+local attachments = require "bpfscript.bpf.attachments"
+local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.programs"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local selector = require "bpfscript.bpf.selector"
+local text = require "bpfscript.util.text"
+
+local programs = {}
+
+---A description, which does not keep the program loaded.
+---@class bs.Program
+---@field id integer
+---@field name string  in full, where the program has BTF
+---@field type string
+---@field tag string
+---@field xlated_bytes integer
+---@field jited_bytes integer
+---@field uid integer  who loaded it
+---@field btf boolean
+---@field maps integer[]
+---@field attachments bs.Attachment[]
+---@field attach string  the attachments in words; empty if there are none
+---@field tail_calls integer[]  the programs in the program arrays that it uses
+---@field extensions integer[]  the freplace programs that have replaced its functions
+---@field extends integer[]  of an freplace program: those whose functions it has replaced
+---@field extends_type? string  and their type
+---@field holders? bs.Holder[]  absent in a measurement's rows
+---@field pins? string[]  likewise
+local Program = {}
+Program.__index = Program
+
+function Program:__tostring()
+  local place = self.attach ~= "" and " on " .. self.attach or ""
+  return text.printable(("%s (id %d, %s%s)"):format(self:label(), self.id, self.type, place))
+end
+
+---@return string  its name, or a stand-in where it has none
+function Program:label()
+  return self.name ~= "" and self.name or "prog_" .. self.tag
+end
+
+---@return string[] names  the entry function first; none without BTF
+function Program:functions()
+  check.self(self, Program, "program")
+  return lists.map(core.functions(self.id), function(entry)
+    return entry.name
+  end)
+end
+
+---@param program bs.Program
+---@return string
+local function holders_in_words(program)
+  local words = lists.map(program.holders or {}, function(holder)
+    return ("%s(%d)"):format(holder.comm, holder.pid)
+  end)
+  return table.concat(lists.extend(words, program.pins or {}), ",")
+end
+
+local List = {}
+
+---@param list bs.Program[]
+function List.__tostring(list)
+  local headings = { ">ID", "NAME", "TYPE", "TAG", ">XLATED", ">JITED", "ATTACHED", "HELD BY" }
+  local rows = lists.map(list, function(program)
+    local holders = holders_in_words(program)
+    return {
+      program.id,
+      program:label(),
+      program.type,
+      program.tag,
+      program.xlated_bytes,
+      program.jited_bytes,
+      program.attach ~= "" and program.attach or "-",
+      holders ~= "" and holders or "-",
+    }
+  end)
+  return rows[1] and text.table(headings, rows) or "no BPF programs"
+end
+
+---Makes values of bare descriptions, with their attachments.
+---@param found bs.Program[]
+---@param of_processes? core.Attachment[]
+---@return bs.Program[]
+function programs.locate(found, of_processes)
+  if found[1] then
+    attachments.fill(found, of_processes)
+  end
+  for _, program in ipairs(found) do
+    setmetatable(program, Program)
+  end
+  return setmetatable(found, List)
+end
+
+---Makes a value of a bare description at no cost, as if it were attached nowhere.
+---@param program bs.Program
+---@return bs.Program
+function programs.unplaced(program)
+  attachments.clear(program)
+  return setmetatable(program, Program)
+end
+
+---As `locate`, and with holders, which takes a look at every process.
+---@param found bs.Program[]
+---@return bs.Program[]
+function programs.complete(found)
+  if not found[1] then
+    return programs.locate(found)
+  end
+  local holders = require "bpfscript.bpf.holders"
+  local processes, of_processes = holders.of_all_processes()
+  local pins = holders.pins()
+  for _, program in ipairs(found) do
+    program.holders, program.pins = processes[program.id] or {}, pins[program.id] or {}
+  end
+  return programs.locate(found, of_processes)
+end
+
+---@return bs.Program[] programs  itself first, then all that it can reach by tail calls now
+function Program:chain()
+  check.self(self, Program, "program")
+  local chain, seen, wanted = {}, {}, { self.id }
+  while wanted[1] do
+    local found = programs.locate(core.describe(wanted))
+    lists.extend(chain, found)
+    for _, id in ipairs(wanted) do
+      seen[id] = true
+    end
+    wanted = {}
+    for _, program in ipairs(found) do
+      lists.extend(wanted, program.tail_calls)
+    end
+    wanted = lists.filter(lists.unique(wanted), function(id)
+      return not seen[id]
+    end)
+  end
+  return setmetatable(chain, List)
+end
+
+---@param given? bs.Selector
+---@param options? { required: boolean }  raise `not_found` for a term that selects nothing
+---@return bs.Program[]
+function programs.list(given, options)
+  options = check.options(options, { required = "boolean" }, "bs.programs")
+  local found, unmatched = selector.resolve(selector.parse(given))
+  if unmatched and options.required then
+    error(selector.no_match(unmatched))
+  end
+  return programs.complete(found)
+end
+
+---@param given bs.Selector
+---@return bs.Program
+function programs.one(given)
+  local found = programs.list(check.type(given, "integer|string|table", "bs.program"), { required = true })
+  if not found[1] then
+    errors.raise("not_found", "no BPF program is loaded")
+  elseif found[2] then
+    local names = table.concat(lists.map(found, tostring), ", ")
+    errors.raise("ambiguous", ("%d BPF programs match: %s"):format(#found, names), "choose one by its id")
+  end
+  return found[1]
+end
+
+return programs

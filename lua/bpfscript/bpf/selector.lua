@@ -1,0 +1,236 @@
+-- The one grammar for saying which BPF programs are meant.
+
+local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.programs"
+local errors = require "bpfscript.util.errors"
+local files = require "bpfscript.core.files"
+local lists = require "bpfscript.util.lists"
+local matches_glob = require("bpfscript.core.text").matches_glob
+
+local selector = {}
+
+---Conditions that must all hold. With none, it means every program.
+---@class bs.SelectorTerm
+---@field id? integer
+---@field name? string  or a glob
+---@field tag? string
+---@field pinned? string
+---@field type? string
+---@field pid? integer
+---@field dev? string
+
+---@alias bs.Selector integer|string|bs.Program|bs.SelectorTerm|bs.Selector[]
+
+local CONDITIONS = {
+  id = "integer",
+  name = "string",
+  tag = "string",
+  pinned = "string",
+  type = "string",
+  pid = "integer",
+  dev = "string",
+}
+local LARGEST_NUMBER = { id = 2 ^ 32 - 1, pid = 2 ^ 31 - 1 }
+local KERNEL_NAME_LENGTH = 15
+local TAG_LENGTH = 16
+local MAX_NESTING = 8
+
+---@param word string
+---@param names string[]
+---@return string?
+local function near(word, names)
+  return require("bpfscript.util.suggest").hint(word, names)
+end
+
+---@param word string
+---@return bs.SelectorTerm
+local function parse_word(word)
+  local key, value = word:match "^(%a+):(.*)$"
+  if word == "all" then
+    return {}
+  elseif #word == TAG_LENGTH and word:find "^%d+$" then
+    key, value = "tag", word
+  elseif word:find "^%d+$" then
+    key, value = "id", word
+  elseif not key then
+    key, value = word:find "/" and "pinned" or "name", word
+  end
+  if not CONDITIONS[key] or value == "" then
+    local hint = "give an id, a name, a pinned path, tag:HEX, type:TYPE, pid:N, dev:NAME or all"
+    errors.raise("bad_data", ("'%s' does not select a program"):format(word), hint)
+  elseif LARGEST_NUMBER[key] and not value:find "^%d+$" then
+    errors.raise("bad_data", ("in '%s', the %s must be a number"):format(word, key))
+  end
+  return { [key] = LARGEST_NUMBER[key] and tonumber(value) or value }
+end
+
+---@param term bs.SelectorTerm
+---@return bs.SelectorTerm
+local function validate(term)
+  for key, largest in pairs(LARGEST_NUMBER) do
+    if term[key] and (term[key] < 0 or term[key] > largest) then
+      errors.raise("not_found", ("no %s is as large or as small as %.0f"):format(key, term[key]))
+    end
+  end
+  if term.tag and not term.tag:find "^%x+$" then
+    errors.raise("bad_data", ("the tag '%s' is not hexadecimal"):format(term.tag))
+  elseif term.type and not lists.set(core.type_names())[term.type] then
+    local hint = near(term.type, core.type_names())
+      or "the types are " .. table.concat(core.type_names(), ", ")
+    errors.raise("bad_data", ("'%s' is not a type of program"):format(term.type), hint)
+  end
+  return term
+end
+
+---@param given bs.Selector?
+---@param depth? integer
+---@return bs.SelectorTerm[] terms  a program is selected if any holds
+function selector.parse(given, depth)
+  check.type(given, "integer|string|table|nil", "selector")
+  local terms = {}
+  if type(given) == "string" then
+    for word in (given .. ","):gmatch "([^,]*)," do
+      terms[#terms + 1] = validate(parse_word(word:match "^%s*(.*%S)" or ""))
+    end
+  elseif type(given) == "number" then
+    terms[1] = validate { id = given }
+  elseif given and given.xlated_bytes then
+    terms[1] = validate { id = check.type(given.id, "integer", "the program's id") }
+  elseif given and (given[1] ~= nil or getmetatable(given)) then
+    if (depth or 0) > MAX_NESTING then
+      errors.misuse "selector: lists are nested too deeply"
+    end
+    for _, item in
+      ipairs(given --[[@as table]])
+    do
+      lists.extend(terms, selector.parse(item, (depth or 0) + 1))
+    end
+  else
+    terms[1] = validate(check.options(given, CONDITIONS, "selector"))
+  end
+  return terms
+end
+
+---@param term bs.SelectorTerm
+---@return string  as a user would type it
+function selector.describe(term)
+  local words = lists.map(lists.sorted_keys(term), function(key)
+    local value = LARGEST_NUMBER[key] and ("%d"):format(term[key]) or term[key]
+    return (key == "id" or key == "name" or key == "pinned") and value or key .. ":" .. value
+  end)
+  return words[1] and table.concat(words, " and ") or "all"
+end
+
+---@param device string
+---@return table<integer, boolean>  with the freplace programs inside those
+local function on_device(device)
+  local ids = lists.set(lists.map(core.attachments("interfaces", device), function(attachment)
+    return attachment.program
+  end))
+  for _, link in ipairs(next(ids) and require("bpfscript.bpf.attachments").replacing(ids) or {}) do
+    ids[link.program] = true
+  end
+  return ids
+end
+
+---@param programs bs.Program[]
+---@param name string
+---@return bs.Program[]
+local function named(programs, name)
+  local found = lists.filter(programs, function(program)
+    return matches_glob(program.name, name)
+  end)
+  -- Other tools show names as the kernel cuts them, and people paste those.
+  return not found[1] and #name == KERNEL_NAME_LENGTH and named(programs, name .. "*") or found
+end
+
+---@param term bs.SelectorTerm
+---@param every_program fun(term: bs.SelectorTerm): bs.Program[]
+---@return bs.Program[]
+local function match(term, every_program)
+  local pinned, failure
+  if term.pinned then
+    pinned, failure = errors.try(core.pinned, term.pinned)
+    if not pinned then
+      return errors.is(failure, "not_found") and {} or error(failure)
+    end
+  end
+  local held = term.pid and require("bpfscript.bpf.holders").of_process(term.pid)
+  local attached = term.dev and on_device(term.dev)
+  local id, place = term.id or pinned, held or attached
+  local ids = id and { id } or place and lists.sorted_keys(place)
+  local found = lists.filter(ids and core.describe(ids) or every_program(term), function(program)
+    return (not pinned or program.id == pinned)
+      and (not term.tag or program.tag:sub(1, #term.tag) == term.tag:lower())
+      and (not term.type or program.type == term.type)
+      and (not held or held[program.id])
+      and (not attached or attached[program.id])
+  end)
+  if not term.name then
+    return found
+  end
+  local by_name = named(found, term.name)
+  -- A tag is often pasted from a listing without its prefix.
+  return by_name[1] and by_name
+    or lists.filter(found, function(program)
+      return program.tag == term.name:lower()
+    end)
+end
+
+---@param term bs.SelectorTerm
+---@return bs.Error
+function selector.no_match(term)
+  local message = ("no BPF program matches '%s'"):format(selector.describe(term))
+  local hint = "bpfscript list.lua shows those that are loaded"
+  if term.pid and not files.status("/proc/" .. term.pid) then
+    message = ("%s: no process has the id %d"):format(message, term.pid)
+  elseif term.pinned and not files.status(term.pinned) then
+    message = message .. ": nothing is pinned there"
+  elseif
+    term.dev
+    and not (files.read("/proc/net/dev", 2 ^ 26) or ""):gsub("\n", " "):find(" " .. term.dev .. ":", 1, true)
+  then
+    message = ("%s: no interface is named %s"):format(message, term.dev)
+  elseif term.name and term.name:find "%.o$" then
+    hint = "bpfscript bench.lua measures an object file"
+  elseif term.name then
+    local names = lists.map(core.describe(core.ids()), function(program)
+      return program.name
+    end)
+    hint = near(term.name, names) or near(term.name:sub(1, KERNEL_NAME_LENGTH), names) or hint
+  end
+  return errors.new("not_found", message, hint)
+end
+
+---@param terms bs.SelectorTerm[]
+---@param among? integer[]  the caller knows about all other programs, so they need not be looked at
+---@return bs.Program[] programs  by id, and bare of attachments
+---@return bs.SelectorTerm? unmatched  the first term that selects nothing
+function selector.resolve(terms, among)
+  local everything, some
+  local function every_program(term)
+    -- What a name of the kernel's length selects depends on the names of all programs.
+    if among and not (term.name and #term.name == KERNEL_NAME_LENGTH) then
+      some = some or core.describe(among)
+      return some
+    end
+    everything = everything or core.describe(core.ids())
+    return everything
+  end
+
+  local by_id, unmatched = {}, nil
+  for _, term in ipairs(terms) do
+    local found = match(term, every_program)
+    if not found[1] and next(term) then
+      unmatched = unmatched or term
+    end
+    for _, program in ipairs(found) do
+      by_id[program.id] = program
+    end
+  end
+  return lists.map(lists.sorted_keys(by_id), function(id)
+    return by_id[id]
+  end), unmatched
+end
+
+return selector

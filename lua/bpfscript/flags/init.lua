@@ -1,0 +1,286 @@
+-- What a script needs to be a command: flags, help, notes and usage errors.
+
+local check = require "bpfscript.util.check"
+local duration = require "bpfscript.util.duration"
+local errors = require "bpfscript.util.errors"
+local library = require "bpfscript.core.library"
+local parser_fields = require "bpfscript.flags.parser_fields"
+
+local script = {}
+
+---Whether -v was given. The command then prints libbpf's log too.
+script.verbose = false
+
+---Whether what runs has a --help to point to.
+script.has_help = true
+
+script.SELECTOR_HELP = "BPF programs, in a comma list: an id, a name or glob, a pinned path, tag:HEX, "
+  .. "type:TYPE, pid:N, dev:NAME or all."
+
+---Ends the script with exit status 2.
+---@param format string
+---@return any never
+function script.usage(format, ...)
+  return errors.raise("usage", format:format(...), script.has_help and "see --help" or nil)
+end
+
+---Tells the user something on standard error, apart from the results.
+---@param message string
+function script.note(message)
+  io.stdout:flush()
+  io.stderr:write("note: ", require("bpfscript.util.text").printable(tostring(message)), "\n")
+end
+
+---@param messages string[]  such as a result's `notes`
+function script.notes(messages)
+  for _, message in ipairs(check.type(messages, "table", "bs.script.notes")) do
+    script.note(message)
+  end
+end
+
+---Closes a measured command, and tells the user if that cut it short.
+---@param command bs.Child?
+---@return integer status  for the script to return
+function script.end_command(command)
+  if not command then
+    return 0
+  end
+  local status = check.type(command, "table", "bs.script.end_command"):close()
+  script.notes { command.note }
+  return status
+end
+
+---A flag's converter to seconds, where a bare number is seconds.
+---@param word string
+---@return number?, string?
+function script.seconds(word)
+  return duration.parse(word)
+end
+
+---A flag's converter to seconds, where a bare number is milliseconds.
+---@param word string
+---@return number?, string?
+function script.milliseconds(word)
+  return duration.parse(word, "ms")
+end
+
+---A flag's converter for a percentage, with or without its sign.
+---@param word string
+---@return number?, string?
+function script.percentage(word)
+  local value = tonumber(word:match "^(%d*%.?%d*)%%?$" or "")
+  if value and value > 0 and value <= 100 then
+    return value
+  end
+  return nil, ("'%s' is not a percentage above 0 and up to 100"):format(word)
+end
+
+---@param minimum integer
+---@param maximum? integer
+---@return fun(word: string): integer?, string?  a flag's converter
+function script.integer(minimum, maximum)
+  maximum = maximum or 2 ^ 31 - 1
+  return function(word)
+    local value = word:find "^%-?%d+$" and tonumber(word)
+    if value and value >= minimum and value <= maximum then
+      return value
+    end
+    return nil, ("'%s' is not a whole number from %d to %d"):format(word, minimum, maximum)
+  end
+end
+
+---@param choices string  with spaces between them
+---@return fun(word: string): string?, string?  a flag's converter
+function script.choice(choices)
+  return function(word)
+    if not word:find " " and (" %s "):format(choices):find((" %s "):format(word), 1, true) then
+      return word
+    end
+    return nil, ("'%s' is not one of %s"):format(word, (choices:gsub(" ", ", ")))
+  end
+end
+
+---A flag's converter for a list such as "1,2,3", or one from pidof or pgrep.
+---@param word string
+---@return integer[]?, string?
+function script.ids(word)
+  local ids = {}
+  for item in (word:gsub("(%d)%s+%f[%d]", "%1,") .. ","):gmatch "%s*(.-)%s*," do
+    local id, complaint = script.integer(1)(item)
+    if not id then
+      return nil, complaint
+    end
+    ids[#ids + 1] = id
+  end
+  return ids
+end
+
+---The items of a flag that takes a comma list, and may be repeated.
+---@param words string[]  the flag's values
+---@param flag string  such as "--pid", for complaints
+---@param convert? fun(item: string): any, string?  a flag's converter
+---@return any[]?  nil if the flag was not given
+function script.items(words, flag, convert)
+  local items = {}
+  for _, word in ipairs(check.type(words, "table", "bs.script.items")) do
+    for item in (word .. ","):gmatch "%s*([^,]-)%s*," do
+      if item == "" then
+        script.usage("%s has an empty item in '%s'", flag, word)
+      end
+      local value, complaint = (convert or tostring)(item)
+      items[#items + 1] = value or script.usage("%s: %s", flag, complaint)
+    end
+  end
+  return items[1] and items
+end
+
+---Whether the option in `word` takes the next word as its value. Short ones may be bundled, as in -aI 100.
+---@param word string
+---@param valued table<string, boolean>
+---@return boolean
+local function takes_next(word, valued)
+  if word:find "^%-%-" then
+    return valued[word]
+  end
+  for position = 2, #word do
+    if valued["-" .. word:sub(position, position)] then
+      return position == #word
+    end
+  end
+  return false
+end
+
+---As in perf, options end at "--" or at the first word that is not one.
+---@param parser table
+---@param words string[]
+---@return string[] options
+---@return string[]? command
+local function split_command(parser, words)
+  local valued, has_arguments = parser_fields.valued(parser), parser_fields.arguments(parser)[1]
+  local options, index = {}, 1
+  while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or has_arguments) do
+    local last = words[index]:find "^%-." and takes_next(words[index], valued) and index + 1 or index
+    options[#options + 1] = words[index]
+    if last > index and (words[last] or ""):find "^%-%-" and valued[words[last]:match "^[^=]*"] ~= nil then
+      script.usage("option '%s' requires an argument", words[index])
+    elseif last > index and (words[last] or ""):find "^%-." then
+      -- argparse would take this value for an option.
+      options[#options] = words[index] .. (words[index]:find "^%-%-" and "=" or "") .. words[last]
+    elseif last > index then
+      options[#options + 1] = words[last]
+    end
+    index = last + 1
+  end
+  local command = {}
+  for position = words[index] == "--" and index + 1 or index, #words do
+    command[#command + 1] = words[position]
+  end
+  return options, command[1] and command
+end
+
+---@class bs.ScriptDescription
+---@field name string
+---@field summary string  opens the help
+---@field usage? string  what follows the name in the usage line
+---@field examples? string[]  whole command lines, each perhaps with a "# comment"
+---@field command? boolean  words after the options are a command, given as `flags.command`
+
+local DESCRIPTION =
+  { name = "string", summary = "string", usage = "string", examples = "table", command = "boolean" }
+
+---Reads a command line. `define` adds the flags to an argparse parser; -h and -v are there already.
+---@param words string[]
+---@param description bs.ScriptDescription
+---@param define fun(parser: table)
+---@return table flags
+function script.parse(words, description, define)
+  script.has_help = true
+  check.options(description, DESCRIPTION, "bs.script.parse")
+  local parser = require "bpfscript.bundled.argparse"(description.name)
+  parser:add_help(false):help_max_width(100):help_description_margin(30)
+  parser:usage(("Usage: bpfscript %s %s"):format(description.name, description.usage or "[OPTIONS]"))
+  define(parser)
+  parser:flag("-v --verbose", "Say more on standard error, libbpf's log included.")
+  -- argparse would turn an error that an action raises into a string.
+  local wants_help = false
+  parser:flag("-h --help", "Show this help."):action(function()
+    wants_help = true
+  end)
+
+  local command
+  if description.command then
+    words, command = split_command(parser, words)
+  end
+  local ok, flags = parser:pparse(words)
+  if wants_help then
+    parser_fields.join_labels(parser)
+    local help = { description.summary, parser:get_help() }
+    help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
+    errors.raise("help", table.concat(help, "\n\n"))
+  elseif not ok then
+    local refused, unknown = rawget(parser, "refused"), flags:match "^unknown option '(.-)'"
+    if refused and unknown and refused.names:find(" " .. unknown .. " ", 1, true) then
+      script.usage("%s is a flag of %s that %s does not have", unknown, refused.tool, description.name)
+    end
+    -- Every single letter is one step from every other.
+    script.usage("%s", unknown and #unknown == 2 and flags:match "[^\n]*" or flags:gsub("\nDid", "; did"))
+  end
+  flags.command = command
+  script.verbose = flags.verbose or false
+  return flags
+end
+
+---Has a parser say that another tool's flags are not supported, rather than that they are unknown.
+---@param parser table
+---@param names string  such as "-M --metrics --topdown"
+---@param tool string
+function script.refuse(parser, names, tool)
+  rawset(parser, "refused", { names = " " .. names .. " ", tool = tool })
+end
+
+---Adds -j and -o to a parser.
+---@param parser table
+---@param more? { json: string?, output: string? }  sentences that follow the usual help
+function script.output_flags(parser, more)
+  more = check.options(more, { json = "string", output = "string" }, "bs.script.output_flags")
+  parser:flag("-j --json", table.concat({ "Print one JSON object a line.", more.json }, " "))
+  parser:option("-o --output", table.concat({ "Write to this file.", more.output }, " ")):argname "FILE"
+end
+
+---Adds --duration to a parser.
+---@param parser table
+function script.duration_flag(parser)
+  parser
+    :option("--duration", "Stop after this long, such as 5s or 2m.")
+    :argname("TIME")
+    :convert(script.seconds)
+end
+
+---Adds perf's -p, -t, -a, -C and -G to a parser.
+---@param parser table
+function script.target_flags(parser)
+  require("bpfscript.flags.target_flags").define(parser)
+end
+
+---@param flags table  from a parser that has the target flags
+---@return table options  a session's `pid`, `tid`, `cpus` and `cgroup`; the caller adds `child`
+function script.targets(flags)
+  return require("bpfscript.flags.target_flags").options(flags)
+end
+
+---@return string[] names  of the shipped scripts, such as "stat.lua"
+function script.shipped()
+  return require("bpfscript.util.lists").map(library.embedded_names(), function(name)
+    return name:match "^scripts/(.*)"
+  end)
+end
+
+---@param name string  "stat" or "stat.lua"
+---@return string? source  of that shipped script
+function script.source(name)
+  return library.embedded_file(
+    ("scripts/%s.lua"):format(check.type(name, "string", "name"):gsub("%.lua$", ""))
+  )
+end
+
+return script

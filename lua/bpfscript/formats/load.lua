@@ -1,0 +1,99 @@
+-- Opens a file as a profile. What it holds decides how it is read, never its name.
+
+local check = require "bpfscript.util.check"
+local errors = require "bpfscript.util.errors"
+local files = require "bpfscript.core.files"
+local folded = require "bpfscript.formats.folded"
+local gzip = require "bpfscript.core.gzip"
+local lists = require "bpfscript.util.lists"
+local merge = require "bpfscript.profile.merge"
+local messages = require "bpfscript.core.messages"
+local model = require "bpfscript.profile.model"
+local perf_script = require "bpfscript.formats.perf_script"
+local pprof = require "bpfscript.formats.pprof_reader"
+local text = require "bpfscript.util.text"
+local unreadable = require "bpfscript.formats.unreadable"
+
+local load = {}
+
+---@class bs.LoadOptions
+---@field unit? "ns"|"us"|"ms"|"s"  of the weights of folded stacks, which do not say
+---@field values? string  which of a pprof file's sample types to read, such as "alloc_space"; or of perf's events
+
+local OPTIONS = { unit = lists.sorted_keys(model.NANOSECONDS_IN), values = "string" }
+
+local MOST_BYTES = 2 ^ 30
+local MOST_STACKS = 5e6
+local MOST_FRAMES = 2e8
+
+---A few bytes can stand for a deep stack, so size alone does not bound the memory.
+---@return fun(frames: integer)
+local function budget()
+  local stacks, frames = 0, 0
+  return function(depth)
+    stacks, frames = stacks + 1, frames + depth
+    if stacks > MOST_STACKS or frames > MOST_FRAMES then
+      local message = "holds more than the limit of %s stacks, or of %s frames in all"
+      errors.raise("limit", message:format(text.number(MOST_STACKS), text.number(MOST_FRAMES)))
+    end
+  end
+end
+
+---@param codec core.Codec
+---@param content string
+---@param path string
+---@param options bs.LoadOptions
+---@return bs.Profile
+local function read(codec, content, path, options)
+  if content:find "^\31\139" then
+    content = assert(gzip.unpack(content, MOST_BYTES))
+  end
+  local file = pprof.parse(codec, content)
+  if file then
+    return pprof.read(codec, file, options, budget())
+  end
+  unreadable.refuse(content, path)
+  if perf_script.is(content) then
+    return perf_script.read(content, options, budget())
+  end
+  return folded.read(content, options, budget())
+end
+
+---@param path string  "-" is standard input
+---@return string
+function load.bytes(path)
+  return (assert(files.read(path == "-" and "/dev/stdin" or path, MOST_BYTES)))
+end
+
+---@param content string
+---@param path string  where it came from
+---@param options bs.LoadOptions
+---@return bs.Profile
+function load.content(content, path, options)
+  local codec = messages.codec()
+  local profile, failure = errors.try(read, codec, content, path, options)
+  codec:close()
+  if failure then
+    failure.message =
+      text.printable(("%s %s"):format(path == "-" and "standard input" or path, failure.message))
+    error(failure)
+  end
+  return profile
+end
+
+---@param paths string|string[]  "-" is standard input
+---@param options? bs.LoadOptions
+---@return bs.Profile
+function load.files(paths, options)
+  paths = lists.of(check.type(paths, "string|table", "bs.load")) --[=[@as string[]]=]
+  options = check.options(options, OPTIONS, "bs.load")
+  check.type(paths[1], "string", "bs.load")
+  local profiles = {}
+  for index, path in ipairs(paths) do
+    profiles[index] = load.content(load.bytes(check.type(path, "string", "bs.load")), path, options)
+    merge.check_units(profiles[1], profiles[index], "merge", paths[1], path)
+  end
+  return profiles[2] and merge.all(profiles) or profiles[1]
+end
+
+return load

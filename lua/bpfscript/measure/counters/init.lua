@@ -1,0 +1,297 @@
+-- bs.counters: a session that counts events on tasks, CPUs or cgroups, from plain and shared sources.
+
+local check = require "bpfscript.util.check"
+local counts = require "bpfscript.counts"
+local errors = require "bpfscript.util.errors"
+local events = require "bpfscript.events"
+local lists = require "bpfscript.util.lists"
+local namespaces = require "bpfscript.system.namespaces"
+local rows = require "bpfscript.measure.counters.cell_rows"
+local session = require "bpfscript.session"
+local targets = require "bpfscript.session.targets"
+local wait = require "bpfscript.system.wait"
+
+local counters = {}
+
+---What a source is asked to count. A source's module has `open(plan): bs.Source`, which raises if it can
+---count nothing at all (no privilege, no descriptors) and then leaves nothing open.
+---@class bs.CounterPlan
+---@field events bs.Event[]
+---@field targets bs.Targets  a `child` that is still held at the first `start` counts from its exec
+---@field inherit boolean  threads and children born later count too
+---@field per_cpu boolean  cells must name their CPU; without this they may
+---@field per_thread boolean  cells must name their thread, also where the target is CPUs
+---@field takes_new_cgroups? boolean  `choose_cgroups` will be called
+---@field attr_map? string  the registry of shared counters
+
+---Raw totals since the first start, for one event in one place. The collector scales each by its own times,
+---so a source keeps CPUs apart where it can. A cell with no running time is "not counted".
+---@class bs.Cell
+---@field event bs.Event  the very table in the plan
+---@field cgroup? bs.Cgroup  the very table in the targets; set whenever they are cgroups
+---@field cpu? integer
+---@field thread? bs.Thread
+---@field span? bs.Span  for a task's counter that is tied to a CPU or to a PMU's CPUs
+---@field is_clock? boolean  it serves a span, and has no row
+---@field value number
+---@field enabled number  nanoseconds
+---@field running number  nanoseconds
+
+---@class bs.Source
+---@field method string  "plain" or "shared"
+---@field failures table<bs.Event, bs.Error>  the events that cannot be counted here, and have no cells
+---@field lost? number  so far, as of the last read
+---@field notes? string[]  so far, as of the last read
+---@field warnings? string[]  the notes that say that counts are incomplete
+---@field start fun(self: any)  also after `stop`, to go on adding
+---@field stop fun(self: any)
+---@field read fun(self: any): bs.Cell[]  in any state; a cell is the same table in every read
+---@field choose_cgroups? fun(self: any, wanted: bs.Cgroup[]): bs.Cgroup[]?  those that now have cells; nil if it cannot
+---@field close fun(self: any)
+---@field tend? fun(self: any): descriptors: integer[]?, due: number?  as a collector's
+
+---@class bs.CounterOptions
+---@field program? string|integer|table
+---@field pid? integer|integer[]
+---@field tid? integer|integer[]
+---@field child? bs.Child
+---@field cgroup? string|string[]
+---@field cpus? string|integer|integer[]
+---@field events? string|string[]
+---@field by? "cpu"|"thread"|"core"|"cluster"|"cache"|"die"|"socket"|"node"
+---@field event_cgroups? string[]  a cgroup for each event in turn, in place of `cgroup`; "" is none
+---@field merge? "all"|"uncore"|"none"  which events of several PMUs are summed into one row
+---@field inherit? boolean  false leaves out threads and children born later
+---@field shared? boolean|string[]  every event on shared counters, or those with these names
+---@field attr_map? string
+
+local SOURCES = {
+  plain = "bpfscript.measure.counters.plain",
+  shared = "bpfscript.measure.shared_counters",
+  tool = "bpfscript.measure.counters.tool_events",
+}
+
+local OPTIONS = session.schema {
+  events = "string|table",
+  by = { "cpu", "thread", "core", "cluster", "cache", "die", "socket", "node" },
+  event_cgroups = "table",
+  merge = { "all", "uncore", "none" },
+  inherit = "boolean",
+  shared = "boolean|table",
+  attr_map = "string",
+}
+
+---@class bs.CounterCollector: bs.Collector
+---@field targets bs.Targets
+---@field cgroups bs.Cgroup[]  all that are counted
+---@field sources bs.Source[]
+---@field layout bs.RowLayout
+---@field lay_out fun(): bs.RowLayout
+---@field takes_new_cgroups? boolean
+---@field notes string[]  that hold for every result
+---@field seconds number  before the latest start
+---@field started? number
+---@field mark { cells: table<bs.Cell, number[]>, seconds: number, lost: number }  the end of the last interval
+local Collector = {}
+Collector.__index = Collector
+
+function Collector:start()
+  for _, source in ipairs(self.sources) do
+    source:start()
+  end
+  self.started = wait.now()
+end
+
+function Collector:stop()
+  self.seconds, self.started = self.seconds + wait.now() - self.started, nil
+  for _, source in ipairs(self.sources) do
+    source:stop()
+  end
+end
+
+---@param self bs.CounterCollector
+---@param since { cells: table<bs.Cell, number[]>, seconds: number, lost: number }
+---@return bs.Counts
+---@return bs.Cell[]
+local function result_since(self, since)
+  local seconds = self.seconds + (self.started and wait.now() - self.started or 0)
+  local cells, methods, notes, warnings, lost = {}, {}, {}, {}, 0
+  for _, source in ipairs(self.sources) do
+    lists.extend(cells, source:read())
+    lists.extend(notes, source.notes or {})
+    lists.extend(warnings, source.warnings or {})
+    methods[#methods + 1], lost = source.method, lost + (source.lost or 0)
+  end
+  lists.extend(notes, self.notes)
+  local removed = lists.map(self.cgroups, function(cgroup)
+    return not require("bpfscript.system.cgroups").exists(cgroup) and cgroup.name or nil
+  end)
+  warnings = lists.unique(lists.extend(warnings, lists.map(removed, counts.removal_note)))
+  local result = counts.new {
+    rows = self.layout:rows(cells, since.cells),
+    seconds = seconds - since.seconds,
+    method = table.concat(lists.unique(methods), "+"),
+    lost = lost - since.lost,
+    notes = lists.unique(lists.extend(notes, warnings)),
+    warnings = warnings,
+    removed = removed,
+  }
+  return result, cells
+end
+
+function Collector:read()
+  return (result_since(self, { cells = {}, seconds = 0, lost = 0 }))
+end
+
+function Collector:interval()
+  local mark = self.mark
+  local result, cells = result_since(self, mark)
+  for _, cell in ipairs(cells) do
+    mark.cells[cell] = { cell.value, cell.enabled, cell.running }
+  end
+  mark.seconds, mark.lost = mark.seconds + result.seconds, mark.lost + result.lost
+  return result
+end
+
+---Changes the cgroups of a running session. A new one counts from its mkdir, and the others miss nothing.
+---@param wanted bs.Cgroup[]
+---@return boolean  false if that takes a new session
+function Collector:choose_cgroups(wanted)
+  local source = self.sources[1]
+  local counted = source.choose_cgroups and not self.sources[2] and source:choose_cgroups(wanted)
+  if not counted then
+    return false
+  end
+  self.cgroups, self.targets.cgroups = counted, counted
+  self.layout = self.lay_out()
+  return true
+end
+
+function Collector:tend()
+  local descriptors, due = self.targets:tend()
+  for _, source in ipairs(self.sources) do
+    if source.tend then
+      local more, source_due = source:tend()
+      descriptors, due = lists.extend(descriptors, more or {}), math.min(due, source_due or due)
+    end
+  end
+  return descriptors, due
+end
+
+function Collector:finished()
+  return self.targets:finished()
+end
+
+function Collector:close()
+  for _, source in ipairs(self.sources) do
+    source:close()
+  end
+  self.targets:close()
+end
+
+---@param event bs.Event
+---@param options bs.CounterOptions
+---@return "plain"|"shared"|"tool"
+local function method_of(event, options)
+  local shared = options.shared
+  if type(shared) == "table" then
+    shared = events.is_named(event, shared)
+  end
+  return event.tool and "tool" or (event.shared or shared) and "shared" or "plain"
+end
+
+---The events that one source counts.
+---@class bs.CounterPart
+---@field method string
+---@field events bs.Event[]
+---@field targets bs.Targets
+---@field cgroup? string  from `event_cgroups`
+---@field source bs.Source
+
+---@param self bs.CounterCollector
+---@param list bs.Event[]
+---@param options bs.CounterOptions
+---@return bs.CounterPart[]
+local function divide(self, list, options)
+  local parts, by_key = {}, {}
+  for _, event in ipairs(list) do
+    local method = method_of(event, options)
+    local cgroup = options.event_cgroups
+      and check.type(options.event_cgroups[event.item] or "", "string", "event_cgroups")
+    local key = method .. " " .. (cgroup or "")
+    if not by_key[key] then
+      local own = cgroup and cgroup ~= "" and targets.open { cgroup = cgroup, cpus = options.cpus }
+      by_key[key] = { method = method, events = {}, targets = own or self.targets, cgroup = cgroup }
+      parts[#parts + 1] = by_key[key]
+      lists.extend(self.cgroups, own and own.cgroups or {})
+    end
+    table.insert(by_key[key].events, event)
+  end
+  return parts
+end
+
+---@param self bs.CounterCollector
+---@param options bs.CounterOptions
+local function open_sources(self, options)
+  local list = events.parse(options.events or events.defaults(self.targets.kind == "tasks"), { tools = true })
+  for _, event in ipairs(list[1] and list or errors.misuse "events: the list is empty") do
+    if event.run_time then
+      errors.raise("bad_data", "run-time is an event of BPF programs only", "task-clock is the time of tasks")
+    end
+  end
+  local parts = divide(self, list, options)
+  for index, part in ipairs(parts) do
+    part.source = require(SOURCES[part.method]).open {
+      events = part.events,
+      targets = part.targets,
+      inherit = options.inherit ~= false,
+      per_cpu = options.by ~= nil and options.by ~= "thread",
+      per_thread = options.by == "thread",
+      takes_new_cgroups = self.takes_new_cgroups,
+      attr_map = options.attr_map,
+    }
+    self.sources[index] = part.source
+  end
+  function self.lay_out()
+    return rows.layout(list, parts, options)
+  end
+  self.layout = self.lay_out()
+  if options.by == "thread" and self.targets.kind == "cpus" and not namespaces.sees_all_tasks() then
+    self.notes[1] = "only the threads of this PID namespace have rows"
+  end
+end
+
+---@param options? bs.CounterOptions
+---@param takes_new_cgroups? boolean  for the collector's `choose_cgroups`
+---@return bs.Session
+---@return bs.CounterCollector?  unless it is of programs
+function counters.open(options, takes_new_cgroups)
+  if type(options) == "table" and options.program ~= nil then
+    return require("bpfscript.measure.programs").open(options --[[@as bs.ProgramCounterOptions]])
+  end
+  options = check.options(options, OPTIONS, "bs.counters")
+  if options.event_cgroups and (options.cgroup or options.pid or options.tid or not options.cpus) then
+    errors.misuse "bs.counters: event_cgroups needs cpus as the only target"
+  elseif options.by == "thread" and (options.cgroup or options.event_cgroups) then
+    errors.misuse "bs.counters: cgroups cannot be counted by thread"
+  end
+  local measured = targets.open(options)
+  local self
+  local opened = session.open("counters on " .. measured.title, options.child, function()
+    local mark = { cells = setmetatable({}, { __mode = "k" }), seconds = 0, lost = 0 }
+    self = setmetatable({
+      takes_new_cgroups = takes_new_cgroups,
+      cgroups = lists.extend({}, measured.cgroups),
+      targets = measured,
+      sources = {},
+      notes = {},
+      seconds = 0,
+      mark = mark,
+    }, Collector)
+    errors.closing_on_failure(self, open_sources, self, options)
+    return self
+  end)
+  return opened, self
+end
+
+return counters

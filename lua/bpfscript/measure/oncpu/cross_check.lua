@@ -1,0 +1,90 @@
+-- The kernel's run statistics for programs that sampling may be blind to, as a check on the samples.
+
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local stats = require "bpfscript.measure.programs.stats"
+local tally = require "bpfscript.measure.programs.program_totals"
+
+local witness = {}
+
+local RUN_TIME = { name = "run-time", unit = "", scale = 1, run_time = true }
+
+-- Statistics slow every program on the machine, so they are on only for the types that can be called with
+-- interrupts off.
+local MAY_BLOCK_INTERRUPTS = lists.set {
+  "kprobe",
+  "tracepoint",
+  "raw_tracepoint",
+  "raw_tracepoint_writable",
+  "tracing",
+  "perf_event",
+  "struct_ops",
+}
+
+---@class bs.Witness
+---@field package method bs.StatsMethod
+---@field package meters table<bs.Member, bs.Meter>
+---@field package running? boolean
+local Witness = {}
+Witness.__index = Witness
+
+---@param member bs.Member
+function Witness:watch(member)
+  -- A program that is only entered by tail calls has no statistics of its own.
+  if not next(member.chain) or not (member.obstacle or MAY_BLOCK_INTERRUPTS[member.program.type]) then
+    return
+  end
+  local meter = self.meters[member] or tally.meter(member.program)
+  self.meters[member] = meter
+  -- The check is an extra: sampling goes on where it is refused, or the program has gone.
+  errors.try(function()
+    if not self.running then
+      self.method:start()
+      self.running = true
+    end
+    self.method:watch(meter)
+    self.method:let_go(meter)
+  end)
+end
+
+---Keeps no program loaded between calls.
+function Witness:collect()
+  self.method:collect()
+  for _, meter in pairs(self.meters) do
+    if self.method:holds(meter) then
+      self.method:let_go(meter)
+    end
+  end
+end
+
+function Witness:begin_interval()
+  for _, meter in pairs(self.meters) do
+    meter.pending = tally.new()
+  end
+end
+
+function Witness:stop()
+  self.method:stop()
+  self.running = false
+end
+
+---@param member bs.Member
+---@param interval boolean  since `begin_interval`
+---@return number runs
+---@return number nanoseconds
+function Witness:read(member, interval)
+  local meter = self.meters[member]
+  local seen = meter and (interval and meter.pending or meter.total).groups[tally.ALL]
+  if not seen then
+    return 0, 0
+  end
+  local time = seen.events[RUN_TIME]
+  return seen.runs, math.max(0, time.raw - time.overhead)
+end
+
+---@return bs.Witness
+function witness.open()
+  return setmetatable({ method = stats.open { RUN_TIME }, meters = {} }, Witness)
+end
+
+return witness

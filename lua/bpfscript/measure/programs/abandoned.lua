@@ -1,0 +1,68 @@
+-- Tells which probed programs nothing holds but their probes, by the kernel's count of references.
+
+local core = require "bpfscript.core.programs"
+local lists = require "bpfscript.util.lists"
+local wait = require "bpfscript.system.wait"
+
+local abandoned = {}
+
+-- Finding the probes of other sessions takes a look at every link.
+local LINKS_SECONDS = 10
+
+---@class bs.Abandoned
+---@field package prober core.Prober
+---@field package model integer  a program that one probe and one descriptor hold
+---@field package links_due number
+local Abandoned = {}
+Abandoned.__index = Abandoned
+
+---@param wanted table<integer, any>  by program
+---@return table<integer, integer>  how many probes each has, of all sessions
+local function count_probes(wanted)
+  local counts = {}
+  for _, link in ipairs(core.attachments "links") do
+    local probe = wanted[link.other] and link.hook == "trace_fexit" and core.describe({ link.program })[1]
+    if probe and probe.name == "bpfscript_exit" then
+      counts[link.other] = (counts[link.other] or 0) + 1
+    end
+  end
+  return counts
+end
+
+---@param idle bs.Meter[]
+---@param attached bs.Meter[]  all that have a probe of this session now
+---@return bs.Meter[]
+function Abandoned:among(idle, attached)
+  local references, probes = self.prober:references(), {}
+  for _, meter in ipairs(attached) do
+    probes[meter.program.id] = (probes[meter.program.id] or 0) + 1
+  end
+  -- Counting takes a reference itself.
+  local for_each_probe, doubtful = references[self.model] - 2, {}
+  local function owners(id)
+    return (references[id] or 0) - 1 - probes[id] * for_each_probe
+  end
+  for _, meter in ipairs(wait.now() >= self.links_due and idle or {}) do
+    local id = meter.program.id
+    doubtful[id] = owners(id) > 0 and owners(id) % for_each_probe == 0 or nil
+  end
+  if next(doubtful) then
+    self.links_due = wait.now() + LINKS_SECONDS
+    for id, count in pairs(count_probes(doubtful)) do
+      probes[id] = count
+    end
+    references = self.prober:references()
+  end
+  return lists.filter(idle, function(meter)
+    return owners(meter.program.id) <= 0
+  end)
+end
+
+---@param prober core.Prober
+---@param model integer
+---@return bs.Abandoned
+function abandoned.new(prober, model)
+  return setmetatable({ prober = prober, model = model, links_due = 0 }, Abandoned)
+end
+
+return abandoned

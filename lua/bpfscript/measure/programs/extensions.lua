@@ -1,0 +1,215 @@
+-- freplace programs beside method "stats". The kernel keeps no statistics for them, so they are probed.
+--
+-- Nothing can replace an freplace program, so these probes are never in an owner's way. Between bursts, its
+-- runs are taken to keep their proportion to those of the program that holds it.
+
+local lists = require "bpfscript.util.lists"
+local probes = require "bpfscript.measure.programs.probe"
+local rations = require "bpfscript.measure.programs.probe_budget"
+local stats = require "bpfscript.measure.programs.stats"
+local tally = require "bpfscript.measure.programs.program_totals"
+
+local extensions = {}
+
+local BUDGET = 0.002
+
+---@class bs.ExtensionWatch
+---@field probed bs.Meter  what the probe tells; it is emptied into the real meter
+---@field holders table<integer, number>  the runs of each program that holds it, as last read
+---@field runs number  that the probe had seen when its cost was last asked for
+---@field by_time { base: number, groups: table }  what the latest burst saw, in so many seconds
+---@field by_holders { base: number, groups: table }  the part of it with a known number of the holders' runs
+
+---@class bs.ExtensionMethod: bs.ProgramMethod, bs.Rationed
+---@field package clocks bs.Event[]
+---@field package needs_burst? boolean  some program's proportion to its holders is not known
+---@field package frugal? boolean
+---@field package probe? bs.ProbeMethod
+---@field package ration bs.Ration
+---@field package watches table<bs.Meter, bs.ExtensionWatch>
+local Extensions = { name = "probe" }
+Extensions.__index = Extensions
+
+---@return { base: number, groups: table }
+local function no_burst()
+  return { base = 0, groups = {} }
+end
+
+---@param meter bs.Meter
+---@param watch bs.ExtensionWatch
+---@return number? runs  since the last call; nil unless the same programs have held it throughout
+local function take_holders_runs(meter, watch)
+  local before, more = watch.holders, 0
+  watch.holders = {}
+  for _, id in ipairs(meter.program.extends) do
+    watch.holders[id] = stats.runs_of(id)
+    more = more + (watch.holders[id] or 0) - (before[id] or 0)
+  end
+  local now = table.concat(lists.sorted_keys(watch.holders), " ")
+  if now ~= table.concat(lists.sorted_keys(before), " ") then
+    watch.by_holders = no_burst()
+    return nil
+  end
+  return now ~= "" and more or nil
+end
+
+---@param self bs.ExtensionMethod
+---@param tell fun(watch: bs.ExtensionWatch, news: bs.ProgramTally, holders_runs: number?)  may add to the news
+local function pass_on(self, tell)
+  if next(self.watches) then
+    self.probe:collect()
+  end
+  for meter, watch in pairs(self.watches) do
+    local news, probed = watch.probed.pending, watch.probed
+    tell(watch, news, take_holders_runs(meter, watch))
+    tally.record(meter, news)
+    meter.ended, meter.probes_cost =
+      probed.ended, tally.add(meter.probes_cost or {}, probed.probes_cost or {})
+    probed.pending, probed.probes_cost, probed.program = tally.new(), nil, meter.program
+    self.watches[meter] = not meter.ended and watch or nil
+  end
+end
+
+function Extensions:take()
+  pass_on(self, function(watch, news, holders_runs)
+    tally.add(watch.by_time, { base = news.watched, groups = news.groups })
+    tally.add(watch.by_holders, holders_runs and { base = holders_runs, groups = news.groups } or {})
+  end)
+end
+
+---@param watch bs.ExtensionWatch
+---@return boolean  false for holders that are not known, or are entered by a tail call
+local function holders_have_run(watch)
+  for _, runs in pairs(watch.holders) do
+    if runs > 0 then
+      return true
+    end
+  end
+  return false
+end
+
+---The time has to serve where the holders' runs say nothing.
+---@param watch bs.ExtensionWatch
+---@param news bs.ProgramTally
+---@param holders_runs? number
+local function extrapolate(watch, news, holders_runs)
+  local burst, base = watch.by_time, news.seconds
+  if holders_runs and watch.by_holders.base > 0 then
+    burst, base = watch.by_holders, holders_runs
+  elseif holders_runs == 0 and holders_have_run(watch) then
+    base = 0
+  end
+  news.groups = base > 0 and burst.base > 0 and tally.scaled(burst.groups, base / burst.base) or {}
+  news.estimate = true
+end
+
+function Extensions:estimate()
+  pass_on(self, function(watch, news, holders_runs)
+    extrapolate(watch, news, holders_runs)
+    self.needs_burst = self.needs_burst or (holders_runs or 0) > 0 and watch.by_holders.base == 0
+  end)
+end
+
+function Extensions:attach()
+  self.needs_burst = false
+  self.probe:attach_all()
+  -- Attaching takes a while, and the runs meanwhile are the last burst's to account for.
+  for meter, watch in pairs(self.watches) do
+    self.probe:discard(watch.probed)
+    local news = watch.probed.pending
+    extrapolate(watch, news, take_holders_runs(meter, watch))
+    tally.record(meter, news)
+    watch.probed.pending = tally.new()
+    watch.by_time, watch.by_holders = no_burst(), no_burst()
+  end
+end
+
+function Extensions:detach()
+  self.probe:detach_all()
+end
+
+---@return number
+function Extensions:spent()
+  local runs = 0
+  for _, watch in pairs(self.watches) do
+    local before = watch.runs
+    watch.runs = self.probe:runs_of(watch.probed) or before
+    runs = runs + watch.runs - before
+  end
+  return runs > 0 and runs * self.probe:seconds_a_run() or 0
+end
+
+---Raises `unsupported` where there are no probes.
+function Extensions:start()
+  self.probe = self.probe or probes.open(self.clocks, {})
+  self.probe:start()
+  self.needs_burst = false
+  self.ration = rations.new(self, self.frugal and BUDGET or nil)
+end
+
+---@param meter bs.Meter
+---@return boolean whole
+function Extensions:watch(meter)
+  self.ration:resume()
+  local probed = tally.meter(meter.program)
+  local watch = { probed = probed, holders = {}, runs = 0 }
+  watch.by_time, watch.by_holders = no_burst(), no_burst()
+  self.probe:watch(probed)
+  take_holders_runs(meter, watch)
+  self.watches[meter] = watch
+  return false
+end
+
+function Extensions:collect()
+  self.ration:collect()
+end
+
+function Extensions:calibrate()
+  self.probe:calibrate()
+end
+
+---@return number due
+function Extensions:tend()
+  if self.needs_burst then
+    self.ration:resume()
+  end
+  return math.min(self.ration:tend(), self.probe:tend())
+end
+
+---@param idle bs.Meter[]
+function Extensions:release(idle)
+  self.probe:release(lists.map(idle, function(meter)
+    return self.watches[meter] and self.watches[meter].probed
+  end))
+end
+
+---@param meter bs.Meter
+function Extensions:forget(meter)
+  if self.watches[meter] then
+    self.probe:forget(self.watches[meter].probed)
+    self.watches[meter] = nil
+  end
+end
+
+function Extensions:stop()
+  self.watches = {}
+  return self.probe and self.probe:stop()
+end
+
+function Extensions:close()
+  self.watches = {}
+  return self.probe and self.probe:close()
+end
+
+Extensions.cannot_count = stats.cannot_count
+
+---@param clocks bs.Event[]  the run-time events
+---@param frugal? boolean
+---@return bs.ExtensionMethod
+function extensions.new(clocks, frugal)
+  -- The budget needs the clock, whether or not a row does.
+  local timed = clocks[1] and clocks or require("bpfscript.events").parse "run-time"
+  return setmetatable({ clocks = timed, frugal = frugal, watches = {} }, Extensions)
+end
+
+return extensions

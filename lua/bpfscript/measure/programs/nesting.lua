@@ -1,0 +1,123 @@
+-- Which share of each program's time lies inside the time of another, so that a total counts it once.
+--
+-- A helper can run a second program, and so can an interrupt. Only the stack shows that, so it is sampled.
+
+local cpus = require "bpfscript.system.cpus"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local tally = require "bpfscript.measure.programs.program_totals"
+local wait = require "bpfscript.system.wait"
+
+local nesting = {}
+
+-- For the whole machine. A sample can take a virtual machine 25 us, so this is 0.2% of one CPU.
+local SAMPLES_A_SECOND = 80
+-- Sampling stops when the programs together have taken less than this share of one CPU for so long.
+local LEAST_LOAD, QUIET_SECONDS = 0.002, 10
+-- A program's older samples fade once it has this many.
+local KEPT_SAMPLES = 200
+
+---@class bs.Nesting
+---@field failure? bs.Error  why there are no samples
+---@field package clock bs.Event
+---@field package handle? core.Nesting
+---@field package seen table<bs.Meter, { nanoseconds: number, samples: number, nested: number }>
+---@field package time number  of the last collection
+---@field package busy number  when the programs last took enough to matter
+local Nesting = {}
+Nesting.__index = Nesting
+
+---@param self bs.Nesting
+---@param meters bs.Meter[]
+---@return bs.Meter[] running  since the last call, without those that count as nested in any case
+---@return number nanoseconds  that they took
+local function find_running(self, meters)
+  local before, running, sum = self.seen, {}, 0
+  self.seen = {}
+  for _, meter in ipairs(meters) do
+    local nanoseconds = meter.program.type ~= "ext" and tally.raw(meter.total, self.clock) or 0
+    local seen = before[meter] or nanoseconds > 0 and { nanoseconds = 0, samples = 0, nested = 0 } or nil
+    if seen and nanoseconds > seen.nanoseconds then
+      running[#running + 1], sum, seen.nanoseconds = meter, sum + nanoseconds - seen.nanoseconds, nanoseconds
+    end
+    self.seen[meter] = seen
+  end
+  return running, sum
+end
+
+---A tail call takes its caller off the stack, while the time stays the caller's.
+---@param running bs.Meter[]
+---@return table<integer, bs.Meter>  by the id of a program on a stack
+local function payers(running)
+  local by_id = {}
+  for _, meter in ipairs(running) do
+    for _, id in ipairs(meter.program.tail_calls) do
+      by_id[id] = meter
+    end
+  end
+  for _, meter in ipairs(running) do
+    by_id[meter.program.id] = meter.parent and by_id[meter.program.id] or meter
+  end
+  return by_id
+end
+
+---@param self bs.Nesting
+---@param running bs.Meter[]
+local function take_samples(self, running)
+  local by_id = payers(running)
+  for _, ids in ipairs(self.handle:take()) do
+    local stack = lists.map(ids, function(id)
+      return by_id[id]
+    end)
+    for depth, meter in ipairs(stack) do
+      local seen = self.seen[meter]
+      local kept = math.min(1, KEPT_SAMPLES / (seen.samples + 1))
+      seen.samples, seen.nested = (seen.samples + 1) * kept, (seen.nested + (depth > 1 and 1 or 0)) * kept
+      meter.nested = seen.nested / seen.samples
+    end
+  end
+end
+
+---@param program bs.Program
+---@return core.Nesting
+local function open(program)
+  local functions = errors.try(require("bpfscript.core.code").read, program.id)
+  if functions and functions[1] and not functions[1].address then
+    errors.raise("unsupported", "the kernel hides the addresses of programs (it takes CAP_SYSLOG)")
+  end
+  return require("bpfscript.core.nesting").open(SAMPLES_A_SECOND, #cpus.online())
+end
+
+---Call it once the meters have been told their time.
+---@param meters bs.Meter[]
+function Nesting:collect(meters)
+  local now = wait.now()
+  local running, nanoseconds = find_running(self, meters)
+  if self.handle then
+    take_samples(self, running)
+  end
+  if nanoseconds / 1e9 > LEAST_LOAD * (now - self.time) then
+    self.busy = now
+    if not self.handle and not self.failure then
+      self.handle, self.failure = errors.try(open, running[1].program)
+    end
+  elseif now - self.busy > QUIET_SECONDS then
+    self:stop()
+  end
+  self.time = now
+end
+
+function Nesting:stop()
+  if self.handle then
+    self.handle:close()
+  end
+  self.handle, self.time = nil, wait.now()
+end
+
+---@param clock bs.Event  the run-time event
+---@return bs.Nesting
+function nesting.new(clock)
+  return setmetatable({ clock = clock, seen = {}, time = wait.now(), busy = 0 }, Nesting)
+end
+
+return nesting

@@ -1,0 +1,272 @@
+-- What a method reads for an empty program beyond its cost in a tight loop, at each program's own pace.
+--
+-- A run that comes long after the last one finds the caches cold, and so does the code that measures it. The
+-- session therefore sleeps for windows of several lengths. After each it runs the empty program once, which
+-- gives the cost after a pause of that length. It also counts each program's runs in the window, which tells
+-- runs that come one by one from runs that come in bursts.
+
+local lists = require "bpfscript.util.lists"
+local tally = require "bpfscript.measure.programs.program_totals"
+local wait = require "bpfscript.system.wait"
+
+local pace = {}
+
+-- A cycle has one window of each length but the last, which is the pause between cycles.
+local WINDOWS = { 0.00025, 0.001, 0.004, 0.016, 0.064, 0.256 }
+local CYCLES_A_SECOND, CYCLES_SAVED = 1, 24
+local MOST_PROGRAMS = 32
+local IDLE_SECONDS = 2
+-- At this many runs a second, the pauses add up to too little to matter.
+local TIGHT_LOOP = 200000
+local KEPT_READINGS, FEWEST_READINGS = 32, 3
+-- A reading this many times the usual one had an interrupt in it.
+local OUTLIER = 5
+-- What was learnt of a program's bursts fades, and is dropped when its rate changes by this factor.
+local HALF_LIFE, CHANGE_OF_RATE = 5, 4
+
+---@class bs.PaceSource
+---@field runs_of fun(self: any, meter: bs.Meter): number?  a running count; nil if it cannot be read now
+---@field run_empty fun(self: any): table<any, number>, table<any, number>  by key: a reading, and the usual one
+
+---@class bs.WindowSums
+---@field seconds number
+---@field busy number  the windows that had runs
+---@field runs number
+
+---@class bs.Habit
+---@field fresh? table<integer, bs.WindowSums>  by length, since the last collection that had runs
+---@field past? table<integer, bs.WindowSums>  fading
+---@field span number  the seconds since that collection
+---@field rate number  of runs, in it
+---@field ran number  when it was last seen to run
+---@field counted number  when it was last in a cycle
+
+---@class bs.Pace
+---@field package source bs.PaceSource
+---@field package habits table<bs.Meter, bs.Habit>
+---@field package readings table<any, { excess: number, usual: number }[][]>  by key, then length
+---@field package curves table<any, table<integer, number>>  their means, worked out when they are wanted
+---@field package counts table<bs.Meter, number>  when the window began
+---@field package began? number
+---@field package step integer  the length that it is meant to have
+---@field package due number
+---@field package saved { cycles: number, at: number }
+local Pace = {}
+Pace.__index = Pace
+
+local NO_WINDOWS = { seconds = 0, busy = 0, runs = 0 }
+
+---A busy machine wakes us late, so a window counts as what it was and not as what it was meant to be.
+---@param seconds number
+---@return integer
+local function nearest_length(seconds)
+  for length, window in ipairs(WINDOWS) do
+    if seconds < 2 * window then
+      return length
+    end
+  end
+  return #WINDOWS
+end
+
+---@param self bs.Pace
+---@param length integer
+local function read_empty(self, length)
+  local readings, usual = self.source:run_empty()
+  for key, reading in pairs(readings) do
+    self.readings[key] = self.readings[key] or {}
+    local kept = self.readings[key][length] or {}
+    table.insert(kept, 1, { excess = reading - usual[key], usual = usual[key] })
+    kept[KEPT_READINGS + 1] = nil
+    self.readings[key][length] = kept
+  end
+  self.curves = {}
+end
+
+---@param self bs.Pace
+---@param now number
+local function close_window(self, now)
+  local seconds = now - self.began
+  local length = nearest_length(seconds)
+  read_empty(self, length)
+  for meter, before in pairs(self.counts) do
+    local habit = self.habits[meter]
+    local runs = habit and self.source:runs_of(meter)
+    self.counts[meter] = runs
+    if runs then
+      local window = { seconds = seconds, runs = runs - before, busy = runs > before and 1 or 0 }
+      habit.fresh = tally.add(habit.fresh or {}, { [length] = window })
+      habit.ran = runs > before and now or habit.ran
+    end
+  end
+end
+
+---Where there are too many programs to count in each window, those that are running take turns.
+---@param self bs.Pace
+---@param now number
+---@return bs.Meter[]  none if all are idle or in a tight loop
+local function choose_programs(self, now)
+  local all, running = {}, {}
+  for meter, habit in pairs(self.habits) do
+    all[#all + 1] = meter
+    running[#running + 1] = now - habit.ran < IDLE_SECONDS and habit.rate < TIGHT_LOOP and meter or nil
+  end
+  if running[1] and #all <= MOST_PROGRAMS then
+    return all
+  end
+  running = lists.filter(running, function(meter)
+    return self.habits[meter].rate > 0
+  end)
+  table.sort(running, function(first, second)
+    return self.habits[first].counted < self.habits[second].counted
+  end)
+  return { unpack(running, 1, math.min(#running, MOST_PROGRAMS)) }
+end
+
+---@param self bs.Pace
+---@param now number
+local function begin_cycle(self, now)
+  self.counts = {}
+  for _, meter in ipairs(choose_programs(self, now)) do
+    self.counts[meter], self.habits[meter].counted = self.source:runs_of(meter), now
+  end
+  if not next(self.counts) then
+    self.began, self.due = nil, math.huge
+    return
+  elseif not self.began then
+    self.source:run_empty()
+  end
+  local saved = self.saved
+  saved.cycles, saved.at = math.min(CYCLES_SAVED, saved.cycles + (now - saved.at) * CYCLES_A_SECOND) - 1, now
+  self.step, self.began = 1, wait.now()
+  self.due = self.began + WINDOWS[1]
+end
+
+---@return number due
+function Pace:tend()
+  local now = wait.now()
+  if now < self.due then
+    return self.due
+  elseif self.began then
+    close_window(self, now)
+    self.step, self.began = self.step + 1, wait.now()
+  end
+  if self.began and self.step < #WINDOWS then
+    self.due = self.began + WINDOWS[self.step]
+  elseif self.began and self.step == #WINDOWS and self.saved.cycles < 1 then
+    self.due = self.saved.at + (1 - self.saved.cycles) / CYCLES_A_SECOND
+  else
+    begin_cycle(self, now)
+  end
+  return self.due
+end
+
+---@param self bs.Pace
+---@param key any
+---@return table<integer, number> curve  by length: the mean excess, where there are readings enough
+local function curve_of(self, key)
+  local curve = self.curves[key] or {}
+  for length, kept in pairs(self.curves[key] and {} or self.readings[key]) do
+    local limit = OUTLIER
+      * lists.median(lists.map(kept, function(reading)
+        return reading.excess + reading.usual
+      end))
+    local sum, count = 0, 0
+    for _, reading in ipairs(kept) do
+      if reading.excess + reading.usual <= limit then
+        sum, count = sum + reading.excess, count + 1
+      end
+    end
+    curve[length] = count >= FEWEST_READINGS and sum / count or nil
+  end
+  self.curves[key] = curve
+  return curve
+end
+
+---@param habit bs.Habit
+---@param rate number
+local function learn(habit, rate)
+  local steady = rate < habit.rate * CHANGE_OF_RATE and rate > habit.rate / CHANGE_OF_RATE
+  local weight = steady and 0.5 ^ (habit.span / HALF_LIFE) or 0
+  habit.past = tally.add(tally.scaled(habit.past or {}, weight), habit.fresh or {})
+  habit.fresh, habit.rate = nil, rate
+end
+
+---The mean of the pauses before runs, each cut to a window's length, is that length times the busy windows
+---for each run. Where the windows say too little, runs are taken to come in bursts, which takes less off.
+---@param habit bs.Habit
+---@param runs number
+---@return number[] pauses  by length
+local function mean_pauses(habit, runs)
+  local pauses, at_least = {}, 0
+  for length = #WINDOWS, 1, -1 do
+    local window, sums = WINDOWS[length], habit.past[length] or NO_WINDOWS
+    local share = window <= habit.span and 1 / runs or 0
+    if sums.runs > 0 then
+      -- Windows can catch the lone runs and miss a burst, which the rate then gives away.
+      share = math.max(share, math.min(sums.busy / sums.runs, 2 * sums.busy / (sums.seconds * habit.rate)))
+    end
+    at_least = math.max(at_least, share)
+    pauses[length] = math.min(window * at_least, 1 / habit.rate)
+  end
+  return pauses
+end
+
+---Call it at each collection.
+---@param meter bs.Meter
+---@param runs number
+---@param seconds number  in which they were counted
+---@return table<any, number> excess  by key: to take off each of those runs
+function Pace:excess(meter, runs, seconds)
+  local habit, excess = self.habits[meter], {}
+  habit.span = habit.span + seconds
+  if runs <= 0 then
+    return excess
+  end
+  learn(habit, runs / math.max(habit.span, 1e-9))
+  local pauses = mean_pauses(habit, runs)
+  habit.span, habit.ran = 0, wait.now()
+  self.due = self.began and self.due or 0
+
+  -- Between two lengths the excess is taken to grow in a straight line.
+  for key in pairs(self.readings) do
+    local curve, sum, last = curve_of(self, key), 0, nil
+    for length, window in ipairs(WINDOWS) do
+      if curve[length] then
+        local slope = (curve[length] - (curve[last] or 0)) / (window - (WINDOWS[last] or 0))
+        sum, last = sum + slope * (pauses[length] - (pauses[last] or 0)), length
+      end
+    end
+    excess[key] = math.max(0, sum)
+  end
+  return excess
+end
+
+---@param meter bs.Meter
+function Pace:watch(meter)
+  self.habits[meter] = { span = 0, rate = 0, ran = wait.now(), counted = 0 }
+  self.due = self.began and self.due or 0
+end
+
+---@param meter bs.Meter
+function Pace:forget(meter)
+  self.habits[meter], self.counts[meter] = nil, nil
+end
+
+---@param source bs.PaceSource
+---@return bs.Pace
+function pace.new(source)
+  local saved = { cycles = CYCLES_SAVED, at = wait.now() }
+  local self = {
+    source = source,
+    habits = {},
+    readings = {},
+    curves = {},
+    counts = {},
+    step = 0,
+    due = 0,
+    saved = saved,
+  }
+  return setmetatable(self, Pace)
+end
+
+return pace

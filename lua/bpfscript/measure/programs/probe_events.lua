@@ -1,0 +1,92 @@
+-- The perf events that probes read: one on each CPU, opened again when a CPU comes back online.
+
+local cpus = require "bpfscript.system.cpus"
+local errors = require "bpfscript.util.errors"
+local wait = require "bpfscript.system.wait"
+
+local probe_events = {}
+
+-- An event whose clock falls this far behind ours is dead: its CPU has been offline.
+local LAG_SECONDS, LAG_SHARE = 0.05, 0.01
+
+local SOFTWARE, TRACEPOINT = 1, 2
+
+---@param event bs.Event
+---@return boolean  the kernel counts it without the PMU
+function probe_events.needs_no_counter(event)
+  return event.type == SOFTWARE or event.type == TRACEPOINT
+end
+
+---@class bs.ProbeEvents
+---@field prober core.Prober
+---@field events bs.Event[]  by meter
+---@field times table<integer, table<integer, { enabled: number, at: number }>>  by meter, CPU
+local Events = {}
+Events.__index = Events
+
+---@param self bs.ProbeEvents
+---@param meter integer
+---@param cpu integer
+local function open(self, meter, cpu)
+  local event, leader = self.events[meter], nil
+  for earlier = meter - 1, 1, -1 do
+    local other = self.events[earlier]
+    leader = event.group and other.group == event.group and self.times[earlier][cpu] and earlier or leader
+  end
+  self.times[meter][cpu] = nil
+  self.prober:open_event(meter, cpu, event, leader)
+  self.times[meter][cpu] = { enabled = self.prober:event_enabled(meter, cpu) or 0, at = wait.now() }
+end
+
+function Events:start()
+  local online = cpus.online()
+  for meter, event in ipairs(self.events) do
+    self.times[meter] = {}
+    for _, cpu in ipairs(cpus.within(online, event.cpus)) do
+      open(self, meter, cpu)
+    end
+  end
+end
+
+function Events:stop()
+  self.prober:close_events()
+end
+
+---@param self bs.ProbeEvents
+---@param meter integer
+---@param cpu integer
+---@return boolean  since the last call
+local function was_alive(self, meter, cpu)
+  local before, earliest = self.times[meter][cpu], wait.now()
+  local enabled = self.prober:event_enabled(meter, cpu)
+  if not (before and enabled) then
+    return false
+  end
+  self.times[meter][cpu] = { enabled = enabled, at = wait.now() }
+  return (enabled - before.enabled) / 1e9 >= (earliest - before.at) * (1 - LAG_SHARE) - LAG_SECONDS
+end
+
+---Also opens events again on CPUs that have come online.
+---@return table<integer, table<integer, boolean>> alive  since the last call, by meter and CPU
+function Events:take_alive()
+  local alive, online = {}, self.events[1] and cpus.online()
+  for meter, event in ipairs(self.events) do
+    alive[meter] = {}
+    for _, cpu in ipairs(cpus.within(online, event.cpus)) do
+      alive[meter][cpu] = was_alive(self, meter, cpu)
+      if not alive[meter][cpu] then
+        errors.try(open, self, meter, cpu)
+      end
+    end
+  end
+  return alive
+end
+
+---@param prober core.Prober
+---@param events bs.Event[]
+---@return bs.ProbeEvents
+function probe_events.new(prober, events)
+  return setmetatable({ prober = prober, events = events, times = {} }, Events)
+end
+
+return probe_events

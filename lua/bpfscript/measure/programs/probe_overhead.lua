@@ -1,0 +1,209 @@
+-- A probe on an empty program, which shows what the probes themselves add to each meter.
+
+local calibration = require "bpfscript.measure.programs.calibration"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local programs = require "bpfscript.core.programs"
+local statistics = require "bpfscript.core.statistics"
+
+local gauge = {}
+
+---By meter. A meter is absent where its counter was never on the PMU.
+---@class bs.ProbeOverheads
+---@field once table<integer, number>  in a run whose counters are read once
+---@field twice table<integer, number>  in one whose counters are read twice, beyond the second reading
+
+---@class bs.GaugeOptions
+---@field prober core.Prober
+---@field meters table<integer, table<integer, boolean>|true>  each with its CPUs, or true for all
+---@field cpus integer[]  to run on; none where any will do
+
+---@class bs.Gauge: bs.GaugeOptions
+---@field id integer  of the empty program
+---@field multiplexed boolean  counters were seen to take turns, so every probe must read them twice
+---@field package empty core.EmptyProgram
+---@field package probe core.Probe
+---@field package known table<boolean, bs.ProbeOverheads>  with the machine's run statistics on, and off
+---@field package whole_costs table<boolean, table<integer, number>>  likewise
+---@field package timed boolean  whether those were on at the last look
+local Gauge = {}
+Gauge.__index = Gauge
+
+---@param self bs.Gauge
+---@param cell core.ProbeNews
+---@param means bs.ProbeOverheads
+local function add_means(self, cell, means)
+  for meter, cpus in pairs(self.meters) do
+    if (cpus == true or cpus[cell.cpu]) and not cell.off[meter] then
+      local sum = cell.sums[meter] or 0
+      means.once[meter] = (meter == 0 or not next(cell.off)) and sum / cell.measured or nil
+      means.twice[meter] = (sum - (cell.rereads[meter] or 0)) / cell.measured
+    end
+  end
+end
+
+---@param self bs.Gauge
+---@param empty core.EmptyProgram
+---@param probe core.Probe
+---@param runs integer
+---@return bs.ProbeOverheads means  of the meters that were on the PMU throughout
+local function round(self, empty, probe, runs)
+  local means = { once = {}, twice = {} }
+  for index = 1, math.max(1, #self.cpus) do
+    empty:run(runs, self.cpus[index])
+    local cells, _, timed = probe:take()
+    self.timed = timed > runs / 2
+    for _, cell in ipairs(cells) do
+      self.multiplexed = self.multiplexed or next(cell.off) ~= nil
+      if cell.measured > runs / 2 then
+        add_means(self, cell, means)
+      end
+    end
+  end
+  return means
+end
+
+---@param self bs.Gauge
+---@param empty core.EmptyProgram
+---@param probe core.Probe
+---@return bs.ProbeOverheads
+local function measure(self, empty, probe)
+  local overheads, once = { once = {} }, {}
+  overheads.twice = calibration.repeated(function()
+    local means = round(self, empty, probe, calibration.RUNS_PER_ROUND)
+    for meter, mean in pairs(means.once) do
+      once[meter] = lists.extend(once[meter] or {}, { mean })
+    end
+    return means.twice
+  end, lists.sorted_keys(self.meters))
+  for meter, means in pairs(once) do
+    overheads.once[meter] = lists.median(means)
+  end
+  return overheads
+end
+
+function Gauge:calibrate()
+  local overheads = measure(self, self.empty, self.probe)
+  self.known[self.timed] = overheads
+end
+
+---Run statistics time the probes too, and any process can turn them on.
+---@param self bs.Gauge
+---@param timed boolean
+---@return bs.ProbeOverheads
+local function overheads_when(self, timed)
+  if not self.known[timed] then
+    local switch = timed and statistics.enable()
+    errors.finally(function()
+      self:calibrate()
+    end, function()
+      if switch then
+        switch:close()
+      end
+    end)
+  end
+  return self.known[timed] or self.known[not timed]
+end
+
+---@param timed_share number  of the runs, those for which run statistics were on
+---@return bs.ProbeOverheads
+function Gauge:overheads(timed_share)
+  if timed_share <= 0 or timed_share >= 1 then
+    return overheads_when(self, timed_share > 0)
+  end
+  local off, on = overheads_when(self, false), overheads_when(self, true)
+  local mixed = { once = {}, twice = {} }
+  for kind, by_meter in pairs(mixed) do
+    for meter, without in pairs(off[kind]) do
+      by_meter[meter] = without + timed_share * ((on[kind][meter] or without) - without)
+    end
+  end
+  return mixed
+end
+
+---@return bs.ProbeOverheads  for the machine as it was last seen
+function Gauge:latest()
+  return self.known[self.timed] or self.known[not self.timed]
+end
+
+---@return table<integer, number> readings  of one run, by meter
+---@return table<integer, number> usual  in a tight loop
+function Gauge:run_empty()
+  local means = round(self, self.empty, self.probe, 1)
+  local kind = self.multiplexed and "twice" or "once"
+  local usual, readings = self.known[self.timed] and self.known[self.timed][kind] or {}, {}
+  for meter in pairs(usual) do
+    readings[meter] = means[kind][meter]
+  end
+  return readings, usual
+end
+
+---@param self bs.Gauge
+---@param id integer
+---@param position integer
+---@param reread boolean
+---@return core.Probe
+local function probe_on(self, id, position, reread)
+  local probe = self.prober:probe()
+  if reread then
+    probe:reread()
+  end
+  errors.closing_on_failure(probe, function()
+    probe:attach(id, programs.functions(id)[position].type_id)
+  end)
+  return probe
+end
+
+---@param self bs.Gauge
+---@param empty core.EmptyProgram
+---@param id integer
+---@return table<integer, number>
+local function measure_whole_cost(self, empty, id)
+  local outer, inner = probe_on(self, id, 1, true), nil
+  return errors.finally(function()
+    local alone, costs = measure(self, empty, outer).twice, {}
+    inner = probe_on(self, id, 2, self.multiplexed)
+    for meter, around in pairs(measure(self, empty, outer).twice) do
+      costs[meter] = alone[meter] and math.max(0, around - alone[meter])
+    end
+    return costs
+  end, function()
+    outer:close()
+    if inner then
+      inner:close()
+    end
+  end)
+end
+
+---@return table<integer, number> costs  by meter: all that a probe adds to the program around its target
+function Gauge:whole_cost()
+  if not self.whole_costs[self.timed] then
+    local costs = calibration.with_empty_program(function(empty, id)
+      return measure_whole_cost(self, empty, id)
+    end, "caller")
+    self.whole_costs[self.timed] = costs
+  end
+  return self.whole_costs[self.timed]
+end
+
+function Gauge:close()
+  if self.probe then
+    self.probe:close()
+  end
+  self.empty:close()
+end
+
+---@param options bs.GaugeOptions  becomes the gauge
+---@return bs.Gauge
+function gauge.open(options)
+  local self = setmetatable(options, Gauge) --[[@as bs.Gauge]]
+  self.known, self.whole_costs, self.multiplexed = {}, {}, false
+  self.empty, self.id = statistics.load_empty()
+  errors.closing_on_failure(self, function()
+    self.probe = probe_on(self, self.id, 1, true)
+    self:calibrate()
+  end)
+  return self
+end
+
+return gauge

@@ -1,0 +1,294 @@
+-- Turns tallies into a result: corrected figures, and words for whatever is missing.
+
+local counts = require "bpfscript.counts"
+local lists = require "bpfscript.util.lists"
+local program_sum = require "bpfscript.counts.program_sum"
+local tally = require "bpfscript.measure.programs.program_totals"
+
+local rows = {}
+
+---@class bs.ProgramRow: bs.CountRow
+---@field program? bs.Program  absent where programs are summed
+---@field func? string
+---@field callback? boolean  `func` is a timer's or a work queue's callback, and `runs` are its calls
+---@field raw? number  `value` before the method's own cost is taken off
+---@field gap? boolean
+---@field estimate? boolean
+---@field samples? number
+---@field histogram? bs.Histogram
+
+local NO_RUNS = { runs = 0, lost = 0, events = {} }
+local NOTHING = { eligible = 0, measured = 0, raw = 0, overhead = 0 }
+
+---@param value number
+---@return number
+local function round(value)
+  return math.floor(value + 0.5)
+end
+
+---A name that several PMUs answer to is several events, which make one row.
+---@param events bs.Event[]
+---@return bs.Event[][]
+local function columns_of(events)
+  local columns, by_item = {}, {}
+  for _, event in ipairs(events) do
+    local item = event.item or event
+    if not by_item[item] then
+      by_item[item] = {}
+      columns[#columns + 1] = by_item[item]
+    end
+    table.insert(by_item[item], event)
+  end
+  return columns
+end
+
+---@param row bs.ProgramRow
+---@param runs bs.RunTally
+---@param sum bs.EventTally
+---@param scale number  makes up for the time between bursts
+---@param watched number  the nanoseconds for which it was
+local function add_figures(row, runs, sum, scale, watched)
+  if runs.runs == 0 then
+    row.status, row.reason = "counted", "did not run"
+    row.value, row.raw, row.per_run, row.raw_per_run, row.running = 0, 0, 0, 0, watched
+  elseif sum.samples == 0 then
+    row.reason = "no sample fell in it"
+  elseif sum.measured == 0 then
+    row.reason = runs.lost == runs.runs and "every run was lost"
+      or "the counter was not running during any run"
+  else
+    row.status, row.samples = "counted", sum.samples
+    row.raw_per_run, row.per_run = sum.raw / sum.measured, math.max(0, sum.raw - sum.overhead) / sum.measured
+    row.value, row.raw =
+      round(row.per_run * sum.eligible * scale), round(row.raw_per_run * sum.eligible * scale)
+    row.running = round(watched * math.min(1, sum.measured / math.max(1, sum.eligible - runs.lost)))
+    row.histogram = sum.buckets and require("bpfscript.counts.histogram").summarise(sum.buckets)
+  end
+end
+
+---The kernel stops every hardware counter while it handles the overflow of one.
+---@param meter bs.Meter
+---@param event bs.Event
+---@param sum bs.EventTally
+---@return boolean
+local function is_stopped(meter, event, sum)
+  local on_pmu = not event.run_time
+    and not require("bpfscript.measure.programs.probe_events").needs_no_counter(event)
+  return meter.program.type == "perf_event" and on_pmu and sum.measured > 0 and sum.raw <= sum.overhead / 2
+end
+
+---@param counted bs.ProgramTally
+---@return number
+local function all_runs(counted)
+  local runs = 0
+  for _, group in pairs(counted.groups) do
+    runs = runs + group.runs
+  end
+  return runs
+end
+
+---@param session bs.ProgramCollector
+---@param meter bs.Meter
+---@param column bs.Event[]
+---@param counted bs.ProgramTally
+---@param runs bs.RunTally
+---@return bs.ProgramRow?
+local function make_row(session, meter, column, counted, runs)
+  local event, sum = column[1], tally.add({}, NOTHING)
+  local method, obstacle = session.methods:method_for(meter, event)
+  for _, part in ipairs(column) do
+    tally.add(sum, runs.events[part] or NOTHING)
+    if counted.inner and counted.inner[part] and runs.events[part] then
+      sum.overhead = sum.overhead + counted.inner[part] * runs.events[part].measured / all_runs(counted)
+    end
+  end
+  if obstacle and not session.options.events and not event.run_time then
+    return nil
+  end
+  if not obstacle and is_stopped(meter, event, sum) then
+    obstacle = "the PMU is stopped while a program runs on a hardware event"
+  end
+  local in_bursts = method == "probe" and session.options.duty ~= nil and session.options.duty < 100
+  local scale = in_bursts and counted.watched > 0 and counted.seconds / counted.watched or 1
+  ---@type bs.ProgramRow
+  local row = {
+    event = event.name,
+    generic = event.generic,
+    modifiers = event.modifiers,
+    unit = event.unit,
+    scale = event.scale,
+    status = obstacle and "not supported" or "not counted",
+    reason = obstacle,
+    enabled = round(counted.seconds * 1e9),
+    running = 0,
+    method = method,
+    program = meter.program,
+    func = meter.func,
+    callback = meter.parent and true,
+    runs = round(runs.runs * scale),
+    lost = round(runs.lost * scale),
+    gap = counted.gap or nil,
+    estimate = (in_bursts or counted.estimate or method == "sample") or nil,
+  }
+  if
+    not obstacle
+    and runs.runs == 0
+    and (counted.watched == 0 and not counted.estimate or in_bursts or counted.gap and not meter.ended)
+  then
+    row.reason = in_bursts and "no run fell in a burst" or "no run was seen"
+  elseif not obstacle then
+    add_figures(
+      row,
+      runs,
+      sum,
+      scale,
+      counted.estimate and round(counted.watched * 1e9) or row.enabled / scale
+    )
+    row.reason = row.reason == "did not run" and meter.has_callbacks and "only its callbacks ran"
+      or row.reason
+    row.nested = row.value and meter.nested and round(row.value * meter.nested)
+  end
+  return row
+end
+
+---@param groups table<integer|string, bs.RunTally>
+---@return (integer|string)[]  numbers in order, then the rest
+local function group_keys(groups)
+  local numbered = {}
+  for key in pairs(groups) do
+    numbered[key] = key ~= tally.ALL or nil
+  end
+  local keys = lists.sorted_keys(numbered)
+  keys[#keys + 1] = (groups[tally.ALL] or not keys[1]) and tally.ALL or nil
+  return keys
+end
+
+---@param list bs.ProgramRow[]
+---@return bs.ProgramRow[]  one for each event, and for each CPU if they are by CPU
+function rows.summed(list)
+  local sums, by_key, repeats = {}, {}, {}
+  for _, row in ipairs(lists.map(list, lists.copy)) do
+    if row.nested and row.value > 0 then
+      local own = 1 - row.nested / row.value
+      row.value, row.raw = row.value - row.nested, round(row.raw * own)
+      row.per_run, row.raw_per_run, row.nested = row.per_run * own, row.raw_per_run * own, nil
+    end
+    -- The same event can be asked for twice.
+    local own_key = row.event .. "\0" .. counts.subject(row)
+    repeats[own_key], row.program = (repeats[own_key] or 0) + 1, nil
+    row.func, row.callback = not row.callback and row.func or nil, nil
+    local key = repeats[own_key] .. " " .. row.event .. "\0" .. counts.subject(row)
+    local sum = by_key[key]
+    if not sum then
+      by_key[key], sums[#sums + 1] = row, row
+    elseif sum.value and row.value then
+      sum.value = sum.value + row.value
+      program_sum.apply(sum, program_sum.of(sum, row), 1)
+    elseif sum.value then
+      -- A sum with a part missing would pass for the whole.
+      sum.status, sum.reason = row.status, row.reason
+      sum.value, sum.raw, sum.per_run, sum.raw_per_run = nil, nil, nil, nil
+    end
+  end
+  return sums
+end
+
+-- Each is said once, with the programs whose rows it applies to.
+local NOTES = {
+  {
+    "%s did not run; the cost of a program that is entered by a tail call lands on the chain's first program",
+    function(row)
+      return row.reason == "did not run"
+        and lists.filter(row.program.attachments, function(attachment)
+          return attachment.kind == "prog_array"
+        end)[1]
+    end,
+  },
+  {
+    "the figures of %s include the freplace programs that it holds",
+    function(row)
+      return row.runs > 0 and not row.callback and row.program.extensions[1]
+    end,
+  },
+  {
+    "the figures of %s include the programs reached by tail calls; profile.lua splits them",
+    function(row)
+      return row.runs > 0 and not row.callback and row.program.tail_calls[1]
+    end,
+  },
+  {
+    "some runs of %s were nested or switched out; they are counted as lost, and costed at the others' mean",
+    function(row)
+      return row.lost > 0
+    end,
+  },
+  {
+    "the time of a run of %s is too short to tell from the cost of measuring it",
+    function(row)
+      return row.event == "run-time" and row.value == 0 and row.runs > 0
+    end,
+  },
+  {
+    "the measurement of %s has a gap, in which runs may have been missed",
+    function(row)
+      return row.gap
+    end,
+  },
+}
+
+---@param list bs.ProgramRow[]
+---@return string[]
+local function notes_on(list)
+  local notes = lists.unique(lists.map(list, function(row)
+    return row.status == "not supported" and row.reason or nil
+  end))
+  for _, note in ipairs(NOTES) do
+    local names = lists.unique(lists.map(list, function(row)
+      return note[2](row) and row.program:label() or nil
+    end))
+    notes[#notes + 1] = names[1] and note[1]:format(lists.some_of(names))
+  end
+  return notes
+end
+
+---@param session bs.ProgramCollector
+---@param meters bs.Meter[]
+---@param which "total"|"pending"
+---@param seconds number
+---@return bs.Counts
+function rows.result(session, meters, which, seconds)
+  local list, methods, runs, lost = {}, {}, 0, 0
+  local columns, by = columns_of(session.events), session.options.by
+  for _, meter in ipairs(meters) do
+    local counted = meter[which]
+    for _, key in ipairs(group_keys(counted.groups)) do
+      local group_rows = lists.map(columns, function(column)
+        return make_row(session, meter, column, counted, counted.groups[key] or NO_RUNS)
+      end)
+      for _, row in ipairs(group_rows) do
+        methods[#methods + 1], list[#list + 1] = row.method, row
+        if by == "cpu" and key ~= tally.ALL then
+          row.cpu = tonumber(key)
+        elseif by == "retval" and next(counted.groups) then
+          local program_type = not row.func and (meter.program.extends_type or meter.program.type) or nil
+          row.retval = key == tally.ALL and "other"
+            or require("bpfscript.bpf.verdicts").name(program_type, key --[[@as integer]])
+        end
+      end
+      runs, lost = runs + group_rows[1].runs, lost + group_rows[1].lost
+    end
+  end
+
+  local notes = lists.extend(lists.extend(session.methods:notes(), session:warnings()), notes_on(list))
+  return counts.new {
+    rows = session.options.sum and rows.summed(list) or list,
+    seconds = seconds,
+    method = methods[1] and table.concat(lists.unique(methods), "+") or "none",
+    runs = runs,
+    lost = lost,
+    notes = notes,
+    warnings = session:warnings(),
+  }
+end
+
+return rows

@@ -1,0 +1,290 @@
+-- Method "sample": events estimated from samples, for the programs whose runs the statistics count.
+
+local doubts = require "bpfscript.measure.sampling.blind_spots"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local recorder = require "bpfscript.measure.sampling.sampler"
+local tally = require "bpfscript.measure.programs.program_totals"
+local wait = require "bpfscript.system.wait"
+
+local sample = {}
+
+local FREQUENCY = 4000
+local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
+
+---One name in the list of events, which may be an event on each of several PMUs.
+---@class bs.SampledColumn
+---@field events bs.Event[]
+---@field recorder? bs.Recorder
+---@field obstacle? string
+---@field health? core.SamplerHealth  when its samples were last taken
+---@field kept? number  the share of those that the rings had room for
+
+---@class bs.SampleWatch
+---@field runs number  of the meter, when it was last told of samples
+---@field nanoseconds number  by the statistics, likewise
+---@field samples number  in all, of the event that has most
+---@field expected number  the samples that its run time should get
+
+---@class bs.ProgramSampler: bs.ProgramMethod
+---@field package columns table<integer, bs.SampledColumn>  by the events' item
+---@field package stats bs.StatsMethod
+---@field package selector bs.Selector
+---@field package selection? bs.Selection
+---@field package sampled bs.SampledColumn[]  those with a recorder
+---@field package watches table<bs.Meter, bs.SampleWatch>
+---@field package remarks table<string, boolean>
+---@field package running? boolean
+local Sampler = { name = "sample" }
+Sampler.__index = Sampler
+
+---Opens nothing until a program turns out to need it: a sampled event takes a counter from the probes.
+---@param self bs.ProgramSampler
+local function prepare(self)
+  if self.selection then
+    return
+  end
+  self.selection = require("bpfscript.measure.sampling.sampled_programs").open(self.selector)
+  local everywhere = require("bpfscript.session.targets").open {}
+  for _, item in ipairs(lists.sorted_keys(self.columns)) do
+    local column = self.columns[item]
+    local opened, failure =
+      errors.try(recorder.open, column.events, everywhere, { frequency = FREQUENCY, threads = false })
+    if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
+      error(failure)
+    end
+    column.recorder, column.obstacle = opened, failure and failure.message
+    self.sampled[#self.sampled + 1] = opened and column
+  end
+end
+
+---@param event bs.Event
+---@return string? reason
+function Sampler:cannot_count(event)
+  if event.run_time then
+    return "method sample needs an event other than run-time, such as cycles or cpu-clock"
+  end
+  prepare(self)
+  return self.columns[event.item].obstacle
+end
+
+function Sampler:start()
+  prepare(self)
+  for _, column in ipairs(self.sampled) do
+    column.recorder.handle:enable(true)
+  end
+  self.running = self.sampled[1] ~= nil
+end
+
+---@return boolean
+function Sampler:is_sampling()
+  return self.running == true
+end
+
+---@param meter bs.Meter
+---@return number
+local function runs_of(meter)
+  return (meter.total.groups[tally.ALL] or {}).runs or 0
+end
+
+---Call it once the statistics watch the meter.
+---@param meter bs.Meter
+---@return boolean whole
+function Sampler:watch(meter)
+  if self.running then
+    -- What was sampled before now is not this meter's.
+    if next(self.watches) and not self.selection.members[meter.program.id] then
+      self:collect()
+    end
+    if not self.selection.members[meter.program.id] then
+      self.selection:refresh()
+    end
+    local nanoseconds = (self.stats.watches[meter] or { nanoseconds = 0 }).nanoseconds
+    self.watches[meter] = { runs = runs_of(meter), nanoseconds = nanoseconds, samples = 0, expected = 0 }
+  end
+  return false
+end
+
+---@class bs.Payers
+---@field chains table<integer, bs.Meter[]>  by program id, the meters that have run and can reach it
+---@field holders table<integer, bs.Meter[]>  by the id of an freplace program
+---@field callbacks table<string|integer, bs.Meter>  by program id and function, and one by the id alone
+
+---As in the statistics, a tail-call chain's cost is its first program's, and an freplace program's is its
+---holder's too.
+---@param self bs.ProgramSampler
+---@return bs.Payers
+local function payers(self)
+  local found = { chains = {}, holders = {}, callbacks = {} }
+  for meter in pairs(self.watches) do
+    local member = runs_of(meter) > 0 and not meter.parent and self.selection.members[meter.program.id]
+    for id in pairs(member and member.chain or {}) do
+      found.chains[id] = lists.extend(found.chains[id] or {}, { meter })
+    end
+    for _, id in ipairs(member and meter.program.extensions or {}) do
+      found.holders[id] = lists.extend(found.holders[id] or {}, { meter })
+    end
+    if meter.parent then
+      found.callbacks[meter.program.id .. " " .. meter.func], found.callbacks[meter.program.id] = meter, meter
+    end
+  end
+  return found
+end
+
+---@param self bs.ProgramSampler
+---@param stack bs.Frame[]
+---@param paying bs.Payers
+---@return table<bs.Meter, boolean>
+local function charged_for(self, stack, paying)
+  local charged, in_callback = {}, nil
+  for depth, frame in ipairs(stack) do
+    local id = frame.program_id
+    local callback, meters = id and paying.callbacks[id .. " " .. frame.name], paying.chains[id] or {}
+    -- A sample in a function's prologue hides its caller, which may be the callback.
+    if not callback and depth > 1 and CALLS_CALLBACKS[stack[depth - 1].name] then
+      callback = paying.callbacks[id]
+    end
+    if callback then
+      charged[callback], in_callback = true, id
+    elseif id ~= in_callback then
+      tally.add(charged, lists.set(meters))
+      tally.add(charged, lists.set(paying.holders[id] or {}))
+    end
+    if meters[2] then
+      self.remarks[doubts.SHARED_CALLEE:format(frame.program, "several programs")] = true
+    end
+  end
+  return charged
+end
+
+---@param self bs.ProgramSampler
+---@param column bs.SampledColumn
+---@param paying bs.Payers
+---@return table<bs.Meter, { raw: number, samples: number }>
+local function take(self, column, paying)
+  local handle, sums = column.recorder.handle, {}
+  column.recorder:drain()
+  for _, row in ipairs(handle:rows(true)) do
+    for meter in pairs(charged_for(self, row.stack, paying)) do
+      sums[meter] = tally.add(sums[meter] or {}, { raw = row.total, samples = row.count })
+    end
+  end
+  handle:renew()
+  local before, now = column.health or { samples = 0, lost = 0 }, handle:health()
+  local read, lost = now.samples - before.samples, now.lost - before.lost
+  column.health, column.kept = now, lost > 0 and read / (read + lost) or 1
+  return sums
+end
+
+---@param self bs.ProgramSampler
+---@param meter bs.Meter
+---@param watch bs.SampleWatch
+---@param sums table<bs.Meter, { raw: number, samples: number }>[]  for each sampled column
+local function tell(self, meter, watch, sums)
+  local runs, events, most, pace = runs_of(meter) - watch.runs, {}, 0, 0
+  for index, column in ipairs(self.sampled) do
+    local sum = sums[index][meter] or { raw = 0, samples = 0 }
+    events[column.events[1]] =
+      tally.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
+    most, pace = math.max(most, sum.samples), math.max(pace, column.recorder.pace * column.kept)
+  end
+  if runs > 0 or most > 0 then
+    tally.record(meter, { groups = { [tally.ALL] = { runs = 0, lost = 0, events = events } } })
+  end
+
+  local nanoseconds = (self.stats.watches[meter] or watch).nanoseconds
+  local seconds = (nanoseconds - watch.nanoseconds - runs * self.stats.overhead) / 1e9
+  watch.runs, watch.nanoseconds, watch.samples = watch.runs + runs, nanoseconds, watch.samples + most
+  watch.expected = watch.expected + seconds * pace
+end
+
+function Sampler:collect()
+  if not self.running then
+    return
+  elseif wait.now() >= self.selection.due then
+    self.selection:refresh()
+  end
+  local paying = payers(self)
+  local sums = lists.map(self.sampled, function(column)
+    return take(self, column, paying)
+  end)
+  for meter, watch in pairs(self.watches) do
+    tell(self, meter, watch, sums)
+    local member = runs_of(meter) > 0 and not meter.parent and self.selection.members[meter.program.id]
+    for _, remark in ipairs(member and doubts.about_chain(member, self.selection.members) or {}) do
+      self.remarks[remark] = true
+    end
+    if member and not member.obstacle then
+      self.remarks[doubts.BLIND:format(member.label)] = doubts.is_blind(watch.samples, watch.expected) or nil
+    end
+    self.watches[meter] = not meter.ended and watch or nil
+  end
+end
+
+---@param meter bs.Meter
+function Sampler:forget(meter)
+  self.watches[meter] = nil
+end
+
+---@return integer[] descriptors
+function Sampler:drain()
+  local descriptors = {}
+  for _, column in ipairs(self.running and self.sampled or {}) do
+    lists.extend(descriptors, (column.recorder:tend()))
+  end
+  return descriptors
+end
+
+---@return string[]
+function Sampler:notes()
+  local notes = {}
+  for _, column in ipairs(self.sampled) do
+    lists.extend(notes, column.recorder:notes(column.recorder.handle:health()))
+  end
+  return lists.unique(lists.extend(notes, lists.sorted_keys(self.remarks)))
+end
+
+function Sampler:stop()
+  for _, column in ipairs(self.running and self.sampled or {}) do
+    column.recorder.handle:enable(false)
+    column.recorder:drain()
+    column.recorder.handle:renew()
+  end
+  self.running, self.watches = false, {}
+end
+
+function Sampler:close()
+  for _, column in ipairs(self.sampled) do
+    column.recorder.handle:close()
+  end
+end
+
+-- A sample adds nothing to the runs in which it does not fall, so there is no cost to take off.
+function Sampler.calibrate() end
+
+-- Nor does it keep a program loaded.
+function Sampler.release() end
+
+---@return number due  none of its own: see `drain`
+function Sampler.tend()
+  return math.huge
+end
+
+---@param events bs.Event[]
+---@param selector bs.Selector
+---@param stats bs.StatsMethod
+---@return bs.ProgramSampler
+function sample.open(events, selector, stats)
+  local columns = {}
+  for _, event in ipairs(events) do
+    if not event.run_time then
+      columns[event.item] = columns[event.item] or { events = {} }
+      table.insert(columns[event.item].events, event)
+    end
+  end
+  local self =
+    { columns = columns, selector = selector, stats = stats, sampled = {}, watches = {}, remarks = {} }
+  return setmetatable(self, Sampler)
+end
+
+return sample

@@ -1,0 +1,252 @@
+-- Method "stats": the kernel's own run statistics, which give runs and run-time for any program.
+
+local calibration = require "bpfscript.measure.programs.calibration"
+local core = require "bpfscript.core.statistics"
+local errors = require "bpfscript.util.errors"
+local pace = require "bpfscript.measure.programs.pace"
+local tally = require "bpfscript.measure.programs.program_totals"
+local wait = require "bpfscript.system.wait"
+
+local stats = {}
+
+-- Two sessions would keep each other's programs loaded for ever, so neither holds one that stays idle.
+local HOLD_IDLE_SECONDS = 5
+
+---@class bs.StatsWatch
+---@field held? core.HeldProgram  so that its last runs can be read after its owner lets go
+---@field runs number
+---@field nanoseconds number
+---@field time number
+---@field ran number  when it was last seen to run
+---@field pace bs.Pace
+
+---@class bs.StatsMethod: bs.ProgramMethod
+---@field events bs.Event[]
+---@field clocks bs.Event[]  the run-time events
+---@field watches table<bs.Meter, bs.StatsWatch>
+---@field switch? { close: function }
+---@field overhead number  in a tight loop
+---@field package empties table<core.EmptyKind, bs.TimedEmpty>
+local Stats = { name = "stats" }
+Stats.__index = Stats
+
+---@param id integer
+---@return core.HeldProgram?  nil if it has been unloaded
+local function hold(id)
+  local held, failure = errors.try(core.hold, id)
+  return held or not errors.is(failure, "not_found") and error(failure) or nil
+end
+
+---@param id integer
+---@return number? runs  nil if it has been unloaded
+function stats.runs_of(id)
+  local held = hold(id)
+  return held and errors.finally(function()
+    return (held:read())
+  end, function()
+    held:close()
+  end)
+end
+
+---An empty program, and the pace of the programs that are called as it is.
+---@class bs.TimedEmpty: bs.PaceSource
+---@field method bs.StatsMethod
+---@field program core.EmptyProgram
+---@field held core.HeldProgram
+---@field runs number  as last read
+---@field nanoseconds number
+---@field pace bs.Pace
+local Empty = {}
+Empty.__index = Empty
+
+---@param runs integer
+---@return table<string, number> mean  under `time`
+function Empty:time(runs)
+  self.program:run(runs)
+  local all_runs, all_nanoseconds = self.held:read()
+  local mean = (all_nanoseconds - self.nanoseconds) / (all_runs - self.runs)
+  self.runs, self.nanoseconds = all_runs, all_nanoseconds
+  return { time = mean }
+end
+
+---@return table<string, number>, table<string, number>
+function Empty:run_empty()
+  return self:time(1), { time = self.method.overhead }
+end
+
+---@param meter bs.Meter
+---@return number?
+function Empty:runs_of(meter)
+  local held = self.method.watches[meter].held
+  return held and held:read() or stats.runs_of(meter.program.id)
+end
+
+---@param self bs.StatsMethod
+---@param kind core.EmptyKind
+---@return bs.TimedEmpty
+local function empty_of(self, kind)
+  if not self.empties[kind] then
+    local program, id = core.load_empty(kind)
+    local held = errors.closing_on_failure(program, core.hold, id)
+    local empty =
+      setmetatable({ method = self, program = program, held = held, runs = 0, nanoseconds = 0 }, Empty)
+    self.empties[kind], empty.pace = empty, pace.new(empty)
+  end
+  return self.empties[kind]
+end
+
+function Stats:calibrate()
+  local overheads = calibration.repeated(function()
+    return empty_of(self, "plain"):time(calibration.RUNS_PER_ROUND)
+  end, { "time" })
+  self.overhead = overheads.time
+end
+
+function Stats:start()
+  self.switch = core.enable()
+  self:calibrate()
+end
+
+---@return number due
+function Stats:tend()
+  local due = math.huge
+  for _, empty in pairs(self.empties) do
+    due = math.min(due, empty.pace:tend())
+  end
+  return due
+end
+
+---@param meter bs.Meter
+---@param since? number  the program was loaded after this time, when statistics were on already
+---@return boolean whole  none of its runs were missed
+function Stats:watch(meter, since)
+  local paced = empty_of(self, meter.program.type == "xdp" and "xdp" or "plain").pace
+  local held = core.hold(meter.program.id)
+  local watch =
+    { held = held, pace = paced, runs = 0, nanoseconds = 0, time = since or wait.now(), ran = wait.now() }
+  self.watches[meter] = watch
+  paced:watch(meter)
+  if not since then
+    watch.runs, watch.nanoseconds = held:read()
+  end
+  return since ~= nil
+end
+
+---@param meter bs.Meter
+function Stats:collect_one(meter)
+  local watch = self.watches[meter]
+  local held = watch.held or hold(meter.program.id)
+  if not held then
+    meter.ended = true
+    self:forget(meter)
+    return tally.record(meter, { gap = true })
+  end
+
+  local now, all_runs, all_nanoseconds = wait.now(), held:read()
+  local runs, news = all_runs - watch.runs, { seconds = now - watch.time, watched = now - watch.time }
+  local overhead = self.overhead + (watch.pace:excess(meter, runs, news.seconds).time or 0)
+  if runs > 0 then
+    local events = tally.unmeasured(meter.probe_due and self.events or {}, runs)
+    for _, clock in ipairs(self.clocks) do
+      local raw = all_nanoseconds - watch.nanoseconds
+      events[clock] = { eligible = runs, measured = runs, raw = raw, overhead = runs * overhead }
+    end
+    news.groups = { [tally.ALL] = { runs = runs, lost = 0, events = events } }
+    watch.held, watch.runs, watch.nanoseconds, watch.ran = held, all_runs, all_nanoseconds, now
+  elseif not watch.held then
+    held:close()
+  end
+  watch.time = now
+  tally.record(meter, news)
+end
+
+function Stats:collect()
+  for meter in pairs(self.watches) do
+    self:collect_one(meter)
+  end
+end
+
+---@param meter bs.Meter
+---@return boolean  since it has been watched
+function Stats:has_run(meter)
+  return next(meter.total.groups) ~= nil or (stats.runs_of(meter.program.id) or 0) > self.watches[meter].runs
+end
+
+---@param meter bs.Meter
+---@return boolean
+function Stats:holds(meter)
+  return self.watches[meter] ~= nil and self.watches[meter].held ~= nil
+end
+
+---Only letting go shows whether anything else keeps a program loaded.
+---@param meter bs.Meter
+---@param briefly? boolean  otherwise a program that stays is held again only once it runs
+function Stats:let_go(meter, briefly)
+  local watch = self.watches[meter]
+  watch.held:close()
+  watch.held = nil
+  local held = hold(meter.program.id)
+  if not held then
+    meter.ended = true
+    self:forget(meter)
+  elseif briefly then
+    watch.held = held
+  else
+    held:close()
+  end
+end
+
+---@param idle bs.Meter[]
+function Stats:release(idle)
+  local now = wait.now()
+  for _, meter in ipairs(idle) do
+    if self:holds(meter) then
+      self:let_go(meter, now - self.watches[meter].ran < HOLD_IDLE_SECONDS)
+    end
+  end
+end
+
+---@param meter bs.Meter
+function Stats:forget(meter)
+  local watch = self.watches[meter]
+  if watch then
+    self.watches[meter] = nil
+    watch.pace:forget(meter)
+    return watch.held and watch.held:close()
+  end
+end
+
+function Stats:stop()
+  for meter in pairs(self.watches) do
+    self:forget(meter)
+  end
+  for kind, empty in pairs(self.empties) do
+    empty.held:close()
+    empty.program:close()
+    self.empties[kind] = nil
+  end
+  if self.switch then
+    self.switch:close()
+  end
+end
+
+Stats.close = Stats.stop
+
+---@param event bs.Event
+---@return string? reason
+function stats.cannot_count(_, event)
+  return not event.run_time and "method stats gives run-time only" or nil
+end
+
+Stats.cannot_count = stats.cannot_count
+
+---@param events bs.Event[]
+---@return bs.StatsMethod
+function stats.open(events)
+  local clocks = require("bpfscript.util.lists").filter(events, function(event)
+    return event.run_time
+  end)
+  return setmetatable({ events = events, clocks = clocks, watches = {}, empties = {}, overhead = 0 }, Stats)
+end
+
+return stats

@@ -1,0 +1,67 @@
+-- Whether an event is sampled by frequency or by period, and whether its totals are then exact.
+
+local errors = require "bpfscript.util.errors"
+local generic = require "bpfscript.events.generic"
+local grammar = require "bpfscript.events.grammar"
+local lists = require "bpfscript.util.lists"
+
+local rate = {}
+
+-- A sample of a thread copies and unwinds its stack, and so costs several of a program.
+local THREAD_FREQUENCY, PROGRAM_FREQUENCY = 1000, 4000
+-- The kernel's timer does not fire more often than this, in nanoseconds.
+local SHORTEST_TIMER = 10000
+
+local CLOCKS = lists.set { "cpu-clock", "task-clock" }
+
+---@class bs.SamplingRate  has one of the two
+---@field frequency? integer  samples a second on a busy CPU
+---@field period? integer  events for a sample, or nanoseconds of a clock
+
+---@param event bs.Event
+---@return boolean
+function rate.is_clock(event)
+  return CLOCKS[event.generic] == true
+end
+
+---@param event bs.Event
+---@return boolean  the kernel counts it in software, and can give a sample for each
+function rate.can_be_exact(event)
+  return event.type == generic.TRACEPOINT or event.type == generic.SOFTWARE and not rate.is_clock(event)
+end
+
+---@param text string  one event, such as "faults/period=10/"
+---@return bs.SamplingRate?
+local function from_terms(text)
+  for _, term in ipairs(grammar.parse(text)[1].members[1].terms or {}) do
+    local key = term.key == "period" and "period" or term.key == "freq" and "frequency"
+    local value = tonumber(term.value or "")
+    if key and not (value and value >= 1 and value < 2 ^ 31 and value % 1 == 0) then
+      errors.raise("bad_data", ("event '%s': %s takes a whole number from 1"):format(text, term.key))
+    elseif key then
+      return { [key] = value }
+    end
+  end
+end
+
+---As in perf, an event's own terms come before the options.
+---@param text string  the event as it was given
+---@param event bs.Event
+---@param options bs.OncpuOptions
+---@return bs.SamplingRate
+function rate.choose(text, event, options)
+  local chosen = from_terms(text) or { frequency = options.frequency, period = options.period }
+  if chosen.period and chosen.period < SHORTEST_TIMER and rate.is_clock(event) then
+    errors.raise(
+      "bad_data",
+      ("a period of %s is in nanoseconds, and must be at least %d"):format(event.name, SHORTEST_TIMER)
+    )
+  elseif next(chosen) then
+    return chosen
+  elseif rate.can_be_exact(event) then
+    return { period = 1 }
+  end
+  return { frequency = options.program and PROGRAM_FREQUENCY or THREAD_FREQUENCY }
+end
+
+return rate

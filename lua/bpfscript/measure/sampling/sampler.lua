@@ -1,0 +1,212 @@
+-- One event, sampled on some targets, with its samples summed by stack.
+
+local cgroups = require "bpfscript.system.cgroups"
+local core = require "bpfscript.core.sampler"
+local cpus = require "bpfscript.system.cpus"
+local errors = require "bpfscript.util.errors"
+local frequency = require "bpfscript.measure.sampling.frequency"
+local hotplug = require "bpfscript.system.hotplug"
+local lists = require "bpfscript.util.lists"
+local rate = require "bpfscript.measure.sampling.rate"
+local tasks = require "bpfscript.system.tasks"
+local text = require "bpfscript.util.text"
+local wait = require "bpfscript.system.wait"
+
+local recorder = {}
+
+local ANY = -1
+local DRAIN_SECONDS = 0.2
+local DEFAULT_MEMORY = 256 * 2 ^ 20
+-- Shorter pauses of idle CPUs move a total by less than chance does.
+local NOTABLE_PAUSE = 0.05
+
+local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "instructions" }
+
+---@class bs.RecorderOptions: bs.SamplingRate
+---@field threads boolean  false samples BPF programs
+---@field inherit? boolean  false leaves out child processes
+---@field memory? integer
+---@field symfs? string
+
+---@class bs.Recorder
+---@field handle core.Sampler
+---@field event string
+---@field is_clock boolean  totals are nanoseconds
+---@field is_estimate boolean  totals are events, and scaled up from some of them
+---@field pace number  the samples that a second of any code should get; 0 for events that code may not cause
+---@field package period? integer
+---@field package frequency_note? string
+---@field package descriptors integer[]
+---@field package due number
+---@field package hotplug_note fun(): string?
+local Recorder = {}
+Recorder.__index = Recorder
+
+function Recorder:drain()
+  self.handle:drain()
+  self.due = wait.now() + DRAIN_SECONDS
+end
+
+---@return integer[] descriptors
+---@return number due
+function Recorder:tend()
+  -- Asking whether a perf ring is readable clears the answer, so a wake-up cannot be told from here.
+  self:drain()
+  return self.descriptors, self.due
+end
+
+---@param health core.SamplerHealth  or the difference of two
+---@return string[]
+function Recorder:notes(health)
+  local notes = { self.frequency_note }
+  local function note(applies, format, ...)
+    notes[#notes + 1] = applies and format:format(...) or nil
+  end
+  note(
+    health.lost > 0,
+    "%s of %s were lost because they were not read in time; %s loses fewer",
+    text.number(health.lost),
+    text.plural(health.lost + health.samples, "sample"),
+    self.period and "a longer period" or "a lower frequency"
+  )
+  note(
+    health.throttles > 0,
+    "the kernel paused sampling %s for interrupting too often, so totals are too low; %s",
+    text.plural(health.throttles, "time"),
+    self.period and "lengthen the period" or "lower the frequency"
+  )
+  note(
+    health.paused > NOTABLE_PAUSE * health.timed,
+    "the kernel left idle CPUs unsampled for %s of the time, so work that followed a long rest may be missing; "
+      .. "lower the frequency",
+    text.percent(health.paused / math.max(health.timed, 1))
+  )
+  note(health.mappings > 0, "some records of mappings were lost, so some user frames may lack their names")
+  note(health.full, "the memory for stacks ran out, and new stacks from then on are counted as [lost]")
+  notes[#notes + 1] = self.hotplug_note()
+  return notes
+end
+
+---@param cgroup bs.Cgroup
+---@param all bs.Cgroup[]
+---@return boolean  another's samples include its own
+local function is_covered(cgroup, all)
+  local seen_itself = false
+  for _, other in ipairs(all) do
+    seen_itself = seen_itself or other == cgroup
+    if
+      cgroup.path:sub(1, #other.path + 1) == other.path .. "/" or other.id == cgroup.id and not seen_itself
+    then
+      return true
+    end
+  end
+  return false
+end
+
+---@param targets bs.Targets
+---@param only_threads boolean
+---@return table[] places
+---@return integer[] pids
+local function places_of_tasks(targets, only_threads)
+  local can_have_children = targets.pids[1] and not (targets.child and targets.child.held)
+  local whole = can_have_children and not only_threads and tasks.with_descendants(targets.pids)
+    or targets.pids
+  local is_whole, places, pids = lists.set(whole), {}, {}
+  local function add(threads, inherit)
+    for _, thread in ipairs(threads) do
+      places[#places + 1], pids[thread.pid] = { tid = thread.tid, pid = thread.pid, inherit = inherit }, true
+    end
+  end
+  for _, pid in ipairs(whole) do
+    add(tasks.threads(pid), true)
+  end
+  add(
+    lists.filter(lists.map(targets.tids, tasks.thread), function(thread)
+      return not is_whole[thread.pid]
+    end),
+    false
+  )
+  return places, lists.sorted_keys(pids)
+end
+
+---@param targets bs.Targets
+---@param only_threads boolean
+---@return table[] places  each a core.SamplerPlace but for its CPU
+---@return integer[] pids  whose mappings name the stacks
+local function places_of(targets, only_threads)
+  if targets.kind == "tasks" then
+    return places_of_tasks(targets, only_threads)
+  end
+  local places = lists.map(targets.cgroups, function(cgroup)
+    local folder = cgroup.id ~= cgroups.ROOT_ID and cgroup.path or nil
+    return not is_covered(cgroup, targets.cgroups) and { tid = ANY, cgroup = folder } or nil
+  end)
+  return places[1] and places or { { tid = ANY } }, { ANY }
+end
+
+---@param handle core.Sampler
+---@param events bs.Event[]
+---@param targets bs.Targets
+---@param only_threads boolean
+local function attach(handle, events, targets, only_threads)
+  local places, pids = places_of(targets, only_threads)
+  for _, event in ipairs(events) do
+    for _, cpu in ipairs(cpus.within(hotplug.cpus(targets), event.cpus)) do
+      for _, place in ipairs(places) do
+        place.cpu, place.only_threads = cpu, only_threads
+        handle:add(event, place)
+      end
+    end
+  end
+  for _, pid in ipairs(pids) do
+    handle:follow(pid)
+  end
+end
+
+---@param events bs.Event[]  one, or the same one on several PMUs
+---@param targets bs.Targets
+---@param options bs.RecorderOptions
+---@return bs.Recorder
+function recorder.open(events, targets, options)
+  if events[1].exclude_kernel and not options.threads then
+    errors.raise("bad_data", ("%s leaves out the kernel, where BPF programs run"):format(events[1].name))
+  elseif events[1].uncore then
+    errors.raise(
+      "unsupported",
+      ("%s counts for a whole package, and cannot be sampled"):format(events[1].name)
+    )
+  end
+  local granted, frequency_note
+  if not options.period then
+    granted, frequency_note = frequency.grant(options.frequency)
+  end
+  if options.threads then
+    require("bpfscript.system.namespaces").check_proc()
+  end
+  local hierarchy = options.threads and errors.try(cgroups.hierarchy)
+  local hotplug_note = hotplug.watch(targets)
+  local handle = core.open {
+    frequency = granted,
+    period = options.period,
+    cgroup_mount = hierarchy and hierarchy.path or nil,
+    memory = options.memory or DEFAULT_MEMORY,
+    threads = options.threads,
+    symfs = options.symfs,
+  }
+  errors.closing_on_failure(handle, attach, handle, events, targets, options.inherit == false)
+  local is_clock = rate.is_clock(events[1])
+  return setmetatable({
+    handle = handle,
+    event = events[1].merged_name or events[1].name,
+    is_clock = is_clock,
+    is_estimate = not is_clock and not (options.period == 1 and rate.can_be_exact(events[1])),
+    period = options.period,
+    pace = STEADY[events[1].generic] and granted or is_clock and 1e9 / options.period or 0,
+    frequency_note = frequency_note,
+    descriptors = { handle:descriptors() },
+    due = 0,
+    hotplug_note = hotplug_note,
+  }, Recorder)
+end
+
+return recorder

@@ -1,0 +1,234 @@
+-- The difference of two profiles. Stacks are matched by their names, since addresses and ids change between runs.
+
+local check = require "bpfscript.util.check"
+local groups = require "bpfscript.profile.groups"
+local keys = require "bpfscript.profile.keys"
+local lists = require "bpfscript.util.lists"
+local merge = require "bpfscript.profile.merge"
+local model = require "bpfscript.profile.model"
+local rows = require "bpfscript.profile.rows"
+local text = require "bpfscript.util.text"
+
+local diff = {}
+
+---Figures are for each second of the window where the diff is `per_second`.
+---@class bs.Change
+---@field key string|number|boolean
+---@field before number
+---@field after number
+---@field change number  `after - before`
+---@field relative? number  `change / before`, unless `before` is 0
+---@field samples_before number  counts as they were recorded, to judge noise by
+---@field samples_after number
+---@field comm? string
+---@field host? string
+---@field source? string
+---@field stack? bs.Frame[]
+
+---@class bs.Changes: bs.Rows
+---@field [integer] bs.Change
+
+---@class bs.DiffSample
+---@field stack bs.Frame[]
+---@field comm? string
+---@field state? bs.State
+---@field before number
+---@field after number
+
+---@class bs.Diff
+---@field before bs.Profile
+---@field after bs.Profile
+---@field unit string
+---@field estimated? boolean  as in a profile, for either side
+---@field per_second boolean  false if either profile has no window, when totals are compared as they are
+---@field total { before: number, after: number, change: number, relative: number? }
+local Diff = {}
+Diff.__index = Diff
+
+local SIDES = { "after", "before" }
+local FIELDS =
+  { "before", "after", "change", "relative", "samples_before", "samples_after", "comm", "source", "host" }
+local PRINTED = 10
+
+---@param self bs.Diff
+---@param side "before"|"after"
+---@return number  what that side's totals are divided by
+local function divisor(self, side)
+  return self.per_second and self[side].window.length / 1e9 or 1
+end
+
+---@param pair table  with `before` and `after`
+---@return table pair
+local function with_change(pair)
+  pair.change = pair.after - pair.before
+  pair.relative = pair.before ~= 0 and pair.change / pair.before or nil
+  return pair
+end
+
+---@param pair { before: number, after: number, change: number, relative: number? }
+---@param self bs.Diff
+---@return string[]
+local function cells(pair, self)
+  local sign, suffix = pair.change > 0 and "+" or "", self.per_second and "/s" or ""
+  return {
+    rows.amount(pair.before, self.unit, self.before.estimated) .. suffix,
+    rows.amount(pair.after, self.unit, self.after.estimated) .. suffix,
+    sign .. rows.amount(pair.change, self.unit) .. suffix,
+    pair.relative and sign .. text.percent(pair.relative) or pair.change ~= 0 and "new" or "",
+  }
+end
+
+---@param by bs.GroupKey
+---@return bs.Changes  the largest change first, whichever its sign
+function Diff:group(by)
+  check.self(self, Diff, "diff")
+  local list, found = {}, {}
+  for _, side in ipairs(SIDES) do
+    for _, group in ipairs(groups.sums(self[side], by)) do
+      local identity = keys.identity(group.key, group.host)
+      local row = found[identity]
+      if not row then
+        row = { key = group.key, before = 0, after = 0, samples_before = 0, samples_after = 0 }
+        row.comm, row.source, row.stack, row.host = group.comm, group.source, group.stack, group.host
+        found[identity], list[#list + 1] = row, row
+      end
+      row[side], row["samples_" .. side] = group.total / divisor(self, side), group.samples
+    end
+  end
+  list = lists.map(list, with_change)
+  table.sort(list, function(a, b)
+    if math.abs(a.change) ~= math.abs(b.change) then
+      return math.abs(a.change) > math.abs(b.change)
+    elseif a.key == b.key then
+      return (a.host or "") < (b.host or "")
+    end
+    return keys.before(a.key, b.key)
+  end)
+
+  local name = groups.key_name(by)
+  local function render(shown)
+    local lines = lists.map(shown, function(row)
+      return lists.extend(cells(row, self), { rows.label(row) })
+    end)
+    return text.table({ ">BEFORE", ">AFTER", ">CHANGE", ">", name:upper() }, lines)
+  end
+  return rows.new(list, { by = name, fields = FIELDS, render = render })
+end
+
+---@param count? integer  10 unless given
+---@param by? bs.GroupKey  "stack" unless given
+---@return bs.Changes
+function Diff:top(count, by)
+  check.self(self, Diff, "diff")
+  return self:group(by or "stack"):top(count or PRINTED)
+end
+
+---@param conditions bs.Filter|fun(sample: bs.Sample): any
+---@return bs.Diff
+function Diff:filter(conditions)
+  check.self(self, Diff, "diff")
+  return diff.new(self.before:filter(conditions), self.after:filter(conditions))
+end
+
+---Each stack with its figure on both sides, apart for each thread name and state.
+---@return fun(): bs.DiffSample?
+function Diff:samples()
+  check.self(self, Diff, "diff")
+  local list, found = {}, {}
+  for _, side in ipairs(SIDES) do
+    local seconds = divisor(self, side)
+    for sample in self[side]:samples() do
+      local key = (sample.state or "") .. "\0" .. (sample.comm or "") .. "\0" .. model.stack_key(sample.stack)
+      local pair = found[key]
+      if not pair then
+        pair = { stack = sample.stack, comm = sample.comm, state = sample.state, before = 0, after = 0 }
+        found[key], list[#list + 1] = pair, pair
+      end
+      pair[side] = pair[side] + sample.total / seconds
+    end
+  end
+  return model.each(list)
+end
+
+---@param count? integer  of the stacks shown
+---@return string
+function Diff:summary(count)
+  check.self(self, Diff, "diff")
+  local figures = cells(self.total, self)
+  return ("%s before, %s after: %s %s\n\n"):format(unpack(figures)) .. tostring(self:top(count))
+end
+
+function Diff:__tostring()
+  return self:summary()
+end
+
+---@param sample bs.Sample
+---@return boolean
+local function has_root(sample)
+  return sample.root ~= nil
+end
+
+---@param sample bs.Sample
+---@return boolean
+local function is_recorded(sample)
+  return (sample.state or sample.tid) ~= nil
+end
+
+---Beside a recording, which has its threads apart from its frames, the first names of folded stacks are threads.
+---@param profile bs.Profile
+---@param other bs.Profile
+---@return bs.Profile
+local function comparable_with(profile, other)
+  if
+    not (lists.filter(profile.sample_list, has_root)[1] and lists.filter(other.sample_list, is_recorded)[1])
+  then
+    return profile
+  end
+  local samples = lists.map(profile.sample_list, function(sample)
+    local copy = lists.copy(sample)
+    copy.root = nil
+    return copy
+  end)
+  return require("bpfscript.profile").new(profile, samples, lists.extend({}, profile.wait_list))
+end
+
+---@param before bs.Profile
+---@param after bs.Profile
+---@return bs.Diff
+function diff.new(before, after)
+  merge.check_units(after, before, "compare")
+  before, after = comparable_with(before, after), comparable_with(after, before)
+  local per_second = (before.window or { length = 0 }).length > 0
+    and (after.window or { length = 0 }).length > 0
+  local self =
+    setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
+  self.estimated = before.estimated or after.estimated
+  self.total = with_change {
+    before = before.total / divisor(self, "before"),
+    after = after.total / divisor(self, "after"),
+  }
+  return self
+end
+
+---@param value any
+---@return boolean
+function diff.is(value)
+  return getmetatable(value) == Diff
+end
+
+---@param format string
+---@param options? table  the format's own
+---@return string
+function Diff:render(format, options)
+  check.self(self, Diff, "diff")
+  return require("bpfscript.formats").render(self, format, options)
+end
+
+---@param target string|bs.Output
+---@param options? bs.SaveOptions
+function Diff:save(target, options)
+  check.self(self, Diff, "diff")
+  require("bpfscript.formats").save(self, target, options)
+end
+
+return diff

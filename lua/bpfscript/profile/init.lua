@@ -1,0 +1,205 @@
+-- The Profile value. Every operation leaves it as it is and returns a new one.
+
+local check = require "bpfscript.util.check"
+local errors = require "bpfscript.util.errors"
+local filter = require "bpfscript.profile.filter"
+local groups = require "bpfscript.profile.groups"
+local lists = require "bpfscript.util.lists"
+local model = require "bpfscript.profile.model"
+
+local profile = {}
+
+---@class bs.Profile: bs.ProfileAbout
+---@field unit string
+---@field lost table<string, number>
+---@field notes string[]
+---@field total number
+---@field count number  of samples and waits
+---@field estimated? boolean  `total` is of events, and was scaled up from samples of them
+---@field code? table<integer, core.CodeFunction[]>  not public; by program id, where bs.oncpu kept it
+---@field sample_list bs.Sample[]  not public
+---@field wait_list bs.Wait[]  not public; by time
+local Profile = {}
+Profile.__index = Profile
+
+local PRINTED = 10
+
+---@param value any
+---@param name string
+---@return bs.Profile
+local function expect_profile(value, name)
+  if getmetatable(value) ~= Profile then
+    errors.misuse("%s: expected a profile, got %s", name, type(value))
+  end
+  return value
+end
+
+---@return fun(): bs.Sample?
+function Profile:samples()
+  check.self(self, Profile, "profile")
+  return model.each(self.sample_list)
+end
+
+---@return fun(): bs.Wait?  the long waits, earliest first
+function Profile:waits()
+  check.self(self, Profile, "profile")
+  return model.each(self.wait_list)
+end
+
+---Only long waits have a time, so a span of time holds nothing else.
+---@param self bs.Profile
+---@param span bs.Filter
+---@return bs.Profile
+local function between(self, span)
+  local parse = require("bpfscript.profile.moments").parse
+  local from, to = parse(span.from or -math.huge, self.window), parse(span.to or math.huge, self.window)
+  if from > to then
+    errors.raise("usage", ("the span from %s to %s ends before it begins"):format(span.from, span.to))
+  end
+  local kept = require("bpfscript.profile.builder").new()
+  for wait in self:waits() do
+    if wait.time <= to and wait.time + wait.total / 1e9 >= from then
+      local sample = lists.copy(wait)
+      sample.longest, sample.time, sample.unfinished = wait.total, nil, nil
+      kept:add(sample)
+      kept:add_wait(wait)
+    end
+  end
+  return kept:finish(self)
+end
+
+---@param conditions bs.Filter|fun(sample: bs.Sample): any
+---@return bs.Profile
+function Profile:filter(conditions)
+  check.self(self, Profile, "profile")
+  local wanted, source = check.type(conditions, "table|function", "filter"), self
+  if type(conditions) == "table" then
+    wanted = filter.compile(conditions)
+    if conditions.from or conditions.to then
+      source = between(self, conditions)
+    end
+  end
+  ---@cast wanted function
+  return profile.new(self, lists.filter(source.sample_list, wanted), lists.filter(source.wait_list, wanted))
+end
+
+---@param by bs.GroupKey
+---@return bs.Groups  the largest first
+function Profile:group(by)
+  check.self(self, Profile, "profile")
+  return groups.of(self, by)
+end
+
+---@param count? integer  10 unless given
+---@param by? bs.GroupKey  "stack" unless given
+---@return bs.Groups
+function Profile:top(count, by)
+  check.self(self, Profile, "profile")
+  return groups.of(self, by or "stack", count or PRINTED)
+end
+
+---@param how bs.MapRules|bs.MapFunction
+---@return bs.Profile
+function Profile:map(how)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.map_frames").apply(self, how)
+end
+
+---@param name? string  of a function, or a pattern; the innermost frames unless given
+---@return bs.Calls
+function Profile:callers(name)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.calls").callers(self, name)
+end
+
+---@param name? string  of a function, or a pattern; the outermost frames unless given
+---@return bs.Calls
+function Profile:callees(name)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.calls").callees(self, name)
+end
+
+---@param count? integer  keeps this many of the longest
+---@return bs.Timeline  the long waits, earliest first
+function Profile:timeline(count)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.timeline").of(self, count)
+end
+
+---@param count? integer  of the stacks in each table
+---@return string  what report.lua opens with
+function Profile:summary(count)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.text_summary").of(self, count)
+end
+
+---@param ... bs.Profile
+---@return bs.Profile
+function Profile:merge(...)
+  check.self(self, Profile, "profile")
+  local all = { self, ... }
+  for index = 2, select("#", ...) + 1 do
+    expect_profile(all[index], "merge")
+  end
+  return require("bpfscript.profile.merge").all(all)
+end
+
+---@param before bs.Profile
+---@return bs.Diff  what changed from `before` to this one
+function Profile:diff(before)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.difference").new(expect_profile(before, "diff"), self)
+end
+
+---@param format string
+---@param options? table  the format's own
+---@return string  what `save` would write
+function Profile:render(format, options)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.formats").render(self, format, options)
+end
+
+---@param target string|bs.Output  an output is closed afterwards
+---@param options? bs.SaveOptions
+function Profile:save(target, options)
+  check.self(self, Profile, "profile")
+  require("bpfscript.formats").save(self, target, options)
+end
+
+function Profile:__tostring()
+  return tostring(self:top())
+end
+
+---@param waits bs.Wait[]
+local function sort_by_time(waits)
+  local given = {}
+  for index, wait in ipairs(waits) do
+    given[wait] = index
+  end
+  table.sort(waits, function(a, b)
+    return a.time < b.time or (a.time == b.time and given[a] < given[b])
+  end)
+end
+
+---Takes the two lists for its own. Collectors use builder.lua instead.
+---@param about bs.ProfileAbout  may be a profile
+---@param samples bs.Sample[]  each with its `count`
+---@param waits bs.Wait[]
+---@return bs.Profile
+function profile.new(about, samples, waits)
+  local self = { total = 0, count = 0, sample_list = samples, wait_list = waits }
+  for _, name in ipairs(model.ABOUT) do
+    self[name] = type(about[name]) == "table" and lists.copy(about[name]) or about[name]
+  end
+  self.unit, self.lost, self.notes = self.unit or model.NANOSECONDS, self.lost or {}, self.notes or {}
+  for _, sample in ipairs(samples) do
+    self.total, self.count = self.total + sample.total, self.count + sample.count
+    if sample.estimated and self.unit ~= model.NANOSECONDS then
+      self.estimated = true
+    end
+  end
+  sort_by_time(waits)
+  return setmetatable(self, Profile)
+end
+
+return profile

@@ -1,0 +1,196 @@
+-- What a session measures: the keys pid, tid, child, cgroup and cpus, checked and made uniform.
+
+local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.targets"
+local cpus = require "bpfscript.system.cpus"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local namespaces = require "bpfscript.system.namespaces"
+local poll = require("bpfscript.core.wait").poll
+local tasks = require "bpfscript.system.tasks"
+local wait = require "bpfscript.system.wait"
+
+local targets = {}
+
+local MAX_ID = 2 ^ 31 - 1
+-- Kernels before 6.9 have no descriptor that tells of one thread's end.
+local THREAD_CHECK_SECONDS = 0.1
+
+---@class bs.Targets
+---@field kind "tasks"|"cgroups"|"cpus"
+---@field title string  such as "process 42"
+---@field pids integer[]  whole processes; a child that is the target is among them
+---@field tids integer[]  single threads, of other processes than those
+---@field child? bs.Child  only where it is the target
+---@field package command? bs.Child  also where it only sets how long to measure
+---@field cgroups bs.Cgroup[]
+---@field cpus integer[]  where to measure: every online CPU unless `some_cpus`
+---@field some_cpus boolean
+---@field package watches table<integer, core.Descriptor>  the processes that still run, by pidfd
+---@field package births table<integer, string>  the threads that still run
+local Targets = {}
+Targets.__index = Targets
+
+function Targets:__tostring()
+  return self.title
+end
+
+---A command that is held still has our name, so it gets the one that its exec will give it.
+---@param self bs.Targets
+---@param pids integer[]
+---@return bs.Thread[]
+local function threads_of(self, pids)
+  local threads, command = {}, self.command
+  for _, pid in ipairs(pids) do
+    if command and command.held and command.pid == pid then
+      threads[#threads + 1] = { pid = pid, tid = pid, comm = command.argv[1]:match "[^/]*$":sub(1, 15) }
+    else
+      lists.extend(threads, tasks.threads(pid))
+    end
+  end
+  return threads
+end
+
+---@return bs.Thread[]  those of `pids` and `tids` that exist now
+function Targets:threads()
+  return lists.extend(lists.map(self.tids, tasks.thread), threads_of(self, self.pids))
+end
+
+---@return bs.Thread[]  as `threads`; but where the target is CPUs, every thread
+function Targets:threads_to_count()
+  if self.kind ~= "cpus" then
+    return self:threads()
+  end
+  namespaces.check_proc()
+  return threads_of(self, tasks.pids())
+end
+
+---For a collector's `finished`. CPUs and cgroups never end, and the session itself watches a child.
+---@return boolean
+function Targets:finished()
+  if self.kind ~= "tasks" or self.child then
+    return false
+  end
+  for pidfd in pairs(poll(lists.sorted_keys(self.watches), 0)) do
+    self.watches[pidfd]:close()
+    self.watches[pidfd] = nil
+  end
+  for tid, birth in pairs(self.births) do
+    self.births[tid] = tasks.birth(tid) == birth and birth or nil
+  end
+  return not next(self.watches) and not next(self.births)
+end
+
+---For a collector's `tend`: what may change the answer of `finished`.
+---@return integer[] descriptors
+---@return number due
+function Targets:tend()
+  -- One is enough, since all must end; and one that has ended is left out, or no wait would block.
+  local pidfd = not self:finished() and next(self.watches) or nil
+  return { pidfd }, next(self.births) and wait.now() + THREAD_CHECK_SECONDS or math.huge
+end
+
+function Targets:close()
+  for pidfd, watch in pairs(self.watches) do
+    watch:close()
+    self.watches[pidfd] = nil
+  end
+end
+
+---@param value integer|integer[]|nil
+---@param key string
+---@param noun string
+---@return bs.Thread[]
+local function find_tasks(value, key, noun)
+  if value and lists.of(value)[1] == nil then
+    errors.misuse("%s: the list is empty", key)
+  end
+  return lists.map(lists.of(value or {}), function(id)
+    if check.type(id, "integer", key) < 1 or id > MAX_ID then
+      errors.misuse("%s: %s is not an id", key, tostring(id))
+    end
+    return tasks.thread(id) or errors.raise("not_found", ("no %s with id %d"):format(noun, id))
+  end)
+end
+
+---@param noun string
+---@param plural string
+---@param names (string|integer)[]
+---@return string?
+local function describe(noun, plural, names)
+  if #names > 4 then
+    return ("%d %s"):format(#names, plural)
+  end
+  return names[1] and ("%s %s"):format(names[2] and plural or noun, table.concat(names, ","))
+end
+
+---@param self bs.Targets
+---@param options table
+local function add_tasks(self, options)
+  namespaces.check_proc()
+  -- As in perf, any thread's id stands for its process.
+  self.pids = lists.unique(lists.map(find_tasks(options.pid, "pid", "process"), function(thread)
+    return thread.pid
+  end))
+  local whole = lists.set(self.pids)
+  self.tids = lists.unique(lists.map(find_tasks(options.tid, "tid", "thread"), function(thread)
+    return not whole[thread.pid] and thread.tid or nil
+  end))
+  for _, pid in ipairs(self.pids) do
+    local watch, pidfd = core.watch(pid)
+    self.watches[pidfd] = watch
+  end
+  for _, tid in ipairs(self.tids) do
+    self.births[tid] = tasks.birth(tid)
+  end
+  local parts = { (describe("process", "processes", self.pids)) }
+  parts[#parts + 1] = describe("thread", "threads", self.tids)
+  self.kind, self.title = "tasks", table.concat(parts, " and ")
+end
+
+---@param self bs.Targets
+---@param value string|string[]
+local function add_cgroups(self, value)
+  local cgroups = require "bpfscript.system.cgroups"
+  local hierarchy, names = cgroups.hierarchy(), lists.unique(lists.of(value))
+  self.cgroups = lists.map(names, function(name)
+    return cgroups.find(check.type(name, "string", "cgroup"), hierarchy)
+  end)
+  self.kind, self.title =
+    "cgroups", describe("cgroup", "cgroups", names) or errors.misuse "cgroup: the list is empty"
+end
+
+---No target is the whole machine. `cpus` narrows tasks and cgroups. A child is the target only where no
+---other key, `program` included, gives one. The caller closes the result.
+---@param options table  whose types `session.schema` has checked
+---@return bs.Targets
+function targets.open(options)
+  local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, births = {} }, Targets)
+  self.command = options.child
+  self.cpus = cpus.select(options.cpus or "all")
+  self.some_cpus = options.cpus ~= nil and #self.cpus < #cpus.online()
+  local where = self.some_cpus and (self.cpus[2] and "CPUs " or "CPU ") .. cpus.format(self.cpus)
+
+  if options.cgroup and (options.pid or options.tid) then
+    errors.misuse "cgroup cannot be combined with pid or tid"
+  elseif options.pid or options.tid then
+    add_tasks(self, options)
+  elseif options.cgroup then
+    add_cgroups(self, options.cgroup)
+  elseif options.child and not options.cpus and not options.program then
+    if not require("bpfscript.system.child").is(options.child) then
+      errors.misuse "child: expected what bs.spawn returns"
+    end
+    if not options.child.held then
+      namespaces.check_proc()
+    end
+    self.kind, self.child, self.pids = "tasks", options.child, { options.child.pid }
+    self.title = ("'%s'"):format(table.concat(options.child.argv, " "))
+  else
+    self.kind, self.title, where = "cpus", where or "all CPUs", false
+  end
+  self.title = require("bpfscript.util.text").printable(where and self.title .. " on " .. where or self.title)
+  return self
+end
+
+return targets

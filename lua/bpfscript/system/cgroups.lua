@@ -1,0 +1,137 @@
+-- Cgroups in the hierarchy that perf events follow: v1's perf_event where that is mounted, otherwise v2.
+
+local errors = require "bpfscript.util.errors"
+local files = require "bpfscript.core.files"
+local lists = require "bpfscript.util.lists"
+local sysfs = require "bpfscript.system.sysfs"
+
+local cgroups = {}
+
+---Of the machine's top cgroup. In a container, the top of the mount is another.
+cgroups.ROOT_ID = 1
+
+---@class bs.Cgroup
+---@field name string  as it was asked for
+---@field path string  its folder
+---@field id integer  the kernel's id, which is the folder's inode
+---@field version 1|2
+
+---@class bs.Hierarchy
+---@field path string  where it is mounted
+---@field root string  the cgroup that is seen there
+---@field version 1|2
+
+---@return bs.Hierarchy
+function cgroups.hierarchy()
+  local found = {}
+  for _, mount in ipairs(sysfs.mounts()) do
+    local version = mount.type == "cgroup2" and 2
+      or mount.type == "cgroup" and mount.options:find ",perf_event," and 1
+    if version and not (found[version] and #found[version].root <= #mount.root) then
+      found[version] = { path = mount.path, root = mount.root, version = version }
+    end
+  end
+  return found[1]
+    or found[2]
+    or error(errors.new("unsupported", "neither cgroup v2 nor v1's perf_event is mounted"))
+end
+
+---@param path string
+---@return string[] names  of the cgroups directly below
+local function children(path)
+  local status = files.status(path)
+  -- A folder's links are its parent's, its own and one for each folder in it: leaves need no listing.
+  return lists.filter(status and status.links ~= 2 and sysfs.list(path) or {}, function(name)
+    local child = files.status(path .. "/" .. name)
+    return child and child.type == "folder"
+  end)
+end
+
+---@param hierarchy? bs.Hierarchy
+---@return string[] names  of every cgroup, parents first; the top one is "/"
+function cgroups.names(hierarchy)
+  local top, names = (hierarchy or cgroups.hierarchy()).path, { "/" }
+  local function visit(prefix)
+    for _, name in ipairs(children(top .. "/" .. prefix)) do
+      names[#names + 1] = prefix .. name
+      visit(prefix .. name .. "/")
+    end
+  end
+  visit ""
+  return names
+end
+
+---@param list string  as --for-each-cgroup takes it
+---@return string[] items
+---@return boolean are_patterns
+function cgroups.split(list)
+  local items = {}
+  -- The comma of a repetition, as in a{1,3}, does not end a pattern.
+  for item in list:gsub("({%d*),(%d*})", "%1\0%2"):gmatch "[^,]+" do
+    items[#items + 1] = item:gsub("%z", ","):match "^%s*(.*%S)"
+  end
+  return items, list:find "[{}%[%]()|*+?^$]" ~= nil
+end
+
+---@param pattern string  a POSIX extended regular expression
+---@return string[] names  at least one
+function cgroups.matching(pattern)
+  local names = require("bpfscript.core.targets").matching(pattern, cgroups.names())
+  return names[1] and names or error(errors.new("not_found", ("no cgroup matches '%s'"):format(pattern)))
+end
+
+---@param name string  below the mount, such as "system.slice"; or the folder's whole path
+---@param hierarchy? bs.Hierarchy
+---@return bs.Cgroup
+function cgroups.find(name, hierarchy)
+  hierarchy = hierarchy or cgroups.hierarchy()
+  local top = hierarchy.path
+  local below = ((name .. "/"):sub(1, #top + 1) == top .. "/" and name:sub(#top + 1) or name)
+  local path = (top .. "/" .. below):gsub("/+", "/"):gsub("/$", "")
+  local status, failure = files.status(path)
+  if errors.is(failure, "permission") then
+    error(failure)
+  elseif name == "" or not status or status.type ~= "folder" or (path .. "/"):find "/%.%./" then
+    local hint = require("bpfscript.util.suggest").hint(below:gsub("^/", ""), cgroups.names(hierarchy))
+    error(errors.new("not_found", ("no cgroup '%s' under %s"):format(name, top), hint))
+  end
+  return { name = name, path = path, id = status.inode, version = hierarchy.version }
+end
+
+---@param cgroup bs.Cgroup
+---@return boolean  false also if another has taken its name
+function cgroups.exists(cgroup)
+  local status = files.status(cgroup.path)
+  return status ~= nil and status.inode == cgroup.id
+end
+
+---@param pid integer
+---@param hierarchy bs.Hierarchy
+---@return string name
+local function search_members(pid, hierarchy)
+  local members = hierarchy.version == 2 and "cgroup.threads" or "tasks"
+  for _, name in ipairs(cgroups.names(hierarchy)) do
+    local tids = sysfs.read(("%s/%s/%s"):format(hierarchy.path, name, members)) or ""
+    if ("\n" .. tids .. "\n"):find(("\n%d\n"):format(pid), 1, true) then
+      return name == "/" and name or "/" .. name
+    end
+  end
+  error(errors.new("not_found", ("the cgroup of process %d is not under %s"):format(pid, hierarchy.path)))
+end
+
+---@param pid integer
+---@param hierarchy? bs.Hierarchy
+---@return string? name  such as "/system.slice/ssh.service"; nil if the process is gone
+function cgroups.of(pid, hierarchy)
+  hierarchy = hierarchy or cgroups.hierarchy()
+  for controllers, name in (sysfs.read(("/proc/%d/cgroup"):format(pid)) or ""):gmatch "%d+:([^:\n]*):([^\n]*)" do
+    if hierarchy.version == 2 and controllers == "" or ("," .. controllers .. ","):find ",perf_event," then
+      -- Both paths start at the top of our cgroup namespace, which hides the names above it.
+      local root = hierarchy.root:gsub("/?$", "/", 1)
+      local below = (name .. "/"):sub(1, #root) == root and "/" .. name:sub(#root + 1)
+      return below and not (below .. "/"):find "^/%.%./" and below or search_members(pid, hierarchy)
+    end
+  end
+end
+
+return cgroups

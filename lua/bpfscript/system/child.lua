@@ -1,0 +1,172 @@
+-- A command that waits before its exec until the sessions that measure it have started.
+
+local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.child"
+local duration = require "bpfscript.util.duration"
+local errors = require "bpfscript.util.errors"
+local wait = require "bpfscript.system.wait"
+
+local child = {}
+
+local SIGKILL, SIGTERM = 9, 15
+local SIGNAL_STATUS = 128
+local STATUS_NOT_RUNNABLE, STATUS_NOT_FOUND = 126, 127
+local GRACE_SECONDS = 2
+-- A command such as make ends its own children, and fails if they die first.
+local HEAD_START_SECONDS = 0.25
+
+---@class bs.Child
+---@field pid integer
+---@field argv string[]
+---@field held boolean  it has not made its exec yet
+---@field status? integer  once it has ended: the exit status, or 128 and the signal
+---@field user_seconds? number
+---@field system_seconds? number
+---@field note? string  for the user, if `close` found it running
+---@field pidfd integer
+---@field awaited table<table, boolean>  the sessions that are open on it and have not started
+---@field package handle? core.Child
+---@field package mark number  that its descendants inherit
+---@field package ended_by_us? boolean
+local Child = {}
+Child.__index = Child
+
+function Child:__tostring()
+  local state = self:ended() and "ended with status " .. self.status or self.held and "held" or "running"
+  return require("bpfscript.util.text").printable(
+    ("%s (pid %d, %s)"):format(table.concat(self.argv, " "), self.pid, state)
+  )
+end
+
+---Lets the command run, and raises if it cannot be run.
+---@return bs.Child self
+function Child:start()
+  check.self(self, Child, "child")
+  if self.held and self.handle then
+    self.held = false
+    local _, failure = errors.try(self.handle.release, self.handle, self.argv[1])
+    if failure then
+      failure.status = failure.kind == "not_found" and STATUS_NOT_FOUND or STATUS_NOT_RUNNABLE
+      error(failure)
+    end
+  end
+  return self
+end
+
+---@return boolean
+function Child:ended()
+  check.self(self, Child, "child")
+  if not self.status then
+    self.status, self.user_seconds, self.system_seconds = self.handle:collect()
+  end
+  return self.status ~= nil
+end
+
+---@param self bs.Child
+---@param seconds number
+---@param patient? boolean
+local function await(self, seconds, patient)
+  if not self:ended() then
+    wait.block {
+      deadline = wait.now() + seconds,
+      descriptors = { self.pidfd },
+      patient = patient,
+      done = function()
+        return self:ended()
+      end,
+    }
+  end
+end
+
+---@param timeout? bs.Duration
+---@return integer? status  nil if the time ran out or Ctrl-C came first
+function Child:wait(timeout)
+  local seconds = duration.seconds(timeout or math.huge, "timeout")
+  await(self:start(), seconds)
+  return self.status
+end
+
+---@param signal? integer  SIGTERM unless given
+function Child:kill(signal)
+  if check.type(signal or SIGTERM, "integer", "signal") and not self:ended() then
+    core.signal(self.pidfd, signal or SIGTERM)
+  end
+end
+
+---Parents get each signal first, or a shell would go on to its next command when its child ends.
+---@param self bs.Child
+---@param family bs.Descendants
+---@param signal integer
+local function end_by(self, family, signal)
+  local deadline = wait.now() + GRACE_SECONDS
+  family:find()
+  if not self:ended() then
+    self:kill(signal)
+    await(self, HEAD_START_SECONDS, true)
+    family:signal(signal)
+    await(self, signal == SIGKILL and math.huge or deadline - wait.now(), true)
+    self.ended_by_us = self.status == SIGNAL_STATUS + signal
+  end
+  family:finish(signal, deadline)
+end
+
+---@param self bs.Child
+local function end_with_descendants(self)
+  local family = require("bpfscript.system.descendants").of(self.pidfd, self.mark)
+  errors.finally(function()
+    end_by(self, family, SIGTERM)
+    if not self:ended() or family:running() > 0 then
+      end_by(self, family, SIGKILL)
+    end
+    local text, left = require "bpfscript.util.text", family:running()
+    local others = #family.members - left
+    self.note = ("%s was still running, so it was terminated%s%s"):format(
+      self.argv[1],
+      others > 0 and " with " .. text.plural(others, "descendant") or "",
+      left > 0 and ("; %s could not be ended"):format(text.plural(left, "descendant")) or ""
+    )
+  end, function()
+    family:close()
+  end)
+end
+
+---Ends a command that still runs, and its descendants: SIGTERM, then SIGKILL after two seconds.
+---@return integer status  the command's own; 0 if it was this call that ended it
+function Child:close()
+  if not self:ended() and self.held then
+    self:kill(SIGKILL)
+    await(self, math.huge, true)
+    self.ended_by_us = true
+  elseif not self:ended() then
+    end_with_descendants(self)
+  end
+  if self.handle then
+    self.handle:close()
+    self.handle = nil
+  end
+  return self.ended_by_us and 0 or assert(self.status)
+end
+
+---@param value any
+---@return boolean
+function child.is(value)
+  return getmetatable(value) == Child
+end
+
+---@param argv string[]  the program, found on PATH, and its arguments
+---@param options? { stdout_to_stderr?: boolean }
+---@return bs.Child
+function child.spawn(argv, options)
+  options = check.options(options, { stdout_to_stderr = "boolean" }, "bs.spawn")
+  local words = {}
+  for index = 1, math.max(1, #check.type(argv, "table", "bs.spawn")) do
+    words[index] = tostring(check.type(argv[index], "string|number", "bs.spawn: word " .. index))
+  end
+  local handle, pid, pidfd, mark = core.spawn(words, options.stdout_to_stderr)
+  return setmetatable(
+    { handle = handle, pid = pid, pidfd = pidfd, mark = mark, argv = words, held = true, awaited = {} },
+    Child
+  )
+end
+
+return child

@@ -1,0 +1,38 @@
+-- CPUs that come online during a session. Its rings attach to them at their next drain.
+
+local cpus = require "bpfscript.system.cpus"
+local lists = require "bpfscript.util.lists"
+local sysfs = require "bpfscript.system.sysfs"
+
+local hotplug = {}
+
+local NOTE = "%s %s came online after the session was opened, so samples and names of the first moments there "
+  .. "may be missing"
+
+---@param targets bs.Targets
+---@return integer[]  the CPUs to sample, with those that may yet come online
+function hotplug.cpus(targets)
+  if targets.some_cpus then
+    return targets.cpus
+  end
+  -- A task's events take descriptors and rings at once, and a machine may have room for hundreds of CPUs.
+  local present = targets.kind == "tasks" and sysfs.read(sysfs.path "devices/system/cpu/present")
+  return present and cpus.parse(present) or cpus.possible()
+end
+
+---Call it before the events are opened.
+---@param targets bs.Targets
+---@return fun(): string?  gives a note once a CPU that is measured has come online
+function hotplug.watch(targets)
+  local before, arrived = cpus.generations(), {}
+  return function()
+    -- One that has gone again stays in the note.
+    for _, cpu in ipairs(cpus.arrivals(before, targets.some_cpus and targets.cpus or nil)) do
+      arrived[cpu] = true
+    end
+    local list = lists.sorted_keys(arrived)
+    return list[1] and NOTE:format(list[2] and "CPUs" or "CPU", cpus.format(list))
+  end
+end
+
+return hotplug

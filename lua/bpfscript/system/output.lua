@@ -1,0 +1,114 @@
+-- Where a script's results go.
+
+local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.output"
+local errors = require "bpfscript.util.errors"
+
+local output = {}
+
+---@class bs.OutputOptions
+---@field live? boolean  the file appears with the first write, so that it can be followed
+---@field append? boolean
+---@field keep_old? boolean  an existing file becomes NAME.old
+---@field owner_only? boolean
+---@field inputs? table<any, string>  paths that it must not change; "-" is standard input
+
+local OPTIONS =
+  { live = "boolean", append = "boolean", keep_old = "boolean", owner_only = "boolean", inputs = "table" }
+local STANDARD_OUTPUT = 1
+
+---@class bs.Output
+---@field is_terminal boolean
+---@field shares_stdout boolean  it is the file or pipe that a command would write to
+---@field colour boolean  a terminal, and NO_COLOR is not set
+---@field package handle? core.Output
+---@field package name string
+---@field package live? boolean
+local Output = {}
+Output.__index = Output
+
+function Output:__tostring()
+  return ("output to %s%s"):format(self.name, self.handle and "" or " (closed)")
+end
+
+---Writes at once, in one piece, and raises if that fails.
+---@param ... string
+function Output:write(...)
+  check.self(self, Output, "bs.output")
+  local handle = self.handle or errors.misuse "the output is closed"
+  io.stdout:flush()
+  handle:write(table.concat { ... })
+  if self.live then
+    handle:publish()
+  end
+end
+
+---Writes text and a newline; empty text writes nothing.
+---@param text string
+function Output:print(text)
+  if text ~= "" then
+    self:write(text, "\n")
+  end
+end
+
+---Puts the file under its name. An output that is never closed leaves an existing file as it was.
+function Output:close()
+  check.self(self, Output, "bs.output")
+  if self.handle then
+    self.handle:publish()
+    self:discard()
+  end
+end
+
+function Output:discard()
+  check.self(self, Output, "bs.output")
+  if self.handle then
+    self.handle:close()
+    self.handle = nil
+  end
+end
+
+---@param handle core.Output  is closed if it would change an input
+---@param name string
+---@param inputs table<any, string>
+local function protect_inputs(handle, name, inputs)
+  for _, input in pairs(inputs) do
+    local overwritten = handle:overwrites(input == "-" and "/dev/stdin" or input)
+    if overwritten then
+      handle:close()
+      local cause = overwritten == "file" and "it is an input"
+        or "its old copy would replace the input " .. input
+      errors.raise("usage", ("will not write %s: %s"):format(name, cause))
+    end
+  end
+end
+
+---@param target? string|integer  a path or a descriptor; standard output if nil or "-"
+---@param options? bs.OutputOptions
+---@return bs.Output
+function output.open(target, options)
+  check.type(target, "string|integer|nil", "bs.output")
+  options = check.options(options, OPTIONS, "bs.output")
+  if target == nil or target == "-" then
+    target = STANDARD_OUTPUT
+  end
+  local is_path = type(target) == "string"
+  for _, input in pairs(options.inputs or {}) do
+    check.type(input, "string", "bs.output: inputs")
+  end
+  local handle = is_path and core.open(target --[[@as string]], options)
+    or core.adopt(target --[[@as integer]])
+  local name = is_path and target --[[@as string]] or "descriptor " .. target
+  protect_inputs(handle, name, options.inputs or {})
+  local is_terminal = handle:is_terminal()
+  return setmetatable({
+    handle = handle,
+    name = name,
+    live = options.live,
+    is_terminal = is_terminal,
+    shares_stdout = handle:shares_stdout(),
+    colour = is_terminal and (os.getenv "NO_COLOR" or "") == "" and os.getenv "TERM" ~= "dumb",
+  }, Output)
+end
+
+return output

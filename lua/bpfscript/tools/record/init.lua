@@ -1,0 +1,40 @@
+-- bs.record: the parts of record.lua, for scripts that want its flags or its files.
+
+local record = {}
+
+---Adds record.lua's flags to a parser.
+---@param parser table
+function record.flags(parser)
+  require("bpfscript.tools.record.record_flags").define(parser)
+end
+
+---Raises a usage error if the flags do not go together.
+---@param flags table
+---@return table options  of bs.offcpu with --off-cpu, else of bs.oncpu; without `child`
+function record.options(flags)
+  return require("bpfscript.tools.record.record_flags").options(flags)
+end
+
+---Raises now if no file can be written there.
+---@param path string
+---@param keep? integer
+---@return bs.Rotation
+function record.rotation(path, keep)
+  return require("bpfscript.tools.record.rotation").open(path, keep)
+end
+
+---Shows on a terminal that a session records, until it is closed.
+---@param session bs.Session
+---@param length? number  in seconds
+---@return bs.Progress
+function record.progress(session, length)
+  return require("bpfscript.tools.record.progress").open(session, length)
+end
+
+---@param profile bs.Profile
+---@return string  one line: how long it is, and how its time splits
+function record.summary(profile)
+  return require("bpfscript.tools.record.progress").summary(profile)
+end
+
+return record

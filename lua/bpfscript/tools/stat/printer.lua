@@ -1,0 +1,234 @@
+-- Results as perf stat prints them: where they go, what surrounds the rows, and what is said beside them.
+
+local check = require "bpfscript.util.check"
+local formats = require "bpfscript.tools.stat.row_formats"
+local lists = require "bpfscript.util.lists"
+local output = require "bpfscript.system.output"
+local ratios = require "bpfscript.counts.ratios"
+local script = require "bpfscript.flags"
+local text = require "bpfscript.util.text"
+
+local printer = {}
+
+local STANDARD_ERROR = 2
+local INTERVALS_PER_HEADING = 25
+
+---@class bs.StatStyle
+---@field descriptor? integer  where results go without -o; standard error unless given
+---@field title? string  what follows "Performance counter stats for"
+---@field table? fun(row: bs.CountRow, context: bs.RowContext): string  in place of perf's line for a row
+---@field extra? fun(row: bs.CountRow): { [1]: string, [2]: any }[]  keys and values after perf's, in -j and -x
+
+local STYLE = { descriptor = "integer", title = "string", table = "function", extra = "function" }
+
+---@class bs.StatPrinter
+---@field output bs.Output
+---@field package flags table
+---@field package style bs.StatStyle
+---@field package format fun(row: bs.CountRow, context: bs.RowContext): string
+---@field package rows_only boolean  a parser reads standard error
+---@field package preamble? string
+---@field package time number
+---@field package intervals integer
+---@field package said table<string, boolean>
+local Printer = {}
+Printer.__index = Printer
+
+function Printer:__tostring()
+  return "perf stat's " .. tostring(self.output)
+end
+
+---@param flags table
+---@return boolean
+local function wants_big_numbers(flags)
+  for _, name in ipairs { "LC_ALL", "LC_NUMERIC", "LANG" } do
+    local locale = os.getenv(name) or ""
+    if locale ~= "" and not flags.big_num and not flags.no_big_num then
+      return not (locale == "POSIX" or locale:find "^C%f[%W]")
+    end
+  end
+  return flags.big_num and not flags.no_big_num
+end
+
+---@param flags table
+---@return string title
+---@return boolean? is_command
+local function title_of(flags)
+  local chosen = script.targets(flags)
+  if chosen.pid then
+    return ("process id '%s'"):format(table.concat(chosen.pid, ","))
+  elseif chosen.tid then
+    return ("thread id '%s'"):format(table.concat(chosen.tid, ","))
+  elseif flags.cpu then
+    return ("'CPU(s) %s'"):format(flags.cpu)
+  elseif flags.command and not (chosen.cpus or chosen.cgroup or flags.for_each_cgroup) then
+    return ("'%s'"):format(table.concat(flags.command, " ")), true
+  end
+  return "'system wide'"
+end
+
+---Each event's threads, the busiest first. Of a whole machine's threads, the idle are left out.
+---@param rows bs.CountRow[]
+---@param flags table
+---@return bs.CountRow[]
+local function rank_threads(rows, flags)
+  local whole_machine = not (flags.pid[1] or flags.tid[1])
+    and (flags.all_cpus or flags.cpu or not flags.command)
+  local position, block = {}, {}
+  for index, row in ipairs(rows) do
+    local previous = rows[index - 1]
+    position[row], block[row] = index, previous and previous.event == row.event and block[previous] or index
+  end
+  local ranked = lists.filter(rows, function(row)
+    return not (whole_machine and (row.tid or 0) > 0) or (row.value or 0) > 0
+  end)
+  table.sort(ranked, function(a, b)
+    if block[a] == block[b] and a.value ~= b.value then
+      return (a.value or -1) > (b.value or -1)
+    end
+    return position[a] < position[b]
+  end)
+  return ranked
+end
+
+---@param self bs.StatPrinter
+---@param result bs.Counts
+---@param context bs.RowContext
+---@return string[]
+local function lines_of(self, result, context)
+  local flags, found = self.flags, ratios.of(result)
+  context.separator, context.big_numbers = flags.field_separator, wants_big_numbers(flags)
+  return lists.map(flags.by == "thread" and rank_threads(result.rows, flags) or result.rows, function(row)
+    context.ratio, context.extra = found[row], self.style.extra and self.style.extra(row)
+    return (self.format == formats.table and self.style.table or self.format)(row, context)
+  end)
+end
+
+---@param self bs.StatPrinter
+---@param result bs.Counts
+---@param child bs.Child?
+local function tell(self, result, child)
+  local function once(message)
+    if not self.said[message] then
+      self.said[message] = true
+      script.note(message)
+    end
+  end
+  for _, row in ipairs(script.verbose and result.rows or {}) do
+    once(
+      ("%s: %s"):format(row.event, row.status == "not supported" and row.reason or "method " .. row.method)
+    )
+  end
+  for _, warning in ipairs(result.warnings or {}) do
+    once(warning)
+  end
+  for _, note in ipairs((script.verbose or not self.rows_only) and result.notes or {}) do
+    once(note)
+  end
+  if child and child.note and (script.verbose or not self.rows_only or self.output.is_terminal) then
+    once(child.note)
+  end
+end
+
+---@param self bs.StatPrinter
+---@param lines string[]
+local function write(self, lines)
+  self.output:write(self.preamble or "", table.concat(lines, "\n"), lines[1] and "\n" or "")
+  self.preamble = nil
+end
+
+---@param delta bs.Counts  of the interval that has just ended
+function Printer:interval(delta)
+  check.self(self, Printer, "printer")
+  self.time = self.time + check.type(delta, "table", "printer:interval").seconds
+  local lines = lines_of(self, delta, { time = self.time })
+  if self.format == formats.table and self.intervals % INTERVALS_PER_HEADING == 0 and delta.rows[1] then
+    table.insert(lines, 1, formats.interval_heading(delta.rows[1]))
+  end
+  self.intervals = self.intervals + 1
+  write(self, lines)
+  tell(self, delta)
+end
+
+---@param result bs.Counts
+---@param child bs.Child?
+---@return string[]
+local function footer(result, child)
+  local seconds, variance = result.seconds, result.variance
+  if variance then
+    -- Three significant digits of the error.
+    local decimals = math.max(2, math.min(9, 2 - math.floor(math.log10(seconds * variance))))
+    local format = ("%%18.%df +- %%.%df seconds time elapsed  ( +-%%6.2f%%%% )"):format(decimals, decimals)
+    return { "", format:format(seconds, seconds * variance, variance * 100), "" }
+  end
+  local lines = { "", ("%18.9f seconds time elapsed"):format(seconds), "" }
+  if child and child.user_seconds then
+    local user, system = child.user_seconds, child.system_seconds
+    lists.extend(
+      lines,
+      { ("%18.9f seconds user"):format(user), ("%18.9f seconds sys"):format(system), "", "" }
+    )
+  end
+  return lines
+end
+
+---Prints the whole measurement; after intervals, only with --summary.
+---@param result bs.Counts
+---@param child? bs.Child  that is closed, for its user and system time and its note
+function Printer:total(result, child)
+  check.self(self, Printer, "printer")
+  check.type(result, "table", "printer:total")
+  local flags = self.flags
+  if not flags.interval or flags.summary then
+    local lines = lines_of(self, result, { summary = flags.summary and not flags.no_csv_summary })
+    if self.format == formats.table then
+      local title, is_command = self.style.title, nil
+      if not title then
+        title, is_command = title_of(flags)
+      end
+      local repeats = result.repeats and (" (%d runs)"):format(result.repeats) or ""
+      local heading = (" Performance counter stats for %s%s:"):format(text.printable(title), repeats)
+      lines =
+        lists.extend(lists.extend({ "", heading, "" }, lines), footer(result, is_command and child or nil))
+    end
+    write(self, lines)
+  end
+  tell(self, result, child)
+end
+
+function Printer:close()
+  check.self(self, Printer, "printer")
+  self.output:close()
+end
+
+function Printer:discard()
+  check.self(self, Printer, "printer")
+  self.output:discard()
+end
+
+---@param flags table
+---@param style? bs.StatStyle
+---@return bs.StatPrinter
+function printer.open(flags, style)
+  check.type(flags, "table", "bs.stat.printer")
+  local of_programs = flags.prog and (flags.prog[1] or flags.bpf_prog[1])
+  style = style or of_programs and require("bpfscript.tools.stat.program_style").of(flags) or nil
+  style = check.options(style, STYLE, "bs.stat.printer")
+  local path = flags.output ~= "-" and flags.output or nil
+  local target = path or flags.log_fd ~= 0 and flags.log_fd or style.descriptor or STANDARD_ERROR
+  local format = flags.json and formats.json or flags.field_separator and formats.separated or formats.table
+  return setmetatable({
+    output = output.open(target, { live = true, append = flags.append }),
+    flags = flags,
+    style = style,
+    format = format,
+    rows_only = format ~= formats.table and target == STANDARD_ERROR,
+    preamble = path and not flags.json and ("# started on %s\n\n"):format(os.date "%a %b %e %H:%M:%S %Y")
+      or nil,
+    time = 0,
+    intervals = 0,
+    said = {},
+  }, Printer)
+end
+
+return printer

@@ -1,0 +1,146 @@
+-- From perf stat's flags to the options of bs.counters.
+
+local events = require "bpfscript.events"
+local lists = require "bpfscript.util.lists"
+local script = require "bpfscript.flags"
+
+local options = {}
+
+-- What each -d adds.
+local DETAILS = {
+  "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+  "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+  "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+}
+
+---@param flags table
+local function check_combinations(flags)
+  local function refuse(wrong, complaint)
+    return wrong and script.usage(complaint)
+  end
+  local has_cgroups = flags.cgroup[1] or flags.for_each_cgroup
+  local word = flags.command and flags.command[1]
+  refuse(
+    word == "record" or word == "report",
+    ("stat.lua does not have perf stat's '%s'; give a command of that name by its path"):format(word)
+  )
+  refuse(flags.json and flags.field_separator, "-j and -x cannot be combined")
+  refuse(flags.output and flags.log_fd, "-o and --log-fd cannot be combined")
+  refuse(flags.interval_count and not flags.interval, "--interval-count needs -I")
+  refuse(flags.cgroup[1] and flags.for_each_cgroup, "-G and --for-each-cgroup cannot be combined")
+  refuse(
+    flags.for_each_cgroup and (flags.pid[1] or flags.tid[1]),
+    "--for-each-cgroup cannot be combined with -p or -t"
+  )
+  refuse(has_cgroups and flags.by == "thread", "--per-thread cannot be combined with cgroups")
+  refuse(flags["repeat"] ~= 1 and not (flags.command or flags.duration), "-r needs a command or --duration")
+end
+
+---@param list string
+---@return string[]  with the empty items
+local function split(list)
+  local items = {}
+  for item in (list .. ","):gmatch "([^,]*)," do
+    items[#items + 1] = item:match "^%s*(.-)%s*$"
+  end
+  return items
+end
+
+---@param list string  of --for-each-cgroup
+---@return string[]
+local function each_cgroup(list)
+  local cgroups = require "bpfscript.system.cgroups"
+  local names, items, are_patterns = {}, cgroups.split(list)
+  for _, item in ipairs(items) do
+    lists.extend(names, are_patterns and cgroups.matching(item) or { item })
+  end
+  return names[1] and names or script.usage "--for-each-cgroup needs a cgroup's name"
+end
+
+---Each -G serves the events since the last one: one name for all of them, or a name for each in turn.
+---@param flags table
+---@return string[]  for each event; "" is the whole machine
+local function paired_cgroups(flags)
+  local waiting, paired = {}, {}
+  for _, given in ipairs(flags.event) do
+    waiting[given.cgroups_before + 1] = (waiting[given.cgroups_before + 1] or 0) + events.count(given.text)
+  end
+  for index, list in ipairs(flags.cgroup) do
+    local names, count = split(list), waiting[index] or 0
+    if #names > count then
+      script.usage("-G %s names more cgroups than there are events before it; try --for-each-cgroup", list)
+    end
+    for position = 1, count do
+      paired[#paired + 1] = names[names[2] and position or 1] or ""
+    end
+  end
+  return paired
+end
+
+---@param named string[]
+---@return boolean
+local function only_uncore(named)
+  local found = false
+  for _, event in ipairs(events.parse(named, { tools = true })) do
+    found = found or event.uncore == true
+    if not event.uncore and event.tool ~= "duration_time" then
+      return false
+    end
+  end
+  return found
+end
+
+---@param named string[]
+---@param defaults string[]  that -d adds to, where there is no -e
+---@param level integer  how often -d was given
+---@return string[]?
+local function with_details(named, defaults, level)
+  if level > 0 then
+    return lists.extend(named[1] and named or defaults, { unpack(DETAILS, 1, math.min(level, #DETAILS)) })
+  end
+  return named[1] and named
+end
+
+---@return string[]?  the events that .perfconfig puts on shared counters
+local function configured_shared()
+  local names, path = require("bpfscript.tools.stat.perfconfig").shared_events()
+  if names and script.verbose then
+    script.note(("%s: stat.bpf-counter-events = %s"):format(path, table.concat(names, ",")))
+  end
+  return names
+end
+
+---@param flags table
+---@return bs.CounterOptions
+function options.from_flags(flags)
+  flags["repeat"] = flags["repeat"] or 1
+  check_combinations(flags)
+  local named = lists.map(flags.event, function(given)
+    return given.text
+  end)
+  local of_programs = require("bpfscript.tools.stat.program_flags").options(flags)
+  if of_programs then
+    of_programs.events = with_details(named, { "run-time", "cycles", "instructions" }, flags.detailed)
+    return of_programs --[[@as bs.CounterOptions]]
+  end
+
+  -- As in perf, a command only times the events that no task has.
+  flags.all_cpus = flags.all_cpus
+    or flags.command and not (flags.pid[1] or flags.tid[1]) and only_uncore(named)
+  local chosen = script.targets(flags)
+  if flags.for_each_cgroup then
+    chosen.cgroup = each_cgroup(flags.for_each_cgroup)
+  elseif chosen.cgroup and flags.event[1] and flags.event[1].cgroups_before == 0 then
+    chosen.cgroup, chosen.event_cgroups, chosen.cpus = nil, paired_cgroups(flags), chosen.cpus or "all"
+  end
+
+  local on_tasks = chosen.pid or chosen.tid or flags.command and not (chosen.cpus or chosen.cgroup)
+  chosen.events = with_details(named, events.defaults(on_tasks), flags.detailed)
+  chosen.by = flags.by
+  chosen.merge = flags.no_merge and "none" or flags.hybrid_merge and "all" or "uncore"
+  chosen.inherit = not flags.no_inherit
+  chosen.shared, chosen.attr_map = flags.bpf_counters or configured_shared(), flags.bpf_attr_map
+  return chosen
+end
+
+return options

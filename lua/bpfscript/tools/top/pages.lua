@@ -1,0 +1,202 @@
+-- What the live view shows: the programs, one's graphs, its hot lines, and the functions under a line.
+
+local charts = require "bpfscript.tools.top.charts"
+local lists = require "bpfscript.util.lists"
+local snapshots = require "bpfscript.tools.top.snapshot"
+local text = require "bpfscript.util.text"
+
+local pages = {}
+
+---@class bs.TopPage
+---@field above string[]
+---@field heading? string
+---@field lines string[]  one for each item
+---@field items any[]  what can be selected, each with a `key` that lasts from one drawing to the next
+---@field keys string
+
+local NARROWEST_CUT = 10
+local ITSELF = "(the line itself)"
+
+---@param table_text string
+---@return string heading
+---@return string[] lines
+local function split(table_text)
+  local lines = {}
+  for line in (table_text .. "\n"):gmatch "(.-)\n" do
+    lines[#lines + 1] = line
+  end
+  return table.remove(lines, 1), lines
+end
+
+---@class bs.FittedColumn
+---@field column bs.TopColumn
+---@field heading string
+---@field cells string[]
+---@field width integer
+
+---Drops the spare columns and narrows the wordy ones until the table fits.
+---@param fitted bs.FittedColumn[]
+---@param width integer
+---@return bs.FittedColumn[]
+local function fit(fitted, width)
+  local function excess()
+    local used = -2
+    for _, part in ipairs(fitted) do
+      used = used + part.width + 2
+    end
+    return used - width
+  end
+  local function narrow(least)
+    for _ = 1, excess() do
+      local widest
+      for _, part in ipairs(fitted) do
+        widest = part.column.widest and part.width > (widest and widest.width or least) and part or widest
+      end
+      if widest then
+        widest.width = widest.width - 1
+      end
+    end
+  end
+  for spare, least in ipairs { 2 * NARROWEST_CUT, 2 * NARROWEST_CUT, NARROWEST_CUT } do
+    narrow(least)
+    fitted = excess() <= 0 and fitted
+      or lists.filter(fitted, function(part)
+        return part.column.spare ~= spare or part.heading:find "%*"
+      end)
+  end
+  return fitted
+end
+
+---@param shown bs.TopSnapshot
+---@param arrangement bs.TopArrangement
+---@param width integer
+---@return bs.TopPage
+function pages.programs(shown, arrangement, width)
+  local fitted = lists.map(snapshots.COLUMNS, function(column)
+    local heading = column.heading .. (column.sort == (arrangement.sort or "cpu") and "*" or "")
+    local widest = #heading:match "^>?(.*)"
+    local cells = lists.map(shown.rows, function(row)
+      local cell = text.printable(column.show(row))
+      widest = math.max(widest, text.width(cell))
+      return cell
+    end)
+    return {
+      column = column,
+      heading = heading,
+      cells = cells,
+      width = math.min(widest, column.widest or widest),
+    }
+  end)
+  local headings, rows, items = {}, {}, {}
+  for index, row in ipairs(shown.rows) do
+    rows[index], items[index] = {}, { key = shown.by_name and row.name or row.ids[1], row = row }
+  end
+  for position, part in ipairs(fit(fitted, width)) do
+    headings[position] = part.heading
+    for index, cell in ipairs(part.cells) do
+      rows[index][position] = text.cut(cell, part.width)
+    end
+  end
+  local above, heading, lines = shown:summary(), split(text.table(headings, rows))
+  local empty = shown.programs > 0 and "no program matches the filter" or "no BPF program is loaded"
+  above[3] = not rows[1] and empty or shown:legend() or ""
+  local keys = "Enter lines  g graph  s sort  r reverse  / filter  n by name  p pause  q quit"
+  return { above = above, heading = heading, lines = lines, items = items, keys = keys }
+end
+
+---@param row bs.TopRow
+---@return string
+local function title(row)
+  local ids = row.ids[2] and text.plural(#row.ids, "program") or "id " .. row.ids[1]
+  return ("%s (%s, %s%s)"):format(row.name, ids, row.type, row.attach ~= "" and " on " .. row.attach or "")
+end
+
+local GRAPHS = {
+  { "cpu", "CPU%", snapshots.percent },
+  { "runs_per_second", "runs per second", snapshots.rate },
+  { "per_run", "time per run", text.time },
+}
+
+---@param row bs.TopRow
+---@param series bs.TopRates[]
+---@param height integer
+---@return bs.TopPage
+function pages.graph(row, series, height)
+  local above = { title(row) .. (row.owner ~= "" and ", held by " .. row.owner or "") }
+  for _, graph in ipairs(GRAPHS) do
+    local field, name, format = unpack(graph)
+    local values, sum, count = {}, 0, 0
+    for index, rates in ipairs(series) do
+      values[index] = rates[field] or 0
+      sum, count = sum + values[index], count + (rates[field] and 1 or 0)
+    end
+    above[#above + 1] = ("%s: now %s, mean %s, max %s"):format(
+      name,
+      series[#series][field] and format(values[#values]) or "-",
+      count > 0 and format(sum / count) or "-",
+      count > 0 and format(math.max(unpack(values))) or "-"
+    )
+    lists.extend(above, charts.bars(values, math.max(1, math.floor((height - 1) / #GRAPHS) - 1)))
+  end
+  return { above = above, lines = {}, items = {}, keys = "Enter lines  Esc back  p pause  q quit" }
+end
+
+---@param above string[]
+---@param groups bs.Groups
+---@param heading string
+---@param keys string
+---@return bs.TopPage
+local function of_groups(above, groups, heading, keys)
+  local rows = lists.map(groups, function(group)
+    local source = (group.source or ""):gsub("\t", " "):match "%S.*"
+    return {
+      text.percent(group.share),
+      text.number(group.samples),
+      tostring(group.key):match "[^/]*$",
+      source,
+    }
+  end)
+  local first, lines = split(text.table({ ">SHARE", ">SAMPLES", heading, "" }, rows))
+  return { above = above, heading = first, lines = lines, items = groups, keys = keys }
+end
+
+---@param row bs.TopRow
+---@param profile bs.Profile
+---@return bs.TopPage
+function pages.lines(row, profile)
+  local above = { "hot lines of " .. title(row), text.plural(profile.count, "sample") .. " so far" }
+  for _, note in ipairs(profile.notes) do
+    above[#above + 1] = "note: " .. note
+  end
+  return of_groups(above, profile:group "line", "LINE", "Enter kernel functions  Esc back  p pause  q quit")
+end
+
+---@param sample bs.Sample
+---@return string  the helper that the line called, and the function in it that was running
+local function kernel_functions(sample)
+  local stack = sample.stack
+  local _, depth = require("bpfscript.profile.model").innermost_bpf(stack)
+  if not depth or depth == #stack then
+    return ITSELF
+  end
+  local between = #stack > depth + 2 and " > ... > " or " > "
+  return stack[depth + 1].name .. (#stack > depth + 1 and between .. stack[#stack].name or "")
+end
+
+---@param row bs.TopRow
+---@param profile bs.Profile
+---@param line bs.Group
+---@return bs.TopPage
+function pages.functions(row, profile, line)
+  local line_of = require("bpfscript.profile.keys").reader "line"
+  local under = profile:filter(function(sample)
+    return (line_of(sample) or require("bpfscript.profile.model").NONE) == line.key
+  end)
+  local above = {
+    ("kernel functions under %s of %s"):format(tostring(line.key):match "[^/]*$", title(row)),
+    (line.source or ""):gsub("\t", " "):match "%S.*" or "",
+  }
+  return of_groups(above, under:group(kernel_functions), "FUNCTION", "Esc back  p pause  q quit")
+end
+
+return pages

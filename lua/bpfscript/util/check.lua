@@ -1,0 +1,79 @@
+-- Checks of what callers pass to the API. Each raises a string at the caller's line.
+
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+
+local check = {}
+
+---@param value any
+---@param kind string
+---@return boolean
+local function is(value, kind)
+  if kind == "integer" then
+    return type(value) == "number" and value % 1 == 0 and math.abs(value) <= 2 ^ 53
+  elseif kind == "number" then
+    return type(value) == "number" and value == value
+  elseif kind == "string" then
+    return type(value) == "string" and not value:find("\0", 1, true)
+  end
+  return type(value) == (kind == "bytes" and "string" or kind)
+end
+
+---@generic T
+---@param value T
+---@param kinds string  Lua types, "integer" or "bytes" (a string that may hold NULs), joined by "|"
+---@param name string
+---@return T value
+function check.type(value, kinds, name)
+  for kind in kinds:gmatch "[^|]+" do
+    if is(value, kind) then
+      return value
+    end
+  end
+  local found = type(value) == "number" and tostring(value) or type(value)
+  return errors.misuse("%s: expected %s, got %s", name, kinds:gsub("|", " or "), found)
+end
+
+---@param value any
+---@param choices string[]
+---@param name string
+---@return string value
+function check.choice(value, choices, name)
+  if not lists.set(choices)[value] then
+    errors.misuse("%s: expected one of %s, got %s", name, table.concat(choices, ", "), tostring(value))
+  end
+  return value
+end
+
+---@param given any  a table, or nil for no options
+---@param schema table<string, string|string[]>  for each key, its types or its choices
+---@param name string  of the function
+---@return table options
+function check.options(given, schema, name)
+  for key, value in pairs(check.type(given, "table|nil", name) or {}) do
+    local rule = schema[key]
+    if type(rule) == "string" then
+      check.type(value, rule, ("%s: %s"):format(name, key))
+    elseif rule then
+      check.choice(value, rule, ("%s: %s"):format(name, key))
+    else
+      local keys = lists.sorted_keys(schema)
+      local hint = require("bpfscript.util.suggest").hint(tostring(key), keys)
+      hint = hint or "it takes " .. table.concat(keys, ", ")
+      errors.misuse("%s: unknown option '%s' (%s)", name, tostring(key), hint)
+    end
+  end
+  return given or {}
+end
+
+---Catches `value.method()` for `value:method()`.
+---@param self any
+---@param class table
+---@param name string
+function check.self(self, class, name)
+  if getmetatable(self) ~= class then
+    errors.misuse("expected a %s: call its methods with a colon", name)
+  end
+end
+
+return check

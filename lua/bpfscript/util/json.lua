@@ -1,0 +1,70 @@
+-- JSON lines with exact integers, valid UTF-8 and keys in a fixed order.
+
+local core = require "bpfscript.core.text"
+local lists = require "bpfscript.util.lists"
+
+local json = {}
+
+local Literal = {
+  __tojson = function(literal)
+    return literal.text
+  end,
+}
+
+---A value that is written exactly as given, for formats that fix their decimals.
+---@param text string  valid JSON
+---@return table
+function json.literal(text)
+  return setmetatable({ text = text }, Literal)
+end
+
+---@param value number?
+---@param decimals integer
+---@return table?  a literal with that many decimals; nil for nil
+function json.fixed(value, decimals)
+  return value and json.literal(("%." .. decimals .. "f"):format(value))
+end
+
+---@param value any
+---@param order? string[]
+---@return any
+local function prepare(value, order)
+  if type(value) == "string" then
+    return core.to_utf8(value)
+  elseif type(value) == "number" and value % 1 == 0 then
+    return json.literal(("%.0f"):format(value + 0))
+  elseif type(value) ~= "table" or getmetatable(value) == Literal then
+    return value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[type(key) == "string" and core.to_utf8(key) or key] = prepare(item, order)
+  end
+  if value[1] ~= nil or next(value) == nil then
+    return copy
+  end
+  local keys = lists.unique(lists.extend({ unpack(order or {}) }, lists.sorted_keys(copy)))
+  return setmetatable(copy, { __jsonorder = keys })
+end
+
+---@param value any  an empty table is an empty list
+---@param order? string[]  the keys that come first; the others follow by name
+---@return string  one line, without a newline
+function json.encode(value, order)
+  return require("bpfscript.bundled.dkjson").encode(prepare(value, order))
+end
+
+---@param line string
+---@return any value
+---@return string? complaint  where `line` is not one JSON value
+function json.decode(line)
+  local ok, value, position, complaint = pcall(require("bpfscript.bundled.dkjson").decode, line, 1, nil, nil)
+  if not ok or complaint then
+    return nil, complaint or "nested too deeply"
+  elseif line:find("%S", position) then
+    return nil, "more text follows the value"
+  end
+  return value
+end
+
+return json
