@@ -22,7 +22,7 @@ static void release(void *resource)
     bs_cgroup_names_close(recorder->parts.cgroups);
     bs_symbolizer_close(recorder->parts.user);
     bs_kernel_names_close(recorder->parts.kernel);
-    bs_table_close(recorder->parts.table);
+    bs_stack_table_close(recorder->parts.table);
     free(recorder);
 }
 
@@ -30,7 +30,7 @@ static int open_parts(struct recorder *recorder, bool threads, const struct bs_s
                       const char *cgroup_mount, struct bs_error *error)
 {
     struct bs_sampler_options *parts = &recorder->parts;
-    if (!(parts->table = bs_table_open(recorder->memory, error)) ||
+    if (!(parts->table = bs_stack_table_open(recorder->memory, error)) ||
         !(parts->kernel = bs_kernel_names_open(error)))
         return -1;
     if (threads && (!(parts->user = bs_symbolizer_open(names, error)) ||
@@ -152,11 +152,11 @@ static int renew(lua_State *L)
 {
     struct bs_error error;
     struct recorder *recorder = bind_handle(L, 1, &recorder_type);
-    struct bs_table *table = bs_table_open(recorder->memory, &error);
+    struct bs_stack_table *table = bs_stack_table_open(recorder->memory, &error);
     if (!table)
         bind_raise(L, &error);
     bs_sampler_redirect(recorder->sampler, table);
-    bs_table_close(recorder->parts.table);
+    bs_stack_table_close(recorder->parts.table);
     recorder->parts.table = table;
     return 0;
 }
@@ -173,7 +173,7 @@ static int health(lua_State *L)
     bind_set_number(L, "timed", (double)counts.pauses.guarded_ns);
     bind_set_number(L, "mappings",
                     recorder->parts.user ? (double)bs_symbolizer_lost(recorder->parts.user) : 0);
-    bind_set_boolean(L, "full", bs_table_overflowed(recorder->parts.table));
+    bind_set_boolean(L, "full", bs_stack_table_overflowed(recorder->parts.table));
     bind_set_boolean(L, "hidden", bs_kernel_names_hidden(recorder->parts.kernel));
     return 1;
 }

@@ -103,12 +103,12 @@ void bind_push_row_key(lua_State *L, const struct bs_row_key *key, int cache)
     }
 }
 
-void bind_push_rows(lua_State *L, struct bs_table *table, bool interval)
+void bind_push_rows(lua_State *L, struct bs_stack_table *table, bool interval)
 {
     lua_newtable(L);
     int cache = lua_gettop(L), count = 0;
     lua_newtable(L);
-    for (const struct bs_row *row = bs_table_rows(table); row; row = row->next) {
+    for (const struct bs_row *row = bs_stack_table_rows(table); row; row = row->next) {
         const struct bs_sums *sums = interval ? &row->interval : &row->all;
         if (!sums->total && sums->count == 0)
             continue;
@@ -123,5 +123,5 @@ void bind_push_rows(lua_State *L, struct bs_table *table, bool interval)
     }
     lua_remove(L, cache);
     if (interval)
-        bs_table_begin_interval(table);
+        bs_stack_table_begin_interval(table);
 }

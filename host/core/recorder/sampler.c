@@ -155,7 +155,7 @@ int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *
     return bs_rings_filter(sampler->rings, program, error);
 }
 
-void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_table *table)
+void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_stack_table *table)
 {
     sampler->options.table = table;
 }
@@ -168,14 +168,14 @@ int bs_sampler_descriptor(const struct bs_sampler *sampler)
 static void begin_stack(struct bs_sampler *sampler, const struct bs_kernel_frames *kernel)
 {
     sampler->draft.depth = sampler->draft.lost = 0;
-    bs_table_extend(sampler->options.table, &sampler->draft, kernel->items, kernel->count);
+    bs_stack_table_extend(sampler->options.table, &sampler->draft, kernel->items, kernel->count);
 }
 
 static void add_row(struct bs_sampler *sampler, struct bs_row_key *key, uint64_t period)
 {
-    key->stack = bs_table_stack(sampler->options.table, &sampler->draft);
+    key->stack = bs_stack_table_intern_stack(sampler->options.table, &sampler->draft);
     key->state = sampler->options.state;
-    bs_table_add(sampler->options.table, key, &(struct bs_sums){.total = period, .count = 1});
+    bs_stack_table_add(sampler->options.table, key, &(struct bs_sums){.total = period, .count = 1});
 }
 
 static bool may_be_in_program(const struct bs_bpf_code *code, const struct bs_kernel_stack *stack)
@@ -228,7 +228,7 @@ static bool is_idle(const struct bs_record *record, const struct bs_kernel_frame
 static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record *record,
                               const struct bs_sample *sample, struct bs_error *error)
 {
-    struct bs_table *table = sampler->options.table;
+    struct bs_stack_table *table = sampler->options.table;
     struct bs_kernel_frames kernel;
     struct bs_user_frames user = {0};
     if (bs_kernel_names_walk(sampler->options.kernel, &sample->kernel, &kernel, error) < 0)
@@ -241,14 +241,14 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
         bs_symbolizer_unwind(sampler->options.user, &sample->user, &user, error) < 0)
         return -1;
     begin_stack(sampler, &kernel);
-    bs_table_extend(table, &sampler->draft, user.items, user.count);
+    bs_stack_table_extend(table, &sampler->draft, user.items, user.count);
 
-    struct bs_row_key key = {
-        .cgroup = bs_table_string(table, bs_cgroup_name(sampler->options.cgroups, sample->cgroup))};
+    struct bs_row_key key = {.cgroup = bs_stack_table_intern_string(
+                                 table, bs_cgroup_name(sampler->options.cgroups, sample->cgroup))};
     if (has_id) {
         key.pid = record->pid;
         key.tid = record->tid;
-        key.comm = bs_table_string(table, bs_comms_find(sampler->comms, record->tid));
+        key.comm = bs_stack_table_intern_string(table, bs_comms_find(sampler->comms, record->tid));
     }
     add_row(sampler, &key, sample->period);
     return 0;
@@ -283,10 +283,10 @@ static void book_losses(struct bs_sampler *sampler)
     uint64_t more = bs_rings_lost(sampler->rings) - sampler->counts.lost;
     sampler->counts.lost += more;
     if (more && sampler->comms && sampler->counts.samples) {
-        struct bs_table *table = sampler->options.table;
-        struct bs_row_key key = {.stack = bs_table_lost_stack(table), .state = sampler->options.state};
+        struct bs_stack_table *table = sampler->options.table;
+        struct bs_row_key key = {.stack = bs_stack_table_lost_stack(table), .state = sampler->options.state};
         uint64_t total = more * (sampler->sum_of_periods / sampler->counts.samples);
-        bs_table_add(table, &key, &(struct bs_sums){.total = total, .count = (double)more});
+        bs_stack_table_add(table, &key, &(struct bs_sums){.total = total, .count = (double)more});
     }
 }
 

@@ -17,7 +17,7 @@
 struct bs_sampler;
 
 struct bs_sampler_options {
-    struct bs_table *table;
+    struct bs_stack_table *table;
     struct bs_kernel_names *kernel;
     /* NULL samples BPF programs: only samples inside one are kept, without their thread. */
     struct bs_symbolizer *user;
@@ -58,7 +58,7 @@ void bs_sampler_await_exec(struct bs_sampler *sampler, pid_t tid);
 int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *error);
 
 /* Later samples go to another table. */
-void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_table *table);
+void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_stack_table *table);
 
 /* Readable when a ring is filling up, or a timer must be replaced. Drain a few times a second in any case,
  * while threads can be named. */

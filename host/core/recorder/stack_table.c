@@ -10,7 +10,7 @@ enum {
     RESERVE_DIVISOR = 8
 };
 
-struct bs_table {
+struct bs_stack_table {
     size_t ceiling;
     bool overflowed;
     struct bs_interner strings, frames, stacks, rows;
@@ -19,13 +19,13 @@ struct bs_table {
     struct bs_row last_resort[BS_ROW_STATES];
 };
 
-static size_t room_below(const struct bs_table *table, size_t limit)
+static size_t room_below(const struct bs_stack_table *table, size_t limit)
 {
     size_t used = table->strings.bytes + table->frames.bytes + table->stacks.bytes + table->rows.bytes;
     return used < limit ? limit - used : 0;
 }
 
-static void *intern(struct bs_table *table, struct bs_interner *set, const void *key, size_t size,
+static void *intern(struct bs_stack_table *table, struct bs_interner *set, const void *key, size_t size,
                     size_t extra)
 {
     size_t room = room_below(table, table->ceiling - table->ceiling / RESERVE_DIVISOR);
@@ -34,24 +34,24 @@ static void *intern(struct bs_table *table, struct bs_interner *set, const void 
     return copy;
 }
 
-struct bs_table *bs_table_open(size_t ceiling, struct bs_error *error)
+struct bs_stack_table *bs_stack_table_open(size_t ceiling, struct bs_error *error)
 {
-    struct bs_table *table = calloc(1, sizeof(*table));
+    struct bs_stack_table *table = calloc(1, sizeof(*table));
     if (table) {
         struct bs_stack_draft draft = {0};
         table->ceiling = SIZE_MAX;
-        bs_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = "[lost]"}, 1);
-        table->lost = bs_table_stack(table, &draft);
+        bs_stack_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = "[lost]"}, 1);
+        table->lost = bs_stack_table_intern_stack(table, &draft);
         table->ceiling = ceiling;
         if (table->lost)
             return table;
     }
-    bs_table_close(table);
+    bs_stack_table_close(table);
     bs_fail_memory(error);
     return NULL;
 }
 
-void bs_table_close(struct bs_table *table)
+void bs_stack_table_close(struct bs_stack_table *table)
 {
     if (!table)
         return;
@@ -62,18 +62,18 @@ void bs_table_close(struct bs_table *table)
     free(table);
 }
 
-const char *bs_table_string(struct bs_table *table, const char *string)
+const char *bs_stack_table_intern_string(struct bs_stack_table *table, const char *string)
 {
     return string ? intern(table, &table->strings, string, strlen(string) + 1, 0) : NULL;
 }
 
-static bool copy_string(struct bs_table *table, const char **copy, const char *string)
+static bool copy_string(struct bs_stack_table *table, const char **copy, const char *string)
 {
-    *copy = bs_table_string(table, string);
+    *copy = bs_stack_table_intern_string(table, string);
     return *copy || !string;
 }
 
-static const struct bs_frame *intern_frame(struct bs_table *table, const struct bs_frame *frame)
+static const struct bs_frame *intern_frame(struct bs_stack_table *table, const struct bs_frame *frame)
 {
     /* Field by field, because the padding is compared too. */
     struct bs_frame key;
@@ -92,8 +92,8 @@ static const struct bs_frame *intern_frame(struct bs_table *table, const struct 
     return copied ? intern(table, &table->frames, &key, sizeof(key), 0) : NULL;
 }
 
-void bs_table_extend(struct bs_table *table, struct bs_stack_draft *draft, const struct bs_frame *frames,
-                     size_t count)
+void bs_stack_table_extend(struct bs_stack_table *table, struct bs_stack_draft *draft,
+                           const struct bs_frame *frames, size_t count)
 {
     for (size_t i = 0; i < count && draft->depth < BS_MAX_DEPTH && !draft->lost; i++) {
         const struct bs_frame *frame = intern_frame(table, &frames[i]);
@@ -102,7 +102,8 @@ void bs_table_extend(struct bs_table *table, struct bs_stack_draft *draft, const
     }
 }
 
-const struct bs_stack *bs_table_stack(struct bs_table *table, const struct bs_stack_draft *draft)
+const struct bs_stack *bs_stack_table_intern_stack(struct bs_stack_table *table,
+                                                   const struct bs_stack_draft *draft)
 {
     _Static_assert(offsetof(struct bs_stack_draft, frames) - offsetof(struct bs_stack_draft, depth) ==
                        offsetof(struct bs_stack, frames),
@@ -113,12 +114,12 @@ const struct bs_stack *bs_table_stack(struct bs_table *table, const struct bs_st
     return stack ? stack : table->lost;
 }
 
-const struct bs_stack *bs_table_lost_stack(const struct bs_table *table)
+const struct bs_stack *bs_stack_table_lost_stack(const struct bs_stack_table *table)
 {
     return table->lost;
 }
 
-static struct bs_row *find_row(struct bs_table *table, const struct bs_row_key *key)
+static struct bs_row *find_row(struct bs_stack_table *table, const struct bs_row_key *key)
 {
     size_t extra = sizeof(struct bs_row) - sizeof(*key);
     struct bs_row *row = intern(table, &table->rows, key, sizeof(*key), extra);
@@ -151,7 +152,8 @@ static void add_sums(struct bs_sums *sums, const struct bs_sums *more)
         sums->longest = more->longest;
 }
 
-void bs_table_add(struct bs_table *table, const struct bs_row_key *key, const struct bs_sums *sums)
+void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key,
+                        const struct bs_sums *sums)
 {
     struct bs_row *row = find_row(table, key);
     if (!row->next && row != table->last) {
@@ -162,18 +164,18 @@ void bs_table_add(struct bs_table *table, const struct bs_row_key *key, const st
     add_sums(&row->interval, sums);
 }
 
-const struct bs_row *bs_table_rows(const struct bs_table *table)
+const struct bs_row *bs_stack_table_rows(const struct bs_stack_table *table)
 {
     return table->first;
 }
 
-void bs_table_begin_interval(struct bs_table *table)
+void bs_stack_table_begin_interval(struct bs_stack_table *table)
 {
     for (struct bs_row *row = table->first; row; row = row->next)
         row->interval = (struct bs_sums){0};
 }
 
-bool bs_table_overflowed(const struct bs_table *table)
+bool bs_stack_table_overflowed(const struct bs_stack_table *table)
 {
     return table->overflowed;
 }

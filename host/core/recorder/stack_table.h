@@ -56,31 +56,33 @@ struct bs_row {
     struct bs_row *next;
 };
 
-struct bs_table;
+struct bs_stack_table;
 
-struct bs_table *bs_table_open(size_t ceiling, struct bs_error *error);
-void bs_table_close(struct bs_table *table); /* takes NULL */
+struct bs_stack_table *bs_stack_table_open(size_t ceiling, struct bs_error *error);
+void bs_stack_table_close(struct bs_stack_table *table); /* takes NULL */
 
 /* NULL for NULL, and when the table is full. */
-const char *bs_table_string(struct bs_table *table, const char *string);
+const char *bs_stack_table_intern_string(struct bs_stack_table *table, const char *string);
 
 /* Appends frames, outwards; those beyond BS_MAX_DEPTH are dropped. */
-void bs_table_extend(struct bs_table *table, struct bs_stack_draft *draft, const struct bs_frame *frames,
-                     size_t count);
+void bs_stack_table_extend(struct bs_stack_table *table, struct bs_stack_draft *draft,
+                           const struct bs_frame *frames, size_t count);
 
-/* When the table is full, this is bs_table_lost_stack. */
-const struct bs_stack *bs_table_stack(struct bs_table *table, const struct bs_stack_draft *draft);
-const struct bs_stack *bs_table_lost_stack(const struct bs_table *table);
+/* When the table is full, this is bs_stack_table_lost_stack. */
+const struct bs_stack *bs_stack_table_intern_stack(struct bs_stack_table *table,
+                                                   const struct bs_stack_draft *draft);
+const struct bs_stack *bs_stack_table_lost_stack(const struct bs_stack_table *table);
 
-void bs_table_add(struct bs_table *table, const struct bs_row_key *key, const struct bs_sums *sums);
+void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key,
+                        const struct bs_sums *sums);
 
 /* The first of the rows, in the order in which they came; NULL if there is none. */
-const struct bs_row *bs_table_rows(const struct bs_table *table);
+const struct bs_row *bs_stack_table_rows(const struct bs_stack_table *table);
 
 /* Zeroes every row's `interval`. */
-void bs_table_begin_interval(struct bs_table *table);
+void bs_stack_table_begin_interval(struct bs_stack_table *table);
 
 /* Whether something has been refused for want of room. */
-bool bs_table_overflowed(const struct bs_table *table);
+bool bs_stack_table_overflowed(const struct bs_stack_table *table);
 
 #endif

@@ -40,7 +40,7 @@ struct bs_offcpu {
     struct bs_record_reader reader;
     struct bs_pacing pacing;
     struct bs_sampler *sampler; /* may be NULL */
-    struct bs_table *samples;
+    struct bs_stack_table *samples;
     size_t sample_bytes;
     bool running;
     uint64_t scanned_at, unread;
@@ -78,7 +78,7 @@ static int open_sampler(struct bs_offcpu *recorder, const struct bs_offcpu_optio
                         struct bs_error *error)
 {
     recorder->sample_bytes = options->memory / SAMPLES_PART;
-    if (!(recorder->samples = bs_table_open(recorder->sample_bytes, error)))
+    if (!(recorder->samples = bs_stack_table_open(recorder->sample_bytes, error)))
         return -1;
     struct bs_sampler_options sampler = {
         .table = recorder->samples,
@@ -127,7 +127,7 @@ void bs_offcpu_close(struct bs_offcpu *recorder)
     if (!recorder)
         return;
     bs_sampler_close(recorder->sampler);
-    bs_table_close(recorder->samples);
+    bs_stack_table_close(recorder->samples);
     bs_probes_close(recorder->probes);
     bs_ledger_clear(&recorder->ledger);
     bs_sheet_close(&recorder->sheet);
@@ -362,7 +362,7 @@ size_t bs_offcpu_descriptors(const struct bs_offcpu *recorder, int descriptors[B
     return BS_OFFCPU_DESCRIPTORS;
 }
 
-struct bs_table *bs_offcpu_samples(const struct bs_offcpu *recorder)
+struct bs_stack_table *bs_offcpu_samples(const struct bs_offcpu *recorder)
 {
     return recorder->samples;
 }
@@ -374,12 +374,12 @@ const struct bs_sheet *bs_offcpu_sheet(const struct bs_offcpu *recorder)
 
 int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error)
 {
-    struct bs_table *samples = bs_table_open(recorder->sample_bytes, error);
+    struct bs_stack_table *samples = bs_stack_table_open(recorder->sample_bytes, error);
     if (!samples)
         return -1;
     if (recorder->sampler)
         bs_sampler_redirect(recorder->sampler, samples);
-    bs_table_close(recorder->samples);
+    bs_stack_table_close(recorder->samples);
     recorder->samples = samples;
     return bs_ledger_renew(&recorder->ledger, error);
 }
@@ -403,8 +403,8 @@ struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder)
         .waits = recorder->sheet.waits_dropped,
         .mappings = bs_symbolizer_lost(recorder->reader.names),
         .samples = recorder->sampler ? bs_sampler_counts(recorder->sampler).lost : 0,
-        .table_full = recorder->sheet.crowded || bs_table_overflowed(recorder->samples) ||
-                      bs_table_overflowed(recorder->sheet.table),
+        .table_full = recorder->sheet.crowded || bs_stack_table_overflowed(recorder->samples) ||
+                      bs_stack_table_overflowed(recorder->sheet.table),
         .kernel_hidden = bs_kernel_names_hidden(recorder->reader.kernel_names),
     };
 }

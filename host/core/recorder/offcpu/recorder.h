@@ -59,7 +59,7 @@ int bs_offcpu_cut(struct bs_offcpu *recorder, struct bs_error *error);
 const struct bs_sheet *bs_offcpu_sheet(const struct bs_offcpu *recorder);
 
 /* The on-CPU samples, in the event's own unit. They say how the sheet's running time splits. */
-struct bs_table *bs_offcpu_samples(const struct bs_offcpu *recorder);
+struct bs_stack_table *bs_offcpu_samples(const struct bs_offcpu *recorder);
 
 /* Forgets everything up to the last cut. */
 int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error);

@@ -7,11 +7,11 @@ _Static_assert((int)BS_PT_REGS_WORDS <= (int)OFFCPU_REGISTER_WORDS, "a record ho
 static const struct bs_stack *stack_of(struct bs_record_reader *reader, const struct bs_frame *frames,
                                        size_t count)
 {
-    struct bs_table *table = reader->ledger->sheet->table;
+    struct bs_stack_table *table = reader->ledger->sheet->table;
     struct bs_stack_draft draft;
     draft.depth = draft.lost = 0;
-    bs_table_extend(table, &draft, frames, count);
-    return bs_table_stack(table, &draft);
+    bs_stack_table_extend(table, &draft, frames, count);
+    return bs_stack_table_intern_stack(table, &draft);
 }
 
 /* NULL if the record has none. */
@@ -85,7 +85,7 @@ static int read_waker(struct bs_record_reader *reader, const struct offcpu_recor
     for (size_t i = 0; i < frames.count; i++) {
         if (bs_frame_is_interrupt(&frames.items[i])) {
             *waker = (struct bs_waker){stack_of(reader, frames.items, i + 1),
-                                       bs_table_string(sheet->table, "[interrupt]"), 0, 0};
+                                       bs_stack_table_intern_string(sheet->table, "[interrupt]"), 0, 0};
             return 0;
         }
     }

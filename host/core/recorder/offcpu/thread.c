@@ -334,12 +334,12 @@ void bs_thread_move(struct bs_thread *thread, struct bs_sheet *sheet)
     bs_sheet_move_stack(sheet, &thread->scan.user);
     bs_sheet_move_stack(sheet, &thread->scan.kernel);
     bs_sheet_move_stack(sheet, &thread->waker.stack);
-    thread->waker.comm = bs_table_string(sheet->table, thread->waker.comm);
+    thread->waker.comm = bs_stack_table_intern_string(sheet->table, thread->waker.comm);
     for (size_t account = 0; account < OFFCPU_ACCOUNTS; account++)
         bs_sheet_move_stack(sheet, &thread->accounts[account].last);
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next) {
         bs_sheet_move_stack(sheet, &weight->key.stack);
         bs_sheet_move_stack(sheet, &weight->key.waker.stack);
-        weight->key.waker.comm = bs_table_string(sheet->table, weight->key.waker.comm);
+        weight->key.waker.comm = bs_stack_table_intern_string(sheet->table, weight->key.waker.comm);
     }
 }

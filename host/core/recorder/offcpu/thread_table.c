@@ -155,12 +155,12 @@ void bs_ledger_resume(struct bs_ledger *ledger)
 
 int bs_ledger_renew(struct bs_ledger *ledger, struct bs_error *error)
 {
-    struct bs_table *old = bs_sheet_renew(ledger->sheet, error);
+    struct bs_stack_table *old = bs_sheet_renew(ledger->sheet, error);
     if (!old)
         return -1;
     for (size_t i = 0; i < ledger->threads.count; i++)
         bs_thread_move(ledger->threads.items[i], ledger->sheet);
     memset(&ledger->recent, 0, sizeof(ledger->recent));
-    bs_table_close(old);
+    bs_stack_table_close(old);
     return 0;
 }

@@ -8,14 +8,15 @@ static const char *const MARK_NAMES[BS_MARKS] = {"[lost]", "[filtered]", "[unsam
 
 static int open_table(struct bs_sheet *sheet, struct bs_error *error)
 {
-    struct bs_table *table = bs_table_open(sheet->table_bytes, error);
+    struct bs_stack_table *table = bs_stack_table_open(sheet->table_bytes, error);
     if (!table)
         return -1;
     sheet->table = table;
     for (size_t i = 0; i < BS_MARKS; i++) {
         struct bs_stack_draft draft = {0};
-        bs_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = MARK_NAMES[i]}, 1);
-        sheet->marks[i] = bs_table_stack(table, &draft);
+        bs_stack_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = MARK_NAMES[i]},
+                              1);
+        sheet->marks[i] = bs_stack_table_intern_stack(table, &draft);
     }
     return 0;
 }
@@ -35,7 +36,7 @@ int bs_sheet_open(struct bs_sheet *sheet, const struct bs_sheet_options *options
 
 void bs_sheet_close(struct bs_sheet *sheet)
 {
-    bs_table_close(sheet->table);
+    bs_stack_table_close(sheet->table);
     bs_cgroup_names_close(sheet->cgroups);
     free(sheet->waits.items);
     free(sheet->late.items);
@@ -49,7 +50,7 @@ static bool keeps_stacks(const struct bs_sheet *sheet, enum offcpu_state state)
 const char *bs_sheet_comm(struct bs_sheet *sheet, const struct offcpu_thread *thread)
 {
     char comm[sizeof(thread->comm) + 1] = "";
-    return bs_table_string(sheet->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
+    return bs_stack_table_intern_string(sheet->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
 }
 
 static struct bs_row_key key_of(struct bs_sheet *sheet, const struct bs_entry *entry)
@@ -65,7 +66,8 @@ static struct bs_row_key key_of(struct bs_sheet *sheet, const struct bs_entry *e
     const struct offcpu_thread *thread = entry->thread;
     if (thread) {
         key.comm = bs_sheet_comm(sheet, thread);
-        key.cgroup = bs_table_string(sheet->table, bs_cgroup_name(sheet->cgroups, thread->cgroup));
+        key.cgroup =
+            bs_stack_table_intern_string(sheet->table, bs_cgroup_name(sheet->cgroups, thread->cgroup));
         key.pid = thread->pid;
         key.tid = thread->tid;
     }
@@ -88,7 +90,7 @@ void bs_sheet_add(struct bs_sheet *sheet, const struct bs_entry *entry, double s
         late->sums.count = sums.total ? 0 : sums.count;
     }
     if (sums.total)
-        bs_table_add(sheet->table, &key, &sums);
+        bs_stack_table_add(sheet->table, &key, &sums);
 }
 
 void bs_sheet_keep_wait(struct bs_sheet *sheet, const struct bs_entry *entry, struct bs_long_wait wait)
@@ -118,7 +120,7 @@ const struct bs_stack *bs_sheet_join(struct bs_sheet *sheet, const struct bs_sta
             draft.frames[draft.depth++] = parts[part]->frames[i];
     if (inner == sheet->marks[BS_MARK_LOST])
         return inner;
-    return bs_table_stack(sheet->table, &draft);
+    return bs_stack_table_intern_stack(sheet->table, &draft);
 }
 
 static void keep_waits(struct bs_sheet *sheet, bool (*kept)(struct bs_long_wait *wait, uint64_t cut))
@@ -163,7 +165,7 @@ void bs_sheet_resume(struct bs_sheet *sheet)
     if (!sheet->cutting)
         return;
     for (size_t i = 0; i < sheet->late.count; i++)
-        bs_table_add(sheet->table, &sheet->late.items[i].key, &sheet->late.items[i].sums);
+        bs_stack_table_add(sheet->table, &sheet->late.items[i].key, &sheet->late.items[i].sums);
     sheet->late.count = 0;
     keep_waits(sheet, has_ended);
     sheet->cutting = false;
@@ -182,22 +184,22 @@ void bs_sheet_move_stack(struct bs_sheet *sheet, const struct bs_stack **stack)
     struct bs_stack_draft draft;
     draft.depth = draft.lost = 0;
     for (size_t i = 0; i < (*stack)->depth; i++)
-        bs_table_extend(sheet->table, &draft, (*stack)->frames[i], 1);
-    *stack = bs_table_stack(sheet->table, &draft);
+        bs_stack_table_extend(sheet->table, &draft, (*stack)->frames[i], 1);
+    *stack = bs_stack_table_intern_stack(sheet->table, &draft);
 }
 
 static void move_key(struct bs_sheet *sheet, struct bs_row_key *key)
 {
     bs_sheet_move_stack(sheet, &key->stack);
     bs_sheet_move_stack(sheet, &key->waker_stack);
-    key->comm = bs_table_string(sheet->table, key->comm);
-    key->cgroup = bs_table_string(sheet->table, key->cgroup);
-    key->waker_comm = bs_table_string(sheet->table, key->waker_comm);
+    key->comm = bs_stack_table_intern_string(sheet->table, key->comm);
+    key->cgroup = bs_stack_table_intern_string(sheet->table, key->cgroup);
+    key->waker_comm = bs_stack_table_intern_string(sheet->table, key->waker_comm);
 }
 
-struct bs_table *bs_sheet_renew(struct bs_sheet *sheet, struct bs_error *error)
+struct bs_stack_table *bs_sheet_renew(struct bs_sheet *sheet, struct bs_error *error)
 {
-    struct bs_table *old = sheet->table;
+    struct bs_stack_table *old = sheet->table;
     if (open_table(sheet, error) < 0)
         return NULL;
     keep_waits(sheet, outlasts);

@@ -55,7 +55,7 @@ struct bs_sheet_options {
 };
 
 struct bs_sheet {
-    struct bs_table *table;
+    struct bs_stack_table *table;
     const struct bs_stack *marks[BS_MARKS];
     BS_ARRAY(struct bs_long_wait) waits;
     BS_ARRAY(struct bs_late_row) late;
@@ -101,7 +101,7 @@ void bs_sheet_end_window(struct bs_sheet *sheet);
  * Drops everything up to the present cut, and begins a new table. It gives the old one, which the caller
  * closes after moving each stack that it still holds; or NULL, and then nothing has changed.
  */
-struct bs_table *bs_sheet_renew(struct bs_sheet *sheet, struct bs_error *error);
+struct bs_stack_table *bs_sheet_renew(struct bs_sheet *sheet, struct bs_error *error);
 void bs_sheet_move_stack(struct bs_sheet *sheet, const struct bs_stack **stack);
 
 #endif
