@@ -21,7 +21,7 @@ static void release(void *resource)
     bs_sampler_close(recorder->sampler);
     bs_cgroup_names_close(recorder->parts.cgroups);
     bs_symbolizer_close(recorder->parts.user);
-    bs_kernel_names_close(recorder->parts.kernel);
+    bs_kernel_symbolizer_close(recorder->parts.kernel);
     bs_stack_table_close(recorder->parts.table);
     free(recorder);
 }
@@ -31,7 +31,7 @@ static int open_parts(struct recorder *recorder, bool threads, const struct bs_s
 {
     struct bs_sampler_options *parts = &recorder->parts;
     if (!(parts->table = bs_stack_table_open(recorder->memory, error)) ||
-        !(parts->kernel = bs_kernel_names_open(error)))
+        !(parts->kernel = bs_kernel_symbolizer_open(error)))
         return -1;
     if (threads && (!(parts->user = bs_symbolizer_open(names, error)) ||
                     !(parts->cgroups = bs_cgroup_names_open(cgroup_mount, error))))
@@ -94,7 +94,7 @@ static int follow(lua_State *L)
 static int learn(lua_State *L)
 {
     struct recorder *recorder = bind_handle(L, 1, &recorder_type);
-    bs_bpf_code_learn(bs_kernel_names_bpf(recorder->parts.kernel), bind_integer(L, 2, 1, UINT32_MAX));
+    bs_bpf_code_learn(bs_kernel_symbolizer_bpf(recorder->parts.kernel), bind_integer(L, 2, 1, UINT32_MAX));
     return 0;
 }
 
@@ -119,7 +119,7 @@ static int descriptors(lua_State *L)
 {
     struct recorder *recorder = bind_handle(L, 1, &recorder_type);
     lua_pushnumber(L, bs_sampler_descriptor(recorder->sampler));
-    lua_pushnumber(L, bs_bpf_code_descriptor(bs_kernel_names_bpf(recorder->parts.kernel)));
+    lua_pushnumber(L, bs_bpf_code_descriptor(bs_kernel_symbolizer_bpf(recorder->parts.kernel)));
     if (!recorder->parts.user)
         return 2;
     lua_pushnumber(L, bs_symbolizer_descriptor(recorder->parts.user));
@@ -135,7 +135,7 @@ static int drain(lua_State *L)
     if (user)
         bind_check(L, bs_symbolizer_drain(user, &error), &error);
     bind_check(L, bs_sampler_drain(recorder->sampler, &horizon, &error), &error);
-    bs_bpf_code_forget(bs_kernel_names_bpf(recorder->parts.kernel), horizon);
+    bs_bpf_code_forget(bs_kernel_symbolizer_bpf(recorder->parts.kernel), horizon);
     if (user)
         bs_symbolizer_forget(user, horizon);
     return 0;
@@ -174,7 +174,7 @@ static int health(lua_State *L)
     bind_set_number(L, "mappings",
                     recorder->parts.user ? (double)bs_symbolizer_lost(recorder->parts.user) : 0);
     bind_set_boolean(L, "full", bs_stack_table_overflowed(recorder->parts.table));
-    bind_set_boolean(L, "hidden", bs_kernel_names_hidden(recorder->parts.kernel));
+    bind_set_boolean(L, "hidden", bs_kernel_symbolizer_hidden(recorder->parts.kernel));
     return 1;
 }
 

@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/symbols/user/elf_file.h"
-#include "core/symbols/user/functions.h"
-#include "core/unwind/cfi.h"
+#include "core/symbols/cfi.h"
+#include "core/symbols/elf_file.h"
+#include "core/symbols/elf_symbols.h"
 #include "core/unwind/step.h"
 #include "fuzz.h"
 

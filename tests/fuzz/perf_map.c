@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/symbols/user/demangle.h"
-#include "core/symbols/user/perf_map.h"
+#include "core/symbols/demangle.h"
+#include "core/symbols/perf_map.h"
 #include "fuzz.h"
 
 static void append_and_read(struct bs_perf_map *map, struct bs_root *root, int fd, const uint8_t *text,

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/symbols/user/demangle.h"
+#include "core/symbols/demangle.h"
 #include "core/system/ini.h"
 #include "fuzz.h"
 

@@ -28,7 +28,7 @@ end
 describe("make", function()
   it("names every missing tool, library and header at once", function()
     local headers = support.folder()
-    support.write(headers .. "/uthash.h", "#error absent")
+    support.write(headers .. "/microhttpd.h", "#error absent")
     local complaint = refusal {
       "CLANG=no-such-clang",
       "CPPFLAGS=-I" .. headers,
@@ -38,7 +38,7 @@ describe("make", function()
     assert.same({
       "clang, with its BPF target",
       "no-such-library, with its headers",
-      "uthash, with <uthash.h>",
+      "libmicrohttpd, with <microhttpd.h>",
       "the Lua library no-such-module (LUA_SHARE names the folders to search)",
     }, lacking(complaint))
     assert.matches("'make packages' installs them", complaint)

@@ -5,6 +5,7 @@
 #ifndef BS_ERROR_H
 #define BS_ERROR_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 
 enum bs_error_kind {
@@ -26,14 +27,6 @@ struct bs_error {
     char detail[4096]; /* the end of libbpf's log, with the verifier's; or empty */
 };
 
-/* The capabilities that an operation needs. CAP_SYS_ADMIN stands in for the other two. */
-enum bs_needs {
-    BS_NEEDS_SYS_ADMIN = 1,
-    BS_NEEDS_BPF = 2,
-    BS_NEEDS_PERFMON = 4,
-    BS_NEEDS_TRACING = BS_NEEDS_BPF | BS_NEEDS_PERFMON,
-};
-
 #define BS_PRINTF(position) __attribute__((format(printf, position, (position) + 1)))
 
 int bs_fail(struct bs_error *error, enum bs_error_kind kind, const char *format, ...) BS_PRINTF(3);
@@ -41,18 +34,13 @@ int bs_fail(struct bs_error *error, enum bs_error_kind kind, const char *format,
 /* Takes the kind from `code`, an errno of either sign, and appends its text to the message. */
 int bs_fail_errno(struct bs_error *error, int code, const char *format, ...) BS_PRINTF(3);
 
-/*
- * For bpf(2), perf_event_open(2) and libbpf. As bs_fail_errno, but a refusal names the capabilities among
- * `needs` that the process lacks, and libbpf's log becomes the detail. A refusal of a process that has
- * them all is the kernel's policy or the verifier's word, and so is BS_UNSUPPORTED.
- */
-int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const char *format, ...)
-    BS_PRINTF(4);
-
-/* For loading our own BPF code: whatever the verifier or CO-RE objects to is BS_UNSUPPORTED. */
-int bs_fail_load(struct bs_error *error, int code, enum bs_needs needs, const char *what);
-
 int bs_fail_memory(struct bs_error *error);
+
+/* The steps of bs_fail_errno, for functions that put more between the message and the errno's text. */
+void bs_error_describe(struct bs_error *error, int code, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
+void bs_error_append(struct bs_error *error, const char *text);
+void bs_error_append_cause(struct bs_error *error);
 
 /* Whether an errno means that memory or descriptors ran out, and so says nothing of what was asked for. */
 bool bs_is_shortage(int code);

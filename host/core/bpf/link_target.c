@@ -8,6 +8,7 @@
 #include "core/bpf/program.h"
 #include "core/bpf/test_run.h"
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 #include "link_questions.h"
 #include "link_target.skel.h"
 

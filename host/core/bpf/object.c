@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "core/system/files.h"
+#include "core/system/kernel_error.h"
 #include "core/system/libbpf_log.h"
 
 static int list_contents(struct bs_object *object, struct bs_error *error)

@@ -11,6 +11,7 @@
 
 #include "core/system/descriptors.h"
 #include "core/system/files.h"
+#include "core/system/kernel_error.h"
 
 /* Newer than the headers that we build with. */
 enum {

@@ -6,6 +6,7 @@
 
 #include "core/bpf/program.h"
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 
 int bs_statistics_enable(struct bs_error *error)
 {

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
+#include "core/system/kernel_error.h"
 #include "core/system/wait.h"
 
 static int call(int fd, struct bpf_test_run_opts *options, struct bs_error *error)

@@ -7,6 +7,7 @@
 #include "core/bpf/program.h"
 #include "core/bpf/test_run.h"
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 
 struct bs_callbacks {
     struct callbacks_bpf *skeleton;

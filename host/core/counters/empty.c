@@ -6,6 +6,7 @@
 #include "core/bpf/object.h"
 #include "core/bpf/program.h"
 #include "core/bpf/xdp_dispatcher.h"
+#include "core/system/kernel_error.h"
 #include "empty.skel.h"
 
 static int load(struct bs_empty *empty, enum bs_empty_kind kind)

@@ -6,6 +6,7 @@
 #include "core/bpf/program.h"
 #include "core/counters/empty.h"
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 #include "probe.skel.h"
 
 /* Of a BPF function. */

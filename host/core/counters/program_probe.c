@@ -8,6 +8,7 @@
 
 #include "core/bpf/program.h"
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 
 enum {
     ENTRY,

@@ -10,9 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
+#include "core/base/hash_table.h"
 #include "core/perf/rings.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
@@ -26,9 +24,8 @@ enum {
 };
 
 struct name {
-    uint64_t id;
+    uint64_t id;         /* the key */
     unsigned generation; /* in which it was last listed or asked for */
-    UT_hash_handle hh;
     char text[];
 };
 
@@ -37,7 +34,7 @@ struct bs_cgroup_names {
     struct bs_rings *rings; /* empty without the privilege */
     uint64_t drained_at;
     char *top; /* the mount's path from the root, as records have it, and "" for the root; NULL until known */
-    struct name *table;
+    struct bs_hash_table table; /* of struct name */
     unsigned generation, added;
 };
 
@@ -48,8 +45,7 @@ struct cgroup_record {
 
 static struct name *find(struct bs_cgroup_names *names, uint64_t id)
 {
-    struct name *name;
-    HASH_FIND(hh, names->table, &id, sizeof(id), name);
+    struct name *name = bs_hash_table_find(&names->table, &id, sizeof(id));
     if (name)
         name->generation = names->generation;
     return name;
@@ -59,18 +55,16 @@ static struct name *find(struct bs_cgroup_names *names, uint64_t id)
 static struct name *remember(struct bs_cgroup_names *names, uint64_t id, const char *text)
 {
     struct name *name = find(names, id);
-    size_t size = strlen(text) + 1;
-    if (name || !(name = calloc(1, sizeof(*name) + size)))
+    if (name)
         return name;
-    name->id = id;
+    size_t size = strlen(text) + 1;
+    name = bs_hash_table_add(&names->table, &id, sizeof(id), sizeof(*name) - sizeof(id) + size, SIZE_MAX);
+    if (!name)
+        return NULL;
     name->generation = names->generation;
     memcpy(name->text, text, size);
-    HASH_ADD(hh, names->table, id, sizeof(id), name);
     names->added++;
-    if (name->hh.tbl)
-        return name;
-    free(name);
-    return NULL;
+    return name;
 }
 
 /* A cgroup's id is its folder's inode number. `path` has `length` bytes so far, and room for PATH_MAX. */
@@ -107,14 +101,10 @@ static void list_all(struct bs_cgroup_names *names)
 
 static void begin_generation(struct bs_cgroup_names *names)
 {
-    struct name *name, *next;
-    HASH_ITER(hh, names->table, name, next)
-    {
-        if (name->generation != names->generation) {
-            HASH_DEL(names->table, name); /* NOLINT(clang-analyzer-unix.Malloc): it misreads uthash */
-            free(name);
-        }
-    }
+    struct name *name;
+    BS_HASH_TABLE_FOR_EACH (&names->table, name)
+        if (name->generation != names->generation)
+            bs_hash_table_remove(&names->table, name, sizeof(*name) + strlen(name->text) + 1);
     names->generation++;
     list_all(names);
     names->added = 0;
@@ -160,12 +150,7 @@ void bs_cgroup_names_close(struct bs_cgroup_names *names)
 {
     if (!names)
         return;
-    struct name *name = names->table;
-    HASH_CLEAR(hh, names->table);
-    for (struct name *next; name; name = next) {
-        next = name->hh.next;
-        free(name);
-    }
+    bs_hash_table_free(&names->table);
     bs_rings_close(names->rings);
     bs_close(&names->mount);
     free(names->top);
@@ -205,7 +190,7 @@ void bs_cgroup_names_drain(struct bs_cgroup_names *names)
         begin_generation(names);
 }
 
-const char *bs_cgroup_name(struct bs_cgroup_names *names, uint64_t id)
+const char *bs_cgroup_names_find(struct bs_cgroup_names *names, uint64_t id)
 {
     if (!names)
         return NULL;

@@ -23,6 +23,6 @@ void bs_cgroup_names_drain(struct bs_cgroup_names *names);
  * forgotten once thousands of others have come without its being asked for. It holds until the next call.
  * NULL for NULL.
  */
-const char *bs_cgroup_name(struct bs_cgroup_names *names, uint64_t id);
+const char *bs_cgroup_names_find(struct bs_cgroup_names *names, uint64_t id);
 
 #endif

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 
 static int try_open(struct perf_event_attr *attr, struct bs_event_place place)
 {

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "core/base/error.h"
+#include "core/system/kernel_error.h"
 
 /* The arguments of perf_event_open(2) that say where to count. -1 is any task, any CPU, or no group. */
 struct bs_event_place {

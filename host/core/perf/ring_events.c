@@ -12,6 +12,7 @@
 
 #include "core/perf/event.h"
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 
 /*
  * Before October 2026, the kernel added the size of one listener's ids to these records in a header that all

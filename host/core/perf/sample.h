@@ -2,9 +2,8 @@
 #ifndef BS_SAMPLE_H
 #define BS_SAMPLE_H
 
+#include "core/perf/raw_stack.h"
 #include "core/perf/rings.h"
-#include "core/symbols/kernel_symbolizer.h"
-#include "core/unwind/symbolizer.h"
 
 /* How much of the top of a user stack is copied. */
 enum {

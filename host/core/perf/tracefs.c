@@ -4,6 +4,7 @@
 #include <linux/mount.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 #include "core/system/syscalls.h"
 
 int bs_tracefs_open(struct bs_error *error)

@@ -139,7 +139,7 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
 int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error)
 {
     /* Reading symbols later would take CPU time from what is measured. */
-    if (enabled && bs_kernel_names_prepare(sampler->options.kernel, error) < 0)
+    if (enabled && bs_kernel_symbolizer_prepare(sampler->options.kernel, error) < 0)
         return -1;
     bs_throttle_enable(sampler->throttle, enabled);
     return bs_rings_enable(sampler->rings, enabled, error);
@@ -191,9 +191,9 @@ static int take_program_sample(struct bs_sampler *sampler, const struct bs_sampl
                                struct bs_error *error)
 {
     struct bs_kernel_frames frames;
-    if (!may_be_in_program(bs_kernel_names_bpf(sampler->options.kernel), &sample->kernel))
+    if (!may_be_in_program(bs_kernel_symbolizer_bpf(sampler->options.kernel), &sample->kernel))
         return 0;
-    if (bs_kernel_names_walk(sampler->options.kernel, &sample->kernel, &frames, error) < 0)
+    if (bs_kernel_symbolizer_walk(sampler->options.kernel, &sample->kernel, &frames, error) < 0)
         return -1;
     /* An interrupt's work is not the work of the program that it interrupted. */
     bool in_program = false;
@@ -231,7 +231,7 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     struct bs_stack_table *table = sampler->options.table;
     struct bs_kernel_frames kernel;
     struct bs_user_frames user = {0};
-    if (bs_kernel_names_walk(sampler->options.kernel, &sample->kernel, &kernel, error) < 0)
+    if (bs_kernel_symbolizer_walk(sampler->options.kernel, &sample->kernel, &kernel, error) < 0)
         return -1;
     if (!sampler->keeps_idle && is_idle(record, &kernel))
         return 0;
@@ -244,7 +244,7 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     bs_stack_table_extend(table, &sampler->draft, user.items, user.count);
 
     struct bs_row_key key = {.cgroup = bs_stack_table_intern_string(
-                                 table, bs_cgroup_name(sampler->options.cgroups, sample->cgroup))};
+                                 table, bs_cgroup_names_find(sampler->options.cgroups, sample->cgroup))};
     if (has_id) {
         key.pid = record->pid;
         key.tid = record->tid;
@@ -294,7 +294,7 @@ int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_er
 {
     *horizon = bs_rings_refresh(sampler->rings);
     /* After the refresh, so that every program in which a sample fell is known. */
-    if (bs_bpf_code_drain(bs_kernel_names_bpf(sampler->options.kernel), error) < 0)
+    if (bs_bpf_code_drain(bs_kernel_symbolizer_bpf(sampler->options.kernel), error) < 0)
         return -1;
     bs_cgroup_names_drain(sampler->options.cgroups);
     struct bs_record record;

@@ -18,7 +18,7 @@ struct bs_sampler;
 
 struct bs_sampler_options {
     struct bs_stack_table *table;
-    struct bs_kernel_names *kernel;
+    struct bs_kernel_symbolizer *kernel;
     /* NULL samples BPF programs: only samples inside one are kept, without their thread. */
     struct bs_symbolizer *user;
     uint32_t frequency;              /* samples a second on a busy CPU */

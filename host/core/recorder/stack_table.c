@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/intern.h"
+#include "core/base/hash_table.h"
 
 /* This part of the ceiling is kept for the rows that say whose time was lost. */
 enum {
@@ -13,7 +13,7 @@ enum {
 struct bs_stack_table {
     size_t ceiling;
     bool overflowed;
-    struct bs_interner strings, frames, stacks, rows;
+    struct bs_hash_table strings, frames, stacks, rows;
     struct bs_row *first, *last;
     const struct bs_stack *lost;
     struct bs_row last_resort[BS_ROW_STATES];
@@ -25,11 +25,11 @@ static size_t room_below(const struct bs_stack_table *table, size_t limit)
     return used < limit ? limit - used : 0;
 }
 
-static void *intern(struct bs_stack_table *table, struct bs_interner *set, const void *key, size_t size,
+static void *intern(struct bs_stack_table *table, struct bs_hash_table *set, const void *key, size_t size,
                     size_t extra)
 {
     size_t room = room_below(table, table->ceiling - table->ceiling / RESERVE_DIVISOR);
-    void *copy = bs_intern(set, key, size, extra, room);
+    void *copy = bs_hash_table_add(set, key, size, extra, room);
     table->overflowed |= !copy;
     return copy;
 }
@@ -55,10 +55,10 @@ void bs_stack_table_close(struct bs_stack_table *table)
 {
     if (!table)
         return;
-    bs_interner_free(&table->strings);
-    bs_interner_free(&table->frames);
-    bs_interner_free(&table->stacks);
-    bs_interner_free(&table->rows);
+    bs_hash_table_free(&table->strings);
+    bs_hash_table_free(&table->frames);
+    bs_hash_table_free(&table->stacks);
+    bs_hash_table_free(&table->rows);
     free(table);
 }
 
@@ -134,7 +134,7 @@ static struct bs_row *find_row(struct bs_stack_table *table, const struct bs_row
         .tid = key->tid,
         .state = key->state,
     };
-    row = bs_intern(&table->rows, &lost, sizeof(lost), extra, room_below(table, table->ceiling));
+    row = bs_hash_table_add(&table->rows, &lost, sizeof(lost), extra, room_below(table, table->ceiling));
     if (row)
         return row;
 

@@ -6,7 +6,7 @@
 
 #include "core/base/array.h"
 #include "core/perf/rings.h"
-#include "core/symbols/jit.h"
+#include "core/symbols/bpf_jit.h"
 #include "core/system/clock.h"
 
 enum {

@@ -3,7 +3,7 @@
 #define BS_DISASSEMBLY_H
 
 #include "core/base/array.h"
-#include "core/symbols/jit.h"
+#include "core/symbols/bpf_jit.h"
 
 struct bs_instruction {
     uint32_t offset; /* in its function; jumps within the function are written as offsets too */

@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* A deeper user stack keeps its innermost frames and ends in "[truncated]". */
+#define BS_MAX_USER_FRAMES 256
+
 enum bs_frame_kind {
     BS_FRAME_USER,
     BS_FRAME_KERNEL,

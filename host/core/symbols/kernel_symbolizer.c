@@ -7,7 +7,7 @@
 
 #define MODULE_CHECK_NS 1000000000ULL
 
-struct bs_kernel_names {
+struct bs_kernel_symbolizer {
     struct bs_bpf_code *bpf;
     struct bs_kallsyms kallsyms;
     bool loaded;
@@ -17,9 +17,9 @@ struct bs_kernel_names {
     struct bs_frame frames[BS_MAX_KERNEL_FRAMES];
 };
 
-struct bs_kernel_names *bs_kernel_names_open(struct bs_error *error)
+struct bs_kernel_symbolizer *bs_kernel_symbolizer_open(struct bs_error *error)
 {
-    struct bs_kernel_names *names = calloc(1, sizeof(*names));
+    struct bs_kernel_symbolizer *names = calloc(1, sizeof(*names));
     if (!names) {
         bs_fail_memory(error);
         return NULL;
@@ -32,7 +32,7 @@ struct bs_kernel_names *bs_kernel_names_open(struct bs_error *error)
     return names;
 }
 
-void bs_kernel_names_close(struct bs_kernel_names *names)
+void bs_kernel_symbolizer_close(struct bs_kernel_symbolizer *names)
 {
     if (!names)
         return;
@@ -41,12 +41,12 @@ void bs_kernel_names_close(struct bs_kernel_names *names)
     free(names);
 }
 
-struct bs_bpf_code *bs_kernel_names_bpf(const struct bs_kernel_names *names)
+struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *names)
 {
     return names->bpf;
 }
 
-int bs_kernel_names_prepare(struct bs_kernel_names *names, struct bs_error *error)
+int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *names, struct bs_error *error)
 {
     if (!names->loaded && bs_kallsyms_load(&names->kallsyms, error) < 0)
         return -1;
@@ -54,19 +54,19 @@ int bs_kernel_names_prepare(struct bs_kernel_names *names, struct bs_error *erro
     return 0;
 }
 
-bool bs_kernel_names_hidden(const struct bs_kernel_names *names)
+bool bs_kernel_symbolizer_hidden(const struct bs_kernel_symbolizer *names)
 {
     return names->loaded && names->kallsyms.symbols.count == 0;
 }
 
-static void add(struct bs_kernel_names *names, const struct bs_frame *frame, uint64_t function)
+static void add(struct bs_kernel_symbolizer *names, const struct bs_frame *frame, uint64_t function)
 {
     if (names->count < BS_MAX_KERNEL_FRAMES)
         names->frames[names->count++] = *frame;
     names->last_function = function;
 }
 
-static void add_kernel_frame(struct bs_kernel_names *names, uint64_t address)
+static void add_kernel_frame(struct bs_kernel_symbolizer *names, uint64_t address)
 {
     struct bs_kernel_symbol symbol = {0};
     bs_kallsyms_find(&names->kallsyms, address, &symbol);
@@ -76,7 +76,7 @@ static void add_kernel_frame(struct bs_kernel_names *names, uint64_t address)
 }
 
 /* A helper that ends in a jump has left the stack, but the program's call instruction still names it. */
-static void restore_helper(struct bs_kernel_names *names, uint64_t callee, uint64_t time)
+static void restore_helper(struct bs_kernel_symbolizer *names, uint64_t callee, uint64_t time)
 {
     struct bs_kernel_symbol symbol;
     if (callee && names->last_function && !bs_bpf_code_contains(names->bpf, callee, time) &&
@@ -84,7 +84,7 @@ static void restore_helper(struct bs_kernel_names *names, uint64_t callee, uint6
         add_kernel_frame(names, callee);
 }
 
-static void add_address(struct bs_kernel_names *names, uint64_t address, uint64_t time)
+static void add_address(struct bs_kernel_symbolizer *names, uint64_t address, uint64_t time)
 {
     struct bs_frame frame;
     uint64_t callee;
@@ -101,21 +101,21 @@ static void add_address(struct bs_kernel_names *names, uint64_t address, uint64_
  * On arm64 a function that calls no other keeps its return address in a register, so the unwinder skips its
  * caller. In kernel code, that register points into a program only while the program's call is under way.
  */
-static bool skips_program(const struct bs_kernel_names *names, const struct bs_kernel_stack *stack)
+static bool skips_program(const struct bs_kernel_symbolizer *names, const struct bs_kernel_stack *stack)
 {
     return stack->link_register && (stack->count < 2 || stack->addresses[1] != stack->link_register) &&
            bs_bpf_code_contains(names->bpf, stack->link_register, stack->time) &&
            !bs_bpf_code_contains(names->bpf, stack->addresses[0], stack->time);
 }
 
-int bs_kernel_names_walk(struct bs_kernel_names *names, const struct bs_kernel_stack *stack,
-                         struct bs_kernel_frames *frames, struct bs_error *error)
+int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *names, const struct bs_kernel_stack *stack,
+                              struct bs_kernel_frames *frames, struct bs_error *error)
 {
     if (names->loaded && stack->time >= names->next_module_check) {
         names->next_module_check = stack->time + MODULE_CHECK_NS;
         names->loaded = !bs_kallsyms_is_stale(&names->kallsyms);
     }
-    if (stack->count && bs_kernel_names_prepare(names, error) < 0)
+    if (stack->count && bs_kernel_symbolizer_prepare(names, error) < 0)
         return -1;
 
     names->count = names->last_function = 0;

@@ -1,26 +1,19 @@
 /*
  * Kernel stacks: from the addresses that the kernel's unwinder gives to named frames, BPF programs' included.
- * Times are those of bs_kernel_now. A session drains and forgets through bs_kernel_names_bpf.
+ * Times are those of bs_kernel_now. A session drains and forgets through bs_kernel_symbolizer_bpf.
  */
 #ifndef BS_KERNEL_SYMBOLIZER_H
 #define BS_KERNEL_SYMBOLIZER_H
 
 #include <stddef.h>
 
+#include "core/perf/raw_stack.h"
 #include "core/symbols/bpf_code.h"
 
 /* A deeper stack keeps its innermost frames. */
 #define BS_MAX_KERNEL_FRAMES 256
 
-struct bs_kernel_names;
-
-struct bs_kernel_stack {
-    const uint64_t *addresses; /* innermost first */
-    size_t count;
-    uint64_t time;
-    bool interrupted;       /* the first address is the program counter of a sample, not a return address */
-    uint64_t link_register; /* of that sample, on arm64; or 0 */
-};
+struct bs_kernel_symbolizer;
 
 /* Innermost first; it holds until the next call. A caller's address lies inside its call instruction. */
 struct bs_kernel_frames {
@@ -28,20 +21,20 @@ struct bs_kernel_frames {
     size_t count;
 };
 
-struct bs_kernel_names *bs_kernel_names_open(struct bs_error *error);
-void bs_kernel_names_close(struct bs_kernel_names *names); /* takes NULL */
+struct bs_kernel_symbolizer *bs_kernel_symbolizer_open(struct bs_error *error);
+void bs_kernel_symbolizer_close(struct bs_kernel_symbolizer *names); /* takes NULL */
 
-struct bs_bpf_code *bs_kernel_names_bpf(const struct bs_kernel_names *names);
+struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *names);
 
 /* Reads the kernel's symbols, which takes some 70 ms, now rather than at the first walk. */
-int bs_kernel_names_prepare(struct bs_kernel_names *names, struct bs_error *error);
+int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *names, struct bs_error *error);
 
 /* Whether the symbols were read and the kernel hid their addresses. Frames then have no name. */
-bool bs_kernel_names_hidden(const struct bs_kernel_names *names);
+bool bs_kernel_symbolizer_hidden(const struct bs_kernel_symbolizer *names);
 
 /* Fails only for want of memory. */
-int bs_kernel_names_walk(struct bs_kernel_names *names, const struct bs_kernel_stack *stack,
-                         struct bs_kernel_frames *frames, struct bs_error *error);
+int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *names, const struct bs_kernel_stack *stack,
+                              struct bs_kernel_frames *frames, struct bs_error *error);
 
 /* Whether an interrupt came in at this frame, so that the frames outside it did not call those inside. */
 bool bs_frame_is_interrupt(const struct bs_frame *frame);

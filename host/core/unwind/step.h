@@ -4,7 +4,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "core/unwind/registers.h"
+#include "core/perf/registers.h"
 
 /* The bytes of a stack. Without a descriptor they are a fixed copy; with one, a window that moves. */
 struct bs_stack_memory {

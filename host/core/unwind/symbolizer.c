@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "core/symbols/user/mapping_records.h"
-#include "core/symbols/user/proc.h"
+#include "core/symbols/mapping_records.h"
+#include "core/symbols/proc.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
 #include "core/unwind/walk.h"

@@ -20,27 +20,13 @@
 #include <sys/types.h>
 
 #include "core/base/error.h"
+#include "core/perf/raw_stack.h"
 #include "core/symbols/frame.h"
-#include "core/unwind/registers.h"
-
-/* A deeper stack keeps its innermost frames and ends in "[truncated]". */
-#define BS_MAX_USER_FRAMES 256
 
 struct bs_symbolizer;
 
 struct bs_symbolizer_options {
     const char *symfs; /* a folder that stands for / in the search for binaries and debug files, or NULL */
-};
-
-struct bs_user_stack {
-    pid_t pid; /* of the process, not the thread */
-    uint64_t time;
-    struct bs_registers registers;
-    const void *bytes; /* the stack from the stack pointer upwards */
-    size_t size;
-    /* Optional: the kernel's walk of the frame pointers, innermost first. It goes on where `bytes` end. */
-    const uint64_t *chain;
-    size_t chain_length;
 };
 
 /*

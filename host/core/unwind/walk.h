@@ -2,9 +2,10 @@
 #ifndef BS_WALK_H
 #define BS_WALK_H
 
-#include "core/symbols/user/spaces.h"
+#include "core/perf/raw_stack.h"
+#include "core/symbols/address_spaces.h"
+#include "core/symbols/frame.h"
 #include "core/unwind/step.h"
-#include "core/unwind/symbolizer.h"
 
 struct bs_walk_result {
     struct bs_frame frames[BS_MAX_USER_FRAMES];

@@ -12,6 +12,7 @@
 #include "core/base/array.h"
 #include "core/system/descriptors.h"
 #include "core/system/features.h"
+#include "core/system/kernel_error.h"
 #include "offcpu.skel.h"
 
 /* An iterator's buffer in the kernel has this many pages. */

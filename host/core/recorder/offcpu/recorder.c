@@ -63,8 +63,8 @@ static int open_probes(struct bs_offcpu *recorder, const struct bs_offcpu_option
 static int open_names(struct bs_record_reader *reader, const struct bs_offcpu_options *options,
                       struct bs_error *error)
 {
-    if (!(reader->kernel_names = bs_kernel_names_open(error)) ||
-        bs_kernel_names_prepare(reader->kernel_names, error) < 0 ||
+    if (!(reader->kernel_names = bs_kernel_symbolizer_open(error)) ||
+        bs_kernel_symbolizer_prepare(reader->kernel_names, error) < 0 ||
         !(reader->names =
               bs_symbolizer_open(&(struct bs_symbolizer_options){.symfs = options->symfs}, error)))
         return -1;
@@ -132,7 +132,7 @@ void bs_offcpu_close(struct bs_offcpu *recorder)
     bs_ledger_clear(&recorder->ledger);
     bs_sheet_close(&recorder->sheet);
     bs_symbolizer_close(recorder->reader.names);
-    bs_kernel_names_close(recorder->reader.kernel_names);
+    bs_kernel_symbolizer_close(recorder->reader.kernel_names);
     free(recorder);
 }
 
@@ -195,7 +195,7 @@ static int drain_names(struct bs_offcpu *recorder, struct bs_error *error)
     bs_cgroup_names_drain(recorder->sheet.cgroups);
     if (bs_symbolizer_drain(recorder->reader.names, error) < 0)
         return -1;
-    return bs_bpf_code_drain(bs_kernel_names_bpf(recorder->reader.kernel_names), error);
+    return bs_bpf_code_drain(bs_kernel_symbolizer_bpf(recorder->reader.kernel_names), error);
 }
 
 /* Books that were received are settled even after a failure, so that none is left for another round. */
@@ -339,7 +339,7 @@ int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error 
 
     uint64_t past = now > SECOND ? now - SECOND : 0;
     bs_symbolizer_forget(recorder->reader.names, past);
-    bs_bpf_code_forget(bs_kernel_names_bpf(recorder->reader.kernel_names), past);
+    bs_bpf_code_forget(bs_kernel_symbolizer_bpf(recorder->reader.kernel_names), past);
 
     /* Only a cut finds out which threads were written off, and so frees what is kept for them. */
     bool unaccounted = bs_probes_report(recorder->probes)->lost_threads != recorder->ledger.written_off;
@@ -355,7 +355,7 @@ size_t bs_offcpu_descriptors(const struct bs_offcpu *recorder, int descriptors[B
 {
     descriptors[0] = bs_probes_descriptor(recorder->probes);
     descriptors[1] = bs_symbolizer_descriptor(recorder->reader.names);
-    descriptors[2] = bs_bpf_code_descriptor(bs_kernel_names_bpf(recorder->reader.kernel_names));
+    descriptors[2] = bs_bpf_code_descriptor(bs_kernel_symbolizer_bpf(recorder->reader.kernel_names));
     if (!recorder->sampler)
         return BS_OFFCPU_DESCRIPTORS - 1;
     descriptors[3] = bs_sampler_descriptor(recorder->sampler);
@@ -405,6 +405,6 @@ struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder)
         .samples = recorder->sampler ? bs_sampler_counts(recorder->sampler).lost : 0,
         .table_full = recorder->sheet.crowded || bs_stack_table_overflowed(recorder->samples) ||
                       bs_stack_table_overflowed(recorder->sheet.table),
-        .kernel_hidden = bs_kernel_names_hidden(recorder->reader.kernel_names),
+        .kernel_hidden = bs_kernel_symbolizer_hidden(recorder->reader.kernel_names),
     };
 }

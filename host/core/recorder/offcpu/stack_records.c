@@ -47,7 +47,7 @@ static int kernel_frames(struct bs_record_reader *reader, const struct offcpu_re
         .count = record->kernel_depth,
         .time = record->time,
     };
-    return bs_kernel_names_walk(reader->kernel_names, &stack, frames, error);
+    return bs_kernel_symbolizer_walk(reader->kernel_names, &stack, frames, error);
 }
 
 /* Leaves out the innermost frames up to the last of this name, which every such stack has. */

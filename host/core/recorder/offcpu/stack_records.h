@@ -9,7 +9,7 @@
 struct bs_record_reader {
     struct bs_ledger *ledger;
     struct bs_symbolizer *names;
-    struct bs_kernel_names *kernel_names;
+    struct bs_kernel_symbolizer *kernel_names;
     uint64_t count;
 };
 

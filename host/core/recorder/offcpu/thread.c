@@ -46,7 +46,7 @@ static struct bs_amount beyond(struct bs_amount whole, struct bs_amount booked)
 
 static void forget_weights(struct bs_thread *thread)
 {
-    bs_interner_free(&thread->weights);
+    bs_hash_table_free(&thread->weights);
     thread->first_weight = NULL;
 }
 
@@ -92,7 +92,7 @@ static void add_weight(struct bs_thread *thread, struct bs_sheet *sheet, struct 
 {
     size_t before = thread->weights.bytes, count = thread->weights.count;
     size_t extra = sizeof(struct bs_weight) - sizeof(key);
-    struct bs_weight *weight = bs_intern(&thread->weights, &key, sizeof(key), extra, sheet->room);
+    struct bs_weight *weight = bs_hash_table_add(&thread->weights, &key, sizeof(key), extra, sheet->room);
     sheet->room -= thread->weights.bytes - before;
     if (!weight) {
         sheet->crowded = true;

@@ -5,7 +5,7 @@
 #ifndef BS_OFFCPU_THREAD_H
 #define BS_OFFCPU_THREAD_H
 
-#include "core/base/intern.h"
+#include "core/base/hash_table.h"
 #include "core/recorder/offcpu/wall_profile.h"
 
 /* Nanoseconds in an account's own state, nanoseconds queued, and waits. */
@@ -34,7 +34,7 @@ struct bs_thread {
     uint64_t split_wait, before_split; /* a wait that began under other labels, and its length under those */
 
     struct offcpu_books *books; /* taken and not yet settled */
-    struct bs_interner weights;
+    struct bs_hash_table weights;
     struct bs_weight *first_weight;
     struct {
         struct bs_amount booked;

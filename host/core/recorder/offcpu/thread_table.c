@@ -58,7 +58,7 @@ static struct bs_thread *thread_of(struct bs_ledger *ledger, const struct offcpu
     thread->position = ledger->threads.count - 1;
     thread->first_seen = time;
     thread->share = !ledger->sheet->cutting || time <= ledger->sheet->cut;
-    bs_cgroup_name(ledger->sheet->cgroups, id->cgroup);
+    bs_cgroup_names_find(ledger->sheet->cgroups, id->cgroup);
     return thread;
 }
 

@@ -67,7 +67,7 @@ static struct bs_row_key key_of(struct bs_sheet *sheet, const struct bs_entry *e
     if (thread) {
         key.comm = bs_sheet_comm(sheet, thread);
         key.cgroup =
-            bs_stack_table_intern_string(sheet->table, bs_cgroup_name(sheet->cgroups, thread->cgroup));
+            bs_stack_table_intern_string(sheet->table, bs_cgroup_names_find(sheet->cgroups, thread->cgroup));
         key.pid = thread->pid;
         key.tid = thread->tid;
     }

@@ -1,14 +1,11 @@
-#include "core/symbols/user/spaces.h"
+#include "core/symbols/address_spaces.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
-#include "core/symbols/user/proc.h"
+#include "core/symbols/proc.h"
 #include "core/system/clock.h"
 
 #define FOREVER UINT64_MAX
@@ -19,8 +16,7 @@ enum {
 };
 
 struct bs_process {
-    pid_t pid;
-    UT_hash_handle hh;
+    pid_t pid;              /* the key */
     struct bs_space *space; /* the present one */
     bool may_have_ended;
     uint64_t ended; /* by this time, or FOREVER */
@@ -86,27 +82,29 @@ static struct bs_space *begin_space(struct bs_process *process, const struct bs_
 
 static struct bs_process *find_process(struct bs_spaces *spaces, pid_t pid)
 {
-    struct bs_process *process;
-    HASH_FIND(hh, spaces->processes, &pid, sizeof(pid), process);
-    return process;
+    return bs_hash_table_find(&spaces->processes, &pid, sizeof(pid));
+}
+
+static void remove_process(struct bs_spaces *spaces, struct bs_process *process)
+{
+    free_spaces(process->space);
+    bs_hash_table_remove(&spaces->processes, process, sizeof(*process));
 }
 
 static struct bs_process *get_process(struct bs_spaces *spaces, pid_t pid, struct bs_error *error)
 {
-    struct bs_process *process = find_process(spaces, pid);
-    if (process)
-        return process;
-    if ((process = malloc(sizeof(*process)))) {
-        /* Its exit may be behind us already. */
-        *process = (struct bs_process){.pid = pid, .may_have_ended = true};
-        if (begin_space(process, NULL, 0, error))
-            HASH_ADD(hh, spaces->processes, pid, sizeof(pid), process);
-        if (process->hh.tbl)
-            return process;
-        free_spaces(process->space);
-        free(process);
+    size_t extra = sizeof(struct bs_process) - sizeof(pid);
+    struct bs_process *process = bs_hash_table_add(&spaces->processes, &pid, sizeof(pid), extra, SIZE_MAX);
+    if (!process) {
+        bs_fail_memory(error);
+        return NULL;
     }
-    bs_fail_memory(error);
+    if (process->space)
+        return process;
+    process->may_have_ended = true; /* its exit may be behind us already */
+    if (begin_space(process, NULL, 0, error))
+        return process;
+    remove_process(spaces, process);
     return NULL;
 }
 
@@ -252,7 +250,8 @@ int bs_spaces_fork(struct bs_spaces *spaces, pid_t parent, pid_t pid, uint64_t t
 /* /proc was read after an exec that we did not know of yet, and children may have got copies since. */
 static void disown_seed(struct bs_spaces *spaces, uint64_t seen)
 {
-    for (struct bs_process *process = spaces->processes; process; process = process->hh.next)
+    struct bs_process *process;
+    BS_HASH_TABLE_FOR_EACH (&spaces->processes, process)
         for (struct bs_space *space = process->space; space; space = space->earlier)
             for (size_t i = 0; i < space->regions.count; i++)
                 if (space->regions.items[i].seen == seen)
@@ -286,7 +285,8 @@ static bool has_ended(pid_t pid)
 
 int bs_spaces_doubt(struct bs_spaces *spaces, uint64_t time, struct bs_error *error)
 {
-    for (struct bs_process *process = spaces->processes; process; process = process->hh.next) {
+    struct bs_process *process;
+    BS_HASH_TABLE_FOR_EACH (&spaces->processes, process) {
         process->may_have_ended = true;
         if (process->space->is_followed && !has_ended(process->pid) &&
             !begin_space(process, process->space, time, error))
@@ -339,31 +339,24 @@ static void forget_history(struct bs_process *process, uint64_t time)
 
 void bs_spaces_forget(struct bs_spaces *spaces, uint64_t time)
 {
-    struct bs_process *process, *next;
-    HASH_ITER(hh, spaces->processes, process, next)
-    {
+    struct bs_process *process;
+    BS_HASH_TABLE_FOR_EACH (&spaces->processes, process) {
         /* Records tell only of threads, and a process can outlive its first. */
         if (process->may_have_ended && process->ended == FOREVER && has_ended(process->pid))
             process->ended = bs_kernel_now();
-        if (process->ended >= time) {
+        if (process->ended >= time)
             forget_history(process, time);
-            continue;
-        }
-        HASH_DEL(spaces->processes, process); /* NOLINT(clang-analyzer-unix.Malloc): it misreads uthash */
-        free_spaces(process->space);
-        free(process);
+        else
+            remove_process(spaces, process);
     }
     bs_modules_trim(&spaces->modules);
 }
 
 void bs_spaces_free(struct bs_spaces *spaces)
 {
-    struct bs_process *process = spaces->processes;
-    HASH_CLEAR(hh, spaces->processes);
-    for (struct bs_process *next; process; process = next) {
-        next = process->hh.next;
+    struct bs_process *process;
+    BS_HASH_TABLE_FOR_EACH (&spaces->processes, process)
         free_spaces(process->space);
-        free(process);
-    }
+    bs_hash_table_free(&spaces->processes);
     bs_modules_free(&spaces->modules);
 }

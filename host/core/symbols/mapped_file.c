@@ -1,4 +1,4 @@
-#include "core/symbols/user/mapped_file.h"
+#include "core/symbols/mapped_file.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "core/symbols/jit.h"
+#include "core/symbols/bpf_jit.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/kernel_error.h"
 
 /* The arrays that the kernel fills; `info` has their lengths. */
 struct answer {
@@ -76,7 +77,7 @@ static int ask(int fd, bool details, struct answer *answer)
 static const char *keep(struct bs_jit *jit, const char *string)
 {
     string = string ? string : "";
-    return bs_intern(&jit->strings, string, strlen(string) + 1, 0, SIZE_MAX);
+    return bs_hash_table_add(&jit->strings, string, strlen(string) + 1, 0, SIZE_MAX);
 }
 
 static const char *keep_function_name(struct bs_jit *jit, const struct answer *answer, size_t index)
@@ -183,7 +184,7 @@ void bs_jit_free(struct bs_jit *jit)
 {
     if (!jit)
         return;
-    bs_interner_free(&jit->strings);
+    bs_hash_table_free(&jit->strings);
     free(jit->functions);
     free(jit->lines);
     free(jit->code);

@@ -1,4 +1,4 @@
-#include "core/symbols/user/elf_file.h"
+#include "core/symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "core/base/error.h"
-#include "core/base/intern.h"
+#include "core/base/hash_table.h"
 
 struct bs_jit_function {
     const char *name;
@@ -33,7 +33,7 @@ struct bs_jit {
     struct bs_jit_line *lines; /* by address; none without BTF or without addresses */
     size_t line_count;
     uint8_t *code;
-    struct bs_interner strings;
+    struct bs_hash_table strings;
 };
 
 /* Without `details` it is quick, and has no code, no lines and only the kernel's short name. */

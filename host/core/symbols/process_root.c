@@ -1,4 +1,4 @@
-#include "core/symbols/user/foreign.h"
+#include "core/symbols/process_root.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

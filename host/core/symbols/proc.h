@@ -2,8 +2,8 @@
 #ifndef BS_PROC_H
 #define BS_PROC_H
 
-#include "core/symbols/user/modules.h"
-#include "core/unwind/registers.h"
+#include "core/perf/registers.h"
+#include "core/symbols/modules.h"
 
 /* A thread through which the address space can be reached: `pid` itself, unless the first thread has ended.
  */

@@ -1,11 +1,11 @@
-#include "core/symbols/user/mapping_records.h"
+#include "core/symbols/mapping_records.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#include "core/symbols/user/proc.h"
+#include "core/symbols/proc.h"
 
 enum {
     RING_BYTES = 512 << 10

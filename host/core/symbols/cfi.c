@@ -1,10 +1,10 @@
-#include "core/unwind/cfi.h"
+#include "core/symbols/cfi.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/symbols/user/elf_file.h"
-#include "core/unwind/cfi_check.h"
+#include "core/symbols/cfi_check.h"
+#include "core/symbols/elf_file.h"
 
 /* Finding a rule means running a program, so the latest one for each slot is kept. */
 enum {

@@ -1,10 +1,10 @@
-#include "core/symbols/user/functions.h"
+#include "core/symbols/elf_symbols.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/symbols/user/demangle.h"
+#include "core/symbols/demangle.h"
 
 struct bs_function {
     uint64_t start, end;

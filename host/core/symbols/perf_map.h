@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "core/symbols/user/foreign.h"
+#include "core/symbols/process_root.h"
 
 #define BS_MAX_PERF_MAP_BYTES (256 << 20)
 

@@ -1,4 +1,4 @@
-#include "core/symbols/user/demangle.h"
+#include "core/symbols/demangle.h"
 
 #include <setjmp.h>
 #include <stdbool.h>

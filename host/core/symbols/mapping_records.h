@@ -3,7 +3,7 @@
 #define BS_MAPPING_RECORDS_H
 
 #include "core/perf/rings.h"
-#include "core/symbols/user/spaces.h"
+#include "core/symbols/address_spaces.h"
 
 /* Rings that are readable after each such record, of any process on the machine. */
 struct bs_rings *bs_records_open(struct bs_error *error);

@@ -1,4 +1,4 @@
-#include "core/symbols/user/proc.h"
+#include "core/symbols/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 #ifndef BS_DEBUG_FILES_H
 #define BS_DEBUG_FILES_H
 
-#include "core/symbols/user/elf_file.h"
-#include "core/symbols/user/foreign.h"
+#include "core/symbols/elf_file.h"
+#include "core/symbols/process_root.h"
 
 /* Zeroed, it searches this machine and the servers in DEBUGINFOD_URLS. */
 struct bs_debug_search {

@@ -1,4 +1,4 @@
-#include "core/symbols/user/perf_map.h"
+#include "core/symbols/perf_map.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/symbols/user/demangle.h"
-#include "core/symbols/user/proc.h"
+#include "core/symbols/demangle.h"
+#include "core/symbols/proc.h"
 #include "core/system/descriptors.h"
 
 enum {

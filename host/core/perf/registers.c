@@ -1,4 +1,4 @@
-#include "core/unwind/registers.h"
+#include "core/perf/registers.h"
 
 #include <linux/perf_event.h>
 

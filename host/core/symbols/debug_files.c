@@ -1,4 +1,4 @@
-#include "core/symbols/user/debug_files.h"
+#include "core/symbols/debug_files.h"
 
 #include <dlfcn.h>
 #include <limits.h>

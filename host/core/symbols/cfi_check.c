@@ -1,4 +1,4 @@
-#include "core/unwind/cfi_check.h"
+#include "core/symbols/cfi_check.h"
 
 #include <dwarf.h>
 #include <string.h>

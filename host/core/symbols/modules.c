@@ -1,16 +1,13 @@
-#include "core/symbols/user/modules.h"
+#include "core/symbols/modules.h"
 
 #include <elfutils/libdwelf.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define HASH_NONFATAL_OOM 1
-#include <uthash.h>
-
-#include "core/symbols/user/functions.h"
-#include "core/symbols/user/mapped_file.h"
+#include "core/symbols/cfi.h"
+#include "core/symbols/elf_symbols.h"
+#include "core/symbols/mapped_file.h"
 #include "core/system/descriptors.h"
-#include "core/unwind/cfi.h"
 
 enum {
     MAX_IDLE_MODULES = 64,
@@ -33,8 +30,7 @@ struct segment {
 };
 
 struct bs_module {
-    struct identity identity;
-    UT_hash_handle hh;
+    struct identity identity; /* the key */
     uint64_t last_use;
     unsigned users;
     struct bs_binary binary;
@@ -142,7 +138,7 @@ static void read_debug_file(struct bs_modules *modules, struct bs_module *module
     bs_close(&fd);
 }
 
-static void free_module(struct bs_module *module)
+static void remove_module(struct bs_modules *modules, struct bs_module *module)
 {
     forget_contents(module);
     bs_functions_free(&module->debug_functions);
@@ -150,37 +146,35 @@ static void free_module(struct bs_module *module)
     bs_close(&module->fd);
     bs_root_release(module->binary.root);
     free(module->binary.path);
-    free(module);
+    bs_hash_table_remove(&modules->table, module, sizeof(*module));
 }
 
 static struct bs_module *find(struct bs_modules *modules, const struct identity *identity)
 {
-    struct bs_module *module;
-    HASH_FIND(hh, modules->table, identity, sizeof(*identity), module);
-    return module;
+    return bs_hash_table_find(&modules->table, identity, sizeof(*identity));
 }
 
 static struct bs_module *add(struct bs_modules *modules, const struct identity *identity, const char *path,
                              const struct bs_build_id *build_id, struct bs_error *error)
 {
-    struct bs_module *module = calloc(1, sizeof(*module));
+    size_t extra = sizeof(struct bs_module) - sizeof(*identity);
+    struct bs_module *module =
+        bs_hash_table_add(&modules->table, identity, sizeof(*identity), extra, SIZE_MAX);
     if (module) {
-        memcpy(&module->identity, identity, sizeof(*identity));
         module->fd = -1;
         module->binary = (struct bs_binary){.path = strdup(path), .build_id = *build_id};
         if (module->binary.path)
-            HASH_ADD(hh, modules->table, identity, sizeof(*identity), module);
-        if (module->hh.tbl)
             return module;
-        free_module(module);
+        remove_module(modules, module);
     }
     bs_fail_memory(error);
     return NULL;
 }
 
 /* Takes `fd`. Leaves `*found` NULL if the file is no ELF file. */
-static int adopt(struct bs_modules *modules, const struct bs_mapped *mapped, const struct identity *identity,
-                 int fd, const struct stat *status, struct bs_module **found, struct bs_error *error)
+static int take_file(struct bs_modules *modules, const struct bs_mapped *mapped,
+                     const struct identity *identity, int fd, const struct stat *status,
+                     struct bs_module **found, struct bs_error *error)
 {
     struct bs_module *module = find(modules, identity);
     bool is_elf = true;
@@ -205,7 +199,7 @@ static int find_vdso(struct bs_modules *modules, const struct bs_mapped *mapped,
     if (mapped->start <= UINT32_MAX || (*found = find(modules, &identity)))
         return 0;
     int fd = bs_open_vdso(&status);
-    return fd < 0 ? 0 : adopt(modules, mapped, &identity, fd, &status, found, error);
+    return fd < 0 ? 0 : take_file(modules, mapped, &identity, fd, &status, found, error);
 }
 
 static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped, const struct bs_root *root,
@@ -222,7 +216,7 @@ static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped,
         identity.inode = status.st_ino;
         identity.size = (uint64_t)status.st_size;
         identity.changed = status.st_ctim;
-        if (adopt(modules, mapped, &identity, fd, &status, found, error) < 0)
+        if (take_file(modules, mapped, &identity, fd, &status, found, error) < 0)
             return -1;
     }
     return 0;
@@ -259,38 +253,43 @@ void bs_module_release(struct bs_module *module)
         module->users--;
 }
 
-static int compare_latest_first(const struct bs_module *a, const struct bs_module *b)
+/* Of the idle modules and one more, removes that which was used longest ago. */
+static void remove_oldest(struct bs_modules *modules, struct bs_module *idle[MAX_IDLE_MODULES],
+                          struct bs_module *another)
 {
-    return (a->last_use < b->last_use) - (a->last_use > b->last_use);
+    struct bs_module **oldest = &another;
+    for (size_t i = 0; i < MAX_IDLE_MODULES; i++)
+        if (idle[i]->last_use < (*oldest)->last_use)
+            oldest = &idle[i];
+    remove_module(modules, *oldest);
+    *oldest = another;
 }
 
 void bs_modules_trim(struct bs_modules *modules)
 {
-    struct bs_module *module, *next;
-    unsigned idle = 0;
-    HASH_SORT(modules->table, compare_latest_first);
-    HASH_ITER(hh, modules->table, module, next)
-    {
+    struct bs_module *module, *idle[MAX_IDLE_MODULES];
+    size_t idle_count = 0;
+    BS_HASH_TABLE_FOR_EACH (&modules->table, module) {
         if (module->users)
             continue;
         /* A descriptor would keep a file system from being unmounted. */
         bs_root_release(module->binary.root);
         module->binary.root = NULL;
-        if (!module->elf || ++idle > MAX_IDLE_MODULES) {
-            HASH_DEL(modules->table, module); /* NOLINT(clang-analyzer-unix.Malloc): it misreads uthash */
-            free_module(module);
-        }
+        if (!module->elf)
+            remove_module(modules, module);
+        else if (idle_count < MAX_IDLE_MODULES)
+            idle[idle_count++] = module;
+        else
+            remove_oldest(modules, idle, module);
     }
 }
 
 void bs_modules_free(struct bs_modules *modules)
 {
-    struct bs_module *module = modules->table;
-    HASH_CLEAR(hh, modules->table);
-    for (struct bs_module *next; module; module = next) {
-        next = module->hh.next;
-        free_module(module);
-    }
+    struct bs_module *module;
+    BS_HASH_TABLE_FOR_EACH (&modules->table, module)
+        remove_module(modules, module);
+    bs_hash_table_free(&modules->table);
     bs_root_release(modules->search.symfs);
 }
 

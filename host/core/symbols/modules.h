@@ -6,13 +6,14 @@
 #include <elfutils/libdw.h>
 
 #include "core/base/error.h"
-#include "core/symbols/user/debug_files.h"
+#include "core/base/hash_table.h"
+#include "core/symbols/debug_files.h"
 
 struct bs_module;
 
 /* A zeroed value is empty. */
 struct bs_modules {
-    struct bs_module *table;
+    struct bs_hash_table table; /* of struct bs_module */
     uint64_t uses;
     struct bs_debug_search search;
 };

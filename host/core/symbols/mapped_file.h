@@ -2,7 +2,7 @@
 #ifndef BS_MAPPED_FILE_H
 #define BS_MAPPED_FILE_H
 
-#include "core/symbols/user/modules.h"
+#include "core/symbols/modules.h"
 
 enum bs_way {
     BS_THROUGH_MAPPING, /* works for a deleted file, but only while the mapping lasts */

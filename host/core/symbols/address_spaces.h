@@ -3,8 +3,8 @@
 #define BS_SPACES_H
 
 #include "core/base/array.h"
-#include "core/symbols/user/modules.h"
-#include "core/symbols/user/perf_map.h"
+#include "core/symbols/modules.h"
+#include "core/symbols/perf_map.h"
 
 struct bs_region {
     uint64_t start, limit, offset;
@@ -29,11 +29,9 @@ struct bs_space {
     uint64_t perf_map_opened, perf_map_read;
 };
 
-struct bs_process;
-
 /* A zeroed value is empty. */
 struct bs_spaces {
-    struct bs_process *processes;
+    struct bs_hash_table processes; /* by pid */
     struct bs_modules modules;
     bool follows_all;
 };

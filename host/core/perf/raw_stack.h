@@ -1,0 +1,29 @@
+/* Stacks as the kernel hands them over, before they are unwound or symbolized. */
+#ifndef BS_RAW_STACK_H
+#define BS_RAW_STACK_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "core/perf/registers.h"
+
+struct bs_kernel_stack {
+    const uint64_t *addresses; /* innermost first */
+    size_t count;
+    uint64_t time;
+    bool interrupted;       /* the first address is the program counter of a sample, not a return address */
+    uint64_t link_register; /* of that sample, on arm64; or 0 */
+};
+
+struct bs_user_stack {
+    pid_t pid; /* of the process, not the thread */
+    uint64_t time;
+    struct bs_registers registers;
+    const void *bytes; /* the stack from the stack pointer upwards */
+    size_t size;
+    /* Optional: the kernel's walk of the frame pointers, innermost first. It goes on where `bytes` end. */
+    const uint64_t *chain;
+    size_t chain_length;
+};
+
+#endif
