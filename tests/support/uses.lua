@@ -113,6 +113,14 @@ return {
     end
     tostring(bs.compare("a.pb.gz", loaded, {}))
   end,
+  own_profile = function()
+    local frame = { name = "f", address = "0x10", mapping = { path = "/x", start = "0x0" }, line = 1 }
+    local profile = bs.profile(
+      { { stack = { "main", frame }, total = 2, count = 1, comm = "x", pid = 1, state = "running" } },
+      { unit = "bytes", window = { start = 1, length = 1 }, notes = { "x" }, lost = { x = 1 } }
+    )
+    profile:render "pprof"
+  end,
   scripts = function()
     bs.with(bs.output("out", { keep_old = true }), function(output)
       output:print(

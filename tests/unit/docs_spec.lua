@@ -57,6 +57,7 @@ local VALUES = {
   { "object", "bpf/object", "Object" },
   { "output", "system/output", "Output" },
   { "printer", "tools/stat/printer", "Printer" },
+  { "profile", "init", "Profile" },
   { "profile", "profile/difference", "Diff" },
   { "profile", "profile/init", "Profile" },
   { "program", "bpf/programs", "Program" },

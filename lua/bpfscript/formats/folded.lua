@@ -38,6 +38,18 @@ local function weight_text(weight)
   return weight % 1 == 0 and ("%.0f"):format(weight) or (("%.9f"):format(weight):gsub("%.?0*$", ""))
 end
 
+---With its weight, each such line would be taken for one of a difference, which has two weights.
+---@param stacks string[]
+---@return boolean
+local function all_end_in_numbers(stacks)
+  for _, stack in ipairs(stacks) do
+    if not folded.split(stack) then
+      return false
+    end
+  end
+  return #stacks > 1
+end
+
 ---@param profile bs.Profile
 ---@param options table
 ---@return string
@@ -64,12 +76,15 @@ function folded.render(profile, options)
       parts[#parts + 1] = threads[waker.comm or model.NONE]
     end
     local line = table.concat(parts, ";")
-    order[#order + 1] = not weights[line] and line or nil
+    if not weights[line] then
+      order[#order + 1] = line
+    end
     weights[line] = (weights[line] or 0) + sample.total
   end
-  local output = require("string.buffer").new()
+  local output, is_ambiguous = require("string.buffer").new(), all_end_in_numbers(order)
   for _, line in ipairs(order) do
-    output:put(line, " ", weight_text(weights[line]), "\n")
+    local stack = is_ambiguous and line:gsub("^(.*) (%S)", "%1\\x20%2") or line
+    output:put(stack, " ", weight_text(weights[line]), "\n")
   end
   return output:tostring()
 end

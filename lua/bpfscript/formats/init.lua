@@ -1,6 +1,7 @@
 -- The formats that a profile can be written in.
 
 local check = require "bpfscript.util.check"
+local classes = require "bpfscript.util.classes"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local output = require "bpfscript.system.output"
@@ -81,6 +82,13 @@ function formats.of_path(path)
   end
 end
 
+---@param value any  the `self` of `render` or `save`
+local function check_value(value)
+  if getmetatable(value) ~= classes.Diff then
+    check.self(value, classes.Profile, "profile")
+  end
+end
+
 ---@param value bs.Profile|bs.Diff
 ---@param name string
 ---@return bs.Format
@@ -89,7 +97,7 @@ local function format_for(value, name)
   local format = lists.filter(FORMATS, function(candidate)
     return candidate.name == name
   end)[1]
-  if not format.diffs and require("bpfscript.profile.difference").is(value) then
+  if getmetatable(value) == classes.Diff and not format.diffs then
     errors.raise("unsupported", ("the format %s cannot hold a difference"):format(name))
   end
   return format
@@ -100,30 +108,36 @@ end
 ---@param options? table
 ---@return string
 function formats.render(value, name, options)
-  return require(format_for(value, name).module).render(
-    value,
-    check.type(options, "table|nil", "render") or {}
-  )
+  check_value(value)
+  local writer = require(format_for(value, name).module)
+  return writer.render(value, check.type(options, "table|nil", "render") or {})
 end
 
 ---@param value bs.Profile|bs.Diff
 ---@param target string|bs.Output  closed afterwards
 ---@param options? bs.SaveOptions
 function formats.save(value, target, options)
-  if type(target) ~= "string" and not (type(target) == "table" and target.discard) then
+  check_value(value)
+  local is_path = type(target) == "string"
+  if not is_path and not (type(target) == "table" and target.discard) then
     errors.misuse("save: expected a path or what bs.output returns, got %s", type(target))
   end
   options = lists.copy(check.type(options, "table|nil", "save") or {})
-  -- An output that is already open has waited for a measurement, which its name must not cost.
-  local named = type(target) == "string" and not options.format and formats.of_path(target)
-    or type(target) == "table" and errors.try(formats.of_path, (target --[[@as table]]).name)
-  local format = format_for(value, options.format or named or "pprof")
-  local file = type(target) == "string"
-      and output.open(target, { keep_old = true, owner_only = true, inputs = options.inputs })
-    or target
+  local name = options.format
+  if not name and is_path then
+    name = formats.of_path(target --[[@as string]])
+  elseif not name then
+    -- An output that is already open has waited for a measurement, which a bad ending must not lose.
+    name = errors.try(formats.of_path, (target --[[@as table]]).name)
+  end
+  local format, file = format_for(value, name or "pprof"), target
+  if is_path then
+    file =
+      output.open(target --[[@as string]], { keep_old = true, owner_only = true, inputs = options.inputs })
+  end
   options.format, options.inputs = nil, nil
   ---@cast file bs.Output
-  require("bpfscript").with(file, function()
+  errors.finally(function()
     if format.binary and file.is_terminal then
       errors.raise(
         "usage",
@@ -131,7 +145,10 @@ function formats.save(value, target, options)
         "name a file to write"
       )
     end
-    return file:write(formats.render(value, format.name, options))
+    file:write(formats.render(value, format.name, options))
+    file:close()
+  end, function()
+    file:discard()
   end)
 end
 

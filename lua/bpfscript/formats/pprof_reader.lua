@@ -9,8 +9,6 @@ local profile = require "bpfscript.profile"
 
 local reader = {}
 
-local NANOSECONDS_IN = { nanoseconds = 1, microseconds = 1e3, milliseconds = 1e6, seconds = 1e9 }
-
 -- The fields that labels fill. Other tools have their own names for a thread.
 local TEXT_LABELS = {
   comm = "comm",
@@ -91,9 +89,9 @@ local function choose_columns(file, wanted)
   return {
     total = chosen,
     count = has_count and chosen - 1 or (unit == "count" and chosen or nil),
-    scale = NANOSECONDS_IN[unit] or 1,
+    scale = model.NANOSECONDS_IN_NAMED[unit] or 1,
     name = names[chosen],
-    unit = NANOSECONDS_IN[unit] and model.NANOSECONDS or unit,
+    unit = model.NANOSECONDS_IN_NAMED[unit] and model.NANOSECONDS or unit,
   }
 end
 

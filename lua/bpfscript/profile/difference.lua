@@ -1,6 +1,7 @@
 -- The difference of two profiles. Stacks are matched by their names, since addresses and ids change between runs.
 
 local check = require "bpfscript.util.check"
+local classes = require "bpfscript.util.classes"
 local groups = require "bpfscript.profile.groups"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
@@ -42,7 +43,9 @@ local diff = {}
 ---@field estimated? boolean  as in a profile, for either side
 ---@field per_second boolean  false if either profile has no window, when totals are compared as they are
 ---@field total { before: number, after: number, change: number, relative: number? }
-local Diff = {}
+---@field render fun(self: bs.Diff, format: string, options?: table): string  init.lua installs it
+---@field save fun(self: bs.Diff, target: string|bs.Output, options?: bs.SaveOptions)  likewise
+local Diff = classes.Diff
 Diff.__index = Diff
 
 local SIDES = { "after", "before" }
@@ -214,21 +217,6 @@ end
 ---@return boolean
 function diff.is(value)
   return getmetatable(value) == Diff
-end
-
----@param format string
----@param options? table  the format's own
----@return string
-function Diff:render(format, options)
-  check.self(self, Diff, "diff")
-  return require("bpfscript.formats").render(self, format, options)
-end
-
----@param target string|bs.Output
----@param options? bs.SaveOptions
-function Diff:save(target, options)
-  check.self(self, Diff, "diff")
-  require("bpfscript.formats").save(self, target, options)
 end
 
 return diff

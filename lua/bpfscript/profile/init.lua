@@ -1,6 +1,7 @@
 -- The Profile value. Every operation leaves it as it is and returns a new one.
 
 local check = require "bpfscript.util.check"
+local classes = require "bpfscript.util.classes"
 local errors = require "bpfscript.util.errors"
 local filter = require "bpfscript.profile.filter"
 local groups = require "bpfscript.profile.groups"
@@ -19,16 +20,24 @@ local profile = {}
 ---@field code? table<integer, core.CodeFunction[]>  not public; by program id, where bs.oncpu kept it
 ---@field sample_list bs.Sample[]  not public
 ---@field wait_list bs.Wait[]  not public; by time
-local Profile = {}
+---@field render fun(self: bs.Profile, format: string, options?: table): string  init.lua installs it
+---@field save fun(self: bs.Profile, target: string|bs.Output, options?: bs.SaveOptions)  likewise
+local Profile = classes.Profile
 Profile.__index = Profile
 
 local PRINTED = 10
 
 ---@param value any
+---@return boolean
+function profile.is(value)
+  return getmetatable(value) == Profile
+end
+
+---@param value any
 ---@param name string
 ---@return bs.Profile
 local function expect_profile(value, name)
-  if getmetatable(value) ~= Profile then
+  if not profile.is(value) then
     errors.misuse("%s: expected a profile, got %s", name, type(value))
   end
   return value
@@ -149,21 +158,6 @@ end
 function Profile:diff(before)
   check.self(self, Profile, "profile")
   return require("bpfscript.profile.difference").new(expect_profile(before, "diff"), self)
-end
-
----@param format string
----@param options? table  the format's own
----@return string  what `save` would write
-function Profile:render(format, options)
-  check.self(self, Profile, "profile")
-  return require("bpfscript.formats").render(self, format, options)
-end
-
----@param target string|bs.Output  an output is closed afterwards
----@param options? bs.SaveOptions
-function Profile:save(target, options)
-  check.self(self, Profile, "profile")
-  require("bpfscript.formats").save(self, target, options)
 end
 
 function Profile:__tostring()

@@ -75,6 +75,8 @@ model.NANOSECONDS = "nanoseconds"
 
 ---The units that can be given to weights that have none.
 model.NANOSECONDS_IN = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
+---The same, by pprof's names.
+model.NANOSECONDS_IN_NAMED = { nanoseconds = 1, microseconds = 1e3, milliseconds = 1e6, seconds = 1e9 }
 
 ---The key of samples that lack what they are grouped by.
 model.NONE = "[none]"

@@ -48,8 +48,9 @@ end
 ---@param given any  a table, or nil for no options
 ---@param schema table<string, string|string[]>  for each key, its types or its choices
 ---@param name string  of the function
+---@param noun? string  what messages call a key; "option" unless given
 ---@return table options
-function check.options(given, schema, name)
+function check.options(given, schema, name, noun)
   for key, value in pairs(check.type(given, "table|nil", name) or {}) do
     local rule = schema[key]
     if type(rule) == "string" then
@@ -60,7 +61,7 @@ function check.options(given, schema, name)
       local keys = lists.sorted_keys(schema)
       local hint = require("bpfscript.util.suggest").hint(tostring(key), keys)
       hint = hint or "it takes " .. table.concat(keys, ", ")
-      errors.misuse("%s: unknown option '%s' (%s)", name, tostring(key), hint)
+      errors.misuse("%s: unknown %s '%s' (%s)", name, noun or "option", tostring(key), hint)
     end
   end
   return given or {}
