@@ -1,4 +1,4 @@
--- The events that can be counted on this machine.
+-- bs.events: lists the events that can be counted on this machine.
 
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.plain"
@@ -39,8 +39,9 @@ local function try(name)
     if errors.is(failure, "permission") then
       set:close()
       error(failure)
+    elseif not failure then
+      found = found or event
     end
-    found = found or not failure and event or nil
   end
   set:close()
   return found
@@ -72,7 +73,9 @@ function catalogue.list(patterns)
   end
   local function add_if_countable(name, kind)
     local event = try(name)
-    return event and add(name, kind or KINDS[event.type], event.unit)
+    if event then
+      add(name, kind or KINDS[event.type], event.unit)
+    end
   end
 
   for _, name in ipairs(generic.names()) do
@@ -87,8 +90,10 @@ function catalogue.list(patterns)
     end
   end
   -- These are too many to try one by one: closing a tracepoint's counter alone takes tens of milliseconds.
-  for _, name in ipairs(try "cycles" and lookup.vendor_names() or {}) do
-    add(name, "vendor")
+  if try "cycles" then
+    for _, name in ipairs(lookup.vendor_names()) do
+      add(name, "vendor")
+    end
   end
   for _, event in ipairs(errors.try(tracepoints.find, "*", "*") or {}) do
     add(event.name, "tracepoint")

@@ -1,4 +1,4 @@
--- The events that the kernel names alike on every processor.
+-- perf's generic events: the hardware, software and cache events that have one name on every processor.
 
 local generic = { HARDWARE = 0, SOFTWARE = 1, TRACEPOINT = 2, CACHE = 3, RAW = 4 }
 
@@ -53,14 +53,13 @@ local IMPOSSIBLE = { ["2 2"] = true, ["5 2"] = true, ["5 3"] = true, ["6 2"] = t
 ---@return bs.Event
 local function new(kind, config, name)
   local is_clock = name:find "%-clock$"
-  local unit, scale = is_clock and "msec" or "", is_clock and 1e-6 or 1
   return {
     type = kind,
     config = ("0x%x"):format(config),
     generic = name,
     name = name,
-    unit = unit,
-    scale = scale,
+    unit = is_clock and "msec" or "",
+    scale = is_clock and 1e-6 or 1,
   }
 end
 
@@ -69,10 +68,13 @@ end
 ---@param result integer
 ---@return bs.Event?
 local function cache_event(cache, operation, result)
+  if IMPOSSIBLE[cache .. " " .. operation] then
+    return nil
+  end
   local one, many = OPERATIONS[operation]:match "(%S+) (%S+)"
   local name = CACHES[cache]:match "%S+" .. "-" .. (result == 1 and many or one .. "-misses")
   local config = (cache - 1) + (operation - 1) * 2 ^ 8 + (result - 1) * 2 ^ 16
-  return not IMPOSSIBLE[cache .. " " .. operation] and new(generic.CACHE, config, name) or nil
+  return new(generic.CACHE, config, name)
 end
 
 ---@param text string  in lower case, with a "-" after each word
@@ -104,7 +106,9 @@ function generic.find(name)
   local operation, result
   operation, rest = take(rest, OPERATIONS)
   result, rest = take(rest, RESULTS)
-  return cache and rest == "" and cache_event(cache, operation or 1, result or 1) or nil
+  if cache and rest == "" then
+    return cache_event(cache, operation or 1, result or 1)
+  end
 end
 
 ---@param all? boolean  with the other names of hardware and software events
@@ -121,7 +125,10 @@ function generic.names(all)
   for cache = 1, #CACHES do
     for operation = 1, #OPERATIONS do
       for result = 1, #RESULTS do
-        names[#names + 1] = (cache_event(cache, operation, result) or {}).name
+        local event = cache_event(cache, operation, result)
+        if event then
+          names[#names + 1] = event.name
+        end
       end
     end
   end

@@ -1,4 +1,4 @@
--- perf's notation for lists of events, taken apart. What the names mean is decided elsewhere.
+-- Parses perf's notation for lists of events. What the names mean is decided elsewhere.
 
 local errors = require "bpfscript.util.errors"
 
@@ -33,14 +33,16 @@ end
 ---@param text string
 ---@return string
 local function trim(text)
-  return text:match "^.*%S" and text:match "^.*%S":match "%S.*" or ""
+  local start = text:match "^.*%S"
+  return start and start:match "%S.*" or ""
 end
 
 ---Splits at the commas that are outside quotes, slashes and braces.
 ---@param text string
 ---@return string[]
 local function split(text)
-  local items, start, quoted, in_terms, depth = {}, 1, false, false, 0
+  local items, start, depth = {}, 1, 0
+  local quoted, in_terms = false, false
   for position, mark in text:gmatch "()([,/{}'])" do
     if mark == "'" or quoted then
       quoted = quoted ~= (mark == "'")
@@ -49,11 +51,16 @@ local function split(text)
     elseif mark ~= "," then
       depth = depth + (mark == "{" and 1 or -1)
     elseif depth == 0 then
-      items[#items + 1], start = trim(text:sub(start, position - 1)), position + 1
+      items[#items + 1] = trim(text:sub(start, position - 1))
+      start = position + 1
     end
   end
-  if quoted or in_terms or depth ~= 0 then
-    refuse(text, ("a %s is not matched"):format(quoted and "quote" or in_terms and "slash" or "brace"))
+  if quoted then
+    refuse(text, "a quote is not matched")
+  elseif in_terms then
+    refuse(text, "a slash is not matched")
+  elseif depth ~= 0 then
+    refuse(text, "a brace is not matched")
   end
   items[#items + 1] = trim(text:sub(start))
   return items
@@ -62,11 +69,16 @@ end
 ---@param text string  such as "event=0x3c,edge"
 ---@return bs.EventTerm[]
 function grammar.terms(text)
+  if not text:find "%S" then
+    return {}
+  end
   local terms = {}
-  for _, item in ipairs(text:find "%S" and split(text) or {}) do
+  for index, item in ipairs(split(text)) do
     local key, value = item:match "^([^=]*)=(.*)$"
-    value = value and trim(value)
-    terms[#terms + 1] = { key = trim(key or item), value = value and (value:match "^'(.*)'$" or value) }
+    if value then
+      value = trim(value):gsub("^'(.*)'$", "%1")
+    end
+    terms[index] = { key = trim(key or item), value = value }
   end
   return terms
 end
@@ -93,8 +105,9 @@ function grammar.parse(text)
   local groups = {}
   for _, item in ipairs(split(text)) do
     local inside, letters = item:match "^[%w_]*{(.*)}:?(%a*)$"
+    local parts = inside and split(inside) or { item }
     local members = {}
-    for index, part in ipairs(inside and split(inside) or { item }) do
+    for index, part in ipairs(parts) do
       members[index] = member(part, text)
     end
     groups[#groups + 1] = { members = members, braced = inside ~= nil, letters = letters or "" }

@@ -1,4 +1,4 @@
--- What one event's name means here: a generic, raw, PMU, tracepoint or vendor event, tried in that order.
+-- Looks up one event's name, as a generic, raw, PMU, tracepoint or vendor event, tried in that order.
 
 local errors = require "bpfscript.util.errors"
 local generic = require "bpfscript.events.generic"
@@ -50,9 +50,12 @@ end
 ---@return bs.Event[]  one for each kind of core
 local function on_all_cores(event)
   local cores = event.type ~= generic.SOFTWARE and pmus.hybrid() or {}
-  return cores[1] and lists.map(cores, function(pmu)
+  if not cores[1] then
+    return { event }
+  end
+  return lists.map(cores, function(pmu)
     return on_core(event, pmu)
-  end) or { event }
+  end)
 end
 
 ---@param name string
@@ -61,15 +64,18 @@ end
 local function built_in(name, terms)
   local raw = name:match "^r0x(%x+)$" or name:match "^r(%x+)$"
   local event = generic.find(name)
-  if CLOCKS[name] then
-    event = name == "run-time" and { unit = "msec", scale = 1e-6, run_time = true }
-      or { unit = "ns", scale = 1, tool = name }
+  if name == "run-time" then
+    event = { unit = "msec", scale = 1e-6, run_time = true }
+  elseif CLOCKS[name] then
+    event = { unit = "ns", scale = 1, tool = name }
   elseif raw and #raw <= MAX_RAW_DIGITS then
     local config = "0x" .. raw:lower():gsub("^0+(.)", "%1")
     event = { name = name, unit = "", scale = 1, type = generic.RAW, config = config }
+  elseif not event then
+    return nil
   end
-  refuse_terms(name, event and terms or {})
-  return event and (event.type and on_all_cores(event) or { event })
+  refuse_terms(name, terms)
+  return event.type and on_all_cores(event) or { event }
 end
 
 ---@param name string
@@ -95,7 +101,8 @@ local function on_pmu(pmu, terms)
   end
   local encoded = word and not pmus.knows(pmu, first) and vendor(word)
   if encoded then
-    event.config, event.config1, terms = encoded.config, encoded.config1, { unpack(terms, 2) }
+    event.config, event.config1 = encoded.config, encoded.config1
+    terms = { unpack(terms, 2) }
   end
   pmus.apply(event, pmu, terms)
   return event
@@ -126,10 +133,13 @@ local function near_name(name)
   local suggest = require "bpfscript.util.suggest"
   local common, rare = lists.extend(generic.names(true), lists.sorted_keys(CLOCKS)), lookup.vendor_names()
   for _, pmu in ipairs(pmus.all()) do
-    lists.extend(lists.extend(common, pmus.aliases(pmu)), { pmu.name })
+    lists.extend(common, pmus.aliases(pmu))
+    common[#common + 1] = pmu.name
   end
-  for _, event in ipairs(name:find ":" and errors.try(tracepoints, "*", "*") or {}) do
-    rare[#rare + 1] = event.name
+  if name:find ":" then
+    for _, event in ipairs(errors.try(tracepoints, "*", "*") or {}) do
+      rare[#rare + 1] = event.name
+    end
   end
   return suggest.hint(name, common) or suggest.hint(name, rare) or suggest.hint(name:match "^[^:]*", common)
 end
@@ -152,13 +162,16 @@ end
 ---@return bs.Event[]?  nil if it is no name that is built in or that sysfs has
 function lookup.simple(name, terms)
   local found = built_in(name, terms or {})
-  local named = not found and terms and pmus.named(name) or {}
+  if found then
+    return found
+  end
+  local named = terms and pmus.named(name) or {}
   if named[1] then
     return lists.map(named, function(pmu)
       return on_pmu(pmu, terms or {})
     end)
   end
-  return found or by_alias(name, terms or {})
+  return by_alias(name, terms or {})
 end
 
 ---@param name string  which may hold colons

@@ -1,4 +1,4 @@
--- The letters after an event or a group.
+-- Applies perf's modifiers, the letters after an event or a group, such as the u of cycles:u.
 
 local errors = require "bpfscript.util.errors"
 
@@ -35,11 +35,13 @@ function modifiers.apply(event, letters, text)
   if has "GH" then
     event.exclude_guest, event.exclude_host = not has "G", not has "H"
   else
-    -- Odd, but these are the bits that perf sets, and shared counters are found by them.
+    -- These are the bits that perf sets, and shared counters are found by them.
     event.exclude_guest = letters == "" or has "up"
   end
   event.exclude_idle, event.pinned, event.exclusive = has "I", has "D", has "e"
-  event.precise_ip, event.shared, event.modifiers = precise, has "b", letters
+  event.precise_ip = precise
+  event.shared = has "b"
+  event.modifiers = letters
 end
 
 return modifiers

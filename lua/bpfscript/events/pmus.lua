@@ -28,15 +28,17 @@ local function describe(name)
   local folder = sysfs.path(DEVICES .. "/" .. name)
   local kind = tonumber((sysfs.read(folder .. "/type")))
   local own, mask = sysfs.read(folder .. "/cpus"), sysfs.read(folder .. "/cpumask")
-  return kind
-    and {
-      name = name,
-      folder = folder,
-      type = kind,
-      cpus = (own or mask) and (cpus.parse(own or mask or "") or {}),
-      core = own ~= nil or name == "cpu",
-      uncore = mask ~= nil and not own,
-    }
+  if not kind then
+    return nil
+  end
+  local pmu = { name = name, folder = folder, type = kind }
+  pmu.core = own ~= nil or name == "cpu"
+  pmu.uncore = mask ~= nil and not own
+  local list = own or mask
+  if list then
+    pmu.cpus = cpus.parse(list) or {}
+  end
+  return pmu
 end
 
 ---@return string[]  with uncore_imc_2 before uncore_imc_10
@@ -74,14 +76,17 @@ end
 ---@return bs.Pmu[]
 function pmus.named(wanted)
   local all, matches_glob = names(), require("bpfscript.core.text").matches_glob
-  return lists.map(lists.set(all)[wanted] and { wanted } or lists.filter(all, function(name)
+  if lists.set(all)[wanted] then
+    return { describe(wanted) }
+  end
+  return lists.map(all, function(name)
     local family = name:gsub("_?%d+$", "")
     for _, spelling in ipairs { name, family, name:match "^uncore_(.*)", family:match "^uncore_(.*)" } do
       if matches_glob(spelling, wanted) then
-        return true
+        return describe(name)
       end
     end
-  end), describe)
+  end)
 end
 
 ---@param pmu bs.Pmu
@@ -110,7 +115,9 @@ end
 ---@param key string
 ---@return string?  such as "config:0-7,32-35"
 local function format_of(pmu, key)
-  return WHOLE_CONFIGS[key] or key:find "^[%w_-]+$" and sysfs.read(pmu.folder .. "/format/" .. key) or nil
+  if key:find "^[%w_-]+$" then
+    return WHOLE_CONFIGS[key] or sysfs.read(pmu.folder .. "/format/" .. key)
+  end
 end
 
 ---@param event bs.Event
@@ -128,10 +135,12 @@ local function set_term(event, pmu, term)
   -- Bits are listed as CPUs are.
   local bits = cpus.parse(ranges) or {}
   event[field] = core.place_bits(event[field] or "0", term.value or "1", bits)
-    or errors.raise(
+  if not event[field] then
+    errors.raise(
       "bad_data",
       ("%s=%s is not a number that fits in %d bits"):format(term.key, term.value, #bits)
     )
+  end
 end
 
 ---@param event bs.Event
@@ -140,7 +149,8 @@ end
 ---@return bs.EventTerm[]
 local function expand_alias(event, pmu, alias)
   local path = pmu.folder .. "/events/" .. alias
-  event.unit, event.scale = sysfs.read(path .. ".unit") or "", tonumber((sysfs.read(path .. ".scale"))) or 1
+  event.unit = sysfs.read(path .. ".unit") or ""
+  event.scale = tonumber((sysfs.read(path .. ".scale"))) or 1
   return grammar.terms(assert(sysfs.read(path)))
 end
 
@@ -158,14 +168,16 @@ end
 function pmus.apply(event, pmu, terms)
   local inherited, own, given = {}, {}, {}
   for _, term in ipairs(terms) do
-    local alias = not term.value and not format_of(pmu, term.key) and pmus.alias(pmu, term.key)
-    local raw = not term.value
-      and not pmus.knows(pmu, term)
-      and (term.key:match "^r0x(%x+)$" or term.key:match "^r(%x+)$")
+    local alias, raw
+    if not term.value and not format_of(pmu, term.key) then
+      alias = pmus.alias(pmu, term.key)
+      raw = term.key:match "^r0x(%x+)$" or term.key:match "^r(%x+)$"
+    end
     if alias then
       lists.extend(inherited, expand_alias(event, pmu, alias))
     else
-      own[#own + 1], given[term.key] = raw and { key = "config", value = "0x" .. raw } or term, true
+      own[#own + 1] = raw and { key = "config", value = "0x" .. raw } or term
+      given[term.key] = true
     end
   end
   for _, term in ipairs(lists.extend(inherited, own)) do

@@ -1,4 +1,4 @@
--- The kernel's tracepoints, by their names in tracefs.
+-- Finds the kernel's tracepoints by their names in tracefs.
 
 local errors = require "bpfscript.util.errors"
 local files = require "bpfscript.core.files"
@@ -27,14 +27,15 @@ local function search(folder, subsystems, names)
   for _, subsystem in ipairs(entries(folder, subsystems)) do
     for _, name in ipairs(entries(folder .. "/" .. subsystem, names)) do
       local id = tonumber((sysfs.read(("%s/%s/%s/id"):format(folder, subsystem, name))))
-      found[#found + 1] = id
-        and {
+      if id then
+        found[#found + 1] = {
           name = subsystem .. ":" .. name,
           type = generic.TRACEPOINT,
           config = ("0x%x"):format(id),
           unit = "",
           scale = 1,
         }
+      end
     end
   end
   return found

@@ -1,4 +1,4 @@
--- Cgroups in the hierarchy that perf events follow: v1's perf_event where that is mounted, otherwise v2.
+-- Finds cgroups in the hierarchy that perf events follow: v1's perf_event where that is mounted, otherwise v2.
 
 local errors = require "bpfscript.util.errors"
 local files = require "bpfscript.core.files"
@@ -25,15 +25,20 @@ cgroups.ROOT_ID = 1
 function cgroups.hierarchy()
   local found = {}
   for _, mount in ipairs(sysfs.mounts()) do
-    local version = mount.type == "cgroup2" and 2
-      or mount.type == "cgroup" and mount.options:find ",perf_event," and 1
+    local version
+    if mount.type == "cgroup2" then
+      version = 2
+    elseif mount.type == "cgroup" and mount.options:find ",perf_event," then
+      version = 1
+    end
     if version and not (found[version] and #found[version].root <= #mount.root) then
       found[version] = { path = mount.path, root = mount.root, version = version }
     end
   end
-  return found[1]
-    or found[2]
-    or error(errors.new("unsupported", "neither cgroup v2 nor v1's perf_event is mounted"))
+  if not next(found) then
+    errors.raise("unsupported", "neither cgroup v2 nor v1's perf_event is mounted")
+  end
+  return found[1] or found[2]
 end
 
 ---@param path string
@@ -41,7 +46,10 @@ end
 local function children(path)
   local status = files.status(path)
   -- A folder's links are its parent's, its own and one for each folder in it: leaves need no listing.
-  return lists.filter(status and status.links ~= 2 and sysfs.list(path) or {}, function(name)
+  if not status or status.links == 2 then
+    return {}
+  end
+  return lists.filter(sysfs.list(path), function(name)
     local child = files.status(path .. "/" .. name)
     return child and child.type == "folder"
   end)
@@ -68,7 +76,9 @@ function cgroups.split(list)
   local items = {}
   -- The comma of a repetition, as in a{1,3}, does not end a pattern.
   for item in list:gsub("({%d*),(%d*})", "%1\0%2"):gmatch "[^,]+" do
-    items[#items + 1] = item:gsub("%z", ","):match "^%s*(.*%S)"
+    if item:find "%S" then
+      items[#items + 1] = item:gsub("%z", ","):match "^%s*(.*%S)"
+    end
   end
   return items, list:find "[{}%[%]()|*+?^$]" ~= nil
 end
@@ -77,7 +87,10 @@ end
 ---@return string[] names  at least one
 function cgroups.matching(pattern)
   local names = require("bpfscript.core.targets").matching(pattern, cgroups.names())
-  return names[1] and names or error(errors.new("not_found", ("no cgroup matches '%s'"):format(pattern)))
+  if not names[1] then
+    errors.raise("not_found", ("no cgroup matches '%s'"):format(pattern))
+  end
+  return names
 end
 
 ---@param name string  below the mount, such as "system.slice"; or the folder's whole path
@@ -128,8 +141,11 @@ function cgroups.of(pid, hierarchy)
     if hierarchy.version == 2 and controllers == "" or ("," .. controllers .. ","):find ",perf_event," then
       -- Both paths start at the top of our cgroup namespace, which hides the names above it.
       local root = hierarchy.root:gsub("/?$", "/", 1)
-      local below = (name .. "/"):sub(1, #root) == root and "/" .. name:sub(#root + 1)
-      return below and not (below .. "/"):find "^/%.%./" and below or search_members(pid, hierarchy)
+      local below = "/" .. name:sub(#root + 1)
+      if (name .. "/"):sub(1, #root) == root and not (below .. "/"):find "^/%.%./" then
+        return below
+      end
+      return search_members(pid, hierarchy)
     end
   end
 end

@@ -1,4 +1,4 @@
--- A command that waits before its exec until the sessions that measure it have started.
+-- Spawns a command, which waits before its exec until the sessions that measure it have started.
 
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.child"
@@ -32,7 +32,10 @@ local Child = {}
 Child.__index = Child
 
 function Child:__tostring()
-  local state = self:ended() and "ended with status " .. self.status or self.held and "held" or "running"
+  local state = self.held and "held" or "running"
+  if self:ended() then
+    state = "ended with status " .. self.status
+  end
   return require("bpfscript.util.text").printable(
     ("%s (pid %d, %s)"):format(table.concat(self.argv, " "), self.pid, state)
   )
@@ -88,45 +91,47 @@ end
 
 ---@param signal? integer  SIGTERM unless given
 function Child:kill(signal)
-  if check.type(signal or SIGTERM, "integer", "signal") and not self:ended() then
-    core.signal(self.pidfd, signal or SIGTERM)
+  signal = check.type(signal or SIGTERM, "integer", "signal")
+  if not self:ended() then
+    core.signal(self.pidfd, signal)
   end
 end
 
 ---Parents get each signal first, or a shell would go on to its next command when its child ends.
 ---@param self bs.Child
----@param family bs.Descendants
+---@param descendants bs.Descendants
 ---@param signal integer
-local function end_by(self, family, signal)
+local function end_by(self, descendants, signal)
   local deadline = wait.now() + GRACE_SECONDS
-  family:find()
+  descendants:find()
   if not self:ended() then
     self:kill(signal)
     await(self, HEAD_START_SECONDS, true)
-    family:signal(signal)
+    descendants:signal(signal)
     await(self, signal == SIGKILL and math.huge or deadline - wait.now(), true)
     self.ended_by_us = self.status == SIGNAL_STATUS + signal
   end
-  family:finish(signal, deadline)
+  descendants:finish(signal, deadline)
 end
 
 ---@param self bs.Child
 local function end_with_descendants(self)
-  local family = require("bpfscript.system.descendants").of(self.pidfd, self.mark)
+  local descendants = require("bpfscript.system.descendants").of(self.pidfd, self.mark)
   errors.finally(function()
-    end_by(self, family, SIGTERM)
-    if not self:ended() or family:running() > 0 then
-      end_by(self, family, SIGKILL)
+    end_by(self, descendants, SIGTERM)
+    if not self:ended() or descendants:running() > 0 then
+      end_by(self, descendants, SIGKILL)
     end
-    local text, left = require "bpfscript.util.text", family:running()
-    local others = #family.members - left
+    local text = require "bpfscript.util.text"
+    local left = descendants:running()
+    local others = #descendants.members - left
     self.note = ("%s was still running, so it was terminated%s%s"):format(
       self.argv[1],
       others > 0 and " with " .. text.plural(others, "descendant") or "",
       left > 0 and ("; %s could not be ended"):format(text.plural(left, "descendant")) or ""
     )
   end, function()
-    family:close()
+    descendants:close()
   end)
 end
 

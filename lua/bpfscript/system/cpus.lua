@@ -1,4 +1,4 @@
--- Sets of CPUs, as sorted lists of their numbers. Any of them can have gaps.
+-- Sets of CPUs, as sorted lists of their numbers, which can have gaps; and the CPUs' topology.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
@@ -59,8 +59,8 @@ function cpus.possible()
   return read_set "possible"
 end
 
----The kernel makes a CPU's topology folder anew each time, so this shows even a short absence, and without
----interrupting that CPU.
+---The kernel makes a CPU's topology folder anew when it comes online, so this shows even a short absence,
+---without interrupting that CPU.
 ---@return table<integer, integer>  for each online CPU, a number that changes whenever it comes online
 function cpus.generations()
   local generations = {}
@@ -122,7 +122,7 @@ function cpus.select(value)
   return wanted
 end
 
----@class bs.CpuPlace
+---@class bs.CpuTopology
 ---@field socket integer
 ---@field die integer
 ---@field core integer
@@ -140,14 +140,16 @@ local function last_level_cache(folder)
     local path = ("%s/cache/%s/"):format(folder, name)
     local found = tonumber((sysfs.read(path .. "level"))) or 0
     if found > level then
-      level, first_cpu = found, (cpus.parse(sysfs.read(path .. "shared_cpu_list") or "") or { 0 })[1]
+      local sharers = cpus.parse(sysfs.read(path .. "shared_cpu_list") or "")
+      level = found
+      first_cpu = sharers and sharers[1] or 0
     end
   end
   return level, first_cpu
 end
 
 ---@param cpu integer
----@return bs.CpuPlace  0 for a level that the machine does not have
+---@return bs.CpuTopology  0 for a level that the machine does not have
 function cpus.place(cpu)
   local folder = sysfs.path("devices/system/cpu/cpu" .. cpu)
   local function id(name)

@@ -1,4 +1,4 @@
--- The processes that a command started, held by pidfd so that a reused id is never signalled.
+-- Finds and signals the processes that a command started. Each is held by pidfd, since ids are reused.
 -- Those in a session of their own are daemons, and are left out.
 
 local core = require "bpfscript.core.child"
@@ -13,14 +13,14 @@ local watch = require("bpfscript.core.targets").watch
 
 local descendants = {}
 
--- As in child.c. A lower limit is one that somebody chose, and a stranger may have it too.
+-- As in child.c. A lower limit is one that somebody chose, and an unrelated process may have it too.
 local LEAST_MARK = 2 ^ 52
 
 ---@class bs.Descendant
 ---@field owner core.Descriptor
 ---@field pidfd integer
 ---@field signal? integer  the last that it was sent
----@field is_out_of_reach? boolean  we may not signal it
+---@field is_forbidden? boolean  we may not signal it
 
 ---@class bs.Descendants
 ---@field members bs.Descendant[]  parents first
@@ -31,18 +31,22 @@ local LEAST_MARK = 2 ^ 52
 local Descendants = {}
 Descendants.__index = Descendants
 
+---A command's mark is its limit on file locks, which Linux ignores and its descendants inherit.
 ---@param id string
 ---@return number?
 local function mark_of(id)
   local limits = sysfs.read(("/proc/%s/limits"):format(id)) or ""
   local limit = tonumber(limits:match "\nMax file locks +(%d+)" or "")
-  return limit and limit >= LEAST_MARK and limit < 2 * LEAST_MARK and limit or nil
+  if limit and limit >= LEAST_MARK and limit < 2 * LEAST_MARK then
+    return limit
+  end
 end
 
 ---@param self bs.Descendants
 ---@param entry bs.ProcessEntry
 local function add(self, entry)
-  local pid, owner, pidfd = namespaces.pids_of(entry.id)[self.depth], nil, nil
+  local pid = namespaces.pids_of(entry.id)[self.depth]
+  local owner, pidfd
   errors.try(function()
     if pid then
       owner, pidfd = watch(pid)
@@ -54,13 +58,14 @@ local function add(self, entry)
   -- The descriptor is of the process that was listed only if that is still there.
   local again = tasks.process(entry.id)
   if again and again.key == entry.key and self.sessions[again.session] and not poll({ pidfd }, 0)[pidfd] then
-    self.known[entry.key], self.members[#self.members + 1] = true, { owner = owner, pidfd = pidfd }
+    self.known[entry.key] = true
+    self.members[#self.members + 1] = { owner = owner, pidfd = pidfd }
   else
     owner:close()
   end
 end
 
----One that we have too came from above us, so our siblings have it. The id must not have been reused either.
+---A mark that we have too came from above us, so our siblings have it. The id must not have been reused either.
 ---@param self bs.Descendants
 ---@param entry bs.ProcessEntry
 ---@param mark number  that was just read of it
@@ -86,7 +91,8 @@ function Descendants:find()
       add(self, entry)
     end
     if mark and not self.marks[mark] and is_members_own(self, entry, mark) then
-      self.marks[mark], has_new_mark = true, true
+      self.marks[mark] = true
+      has_new_mark = true
     end
     for _, child in ipairs(children[entry.id] or {}) do
       visit(child, belongs)
@@ -126,7 +132,8 @@ end
 function Descendants:signal(signal)
   for _, member in ipairs(self.members) do
     if member.signal ~= signal then
-      member.signal, member.is_out_of_reach = signal, not core.signal(member.pidfd, signal)
+      member.signal = signal
+      member.is_forbidden = not core.signal(member.pidfd, signal)
     end
   end
 end
@@ -144,7 +151,7 @@ function Descendants:finish(signal, deadline)
         descriptors = { member.pidfd },
         patient = true,
         done = function()
-          return member.is_out_of_reach or poll({ member.pidfd }, 0)[member.pidfd]
+          return member.is_forbidden or poll({ member.pidfd }, 0)[member.pidfd]
         end,
       }
     end
@@ -163,12 +170,14 @@ end
 ---@param mark number  its own
 ---@return bs.Descendants  with no members yet
 function descendants.of(pidfd, mark)
-  local self = setmetatable({ members = {}, known = {}, sessions = {} }, Descendants)
-  self.marks, self.depth = { [mark] = true }, #namespaces.pids_of "self"
+  local self =
+    setmetatable({ members = {}, known = {}, sessions = {}, marks = { [mark] = true } }, Descendants)
+  self.depth = #namespaces.pids_of "self"
   local id = (sysfs.read("/proc/self/fdinfo/" .. pidfd) or ""):match "\nPid:%s*(%d+)"
   local command, own = id and tasks.process(id), tasks.process "self"
   if command and own then
-    self.known[command.key], self.sessions[command.session], self.sessions[own.session] = true, true, true
+    self.known[command.key] = true
+    self.sessions = lists.set { command.session, own.session }
   end
   return self
 end

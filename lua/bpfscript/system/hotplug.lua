@@ -1,4 +1,4 @@
--- CPUs that come online during a session. Its rings attach to them at their next drain.
+-- Notices CPUs that come online during a session. The session's rings attach to them at their next drain.
 
 local cpus = require "bpfscript.system.cpus"
 local lists = require "bpfscript.util.lists"
@@ -31,7 +31,9 @@ function hotplug.watch(targets)
       arrived[cpu] = true
     end
     local list = lists.sorted_keys(arrived)
-    return list[1] and NOTE:format(list[2] and "CPUs" or "CPU", cpus.format(list))
+    if list[1] then
+      return NOTE:format(list[2] and "CPUs" or "CPU", cpus.format(list))
+    end
   end
 end
 

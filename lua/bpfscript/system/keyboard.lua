@@ -1,4 +1,4 @@
--- Standard input, read without starving the sessions that are running.
+-- Reads standard input, while the sessions that are running go on being polled.
 
 local core = require "bpfscript.core.terminal"
 local poll = require("bpfscript.core.wait").poll
@@ -20,8 +20,10 @@ function keyboard.read(most, deadline)
   local outcome = wait.block { descriptors = { STANDARD_INPUT }, done = readable, deadline = deadline }
   if outcome == "done" then
     return core.read(most)
+  elseif outcome == "deadline" then
+    return ""
   end
-  return outcome == "deadline" and "" or nil
+  return nil
 end
 
 return keyboard

@@ -1,4 +1,4 @@
--- Where a script's results go.
+-- bs.output: writes a script's results to a descriptor, or to a file that appears whole or not at all.
 
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.output"
@@ -35,11 +35,13 @@ end
 ---@param ... string
 function Output:write(...)
   check.self(self, Output, "bs.output")
-  local handle = self.handle or errors.misuse "the output is closed"
+  if not self.handle then
+    errors.misuse "the output is closed"
+  end
   io.stdout:flush()
-  handle:write(table.concat { ... })
+  self.handle:write(table.concat { ... })
   if self.live then
-    handle:publish()
+    self.handle:publish()
   end
 end
 
@@ -92,13 +94,15 @@ function output.open(target, options)
   if target == nil or target == "-" then
     target = STANDARD_OUTPUT
   end
-  local is_path = type(target) == "string"
   for _, input in pairs(options.inputs or {}) do
     check.type(input, "string", "bs.output: inputs")
   end
-  local handle = is_path and core.open(target --[[@as string]], options)
-    or core.adopt(target --[[@as integer]])
-  local name = is_path and target --[[@as string]] or "descriptor " .. target
+  local handle, name
+  if type(target) == "string" then
+    handle, name = core.open(target, options), target
+  else
+    handle, name = core.adopt(target), "descriptor " .. target
+  end
   protect_inputs(handle, name, options.inputs or {})
   local is_terminal = handle:is_terminal()
   return setmetatable({

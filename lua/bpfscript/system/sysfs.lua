@@ -1,4 +1,4 @@
--- The small files and folders in which the kernel describes the machine.
+-- Reads the small files and folders of /sys and /proc, and the table of mounts.
 
 local files = require "bpfscript.core.files"
 local lists = require "bpfscript.util.lists"
@@ -74,8 +74,10 @@ function sysfs.mounts(wanted)
         root = unescape(root),
         options = "," .. options .. ",",
       }
-      mounts[#mounts + 1], visible[mount.path] = mount, mount
-      by_id[id], taken[parent .. mount.path] = mount, true
+      mounts[#mounts + 1] = mount
+      visible[mount.path] = mount
+      by_id[id] = mount
+      taken[parent .. mount.path] = true
     end
   end
   return lists.filter(mounts, function(mount)

@@ -1,4 +1,4 @@
--- Processes and threads, as /proc shows them. Any of them can end at any moment.
+-- Reads processes and threads from /proc. Any of them can end at any moment.
 
 local lists = require "bpfscript.util.lists"
 local sysfs = require "bpfscript.system.sysfs"
@@ -21,7 +21,7 @@ local tasks = {}
 ---@return integer[]
 local function ids_in(folder)
   local ids = lists.map(sysfs.list(folder), function(name)
-    return name:find "^%d+$" and tonumber(name) or nil
+    return tonumber(name:match "^%d+$")
   end)
   table.sort(ids)
   return ids
@@ -57,7 +57,7 @@ end
 
 ---Tells a thread from a later one with the same id.
 ---@param tid integer
----@return string? birth  nil once it has ended
+---@return string? ticks  nil once it has ended
 function tasks.birth(tid)
   local stat = sysfs.read(("/proc/%d/task/%d/stat"):format(tid, tid)) or ""
   return stat:match("^.*%) [^ZX]" .. (" %S+"):rep(18) .. " (%d+)")
@@ -67,8 +67,8 @@ end
 ---@return bs.ProcessEntry?
 function tasks.process(id)
   local stat = sysfs.read(("/proc/%s/stat"):format(id)) or ""
-  local parent, session, birth = stat:match("^.*%) %S (%d+) %S+ (%d+)" .. (" %S+"):rep(15) .. " (%d+)")
-  return parent and { id = id, parent = parent, session = session, key = id .. " " .. birth }
+  local parent, session, start_time = stat:match("^.*%) %S (%d+) %S+ (%d+)" .. (" %S+"):rep(15) .. " (%d+)")
+  return parent and { id = id, parent = parent, session = session, key = id .. " " .. start_time }
 end
 
 ---@return bs.ProcessEntry[]
@@ -92,14 +92,15 @@ end
 ---@param pids integer[]
 ---@return integer[]  each of those and of their descendants once
 function tasks.with_descendants(pids)
-  local children, found, is_found =
-    tasks.by_parent(tasks.processes()), lists.extend({}, pids), lists.set(pids)
+  local children = tasks.by_parent(tasks.processes())
+  local found, is_found = lists.extend({}, pids), lists.set(pids)
   -- The list grows as it is walked.
   for _, parent in ipairs(found) do
     for _, child in ipairs(children[tostring(parent)] or {}) do
       local pid = assert(tonumber(child.id))
       if not is_found[pid] then
-        is_found[pid], found[#found + 1] = true, pid
+        is_found[pid] = true
+        found[#found + 1] = pid
       end
     end
   end

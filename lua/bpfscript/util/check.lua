@@ -15,8 +15,10 @@ local function is(value, kind)
     return type(value) == "number" and value == value
   elseif kind == "string" then
     return type(value) == "string" and not value:find("\0", 1, true)
+  elseif kind == "bytes" then
+    return type(value) == "string"
   end
-  return type(value) == (kind == "bytes" and "string" or kind)
+  return type(value) == kind
 end
 
 ---@generic T

@@ -1,4 +1,4 @@
--- Tells compressed files and archives by their first bytes.
+-- Recognises compressed files and archives by their first bytes.
 
 local compression = {}
 
@@ -30,8 +30,9 @@ function compression.of(content)
   end
   if content:find "^BZh%d1AY&SY" then
     return "bzip2"
+  elseif content:sub(258, 265):find "^ustar[%z ][0 ][0%z]" then
+    return "tar"
   end
-  return content:sub(258, 265):find "^ustar[%z ][0 ][0%z]" and "tar" or nil
 end
 
 return compression

@@ -1,4 +1,4 @@
--- Lengths of time as people type them.
+-- Parses durations such as "20ms".
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
@@ -16,7 +16,10 @@ local SECONDS =
 ---@return string? complaint
 function duration.parse(text, bare_unit)
   local digits, unit = text:match "^%s*(%d*%.?%d*)%s*(%S*)%s*$"
-  local amount, scale = tonumber(digits), SECONDS[unit ~= "" and unit or bare_unit or "s"]
+  if unit == "" then
+    unit = bare_unit or "s"
+  end
+  local amount, scale = tonumber(digits), SECONDS[unit]
   if amount and scale then
     return amount * scale
   end
@@ -27,7 +30,8 @@ end
 ---@param name string  of the argument
 ---@return number seconds
 function duration.seconds(value, name)
-  local seconds, complaint = tonumber(check.type(value, "number|string", name)), nil
+  local seconds = check.type(value, "number|string", name)
+  local complaint
   if type(value) == "string" then
     seconds, complaint = duration.parse(value)
   end

@@ -1,4 +1,4 @@
--- The two kinds of failure: a table when the system said no, a string when the caller is wrong.
+-- Raises and catches errors: a table when the system refuses something, a string when the caller is wrong.
 
 local library = require "bpfscript.core.library"
 

@@ -1,4 +1,4 @@
--- JSON lines with exact integers, valid UTF-8 and keys in a fixed order.
+-- Encodes and decodes JSON lines, with exact integers, valid UTF-8 and keys in a fixed order.
 
 local core = require "bpfscript.core.text"
 local lists = require "bpfscript.util.lists"

@@ -22,7 +22,10 @@ end
 function lists.map(list, convert)
   local converted = {}
   for _, item in ipairs(list) do
-    converted[#converted + 1] = convert(item)
+    local value = convert(item)
+    if value ~= nil then
+      converted[#converted + 1] = value
+    end
   end
   return converted
 end
@@ -32,9 +35,13 @@ end
 ---@param wanted fun(item: T): any
 ---@return T[]
 function lists.filter(list, wanted)
-  return lists.map(list, function(item)
-    return wanted(item) and item or nil
-  end)
+  local kept = {}
+  for _, item in ipairs(list) do
+    if wanted(item) then
+      kept[#kept + 1] = item
+    end
+  end
+  return kept
 end
 
 ---@generic T

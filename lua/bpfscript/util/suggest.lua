@@ -1,4 +1,4 @@
--- Near names, for "did you mean".
+-- Finds the names that are close to a misspelled one, for "did you mean".
 
 local suggest = {}
 

@@ -1,4 +1,4 @@
--- Numbers, names and tables as people read them in a terminal.
+-- Formats numbers, names and tables for a terminal.
 
 local core = require "bpfscript.core.text"
 
@@ -64,11 +64,13 @@ function text.time(nanoseconds)
     -- What would round up to 1,000 belongs to the larger unit.
     if math.abs(nanoseconds) >= unit[1] * 0.9995 then
       local value = nanoseconds / math.max(unit[1], 1)
-      local size = math.abs(value)
-      return ("%s %s"):format(
-        text.number(value, (size >= 100 or size == 0) and 0 or size >= 10 and 1 or 2),
-        unit[2]
-      )
+      local decimals = 2
+      if math.abs(value) >= 100 or value == 0 then
+        decimals = 0
+      elseif math.abs(value) >= 10 then
+        decimals = 1
+      end
+      return text.number(value, decimals) .. " " .. unit[2]
     end
   end
   return tostring(nanoseconds)
