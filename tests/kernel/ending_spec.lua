@@ -18,9 +18,9 @@ local function start(launch, script, names)
     local id = support.eventually(function()
       return support.exists(path) and tonumber(support.read(path))
     end, name)
-    local birth = tasks.birth(id)
+    local start_time = tasks.start_time(id)
     support.defer(function()
-      return tasks.birth(id) == birth and support.run { "kill", "-9", id }
+      return tasks.start_time(id) == start_time and support.run { "kill", "-9", id }
     end)
     ids[name] = id
   end
@@ -34,7 +34,7 @@ end
 local function survivors(ids)
   local found = {}
   for name, id in pairs(ids) do
-    found[name] = tasks.birth(id) and true
+    found[name] = tasks.start_time(id) and true
   end
   return found
 end

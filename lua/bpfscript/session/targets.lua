@@ -76,7 +76,7 @@ function Targets:finished()
     self.watches[pidfd] = nil
   end
   for tid, birth in pairs(self.births) do
-    self.births[tid] = tasks.birth(tid) == birth and birth or nil
+    self.births[tid] = tasks.start_time(tid) == birth and birth or nil
   end
   return not next(self.watches) and not next(self.births)
 end
@@ -141,7 +141,7 @@ local function add_tasks(self, options)
     self.watches[pidfd] = watch
   end
   for _, tid in ipairs(self.tids) do
-    self.births[tid] = tasks.birth(tid)
+    self.births[tid] = tasks.start_time(tid)
   end
   local parts = { (describe("process", "processes", self.pids)) }
   parts[#parts + 1] = describe("thread", "threads", self.tids)

@@ -58,7 +58,7 @@ end
 ---Tells a thread from a later one with the same id.
 ---@param tid integer
 ---@return string? ticks  nil once it has ended
-function tasks.birth(tid)
+function tasks.start_time(tid)
   local stat = sysfs.read(("/proc/%d/task/%d/stat"):format(tid, tid)) or ""
   return stat:match("^.*%) [^ZX]" .. (" %S+"):rep(18) .. " (%d+)")
 end
