@@ -190,8 +190,8 @@ static int push_findings(lua_State *L)
 {
     const struct bs_offcpu *recorder = lua_touserdata(L, 1);
     bool interval = lua_toboolean(L, 2);
-    bind_push_rows(L, bs_offcpu_sheet(recorder)->table, interval);
-    bind_push_rows(L, bs_offcpu_samples(recorder), interval);
+    bind_push_rows(L, bs_offcpu_sheet(recorder)->table, interval, false);
+    bind_push_rows(L, bs_offcpu_samples(recorder), interval, false);
     push_waits(L, bs_offcpu_sheet(recorder), interval ? (uint64_t)lua_tonumber(L, 3) : 0);
     return 3;
 }

@@ -144,7 +144,7 @@ static int drain(lua_State *L)
 static int rows(lua_State *L)
 {
     struct recorder *recorder = bind_handle(L, 1, &recorder_type);
-    bind_push_rows(L, recorder->parts.table, lua_toboolean(L, 2));
+    bind_push_rows(L, recorder->parts.table, true, true);
     return 1;
 }
 

@@ -177,10 +177,9 @@ describe("the prompt on a terminal", function()
 
   it("takes a line though a running session keeps failing", function()
     local terminal = open()
-    terminal:enter "wait = require 'bpfscript.system.wait'; broken = { tend = function() error('no luck', 0) end }"
-    terminal:enter "wait.tend(broken, true)"
+    terminal:enter "broken = bs.timer('1ms', function() error('no luck', 0) end)"
     terminal:await "bpfscript: no luck\n>$"
-    terminal:enter "wait.tend(broken, false); return 'mended'"
+    terminal:enter "broken:close(); return 'mended'"
     assert.equal(1, select(2, terminal:await("(.*\nmended\n>)$"):gsub("bpfscript: no luck", "")))
   end)
 

@@ -40,6 +40,20 @@ return {
       end)
     end)
   end,
+  own_session = function()
+    bs.with(bs.timer("1ms", bs.now), function(timer)
+      local function collect(seconds)
+        return { time = { seconds = seconds } }
+      end
+      local function poll()
+        return { timer }, bs.now() + bs.seconds "1s"
+      end
+      exercise(
+        bs.session { title = "time", period = "1ms", collect = collect, poll = poll, result = tostring }
+      )
+      bs.wait({ 1, 2 }, 0)
+    end)
+  end,
   watchers = function(build)
     with_program(build, function(program)
       exercise(bs.metrics { program = program, events = "run-time", forget = "1s" })

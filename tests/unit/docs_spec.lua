@@ -68,12 +68,12 @@ local VALUES = {
   { "session", "session/init", "Session" },
   { "snapshot", "tools/top/snapshot", "Snapshot" },
   { "tally", "tools/stat/tally", "Tally" },
+  { "timer", "system/timer", "Timer" },
   { "top", "tools/top/init", "Top" },
 }
 
 -- The methods that only the library calls.
-local INTERNAL =
-  lists.set { "progress:tend", "session:tend", "snapshot:legend", "snapshot:summary", "top:snapshot" }
+local INTERNAL = lists.set { "snapshot:legend", "snapshot:summary", "top:snapshot" }
 
 local function public_functions()
   local names = {}

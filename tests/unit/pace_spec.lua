@@ -31,7 +31,7 @@ local function simulate(runs_by, seconds)
   paced:watch(meter)
   for second = 1, seconds do
     while now < second do
-      now = math.min(second, paced:tend())
+      now = math.min(second, paced:poll())
     end
     found[second] = paced:excess(meter, runs_by(second) - runs_by(second - 1), 1).time
   end

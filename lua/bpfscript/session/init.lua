@@ -1,24 +1,26 @@
--- The life cycle that every kind of session has. What is measured is its collector's business.
+-- The life cycle of every kind of session, and its totals and intervals. A collector does the measuring.
 
 local check = require "bpfscript.util.check"
-local children = require "bpfscript.system.child"
+local child = require "bpfscript.system.child"
 local core = require "bpfscript.core.wait"
 local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
-local lists = require "bpfscript.util.lists"
+local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local session = {}
 
----The session calls `start` and `stop` in turns, and nothing after `close`.
+---The session calls `start` and `stop` in turns, and nothing after `close`. Before each `result` it calls
+---`collect`, whether or not it is running.
 ---@class bs.Collector
----@field start fun(self: any)  also after `stop`, to go on adding to the same totals
+---@field start fun(self: any)  also after `stop`
 ---@field stop fun(self: any)  from here on the machine pays nothing
----@field read fun(self: any): any  everything so far; no later result is changed by it
----@field interval fun(self: any): any  what came since the last call
+---@field collect fun(self: any): bs.Sums  what is new since the last call; the session keeps the table
+---@field result fun(self: any, totals: bs.Sums, window: bs.Window, is_interval: boolean): any  of copies
 ---@field close fun(self: any)
----@field tend? fun(self: any): descriptors: integer[]?, due: number?  see bs.Tended; cheap when idle
----@field finished? fun(self: any): boolean  all its targets have ended
+---@field trim? fun(self: any, totals: bs.Sums)  removes or merges the keys of things that are gone
+---@field poll? bs.Poll  cheap when idle
+---@field finished? fun(self: any): any  all its targets have ended
 
 -- The options that say what to measure.
 local TARGETS = {
@@ -30,11 +32,21 @@ local TARGETS = {
   cpus = "string|integer|table",
 }
 
----@class bs.Session: bs.Tended
+---What was collected over some time.
+---@class bs.Period
+---@field totals? bs.Sums
+---@field seconds number  for which the session ran
+---@field start? number  in seconds since 1970
+
+---@class bs.Session
 ---@field state "ready"|"running"|"stopped"|"closed"
 ---@field title string  what it measures
----@field package collector bs.Collector
 ---@field child? bs.Child
+---@field package collector bs.Collector
+---@field package cumulative boolean
+---@field package past bs.Period  the intervals that have been taken
+---@field package current bs.Period  since then
+---@field package timed_until number  the time up to which `current.seconds` reaches
 ---@field package notifier? core.Notifier
 local Session = {}
 Session.__index = Session
@@ -56,21 +68,23 @@ end
 local function finished(self)
   if self.child then
     return self.child:ended()
+  elseif self.collector.finished and self.collector:finished() then
+    return true
   end
-  return self.collector.finished ~= nil and self.collector:finished()
+  return false
 end
 
----For the library's own waits; a host calls `poll`.
+---@param self bs.Session
 ---@return integer[] descriptors
 ---@return number due
-function Session:tend()
+local function poll(self)
   local descriptors, due
-  if self.state == "running" and self.collector.tend then
-    descriptors, due = self.collector:tend()
+  if self.state == "running" and self.collector.poll then
+    descriptors, due = self.collector:poll()
   end
-  descriptors, due = lists.extend({}, descriptors or {}), due or math.huge
+  descriptors, due = descriptors or {}, due or math.huge
   if self.child and not self.child:ended() then
-    descriptors[#descriptors + 1] = self.child.pidfd
+    table.insert(descriptors, self.child.pidfd)
   end
   if self.notifier then
     self.notifier:watch(descriptors, finished(self) and 0 or due - wait.now())
@@ -78,22 +92,58 @@ function Session:tend()
   return descriptors, due
 end
 
+---@param self bs.Session
+local function advance_clock(self)
+  if self.state == "running" then
+    local now = wait.now()
+    self.current.seconds = self.current.seconds + now - self.timed_until
+    self.timed_until = now
+  end
+end
+
+---@param period bs.Period
+---@param totals bs.Sums  which the period may take for its own
+local function add_totals(period, totals)
+  period.totals = period.totals and sums.add(period.totals, totals) or totals
+end
+
+---@param self bs.Session
+local function collect(self)
+  advance_clock(self)
+  local collector = self.collector
+  local news = collector:collect()
+  add_totals(self.current, news)
+  if collector.trim then
+    collector:trim(self.current.totals)
+    collector:trim(self.past.totals or {})
+  end
+end
+
+---@param start number?
+---@param seconds number
+---@return bs.Window
+local function window_of(start, seconds)
+  return { start = start, length = math.floor(seconds * 1e9) }
+end
+
 ---@return bs.Session self
 function Session:start()
   check_open(self)
-  if self.state ~= "running" then
-    wait.go_on()
-    self.collector:start()
-    self.state = "running"
-    wait.tend(self, true)
-    if self.child then
-      self.child.awaited[self] = nil
-      if not next(self.child.awaited) then
-        self.child:start()
-      end
-    end
-    self:tend()
+  if self.state == "running" then
+    return self
   end
+  wait.go_on()
+  self.collector:start()
+  self.state, self.timed_until = "running", wait.now()
+  self.current.start = self.current.start or core.wall_clock()
+  wait.register(self, poll)
+  if self.child then
+    self.child.awaited[self] = nil
+    if not next(self.child.awaited) then
+      self.child:start()
+    end
+  end
+  poll(self)
   return self
 end
 
@@ -101,8 +151,9 @@ end
 function Session:stop()
   check_open(self)
   if self.state == "running" then
+    advance_clock(self)
     self.state = "stopped"
-    wait.tend(self, false)
+    wait.unregister(self)
     self.collector:stop()
   end
   return self
@@ -111,14 +162,32 @@ end
 ---@return any result  everything since the first start
 function Session:read()
   check_open(self)
-  return self.collector:read()
+  collect(self)
+  local past, current = self.past, self.current
+  local totals = current.totals --[[@as bs.Sums]]
+  if past.totals then
+    totals = sums.add(sums.add({}, past.totals), totals)
+  end
+  local window = window_of(past.start or current.start, past.seconds + current.seconds)
+  return self.collector:result(totals, window, false)
 end
 
 ---For a loop that keeps its own time: what `every` gives, but at once.
 ---@return any result  what came since the last call
 function Session:take()
   check_open(self)
-  return self.collector:interval()
+  local now = core.wall_clock()
+  collect(self)
+  local past, taken = self.past, self.current
+  self.current = { seconds = 0 }
+  if self.state == "running" then
+    self.current.start = now
+  end
+  if self.cumulative then
+    past.start, past.seconds = past.start or taken.start, past.seconds + taken.seconds
+    add_totals(past, taken.totals)
+  end
+  return self.collector:result(taken.totals, window_of(taken.start, taken.seconds), true)
 end
 
 ---@param self bs.Session
@@ -128,12 +197,13 @@ local function measure_until(self, deadline)
   if self.child then
     self.child:start()
   end
-  return wait.block {
+  local outcome = wait.block {
     deadline = deadline,
     done = function()
-      return finished(self)
+      return self.state ~= "running" or finished(self)
     end,
-  } == "deadline"
+  }
+  return outcome == "deadline"
 end
 
 ---@param self bs.Session
@@ -154,7 +224,10 @@ function Session:run(length)
   self:start()
   local _, failure = errors.try(measure_until, self, wait.now() + seconds)
   conclude(self, seconds)
-  return failure and error(failure) or self:read()
+  if failure then
+    error(failure)
+  end
+  return self:read()
 end
 
 ---Like `run`, but gives what came in each period. The last one may be shorter.
@@ -163,13 +236,10 @@ end
 ---@return fun(): any
 function Session:every(period, length)
   check_open(self)
-  local step = duration.seconds(period, "every")
+  local step = duration.period(period, "every")
   local seconds = duration.seconds(length or math.huge, "every")
-  if step == 0 then
-    errors.misuse "every: the period must be above zero"
-  end
   if self.state ~= "ready" then
-    self.collector:interval()
+    self:take()
   end
   self:start()
 
@@ -178,13 +248,12 @@ function Session:every(period, length)
     if self.state ~= "running" then
       return nil
     end
-    -- Periods lie on a fixed grid, so a slow reader causes no drift.
-    local due = (math.floor((wait.now() - started) / step) + 1) * step
+    local due = wait.next_on_grid(started, step) - started
     local last = due >= seconds * (1 - 1e-9)
     if wait.interrupted() or not measure_until(self, started + math.min(due, seconds)) or last then
       conclude(self, seconds)
     end
-    return self.collector:interval()
+    return self:take()
   end
 end
 
@@ -193,15 +262,15 @@ end
 function Session:fd()
   check_open(self)
   self.notifier = self.notifier or core.notifier()
-  self:tend()
+  poll(self)
   return self.notifier:fd()
 end
 
----Does the session's housekeeping without blocking.
+---Does the work that is due, and does not wait for more.
 ---@return boolean finished  its command or its targets have ended
 function Session:poll()
   check_open(self)
-  self:tend()
+  poll(self)
   return finished(self)
 end
 
@@ -211,12 +280,14 @@ function Session:close()
     return
   end
   self.state = "closed"
-  wait.tend(self, false)
+  self.past.totals, self.current.totals = nil, nil
+  wait.unregister(self)
   if self.child then
     self.child.awaited[self] = nil
   end
   if self.notifier then
     self.notifier:close()
+    self.notifier = nil
   end
   self.collector:close()
 end
@@ -232,17 +303,25 @@ function session.schema(own)
 end
 
 ---@param title string  what it measures, such as "counters on xdp_lb"
----@param child bs.Child?  ends the measurement; it is the target too where no other is given
+---@param options { child: bs.Child?, cumulative: boolean? }  a child's end ends the measurement
 ---@param open fun(): bs.Collector
 ---@return bs.Session
-function session.open(title, child, open)
-  if child ~= nil and not children.is(child) then
+function session.open(title, options, open)
+  if options.child ~= nil and not child.is(options.child) then
     errors.misuse "child: expected what bs.spawn returns"
   end
   wait.expect_interrupts()
-  local self = setmetatable({ title = title, collector = open(), child = child, state = "ready" }, Session)
-  if child then
-    child.awaited[self] = true
+  local self = setmetatable({
+    title = title,
+    collector = open(),
+    child = options.child,
+    cumulative = options.cumulative ~= false,
+    state = "ready",
+    past = { seconds = 0 },
+    current = { seconds = 0 },
+  }, Session)
+  if self.child then
+    self.child.awaited[self] = true
   end
   return self
 end

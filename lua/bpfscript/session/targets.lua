@@ -81,10 +81,10 @@ function Targets:finished()
   return not next(self.watches) and not next(self.births)
 end
 
----For a collector's `tend`: what may change the answer of `finished`.
+---For a collector's `poll`: what may change the answer of `finished`.
 ---@return integer[] descriptors
 ---@return number due
-function Targets:tend()
+function Targets:poll()
   -- One is enough, since all must end; and one that has ended is left out, or no wait would block.
   local pidfd = not self:finished() and next(self.watches) or nil
   return { pidfd }, next(self.births) and wait.now() + THREAD_CHECK_SECONDS or math.huge

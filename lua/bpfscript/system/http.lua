@@ -23,7 +23,7 @@ Server.__index = Server
 ---@param make_page fun(): string
 ---@return integer[] descriptors
 ---@return number due
-function Server:tend(make_page)
+function Server:poll(make_page)
   local descriptors, began = { self.handle:fd() }, wait.now()
   local is_asked = next(poll(descriptors, 0)) ~= nil
   if is_asked and began >= self.stale then

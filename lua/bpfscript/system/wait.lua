@@ -1,17 +1,23 @@
--- The one place that blocks. While it does, every running session gets its housekeeping done.
+-- The one place that blocks. While it does, it polls every running session, timer and server.
 
 local core = require "bpfscript.core.wait"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 
-local wait = { now = core.now }
+local wait = { now = core.now, wall_clock = core.wall_clock }
 
----@class bs.Tended
----@field tend fun(self: any): descriptors: integer[], due: number  when to be tended again
+---Does the work that is due. Returns a new list of descriptors, and a time on the clock of `wait.now`. It is
+---called again when one of those is readable or that time has come, and may be called sooner.
+---@alias bs.Poll fun(self: any): descriptors: integer[]?, due: number?
 
 ---Weak, so that a session that was dropped while running is still collected.
----@type table<bs.Tended, boolean>
-local tended = setmetatable({}, { __mode = "k" })
+---@type table<table, bs.Poll>
+local registered = setmetatable({}, { __mode = "k" })
+---Those whose poll is under way, and has itself begun to wait.
+---@type table<table, boolean>
+local polling = setmetatable({}, { __mode = "k" })
+---Tells a wait that something new has yet to be polled.
+local registrations = 0
 
 ---@type fun(): integer?
 local open_interrupts = function() end
@@ -19,17 +25,48 @@ local open_interrupts = function() end
 local spend_interrupt
 local interrupted, was_awaited = false, false
 
----Housekeeping that is due on one grid shares its wake-ups.
+---Times on a fixed grid do not drift when the caller is late.
+---@param origin number
+---@param period number
+---@return number  the next time that is a whole number of periods from `origin`
+function wait.next_on_grid(origin, period)
+  return origin + (math.floor((wait.now() - origin) / period) + 1) * period
+end
+
+---Work that is due on one grid shares its wake-ups.
 ---@param period number
 ---@return number  the next multiple of it on the clock of `wait.now`
 function wait.next_tick(period)
-  return (math.floor(wait.now() / period + 1e-6) + 1) * period
+  return wait.next_on_grid(-1e-6 * period, period) + 1e-6 * period
 end
 
----@param session bs.Tended
----@param wanted boolean
-function wait.tend(session, wanted)
-  tended[session] = wanted or nil
+---@param owner table
+---@param poll bs.Poll  is given the owner, and must not refer to it otherwise
+function wait.register(owner, poll)
+  registered[owner], registrations = poll, registrations + 1
+end
+
+---@param owner table
+function wait.unregister(owner)
+  registered[owner] = nil
+end
+
+---Does nothing for an owner that is not registered.
+---@param owner table
+---@param descriptors integer[]  to which it adds the owner's
+---@return number due
+function wait.poll_one(owner, descriptors)
+  if not registered[owner] or polling[owner] then
+    return math.huge
+  end
+  polling[owner] = true
+  local ok, more, due = pcall(registered[owner], owner)
+  polling[owner] = nil
+  if not ok then
+    error(more, 0)
+  end
+  lists.extend(descriptors, more or {})
+  return due or math.huge
 end
 
 ---The library catches no signals, so a host that does says here how to hear of them.
@@ -75,17 +112,23 @@ end
 ---@param goal bs.WaitFor
 ---@return "done"|"deadline"|"interrupted"
 function wait.block(goal)
-  local interrupts = not goal.patient and open_interrupts() or nil
+  local interrupts
+  if not goal.patient then
+    interrupts = open_interrupts()
+  end
   if interrupts and interrupted then
     errors.raise("interrupted", "interrupted")
   end
   local deadline = goal.deadline or math.huge
   repeat
     local descriptors, due = lists.extend({ interrupts }, goal.descriptors or {}), deadline
-    for session in pairs(tended) do
-      local more, session_due = session:tend()
-      lists.extend(descriptors, more)
-      due = math.min(due, session_due)
+    local registrations_before = registrations
+    -- A copy, since a timer's function may start a session.
+    for owner in pairs(lists.copy(registered)) do
+      due = math.min(due, wait.poll_one(owner, descriptors))
+    end
+    if registrations ~= registrations_before then
+      due = 0
     end
     if goal.done and goal.done() then
       return "done"
@@ -95,7 +138,26 @@ function wait.block(goal)
       return "interrupted"
     end
   until core.now() >= deadline
-  return goal.done and goal.done() and "done" or "deadline"
+  if goal.done and goal.done() then
+    return "done"
+  end
+  return "deadline"
+end
+
+---@param descriptors integer[]
+---@param deadline? number
+---@return integer? descriptor  the first that is readable; nil at the deadline and after an interrupt
+function wait.readable(descriptors, deadline)
+  local first
+  local function any_is_ready()
+    local ready = core.poll(descriptors, 0)
+    first = lists.filter(descriptors, function(descriptor)
+      return ready[descriptor]
+    end)[1]
+    return first
+  end
+  wait.block { descriptors = descriptors, deadline = deadline, done = any_is_ready }
+  return first
 end
 
 return wait

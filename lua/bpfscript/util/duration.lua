@@ -41,4 +41,15 @@ function duration.seconds(value, name)
   return seconds --[[@as number]]
 end
 
+---@param value bs.Duration
+---@param name string  of the argument
+---@return number seconds  above zero
+function duration.period(value, name)
+  local seconds = duration.seconds(value, name)
+  if seconds == 0 then
+    errors.misuse("%s: the period must be above zero", name)
+  end
+  return seconds
+end
+
 return duration

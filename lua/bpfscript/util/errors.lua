@@ -25,6 +25,19 @@ local errors = {}
 ---@field log? string  of a rejected object, the last lines of that
 ---@field status? integer  the exit status, where the usual one is not right
 
+errors.KINDS = {
+  "permission",
+  "unsupported",
+  "not_found",
+  "ambiguous",
+  "limit",
+  "bad_data",
+  "usage",
+  "help",
+  "interrupted",
+  "system",
+}
+
 local Error = library.error_metatable
 
 ---@param failure bs.Error

@@ -18,7 +18,7 @@ local LEVELS = {
 }
 local RANK_BASE = 2 ^ 17
 local NO_PLACE = { rank = 0, fields = {} }
-local NOTHING = { 0, 0, 0 }
+local VALUE, ENABLED, RUNNING = 1, 2, 3
 -- The counters of a span are read one after another, so their times never agree exactly.
 local WHOLLY_RUNNING = 0.99
 
@@ -102,30 +102,30 @@ local function new_row(line, place)
 end
 
 ---@param span bs.Span
----@param earlier table<bs.Cell, number[]>
+---@param totals table<bs.Cell, number[]>
 ---@return number  nanoseconds
-local function clock_time(span, earlier)
+local function clock_time(span, totals)
   local time = 0
   for _, clock in pairs(span.clocks or {}) do
-    time = time + clock.running - (earlier[clock] or NOTHING)[3]
+    time = time + totals[clock][RUNNING]
   end
   return time
 end
 
 ---@param cells bs.Cell[]
----@param earlier table<bs.Cell, number[]>
+---@param totals table<bs.Cell, number[]>
 ---@return table<table, number>  for each span that was multiplexed, the share of time that it ran
-local function span_shares(cells, earlier)
+local function span_shares(cells, totals)
   local enabled, running, shares = {}, {}, {}
   for _, cell in ipairs(cells) do
-    local span, before = cell.span, earlier[cell] or NOTHING
+    local span = cell.span
     if span then
-      enabled[span] = math.max(enabled[span] or 0, cell.enabled - before[2])
-      running[span] = (running[span] or 0) + cell.running - before[3]
+      enabled[span] = math.max(enabled[span] or 0, totals[cell][ENABLED])
+      running[span] = (running[span] or 0) + totals[cell][RUNNING]
     end
   end
   for span, time in pairs(running) do
-    local due = span.whole and enabled[span] or clock_time(span, earlier)
+    local due = span.whole and enabled[span] or clock_time(span, totals)
     shares[span] = time > 0 and time < due * WHOLLY_RUNNING and time / due or nil
   end
   return shares
@@ -133,10 +133,10 @@ end
 
 ---@param row bs.CountRow
 ---@param cell bs.Cell
----@param before number[]
+---@param total number[]
 ---@param share number?
-local function add_cell(row, cell, before, share)
-  local value, enabled, running = cell.value - before[1], cell.enabled - before[2], cell.running - before[3]
+local function add_cell(row, cell, total, share)
+  local value, enabled, running = total[VALUE], total[ENABLED], total[RUNNING]
   if cell.span then
     enabled = math.floor(running / (generic.is_multiplexed(cell.event) and share or 1))
   end
@@ -221,20 +221,15 @@ local function in_order(self, sheet)
 end
 
 ---@param cells bs.Cell[]
----@param earlier table<bs.Cell, number[]>  the value, enabled and running times to take off
+---@param totals table<bs.Cell, number[]>  for each, its value and its enabled and running times
 ---@return bs.CountRow[]
-function Layout:rows(cells, earlier)
+function Layout:rows(cells, totals)
   local sheet = { rows = {}, covered = LEVELS[self.by] and self.by ~= "cpu" and {} or nil }
-  local shares = span_shares(cells, earlier)
+  local shares = span_shares(cells, totals)
   for _, cell in ipairs(cells) do
     if not cell.is_clock then
       local line = self.line_of[cell.event][cell.cgroup or false]
-      add_cell(
-        row_at(sheet, line, place_of(self, cell), cell.cpu),
-        cell,
-        earlier[cell] or NOTHING,
-        shares[cell.span]
-      )
+      add_cell(row_at(sheet, line, place_of(self, cell), cell.cpu), cell, totals[cell], shares[cell.span])
     end
   end
   for _, line in ipairs(self.lines) do

@@ -9,7 +9,6 @@ local namespaces = require "bpfscript.system.namespaces"
 local rows = require "bpfscript.measure.counters.cell_rows"
 local session = require "bpfscript.session"
 local targets = require "bpfscript.session.targets"
-local wait = require "bpfscript.system.wait"
 
 local counters = {}
 
@@ -48,7 +47,7 @@ local counters = {}
 ---@field read fun(self: any): bs.Cell[]  in any state; a cell is the same table in every read
 ---@field choose_cgroups? fun(self: any, wanted: bs.Cgroup[]): bs.Cgroup[]?  those that now have cells; nil if it cannot
 ---@field close fun(self: any)
----@field tend? fun(self: any): descriptors: integer[]?, due: number?  as a collector's
+---@field poll? fun(self: any): descriptors: integer[]?, due: number?  as a collector's
 
 ---@class bs.CounterOptions
 ---@field program? string|integer|table
@@ -89,9 +88,9 @@ local OPTIONS = session.schema {
 ---@field lay_out fun(): bs.RowLayout
 ---@field takes_new_cgroups? boolean
 ---@field notes string[]  that hold for every result
----@field seconds number  before the latest start
----@field started? number
----@field mark { cells: table<bs.Cell, number[]>, seconds: number, lost: number }  the end of the last interval
+---@field cells bs.Cell[]  of the latest read
+---@field readings table<bs.Cell, number[]>  their value, enabled and running times as of then
+---@field lost number  as of then
 local Collector = {}
 Collector.__index = Collector
 
@@ -99,58 +98,69 @@ function Collector:start()
   for _, source in ipairs(self.sources) do
     source:start()
   end
-  self.started = wait.now()
 end
 
 function Collector:stop()
-  self.seconds, self.started = self.seconds + wait.now() - self.started, nil
   for _, source in ipairs(self.sources) do
     source:stop()
   end
 end
 
----@param self bs.CounterCollector
----@param since { cells: table<bs.Cell, number[]>, seconds: number, lost: number }
----@return bs.Counts
----@return bs.Cell[]
-local function result_since(self, since)
-  local seconds = self.seconds + (self.started and wait.now() - self.started or 0)
-  local cells, methods, notes, warnings, lost = {}, {}, {}, {}, 0
+---@alias bs.CounterTotals { cells: table<bs.Cell, number[]>, lost: number }
+
+---@return bs.CounterTotals
+function Collector:collect()
+  local cells, lost = {}, 0
   for _, source in ipairs(self.sources) do
     lists.extend(cells, source:read())
+    lost = lost + (source.lost or 0)
+  end
+  local news, readings = { cells = {}, lost = lost - self.lost }, {}
+  for _, cell in ipairs(cells) do
+    local last = self.readings[cell] or { 0, 0, 0 }
+    news.cells[cell] = { cell.value - last[1], cell.enabled - last[2], cell.running - last[3] }
+    last[1], last[2], last[3] = cell.value, cell.enabled, cell.running
+    readings[cell] = last
+  end
+  self.cells, self.readings, self.lost = cells, readings, lost
+  return news
+end
+
+---@param totals bs.CounterTotals
+function Collector:trim(totals)
+  for cell in pairs(totals.cells or {}) do
+    if not self.readings[cell] then
+      totals.cells[cell] = nil
+    end
+  end
+end
+
+---@param totals bs.CounterTotals
+---@param window bs.Window
+---@return bs.Counts
+function Collector:result(totals, window)
+  local methods, notes, warnings, removed = {}, {}, {}, {}
+  for _, source in ipairs(self.sources) do
     lists.extend(notes, source.notes or {})
     lists.extend(warnings, source.warnings or {})
-    methods[#methods + 1], lost = source.method, lost + (source.lost or 0)
+    table.insert(methods, source.method)
   end
   lists.extend(notes, self.notes)
-  local removed = lists.map(self.cgroups, function(cgroup)
-    return not require("bpfscript.system.cgroups").exists(cgroup) and cgroup.name or nil
-  end)
-  warnings = lists.unique(lists.extend(warnings, lists.map(removed, counts.removal_note)))
-  local result = counts.new {
-    rows = self.layout:rows(cells, since.cells),
-    seconds = seconds - since.seconds,
+  for _, cgroup in ipairs(self.cgroups) do
+    if not require("bpfscript.system.cgroups").exists(cgroup) then
+      table.insert(removed, cgroup.name)
+      table.insert(warnings, counts.removal_note(cgroup.name))
+    end
+  end
+  return counts.new {
+    rows = self.layout:rows(self.cells, totals.cells),
+    seconds = window.length / 1e9,
     method = table.concat(lists.unique(methods), "+"),
-    lost = lost - since.lost,
+    lost = totals.lost,
     notes = lists.unique(lists.extend(notes, warnings)),
-    warnings = warnings,
+    warnings = lists.unique(warnings),
     removed = removed,
   }
-  return result, cells
-end
-
-function Collector:read()
-  return (result_since(self, { cells = {}, seconds = 0, lost = 0 }))
-end
-
-function Collector:interval()
-  local mark = self.mark
-  local result, cells = result_since(self, mark)
-  for _, cell in ipairs(cells) do
-    mark.cells[cell] = { cell.value, cell.enabled, cell.running }
-  end
-  mark.seconds, mark.lost = mark.seconds + result.seconds, mark.lost + result.lost
-  return result
 end
 
 ---Changes the cgroups of a running session. A new one counts from its mkdir, and the others miss nothing.
@@ -167,11 +177,11 @@ function Collector:choose_cgroups(wanted)
   return true
 end
 
-function Collector:tend()
-  local descriptors, due = self.targets:tend()
+function Collector:poll()
+  local descriptors, due = self.targets:poll()
   for _, source in ipairs(self.sources) do
-    if source.tend then
-      local more, source_due = source:tend()
+    if source.poll then
+      local more, source_due = source:poll()
       descriptors, due = lists.extend(descriptors, more or {}), math.min(due, source_due or due)
     end
   end
@@ -277,16 +287,16 @@ function counters.open(options, takes_new_cgroups)
   end
   local measured = targets.open(options)
   local self
-  local opened = session.open("counters on " .. measured.title, options.child, function()
-    local mark = { cells = setmetatable({}, { __mode = "k" }), seconds = 0, lost = 0 }
+  local opened = session.open("counters on " .. measured.title, options, function()
     self = setmetatable({
       takes_new_cgroups = takes_new_cgroups,
       cgroups = lists.extend({}, measured.cgroups),
       targets = measured,
       sources = {},
       notes = {},
-      seconds = 0,
-      mark = mark,
+      cells = {},
+      readings = {},
+      lost = 0,
     }, Collector)
     errors.closing_on_failure(self, open_sources, self, options)
     return self

@@ -318,7 +318,7 @@ function Source:stop()
   self.running = false
 end
 
-function Source:tend()
+function Source:poll()
   if wait.now() >= self.cpus_due then
     follow_cpus(self, true)
   end

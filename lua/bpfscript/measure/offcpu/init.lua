@@ -13,20 +13,20 @@ local namespaces = require "bpfscript.system.namespaces"
 local options = require "bpfscript.measure.offcpu.offcpu_options"
 local running = require "bpfscript.measure.offcpu.running_time"
 local session = require "bpfscript.session"
+local sums = require "bpfscript.util.sums"
 local targets = require "bpfscript.session.targets"
 local wait = require "bpfscript.system.wait"
-local wall_clock = require("bpfscript.core.wait").wall_clock
 
 local offcpu = {}
 
 local MEASURES_TIME = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles" }
 
----The point from which a result counts. Moments are the recorder's nanoseconds.
----@class bs.OffCpuMark
----@field moment? number  nil until the first start after it
----@field length number  of all windows up to it
+---The recorder's table holds the stacks, since a wait that spans two reads is still one wait.
+---@class bs.OffCpuTotals
+---@field length number  by the recorder's clock, so that each thread's time adds up to it
 ---@field lost table<string, number>
 
+---Moments are the recorder's nanoseconds.
 ---@class bs.OffCpuCollector: bs.Collector
 ---@field recorder core.OffCpu
 ---@field targets bs.Targets
@@ -35,30 +35,33 @@ local MEASURES_TIME = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycl
 ---@field descriptors integer[]
 ---@field frequency_note? string
 ---@field hotplug_note fun(): string?
----@field opened_at? number  the moment at which the open window began
----@field closed_length number  of the windows before it
----@field origin bs.OffCpuMark  of `read`
----@field last_interval bs.OffCpuMark
+---@field timed_until? number  while it runs, the moment up to which the session or `length` has its time
+---@field length number  that the session has yet to be told of
+---@field lost table<string, number>  as of the latest `collect`
+---@field conditions table<string, boolean>  likewise
+---@field first_moment? number  of the totals
+---@field interval_moment? number  at which the current interval began
+---@field latest_moment number  up to which the recorder's table reaches
 local Collector = {}
 Collector.__index = Collector
 
 function Collector:start()
   local child = self.targets.child
-  self.opened_at = self.recorder:start(child and child.held and child.pid or 0)
-  self.origin.moment = self.origin.moment or self.opened_at
-  self.last_interval.moment = self.last_interval.moment or self.opened_at
+  self.timed_until = self.recorder:start(child and child.held and child.pid or 0)
+  self.first_moment = self.first_moment or self.timed_until
+  self.interval_moment = self.interval_moment or self.timed_until
 end
 
 function Collector:stop()
-  local opened_at = self.opened_at
-  self.opened_at = nil
+  local timed_until = self.timed_until
+  self.timed_until = nil
   self.recorder:stop()
-  self.closed_length = self.closed_length + self.recorder:cut() - opened_at
+  self.length = self.length + self.recorder:cut() - timed_until
 end
 
-function Collector:tend()
+function Collector:poll()
   local delay = self.recorder:tend()
-  local descriptors, due = self.targets:tend()
+  local descriptors, due = self.targets:poll()
   return lists.extend(descriptors, self.descriptors), math.min(due, wait.now() + delay / 1e9)
 end
 
@@ -82,25 +85,38 @@ local function add_rows(profile, rows, samples)
   running.add(profile, on_cpu, samples)
 end
 
----@param from bs.OffCpuMark
----@param interval boolean
----@return bs.Profile
----@return bs.OffCpuMark  where it ends
-function Collector:since(from, interval)
-  local cut = self.recorder:cut()
-  local epoch = wall_clock() - self.recorder:now() / 1e9
-  local counts, conditions = self.recorder:losses()
-  local length = self.closed_length + cut - (self.opened_at or cut)
+---@return bs.OffCpuTotals
+function Collector:collect()
+  self.latest_moment = self.recorder:cut()
+  local length = self.length
+  if self.timed_until then
+    length = length + self.latest_moment - self.timed_until
+    self.timed_until = self.latest_moment
+  end
+  local lost, conditions = self.recorder:losses()
+  local news = { length = length, lost = sums.increase(lost, self.lost) }
+  self.length, self.lost, self.conditions = 0, lost, conditions
+  return news
+end
 
+---@param totals bs.OffCpuTotals
+---@param is_interval boolean
+---@return bs.Profile
+function Collector:result(totals, _, is_interval)
+  local epoch = wait.wall_clock() - self.recorder:now() / 1e9
+  local began, since = self.first_moment, nil
+  if is_interval then
+    began, since = self.interval_moment, self.interval_moment or self.latest_moment
+  end
   local profile = builder.new()
-  local rows, samples, waits = self.recorder:findings(interval and (from.moment or cut) or nil)
+  local rows, samples, waits = self.recorder:findings(since)
   add_rows(profile, rows, samples)
   for _, long in ipairs(waits) do
     long.state, long.time = model.STATES[long.state + 1], epoch + long.time / 1e9
     profile:add_wait(long)
   end
 
-  local lost, notes = losses.describe(counts, from.lost, conditions)
+  local lost, notes = losses.describe(totals.lost, {}, self.conditions)
   if self.event and not MEASURES_TIME[self.event.generic] then
     notes[#notes + 1] = ("running time is split among stacks by %s, not by time"):format(self.event.name)
   end
@@ -110,25 +126,18 @@ function Collector:since(from, interval)
     method = "off-cpu",
     event = self.event and (self.event.merged_name or self.event.name),
     host = builder.host(),
-    window = { start = from.moment and epoch + from.moment / 1e9, length = length - from.length },
+    window = { start = began and epoch + began / 1e9, length = totals.length },
     lost = lost,
     notes = notes,
   }
-  return profile:finish(about), { moment = self.opened_at and cut, length = length, lost = counts }
-end
-
-function Collector:read()
-  return (self:since(self.origin, false))
-end
-
-function Collector:interval()
-  local profile, mark = self:since(self.last_interval, true)
-  self.last_interval = mark
-  if not self.cumulative then
-    self.recorder:renew()
-    self.origin = mark
+  if is_interval then
+    self.interval_moment = self.timed_until
+    if not self.cumulative then
+      self.recorder:renew()
+      self.first_moment = self.timed_until
+    end
   end
-  return profile
+  return profile:finish(about)
 end
 
 function Collector:close()
@@ -163,12 +172,11 @@ function offcpu.open(given)
   namespaces.check_proc()
   local collector = setmetatable({
     targets = targets.open(own),
-    closed_length = 0,
-    origin = { length = 0, lost = {} },
-    last_interval = { length = 0, lost = {} },
+    length = 0,
+    lost = {},
   }, Collector)
   local title = "wall time of " .. collector.targets.title
-  return errors.closing_on_failure(collector, session.open, title, own.child, function()
+  return errors.closing_on_failure(collector, session.open, title, own, function()
     return collector:open(own)
   end)
 end

@@ -57,29 +57,23 @@ function Witness:collect()
   end
 end
 
-function Witness:begin_interval()
-  for _, meter in pairs(self.meters) do
-    meter.pending = tally.new()
-  end
-end
-
 function Witness:stop()
   self.method:stop()
   self.running = false
 end
 
----@param member bs.Member
----@param interval boolean  since `begin_interval`
----@return number runs
----@return number nanoseconds
-function Witness:read(member, interval)
-  local meter = self.meters[member]
-  local seen = meter and (interval and meter.pending or meter.total).groups[tally.ALL]
-  if not seen then
-    return 0, 0
+---@return table<bs.Member, { runs: number, nanoseconds: number }>  since the last call
+function Witness:take()
+  local news = {}
+  for member, meter in pairs(self.meters) do
+    local seen = meter.pending.groups[tally.ALL]
+    if seen then
+      local time = seen.events[RUN_TIME]
+      news[member] = { runs = seen.runs, nanoseconds = time.raw - time.overhead }
+    end
+    meter.pending = tally.new()
   end
-  local time = seen.events[RUN_TIME]
-  return seen.runs, math.max(0, time.raw - time.overhead)
+  return news
 end
 
 ---@return bs.Witness

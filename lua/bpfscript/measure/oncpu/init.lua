@@ -9,9 +9,9 @@ local model = require "bpfscript.profile.model"
 local rate = require "bpfscript.measure.sampling.rate"
 local recorder = require "bpfscript.measure.sampling.sampler"
 local session = require "bpfscript.session"
+local sums = require "bpfscript.util.sums"
 local targets = require "bpfscript.session.targets"
 local wait = require "bpfscript.system.wait"
-local wall_clock = require("bpfscript.core.wait").wall_clock
 
 local oncpu = {}
 
@@ -46,10 +46,10 @@ local LEAST_MEMORY = 2 ^ 20
 -- The lines of more programs than this are read at their first samples, rather than beforehand.
 local MOST_LEARNED = 64
 
----@class bs.SampledSpan
----@field start? number  in seconds since 1970
----@field seconds number  for which sampling was on
----@field health? core.SamplerHealth  at its start
+---@class bs.OncpuTotals
+---@field rows table<integer, { total: number, count: number }>  by the id of a row in the sampler's table
+---@field health core.SamplerHealth
+---@field statistics? table<bs.Member, { runs: number, nanoseconds: number }>
 
 ---@class bs.OncpuCollector: bs.Collector
 ---@field recorder bs.Recorder
@@ -57,9 +57,9 @@ local MOST_LEARNED = 64
 ---@field selection? bs.Selection
 ---@field witness? bs.Witness
 ---@field cumulative boolean
----@field whole bs.SampledSpan
----@field recent bs.SampledSpan  since the last interval
----@field timed_until? number  while it runs
+---@field running? boolean
+---@field rows table<integer, bs.Sample>  the stack and thread of each id
+---@field health core.SamplerHealth  as of the latest `collect`
 local Collector = {}
 Collector.__index = Collector
 
@@ -70,7 +70,7 @@ local function follow_programs(self)
     if #added <= MOST_LEARNED then
       self.recorder.handle:learn(member.program.id)
     end
-    if self.timed_until then
+    if self.running then
       self.witness:watch(member)
     end
   end
@@ -79,44 +79,39 @@ end
 
 ---@param self bs.OncpuCollector
 local function catch_up(self)
-  if self.timed_until then
-    local now = wait.now()
-    self.whole.seconds = self.whole.seconds + now - self.timed_until
-    self.recent.seconds, self.timed_until = self.recent.seconds + now - self.timed_until, now
-    self.recorder:drain()
-    if self.selection then
-      follow_programs(self)
-    end
+  self.recorder:drain()
+  if self.selection then
+    follow_programs(self)
   end
 end
 
 function Collector:start()
   if self.selection then
-    self.recorder:drain()
-    follow_programs(self)
+    catch_up(self)
   end
   local child = self.targets.child
   self.recorder.handle:enable(true, child and child.held and child.pid or nil)
   for _, member in ipairs(self.selection and self.selection:list() or {}) do
     self.witness:watch(member)
   end
-  self.timed_until = wait.now()
-  self.whole.start, self.recent.start = self.whole.start or wall_clock(), self.recent.start or wall_clock()
+  self.running = true
 end
 
 function Collector:stop()
   self.recorder.handle:enable(false)
   local ok, failure = pcall(catch_up, self)
-  self.timed_until = nil
+  self.running = false
   if self.witness then
     self.witness:stop()
   end
-  return ok or error(failure, 0)
+  if not ok then
+    error(failure, 0)
+  end
 end
 
-function Collector:tend()
-  local own, due = self.recorder:tend()
-  local descriptors, targets_due = self.targets:tend()
+function Collector:poll()
+  local own, due = self.recorder:poll()
+  local descriptors, targets_due = self.targets:poll()
   if self.selection and wait.now() >= self.selection.due then
     follow_programs(self)
   end
@@ -127,20 +122,52 @@ function Collector:finished()
   return self.targets:finished()
 end
 
+---@return bs.OncpuTotals
+function Collector:collect()
+  if self.running then
+    catch_up(self)
+  end
+  local health = self.recorder.handle:health()
+  local news = { rows = {}, health = sums.increase(health, self.health) }
+  self.health = health
+  for _, row in ipairs(self.recorder.handle:rows()) do
+    news.rows[row.id] = { total = row.total, count = row.count }
+    self.rows[row.id] = self.rows[row.id] or row
+  end
+  news.statistics = self.witness and self.witness:take()
+  return news
+end
+
 ---@param self bs.OncpuCollector
----@param interval boolean
+---@param totals bs.OncpuTotals
 ---@return bs.Sample[] samples
----@return number unnamed  the samples whose stacks found no room
-local function take_samples(self, interval)
-  local rows, unnamed = self.recorder.handle:rows(interval), 0
-  local samples = lists.map(rows, function(row)
-    unnamed = unnamed + (row.stack[1] and row.stack[1].name == "[lost]" and row.count or 0)
-    local stack = not self.selection and row.stack or self.selection:claim(row.stack)
-    row.state, row.stack = "running", stack or row.stack
-    row.estimated = self.recorder.is_estimate or nil
-    return stack and row
-  end)
-  return samples, unnamed
+---@return number without_stack  the samples whose stacks found no room
+local function samples_of(self, totals)
+  local samples, without_stack = {}, 0
+  for _, id in ipairs(lists.sorted_keys(totals.rows)) do
+    local row, total = self.rows[id], totals.rows[id]
+    local stack = row.stack
+    if stack[1] and stack[1].name == "[lost]" then
+      without_stack = without_stack + total.count
+    end
+    if self.selection then
+      stack = self.selection:claim(stack)
+    end
+    if stack then
+      table.insert(samples, {
+        stack = stack,
+        total = total.total,
+        count = total.count,
+        estimated = self.recorder.is_estimate or nil,
+        state = "running",
+        comm = row.comm,
+        pid = row.pid,
+        tid = row.tid,
+        cgroup = row.cgroup,
+      })
+    end
+  end
+  return samples, without_stack
 end
 
 ---@param samples bs.Sample[]
@@ -158,13 +185,14 @@ end
 ---@param self bs.OncpuCollector
 ---@param samples bs.Sample[]
 ---@param health core.SamplerHealth
----@param interval boolean
+---@param totals bs.OncpuTotals
 ---@return string[]
-local function notes_on(self, samples, health, interval)
+local function notes_on(self, samples, health, totals)
   local notes = self.recorder:notes(health)
   if self.selection then
     local function statistics(member)
-      return self.witness:read(member, interval or not self.cumulative)
+      local seen = totals.statistics[member] or { runs = 0, nanoseconds = 0 }
+      return seen.runs, math.max(0, seen.nanoseconds)
     end
     local doubts = require "bpfscript.measure.sampling.blind_spots"
     local is_exact = not (self.recorder.is_clock or self.recorder.is_estimate)
@@ -180,34 +208,32 @@ local function notes_on(self, samples, health, interval)
   return notes
 end
 
----@param self bs.OncpuCollector
----@param span bs.SampledSpan
+---@param totals bs.OncpuTotals
+---@param window bs.Window
+---@param is_interval boolean
 ---@return bs.Profile
-local function result(self, span)
-  local interval, health = span == self.recent, self.recorder.handle:health()
-  for _, key in
-    ipairs(span.health and { "samples", "lost", "throttles", "paused", "timed", "mappings" } or {})
-  do
-    health[key] = health[key] - span.health[key]
-  end
-  local samples, unnamed = take_samples(self, interval)
-  local sums = builder.new()
+function Collector:result(totals, window, is_interval)
+  local health = lists.copy(totals.health)
+  health.full, health.hidden = self.health.full, self.health.hidden
+  local samples, without_stack = samples_of(self, totals)
+  local built = builder.new()
   for _, sample in ipairs(samples) do
-    sums:add(sample)
+    built:add(sample)
   end
   -- Where threads are sampled, what the rings lost is under [lost] too.
-  local lost = { samples = health.lost, memory = self.selection and unnamed or unnamed - health.lost }
+  local lost =
+    { samples = health.lost, memory = self.selection and without_stack or without_stack - health.lost }
   for cause, count in pairs(lost) do
     lost[cause] = count > 0 and count or nil
   end
-  local profile = sums:finish {
+  local profile = built:finish {
     unit = self.recorder.is_clock and model.NANOSECONDS or "events",
     event = self.recorder.event,
     method = "sample",
     lost = lost,
-    notes = notes_on(self, samples, health, interval),
+    notes = notes_on(self, samples, health, totals),
     host = builder.host(),
-    window = { start = span.start, length = math.floor(span.seconds * 1e9) },
+    window = window,
   }
   for id, member in pairs(self.selection and self.selection.members or {}) do
     profile.code = profile.code or member.code and {}
@@ -215,25 +241,9 @@ local function result(self, span)
       profile.code[id] = member.code
     end
   end
-  return profile
-end
-
-function Collector:read()
-  catch_up(self)
-  return result(self, self.whole)
-end
-
-function Collector:interval()
-  catch_up(self)
-  local profile = result(self, self.recent)
-  self.recent =
-    { start = self.timed_until and wall_clock(), seconds = 0, health = self.recorder.handle:health() }
-  if self.witness then
-    self.witness:begin_interval()
-  end
-  if not self.cumulative then
+  if is_interval and not self.cumulative then
     self.recorder.handle:renew()
-    self.whole = lists.copy(self.recent)
+    self.rows = {}
   end
   return profile
 end
@@ -242,6 +252,7 @@ function Collector:close()
   if self.witness then
     self.witness:stop()
   end
+  self.rows = {}
   self.recorder.handle:close()
   self.targets:close()
 end
@@ -312,7 +323,7 @@ function oncpu.open(options)
   end
   local where = targets.open(options)
   local title = selection and selection:describe() or where.title
-  return session.open("on-CPU samples of " .. title, options.child, function()
+  return session.open("on-CPU samples of " .. title, options, function()
     local opened = errors.closing_on_failure(where, open_recorder, options, where)
     return setmetatable({
       recorder = opened,
@@ -320,8 +331,8 @@ function oncpu.open(options)
       targets = where,
       selection = selection,
       witness = selection and require("bpfscript.measure.oncpu.cross_check").open(),
-      whole = { seconds = 0 },
-      recent = { seconds = 0 },
+      rows = {},
+      health = {},
     }, Collector)
   end)
 end

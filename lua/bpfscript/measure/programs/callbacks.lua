@@ -210,8 +210,8 @@ function Callbacks:collect()
 end
 
 ---@return number due
-function Callbacks:tend()
-  return self.ration:tend()
+function Callbacks:poll()
+  return self.ration:poll()
 end
 
 function Callbacks:stop()

@@ -169,11 +169,11 @@ function Extensions:calibrate()
 end
 
 ---@return number due
-function Extensions:tend()
+function Extensions:poll()
   if self.needs_burst then
     self.ration:resume()
   end
-  return math.min(self.ration:tend(), self.probe:tend())
+  return math.min(self.ration:poll(), self.probe:poll())
 end
 
 ---@param idle bs.Meter[]

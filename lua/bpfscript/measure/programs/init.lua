@@ -157,7 +157,7 @@ function Collector:stop()
   return ok or error(failure, 0)
 end
 
-function Collector:tend()
+function Collector:poll()
   if wait.now() >= self.follower.due then
     follow(self)
   end
@@ -171,20 +171,20 @@ function Collector:tend()
     self.due.calibrate = wait.now() + CALIBRATE_SECONDS
     self.methods:calibrate()
   end
-  local descriptors, due = self.methods:tend()
+  local descriptors, due = self.methods:poll()
   return descriptors, math.min(due, self.follower.due, self.due.collect)
 end
 
-function Collector:read()
+function Collector:collect()
   catch_up(self)
   self.meters:locate_new()
-  return rows.result(self, self.meters.list, "total", self.seconds.total)
+  return {}
 end
 
-function Collector:interval()
-  catch_up(self)
-  self.meters:locate_new()
-  if self.seconds.until_time then
+function Collector:result(_, _, is_interval)
+  if not is_interval then
+    return rows.result(self, self.meters.list, "total", self.seconds.total)
+  elseif self.seconds.until_time then
     self.methods:release_abandoned()
   end
   local result = rows.result(self, self.meters:in_interval(), "pending", self.seconds.pending)
@@ -218,7 +218,7 @@ function program_counters.open(options)
   end)[1] ~= nil
 
   local title = "counters on " .. table.concat(lists.map(terms, selector.describe), ", ")
-  return session.open(title, options.child, function()
+  return session.open(title, options, function()
     local clock = lists.filter(list, function(event)
       return event.run_time
     end)[1]

@@ -15,7 +15,7 @@ local methods = {}
 ---@field calibrate fun(self: any)
 ---@field watch fun(self: any, meter: bs.Meter, since: number?): boolean  see the stats method's
 ---@field collect fun(self: any)  tells each meter what is new
----@field tend fun(self: any): due: number
+---@field poll fun(self: any): due: number
 ---@field release fun(self: any, idle: bs.Meter[])  measuring keeps a program loaded; lets go of abandoned ones
 ---@field forget fun(self: any, meter: bs.Meter)
 ---@field stop fun(self: any)  forgets the meters
@@ -273,10 +273,10 @@ end
 
 ---@return integer[] descriptors
 ---@return number due
-function Methods:tend()
-  local due = self.callbacks:tend()
+function Methods:poll()
+  local due = self.callbacks:poll()
   for _, method in ipairs(self.running) do
-    due = math.min(due, method:tend())
+    due = math.min(due, method:poll())
   end
   return self.sampler and self.sampler:drain() or {}, due
 end

@@ -142,7 +142,7 @@ local function begin_cycle(self, now)
 end
 
 ---@return number due
-function Pace:tend()
+function Pace:poll()
   local now = wait.now()
   if now < self.due then
     return self.due

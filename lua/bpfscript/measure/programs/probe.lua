@@ -297,7 +297,7 @@ end
 
 ---@param self bs.ProbeMethod
 ---@return number due
-local function tend_bursts(self)
+local function poll_bursts(self)
   local bursts = self.bursts
   if not bursts or wait.now() < bursts.due then
     return bursts and bursts.due or math.huge
@@ -314,8 +314,8 @@ local function tend_bursts(self)
 end
 
 ---@return number due
-function Probe:tend()
-  return math.min(tend_bursts(self), self.pace:tend())
+function Probe:poll()
+  return math.min(poll_bursts(self), self.pace:poll())
 end
 
 ---@param idle bs.Meter[]

@@ -74,7 +74,7 @@ function Ration:resume()
 end
 
 ---@return number due
-function Ration:tend()
+function Ration:poll()
   if wait.now() < self.due then
     return self.due
   elseif not self.attached then

@@ -31,22 +31,7 @@ function tally.new()
   return { groups = {}, seconds = 0, watched = 0 }
 end
 
----Adds one tree of numbers to another; flags are ORed.
----@param into table
----@param more table
----@return table into
-function tally.add(into, more)
-  for key, value in pairs(more) do
-    if type(value) == "table" then
-      into[key] = tally.add(into[key] or {}, value)
-    elseif type(value) == "number" then
-      into[key] = (into[key] or 0) + value
-    else
-      into[key] = into[key] or value
-    end
-  end
-  return into
-end
+tally.add = require("bpfscript.util.sums").add
 
 ---@param tree table  of numbers
 ---@param factor number

@@ -164,7 +164,7 @@ end
 local function take(self, column, paying)
   local handle, sums = column.recorder.handle, {}
   column.recorder:drain()
-  for _, row in ipairs(handle:rows(true)) do
+  for _, row in ipairs(handle:rows()) do
     for meter in pairs(charged_for(self, row.stack, paying)) do
       sums[meter] = tally.add(sums[meter] or {}, { raw = row.total, samples = row.count })
     end
@@ -230,7 +230,7 @@ end
 function Sampler:drain()
   local descriptors = {}
   for _, column in ipairs(self.running and self.sampled or {}) do
-    lists.extend(descriptors, (column.recorder:tend()))
+    lists.extend(descriptors, (column.recorder:poll()))
   end
   return descriptors
 end
@@ -266,7 +266,7 @@ function Sampler.calibrate() end
 function Sampler.release() end
 
 ---@return number due  none of its own: see `drain`
-function Sampler.tend()
+function Sampler.poll()
   return math.huge
 end
 

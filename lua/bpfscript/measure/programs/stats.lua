@@ -108,10 +108,10 @@ function Stats:start()
 end
 
 ---@return number due
-function Stats:tend()
+function Stats:poll()
   local due = math.huge
   for _, empty in pairs(self.empties) do
-    due = math.min(due, empty.pace:tend())
+    due = math.min(due, empty.pace:poll())
   end
   return due
 end

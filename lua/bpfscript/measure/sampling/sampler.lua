@@ -49,7 +49,7 @@ end
 
 ---@return integer[] descriptors
 ---@return number due
-function Recorder:tend()
+function Recorder:poll()
   -- Asking whether a perf ring is readable clears the answer, so a wake-up cannot be told from here.
   self:drain()
   return self.descriptors, self.due

@@ -82,7 +82,7 @@ function Source:stop()
   end
 end
 
-function Source:tend()
+function Source:poll()
   if self.next_check and wait.now() >= self.next_check then
     mend(self, 0)
   end

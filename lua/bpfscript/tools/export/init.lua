@@ -191,29 +191,33 @@ function Collector:read()
   return setmetatable({ text = self.books:render(), notes = lists.unique(notes) }, Metrics)
 end
 
-function Collector:interval()
-  if self.running then
+function Collector.collect()
+  return {}
+end
+
+function Collector:result(_, _, is_interval)
+  if is_interval and self.running then
     renew_all(self)
   end
   return self:read()
 end
 
 ---A host that polls this session knows nothing of the sessions inside it.
-function Collector:tend()
+function Collector:poll()
   local descriptors, due = {}, math.huge
   local function wait_for(more, more_due)
     lists.extend(descriptors, more or {})
     due = math.min(due, more_due or due)
   end
   if self.server then
-    wait_for(self.server:tend(function()
+    wait_for(self.server:poll(function()
       take_all(self)
       return self.books:render()
     end))
   end
   for _, feed in ipairs(self.feeds) do
     if feed.session then
-      wait_for(feed.session:tend())
+      due = math.min(due, wait.poll_one(feed.session, descriptors))
     end
   end
   return descriptors, due
@@ -244,7 +248,7 @@ function metrics.open(options)
   local names = lists.map(feeds, function(feed)
     return feed.name
   end)
-  local opened = session.open("metrics of " .. table.concat(names, " and "), nil, function()
+  local opened = session.open("metrics of " .. table.concat(names, " and "), {}, function()
     server = options.listen and require("bpfscript.system.http").open(options.listen)
     return setmetatable({
       feeds = feeds,

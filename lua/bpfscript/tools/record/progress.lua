@@ -13,7 +13,7 @@ local CLEAR_LINE = "\r\27[K"
 -- Keeps the line from wrapping, after which it could not be cleared.
 local TITLE_BYTES = 40
 
----@class bs.Progress: bs.Tended
+---@class bs.Progress
 ---@field package session bs.Session
 ---@field package length? number
 ---@field package started? number
@@ -25,8 +25,8 @@ function Progress:__tostring()
   return "progress of " .. tostring(self.session)
 end
 
----@package
-function Progress:tend()
+---@param self bs.Progress
+local function poll(self)
   self.started = self.started or wait.now()
   local seconds = math.floor(wait.now() - self.started)
   if seconds ~= self.shown then
@@ -49,7 +49,7 @@ end
 
 function Progress:close()
   self:clear()
-  wait.tend(self, false)
+  wait.unregister(self)
 end
 
 ---@param session bs.Session
@@ -63,7 +63,7 @@ function progress.open(session, length)
     -- A command writes to the same terminal, where a line that ticks would garble its output.
     io.stderr:write(("Recording %s; Ctrl-C ends it.\n"):format(session.title))
   elseif standard_error.is_terminal then
-    wait.tend(self, true)
+    wait.register(self, poll)
   end
   return self
 end

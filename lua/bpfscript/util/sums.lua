@@ -1,0 +1,39 @@
+-- Tables of numbers, nested to any depth, that are added up key by key.
+
+local sums = {}
+
+---@alias bs.Sums table<any, any>  each value is a number, a boolean or another such table
+
+---A boolean becomes true if either is. `into` shares no table with `more` afterwards.
+---@generic T: table
+---@param into T
+---@param more table
+---@return T into
+function sums.add(into, more)
+  for key, value in pairs(more) do
+    if type(value) == "table" then
+      into[key] = sums.add(into[key] or {}, value)
+    elseif type(value) == "number" then
+      into[key] = (into[key] or 0) + value
+    else
+      into[key] = into[key] or value
+    end
+  end
+  return into
+end
+
+---For counters that only grow: what they have gained. Other values are left out.
+---@param now table<string, any>
+---@param before table<string, any>
+---@return table<string, number>
+function sums.increase(now, before)
+  local gained = {}
+  for key, value in pairs(now) do
+    if type(value) == "number" then
+      gained[key] = value - (before[key] or 0)
+    end
+  end
+  return gained
+end
+
+return sums
