@@ -1,5 +1,4 @@
 #include <limits.h>
-#include <string.h>
 
 #include "bind/support/bind.h"
 #include "bind/support/bytes.h"
@@ -36,13 +35,7 @@ static int list_folder(lua_State *L)
     bs_bytes *names = bind_new_bytes(L);
     if (bs_list_folder(path, names, &error) < 0)
         return return_error(L, &error);
-    lua_newtable(L);
-    for (size_t offset = 0; offset < names->count; offset += strlen(names->items + offset) + 1) {
-        lua_pushstring(L, names->items + offset);
-        bind_append(L);
-    }
-    bind_close_bytes(L, -2);
-    return 1;
+    return bind_return_strings(L, names);
 }
 
 static int file_status(lua_State *L)

@@ -5,6 +5,7 @@
 
 #include "bind/support/event_attr.h"
 #include "core/counters/shared_registry.h"
+#include "core/perf/event.h"
 #include "core/system/descriptors.h"
 
 static const struct bind_type registry_type;
@@ -63,7 +64,7 @@ static int is_bpffs(lua_State *L)
 
 static int kernel_attr_size(lua_State *L)
 {
-    lua_pushnumber(L, bs_kernel_attr_size());
+    lua_pushnumber(L, bs_event_attr_size());
     return 1;
 }
 

@@ -1,8 +1,11 @@
+#include <fcntl.h>
 #include <limits.h>
 #include <regex.h>
 #include <stdlib.h>
 
+#include "bind/support/bytes.h"
 #include "bind/support/descriptor.h"
+#include "core/system/cgroups.h"
 #include "core/system/process.h"
 
 enum {
@@ -53,8 +56,22 @@ static int matching(lua_State *L)
     return 1;
 }
 
+static int add_path(void *paths, const struct bs_cgroup *cgroup, struct bs_error *error)
+{
+    return bs_bytes_add_string(paths, cgroup->path, error);
+}
+
+static int cgroups(lua_State *L)
+{
+    struct bs_error error;
+    const char *mount = bind_string(L, 1);
+    bs_bytes *paths = bind_new_bytes(L);
+    bind_check(L, bs_cgroups_visit(AT_FDCWD, mount, add_path, paths, &error), &error);
+    return bind_return_strings(L, paths);
+}
+
 BIND_MODULE(targets)
 {
-    static const luaL_Reg functions[] = {{"watch", watch}, {"matching", matching}, {0}};
+    static const luaL_Reg functions[] = {{"watch", watch}, {"matching", matching}, {"cgroups", cgroups}, {0}};
     return bind_functions(L, functions);
 }

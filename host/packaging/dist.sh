@@ -23,7 +23,7 @@ symbols --extern-only --defined-only "${archives[@]}" >"$work/defined"
 
 # A function that is looked up has its name in the objects as a string.
 for object in "${objects[@]}"; do
-  [[ $(symbols --undefined-only "$object") != *dlsym* ]] || strings -d "$object"
+  [[ $(symbols --undefined-only "$object") != *bs_lazy_library_load* ]] || strings -d "$object"
 done | sort -u | comm -12 - "$work/defined" >"$work/wanted"
 {
   sed 's/.*/void &(void);/' "$work/wanted"

@@ -1,6 +1,7 @@
 #include "bind/support/bytes.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void free_bytes(void *resource)
 {
@@ -31,6 +32,17 @@ int bind_return_bytes(lua_State *L, int result, const struct bs_error *error)
     }
     const bs_bytes *bytes = bind_handle(L, -1, &bytes_type);
     lua_pushlstring(L, bytes->items, bytes->count);
+    bind_close_bytes(L, -2);
+    return 1;
+}
+
+int bind_return_strings(lua_State *L, const bs_bytes *strings)
+{
+    lua_newtable(L);
+    for (size_t offset = 0; offset < strings->count; offset += strlen(strings->items + offset) + 1) {
+        lua_pushstring(L, strings->items + offset);
+        bind_append(L);
+    }
     bind_close_bytes(L, -2);
     return 1;
 }

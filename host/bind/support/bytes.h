@@ -14,4 +14,7 @@ void bind_close_bytes(lua_State *L, int index);
  */
 int bind_return_bytes(lua_State *L, int result, const struct bs_error *error);
 
+/* Returns the NUL-terminated strings in the bytes on top of the stack as a list, and closes the bytes. */
+int bind_return_strings(lua_State *L, const bs_bytes *strings);
+
 #endif

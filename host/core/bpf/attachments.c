@@ -4,13 +4,13 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/bpf/link_target.h"
 #include "core/bpf/program.h"
+#include "core/system/cgroups.h"
 #include "core/system/descriptors.h"
 
 /* The kernel's limit on one hook. */
@@ -140,13 +140,13 @@ int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error)
     return bs_visit_each(found, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_array, error);
 }
 
-static int add_cgroup(bs_attachments *found, const char *path, const char *name, struct bs_error *error)
+static int add_cgroup(void *found, const struct bs_cgroup *cgroup, struct bs_error *error)
 {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result = 0;
+    int fd = open(cgroup->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result = 0;
     for (uint32_t type = 0; fd >= 0 && result == 0 && type < __MAX_BPF_ATTACH_TYPE; type++) {
         const char *hook = libbpf_bpf_attach_type_str(type);
         if (hook && strstr(hook, "cgroup"))
-            result = bs_attachments_query(found, fd, type, "cgroup", name, hook, error);
+            result = bs_attachments_query(found, fd, type, "cgroup", cgroup->path, hook, error);
     }
     bs_close(&fd);
     return result;
@@ -154,17 +154,7 @@ static int add_cgroup(bs_attachments *found, const char *path, const char *name,
 
 int bs_attachments_of_cgroups(bs_attachments *found, const char *mount, struct bs_error *error)
 {
-    char *const roots[] = {(char *)mount, NULL};
-    FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
-    if (!tree)
-        return bs_fail_errno(error, errno, "cannot read %s", mount);
-    int result = 0;
-    for (const FTSENT *entry; result == 0 && (entry = fts_read(tree));)
-        if (entry->fts_info == FTS_D)
-            result = add_cgroup(found, entry->fts_path,
-                                entry->fts_level ? entry->fts_path + strlen(mount) : "/", error);
-    fts_close(tree);
-    return result;
+    return bs_cgroups_visit(AT_FDCWD, mount, add_cgroup, found, error);
 }
 
 int bs_attachments_of_perf_event(bs_attachments *found, pid_t pid, int fd, struct bs_error *error)

@@ -30,9 +30,6 @@ struct bs_registry_entry {
     uint32_t difference_id;
 };
 
-/* The size of perf_event_attr in the running kernel, or 0 if that will not say. */
-uint32_t bs_kernel_attr_size(void);
-
 bool bs_is_bpffs(const char *folder);
 
 /*

@@ -1,10 +1,8 @@
 #include "core/perf/cgroup_names.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +10,7 @@
 
 #include "core/base/hash_table.h"
 #include "core/perf/rings.h"
+#include "core/system/cgroups.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
 
@@ -20,7 +19,6 @@ enum {
     DRAIN_INTERVAL_NS = 50 * 1000 * 1000,
     NEW_NAMES_PER_GENERATION = 4096,
     ROOT_ID = 1,
-    LINKS_OF_LEAF = 2,
 };
 
 struct name {
@@ -67,36 +65,16 @@ static struct name *remember(struct bs_cgroup_names *names, uint64_t id, const c
     return name;
 }
 
-/* A cgroup's id is its folder's inode number. `path` has `length` bytes so far, and room for PATH_MAX. */
-static void list_from(struct bs_cgroup_names *names, char *path, size_t length)
+static int remember_listed(void *names, const struct bs_cgroup *cgroup, struct bs_error *error)
 {
-    struct stat status;
-    const char *relative = length ? path + 1 : ".";
-    if (fstatat(names->mount, relative, &status, 0) < 0)
-        return;
-    remember(names, status.st_ino, length ? path : "/");
-    if (status.st_nlink == LINKS_OF_LEAF)
-        return;
-    int fd = openat(names->mount, relative, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder) {
-        bs_close(&fd);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
-            continue;
-        size_t longer = length + snprintf(path + length, PATH_MAX - length, "/%s", entry->d_name);
-        if (longer < PATH_MAX)
-            list_from(names, path, longer);
-    }
-    closedir(folder);
+    return remember(names, cgroup->id, cgroup->path) ? 0 : bs_fail_memory(error);
 }
 
+/* If it fails, the next id that is not known has them listed again. */
 static void list_all(struct bs_cgroup_names *names)
 {
-    char path[PATH_MAX];
-    list_from(names, path, 0);
+    struct bs_error ignored;
+    bs_cgroups_visit(names->mount, ".", remember_listed, names, &ignored);
 }
 
 static void begin_generation(struct bs_cgroup_names *names)
@@ -110,7 +88,7 @@ static void begin_generation(struct bs_cgroup_names *names)
     names->added = 0;
 }
 
-static int listen_for_births(struct bs_cgroup_names *names, struct bs_error *error)
+static int listen_for_new_cgroups(struct bs_cgroup_names *names, struct bs_error *error)
 {
     /* An event that asks for cgroups alone is not on the kernel's list of listeners. BPF loads are rare. */
     const struct perf_event_attr attr = {
@@ -138,7 +116,7 @@ struct bs_cgroup_names *bs_cgroup_names_open(const char *mount, struct bs_error 
         return NULL;
     }
     names->mount = -1;
-    if ((mount && open_mount(names, mount, error) < 0) || listen_for_births(names, error) < 0) {
+    if ((mount && open_mount(names, mount, error) < 0) || listen_for_new_cgroups(names, error) < 0) {
         bs_cgroup_names_close(names);
         return NULL;
     }
@@ -159,21 +137,21 @@ void bs_cgroup_names_close(struct bs_cgroup_names *names)
 
 /* A cgroup namespace hides where its mount lies. The first new cgroup that is found below it gives that away.
  */
-static void find_top(struct bs_cgroup_names *names, const struct cgroup_record *born)
+static void find_top(struct bs_cgroup_names *names, const struct cgroup_record *created)
 {
     struct stat status;
-    for (const char *rest = born->path; !names->top && rest; rest = strchr(rest + 1, '/')) {
-        if (fstatat(names->mount, rest + 1, &status, 0) == 0 && status.st_ino == born->id)
-            names->top = strndup(born->path, rest - born->path);
+    for (const char *rest = created->path; !names->top && rest; rest = strchr(rest + 1, '/')) {
+        if (fstatat(names->mount, rest + 1, &status, 0) == 0 && status.st_ino == created->id)
+            names->top = strndup(created->path, rest - created->path);
     }
 }
 
-static void take_birth(struct bs_cgroup_names *names, const struct cgroup_record *born)
+static void take_new_cgroup(struct bs_cgroup_names *names, const struct cgroup_record *created)
 {
-    find_top(names, born);
+    find_top(names, created);
     size_t length = names->top ? strlen(names->top) : 0;
-    if (names->top && !strncmp(born->path, names->top, length) && born->path[length] == '/')
-        remember(names, born->id, born->path + length);
+    if (names->top && !strncmp(created->path, names->top, length) && created->path[length] == '/')
+        remember(names, created->id, created->path + length);
 }
 
 void bs_cgroup_names_drain(struct bs_cgroup_names *names)
@@ -184,7 +162,7 @@ void bs_cgroup_names_drain(struct bs_cgroup_names *names)
     names->drained_at = bs_rings_refresh(names->rings);
     while (bs_rings_next(names->rings, names->drained_at, &record)) {
         if (record.type == PERF_RECORD_CGROUP)
-            take_birth(names, record.body);
+            take_new_cgroup(names, record.body);
     }
     if (names->added >= NEW_NAMES_PER_GENERATION)
         begin_generation(names);

@@ -8,7 +8,7 @@
 #include "core/system/descriptors.h"
 #include "core/system/kernel_error.h"
 
-static int try_open(struct perf_event_attr *attr, struct bs_event_place place)
+int bs_event_try_open(struct perf_event_attr *attr, struct bs_event_place place)
 {
     unsigned long flags = PERF_FLAG_FD_CLOEXEC | (place.is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
     return (int)syscall(SYS_perf_event_open, attr, place.pid, place.cpu, place.group, flags);
@@ -52,7 +52,7 @@ static bool takes_counters(struct bs_event_place place)
     struct perf_event_attr dummy = {
         .type = PERF_TYPE_SOFTWARE, .size = sizeof(dummy), .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
     place.group = -1;
-    int fd = try_open(&dummy, place);
+    int fd = bs_event_try_open(&dummy, place);
     bool opened = fd >= 0;
     bs_close(&fd);
     return opened;
@@ -94,15 +94,23 @@ int bs_event_open(const struct perf_event_attr *attr, struct bs_event_place plac
                   struct bs_error *error)
 {
     struct perf_event_attr tried = *attr;
-    int fd = try_open(&tried, place);
+    int fd = bs_event_try_open(&tried, place);
     if (bs_make_room_for_descriptors(fd))
-        fd = try_open(&tried, place);
+        fd = bs_event_try_open(&tried, place);
     /* Leaving guests out is a default, which PMUs that cannot tell them apart refuse. */
     if (fd < 0 && (errno == EINVAL || errno == EOPNOTSUPP) && tried.exclude_guest) {
         tried.exclude_guest = 0;
         return bs_event_open(&tried, place, name, error);
     }
     return fd < 0 ? explain(errno, attr, place, name, error) : fd;
+}
+
+uint32_t bs_event_attr_size(void)
+{
+    /* The kernel answers a size that it cannot accept with its own. */
+    struct perf_event_attr attr = {.size = 1};
+    struct bs_event_place place = {.pid = 0, .cpu = -1, .group = -1};
+    return bs_event_try_open(&attr, place) < 0 && errno == E2BIG ? attr.size : 0;
 }
 
 int bs_event_read(int fd, struct bs_event_reading *reading, struct bs_error *error)

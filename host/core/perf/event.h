@@ -34,6 +34,12 @@ struct bs_event_reading {
 int bs_event_open(const struct perf_event_attr *attr, struct bs_event_place place, const char *name,
                   struct bs_error *error);
 
+/* The bare perf_event_open(2): a close-on-exec descriptor, or -1 and errno. */
+int bs_event_try_open(struct perf_event_attr *attr, struct bs_event_place place);
+
+/* The size of perf_event_attr in the running kernel, or 0 if that will not say. */
+uint32_t bs_event_attr_size(void);
+
 /*
  * What opening any event needs. Debian's and Ubuntu's kernels have a perf_event_paranoid beyond upstream's 2,
  * at which CAP_PERFMON is not enough. It keeps errno.

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -31,15 +30,15 @@ int bs_ring_event_open(struct perf_event_attr attr, pid_t pid, int cpu, unsigned
     attr.use_clockid = 1;
     attr.clockid = CLOCK_MONOTONIC;
     attr.read_format = PERF_FORMAT_LOST;
-    flags |= PERF_FLAG_FD_CLOEXEC;
-    int fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags);
+    struct bs_event_place place = {pid, cpu, .group = -1, .is_cgroup = flags & PERF_FLAG_PID_CGROUP};
+    int fd = bs_event_try_open(&attr, place);
     if (fd < 0 && errno == EINVAL) {
         attr.read_format = 0; /* before Linux 6.0 */
-        fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags);
+        fd = bs_event_try_open(&attr, place);
     }
     if (fd < 0 && errno == EINVAL && attr.inherit_thread) {
         attr.inherit_thread = 0; /* before 5.13 */
-        fd = syscall(SYS_perf_event_open, &attr, pid, cpu, -1, flags);
+        fd = bs_event_try_open(&attr, place);
     }
     return fd;
 }

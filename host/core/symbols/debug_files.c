@@ -1,6 +1,5 @@
 #include "core/symbols/debug_files.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <zlib.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/lazy_library.h"
 #include "core/system/wait.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -91,45 +91,40 @@ static int search_symfs(const struct bs_debug_search *search, const struct wante
     return fd >= 0 ? fd : try_path(search->symfs, wanted, "%s", strrchr(path, '/'));
 }
 
-/* libdebuginfod brings curl and some thirty libraries more, so it is loaded only when a user asks for it. */
-struct download {
-    void *(*begin)(void);
-    void (*end)(void *client);
-    void (*set_progress)(void *client, int (*callback)(void *client, long done, long total));
-    void (*set_context)(void *client, void *context);
-    int (*find)(void *client, const char *build_id, int length, char **path);
-    double deadline;
-};
+/* Declared here, so that the build needs no header of libdebuginfod. */
+void *debuginfod_begin(void);
+void debuginfod_end(void *client);
+void debuginfod_set_progressfn(void *client, int (*callback)(void *client, long done, long total));
+void debuginfod_set_user_data(void *client, void *data);
+void *debuginfod_get_user_data(void *client);
+int debuginfod_find_debuginfo(void *client, const char *build_id, int length, char **path);
+int debuginfod_find_executable(void *client, const char *build_id, int length, char **path);
+
+#define FUNCTIONS(each)                                                                                      \
+    each(debuginfod_begin) each(debuginfod_end) each(debuginfod_set_progressfn)                              \
+        each(debuginfod_set_user_data) each(debuginfod_get_user_data) each(debuginfod_find_debuginfo)        \
+            each(debuginfod_find_executable)
+/* It brings curl and some thirty libraries more. */
+BS_LAZY_LIBRARY(debuginfod, FUNCTIONS, "libdebuginfod.so.1");
 
 static int is_overdue(void *client, long done, long total)
 {
     (void)done, (void)total;
-    void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    void *(*get_context)(void *) = dlsym(library, "debuginfod_get_user_data");
-    const struct download *download = get_context(client);
-    dlclose(library);
-    return bs_clock_seconds(CLOCK_MONOTONIC) > download->deadline;
+    const double *deadline = debuginfod.debuginfod_get_user_data(client);
+    return bs_clock_seconds(CLOCK_MONOTONIC) > *deadline;
 }
 
-static int fetch(void *library, const struct wanted *wanted, double deadline)
+static int fetch(const struct wanted *wanted, double deadline)
 {
-    struct download download = {
-        .begin = dlsym(library, "debuginfod_begin"),
-        .end = dlsym(library, "debuginfod_end"),
-        .set_progress = dlsym(library, "debuginfod_set_progressfn"),
-        .set_context = dlsym(library, "debuginfod_set_user_data"),
-        .find = dlsym(library, wanted->symbols ? "debuginfod_find_debuginfo" : "debuginfod_find_executable"),
-        .deadline = deadline,
-    };
-    bool is_whole =
-        download.begin && download.end && download.set_progress && download.set_context && download.find;
-    void *client = is_whole ? download.begin() : NULL;
+    void *client = debuginfod.debuginfod_begin();
     if (!client)
         return -1;
-    download.set_context(client, &download);
-    download.set_progress(client, is_overdue);
-    int fd = download.find(client, wanted->binary->build_id.text, 0, NULL);
-    download.end(client);
+    debuginfod.debuginfod_set_user_data(client, &deadline);
+    debuginfod.debuginfod_set_progressfn(client, is_overdue);
+    const char *id = wanted->binary->build_id.text;
+    int fd = wanted->symbols ? debuginfod.debuginfod_find_debuginfo(client, id, 0, NULL)
+                             : debuginfod.debuginfod_find_executable(client, id, 0, NULL);
+    debuginfod.debuginfod_end(client);
     return fd;
 }
 
@@ -139,13 +134,11 @@ static int search_servers(struct bs_debug_search *search, const struct wanted *w
     double left = MAX_DOWNLOAD_SECONDS - search->seconds_downloading;
     if (!servers || !servers[strspn(servers, " ")] || !wanted->binary->build_id.text[0] || left <= 0)
         return -1;
-    void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
-    if (!library)
+    if (!bs_lazy_library_load(&debuginfod_library))
         return -1;
     double start = bs_clock_seconds(CLOCK_MONOTONIC);
-    int fd = fetch(library, wanted, start + left);
+    int fd = fetch(wanted, start + left);
     search->seconds_downloading += bs_clock_seconds(CLOCK_MONOTONIC) - start;
-    dlclose(library);
     return accept_file(fd, wanted);
 }
 

@@ -1,9 +1,10 @@
 #include "core/symbols/disassembly.h"
 
 #include <capstone/capstone.h>
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "core/system/lazy_library.h"
 
 #if defined(__x86_64__)
 #define ARCHITECTURE CS_ARCH_X86, CS_MODE_64
@@ -13,7 +14,8 @@
 
 #define QUOTED(text) #text
 #define LIBRARY(major) "libcapstone.so." QUOTED(major)
-#define IMPORT(library, name) ((__typeof__(name) *)dlsym(library, #name))
+#define FUNCTIONS(each) each(cs_open) each(cs_option) each(cs_disasm) each(cs_free) each(cs_close)
+BS_LAZY_LIBRARY(capstone, FUNCTIONS, LIBRARY(CS_API_MAJOR));
 
 static int append(const struct bs_jit_function *function, const cs_insn *decoded, bs_instructions *list,
                   struct bs_error *error)
@@ -33,24 +35,19 @@ static int append(const struct bs_jit_function *function, const cs_insn *decoded
 
 int bs_disassemble(const struct bs_jit_function *function, bs_instructions *list, struct bs_error *error)
 {
-    /* Linking capstone would have every command relocate its tables at start-up. */
-    void *capstone = dlopen(LIBRARY(CS_API_MAJOR), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!capstone)
+    if (!bs_lazy_library_load(&capstone_library))
         return bs_fail(error, BS_UNSUPPORTED, "machine code needs %s, which is not installed",
                        LIBRARY(CS_API_MAJOR));
     csh handle;
+    if (capstone.cs_open(ARCHITECTURE, &handle) != CS_ERR_OK)
+        return bs_fail(error, BS_UNSUPPORTED, "capstone was built without this architecture");
+    cs_insn *decoded = NULL;
+    capstone.cs_option(handle, CS_OPT_SKIPDATA, CS_OPT_ON);
+    size_t count = capstone.cs_disasm(handle, function->code, function->size, 0, 0, &decoded);
     int result = 0;
-    if (IMPORT(capstone, cs_open)(ARCHITECTURE, &handle) != CS_ERR_OK) {
-        result = bs_fail(error, BS_UNSUPPORTED, "capstone was built without this architecture");
-    } else {
-        cs_insn *decoded = NULL;
-        IMPORT(capstone, cs_option)(handle, CS_OPT_SKIPDATA, CS_OPT_ON);
-        size_t count = IMPORT(capstone, cs_disasm)(handle, function->code, function->size, 0, 0, &decoded);
-        for (size_t i = 0; i < count && result == 0; i++)
-            result = append(function, &decoded[i], list, error);
-        IMPORT(capstone, cs_free)(decoded, count);
-        IMPORT(capstone, cs_close)(&handle);
-    }
-    dlclose(capstone);
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = append(function, &decoded[i], list, error);
+    capstone.cs_free(decoded, count);
+    capstone.cs_close(&handle);
     return result;
 }

@@ -31,6 +31,16 @@ int bs_bytes_reserve(bs_bytes *bytes, size_t room, struct bs_error *error)
     return 0;
 }
 
+int bs_bytes_add_string(bs_bytes *bytes, const char *string, struct bs_error *error)
+{
+    size_t size = strlen(string) + 1;
+    if (bs_bytes_reserve(bytes, size, error) < 0)
+        return -1;
+    memcpy(bytes->items + bytes->count, string, size);
+    bytes->count += size;
+    return 0;
+}
+
 static int read_to_end(int fd, const char *path, size_t limit, bs_bytes *bytes, struct bs_error *error)
 {
     struct stat status;
@@ -67,11 +77,8 @@ static int collect_names(DIR *folder, const char *path, bs_bytes *names, struct 
             return errno ? fail(path, error) : 0;
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
-        size_t size = strlen(entry->d_name) + 1;
-        if (bs_bytes_reserve(names, size, error) < 0)
+        if (bs_bytes_add_string(names, entry->d_name, error) < 0)
             return -1;
-        memcpy(names->items + names->count, entry->d_name, size);
-        names->count += size;
     }
 }
 

@@ -12,6 +12,9 @@ typedef BS_ARRAY(char) bs_bytes;
 /* Makes room for that many more bytes. */
 int bs_bytes_reserve(bs_bytes *bytes, size_t room, struct bs_error *error);
 
+/* Appends it with its NUL. */
+int bs_bytes_add_string(bs_bytes *bytes, const char *string, struct bs_error *error);
+
 /*
  * Fills an empty `bytes`, which the caller frees whatever the result. Pipes are read to their end, but a
  * FIFO that has no writer is empty rather than a reason to wait. More than `limit` bytes is BS_LIMIT.

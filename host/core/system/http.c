@@ -1,6 +1,5 @@
 #include "core/system/http.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
 #include <microhttpd.h>
@@ -11,38 +10,34 @@
 #include <string.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/lazy_library.h"
 
 enum {
     MAX_CONNECTIONS = 256,
     IDLE_SECONDS = 10,
 };
 
-#define LIBRARY_FUNCTIONS(each)                                                                              \
-    each(start_daemon) each(stop_daemon) each(get_daemon_info) each(run) each(get_timeout)                   \
-        each(create_response_from_buffer) each(add_response_header) each(queue_response)                     \
-            each(destroy_response)
-#define DECLARE(name) __typeof__(MHD_##name) *(name);
-#define LOOK_UP(name) http->name = dlsym(library, "MHD_" #name);
+#define FUNCTIONS(each)                                                                                      \
+    each(MHD_start_daemon) each(MHD_stop_daemon) each(MHD_get_daemon_info) each(MHD_run)                     \
+        each(MHD_get_timeout) each(MHD_create_response_from_buffer) each(MHD_add_response_header)            \
+            each(MHD_queue_response) each(MHD_destroy_response)
+/* It brings a TLS library and seven others. */
+BS_LAZY_LIBRARY(mhd, FUNCTIONS, "libmicrohttpd.so.12");
 
 struct bs_http {
-    LIBRARY_FUNCTIONS(DECLARE)
     struct MHD_Daemon *daemon;
     struct MHD_Response *page, *refusal;
     char path[64], content_type[64];
     char url[NI_MAXHOST + 128];
 };
 
-/* Loaded on demand: it brings a TLS library and seven others, which would slow the start of every script. */
-static int load(struct bs_http *http, struct bs_error *error)
+static int load(struct bs_error *error)
 {
-    void *library = dlopen("libmicrohttpd.so.12", RTLD_NOW | RTLD_LOCAL);
-    if (!library) {
-        bs_fail(error, BS_UNSUPPORTED, "serving HTTP needs libmicrohttpd, which is not installed");
-        error->hint = "install libmicrohttpd12, or write a file with --textfile";
-        return -1;
-    }
-    LIBRARY_FUNCTIONS(LOOK_UP)
-    return 0;
+    if (bs_lazy_library_load(&mhd_library))
+        return 0;
+    bs_fail(error, BS_UNSUPPORTED, "serving HTTP needs libmicrohttpd, which is not installed");
+    error->hint = "install libmicrohttpd12, or write a file with --textfile";
+    return -1;
 }
 
 static void format_url(struct bs_http *http, int fd)
@@ -88,7 +83,7 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     (void)version, (void)upload;
     struct bs_http *http = context;
     if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
-        return http->queue_response(connection, MHD_HTTP_METHOD_NOT_ALLOWED, http->refusal);
+        return mhd.MHD_queue_response(connection, MHD_HTTP_METHOD_NOT_ALLOWED, http->refusal);
     /* An answer before the request's end would close the connection. */
     if (!*request || *upload_size) {
         *request = http;
@@ -96,21 +91,22 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
         return MHD_YES;
     }
     return strcmp(path, http->path) == 0
-               ? http->queue_response(connection, MHD_HTTP_OK, http->page)
-               : http->queue_response(connection, MHD_HTTP_NOT_FOUND, http->refusal);
+               ? mhd.MHD_queue_response(connection, MHD_HTTP_OK, http->page)
+               : mhd.MHD_queue_response(connection, MHD_HTTP_NOT_FOUND, http->refusal);
 }
 
 static int replace(struct bs_http *http, struct MHD_Response **slot, const char *text, size_t size,
                    struct bs_error *error)
 {
-    struct MHD_Response *made = http->create_response_from_buffer(size, (void *)text, MHD_RESPMEM_MUST_COPY);
+    struct MHD_Response *made =
+        mhd.MHD_create_response_from_buffer(size, (void *)text, MHD_RESPMEM_MUST_COPY);
     if (!made)
         return bs_fail_memory(error);
     if (*slot)
-        http->destroy_response(*slot);
+        mhd.MHD_destroy_response(*slot);
     *slot = made;
-    bool described = http->add_response_header(made, MHD_HTTP_HEADER_CONTENT_TYPE, http->content_type) &&
-                     http->add_response_header(made, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    bool described = mhd.MHD_add_response_header(made, MHD_HTTP_HEADER_CONTENT_TYPE, http->content_type) &&
+                     mhd.MHD_add_response_header(made, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
     return described ? 0 : bs_fail_memory(error);
 }
 
@@ -120,7 +116,7 @@ static int start(struct bs_http *http, const struct bs_http_options *options, st
     snprintf(http->path, sizeof(http->path), "%s", options->path);
     snprintf(http->content_type, sizeof(http->content_type), "%s", options->content_type);
     snprintf(pointer, sizeof(pointer), "Try GET %s\n", http->path);
-    if (load(http, error) < 0 || replace(http, &http->page, "", 0, error) < 0 ||
+    if (load(error) < 0 || replace(http, &http->page, "", 0, error) < 0 ||
         replace(http, &http->refusal, pointer, strlen(pointer), error) < 0)
         return -1;
 
@@ -129,9 +125,9 @@ static int start(struct bs_http *http, const struct bs_http_options *options, st
         return -1;
     format_url(http, fd);
     /* From here the socket is the library's, which closes it. */
-    http->daemon = http->start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, http, MHD_OPTION_LISTEN_SOCKET,
-                                      fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    http->daemon = mhd.MHD_start_daemon(
+        MHD_USE_EPOLL, 0, NULL, NULL, answer, http, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
+        (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
     return http->daemon ? 0 : bs_fail_errno(error, errno, "cannot serve %s", http->url);
 }
 
@@ -154,7 +150,7 @@ const char *bs_http_url(const struct bs_http *http)
 
 int bs_http_fd(const struct bs_http *http)
 {
-    return http->get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    return mhd.MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
 }
 
 int bs_http_set_page(struct bs_http *http, const char *text, size_t size, struct bs_error *error)
@@ -165,17 +161,17 @@ int bs_http_set_page(struct bs_http *http, const char *text, size_t size, struct
 double bs_http_serve(struct bs_http *http)
 {
     MHD_UNSIGNED_LONG_LONG milliseconds;
-    http->run(http->daemon);
-    return http->get_timeout(http->daemon, &milliseconds) ? (double)milliseconds / 1e3 : INFINITY;
+    mhd.MHD_run(http->daemon);
+    return mhd.MHD_get_timeout(http->daemon, &milliseconds) ? (double)milliseconds / 1e3 : INFINITY;
 }
 
 void bs_http_free(struct bs_http *http)
 {
     if (http->daemon)
-        http->stop_daemon(http->daemon);
+        mhd.MHD_stop_daemon(http->daemon);
     if (http->page)
-        http->destroy_response(http->page);
+        mhd.MHD_destroy_response(http->page);
     if (http->refusal)
-        http->destroy_response(http->refusal);
+        mhd.MHD_destroy_response(http->refusal);
     free(http);
 }
