@@ -27,7 +27,7 @@ local THREAD_CHECK_SECONDS = 0.1
 ---@field cpus integer[]  where to measure: every online CPU unless `some_cpus`
 ---@field some_cpus boolean
 ---@field package watches table<integer, core.Descriptor>  the processes that still run, by pidfd
----@field package births table<integer, string>  the threads that still run
+---@field package start_times table<integer, string>  by tid, of the threads that still run
 local Targets = {}
 Targets.__index = Targets
 
@@ -75,10 +75,12 @@ function Targets:finished()
     self.watches[pidfd]:close()
     self.watches[pidfd] = nil
   end
-  for tid, birth in pairs(self.births) do
-    self.births[tid] = tasks.start_time(tid) == birth and birth or nil
+  for tid, start_time in pairs(self.start_times) do
+    if tasks.start_time(tid) ~= start_time then
+      self.start_times[tid] = nil
+    end
   end
-  return not next(self.watches) and not next(self.births)
+  return not next(self.watches) and not next(self.start_times)
 end
 
 ---For a collector's `poll`: what may change the answer of `finished`.
@@ -86,8 +88,14 @@ end
 ---@return number due
 function Targets:poll()
   -- One is enough, since all must end; and one that has ended is left out, or no wait would block.
-  local pidfd = not self:finished() and next(self.watches) or nil
-  return { pidfd }, next(self.births) and wait.now() + THREAD_CHECK_SECONDS or math.huge
+  local descriptors, due = {}, math.huge
+  if not self:finished() then
+    descriptors[1] = next(self.watches)
+  end
+  if next(self.start_times) then
+    due = wait.now() + THREAD_CHECK_SECONDS
+  end
+  return descriptors, due
 end
 
 function Targets:close()
@@ -109,19 +117,23 @@ local function find_tasks(value, key, noun)
     if check.type(id, "integer", key) < 1 or id > MAX_ID then
       errors.misuse("%s: %s is not an id", key, tostring(id))
     end
-    return tasks.thread(id) or errors.raise("not_found", ("no %s with id %d"):format(noun, id))
+    local thread = tasks.thread(id)
+    if not thread then
+      errors.raise("not_found", ("no %s with id %d"):format(noun, id))
+    end
+    return thread
   end)
 end
 
 ---@param noun string
 ---@param plural string
 ---@param names (string|integer)[]
----@return string?
+---@return string
 local function describe(noun, plural, names)
   if #names > 4 then
     return ("%d %s"):format(#names, plural)
   end
-  return names[1] and ("%s %s"):format(names[2] and plural or noun, table.concat(names, ","))
+  return ("%s %s"):format(names[2] and plural or noun, table.concat(names, ","))
 end
 
 ---@param self bs.Targets
@@ -133,18 +145,26 @@ local function add_tasks(self, options)
     return thread.pid
   end))
   local whole = lists.set(self.pids)
-  self.tids = lists.unique(lists.map(find_tasks(options.tid, "tid", "thread"), function(thread)
-    return not whole[thread.pid] and thread.tid or nil
-  end))
+  for _, thread in ipairs(find_tasks(options.tid, "tid", "thread")) do
+    if not whole[thread.pid] then
+      table.insert(self.tids, thread.tid)
+    end
+  end
+  self.tids = lists.unique(self.tids)
   for _, pid in ipairs(self.pids) do
     local watch, pidfd = core.watch(pid)
     self.watches[pidfd] = watch
   end
   for _, tid in ipairs(self.tids) do
-    self.births[tid] = tasks.start_time(tid)
+    self.start_times[tid] = tasks.start_time(tid)
   end
-  local parts = { (describe("process", "processes", self.pids)) }
-  parts[#parts + 1] = describe("thread", "threads", self.tids)
+  local parts = {}
+  if self.pids[1] then
+    table.insert(parts, describe("process", "processes", self.pids))
+  end
+  if self.tids[1] then
+    table.insert(parts, describe("thread", "threads", self.tids))
+  end
   self.kind, self.title = "tasks", table.concat(parts, " and ")
 end
 
@@ -153,11 +173,13 @@ end
 local function add_cgroups(self, value)
   local cgroups = require "bpfscript.system.cgroups"
   local hierarchy, names = cgroups.hierarchy(), lists.unique(lists.of(value))
+  if not names[1] then
+    errors.misuse "cgroup: the list is empty"
+  end
   self.cgroups = lists.map(names, function(name)
     return cgroups.find(check.type(name, "string", "cgroup"), hierarchy)
   end)
-  self.kind, self.title =
-    "cgroups", describe("cgroup", "cgroups", names) or errors.misuse "cgroup: the list is empty"
+  self.kind, self.title = "cgroups", describe("cgroup", "cgroups", names)
 end
 
 ---No target is the whole machine. `cpus` narrows tasks and cgroups. A child is the target only where no
@@ -165,11 +187,14 @@ end
 ---@param options table  whose types `session.schema` has checked
 ---@return bs.Targets
 function targets.open(options)
-  local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, births = {} }, Targets)
+  local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, start_times = {} }, Targets)
   self.command = options.child
   self.cpus = cpus.select(options.cpus or "all")
   self.some_cpus = options.cpus ~= nil and #self.cpus < #cpus.online()
-  local where = self.some_cpus and (self.cpus[2] and "CPUs " or "CPU ") .. cpus.format(self.cpus)
+  local where = "all CPUs"
+  if self.some_cpus then
+    where = (self.cpus[2] and "CPUs " or "CPU ") .. cpus.format(self.cpus)
+  end
 
   if options.cgroup and (options.pid or options.tid) then
     errors.misuse "cgroup cannot be combined with pid or tid"
@@ -187,9 +212,12 @@ function targets.open(options)
     self.kind, self.child, self.pids = "tasks", options.child, { options.child.pid }
     self.title = ("'%s'"):format(table.concat(options.child.argv, " "))
   else
-    self.kind, self.title, where = "cpus", where or "all CPUs", false
+    self.kind, self.title = "cpus", where
   end
-  self.title = require("bpfscript.util.text").printable(where and self.title .. " on " .. where or self.title)
+  if self.some_cpus and self.kind ~= "cpus" then
+    self.title = self.title .. " on " .. where
+  end
+  self.title = require("bpfscript.util.text").printable(self.title)
   return self
 end
 

@@ -1,4 +1,4 @@
--- A profile laid over the source of its BPF programs, and over their machine code.
+-- bs.annotate: a profile's samples for each source line and each machine instruction of its BPF programs.
 
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.code"
@@ -180,10 +180,13 @@ end
 
 ---@param instructions bs.AnnotatedInstruction[]
 ---@param subprograms table<string, string>  names by address
-local function name_callees(instructions, subprograms)
-  local unknown = lists.map(instructions, function(instruction)
-    return not subprograms[instruction.callee] and instruction.callee or nil
-  end)
+local function symbolize_callees(instructions, subprograms)
+  local unknown = {}
+  for _, instruction in ipairs(instructions) do
+    if instruction.callee and not subprograms[instruction.callee] then
+      table.insert(unknown, instruction.callee)
+    end
+  end
   local in_kernel = unknown[1] and core.kernel_names(lists.unique(unknown)) or {}
   for _, instruction in ipairs(instructions) do
     local address = instruction.callee
@@ -222,14 +225,19 @@ function annotate.of(profile, options)
   local functions = charge_samples(profile)
   sort_largest_first(functions)
   local programs = model.memo(function(id)
-    return profile.code and profile.code[id] or id > 0 and errors.try(core.read, id, true) or {}
+    local code = profile.code and profile.code[id]
+    if not code and id > 0 then
+      code = errors.try(core.read, id, true)
+    end
+    return code or {}
   end)
 
   local notes, instructions, subprograms = {}, {}, {}
   for _, func in ipairs(functions) do
     local candidates = programs[func.program_id or 0]
     local code = code_of(func, candidates)
-    for _, at in ipairs(code and code.lines or {}) do
+    local lines = code and code.lines or {}
+    for _, at in ipairs(lines) do
       line_at(func, at)
     end
     if not code then
@@ -242,9 +250,9 @@ function annotate.of(profile, options)
         subprograms[other.address] = other.name
       end
     end
-    put_in_order(func, code and code.lines[1] and code.lines[1].file)
+    put_in_order(func, lines[1] and lines[1].file)
   end
-  name_callees(instructions, subprograms)
+  symbolize_callees(instructions, subprograms)
   return setmetatable(
     lists.extend({ notes = lists.unique(notes), unit = profile.unit }, functions),
     Annotation

@@ -4,7 +4,7 @@ local lists = require "bpfscript.util.lists"
 local rows = require "bpfscript.profile.rows"
 local text = require "bpfscript.util.text"
 
-local listing = {}
+local source_listing = {}
 
 local TAB_COLUMNS = 4
 local MOST_LEAVES = 3
@@ -33,7 +33,9 @@ local function add_calls(out, line, indent)
     local leaves = lists.map({ unpack(call.calls, 1, math.min(#call.calls, MOST_LEAVES)) }, function(leaf)
       return ("%s %s"):format(leaf.name, text.percent(leaf.share))
     end)
-    leaves[#leaves + 1] = #call.calls > MOST_LEAVES and "..." or nil
+    if #call.calls > MOST_LEAVES then
+      table.insert(leaves, "...")
+    end
     local below = leaves[1] and (" (%s)"):format(table.concat(leaves, ", ")) or ""
     local content = ("%s-> %s %s%s"):format(indent, call.name, text.percent(call.share), below)
     out[#out + 1] = margined(nil, NO_NUMBER, content)
@@ -72,7 +74,8 @@ local function render_function(func, unit)
   local file
   for _, line in ipairs(func.lines) do
     if line.file and line.file ~= file then
-      file, out[#out + 1] = line.file, margined(nil, NO_NUMBER, line.file .. ":")
+      file = line.file
+      table.insert(out, margined(nil, NO_NUMBER, line.file .. ":"))
     end
     local source = line.file and tidy(line.source) or "[no source line]"
     out[#out + 1] = margined(line, line.line and tostring(line.line) or NO_NUMBER, source)
@@ -84,11 +87,11 @@ end
 
 ---@param annotation bs.Annotation
 ---@return string
-function listing.render(annotation)
+function source_listing.render(annotation)
   local parts = lists.map(annotation, function(func)
     return render_function(func, annotation.unit)
   end)
   return parts[1] and table.concat(parts, "\n\n") or "no samples in BPF programs"
 end
 
-return listing
+return source_listing

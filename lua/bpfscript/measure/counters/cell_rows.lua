@@ -1,10 +1,11 @@
--- Turns the cells of sources into rows: scaled, merged, summed by place and put in perf's order.
+-- Turns raw counter readings (cells) into the rows of a result: scaled for multiplexing, merged across PMUs,
+-- added up by thread, CPU or group of CPUs, and put in perf's order.
 
 local cpus = require "bpfscript.system.cpus"
 local generic = require "bpfscript.events.generic"
 local lists = require "bpfscript.util.lists"
 
-local rows = {}
+local cell_rows = {}
 
 -- The fields that tell the rows of one event apart, the most significant first.
 local LEVELS = {
@@ -27,7 +28,7 @@ local ALL_THREADS = { pid = 0, tid = 0, comm = "all" }
 
 ---A task's counter that covers one CPU, or one kind of core, is also enabled while the task runs elsewhere.
 ---That is not multiplexing. A span joins such counters of one event, to find the time that they did miss.
----@class bs.Span
+---@class bs.CounterSpan
 ---@field whole boolean  together they cover every CPU, so they should have run for all of their enabled time
 ---@field clocks? table<integer, bs.Cell>  otherwise, these ran for as long as the task was on their CPUs
 
@@ -59,7 +60,9 @@ local function cpu_place(by, cpu)
   for _, level in ipairs(LEVELS[by]) do
     place.rank, place.fields[level] = place.rank * RANK_BASE + ids[level], ids[level]
   end
-  place.fields.cache_level = by == "cache" and ids.cache_level or nil
+  if by == "cache" then
+    place.fields.cache_level = ids.cache_level
+  end
   return place
 end
 
@@ -67,8 +70,8 @@ end
 ---@param cell { cpu: integer?, thread: bs.Thread? }
 ---@return bs.RowPlace
 local function place_of(self, cell)
-  local thread = self.by == "thread" and (cell.thread or ALL_THREADS)
-  if thread then
+  if self.by == "thread" then
+    local thread = cell.thread or ALL_THREADS
     return { rank = thread.tid, fields = { pid = thread.pid, tid = thread.tid, comm = thread.comm } }
   elseif cell.cpu and LEVELS[self.by] and not self.places[cell.cpu] then
     self.places[cell.cpu] = cpu_place(self.by, cell.cpu)
@@ -101,7 +104,7 @@ local function new_row(line, place)
   return row
 end
 
----@param span bs.Span
+---@param span bs.CounterSpan
 ---@param totals table<bs.Cell, number[]>
 ---@return number  nanoseconds
 local function clock_time(span, totals)
@@ -126,7 +129,9 @@ local function span_shares(cells, totals)
   end
   for span, time in pairs(running) do
     local due = span.whole and enabled[span] or clock_time(span, totals)
-    shares[span] = time > 0 and time < due * WHOLLY_RUNNING and time / due or nil
+    if time > 0 and time < due * WHOLLY_RUNNING then
+      shares[span] = time / due
+    end
   end
   return shares
 end
@@ -152,7 +157,7 @@ end
 
 ---@param line bs.RowLine
 ---@return string? reason  if none of its events could be opened
-local function refusal(line)
+local function failure_reason(line)
   local failures = line.part.source.failures
   for _, event in ipairs(line.events) do
     if not failures[event] then
@@ -163,55 +168,57 @@ local function refusal(line)
 end
 
 ---The rows of one result, by line and rank, while they are filled.
----@class bs.RowSheet
+---@class bs.RowGrid
 ---@field rows table<bs.RowLine, table<number, bs.CountRow>>
 ---@field covered? table<bs.CountRow, table<integer, boolean>>  the CPUs of each row that is about several
 
----@param sheet bs.RowSheet
+---@param grid bs.RowGrid
 ---@param line bs.RowLine
 ---@param place bs.RowPlace
 ---@param cpu integer?
 ---@return bs.CountRow
-local function row_at(sheet, line, place, cpu)
-  local ranked = sheet.rows[line] or {}
+local function row_at(grid, line, place, cpu)
+  local ranked = grid.rows[line] or {}
   local row = ranked[place.rank] or new_row(line, place)
-  sheet.rows[line], ranked[place.rank] = ranked, row
-  if sheet.covered and cpu then
-    local covered = sheet.covered[row] or {}
+  grid.rows[line], ranked[place.rank] = ranked, row
+  if grid.covered and cpu then
+    local covered = grid.covered[row] or {}
     row.cpu_count = (row.cpu_count or 0) + (covered[cpu] and 0 or 1)
-    sheet.covered[row], covered[cpu] = covered, true
+    grid.covered[row], covered[cpu] = covered, true
   end
   return row
 end
 
 ---An event without cells still has its rows, which say so.
 ---@param self bs.RowLayout
----@param sheet bs.RowSheet
+---@param grid bs.RowGrid
 ---@param line bs.RowLine
-local function add_uncounted(self, sheet, line)
-  local reason, targets = refusal(line), line.part.targets
+local function add_uncounted(self, grid, line)
+  local reason, targets = failure_reason(line), line.part.targets
   local cells = lists.map(self.threads, function(thread)
     return { thread = thread }
   end)
-  for _, cpu in ipairs(cells[1] and {} or targets.cpus) do
-    cells[#cells + 1] = { cpu = cpu }
+  if not cells[1] then
+    cells = lists.map(targets.cpus, function(cpu)
+      return { cpu = cpu }
+    end)
   end
   for _, cell in ipairs(cells) do
-    local row = row_at(sheet, line, place_of(self, cell), cell.cpu)
+    local row = row_at(grid, line, place_of(self, cell), cell.cpu)
     row.status, row.reason = reason and "not supported" or "not counted", reason
   end
 end
 
 ---@param self bs.RowLayout
----@param sheet bs.RowSheet
+---@param grid bs.RowGrid
 ---@return bs.CountRow[]  event by event; but a place with several CPUs has all its events together
-local function in_order(self, sheet)
+local function in_order(self, grid)
   local blocks, ordered = {}, {}
   for _, line in ipairs(self.lines) do
-    for _, rank in ipairs(lists.sorted_keys(sheet.rows[line])) do
-      local block = sheet.covered and rank or 0
+    for _, rank in ipairs(lists.sorted_keys(grid.rows[line])) do
+      local block = grid.covered and rank or 0
       blocks[block] = blocks[block] or {}
-      table.insert(blocks[block], sheet.rows[line][rank])
+      table.insert(blocks[block], grid.rows[line][rank])
     end
   end
   for _, block in ipairs(lists.sorted_keys(blocks)) do
@@ -224,20 +231,23 @@ end
 ---@param totals table<bs.Cell, number[]>  for each, its value and its enabled and running times
 ---@return bs.CountRow[]
 function Layout:rows(cells, totals)
-  local sheet = { rows = {}, covered = LEVELS[self.by] and self.by ~= "cpu" and {} or nil }
+  local grid = { rows = {} }
+  if LEVELS[self.by] and self.by ~= "cpu" then
+    grid.covered = {}
+  end
   local shares = span_shares(cells, totals)
   for _, cell in ipairs(cells) do
     if not cell.is_clock then
       local line = self.line_of[cell.event][cell.cgroup or false]
-      add_cell(row_at(sheet, line, place_of(self, cell), cell.cpu), cell, totals[cell], shares[cell.span])
+      add_cell(row_at(grid, line, place_of(self, cell), cell.cpu), cell, totals[cell], shares[cell.span])
     end
   end
   for _, line in ipairs(self.lines) do
-    if not sheet.rows[line] then
-      add_uncounted(self, sheet, line)
+    if not grid.rows[line] then
+      add_uncounted(self, grid, line)
     end
   end
-  return in_order(self, sheet)
+  return in_order(self, grid)
 end
 
 ---@param self bs.RowLayout
@@ -262,7 +272,7 @@ end
 ---@param parts bs.CounterPart[]
 ---@param options bs.CounterOptions
 ---@return bs.RowLayout
-function rows.layout(events, parts, options)
+function cell_rows.layout(events, parts, options)
   local self = setmetatable({ by = options.by, lines = {}, line_of = {}, places = {} }, Layout)
   local part_of, first_of, by_position, merge = {}, {}, {}, options.merge or "all"
   for _, part in ipairs(parts) do
@@ -292,4 +302,4 @@ function rows.layout(events, parts, options)
   return self
 end
 
-return rows
+return cell_rows

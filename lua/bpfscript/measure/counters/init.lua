@@ -6,7 +6,7 @@ local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
 local lists = require "bpfscript.util.lists"
 local namespaces = require "bpfscript.system.namespaces"
-local rows = require "bpfscript.measure.counters.cell_rows"
+local cell_rows = require "bpfscript.measure.counters.cell_rows"
 local session = require "bpfscript.session"
 local targets = require "bpfscript.session.targets"
 
@@ -30,7 +30,7 @@ local counters = {}
 ---@field cgroup? bs.Cgroup  the very table in the targets; set whenever they are cgroups
 ---@field cpu? integer
 ---@field thread? bs.Thread
----@field span? bs.Span  for a task's counter that is tied to a CPU or to a PMU's CPUs
+---@field span? bs.CounterSpan  for a task's counter that is tied to a CPU or to a PMU's CPUs
 ---@field is_clock? boolean  it serves a span, and has no row
 ---@field value number
 ---@field enabled number  nanoseconds
@@ -168,7 +168,10 @@ end
 ---@return boolean  false if that takes a new session
 function Collector:choose_cgroups(wanted)
   local source = self.sources[1]
-  local counted = source.choose_cgroups and not self.sources[2] and source:choose_cgroups(wanted)
+  if not source.choose_cgroups or self.sources[2] then
+    return false
+  end
+  local counted = source:choose_cgroups(wanted)
   if not counted then
     return false
   end
@@ -207,7 +210,12 @@ local function method_of(event, options)
   if type(shared) == "table" then
     shared = events.is_named(event, shared)
   end
-  return event.tool and "tool" or (event.shared or shared) and "shared" or "plain"
+  if event.tool then
+    return "tool"
+  elseif event.shared or shared then
+    return "shared"
+  end
+  return "plain"
 end
 
 ---The events that one source counts.
@@ -230,10 +238,13 @@ local function divide(self, list, options)
       and check.type(options.event_cgroups[event.item] or "", "string", "event_cgroups")
     local key = method .. " " .. (cgroup or "")
     if not by_key[key] then
-      local own = cgroup and cgroup ~= "" and targets.open { cgroup = cgroup, cpus = options.cpus }
-      by_key[key] = { method = method, events = {}, targets = own or self.targets, cgroup = cgroup }
-      parts[#parts + 1] = by_key[key]
-      lists.extend(self.cgroups, own and own.cgroups or {})
+      local part = { method = method, events = {}, targets = self.targets, cgroup = cgroup }
+      if cgroup and cgroup ~= "" then
+        part.targets = targets.open { cgroup = cgroup, cpus = options.cpus }
+        lists.extend(self.cgroups, part.targets.cgroups)
+      end
+      by_key[key] = part
+      table.insert(parts, part)
     end
     table.insert(by_key[key].events, event)
   end
@@ -244,7 +255,10 @@ end
 ---@param options bs.CounterOptions
 local function open_sources(self, options)
   local list = events.parse(options.events or events.defaults(self.targets.kind == "tasks"), { tools = true })
-  for _, event in ipairs(list[1] and list or errors.misuse "events: the list is empty") do
+  if not list[1] then
+    errors.misuse "events: the list is empty"
+  end
+  for _, event in ipairs(list) do
     if event.run_time then
       errors.raise("bad_data", "run-time is an event of BPF programs only", "task-clock is the time of tasks")
     end
@@ -263,7 +277,7 @@ local function open_sources(self, options)
     self.sources[index] = part.source
   end
   function self.lay_out()
-    return rows.layout(list, parts, options)
+    return cell_rows.layout(list, parts, options)
   end
   self.layout = self.lay_out()
   if options.by == "thread" and self.targets.kind == "cpus" and not namespaces.sees_all_tasks() then

@@ -13,7 +13,7 @@ local ANY = -1
 local ROOT_CGROUP = 1
 local CPU_CHECK_SECONDS = 1
 local OPENING_ATTEMPTS = 3
-local BIRTHS_NOTE = "threads kept being born while the counters were opened, and some may be missing; "
+local NEW_THREADS_NOTE = "threads kept being born while the counters were opened, and some may be missing; "
   .. "shared counters (--bpf-counters) miss none"
 
 ---@class bs.PlainSource: bs.Source
@@ -32,7 +32,7 @@ Source.__index = Source
 ---@class bs.PlainSubject
 ---@field thread? bs.Thread
 ---@field cgroup? bs.Cgroup
----@field spans table<integer, bs.Span>  by an event's item
+---@field spans table<integer, bs.CounterSpan>  by an event's item
 ---@field clocks table<integer, bs.Cell>  by CPU
 
 ---@param plan bs.CounterPlan
@@ -60,20 +60,21 @@ end
 ---@return core.PlainPlace
 local function place_of(self, plan, subject)
   local thread, cgroup = subject.thread, subject.cgroup
-  return {
-    tid = thread and thread.tid or ANY,
-    cpu = ANY,
-    -- The root holds every task, and the kernel's clock for it stands still until some other cgroup runs.
-    cgroup = cgroup and cgroup.id ~= ROOT_CGROUP and cgroup.path or nil,
-    inherit = thread and plan.inherit,
-    on_exec = self.child ~= nil,
-  }
+  local place = { tid = ANY, cpu = ANY, on_exec = self.child ~= nil }
+  if thread then
+    place.tid, place.inherit = thread.tid, plan.inherit
+  end
+  -- The root holds every task, and the kernel's clock for it stands still until some other cgroup runs.
+  if cgroup and cgroup.id ~= ROOT_CGROUP then
+    place.cgroup = cgroup.path
+  end
+  return place
 end
 
 ---@param plan bs.CounterPlan
 ---@param event bs.Event
 ---@param subject bs.PlainSubject
----@return bs.Span?
+---@return bs.CounterSpan?
 local function span_of(plan, event, subject)
   local targets = plan.targets
   if subject.thread and (event.cpus or plan.per_cpu or targets.some_cpus) then
@@ -146,7 +147,8 @@ local function leave_out_kernel(event)
     return false
   end
   local function mark(name)
-    return name .. ((name:find "/%a*$" or event.modifiers ~= "" and name:find ":%a+$") and "u" or ":u")
+    local ends_in_modifiers = name:find "/%a*$" or (event.modifiers ~= "" and name:find ":%a+$")
+    return name .. (ends_in_modifiers and "u" or ":u")
   end
   event.name, event.merged_name = mark(event.name), event.merged_name and mark(event.merged_name)
   event.exclude_kernel, event.exclude_hv, event.modifiers = true, true, event.modifiers .. "u"
@@ -203,11 +205,10 @@ end
 ---@param plan bs.CounterPlan
 local function add_clocks(self, plan)
   for _, event in ipairs(plan.events) do
-    for _, subject in
-      ipairs(generic.is_multiplexed(event) and not self.failures[event] and self.subjects or {})
-    do
+    local may_be_multiplexed = generic.is_multiplexed(event) and not self.failures[event]
+    for _, subject in ipairs(self.subjects) do
       local span = subject.spans[event.item]
-      if span and not span.whole then
+      if may_be_multiplexed and span and not span.whole then
         span.clocks = span.clocks or {}
         for _, cpu in ipairs(cpus.within(plan.targets.cpus, event.cpus)) do
           span.clocks[cpu] = clock_of(self, subject, cpu)
@@ -257,9 +258,14 @@ local function follow_cpus(self, go_on)
   end
   for _, cpu in ipairs(cpus.within(lists.sorted_keys(current), targets.some_cpus and targets.cpus or nil)) do
     if not known[cpu] then
-      known[cpu], added = add_cpu(self, cpu) and current[cpu] or nil, true
-      local warning = ("CPU %d came online; up to a second of its time was not counted"):format(cpu)
-      self.warnings = self.running and lists.unique(lists.extend(self.warnings, { warning })) or self.warnings
+      added = true
+      if add_cpu(self, cpu) then
+        known[cpu] = current[cpu]
+      end
+      if self.running then
+        local warning = ("CPU %d came online; up to a second of its time was not counted"):format(cpu)
+        self.warnings = lists.unique(lists.extend(self.warnings, { warning }))
+      end
     end
   end
   if added and go_on then
@@ -275,7 +281,8 @@ local function reschedule(self)
   errors.finally(function()
     for _, cell in ipairs(self.cells) do
       if not seen[cell.cpu] then
-        seen[cell.cpu] = spares:add(cell.event, { tid = ANY, cpu = cell.cpu }, 0) or true
+        seen[cell.cpu] = true
+        spares:add(cell.event, { tid = ANY, cpu = cell.cpu }, 0)
       end
     end
     spares:enable(true)
@@ -360,7 +367,9 @@ local function open_once(plan, notes)
     end
   end
   self.subjects = find_subjects(plan)
-  self.child = child and child.held and child or nil
+  if child and child.held then
+    self.child = child
+  end
   errors.closing_on_failure(self, add_events, self, plan)
   errors.closing_on_failure(self, add_clocks, self, plan)
   return self
@@ -389,7 +398,7 @@ function plain.open(plan)
     and errors.closing_on_failure(self, lacks_threads, self)
   do
     if attempts == OPENING_ATTEMPTS then
-      table.insert(self.notes, BIRTHS_NOTE)
+      table.insert(self.notes, NEW_THREADS_NOTE)
       break
     end
     self:close()

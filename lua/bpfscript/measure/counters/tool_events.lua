@@ -1,10 +1,9 @@
 -- The source of perf's three events that no counter gives: elapsed, user and system time.
 
 local errors = require "bpfscript.util.errors"
-local lists = require "bpfscript.util.lists"
 local wait = require "bpfscript.system.wait"
 
-local tool = {}
+local tool_events = {}
 
 ---@class bs.ToolSource: bs.Source
 ---@field package cells bs.Cell[]
@@ -41,7 +40,7 @@ end
 
 ---@param plan bs.CounterPlan
 ---@return bs.Source
-function tool.open(plan)
+function tool_events.open(plan)
   local targets = plan.targets
   local self =
     setmetatable({ method = "plain", cells = {}, failures = {}, child = targets.child, seconds = 0 }, Source)
@@ -49,11 +48,11 @@ function tool.open(plan)
     if event.tool ~= "duration_time" and not targets.child then
       self.failures[event] = errors.new("unsupported", "it is known only of a command that is the target")
     else
-      for _, cgroup in ipairs(lists.of(targets.cgroups[1] and targets.cgroups or false)) do
+      for position = 1, math.max(1, #targets.cgroups) do
         local thread = plan.per_thread and targets:threads()[1] or nil
         self.cells[#self.cells + 1] = {
           event = event,
-          cgroup = cgroup or nil,
+          cgroup = targets.cgroups[position],
           cpu = targets.cpus[1],
           thread = thread,
           value = 0,
@@ -66,4 +65,4 @@ function tool.open(plan)
   return self
 end
 
-return tool
+return tool_events

@@ -9,15 +9,15 @@ local registry = require "bpfscript.measure.shared_counters.registry"
 local subjects = require "bpfscript.measure.shared_counters.subjects"
 local wait = require "bpfscript.system.wait"
 
-local shared = {}
+local shared_counters = {}
 
 local CHECK_SECONDS = 1
-local START_PATIENCE = 1
+local START_TIMEOUT = 1
 local SPARE_TARGETS = 1024
 local MISPLACED_SLICES = "some time slices may have gone to the wrong target, as when a running task is moved"
 
 ---One event of a session.
----@class bs.SharedMember
+---@class bs.SharedEvent
 ---@field event bs.Event
 ---@field leader bs.Leader
 ---@field follower? core.Follower
@@ -27,19 +27,19 @@ local MISPLACED_SLICES = "some time slices may have gone to the wrong target, as
 ---@class bs.SharedSource: bs.Source
 ---@field package registry? bs.Registry
 ---@field package subjects bs.SharedSubjects
----@field package members bs.SharedMember[]
+---@field package members bs.SharedEvent[]
 ---@field package followers core.Follower[]
 ---@field package cells bs.Cell[]
 ---@field package spare_targets integer
 ---@field package finalizer? userdata
----@field package births? bs.Births
+---@field package new_cgroups? bs.NewCgroups
 ---@field package remarks string[]  the notes that never change
 ---@field package next_check? number  while it counts
 local Source = {}
 Source.__index = Source
 
 ---@param self bs.SharedSource
----@return { member: bs.SharedMember, cpu: integer }[]
+---@return { member: bs.SharedEvent, cpu: integer }[]
 local function find_gaps(self)
   local gaps, online = {}, cpus.online()
   for _, member in ipairs(self.members) do
@@ -53,13 +53,13 @@ local function find_gaps(self)
 end
 
 ---A perf that leads opens only its own CPUs and may stop the counters as it ends, and a CPU that goes offline
----loses its counter. Whoever notices opens a new one for all. Until then the time is booked as not running.
+---loses its counter. Whoever notices opens a new one for all. Until then the time counts as not running.
 ---@param self bs.SharedSource
----@param patience number
-local function mend(self, patience)
+---@param timeout number
+local function reopen_missing(self, timeout)
   self.next_check = wait.now() + CHECK_SECONDS
   if find_gaps(self)[1] then
-    self.registry:locked(patience, function()
+    self.registry:locked(timeout, function()
       for _, gap in ipairs(find_gaps(self)) do
         local leader = gap.member.leader
         errors.try(leader.hold.install, leader.hold, leader.counted, gap.cpu)
@@ -69,7 +69,7 @@ local function mend(self, patience)
 end
 
 function Source:start()
-  mend(self, START_PATIENCE)
+  reopen_missing(self, START_TIMEOUT)
   for _, follower in ipairs(self.followers) do
     follower:count(true)
   end
@@ -84,7 +84,7 @@ end
 
 function Source:poll()
   if self.next_check and wait.now() >= self.next_check then
-    mend(self, 0)
+    reopen_missing(self, 0)
   end
   return nil, self.next_check
 end
@@ -97,8 +97,14 @@ local function note_losses(self)
     tasks, slices = tasks + more_tasks, slices + more_slices
   end
   self.lost = tasks + slices
-  self.warnings = { tasks > 0 and "the shared counters could not follow some tasks" or nil }
-  self.notes = lists.extend({ slices > 0 and MISPLACED_SLICES or nil }, self.remarks)
+  self.warnings, self.notes = {}, {}
+  if tasks > 0 then
+    table.insert(self.warnings, "the shared counters could not follow some tasks")
+  end
+  if slices > 0 then
+    table.insert(self.notes, MISPLACED_SLICES)
+  end
+  lists.extend(self.notes, self.remarks)
 end
 
 ---@param self bs.SharedSource
@@ -107,14 +113,17 @@ local function list_cells(self)
   for _, member in ipairs(self.members) do
     for _, read in ipairs(member.reads) do
       for _, cell in ipairs(read.cells) do
-        self.cells[#self.cells + 1] = (cell.cgroup or self.subjects.scope ~= "cgroups") and cell or nil
+        local is_spare = self.subjects.scope == "cgroups" and not cell.cgroup
+        if not is_spare then
+          table.insert(self.cells, cell)
+        end
       end
     end
   end
 end
 
 function Source:choose_cgroups(wanted)
-  if not (self.births and self.births:choose(wanted)) then
+  if not (self.new_cgroups and self.new_cgroups:choose(wanted)) then
     return nil
   end
   list_cells(self)
@@ -124,12 +133,14 @@ function Source:choose_cgroups(wanted)
 end
 
 function Source:read()
-  for _, follower in ipairs(self.next_check and self.followers or {}) do
-    follower:flush()
+  if self.next_check then
+    for _, follower in ipairs(self.followers) do
+      follower:flush()
+    end
   end
-  if self.births then
-    self.births:collect()
-    self.births:note_read()
+  if self.new_cgroups then
+    self.new_cgroups:collect()
+    self.new_cgroups:note_read()
   end
   for _, member in ipairs(self.members) do
     for _, read in ipairs(member.reads) do
@@ -206,7 +217,7 @@ local function join(self, plan)
 end
 
 ---@param self bs.SharedSource
----@param member bs.SharedMember
+---@param member bs.SharedEvent
 ---@param columns integer[]
 ---@param cpu integer?
 local function add_cells(self, member, columns, cpu)
@@ -218,7 +229,7 @@ end
 
 ---@param self bs.SharedSource
 ---@param plan bs.CounterPlan
----@param members bs.SharedMember[]  as many as one follower takes
+---@param members bs.SharedEvent[]  as many as one follower takes
 local function follow(self, plan, members)
   local targets, scope = plan.targets, self.subjects.scope
   local events, holds, partial = {}, {}, targets.some_cpus
@@ -275,7 +286,7 @@ local function set_up(self, plan)
   end
   list_cells(self)
   if self.spare_targets > 0 and self.followers[1] then
-    self.births = require("bpfscript.measure.shared_counters.new_cgroups").follow(
+    self.new_cgroups = require("bpfscript.measure.shared_counters.new_cgroups").follow(
       self.followers[1],
       self.subjects,
       self.members
@@ -285,7 +296,7 @@ end
 
 ---@param plan bs.CounterPlan
 ---@return bs.Source
-function shared.open(plan)
+function shared_counters.open(plan)
   local self = setmetatable({
     method = "shared",
     subjects = subjects.of(plan),
@@ -303,4 +314,4 @@ function shared.open(plan)
   return self
 end
 
-return shared
+return shared_counters

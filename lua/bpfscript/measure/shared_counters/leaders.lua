@@ -51,7 +51,10 @@ local function choose(entries, key, strict)
   if not strict then
     return exact or other
   end
-  return exact and (key.exclude_guest or not other or other.link ~= exact.link) and exact or nil
+  local is_second_key = exact and other and other.link == exact.link and not key.exclude_guest
+  if not is_second_key then
+    return exact
+  end
 end
 
 ---@param counted bs.Event
@@ -71,7 +74,8 @@ end
 ---@param leader core.Leader
 local function enter(registry, entries, key, leader)
   local entry = key --[[@as core.RegistryEntry]]
-  entry.link, entry.difference, entries[#entries + 1] = leader.link, leader.difference, entry
+  entry.link, entry.difference = leader.link, leader.difference
+  table.insert(entries, entry)
   registry.map:set(entry.bytes, entry)
 end
 

@@ -11,7 +11,7 @@ local pmus = require "bpfscript.events.pmus"
 local registry = require "bpfscript.measure.shared_counters.registry"
 local tracepoints = require "bpfscript.events.tracepoints"
 
-local listing = {}
+local live_counters = {}
 
 ---@class bs.SharedCounter
 ---@field event string  as -e takes it
@@ -46,8 +46,12 @@ local function known_name(key)
   local digits = key.config:sub(3)
   local pmu = #digits > 8 and pmu_name(tonumber(digits:sub(1, -9), 16))
   local config = pmu and ("0x%x"):format(tonumber(digits:sub(-8), 16)) or key.config
-  local known = key.type == generic.TRACEPOINT and errors.try(tracepoints.find, "*", "*")
-    or lists.map(generic.names(), generic.find)
+  local known
+  if key.type == generic.TRACEPOINT then
+    known = errors.try(tracepoints.find, "*", "*") or {}
+  else
+    known = lists.map(generic.names(), generic.find)
+  end
   for _, event in ipairs(known) do
     if event.type == key.type and event.config == config then
       return pmu and ("%s/%s/"):format(pmu, event.name) or event.name
@@ -58,9 +62,12 @@ end
 ---@param key core.RegistryKey
 ---@return string
 local function name_by_configs(key)
-  local terms = lists.map({ "config", "config1", "config2" }, function(term)
-    return (term == "config" or key[term] ~= "0x0") and term .. "=" .. key[term] or nil
-  end)
+  local terms = { "config=" .. key.config }
+  for _, term in ipairs { "config1", "config2" } do
+    if key[term] ~= "0x0" then
+      table.insert(terms, term .. "=" .. key[term])
+    end
+  end
   if key.type == generic.RAW and not terms[2] then
     return "r" .. key.config:sub(3)
   end
@@ -107,7 +114,7 @@ end
 
 ---@param options? { attr_map: string }
 ---@return bs.SharedCounter[]
-function listing.list(options)
+function live_counters.list(options)
   local found = registry.find(check.options(options, { attr_map = "string" }, "bs.shared_counters").attr_map)
   local list, seen = setmetatable({}, Listing), {}
   if not found then
@@ -120,7 +127,11 @@ function listing.list(options)
     if leader then
       local counter, failure = errors.try(describe, entry, leader)
       leader.hold:close()
-      seen[entry.link], list[#list + 1] = true, counter or error(failure)
+      if failure then
+        error(failure)
+      end
+      seen[entry.link] = true
+      table.insert(list, counter)
     end
   end
   table.sort(list, function(a, b)
@@ -129,4 +140,4 @@ function listing.list(options)
   return list
 end
 
-return listing
+return live_counters

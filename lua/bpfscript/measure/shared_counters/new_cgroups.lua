@@ -3,36 +3,36 @@
 
 local lists = require "bpfscript.util.lists"
 
-local births = {}
+local new_cgroups = {}
 
----@class bs.Births
+---@class bs.NewCgroups
 ---@field package follower core.Follower
 ---@field package subjects bs.SharedSubjects
----@field package members bs.SharedMember[]
+---@field package members bs.SharedEvent[]
 ---@field package target_of table<integer, integer>  by a cgroup's id
 ---@field package unwanted table<integer, "unread"|"read">  by id; one that is read again since then can go
-local Births = {}
-Births.__index = Births
+local NewCgroups = {}
+NewCgroups.__index = NewCgroups
 
 ---Must come before each read, or the counts of a new cgroup would be missing from those above it.
-function Births:collect()
-  for _, birth in ipairs(self.follower:births()) do
-    self.target_of[birth.id] = birth.target
+function NewCgroups:collect()
+  for _, created in ipairs(self.follower:births()) do
+    self.target_of[created.id] = created.target
     -- It has no children yet, so the deepest still come first.
-    if birth.above then
-      table.insert(self.subjects.sums, 1, { from = birth.target, to = birth.above })
+    if created.above then
+      table.insert(self.subjects.sums, 1, { from = created.target, to = created.above })
     end
   end
 end
 
-function Births:note_read()
+function NewCgroups:note_read()
   for id in pairs(self.unwanted) do
     self.unwanted[id] = "read"
   end
 end
 
 ---New tables, since readers know a cell by its table.
----@param self bs.Births
+---@param self bs.NewCgroups
 ---@param target integer
 ---@param cgroup bs.Cgroup?
 local function assign(self, target, cgroup)
@@ -52,29 +52,33 @@ local function assign(self, target, cgroup)
 end
 
 ---The target above takes over its counts and its children, so no total changes.
----@param self bs.Births
+---@param self bs.NewCgroups
 ---@param target integer
 local function recycle(self, target)
-  local heir
+  local parent = 0
   self.subjects.sums = lists.filter(self.subjects.sums, function(sum)
-    heir = sum.from == target and sum.to or heir
+    if sum.from == target then
+      parent = sum.to
+    end
     return sum.from ~= target
   end)
   self.subjects.sums = lists.filter(self.subjects.sums, function(sum)
-    sum.to = sum.to == target and (heir or 0) or sum.to
+    if sum.to == target then
+      sum.to = parent
+    end
     return sum.to ~= 0
   end)
-  self.follower:recycle(target, heir or 0)
+  self.follower:recycle(target, parent)
   assign(self, target, nil)
 end
 
----@param self bs.Births
+---@param self bs.NewCgroups
 ---@param ids integer[]
 local function release(self, ids)
   for _, id in ipairs(ids) do
     self.follower:unwatch(id)
   end
-  -- After this no CPU counts for them, and no later birth names one as the target above it.
+  -- After this no CPU counts for them, and no later cgroup names one as the target above it.
   self.follower:flush()
   self:collect()
   for _, id in ipairs(ids) do
@@ -86,7 +90,7 @@ end
 ---The others go at a later call: a removed cgroup has yet to be read, and a new one may be too new for the list.
 ---@param wanted bs.Cgroup[]
 ---@return boolean  false if one of them has no target of its own, and then nothing has changed
-function Births:choose(wanted)
+function NewCgroups:choose(wanted)
   self:collect()
   local is_wanted, list = {}, self.subjects.list
   for _, cgroup in ipairs(wanted) do
@@ -103,8 +107,13 @@ function Births:choose(wanted)
   end
   local spent = {}
   for id in pairs(self.target_of) do
-    self.unwanted[id] = not is_wanted[id] and (self.unwanted[id] or "unread") or nil
-    spent[#spent + 1] = self.unwanted[id] == "read" and id or nil
+    if is_wanted[id] then
+      self.unwanted[id] = nil
+    elseif self.unwanted[id] == "read" then
+      table.insert(spent, id)
+    else
+      self.unwanted[id] = "unread"
+    end
   end
   if spent[1] then
     release(self, spent)
@@ -114,17 +123,17 @@ end
 
 ---@param follower core.Follower
 ---@param subjects bs.SharedSubjects
----@param members bs.SharedMember[]
----@return bs.Births
-function births.follow(follower, subjects, members)
+---@param members bs.SharedEvent[]
+---@return bs.NewCgroups
+function new_cgroups.follow(follower, subjects, members)
   local target_of = {}
   for _, key in ipairs(subjects.keys) do
     target_of[key.id] = key.target
   end
   return setmetatable(
     { follower = follower, subjects = subjects, members = members, target_of = target_of, unwanted = {} },
-    Births
+    NewCgroups
   )
 end
 
-return births
+return new_cgroups

@@ -13,7 +13,7 @@ local registry = {}
 local DEFAULT_FOLDER = "/sys/fs/bpf"
 local SMALLEST_KEY, LARGEST_KEY = 128, 512
 local LOCK_RETRY_SECONDS = 0.002
-local JOIN_PATIENCE, LEAVE_PATIENCE = 10, 1
+local JOIN_TIMEOUT, LEAVE_TIMEOUT = 10, 1
 -- A version number would not do, since distributions carry newer attributes back into an older perf.
 local ASK_PERF = "PERF_CONFIG=/dev/null timeout 30 perf stat -vv -e dummy true 2>&1 </dev/null"
 
@@ -92,18 +92,18 @@ local function sleep_until(deadline)
   core_wait.poll({}, deadline - wait.now())
 end
 
----The kernel has one lock for all anonymous files, which any user can take. So after `patience` the action
+---The kernel has one lock for all anonymous files, which any user can take. So after `timeout` the action
 ---runs without it; at worst two sessions then lead a counter each.
----@param patience number  seconds
+---@param timeout number  seconds
 ---@param action fun(): any
 ---@param pause? fun(deadline: number)  between tries
 ---@return any
-function Registry:locked(patience, action, pause)
-  local deadline = wait.now() + patience
+function Registry:locked(timeout, action, pause)
+  local deadline = wait.now() + timeout
   pause = pause or serve_sessions_until
   while not self.map:try_lock() do
     if wait.now() >= deadline then
-      self.unlocked = self.unlocked or patience > 0
+      self.unlocked = self.unlocked or timeout > 0
       break
     end
     pause(wait.now() + LOCK_RETRY_SECONDS)
@@ -130,7 +130,11 @@ end
 ---@return core.RegistryEntry[]  those that are left
 function Registry:purge()
   return lists.filter(self.map:entries(), function(entry)
-    return is_alive(entry) or self.map:set(entry.bytes, nil)
+    local alive = is_alive(entry)
+    if not alive then
+      self.map:set(entry.bytes, nil)
+    end
+    return alive
   end)
 end
 
@@ -154,7 +158,7 @@ end
 
 ---@param pause? fun(deadline: number)
 function Registry:close(pause)
-  errors.try(self.locked, self, LEAVE_PATIENCE, function()
+  errors.try(self.locked, self, LEAVE_TIMEOUT, function()
     leave(self)
   end, pause)
   self.map:close()
@@ -178,9 +182,11 @@ function registry.enter(given, join)
   while not joined do
     local self = registry.find(given)
       or wrap(core.create(path, path and installed_key_size() or SMALLEST_KEY), path)
-    local _, failure = errors.try(self.locked, self, JOIN_PATIENCE, function()
+    local _, failure = errors.try(self.locked, self, JOIN_TIMEOUT, function()
       joined = not path or is_current(self)
-      return joined and join(self)
+      if joined then
+        join(self)
+      end
     end)
     if not joined then
       self.map:close()

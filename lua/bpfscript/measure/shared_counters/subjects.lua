@@ -47,7 +47,9 @@ local function add_cgroups(self, cgroups)
     repeat
       above = above:match "^(.*)/"
     until not above or by_path[above]
-    self.sums[#self.sums + 1] = above and { from = by_path[path], to = by_path[above] }
+    if above then
+      table.insert(self.sums, { from = by_path[path], to = by_path[above] })
+    end
   end
   lists.extend(self.sums, second_names)
 end
