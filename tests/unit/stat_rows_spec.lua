@@ -10,17 +10,20 @@ local trees = require "tests.support.sysfs_trees"
 
 -- `reading(event, cpu)` gives the value, the enabled and running times and the span, or nothing.
 local function rows_of(text, options, reading)
-  local list, cells = events.parse(text), {}
+  local list, cells, totals = events.parse(text), {}, {}
   for _, event in ipairs(list) do
     for _, cpu in ipairs(cpus.within(cpus.online(), event.cpus)) do
       local value, enabled, running, span = reading(event, cpu)
-      local cell =
-        { event = event, cpu = cpu, value = value, enabled = enabled, running = running, span = span }
-      cells[#cells + 1] = value and cell
+      if value then
+        table.insert(cells, { event = event, cpu = cpu, span = span })
+        totals[cells[#cells]] = { value, enabled, running }
+      end
     end
   end
   local targets, source = { cgroups = {}, cpus = cpus.online() }, { method = "plain", failures = {} }
-  return rows.layout(list, { { events = list, targets = targets, source = source } }, options):rows(cells, {})
+  return rows
+    .layout(list, { { events = list, targets = targets, source = source } }, options)
+    :rows(cells, totals)
 end
 
 local function printed(flags, found)
