@@ -168,9 +168,9 @@ static __always_inline bool claim_run(void *context, struct probe_cpu *here, str
 }
 
 /* Only a counter that stood still can be off the PMU, which spares the others the look. */
-static __noinline bool stood_off_pmu(__u32 meter, __u64 advance)
+static __noinline bool stood_off_pmu(__u32 meter, __u64 increase)
 {
-    return !advance && is_off_pmu(bpf_get_smp_processor_id(), meter);
+    return !increase && is_off_pmu(bpf_get_smp_processor_id(), meter);
 }
 
 static __noinline void add_cost(struct probe_cpu *here, struct probe_cell *cell, __u32 row, __u32 meter)

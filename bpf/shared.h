@@ -26,7 +26,7 @@ struct shared_mark {
 };
 
 /* A new cgroup that has taken a spare target. */
-struct shared_birth {
+struct shared_new_cgroup {
     __u64 id;
     __u32 target;
     __u32 above; /* the target that it would have been counted for */

@@ -1,9 +1,10 @@
+/* Gives Lua the timing of bpf_timer and bpf_wq callbacks. */
 #include "bind/support/bind.h"
 #include "core/counters/callback_timing.h"
 
 static const struct bind_type callbacks_type;
 
-static struct bs_callbacks *self(lua_State *L)
+static struct bs_callback_timing *self(lua_State *L)
 {
     return bind_handle(L, 1, &callbacks_type);
 }
@@ -12,7 +13,7 @@ static int open_callbacks(lua_State *L)
 {
     struct bs_error error;
     void **slot = bind_new_handle(L, &callbacks_type);
-    *slot = bs_callbacks_open(&error);
+    *slot = bs_callback_timing_open(&error);
     if (!*slot)
         bind_raise(L, &error);
     return 1;
@@ -21,20 +22,20 @@ static int open_callbacks(lua_State *L)
 static int attach(lua_State *L)
 {
     struct bs_error error;
-    bind_check(L, bs_callbacks_attach(self(L), &error), &error);
+    bind_check(L, bs_callback_timing_attach(self(L), &error), &error);
     return 0;
 }
 
 static int detach(lua_State *L)
 {
-    bs_callbacks_detach(self(L));
+    bs_callback_timing_detach(self(L));
     return 0;
 }
 
 static int run_empty(lua_State *L)
 {
     struct bs_error error;
-    int64_t id = bs_callbacks_run_empty(self(L), &error);
+    int64_t id = bs_callback_timing_run_empty(self(L), &error);
     if (id < 0)
         bind_raise(L, &error);
     lua_pushnumber(L, (double)id);
@@ -45,7 +46,7 @@ static int read_callbacks(lua_State *L)
 {
     struct bs_error error;
     uint64_t firings;
-    const bs_callback_list *list = bs_callbacks_read(self(L), lua_toboolean(L, 2), &firings, &error);
+    const bs_callback_list *list = bs_callback_timing_read(self(L), lua_toboolean(L, 2), &firings, &error);
     if (!list)
         bind_raise(L, &error);
     lua_newtable(L);
@@ -63,7 +64,7 @@ static int read_callbacks(lua_State *L)
 
 static void free_callbacks(void *callbacks)
 {
-    bs_callbacks_free(callbacks);
+    bs_callback_timing_free(callbacks);
 }
 
 static const luaL_Reg methods[] = {

@@ -1,3 +1,4 @@
+/* Lets Lua start commands, signal them and collect their status. */
 #include <limits.h>
 #include <signal.h>
 

@@ -1,3 +1,4 @@
+/* Gives Lua a BPF program's machine code and source lines, and the kernel's symbols. */
 #include <stdlib.h>
 
 #include "bind/support/bind.h"
@@ -7,7 +8,7 @@
 
 static void free_jit(void *jit)
 {
-    bs_jit_free(jit);
+    bs_bpf_jit_free(jit);
 }
 
 static void free_instructions(void *resource)
@@ -26,11 +27,11 @@ static const struct bind_type jit_type = {"bpfscript.jit", free_jit, NULL};
 static const struct bind_type instructions_type = {"bpfscript.instructions", free_instructions, NULL};
 static const struct bind_type kallsyms_type = {"bpfscript.kallsyms", free_kallsyms, NULL};
 
-static void push_lines(lua_State *L, const struct bs_jit *jit, const struct bs_jit_function *function)
+static void push_lines(lua_State *L, const struct bs_bpf_jit *jit, const struct bs_bpf_jit_function *function)
 {
     lua_newtable(L);
     for (size_t i = 0; i < jit->line_count; i++) {
-        const struct bs_jit_line *line = &jit->lines[i];
+        const struct bs_bpf_jit_line *line = &jit->lines[i];
         if (line->address - function->address >= function->size)
             continue;
         lua_createtable(L, 0, 4);
@@ -42,7 +43,8 @@ static void push_lines(lua_State *L, const struct bs_jit *jit, const struct bs_j
     }
 }
 
-static void push_function(lua_State *L, const struct bs_jit *jit, const struct bs_jit_function *function)
+static void push_function(lua_State *L, const struct bs_bpf_jit *jit,
+                          const struct bs_bpf_jit_function *function)
 {
     lua_newtable(L);
     bind_set_string(L, "name", function->name);
@@ -64,7 +66,7 @@ static int read_code(lua_State *L)
     bool details = lua_toboolean(L, 2);
     void **slot = bind_new_handle(L, &jit_type);
     int handle = lua_gettop(L);
-    const struct bs_jit *jit = *slot = bs_jit_read(id, details, &error);
+    const struct bs_bpf_jit *jit = *slot = bs_bpf_jit_read(id, details, &error);
     if (!jit)
         bind_raise(L, &error);
     lua_newtable(L);
@@ -80,7 +82,7 @@ static int disassemble(lua_State *L)
 {
     struct bs_error error;
     size_t size;
-    struct bs_jit_function function = {.code = (const uint8_t *)luaL_checklstring(L, 1, &size)};
+    struct bs_bpf_jit_function function = {.code = (const uint8_t *)luaL_checklstring(L, 1, &size)};
     function.size = size;
     function.address = strtoull(bind_string(L, 2), NULL, 16);
     bs_instructions *list = bind_new_block(L, &instructions_type, sizeof(*list));

@@ -1,3 +1,4 @@
+/* Gives Lua the vendors' event names, the bit fields of PMUs, and a private tracefs. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -46,7 +47,7 @@ static int vendor_encode(lua_State *L)
 {
     struct bs_error error;
     struct bs_vendor_event event;
-    bind_check(L, bs_vendor_encode(bind_string(L, 1), &event, &error), &error);
+    bind_check(L, bs_vendor_events_encode(bind_string(L, 1), &event, &error), &error);
     lua_newtable(L);
     bind_set_number(L, "type", event.type);
     push_config(L, event.config);
@@ -69,7 +70,7 @@ static int vendor_names(lua_State *L)
     static const struct bind_type lines_type = {"bpfscript.vendor_names", free_lines, NULL};
     struct bs_error error;
     bs_bytes *lines = bind_new_block(L, &lines_type, sizeof(*lines));
-    bind_check(L, bs_vendor_names(lines, &error), &error);
+    bind_check(L, bs_vendor_events_names(lines, &error), &error);
     lua_pushlstring(L, lines->items, lines->count);
     return 1;
 }

@@ -1,3 +1,4 @@
+/* Lets Lua read files, folders and links. */
 #include <limits.h>
 
 #include "bind/support/bind.h"
@@ -22,7 +23,7 @@ static int read_file(lua_State *L)
     size_t limit = bind_integer(L, 2, 0, INT_MAX);
     struct bs_error error;
     bs_bytes *bytes = bind_new_bytes(L);
-    if (bs_read_file(path, limit, bytes, &error) == 0)
+    if (bs_file_read(path, limit, bytes, &error) == 0)
         return bind_return_bytes(L, 0, &error);
     bind_close_bytes(L, -1);
     return return_error(L, &error);
@@ -33,7 +34,7 @@ static int list_folder(lua_State *L)
     const char *path = bind_string(L, 1);
     struct bs_error error;
     bs_bytes *names = bind_new_bytes(L);
-    if (bs_list_folder(path, names, &error) < 0)
+    if (bs_file_list_folder(path, names, &error) < 0)
         return return_error(L, &error);
     return bind_return_strings(L, names);
 }
@@ -61,7 +62,7 @@ static int read_link(lua_State *L)
 {
     struct bs_error error;
     char target[PATH_MAX];
-    if (bs_read_link(bind_string(L, 1), target, sizeof(target), &error) < 0)
+    if (bs_file_read_link(bind_string(L, 1), target, sizeof(target), &error) < 0)
         return return_error(L, &error);
     lua_pushstring(L, target);
     return 1;

@@ -1,3 +1,4 @@
+/* Gives Lua gzip compression. */
 #include "core/formats/gzip.h"
 
 #include <limits.h>

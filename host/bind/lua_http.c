@@ -1,3 +1,4 @@
+/* Gives Lua the HTTP server. */
 #include "bind/support/bind.h"
 #include "core/system/http.h"
 

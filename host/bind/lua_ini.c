@@ -1,3 +1,4 @@
+/* Gives Lua the parser of INI files. */
 #include "core/system/ini.h"
 
 #include <stdlib.h>

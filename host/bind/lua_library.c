@@ -1,3 +1,4 @@
+/* Gives Lua the embedded files, libbpf's log and the process's capabilities. */
 #include <linux/capability.h>
 #include <string.h>
 

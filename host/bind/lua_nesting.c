@@ -1,3 +1,4 @@
+/* Gives Lua samples of which BPF programs run inside others. */
 #include "core/counters/nesting.h"
 
 #include "bind/support/bind.h"

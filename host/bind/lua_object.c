@@ -1,3 +1,4 @@
+/* Lets Lua load a BPF object file and use its maps. */
 #include <limits.h>
 
 #include "bind/support/bind.h"
@@ -88,7 +89,7 @@ static int maps(lua_State *L)
     lua_newtable(L);
     for (size_t i = 0; i < self(L)->maps.count; i++) {
         struct bs_object_map map;
-        bs_map_describe(self(L)->maps.items[i], &map);
+        bs_object_map_describe(self(L)->maps.items[i], &map);
         lua_newtable(L);
         bind_set_number(L, "index", (double)i + 1);
         bind_set_string(L, "name", map.name);
@@ -109,7 +110,7 @@ static int maps(lua_State *L)
 static int initial(lua_State *L)
 {
     struct bs_object_map map;
-    bs_map_describe(chosen_map(L), &map);
+    bs_object_map_describe(chosen_map(L), &map);
     lua_pushlstring(L, map.initial ? map.initial : "", map.initial ? map.value_size : 0);
     return 1;
 }
@@ -117,7 +118,7 @@ static int initial(lua_State *L)
 static int set_initial(lua_State *L)
 {
     struct bs_error error;
-    bind_check(L, bs_map_set_initial(chosen_map(L), bytes_at(L, 3), &error), &error);
+    bind_check(L, bs_object_map_set_initial(chosen_map(L), bytes_at(L, 3), &error), &error);
     return 0;
 }
 
@@ -134,7 +135,7 @@ static int get(lua_State *L)
     struct bs_packet key = bytes_at(L, 3);
     size_t size = bind_integer(L, 4, 0, INT_MAX);
     void *value = bind_scratch(L, 1, size);
-    return push_found(L, bs_map_get(chosen_map(L), key, value, size, &error), value, size, &error);
+    return push_found(L, bs_object_map_get(chosen_map(L), key, value, size, &error), value, size, &error);
 }
 
 static int next_key(lua_State *L)
@@ -142,22 +143,23 @@ static int next_key(lua_State *L)
     struct bs_error error;
     struct bs_object_map map;
     struct bs_packet key = lua_isnoneornil(L, 3) ? (struct bs_packet){0} : bytes_at(L, 3);
-    bs_map_describe(chosen_map(L), &map);
+    bs_object_map_describe(chosen_map(L), &map);
     void *next = bind_scratch(L, 1, map.key_size);
-    return push_found(L, bs_map_next_key(chosen_map(L), key, next, &error), next, map.key_size, &error);
+    return push_found(L, bs_object_map_next_key(chosen_map(L), key, next, &error), next, map.key_size,
+                      &error);
 }
 
 static int set(lua_State *L)
 {
     struct bs_error error;
-    bind_check(L, bs_map_set(chosen_map(L), bytes_at(L, 3), bytes_at(L, 4), &error), &error);
+    bind_check(L, bs_object_map_set(chosen_map(L), bytes_at(L, 3), bytes_at(L, 4), &error), &error);
     return 0;
 }
 
 static int delete_key(lua_State *L)
 {
     struct bs_error error;
-    int result = bs_map_delete(chosen_map(L), bytes_at(L, 3), &error);
+    int result = bs_object_map_delete(chosen_map(L), bytes_at(L, 3), &error);
     bind_check(L, result, &error);
     lua_pushboolean(L, result);
     return 1;

@@ -1,3 +1,4 @@
+/* Lets Lua write to files and descriptors. */
 #include <limits.h>
 
 #include "bind/support/bind.h"

@@ -1,3 +1,4 @@
+/* Gives Lua sets of ordinary perf counters. */
 #include <limits.h>
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+/* Gives Lua the fentry and fexit probes on BPF programs. */
 #include "bind/support/event_attr.h"
 #include "core/counters/program_probe.h"
 #include "core/system/descriptors.h"
@@ -104,7 +105,7 @@ static int open_probe(lua_State *L)
     lua_pushvalue(L, 1);
     lua_rawseti(L, -2, 1);
     lua_setfenv(L, -2);
-    *slot = bs_probe_open(bind_handle(L, 1, &prober_type), &error);
+    *slot = bs_program_probe_open(bind_handle(L, 1, &prober_type), &error);
     if (!*slot)
         bind_raise(L, &error);
     return 1;
@@ -113,39 +114,39 @@ static int open_probe(lua_State *L)
 static int attach(lua_State *L)
 {
     struct bs_error error;
-    struct bs_probe *probe = bind_handle(L, 1, &probe_type);
+    struct bs_program_probe *probe = bind_handle(L, 1, &probe_type);
     uint32_t program = bind_integer(L, 2, 0, UINT32_MAX), function = bind_integer(L, 3, 0, UINT32_MAX);
     lua_getfenv(L, 1);
     lua_rawgeti(L, -1, 1);
-    bind_check(L, bs_probe_attach(probe, bind_handle(L, -1, &prober_type), program, function, &error),
+    bind_check(L, bs_program_probe_attach(probe, bind_handle(L, -1, &prober_type), program, function, &error),
                &error);
     return 0;
 }
 
 static int detach(lua_State *L)
 {
-    bs_probe_detach(bind_handle(L, 1, &probe_type));
+    bs_program_probe_detach(bind_handle(L, 1, &probe_type));
     return 0;
 }
 
 static int runs(lua_State *L)
 {
-    lua_pushnumber(L, (double)bs_probe_runs(bind_handle(L, 1, &probe_type)));
+    lua_pushnumber(L, (double)bs_program_probe_runs(bind_handle(L, 1, &probe_type)));
     return 1;
 }
 
 static int reread(lua_State *L)
 {
-    bs_probe_reread(bind_handle(L, 1, &probe_type));
+    bs_program_probe_reread(bind_handle(L, 1, &probe_type));
     return 0;
 }
 
 /* An overhead can be below zero, and the probe's arithmetic wraps. */
 static int set_overheads(lua_State *L)
 {
-    bs_probe_set_overheads(bind_handle(L, 1, &probe_type), bind_integer(L, 2, 0, PROBE_MAX_EVENTS),
-                           bind_integer(L, 3, -BIND_MAX_INTEGER, BIND_MAX_INTEGER),
-                           bind_integer(L, 4, -BIND_MAX_INTEGER, BIND_MAX_INTEGER));
+    bs_program_probe_set_overheads(bind_handle(L, 1, &probe_type), bind_integer(L, 2, 0, PROBE_MAX_EVENTS),
+                                   bind_integer(L, 3, -BIND_MAX_INTEGER, BIND_MAX_INTEGER),
+                                   bind_integer(L, 4, -BIND_MAX_INTEGER, BIND_MAX_INTEGER));
     return 0;
 }
 
@@ -161,7 +162,7 @@ static void push_sparse(lua_State *L, const __u64 *counters, int count)
     }
 }
 
-static void push_news(lua_State *L, const struct bs_probe_news *news)
+static void push_news(lua_State *L, const struct bs_program_probe_counts *news)
 {
     lua_newtable(L);
     bind_set_number(L, "cpu", news->cpu);
@@ -187,14 +188,14 @@ static void push_news(lua_State *L, const struct bs_probe_news *news)
 
 static int take(lua_State *L)
 {
-    struct bs_probe *probe = bind_handle(L, 1, &probe_type);
+    struct bs_program_probe *probe = bind_handle(L, 1, &probe_type);
     uint32_t cursor = 0;
     lua_newtable(L);
-    for (const struct bs_probe_news *news; (news = bs_probe_take(probe, &cursor));) {
+    for (const struct bs_program_probe_counts *news; (news = bs_program_probe_take(probe, &cursor));) {
         push_news(L, news);
         bind_append(L);
     }
-    struct bs_statistics statistics = bs_probe_take_statistics(probe);
+    struct bs_statistics statistics = bs_program_probe_take_statistics(probe);
     lua_pushnumber(L, (double)statistics.misses);
     lua_pushnumber(L, (double)statistics.runs);
     return 3;
@@ -207,7 +208,7 @@ static void free_prober(void *prober)
 
 static void free_probe(void *probe)
 {
-    bs_probe_free(probe);
+    bs_program_probe_free(probe);
 }
 
 static const luaL_Reg prober_methods[] = {

@@ -1,3 +1,4 @@
+/* Lets Lua list loaded BPF programs and where they are attached. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,8 @@
+/* Gives Lua the leaders and followers of shared counters. */
 #include <stdlib.h>
 
 #include "bind/support/event_attr.h"
-#include "core/counters/shared_follower.h"
+#include "core/counters/shared/follower.h"
 #include "core/system/descriptors.h"
 
 enum {
@@ -206,18 +207,18 @@ static int read_into(lua_State *L)
     return 0;
 }
 
-static int births(lua_State *L)
+static int new_cgroups(lua_State *L)
 {
     struct bs_error error;
-    struct shared_birth birth;
+    struct shared_new_cgroup cgroup;
     int result;
     lua_newtable(L);
-    while ((result = bs_follower_take_birth(bind_handle(L, 1, &follower_type), &birth, &error)) > 0) {
+    while ((result = bs_follower_take_new_cgroup(bind_handle(L, 1, &follower_type), &cgroup, &error)) > 0) {
         lua_newtable(L);
-        bind_set_number(L, "id", (double)birth.id);
-        bind_set_number(L, "target", birth.target);
-        if (birth.above != SHARED_NO_TARGET)
-            bind_set_number(L, "above", birth.above);
+        bind_set_number(L, "id", (double)cgroup.id);
+        bind_set_number(L, "target", cgroup.target);
+        if (cgroup.above != SHARED_NO_TARGET)
+            bind_set_number(L, "above", cgroup.above);
         bind_append(L);
     }
     bind_check(L, result, &error);
@@ -235,8 +236,8 @@ static int unwatch(lua_State *L)
 static int recycle(lua_State *L)
 {
     struct bs_error error;
-    uint32_t target = bind_integer(L, 2, 1, MAX_TARGETS), heir = bind_integer(L, 3, 0, MAX_TARGETS);
-    bind_check(L, bs_follower_recycle(bind_handle(L, 1, &follower_type), target, heir, &error), &error);
+    uint32_t target = bind_integer(L, 2, 1, MAX_TARGETS), parent = bind_integer(L, 3, 0, MAX_TARGETS);
+    bind_check(L, bs_follower_recycle(bind_handle(L, 1, &follower_type), target, parent, &error), &error);
     return 0;
 }
 
@@ -276,7 +277,7 @@ static const luaL_Reg follower_methods[] = {
     {"flush", flush},
     {"read", read_into},
     {"is_counting", is_counting},
-    {"births", births},
+    {"births", new_cgroups},
     {"unwatch", unwatch},
     {"recycle", recycle},
     {"losses", losses},

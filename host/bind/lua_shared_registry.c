@@ -1,10 +1,11 @@
+/* Gives Lua the registry of shared counters. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "bind/support/event_attr.h"
-#include "core/counters/shared_registry.h"
+#include "core/counters/shared/registry.h"
 #include "core/perf/event.h"
 #include "core/system/descriptors.h"
 
@@ -58,7 +59,7 @@ static int create_registry(lua_State *L)
 
 static int is_bpffs(lua_State *L)
 {
-    lua_pushboolean(L, bs_is_bpffs(bind_string(L, 1)));
+    lua_pushboolean(L, bs_registry_is_bpffs(bind_string(L, 1)));
     return 1;
 }
 

@@ -1,3 +1,4 @@
+/* Gives Lua the kernel's run statistics of BPF programs, and an empty program to calibrate them. */
 #include <limits.h>
 #include <stdlib.h>
 

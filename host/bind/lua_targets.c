@@ -1,3 +1,4 @@
+/* Lets Lua watch a process, list cgroups and match their names. */
 #include <fcntl.h>
 #include <limits.h>
 #include <regex.h>

@@ -1,3 +1,4 @@
+/* Gives Lua the terminal's size and keyboard. */
 #include "bind/support/bind.h"
 #include "core/system/terminal.h"
 

@@ -1,3 +1,4 @@
+/* Gives Lua BPF_PROG_TEST_RUN, and the packets of pcap files. */
 #include <limits.h>
 
 #include "bind/support/bind.h"
@@ -66,17 +67,17 @@ static int keep_ready(lua_State *L)
 {
     struct bs_error error;
     int program = (int)bind_integer(L, 1, 0, INT_MAX);
-    if (!bs_xdp_test_runs_are_slow(program))
+    if (!bs_xdp_dispatcher_slows_test_runs(program))
         return 0;
     int *device = bind_new_descriptor(L);
-    *device = bs_xdp_park(program, &error);
+    *device = bs_xdp_dispatcher_park(program, &error);
     bind_check(L, *device, &error);
     return 1;
 }
 
 static void free_capture(void *capture)
 {
-    bs_capture_free(capture);
+    bs_pcap_free(capture);
 }
 
 static int read_capture(lua_State *L)
@@ -88,15 +89,15 @@ static int read_capture(lua_State *L)
     int64_t most = bind_integer(L, 3, 1, INT_MAX);
     void **slot = bind_new_handle(L, &type);
     int handle = lua_gettop(L);
-    *slot = bs_capture_open(content.bytes, content.size, path, &error);
+    *slot = bs_pcap_open(content.bytes, content.size, path, &error);
     if (!*slot)
         bind_raise(L, &error);
 
-    lua_pushstring(L, bs_capture_link_type(*slot));
+    lua_pushstring(L, bs_pcap_link_type(*slot));
     lua_newtable(L);
     uint32_t length;
     int result = 0;
-    while (most-- > 0 && (result = bs_capture_next(*slot, path, &packet, &length, &error)) > 0) {
+    while (most-- > 0 && (result = bs_pcap_next(*slot, path, &packet, &length, &error)) > 0) {
         lua_newtable(L);
         lua_pushlstring(L, packet.bytes, packet.size);
         lua_setfield(L, -2, "bytes");

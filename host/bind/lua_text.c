@@ -1,3 +1,4 @@
+/* Gives Lua the width of text on a terminal, and glob matching. */
 #include <fnmatch.h>
 #include <unistr.h>
 #include <uniwidth.h>

@@ -1,3 +1,4 @@
+/* Gives Lua clocks, poll(2) and a descriptor for event loops. */
 #include <limits.h>
 
 #include "bind/support/bind.h"

@@ -1,5 +1,5 @@
 /*
- * libedit does the editing. Lua supplies each byte, so that running sessions are tended while the user
+ * libedit does the editing. Lua supplies each byte, so that running sessions are polled while the user
  * thinks. Ctrl-C and Ctrl-Z are read as keys: libedit's signal handlers would pass a SIGTERM on to the whole
  * process group.
  */

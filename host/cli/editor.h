@@ -1,3 +1,4 @@
+/* The REPL's line editor. */
 #ifndef CLI_EDITOR_H
 #define CLI_EDITOR_H
 

@@ -1,3 +1,4 @@
+/* How the command handles SIGINT, SIGTERM and SIGHUP. */
 #ifndef CLI_SIGNALS_H
 #define CLI_SIGNALS_H
 

@@ -32,7 +32,7 @@
 ---@field read fun(self: core.Follower, event: integer, columns: integer[], cells: bs.Cell[])
 ---@field births fun(self: core.Follower): { id: integer, target: integer, above: integer? }[]  since the last call
 ---@field unwatch fun(self: core.Follower, id: integer)
----@field recycle fun(self: core.Follower, target: integer, heir: integer)  0 is no heir
+---@field recycle fun(self: core.Follower, target: integer, parent: integer)  0 is no parent
 ---@field is_counting fun(self: core.Follower, event: integer, cpu: integer): boolean
 ---@field losses fun(self: core.Follower): tasks: number, slices: number
 ---@field close fun(self: core.Follower)

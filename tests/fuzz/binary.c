@@ -31,19 +31,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
     int fd = memfd_create("binary", 0);
     Elf *elf = write(fd, input, size) == (ssize_t)size ? bs_elf_open(fd) : NULL;
     if (elf) {
-        struct bs_functions functions = {0};
+        struct bs_elf_symbols functions = {0};
         struct bs_cfi cfi = {0};
         bs_elf_build_id(elf);
-        bs_functions_read(&functions, elf);
+        bs_elf_symbols_read(&functions, elf);
         bs_cfi_read(&cfi, elf);
         for (uint64_t address = CODE_START; address < CODE_END; address += 7) {
-            bs_functions_find(&functions, address);
+            bs_elf_symbols_find(&functions, address);
             Dwarf_Frame *rule = bs_cfi_find(&cfi, address);
             if (rule)
                 unwind(rule, input, size);
         }
         bs_cfi_free(&cfi);
-        bs_functions_free(&functions);
+        bs_elf_symbols_free(&functions);
         elf_end(elf);
     }
     close(fd);

@@ -10,8 +10,8 @@
 #include "core/symbols/perf_map.h"
 #include "fuzz.h"
 
-static void append_and_read(struct bs_perf_map *map, struct bs_root *root, int fd, const uint8_t *text,
-                            size_t size)
+static void append_and_read(struct bs_perf_map *map, struct bs_process_root *root, int fd,
+                            const uint8_t *text, size_t size)
 {
     if (write(fd, text, size) != (ssize_t)size)
         abort();
@@ -30,12 +30,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
     snprintf(path, sizeof(path), "tmp/perf-%d.map", getpid());
     mkdir("tmp", 0700);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    struct bs_root *root = bs_root_open(".");
+    struct bs_process_root *root = bs_process_root_open(".");
     struct bs_perf_map *map = bs_perf_map_new(getpid(), 1);
     append_and_read(map, root, fd, input, size / 2);
     append_and_read(map, root, fd, input + size / 2, size - size / 2);
     bs_perf_map_free(map);
-    bs_root_release(root);
+    bs_process_root_release(root);
     close(fd);
     return 0;
 }

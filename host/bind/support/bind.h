@@ -1,6 +1,6 @@
 /*
- * What every binding uses. host/bind/NAME.c defines bind_open_NAME, which Lua reaches as the private
- * module "bpfscript.core.NAME" and which lua/types/NAME.lua describes.
+ * What every binding uses. host/bind/lua_NAME.c defines bind_open_NAME, which Lua reaches as the private
+ * module "bpfscript.core.NAME" and which lua/types/NAME.d.lua describes.
  *
  * A Lua error skips C clean-up, and any push can raise one. So whatever a binding acquires belongs to a
  * handle or a scratch block that was made first.

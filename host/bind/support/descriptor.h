@@ -1,3 +1,4 @@
+/* A Lua handle that owns a file descriptor. */
 #ifndef BIND_DESCRIPTOR_H
 #define BIND_DESCRIPTOR_H
 

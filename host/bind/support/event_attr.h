@@ -1,3 +1,4 @@
+/* Makes a perf_event_attr from a Lua table. */
 #ifndef BIND_EVENT_ATTR_H
 #define BIND_EVENT_ATTR_H
 

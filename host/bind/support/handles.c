@@ -1,3 +1,4 @@
+/* Lua handles that own C resources; bind.h declares them. */
 #include "bind/support/bind.h"
 
 #include <stdlib.h>

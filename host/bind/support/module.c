@@ -1,3 +1,4 @@
+/* Opens the module "bpfscript", with its embedded Lua source and its bindings. */
 #include "bpfscript.h"
 
 #include <string.h>
@@ -9,7 +10,7 @@
 
 static const char ENTRY[] = "bpfscript.init";
 
-struct reading {
+struct source_reader {
     const struct bind_embedded_file *file;
     int pieces;
 };
@@ -18,15 +19,15 @@ struct reading {
 static const char *read_source(lua_State *L, void *data, size_t *size)
 {
     static const char prelude[] = "local pairs, next = ...; ";
-    struct reading *reading = data;
+    struct source_reader *reader = data;
     (void)L;
-    switch (reading->pieces++) {
+    switch (reader->pieces++) {
     case 0:
         *size = strlen(prelude);
         return prelude;
     case 1:
-        *size = reading->file->end - reading->file->start;
-        return reading->file->start;
+        *size = reader->file->end - reader->file->start;
+        return reader->file->start;
     default:
         return NULL;
     }
@@ -36,8 +37,8 @@ static const char *read_source(lua_State *L, void *data, size_t *size)
 static int run_source(lua_State *L)
 {
     const struct bind_embedded_file *file = lua_touserdata(L, lua_upvalueindex(1));
-    struct reading reading = {file, 0};
-    if (lua_load(L, read_source, &reading, lua_pushfstring(L, "@%s", file->name)))
+    struct source_reader reader = {file, 0};
+    if (lua_load(L, read_source, &reader, lua_pushfstring(L, "@%s", file->name)))
         return lua_error(L);
     bind_push_traversal(L);
     lua_call(L, 2, 1);

@@ -1,3 +1,4 @@
+/* Checks arguments from Lua, and pushes values and errors; bind.h declares them. */
 #include "bind/support/bind.h"
 
 #include <math.h>

@@ -87,7 +87,7 @@ static int add_link(void *found, int fd, struct bs_error *error)
         link->hook = libbpf_bpf_attach_type_str(info.tracing.attach_type);
         link->other = info.tracing.target_obj_id;
         link->function = info.tracing.target_btf_id;
-        return bs_link_complete_target(fd, link, error);
+        return bs_link_target_complete(fd, link, error);
     } else if (info.type == BPF_LINK_TYPE_NETNS) {
         link->hook = libbpf_bpf_attach_type_str(info.netns.attach_type);
     }

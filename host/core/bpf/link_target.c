@@ -22,7 +22,7 @@ struct target {
     char kernel_function[64];
 };
 
-/* Relocating the reader and naming a function both parse the kernel's BTF, so their results are kept. */
+/* Relocating the reader and looking up a function both parse the kernel's BTF, so their results are kept. */
 static _Thread_local struct target remembered[REMEMBERED_LINKS];
 static _Thread_local struct bpf_insn code[MAX_INSTRUCTIONS];
 static _Thread_local size_t code_length;
@@ -73,7 +73,7 @@ static int read_target(int fd, struct target *target, struct bs_error *error)
     return 0;
 }
 
-int bs_link_complete_target(int fd, struct bs_attachment *link, struct bs_error *error)
+int bs_link_target_complete(int fd, struct bs_attachment *link, struct bs_error *error)
 {
     static _Thread_local bool kernel_tells;
     struct bs_program program;

@@ -5,10 +5,11 @@
 #ifndef BS_LINK_TARGET_H
 #define BS_LINK_TARGET_H
 
-#include "core/bpf/attachments.h"
+#include "core/base/error.h"
+#include "core/bpf/attachment.h"
 
 /* Sets `other` and `function` for a program's function, and `target` for the kernel's. Newer kernels need
  * nothing. */
-int bs_link_complete_target(int fd, struct bs_attachment *link, struct bs_error *error);
+int bs_link_target_complete(int fd, struct bs_attachment *link, struct bs_error *error);
 
 #endif

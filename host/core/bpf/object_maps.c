@@ -11,7 +11,7 @@ static bool is_per_cpu(enum bpf_map_type type)
            type == BPF_MAP_TYPE_LRU_PERCPU_HASH || type == BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE;
 }
 
-void bs_map_describe(struct bpf_map *map, struct bs_object_map *about)
+void bs_object_map_describe(struct bpf_map *map, struct bs_object_map *about)
 {
     size_t size;
     int cpus = is_per_cpu(bpf_map__type(map)) ? libbpf_num_possible_cpus() : 0;
@@ -37,32 +37,33 @@ static int outcome(const struct bpf_map *map, int result, const char *verb, stru
     return result < 0 ? bs_fail_errno(error, result, "cannot %s map %s", verb, bpf_map__name(map)) : 1;
 }
 
-int bs_map_set_initial(struct bpf_map *map, struct bs_packet value, struct bs_error *error)
+int bs_object_map_set_initial(struct bpf_map *map, struct bs_packet value, struct bs_error *error)
 {
     return outcome(map, bpf_map__set_initial_value(map, value.bytes, value.size), "write to", error);
 }
 
-int bs_map_get(const struct bpf_map *map, struct bs_packet key, void *value, size_t size,
-               struct bs_error *error)
+int bs_object_map_get(const struct bpf_map *map, struct bs_packet key, void *value, size_t size,
+                      struct bs_error *error)
 {
     int result = bpf_map__lookup_elem(map, key.size ? key.bytes : NULL, key.size, value, size, 0);
     return result == -ENOENT ? 0 : outcome(map, result, "read", error);
 }
 
-int bs_map_next_key(const struct bpf_map *map, struct bs_packet key, void *next, struct bs_error *error)
+int bs_object_map_next_key(const struct bpf_map *map, struct bs_packet key, void *next,
+                           struct bs_error *error)
 {
     int result = bpf_map__get_next_key(map, key.bytes, next, key.bytes ? key.size : bpf_map__key_size(map));
     return result == -ENOENT ? 0 : outcome(map, result, "list", error);
 }
 
-int bs_map_delete(const struct bpf_map *map, struct bs_packet key, struct bs_error *error)
+int bs_object_map_delete(const struct bpf_map *map, struct bs_packet key, struct bs_error *error)
 {
     int result = bpf_map__delete_elem(map, key.bytes, key.size, 0);
     return result == -ENOENT ? 0 : outcome(map, result, "delete from", error);
 }
 
-int bs_map_set(const struct bpf_map *map, struct bs_packet key, struct bs_packet value,
-               struct bs_error *error)
+int bs_object_map_set(const struct bpf_map *map, struct bs_packet key, struct bs_packet value,
+                      struct bs_error *error)
 {
     const void *bytes = key.size ? key.bytes : NULL; /* queues and stacks have no key */
     int result = bpf_map__update_elem(map, bytes, key.size, value.bytes, value.size, BPF_ANY);

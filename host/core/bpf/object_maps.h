@@ -13,19 +13,20 @@ struct bs_object_map {
     int fd;
 };
 
-void bs_map_describe(struct bpf_map *map, struct bs_object_map *about);
+void bs_object_map_describe(struct bpf_map *map, struct bs_object_map *about);
 
 /* Before the load, for a map of global variables. */
-int bs_map_set_initial(struct bpf_map *map, struct bs_packet value, struct bs_error *error);
+int bs_object_map_set_initial(struct bpf_map *map, struct bs_packet value, struct bs_error *error);
 
 /* These three return 1, or 0 where there is no such key. A key whose bytes are NULL is before the first. */
-int bs_map_get(const struct bpf_map *map, struct bs_packet key, void *value, size_t size,
-               struct bs_error *error);
-int bs_map_next_key(const struct bpf_map *map, struct bs_packet key, void *next, struct bs_error *error);
-int bs_map_delete(const struct bpf_map *map, struct bs_packet key, struct bs_error *error);
+int bs_object_map_get(const struct bpf_map *map, struct bs_packet key, void *value, size_t size,
+                      struct bs_error *error);
+int bs_object_map_next_key(const struct bpf_map *map, struct bs_packet key, void *next,
+                           struct bs_error *error);
+int bs_object_map_delete(const struct bpf_map *map, struct bs_packet key, struct bs_error *error);
 
-int bs_map_set(const struct bpf_map *map, struct bs_packet key, struct bs_packet value,
-               struct bs_error *error);
+int bs_object_map_set(const struct bpf_map *map, struct bs_packet key, struct bs_packet value,
+                      struct bs_error *error);
 
 /* A type, with its typedefs and qualifiers resolved. A section of global variables is a struct. */
 struct bs_data_type {

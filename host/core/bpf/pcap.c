@@ -11,7 +11,7 @@
 /* Debian's name for it, then everyone else's. */
 BS_LAZY_LIBRARY(libpcap, FUNCTIONS, "libpcap.so.0.8", "libpcap.so.1");
 
-struct bs_capture *bs_capture_open(const void *content, size_t size, const char *path, struct bs_error *error)
+struct bs_pcap *bs_pcap_open(const void *content, size_t size, const char *path, struct bs_error *error)
 {
     if (!bs_lazy_library_load(&libpcap_library)) {
         bs_fail(error, BS_UNSUPPORTED, "reading %s needs libpcap, which is not installed", path);
@@ -28,17 +28,17 @@ struct bs_capture *bs_capture_open(const void *content, size_t size, const char 
         fclose(stream);
         bs_fail(error, BS_BAD_DATA, "cannot read %s: %s", path, reason);
     }
-    return (struct bs_capture *)capture;
+    return (struct bs_pcap *)capture;
 }
 
-const char *bs_capture_link_type(const struct bs_capture *capture)
+const char *bs_pcap_link_type(const struct bs_pcap *capture)
 {
     const char *name = libpcap.pcap_datalink_val_to_name(libpcap.pcap_datalink((pcap_t *)capture));
     return name ? name : "unknown";
 }
 
-int bs_capture_next(struct bs_capture *capture, const char *path, struct bs_packet *packet, uint32_t *length,
-                    struct bs_error *error)
+int bs_pcap_next(struct bs_pcap *capture, const char *path, struct bs_packet *packet, uint32_t *length,
+                 struct bs_error *error)
 {
     struct pcap_pkthdr *header;
     const unsigned char *bytes;
@@ -53,7 +53,7 @@ int bs_capture_next(struct bs_capture *capture, const char *path, struct bs_pack
     return 1;
 }
 
-void bs_capture_free(struct bs_capture *capture)
+void bs_pcap_free(struct bs_pcap *capture)
 {
     libpcap.pcap_close((pcap_t *)capture);
 }

@@ -12,7 +12,7 @@
 
 #include "core/system/descriptors.h"
 
-bool bs_xdp_test_runs_are_slow(int program_fd)
+bool bs_xdp_dispatcher_slows_test_runs(int program_fd)
 {
     struct bpf_prog_info info = {0};
     uint32_t size = sizeof(info);
@@ -21,7 +21,7 @@ bool bs_xdp_test_runs_are_slow(int program_fd)
            size <= offsetof(struct bpf_prog_info, verified_insns);
 }
 
-int bs_xdp_park(int program_fd, struct bs_error *error)
+int bs_xdp_dispatcher_park(int program_fd, struct bs_error *error)
 {
     struct ifreq request = {.ifr_name = "bpfscript%d", .ifr_flags = IFF_TAP | IFF_NO_PI};
     int device = open("/dev/net/tun", O_RDWR | O_CLOEXEC);

@@ -11,9 +11,9 @@
 #include "core/base/error.h"
 
 /* Whether test runs of this program do that. */
-bool bs_xdp_test_runs_are_slow(int program_fd);
+bool bs_xdp_dispatcher_slows_test_runs(int program_fd);
 
 /* Puts the program on a new interface that gets no packets. Returns a descriptor, with which that goes. */
-int bs_xdp_park(int program_fd, struct bs_error *error);
+int bs_xdp_dispatcher_park(int program_fd, struct bs_error *error);
 
 #endif

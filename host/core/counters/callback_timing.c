@@ -9,21 +9,22 @@
 #include "core/system/descriptors.h"
 #include "core/system/kernel_error.h"
 
-struct bs_callbacks {
+struct bs_callback_timing {
     struct callbacks_bpf *skeleton;
     bs_callback_list list;
     int cpu_count;
     struct callback_cpu cpus[]; /* for each possible CPU */
 };
 
-struct bs_callbacks *bs_callbacks_open(struct bs_error *error)
+struct bs_callback_timing *bs_callback_timing_open(struct bs_error *error)
 {
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0) {
         bs_fail_errno(error, cpu_count, "cannot count the CPUs");
         return NULL;
     }
-    struct bs_callbacks *callbacks = calloc(1, sizeof(*callbacks) + cpu_count * sizeof(callbacks->cpus[0]));
+    struct bs_callback_timing *callbacks =
+        calloc(1, sizeof(*callbacks) + cpu_count * sizeof(callbacks->cpus[0]));
     if (!callbacks) {
         bs_fail_memory(error);
         return NULL;
@@ -37,25 +38,25 @@ struct bs_callbacks *bs_callbacks_open(struct bs_error *error)
     return NULL;
 }
 
-void bs_callbacks_free(struct bs_callbacks *callbacks)
+void bs_callback_timing_free(struct bs_callback_timing *callbacks)
 {
     callbacks_bpf__destroy(callbacks->skeleton);
     free(callbacks->list.items);
     free(callbacks);
 }
 
-int bs_callbacks_attach(struct bs_callbacks *callbacks, struct bs_error *error)
+int bs_callback_timing_attach(struct bs_callback_timing *callbacks, struct bs_error *error)
 {
     int result = callbacks_bpf__attach(callbacks->skeleton);
     if (result == 0)
         return 0;
     bs_fail_kernel(error, result, BS_NEEDS_TRACING,
                    "cannot attach to the tracepoints of timers and work items");
-    bs_callbacks_detach(callbacks);
+    bs_callback_timing_detach(callbacks);
     return -1;
 }
 
-void bs_callbacks_detach(struct bs_callbacks *callbacks)
+void bs_callback_timing_detach(struct bs_callback_timing *callbacks)
 {
     callbacks_bpf__detach(callbacks->skeleton);
     /* The ends of the runs that are under way will go unseen. */
@@ -65,7 +66,7 @@ void bs_callbacks_detach(struct bs_callbacks *callbacks)
         continue;
 }
 
-int64_t bs_callbacks_run_empty(const struct bs_callbacks *callbacks, struct bs_error *error)
+int64_t bs_callback_timing_run_empty(const struct bs_callback_timing *callbacks, struct bs_error *error)
 {
     static const char packet[64];
     struct bs_test_run run = {.packet = packet, .packet_size = sizeof(packet), .repeat = 1};
@@ -82,7 +83,7 @@ static bool is_unloaded(uint32_t program)
     return unloaded;
 }
 
-static int read_totals(struct bs_callbacks *callbacks, bool prune, struct bs_error *error)
+static int read_totals(struct bs_callback_timing *callbacks, bool prune, struct bs_error *error)
 {
     int map = bpf_map__fd(callbacks->skeleton->maps.callback_totals);
     struct callback_key next;
@@ -105,8 +106,8 @@ static int read_totals(struct bs_callbacks *callbacks, bool prune, struct bs_err
     return 0;
 }
 
-const bs_callback_list *bs_callbacks_read(struct bs_callbacks *callbacks, bool prune, uint64_t *firings,
-                                          struct bs_error *error)
+const bs_callback_list *bs_callback_timing_read(struct bs_callback_timing *callbacks, bool prune,
+                                                uint64_t *firings, struct bs_error *error)
 {
     uint32_t zero = 0;
     int map = bpf_map__fd(callbacks->skeleton->maps.callback_cpus);

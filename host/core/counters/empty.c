@@ -33,7 +33,7 @@ struct bs_empty *bs_empty_load(enum bs_empty_kind kind, struct bs_error *error)
     }
     empty->fd = load(empty, kind);
     /* Such a run would read as cold whatever the pace, and disturb the whole machine. */
-    if (kind == BS_EMPTY_XDP && empty->fd >= 0 && bs_xdp_test_runs_are_slow(empty->fd)) {
+    if (kind == BS_EMPTY_XDP && empty->fd >= 0 && bs_xdp_dispatcher_slows_test_runs(empty->fd)) {
         empty_bpf__destroy(empty->skeleton);
         empty->fd = load(empty, BS_EMPTY_PLAIN);
     }

@@ -71,7 +71,8 @@ static struct bs_nested_runs runs_on(struct bs_bpf_code *code, const struct bs_k
     for (size_t i = stack->count; i-- > 0 && runs.count < BS_LENGTH(runs.programs);) {
         struct bs_frame frame;
         uint64_t callee;
-        if (!bs_bpf_code_name(code, stack->addresses[i], stack->time, &frame, &callee) || !frame.program_id) {
+        if (!bs_bpf_code_symbolize(code, stack->addresses[i], stack->time, &frame, &callee) ||
+            !frame.program_id) {
             kernel_frames++;
             continue;
         }

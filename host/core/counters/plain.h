@@ -20,7 +20,7 @@ struct bs_plain_place {
     int cpu;            /* or -1 */
     const char *cgroup; /* a folder, or NULL */
     size_t leader;      /* the position, from 1, of its group's first counter; or 0 */
-    bool inherit;       /* threads and children born later count too */
+    bool inherit;       /* threads and children that start later count too */
     bool on_exec;       /* starts by itself at the task's next exec */
 };
 

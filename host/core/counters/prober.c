@@ -28,7 +28,7 @@ static uint32_t slot_count(struct bs_prober_options options)
 }
 
 /* Loads an exit probe of one instruction, with a word of stack in r2, and drops it. Returns 0 or -errno. */
-static int try_instruction(struct bs_probe_target target, struct bpf_insn instruction)
+static int try_instruction(struct bs_prober_target target, struct bpf_insn instruction)
 {
     const struct bpf_insn code[] = {
         {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_2, .src_reg = BPF_REG_10},
@@ -52,7 +52,7 @@ static int examine_kernel(struct bs_prober *prober, const struct bs_empty *empty
     struct bs_program program;
     if (bs_program_describe(empty->id, &program, error) < 0)
         return -1;
-    struct bs_probe_target target = {.program_fd = empty->fd, .function = program.functions[0].type_id};
+    struct bs_prober_target target = {.program_fd = empty->fd, .function = program.functions[0].type_id};
     int result = try_instruction(target, (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV});
     if (result == 0 && prober->options.by_verdict) {
         struct bpf_insn call = {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_func_ret};
@@ -71,7 +71,7 @@ static int examine_kernel(struct bs_prober *prober, const struct bs_empty *empty
 }
 
 /* It follows the arguments, and is the last word that the verifier lets a probe read. */
-int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_probe_target target,
+int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_prober_target target,
                              struct bs_error *error)
 {
     if (!(prober->workarounds & PROBE_FINDS_VERDICT))
@@ -206,7 +206,7 @@ const bs_references *bs_prober_references(struct bs_prober *prober, struct bs_er
 }
 
 static void use_target_maps(const struct probe_bpf *skeleton, struct bpf_insn *code, size_t length,
-                            struct bs_probe_target target)
+                            struct bs_prober_target target)
 {
     for (size_t i = 0; i < length; i++) {
         if (code[i].code != (BPF_LD | BPF_IMM | BPF_DW) || code[i].src_reg != BPF_PSEUDO_MAP_FD)
@@ -218,7 +218,7 @@ static void use_target_maps(const struct probe_bpf *skeleton, struct bpf_insn *c
     }
 }
 
-int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_probe_target target,
+int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_prober_target target,
                    struct bs_error *error)
 {
     const struct bpf_program *model =

@@ -42,18 +42,18 @@ typedef BS_ARRAY(struct probe_references) bs_references;
 /* How many references the kernel counts to each program. The list holds until the next call. */
 const bs_references *bs_prober_references(struct bs_prober *prober, struct bs_error *error);
 
-struct bs_probe_target {
+struct bs_prober_target {
     int program_fd;
     uint32_t function; /* its id in the program's BTF */
     int cpus_map, buckets_map;
 };
 
 /* The `verdict_offset` of a target's probe_cpu, or -1. */
-int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_probe_target target,
+int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_prober_target target,
                              struct bs_error *error);
 
 /* Loads the entry or the exit probe for a target, and returns its descriptor. */
-int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_probe_target target,
+int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_prober_target target,
                    struct bs_error *error);
 
 void bs_prober_free(struct bs_prober *prober);

@@ -24,16 +24,16 @@ struct mapped {
     __u64 *taken;
 };
 
-struct bs_probe {
+struct bs_program_probe {
     struct bs_prober_options options;
     struct mapped cpus, buckets;
     int programs[SIDES], links[SIDES];
     struct bs_statistics statistics_taken;
-    struct bs_probe_news news;
+    struct bs_program_probe_counts news;
     struct probe_histogram histograms[];
 };
 
-static uint32_t cells_in_use(const struct bs_probe *probe)
+static uint32_t cells_in_use(const struct bs_program_probe *probe)
 {
     return probe->options.by_verdict ? PROBE_CELLS : 1;
 }
@@ -43,12 +43,12 @@ static size_t cell_offset(uint32_t index)
     return offsetof(struct probe_cpu, cells) + index * sizeof(struct probe_cell);
 }
 
-static size_t bytes_for_cpu(const struct bs_probe *probe)
+static size_t bytes_for_cpu(const struct bs_program_probe *probe)
 {
     return roundup(cell_offset(cells_in_use(probe)), _Alignof(struct probe_cpu));
 }
 
-static volatile struct probe_cpu *live_cpu(const struct bs_probe *probe, uint32_t cpu)
+static volatile struct probe_cpu *live_cpu(const struct bs_program_probe *probe, uint32_t cpu)
 {
     return (volatile struct probe_cpu *)((volatile char *)probe->cpus.live + cpu * bytes_for_cpu(probe));
 }
@@ -88,16 +88,16 @@ static void take_growth(struct mapped *map, size_t offset, size_t size, void *gr
     }
 }
 
-struct bs_probe *bs_probe_open(const struct bs_prober *prober, struct bs_error *error)
+struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, struct bs_error *error)
 {
     const struct bs_prober_options *options = bs_prober_options(prober);
     uint32_t meters = options->event_count + 1, histograms = options->with_histograms ? meters : 0;
-    struct bs_probe *probe = calloc(1, sizeof(*probe) + histograms * sizeof(probe->histograms[0]));
+    struct bs_program_probe *probe = calloc(1, sizeof(*probe) + histograms * sizeof(probe->histograms[0]));
     if (!probe) {
         bs_fail_memory(error);
         return NULL;
     }
-    *probe = (struct bs_probe){
+    *probe = (struct bs_program_probe){
         .options = *options,
         .cpus.fd = -1,
         .buckets.fd = -1,
@@ -111,7 +111,7 @@ struct bs_probe *bs_probe_open(const struct bs_prober *prober, struct bs_error *
         (!histograms || open_mapped(&probe->buckets, "probe_buckets", all_histograms,
                                     sizeof(struct probe_histogram), error) == 0))
         return probe;
-    bs_probe_free(probe);
+    bs_program_probe_free(probe);
     return NULL;
 }
 
@@ -124,8 +124,8 @@ static int fail_to_attach(int code, struct bs_error *error)
     return bs_fail_kernel(error, code, BS_NEEDS_TRACING, "the kernel will not attach a probe to it");
 }
 
-static int attach(struct bs_probe *probe, const struct bs_prober *prober, struct bs_probe_target target,
-                  struct bs_error *error)
+static int attach(struct bs_program_probe *probe, const struct bs_prober *prober,
+                  struct bs_prober_target target, struct bs_error *error)
 {
     for (int side = ENTRY; side < SIDES; side++) {
         probe->programs[side] = bs_prober_load(prober, side == EXIT, target, error);
@@ -146,20 +146,20 @@ static int attach(struct bs_probe *probe, const struct bs_prober *prober, struct
     return 0;
 }
 
-int bs_probe_attach(struct bs_probe *probe, const struct bs_prober *prober, uint32_t program,
-                    uint32_t function, struct bs_error *error)
+int bs_program_probe_attach(struct bs_program_probe *probe, const struct bs_prober *prober, uint32_t program,
+                            uint32_t function, struct bs_error *error)
 {
-    bs_probe_detach(probe);
-    struct bs_probe_target target = {bs_program_open(program, error), function, probe->cpus.fd,
-                                     probe->buckets.fd};
+    bs_program_probe_detach(probe);
+    struct bs_prober_target target = {bs_program_open(program, error), function, probe->cpus.fd,
+                                      probe->buckets.fd};
     int result = target.program_fd < 0 ? -1 : attach(probe, prober, target, error);
     bs_close(&target.program_fd);
     if (result < 0)
-        bs_probe_detach(probe);
+        bs_program_probe_detach(probe);
     return result;
 }
 
-void bs_probe_detach(struct bs_probe *probe)
+void bs_program_probe_detach(struct bs_program_probe *probe)
 {
     for (int side = EXIT; side >= ENTRY; side--) {
         bs_close(&probe->links[side]);
@@ -168,10 +168,10 @@ void bs_probe_detach(struct bs_probe *probe)
     probe->statistics_taken = (struct bs_statistics){0};
 }
 
-const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *cursor)
+const struct bs_program_probe_counts *bs_program_probe_take(struct bs_program_probe *probe, uint32_t *cursor)
 {
     const struct probe_cell *taken_cell;
-    struct bs_probe_news *news = &probe->news;
+    struct bs_program_probe_counts *news = &probe->news;
     for (; *cursor < probe->options.cpu_count * cells_in_use(probe); ++*cursor) {
         uint32_t cpu = *cursor / cells_in_use(probe), index = *cursor % cells_in_use(probe);
         const volatile struct probe_cpu *live = live_cpu(probe, cpu);
@@ -193,7 +193,7 @@ const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *curs
     return NULL;
 }
 
-uint64_t bs_probe_runs(const struct bs_probe *probe)
+uint64_t bs_program_probe_runs(const struct bs_program_probe *probe)
 {
     uint64_t runs = 0;
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
@@ -205,7 +205,7 @@ uint64_t bs_probe_runs(const struct bs_probe *probe)
 }
 
 /* Those that the probe counts itself, where the kernel does not. */
-static uint64_t take_own_misses(struct bs_probe *probe)
+static uint64_t take_own_misses(struct bs_program_probe *probe)
 {
     __u64 sum = 0, more = 0;
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
@@ -216,7 +216,7 @@ static uint64_t take_own_misses(struct bs_probe *probe)
     return sum;
 }
 
-struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe)
+struct bs_statistics bs_program_probe_take_statistics(struct bs_program_probe *probe)
 {
     struct bs_error ignored;
     struct bs_statistics before = probe->statistics_taken, now;
@@ -227,13 +227,14 @@ struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe)
                                   now.misses - before.misses + take_own_misses(probe)};
 }
 
-void bs_probe_reread(struct bs_probe *probe)
+void bs_program_probe_reread(struct bs_program_probe *probe)
 {
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++)
         live_cpu(probe, cpu)->reread = PROBE_REREAD;
 }
 
-void bs_probe_set_overheads(struct bs_probe *probe, uint32_t meter, uint64_t once, uint64_t twice)
+void bs_program_probe_set_overheads(struct bs_program_probe *probe, uint32_t meter, uint64_t once,
+                                    uint64_t twice)
 {
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
         live_cpu(probe, cpu)->overheads[0][meter] = once;
@@ -241,9 +242,9 @@ void bs_probe_set_overheads(struct bs_probe *probe, uint32_t meter, uint64_t onc
     }
 }
 
-void bs_probe_free(struct bs_probe *probe)
+void bs_program_probe_free(struct bs_program_probe *probe)
 {
-    bs_probe_detach(probe);
+    bs_program_probe_detach(probe);
     close_mapped(&probe->cpus);
     close_mapped(&probe->buckets);
     free(probe);

@@ -5,10 +5,10 @@
 #include "core/bpf/statistics.h"
 #include "core/counters/prober.h"
 
-struct bs_probe;
+struct bs_program_probe;
 
 /* What one CPU has counted for one return value since the last take. */
-struct bs_probe_news {
+struct bs_program_probe_counts {
     uint32_t cpu;
     bool has_verdict; /* false without `by_verdict`, and for the values that found no room */
     int32_t verdict;
@@ -17,31 +17,32 @@ struct bs_probe_news {
     const struct probe_histogram *histograms; /* one for each meter, or NULL */
 };
 
-struct bs_probe *bs_probe_open(const struct bs_prober *prober, struct bs_error *error);
+struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, struct bs_error *error);
 
 /* While it is attached, the probe keeps the program loaded. `prober` must be the one it was opened with. */
-int bs_probe_attach(struct bs_probe *probe, const struct bs_prober *prober, uint32_t program,
-                    uint32_t function, struct bs_error *error);
-void bs_probe_detach(struct bs_probe *probe);
+int bs_program_probe_attach(struct bs_program_probe *probe, const struct bs_prober *prober, uint32_t program,
+                            uint32_t function, struct bs_error *error);
+void bs_program_probe_detach(struct bs_program_probe *probe);
 
 /* Gives the next cell that has changed, from `*cursor` on (0 at first); NULL after the last. */
-const struct bs_probe_news *bs_probe_take(struct bs_probe *probe, uint32_t *cursor);
+const struct bs_program_probe_counts *bs_program_probe_take(struct bs_program_probe *probe, uint32_t *cursor);
 
 /* All the runs that it has seen, whether taken or not. */
-uint64_t bs_probe_runs(const struct bs_probe *probe);
+uint64_t bs_program_probe_runs(const struct bs_program_probe *probe);
 
 /*
  * The exit probe's own statistics since the last call. Its `runs` are those for which run statistics were on,
  * and its `misses` those that began while it was running.
  */
-struct bs_statistics bs_probe_take_statistics(struct bs_probe *probe);
+struct bs_statistics bs_program_probe_take_statistics(struct bs_program_probe *probe);
 
 /* From now on, reads the counters twice at the end of each run: see probe.bpf.c. */
-void bs_probe_reread(struct bs_probe *probe);
+void bs_program_probe_reread(struct bs_program_probe *probe);
 
 /* What to take off a cost before it goes in a histogram, for runs that are read once and twice. */
-void bs_probe_set_overheads(struct bs_probe *probe, uint32_t meter, uint64_t once, uint64_t twice);
+void bs_program_probe_set_overheads(struct bs_program_probe *probe, uint32_t meter, uint64_t once,
+                                    uint64_t twice);
 
-void bs_probe_free(struct bs_probe *probe);
+void bs_program_probe_free(struct bs_program_probe *probe);
 
 #endif

@@ -36,7 +36,7 @@ enum {
 struct bs_registers {
     uint64_t values[BS_REGISTER_COUNT];
     uint64_t known; /* a bit for each */
-    bool compat;    /* a 32-bit thread, of which only the innermost frame is named */
+    bool compat;    /* a 32-bit thread, of which only the innermost frame is symbolized */
 };
 
 /* `abi` and `words` are the two parts of a sample's PERF_SAMPLE_REGS_USER; abi must not be 0 (none). */

@@ -1,3 +1,4 @@
+/* Opens tracefs without mounting it. */
 #ifndef BS_TRACEFS_H
 #define BS_TRACEFS_H
 

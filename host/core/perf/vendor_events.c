@@ -36,7 +36,7 @@ static bool is_vendor_pmu(pfm_pmu_t id, pfm_pmu_info_t *pmu)
            pmu->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
-int bs_vendor_encode(const char *name, struct bs_vendor_event *event, struct bs_error *error)
+int bs_vendor_events_encode(const char *name, struct bs_vendor_event *event, struct bs_error *error)
 {
     if (load(error) < 0)
         return -1;
@@ -87,7 +87,7 @@ static int append_event(bs_bytes *lines, int index, struct bs_error *error)
     return lines->count == before ? append(lines, event.name, '\n', error) : 0;
 }
 
-int bs_vendor_names(bs_bytes *lines, struct bs_error *error)
+int bs_vendor_events_names(bs_bytes *lines, struct bs_error *error)
 {
     if (load(error) < 0)
         return -1;

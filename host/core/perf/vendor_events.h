@@ -15,9 +15,9 @@ struct bs_vendor_event {
 };
 
 /* BS_NOT_FOUND for a name that it does not know, BS_BAD_DATA for a known one with wrong attributes. */
-int bs_vendor_encode(const char *name, struct bs_vendor_event *event, struct bs_error *error);
+int bs_vendor_events_encode(const char *name, struct bs_vendor_event *event, struct bs_error *error);
 
 /* Appends a line "EVENT" or "EVENT.MASK" for each event of this machine's PMUs. */
-int bs_vendor_names(bs_bytes *lines, struct bs_error *error);
+int bs_vendor_events_names(bs_bytes *lines, struct bs_error *error);
 
 #endif

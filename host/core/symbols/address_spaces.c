@@ -16,8 +16,8 @@ enum {
 };
 
 struct bs_process {
-    pid_t pid;              /* the key */
-    struct bs_space *space; /* the present one */
+    pid_t pid;                      /* the key */
+    struct bs_address_space *space; /* the present one */
     bool may_have_ended;
     uint64_t ended; /* by this time, or FOREVER */
     bool is_target; /* so it is followed from its next record on, even if its space is not yet */
@@ -32,7 +32,7 @@ static struct timespec file_time(uint64_t time)
 }
 
 /* Removes the regions that had been replaced by `time`. */
-static void drop_regions(struct bs_space *space, uint64_t time)
+static void drop_regions(struct bs_address_space *space, uint64_t time)
 {
     size_t kept = 0;
     for (size_t i = 0; i < space->regions.count; i++) {
@@ -47,51 +47,51 @@ static void drop_regions(struct bs_space *space, uint64_t time)
     space->regions.count = kept;
 }
 
-static void free_spaces(struct bs_space *space)
+static void free_spaces(struct bs_address_space *space)
 {
-    for (struct bs_space *earlier; space; space = earlier) {
+    for (struct bs_address_space *earlier; space; space = earlier) {
         earlier = space->earlier;
         drop_regions(space, FOREVER);
         free(space->regions.items);
-        bs_root_release(space->root);
+        bs_process_root_release(space->root);
         bs_perf_map_free(space->perf_map);
         free(space);
     }
 }
 
 /* A new, empty space, which takes after `model` if there is one. */
-static struct bs_space *begin_space(struct bs_process *process, const struct bs_space *model, uint64_t time,
-                                    struct bs_error *error)
+static struct bs_address_space *begin_space(struct bs_process *process, const struct bs_address_space *model,
+                                            uint64_t time, struct bs_error *error)
 {
-    struct bs_space *space = malloc(sizeof(*space));
+    struct bs_address_space *space = malloc(sizeof(*space));
     if (!space) {
         bs_fail_memory(error);
         return NULL;
     }
-    *space = (struct bs_space){
+    *space = (struct bs_address_space){
         .earlier = process->space,
         .pid = process->pid,
         .tid = process->pid,
         .since = time,
-        .born = model ? model->born : 0,
-        .root = model ? bs_root_share(model->root) : NULL,
+        .start_time = model ? model->start_time : 0,
+        .root = model ? bs_process_root_share(model->root) : NULL,
     };
     process->ended = FOREVER;
     return process->space = space;
 }
 
-static struct bs_process *find_process(struct bs_spaces *spaces, pid_t pid)
+static struct bs_process *find_process(struct bs_address_spaces *spaces, pid_t pid)
 {
     return bs_hash_table_find(&spaces->processes, &pid, sizeof(pid));
 }
 
-static void remove_process(struct bs_spaces *spaces, struct bs_process *process)
+static void remove_process(struct bs_address_spaces *spaces, struct bs_process *process)
 {
     free_spaces(process->space);
     bs_hash_table_remove(&spaces->processes, process, sizeof(*process));
 }
 
-static struct bs_process *get_process(struct bs_spaces *spaces, pid_t pid, struct bs_error *error)
+static struct bs_process *get_process(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error)
 {
     size_t extra = sizeof(struct bs_process) - sizeof(pid);
     struct bs_process *process = bs_hash_table_add(&spaces->processes, &pid, sizeof(pid), extra, SIZE_MAX);
@@ -109,7 +109,7 @@ static struct bs_process *get_process(struct bs_spaces *spaces, pid_t pid, struc
 }
 
 /* Copies the path and shares the module. */
-static int push_region(struct bs_space *space, struct bs_region region, struct bs_error *error)
+static int push_region(struct bs_address_space *space, struct bs_region region, struct bs_error *error)
 {
     if (!(region.path = strdup(region.path)))
         return bs_fail_memory(error);
@@ -123,8 +123,8 @@ static int push_region(struct bs_space *space, struct bs_region region, struct b
     return 0;
 }
 
-static int add_region(struct bs_spaces *spaces, struct bs_space *space, const struct bs_mapped *mapped,
-                      uint64_t since, struct bs_error *error)
+static int add_region(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                      const struct bs_mapped *mapped, uint64_t since, struct bs_error *error)
 {
     struct bs_region region = {mapped->start,        mapped->limit,  mapped->path[0] ? mapped->offset : 0,
                                (char *)mapped->path, .since = since, .until = FOREVER};
@@ -135,41 +135,42 @@ static int add_region(struct bs_spaces *spaces, struct bs_space *space, const st
     return result;
 }
 
-struct seeding {
-    struct bs_spaces *spaces;
-    struct bs_space *space;
+struct proc_scan {
+    struct bs_address_spaces *spaces;
+    struct bs_address_space *space;
 };
 
-static int seed_region(void *context, const struct bs_mapped *mapped, struct bs_error *error)
+static int add_scanned_region(void *context, const struct bs_mapped *mapped, struct bs_error *error)
 {
-    struct seeding *seeding = context;
-    return add_region(seeding->spaces, seeding->space, mapped, 0, error);
+    struct proc_scan *scan = context;
+    return add_region(scan->spaces, scan->space, mapped, 0, error);
 }
 
-static int follow(struct bs_spaces *spaces, struct bs_process *process, struct bs_error *error)
+static int follow(struct bs_address_spaces *spaces, struct bs_process *process, struct bs_error *error)
 {
-    struct bs_space *space = process->space;
+    struct bs_address_space *space = process->space;
     process->is_target = true;
     if (space->is_followed)
         return 0;
     space->is_followed = true;
     space->tid = bs_proc_living_thread(space->pid);
-    bs_root_update(&space->root, space->tid);
-    int result = bs_proc_mappings(space->tid, seed_region, &(struct seeding){spaces, space}, error);
+    bs_process_root_update(&space->root, space->tid);
+    int result = bs_proc_mappings(space->tid, add_scanned_region, &(struct proc_scan){spaces, space}, error);
     space->seen = bs_kernel_now();
     for (size_t i = 0; i < space->regions.count; i++)
         space->regions.items[i].seen = space->seen;
     return result < 0 ? -1 : 1;
 }
 
-int bs_spaces_follow(struct bs_spaces *spaces, pid_t pid, struct bs_error *error)
+int bs_address_spaces_follow(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error)
 {
     struct bs_process *process = get_process(spaces, pid, error);
     return process ? follow(spaces, process, error) : -1;
 }
 
 /* The present space of `pid` if it is to be followed, or else NULL. */
-static int target_space(struct bs_spaces *spaces, pid_t pid, struct bs_space **space, struct bs_error *error)
+static int target_space(struct bs_address_spaces *spaces, pid_t pid, struct bs_address_space **space,
+                        struct bs_error *error)
 {
     struct bs_process *process = find_process(spaces, pid);
     *space = NULL;
@@ -181,9 +182,9 @@ static int target_space(struct bs_spaces *spaces, pid_t pid, struct bs_space **s
     return 0;
 }
 
-static void open_perf_map(struct bs_space *space, uint64_t time)
+static void open_perf_map(struct bs_address_space *space, uint64_t time)
 {
-    if (!space->perf_map && !(space->perf_map = bs_perf_map_new(space->pid, space->born)))
+    if (!space->perf_map && !(space->perf_map = bs_perf_map_new(space->pid, space->start_time)))
         return;
     space->perf_map_opened = time;
     bs_perf_map_open(space->perf_map, space->tid, space->root);
@@ -191,7 +192,7 @@ static void open_perf_map(struct bs_space *space, uint64_t time)
 
 /* A JIT compiler flips the same pages between writable and executable all the time, and each flip is a
  * record. */
-static bool repeats_anonymous(const struct bs_space *space, const struct bs_mapped *mapped)
+static bool repeats_anonymous(const struct bs_address_space *space, const struct bs_mapped *mapped)
 {
     for (size_t i = space->regions.count; !mapped->path[0] && i-- > 0;) {
         const struct bs_region *region = &space->regions.items[i];
@@ -205,10 +206,10 @@ static bool repeats_anonymous(const struct bs_space *space, const struct bs_mapp
     return false;
 }
 
-int bs_spaces_map(struct bs_spaces *spaces, pid_t pid, struct bs_mapped *mapped, uint64_t time,
-                  struct bs_error *error)
+int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs_mapped *mapped,
+                          uint64_t time, struct bs_error *error)
 {
-    struct bs_space *space;
+    struct bs_address_space *space;
     if (target_space(spaces, pid, &space, error) < 0)
         return -1;
     if (!space)
@@ -223,22 +224,23 @@ int bs_spaces_map(struct bs_spaces *spaces, pid_t pid, struct bs_mapped *mapped,
         if (region->until == FOREVER && region->start >= mapped->start && region->limit <= mapped->limit)
             region->until = region->seen > time ? 0 : time;
     }
-    bs_root_update(&space->root, mapped->tid);
+    bs_process_root_update(&space->root, mapped->tid);
     mapped->when = file_time(time);
     return add_region(spaces, space, mapped, time, error);
 }
 
-int bs_spaces_fork(struct bs_spaces *spaces, pid_t parent, pid_t pid, uint64_t time, struct bs_error *error)
+int bs_address_spaces_fork(struct bs_address_spaces *spaces, pid_t parent, pid_t pid, uint64_t time,
+                           struct bs_error *error)
 {
-    struct bs_space *model, *space;
+    struct bs_address_space *model, *space;
     if (target_space(spaces, parent, &model, error) < 0)
         return -1;
     struct bs_process *process = get_process(spaces, pid, error);
     if (!process || !(space = begin_space(process, model, time, error)))
         return -1;
-    /* A target may have been named to us before we read of its birth. */
+    /* A target may have been named to us before we read of its fork. */
     process->is_target = model || space->earlier->seen > time;
-    space->born = file_time(time).tv_sec;
+    space->start_time = file_time(time).tv_sec;
     space->is_followed = model && model->regions.count;
     for (size_t i = 0; model && i < model->regions.count; i++)
         if (model->regions.items[i].until == FOREVER &&
@@ -248,30 +250,30 @@ int bs_spaces_fork(struct bs_spaces *spaces, pid_t parent, pid_t pid, uint64_t t
 }
 
 /* /proc was read after an exec that we did not know of yet, and children may have got copies since. */
-static void disown_seed(struct bs_spaces *spaces, uint64_t seen)
+static void discard_proc_regions(struct bs_address_spaces *spaces, uint64_t seen)
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process)
-        for (struct bs_space *space = process->space; space; space = space->earlier)
+        for (struct bs_address_space *space = process->space; space; space = space->earlier)
             for (size_t i = 0; i < space->regions.count; i++)
                 if (space->regions.items[i].seen == seen)
                     space->regions.items[i].until = 0;
 }
 
-int bs_spaces_exec(struct bs_spaces *spaces, pid_t pid, uint64_t time, struct bs_error *error)
+int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, uint64_t time, struct bs_error *error)
 {
     struct bs_process *process = get_process(spaces, pid, error);
     if (!process)
         return -1;
     if (process->space->seen > time)
-        disown_seed(spaces, process->space->seen);
+        discard_proc_regions(spaces, process->space->seen);
     if (!begin_space(process, process->space, time, error))
         return -1;
     process->space->is_followed = spaces->follows_all || process->is_target;
     return 0;
 }
 
-void bs_spaces_exit(struct bs_spaces *spaces, pid_t pid)
+void bs_address_spaces_exit(struct bs_address_spaces *spaces, pid_t pid)
 {
     struct bs_process *process = find_process(spaces, pid);
     if (process)
@@ -283,7 +285,7 @@ static bool has_ended(pid_t pid)
     return kill(pid, 0) < 0 && errno == ESRCH;
 }
 
-int bs_spaces_doubt(struct bs_spaces *spaces, uint64_t time, struct bs_error *error)
+int bs_address_spaces_invalidate(struct bs_address_spaces *spaces, uint64_t time, struct bs_error *error)
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process) {
@@ -295,16 +297,17 @@ int bs_spaces_doubt(struct bs_spaces *spaces, uint64_t time, struct bs_error *er
     return 0;
 }
 
-struct bs_space *bs_spaces_at(struct bs_spaces *spaces, pid_t pid, uint64_t time)
+struct bs_address_space *bs_address_spaces_at(struct bs_address_spaces *spaces, pid_t pid, uint64_t time)
 {
     struct bs_process *process = find_process(spaces, pid);
-    struct bs_space *space = process ? process->space : NULL;
+    struct bs_address_space *space = process ? process->space : NULL;
     while (space && space->since > time)
         space = space->earlier;
     return space;
 }
 
-const struct bs_region *bs_space_region(const struct bs_space *space, uint64_t address, uint64_t time)
+const struct bs_region *bs_address_space_region(const struct bs_address_space *space, uint64_t address,
+                                                uint64_t time)
 {
     for (size_t i = space->regions.count; i-- > 0;) {
         const struct bs_region *region = &space->regions.items[i];
@@ -315,7 +318,7 @@ const struct bs_region *bs_space_region(const struct bs_space *space, uint64_t a
     return NULL;
 }
 
-const char *bs_space_jit_name(struct bs_space *space, uint64_t address, uint64_t time)
+const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t address, uint64_t time)
 {
     if (time >= space->perf_map_read) {
         space->perf_map_read = bs_kernel_now();
@@ -328,7 +331,7 @@ const char *bs_space_jit_name(struct bs_space *space, uint64_t address, uint64_t
 
 static void forget_history(struct bs_process *process, uint64_t time)
 {
-    for (struct bs_space *space = process->space; space; space = space->earlier) {
+    for (struct bs_address_space *space = process->space; space; space = space->earlier) {
         drop_regions(space, time < FOREVER ? time : FOREVER - 1);
         if (space->since <= time) {
             free_spaces(space->earlier);
@@ -337,7 +340,7 @@ static void forget_history(struct bs_process *process, uint64_t time)
     }
 }
 
-void bs_spaces_forget(struct bs_spaces *spaces, uint64_t time)
+void bs_address_spaces_forget(struct bs_address_spaces *spaces, uint64_t time)
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process) {
@@ -352,7 +355,7 @@ void bs_spaces_forget(struct bs_spaces *spaces, uint64_t time)
     bs_modules_trim(&spaces->modules);
 }
 
-void bs_spaces_free(struct bs_spaces *spaces)
+void bs_address_spaces_free(struct bs_address_spaces *spaces)
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process)

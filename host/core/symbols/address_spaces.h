@@ -1,6 +1,6 @@
 /* The address spaces of processes over time. Changes must be reported in the order of their times. */
-#ifndef BS_SPACES_H
-#define BS_SPACES_H
+#ifndef BS_ADDRESS_SPACES_H
+#define BS_ADDRESS_SPACES_H
 
 #include "core/base/array.h"
 #include "core/symbols/modules.h"
@@ -15,48 +15,51 @@ struct bs_region {
 };
 
 /* What one pid stands for from a fork or exec until the next. */
-struct bs_space {
-    struct bs_space *earlier;
+struct bs_address_space {
+    struct bs_address_space *earlier;
     pid_t pid, tid; /* the thread is the latest known to live */
     uint64_t since;
-    time_t born; /* of the process, by the clock of file times, or 0 */
+    time_t start_time; /* of the process, by the clock of file times, or 0 */
     /* Until it is followed it has no regions: records of them are ignored, and /proc will have them. */
     bool is_followed;
     uint64_t seen;                      /* when /proc was read for it, or 0 */
     BS_ARRAY(struct bs_region) regions; /* oldest first */
-    struct bs_root *root;
+    struct bs_process_root *root;
     struct bs_perf_map *perf_map;
     uint64_t perf_map_opened, perf_map_read;
 };
 
 /* A zeroed value is empty. */
-struct bs_spaces {
+struct bs_address_spaces {
     struct bs_hash_table processes; /* by pid */
     struct bs_modules modules;
     bool follows_all;
 };
 
-int bs_spaces_map(struct bs_spaces *spaces, pid_t pid, struct bs_mapped *mapped, uint64_t time,
-                  struct bs_error *error);
-int bs_spaces_fork(struct bs_spaces *spaces, pid_t parent, pid_t pid, uint64_t time, struct bs_error *error);
-int bs_spaces_exec(struct bs_spaces *spaces, pid_t pid, uint64_t time, struct bs_error *error);
-void bs_spaces_exit(struct bs_spaces *spaces, pid_t pid); /* of any of its threads */
+int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs_mapped *mapped,
+                          uint64_t time, struct bs_error *error);
+int bs_address_spaces_fork(struct bs_address_spaces *spaces, pid_t parent, pid_t pid, uint64_t time,
+                           struct bs_error *error);
+int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, uint64_t time,
+                           struct bs_error *error);
+void bs_address_spaces_exit(struct bs_address_spaces *spaces, pid_t pid); /* of any of its threads */
 
 /* Records were lost before `time`, so every process is looked up in /proc again when next needed. */
-int bs_spaces_doubt(struct bs_spaces *spaces, uint64_t time, struct bs_error *error);
+int bs_address_spaces_invalidate(struct bs_address_spaces *spaces, uint64_t time, struct bs_error *error);
 
 /*
  * Reads the present space of `pid` from /proc unless it is followed already, and returns 1 if so. The process
  * may have changed just before, which only the records will tell: apply them before using the space.
  */
-int bs_spaces_follow(struct bs_spaces *spaces, pid_t pid, struct bs_error *error);
+int bs_address_spaces_follow(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error);
 
 /* Each gives NULL if there is none. */
-struct bs_space *bs_spaces_at(struct bs_spaces *spaces, pid_t pid, uint64_t time);
-const struct bs_region *bs_space_region(const struct bs_space *space, uint64_t address, uint64_t time);
-const char *bs_space_jit_name(struct bs_space *space, uint64_t address, uint64_t time);
+struct bs_address_space *bs_address_spaces_at(struct bs_address_spaces *spaces, pid_t pid, uint64_t time);
+const struct bs_region *bs_address_space_region(const struct bs_address_space *space, uint64_t address,
+                                                uint64_t time);
+const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t address, uint64_t time);
 
-void bs_spaces_forget(struct bs_spaces *spaces, uint64_t time);
-void bs_spaces_free(struct bs_spaces *spaces);
+void bs_address_spaces_forget(struct bs_address_spaces *spaces, uint64_t time);
+void bs_address_spaces_free(struct bs_address_spaces *spaces);
 
 #endif

@@ -21,7 +21,7 @@ enum {
 };
 
 struct program {
-    struct bs_jit *jit;
+    struct bs_bpf_jit *jit;
     bool asked_for_details;
     size_t users;
 };
@@ -29,8 +29,8 @@ struct program {
 /* One function or trampoline. */
 struct region {
     uint64_t start, end;
-    uint64_t born, died;     /* records have no time, so these are the earliest and the latest possible */
-    bool is_unregistered;    /* a record has told of its death */
+    uint64_t added, removed; /* records have no time, so these are the earliest and the latest possible */
+    bool is_unregistered;    /* a record has told of its removal */
     struct program *program; /* NULL for a trampoline, and for a program that went before we could ask */
     char *symbol;            /* NULL if the region was found by its program */
 };
@@ -60,7 +60,7 @@ struct program_record {
 static void release_program(struct program *program)
 {
     if (program && --program->users == 0) {
-        bs_jit_free(program->jit);
+        bs_bpf_jit_free(program->jit);
         free(program);
     }
 }
@@ -93,7 +93,7 @@ static int remove_range(struct bs_bpf_code *code, uint64_t start, uint64_t end, 
         if (!dead)
             return -1;
         *dead = *live;
-        dead->died = code->until;
+        dead->removed = code->until;
         memmove(live, live + 1, (--code->live.count - at) * sizeof(*live));
     }
     return 0;
@@ -109,7 +109,7 @@ static struct region *add_region(struct bs_bpf_code *code, uint64_t start, uint6
         return NULL;
     struct region *region = &code->live.items[at];
     memmove(region + 1, region, (code->live.count - 1 - at) * sizeof(*region));
-    *region = (struct region){.start = start, .end = end, .born = code->since};
+    *region = (struct region){.start = start, .end = end, .added = code->since};
     return region;
 }
 
@@ -117,17 +117,17 @@ static struct region *add_region(struct bs_bpf_code *code, uint64_t start, uint6
 static void date_region(struct bs_bpf_code *code, struct region *region)
 {
     uint64_t loaded = bs_kernel_time_of(region->program->jit->load_time);
-    if (loaded > region->born)
-        region->born = loaded;
+    if (loaded > region->added)
+        region->added = loaded;
     for (size_t i = 0; i < code->dead.count; i++) {
         struct region *dead = &code->dead.items[i];
-        if (dead->start < region->end && region->start < dead->end && dead->died > region->born)
-            dead->died = region->born;
+        if (dead->start < region->end && region->start < dead->end && dead->removed > region->added)
+            dead->removed = region->added;
     }
 }
 
-static int claim(struct bs_bpf_code *code, struct program *program, const struct bs_jit_function *function,
-                 struct bs_error *error)
+static int assign_region(struct bs_bpf_code *code, struct program *program,
+                         const struct bs_bpf_jit_function *function, struct bs_error *error)
 {
     size_t at = position(code, function->address);
     struct region *region = code->live.items + at;
@@ -149,11 +149,11 @@ static int add_program(struct bs_bpf_code *code, uint32_t id, bool details, stru
     struct program *program = malloc(sizeof(*program));
     if (!program)
         return bs_fail_memory(error);
-    *program = (struct program){bs_jit_read(id, details, error), details, 1};
+    *program = (struct program){bs_bpf_jit_read(id, details, error), details, 1};
     int result = 0;
     for (size_t i = 0; program->jit && i < program->jit->function_count && result == 0; i++) {
         if (program->jit->functions[i].address)
-            result = claim(code, program, &program->jit->functions[i], error);
+            result = assign_region(code, program, &program->jit->functions[i], error);
     }
     release_program(program);
     return result;
@@ -256,7 +256,7 @@ static int take_record(struct bs_bpf_code *code, const struct bs_record *record,
     return 0;
 }
 
-/* The records of different CPUs have no order, so all births come first, then deaths, then the survivors. */
+/* Records of different CPUs have no order, so new symbols come first, then removals, then programs. */
 static int take_round(struct bs_bpf_code *code, struct bs_error *error)
 {
     struct bs_record record;
@@ -292,13 +292,13 @@ static void read_details(struct program *program)
     if (program->asked_for_details)
         return;
     struct bs_error ignored;
-    struct bs_jit *jit = bs_jit_read(program->jit->id, true, &ignored);
+    struct bs_bpf_jit *jit = bs_bpf_jit_read(program->jit->id, true, &ignored);
     program->asked_for_details = true;
     if (jit && jit->function_count && jit->functions[0].address) {
-        bs_jit_free(program->jit);
+        bs_bpf_jit_free(program->jit);
         program->jit = jit;
     } else {
-        bs_jit_free(jit);
+        bs_bpf_jit_free(jit);
     }
 }
 
@@ -315,7 +315,7 @@ void bs_bpf_code_forget(struct bs_bpf_code *code, uint64_t time)
 {
     size_t kept = 0;
     for (size_t i = 0; i < code->dead.count; i++) {
-        if (code->dead.items[i].died < time)
+        if (code->dead.items[i].removed < time)
             release_region(&code->dead.items[i]);
         else
             code->dead.items[kept++] = code->dead.items[i];
@@ -325,7 +325,7 @@ void bs_bpf_code_forget(struct bs_bpf_code *code, uint64_t time)
 
 static bool holds(const struct region *region, uint64_t address, uint64_t time)
 {
-    return region->start <= address && address < region->end && region->born <= time;
+    return region->start <= address && address < region->end && region->added <= time;
 }
 
 static bool have_one_name(const struct region *a, const struct region *b)
@@ -343,7 +343,7 @@ static const struct region *find(const struct bs_bpf_code *code, uint64_t addres
         found = &code->live.items[at];
     for (size_t i = 0; i < code->dead.count; i++) {
         const struct region *region = &code->dead.items[i];
-        if (!holds(region, address, time) || time >= region->died)
+        if (!holds(region, address, time) || time >= region->removed)
             continue;
         if (found && !have_one_name(found, region))
             return &undecided;
@@ -357,7 +357,7 @@ bool bs_bpf_code_contains(const struct bs_bpf_code *code, uint64_t address, uint
     return find(code, address, time) != NULL;
 }
 
-static void name_by_symbol(const char *symbol, struct bs_frame *frame)
+static void symbolize_by_ksymbol(const char *symbol, struct bs_frame *frame)
 {
     frame->name = symbol;
     if (!symbol || strncmp(symbol, PROGRAM_PREFIX, PROGRAM_PREFIX_LENGTH) != 0) {
@@ -370,8 +370,8 @@ static void name_by_symbol(const char *symbol, struct bs_frame *frame)
     frame->object = frame->name;
 }
 
-bool bs_bpf_code_name(struct bs_bpf_code *code, uint64_t address, uint64_t time, struct bs_frame *frame,
-                      uint64_t *callee)
+bool bs_bpf_code_symbolize(struct bs_bpf_code *code, uint64_t address, uint64_t time, struct bs_frame *frame,
+                           uint64_t *callee)
 {
     const struct region *region = find(code, address, time);
     if (!region)
@@ -379,13 +379,13 @@ bool bs_bpf_code_name(struct bs_bpf_code *code, uint64_t address, uint64_t time,
     *frame = (struct bs_frame){.kind = BS_FRAME_BPF, .address = address};
     *callee = 0;
     if (!region->program) {
-        name_by_symbol(region->symbol, frame);
+        symbolize_by_ksymbol(region->symbol, frame);
         return true;
     }
     read_details(region->program);
-    const struct bs_jit *jit = region->program->jit;
-    const struct bs_jit_function *function = bs_jit_function_at(jit, address);
-    const struct bs_jit_line *line = bs_jit_line_at(jit, function, address);
+    const struct bs_bpf_jit *jit = region->program->jit;
+    const struct bs_bpf_jit_function *function = bs_bpf_jit_function_at(jit, address);
+    const struct bs_bpf_jit_line *line = bs_bpf_jit_line_at(jit, function, address);
     frame->name = function->name;
     frame->object = jit->name;
     frame->program_id = jit->id;
@@ -394,6 +394,6 @@ bool bs_bpf_code_name(struct bs_bpf_code *code, uint64_t address, uint64_t time,
         frame->line = line->number;
         frame->text = line->text;
     }
-    *callee = bs_jit_callee(function, address + 1);
+    *callee = bs_bpf_jit_callee(function, address + 1);
     return true;
 }

@@ -30,10 +30,10 @@ void bs_bpf_code_forget(struct bs_bpf_code *code, uint64_t time);
 bool bs_bpf_code_contains(const struct bs_bpf_code *code, uint64_t address, uint64_t time);
 
 /*
- * Names the address, if it is known. The strings hold until the next drain, learn or forget. Trampolines
+ * Symbolizes the address, if it is known. The strings hold until the next drain, learn or forget. Trampolines
  * are kernel frames. `callee` is where the call goes whose last byte is at the address, or 0.
  */
-bool bs_bpf_code_name(struct bs_bpf_code *code, uint64_t address, uint64_t time, struct bs_frame *frame,
-                      uint64_t *callee);
+bool bs_bpf_code_symbolize(struct bs_bpf_code *code, uint64_t address, uint64_t time, struct bs_frame *frame,
+                           uint64_t *callee);
 
 #endif

@@ -74,13 +74,13 @@ static int ask(int fd, bool details, struct answer *answer)
     return 0;
 }
 
-static const char *keep(struct bs_jit *jit, const char *string)
+static const char *keep(struct bs_bpf_jit *jit, const char *string)
 {
     string = string ? string : "";
     return bs_hash_table_add(&jit->strings, string, strlen(string) + 1, 0, SIZE_MAX);
 }
 
-static const char *keep_function_name(struct bs_jit *jit, const struct answer *answer, size_t index)
+static const char *keep_function_name(struct bs_bpf_jit *jit, const struct answer *answer, size_t index)
 {
     if (answer->btf && index < answer->info.nr_func_info) {
         const struct btf_type *type = btf__type_by_id(answer->btf, answer->functions[index].type_id);
@@ -95,7 +95,7 @@ static const char *keep_function_name(struct bs_jit *jit, const struct answer *a
     return keep(jit, name);
 }
 
-static int copy_functions(struct bs_jit *jit, struct answer *answer)
+static int copy_functions(struct bs_bpf_jit *jit, struct answer *answer)
 {
     size_t count = answer->info.jited_prog_len ? answer->info.nr_jited_func_lens : 0;
     jit->name = keep_function_name(jit, answer, 0);
@@ -108,7 +108,7 @@ static int copy_functions(struct bs_jit *jit, struct answer *answer)
         answer->code = NULL;
     }
     for (size_t offset = 0; jit->function_count < count; offset += answer->sizes[jit->function_count++]) {
-        struct bs_jit_function *function = &jit->functions[jit->function_count];
+        struct bs_bpf_jit_function *function = &jit->functions[jit->function_count];
         function->address = answer->addresses[jit->function_count];
         function->size = answer->sizes[jit->function_count];
         function->code = jit->code ? jit->code + offset : NULL;
@@ -121,11 +121,11 @@ static int copy_functions(struct bs_jit *jit, struct answer *answer)
 
 static int compare_lines(const void *left, const void *right)
 {
-    const struct bs_jit_line *a = left, *b = right;
+    const struct bs_bpf_jit_line *a = left, *b = right;
     return (a->address > b->address) - (a->address < b->address);
 }
 
-static int copy_lines(struct bs_jit *jit, const struct answer *answer)
+static int copy_lines(struct bs_bpf_jit *jit, const struct answer *answer)
 {
     size_t count = answer->btf ? answer->info.nr_jited_line_info : 0;
     jit->lines = calloc(count + 1, sizeof(*jit->lines));
@@ -137,7 +137,7 @@ static int copy_lines(struct bs_jit *jit, const struct answer *answer)
         /* Code that the compiler gives no line stays with the line before. A line may also have no code. */
         if (!address || !BPF_LINE_INFO_LINE_NUM(info->line_col) || address == answer->line_addresses[i + 1])
             continue;
-        struct bs_jit_line *line = &jit->lines[jit->line_count++];
+        struct bs_bpf_jit_line *line = &jit->lines[jit->line_count++];
         line->address = address;
         line->number = BPF_LINE_INFO_LINE_NUM(info->line_col);
         line->file = keep(jit, btf__name_by_offset(answer->btf, info->file_name_off));
@@ -149,7 +149,7 @@ static int copy_lines(struct bs_jit *jit, const struct answer *answer)
     return 0;
 }
 
-static int fill(struct bs_jit *jit, bool details, struct bs_error *error)
+static int fill(struct bs_bpf_jit *jit, bool details, struct bs_error *error)
 {
     struct answer answer = {0};
     int fd = bpf_prog_get_fd_by_id(jit->id), result = 0;
@@ -165,22 +165,22 @@ static int fill(struct bs_jit *jit, bool details, struct bs_error *error)
     return result;
 }
 
-struct bs_jit *bs_jit_read(uint32_t id, bool details, struct bs_error *error)
+struct bs_bpf_jit *bs_bpf_jit_read(uint32_t id, bool details, struct bs_error *error)
 {
-    struct bs_jit *jit = calloc(1, sizeof(*jit));
+    struct bs_bpf_jit *jit = calloc(1, sizeof(*jit));
     if (!jit) {
         bs_fail_memory(error);
         return NULL;
     }
     jit->id = id;
     if (fill(jit, details, error) < 0) {
-        bs_jit_free(jit);
+        bs_bpf_jit_free(jit);
         return NULL;
     }
     return jit;
 }
 
-void bs_jit_free(struct bs_jit *jit)
+void bs_bpf_jit_free(struct bs_bpf_jit *jit)
 {
     if (!jit)
         return;
@@ -191,7 +191,7 @@ void bs_jit_free(struct bs_jit *jit)
     free(jit);
 }
 
-const struct bs_jit_function *bs_jit_function_at(const struct bs_jit *jit, uint64_t address)
+const struct bs_bpf_jit_function *bs_bpf_jit_function_at(const struct bs_bpf_jit *jit, uint64_t address)
 {
     for (size_t i = 0; i < jit->function_count; i++) {
         if (address - jit->functions[i].address < jit->functions[i].size)
@@ -200,8 +200,8 @@ const struct bs_jit_function *bs_jit_function_at(const struct bs_jit *jit, uint6
     return NULL;
 }
 
-const struct bs_jit_line *bs_jit_line_at(const struct bs_jit *jit, const struct bs_jit_function *function,
-                                         uint64_t address)
+const struct bs_bpf_jit_line *bs_bpf_jit_line_at(const struct bs_bpf_jit *jit,
+                                                 const struct bs_bpf_jit_function *function, uint64_t address)
 {
     size_t low = 0, high = jit->line_count;
     while (low < high) {
@@ -245,7 +245,7 @@ static uint64_t decode_call(const uint8_t *end, size_t room, uint64_t address)
 }
 #endif
 
-uint64_t bs_jit_callee(const struct bs_jit_function *function, uint64_t address)
+uint64_t bs_bpf_jit_callee(const struct bs_bpf_jit_function *function, uint64_t address)
 {
     size_t offset = address - function->address;
     return function->code && offset <= function->size ? decode_call(function->code + offset, offset, address)

@@ -36,8 +36,7 @@ static Elf_Scn *checked_table(Elf *elf, const char *name)
         ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
         return NULL;
     Elf_Data *data = elf_getdata(section, NULL);
-    return data && data->d_buf && bs_cfi_is_modest(ident, data, strcmp(name, ".eh_frame") == 0) ? section
-                                                                                                : NULL;
+    return data && data->d_buf && bs_cfi_check(ident, data, strcmp(name, ".eh_frame") == 0) ? section : NULL;
 }
 
 static bool interests_libdw(const char *name)

@@ -132,7 +132,7 @@ static bool read_augmentation(const Dwarf_CIE *cie, struct common *common)
     return !letter[strspn(letter, "SBG")];
 }
 
-bool bs_cfi_is_modest(const unsigned char *elf_ident, Elf_Data *table, bool is_eh_frame)
+bool bs_cfi_check(const unsigned char *elf_ident, Elf_Data *table, bool is_eh_frame)
 {
     struct common common = {.offset = (Dwarf_Off)-1};
     Dwarf_CFI_Entry entry, parent;

@@ -52,7 +52,7 @@ static int accept_file(int fd, const struct wanted *wanted)
 }
 
 BS_PRINTF(3)
-static int try_path(const struct bs_root *root, const struct wanted *wanted, const char *format, ...)
+static int try_path(const struct bs_process_root *root, const struct wanted *wanted, const char *format, ...)
 {
     char path[PATH_MAX];
     struct stat status;
@@ -62,11 +62,11 @@ static int try_path(const struct bs_root *root, const struct wanted *wanted, con
     va_end(arguments);
     if (length >= (int)sizeof(path))
         return -1;
-    return accept_file(bs_open_foreign(root, path, BS_FOLLOW_LINKS, &status), wanted);
+    return accept_file(bs_process_root_open_file(root, path, BS_FOLLOW_LINKS, &status), wanted);
 }
 
 /* The places that gdb knows. */
-static int search_root(const struct bs_root *root, const struct wanted *wanted)
+static int search_root(const struct bs_process_root *root, const struct wanted *wanted)
 {
     const char *id = wanted->binary->build_id.text, *path = wanted->binary->path,
                *link = wanted->binary->debug_link;
@@ -142,7 +142,7 @@ static int search_servers(struct bs_debug_search *search, const struct wanted *w
     return accept_file(fd, wanted);
 }
 
-int bs_find_debug_file(struct bs_debug_search *search, const struct bs_binary *binary)
+int bs_debug_files_find(struct bs_debug_search *search, const struct bs_binary *binary)
 {
     struct wanted wanted = {binary, .symbols = true};
     int fd = search_symfs(search, &wanted);
@@ -154,7 +154,7 @@ int bs_find_debug_file(struct bs_debug_search *search, const struct bs_binary *b
     return fd >= 0 ? fd : search_servers(search, &wanted);
 }
 
-int bs_find_copy(struct bs_debug_search *search, const struct bs_binary *binary)
+int bs_debug_files_find_copy(struct bs_debug_search *search, const struct bs_binary *binary)
 {
     struct wanted wanted = {binary, .symbols = false};
     int fd = search_symfs(search, &wanted);

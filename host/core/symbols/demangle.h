@@ -1,7 +1,8 @@
+/* Demangles C++ and Rust symbols. */
 #ifndef BS_DEMANGLE_H
 #define BS_DEMANGLE_H
 
-/* With its NUL. A longer name is cut. */
+/* With its NUL. A longer name is truncated. */
 #define BS_MAX_NAME 1024
 
 /* A symbol as its source spells it: C++ and Rust decoded, without parameters, hash or symbol version. */

@@ -17,7 +17,7 @@
 #define FUNCTIONS(each) each(cs_open) each(cs_option) each(cs_disasm) each(cs_free) each(cs_close)
 BS_LAZY_LIBRARY(capstone, FUNCTIONS, LIBRARY(CS_API_MAJOR));
 
-static int append(const struct bs_jit_function *function, const cs_insn *decoded, bs_instructions *list,
+static int append(const struct bs_bpf_jit_function *function, const cs_insn *decoded, bs_instructions *list,
                   struct bs_error *error)
 {
     struct bs_instruction *instruction = BS_PUSH(list, error);
@@ -27,13 +27,13 @@ static int append(const struct bs_jit_function *function, const cs_insn *decoded
     bool is_call = !strcmp(mnemonic, "call") || !strcmp(mnemonic, "bl") || !strcmp(mnemonic, "blr");
     instruction->offset = decoded->address;
     instruction->callee =
-        is_call ? bs_jit_callee(function, function->address + decoded->address + decoded->size) : 0;
+        is_call ? bs_bpf_jit_callee(function, function->address + decoded->address + decoded->size) : 0;
     snprintf(instruction->text, sizeof(instruction->text), "%.24s%s%.70s", mnemonic,
              decoded->op_str[0] ? " " : "", decoded->op_str);
     return 0;
 }
 
-int bs_disassemble(const struct bs_jit_function *function, bs_instructions *list, struct bs_error *error)
+int bs_disassemble(const struct bs_bpf_jit_function *function, bs_instructions *list, struct bs_error *error)
 {
     if (!bs_lazy_library_load(&capstone_library))
         return bs_fail(error, BS_UNSUPPORTED, "machine code needs %s, which is not installed",

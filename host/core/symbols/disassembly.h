@@ -14,6 +14,6 @@ struct bs_instruction {
 typedef BS_ARRAY(struct bs_instruction) bs_instructions;
 
 /* Appends the function's instructions. Bytes that are none become ".byte". */
-int bs_disassemble(const struct bs_jit_function *function, bs_instructions *list, struct bs_error *error);
+int bs_disassemble(const struct bs_bpf_jit_function *function, bs_instructions *list, struct bs_error *error);
 
 #endif

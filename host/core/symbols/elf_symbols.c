@@ -6,7 +6,7 @@
 
 #include "core/symbols/demangle.h"
 
-struct bs_function {
+struct bs_elf_symbol {
     uint64_t start, end;
     const char *symbol;
     char *name; /* demangled on first use */
@@ -22,7 +22,7 @@ static Elf_Scn *section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header)
 }
 
 static bool read_function(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol,
-                          struct bs_function *function)
+                          struct bs_elf_symbol *function)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
     GElf_Shdr home;
@@ -35,7 +35,7 @@ static bool read_function(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symb
         return false;
     /* Assembly often gives no size. The next symbol then marks the end, if the table has them all. */
     uint64_t open_end = table->sh_type == SHT_SYMTAB ? home.sh_addr + home.sh_size : symbol->st_value + 1;
-    *function = (struct bs_function){
+    *function = (struct bs_elf_symbol){
         .start = symbol->st_value,
         .end = symbol->st_size ? symbol->st_value + symbol->st_size : open_end,
         .symbol = text,
@@ -56,7 +56,7 @@ static size_t underscores(const char *symbol)
  */
 static int compare_functions(const void *left, const void *right)
 {
-    const struct bs_function *a = left, *b = right;
+    const struct bs_elf_symbol *a = left, *b = right;
     int order = ORDER(a->start, b->start);
     order = order ? order : ORDER(b->sized, a->sized);
     order = order ? order : ORDER(underscores(a->symbol), underscores(b->symbol));
@@ -66,12 +66,12 @@ static int compare_functions(const void *left, const void *right)
 }
 
 /* Drops aliases, and labels that lie inside a function. */
-static void keep_distinct(struct bs_functions *functions)
+static void keep_distinct(struct bs_elf_symbols *functions)
 {
     size_t kept = 0;
     for (size_t i = 0; i < functions->count; i++) {
-        const struct bs_function *next = &functions->items[i],
-                                 *last = kept ? &functions->items[kept - 1] : NULL;
+        const struct bs_elf_symbol *next = &functions->items[i],
+                                   *last = kept ? &functions->items[kept - 1] : NULL;
         if (!last || (next->start != last->start && !(last->sized && next->end <= last->end) &&
                       !(last->sized && !next->sized && next->start < last->end)))
             functions->items[kept++] = *next;
@@ -79,7 +79,7 @@ static void keep_distinct(struct bs_functions *functions)
     functions->count = kept;
 }
 
-void bs_functions_read(struct bs_functions *functions, Elf *elf)
+void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf)
 {
     GElf_Shdr table = {0};
     Elf_Scn *section = section_of_type(elf, SHT_SYMTAB, &table);
@@ -95,15 +95,15 @@ void bs_functions_read(struct bs_functions *functions, Elf *elf)
     keep_distinct(functions);
 }
 
-void bs_functions_free(struct bs_functions *functions)
+void bs_elf_symbols_free(struct bs_elf_symbols *functions)
 {
     for (size_t i = 0; i < functions->count; i++)
         free(functions->items[i].name);
     free(functions->items);
-    *functions = (struct bs_functions){0};
+    *functions = (struct bs_elf_symbols){0};
 }
 
-const char *bs_functions_find(struct bs_functions *functions, uint64_t address)
+const char *bs_elf_symbols_find(struct bs_elf_symbols *functions, uint64_t address)
 {
     size_t low = 0, high = functions->count;
     while (low < high) {
@@ -115,7 +115,7 @@ const char *bs_functions_find(struct bs_functions *functions, uint64_t address)
     }
     if (low == 0 || address >= functions->items[low - 1].end)
         return NULL;
-    struct bs_function *function = &functions->items[low - 1];
+    struct bs_elf_symbol *function = &functions->items[low - 1];
     if (!function->name) {
         char name[BS_MAX_NAME];
         bs_demangle(function->symbol, name);

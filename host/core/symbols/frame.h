@@ -1,4 +1,4 @@
-/* One frame of a stack, as the modules in core/symbols name it. */
+/* One frame of a stack, after it has been symbolized. */
 #ifndef BS_FRAME_H
 #define BS_FRAME_H
 
@@ -14,7 +14,7 @@ enum bs_frame_kind {
     BS_FRAME_MARK, /* no code: "[lost]" and the like */
 };
 
-/* The strings belong to whoever named the frame. What is not known is NULL or 0. */
+/* The strings belong to the symbolizer. What is not known is NULL or 0. */
 struct bs_frame {
     enum bs_frame_kind kind;
     uint64_t address;

@@ -12,120 +12,122 @@ struct bs_kernel_symbolizer {
     struct bs_kallsyms kallsyms;
     bool loaded;
     uint64_t next_module_check;
-    uint64_t last_function; /* where the last frame's function starts, if kallsyms named it */
+    uint64_t last_function; /* where the last frame's function starts, if kallsyms has it */
     size_t count;
     struct bs_frame frames[BS_MAX_KERNEL_FRAMES];
 };
 
 struct bs_kernel_symbolizer *bs_kernel_symbolizer_open(struct bs_error *error)
 {
-    struct bs_kernel_symbolizer *names = calloc(1, sizeof(*names));
-    if (!names) {
+    struct bs_kernel_symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
+    if (!symbolizer) {
         bs_fail_memory(error);
         return NULL;
     }
-    names->bpf = bs_bpf_code_open(error);
-    if (!names->bpf) {
-        free(names);
+    symbolizer->bpf = bs_bpf_code_open(error);
+    if (!symbolizer->bpf) {
+        free(symbolizer);
         return NULL;
     }
-    return names;
+    return symbolizer;
 }
 
-void bs_kernel_symbolizer_close(struct bs_kernel_symbolizer *names)
+void bs_kernel_symbolizer_close(struct bs_kernel_symbolizer *symbolizer)
 {
-    if (!names)
+    if (!symbolizer)
         return;
-    bs_bpf_code_close(names->bpf);
-    bs_kallsyms_free(&names->kallsyms);
-    free(names);
+    bs_bpf_code_close(symbolizer->bpf);
+    bs_kallsyms_free(&symbolizer->kallsyms);
+    free(symbolizer);
 }
 
-struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *names)
+struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *symbolizer)
 {
-    return names->bpf;
+    return symbolizer->bpf;
 }
 
-int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *names, struct bs_error *error)
+int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *symbolizer, struct bs_error *error)
 {
-    if (!names->loaded && bs_kallsyms_load(&names->kallsyms, error) < 0)
+    if (!symbolizer->loaded && bs_kallsyms_load(&symbolizer->kallsyms, error) < 0)
         return -1;
-    names->loaded = true;
+    symbolizer->loaded = true;
     return 0;
 }
 
-bool bs_kernel_symbolizer_hidden(const struct bs_kernel_symbolizer *names)
+bool bs_kernel_symbolizer_hidden(const struct bs_kernel_symbolizer *symbolizer)
 {
-    return names->loaded && names->kallsyms.symbols.count == 0;
+    return symbolizer->loaded && symbolizer->kallsyms.symbols.count == 0;
 }
 
-static void add(struct bs_kernel_symbolizer *names, const struct bs_frame *frame, uint64_t function)
+static void add(struct bs_kernel_symbolizer *symbolizer, const struct bs_frame *frame, uint64_t function)
 {
-    if (names->count < BS_MAX_KERNEL_FRAMES)
-        names->frames[names->count++] = *frame;
-    names->last_function = function;
+    if (symbolizer->count < BS_MAX_KERNEL_FRAMES)
+        symbolizer->frames[symbolizer->count++] = *frame;
+    symbolizer->last_function = function;
 }
 
-static void add_kernel_frame(struct bs_kernel_symbolizer *names, uint64_t address)
+static void add_kernel_frame(struct bs_kernel_symbolizer *symbolizer, uint64_t address)
 {
     struct bs_kernel_symbol symbol = {0};
-    bs_kallsyms_find(&names->kallsyms, address, &symbol);
+    bs_kallsyms_find(&symbolizer->kallsyms, address, &symbol);
     struct bs_frame frame = {
         .kind = BS_FRAME_KERNEL, .address = address, .name = symbol.name, .object = symbol.module};
-    add(names, &frame, symbol.address);
+    add(symbolizer, &frame, symbol.address);
 }
 
 /* A helper that ends in a jump has left the stack, but the program's call instruction still names it. */
-static void restore_helper(struct bs_kernel_symbolizer *names, uint64_t callee, uint64_t time)
+static void restore_helper(struct bs_kernel_symbolizer *symbolizer, uint64_t callee, uint64_t time)
 {
     struct bs_kernel_symbol symbol;
-    if (callee && names->last_function && !bs_bpf_code_contains(names->bpf, callee, time) &&
-        bs_kallsyms_find(&names->kallsyms, callee, &symbol) && symbol.address != names->last_function)
-        add_kernel_frame(names, callee);
+    if (callee && symbolizer->last_function && !bs_bpf_code_contains(symbolizer->bpf, callee, time) &&
+        bs_kallsyms_find(&symbolizer->kallsyms, callee, &symbol) &&
+        symbol.address != symbolizer->last_function)
+        add_kernel_frame(symbolizer, callee);
 }
 
-static void add_address(struct bs_kernel_symbolizer *names, uint64_t address, uint64_t time)
+static void add_address(struct bs_kernel_symbolizer *symbolizer, uint64_t address, uint64_t time)
 {
     struct bs_frame frame;
     uint64_t callee;
-    if (!bs_bpf_code_name(names->bpf, address, time, &frame, &callee)) {
-        add_kernel_frame(names, address);
+    if (!bs_bpf_code_symbolize(symbolizer->bpf, address, time, &frame, &callee)) {
+        add_kernel_frame(symbolizer, address);
         return;
     }
-    if (names->count && !bs_frame_is_interrupt(&names->frames[names->count - 1]))
-        restore_helper(names, callee, time);
-    add(names, &frame, 0);
+    if (symbolizer->count && !bs_frame_is_interrupt(&symbolizer->frames[symbolizer->count - 1]))
+        restore_helper(symbolizer, callee, time);
+    add(symbolizer, &frame, 0);
 }
 
 /*
  * On arm64 a function that calls no other keeps its return address in a register, so the unwinder skips its
  * caller. In kernel code, that register points into a program only while the program's call is under way.
  */
-static bool skips_program(const struct bs_kernel_symbolizer *names, const struct bs_kernel_stack *stack)
+static bool skips_program(const struct bs_kernel_symbolizer *symbolizer, const struct bs_kernel_stack *stack)
 {
     return stack->link_register && (stack->count < 2 || stack->addresses[1] != stack->link_register) &&
-           bs_bpf_code_contains(names->bpf, stack->link_register, stack->time) &&
-           !bs_bpf_code_contains(names->bpf, stack->addresses[0], stack->time);
+           bs_bpf_code_contains(symbolizer->bpf, stack->link_register, stack->time) &&
+           !bs_bpf_code_contains(symbolizer->bpf, stack->addresses[0], stack->time);
 }
 
-int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *names, const struct bs_kernel_stack *stack,
+int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *symbolizer, const struct bs_kernel_stack *stack,
                               struct bs_kernel_frames *frames, struct bs_error *error)
 {
-    if (names->loaded && stack->time >= names->next_module_check) {
-        names->next_module_check = stack->time + MODULE_CHECK_NS;
-        names->loaded = !bs_kallsyms_is_stale(&names->kallsyms);
+    if (symbolizer->loaded && stack->time >= symbolizer->next_module_check) {
+        symbolizer->next_module_check = stack->time + MODULE_CHECK_NS;
+        symbolizer->loaded = !bs_kallsyms_is_stale(&symbolizer->kallsyms);
     }
-    if (stack->count && bs_kernel_symbolizer_prepare(names, error) < 0)
+    if (stack->count && bs_kernel_symbolizer_prepare(symbolizer, error) < 0)
         return -1;
 
-    names->count = names->last_function = 0;
+    symbolizer->count = symbolizer->last_function = 0;
     for (size_t i = 0; i < stack->count; i++) {
-        bool is_exact = i == 0 ? stack->interrupted : bs_frame_is_interrupt(&names->frames[names->count - 1]);
-        add_address(names, stack->addresses[i] - !is_exact, stack->time);
-        if (i == 0 && skips_program(names, stack))
-            add_address(names, stack->link_register - 1, stack->time);
+        bool is_exact =
+            i == 0 ? stack->interrupted : bs_frame_is_interrupt(&symbolizer->frames[symbolizer->count - 1]);
+        add_address(symbolizer, stack->addresses[i] - !is_exact, stack->time);
+        if (i == 0 && skips_program(symbolizer, stack))
+            add_address(symbolizer, stack->link_register - 1, stack->time);
     }
-    *frames = (struct bs_kernel_frames){names->frames, names->count};
+    *frames = (struct bs_kernel_frames){symbolizer->frames, symbolizer->count};
     return 0;
 }
 

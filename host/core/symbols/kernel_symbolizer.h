@@ -1,6 +1,6 @@
 /*
- * Kernel stacks: from the addresses that the kernel's unwinder gives to named frames, BPF programs' included.
- * Times are those of bs_kernel_now. A session drains and forgets through bs_kernel_symbolizer_bpf.
+ * Kernel stacks: from the addresses that the kernel's unwinder gives to symbolized frames, BPF programs'
+ * included. Times are those of bs_kernel_now. A session drains and forgets through bs_kernel_symbolizer_bpf.
  */
 #ifndef BS_KERNEL_SYMBOLIZER_H
 #define BS_KERNEL_SYMBOLIZER_H
@@ -22,18 +22,18 @@ struct bs_kernel_frames {
 };
 
 struct bs_kernel_symbolizer *bs_kernel_symbolizer_open(struct bs_error *error);
-void bs_kernel_symbolizer_close(struct bs_kernel_symbolizer *names); /* takes NULL */
+void bs_kernel_symbolizer_close(struct bs_kernel_symbolizer *symbolizer); /* takes NULL */
 
-struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *names);
+struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *symbolizer);
 
 /* Reads the kernel's symbols, which takes some 70 ms, now rather than at the first walk. */
-int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *names, struct bs_error *error);
+int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *symbolizer, struct bs_error *error);
 
 /* Whether the symbols were read and the kernel hid their addresses. Frames then have no name. */
-bool bs_kernel_symbolizer_hidden(const struct bs_kernel_symbolizer *names);
+bool bs_kernel_symbolizer_hidden(const struct bs_kernel_symbolizer *symbolizer);
 
 /* Fails only for want of memory. */
-int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *names, const struct bs_kernel_stack *stack,
+int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *symbolizer, const struct bs_kernel_stack *stack,
                               struct bs_kernel_frames *frames, struct bs_error *error);
 
 /* Whether an interrupt came in at this frame, so that the frames outside it did not call those inside. */

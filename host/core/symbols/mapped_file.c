@@ -64,17 +64,18 @@ static bool is_successor(int fd, const struct stat *status, const struct bs_mapp
            (uint32_t)generation != (uint32_t)mapped->generation;
 }
 
-int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, enum bs_way way,
-                   struct stat *status)
+int bs_mapped_file_open(const struct bs_mapped *mapped, const struct bs_process_root *root, enum bs_way way,
+                        struct stat *status)
 {
     char link[96];
     int fd = -1;
     if (way == BS_THROUGH_MAPPING) {
         snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, mapped->tid, mapped->start,
                  mapped->limit);
-        fd = bs_open_foreign(NULL, link, BS_FOLLOW_LINKS, status);
+        fd = bs_process_root_open_file(NULL, link, BS_FOLLOW_LINKS, status);
     } else if (way == BS_THROUGH_OUR_ROOT || root) {
-        fd = bs_open_foreign(way == BS_THROUGH_OUR_ROOT ? NULL : root, mapped->path, BS_REFUSE_LINK, status);
+        fd = bs_process_root_open_file(way == BS_THROUGH_OUR_ROOT ? NULL : root, mapped->path, BS_REFUSE_LINK,
+                                       status);
     }
     if (fd < 0)
         return -1;
@@ -85,7 +86,7 @@ int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, e
     return fd;
 }
 
-int bs_open_vdso(struct stat *status)
+int bs_mapped_file_open_vdso(struct stat *status)
 {
     const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
     if (!image)

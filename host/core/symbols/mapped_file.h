@@ -1,8 +1,20 @@
-/* The ways to the file behind a mapping. */
+/* Opens the file behind a mapping of code. */
 #ifndef BS_MAPPED_FILE_H
 #define BS_MAPPED_FILE_H
 
-#include "core/symbols/modules.h"
+#include <stdint.h>
+
+#include "core/symbols/process_root.h"
+
+/* What the kernel says of a mapping of code. */
+struct bs_mapped {
+    pid_t tid; /* a thread that has it, or had */
+    uint64_t start, limit, offset;
+    const char *path; /* without " (deleted)" */
+    dev_t device;
+    uint64_t inode, generation; /* a generation of 0 is unknown */
+    struct timespec when;       /* by the clock of file times */
+};
 
 enum bs_way {
     BS_THROUGH_MAPPING, /* works for a deleted file, but only while the mapping lasts */
@@ -12,10 +24,10 @@ enum bs_way {
 };
 
 /* A descriptor, or -1. It is of the inode that was mapped, and not of a successor with the same number. */
-int bs_open_mapped(const struct bs_mapped *mapped, const struct bs_root *root, enum bs_way way,
-                   struct stat *status);
+int bs_mapped_file_open(const struct bs_mapped *mapped, const struct bs_process_root *root, enum bs_way way,
+                        struct stat *status);
 
 /* A copy of our own vDSO, which is that of every 64-bit process; or -1. */
-int bs_open_vdso(struct stat *status);
+int bs_mapped_file_open_vdso(struct stat *status);
 
 #endif

@@ -30,7 +30,7 @@ struct task_record {
  * Before October 2026, the kernel set the flag for attr.build_id in a header that all listeners share, and
  * later listeners took their device numbers for a build id. So we neither ask for one nor heed that flag.
  */
-struct bs_rings *bs_records_open(struct bs_error *error)
+struct bs_rings *bs_mapping_records_open(struct bs_error *error)
 {
     const struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -48,12 +48,13 @@ struct bs_rings *bs_records_open(struct bs_error *error)
     return NULL;
 }
 
-static int apply_mapping(struct bs_spaces *spaces, const struct bs_record *record, struct bs_error *error)
+static int apply_mapping(struct bs_address_spaces *spaces, const struct bs_record *record,
+                         struct bs_error *error)
 {
     const struct mmap2_record *body = record->body;
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s", strcmp(body->path, "//anon") == 0 ? "" : body->path);
-    bs_trim_deleted(path);
+    bs_proc_trim_deleted(path);
     struct bs_mapped mapped = {
         .tid = (pid_t)body->tid,
         .start = body->start,
@@ -64,10 +65,11 @@ static int apply_mapping(struct bs_spaces *spaces, const struct bs_record *recor
         .inode = body->inode,
         .generation = body->generation,
     };
-    return bs_spaces_map(spaces, (pid_t)body->pid, &mapped, record->time, error);
+    return bs_address_spaces_map(spaces, (pid_t)body->pid, &mapped, record->time, error);
 }
 
-int bs_records_apply(struct bs_spaces *spaces, const struct bs_record *record, struct bs_error *error)
+int bs_mapping_records_apply(struct bs_address_spaces *spaces, const struct bs_record *record,
+                             struct bs_error *error)
 {
     /* Each of these records starts with a pid, which is 0 for a process outside our namespace. */
     const struct task_record *task = record->body;
@@ -77,10 +79,10 @@ int bs_records_apply(struct bs_spaces *spaces, const struct bs_record *record, s
     if (record->type == PERF_RECORD_MMAP2)
         return apply_mapping(spaces, record, error);
     if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC))
-        return bs_spaces_exec(spaces, pid, record->time, error);
+        return bs_address_spaces_exec(spaces, pid, record->time, error);
     if (record->type == PERF_RECORD_FORK && task->parent != task->pid)
-        return bs_spaces_fork(spaces, (pid_t)task->parent, pid, record->time, error);
+        return bs_address_spaces_fork(spaces, (pid_t)task->parent, pid, record->time, error);
     if (record->type == PERF_RECORD_EXIT)
-        bs_spaces_exit(spaces, pid);
+        bs_address_spaces_exit(spaces, pid);
     return 0;
 }

@@ -6,7 +6,6 @@
 
 #include "core/symbols/cfi.h"
 #include "core/symbols/elf_symbols.h"
-#include "core/symbols/mapped_file.h"
 #include "core/system/descriptors.h"
 
 enum {
@@ -42,7 +41,7 @@ struct bs_module {
     struct segment segments[MAX_SEGMENTS];
     size_t segment_count;
     uint64_t entry, stubs_start, stubs_limit;
-    struct bs_functions functions, debug_functions;
+    struct bs_elf_symbols functions, debug_functions;
     struct bs_cfi cfi;
 };
 
@@ -57,7 +56,7 @@ static struct bs_build_id read_build_id(int fd, bool *is_elf)
 
 static void forget_contents(struct bs_module *module)
 {
-    bs_functions_free(&module->functions);
+    bs_elf_symbols_free(&module->functions);
     bs_cfi_free(&module->cfi);
     elf_end(module->elf);
     module->elf = NULL;
@@ -105,7 +104,7 @@ static void read_contents(struct bs_module *module)
         read_segments(module);
         find_stubs(module);
         module->binary.debug_link = dwelf_elf_gnu_debuglink(module->elf, &module->binary.debug_crc);
-        bs_functions_read(&module->functions, module->elf);
+        bs_elf_symbols_read(&module->functions, module->elf);
         bs_cfi_read(&module->cfi, module->elf);
         elf_cntl(module->elf, ELF_C_FDDONE);
         if (was_overwritten(module))
@@ -120,7 +119,7 @@ static void read_module(struct bs_modules *modules, struct bs_module *module)
     read_contents(module);
     if (module->elf || !module->binary.build_id.text[0])
         return;
-    module->fd = bs_find_copy(&modules->search, &module->binary);
+    module->fd = bs_debug_files_find_copy(&modules->search, &module->binary);
     if (module->fd >= 0 && fstat(module->fd, &module->status) < 0)
         bs_close(&module->fd);
     read_contents(module);
@@ -129,10 +128,10 @@ static void read_module(struct bs_modules *modules, struct bs_module *module)
 static void read_debug_file(struct bs_modules *modules, struct bs_module *module)
 {
     module->has_searched = true;
-    int fd = bs_find_debug_file(&modules->search, &module->binary);
+    int fd = bs_debug_files_find(&modules->search, &module->binary);
     module->debug_elf = fd >= 0 ? bs_elf_open(fd) : NULL;
     if (module->debug_elf) {
-        bs_functions_read(&module->debug_functions, module->debug_elf);
+        bs_elf_symbols_read(&module->debug_functions, module->debug_elf);
         elf_cntl(module->debug_elf, ELF_C_FDDONE);
     }
     bs_close(&fd);
@@ -141,10 +140,10 @@ static void read_debug_file(struct bs_modules *modules, struct bs_module *module
 static void remove_module(struct bs_modules *modules, struct bs_module *module)
 {
     forget_contents(module);
-    bs_functions_free(&module->debug_functions);
+    bs_elf_symbols_free(&module->debug_functions);
     elf_end(module->debug_elf);
     bs_close(&module->fd);
-    bs_root_release(module->binary.root);
+    bs_process_root_release(module->binary.root);
     free(module->binary.path);
     bs_hash_table_remove(&modules->table, module, sizeof(*module));
 }
@@ -198,16 +197,16 @@ static int find_vdso(struct bs_modules *modules, const struct bs_mapped *mapped,
     struct stat status;
     if (mapped->start <= UINT32_MAX || (*found = find(modules, &identity)))
         return 0;
-    int fd = bs_open_vdso(&status);
+    int fd = bs_mapped_file_open_vdso(&status);
     return fd < 0 ? 0 : take_file(modules, mapped, &identity, fd, &status, found, error);
 }
 
-static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped, const struct bs_root *root,
-                     struct bs_module **found, struct bs_error *error)
+static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped,
+                     const struct bs_process_root *root, struct bs_module **found, struct bs_error *error)
 {
     for (enum bs_way way = 0; way < BS_WAYS && !*found; way++) {
         struct stat status;
-        int fd = bs_open_mapped(mapped, root, way, &status);
+        int fd = bs_mapped_file_open(mapped, root, way, &status);
         if (fd < 0)
             continue;
         struct identity identity;
@@ -222,8 +221,8 @@ static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped,
     return 0;
 }
 
-int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_root *root,
-                       struct bs_module **module, struct bs_error *error)
+int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped,
+                       struct bs_process_root *root, struct bs_module **module, struct bs_error *error)
 {
     *module = NULL;
     if (strcmp(mapped->path, "[vdso]") == 0 && find_vdso(modules, mapped, module, error) < 0)
@@ -233,8 +232,8 @@ int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mappe
     if (!*module)
         return 0;
     if ((*module)->users++ == 0) {
-        bs_root_release((*module)->binary.root);
-        (*module)->binary.root = bs_root_share(root);
+        bs_process_root_release((*module)->binary.root);
+        (*module)->binary.root = bs_process_root_share(root);
     }
     (*module)->last_use = ++modules->uses;
     return 0;
@@ -273,7 +272,7 @@ void bs_modules_trim(struct bs_modules *modules)
         if (module->users)
             continue;
         /* A descriptor would keep a file system from being unmounted. */
-        bs_root_release(module->binary.root);
+        bs_process_root_release(module->binary.root);
         module->binary.root = NULL;
         if (!module->elf)
             remove_module(modules, module);
@@ -290,16 +289,16 @@ void bs_modules_free(struct bs_modules *modules)
     BS_HASH_TABLE_FOR_EACH (&modules->table, module)
         remove_module(modules, module);
     bs_hash_table_free(&modules->table);
-    bs_root_release(modules->search.symfs);
+    bs_process_root_release(modules->search.symfs);
 }
 
 static struct bs_code code_at(struct bs_modules *modules, struct bs_module *module, uint64_t address)
 {
-    const char *name = bs_functions_find(&module->functions, address);
+    const char *name = bs_elf_symbols_find(&module->functions, address);
     if (!name && !module->has_searched)
         read_debug_file(modules, module);
     return (struct bs_code){
-        .name = name ? name : bs_functions_find(&module->debug_functions, address),
+        .name = name ? name : bs_elf_symbols_find(&module->debug_functions, address),
         .rule = bs_cfi_find(&module->cfi, address),
         .is_entry = address - module->entry < ENTRY_CODE_BYTES,
         .is_stub = address >= module->stubs_start && address < module->stubs_limit,

@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/hash_table.h"
 #include "core/symbols/debug_files.h"
+#include "core/symbols/mapped_file.h"
 
 struct bs_module;
 
@@ -18,22 +19,12 @@ struct bs_modules {
     struct bs_debug_search search;
 };
 
-/* What the kernel says of a mapping of code. */
-struct bs_mapped {
-    pid_t tid; /* a thread that has it, or had */
-    uint64_t start, limit, offset;
-    const char *path; /* without " (deleted)" */
-    dev_t device;
-    uint64_t inode, generation; /* a generation of 0 is unknown */
-    struct timespec when;       /* by the clock of file times */
-};
-
 /*
  * Finds the very file that is mapped, and gives its module with one more user. `*module` is NULL when the
  * mapping is of no ELF file, or of one that cannot be had.
  */
-int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_root *root,
-                       struct bs_module **module, struct bs_error *error);
+int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped,
+                       struct bs_process_root *root, struct bs_module **module, struct bs_error *error);
 struct bs_module *bs_module_share(struct bs_module *module); /* takes NULL */
 void bs_module_release(struct bs_module *module);            /* takes NULL */
 

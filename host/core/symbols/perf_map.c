@@ -25,7 +25,7 @@ struct range {
 
 struct bs_perf_map {
     pid_t pid;
-    time_t born;
+    time_t start_time;
     struct bs_credentials owner;
     int fd;
     struct stat status; /* at the last read */
@@ -172,30 +172,32 @@ void bs_perf_map_read(struct bs_perf_map *map)
 
 /* Anyone can write to /tmp, and a file stays there long after its process, until the pid comes round again.
  */
-static bool is_theirs(const struct bs_perf_map *map, const struct bs_root *root, const struct stat *status)
+static bool is_theirs(const struct bs_perf_map *map, const struct bs_process_root *root,
+                      const struct stat *status)
 {
     uid_t user = status->st_uid;
-    return (user == 0 || user == geteuid() || user == map->owner.user || user == bs_root_owner(root)) &&
-           status->st_nlink == 1 && status->st_mtime + CLOCK_SLACK_SECONDS >= map->born;
+    return (user == 0 || user == geteuid() || user == map->owner.user ||
+            user == bs_process_root_owner(root)) &&
+           status->st_nlink == 1 && status->st_mtime + CLOCK_SLACK_SECONDS >= map->start_time;
 }
 
-static int open_file(const struct bs_perf_map *map, const struct bs_root *root, pid_t pid,
+static int open_file(const struct bs_perf_map *map, const struct bs_process_root *root, pid_t pid,
                      struct stat *status)
 {
     char path[64];
     snprintf(path, sizeof(path), "/tmp/perf-%d.map", pid);
-    int fd = bs_open_foreign(root, path, BS_REFUSE_LINK, status);
+    int fd = bs_process_root_open_file(root, path, BS_REFUSE_LINK, status);
     if (fd >= 0 && !is_theirs(map, root, status))
         bs_close(&fd);
     return fd;
 }
 
-void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_root *root)
+void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_process_root *root)
 {
     struct stat status, held;
     bs_proc_credentials(tid, &map->owner);
-    if (!map->born)
-        map->born = bs_proc_start_time(map->pid);
+    if (!map->start_time)
+        map->start_time = bs_proc_start_time(map->pid);
     /* Under its own pid in its own /tmp; or where someone has copied it for tools that know no namespaces. */
     int fd = open_file(map, root, map->owner.own_pid, &status);
     if (fd < 0 && (root || map->owner.own_pid != map->pid))
@@ -209,11 +211,11 @@ void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_root *
     map->fd = fd;
 }
 
-struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t born)
+struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t start_time)
 {
     struct bs_perf_map *map = malloc(sizeof(*map));
     if (map)
-        *map = (struct bs_perf_map){.pid = pid, .born = born, .owner.own_pid = pid, .fd = -1};
+        *map = (struct bs_perf_map){.pid = pid, .start_time = start_time, .owner.own_pid = pid, .fd = -1};
     return map;
 }
 

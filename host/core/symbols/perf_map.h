@@ -11,13 +11,14 @@
 
 struct bs_perf_map;
 
-/* `born` is when the process began, by the clock of file times, or 0 to ask /proc. NULL for want of memory.
+/* `start_time` is when the process began, by the clock of file times, or 0 to ask /proc. NULL for want of
+ * memory.
  */
-struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t born);
+struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t start_time);
 void bs_perf_map_free(struct bs_perf_map *map); /* takes NULL */
 
 /* Gets hold of the file, so that it can be read when the process and its /tmp have gone. */
-void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_root *root);
+void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_process_root *root);
 
 /* Reads what has been written since the last call. */
 void bs_perf_map_read(struct bs_perf_map *map);

@@ -54,7 +54,7 @@ pid_t bs_proc_living_thread(pid_t pid)
     return tid ? tid : pid;
 }
 
-void bs_trim_deleted(char *path)
+void bs_proc_trim_deleted(char *path)
 {
     static const char suffix[] = " (deleted)";
     size_t length = strlen(path);
@@ -72,7 +72,7 @@ static bool parse_mapping(char *line, struct bs_mapped *mapped)
         access[2] != 'x')
         return false;
     line[path + strcspn(line + path, "\n")] = '\0';
-    bs_trim_deleted(line + path);
+    bs_proc_trim_deleted(line + path);
     mapped->device = makedev(major, minor);
     mapped->path = line + path;
     return true;

@@ -2,8 +2,9 @@
 #ifndef BS_PROC_H
 #define BS_PROC_H
 
+#include "core/base/error.h"
 #include "core/perf/registers.h"
-#include "core/symbols/modules.h"
+#include "core/symbols/mapped_file.h"
 
 /* A thread through which the address space can be reached: `pid` itself, unless the first thread has ended.
  */
@@ -14,7 +15,7 @@ typedef int bs_mapped_visitor(void *context, const struct bs_mapped *mapped, str
 int bs_proc_mappings(pid_t tid, bs_mapped_visitor *visit, void *context, struct bs_error *error);
 
 /* Removes the " (deleted)" that the kernel puts after a path. */
-void bs_trim_deleted(char *path);
+void bs_proc_trim_deleted(char *path);
 
 struct bs_credentials {
     uid_t user;    /* who owns the files that it creates */

@@ -11,7 +11,7 @@
 
 #include "core/system/descriptors.h"
 
-struct bs_root {
+struct bs_process_root {
     int fd;
     unsigned users;
     struct statx status;
@@ -27,20 +27,20 @@ static bool same_folder(const struct statx *a, const struct statx *b)
     return a->stx_mnt_id == b->stx_mnt_id && a->stx_ino == b->stx_ino;
 }
 
-struct bs_root *bs_root_open(const char *folder)
+struct bs_process_root *bs_process_root_open(const char *folder)
 {
-    struct bs_root *root = calloc(1, sizeof(*root));
+    struct bs_process_root *root = calloc(1, sizeof(*root));
     if (!root)
         return NULL;
     root->users = 1;
     root->fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root->fd >= 0 && folder_status(root->fd, "", &root->status) == 0)
         return root;
-    bs_root_release(root);
+    bs_process_root_release(root);
     return NULL;
 }
 
-void bs_root_update(struct bs_root **root, pid_t tid)
+void bs_process_root_update(struct bs_process_root **root, pid_t tid)
 {
     char path[64];
     struct statx theirs, ours;
@@ -48,21 +48,21 @@ void bs_root_update(struct bs_root **root, pid_t tid)
     if (folder_status(AT_FDCWD, path, &theirs) < 0 || (*root && same_folder(&theirs, &(*root)->status)))
         return;
     bool is_ours = folder_status(AT_FDCWD, "/", &ours) == 0 && same_folder(&theirs, &ours);
-    struct bs_root *current = is_ours ? NULL : bs_root_open(path);
+    struct bs_process_root *current = is_ours ? NULL : bs_process_root_open(path);
     if (current || is_ours) {
-        bs_root_release(*root);
+        bs_process_root_release(*root);
         *root = current;
     }
 }
 
-struct bs_root *bs_root_share(struct bs_root *root)
+struct bs_process_root *bs_process_root_share(struct bs_process_root *root)
 {
     if (root)
         root->users++;
     return root;
 }
 
-void bs_root_release(struct bs_root *root)
+void bs_process_root_release(struct bs_process_root *root)
 {
     if (!root || --root->users)
         return;
@@ -70,7 +70,7 @@ void bs_root_release(struct bs_root *root)
     free(root);
 }
 
-uid_t bs_root_owner(const struct bs_root *root)
+uid_t bs_process_root_owner(const struct bs_process_root *root)
 {
     return root ? root->status.stx_uid : 0;
 }
@@ -83,7 +83,8 @@ static bool is_plain_file(int handle, struct stat *status)
            fstatfs(handle, &system) == 0 && system.f_type != SYSFS_MAGIC && system.f_type != PROC_SUPER_MAGIC;
 }
 
-int bs_open_foreign(const struct bs_root *root, const char *path, enum bs_links links, struct stat *status)
+int bs_process_root_open_file(const struct bs_process_root *root, const char *path, enum bs_links links,
+                              struct stat *status)
 {
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC | (links == BS_REFUSE_LINK ? O_NOFOLLOW : 0),

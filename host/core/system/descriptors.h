@@ -1,3 +1,4 @@
+/* Closes file descriptors, and raises the limit on them. */
 #ifndef BS_DESCRIPTORS_H
 #define BS_DESCRIPTORS_H
 

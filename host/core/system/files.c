@@ -58,7 +58,7 @@ static int read_to_end(int fd, const char *path, size_t limit, bs_bytes *bytes, 
     return bs_fail(error, BS_LIMIT, "%s is larger than the limit of %zu bytes", path, limit);
 }
 
-int bs_read_file(const char *path, size_t limit, bs_bytes *bytes, struct bs_error *error)
+int bs_file_read(const char *path, size_t limit, bs_bytes *bytes, struct bs_error *error)
 {
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
@@ -82,7 +82,7 @@ static int collect_names(DIR *folder, const char *path, bs_bytes *names, struct 
     }
 }
 
-int bs_list_folder(const char *path, bs_bytes *names, struct bs_error *error)
+int bs_file_list_folder(const char *path, bs_bytes *names, struct bs_error *error)
 {
     DIR *folder = opendir(path);
     if (!folder)
@@ -97,7 +97,7 @@ int bs_file_status(const char *path, struct stat *status, struct bs_error *error
     return stat(path, status) < 0 ? fail(path, error) : 0;
 }
 
-int bs_read_link(const char *path, char *target, size_t size, struct bs_error *error)
+int bs_file_read_link(const char *path, char *target, size_t size, struct bs_error *error)
 {
     ssize_t length = readlink(path, target, size - 1);
     if (length < 0)

@@ -41,7 +41,7 @@ int bs_fail_kernel(struct bs_error *error, int code, enum bs_needs needs, const 
     bs_error_describe(error, code, format, arguments);
     va_end(arguments);
     /* libbpf tries a map again without its BTF, and returns the second error. */
-    if (error->code == EINVAL && bs_libbpf_lacked_memory())
+    if (error->code == EINVAL && bs_libbpf_log_lacked_memory())
         error->code = ENOMEM;
     bs_libbpf_log_take(error->detail, sizeof(error->detail));
     if (explain_kernel_types(error))

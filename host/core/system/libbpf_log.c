@@ -48,7 +48,7 @@ void bs_libbpf_log_install(void)
     pthread_once(&once, install);
 }
 
-bool bs_libbpf_lacked_memory(void)
+bool bs_libbpf_log_lacked_memory(void)
 {
     return lacked_memory;
 }

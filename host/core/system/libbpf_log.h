@@ -8,7 +8,7 @@
 void bs_libbpf_log_install(void);
 
 /* Whether a warning in this thread's log came of a call that had no memory. Its words differ by version. */
-bool bs_libbpf_lacked_memory(void);
+bool bs_libbpf_log_lacked_memory(void);
 
 /* Moves the end of this thread's log into `text`, which it leaves terminated. */
 void bs_libbpf_log_take(char *text, size_t size);

@@ -1,3 +1,4 @@
+/* Which capabilities the process has. */
 #ifndef BS_PRIVILEGE_H
 #define BS_PRIVILEGE_H
 

@@ -1,3 +1,4 @@
+/* Watches for the end of a process. */
 #ifndef BS_PROCESS_H
 #define BS_PROCESS_H
 

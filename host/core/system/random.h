@@ -1,3 +1,4 @@
+/* Random numbers. */
 #ifndef BS_RANDOM_H
 #define BS_RANDOM_H
 

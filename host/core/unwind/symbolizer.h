@@ -1,13 +1,12 @@
 /*
- * User-space stacks: from a thread's registers and the top of its stack to named frames.
+ * User-space stacks: from a thread's registers and the top of its stack to symbolized frames.
  *
- * A bs_symbolizer follows the address spaces of processes over time, so that a stack is named by the mappings
- * of the moment at which it was taken. Times are those of bs_kernel_now, and ids are those of our own PID
- * namespace. A session:
+ * A bs_symbolizer follows the address spaces of processes over time, so that a stack is symbolized by the
+ * mappings of the moment at which it was taken. Times are those of bs_kernel_now, and ids are those of our
+ * own PID namespace. A session:
  *
  *   1. calls bs_symbolizer_open and bs_symbolizer_follow before it starts to take stacks;
- *   2. calls bs_symbolizer_drain as soon as bs_symbolizer_descriptor is readable: that is when files are
- * opened;
+ *   2. calls bs_symbolizer_drain as soon as bs_symbolizer_descriptor is readable, to open new files;
  *   3. passes each stack to bs_symbolizer_unwind or bs_symbolizer_unwind_asleep;
  *   4. calls bs_symbolizer_forget after each round, which keeps memory flat.
  */
@@ -40,37 +39,37 @@ struct bs_user_frames {
 };
 
 struct bs_symbolizer *bs_symbolizer_open(const struct bs_symbolizer_options *options, struct bs_error *error);
-void bs_symbolizer_close(struct bs_symbolizer *names); /* takes NULL */
+void bs_symbolizer_close(struct bs_symbolizer *symbolizer); /* takes NULL */
 
 /*
  * Follows a process and its descendants to come; BS_EVERY_PROCESS suits CPUs and cgroups. Call it once for
  * each target. A process that has gone is no error. Any other process is followed from its first stack on.
  */
 #define BS_EVERY_PROCESS (-1)
-int bs_symbolizer_follow(struct bs_symbolizer *names, pid_t pid, struct bs_error *error);
+int bs_symbolizer_follow(struct bs_symbolizer *symbolizer, pid_t pid, struct bs_error *error);
 
 /* It is enabled when opened. A session that stops disables it, so that the machine pays nothing. */
-int bs_symbolizer_enable(struct bs_symbolizer *names, bool enabled, struct bs_error *error);
+int bs_symbolizer_enable(struct bs_symbolizer *symbolizer, bool enabled, struct bs_error *error);
 
 /* For poll(2). It stays the same from open to close. */
-int bs_symbolizer_descriptor(const struct bs_symbolizer *names);
-int bs_symbolizer_drain(struct bs_symbolizer *names, struct bs_error *error);
+int bs_symbolizer_descriptor(const struct bs_symbolizer *symbolizer);
+int bs_symbolizer_drain(struct bs_symbolizer *symbolizer, struct bs_error *error);
 
 /* The caller will bring no more stacks that were taken before `time`. */
-void bs_symbolizer_forget(struct bs_symbolizer *names, uint64_t time);
+void bs_symbolizer_forget(struct bs_symbolizer *symbolizer, uint64_t time);
 
 /* How many records of mappings, forks and exits the kernel had to drop. */
-uint64_t bs_symbolizer_lost(const struct bs_symbolizer *names);
+uint64_t bs_symbolizer_lost(const struct bs_symbolizer *symbolizer);
 
-/* Drains first if it has to. Fails only for want of memory: what cannot be read costs names or frames. */
-int bs_symbolizer_unwind(struct bs_symbolizer *names, const struct bs_user_stack *stack,
+/* Drains first if it has to. Fails only for want of memory: what cannot be read costs symbols or frames. */
+int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                          struct bs_user_frames *frames, struct bs_error *error);
 
 /*
  * The same for a thread that may still be asleep where the copy was taken. If it is, a stack that goes on
  * past the copy is read from the thread's memory, without stopping it.
  */
-int bs_symbolizer_unwind_asleep(struct bs_symbolizer *names, const struct bs_user_stack *stack, pid_t tid,
-                                struct bs_user_frames *frames, struct bs_error *error);
+int bs_symbolizer_unwind_asleep(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
+                                pid_t tid, struct bs_user_frames *frames, struct bs_error *error);
 
 #endif

@@ -6,7 +6,7 @@
 
 struct walk {
     struct bs_modules *modules;
-    struct bs_space *space; /* or NULL */
+    struct bs_address_space *space; /* or NULL */
     const struct bs_user_stack *stack;
     struct bs_stack_memory *memory;
     struct bs_walk_result *result;
@@ -26,12 +26,12 @@ static struct place locate(const struct walk *walk, uint64_t address)
     struct place place = {.address = address};
     if (!walk->space)
         return place;
-    place.region = bs_space_region(walk->space, address, walk->stack->time);
+    place.region = bs_address_space_region(walk->space, address, walk->stack->time);
     if (place.region && place.region->module)
         place.code = bs_module_code(walk->modules, place.region->module,
                                     address - place.region->start + place.region->offset);
     if (!place.code.name)
-        place.code.name = bs_space_jit_name(walk->space, address, walk->stack->time);
+        place.code.name = bs_address_space_jit_name(walk->space, address, walk->stack->time);
     return place;
 }
 
@@ -211,12 +211,12 @@ static bool climb(struct walk *walk)
     return false;
 }
 
-void bs_walk(struct bs_spaces *spaces, const struct bs_user_stack *stack, struct bs_stack_memory *memory,
-             struct bs_walk_result *result)
+void bs_walk(struct bs_address_spaces *spaces, const struct bs_user_stack *stack,
+             struct bs_stack_memory *memory, struct bs_walk_result *result)
 {
     struct walk walk = {
         .modules = &spaces->modules,
-        .space = bs_spaces_at(spaces, stack->pid, stack->time),
+        .space = bs_address_spaces_at(spaces, stack->pid, stack->time),
         .stack = stack,
         .memory = memory,
         .result = result,

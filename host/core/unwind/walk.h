@@ -1,4 +1,4 @@
-/* The walk up one stack, naming each frame on the way. */
+/* Unwinds one user stack, and symbolizes each frame on the way. */
 #ifndef BS_WALK_H
 #define BS_WALK_H
 
@@ -14,7 +14,7 @@ struct bs_walk_result {
 };
 
 /* The stack's bytes come from `memory`, and not from `stack`. */
-void bs_walk(struct bs_spaces *spaces, const struct bs_user_stack *stack, struct bs_stack_memory *memory,
-             struct bs_walk_result *result);
+void bs_walk(struct bs_address_spaces *spaces, const struct bs_user_stack *stack,
+             struct bs_stack_memory *memory, struct bs_walk_result *result);
 
 #endif

@@ -1,4 +1,4 @@
-#include "core/counters/shared_follower.h"
+#include "core/counters/shared/follower.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -66,7 +66,7 @@ static int load(struct bs_follower *follower, const struct bs_follower_plan *pla
     bpf_map__set_max_entries(skeleton->maps.targets, plan->key_count + plan->spare_targets + 1);
     uint32_t queued = plan->spare_targets ? plan->targets : 1;
     bpf_map__set_max_entries(skeleton->maps.spare_targets, queued);
-    bpf_map__set_max_entries(skeleton->maps.births, queued);
+    bpf_map__set_max_entries(skeleton->maps.new_cgroups, queued);
     bpf_map__set_max_entries(skeleton->maps.cells, cell_count(follower));
 
     bool tasks = plan->scope == SHARED_TASKS, has_storage = bs_kernel_has_task_storage();
@@ -78,7 +78,7 @@ static int load(struct bs_follower *follower, const struct bs_follower_plan *pla
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_mkdir, plan->spare_targets > 0);
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_enlist, tasks);
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_exit, tasks);
-    bpf_program__set_autoload(skeleton->progs.bpfscript_shared_birth, tasks && plan->inherit);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_shared_fork, tasks && plan->inherit);
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_exec, tasks && plan->awaits_exec);
     int result = borrow_counters(skeleton, plan);
     return result < 0 ? result : shared_follower_bpf__load(skeleton);
@@ -121,14 +121,14 @@ static void detach(struct bpf_link **link)
 }
 
 /*
- * Exits are hooked first, so that no mark outlives its task. Births come next, so that a thread is either
+ * Exits are hooked first, so that no mark outlives its task. Forks come next, so that a thread is either
  * there to be found or inherits its mark.
  */
 static int follow_tasks(struct shared_follower_bpf *skeleton)
 {
     int result = attach(skeleton->progs.bpfscript_shared_exit, &skeleton->links.bpfscript_shared_exit);
     if (result < 0 ||
-        (result = attach(skeleton->progs.bpfscript_shared_birth, &skeleton->links.bpfscript_shared_birth)) <
+        (result = attach(skeleton->progs.bpfscript_shared_fork, &skeleton->links.bpfscript_shared_fork)) <
             0 ||
         (result = attach(skeleton->progs.bpfscript_shared_exec, &skeleton->links.bpfscript_shared_exec)) <
             0 ||
@@ -255,10 +255,11 @@ void bs_follower_add(const struct bs_follower *follower, uint32_t target, uint32
     sum->enabled += cell.running + cell.missed;
 }
 
-int bs_follower_take_birth(const struct bs_follower *follower, struct shared_birth *birth,
-                           struct bs_error *error)
+int bs_follower_take_new_cgroup(const struct bs_follower *follower, struct shared_new_cgroup *cgroup,
+                                struct bs_error *error)
 {
-    int result = bpf_map_lookup_and_delete_elem(bpf_map__fd(follower->skeleton->maps.births), NULL, birth);
+    int result =
+        bpf_map_lookup_and_delete_elem(bpf_map__fd(follower->skeleton->maps.new_cgroups), NULL, cgroup);
     if (result < 0 && result != -ENOENT)
         return bs_fail_errno(error, result, "cannot read the list of new cgroups");
     return result == 0;
@@ -270,16 +271,16 @@ int bs_follower_unwatch(const struct bs_follower *follower, uint64_t id, struct 
     return result < 0 ? bs_fail_errno(error, result, "cannot stop counting a cgroup") : 0;
 }
 
-int bs_follower_recycle(const struct bs_follower *follower, uint32_t target, uint32_t heir,
+int bs_follower_recycle(const struct bs_follower *follower, uint32_t target, uint32_t parent,
                         struct bs_error *error)
 {
-    if (target - 1 >= follower->targets || heir > follower->targets)
+    if (target - 1 >= follower->targets || parent > follower->targets)
         return bs_fail(error, BS_BAD_DATA, "no such target of shared counters");
     size_t width = (size_t)follower->columns * follower->events;
     for (size_t i = 0; i < width; i++) {
         volatile struct shared_cell *from = &follower->cells[(target - 1) * width + i];
-        if (heir != SHARED_NO_TARGET) {
-            volatile struct shared_cell *to = &follower->cells[(heir - 1) * width + i];
+        if (parent != SHARED_NO_TARGET) {
+            volatile struct shared_cell *to = &follower->cells[(parent - 1) * width + i];
             __sync_fetch_and_add(&to->count, from->count);
             __sync_fetch_and_add(&to->running, from->running);
             __sync_fetch_and_add(&to->missed, from->missed);
@@ -314,7 +315,7 @@ struct shared_losses bs_follower_losses(const struct bs_follower *follower)
 {
     const struct shared_follower_bpf *skeleton = follower->skeleton;
     struct shared_losses lost = skeleton->bss->lost;
-    lost.tasks += skipped_runs(skeleton->progs.bpfscript_shared_birth) +
+    lost.tasks += skipped_runs(skeleton->progs.bpfscript_shared_fork) +
                   skipped_runs(skeleton->progs.bpfscript_shared_exec);
     return lost;
 }

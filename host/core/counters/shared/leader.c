@@ -1,4 +1,4 @@
-#include "core/counters/shared_leader.h"
+#include "core/counters/shared/leader.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -16,7 +16,7 @@ enum {
     MAX_PROGRAM_MAPS = 64
 };
 
-struct program {
+struct program_maps {
     struct bpf_prog_info info;
     uint32_t maps[MAX_PROGRAM_MAPS];
 };
@@ -27,17 +27,17 @@ static int describe(int fd, void *info, uint32_t size)
 }
 
 /* This and the other static functions return a negative errno; -ENOENT means that the object is gone. */
-static int describe_program(uint32_t id, struct program *program)
+static int describe_program(uint32_t id, struct program_maps *program)
 {
     *program =
-        (struct program){.info = {.nr_map_ids = MAX_PROGRAM_MAPS, .map_ids = (uintptr_t)program->maps}};
+        (struct program_maps){.info = {.nr_map_ids = MAX_PROGRAM_MAPS, .map_ids = (uintptr_t)program->maps}};
     int fd = bpf_prog_get_fd_by_id(id);
     int result = fd < 0 ? fd : describe(fd, &program->info, sizeof(program->info));
     bs_close(&fd);
     return result;
 }
 
-static bool uses_map(const struct program *program, uint32_t id)
+static bool uses_map(const struct program_maps *program, uint32_t id)
 {
     for (size_t i = 0; i < MAX_PROGRAM_MAPS && program->maps[i]; i++) {
         if (program->maps[i] == id)
@@ -91,7 +91,7 @@ static int take_map(struct bs_leader *leader, uint32_t id)
 static int take_maps(struct bs_leader *leader)
 {
     struct bpf_link_info link = {0};
-    struct program program;
+    struct program_maps program;
     int result = describe(leader->link, &link, sizeof(link));
     if (result < 0 || (result = describe_program(link.prog_id, &program)) < 0)
         return result;
@@ -173,7 +173,7 @@ int bs_leader_sessions(const struct bs_leader *leader, struct bs_error *error)
 {
     int result, count = 0;
     for (uint32_t id = 0; (result = bpf_prog_get_next_id(id, &id)) == 0;) {
-        struct program program;
+        struct program_maps program;
         result = describe_program(id, &program);
         if (result < 0 && result != -ENOENT)
             break;

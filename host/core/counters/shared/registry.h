@@ -1,6 +1,6 @@
 /* The registry of shared counters: a BPF map from a perf_event_attr to its leader, in perf's format. */
-#ifndef BS_SHARED_REGISTRY_H
-#define BS_SHARED_REGISTRY_H
+#ifndef BS_REGISTRY_H
+#define BS_REGISTRY_H
 
 #include <linux/perf_event.h>
 #include <stdbool.h>
@@ -30,7 +30,7 @@ struct bs_registry_entry {
     uint32_t difference_id;
 };
 
-bool bs_is_bpffs(const char *folder);
+bool bs_registry_is_bpffs(const char *folder);
 
 /*
  * A NULL path stands for the registry that is pinned nowhere and lives while a session holds it. Fails

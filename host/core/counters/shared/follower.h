@@ -1,8 +1,8 @@
 /* One session's programs on shared counters, which divide the counts among its targets. */
-#ifndef BS_SHARED_FOLLOWER_H
-#define BS_SHARED_FOLLOWER_H
+#ifndef BS_FOLLOWER_H
+#define BS_FOLLOWER_H
 
-#include "core/counters/shared_leader.h"
+#include "core/counters/shared/leader.h"
 #include "core/perf/event.h"
 #include "shared.h"
 
@@ -38,28 +38,28 @@ struct bs_follower_plan {
 struct bs_follower_event bs_follower_event(const struct bs_leader *leader,
                                            const struct perf_event_attr *attr);
 
-/* Follows the targets' births from now on, but counts nothing yet. */
+/* Follows new tasks and cgroups from now on, but counts nothing yet. */
 struct bs_follower *bs_follower_open(const struct bs_follower_plan *plan, struct bs_error *error);
 
 /* Starts or stops. Context switches cost nothing while it is stopped. */
 int bs_follower_count(struct bs_follower *follower, bool counting, struct bs_error *error);
 
-/* Books what the targets that are running now have counted so far. */
+/* Adds to the cells what the targets that are running now have counted so far. */
 int bs_follower_flush(const struct bs_follower *follower, struct bs_error *error);
 
 /* Adds a cell to `sum`. Events and columns are numbered from 0; what does not exist adds nothing. */
 void bs_follower_add(const struct bs_follower *follower, uint32_t target, uint32_t column, uint32_t event,
                      struct bs_event_reading *sum);
 
-/* Takes the oldest birth that has not been taken. Returns 1, or 0 if there is none. */
-int bs_follower_take_birth(const struct bs_follower *follower, struct shared_birth *birth,
-                           struct bs_error *error);
+/* Takes the oldest new cgroup that has not been taken. Returns 1, or 0 if there is none. */
+int bs_follower_take_new_cgroup(const struct bs_follower *follower, struct shared_new_cgroup *cgroup,
+                                struct bs_error *error);
 
 /* From the next flush on, the cgroup counts for the watched one above it. */
 int bs_follower_unwatch(const struct bs_follower *follower, uint64_t id, struct bs_error *error);
 
-/* Makes spare a target that nothing counts for. Its counts move to `heir`, which may be SHARED_NO_TARGET. */
-int bs_follower_recycle(const struct bs_follower *follower, uint32_t target, uint32_t heir,
+/* Makes an unused target spare. Its counts move to `parent`, which may be SHARED_NO_TARGET. */
+int bs_follower_recycle(const struct bs_follower *follower, uint32_t target, uint32_t parent,
                         struct bs_error *error);
 
 /* Returns 1, or 0 if the event's counter on that CPU is missing or has been stopped. */

@@ -21,7 +21,7 @@ struct map_link {
     uint32_t map, link;
 };
 
-struct survey {
+struct struct_ops_scan {
     bs_attachments *found;
     BS_ARRAY(struct map_link) links;
     struct bs_btf_cache cache;
@@ -29,23 +29,23 @@ struct survey {
 
 static int note_link(void *context, int fd, struct bs_error *error)
 {
-    struct survey *survey = context;
+    struct struct_ops_scan *scan = context;
     struct bpf_link_info info = {0};
     uint32_t size = sizeof(info);
     if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || info.type != BPF_LINK_TYPE_STRUCT_OPS)
         return 0;
-    struct map_link *slot = BS_PUSH(&survey->links, error);
+    struct map_link *slot = BS_PUSH(&scan->links, error);
     /* Only newer headers have struct_ops.map_id, which lies in the same place. */
     if (slot)
         *slot = (struct map_link){info.xdp.ifindex, info.id};
     return slot ? 0 : -1;
 }
 
-static uint32_t link_of(const struct survey *survey, uint32_t map)
+static uint32_t link_of(const struct struct_ops_scan *scan, uint32_t map)
 {
-    for (size_t i = 0; i < survey->links.count; i++)
-        if (survey->links.items[i].map == map)
-            return survey->links.items[i].link;
+    for (size_t i = 0; i < scan->links.count; i++)
+        if (scan->links.items[i].map == map)
+            return scan->links.items[i].link;
     return 0;
 }
 
@@ -63,14 +63,14 @@ static bool is_function_pointer(const struct btf *btf, uint32_t type_id)
 }
 
 /* The operations are the value's last member. */
-static int add_members(struct survey *survey, const struct bpf_map_info *map, const char *value,
+static int add_members(struct struct_ops_scan *scan, const struct bpf_map_info *map, const char *value,
                        struct bs_error *error)
 {
     /* Newer headers call the word after this one btf_vmlinux_id. */
     uint32_t module, type_id = map->btf_vmlinux_value_type_id;
     memcpy(&module, (const char *)map + offsetof(struct bpf_map_info, btf_value_type_id) + sizeof(module),
            sizeof(module));
-    const struct btf *btf = bs_kernel_btf(module, type_id, &survey->cache);
+    const struct btf *btf = bs_kernel_btf(module, type_id, &scan->cache);
     const struct btf_type *whole = btf ? btf__type_by_id(btf, type_id) : NULL;
     if (!whole)
         return 0;
@@ -85,17 +85,17 @@ static int add_members(struct survey *survey, const struct bpf_map_info *map, co
         if (!program)
             continue;
         struct bs_attachment *place =
-            bs_attachments_add(survey->found, program, "struct_ops", map->name, NULL, error);
+            bs_attachments_add(scan->found, program, "struct_ops", map->name, NULL, error);
         if (!place)
             return -1;
-        place->link = link_of(survey, map->id);
+        place->link = link_of(scan, map->id);
     }
     return 0;
 }
 
 static int add_map(void *context, int fd, struct bs_error *error)
 {
-    struct survey *survey = context;
+    struct struct_ops_scan *scan = context;
     struct bpf_map_info info = {0};
     uint32_t size = sizeof(info), zero = 0;
     if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || info.type != BPF_MAP_TYPE_STRUCT_OPS)
@@ -104,19 +104,19 @@ static int add_map(void *context, int fd, struct bs_error *error)
     if (!value)
         return bs_fail_memory(error);
     bool is_registered = bpf_map_lookup_elem(fd, &zero, value) == 0 &&
-                         (value->state == STATE_IN_USE || link_of(survey, info.id));
-    int result = is_registered ? add_members(survey, &info, (const char *)value, error) : 0;
+                         (value->state == STATE_IN_USE || link_of(scan, info.id));
+    int result = is_registered ? add_members(scan, &info, (const char *)value, error) : 0;
     free(value);
     return result;
 }
 
 int bs_attachments_of_struct_ops(bs_attachments *found, struct bs_error *error)
 {
-    struct survey survey = {.found = found};
-    int result = bs_visit_each(&survey, bpf_link_get_next_id, bpf_link_get_fd_by_id, note_link, error);
+    struct struct_ops_scan scan = {.found = found};
+    int result = bs_visit_each(&scan, bpf_link_get_next_id, bpf_link_get_fd_by_id, note_link, error);
     if (result == 0)
-        result = bs_visit_each(&survey, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_map, error);
-    free(survey.links.items);
-    bs_btf_cache_clear(&survey.cache);
+        result = bs_visit_each(&scan, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_map, error);
+    free(scan.links.items);
+    bs_btf_cache_clear(&scan.cache);
     return result;
 }

@@ -1,10 +1,10 @@
 /* A hold on a shared counter: one perf event for each CPU, alive while anybody holds its leader's link. */
-#ifndef BS_SHARED_LEADER_H
-#define BS_SHARED_LEADER_H
+#ifndef BS_LEADER_H
+#define BS_LEADER_H
 
 #include <stddef.h>
 
-#include "core/counters/shared_registry.h"
+#include "core/counters/shared/registry.h"
 
 struct bs_leader {
     int link;

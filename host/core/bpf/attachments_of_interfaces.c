@@ -41,7 +41,7 @@ struct interface {
     char name[IF_NAMESIZE];
 };
 
-struct survey {
+struct interface_scan {
     int socket;
     bs_attachments *found;
     BS_ARRAY(struct interface) interfaces;
@@ -64,19 +64,20 @@ static uint32_t nested_id(const struct rtattr *parent, int type)
     return id ? *(const uint32_t *)RTA_DATA(id) : 0;
 }
 
-static int add(struct survey *survey, uint32_t program, const char *kind, const char *name, const char *hook)
+static int add(struct interface_scan *scan, uint32_t program, const char *kind, const char *name,
+               const char *hook)
 {
-    return !program || bs_attachments_add(survey->found, program, kind, name, hook, survey->error) ? 0 : -1;
+    return !program || bs_attachments_add(scan->found, program, kind, name, hook, scan->error) ? 0 : -1;
 }
 
-static int on_link(struct survey *survey, const struct nlmsghdr *message)
+static int on_link(struct interface_scan *scan, const struct nlmsghdr *message)
 {
     const struct ifinfomsg *link = NLMSG_DATA(message);
     const struct rtattr *name = find(IFLA_RTA(link), (int)IFLA_PAYLOAD(message), IFLA_IFNAME);
     const struct rtattr *xdp = find(IFLA_RTA(link), (int)IFLA_PAYLOAD(message), IFLA_XDP);
-    if (survey->device && (!name || strcmp(RTA_DATA(name), survey->device) != 0))
+    if (scan->device && (!name || strcmp(RTA_DATA(name), scan->device) != 0))
         return 0;
-    struct interface *interface = BS_PUSH(&survey->interfaces, survey->error);
+    struct interface *interface = BS_PUSH(&scan->interfaces, scan->error);
     if (!interface)
         return -1;
     interface->index = link->ifi_index;
@@ -84,32 +85,32 @@ static int on_link(struct survey *survey, const struct nlmsghdr *message)
 
     static const int modes[] = {IFLA_XDP_DRV_PROG_ID, IFLA_XDP_SKB_PROG_ID, IFLA_XDP_HW_PROG_ID};
     for (size_t i = 0; i < BS_LENGTH(modes); i++)
-        if (add(survey, nested_id(xdp, modes[i]), "xdp", interface->name, NULL) < 0)
+        if (add(scan, nested_id(xdp, modes[i]), "xdp", interface->name, NULL) < 0)
             return -1;
     return 0;
 }
 
-static int on_qdisc(struct survey *survey, const struct nlmsghdr *message)
+static int on_qdisc(struct interface_scan *scan, const struct nlmsghdr *message)
 {
     const struct tcmsg *qdisc = NLMSG_DATA(message);
     const struct rtattr *kind = find(TCA_RTA(qdisc), (int)TCA_PAYLOAD(message), TCA_KIND);
-    for (size_t i = 0; kind && strcmp(RTA_DATA(kind), "ingress") == 0 && i < survey->interfaces.count; i++)
-        survey->interfaces.items[i].ingress_only |= survey->interfaces.items[i].index == qdisc->tcm_ifindex;
+    for (size_t i = 0; kind && strcmp(RTA_DATA(kind), "ingress") == 0 && i < scan->interfaces.count; i++)
+        scan->interfaces.items[i].ingress_only |= scan->interfaces.items[i].index == qdisc->tcm_ifindex;
     return 0;
 }
 
-static int on_filter(struct survey *survey, const struct nlmsghdr *message)
+static int on_filter(struct interface_scan *scan, const struct nlmsghdr *message)
 {
     const struct tcmsg *filter = NLMSG_DATA(message);
     const struct rtattr *kind = find(TCA_RTA(filter), (int)TCA_PAYLOAD(message), TCA_KIND);
     if (!kind || strcmp(RTA_DATA(kind), "bpf") != 0)
         return 0;
     const struct rtattr *options = find(TCA_RTA(filter), (int)TCA_PAYLOAD(message), TCA_OPTIONS);
-    return add(survey, nested_id(options, TCA_BPF_ID), "tc", survey->name, survey->hook);
+    return add(scan, nested_id(options, TCA_BPF_ID), "tc", scan->name, scan->hook);
 }
 
-static int dump(struct survey *survey, uint16_t type, const void *body, size_t size,
-                int (*visit)(struct survey *, const struct nlmsghdr *))
+static int dump(struct interface_scan *scan, uint16_t type, const void *body, size_t size,
+                int (*visit)(struct interface_scan *, const struct nlmsghdr *))
 {
     union {
         struct nlmsghdr header;
@@ -118,54 +119,52 @@ static int dump(struct survey *survey, uint16_t type, const void *body, size_t s
     buffer.header = (struct nlmsghdr){
         .nlmsg_len = NLMSG_LENGTH(size), .nlmsg_type = type, .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
     memcpy(buffer.bytes + NLMSG_HDRLEN, body, size);
-    ssize_t length = send(survey->socket, &buffer, buffer.header.nlmsg_len, 0);
-    while (length >= 0 &&
-           (length = TEMP_FAILURE_RETRY(recv(survey->socket, &buffer, sizeof(buffer), 0))) > 0) {
+    ssize_t length = send(scan->socket, &buffer, buffer.header.nlmsg_len, 0);
+    while (length >= 0 && (length = TEMP_FAILURE_RETRY(recv(scan->socket, &buffer, sizeof(buffer), 0))) > 0) {
         for (struct nlmsghdr *message = &buffer.header; NLMSG_OK(message, length);
              message = NLMSG_NEXT(message, length)) {
             if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
                 return 0;
-            if (visit(survey, message) < 0)
+            if (visit(scan, message) < 0)
                 return -1;
         }
     }
-    return bs_fail_errno(survey->error, errno, "cannot list the programs on network interfaces");
+    return bs_fail_errno(scan->error, errno, "cannot list the programs on network interfaces");
 }
 
-static int survey_interface(struct survey *survey, const struct interface *interface)
+static int survey_interface(struct interface_scan *scan, const struct interface *interface)
 {
-    survey->name = interface->name;
+    scan->name = interface->name;
     for (size_t i = 0; i < BS_LENGTH(tc_hooks); i++) {
         struct tcmsg request = {.tcm_ifindex = interface->index, .tcm_parent = tc_hooks[i].parent};
-        survey->hook = tc_hooks[i].hook;
+        scan->hook = tc_hooks[i].hook;
         if (interface->ingress_only && TC_H_MIN(request.tcm_parent) == TC_H_MIN_EGRESS)
             continue;
-        if (dump(survey, RTM_GETTFILTER, &request, sizeof(request), on_filter) < 0)
+        if (dump(scan, RTM_GETTFILTER, &request, sizeof(request), on_filter) < 0)
             return -1;
     }
     for (size_t i = 0; i < BS_LENGTH(queried_hooks); i++)
-        if (bs_attachments_query(survey->found, interface->index, queried_hooks[i].type,
-                                 queried_hooks[i].kind, interface->name, queried_hooks[i].hook,
-                                 survey->error) < 0)
+        if (bs_attachments_query(scan->found, interface->index, queried_hooks[i].type, queried_hooks[i].kind,
+                                 interface->name, queried_hooks[i].hook, scan->error) < 0)
             return -1;
     return 0;
 }
 
 int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error)
 {
-    struct survey survey = {.found = found, .device = device, .error = error};
-    survey.socket = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (survey.socket < 0)
+    struct interface_scan scan = {.found = found, .device = device, .error = error};
+    scan.socket = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    if (scan.socket < 0)
         return bs_fail_errno(error, errno, "cannot list network interfaces");
 
     struct ifinfomsg every_link = {0};
     struct tcmsg every_qdisc = {0};
-    int result = dump(&survey, RTM_GETLINK, &every_link, sizeof(every_link), on_link);
+    int result = dump(&scan, RTM_GETLINK, &every_link, sizeof(every_link), on_link);
     if (result == 0)
-        result = dump(&survey, RTM_GETQDISC, &every_qdisc, sizeof(every_qdisc), on_qdisc);
-    for (size_t i = 0; result == 0 && i < survey.interfaces.count; i++)
-        result = survey_interface(&survey, &survey.interfaces.items[i]);
-    free(survey.interfaces.items);
-    bs_close(&survey.socket);
+        result = dump(&scan, RTM_GETQDISC, &every_qdisc, sizeof(every_qdisc), on_qdisc);
+    for (size_t i = 0; result == 0 && i < scan.interfaces.count; i++)
+        result = survey_interface(&scan, &scan.interfaces.items[i]);
+    free(scan.interfaces.items);
+    bs_close(&scan.socket);
     return result;
 }

@@ -1,4 +1,4 @@
-#include "core/counters/shared_registry.h"
+#include "core/counters/shared/registry.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -18,7 +18,7 @@ enum {
 static const char PINNED_NAME[] = "bs_attr_map";
 static const char UNPINNED_NAME[] = "bs_attr_loose";
 
-bool bs_is_bpffs(const char *folder)
+bool bs_registry_is_bpffs(const char *folder)
 {
     struct statfs status;
     return statfs(folder, &status) == 0 && status.f_type == BPF_FS_MAGIC;
