@@ -1,5 +1,5 @@
--- Has my BPF program grown dearer? A busted spec that holds it to a budget. Instructions, unlike time, are
--- the same on a busy CI machine:
+-- Has my BPF program become more expensive? A busted spec that holds it to a budget. Instructions, unlike
+-- time, are the same on a busy CI machine:
 --   sudo OBJECT=build/examples/firewall_hashed.bpf.o busted --lua=luajit examples/budget_spec.lua
 local bs = require "bpfscript"
 local busted = require "busted"
@@ -7,7 +7,8 @@ local busted = require "busted"
 local BUDGET, RUNS = 300, 10000
 
 busted.it("the firewall passes a packet within its budget of instructions", function()
-  bs.with(bs.object(os.getenv "OBJECT" or error "set OBJECT"), function(object)
+  local path = assert(os.getenv "OBJECT", "set OBJECT")
+  bs.with(bs.object(path), function(object)
     local options = { program = object:program "firewall", events = "instructions", method = "probe" }
     local cost = bs.with(bs.counters(options), function(session)
       session:start()

@@ -8,10 +8,22 @@ if not arg[1] then
 end
 
 return bs.with(bs.object(arg[1]), function(object)
-  local command = arg[2] and bs.spawn({ unpack(arg, 2) }):start()
-  repeat
+  local command
+  if arg[2] then
+    command = bs.spawn({ unpack(arg, 2) }):start()
+  end
+  -- bs.sleep returns false after Ctrl-C.
+  while bs.sleep(0) do
     local ok, failure = pcall(object.run, object, { runs = 100000 })
-    assert(ok or (failure --[[@as bs.Error]]).kind == "interrupted", failure)
-  until not bs.sleep(0) or command and command:ended()
-  return command and command:close()
+    ---@cast failure any
+    if not ok and failure.kind ~= "interrupted" then
+      error(failure, 0)
+    end
+    if command and command:ended() then
+      break
+    end
+  end
+  if command then
+    return command:close()
+  end
 end)

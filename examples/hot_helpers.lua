@@ -2,7 +2,11 @@
 --   bpfscript examples/hot_helpers.lua SELECTOR [DURATION]
 local bs = require "bpfscript"
 
-local profile = bs.oncpu({ program = arg[1] or bs.script.usage "expected a selector" }):run(arg[2] or "5s")
+if not arg[1] then
+  bs.script.usage "expected a selector"
+end
+
+local profile = bs.oncpu({ program = arg[1] }):run(arg[2] or "5s")
 
 local helpers = profile:top(3, "helper")
 if not helpers[1] then

@@ -2,18 +2,29 @@
 --   bpfscript examples/lock_holder.lua COMMAND...
 local bs = require "bpfscript"
 
-local child = bs.spawn(arg[1] and { unpack(arg) } or bs.script.usage "expected COMMAND...")
-local waits =
-  bs.offcpu({ child = child, wakers = true }):run():filter { frame = "mutex_lock", state = "blocked" }
+if not arg[1] then
+  bs.script.usage "expected COMMAND..."
+end
+
+local profile = bs.offcpu({ child = bs.spawn { unpack(arg) }, wakers = true }):run()
+local waits = profile:filter { frame = "mutex_lock", state = "blocked" }
 
 ---@param sample bs.Sample
 ---@return string?  the holder's thread and the innermost user functions
 local function holder(sample)
-  local names = {}
-  for _, frame in ipairs(sample.waker and sample.waker.stack or {}) do
-    names[#names + 1] = frame.kind == "user" and frame.name or nil
+  if not sample.waker then
+    return nil
   end
-  return names[1] and sample.waker.comm .. ": " .. table.concat(names, " > ", math.max(1, #names - 3))
+  local names = {}
+  for _, frame in ipairs(sample.waker.stack) do
+    if frame.kind == "user" then
+      table.insert(names, frame.name)
+    end
+  end
+  if #names == 0 then
+    return nil
+  end
+  return sample.waker.comm .. ": " .. table.concat(names, " > ", math.max(1, #names - 3))
 end
 
 print(waits:top(5, holder))

@@ -17,7 +17,8 @@ bs.with(bs.counters { pid = pid, events = "context-switches" }, function(session
         return recording:run(arg[3] or "5s")
       end)
       profile:save "spike.pb.gz"
-      return print(profile:summary(3))
+      print(profile:summary(3))
+      break
     end
   end
 end)

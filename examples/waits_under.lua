@@ -2,8 +2,12 @@
 --   bpfscript examples/waits_under.lua RECORDING FUNCTION
 local bs = require "bpfscript"
 
-local name = arg[2] or bs.script.usage "expected RECORDING FUNCTION"
-local waits = bs.load(arg[1]):filter { state = "blocked", frame = name }
+local path, name = arg[1], arg[2]
+if not name then
+  bs.script.usage "expected RECORDING FUNCTION"
+end
+
+local waits = bs.load(path):filter { state = "blocked", frame = name }
 
 print(waits:group "comm")
 print(waits:callers(name))

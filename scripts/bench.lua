@@ -44,9 +44,10 @@ local function globals()
   local found, booleans = {}, { ["true"] = 1, ["false"] = 0 }
   for _, word in ipairs(flags.set) do
     local name, value = word:match "^%s*([^=%s]+)%s*=%s*(.-)%s*$"
-    found[name or bs.script.usage("--set %s is not NAME=VALUE", word)] = tonumber(value)
-      or booleans[value]
-      or value
+    if not name then
+      bs.script.usage("--set %s is not NAME=VALUE", word)
+    end
+    found[name] = booleans[value] or tonumber(value) or value
   end
   return found
 end
@@ -73,9 +74,15 @@ end
 ---@return string
 local function context(path)
   local file, complaint = io.open(path, "rb")
-  local bytes = (file or bs.script.usage("--context: %s", complaint)):read(MOST_CONTEXT_BYTES + 1)
-  assert(file):close()
-  return bytes or bs.script.usage("--context: %s holds no bytes", path)
+  if not file then
+    return bs.script.usage("--context: %s", complaint)
+  end
+  local bytes = file:read(MOST_CONTEXT_BYTES + 1)
+  file:close()
+  if not bytes then
+    bs.script.usage("--context: %s holds no bytes", path)
+  end
+  return bytes
 end
 
 local inputs = { flags.objects[1], flags.objects[2], flags.data, flags.context, flags.setup }
@@ -93,8 +100,11 @@ return bs.with(bs.output(flags.output, { inputs = inputs }), function(output)
   })
   if not ok then
     ---@cast result any
-    for line in (result.log and not flags.verbose and result.log or ""):gmatch "[^\n]+" do
-      io.stderr:write(bs.text.printable(line), "\n")
+    -- The end of the verifier's log. With -v, the command prints all of it.
+    if result.log and not flags.verbose then
+      for line in result.log:gmatch "[^\n]+" do
+        io.stderr:write(bs.text.printable(line), "\n")
+      end
     end
     error(result, 0)
   end

@@ -37,12 +37,13 @@ local flags = bs.script.parse(arg, {
   bs.script.output_flags(parser, { output = "NAME.html or NAME.svg draws two recordings." })
 end)
 
----Commas part the names, except between the slashes of an event such as cpu/event=0x3c,umask=0/.
+---Commas separate the names, except between the slashes of an event such as cpu/event=0x3c,umask=0/.
 ---@param words string[]
 ---@return string[]?
 local function event_names(words)
   local found = {}
   for _, word in ipairs(words) do
+    -- Those commas become NULs while the list is split.
     local guarded = word:gsub("/[^/]*/", function(terms)
       return (terms:gsub(",", "\0"))
     end)
@@ -50,10 +51,12 @@ local function event_names(words)
       found[#found + 1] = name:gsub("%z", ",")
     end
   end
-  return found[1] and found
+  if #found > 0 then
+    return found
+  end
 end
 
-local picture = flags.output and bs.format_of(flags.output)
+local format = flags.output and bs.format_of(flags.output)
 local inputs = { flags.before, flags.after }
 if flags.floor and not flags.fail_above then
   bs.script.usage "--floor needs --fail-above"
@@ -67,10 +70,14 @@ local result = bs.compare(flags.before, flags.after, {
   totals = flags.totals,
 })
 
-if picture and not result.diff then
-  bs.script.usage("%s needs two recordings: counts have no stacks to draw", flags.output)
-elseif picture then
-  result.diff:save(flags.output, { format = picture, inputs = inputs })
+-- The report goes to the file of -o, unless the flame graph does.
+local report_path = flags.output
+if format then
+  if not result.diff then
+    bs.script.usage("%s needs two recordings: counts have no stacks to draw", flags.output)
+  end
+  result.diff:save(flags.output, { format = format, inputs = inputs })
+  report_path = nil
 end
 
 local parts = { flags.json and result:json() or tostring(result) }
@@ -78,12 +85,14 @@ if result.diff and flags.top > 0 then
   local changes = result.diff:top(flags.top, flags.by)
   parts[2] = flags.json and changes:json() or "\n" .. tostring(changes)
 end
-bs.with(bs.output(not picture and flags.output or nil, { inputs = inputs }), function(output)
-  return output:print(table.concat(parts, "\n"))
+bs.with(bs.output(report_path, { inputs = inputs }), function(output)
+  output:print(table.concat(parts, "\n"))
 end)
 
 bs.script.notes(result.notes)
-if flags.fail_above or result.verdict ~= "pass" then
-  io.stderr:write(result.verdict == "error" and "bpfscript: " or "", result.summary, "\n")
+if result.verdict == "error" then
+  io.stderr:write("bpfscript: ", result.summary, "\n")
+elseif flags.fail_above or result.verdict ~= "pass" then
+  io.stderr:write(result.summary, "\n")
 end
 return STATUS[result.verdict]

@@ -11,10 +11,11 @@ end)
 
 bs.with(bs.output(flags.output), function(output)
   local findings = bs.doctor()
-  if not flags.json then
-    return output:print(tostring(findings))
-  end
-  for _, finding in ipairs(findings) do
-    output:print(bs.json.encode(finding, { "feature", "works" }))
+  if flags.json then
+    for _, finding in ipairs(findings) do
+      output:print(bs.json.encode(finding, { "feature", "works" }))
+    end
+  else
+    output:print(tostring(findings))
   end
 end)

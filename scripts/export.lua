@@ -54,27 +54,26 @@ end
 ---@param metrics bs.Metrics
 local function write_file(metrics)
   bs.with(bs.output(flags.textfile), function(file)
-    return file:write(metrics.text)
+    file:write(metrics.text)
   end)
 end
 
-local told = {}
+local printed = {}
 
 -- A note is printed when it starts to apply, not at each read.
 ---@param notes string[]
-local function tell(notes)
+local function print_new_notes(notes)
   local current = {}
   for _, note in ipairs(notes) do
     current[note] = true
-    if not told[note] then
+    if not printed[note] then
       bs.script.note(note)
     end
   end
-  told = current
+  printed = current
 end
 
 local options = {
-  program = flags.prog[1] and flags.prog,
   cgroup = flags.for_each_cgroup,
   events = flags.event,
   method = flags.method,
@@ -84,24 +83,28 @@ local options = {
   wait = flags.wait,
   forget = flags.forget,
 }
+if #flags.prog > 0 then
+  options.program = flags.prog
+end
 
 return bs.with(bs.metrics(options), function(session)
   local first = session:start():read()
   if flags.textfile then
     write_file(first)
   end
-  tell(first.notes)
+  print_new_notes(first.notes)
   if session.url then
     bs.script.note("serving " .. session.url)
   end
   for metrics in session:every(flags.interval, flags.duration) do
-    -- A disk that is full for a while must not cost the totals.
-    local written, failure = true, nil
     if flags.textfile then
-      written, failure = pcall(write_file, metrics)
+      -- Go on counting while the disk is full, so that the totals are not lost.
+      local written, failure = pcall(write_file, metrics)
+      if not written then
+        table.insert(metrics.notes, tostring(failure))
+      end
     end
-    metrics.notes[#metrics.notes + 1] = not written and tostring(failure) or nil
-    tell(metrics.notes)
+    print_new_notes(metrics.notes)
   end
   return 0
 end)

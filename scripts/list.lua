@@ -23,12 +23,13 @@ end)
 
 local KEY_ORDER = { "id", "name", "type", "tag", "xlated-bytes", "jited-bytes", "attach" }
 
----@param program bs.Program
----@return table
-local function as_json(program)
+---@param item table
+---@return table  with "-" for "_" in its keys
+local function as_json(item)
   local row = {}
-  for key, value in pairs(program) do
-    row[key:gsub("_", "-")] = value
+  for key, value in pairs(item) do
+    local name = key:gsub("_", "-")
+    row[name] = value
   end
   return row
 end
@@ -38,11 +39,12 @@ end
 ---@param key_order string[]
 ---@param convert? fun(item: table): table  for JSON
 local function print_list(output, list, key_order, convert)
-  if not flags.json then
-    return output:print(tostring(list))
-  end
-  for _, item in ipairs(list) do
-    output:print(bs.json.encode(convert and convert(item) or item, key_order))
+  if flags.json then
+    for _, item in ipairs(list) do
+      output:print(bs.json.encode(convert and convert(item) or item, key_order))
+    end
+  else
+    output:print(tostring(list))
   end
 end
 

@@ -44,7 +44,9 @@ end)
 ---@param output bs.Output
 ---@return bs.Child?
 local function spawn(output)
-  return flags.command and bs.spawn(flags.command, { stdout_to_stderr = flags.json and output.shares_stdout })
+  if flags.command then
+    return bs.spawn(flags.command, { stdout_to_stderr = flags.json and output.shares_stdout })
+  end
 end
 
 ---@param output bs.Output
@@ -86,20 +88,20 @@ end
 ---@return string
 local function headline(profile)
   local seconds = profile.window.length / 1e9
-  local is_estimate = (profile:samples()() or {}).estimated
-  local amount = profile.unit == "nanoseconds"
-      and ("%s, or %s of a CPU"):format(
-        bs.text.time(profile.total),
-        bs.text.percent(profile.total / 1e9 / seconds)
-      )
-    or (is_estimate and "about " or "") .. bs.text.number(profile.total) .. " events"
   local samples = bs.text.plural(profile.count, "sample")
   local line = bs.text.printable(("%s of %s in %.2f s"):format(samples, profile.event, seconds))
+  if profile.count == 0 then
+    return line
+  end
   -- Chance moves a share by less than this 19 times in 20.
-  local margin = 98 / math.sqrt(profile.count)
-  local is_exact = profile.unit == "events" and not is_estimate
-  local chance = is_exact and "" or ("; shares +- %.1f points"):format(margin)
-  return profile.count > 0 and ("%s: %s%s"):format(line, amount, chance) or line
+  local margin = ("shares +- %.1f points"):format(98 / math.sqrt(profile.count))
+  if profile.unit == "nanoseconds" then
+    local share = bs.text.percent(profile.total / 1e9 / seconds)
+    return ("%s: %s, or %s of a CPU; %s"):format(line, bs.text.time(profile.total), share, margin)
+  elseif profile.estimated then
+    return ("%s: about %s events; %s"):format(line, bs.text.number(profile.total), margin)
+  end
+  return ("%s: %s events"):format(line, bs.text.number(profile.total))
 end
 
 ---@param profile bs.Profile
@@ -108,17 +110,41 @@ local function overview(profile)
   local parts = {}
   for _, key in ipairs { "prog", "line", "helper" } do
     local groups = profile:top(OVERVIEW_ROWS[key], key)
-    local tells_nothing = not groups[1] or not groups[2] and groups[1].key == "[none]"
-    parts[#parts + 1] = not tells_nothing and tostring(groups) or nil
+    if #groups > 1 or (#groups == 1 and groups[1].key ~= "[none]") then
+      table.insert(parts, tostring(groups))
+    end
   end
   return table.concat(parts, "\n\n")
 end
 
-local destination = bs.output(flags.output, format and { keep_old = true, owner_only = true })
+---@param profile bs.Profile
+---@param annotation bs.Annotation?
+---@return string
+local function details(profile, annotation)
+  if annotation then
+    return tostring(annotation)
+  elseif not flags.by then
+    return overview(profile)
+  end
+  local groups = profile:group(flags.by)
+  if flags.by == "helper" and #groups == 0 then
+    return "no sample fell in a helper"
+  end
+  return tostring(groups)
+end
+
+local saves_samples = format ~= nil
+local destination = bs.output(flags.output, { keep_old = saves_samples, owner_only = saves_samples })
 local child = spawn(destination)
-local options = { program = flags.prog, child = child, keep_code = annotated }
-options.event, options.frequency, options.cpus = flags.event, flags.freq, flags.cpu
-options.period = flags.count
+local options = {
+  program = flags.prog,
+  child = child,
+  keep_code = annotated,
+  event = flags.event,
+  frequency = flags.freq,
+  period = flags.count,
+  cpus = flags.cpu,
+}
 local profile = bs.with(bs.oncpu(options), function(session)
   if not child and not flags.duration then
     bs.script.note "sampling until Ctrl-C"
@@ -127,19 +153,26 @@ local profile = bs.with(bs.oncpu(options), function(session)
 end)
 local status = bs.script.end_command(child)
 
-local annotation = annotated and bs.annotate(profile, { asm = flags.asm })
-local report = flags.json and profile:group(flags.by or "prog"):json() or headline(profile)
-if not flags.json and profile.count > 0 then
-  local body = annotation or flags.by and profile:group(flags.by) or overview(profile)
-  local no_helpers = flags.by == "helper" and not body[1]
-  report = report .. "\n\n" .. (no_helpers and "no sample fell in a helper" or tostring(body))
+local annotation
+if annotated then
+  annotation = bs.annotate(profile, { asm = flags.asm })
 end
-if format then
+local report
+if flags.json then
+  report = profile:group(flags.by or "prog"):json()
+elseif profile.count == 0 then
+  report = headline(profile)
+else
+  report = headline(profile) .. "\n\n" .. details(profile, annotation)
+end
+if saves_samples then
   profile:save(destination)
   destination = bs.output()
 end
 destination:print(report)
 destination:close()
 bs.script.notes(profile.notes)
-bs.script.notes(annotation and annotation.notes or {})
+if annotation then
+  bs.script.notes(annotation.notes)
+end
 return status

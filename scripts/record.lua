@@ -41,14 +41,18 @@ end
 ---@param on_stdout? boolean  the recording goes where the command would write
 ---@return integer
 local function record(action, on_stdout)
-  options.child = flags.command and bs.spawn(flags.command, { stdout_to_stderr = on_stdout })
-  bs.with((flags.off_cpu and bs.offcpu or bs.oncpu)(options), function(session)
+  if flags.command then
+    options.child = bs.spawn(flags.command, { stdout_to_stderr = on_stdout })
+  end
+  local open = flags.off_cpu and bs.offcpu or bs.oncpu
+  bs.with(open(options), function(session)
     if flags.quiet then
-      return action(session)
+      action(session)
+    else
+      bs.with(bs.record.progress(session, flags.duration), function(progress)
+        action(session, progress)
+      end)
     end
-    bs.with(bs.record.progress(session, flags.duration), function(progress)
-      action(session, progress)
-    end)
   end)
   return bs.script.end_command(options.child)
 end
@@ -81,10 +85,20 @@ local function record_periods()
   end)
 end
 
+---@param word string
+---@return string
+local function shell_quoted(word)
+  if word:find "[^%w_./+-]" then
+    return "'" .. word:gsub("'", "'\\''") .. "'"
+  end
+  return word
+end
+
 local status = flags.rotate and record_periods() or record_once()
+local is_stream = path == "-" or path:find "^/dev/[^/]*$" or path:find "^/dev/fd/"
 if path == DEFAULT_FILE then
   say "Next: bpfscript report.lua"
-elseif reader and not (path == "-" or path:find "^/dev/[^/]*$" or path:find "^/dev/fd/") then
-  say("Next: %s %s", reader, path:find "[^%w_./+-]" and "'" .. path:gsub("'", "'\\''") .. "'" or path)
+elseif reader and not is_stream then
+  say("Next: %s %s", reader, shell_quoted(path))
 end
 return status

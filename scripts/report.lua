@@ -2,7 +2,8 @@
 local bs = require "bpfscript"
 
 local DEFAULT_INPUT = "bpfscript.pb.gz"
-local FORMATS = { "folded", "html", "svg", "pprof", "perf" }
+local TABLE_ROWS, ALL_ROWS = 20, 2 ^ 53
+local FORMATS = "folded html svg pprof perf"
 local KEYS = "comm pid tid cgroup host state activity waker frame stack prog func line helper"
 local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
 
@@ -55,15 +56,17 @@ local flags = bs.script.parse(arg, {
     option("--callees", "FUNCTION", "Show the tree of what a function calls.")
   )
   option("--top", "N", "Show the N largest."):convert(bs.script.integer(1))
-  option("--format", "FORMAT", "Write " .. table.concat(FORMATS, ", ") .. "; the ending of -o also chooses."):convert(
-    one_of(table.concat(FORMATS, " "))
-  )
-  option("--title", "TEXT", "The title of a picture.")
+  local format_help = "Write " .. FORMATS:gsub(" ", ", ") .. "; the ending of -o also chooses."
+  option("--format", "FORMAT", format_help):convert(one_of(FORMATS))
+  option("--title", "TEXT", "The title of a flame graph.")
   bs.script.output_flags(parser)
 end)
 
-local format = flags.format or flags.output and bs.format_of(flags.output)
-local is_picture = format == "html" or format == "svg"
+local format = flags.format
+if flags.output and not format then
+  format = bs.format_of(flags.output)
+end
+local is_flame_graph = format == "html" or format == "svg"
 local is_tree = flags.tree or flags.callers or flags.callees
 if format and (flags.by or flags.waits or is_tree or flags.top or flags.json) then
   bs.script.usage(
@@ -72,13 +75,23 @@ if format and (flags.by or flags.waits or is_tree or flags.top or flags.json) th
   )
 elseif not (format or flags.json) and (flags.output or ""):lower():find "%.jsonl?$" then
   bs.script.usage("%s would hold a table as text: add -j for JSON", flags.output)
-elseif flags.title and not is_picture then
+elseif flags.title and not is_flame_graph then
   bs.script.usage "--title is for the formats html and svg"
-elseif flags.diff[1] and (flags.waits or is_tree or format and not is_picture) then
+elseif flags.diff[1] and (flags.waits or is_tree or (format and not is_flame_graph)) then
   bs.script.usage "--diff goes with --by, -j and the formats html and svg"
 end
 
-local items, id = bs.script.items, bs.script.integer(1)
+---@return string[]  the items of one list, then those of the other
+local function joined(first, second)
+  local all = { unpack(first) }
+  for _, item in ipairs(second) do
+    table.insert(all, item)
+  end
+  return all
+end
+
+local items = bs.script.items
+local id = bs.script.integer(1)
 local conditions = {
   comm = items(flags.comm, "--comm"),
   pid = items(flags.pid, "--pid", id),
@@ -88,12 +101,16 @@ local conditions = {
   prog = items(flags.prog, "--prog", function(name)
     return id(name) or name
   end),
-  frame = flags.frame[1] and flags.frame,
   from = flags.from,
   to = flags.to,
 }
--- A thread's name may itself hold a comma.
-table.move(flags.comm, 1, #flags.comm, #(conditions.comm or {}) + 1, conditions.comm or {})
+if #flags.frame > 0 then
+  conditions.frame = flags.frame
+end
+if conditions.comm then
+  -- A thread's name may itself hold a comma.
+  conditions.comm = joined(conditions.comm, flags.comm)
+end
 
 ---@param paths string[]
 ---@return bs.Profile
@@ -110,7 +127,7 @@ local function open(paths)
   return kept
 end
 
-local named = table.move(flags.file, 1, #flags.file, #flags.input + 1, flags.input)
+local named = joined(flags.input, flags.file)
 local measured = named[1] and named or { DEFAULT_INPUT }
 local ok, profile = pcall(open, measured)
 if not ok then
@@ -122,9 +139,10 @@ if not ok then
 end
 local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
 
-local inputs = table.move(flags.diff, 1, #flags.diff, #measured + 1, { unpack(measured) })
+local inputs = joined(measured, flags.diff)
 if format then
-  return value:save(flags.output or "-", { format = format, title = flags.title, inputs = inputs })
+  value:save(flags.output or "-", { format = format, title = flags.title, inputs = inputs })
+  return 0
 end
 
 local shown
@@ -132,12 +150,16 @@ if flags.waits then
   shown = profile:timeline(flags.top)
 elseif is_tree then
   shown = flags.callees and profile:callees(flags.callees) or profile:callers(flags.callers)
-  shown = flags.top and shown:top(flags.top) or shown
-elseif flags.by or flags.json then
-  shown = value:top(flags.top or flags.json and 2 ^ 53 or 20, flags.by)
+  if flags.top then
+    shown = shown:top(flags.top)
+  end
+elseif flags.json then
+  shown = value:top(flags.top or ALL_ROWS, flags.by)
+elseif flags.by then
+  shown = value:top(flags.top or TABLE_ROWS, flags.by)
 else
   shown = value:summary(flags.top)
 end
 bs.with(bs.output(flags.output, { inputs = inputs }), function(output)
-  return output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
+  output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
 end)

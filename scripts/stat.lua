@@ -50,28 +50,32 @@ end
 
 -- A program's name or id without --prog is taken for a command.
 ---@param failure any
----@return any
-local function with_hint(failure)
-  local word = type(failure) == "table" and failure.status == 127 and flags.command[1]
-  if word and pcall(bs.programs, word, { required = true }) then
-    failure.hint = ("to measure that BPF program, use --prog %s"):format(word)
+local function add_hint(failure)
+  local not_found = type(failure) == "table" and failure.status == 127
+  if not_found and pcall(bs.programs, flags.command[1], { required = true }) then
+    failure.hint = ("to measure that BPF program, use --prog %s"):format(flags.command[1])
   end
-  return failure
 end
 
 return bs.with(bs.stat.printer(flags), function(printer)
   local runs = bs.stat.tally()
-  local parsed = (flags.json or flags.field_separator ~= nil) and printer.output.shares_stdout
+  local needs_stdout = (flags.json or flags.field_separator ~= nil) and printer.output.shares_stdout
   local status
   repeat
-    options.child = flags.command and bs.spawn(flags.command, { stdout_to_stderr = parsed })
+    if flags.command then
+      options.child = bs.spawn(flags.command, { stdout_to_stderr = needs_stdout })
+    end
     local ok, result = pcall(function()
       return bs.with(bs.counters(options), function(session)
         return count(session, printer)
       end)
     end)
     status = options.child and options.child:close() or 0
-    runs:add(ok and result or error(with_hint(result), 0))
+    if not ok then
+      add_hint(result)
+      error(result, 0)
+    end
+    runs:add(result)
   until runs.count == flags["repeat"] or bs.interrupted()
   printer:total(runs:mean(), options.child)
   return status

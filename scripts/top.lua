@@ -43,14 +43,22 @@ local function print_rows(top, output)
 end
 
 local options = {
-  program = flags.prog[1] and flags.prog,
   sort = flags.sort,
   reverse = flags.reverse,
   filter = flags.filter,
   by_name = flags.by_name,
 }
+if #flags.prog > 0 then
+  options.program = flags.prog
+end
+
 bs.with(bs.top(options), function(top)
-  if flags.plain or flags.json or flags.output or not top:show(interval, flags.duration) then
+  local shown = false
+  if not (flags.plain or flags.json or flags.output) then
+    -- This returns false at once where there is no terminal.
+    shown = top:show(interval, flags.duration)
+  end
+  if not shown then
     bs.with(bs.output(flags.output, { live = true }), function(output)
       print_rows(top, output)
     end)
