@@ -1,9 +1,10 @@
--- What a script needs to be a command: flags, help, notes and usage errors.
+-- bs.script: what a script needs to be a command, which is flags, help, notes and usage errors.
 
 local check = require "bpfscript.util.check"
 local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
 local library = require "bpfscript.core.library"
+local lists = require "bpfscript.util.lists"
 local parser_fields = require "bpfscript.flags.parser_fields"
 
 local script = {}
@@ -128,7 +129,10 @@ function script.items(words, flag, convert)
         script.usage("%s has an empty item in '%s'", flag, word)
       end
       local value, complaint = (convert or tostring)(item)
-      items[#items + 1] = value or script.usage("%s: %s", flag, complaint)
+      if not value then
+        script.usage("%s: %s", flag, complaint)
+      end
+      items[#items + 1] = value
     end
   end
   return items[1] and items
@@ -159,17 +163,22 @@ local function split_command(parser, words)
   local valued, has_arguments = parser_fields.valued(parser), parser_fields.arguments(parser)[1]
   local options, index = {}, 1
   while words[index] and words[index] ~= "--" and (words[index]:find "^%-." or has_arguments) do
-    local last = words[index]:find "^%-." and takes_next(words[index], valued) and index + 1 or index
-    options[#options + 1] = words[index]
-    if last > index and (words[last] or ""):find "^%-%-" and valued[words[last]:match "^[^=]*"] ~= nil then
-      script.usage("option '%s' requires an argument", words[index])
-    elseif last > index and (words[last] or ""):find "^%-." then
-      -- argparse would take this value for an option.
-      options[#options] = words[index] .. (words[index]:find "^%-%-" and "=" or "") .. words[last]
-    elseif last > index then
-      options[#options + 1] = words[last]
+    local word = words[index]
+    index = index + 1
+    if words[index] and word:find "^%-." and takes_next(word, valued) then
+      local value = words[index]
+      index = index + 1
+      if value:find "^%-%-" and valued[value:match "^[^=]*"] ~= nil then
+        script.usage("option '%s' requires an argument", word)
+      elseif value:find "^%-." then
+        -- argparse would take this value for an option.
+        options[#options + 1] = word .. (word:find "^%-%-" and "=" or "") .. value
+      else
+        lists.extend(options, { word, value })
+      end
+    else
+      options[#options + 1] = word
     end
-    index = last + 1
   end
   local command = {}
   for position = words[index] == "--" and index + 1 or index, #words do
@@ -215,15 +224,19 @@ function script.parse(words, description, define)
   if wants_help then
     parser_fields.join_labels(parser)
     local help = { description.summary, parser:get_help() }
-    help[3] = description.examples and "Examples:\n   " .. table.concat(description.examples, "\n   ")
+    if description.examples then
+      help[3] = "Examples:\n   " .. table.concat(description.examples, "\n   ")
+    end
     errors.raise("help", table.concat(help, "\n\n"))
   elseif not ok then
     local refused, unknown = rawget(parser, "refused"), flags:match "^unknown option '(.-)'"
     if refused and unknown and refused.names:find(" " .. unknown .. " ", 1, true) then
       script.usage("%s is a flag of %s that %s does not have", unknown, refused.tool, description.name)
+    elseif unknown and #unknown == 2 then
+      -- argparse's suggestions are no use here: every single letter is one edit from every other.
+      script.usage("%s", flags:match "[^\n]*")
     end
-    -- Every single letter is one step from every other.
-    script.usage("%s", unknown and #unknown == 2 and flags:match "[^\n]*" or flags:gsub("\nDid", "; did"))
+    script.usage("%s", (flags:gsub("\nDid", "; did")))
   end
   flags.command = command
   script.verbose = flags.verbose or false
@@ -256,21 +269,55 @@ function script.duration_flag(parser)
     :convert(script.seconds)
 end
 
+---@param word string
+---@return string?, string?
+local function cpu_list(word)
+  local list, complaint = require("bpfscript.system.cpus").parse(word)
+  return list and word, complaint
+end
+
 ---Adds perf's -p, -t, -a, -C and -G to a parser.
 ---@param parser table
 function script.target_flags(parser)
-  require("bpfscript.flags.target_flags").define(parser)
+  parser:option("-p --pid", "Measure these processes."):argname("PID,..."):convert(script.ids):count "*"
+  parser:option("-t --tid", "Measure these threads."):argname("TID,..."):convert(script.ids):count "*"
+  parser:flag("-a --all-cpus", "Measure the whole machine.")
+  parser:option("-C --cpu", "Measure on these CPUs, such as 0-3,5."):argname("LIST"):convert(cpu_list)
+  parser:option("-G --cgroup", "Measure these cgroups and those below."):argname("NAME,..."):count "*"
+end
+
+---@param groups integer[][]
+---@return integer[]?
+local function flatten(groups)
+  local all = {}
+  for _, group in ipairs(groups) do
+    lists.extend(all, group)
+  end
+  return all[1] and all
 end
 
 ---@param flags table  from a parser that has the target flags
 ---@return table options  a session's `pid`, `tid`, `cpus` and `cgroup`; the caller adds `child`
 function script.targets(flags)
-  return require("bpfscript.flags.target_flags").options(flags)
+  local names = {}
+  for name in table.concat(flags.cgroup, ","):gmatch "[^,]+" do
+    names[#names + 1] = name
+  end
+  local options = { pid = flatten(flags.pid), tid = flatten(flags.tid), cgroup = names[1] and names }
+  if flags.cpu or flags.all_cpus then
+    options.cpus = flags.cpu or "all"
+  end
+  if flags.cgroup[1] and not options.cgroup then
+    script.usage "-G needs a cgroup's name"
+  elseif options.cgroup and (options.pid or options.tid) then
+    script.usage "-G cannot be combined with -p or -t"
+  end
+  return options
 end
 
 ---@return string[] names  of the shipped scripts, such as "stat.lua"
 function script.shipped()
-  return require("bpfscript.util.lists").map(library.embedded_names(), function(name)
+  return lists.map(library.embedded_names(), function(name)
     return name:match "^scripts/(.*)"
   end)
 end
