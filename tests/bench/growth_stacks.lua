@@ -1,12 +1,12 @@
 -- Loading, grouping and drawing a recording of many distinct stacks, 30 deep, and how that grows.
 local bench = require "tests.bench.support"
-local pictured = require "tests.support.pictured"
+local example_profiles = require "tests.support.example_profiles"
 local support = require "tests.support"
 
 local folder, recordings = support.folder(), {}
 for _, size in ipairs { 1e4, 1e5, 1e6 } do
   recordings[size] = ("%s/%d.pb.gz"):format(folder, size)
-  pictured.large(size):save(recordings[size])
+  example_profiles.large(size):save(recordings[size])
   collectgarbage()
 end
 

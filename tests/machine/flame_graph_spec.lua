@@ -1,5 +1,5 @@
 local browser = require "tests.support.browser"
-local pictured = require "tests.support.pictured"
+local example_profiles = require "tests.support.example_profiles"
 local support = require "tests.support"
 
 local KEYS = browser.KEYS
@@ -21,7 +21,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   local function show(value, ending)
-    local path = support.folder() .. "/picture." .. (ending or "html")
+    local path = support.folder() .. "/graph." .. (ending or "html")
     value:save(path)
     page:open(path)
   end
@@ -45,7 +45,7 @@ describe("a flame graph in Chromium", function()
   end
 
   it("says where the time went without a click, and loads nothing", function()
-    show(pictured.server())
+    show(example_profiles.server())
     assert.equal("10.0 s of thread time: running 40.0%, runnable 10.0%, blocked 50.0%", text "#headline")
     assert.equal("20.0% 2.00 s parse", text ".card.running li")
     assert.equal("50.0% 5.00 s fsync ← flush ← start logger", text ".card.blocked li")
@@ -58,7 +58,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("colours user, kernel and BPF frames apart, in light and in dark", function()
-    show(pictured.server())
+    show(example_profiles.server())
     local seen = {}
     for _, name in ipairs { "parse", "sys_write", "filter", "server", "[uninterruptible]", "[preempted]" } do
       assert.is_nil(seen[colour(BOX, name)])
@@ -71,7 +71,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("zooms in on a click, and out again", function()
-    show(pictured.server())
+    show(example_profiles.server())
     page:click(BOX, "reply")
     assert.same({ 100, 67 }, { width "reply", width "filter" })
     assert.same({ "server" }, row(1))
@@ -82,7 +82,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("gives a box's figures on hover", function()
-    show(pictured.server())
+    show(example_profiles.server())
     page:hover(BOX, "parse")
     local lines = { "parse", "3.00 s, 30.0% (user)", "running: 2.00 s, 20.0%", "runnable: 1.00 s, 10.0%" }
     lines[5] = "itself: 2.00 s, 20.0%"
@@ -90,7 +90,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("searches by text and by pattern, and counts each stack once", function()
-    show(pictured.server())
+    show(example_profiles.server())
     page:click "#search"
     page:type "FSYNC"
     assert.same({ "fsync", "sys_fsync" }, page:texts "#graph .match")
@@ -107,7 +107,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("switches between running, runnable and blocked, and keeps the zoom", function()
-    show(pictured.server())
+    show(example_profiles.server())
     page:click(".switch label", "blocked")
     assert.same({ "logger" }, row(1))
     page:click(".switch label", "runnable")
@@ -118,7 +118,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("inverts", function()
-    show(pictured.server())
+    show(example_profiles.server())
     page:click(".switch label", "running")
     page:click "#invert"
     assert.same({ "parse", "filter", "sys_write", "format" }, row(1))
@@ -126,7 +126,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("works with the keyboard alone", function()
-    show(pictured.server())
+    show(example_profiles.server())
     for _ = 1, 30 do
       page:type(page:value "document.activeElement.id" ~= "graph" and KEYS.tab or "x")
     end
@@ -143,7 +143,7 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("draws a difference per second, with what is gone", function()
-    show(pictured.server({ parse = 1.5, format = 0, seconds = 20 }):diff(pictured.server()))
+    show(example_profiles.server({ parse = 1.5, format = 0, seconds = 20 }):diff(example_profiles.server()))
     assert.equal("+50.0% +200 ms/s parse", text ".card.running li")
     assert.equal("rgb(246, 165, 150)", colour(BOX, "parse"))
     assert.equal("rgb(223, 225, 228)", colour(BOX, "fsync"))
@@ -153,9 +153,9 @@ describe("a flame graph in Chromium", function()
   end)
 
   it("shows hostile names as text", function()
-    show(pictured.hostile())
+    show(example_profiles.hostile())
     local title = page:value "document.title"
-    for _, name in ipairs(pictured.HOSTILE) do
+    for _, name in ipairs(example_profiles.HOSTILE) do
       page:hover(BOX, require("bpfscript").text.printable(name))
     end
     page:click ".card.bpf button"
@@ -163,19 +163,19 @@ describe("a flame graph in Chromium", function()
     assert.equal(title, page:value "document.title")
     assert.same({ 3, 0 }, page:value "[$('script').length, $('img, [onmouseover], [onerror]').length]")
 
-    show(pictured.hostile(), "svg")
+    show(example_profiles.hostile(), "svg")
     local tags = page:value "[...new Set($('*').map(found => found.localName))].sort()"
     assert.same({ "g", "rect", "svg", "text", "title" }, tags)
   end)
 
   it("draws an empty profile", function()
-    show(pictured.server():filter { comm = "nobody" })
+    show(example_profiles.server():filter { comm = "nobody" })
     page:click "#invert"
     assert.same({ "No samples", "Nothing to draw." }, { text "#headline", text "#graph" })
   end)
 
   it("reaches any one of 20,000 stacks", function()
-    show(pictured.large(20000))
+    show(example_profiles.large(20000))
     assert.is_true(page:value "$('#graph div').length" < 16000)
     page:type "2i/"
     page:type '"leaf_19997"'

@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
 local builder = require "bpfscript.profile.builder"
-local pictured = require "tests.support.pictured"
+local example_profiles = require "tests.support.example_profiles"
 local random_profiles = require "tests.support.random_profiles"
 local support = require "tests.support"
 
@@ -56,9 +56,9 @@ describe("go tool pprof", function()
 
   it("reads any names, and writes a file that we read back", function()
     local folder = support.folder()
-    pictured.hostile():save(folder .. "/hostile.pb.gz")
+    example_profiles.hostile():save(folder .. "/hostile.pb.gz")
     pprof("-proto", "-output", folder .. "/again.pb.gz", folder .. "/hostile.pb.gz")
-    assert.equal(pictured.hostile().total, bs.load(folder .. "/again.pb.gz").total)
+    assert.equal(example_profiles.hostile().total, bs.load(folder .. "/again.pb.gz").total)
     pprof("-proto", "-output", folder .. "/twice.pb.gz", STORED, STORED)
     assert.equal(13.5e9, bs.load(folder .. "/twice.pb.gz"):filter({ state = "blocked" }).total)
   end)
@@ -152,7 +152,7 @@ describe("perf", function()
   end)
 
   it("prints any names as harmless text", function()
-    local script = exported(pictured.hostile())("script", "-F", "comm,ip,sym")
+    local script = exported(example_profiles.hostile())("script", "-F", "comm,ip,sym")
     assert.matches("line\\x0abreak", script, 1, true)
     assert.is_nil(script:find "[\27\255]")
   end)

@@ -1,5 +1,5 @@
 local bs = require "bpfscript"
-local pictured = require "tests.support.pictured"
+local example_profiles = require "tests.support.example_profiles"
 local support = require "tests.support"
 
 local function merged(defaults, fields)
@@ -285,7 +285,7 @@ describe("stat files as people save them", function()
   end)
 
   it("keeps hostile names as text", function()
-    local name = table.concat(pictured.HOSTILE)
+    local name = table.concat(example_profiles.HOSTILE)
     local result = diff(program(1, { prog = name }), program(2, { prog = name }), "--fail-above", "1%")
     assert.equal(3, result.status)
     assert.is_nil((result.stdout .. result.stderr):find "[%z\27\255]")
@@ -303,35 +303,40 @@ describe("comparing recordings", function()
   end
 
   it("judges each kind of time and each program, per second", function()
-    local result = compare(pictured.server(), pictured.server { filter = 1.1, schedule = 0.5, seconds = 20 })
+    local result = compare(
+      example_profiles.server(),
+      example_profiles.server { filter = 1.1, schedule = 0.5, seconds = 20 }
+    )
     assert.same(
       { running = "grew", runnable = "same", blocked = "shrank", filter = "regressed" },
       verdicts(result)
     )
     assert.near(0.22e9, result.rows[4].after, 1)
-    assert.equal("pass", compare(pictured.server(), pictured.server { seconds = 20 }).verdict)
+    assert.equal("pass", compare(example_profiles.server(), example_profiles.server { seconds = 20 }).verdict)
     assert.equal(
       "regressed",
-      compare(pictured.server(), pictured.server { seconds = 6 }, { totals = true }).verdict
+      compare(example_profiles.server(), example_profiles.server { seconds = 6 }, { totals = true }).verdict
     )
   end)
 
   it("takes noise from the number of samples", function()
-    local before, after = pictured.server { seconds = 0.01 }, pictured.server { parse = 1.2, seconds = 0.01 }
+    local before, after =
+      example_profiles.server { seconds = 0.01 }, example_profiles.server { parse = 1.2, seconds = 0.01 }
     assert.equal("noise", verdicts(bs.compare(before, after, { fail_above = 0.05 })).running)
   end)
 
   it("fails on a small part of the whole only when that is asked for", function()
-    local before, after = pictured.server { preempt = 0.01 }, pictured.server { preempt = 0.03 }
+    local before, after =
+      example_profiles.server { preempt = 0.01 }, example_profiles.server { preempt = 0.03 }
     assert.equal("pass", compare(before, after).verdict)
     assert.equal("regressed", compare(before, after, { event = "runnable" }).verdict)
   end)
 
   it("never passes by accident", function()
-    local server = pictured.server()
-    assert.matches("filter: missing after", compare(server, pictured.server { filter = 0 }).summary)
+    local server = example_profiles.server()
+    assert.matches("filter: missing after", compare(server, example_profiles.server { filter = 0 }).summary)
     assert.matches("running: missing after", compare(server, server:filter { state = "preempted" }).summary)
-    assert.matches("different methods", compare(server, pictured.server { method = "other" }).summary)
+    assert.matches("different methods", compare(server, example_profiles.server { method = "other" }).summary)
     assert.matches("no samples", support.failure(compare, server, server:filter { comm = "none" }).message)
     assert.matches("with a recording", support.failure(compare, server, program(1)).message)
   end)
@@ -339,7 +344,14 @@ describe("comparing recordings", function()
   it("draws the difference, and still judges it", function()
     for ending, start in pairs { html = "<!DOCTYPE html>", svg = "<svg " } do
       local path = support.folder() .. "/change." .. ending
-      local result = diff(pictured.server(), pictured.server { parse = 2 }, "--fail-above", "5%", "-o", path)
+      local result = diff(
+        example_profiles.server(),
+        example_profiles.server { parse = 2 },
+        "--fail-above",
+        "5%",
+        "-o",
+        path
+      )
       assert.equal(3, result.status)
       assert.equal(start, support.read(path):sub(1, #start))
       assert.matches("running +400 ms/s", support.read(path), 1, true)
@@ -358,7 +370,15 @@ describe("comparing recordings", function()
   end)
 
   it("lists the largest changes after the verdicts", function()
-    local result = diff(pictured.server(), pictured.server { parse = 2 }, "-j", "--by", "func", "--top", "1")
+    local result = diff(
+      example_profiles.server(),
+      example_profiles.server { parse = 2 },
+      "-j",
+      "--by",
+      "func",
+      "--top",
+      "1"
+    )
     local rows = support.json_lines(result.stdout)
     assert.same(
       { 0, 5, "running", "parse", 4e8 },
@@ -379,7 +399,7 @@ describe("diff.lua", function()
 
   it("reads pipes", function()
     local script = '"$0" diff.lua <(cat "$1") - --fail-above 1% <"$1"'
-    for _, input in ipairs { program(1), pictured.server() } do
+    for _, input in ipairs { program(1), example_profiles.server() } do
       assert.equal(0, support.run({ "bash", "-c", script, support.binary, file(input) }).status)
     end
   end)

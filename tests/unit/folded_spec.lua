@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
+local example_profiles = require "tests.support.example_profiles"
 local gzip = require "bpfscript.core.gzip"
-local pictured = require "tests.support.pictured"
 local support = require "tests.support"
 
 local CLEAN = "web worker;main;operator new(unsigned long);sys_brk_[k] 1.5\nlogger;flush 20\n"
@@ -108,7 +108,7 @@ describe("folded stacks", function()
 
     it("are compared by it, except with a recording, whose threads it names", function()
       assert.equal(-1, totals(load("main;a 10\n"):diff(load(ROOTED)):group "stack", "change")["other;a"])
-      local recording = pictured.server():filter { state = "running" }
+      local recording = example_profiles.server():filter { state = "running" }
       recording.window = nil
       local changes = load(recording:render "folded", { unit = "ns" }):diff(recording):group "stack"
       assert.same({ #recording:group "stack", 0 }, { #changes, changes[1].change })
@@ -129,7 +129,7 @@ describe("folded stacks", function()
   end)
 
   it("keep other people's names to one harmless frame each", function()
-    local hostile = pictured.hostile()
+    local hostile = example_profiles.hostile()
     local written = hostile:render "folded"
     assert.is_nil(written:find "[%z\1-\9\11-\31\255]")
     local loaded = load(written)

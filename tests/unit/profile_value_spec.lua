@@ -1,11 +1,11 @@
 local builder = require "bpfscript.profile.builder"
-local pictured = require "tests.support.pictured"
+local example_profiles = require "tests.support.example_profiles"
 local support = require "tests.support"
 
 local function of(...)
   local profile = builder.new()
   for _, names in ipairs { ... } do
-    profile:add { stack = pictured.stack(names), total = 1e9 }
+    profile:add { stack = example_profiles.stack(names), total = 1e9 }
   end
   return profile:finish()
 end
@@ -20,7 +20,7 @@ end
 
 describe("profile:filter", function()
   it("wants every condition, and one value of each", function()
-    local server = pictured.server()
+    local server = example_profiles.server()
     assert.equal(9e9, server:filter({ state = { "running", "blocked" } }).total)
     assert.equal(2e9, server:filter({ state = "running", frame = "^parse$" }).total)
     assert.equal(1e9, server:filter({ prog = "filter", comm = "server" }).total)
@@ -91,7 +91,7 @@ describe("callers and callees", function()
   end)
 
   it("print small branches as one line, and stop in a stack of any depth", function()
-    assert.matches("199 ms +99.5%%  %[199 more%]$", tostring(pictured.large(200):callers()))
+    assert.matches("199 ms +99.5%%  %[199 more%]$", tostring(example_profiles.large(200):callers()))
     assert.is_true(#tostring(of(("f;"):rep(1e5)):callers()) < 1e7)
   end)
 end)

@@ -1,7 +1,7 @@
 local bs = require "bpfscript"
 local builder = require "bpfscript.profile.builder"
+local example_profiles = require "tests.support.example_profiles"
 local gzip = require "bpfscript.core.gzip"
-local pictured = require "tests.support.pictured"
 local support = require "tests.support"
 
 -- Never write this file again: it stands for the recordings that people have kept.
@@ -66,14 +66,14 @@ end)
 describe("profile:save", function()
   it("writes for the owner alone, and keeps the old file", function()
     local path = support.write(support.folder() .. "/x.pb.gz", "old")
-    pictured.server():save(path)
+    example_profiles.server():save(path)
     assert.equal("600\n", support.must { "stat", "-c", "%a", path })
     assert.equal("old", support.read(path .. ".old"))
     assert.equal(10e9, bs.load(path).total)
   end)
 
   it("leaves the old file in place when it fails", function()
-    local folder, server = support.folder(), pictured.server()
+    local folder, server = support.folder(), example_profiles.server()
     local path = support.write(folder .. "/x.pb.gz", "old")
     assert.equal("unsupported", support.failure(server:diff(server).save, server:diff(server), path).kind)
     assert.matches("unknown option 'title'", support.failure(server.save, server, path, { title = "x" }))
@@ -101,7 +101,7 @@ describe("bs.load", function()
     assert.equal(10e9, bs.load(file_of(unpacked())).total)
   end)
 
-  it("says that a recording is cut short, wherever the cut is", function()
+  it("says that a recording is cut short, wherever it ends", function()
     local whole, path = support.read(STORED), file_of ""
     for length = 1, #whole - 1 do
       support.write(path, whole:sub(1, length))
@@ -126,7 +126,10 @@ describe("bs.load", function()
     refused("\255\254a\0 \0001\0", "bad_data", "is UTF%-16")
     refused("Dear diary,\n", "bad_data", "neither a recording nor folded stacks: line 1")
     refused(support.read(support.binary), "bad_data", "is not a recording")
-    assert.matches("perf script", refused(pictured.server():render "perf", "unsupported", "perf.data").hint)
+    assert.matches(
+      "perf script",
+      refused(example_profiles.server():render "perf", "unsupported", "perf.data").hint
+    )
     refused("\40\181\47\253\4\88", "unsupported", "is compressed or archived, by zstd")
     refused("\n\n@[\n\t50bb2a main+4 (/bin/a)\n]: 3\n", "unsupported", "bpftrace's output")
     -- gperftools' CPU profile, and jemalloc's heap profile.

@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
 local builder = require "bpfscript.profile.builder"
-local pictured = require "tests.support.pictured"
+local example_profiles = require "tests.support.example_profiles"
 local support = require "tests.support"
 
 -- Five seconds of two threads, from 2026-01-01 00:00:00 UTC.
@@ -94,8 +94,8 @@ describe("report.lua", function()
   it("merges its inputs, and compares", function()
     assert.equal(30, seconds("-i", STORED, STORED))
     local folder = support.folder()
-    pictured.server():save(folder .. "/before")
-    pictured.server({ parse = 2 }):save(folder .. "/after")
+    example_profiles.server():save(folder .. "/before")
+    example_profiles.server({ parse = 2 }):save(folder .. "/after")
     local words = { "after", "--diff", "before" }
     assert.matches("%+400 ms/s +%+100.0%%  parse", run(words, folder).stdout)
     run({ "-o", "change.svg", unpack(words) }, folder)
@@ -249,12 +249,12 @@ describe("report.lua", function()
 
   it("keeps other people's names harmless in every view", function()
     local path = support.folder() .. "/hostile.pb.gz"
-    pictured.hostile():save(path)
+    example_profiles.hostile():save(path)
     for _, view in ipairs { "--top=50", "--tree", "--by=comm", "--by=line", "--by=waker", "-j" } do
       local result = run { path, view }
       assert.matches("owned", result.stdout)
       assert.is_nil((result.stdout .. result.stderr):find "[%z\1-\9\11-\31\255]", view)
     end
-    assert.equal(#pictured.HOSTILE, #support.json_lines(run({ path, "-j" }).stdout))
+    assert.equal(#example_profiles.HOSTILE, #support.json_lines(run({ path, "-j" }).stdout))
   end)
 end)

@@ -1,4 +1,4 @@
--- Where programs are attached, in words that stay the same when a program is reloaded.
+-- Finds where programs are attached, and says so in words that stay the same when a program is reloaded.
 
 local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
@@ -17,8 +17,8 @@ local attachments = {}
 local ON_INTERFACES = lists.set { "xdp", "sched_cls" }
 local ON_PERF_EVENTS = lists.set { "kprobe", "tracepoint" }
 
--- Such a link says less about its place than the place says about its programs.
-local PLACES_OF_LINK = {
+-- These links do not name their attach points in full, so each is matched to one that was found directly.
+local KINDS_OF_LINK = {
   xdp = { "xdp" },
   tcx = { "tcx" },
   netkit = { "netkit" },
@@ -30,17 +30,22 @@ local PLACES_OF_LINK = {
 ---@return string  such as "tc:eth0:ingress" or "prog_array:jump[3]"
 local function label(attachment)
   local parts = { attachment.kind }
-  parts[#parts + 1] = attachment.slot and ("%s[%d]"):format(attachment.target or "", attachment.slot)
-    or attachment.target
-  parts[#parts + 1] = attachment.hook
+  if attachment.slot then
+    parts[2] = ("%s[%d]"):format(attachment.target or "", attachment.slot)
+  else
+    parts[2] = attachment.target
+  end
+  if attachment.hook then
+    parts[#parts + 1] = attachment.hook
+  end
   return table.concat(parts, ":")
 end
 
----Asks only the kinds of place that can hold these programs: a walk of all cgroups or processes is slow.
+---Asks only the kinds of attach point that can hold these programs: a walk of all cgroups or processes is slow.
 ---@param programs table<integer, bs.Program>
 ---@param of_processes? core.Attachment[]
 ---@return core.Attachment[]
-local function find_places(programs, of_processes)
+local function find_attach_points(programs, of_processes)
   local interfaces, cgroups, perf_events, struct_ops
   for _, program in pairs(programs) do
     interfaces = interfaces or ON_INTERFACES[program.type]
@@ -48,8 +53,11 @@ local function find_places(programs, of_processes)
     perf_events = perf_events or ON_PERF_EVENTS[program.type]
     struct_ops = struct_ops or program.type == "struct_ops"
   end
-  local found = lists.extend(interfaces and core.attachments "interfaces" or {}, core.attachments "arrays")
-  lists.extend(found, struct_ops and core.attachments "struct_ops" or {})
+  local found = interfaces and core.attachments "interfaces" or {}
+  lists.extend(found, core.attachments "arrays")
+  if struct_ops then
+    lists.extend(found, core.attachments "struct_ops")
+  end
   local mount = cgroups and require("bpfscript.system.sysfs").mounts("cgroup2")[1]
   if mount then
     lists.extend(found, core.attachments("cgroups", mount.path))
@@ -76,7 +84,9 @@ end
 local function name_replaced_function(link, host)
   link.kind, link.target, link.hook = "freplace", host.name, nil
   for _, entry in ipairs(errors.try(core.functions, host.id) or {}) do
-    link.hook = entry.type_id == link.type_id and entry.name or link.hook
+    if entry.type_id == link.type_id then
+      link.hook = entry.name
+    end
   end
 end
 
@@ -93,41 +103,47 @@ local function name_traced_functions(links)
     in_kernel[target.id] = target.name
   end
   for _, link in ipairs(tracing) do
-    local probed = not in_kernel[link.program] and core.describe({ link.other })[1]
-    link.target = in_kernel[link.program] or probed and probed.name or link.target
-    link.kind, link.hook = (link.hook or "tracing"):gsub("^trace_", ""), nil
+    if in_kernel[link.program] then
+      link.target = in_kernel[link.program]
+    else
+      local probed = core.describe({ link.other })[1]
+      link.target = probed and probed.name or link.target
+    end
+    link.kind = (link.hook or "tracing"):gsub("^trace_", "")
+    link.hook = nil
   end
 end
 
 ---@param program bs.Program
 ---@param found core.Attachment
 local function add(program, found)
-  local kinds = lists.set(found.link > 0 and PLACES_OF_LINK[found.kind] or {})
+  local kinds = lists.set(found.link > 0 and KINDS_OF_LINK[found.kind] or {})
   for _, known in ipairs(program.attachments) do
     if kinds[known.kind] and known.target and not known.link then
       known.link = found.link
       return
     end
   end
-  local in_array = found.kind == "prog_array"
-  program.attachments[#program.attachments + 1] = {
-    kind = found.kind,
-    target = found.target,
-    hook = found.kind == "cgroup" and found.hook and found.hook:gsub("^cgroup_", "") or found.hook,
-    link = found.link > 0 and found.link or nil,
-    map = in_array and found.other or nil,
-    slot = in_array and found.slot or nil,
-  }
+  local attachment = { kind = found.kind, target = found.target, hook = found.hook }
+  if found.link > 0 then
+    attachment.link = found.link
+  end
+  if found.kind == "cgroup" and found.hook then
+    attachment.hook = found.hook:gsub("^cgroup_", "")
+  elseif found.kind == "prog_array" then
+    attachment.map, attachment.slot = found.other, found.slot
+  end
+  table.insert(program.attachments, attachment)
 end
 
 ---Makes a bare description read as a program that is attached nowhere.
 ---@param program bs.Program
 function attachments.clear(program)
-  program.attachments, program.attach, program.tail_calls = {}, "", {}
-  program.extends, program.extensions = {}, {}
+  program.attach = ""
+  program.attachments, program.tail_calls, program.extends, program.extensions = {}, {}, {}, {}
 end
 
----The programs that hold freplace programs are added to `by_id`, since their places are those programs' too.
+---The programs that hold freplace programs are added to `by_id`, since those share their attach points.
 ---@param by_id table<integer, bs.Program>
 ---@param links core.Attachment[]
 local function relate_extensions(by_id, links)
@@ -155,7 +171,8 @@ end
 ---@param programs bs.Program[]
 ---@param of_processes? core.Attachment[]  those through perf events, if the caller has looked already
 function attachments.fill(programs, of_processes)
-  local by_id, members, links = {}, {}, core.attachments "links"
+  local links = core.attachments "links"
+  local by_id, members = {}, {}
   for _, program in ipairs(programs) do
     by_id[program.id] = program
     attachments.clear(program)
@@ -166,7 +183,7 @@ function attachments.fill(programs, of_processes)
   end)
   name_traced_functions(links)
 
-  for _, found in ipairs(lists.extend(find_places(by_id, of_processes), links)) do
+  for _, found in ipairs(lists.extend(find_attach_points(by_id, of_processes), links)) do
     if by_id[found.program] then
       add(by_id[found.program], found)
     end
@@ -177,8 +194,10 @@ function attachments.fill(programs, of_processes)
 
   for _, program in ipairs(programs) do
     for _, id in ipairs(program.extends) do
-      for _, place in ipairs(by_id[id].attachments) do
-        program.attachments[#program.attachments + 1] = not place.slot and lists.copy(place) or nil
+      for _, attachment in ipairs(by_id[id].attachments) do
+        if not attachment.slot then
+          table.insert(program.attachments, lists.copy(attachment))
+        end
       end
     end
     program.attach = table.concat(lists.sorted_keys(lists.set(lists.map(program.attachments, label))), ",")

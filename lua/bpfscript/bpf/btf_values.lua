@@ -1,9 +1,9 @@
--- Lua values to and from the bytes of keys, values and variables, by their BTF types.
+-- Converts Lua values to and from the bytes of keys, values and variables, by their BTF types.
 
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 
-local values = {}
+local btf_values = {}
 
 ---@alias bs.TypeOf fun(id: integer): core.DataType
 
@@ -12,7 +12,7 @@ local DEEPEST = 32
 
 ---@param size integer
 ---@return core.DataType  for what has no BTF
-function values.untyped(size)
+function btf_values.untyped(size)
   return { kind = INTEGER_SIZES[size] and "integer" or "bytes", size = size }
 end
 
@@ -21,13 +21,16 @@ end
 ---@param shape core.DataType
 ---@param depth? integer
 ---@return core.DataMember[]
-function values.members(type_of, shape, depth)
+function btf_values.members(type_of, shape, depth)
+  if (depth or 0) >= DEEPEST then
+    return {}
+  end
   local members = {}
-  for _, member in ipairs((depth or 0) < DEEPEST and shape.members or {}) do
+  for _, member in ipairs(shape.members or {}) do
     if member.name ~= "" then
       members[#members + 1] = member
     elseif member.bits == 0 then
-      for _, inner in ipairs(values.members(type_of, type_of(member.type), (depth or 0) + 1)) do
+      for _, inner in ipairs(btf_values.members(type_of, type_of(member.type), (depth or 0) + 1)) do
         members[#members + 1] = lists.copy(inner)
         members[#members].bit_offset = member.bit_offset + inner.bit_offset
       end
@@ -41,7 +44,9 @@ end
 ---@param name string
 ---@return integer  either sign is taken, as C does
 local function whole_number(value, bits, name)
-  value = value == true and 1 or value == false and 0 or value
+  if type(value) == "boolean" then
+    value = value and 1 or 0
+  end
   if type(value) ~= "number" or value % 1 ~= 0 then
     errors.misuse(
       "%s: expected a whole number, got %s",
@@ -115,7 +120,7 @@ local function write(type_of, shape, value, bytes, offset, name)
       write(type_of, element, item, bytes, offset + (index - 1) * element.size, name)
     end
   else
-    local members, known = values.members(type_of, shape), {}
+    local members, known = btf_values.members(type_of, shape), {}
     for _, member in ipairs(members) do
       local item, path = value[member.name], name .. "." .. member.name
       known[member.name] = true
@@ -139,7 +144,7 @@ end
 ---@param value any
 ---@param name string  for messages
 ---@return string bytes  zero where `value` says nothing
-function values.encode(type_of, shape, value, name)
+function btf_values.encode(type_of, shape, value, name)
   local bytes, characters = {}, {}
   write(type_of, shape, value, bytes, 0, name)
   for index = 1, shape.size do
@@ -153,7 +158,8 @@ end
 ---@return number
 local function read_integer(shape, bytes)
   bytes = shape.is_big_endian and bytes or bytes:reverse()
-  local value = shape.is_signed and (bytes:byte(1) or 0) >= 128 and -1 or 0
+  local is_negative = shape.is_signed and (bytes:byte(1) or 0) >= 128
+  local value = is_negative and -1 or 0
   for index = 1, #bytes do
     value = value * 256 + bytes:byte(index)
   end
@@ -169,7 +175,8 @@ local function read_bits(member, is_signed, bytes)
   for position = member.bit_offset + member.bits - 1, member.bit_offset, -1 do
     value = value * 2 + bit.rshift(bytes:byte(math.floor(position / 8) + 1) or 0, position % 8) % 2
   end
-  return is_signed and value >= 2 ^ (member.bits - 1) and value - 2 ^ member.bits or value
+  local is_negative = is_signed and value >= 2 ^ (member.bits - 1)
+  return is_negative and value - 2 ^ member.bits or value
 end
 
 ---@param type_of bs.TypeOf
@@ -177,7 +184,7 @@ end
 ---@param bytes string
 ---@param offset? integer
 ---@return any
-function values.decode(type_of, shape, bytes, offset)
+function btf_values.decode(type_of, shape, bytes, offset)
   bytes = bytes:sub((offset or 0) + 1, (offset or 0) + shape.size)
   if shape.kind == "integer" then
     return read_integer(shape, bytes)
@@ -185,16 +192,21 @@ function values.decode(type_of, shape, bytes, offset)
     return bytes
   end
   local value = {}
-  for index = 1, shape.kind == "array" and shape.count or 0 do
+  if shape.kind == "array" then
     local element = type_of(shape.element)
-    value[index] = values.decode(type_of, element, bytes, (index - 1) * element.size)
+    for index = 1, shape.count do
+      value[index] = btf_values.decode(type_of, element, bytes, (index - 1) * element.size)
+    end
   end
-  for _, member in ipairs(values.members(type_of, shape)) do
+  for _, member in ipairs(btf_values.members(type_of, shape)) do
     local inner = type_of(member.type)
-    value[member.name] = member.bits > 0 and read_bits(member, inner.is_signed, bytes)
-      or values.decode(type_of, inner, bytes, member.bit_offset / 8)
+    if member.bits > 0 then
+      value[member.name] = read_bits(member, inner.is_signed, bytes)
+    else
+      value[member.name] = btf_values.decode(type_of, inner, bytes, member.bit_offset / 8)
+    end
   end
   return value
 end
 
-return values
+return btf_values

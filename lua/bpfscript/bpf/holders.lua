@@ -1,4 +1,4 @@
--- What keeps programs loaded besides their attachments: processes' descriptors, and pins.
+-- Finds what keeps programs loaded besides their attachments: processes' descriptors, and pins.
 
 local bit = require "bit"
 local core = require "bpfscript.core.programs"
@@ -20,7 +20,7 @@ local O_APPEND = 1024
 
 ---@param details string  of a descriptor, from fdinfo
 ---@return boolean
-local function is_borrowed(details)
+local function is_held_to_measure(details)
   return bit.band(tonumber(details:match "\nflags:%s*(%d+)" or "0", 8), O_APPEND) ~= 0
 end
 
@@ -33,7 +33,7 @@ function holders.of_process(pid)
     local kind = files.read_link(("/proc/%d/fd/%s"):format(pid, fd))
     if HOLDS_PROGRAM[kind] then
       local details = files.read(("/proc/%d/fdinfo/%s"):format(pid, fd), SMALL_FILE) or ""
-      if not is_borrowed(details) then
+      if not is_held_to_measure(details) then
         ids[tonumber(details:match "\nprog_id:%s*(%d+)") or 0] = true
       end
     elseif kind == PERF_EVENT then
@@ -56,9 +56,11 @@ function holders.of_all_processes()
     local ids, more = holders.of_process(pid)
     lists.extend(attachments, more)
     local comm = next(ids) and files.read(("/proc/%d/comm"):format(pid), SMALL_FILE)
-    local name = comm and comm:gsub("\n$", "")
-    for id in pairs(name and ids or {}) do
-      by_program[id] = lists.extend(by_program[id] or {}, { { pid = pid, comm = name } })
+    if comm then
+      local name = comm:gsub("\n$", "")
+      for id in pairs(ids) do
+        by_program[id] = lists.extend(by_program[id] or {}, { { pid = pid, comm = name } })
+      end
     end
   end
   return by_program, attachments

@@ -1,9 +1,9 @@
--- The maps and global variables of an object.
+-- Reads and writes the maps and global variables of an object.
 
+local btf_values = require "bpfscript.bpf.btf_values"
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
-local values = require "bpfscript.bpf.btf_values"
 
 local maps = {}
 
@@ -33,7 +33,7 @@ local function key_bytes(self, key)
   if self.key.size == 0 and key == nil then
     return ""
   end
-  return values.encode(self.file.type_of, self.key, key, self.name .. " key")
+  return btf_values.encode(self.file.type_of, self.key, key, self.name .. " key")
 end
 
 ---@param self bs.Map
@@ -50,9 +50,11 @@ function Map:set(key, value)
     value = self.file:program(type(value) == "table" and value.name or value).fd
   elseif HOLDS_MAPS[self.type] then
     local inner = getmetatable(value) == Map and value or maps.find(self.file, value)
-    value = inner.file:handle() and inner.about.fd
+    -- This raises if the inner map's object is closed, when its descriptor may be another's.
+    inner.file:handle()
+    value = inner.about.fd
   end
-  local bytes = values.encode(self.file.type_of, self.value, value, self.name .. " value")
+  local bytes = btf_values.encode(self.file.type_of, self.value, value, self.name .. " value")
   if self.about.cpus > 0 then
     bytes = (bytes .. ("\0"):rep(stride(self) - #bytes)):rep(self.about.cpus)
   end
@@ -67,11 +69,11 @@ local function value_at(self, place)
   local size = cpus > 0 and cpus * stride(self) or self.value.size
   local bytes = self.file:handle():get(self.about.index, place, size)
   if not bytes or cpus == 0 then
-    return bytes and values.decode(self.file.type_of, self.value, bytes)
+    return bytes and btf_values.decode(self.file.type_of, self.value, bytes)
   end
   local by_cpu = {}
   for cpu = 1, cpus do
-    by_cpu[cpu] = values.decode(self.file.type_of, self.value, bytes, (cpu - 1) * stride(self))
+    by_cpu[cpu] = btf_values.decode(self.file.type_of, self.value, bytes, (cpu - 1) * stride(self))
   end
   return by_cpu
 end
@@ -100,7 +102,7 @@ function Map:entries()
       place = self.file:handle():next_key(self.about.index, current)
       local value = value_at(self, current)
       if value ~= nil then
-        return values.decode(self.file.type_of, self.key, current), value
+        return btf_values.decode(self.file.type_of, self.key, current), value
       end
     end
   end
@@ -110,8 +112,9 @@ end
 ---@param name string
 ---@return bs.Map
 function maps.find(file, name)
+  check.type(name, "string", "map")
   local names = {}
-  for _, about in ipairs(check.type(name, "string", "map") and file:handle():maps()) do
+  for _, about in ipairs(file:handle():maps()) do
     if about.name == name then
       return setmetatable({
         name = name,
@@ -119,11 +122,13 @@ function maps.find(file, name)
         max_entries = about.max_entries,
         about = about,
         file = file,
-        key = about.key_type > 0 and file.type_of(about.key_type) or values.untyped(about.key_size),
-        value = about.value_type > 0 and file.type_of(about.value_type) or values.untyped(about.value_size),
+        key = about.key_type > 0 and file.type_of(about.key_type) or btf_values.untyped(about.key_size),
+        value = about.value_type > 0 and file.type_of(about.value_type)
+          or btf_values.untyped(about.value_size),
       }, Map)
+    elseif not about.is_global then
+      names[#names + 1] = about.name
     end
-    names[#names + 1] = not about.is_global and about.name or nil
   end
   error(file:lacks("map", name, names))
 end
@@ -134,19 +139,23 @@ end
 ---@return core.DataType
 ---@return integer offset
 local function find_variable(file, name)
+  check.type(name, "string", "variable")
   local names = {}
-  for _, about in ipairs(check.type(name, "string", "variable") and file:handle():maps()) do
-    for _, member in
-      ipairs(about.is_global and about.value_type > 0 and file.type_of(about.value_type).members or {})
-    do
+  for _, about in ipairs(file:handle():maps()) do
+    local has_variables = about.is_global and about.value_type > 0
+    local members = has_variables and file.type_of(about.value_type).members
+    for _, member in ipairs(members or {}) do
       if member.name == name then
         return about, file.type_of(member.type), member.bit_offset / 8
+      elseif not member.name:find ".%." then
+        names[#names + 1] = member.name
       end
-      names[#names + 1] = not member.name:find ".%." and member.name or nil
     end
   end
   local failure = file:lacks("global variable", name, names)
-  failure.hint = names[1] and failure.hint or "it has none, or was compiled without -g"
+  if not names[1] then
+    failure.hint = "it has none, or was compiled without -g"
+  end
   error(failure)
 end
 
@@ -156,7 +165,7 @@ end
 function maps.get_variable(file, name)
   local section, shape, offset = find_variable(file, name)
   local bytes = assert(file:handle():get(section.index, ONLY_KEY, section.value_size))
-  return values.decode(file.type_of, shape, bytes, offset)
+  return btf_values.decode(file.type_of, shape, bytes, offset)
 end
 
 ---@param file bs.ObjectFile
@@ -164,9 +173,14 @@ end
 ---@param value any
 function maps.set_variable(file, name, value)
   local section, shape, offset = find_variable(file, name)
-  local handle, bytes = file:handle(), values.encode(file.type_of, shape, value, name)
-  local old = file.is_loaded and assert(handle:get(section.index, ONLY_KEY, section.value_size))
-    or handle:initial(section.index)
+  local handle = file:handle()
+  local bytes = btf_values.encode(file.type_of, shape, value, name)
+  local old
+  if file.is_loaded then
+    old = assert(handle:get(section.index, ONLY_KEY, section.value_size))
+  else
+    old = handle:initial(section.index)
+  end
   local new = old:sub(1, offset) .. bytes .. old:sub(offset + #bytes + 1)
   if not file.is_loaded then
     handle:set_initial(section.index, new)

@@ -1,10 +1,10 @@
--- A BPF object file, loaded without being attached, and test runs of its programs.
+-- bs.object: a BPF object file that is loaded but not attached, and test runs of its programs.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
-local files = require "bpfscript.bpf.object_file"
 local lists = require "bpfscript.util.lists"
 local maps = require "bpfscript.bpf.maps"
+local object_file = require "bpfscript.bpf.object_file"
 local packets = require "bpfscript.bpf.packets"
 local programs = require "bpfscript.bpf.programs"
 local test_run = require "bpfscript.core.test_run"
@@ -73,9 +73,14 @@ local RUN_OPTIONS = { program = "string", runs = "integer", data = "bytes", cont
 ---@return bs.TestRun
 function Object:run(options)
   options = check.options(options, RUN_OPTIONS, "run")
-  local program = file_of(self):handle() and self.file:program(options.program)
+  -- This raises if the object is closed, when its descriptors may be another's.
+  file_of(self):handle()
+  local program = self.file:program(options.program)
   local default = (packets.RUNNABLE[program.type] or {}).context
-  local packet = options.data or not default and program.type ~= "tracing" and packets.DEFAULT or nil
+  local packet = options.data
+  if not packet and not default and program.type ~= "tracing" then
+    packet = packets.DEFAULT
+  end
   local retval, nanoseconds, data =
     test_run.repeated(program.fd, options.runs or 1, packet, options.context or default, options.data ~= nil)
   return { retval = retval, nanoseconds = nanoseconds, data = data }
@@ -104,7 +109,7 @@ end
 ---@return bs.Object
 function object.load(path, options)
   options = check.options(options, { types = "string|table", globals = "table" }, "bs.object")
-  local file = files.open(check.type(path, "string", "bs.object"))
+  local file = object_file.open(check.type(path, "string", "bs.object"))
   return errors.closing_on_failure(file, function()
     file:load(options.types and lists.set(lists.of(options.types)), options.globals)
     return object.of(file)

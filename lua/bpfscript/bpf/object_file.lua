@@ -1,10 +1,10 @@
--- An object file on its way into the kernel. bs.object and bs.bench are built on it.
+-- Opens and loads a BPF object file, and explains the verifier's refusals. bs.object and bs.bench are built on it.
 
 local core = require "bpfscript.core.object"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 
-local file = {}
+local object_file = {}
 
 local LOG_LINES = 20
 
@@ -20,7 +20,10 @@ File.__index = File
 
 ---@return core.Object
 function File:handle()
-  return self.is_closed and errors.misuse "the object is closed" or self.opened
+  if self.is_closed then
+    errors.misuse "the object is closed"
+  end
+  return self.opened
 end
 
 ---@param what string
@@ -43,13 +46,12 @@ function File:program(name)
     end
     names[#names + 1] = program.name
   end
-  if not name and names[1] then
+  if name then
+    error(self:lacks("program", tostring(name), names))
+  elseif names[1] then
     errors.raise("ambiguous", self.path .. " has several programs", "it has " .. table.concat(names, ", "))
   end
-  error(
-    name and self:lacks("program", tostring(name), names)
-      or errors.new("not_found", self.path .. " has no programs")
-  )
+  error(errors.new("not_found", self.path .. " has no programs"))
 end
 
 ---The verifier's EACCES and EINVAL say nothing; the end of its log does.
@@ -73,11 +75,16 @@ local function explained(path, failure)
   -- Without its opening, the log's first line is only the end of one.
   for line in (log:match "BEGIN PROG LOAD LOG %-%-(.*)" or log:match "\n.*" or ""):gmatch "[^\n]+" do
     lines[#lines + 1] = line
-    reason = not line:find "^processed %d+ insns" and line or reason
+    if not line:find "^processed %d+ insns" then
+      reason = line
+    end
   end
   if reason then
-    failure.kind, failure.log = "bad_data", table.concat(lines, "\n", math.max(1, #lines - LOG_LINES + 1))
-    failure.log = explanation and failure.log .. "\n\n" .. explanation or failure.log
+    failure.kind = "bad_data"
+    failure.log = table.concat(lines, "\n", math.max(1, #lines - LOG_LINES + 1))
+    if explanation then
+      failure.log = failure.log .. "\n\n" .. explanation
+    end
     failure.message = ("the verifier rejected %s in %s: %s"):format(name or "a program", path, reason)
   end
   return failure
@@ -94,10 +101,10 @@ function File:load(types, globals)
   for _, name in ipairs(lists.sorted_keys(globals or {})) do
     -- Whether a value fits depends on the file, so one that does not is bad data rather than a bug.
     local ok, failure = pcall(require("bpfscript.bpf.maps").set_variable, self, name, (globals or {})[name])
-    if not ok then
-      error(
-        errors.is(failure) and failure or errors.new("bad_data", (tostring(failure):gsub("^.-:%d+: ", "")))
-      )
+    if errors.is(failure) then
+      error(failure)
+    elseif not ok then
+      errors.raise("bad_data", (tostring(failure):gsub("^.-:%d+: ", "")))
     end
   end
   local _, failure = errors.try(self.opened.load, self.opened, self.path)
@@ -117,14 +124,17 @@ end
 
 ---@param path string
 ---@return bs.ObjectFile
-function file.open(path)
+function object_file.open(path)
   local opened, failure = errors.try(core.open, path)
   if failure then
-    local is_unusable = failure.kind == "bad_data"
-    failure.hint = is_unusable and (failure.detail or ""):match "libbpf: ([^\n]*)" or nil
+    failure.hint = nil
+    if failure.kind == "bad_data" and failure.detail then
+      failure.hint = failure.detail:match "libbpf: ([^\n]*)"
+    end
     error(failure)
   end
-  local self, types = setmetatable({ path = path, opened = opened, programs = opened:programs() }, File), {}
+  local self = setmetatable({ path = path, opened = opened, programs = opened:programs() }, File)
+  local types = {}
   function self.type_of(id)
     types[id] = types[id] or self:handle():type(id)
     return types[id]
@@ -132,4 +142,4 @@ function file.open(path)
   return self
 end
 
-return file
+return object_file

@@ -1,4 +1,4 @@
--- What a test run is given: packets from files, and the defaults for each type of program.
+-- The input of a test run: packets from pcap files, and the defaults for each type of program.
 
 local compression = require "bpfscript.util.compression"
 local core = require "bpfscript.core.test_run"
@@ -85,7 +85,9 @@ local AS_ETHERNET = {
 ---@return bs.Packets
 local function from_capture(content, path)
   local link_type, records = core.read_capture(content, path, packets.MOST + 1)
-  local convert, found, cut, bytes = AS_ETHERNET[link_type], { notes = {} }, 0, 0
+  local convert = AS_ETHERNET[link_type]
+  local found = { notes = {} }
+  local truncated, bytes = 0, 0
   if not convert then
     local message = ("%s holds %s frames, which are not Ethernet or IP"):format(path, link_type)
     errors.raise("unsupported", message)
@@ -94,17 +96,20 @@ local function from_capture(content, path)
   end
   for index, record in ipairs(records) do
     local missing = math.max(0, math.min(record.length, LONGEST) - #record.bytes)
-    found[index], cut = convert(record.bytes) .. ("\0"):rep(missing), cut + math.min(missing, 1)
+    if missing > 0 then
+      truncated = truncated + 1
+    end
+    found[index] = convert(record.bytes) .. ("\0"):rep(missing)
     bytes = bytes + #found[index]
     if index > packets.MOST or bytes > MOST_BYTES then
       local message = ("%s holds more than %s packets or 256 MiB"):format(path, text.number(packets.MOST))
       errors.raise("limit", message, "take its start with tcpdump -r FILE -c COUNT -w SHORTER")
     end
   end
-  if cut > 0 then
+  if truncated > 0 then
     found.notes[1] = ("%s has only the start of %s; the rest is zeros here"):format(
       path,
-      text.plural(cut, "packet")
+      text.plural(truncated, "packet")
     )
   end
   return found

@@ -1,4 +1,4 @@
--- Loaded BPF programs as values.
+-- bs.programs and bs.program: describes the loaded BPF programs.
 
 local attachments = require "bpfscript.bpf.attachments"
 local check = require "bpfscript.util.check"
@@ -37,7 +37,7 @@ function Program:__tostring()
   return text.printable(("%s (id %d, %s%s)"):format(self:label(), self.id, self.type, place))
 end
 
----@return string  its name, or a stand-in where it has none
+---@return string  its name, or one made from its tag where it has none
 function Program:label()
   return self.name ~= "" and self.name or "prog_" .. self.tag
 end

@@ -1,4 +1,4 @@
--- The one grammar for saying which BPF programs are meant.
+-- Parses selectors, such as "type:xdp" or "lb_*", and finds the BPF programs that they mean.
 
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.programs"
@@ -53,7 +53,8 @@ local function parse_word(word)
   elseif word:find "^%d+$" then
     key, value = "id", word
   elseif not key then
-    key, value = word:find "/" and "pinned" or "name", word
+    key = word:find "/" and "pinned" or "name"
+    value = word
   end
   if not CONDITIONS[key] or value == "" then
     local hint = "give an id, a name, a pinned path, tag:HEX, type:TYPE, pid:N, dev:NAME or all"
@@ -127,8 +128,10 @@ local function on_device(device)
   local ids = lists.set(lists.map(core.attachments("interfaces", device), function(attachment)
     return attachment.program
   end))
-  for _, link in ipairs(next(ids) and require("bpfscript.bpf.attachments").replacing(ids) or {}) do
-    ids[link.program] = true
+  if next(ids) then
+    for _, link in ipairs(require("bpfscript.bpf.attachments").replacing(ids)) do
+      ids[link.program] = true
+    end
   end
   return ids
 end
@@ -140,8 +143,11 @@ local function named(programs, name)
   local found = lists.filter(programs, function(program)
     return matches_glob(program.name, name)
   end)
-  -- Other tools show names as the kernel cuts them, and people paste those.
-  return not found[1] and #name == KERNEL_NAME_LENGTH and named(programs, name .. "*") or found
+  -- Other tools show names as the kernel truncates them, and people paste those.
+  if not found[1] and #name == KERNEL_NAME_LENGTH then
+    return named(programs, name .. "*")
+  end
+  return found
 end
 
 ---@param term bs.SelectorTerm
@@ -151,15 +157,23 @@ local function match(term, every_program)
   local pinned, failure
   if term.pinned then
     pinned, failure = errors.try(core.pinned, term.pinned)
-    if not pinned then
-      return errors.is(failure, "not_found") and {} or error(failure)
+    if errors.is(failure, "not_found") then
+      return {}
+    elseif not pinned then
+      error(failure)
     end
   end
   local held = term.pid and require("bpfscript.bpf.holders").of_process(term.pid)
   local attached = term.dev and on_device(term.dev)
-  local id, place = term.id or pinned, held or attached
-  local ids = id and { id } or place and lists.sorted_keys(place)
-  local found = lists.filter(ids and core.describe(ids) or every_program(term), function(program)
+  local candidates
+  if term.id or pinned then
+    candidates = core.describe { term.id or pinned }
+  elseif held or attached then
+    candidates = core.describe(lists.sorted_keys(held or attached))
+  else
+    candidates = every_program(term)
+  end
+  local found = lists.filter(candidates, function(program)
     return (not pinned or program.id == pinned)
       and (not term.tag or program.tag:sub(1, #term.tag) == term.tag:lower())
       and (not term.type or program.type == term.type)
@@ -170,11 +184,13 @@ local function match(term, every_program)
     return found
   end
   local by_name = named(found, term.name)
+  if by_name[1] then
+    return by_name
+  end
   -- A tag is often pasted from a listing without its prefix.
-  return by_name[1] and by_name
-    or lists.filter(found, function(program)
-      return program.tag == term.name:lower()
-    end)
+  return lists.filter(found, function(program)
+    return program.tag == term.name:lower()
+  end)
 end
 
 ---@param term bs.SelectorTerm

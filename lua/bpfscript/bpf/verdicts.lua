@@ -1,4 +1,4 @@
--- The names of what programs return.
+-- The names of the values that programs return, such as XDP_DROP.
 
 local verdicts = {}
 

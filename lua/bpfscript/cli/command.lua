@@ -1,13 +1,14 @@
--- The bpfscript command: picks what to run, and turns its outcome into words and an exit status.
+-- The bpfscript command: picks what to run, and turns its outcome into a message and an exit status.
 
 local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
 local library = require "bpfscript.core.library"
 local lists = require "bpfscript.util.lists"
-local script = require "bpfscript.flags"
 local wait = require "bpfscript.system.wait"
 
 local command = {}
+
+local script = bs.script
 
 ---What host/cli/ offers.
 ---@class bs.Host
@@ -51,7 +52,9 @@ end
 local function absolute_only(path)
   local kept = {}
   for entry in path:gmatch "[^;]+" do
-    kept[#kept + 1] = entry:match "^/.*"
+    if entry:find "^/" then
+      kept[#kept + 1] = entry
+    end
   end
   return table.concat(kept, ";")
 end
@@ -68,8 +71,10 @@ local function find_script(name)
   if errors.is(failure, "not_found") and not name:find "/" then
     local hint = require("bpfscript.util.suggest").hint(name:gsub("%.lua$", "") .. ".lua", script.shipped())
     errors.raise("usage", ("no script named %s"):format(name), hint or "bpfscript --help lists them")
+  elseif not file then
+    error(failure)
   end
-  return file or error(failure)
+  return file
 end
 
 ---@param source string
@@ -93,7 +98,8 @@ local function prepare(source, chunk_name, arguments, scope)
       return 0
     end
     -- The system keeps one byte, in which a count of 256 failures would pass for success.
-    return status >= 0 and status <= 255 and math.ceil(status) or 255
+    local fits = status >= 0 and status <= 255
+    return fits and math.ceil(status) or 255
   end
 end
 
@@ -103,7 +109,10 @@ end
 local function prepare_words(words, scope)
   local first = table.remove(words, 1)
   if first == "-e" then
-    local code = table.remove(words, 1) or script.usage "-e needs Lua code"
+    if not words[1] then
+      script.usage "-e needs Lua code"
+    end
+    local code = table.remove(words, 1)
     return prepare(code, "=(command line)", words, scope)
   elseif first:find "^%-" then
     local named = lists.filter(words, script.source)[1]
@@ -127,10 +136,10 @@ end
 ---@param words string[]  what to run first, if anything
 ---@param host bs.Host
 ---@return integer status
-local function open_prompt(words, host)
-  -- Ctrl-C ends a whole input here, so that the next one need not kill the prompt.
+local function open_repl(words, host)
+  -- Ctrl-C ends a whole input here, so that the next one need not kill the REPL.
   wait.set_interrupt_source(host.catch_signals)
-  local scope = require("bpfscript.cli.repl.scope").new()
+  local scope = require("bpfscript.cli.repl.scopes").new()
   if words[1] then
     local ok, failure = xpcall(prepare_words(words, scope), with_traceback)
     if not ok then
@@ -147,7 +156,7 @@ local function dispatch(words, host)
   local first = words[1]
   if first == nil or first == "-i" then
     table.remove(words, 1)
-    return open_prompt(words, host)
+    return open_repl(words, host)
   elseif first == "-h" or first == "--help" or first == "help" and not words[2] then
     print(help())
   elseif first == "help" and script.source(words[2]) then
@@ -155,7 +164,11 @@ local function dispatch(words, host)
   elseif first == "--version" or first == "-V" or first == "version" then
     print("bpfscript " .. bs.version)
   elseif first == "--source" then
-    io.stdout:write(script.source(words[2] or "") or script.usage "--source needs a shipped script's name")
+    local source = script.source(words[2] or "")
+    if not source then
+      script.usage "--source needs a shipped script's name"
+    end
+    io.stdout:write(source)
   else
     return prepare_words(words)()
   end
@@ -181,9 +194,13 @@ function command.report(failure)
   elseif failure.kind == "help" then
     print(failure.message)
   else
-    print_lines(script.verbose and failure.detail or "")
+    if script.verbose and failure.detail then
+      print_lines(failure.detail)
+    end
     io.stderr:write("bpfscript: ", bs.text.printable(failure.message), "\n")
-    print_lines(failure.hint and "hint: " .. failure.hint or "")
+    if failure.hint then
+      print_lines("hint: " .. failure.hint)
+    end
   end
   return failure.status or STATUS[failure.kind] or 1
 end
@@ -197,7 +214,9 @@ function command.main(words, host)
   rawset(_G, "bs", bs)
 
   local ok, outcome = xpcall(dispatch, with_traceback, words, host)
-  print_lines(script.verbose and library.take_libbpf_log() or "")
+  if script.verbose then
+    print_lines(library.take_libbpf_log() or "")
+  end
   return ok and outcome or command.report(outcome --[[@as string]])
 end
 

@@ -1,12 +1,12 @@
--- Folded stacks: "thread;root;...;leaf weight", and after "--" a waker's stack from its leaf to its thread.
--- Many tools write no thread, so the first name is read as both the thread and the outermost frame.
+-- Reads and writes folded stacks: "thread;root;...;leaf weight", and after "--" a waker's stack from its leaf
+-- to its thread. Many tools write no thread, so the first name is read as both the thread and the outermost frame.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
-local lines = require "bpfscript.formats.text_lines"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
 local text = require "bpfscript.util.text"
+local text_lines = require "bpfscript.formats.text_lines"
 
 local folded = {}
 
@@ -18,7 +18,7 @@ local BORDER_MARK = "-"
 ---The format has no escapes, so what it would misread is spelled out as control characters are.
 ---@param name string
 ---@return string
-local function harmless(name)
+local function escaped(name)
   name = text.printable(name):gsub(";", "\\x3b"):gsub("^\239\187\191", "\\xef\\xbb\\xbf")
   if name == WAKER_MARK or name == BORDER_MARK then
     return (name:gsub("%-", "\\x2d"))
@@ -56,15 +56,17 @@ end
 function folded.render(profile, options)
   check.options(options, {}, "the format folded")
   local threads = model.memo(function(comm)
-    return (harmless(comm):gsub("^( *)#", "%1\\x23"))
+    return (escaped(comm):gsub("^( *)#", "%1\\x23"))
   end)
   local names = model.memo(function(frame)
-    return harmless(frame.name) .. mark_of(frame)
+    return escaped(frame.name) .. mark_of(frame)
   end)
   local order, weights = {}, {}
   for sample in profile:samples() do
-    local stack, waker, parts = sample.stack, sample.waker, new_table(#sample.stack + 1, 0)
-    parts[1] = threads[sample.root and sample.root.name .. mark_of(sample.root) or sample.comm or model.NONE]
+    local stack, waker = sample.stack, sample.waker
+    local parts = new_table(#stack + 1, 0)
+    local thread = sample.root and sample.root.name .. mark_of(sample.root) or sample.comm
+    parts[1] = threads[thread or model.NONE]
     for depth = 1, #stack do
       parts[depth + 1] = names[stack[depth]]
     end
@@ -81,7 +83,8 @@ function folded.render(profile, options)
     end
     weights[line] = (weights[line] or 0) + sample.total
   end
-  local output, is_ambiguous = require("string.buffer").new(), all_end_in_numbers(order)
+  local output = require("string.buffer").new()
+  local is_ambiguous = all_end_in_numbers(order)
   for _, line in ipairs(order) do
     local stack = is_ambiguous and line:gsub("^(.*) (%S)", "%1\\x20%2") or line
     output:put(stack, " ", weight_text(weights[line]), "\n")
@@ -131,7 +134,9 @@ local function words_of(line)
   local words, position = new_table(32, 0), 1
   repeat
     local stop = line:find(";", position, true) or #line + 1
-    words[#words + 1] = stop > position and line:sub(position, stop - 1) or nil
+    if stop > position then
+      words[#words + 1] = line:sub(position, stop - 1)
+    end
     position = stop + 1
   until position > #line
   return words
@@ -149,8 +154,10 @@ local function thread_reader()
         stack[#stack + 1] = known[words[index]]
       end
     end
-    local comm = (last - first) * step >= 0 and words[first] or nil
-    comm = comm ~= model.NONE and comm or nil
+    local comm
+    if (last - first) * step >= 0 and words[first] ~= model.NONE then
+      comm = words[first]
+    end
     return { stack = stack, comm = comm, root = comm and user[comm], total = 0, count = 0 }
   end
 end
@@ -175,7 +182,8 @@ end
 ---@param next_line fun(): integer?, string
 ---@return string  on one line
 local function with_whole_commands(first_line, next_line)
-  local parts, line, is_open = {}, first_line, false
+  local parts = {}
+  local line, is_open = first_line, false
   while true do
     parts[#parts + 1] = line
     local opening = line:match '^.*process %d+:"()'
@@ -195,22 +203,25 @@ end
 ---Errors are worded to follow the file's name.
 ---@param content string
 ---@param options bs.LoadOptions
----@param spend fun(frames: integer)  is told of each stack
+---@param count_stack fun(frames: integer)  is told of each stack
 ---@return bs.Profile
-function folded.read(content, options, spend)
-  local read_thread, scale = thread_reader(), model.NANOSECONDS_IN[options.unit] or 1
+function folded.read(content, options, count_stack)
+  local read_thread = thread_reader()
+  local scale = model.NANOSECONDS_IN[options.unit] or 1
   local samples, has_two_weights = {}, true
-  local next_line = lines.of(content)
+  local next_line = text_lines.of(content)
   for number, first_line in next_line do
     local line = first_line:find '^process %d+:"' and with_whole_commands(first_line, next_line) or first_line
     local stack, weight = folded.split(line)
     if stack and not line:find "^%s*# " then
       local words = words_of(stack)
-      spend(#words)
+      count_stack(#words)
       has_two_weights = has_two_weights and folded.split(stack) ~= nil
       local border = #words + 1
       for index = #words, 2, -1 do
-        border = words[index] == WAKER_MARK and index or border
+        if words[index] == WAKER_MARK then
+          border = index
+        end
       end
       local sample = read_thread(words, 1, border - 1, 1)
       sample.total = weight * scale

@@ -1,4 +1,4 @@
--- The formats that a profile can be written in.
+-- Profile:save and Profile:render: chooses a format by its name or a file's ending, and calls its writer.
 
 local check = require "bpfscript.util.check"
 local classes = require "bpfscript.util.classes"
@@ -34,7 +34,7 @@ local FORMATS = {
   { name = "svg", module = "bpfscript.formats.flame_graph.svg", endings = { ".svg" }, diffs = true },
 }
 
--- Names that promise what none of the formats is. Writing anything under one would give a file that nothing opens.
+-- Endings of formats that we cannot write. Anything written under one would be a file that nothing opens.
 local IMAGE_ENDINGS = { ".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".pdf", ".ps", ".eps", ".dot" }
 local PACKED_ENDINGS = { ".zst", ".xz", ".bz2", ".lz4", ".zip", ".tar", ".tgz", ".svgz" }
 for _, ending in ipairs { ".folded", ".collapsed", ".data", ".html", ".svg", ".txt", ".json", ".tar" } do

@@ -1,4 +1,4 @@
--- Opens a file as a profile. What it holds decides how it is read, never its name.
+-- bs.load: reads a file as a profile. Its content decides the format, never its name.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
@@ -10,7 +10,7 @@ local merge = require "bpfscript.profile.merge"
 local messages = require "bpfscript.core.messages"
 local model = require "bpfscript.profile.model"
 local perf_script = require "bpfscript.formats.perf_script"
-local pprof = require "bpfscript.formats.pprof_reader"
+local pprof_reader = require "bpfscript.formats.pprof_reader"
 local text = require "bpfscript.util.text"
 local unreadable = require "bpfscript.formats.unreadable"
 
@@ -26,9 +26,9 @@ local MOST_BYTES = 2 ^ 30
 local MOST_STACKS = 5e6
 local MOST_FRAMES = 2e8
 
----A few bytes can stand for a deep stack, so size alone does not bound the memory.
+---Enforces the limits. A few bytes can stand for a deep stack, so size alone does not bound the memory.
 ---@return fun(frames: integer)
-local function budget()
+local function stack_counter()
   local stacks, frames = 0, 0
   return function(depth)
     stacks, frames = stacks + 1, frames + depth
@@ -48,15 +48,15 @@ local function read(codec, content, path, options)
   if content:find "^\31\139" then
     content = assert(gzip.unpack(content, MOST_BYTES))
   end
-  local file = pprof.parse(codec, content)
+  local file = pprof_reader.parse(codec, content)
   if file then
-    return pprof.read(codec, file, options, budget())
+    return pprof_reader.read(codec, file, options, stack_counter())
   end
   unreadable.refuse(content, path)
   if perf_script.is(content) then
-    return perf_script.read(content, options, budget())
+    return perf_script.read(content, options, stack_counter())
   end
-  return folded.read(content, options, budget())
+  return folded.read(content, options, stack_counter())
 end
 
 ---@param path string  "-" is standard input

@@ -1,6 +1,6 @@
 -- Writes a profile as a perf.data file.
 --
--- perf names an address from the binary that is mapped there, or from the kernel that is running. That works
+-- perf symbolizes an address from the binary that is mapped there, or from the kernel that is running. That works
 -- for user code whose binary is still here. Every other frame gets a made-up kernel address and a symbol record,
 -- the one way in which the file itself can carry a name.
 
@@ -10,11 +10,11 @@ local files = require "bpfscript.core.files"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local records = require "bpfscript.formats.perf_records"
+local perf_records = require "bpfscript.formats.perf_records"
 
 local perf_data = {}
 
-local KERNEL, USER = records.KERNEL, records.USER
+local KERNEL, USER = perf_records.KERNEL, perf_records.USER
 local CPU_CLOCK, BPF_OUTPUT = 0, 10
 local SYMBOL_LENGTH = 16
 local FIRST_MADE_UP_ID = 2 ^ 22 + 1
@@ -30,38 +30,36 @@ local NO_STACK = { { name = model.NONE, kind = "marker" } }
 ---@field start number
 ---@field limit number
 
----@class bs.PerfPlace
+---@class bs.PerfAddress
 ---@field mode integer
 ---@field address string  as bytes
 ---@field mapping? bs.Mapping
 ---@field range? bs.PerfRange
 
 ---@param data string.buffer
----@return table<bs.Frame, bs.PerfPlace>
-local function frame_places(data)
+---@return table<bs.Frame, bs.PerfAddress>
+local function frame_addresses(data)
   local symbols = 0
-  local carried = model.memo(function(name)
+  local made_up = model.memo(function(name)
     local address = ("0xffffe000%08x"):format(symbols * SYMBOL_LENGTH)
     symbols = symbols + 1
-    data:put(records.symbol(address, SYMBOL_LENGTH, name))
-    return { mode = KERNEL, address = records.u64(address) }
+    data:put(perf_records.symbol(address, SYMBOL_LENGTH, name))
+    return { mode = KERNEL, address = perf_records.u64(address) }
   end)
   local ranges = model.memo(function(mapping)
     local start, limit = tonumber(mapping.start), tonumber(mapping.limit)
     local status = mapping.path:find "^/[^%z]*$" and files.status(mapping.path)
-    local is_usable = status
-      and status.type == "file"
-      and start
-      and limit
-      and start < limit
-      and limit < 2 ^ 53
-    return is_usable and { start = start, limit = limit } or false
+    if not (status and status.type == "file" and start and limit) then
+      return false
+    end
+    return start < limit and limit < 2 ^ 53 and { start = start, limit = limit }
   end)
   return model.memo(function(frame)
     local range = frame.kind == "user" and frame.address and frame.mapping and ranges[frame.mapping]
-    return range
-        and { mode = USER, address = records.u64(frame.address), mapping = frame.mapping, range = range }
-      or carried[frame.name]
+    if not range then
+      return made_up[frame.name]
+    end
+    return { mode = USER, address = perf_records.u64(frame.address), mapping = frame.mapping, range = range }
   end)
 end
 
@@ -96,8 +94,9 @@ local function thread_finder(data)
     local pid = free_id(sample.pid, sample.host) or tid
     local thread = threads[tid] or { pid = pid, tid = tid, mapped = processes[pid] }
     if thread.comm ~= comm then
-      threads[tid], thread.comm = thread, comm
-      data:put(records.comm(thread, comm))
+      threads[tid] = thread
+      thread.comm = comm
+      data:put(perf_records.comm(thread, comm))
     end
     return thread
   end
@@ -106,7 +105,7 @@ end
 ---After an exec or a dlopen, one address can belong to different files in different samples.
 ---@param data string.buffer
 ---@param thread bs.PerfKnownThread
----@param place bs.PerfPlace
+---@param place bs.PerfAddress
 local function announce_mapping(data, thread, place)
   local range = place.range --[[@as bs.PerfRange]]
   for other in pairs(thread.mapped) do
@@ -115,13 +114,13 @@ local function announce_mapping(data, thread, place)
     end
   end
   thread.mapped[range] = true
-  data:put(records.mapping(thread, USER, place.mapping, range.limit - range.start))
+  data:put(perf_records.mapping(thread, USER, place.mapping, range.limit - range.start))
 end
 
 ---@param data string.buffer
 ---@return fun(stack: bs.Frame[], thread: bs.PerfKnownThread): string, integer  a call chain, and its leaf's mode
 local function chain_maker(data)
-  local places, chain = frame_places(data), buffer.new()
+  local places, chain = frame_addresses(data), buffer.new()
   return function(stack, thread)
     local mode, inner
     stack = stack[1] and stack or NO_STACK
@@ -134,7 +133,7 @@ local function chain_maker(data)
       end
       if place.mode ~= mode then
         mode = place.mode
-        chain:put(records.CONTEXTS[mode])
+        chain:put(perf_records.CONTEXTS[mode])
       end
       -- perf finds inlined functions by itself, from their one address.
       if not (place.range and inner and inner.address == frame.address and inner.name ~= frame.name) then
@@ -155,13 +154,15 @@ local function events_of(profile)
     events[#events + 1] = { name = name, config = name == "offcpu-time" and BPF_OUTPUT or CPU_CLOCK }
     return #events
   end)
-  return events,
-    model.memo(function(state)
-      if not is_time then
-        return by_name[profile.event or profile.unit]
-      end
-      return by_name[state == "running" and "cpu-clock" or state == model.NONE and profile.event or "offcpu-time"]
-    end)
+  local by_state = model.memo(function(state)
+    if not is_time then
+      return by_name[profile.event or profile.unit]
+    elseif state == "running" then
+      return by_name["cpu-clock"]
+    end
+    return by_name[state == model.NONE and profile.event or "offcpu-time"]
+  end)
+  return events, by_state
 end
 
 ---@param seconds number  since 1970
@@ -183,27 +184,27 @@ local function each_part(profile, write)
       ("%s %s %s %s "):format(sample.host, sample.tid, sample.state, sample.cgroup)
     )
   end
-  local waiting, held, owed = {}, {}, {}
+  local waiting, sums, written = {}, {}, {}
   for wait in profile:waits() do
     waiting[wait.tid or 0] = true
   end
   for sample in profile:samples() do
     local place = waiting[sample.tid or 0] and key(sample)
     if place then
-      held[place] = (held[place] or 0) + sample.total
+      sums[place] = (sums[place] or 0) + sample.total
     end
   end
   for wait in profile:waits() do
     local place = key(wait)
-    local part = math.min(wait.total, (held[place] or 0) - (owed[place] or 0))
-    owed[place] = (owed[place] or 0) + part
+    local part = math.min(wait.total, (sums[place] or 0) - (written[place] or 0))
+    written[place] = (written[place] or 0) + part
     write(wait, part, wait.time)
   end
   for sample in profile:samples() do
     local place = waiting[sample.tid or 0] and key(sample)
-    local part = math.min(owed[place] or 0, sample.total)
+    local part = math.min(written[place] or 0, sample.total)
     if part > 0 then
-      owed[place] = owed[place] - part
+      written[place] = written[place] - part
     end
     write(sample, sample.total - math.max(part, 0))
   end
@@ -214,17 +215,19 @@ end
 ---@return string
 function perf_data.render(profile, options)
   check.options(options, {}, "the format perf")
-  local data, cgroup_count, written, rounded_off = buffer.new(), 0, 0, 0
-  local thread_of, chain_of, events, numbers = thread_finder(data), chain_maker(data), events_of(profile)
+  local data = buffer.new()
+  local cgroup_count, written, rounded_off = 0, 0, 0
+  local thread_of, chain_of = thread_finder(data), chain_maker(data)
+  local events, numbers = events_of(profile)
   local has_cgroups = lists.filter(profile.sample_list, function(sample)
     return sample.cgroup
   end)[1] ~= nil
   local cgroups = model.memo(function(path)
     cgroup_count = cgroup_count + 1
-    data:put(records.cgroup(cgroup_count, path))
+    data:put(perf_records.cgroup(cgroup_count, path))
     return cgroup_count
   end)
-  data:put(records.mapping({ pid = -1, tid = 0 }, KERNEL, KERNEL_MAPPING, SYMBOL_LENGTH))
+  data:put(perf_records.mapping({ pid = -1, tid = 0 }, KERNEL, KERNEL_MAPPING, SYMBOL_LENGTH))
 
   each_part(profile, function(sample, total, time)
     -- Periods are whole, so each takes up what the one before it left.
@@ -235,7 +238,7 @@ function perf_data.render(profile, options)
     end
     local thread = thread_of(sample)
     local chain, mode = chain_of(model.frames(sample), thread)
-    data:put(records.sample {
+    data:put(perf_records.sample {
       event = numbers[sample.state or model.NONE],
       thread = thread,
       -- perf's own mark for a sum, which has no time.
@@ -248,7 +251,10 @@ function perf_data.render(profile, options)
     written = written + 1
   end)
   events[1] = events[1] or { name = "offcpu-time", config = BPF_OUTPUT }
-  return records.file(data:tostring(), { events = events, host = profile.host, has_cgroups = has_cgroups })
+  return perf_records.file(
+    data:tostring(),
+    { events = events, host = profile.host, has_cgroups = has_cgroups }
+  )
 end
 
 return perf_data

@@ -1,13 +1,13 @@
--- The bytes of a perf.data file, little-endian, as perf_event_open(2) and perf's file format lay them out.
+-- Encodes the records and the header of a perf.data file, little-endian, as perf_event_open(2) and perf lay them out.
 
 local buffer = require "string.buffer"
 local text = require "bpfscript.util.text"
 
-local records = {}
+local perf_records = {}
 
 local COMM, SAMPLE, MMAP2, KSYMBOL, CGROUP = 3, 9, 10, 17, 19
 local HAS_BUILD_ID, BUILD_ID_BYTES = 0x4000, 20
-records.KERNEL, records.USER = 1, 2
+perf_records.KERNEL, perf_records.USER = 1, 2
 
 -- IP, TID, TIME, CALLCHAIN, PERIOD and IDENTIFIER.
 local SAMPLE_FIELDS, SAMPLE_CGROUP = 0x10127, 0x200000
@@ -38,17 +38,18 @@ end
 
 ---@param value number|string  whole and not negative, or hexadecimal
 ---@return string
-function records.u64(value)
+function perf_records.u64(value)
   if type(value) == "string" then
     local digits = ("0"):rep(16) .. value:sub(3)
     return u32(tonumber(digits:sub(-8), 16)) .. u32(tonumber(digits:sub(-16, -9), 16))
   end
   return u32(value % 2 ^ 32) .. u32(math.floor(value / 2 ^ 32))
 end
-local u64 = records.u64
+local u64 = perf_records.u64
 
 ---What goes before a run of kernel or user addresses in a call chain.
-records.CONTEXTS = { [records.KERNEL] = u64 "0xffffffffffffff80", [records.USER] = u64 "0xfffffffffffffe00" }
+perf_records.CONTEXTS =
+  { [perf_records.KERNEL] = u64 "0xffffffffffffff80", [perf_records.USER] = u64 "0xfffffffffffffe00" }
 
 ---perf prints names as they are, so they are made harmless here.
 ---@param name string
@@ -56,7 +57,9 @@ records.CONTEXTS = { [records.KERNEL] = u64 "0xffffffffffffff80", [records.USER]
 ---@return string  with its NUL, in whole words
 local function padded(name, most)
   name = text.printable(name)
-  name = #name > most and name:sub(1, most):gsub("[\192-\255][\128-\191]*$", "") or name
+  if #name > most then
+    name = name:sub(1, most):gsub("[\192-\255][\128-\191]*$", "")
+  end
   return name .. ("\0"):rep(8 - #name % 8)
 end
 
@@ -75,7 +78,7 @@ end
 ---@param thread bs.PerfThread
 ---@param name string
 ---@return string
-function records.comm(thread, name)
+function perf_records.comm(thread, name)
   return record(COMM, 0, u32(thread.pid) .. u32(thread.tid) .. padded(name, SYMBOL_BYTES))
 end
 
@@ -84,9 +87,11 @@ end
 ---@param mapping bs.Mapping
 ---@param length number
 ---@return string
-function records.mapping(thread, mode, mapping, length)
+function perf_records.mapping(thread, mode, mapping, length)
   local id = mapping.build_id or ""
-  id = #id <= 2 * BUILD_ID_BYTES and id:find "^%x+$" and #id % 2 == 0 and id or ""
+  if #id > 2 * BUILD_ID_BYTES or #id % 2 == 1 or id:find "%X" then
+    id = ""
+  end
   id = id:gsub("..", function(pair)
     return string.char(tonumber(pair, 16))
   end)
@@ -103,7 +108,7 @@ end
 ---@param length integer
 ---@param name string
 ---@return string
-function records.symbol(address, length, name)
+function perf_records.symbol(address, length, name)
   return record(
     KSYMBOL,
     0,
@@ -114,7 +119,7 @@ end
 ---@param id integer
 ---@param path string
 ---@return string
-function records.cgroup(id, path)
+function perf_records.cgroup(id, path)
   return record(CGROUP, 0, u64(id) .. padded(path, PATH_BYTES))
 end
 
@@ -129,7 +134,7 @@ end
 
 ---@param sample bs.PerfSample
 ---@return string
-function records.sample(sample)
+function perf_records.sample(sample)
   local chain, thread = sample.chain, sample.thread
   local body = u64(sample.event)
     .. chain:sub(9, 16)
@@ -158,8 +163,9 @@ end
 ---@param data string  the records
 ---@param about { events: bs.PerfEvent[], host: string?, has_cgroups: boolean }
 ---@return string
-function records.file(data, about)
-  local ids, attributes, descriptions = "", "", u32(#about.events) .. u32(ATTRIBUTE_BYTES)
+function perf_records.file(data, about)
+  local ids, attributes = "", ""
+  local descriptions = u32(#about.events) .. u32(ATTRIBUTE_BYTES)
   for index, event in ipairs(about.events) do
     local fields = SAMPLE_FIELDS + (about.has_cgroups and SAMPLE_CGROUP or 0)
     local attribute = u32(SOFTWARE) .. u32(ATTRIBUTE_BYTES) .. u64(event.config) .. u64(1) .. u64(fields)
@@ -170,7 +176,8 @@ function records.file(data, about)
   end
   local attributes_at = HEADER_BYTES + #ids
   local data_at = attributes_at + #attributes
-  local host, host_at = counted(about.host or ""), data_at + #data + 2 * SECTION_BYTES
+  local host = counted(about.host or "")
+  local host_at = data_at + #data + 2 * SECTION_BYTES
   local file = buffer.new(host_at + #host + #descriptions)
   file:put("PERFILE2", u64(HEADER_BYTES), u64(ATTRIBUTE_BYTES + SECTION_BYTES))
   file:put(u64(attributes_at), u64(#attributes), u64(data_at), u64(#data), u64(0), u64(0))
@@ -179,4 +186,4 @@ function records.file(data, about)
   return file:tostring()
 end
 
-return records
+return perf_records

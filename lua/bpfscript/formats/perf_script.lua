@@ -2,11 +2,11 @@
 
 local errors = require "bpfscript.util.errors"
 local folded = require "bpfscript.formats.folded"
-local lines = require "bpfscript.formats.text_lines"
 local model = require "bpfscript.profile.model"
-local perf_lines = require "bpfscript.formats.perf_script_lines"
-local perf_events = require "bpfscript.formats.perf_script_events"
+local perf_script_events = require "bpfscript.formats.perf_script_events"
+local perf_script_lines = require "bpfscript.formats.perf_script_lines"
 local text = require "bpfscript.util.text"
+local text_lines = require "bpfscript.formats.text_lines"
 
 local perf_script = {}
 
@@ -23,14 +23,14 @@ local TAB = 9
 ---@param about? bs.ProfileAbout  gains the header's host
 ---@return fun(): integer?, string
 local function body_lines(content, about)
-  local next_line, in_header = lines.of(content), false
+  local next_line, in_header = text_lines.of(content), false
   return function()
     for number, line in next_line do
       if line == HEADER_END or line:find(HEADER_START) then
         in_header = line ~= HEADER_END
       elseif in_header and about then
         about.host = about.host or line:match "^# hostname : (.+)"
-      elseif not in_header and not (line:find "^#" and not perf_lines.sample(line, true)) then
+      elseif not in_header and not (line:find "^#" and not perf_script_lines.sample(line, true)) then
         return number, line
       end
     end
@@ -41,20 +41,19 @@ end
 ---A line of perf's may end in a number, as one of folded stacks does.
 ---@param line string  the first
 ---@param following string
----@return boolean
+---@return any  true or a value that counts as true
 local function opens_samples(line, following)
-  local sample = perf_lines.sample(line)
+  local sample = perf_script_lines.sample(line) or {}
   local has_chain = following:find "^\t *%x+%f[ %z]" and not folded.split(following)
-  if not folded.split(line) then
-    local has_fields = sample and (sample.timed or sample.tid or sample.period)
-    return (has_chain or has_fields or perf_lines.own_frame(" " .. line:gsub("^\t", ""))) and true or false
+  local is_like_perf = has_chain or sample.timed or sample.period
+  if folded.split(line) then
+    return is_like_perf and not line:find(";", 1, true)
   end
-  local has_fields = sample and (sample.timed or sample.period)
-  return not line:find(";", 1, true) and (has_chain or has_fields) and true or false
+  return is_like_perf or sample.tid or perf_script_lines.own_frame(" " .. line:gsub("^\t", ""))
 end
 
 ---@param content string
----@return boolean
+---@return any  true or a value that counts as true
 function perf_script.is(content)
   local next_line = body_lines(content)
   for _, line in next_line do
@@ -81,7 +80,7 @@ end
 ---@field events table<string, bs.PerfEventSamples>  by name
 ---@field lost number
 ---@field comms table<integer, string>  the last name that each thread was seen with
----@field spend fun(frames: integer)
+---@field count_stack fun(frames: integer)
 ---@field frames table<string, bs.Frame|false>  by their lines
 ---@field open? bs.PerfLine  the sample whose frames are being read
 ---@field chain string[]  the lines of those frames, leaf first; a source line is joined to its frame's
@@ -90,7 +89,7 @@ end
 ---@param key string  a frame's line, and after a line break its source line
 ---@return bs.Frame|false
 local function frame_of(key)
-  local frame = perf_lines.frame(key:match "^[^\n]*")
+  local frame = perf_script_lines.frame(key:match "^[^\n]*")
   local file, line = key:match "\n +([^ ].*):(%d+)"
   if frame and file and file ~= "??" and #line < 10 then
     frame.file, frame.line = file, tonumber(line)
@@ -114,7 +113,7 @@ end
 ---@param self bs.PerfText
 ---@param line string  of a record that is no sample, such as PERF_RECORD_EXIT
 local function read_record(self, line)
-  local start = perf_lines.sample(line, true)
+  local start = perf_script_lines.sample(line, true)
   if start then
     name_thread(self, start)
   end
@@ -128,15 +127,18 @@ local function close_sample(self)
     return
   end
   local event = self.events[line.event or ""]
-  local own = not chain[1] and perf_lines.own_frame(line.rest)
+  local own = not chain[1] and perf_script_lines.own_frame(line.rest)
   -- A tracepoint's own text may hold a long number, but no file in brackets after it.
   if own and (own:sub(-1) == ")" or not event.is_tracepoint) then
     chain[1] = self.source and own .. "\n" .. self.source or own
   end
-  self.spend(#chain)
+  self.count_stack(#chain)
   local stack = {}
   for depth = #chain, 1, -1 do
-    stack[#stack + 1] = self.frames[chain[depth]] or nil
+    local frame = self.frames[chain[depth]]
+    if frame then
+      stack[#stack + 1] = frame
+    end
   end
   event.lacks_periods = event.lacks_periods or not line.period
   event.sums:add {
@@ -148,7 +150,8 @@ local function close_sample(self)
     state = event.state,
     estimated = line.event and not event.is_time and (line.period or 1) > 1,
   }
-  self.open, self.chain, self.source = nil, {}, nil
+  self.open, self.source = nil, nil
+  self.chain = {}
 end
 
 ---@param self bs.PerfText
@@ -174,15 +177,15 @@ end
 
 ---@param content string
 ---@param options bs.LoadOptions
----@param spend fun(frames: integer)  is told of each stack
+---@param count_stack fun(frames: integer)  is told of each stack
 ---@return bs.Profile
-function perf_script.read(content, options, spend)
+function perf_script.read(content, options, count_stack)
   local about = { method = "perf", lost = {}, notes = {} }
   local self = {
-    events = perf_events.table(),
+    events = perf_script_events.table(),
     lost = 0,
     comms = {},
-    spend = spend,
+    count_stack = count_stack,
     frames = model.memo(frame_of),
     chain = {},
   }
@@ -190,7 +193,7 @@ function perf_script.read(content, options, spend)
   for number, line in body_lines(content, about) do
     local is_indented = line:byte() == TAB
     local record = not is_indented and line:find("PERF_RECORD_", 1, true)
-    local sample = not is_indented and not record and perf_lines.sample(line, timed)
+    local sample = not is_indented and not record and perf_script_lines.sample(line, timed)
     if sample or record or not line:find "%S" then
       close_sample(self)
       self.open = sample or nil
@@ -208,7 +211,7 @@ function perf_script.read(content, options, spend)
     about.lost.samples = self.lost
     about.notes[1] = ("perf lost %s, which the totals lack"):format(text.plural(self.lost, "record"))
   end
-  return perf_events.profile(self.events, options, about)
+  return perf_script_events.profile(self.events, options, about)
 end
 
 return perf_script

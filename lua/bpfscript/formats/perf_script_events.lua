@@ -1,11 +1,11 @@
--- Which of the events in the text of `perf script` make up a profile, and in what unit.
+-- Chooses which events in the text of `perf script` make up a profile, and in what unit.
 
 local builder = require "bpfscript.profile.builder"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 
-local perf_events = {}
+local perf_script_events = {}
 
 local OFF_CPU, UNNAMED = "offcpu-time", "[unnamed]"
 local MOST_NAMES = 12
@@ -35,16 +35,17 @@ local function plain_name(printed)
 end
 
 ---@return table<string, bs.PerfEventSamples>  by the name that perf prints, or ""; looking one up adds it
-function perf_events.table()
+function perf_script_events.table()
   local by_name = {}
   return model.memo(function(printed)
     local name, base = plain_name(printed ~= "" and printed or UNNAMED)
+    local is_on_cpu = base ~= OFF_CPU and base ~= UNNAMED
     by_name[name] = by_name[name]
       or {
         name = name,
         base = base,
         -- perf does not say why a thread was off its CPU.
-        state = base ~= OFF_CPU and base ~= UNNAMED and "running" or nil,
+        state = is_on_cpu and "running" or nil,
         is_time = base == OFF_CPU or base == "cpu-clock" or base == "task-clock",
         is_tracepoint = base:find(":", 1, true) ~= nil,
         sums = builder.new(),
@@ -102,12 +103,14 @@ end
 ---@param options bs.LoadOptions
 ---@param about bs.ProfileAbout  with its `notes`; is completed
 ---@return bs.Profile
-function perf_events.profile(events, options, about)
-  local all, samples, notes = in_order(events), {}, assert(about.notes)
+function perf_script_events.profile(events, options, about)
+  local all = in_order(events)
+  local samples, notes = {}, assert(about.notes)
   if not all[1] then
     errors.raise("bad_data", "holds no samples")
   end
-  local chosen, hint = choose(all, options.values), "give perf script -F +period"
+  local chosen = choose(all, options.values)
+  local hint = "give perf script -F +period"
   for _, event in ipairs(chosen) do
     if event.lacks_periods and (event.base == OFF_CPU or chosen[2]) then
       errors.raise("bad_data", "has no periods, which are the lengths of the waits in offcpu-time", hint)
@@ -116,7 +119,9 @@ function perf_events.profile(events, options, about)
   end
 
   local main = chosen[1]
-  about.event = not chosen[2] and main.name ~= UNNAMED and main.name or nil
+  if not chosen[2] and main.name ~= UNNAMED then
+    about.event = main.name
+  end
   if main.lacks_periods then
     about.unit = "samples"
     -- A clock's samples are equal, and a tracepoint's nearly always stand for one event each.
@@ -141,4 +146,4 @@ function perf_events.profile(events, options, about)
   return require("bpfscript.profile").new(about, samples, {})
 end
 
-return perf_events
+return perf_script_events

@@ -1,4 +1,4 @@
--- The lines that `perf script` prints. Its -F leaves any field out, but never changes their order:
+-- Parses the lines that `perf script` prints. Its -F leaves any field out, but never changes their order:
 --
 --   COMM PID/TID [CPU] MISC TIME: PERIOD EVENT: TRACE ADDRESS SYMBOL+OFFSET (FILE)
 --
@@ -7,7 +7,7 @@
 
 local model = require "bpfscript.profile.model"
 
-local perf_lines = {}
+local perf_script_lines = {}
 
 local ID_WIDTH, PERIOD_WIDTH, ADDRESS_WIDTH = 5, 10, 16
 -- The thread and the event lie within this many bytes, which bounds what a pattern can cost.
@@ -39,7 +39,7 @@ local function take_last(text, pattern, width)
     return text
   end
   local before = without_last_spaces(text:sub(1, start - 1))
-  -- One space parts two fields.
+  -- One space separates two fields.
   if #text - #before - math.min(#before, 1) < (width or 0) then
     return text
   end
@@ -50,7 +50,9 @@ end
 ---@return integer?  nil for the -1 of a thread that has gone
 local function id_of(word)
   local id = tonumber(word)
-  return id and id >= 0 and id < 2 ^ 32 and id or nil
+  if id and id >= 0 and id < 2 ^ 32 then
+    return id
+  end
 end
 
 ---@param start string  up to the time or the period
@@ -63,8 +65,14 @@ local function read_thread(start)
     comm, ids = take_last(before, "^%-?%d+$", ID_WIDTH)
   end
   local pid, tid = (ids or ""):match "^(.*)/(.*)$"
-  comm = ((ids or cpu) and comm or without_last_spaces(start)):match "[^ ].*"
-  return { comm = comm ~= model.NONE and comm or nil, pid = id_of(pid), tid = id_of(tid or ids), rest = "" }
+  if not (ids or cpu) then
+    comm = without_last_spaces(start)
+  end
+  comm = comm:match "[^ ].*"
+  if comm == model.NONE then
+    comm = nil
+  end
+  return { comm = comm, pid = id_of(pid), tid = id_of(tid or ids), rest = "" }
 end
 
 ---@param line string
@@ -74,14 +82,15 @@ local function read_timed(line)
   if not time then
     return nil
   end
-  local found, period, past_period =
-    read_thread(line:sub(1, time - 1)), line:match("^ +(%d+)()%f[ %z]", after)
+  local found = read_thread(line:sub(1, time - 1))
+  local period, past_period = line:match("^ +(%d+)()%f[ %z]", after)
   local event, past_event = line:match("^ +([^ ]+):()%f[ %z]", past_period or after)
   if period and not event and past_period - after > ADDRESS_WIDTH then
     -- That was an address which happens to have no letters.
     period, past_period = nil, nil
   end
-  found.timed, found.period, found.event = true, tonumber(period), event
+  found.timed = true
+  found.period, found.event = tonumber(period), event
   found.rest = line:sub(past_event or past_period or after)
   return found
 end
@@ -100,20 +109,26 @@ local function read_untimed(line)
   end
   local before, period = take_last(without_last_spaces(start:sub(1, at - 1)), "^%d+$", PERIOD_WIDTH)
   local found = read_thread(before)
-  found.period, found.event, found.rest = tonumber(period), event, line:sub(after)
+  found.period, found.event = tonumber(period), event
+  found.rest = line:sub(after)
   return found
 end
 
 ---@param line string
 ---@param timed? boolean  whether the file's samples have times; either will do if nil
 ---@return bs.PerfLine?  nil unless the line opens a sample
-function perf_lines.sample(line, timed)
-  return timed ~= false and read_timed(line) or not timed and read_untimed(line) or nil
+function perf_script_lines.sample(line, timed)
+  if timed then
+    return read_timed(line)
+  elseif timed == false then
+    return read_untimed(line)
+  end
+  return read_timed(line) or read_untimed(line)
 end
 
 ---@param rest string  of a sample's line
 ---@return string?  the frame at its end, where there is no call chain
-function perf_lines.own_frame(rest)
+function perf_script_lines.own_frame(rest)
   local found, previous_end = nil, 1
   for start, word, stop in rest:gmatch "()([^ ]+)()" do
     -- With -F +addr, a data address comes first.
@@ -153,13 +168,16 @@ end
 
 ---@param line string
 ---@return bs.Frame?  nil unless the line is one of a call chain
-function perf_lines.frame(line)
+function perf_script_lines.frame(line)
   local address, text = line:match "^%s*(%x+)%f[ %z] ?(.*)$"
   if not address then
     return nil
   end
   local name, file = split_symbol(without_last_spaces(text))
-  local mapping = file and file:find "^[/[]" and file ~= "[unknown]" and { path = file } or nil
+  local mapping
+  if file and file:find "^[/[]" and file ~= "[unknown]" then
+    mapping = { path = file }
+  end
   if name == "" then
     name = "0x" .. address
   elseif name == "[unknown]" and mapping then
@@ -170,4 +188,4 @@ function perf_lines.frame(line)
   return { name = name, kind = kind, mapping = mapping, program = name:match "^bpf_prog_%x+_(.+)" }
 end
 
-return perf_lines
+return perf_script_lines

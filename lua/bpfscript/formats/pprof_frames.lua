@@ -1,24 +1,27 @@
--- The frames of a pprof file's locations.
+-- Turns the locations of a pprof file into frames.
 
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 
-local frames = {}
+local pprof_frames = {}
 
 local KINDS = lists.set(model.KINDS)
 local NOTHING = {}
 
 ---@param format string
-function frames.damaged(format, ...)
+function pprof_frames.damaged(format, ...)
   errors.raise("bad_data", ("is damaged (%s)"):format(format:format(...)))
 end
 
 ---@param file table  the Profile message
 ---@return fun(index: integer?): string?  nil for the empty string
-function frames.string_reader(file)
+function pprof_frames.string_reader(file)
   return function(index)
-    local text = file.strings[(index or 0) + 1] or frames.damaged("it lacks string %.0f", index)
+    local text = file.strings[(index or 0) + 1]
+    if not text then
+      pprof_frames.damaged("it lacks string %.0f", index)
+    end
     return text ~= "" and text or nil
   end
 end
@@ -37,13 +40,13 @@ local function by_id(entries, noun, convert)
   local found = {}
   for _, entry in ipairs(entries) do
     if not entry.id or found[entry.id] then
-      frames.damaged("a %s has no id of its own", noun)
+      pprof_frames.damaged("a %s has no id of its own", noun)
     end
     found[entry.id] = convert(entry)
   end
   return setmetatable(found, {
     __index = function(_, id)
-      frames.damaged("it lacks %s %s", noun, tostring(id))
+      pprof_frames.damaged("it lacks %s %s", noun, tostring(id))
     end,
   })
 end
@@ -62,8 +65,8 @@ end
 
 ---@param file table  the Profile message
 ---@return table<integer|string, bs.Frame[]>  for each location its frames, the innermost first
-function frames.of_locations(file)
-  local text = frames.string_reader(file)
+function pprof_frames.of_locations(file)
+  local text = pprof_frames.string_reader(file)
   local mappings = by_id(file.mappings, "mapping", function(entry)
     return {
       path = text(entry.path) or "",
@@ -84,7 +87,11 @@ function frames.of_locations(file)
     local address, kind = hex(entry.address), text(entry.kind)
     local mapping = (entry.mapping or 0) ~= 0 and mappings[entry.mapping] or nil
     local origin = (line.function_id or 0) ~= 0 and functions[line.function_id] or NOTHING
-    local frame = { name = origin.name or kind and "" or unknown_name(address, mapping), kind = kind }
+    local frame = { name = origin.name, kind = kind }
+    if not frame.name then
+      -- Only our recordings have kinds, and there an empty name is meant.
+      frame.name = kind and "" or unknown_name(address, mapping)
+    end
     -- Even a nil takes a slot, and there can be a million frames.
     if address or mapping then
       frame.address, frame.mapping = address, mapping
@@ -93,8 +100,8 @@ function frames.of_locations(file)
       frame.file, frame.line = origin.file, line.line
     end
     if entry.source or entry.program or entry.program_id then
-      frame.source, frame.program, frame.program_id =
-        text(entry.source), text(entry.program), entry.program_id
+      frame.source = text(entry.source)
+      frame.program, frame.program_id = text(entry.program), entry.program_id
     end
     frame.kind = KINDS[kind] and kind or model.guess_kind(frame.name, address, mapping)
     return frame
@@ -109,4 +116,4 @@ function frames.of_locations(file)
   end)
 end
 
-return frames
+return pprof_frames

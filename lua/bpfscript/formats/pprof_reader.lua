@@ -1,13 +1,13 @@
 -- Reads pprof files: our recordings, and other tools'. Errors are worded to follow the file's name.
 
 local errors = require "bpfscript.util.errors"
-local frames = require "bpfscript.formats.pprof_frames"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
+local pprof_frames = require "bpfscript.formats.pprof_frames"
 local profile = require "bpfscript.profile"
 
-local reader = {}
+local pprof_reader = {}
 
 -- The fields that labels fill. Other tools have their own names for a thread.
 local TEXT_LABELS = {
@@ -22,10 +22,13 @@ local TEXT_LABELS = {
 local NUMBER_LABELS = { pid = "pid", tid = "tid", thread_id = "tid", ["thread id"] = "tid" }
 
 ---@param value number?
+---@param if_missing? string  the damage to report, where the value is required
 ---@return number?
-local function finite(value)
-  if value and value - value ~= 0 then
-    frames.damaged "a figure is no number"
+local function finite(value, if_missing)
+  if not value and if_missing then
+    pprof_frames.damaged(if_missing)
+  elseif value and value - value ~= 0 then
+    pprof_frames.damaged "a figure is no number"
   end
   return value
 end
@@ -33,7 +36,7 @@ end
 ---@param file table
 ---@return bs.ProfileAbout
 local function read_about(file)
-  local text, about = frames.string_reader(file), { lost = {}, notes = {} }
+  local text, about = pprof_frames.string_reader(file), { lost = {}, notes = {} }
   local comments = lists.map(file.comments, text)
   local version = (comments[1] or ""):match "^bpfscript format: (%d+)$"
   about.version = tonumber(version)
@@ -41,7 +44,11 @@ local function read_about(file)
     local message = "is a recording of format %s, and this bpfscript reads up to format %d"
     errors.raise("unsupported", message:format(version:sub(1, 20), model.VERSION), "use a newer bpfscript")
   end
-  for _, comment in ipairs(version and comments or {}) do
+  if not version then
+    -- Only our own comments have a known form.
+    comments = {}
+  end
+  for _, comment in ipairs(comments) do
     local key, value = comment:match "^(%l+): (.*)$"
     if key == "host" or key == "method" or key == "event" then
       about[key] = value
@@ -49,12 +56,14 @@ local function read_about(file)
       about.notes[#about.notes + 1] = value
     elseif key == "lost" then
       local count, cause = value:match "^(%S+) (.*)$"
-      about.lost[cause or ""] = finite(tonumber(count)) or frames.damaged "a loss has no count"
+      about.lost[cause or ""] = finite(tonumber(count), "a loss has no count")
     end
   end
   if (file.length_ns or 0) > 0 or (version and file.length_ns == 0) then
-    about.window =
-      { start = (file.start_ns or 0) > 0 and file.start_ns / 1e9 or nil, length = file.length_ns }
+    about.window = { length = file.length_ns }
+    if (file.start_ns or 0) > 0 then
+      about.window.start = file.start_ns / 1e9
+    end
   end
   return about
 end
@@ -71,24 +80,31 @@ end
 ---@param wanted string?
 ---@return bs.PprofColumns
 local function choose_columns(file, wanted)
-  local text, types = frames.string_reader(file), file.sample_types
+  local text, types = pprof_frames.string_reader(file), file.sample_types
   local names = lists.map(types, function(entry)
     return text(entry.name) or ""
   end)
   local chosen
   for index, name in ipairs(names) do
-    chosen = name == (wanted or text(file.default_type)) and index or chosen
+    if name == (wanted or text(file.default_type)) then
+      chosen = index
+    end
   end
   if wanted and not chosen then
     errors.raise("not_found", ("has no values named '%s', only %s"):format(wanted, table.concat(names, ", ")))
   end
   chosen = chosen or #types
   local unit = text(types[chosen].unit) or "count"
+  local count
   -- By custom a count comes just before the amount that it belongs to.
-  local has_count = chosen > 1 and text(types[chosen - 1].unit) == "count"
+  if chosen > 1 and text(types[chosen - 1].unit) == "count" then
+    count = chosen - 1
+  elseif unit == "count" then
+    count = chosen
+  end
   return {
     total = chosen,
-    count = has_count and chosen - 1 or (unit == "count" and chosen or nil),
+    count = count,
     scale = model.NANOSECONDS_IN_NAMED[unit] or 1,
     name = names[chosen],
     unit = model.NANOSECONDS_IN_NAMED[unit] and model.NANOSECONDS or unit,
@@ -99,39 +115,47 @@ end
 ---@param file table
 ---@return table<string, { field: string?, value: any }>  by a label's bytes
 local function label_reader(codec, file)
-  local text = frames.string_reader(file)
+  local text = pprof_frames.string_reader(file)
   return model.memo(function(bytes)
     local label = codec:decode("Label", bytes)
     local key, value = text(label.key), text(label.text)
     if NUMBER_LABELS[key] then
-      local id = value and tonumber(value:match "^%d+$") or not value and (label.number or 0)
-      return id and math.abs(id) < 2 ^ 32 and { field = NUMBER_LABELS[key], value = id } or {}
+      local id = label.number or 0
+      if value then
+        id = tonumber(value:match "^%d+$")
+      end
+      if id and math.abs(id) < 2 ^ 32 then
+        return { field = NUMBER_LABELS[key], value = id }
+      end
+    elseif label.text and (key ~= "state" or model.ACTIVITY[value]) then
+      return { field = TEXT_LABELS[key], value = value or "" }
     end
-    local is_known = (value or label.text) and (key ~= "state" or model.ACTIVITY[value])
-    return is_known and { field = TEXT_LABELS[key], value = value or "" } or {}
+    return {}
   end)
 end
 
 ---@param codec core.Codec
 ---@param file table
----@param spend fun(frames: integer)
+---@param count_stack fun(frames: integer)
 ---@return fun(message: table, thread: table): table  gives `thread` its stack and labels
-local function thread_reader(codec, file, spend)
-  local locations, labels = frames.of_locations(file), label_reader(codec, file)
+local function thread_reader(codec, file, count_stack)
+  local locations, labels = pprof_frames.of_locations(file), label_reader(codec, file)
   return function(message, thread)
     local ids, depth = message.locations, 0
     for index = 1, #ids do
       depth = depth + #locations[ids[index]]
     end
-    spend(depth)
+    count_stack(depth)
     local stack = new_table(depth, 0)
     for index = 1, #ids do
       local inlined = locations[ids[index]]
       -- Nearly every location is one frame, and a loop that runs once compiles badly.
-      stack[depth], depth = inlined[1], depth - 1
+      stack[depth] = inlined[1]
+      depth = depth - 1
       if inlined[2] then
         for outer = 2, #inlined do
-          stack[depth], depth = inlined[outer], depth - 1
+          stack[depth] = inlined[outer]
+          depth = depth - 1
         end
       end
     end
@@ -149,21 +173,21 @@ end
 ---@param codec core.Codec
 ---@param file table
 ---@param columns bs.PprofColumns
----@param spend fun(frames: integer)
+---@param count_stack fun(frames: integer)
 ---@return fun(bytes: string, is_wait: boolean): bs.Sample|bs.Wait
-local function sample_reader(codec, file, columns, spend)
-  local read_thread, width = thread_reader(codec, file, spend), #file.sample_types
+local function sample_reader(codec, file, columns, count_stack)
+  local read_thread, width = thread_reader(codec, file, count_stack), #file.sample_types
   local message = {}
   return function(bytes, is_wait)
     codec:decode("Sample", bytes, message)
     local values, sample = message.values, read_thread(message, new_table(0, 8))
     if #values ~= width then
-      frames.damaged("a sample has %d values for %d types", #values, width)
+      pprof_frames.damaged("a sample has %d values for %d types", #values, width)
     end
-    sample.total = columns.total == width and finite(message.exact_total)
-      or values[columns.total] * columns.scale
+    local exact_total = columns.total == width and finite(message.exact_total)
+    sample.total = exact_total or values[columns.total] * columns.scale
     if is_wait then
-      sample.time = finite(message.time) or frames.damaged "a long wait has no time"
+      sample.time = finite(message.time, "a long wait has no time")
       sample.unfinished = message.unfinished or nil
     else
       sample.count = finite(message.exact_count) or values[columns.count] or 0
@@ -188,7 +212,7 @@ end
 ---@param codec core.Codec
 ---@param bytes string
 ---@return table? file  the Profile message, if the bytes are one
-function reader.parse(codec, bytes)
+function pprof_reader.parse(codec, bytes)
   local file, failure = errors.try(codec.decode, codec, "Profile", bytes)
   if errors.is(failure, "limit") then
     error(failure)
@@ -199,12 +223,12 @@ end
 ---@param codec core.Codec
 ---@param file table  from `parse`; it is used up
 ---@param options bs.LoadOptions
----@param spend fun(frames: integer)  is told of each stack before it is made
+---@param count_stack fun(frames: integer)  is told of each stack before it is made
 ---@return bs.Profile
-function reader.read(codec, file, options, spend)
+function pprof_reader.read(codec, file, options, count_stack)
   local about = read_about(file)
   if not file.sample_types[1] then
-    frames.damaged "it has no sample types"
+    pprof_frames.damaged "it has no sample types"
   end
   local columns = choose_columns(file, options.values)
   about.unit = columns.unit
@@ -213,15 +237,18 @@ function reader.read(codec, file, options, spend)
   elseif columns.total ~= #file.sample_types then
     about.event = columns.name
   end
-  local read = sample_reader(codec, file, columns, spend)
+  local read = sample_reader(codec, file, columns, count_stack)
   file.locations, file.functions = nil, nil
   for index, bytes in ipairs(file.samples) do
     file.samples[index] = read(bytes, false)
   end
-  local waits = lists.map(columns.unit == model.NANOSECONDS and file.waits or {}, function(bytes)
-    return read(bytes, true)
-  end)
+  local waits = {}
+  if columns.unit == model.NANOSECONDS then
+    for index, bytes in ipairs(file.waits) do
+      waits[index] = read(bytes, true)
+    end
+  end
   return profile.new(about, file.samples, waits)
 end
 
-return reader
+return pprof_reader

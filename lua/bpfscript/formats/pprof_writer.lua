@@ -8,7 +8,7 @@ local messages = require "bpfscript.core.messages"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
 
-local writer = {}
+local pprof_writer = {}
 
 local LABELS = { "comm", "pid", "tid", "cgroup", "state", "host" }
 
@@ -93,15 +93,19 @@ end
 local function sample_encoder(codec, index, locations)
   local labels = model.memo(function(key)
     return model.memo(function(value)
-      local is_text = type(value) == "string"
-      local label =
-        { key = index(key), text = is_text and index(value) or nil, number = not is_text and value or nil }
+      local label = { key = index(key) }
+      if type(value) == "string" then
+        label.text = index(value)
+      else
+        label.number = value
+      end
       return codec:encode("Label", label)
     end)
   end)
 
   local function encode(sample)
-    local stack, total, count = model.frames(sample), sample.total, sample.count or 1
+    local stack = model.frames(sample)
+    local total, count = sample.total, sample.count or 1
     local message = {
       locations = new_table(#stack, 0),
       labels = {},
@@ -116,14 +120,18 @@ local function sample_encoder(codec, index, locations)
       message.locations[depth] = locations[stack[#stack + 1 - depth]]
     end
     for _, key in ipairs(LABELS) do
-      message.labels[#message.labels + 1] = sample[key] and labels[key][sample[key]]
+      if sample[key] then
+        message.labels[#message.labels + 1] = labels[key][sample[key]]
+      end
     end
     if total and (message.values[1] ~= count or message.values[2] ~= total) then
       message.exact_count, message.exact_total = count, total
     end
     if sample.waker then
       message.waker = encode(sample.waker)
-      message.labels[#message.labels + 1] = sample.waker.comm and labels.waker[sample.waker.comm]
+      if sample.waker.comm then
+        message.labels[#message.labels + 1] = labels.waker[sample.waker.comm]
+      end
     end
     return codec:encode("Sample", message)
   end
@@ -135,7 +143,9 @@ end
 local function comments(profile)
   local lines = { "bpfscript format: " .. model.VERSION }
   for _, name in ipairs { "host", "method", "event" } do
-    lines[#lines + 1] = profile[name] and ("%s: %s"):format(name, profile[name])
+    if profile[name] then
+      lines[#lines + 1] = ("%s: %s"):format(name, profile[name])
+    end
   end
   for _, cause in ipairs(lists.sorted_keys(profile.lost)) do
     lines[#lines + 1] = ("lost: %.17g %s"):format(profile.lost[cause], cause)
@@ -153,9 +163,11 @@ local function total_type(profile)
   local first = profile.sample_list[1]
   if profile.unit ~= model.NANOSECONDS then
     return profile.event or profile.unit, profile.unit
+  elseif first and not first.state and profile.event then
+    -- Time from another tool's file has no states, and need not be wall time.
+    return profile.event, profile.unit
   end
-  -- Time from another tool's file has no states, and need not be wall time.
-  return first and not first.state and profile.event or "wall", profile.unit
+  return "wall", profile.unit
 end
 
 ---What one sample of running code stands for. Sampling by frequency changes that as it goes, so it is the mean.
@@ -174,10 +186,11 @@ end
 ---@param profile bs.Profile
 ---@param options table
 ---@return string
-function writer.render(profile, options)
+function pprof_writer.render(profile, options)
   check.options(options, {}, "the format pprof")
   local file = { strings = {}, mappings = {}, locations = {}, functions = {} }
-  local codec, index = messages.codec(), string_table(file.strings)
+  local codec = messages.codec()
+  local index = string_table(file.strings)
   local name, unit = total_type(profile)
   -- pprof tells the two values apart by their names.
   local counted = name == "samples" and "entries" or "samples"
@@ -199,4 +212,4 @@ function writer.render(profile, options)
   return (assert(gzip.pack(bytes)))
 end
 
-return writer
+return pprof_writer

@@ -1,8 +1,8 @@
--- The lines of a profile that is text, however an editor saved them.
+-- Splits a text file into lines, whatever its line endings and byte-order marks.
 
 local errors = require "bpfscript.util.errors"
 
-local lines = {}
+local text_lines = {}
 
 local BYTE_ORDER_MARK = "\239\187\191"
 local CARRIAGE_RETURN = 13
@@ -10,7 +10,7 @@ local LONGEST = 2 ^ 24
 
 ---@param content string
 ---@return fun(): integer?, string  the number of each line, and its text without the ending
-function lines.of(content)
+function text_lines.of(content)
   local ending = content:find("\n", 1, true) and "\n" or "\r"
   local number, position = 0, 1
   return function()
@@ -30,4 +30,4 @@ function lines.of(content)
   end
 end
 
-return lines
+return text_lines

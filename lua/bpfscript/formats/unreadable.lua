@@ -1,4 +1,4 @@
--- The kinds of file that people try to load and that cannot be read: what each is, and how to convert it.
+-- Recognises the kinds of file that people try to load and that we cannot read, and says how to convert each.
 
 local compression = require "bpfscript.util.compression"
 local errors = require "bpfscript.util.errors"

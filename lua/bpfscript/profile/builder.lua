@@ -68,7 +68,9 @@ local function intern(self, frame)
     end
     self.frame_count = self.frame_count + 1
     token = ("%x;"):format(self.frame_count)
-    self.by_content[identity], self.frames[token], self.tokens[own] = token, own, token
+    self.by_content[identity] = token
+    self.frames[token] = own
+    self.tokens[own] = token
   end
   self.tokens[frame] = token
   return token
@@ -131,15 +133,19 @@ function Builder:add(sample)
       own.estimated = nil
     end
     position = #self.samples + 1
-    self.samples[position], self.positions[identity] = own, position
+    self.samples[position] = own
+    self.positions[identity] = position
     return
   end
   if position <= self.shared and not self.copied[position] then
-    self.samples[position], self.copied[position] = lists.copy(self.samples[position]), true
+    self.samples[position] = lists.copy(self.samples[position])
+    self.copied[position] = true
   end
   local sum = self.samples[position]
   sum.total, sum.count = sum.total + sample.total, sum.count + (sample.count or 1)
-  sum.estimated = sum.estimated or sample.estimated or nil
+  if sample.estimated then
+    sum.estimated = true
+  end
   if sample.longest then
     sum.longest = math.max(sum.longest or 0, sample.longest)
   end
@@ -149,7 +155,8 @@ end
 ---@param wait bs.Wait
 function Builder:add_wait(wait)
   local own = own_copy(self, wait)
-  own.count, own.longest, own.estimated, own.unfinished = nil, nil, nil, own.unfinished or nil
+  own.count, own.longest, own.estimated = nil, nil, nil
+  own.unfinished = own.unfinished or nil
   self.waits[#self.waits + 1] = own
 end
 
@@ -157,7 +164,8 @@ end
 ---@param about? bs.ProfileAbout
 ---@return bs.Profile
 function Builder:finish(about)
-  self.shared, self.copied = #self.samples, {}
+  self.shared = #self.samples
+  self.copied = {}
   local samples, waits = lists.extend({}, self.samples), lists.extend({}, self.waits)
   return require("bpfscript.profile").new(about or {}, samples, waits)
 end

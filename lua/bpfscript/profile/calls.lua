@@ -24,9 +24,8 @@ local calls = {}
 ---@field step integer
 ---@field ending string
 
----@type bs.CallDirection, bs.CallDirection
-local UP, DOWN =
-  { name = "caller", step = -1, ending = "[root]" }, { name = "callee", step = 1, ending = "[self]" }
+local UP = { name = "caller", step = -1, ending = "[root]" }
+local DOWN = { name = "callee", step = 1, ending = "[self]" }
 
 local FIELDS = { "total", "share", "samples" }
 
@@ -51,7 +50,7 @@ end
 local function render(shown, profile, direction)
   local lines, least = {}, math.abs(sum(shown)) * LEAST_SHARE
   local function add(total, label)
-    local share = profile.total ~= 0 and total / profile.total or 0
+    local share = model.share(total, profile.total)
     lines[#lines + 1] = { rows.amount(total, profile.unit, profile.estimated), text.percent(share), label }
   end
   local function add_level(level, indent)
@@ -75,39 +74,41 @@ local function render(shown, profile, direction)
   return text.table({ rows.heading(profile.unit), ">SHARE", direction.name:upper() }, lines)
 end
 
----@class bs.CallPlaces
+---@class bs.StackPositions
 ---@field samples bs.Sample[]
 ---@field depths integer[]  for each sample, the frame that is to be looked at
 
 ---@param profile bs.Profile
 ---@param direction bs.CallDirection
----@param places bs.CallPlaces
----@param empty? string  is printed if there are no places
+---@param positions bs.StackPositions
+---@param empty? string  is printed if there are no positions
 ---@return bs.Calls
-local function level_of(profile, direction, places, empty)
-  local list, found, next_places = {}, {}, {}
+local function level_of(profile, direction, positions, empty)
+  local list, found, next_positions = {}, {}, {}
   local Call = {
     __index = function(call, field)
       if field == "children" then
-        call.children = level_of(profile, direction, next_places[call])
+        call.children = level_of(profile, direction, next_positions[call])
         return call.children
       end
     end,
   }
-  for index, sample in ipairs(places.samples) do
-    local frame = model.frame_at(sample, places.depths[index])
+  for index, sample in ipairs(positions.samples) do
+    local frame = model.frame_at(sample, positions.depths[index])
     local key = frame and frame.name or direction.ending
     local call = found[key]
     if not call then
       call = setmetatable({ key = key, total = 0, share = 0, samples = 0 }, Call)
-      found[key], list[#list + 1], next_places[call] = call, call, { samples = {}, depths = {} }
+      found[key] = call
+      list[#list + 1] = call
+      next_positions[call] = { samples = {}, depths = {} }
     end
     call.total, call.samples = call.total + sample.total, call.samples + sample.count
-    call.share = profile.total ~= 0 and call.total / profile.total or 0
+    call.share = model.share(call.total, profile.total)
     if frame then
-      local onward = next_places[call]
-      local position = #onward.samples + 1
-      onward.samples[position], onward.depths[position] = sample, places.depths[index] + direction.step
+      local onward = next_positions[call]
+      table.insert(onward.samples, sample)
+      table.insert(onward.depths, positions.depths[index] + direction.step)
     end
   end
   table.sort(list, function(a, b)
@@ -127,19 +128,19 @@ end
 ---@param profile bs.Profile
 ---@param step integer
 ---@param decide fun(name: string): boolean
----@return bs.CallPlaces
+---@return bs.StackPositions
 local function beside(profile, step, decide)
-  local places, wanted = { samples = {}, depths = {} }, model.memo(decide)
+  local positions, wanted = { samples = {}, depths = {} }, model.memo(decide)
   for sample in profile:samples() do
     for depth = model.outermost(sample), #sample.stack do
       if wanted[assert(model.frame_at(sample, depth)).name] then
-        local position = #places.samples + 1
-        places.samples[position], places.depths[position] = sample, depth + step
+        table.insert(positions.samples, sample)
+        table.insert(positions.depths, depth + step)
         break
       end
     end
   end
-  return places
+  return positions
 end
 
 ---@param profile bs.Profile
@@ -147,27 +148,24 @@ end
 ---@param name string?
 ---@return bs.Calls
 local function tree(profile, direction, name)
-  local places = { samples = profile.sample_list, depths = {} }
+  local positions = { samples = profile.sample_list, depths = {} }
   if check.type(name, "bytes|nil", direction.name .. "s") then
     -- "read" means that function where there is one, and not pthread_join as well.
-    places = beside(profile, direction.step, function(candidate)
+    positions = beside(profile, direction.step, function(candidate)
       return candidate == name
     end)
-    places = places.samples[1] and places
-      or beside(profile, direction.step, function(candidate)
+    if not positions.samples[1] then
+      positions = beside(profile, direction.step, function(candidate)
         return filter.matches(name --[[@as string]], candidate)
       end)
+    end
   else
-    for index, sample in ipairs(places.samples) do
-      places.depths[index] = direction == UP and #sample.stack or model.outermost(sample)
+    for index, sample in ipairs(positions.samples) do
+      positions.depths[index] = direction == UP and #sample.stack or model.outermost(sample)
     end
   end
-  return level_of(
-    profile,
-    direction,
-    places,
-    name and ("no function matches '%s'"):format(text.printable(name))
-  )
+  local empty = name and ("no function matches '%s'"):format(text.printable(name))
+  return level_of(profile, direction, positions, empty)
 end
 
 ---@param profile bs.Profile

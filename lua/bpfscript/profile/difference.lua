@@ -10,7 +10,7 @@ local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
 local text = require "bpfscript.util.text"
 
-local diff = {}
+local difference = {}
 
 ---Figures are for each second of the window where the diff is `per_second`.
 ---@class bs.Change
@@ -64,7 +64,9 @@ end
 ---@return table pair
 local function with_change(pair)
   pair.change = pair.after - pair.before
-  pair.relative = pair.before ~= 0 and pair.change / pair.before or nil
+  if pair.before ~= 0 then
+    pair.relative = pair.change / pair.before
+  end
   return pair
 end
 
@@ -72,12 +74,17 @@ end
 ---@param self bs.Diff
 ---@return string[]
 local function cells(pair, self)
-  local sign, suffix = pair.change > 0 and "+" or "", self.per_second and "/s" or ""
+  local sign = pair.change > 0 and "+" or ""
+  local suffix = self.per_second and "/s" or ""
+  local relative = pair.change ~= 0 and "new" or ""
+  if pair.relative then
+    relative = sign .. text.percent(pair.relative)
+  end
   return {
     rows.amount(pair.before, self.unit, self.before.estimated) .. suffix,
     rows.amount(pair.after, self.unit, self.after.estimated) .. suffix,
     sign .. rows.amount(pair.change, self.unit) .. suffix,
-    pair.relative and sign .. text.percent(pair.relative) or pair.change ~= 0 and "new" or "",
+    relative,
   }
 end
 
@@ -93,9 +100,11 @@ function Diff:group(by)
       if not row then
         row = { key = group.key, before = 0, after = 0, samples_before = 0, samples_after = 0 }
         row.comm, row.source, row.stack, row.host = group.comm, group.source, group.stack, group.host
-        found[identity], list[#list + 1] = row, row
+        found[identity] = row
+        list[#list + 1] = row
       end
-      row[side], row["samples_" .. side] = group.total / divisor(self, side), group.samples
+      row[side] = group.total / divisor(self, side)
+      row["samples_" .. side] = group.samples
     end
   end
   list = lists.map(list, with_change)
@@ -130,7 +139,7 @@ end
 ---@return bs.Diff
 function Diff:filter(conditions)
   check.self(self, Diff, "diff")
-  return diff.new(self.before:filter(conditions), self.after:filter(conditions))
+  return difference.new(self.before:filter(conditions), self.after:filter(conditions))
 end
 
 ---Each stack with its figure on both sides, apart for each thread name and state.
@@ -145,7 +154,8 @@ function Diff:samples()
       local pair = found[key]
       if not pair then
         pair = { stack = sample.stack, comm = sample.comm, state = sample.state, before = 0, after = 0 }
-        found[key], list[#list + 1] = pair, pair
+        found[key] = pair
+        list[#list + 1] = pair
       end
       pair[side] = pair[side] + sample.total / seconds
     end
@@ -182,9 +192,8 @@ end
 ---@param other bs.Profile
 ---@return bs.Profile
 local function comparable_with(profile, other)
-  if
-    not (lists.filter(profile.sample_list, has_root)[1] and lists.filter(other.sample_list, is_recorded)[1])
-  then
+  local has_roots = lists.filter(profile.sample_list, has_root)[1]
+  if not (has_roots and lists.filter(other.sample_list, is_recorded)[1]) then
     return profile
   end
   local samples = lists.map(profile.sample_list, function(sample)
@@ -195,14 +204,19 @@ local function comparable_with(profile, other)
   return require("bpfscript.profile").new(profile, samples, lists.extend({}, profile.wait_list))
 end
 
+---@param profile bs.Profile
+---@return boolean
+local function has_duration(profile)
+  return profile.window ~= nil and profile.window.length > 0
+end
+
 ---@param before bs.Profile
 ---@param after bs.Profile
 ---@return bs.Diff
-function diff.new(before, after)
+function difference.new(before, after)
   merge.check_units(after, before, "compare")
   before, after = comparable_with(before, after), comparable_with(after, before)
-  local per_second = (before.window or { length = 0 }).length > 0
-    and (after.window or { length = 0 }).length > 0
+  local per_second = has_duration(before) and has_duration(after)
   local self =
     setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
   self.estimated = before.estimated or after.estimated
@@ -215,8 +229,8 @@ end
 
 ---@param value any
 ---@return boolean
-function diff.is(value)
+function difference.is(value)
   return getmetatable(value) == Diff
 end
 
-return diff
+return difference

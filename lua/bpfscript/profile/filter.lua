@@ -1,4 +1,4 @@
--- The conditions of Profile:filter.
+-- Turns the conditions of Profile:filter into a test of a sample.
 
 local check = require "bpfscript.util.check"
 local lists = require "bpfscript.util.lists"
@@ -35,7 +35,7 @@ local STATE_NAMES = lists.unique(lists.extend({ unpack(model.ACTIVITIES) }, mode
 ---Decides once for each distinct value.
 ---@param decide fun(value: any): any
 ---@return table<any, boolean>
-local function verdicts(decide)
+local function cached_test(decide)
   return model.memo(function(value)
     return decide(value) and true or false
   end)
@@ -58,7 +58,7 @@ end
 ---@param decide fun(frame: bs.Frame): any
 ---@return fun(sample: bs.Sample): boolean
 local function any_frame(decide)
-  local wanted = verdicts(decide)
+  local wanted = cached_test(decide)
   return function(sample)
     for _, frame in ipairs(sample.stack) do
       if wanted[frame] then
@@ -88,7 +88,7 @@ for _, name in ipairs { "comm", "pid", "tid" } do
 end
 
 function TESTS.cgroup(paths)
-  local wanted = verdicts(function(cgroup)
+  local wanted = cached_test(function(cgroup)
     return lists.filter(paths, function(path)
       return folder(cgroup):find(folder(path), 1, true) == 1
     end)[1]

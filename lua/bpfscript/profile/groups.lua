@@ -1,4 +1,4 @@
--- Samples added up by a key.
+-- Adds samples up by a key, for Profile:group and Profile:top.
 
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
@@ -45,15 +45,18 @@ end
 ---@type table<string, fun(group: bs.Group, sample: bs.Sample)>
 local DETAILS = {
   pid = function(group, sample)
-    group.comm = sample.pid and sample.pid == sample.tid and sample.comm
-      or group.comm
-      or sample.pid and sample.comm
+    -- A process is named after its main thread, or else after the first thread that has a name.
+    if sample.pid and sample.comm and (sample.pid == sample.tid or not group.comm) then
+      group.comm = sample.comm
+    end
   end,
   tid = function(group, sample)
     group.comm = sample.tid and sample.comm or group.comm
   end,
   line = function(group, sample)
-    group.source = group.source or (group.key ~= model.NONE and keys.charged_frame(sample).source or nil)
+    if not group.source and group.key ~= model.NONE then
+      group.source = keys.charged_frame(sample).source
+    end
   end,
   stack = function(group, sample)
     group.stack = group.stack or model.frames(sample)
@@ -65,7 +68,8 @@ local DETAILS = {
 ---@param detail? fun(group: bs.Group, sample: bs.Sample)
 ---@return bs.Group[]
 local function by_key(samples, by, detail)
-  local read, is_id = keys.reader(by), by == "pid" or by == "tid"
+  local read = keys.reader(by)
+  local is_id = by == "pid" or by == "tid"
   local list, found = {}, {}
   for _, sample in ipairs(samples) do
     local key = read(sample)
@@ -78,11 +82,13 @@ local function by_key(samples, by, detail)
       local group = found[identity]
       if not group then
         group = new_table(0, 8)
-        group.key, group.total, group.share, group.samples = key, 0, 0, 0
+        group.key = key
+        group.total, group.share, group.samples = 0, 0, 0
         if host then
           group.host = host
         end
-        found[identity], list[#list + 1] = group, group
+        found[identity] = group
+        list[#list + 1] = group
       end
       charge(group, sample)
       if detail then
@@ -128,23 +134,26 @@ local function render(shown, by, unit)
     return group.longest
   end)[1]
   local headings = { rows.heading(unit), ">SHARE", has_waits and ">COUNT" or ">SAMPLES" }
-  headings[#headings + 1] = has_waits and ">LONGEST" or nil
-  headings[#headings + 1] = by == "frame" and ">SELF" or nil
+  if has_waits then
+    headings[#headings + 1] = ">LONGEST"
+  end
+  if by == "frame" then
+    headings[#headings + 1] = ">SELF"
+  end
   headings[#headings + 1] = by:upper()
-  return text.table(
-    headings,
-    lists.map(shown, function(group)
-      local cells = {
-        rows.amount(group.total, unit, group.estimated),
-        text.percent(group.share),
-        rows.count(group, unit),
-      }
-      cells[#cells + 1] = has_waits and (group.longest and text.time(group.longest) or "") or nil
-      cells[#cells + 1] = group.self and rows.amount(group.self, unit, group.estimated)
-      cells[#cells + 1] = rows.label(group)
-      return cells
-    end)
-  )
+  local lines = lists.map(shown, function(group)
+    local cells =
+      { rows.amount(group.total, unit, group.estimated), text.percent(group.share), rows.count(group, unit) }
+    if has_waits then
+      cells[#cells + 1] = group.longest and text.time(group.longest) or ""
+    end
+    if group.self then
+      cells[#cells + 1] = rows.amount(group.self, unit, group.estimated)
+    end
+    cells[#cells + 1] = rows.label(group)
+    return cells
+  end)
+  return text.table(headings, lines)
 end
 
 ---@param by bs.GroupKey
@@ -164,7 +173,7 @@ function groups.sums(profile, by)
   end
   local list = by == "frame" and by_frame(profile.sample_list) or by_key(profile.sample_list, by, DETAILS[by])
   for _, group in ipairs(list) do
-    group.share = profile.total ~= 0 and group.total / profile.total or 0
+    group.share = model.share(group.total, profile.total)
   end
   return list
 end
@@ -208,7 +217,8 @@ end
 ---@param count? integer  all unless given
 ---@return bs.Groups
 function groups.of(profile, by, count)
-  local all, name, unit = groups.sums(profile, by), groups.key_name(by), profile.unit
+  local all = groups.sums(profile, by)
+  local name, unit = groups.key_name(by), profile.unit
   local list = rows.first(all, count, by == "stack" and heavier or larger)
   return rows.new(list, {
     omitted = #all - #list,

@@ -60,7 +60,7 @@ end
 ---@param span bs.Filter
 ---@return bs.Profile
 local function between(self, span)
-  local parse = require("bpfscript.profile.moments").parse
+  local parse = require("bpfscript.profile.timestamps").parse
   local from, to = parse(span.from or -math.huge, self.window), parse(span.to or math.huge, self.window)
   if from > to then
     errors.raise("usage", ("the span from %s to %s ends before it begins"):format(span.from, span.to))
@@ -69,7 +69,8 @@ local function between(self, span)
   for wait in self:waits() do
     if wait.time <= to and wait.time + wait.total / 1e9 >= from then
       local sample = lists.copy(wait)
-      sample.longest, sample.time, sample.unfinished = wait.total, nil, nil
+      sample.longest = wait.total
+      sample.time, sample.unfinished = nil, nil
       kept:add(sample)
       kept:add_wait(wait)
     end
@@ -81,7 +82,8 @@ end
 ---@return bs.Profile
 function Profile:filter(conditions)
   check.self(self, Profile, "profile")
-  local wanted, source = check.type(conditions, "table|function", "filter"), self
+  local wanted = check.type(conditions, "table|function", "filter")
+  local source = self
   if type(conditions) == "table" then
     wanted = filter.compile(conditions)
     if conditions.from or conditions.to then
@@ -185,7 +187,9 @@ function profile.new(about, samples, waits)
   for _, name in ipairs(model.ABOUT) do
     self[name] = type(about[name]) == "table" and lists.copy(about[name]) or about[name]
   end
-  self.unit, self.lost, self.notes = self.unit or model.NANOSECONDS, self.lost or {}, self.notes or {}
+  self.unit = self.unit or model.NANOSECONDS
+  self.lost = self.lost or {}
+  self.notes = self.notes or {}
   for _, sample in ipairs(samples) do
     self.total, self.count = self.total + sample.total, self.count + sample.count
     if sample.estimated and self.unit ~= model.NANOSECONDS then

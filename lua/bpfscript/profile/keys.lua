@@ -1,4 +1,4 @@
--- What samples can be grouped by.
+-- The keys that samples can be grouped by, and how each is read from a sample.
 
 local check = require "bpfscript.util.check"
 local model = require "bpfscript.profile.model"
@@ -72,13 +72,17 @@ end
 
 function READERS.line(sample)
   local frame = keys.charged_frame(sample)
-  return frame and frame.file and frame.line and ("%s:%d"):format(frame.file, frame.line)
+  if frame and frame.file and frame.line then
+    return ("%s:%d"):format(frame.file, frame.line)
+  end
 end
 
 function READERS.helper(sample)
   local _, depth = model.innermost_bpf(sample.stack)
   local called = depth and sample.stack[depth + 1]
-  return called and called.kind == "kernel" and called.name or nil
+  if called and called.kind == "kernel" then
+    return called.name
+  end
 end
 
 ---@param by bs.GroupKey

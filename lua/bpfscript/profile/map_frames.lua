@@ -1,4 +1,4 @@
--- Profile:map: the same time under other frames.
+-- Profile:map: renames, folds and drops frames, and keeps every total.
 
 local builder = require "bpfscript.profile.builder"
 local check = require "bpfscript.util.check"
@@ -6,7 +6,7 @@ local filter = require "bpfscript.profile.filter"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 
-local map = {}
+local map_frames = {}
 
 ---Patterns are those of a filter's `frame`, and see the names as they were.
 ---@class bs.MapRules
@@ -38,14 +38,18 @@ local function compile(rules)
       return check.type(pattern, "bytes", "map: " .. key)
     end)
   end
-  local names, dropped = check.options(rules, RULES, "map").rename or {}, patterns "drop"
+  local names = check.options(rules, RULES, "map").rename or {}
+  local dropped = patterns "drop"
   for pattern, name in pairs(names) do
     check.type(pattern, "bytes", "map: a key of rename")
     check.type(name, "bytes", "map: rename")
   end
   local renamed = lists.sorted_keys(names)
   local function convert(frame)
-    return not first_match(dropped, frame.name) and (names[first_match(renamed, frame.name)] or true)
+    if first_match(dropped, frame.name) then
+      return false
+    end
+    return names[first_match(renamed, frame.name)] or true
   end
   return convert, patterns "fold"
 end
@@ -77,37 +81,40 @@ end
 ---@param profile bs.Profile
 ---@param how bs.MapRules|bs.MapFunction
 ---@return bs.Profile
-function map.apply(profile, how)
+function map_frames.apply(profile, how)
   local convert, folding = how, {}
   if type(check.type(how, "table|function", "map")) == "table" then
     convert, folding = compile(how --[[@as bs.MapRules]])
   end
   local result = builder.new()
-  local fates = model.memo(function(frame)
+  local mapped = model.memo(function(frame)
     local new = converted(frame, convert --[[@as bs.MapFunction]])
     return { frame = new and result:frame(new), is_last = first_match(folding, frame.name) }
   end)
 
   local function remake(thread)
-    local copy, stack, old_name = lists.copy(thread), {}, nil
+    local copy, stack = lists.copy(thread), {}
+    local old_name
     for _, frame in ipairs(model.frames(thread)) do
-      local fate = fates[frame]
-      if fate.frame then
+      local new = mapped[frame]
+      if new.frame then
         -- Neighbours that were given one name become one frame; true recursion stays.
-        local name = fate.frame.name
-        if not (stack[1] and stack[#stack].name == name and (old_name ~= name or frame.name ~= name)) then
-          stack[#stack + 1] = fate.frame
+        local name = new.frame.name
+        local repeats = stack[1] and stack[#stack].name == name
+        if not repeats or (old_name == name and frame.name == name) then
+          stack[#stack + 1] = new.frame
         end
         old_name = frame.name
       end
-      if fate.is_last then
+      if new.is_last then
         break
       end
     end
     if thread.root then
-      copy.root = fates[thread.root].frame and table.remove(stack, 1) or nil
+      copy.root = mapped[thread.root].frame and table.remove(stack, 1) or nil
     end
-    copy.stack, copy.waker = stack, thread.waker and remake(thread.waker)
+    copy.stack = stack
+    copy.waker = thread.waker and remake(thread.waker)
     return copy
   end
 
@@ -120,4 +127,4 @@ function map.apply(profile, how)
   return result:finish(profile)
 end
 
-return map
+return map_frames

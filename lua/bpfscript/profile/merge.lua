@@ -1,4 +1,4 @@
--- Several profiles as one.
+-- Profile:merge: adds several profiles up.
 
 local builder = require "bpfscript.profile.builder"
 local errors = require "bpfscript.util.errors"
@@ -9,11 +9,11 @@ local merge = {}
 
 ---@param profile bs.Profile
 ---@return string
-local function measure(profile)
-  return profile.unit ~= model.NANOSECONDS
-      and profile.event
-      and ("%s (%s)"):format(profile.unit, profile.event)
-    or profile.unit
+local function unit_of(profile)
+  if profile.unit ~= model.NANOSECONDS and profile.event then
+    return ("%s (%s)"):format(profile.unit, profile.event)
+  end
+  return profile.unit
 end
 
 ---Raises unless the totals of the two mean the same.
@@ -23,12 +23,12 @@ end
 ---@param a_name? string
 ---@param b_name? string
 function merge.check_units(a, b, verb, a_name, b_name)
-  if measure(a) ~= measure(b) then
+  if unit_of(a) ~= unit_of(b) then
     local message = "cannot %s %s in %s with %s in %s"
     local is_bare = a.unit == "weight" or b.unit == "weight"
     errors.raise(
       "bad_data",
-      message:format(verb, a_name or "a profile", measure(a), b_name or "one", measure(b)),
+      message:format(verb, a_name or "a profile", unit_of(a), b_name or "one", unit_of(b)),
       is_bare and "folded stacks do not say their unit: name it, as in report.lua --unit us" or nil
     )
   end
@@ -40,8 +40,10 @@ end
 local function joined(profiles, name)
   local values = {}
   for _, profile in ipairs(profiles) do
-    for value in (profile[name] and profile[name] .. ", " or ""):gmatch "(.-), " do
-      values[#values + 1] = value
+    if profile[name] then
+      for value in (profile[name] .. ", "):gmatch "(.-), " do
+        values[#values + 1] = value
+      end
     end
   end
   values = lists.unique(values)
@@ -59,7 +61,9 @@ local function joint_window(profiles)
     if not window then
       return nil
     end
-    joint.start = window.start and math.min(joint.start or math.huge, window.start) or joint.start
+    if window.start then
+      joint.start = math.min(joint.start or math.huge, window.start)
+    end
     joint.length = joint.length + window.length
   end
   return joint

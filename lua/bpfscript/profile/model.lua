@@ -1,5 +1,5 @@
--- What a profile is made of. Frames, stacks and samples are plain tables that profiles share: nothing changes
--- one once it is in a profile.
+-- The types and constants of a profile. Frames, stacks and samples are plain tables that profiles share, so
+-- nothing may change one once it is in a profile.
 
 local model = {}
 
@@ -107,10 +107,18 @@ function model.memo(compute)
   })
 end
 
+---@param part number
+---@param whole number
+---@return number  0 where the whole is 0
+function model.share(part, whole)
+  return whole ~= 0 and part / whole or 0
+end
+
 ---@param value number
 ---@return integer  the nearest that a signed 64-bit field holds
 function model.whole(value)
-  return math.max(-2 ^ 63, math.min(value % 1 == 0 and value or math.floor(value + 0.5), 2 ^ 63 - 1024))
+  local rounded = value % 1 == 0 and value or math.floor(value + 0.5)
+  return math.max(-2 ^ 63, math.min(rounded, 2 ^ 63 - 1024))
 end
 
 ---@generic T
@@ -171,7 +179,8 @@ function model.guess_kind(name, address, mapping)
     return "bpf"
   end
   local is_high = address and #address == 18 and address:find "^0xff"
-  return (is_high or mapping and mapping.path:find "^%[kernel") and "kernel" or "user"
+  local is_in_kernel_image = mapping and mapping.path:find "^%[kernel"
+  return (is_high or is_in_kernel_image) and "kernel" or "user"
 end
 
 local key = require("string.buffer").new()

@@ -1,4 +1,4 @@
--- Results that are lists of rows: they print as a table, can be cut short, and render as JSON lines.
+-- Results that are lists of rows: they print as a table, can be shortened, and render as JSON lines.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
@@ -15,7 +15,7 @@ local rows = {}
 ---@field render fun(shown: table[]): string
 ---@field object? fun(row: table): table  for JSON, where that is not the key and `fields`
 ---@field empty? string  is printed for no rows
----@field omitted? integer  rows that `top` cut
+---@field omitted? integer  rows that `top` left out
 
 -- Kept apart, so that the value itself is a plain list.
 ---@type table<table, bs.RowsLayout>
@@ -28,16 +28,21 @@ Rows.__index = Rows
 ---@param omitted integer?
 ---@return string  a line to follow a table, or nothing
 function rows.more(omitted)
-  return (omitted or 0) > 0 and ("\nand %s more"):format(text.number(omitted --[[@as integer]])) or ""
+  if omitted and omitted > 0 then
+    return ("\nand %s more"):format(text.number(omitted))
+  end
+  return ""
 end
 
 function Rows:__tostring()
   local layout = layouts[self]
   local more = rows.more(layout.omitted)
-  if not self[1] then
-    return more ~= "" and more:sub(2) or layout.empty or "no samples"
+  if self[1] then
+    return layout.render(self) .. more
+  elseif more ~= "" then
+    return more:sub(2)
   end
-  return layout.render(self) .. more
+  return layout.empty or "no samples"
 end
 
 ---@param count integer
@@ -66,9 +71,11 @@ local function sort(list, spare, first, last, before)
   local left, right = first, middle + 1
   for index = first, last do
     if left > middle or (right <= last and before(spare[right], spare[left])) then
-      list[index], right = spare[right], right + 1
+      list[index] = spare[right]
+      right = right + 1
     else
-      list[index], left = spare[left], left + 1
+      list[index] = spare[left]
+      left = left + 1
     end
   end
 end
@@ -148,7 +155,8 @@ function rows.amount(value, unit, estimated)
   if unit == model.NANOSECONDS then
     return text.time(value)
   end
-  return (estimated and value ~= 0 and "~" or "") .. text.number(value, value % 1 == 0 and 0 or 2)
+  local mark = estimated and value ~= 0 and "~" or ""
+  return mark .. text.number(value, value % 1 == 0 and 0 or 2)
 end
 
 ---@param unit string
@@ -211,7 +219,9 @@ function rows.brief(stack, most)
       return table.concat(names, " <- ")
     end
   end
-  names[#names + 1] = last > 1 and "..." or nil
+  if last > 1 then
+    names[#names + 1] = "..."
+  end
   return names[1] and table.concat(names, " <- ") or model.NONE
 end
 

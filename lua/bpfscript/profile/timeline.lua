@@ -1,11 +1,11 @@
--- The long waits of a profile as rows, to be matched to a log.
+-- Profile:timeline: the long waits of a profile as rows, with times that can be matched to a log.
 
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local moments = require "bpfscript.profile.moments"
 local rows = require "bpfscript.profile.rows"
 local text = require "bpfscript.util.text"
+local timestamps = require "bpfscript.profile.timestamps"
 
 local timeline = {}
 
@@ -31,10 +31,20 @@ local function render(shown)
   local headings = { "BEGAN", ">LENGTH", "STATE", ">TID", "THREAD", "STACK" }
   local lines = lists.map(shown, function(wait)
     local length = (wait.unfinished and ">" or "") .. text.time(wait.total)
-    local waker = wait.waker
-      and ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack, 2))
-    headings[7] = headings[7] or waker and "WOKEN BY"
-    return { moments.text(wait.time), length, wait.state, wait.tid, wait.comm, rows.brief(wait.stack), waker }
+    local waker
+    if wait.waker then
+      waker = ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack, 2))
+      headings[7] = "WOKEN BY"
+    end
+    return {
+      timestamps.text(wait.time),
+      length,
+      wait.state,
+      wait.tid,
+      wait.comm,
+      rows.brief(wait.stack),
+      waker,
+    }
   end)
   return text.table(headings, lines)
 end

@@ -25,9 +25,10 @@ end
 ---@return fun(): string?  gives a note once a CPU that is measured has come online
 function hotplug.watch(targets)
   local before, arrived = cpus.generations(), {}
+  local allowed = targets.some_cpus and targets.cpus or nil
   return function()
     -- One that has gone again stays in the note.
-    for _, cpu in ipairs(cpus.arrivals(before, targets.some_cpus and targets.cpus or nil)) do
+    for _, cpu in ipairs(cpus.arrivals(before, allowed)) do
       arrived[cpu] = true
     end
     local list = lists.sorted_keys(arrived)

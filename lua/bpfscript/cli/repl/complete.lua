@@ -1,9 +1,9 @@
--- Tab: names, fields, methods and option keys, and inside a string, programs and events.
+-- Tab completion in the REPL: names, fields, methods and option keys, and inside a string, programs and events.
 
 local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
-local scopes = require "bpfscript.cli.repl.scope"
+local scopes = require "bpfscript.cli.repl.scopes"
 local text = require "bpfscript.util.text"
 
 local complete = {}
@@ -22,13 +22,12 @@ local known_events
 
 ---@return string[]
 local function event_names()
-  known_events = known_events
-    or lists.extend(
-      { "run-time" },
-      lists.map(errors.try(bs.events) or {}, function(event)
-        return event.name
-      end)
-    )
+  if not known_events then
+    known_events = { "run-time" }
+    for _, event in ipairs(errors.try(bs.events) or {}) do
+      table.insert(known_events, event.name)
+    end
+  end
   return known_events
 end
 
@@ -94,12 +93,19 @@ end
 ---@return string[]
 local function members(value, methods_only)
   local names, metatable = {}, getmetatable(value)
-  for _, source in ipairs { value or false, type(metatable) == "table" and metatable.__index } do
-    for key, item in pairs(type(source) == "table" and source or {}) do
+  local function add_from(source)
+    if type(source) ~= "table" then
+      return
+    end
+    for key, item in pairs(source) do
       local is_name = type(key) == "string" and key:find "^[%a_][%w_]*$" and not key:find "^__"
-      names[#names + 1] = is_name and (type(item) == "function" or not methods_only) and key or nil
+      if is_name and (type(item) == "function" or not methods_only) then
+        names[#names + 1] = key
+      end
     end
   end
+  add_from(value)
+  add_from(type(metatable) == "table" and metatable.__index)
   return names
 end
 
@@ -134,10 +140,12 @@ local function in_columns(names, width)
     widest = math.max(widest, #names[index])
   end
   local columns = math.max(1, math.floor(width / (widest + 2)))
-  local headings, rows, height = {}, {}, math.ceil(count / columns)
+  local height = math.ceil(count / columns)
+  local headings, rows = {}, {}
   for index = 1, count do
     local row, column = (index - 1) % height + 1, math.ceil(index / height)
-    headings[column], rows[row] = "", rows[row] or {}
+    headings[column] = ""
+    rows[row] = rows[row] or {}
     rows[row][column] = names[index]
   end
   return text.table(headings, rows)
@@ -158,11 +166,15 @@ function complete.line(scope, line, width)
     return name:sub(1, #word) == word and text.printable(name) == name
   end)
   table.sort(matches)
-  local first, last, shared = matches[1] or "", matches[#matches] or "", #word
+  local first, last = matches[1] or "", matches[#matches] or ""
+  local shared = #word
   while shared < #first and first:byte(shared + 1) == last:byte(shared + 1) do
     shared = shared + 1
   end
-  return first:sub(#word + 1, shared), shared == #word and matches[2] and in_columns(matches, width) or nil
+  if shared == #word and matches[2] then
+    return "", in_columns(matches, width)
+  end
+  return first:sub(#word + 1, shared)
 end
 
 return complete

@@ -1,4 +1,4 @@
--- help(...): the sections of docs/api/, which are embedded.
+-- The REPL's help(...): shows the sections of docs/api/, which are embedded.
 
 local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
@@ -34,7 +34,8 @@ function help.parse(page)
         names[#names + 1] = name
       end
       if names[1] then
-        current, current_level = { names = names, heading = heading:gsub("`", ""), lines = {} }, #marks
+        current = { names = names, heading = heading:gsub("`", ""), lines = {} }
+        current_level = #marks
         sections[#sections + 1] = current
       elseif current and #marks > current_level then
         table.insert(current.lines, heading)
@@ -56,10 +57,9 @@ local function sections()
   if not all_sections then
     all_sections = {}
     for _, name in ipairs(library.embedded_names()) do
-      lists.extend(
-        all_sections,
-        name:find "^docs/api/" and help.parse(assert(library.embedded_file(name))) or {}
-      )
+      if name:find "^docs/api/" then
+        lists.extend(all_sections, help.parse(assert(library.embedded_file(name))))
+      end
     end
   end
   return all_sections
@@ -99,10 +99,11 @@ local function name_in_module(value)
   for key, item in pairs(bs) do
     if item == value then
       return "bs." .. key
-    end
-    for inner_key, inner in pairs(type(item) == "table" and item or {}) do
-      if inner == value then
-        return ("bs.%s.%s"):format(key, inner_key)
+    elseif type(item) == "table" then
+      for inner_key, inner in pairs(item) do
+        if inner == value then
+          return ("bs.%s.%s"):format(key, inner_key)
+        end
       end
     end
   end
@@ -138,12 +139,14 @@ end
 ---@return bs.HelpSection[]?
 local function of_methods(value)
   local metatable = getmetatable(value)
-  local class = type(metatable) == "table" and type(metatable.__index) == "table" and metatable.__index
-    or value
+  local has_class = type(metatable) == "table" and type(metatable.__index) == "table"
+  local class = has_class and metatable.__index or value
   local documented = {}
   for _, method in pairs(class) do
-    for _, section in ipairs(type(method) == "function" and of_function(method) or {}) do
-      documented[section] = true
+    if type(method) == "function" then
+      for _, section in ipairs(of_function(method) or {}) do
+        documented[section] = true
+      end
     end
   end
   local found = lists.filter(sections(), function(section)
@@ -161,7 +164,9 @@ local function lined_up(rows)
     for cell in line:gmatch "|%s*([^|]-)%s*%f[|]" do
       row[#row + 1] = cell:gsub("%z", "|")
     end
-    cells[#cells + 1] = not line:find "^[|:%- ]+$" and row or nil
+    if not line:find "^[|:%- ]+$" then
+      cells[#cells + 1] = row
+    end
   end
   return text.table(table.remove(cells, 1), cells)
 end
@@ -220,23 +225,25 @@ function help.about(subject)
   if subject == nil or subject == bs then
     return OPENING .. "\n" .. in_brief(sections())
   end
-  local whole = type(subject) == "string" and named(subject)
-    or type(subject) == "function" and of_function(subject)
+  local whole, related, hint
+  local what = "this " .. type(subject)
+  if type(subject) == "string" then
+    whole = named(subject)
+    related = sections_where(function(name)
+      return name:find(subject, 1, true)
+    end)
+    what = ("'%s'"):format(subject)
+    hint = suggest.hint(subject, help.topics()) or suggest.hint("bs." .. subject, help.topics())
+  elseif type(subject) == "function" then
+    whole = of_function(subject)
+  elseif type(subject) == "table" then
+    related = of_methods(subject)
+  end
   if whole then
     return table.concat(lists.map(whole, in_full), "\n\n")
-  end
-  local related = type(subject) == "table" and of_methods(subject)
-    or type(subject) == "string"
-      and sections_where(function(name)
-        return name:find(subject, 1, true)
-      end)
-  if related then
+  elseif related then
     return in_brief(related)
   end
-  local is_name = type(subject) == "string"
-  local hint = is_name
-    and (suggest.hint(subject, help.topics()) or suggest.hint("bs." .. subject, help.topics()))
-  local what = is_name and ("'%s'"):format(subject) or "this " .. type(subject)
   error(errors.new("not_found", "the reference has nothing on " .. what, hint or "help() lists what it has"))
 end
 

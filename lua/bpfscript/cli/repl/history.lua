@@ -1,9 +1,9 @@
--- The lines that were typed, kept in a file from one prompt to the next.
+-- The REPL's history: the lines that were typed, kept in a file from one run to the next.
 
+local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
 local files = require "bpfscript.core.files"
 local output = require "bpfscript.system.output"
-local script = require "bpfscript.flags"
 
 local history = { SIZE = 1000 }
 
@@ -36,12 +36,13 @@ local function load_and_trim(path)
   return latest
 end
 
----Trouble with the file costs the history and is said once.
+---If the file cannot be used, the user is told once and the history is not saved.
 ---@param editor bs.Editor
 ---@return fun(line: string) remember
 function history.attach(editor)
   local home = os.getenv "HOME"
-  local path = os.getenv "BPFSCRIPT_HISTORY" or home and home .. "/.bpfscript_history" or ""
+  local default = home and home .. "/.bpfscript_history" or ""
+  local path = os.getenv "BPFSCRIPT_HISTORY" or default
   local function on_file(action, ...)
     if path == "" then
       return nil
@@ -49,7 +50,7 @@ function history.attach(editor)
     local result, failure = errors.try(action, path, ...)
     if failure then
       path = ""
-      script.note("the history is not saved: " .. failure.message)
+      bs.script.note("the history is not saved: " .. failure.message)
     end
     return result
   end

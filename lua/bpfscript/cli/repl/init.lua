@@ -1,19 +1,19 @@
--- The prompt: reads Lua, runs it and prints its values.
+-- The REPL: reads Lua, runs it and prints its values.
 
 local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
 local input = require "bpfscript.cli.repl.input"
 local poll = require("bpfscript.core.wait").poll
-local scopes = require "bpfscript.cli.repl.scope"
+local scopes = require "bpfscript.cli.repl.scopes"
 local show = require "bpfscript.cli.repl.show"
 local terminal = require "bpfscript.core.terminal"
 local wait = require "bpfscript.system.wait"
 
-local prompt = {}
+local repl = {}
 
 local CHUNK_NAME = "=prompt"
 local SIGINT, SIGNAL_STATUS = 2, 128
-local INSTRUCTIONS_PER_LOOK = 20000
+local INSTRUCTIONS_PER_CHECK = 20000
 -- A loop that measures comes to a wait within this time, and ends there with its results.
 local GRACE_SECONDS = 0.2
 
@@ -49,7 +49,7 @@ local function watch_for_interrupt(interrupts)
     if seen and wait.now() > seen + GRACE_SECONDS and not wait.interrupted() then
       debug.sethook(stop_in_users_code, "", 1)
     end
-  end, "", INSTRUCTIONS_PER_LOOK)
+  end, "", INSTRUCTIONS_PER_CHECK)
 end
 
 ---A mistake in what was just typed needs no traceback; one in a file does.
@@ -65,13 +65,15 @@ end
 
 ---A terminal echoes "^C" where the next line would start.
 ---@param interrupted boolean
-local function leave_echo(interrupted)
-  io.stdout:write(interrupted and terminal.present() and "\n" or "")
+local function newline_after_ctrl_c(interrupted)
+  if interrupted and terminal.present() then
+    io.stdout:write "\n"
+  end
 end
 
 ---@param scope bs.Scope
 local function print_values(scope, ...)
-  leave_echo(wait.interrupted())
+  newline_after_ctrl_c(wait.interrupted())
   if select("#", ...) > 0 then
     io.stdout:write(show.values(...), "\n")
     rawset(_G, "_", (...) == nil and scope:get "_" or (...))
@@ -90,10 +92,17 @@ local function read_chunk(scope, read)
     elseif not line and not cancelled then
       error(errors.new("bad_data", "the input ended in the middle of a statement"))
     end
-    source = line and (source and source .. "\n" .. line or line)
+    if source and line then
+      source = source .. "\n" .. line
+    else
+      -- Ctrl-C gives no line, and so drops the unfinished statement.
+      source = line
+    end
     local chunk, complaint = compile(scope, source or "")
-    if chunk or complaint then
-      return chunk or error(complaint, 0)
+    if chunk then
+      return chunk
+    elseif complaint then
+      error(complaint, 0)
     end
   end
 end
@@ -107,7 +116,7 @@ end
 ---@param scope bs.Scope
 ---@param report fun(failure: bs.Error|string): integer
 ---@return integer status  where the input is not typed, that of its first error, at which it stops
-function prompt.run(host, scope, report)
+function repl.run(host, scope, report)
   local typed, interrupts = terminal.present(), host.catch_signals()
   local read = typed and input.edited(host, scope) or input.plain()
   -- A compiled loop runs no hooks.
@@ -139,7 +148,7 @@ function prompt.run(host, scope, report)
     end
     local ok, outcome = xpcall(step, explain)
     debug.sethook()
-    leave_echo(errors.is(outcome, "interrupted"))
+    newline_after_ctrl_c(errors.is(outcome, "interrupted"))
     io.stdout:flush()
     more = not ok or outcome
     local status = not ok and report(outcome --[[@as string]])
@@ -149,4 +158,4 @@ function prompt.run(host, scope, report)
   end
 end
 
-return prompt
+return repl

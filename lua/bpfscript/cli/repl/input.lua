@@ -1,4 +1,4 @@
--- Where the prompt's lines come from: the line editor, or a pipe or file.
+-- Where the REPL's lines come from: the line editor, or a pipe or file.
 
 local keyboard = require "bpfscript.system.keyboard"
 local terminal = require "bpfscript.core.terminal"
@@ -24,7 +24,7 @@ end
 
 ---@param host bs.Host
 ---@return fun(): integer?  like `next_byte`, but leaves running sessions alone
-local function untended(host)
+local function without_polling(host)
   return function()
     local ready = require("bpfscript.core.wait").poll({ STANDARD_INPUT, host.catch_signals() }, math.huge)
     local byte = ready[STANDARD_INPUT] and terminal.read(1)
@@ -45,7 +45,7 @@ function input.edited(host, scope)
   -- A session that keeps failing must not keep the user from typing the line that closes it.
   local failed = false
   return function(prompt)
-    local source = failed and untended(host) or next_byte
+    local source = failed and without_polling(host) or next_byte
     failed = true
     local line, cancelled = editor:read(prompt, source, complete)
     failed = false
@@ -66,12 +66,17 @@ function input.plain()
     local pieces = {}
     while not ended and not pending:find("\n", 1, true) do
       local more = keyboard.read(4096)
-      pieces[#pieces + 1], pending, ended = pending, more or "", not more
+      pieces[#pieces + 1] = pending
+      pending = more or ""
+      ended = not more
     end
     local piece, rest = pending:match "^([^\n]*)\n?(.*)"
     local line = table.concat(pieces) .. piece
     pending = rest
-    return (line ~= "" or not ended) and line:gsub("^\239\187\191", ""):gsub("^#!.*", "") or nil, false
+    if ended and line == "" then
+      return nil, false
+    end
+    return line:gsub("^\239\187\191", ""):gsub("^#!.*", ""), false
   end
 end
 

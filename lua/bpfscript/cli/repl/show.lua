@@ -1,4 +1,4 @@
--- Values as the prompt prints them.
+-- Formats the values that the REPL prints.
 
 local inspect = require "bpfscript.bundled.inspect"
 local text = require "bpfscript.util.text"
@@ -6,7 +6,7 @@ local text = require "bpfscript.util.text"
 local show = {}
 
 local DEPTH, MOST_LINES = 4, 200
-local MARK = ("stand_in_%p_"):format(show)
+local MARK = ("placeholder_%p_"):format(show)
 
 ---@param value any
 ---@return boolean
@@ -26,7 +26,7 @@ end
 ---@return string
 local function as_table(value)
   -- inspect can only be given a string in a value's place, so the text goes in afterwards.
-  local stand_ins = {}
+  local placeholders = {}
   local shown = inspect(value, {
     depth = DEPTH,
     process = function(item, path)
@@ -34,15 +34,17 @@ local function as_table(value)
         return nil
       elseif prints_itself(item) or (type(item) == "number" and math.abs(item) >= 1e14) then
         local first, more = plainly(item):match "^([^\n]*)(\n?)"
-        stand_ins[#stand_ins + 1] = type(item) == "number" and first
-          or ("<%s%s>"):format(first:match "^%s*(.*)", more ~= "" and " ..." or "")
-        return MARK .. #stand_ins
+        if type(item) ~= "number" then
+          first = ("<%s%s>"):format(first:match "^%s*(.*)", more ~= "" and " ..." or "")
+        end
+        placeholders[#placeholders + 1] = first
+        return MARK .. #placeholders
       end
       return item
     end,
   })
   return (shown:gsub('"' .. MARK .. '(%d+)"', function(index)
-    return stand_ins[tonumber(index)]
+    return placeholders[tonumber(index)]
   end))
 end
 
@@ -51,7 +53,8 @@ end
 function show.value(value)
   local plain_table = type(value) == "table" and not prints_itself(value)
   local lines = {}
-  for line in ((plain_table and as_table(value) or plainly(value)):gsub("\n$", "") .. "\n"):gmatch "(.-)\n" do
+  local shown = plain_table and as_table(value) or plainly(value)
+  for line in (shown:gsub("\n$", "") .. "\n"):gmatch "(.-)\n" do
     lines[#lines + 1] = line:gsub("[^\t]+", text.printable)
   end
   if plain_table and #lines > MOST_LINES then

@@ -1,7 +1,7 @@
--- Where the time went, in words and short tables, for the top of a picture.
+-- The text above a flame graph: its title, a sentence on the total, remarks, and short tables.
 
 local check = require "bpfscript.util.check"
-local diff = require "bpfscript.profile.difference"
+local difference = require "bpfscript.profile.difference"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
@@ -9,9 +9,9 @@ local rows = require "bpfscript.profile.rows"
 local stacks = require "bpfscript.formats.flame_graph.stacks"
 local text = require "bpfscript.util.text"
 
-local summary = {}
+local headline = {}
 
----@class bs.SummaryRow
+---@class bs.HeadlineRow
 ---@field amount string
 ---@field share string
 ---@field bar number  from 0 to 1; from -1 in a difference
@@ -19,17 +19,17 @@ local summary = {}
 ---@field detail? string
 ---@field frame? string  the name of a box that stands for it
 
----@class bs.SummaryTable
+---@class bs.HeadlineTable
 ---@field title string
 ---@field colour string  a key of style.SHADES
----@field rows bs.SummaryRow[]
+---@field rows bs.HeadlineRow[]
 
-local PLACES, LINES = 5, 8
+local ROWS, LINES = 5, 8
 
 ---@param value bs.Profile|bs.Diff
 ---@param amount number
 ---@return string
-function summary.amount(value, amount)
+function headline.amount(value, amount)
   return rows.amount(amount, value.unit, value.estimated) .. (value.per_second and "/s" or "")
 end
 
@@ -37,7 +37,7 @@ end
 ---@param pair { before: number, after: number }
 ---@return string amount
 ---@return string share
-function summary.change(value, pair)
+function headline.change(value, pair)
   local change = pair.after - pair.before
   local sign = change > 0 and "+" or ""
   local share = pair.before == 0 and "new" or sign .. text.percent(change / pair.before)
@@ -45,38 +45,38 @@ function summary.change(value, pair)
   return sign .. amount, change == 0 and text.percent(0) or share
 end
 
----@class bs.SummarySum
+---@class bs.HeadlineSum
 ---@field key string
 ---@field example bs.Sample
 ---@field before number
 ---@field after number
 
----@param sum bs.SummarySum
+---@param sum bs.HeadlineSum
 ---@return number
 local function size(sum)
   return math.abs(sum.after - sum.before)
 end
 
 ---@param value bs.Profile|bs.Diff
----@param sum bs.SummarySum
----@param first bs.SummarySum  of its table
----@return bs.SummaryRow
+---@param sum bs.HeadlineSum
+---@param first bs.HeadlineSum  of its table
+---@return bs.HeadlineRow
 local function row_of(value, sum, first)
   local row = { label = sum.key, frame = sum.key }
-  if diff.is(value) then
-    row.amount, row.share = summary.change(value, sum)
+  if difference.is(value) then
+    row.amount, row.share = headline.change(value, sum)
     row.bar = (sum.after - sum.before) / size(first)
   else
-    row.amount, row.share = summary.amount(value, sum.after), text.percent(sum.after / value.total)
+    row.amount, row.share = headline.amount(value, sum.after), text.percent(sum.after / value.total)
     row.bar = math.min(sum.after / value.total, 1)
   end
   return row
 end
 
----Profile:group would sort every key, of which a summary shows a handful.
+---Profile:group would sort every key, of which a table shows a handful.
 ---@param value bs.Profile|bs.Diff
 ---@param key_of fun(sample: bs.Sample): string?  nil to skip it
----@return table<string, bs.SummarySum>
+---@return table<string, bs.HeadlineSum>
 local function sums(value, key_of)
   local found = {}
   stacks.each_sample(value, function(sample, side, amount)
@@ -89,15 +89,22 @@ local function sums(value, key_of)
   return found
 end
 
----@param found table<string, bs.SummarySum>
+---@param a bs.HeadlineSum
+---@param b bs.HeadlineSum
+---@return boolean
+local function is_larger(a, b)
+  return size(a) > size(b) or (size(a) == size(b) and a.key < b.key)
+end
+
+---@param found table<string, bs.HeadlineSum>
 ---@param count integer
----@return bs.SummarySum[]  the largest first
+---@return bs.HeadlineSum[]  the largest first
 local function largest(found, count)
   local kept = {}
   for _, sum in pairs(found) do
-    local place, above = #kept + 1, kept[#kept]
-    while above and (size(sum) > size(above) or size(sum) == size(above) and sum.key < above.key) do
-      place, above = place - 1, kept[place - 2]
+    local place = #kept + 1
+    while place > 1 and is_larger(sum, kept[place - 1]) do
+      place = place - 1
     end
     -- Rates that are equal can differ in their last digits.
     if place <= count and size(sum) > sum.after * 1e-9 then
@@ -111,8 +118,9 @@ end
 ---A wait is placed in the innermost code outside the kernel, since all of them end in the scheduler.
 ---@param sample bs.Sample
 ---@return string[] names  the innermost first
-local function waiting_place(sample)
-  local stack, own, names = sample.stack, #sample.stack, {}
+local function wait_site(sample)
+  local stack, names = sample.stack, {}
+  local own = #stack
   while own > 0 and stack[own].kind == "kernel" do
     own = own - 1
   end
@@ -123,16 +131,16 @@ local function waiting_place(sample)
   return names
 end
 
----@class bs.SummaryKind
+---@class bs.HeadlineKind
 ---@field title string
 ---@field colour string
 ---@field key_of fun(sample: bs.Sample): string?
----@field fill? fun(row: bs.SummaryRow, example: bs.Sample)
+---@field fill? fun(row: bs.HeadlineRow, example: bs.Sample)
 ---@field count? integer
 
 ---@param title string
 ---@param activity bs.Activity?
----@return bs.SummaryKind
+---@return bs.HeadlineKind
 local function functions(title, activity)
   local function key_of(sample)
     if model.ACTIVITY[sample.state] == activity then
@@ -145,37 +153,37 @@ end
 
 ---@param title string
 ---@param activity bs.Activity
----@return bs.SummaryKind
+---@return bs.HeadlineKind
 local function waits(title, activity)
   local function key_of(sample)
     if model.ACTIVITY[sample.state] == activity then
-      return (sample.comm or "") .. "\0" .. table.concat(waiting_place(sample), "\0")
+      return (sample.comm or "") .. "\0" .. table.concat(wait_site(sample), "\0")
     end
   end
   local function fill(row, example)
-    local names = waiting_place(example)
+    local names = wait_site(example)
     row.label = names[1] and table.concat(names, " ← ") or model.NONE
     row.detail, row.frame = example.comm, names[1] or example.comm
   end
   return { title = title, colour = activity, key_of = key_of, fill = fill }
 end
 
----@type bs.SummaryKind
+---@type bs.HeadlineKind
 local SOURCE_LINES = {
   title = "BPF source lines",
   colour = "bpf",
   count = LINES,
   key_of = function(sample)
     local frame = model.innermost_bpf(sample.stack)
-    return frame
-      and frame.file
-      and frame.line
-      and table.concat({ frame.program or "", frame.file, frame.line }, "\0")
+    if frame and frame.file and frame.line then
+      return table.concat({ frame.program or "", frame.file, frame.line }, "\0")
+    end
   end,
   fill = function(row, example)
     local frame = model.innermost_bpf(example.stack) --[[@as bs.Frame]]
     local place = ("%s:%d"):format(frame.file:match "^.*/(.*)" or frame.file, frame.line)
-    row.label, row.frame = frame.source and frame.source:match "%S.*" or place, frame.name
+    row.label = frame.source and frame.source:match "%S.*" or place
+    row.frame = frame.name
     row.detail = ("%s  %s"):format(frame.program or frame.name, place)
   end,
 }
@@ -190,10 +198,10 @@ local KINDS = {
 }
 
 ---@param value bs.Profile|bs.Diff
----@return bs.SummaryTable[]  those that have rows
-function summary.tables(value)
+---@return bs.HeadlineTable[]  those that have rows
+function headline.tables(value)
   return lists.map(KINDS, function(kind)
-    local top = largest(sums(value, kind.key_of), kind.count or PLACES)
+    local top = largest(sums(value, kind.key_of), kind.count or ROWS)
     local shown = lists.map(top, function(sum)
       local row = row_of(value, sum, top[1])
       if kind.fill then
@@ -206,8 +214,8 @@ function summary.tables(value)
 end
 
 ---@param value bs.Profile|bs.Diff
----@return bs.SummaryRow[]  for each activity that occurs, with its name as the label
-function summary.activities(value)
+---@return bs.HeadlineRow[]  for each activity that occurs, with its name as the label
+function headline.activities(value)
   local found = sums(value, keys.reader "activity")
   return lists.map(model.ACTIVITIES, function(name)
     return found[name] and row_of(value, found[name], found[name])
@@ -216,70 +224,80 @@ end
 
 ---@param value bs.Profile|bs.Diff
 ---@return string  one sentence
-function summary.headline(value)
-  local activities = summary.activities(value)
+function headline.sentence(value)
+  local activities = headline.activities(value)
   local parts = lists.map(activities, function(activity)
-    return ("%s %s"):format(activity.label, diff.is(value) and activity.amount or activity.share)
+    return ("%s %s"):format(activity.label, difference.is(value) and activity.amount or activity.share)
   end)
   local unit = value.unit == model.NANOSECONDS and "" or " " .. value.unit
-  local split = parts[2] and ": " .. table.concat(parts, ", ")
-    or parts[1] and " " .. activities[1].label
-    or ""
-  if not diff.is(value) then
-    unit = unit == "" and parts[2] and " of thread time" or unit
-    return value.total == 0 and "No samples"
-      or summary.amount(value, value.total --[[@as number]]) .. unit .. split
+  local split = parts[2] and ": " .. table.concat(parts, ", ") or ""
+  if not difference.is(value) then
+    if value.total == 0 then
+      return "No samples"
+    elseif #parts == 1 then
+      split = " " .. activities[1].label
+    elseif #parts > 1 and unit == "" then
+      unit = " of thread time"
+    end
+    return headline.amount(value, value.total --[[@as number]]) .. unit .. split
   end
   local total = value.total --[[@as { before: number, after: number }]]
-  local before, after = summary.amount(value, total.before), summary.amount(value, total.after)
-  local _, share = summary.change(value, total)
-  return ("%s before, %s%s after (%s)%s"):format(before, after, unit, share, parts[2] and split or "")
+  local before, after = headline.amount(value, total.before), headline.amount(value, total.after)
+  local _, share = headline.change(value, total)
+  return ("%s before, %s%s after (%s)%s"):format(before, after, unit, share, split)
 end
 
 ---@param profile bs.Profile
 ---@return string
 local function origin(profile)
   local facts, window = {}, profile.window
-  facts[#facts + 1] = window and text.time(window.length) .. " recorded"
-  facts[#facts + 1] = window and window.start and os.date("!%Y-%m-%d %H:%M UTC", window.start)
-  facts[#facts + 1] = profile.host
-  facts[#facts + 1] = profile.event
-  facts[#facts + 1] = profile.method and "method " .. profile.method
+  if window then
+    facts[1] = text.time(window.length) .. " recorded"
+    facts[2] = window.start and os.date("!%Y-%m-%d %H:%M UTC", window.start)
+  end
+  for _, name in ipairs { "host", "event", "method" } do
+    if profile[name] then
+      facts[#facts + 1] = (name == "method" and "method " or "") .. profile[name]
+    end
+  end
   for _, cause in ipairs(lists.sorted_keys(profile.lost)) do
-    local count = profile.lost[cause]
-    facts[#facts + 1] = count > 0 and ("%s lost (%s)"):format(text.number(count), cause) or nil
+    if profile.lost[cause] > 0 then
+      facts[#facts + 1] = ("%s lost (%s)"):format(text.number(profile.lost[cause]), cause)
+    end
   end
   return table.concat(facts, " · ")
 end
 
 ---@param value bs.Profile|bs.Diff
 ---@return string[]  how it was obtained and what it missed, a line each
-function summary.remarks(value)
+function headline.remarks(value)
   local lines = {}
-  local sides = diff.is(value) and { { "Before: ", value.before }, { "After: ", value.after } }
-    or { { "", value } }
-  for _, side in ipairs(sides) do
-    for _, line in
-      ipairs(lists.extend({
-        origin(side[2] --[[@as bs.Profile]]),
-      }, side[2].notes))
-    do
-      lines[#lines + 1] = line ~= "" and side[1] .. line or nil
+  local function add(prefix, profile)
+    for _, line in ipairs(lists.extend({ origin(profile) }, profile.notes)) do
+      if line ~= "" then
+        lines[#lines + 1] = prefix .. line
+      end
     end
   end
-  lines[#lines + 1] = diff.is(value) and "A box is as wide as the mean of both; its colour is the change."
-    or nil
+  if difference.is(value) then
+    add("Before: ", value.before)
+    add("After: ", value.after)
+    lines[#lines + 1] = "A box is as wide as the mean of both; its colour is the change."
+  else
+    add("", value)
+  end
   return lines
 end
 
 ---@param value bs.Profile|bs.Diff
----@param options table  of a picture's format
+---@param options table  of the format
 ---@param format string
 ---@return string
-function summary.title(value, options, format)
+function headline.title(value, options, format)
   check.options(options, { title = "string" }, format)
   local subject = value.unit == model.NANOSECONDS and "time" or value.unit
-  return options.title or diff.is(value) and "What changed" or ("Where the %s went"):format(subject)
+  local default = difference.is(value) and "What changed" or ("Where the %s went"):format(subject)
+  return options.title or default
 end
 
-return summary
+return headline

@@ -1,14 +1,14 @@
--- A profile or a difference as one web page. The summary is written here; tree.js and page.js draw the graph.
+-- Writes a flame graph as one web page. The text above the graph is written here; tree.js and page.js draw it.
 
 local buffer = require "string.buffer"
-local diff = require "bpfscript.profile.difference"
+local difference = require "bpfscript.profile.difference"
+local headline = require "bpfscript.formats.flame_graph.headline"
 local json = require "bpfscript.util.json"
 local library = require "bpfscript.core.library"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local stacks = require "bpfscript.formats.flame_graph.stacks"
 local style = require "bpfscript.formats.flame_graph.style"
-local summary = require "bpfscript.formats.flame_graph.headline"
 local text = require "bpfscript.util.text"
 
 local html = {}
@@ -35,13 +35,16 @@ local function swatch(colour)
   return markup('<i class="swatch" style="background:%s"></i>', colour)
 end
 
----@param shown bs.SummaryTable
+---@param shown bs.HeadlineTable
 ---@param is_diff boolean
 ---@return string
 local function card(shown, is_diff)
   local colour = style.SHADES[shown.colour][1]
   local lines = each(shown.rows, function(row)
-    local bar = is_diff and style.TONES[row.bar > 0 and #style.TONES or 1].colour or colour
+    local bar = colour
+    if is_diff then
+      bar = style.TONES[row.bar > 0 and #style.TONES or 1].colour
+    end
     return markup(
       '<li><button data-frame="%s" title="%s" style="--bar:%.1f%%;--colour:%s"><b>%s</b> <b>%s</b> '
         .. "<span>%s</span> <small>%s</small></button></li>",
@@ -66,10 +69,11 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@return string
 local function switches(value)
-  local activities = summary.activities(value)
+  local activities = headline.activities(value)
   local choices = activities[2] and lists.extend({ { label = "all" } }, activities) or {}
   return each(choices, function(choice)
-    local checked, shades = choice.label == "all" and " checked" or "", style.SHADES[choice.label]
+    local checked = choice.label == "all" and " checked" or ""
+    local shades = style.SHADES[choice.label]
     return markup('<label><input type="radio" name="activity" value="%s"%s>', choice.label, checked)
       .. (shades and swatch(shades[1]) or "")
       .. markup("%s <small>%s</small></label>", choice.label, choice.amount or "")
@@ -79,9 +83,10 @@ end
 ---Stacks are the bulk of a page, so they are written without the JSON library: they hold only numbers.
 ---@param value bs.Profile|bs.Diff
 ---@return string rows  a list of [activity, before, after, frame...], in which both count from 0
----@return bs.PictureFrame[] frames
+---@return bs.FlameGraphFrame[] frames
 local function stack_rows(value)
-  local numerals, activities, written, comma = {}, {}, buffer.new(), ""
+  local numerals, activities = {}, {}
+  local written, comma = buffer.new(), ""
   for index, name in ipairs(model.ACTIVITIES) do
     activities[name] = index - 1
   end
@@ -99,7 +104,7 @@ local function stack_rows(value)
 end
 
 ---@param value bs.Profile|bs.Diff
----@param frames bs.PictureFrame[]
+---@param frames bs.FlameGraphFrame[]
 ---@return string  JSON that cannot end the element that holds it
 local function about(value, frames)
   local lines = each(frames, function(frame)
@@ -108,7 +113,7 @@ local function about(value, frames)
   local encoded = json.encode {
     unit = value.unit == model.NANOSECONDS and value.unit or text.printable(value.unit),
     isEstimate = value.estimated or false,
-    isDiff = diff.is(value),
+    isDiff = difference.is(value),
     perSecond = value.per_second or false,
     activities = model.ACTIVITIES,
     shades = style.SHADES,
@@ -123,15 +128,15 @@ end
 ---@param options { title: string? }
 ---@return string
 function html.render(value, options)
-  local title, is_diff = summary.title(value, options, "html"), diff.is(value)
+  local title, is_diff = headline.title(value, options, "html"), difference.is(value)
   local rows, frames = stack_rows(value)
   local parts = {
     title = style.escape(title),
-    headline = style.escape(summary.headline(value)),
-    remarks = each(summary.remarks(value), function(line)
+    headline = style.escape(headline.sentence(value)),
+    remarks = each(headline.remarks(value), function(line)
       return markup("<p>%s</p>", line)
     end),
-    cards = each(summary.tables(value), function(shown)
+    cards = each(headline.tables(value), function(shown)
       return card(shown, is_diff)
     end),
     switches = switches(value),

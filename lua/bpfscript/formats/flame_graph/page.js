@@ -138,7 +138,7 @@ function draw() {
   const rows = isEmpty ? 0 : view.placed[view.placed.length - 1].row + 1;
   const toBottom = scrollY > 0 ? innerHeight - graph.getBoundingClientRect().top : 0;
   graph.style.height = `${Math.max(rows * ROW_PIXELS, Math.min(toBottom, innerHeight))}px`;
-  element("cut").hidden = view.placed.length < MOST_BOXES;
+  element("truncated").hidden = view.placed.length < MOST_BOXES;
   element("reset").disabled = view.zoom.length === 1;
   tip.hidden = true;
   showMatches();

@@ -1,21 +1,21 @@
 -- The stacks that a flame graph draws: the thread's name, its frames, and last the state of a wait.
 
-local diff = require "bpfscript.profile.difference"
+local difference = require "bpfscript.profile.difference"
 local model = require "bpfscript.profile.model"
 
 local stacks = {}
 
----@class bs.PictureFrame
+---@class bs.FlameGraphFrame
 ---@field name string
 ---@field kind string  a key of style.SHADES
 
----@class bs.PictureStack
+---@class bs.FlameGraphStack
 ---@field path integer[]  positions in `frames`, root first
 ---@field activity? bs.Activity
 ---@field side "before"|"after"  a profile that is drawn alone is "after"
 ---@field amount number
 
----@param frames bs.PictureFrame[]  gains each frame that is new
+---@param frames bs.FlameGraphFrame[]  gains each frame that is new
 ---@return fun(name: string, kind: string): integer
 local function numbering(frames)
   local by_kind = {}
@@ -35,7 +35,8 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@param visit fun(sample: bs.Sample, side: "before"|"after", amount: number)
 function stacks.each_sample(value, visit)
-  for _, side in ipairs(diff.is(value) and { "before", "after" } or { "after" }) do
+  local sides = difference.is(value) and { "before", "after" } or { "after" }
+  for _, side in ipairs(sides) do
     local profile = (value[side] or value) --[[@as bs.Profile]]
     local seconds = value.per_second and profile.window.length / 1e9 or 1
     for sample in profile:samples() do
@@ -54,16 +55,18 @@ local function state_name(sample)
 end
 
 ---@param value bs.Profile|bs.Diff
----@param visit fun(stack: bs.PictureStack)  the stack and its path are used again for the next call
----@return bs.PictureFrame[] frames
+---@param visit fun(stack: bs.FlameGraphStack)  the stack and its path are used again for the next call
+---@return bs.FlameGraphFrame[] frames
 function stacks.each(value, visit)
   local frames, known, path = {}, {}, {}
   local position_of, drawn = numbering(frames), { path = path }
   stacks.each_sample(value, function(sample, side, amount)
-    local stack, activity, length = sample.stack, model.ACTIVITY[sample.state], 0
+    local stack, length = sample.stack, 0
+    local activity = model.ACTIVITY[sample.state]
     local thread = sample.root and sample.root.name or sample.comm
     if thread or not stack[1] then
-      length, path[1] = 1, thread and position_of(thread, "thread") or position_of(model.NONE, "marker")
+      length = 1
+      path[1] = thread and position_of(thread, "thread") or position_of(model.NONE, "marker")
     end
     for depth = 1, #stack - 1 do
       local frame = stack[depth]
@@ -76,7 +79,8 @@ function stacks.each(value, visit)
       path[length] = position_of(stack[#stack].name, stack[#stack].kind)
     end
     if activity and activity ~= "running" then
-      length, path[length + 1] = length + 1, position_of(state_name(sample), activity)
+      length = length + 1
+      path[length] = position_of(state_name(sample), activity)
     end
     for depth = #path, length + 1, -1 do
       path[depth] = nil

@@ -1,4 +1,4 @@
--- What the page and the still picture share: colours, and text made safe for markup.
+-- What the HTML and the SVG flame graph share: colours, and text made safe for markup.
 
 local text = require "bpfscript.util.text"
 
@@ -30,7 +30,7 @@ style.TONES = {
   { colour = "#f07a66", label = "doubled or new" },
 }
 
----@param frame bs.PictureFrame
+---@param frame bs.FlameGraphFrame
 ---@return string
 function style.shade(frame)
   local shades = style.SHADES[frame.kind]
@@ -48,7 +48,7 @@ function style.tone(before, after)
   return style.TONES[index].colour
 end
 
----@param frames bs.PictureFrame[]
+---@param frames bs.FlameGraphFrame[]
 ---@param is_diff boolean
 ---@return { colour: string, label: string }[]  of the colours in use
 function style.legend(frames, is_diff)
@@ -60,8 +60,9 @@ function style.legend(frames, is_diff)
     used[frame.kind] = true
   end
   for _, kind in ipairs(style.KINDS) do
-    local entry = { colour = style.SHADES[kind][1], label = style.KIND_NAMES[kind] or kind }
-    legend[#legend + 1] = used[kind] and entry or nil
+    if used[kind] then
+      legend[#legend + 1] = { colour = style.SHADES[kind][1], label = style.KIND_NAMES[kind] or kind }
+    end
   end
   return legend
 end

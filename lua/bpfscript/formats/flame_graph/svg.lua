@@ -1,10 +1,10 @@
--- A profile or a difference as a still flame graph, without the scripts and styles that trackers strip.
+-- Writes a flame graph as a static SVG file, without the scripts and styles that issue trackers strip.
 
-local diff = require "bpfscript.profile.difference"
+local difference = require "bpfscript.profile.difference"
+local headline = require "bpfscript.formats.flame_graph.headline"
 local lists = require "bpfscript.util.lists"
 local stacks = require "bpfscript.formats.flame_graph.stacks"
 local style = require "bpfscript.formats.flame_graph.style"
-local summary = require "bpfscript.formats.flame_graph.headline"
 local text = require "bpfscript.util.text"
 
 local svg = {}
@@ -16,8 +16,8 @@ local WIDTH, MARGIN, ROW, COLUMN, NARROWEST = 1200, 12, 18, 7.3, 1
 local MOST_ROWS = 256
 
 ---@class bs.Box
----@field frame bs.PictureFrame
----@field members integer[]  where its stacks start on the tape
+---@field frame bs.FlameGraphFrame
+---@field members integer[]  where its stacks start in the list that `pack` makes
 ---@field before number
 ---@field after number
 ---@field depth integer
@@ -26,24 +26,26 @@ local MOST_ROWS = 256
 ---All the stacks in one list of numbers, which is much quicker to walk than a table for each. A stack is its
 ---amounts before and after, its frames, and a 0.
 ---@param value bs.Profile|bs.Diff
----@return number[] tape
+---@return number[] packed
 ---@return bs.Box root
----@return bs.PictureFrame[] frames
-local function record(value)
-  local tape, length = {}, 0
+---@return bs.FlameGraphFrame[] frames
+local function pack(value)
+  local packed, length = {}, 0
   local root =
     { frame = { name = "all", kind = "marker" }, members = {}, before = 0, after = 0, depth = 0, x = MARGIN }
   local frames = stacks.each(value, function(stack)
-    local path, before = stack.path, stack.side == "before" and stack.amount or 0
-    root.members[#root.members + 1], root[stack.side] = length + 1, root[stack.side] + stack.amount
-    tape[length + 1], tape[length + 2] = before, stack.amount - before
+    local path = stack.path
+    local before = stack.side == "before" and stack.amount or 0
+    root.members[#root.members + 1] = length + 1
+    root[stack.side] = root[stack.side] + stack.amount
+    packed[length + 1], packed[length + 2] = before, stack.amount - before
     for depth = 1, #path do
-      tape[length + 2 + depth] = path[depth]
+      packed[length + 2 + depth] = path[depth]
     end
     length = length + #path + 3
-    tape[length] = 0
+    packed[length] = 0
   end)
-  return tape, root, frames
+  return packed, root, frames
 end
 
 ---@param box bs.Box
@@ -63,28 +65,34 @@ local function widest_first(a, b)
 end
 
 ---@param parent bs.Box
----@param tape number[]
----@param frames bs.PictureFrame[]
+---@param packed number[]
+---@param frames bs.FlameGraphFrame[]
 ---@param least number  the weight of the narrowest box
 ---@return bs.Box[]  the widest first, and then one for all that are too narrow
-local function children(parent, tape, frames, least)
-  local depth, weights, count = parent.depth + 1, {}, 0
+local function children(parent, packed, frames, least)
+  local depth = parent.depth + 1
+  local weights, count = {}, 0
   for _, start in ipairs(parent.members) do
-    local position = tape[start + 1 + depth]
-    count = count + ((weights[position] or position == 0) and 0 or 1)
-    weights[position] = (weights[position] or 0) + tape[start] + tape[start + 1]
+    local position = packed[start + 1 + depth]
+    if position ~= 0 and not weights[position] then
+      count = count + 1
+    end
+    weights[position] = (weights[position] or 0) + packed[start] + packed[start + 1]
   end
-  local wide, found, rest = {}, {}, { members = {}, before = 0, after = 0, depth = depth }
+  local wide, found = {}, {}
+  local rest = { members = {}, before = 0, after = 0, depth = depth }
   for _, start in ipairs(parent.members) do
-    local position = tape[start + 1 + depth]
+    local position = packed[start + 1 + depth]
     if position ~= 0 then
       if not found[position] and weights[position] >= least then
         found[position] = { frame = frames[position], members = {}, before = 0, after = 0, depth = depth }
         wide[#wide + 1] = found[position]
       end
       local box = found[position] or rest
-      box.before, box.after = box.before + tape[start], box.after + tape[start + 1]
-      box.members[#box.members + 1] = box ~= rest and start or nil
+      box.before, box.after = box.before + packed[start], box.after + packed[start + 1]
+      if box ~= rest then
+        box.members[#box.members + 1] = start
+      end
     end
   end
   table.sort(wide, widest_first)
@@ -98,17 +106,18 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@return bs.Box[] boxes  each before its children
 ---@return number scale  pixels for each unit of weight
----@return bs.PictureFrame[] frames
+---@return bs.FlameGraphFrame[] frames
 local function lay_out(value)
-  local tape, root, frames = record(value)
+  local packed, root, frames = pack(value)
   local boxes, scale = {}, (WIDTH - 2 * MARGIN) / weight(root)
   local function place(parent)
     boxes[#boxes + 1] = parent
-    local x, below =
-      parent.x, parent.depth < MOST_ROWS and children(parent, tape, frames, NARROWEST / scale) or {}
+    local below = parent.depth < MOST_ROWS and children(parent, packed, frames, NARROWEST / scale) or {}
+    local x = parent.x
     parent.members = nil
     for _, box in ipairs(below) do
-      box.x, x = x, x + weight(box) * scale
+      box.x = x
+      x = x + weight(box) * scale
       place(box)
     end
   end
@@ -142,12 +151,12 @@ end
 ---@param root bs.Box
 ---@return string
 local function figures(value, box, root)
-  local after = summary.amount(value, box.after)
-  if not diff.is(value) then
+  local after = headline.amount(value, box.after)
+  if not difference.is(value) then
     return ("%s, %s"):format(after, text.percent(box.after / root.after))
   end
-  local _, share = summary.change(value, box)
-  return ("%s → %s, %s"):format(summary.amount(value, box.before), after, share)
+  local _, share = headline.change(value, box)
+  return ("%s → %s, %s"):format(headline.amount(value, box.before), after, share)
 end
 
 ---@param box bs.Box
@@ -156,7 +165,7 @@ end
 ---@return string
 local function draw_box(box, place, amounts)
   local whole = ("%s (%s)"):format(text.printable(box.frame.name), amounts)
-  -- A still picture cannot be hovered over, so a box that has the room shows its figures.
+  -- A static image cannot be hovered over, so a box that has the room shows its figures.
   local label = text.width(whole) * COLUMN <= place.width - 6 and whole
     or fitted(box.frame.name, place.width - 6)
   local rectangle = '<g><title>%s</title><rect x="%.1f" y="%d" width="%.1f" height="%d" fill="%s"/>'
@@ -167,7 +176,7 @@ end
 
 ---@param value bs.Profile|bs.Diff
 ---@param title string
----@param frames bs.PictureFrame[]
+---@param frames bs.FlameGraphFrame[]
 ---@return string[] elements
 ---@return integer bottom
 local function heading(value, title, frames)
@@ -179,12 +188,12 @@ local function heading(value, title, frames)
     elements[#elements + 1] = markup(element, MARGIN, y, size, colour, fitting)
   end
   line(title, 17, "#16191d")
-  line(summary.headline(value), 14, "#16191d")
-  for _, remark in ipairs(summary.remarks(value)) do
+  line(headline.sentence(value), 14, "#16191d")
+  for _, remark in ipairs(headline.remarks(value)) do
     line(remark, 12, "#59626d")
   end
   local x = MARGIN
-  for _, entry in ipairs(style.legend(frames, diff.is(value))) do
+  for _, entry in ipairs(style.legend(frames, difference.is(value))) do
     local element = '<rect x="%d" y="%d" width="11" height="11" fill="%s"/><text x="%d" y="%d">%s</text>'
     elements[#elements + 1] = markup(element, x, y + 12, entry.colour, x + 15, y + 22, entry.label)
     x = x + 30 + math.ceil(#entry.label * COLUMN)
@@ -201,12 +210,12 @@ local OPENING = [[
 ---@param options { title: string? }
 ---@return string
 function svg.render(value, options)
-  local title = summary.title(value, options, "svg")
+  local title = headline.title(value, options, "svg")
   local boxes, scale, frames = lay_out(value)
   local elements, top = heading(value, title, frames)
   local deepest = 0
   for _, box in ipairs(boxes) do
-    local colour = diff.is(value) and style.tone(box.before, box.after) or style.shade(box.frame)
+    local colour = difference.is(value) and style.tone(box.before, box.after) or style.shade(box.frame)
     local place = { y = top + box.depth * ROW, width = weight(box) * scale, colour = colour }
     elements[#elements + 1] = draw_box(box, place, figures(value, box, boxes[1]))
     deepest = math.max(deepest, box.depth)

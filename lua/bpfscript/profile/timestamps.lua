@@ -1,9 +1,9 @@
--- Points in time as people copy them from a log, and as reports print them.
+-- Parses timestamps as people copy them from a log, and formats them for reports.
 
 local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
 
-local moments = {}
+local timestamps = {}
 
 local DAY = 86400
 -- Nothing was recorded before 2001, and no recording lasts 31 years.
@@ -11,7 +11,7 @@ local LEAST_DATE = 1e9
 
 ---@param seconds number  since 1970
 ---@return string  local time, such as "2026-03-01 14:05:09.250"
-function moments.text(seconds)
+function timestamps.text(seconds)
   local milliseconds = math.floor(seconds * 1e3 + 0.5)
   local date = os.date("%Y-%m-%d %H:%M:%S", math.floor(milliseconds / 1e3))
   return date and ("%s.%03d"):format(date, milliseconds % 1e3) or tostring(seconds)
@@ -41,10 +41,17 @@ local function read_clock(word)
   local sign, zone_hours, zone_minutes = suffix:match "^([+-])(%d%d):?(%d?%d?)$"
   local clock = { hour = tonumber(hour), min = tonumber(minute), sec = tonumber(second) or 0 }
   clock.fraction = tonumber("0." .. fraction)
-  clock.zone = (suffix == "Z" or suffix == "UTC") and 0
-    or sign and tonumber(sign .. "60") * (zone_hours * 60 + (tonumber(zone_minutes) or 0))
-  local in_range = clock.hour < 24 and clock.min < 60 and clock.sec <= 60
-  return in_range and (clock.zone or suffix == "") and (second ~= "" or fraction == "") and clock or nil
+  if suffix == "Z" or suffix == "UTC" then
+    clock.zone = 0
+  elseif sign then
+    local minutes = zone_hours * 60 + (tonumber(zone_minutes) or 0)
+    clock.zone = minutes * (sign == "-" and -60 or 60)
+  elseif suffix ~= "" then
+    return nil
+  end
+  if clock.hour < 24 and clock.min < 60 and clock.sec <= 60 and (second ~= "" or fraction == "") then
+    return clock
+  end
 end
 
 ---@param word string
@@ -64,10 +71,13 @@ local function read_date(word, middle)
     local date = { year = tonumber(year), month = tonumber(month), day = tonumber(day) }
     local noon =
       seconds_of({ year = date.year, month = date.month, day = date.day, hour = 12, min = 0, sec = 0 }, 0)
-    return os.date("!%m-%d", noon) == month .. "-" .. day and on(date) or nil
+    local exists = os.date("!%m-%d", noon) == month .. "-" .. day
+    return exists and on(date) or nil
+  elseif not middle then
+    return nil
   end
   local nearest
-  for offset = -DAY, middle and DAY or -math.huge, DAY do
+  for offset = -DAY, DAY, DAY do
     local date = os.date("*t", middle + offset)
     local candidate = date and on(date)
     if candidate and not (nearest and math.abs(nearest - middle) <= math.abs(candidate - middle)) then
@@ -80,25 +90,27 @@ end
 ---@param given number|string  seconds since 1970, a time of day, a date and time, or a time into the window
 ---@param window bs.Window?
 ---@return number seconds  since 1970
-function moments.parse(given, window)
+function timestamps.parse(given, window)
   if type(given) == "number" then
     return given
   end
-  local word, start = given:match "^%s*+?(.-)%s*$", window and window.start
+  local word = given:match "^%s*+?(.-)%s*$"
+  local start = window and window.start
   local offset = duration.parse(word)
   if offset and offset >= LEAST_DATE then
     return offset
+  elseif offset and start then
+    return start + offset
   end
-  local moment = offset and start and start + offset
-    or read_date(word, window and start and start + window.length / 2e9)
-  if not moment and (offset or read_clock(word)) then
+  local seconds = read_date(word, window and start and start + window.length / 2e9)
+  if not seconds and (offset or read_clock(word)) then
     local message = ("'%s' needs a date, since the profile does not say when it began"):format(given)
     errors.raise("usage", message)
-  elseif not moment then
+  elseif not seconds then
     local forms = "1.5s (into the recording), 14:05:09.25 or 2026-03-01T14:05:09Z"
     errors.raise("usage", ("'%s' is not a time such as %s"):format(given, forms))
   end
-  return moment --[[@as number]]
+  return seconds --[[@as number]]
 end
 
-return moments
+return timestamps

@@ -1,6 +1,6 @@
 local support = require "tests.support"
 
--- Runs the prompt with `lines` on a pipe.
+-- Runs the REPL with `lines` on a pipe.
 local function feed(lines, ...)
   local file = support.write(support.folder() .. "/input", lines)
   return support.run { "sh", "-c", 'file=$1; shift; cat "$file" | "$@"', "sh", file, support.binary, ... }
@@ -12,7 +12,7 @@ local function printed(lines, ...)
   return result.stdout
 end
 
-describe("the prompt", function()
+describe("the REPL", function()
   it("prints the values of expressions, and keeps the last as _", function()
     assert.equal("3\ta\tnil\n6\nnil\n7\n", printed "1 + 2, 'a', nil\nx = 1\n_ * 2\nnil\n_ + x")
   end)

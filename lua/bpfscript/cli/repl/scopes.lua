@@ -1,4 +1,4 @@
--- The names that the prompt knows: top-level locals, which last from one input to the next, and globals.
+-- The names that the REPL knows: top-level locals, which last from one input to the next, and globals.
 --
 -- A chunk gets one more statement, which hands over a closure for each word in it. The closures that have an
 -- upvalue are those of its locals, and later chunks reach the very same variables through them.
@@ -7,22 +7,22 @@ local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local suggest = require "bpfscript.util.suggest"
 
-local scope = {}
+local scopes = {}
 
 local KEEP = "__keep_locals"
 
-scope.KEYWORDS = {}
+scopes.KEYWORDS = {}
 for word in
   ([[and break do else elseif end false for function goto if in local nil not or repeat return then true
   until while]]):gmatch "%a+"
 do
-  table.insert(scope.KEYWORDS, word)
+  table.insert(scopes.KEYWORDS, word)
 end
-local IS_KEYWORD = lists.set(scope.KEYWORDS)
+local IS_KEYWORD = lists.set(scopes.KEYWORDS)
 
 ---@class bs.Scope
 ---@field package locals table<string, function>
----@field package assigned table<string, boolean>  globals that were set at the prompt, even to nil
+---@field package assigned table<string, boolean>  globals that were set in the REPL, even to nil
 ---@field package strict table  the environment of what is typed
 ---@field package lenient table  that of a script, in which an unknown name is nil as usual
 local Scope = {}
@@ -43,7 +43,8 @@ function Scope:set(name, value)
   if self.locals[name] then
     debug.setupvalue(self.locals[name], 1, value)
   else
-    _G[name], self.assigned[name] = value, true
+    _G[name] = value
+    self.assigned[name] = true
   end
 end
 
@@ -52,7 +53,9 @@ end
 local function names_in(map)
   local names = {}
   for key in pairs(map) do
-    names[#names + 1] = type(key) == "string" and key or nil
+    if type(key) == "string" then
+      names[#names + 1] = key
+    end
   end
   return names
 end
@@ -73,7 +76,7 @@ end
 ---Makes a field that the module lacks an error.
 ---@param module table
 ---@param name string
-function scope.guard(module, name)
+function scopes.guard(module, name)
   setmetatable(module, {
     __index = function(_, key)
       refuse(name .. ".", key, names_in(module))
@@ -99,7 +102,9 @@ end
 local function keeping_locals(source)
   local words = {}
   for word in source:gmatch "[%a_\128-\255][%w_\128-\255]*" do
-    words[#words + 1] = not IS_KEYWORD[word] and word or nil
+    if not IS_KEYWORD[word] then
+      words[#words + 1] = word
+    end
   end
   local closures = lists.map(lists.unique(words), function(word)
     return ("function() return %s end"):format(word)
@@ -129,7 +134,7 @@ function Scope:load(source, chunk_name, lenient)
 end
 
 ---@return bs.Scope
-function scope.new()
+function scopes.new()
   local self = setmetatable({ locals = {}, assigned = {} }, Scope)
   local function keep(closures)
     for _, closure in ipairs(closures) do
@@ -155,4 +160,4 @@ function scope.new()
   return self
 end
 
-return scope
+return scopes

@@ -1,13 +1,13 @@
--- Profiles with known figures, for the specs of pictures and of the gate.
+-- Profiles with known figures, for the specs of flame graphs and of the gate.
 
 local builder = require "bpfscript.profile.builder"
 
-local pictured = {}
+local example_profiles = {}
 
 local KINDS = { k = "kernel", b = "bpf" }
 
 -- "main;read;k:vfs_read;b:filter" as frames.
-function pictured.stack(names)
+function example_profiles.stack(names)
   local stack = {}
   for name in names:gmatch "[^;]+" do
     local kind, rest = name:match "^([kb]):(.*)"
@@ -19,11 +19,11 @@ end
 
 -- Ten seconds of thread time in five: 4 running, 1 runnable and 5 blocked. `changes` multiplies the time
 -- of the stacks that end in a name; `changes.seconds` is the length of another window at the same rates.
-function pictured.server(changes)
+function example_profiles.server(changes)
   changes = changes or {}
   local profile, seconds = builder.new(), changes.seconds or 5
   local function add(comm, state, total, names, line, source)
-    local stack = pictured.stack(names)
+    local stack = example_profiles.stack(names)
     local leaf = stack[#stack]
     leaf.file, leaf.line, leaf.source = line and "/src/filter.bpf.c", line, source
     total = total * 1e9 * (changes[leaf.name] or 1) * seconds / 5
@@ -41,7 +41,7 @@ function pictured.server(changes)
   return profile:finish { method = changes.method or "sample", window = { length = seconds * 1e9 } }
 end
 
-pictured.HOSTILE = {
+example_profiles.HOSTILE = {
   "</script><script>document.title='owned'</script>",
   "\"><img src=x onerror=document.title='owned'>",
   "' onmouseover='document.title=1",
@@ -54,16 +54,16 @@ pictured.HOSTILE = {
 }
 
 -- A profile in which every name and remark is hostile.
-function pictured.hostile()
+function example_profiles.hostile()
   local profile = builder.new()
-  for index, name in ipairs(pictured.HOSTILE) do
+  for index, name in ipairs(example_profiles.HOSTILE) do
     local frame = { name = name, kind = "bpf", program = name, file = name, line = index, source = name }
     for _, state in ipairs { "running", "sleeping" } do
       local waker = state == "sleeping" and { comm = name, stack = {} } or nil
       profile:add { stack = { frame }, comm = name, state = state, total = 1e9, waker = waker }
     end
   end
-  local all = table.concat(pictured.HOSTILE)
+  local all = table.concat(example_profiles.HOSTILE)
   return profile:finish {
     unit = all,
     host = all,
@@ -75,7 +75,7 @@ function pictured.hostile()
 end
 
 -- `count` distinct stacks, 30 deep, of 1 ms each. They branch at every level and end in `leaf_N`.
-function pictured.large(count)
+function example_profiles.large(count)
   local profile, frames = builder.new(), {}
   local function frame(name)
     frames[name] = frames[name] or profile:frame { name = name, kind = "user" }
@@ -93,4 +93,4 @@ function pictured.large(count)
   return profile:finish()
 end
 
-return pictured
+return example_profiles

@@ -21,7 +21,7 @@ local function completes(terminal, typed, expected)
   terminal:await("\n> " .. expected:gsub("%p", "%%%0") .. "$")
 end
 
-describe("the prompt on a terminal", function()
+describe("the REPL on a terminal", function()
   it("edits a line, with characters beyond ASCII", function()
     local terminal = open()
     terminal:type "#'héé' * 10 + oops"
@@ -60,7 +60,7 @@ describe("the prompt on a terminal", function()
     terminal:await "\n> 40 %+ 2\n42\n>$"
   end)
 
-  it("recalls and searches lines, also those of an earlier prompt", function()
+  it("recalls and searches lines, also those of an earlier run", function()
     local terminal = open()
     terminal:enter "6 * 7"
     terminal:enter "'sec' .. 'ond'"
