@@ -35,7 +35,7 @@ lint-inputs: $(GENERATED_HEADERS)
 	@mkdir -p $(BUILD)/lint
 	@printf '%s\n' $(HOST_FLAGS) > $(BUILD)/lint/host.flags
 	@printf '%s\n' $(BPF_FLAGS) > $(BUILD)/lint/bpf.flags
-	@printf '%s\n' -std=gnu11 -D_GNU_SOURCE -Wall -Wextra > $(BUILD)/lint/workload.flags
+	@printf '%s\n' -std=gnu11 -D_GNU_SOURCE -Ihost -Wall -Wextra > $(BUILD)/lint/workload.flags
 
 format:
 	@tests/setup/install lint

@@ -101,7 +101,7 @@ static int disassemble(lua_State *L)
     return 1;
 }
 
-static int kernel_names(lua_State *L)
+static int symbolize_kernel(lua_State *L)
 {
     struct bs_error error;
     size_t count = bind_length(L, 1, INT32_MAX);
@@ -126,6 +126,6 @@ static int kernel_names(lua_State *L)
 BIND_MODULE(code)
 {
     static const luaL_Reg functions[] = {
-        {"read", read_code}, {"disassemble", disassemble}, {"kernel_names", kernel_names}, {0}};
+        {"read", read_code}, {"disassemble", disassemble}, {"symbolize_kernel", symbolize_kernel}, {0}};
     return bind_functions(L, functions);
 }

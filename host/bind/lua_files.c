@@ -53,7 +53,6 @@ static int file_status(lua_State *L)
     bind_set_number(L, "size", (double)status.st_size);
     bind_set_number(L, "device", (double)status.st_dev);
     bind_set_number(L, "inode", (double)status.st_ino);
-    bind_set_number(L, "links", (double)status.st_nlink);
     bind_set_number(L, "owner", status.st_uid);
     return 1;
 }

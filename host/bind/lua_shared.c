@@ -277,7 +277,7 @@ static const luaL_Reg follower_methods[] = {
     {"flush", flush},
     {"read", read_into},
     {"is_counting", is_counting},
-    {"births", new_cgroups},
+    {"new_cgroups", new_cgroups},
     {"unwatch", unwatch},
     {"recycle", recycle},
     {"losses", losses},

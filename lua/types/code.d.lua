@@ -24,7 +24,7 @@
 ---@class core.code
 ---@field read fun(id: integer, details: boolean): core.CodeFunction[]
 ---@field disassemble fun(bytes: string, address: string): core.Instruction[]
----@field kernel_names fun(addresses: string[]): table<string, string>
+---@field symbolize_kernel fun(addresses: string[]): table<string, string>
 local code
 
 return code

@@ -5,7 +5,6 @@
 ---@field size integer
 ---@field device integer
 ---@field inode integer
----@field links integer
 ---@field owner integer
 
 ---Each returns nil and an error on failure, so `assert` raises it. A lack of memory or of descriptors is

@@ -30,7 +30,7 @@
 ---@field count fun(self: core.Follower, counting: boolean)
 ---@field flush fun(self: core.Follower)
 ---@field read fun(self: core.Follower, event: integer, columns: integer[], cells: bs.Cell[])
----@field births fun(self: core.Follower): { id: integer, target: integer, above: integer? }[]  since the last call
+---@field new_cgroups fun(self: core.Follower): { id: integer, target: integer, above: integer? }[]  since the last call
 ---@field unwatch fun(self: core.Follower, id: integer)
 ---@field recycle fun(self: core.Follower, target: integer, parent: integer)  0 is no parent
 ---@field is_counting fun(self: core.Follower, event: integer, cpu: integer): boolean

@@ -41,32 +41,13 @@ function cgroups.hierarchy()
   return found[1] or found[2]
 end
 
----@param path string
----@return string[] names  of the cgroups directly below
-local function children(path)
-  local status = files.status(path)
-  -- A folder's links are its parent's, its own and one for each folder in it: leaves need no listing.
-  if not status or status.links == 2 then
-    return {}
-  end
-  return lists.filter(sysfs.list(path), function(name)
-    local child = files.status(path .. "/" .. name)
-    return child and child.type == "folder"
-  end)
-end
-
 ---@param hierarchy? bs.Hierarchy
 ---@return string[] names  of every cgroup, parents first; the top one is "/"
 function cgroups.names(hierarchy)
-  local top, names = (hierarchy or cgroups.hierarchy()).path, { "/" }
-  local function visit(prefix)
-    for _, name in ipairs(children(top .. "/" .. prefix)) do
-      names[#names + 1] = prefix .. name
-      visit(prefix .. name .. "/")
-    end
-  end
-  visit ""
-  return names
+  local paths = require("bpfscript.core.targets").cgroups((hierarchy or cgroups.hierarchy()).path)
+  return lists.map(paths, function(path)
+    return path == "/" and path or path:sub(2)
+  end)
 end
 
 ---@param list string  as --for-each-cgroup takes it

@@ -187,7 +187,7 @@ local function symbolize_callees(instructions, subprograms)
       table.insert(unknown, instruction.callee)
     end
   end
-  local in_kernel = unknown[1] and core.kernel_names(lists.unique(unknown)) or {}
+  local in_kernel = unknown[1] and core.symbolize_kernel(lists.unique(unknown)) or {}
   for _, instruction in ipairs(instructions) do
     local address = instruction.callee
     instruction.callee = subprograms[address] or in_kernel[address] or address

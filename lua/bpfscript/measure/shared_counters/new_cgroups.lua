@@ -16,7 +16,7 @@ NewCgroups.__index = NewCgroups
 
 ---Must come before each read, or the counts of a new cgroup would be missing from those above it.
 function NewCgroups:collect()
-  for _, created in ipairs(self.follower:births()) do
+  for _, created in ipairs(self.follower:new_cgroups()) do
     self.target_of[created.id] = created.target
     -- It has no children yet, so the deepest still come first.
     if created.above then
