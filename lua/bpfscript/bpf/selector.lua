@@ -165,11 +165,12 @@ local function match(term, every_program)
   end
   local held = term.pid and require("bpfscript.bpf.holders").of_process(term.pid)
   local attached = term.dev and on_device(term.dev)
+  local possible = held or attached
   local candidates
   if term.id or pinned then
     candidates = core.describe { term.id or pinned }
-  elseif held or attached then
-    candidates = core.describe(lists.sorted_keys(held or attached))
+  elseif possible then
+    candidates = core.describe(lists.sorted_keys(possible))
   else
     candidates = every_program(term)
   end

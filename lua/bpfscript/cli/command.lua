@@ -71,10 +71,8 @@ local function find_script(name)
   if errors.is(failure, "not_found") and not name:find "/" then
     local hint = require("bpfscript.util.suggest").hint(name:gsub("%.lua$", "") .. ".lua", script.shipped())
     errors.raise("usage", ("no script named %s"):format(name), hint or "bpfscript --help lists them")
-  elseif not file then
-    error(failure)
   end
-  return file
+  return (assert(file, failure))
 end
 
 ---@param source string

@@ -65,9 +65,9 @@ local function built_in(name, terms)
   local raw = name:match "^r0x(%x+)$" or name:match "^r(%x+)$"
   local event = generic.find(name)
   if name == "run-time" then
-    event = { unit = "msec", scale = 1e-6, run_time = true }
+    event = { name = name, unit = "msec", scale = 1e-6, run_time = true }
   elseif CLOCKS[name] then
-    event = { unit = "ns", scale = 1, tool = name }
+    event = { name = name, unit = "ns", scale = 1, tool = name }
   elseif raw and #raw <= MAX_RAW_DIGITS then
     local config = "0x" .. raw:lower():gsub("^0+(.)", "%1")
     event = { name = name, unit = "", scale = 1, type = generic.RAW, config = config }

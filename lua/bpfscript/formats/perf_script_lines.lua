@@ -68,11 +68,11 @@ local function read_thread(start)
   if not (ids or cpu) then
     comm = without_last_spaces(start)
   end
-  comm = comm:match "[^ ].*"
-  if comm == model.NONE then
-    comm = nil
+  local found = { comm = comm:match "[^ ].*", pid = id_of(pid), tid = id_of(tid or ids), rest = "" }
+  if found.comm == model.NONE then
+    found.comm = nil
   end
-  return { comm = comm, pid = id_of(pid), tid = id_of(tid or ids), rest = "" }
+  return found
 end
 
 ---@param line string

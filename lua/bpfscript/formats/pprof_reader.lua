@@ -120,9 +120,11 @@ local function label_reader(codec, file)
     local label = codec:decode("Label", bytes)
     local key, value = text(label.key), text(label.text)
     if NUMBER_LABELS[key] then
-      local id = label.number or 0
+      local id
       if value then
         id = tonumber(value:match "^%d+$")
+      else
+        id = label.number or 0
       end
       if id and math.abs(id) < 2 ^ 32 then
         return { field = NUMBER_LABELS[key], value = id }

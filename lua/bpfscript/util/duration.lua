@@ -30,7 +30,7 @@ end
 ---@param name string  of the argument
 ---@return number seconds
 function duration.seconds(value, name)
-  local seconds = check.type(value, "number|string", name)
+  local seconds = tonumber(check.type(value, "number|string", name))
   local complaint
   if type(value) == "string" then
     seconds, complaint = duration.parse(value)
