@@ -41,6 +41,21 @@ describe("a callback", function()
     assert_own_time(object, callback.value)
   end)
 
+  it("covers its program's time, though it first runs later", function()
+    local object = programs.load "timer"
+    local session = support.closing(bs.counters { program = object:program(), method = "stats" }):start()
+    bs.sleep(0.05)
+    assert.equal(1, #session:take().rows)
+    bs.sleep(0.05)
+    session:read()
+    set_off(object, 10)
+    for _, result in ipairs { session:read(), session:take() } do
+      local entry, callback = unpack(result.rows)
+      assert.is_true(callback.enabled >= entry.enabled and callback.enabled < 1.5 * entry.enabled)
+      assert.equal(callback.enabled, callback.running)
+    end
+  end)
+
   it("of a work queue has too", function()
     support.needs_linux "6.12"
     if not support.guest then
@@ -83,7 +98,7 @@ describe("a callback", function()
     local session = support.closing(bs.counters { program = program, method = "stats" }):start()
     set_off(object, 1)
     session:read()
-    local entry = session.collector.meters.list[1]
+    local entry = session.collector.subjects.list[1]
     set_off(object, CALLS)
     -- As when the program's entry has long been idle.
     session.collector.methods.stats:let_go(entry)

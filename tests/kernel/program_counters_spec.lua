@@ -136,7 +136,7 @@ for _, method in ipairs { "stats", "probe" } do
           local session = bs.counters { program = "dev:v0", method = arg[2], events = "run-time" }:start()
           object:run { program = "small", runs = 1000 }
           attach "large"
-          repeat bs.sleep(0.01) until session.collector.meters.list[2]
+          repeat bs.sleep(0.01) until session.collector.subjects.list[2]
           object:run { program = "large", runs = 1000 }
           object:run { program = "small", runs = 7 }
           attach "small"
@@ -162,6 +162,54 @@ for _, method in ipairs { "stats", "probe" } do
     end)
   end)
 end
+
+describe("a program that is reloaded without end #portable", function()
+  local RELOADS = 130
+
+  -- Takes an interval after each reload. Returns the runs in all intervals, and the session.
+  local function reload(forget)
+    local function load()
+      return support.closing(bs.object(support.workload "named.bpf.o"))
+    end
+    local first = load()
+    local selector = { name = first:program().name, pid = own_pid }
+    local session = bs.counters { program = selector, method = "stats", forget = forget }
+    support.closing(session):start()
+    local runs = 0
+    for _ = 1, RELOADS do
+      local object = load()
+      object:run { runs = 3 }
+      runs = runs + session:take().runs
+      object:close()
+    end
+    -- The first interval in which a program is idle ends it.
+    session:take()
+    return runs, session
+  end
+
+  local function subjects_in_totals(session)
+    local count = 0
+    for _ in pairs(session.past.totals) do
+      count = count + 1
+    end
+    return count
+  end
+
+  it("has its oldest instances merged into one, and no run lost", function()
+    local runs, session = reload(false)
+    local whole = session:read()
+    assert.same({ 3 * RELOADS, 3 * RELOADS }, { runs, whole.runs })
+    -- The one that is loaded, the merged one, and the latest hundred.
+    assert.same({ 102, 102 }, { #whole.rows, subjects_in_totals(session) })
+  end)
+
+  it("leaves the totals with `forget`, once an interval has shown its runs", function()
+    local runs, session = reload(true)
+    local whole = session:read()
+    assert.same({ 3 * RELOADS, 0 }, { runs, whole.runs })
+    assert.same({ 1, 1 }, { #whole.rows, subjects_in_totals(session) })
+  end)
+end)
 
 describe("choosing a method", function()
   it("takes probes where they work, and statistics elsewhere", function()

@@ -10,7 +10,7 @@ end
 
 -- `runs_by` gives the runs up to a time. Returns the excess for each second's runs.
 local function simulate(runs_by, seconds)
-  local now, last_empty, meter, found = 0, 0, {}, {}
+  local now, last_empty, subject, found = 0, 0, {}, {}
   local real_now = wait.now
   support.defer(function()
     wait.now = real_now
@@ -28,12 +28,12 @@ local function simulate(runs_by, seconds)
       return { time = 50 + excess_after(pause) }, { time = 50 }
     end,
   }
-  paced:watch(meter)
+  paced:watch(subject)
   for second = 1, seconds do
     while now < second do
       now = math.min(second, paced:poll())
     end
-    found[second] = paced:excess(meter, runs_by(second) - runs_by(second - 1), 1).time
+    found[second] = paced:excess(subject, runs_by(second) - runs_by(second - 1), 1).time
   end
   return found
 end

@@ -22,6 +22,17 @@ function sums.add(into, more)
   return into
 end
 
+---@param tree table  of numbers
+---@param factor number
+---@return table
+function sums.scaled(tree, factor)
+  local scaled = {}
+  for key, value in pairs(tree) do
+    scaled[key] = type(value) == "table" and sums.scaled(value, factor) or value * factor
+  end
+  return scaled
+end
+
 ---For counters that only grow: what they have gained. Other values are left out.
 ---@param now table<string, any>
 ---@param before table<string, any>

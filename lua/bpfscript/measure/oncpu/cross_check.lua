@@ -2,8 +2,8 @@
 
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local program_totals = require "bpfscript.measure.programs.program_totals"
 local stats = require "bpfscript.measure.programs.stats"
-local tally = require "bpfscript.measure.programs.program_totals"
 
 local witness = {}
 
@@ -23,7 +23,7 @@ local MAY_BLOCK_INTERRUPTS = lists.set {
 
 ---@class bs.Witness
 ---@field package method bs.StatsMethod
----@field package meters table<bs.Member, bs.Meter>
+---@field package subjects table<bs.Member, bs.Subject>
 ---@field package running? boolean
 local Witness = {}
 Witness.__index = Witness
@@ -34,25 +34,25 @@ function Witness:watch(member)
   if not next(member.chain) or not (member.obstacle or MAY_BLOCK_INTERRUPTS[member.program.type]) then
     return
   end
-  local meter = self.meters[member] or tally.meter(member.program)
-  self.meters[member] = meter
+  local subject = self.subjects[member] or program_totals.new_subject(member.program)
+  self.subjects[member] = subject
   -- The check is an extra: sampling goes on where it is refused, or the program has gone.
   errors.try(function()
     if not self.running then
       self.method:start()
       self.running = true
     end
-    self.method:watch(meter)
-    self.method:let_go(meter)
+    self.method:watch(subject)
+    self.method:let_go(subject)
   end)
 end
 
 ---Keeps no program loaded between calls.
 function Witness:collect()
   self.method:collect()
-  for _, meter in pairs(self.meters) do
-    if self.method:holds(meter) then
-      self.method:let_go(meter)
+  for _, subject in pairs(self.subjects) do
+    if self.method:holds(subject) then
+      self.method:let_go(subject)
     end
   end
 end
@@ -65,20 +65,19 @@ end
 ---@return table<bs.Member, { runs: number, nanoseconds: number }>  since the last call
 function Witness:take()
   local news = {}
-  for member, meter in pairs(self.meters) do
-    local seen = meter.pending.groups[tally.ALL]
+  for member, subject in pairs(self.subjects) do
+    local seen = subject:take().groups[program_totals.ALL]
     if seen then
       local time = seen.events[RUN_TIME]
       news[member] = { runs = seen.runs, nanoseconds = time.raw - time.overhead }
     end
-    meter.pending = tally.new()
   end
   return news
 end
 
 ---@return bs.Witness
 function witness.open()
-  return setmetatable({ method = stats.open { RUN_TIME }, meters = {} }, Witness)
+  return setmetatable({ method = stats.open { RUN_TIME }, subjects = {} }, Witness)
 end
 
 return witness

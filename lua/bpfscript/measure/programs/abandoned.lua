@@ -29,21 +29,21 @@ local function count_probes(wanted)
   return counts
 end
 
----@param idle bs.Meter[]
----@param attached bs.Meter[]  all that have a probe of this session now
----@return bs.Meter[]
+---@param idle bs.Subject[]
+---@param attached bs.Subject[]  all that have a probe of this session now
+---@return bs.Subject[]
 function Abandoned:among(idle, attached)
   local references, probes = self.prober:references(), {}
-  for _, meter in ipairs(attached) do
-    probes[meter.program.id] = (probes[meter.program.id] or 0) + 1
+  for _, subject in ipairs(attached) do
+    probes[subject.program.id] = (probes[subject.program.id] or 0) + 1
   end
   -- Counting takes a reference itself.
   local for_each_probe, doubtful = references[self.model] - 2, {}
   local function owners(id)
     return (references[id] or 0) - 1 - probes[id] * for_each_probe
   end
-  for _, meter in ipairs(wait.now() >= self.links_due and idle or {}) do
-    local id = meter.program.id
+  for _, subject in ipairs(wait.now() >= self.links_due and idle or {}) do
+    local id = subject.program.id
     doubtful[id] = owners(id) > 0 and owners(id) % for_each_probe == 0 or nil
   end
   if next(doubtful) then
@@ -53,8 +53,8 @@ function Abandoned:among(idle, attached)
     end
     references = self.prober:references()
   end
-  return lists.filter(idle, function(meter)
-    return owners(meter.program.id) <= 0
+  return lists.filter(idle, function(subject)
+    return owners(subject.program.id) <= 0
   end)
 end
 

@@ -2,9 +2,10 @@
 
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local program_totals = require "bpfscript.measure.programs.program_totals"
 local programs = require "bpfscript.core.programs"
 local rations = require "bpfscript.measure.programs.probe_budget"
-local tally = require "bpfscript.measure.programs.program_totals"
+local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local callbacks = {}
@@ -16,8 +17,8 @@ local SECONDS_A_FIRING, SECONDS_A_CALLBACK = 400e-9, 1.5e-6
 local KEPT_OVERHEADS = 45
 
 ---@class bs.CallbackWatch
----@field parent bs.Meter
----@field meters table<integer, bs.Meter>  by position in the program
+---@field parent bs.Subject
+---@field subjects table<integer, bs.Subject>  by position in the program
 ---@field names string[]  of its functions
 ---@field gap? boolean  it was loaded while the tracepoints were not attached
 
@@ -29,7 +30,7 @@ local KEPT_OVERHEADS = 45
 ---@class bs.CallbackMethod: bs.Rationed
 ---@field failure? bs.Error  why callbacks cannot be timed
 ---@field package events bs.Event[]
----@field package adopt fun(parent: bs.Meter, name: string): bs.Meter
+---@field package adopt fun(parent: bs.Subject, name: string): bs.Subject
 ---@field package watches table<integer, bs.CallbackWatch>  by program id
 ---@field package handle? core.Callbacks
 ---@field package ration bs.Ration
@@ -39,22 +40,22 @@ local KEPT_OVERHEADS = 45
 ---@field package duty? boolean  probes are attached in bursts
 ---@field package empty_id? integer
 ---@field package overheads number[]  the latest first
----@field package time number  up to which the meters are told
----@field package burst { seconds: number, costs: table<bs.Meter, bs.CallbackCost> }
+---@field package time number  up to which the subjects are told
+---@field package burst { seconds: number, costs: table<bs.Subject, bs.CallbackCost> }
 local Callbacks = { name = "callback" }
 Callbacks.__index = Callbacks
 
 ---@param self bs.CallbackMethod
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param cost bs.CallbackCost
-local function record(self, meter, cost)
-  local events = tally.unmeasured(meter.method ~= self and self.events or {}, cost.runs)
+local function record(self, subject, cost)
+  local events = program_totals.unmeasured(subject.method ~= self and self.events or {}, cost.runs)
   for _, event in ipairs(self.events) do
     if event.run_time then
       events[event] = { eligible = cost.runs, measured = cost.runs, raw = cost.raw, overhead = cost.overhead }
     end
   end
-  tally.record(meter, { groups = { [tally.ALL] = { runs = cost.runs, lost = 0, events = events } } })
+  subject:record({ groups = { [program_totals.ALL] = { runs = cost.runs, lost = 0, events = events } } })
 end
 
 ---@param self bs.CallbackMethod
@@ -63,12 +64,9 @@ local function pass_time(self)
   local now, attached = wait.now(), self.ration.attached
   local seconds = now - self.time
   for _, watch in pairs(self.watches) do
-    for _, meter in pairs(watch.meters) do
-      if meter.method == self then
-        tally.record(
-          meter,
-          { seconds = seconds, watched = attached and seconds or 0, estimate = not attached }
-        )
+    for _, subject in pairs(watch.subjects) do
+      if subject.method == self then
+        subject:record({ seconds = seconds, watched = attached and seconds or 0, estimate = not attached })
       end
     end
   end
@@ -77,18 +75,15 @@ local function pass_time(self)
 end
 
 ---@param self bs.CallbackMethod
----@return table<bs.Meter, boolean> found
+---@return table<bs.Subject, boolean> found
 local function find_new(self)
   local found = {}
   for _, callback in ipairs((self.handle:read())) do
     local watch = self.watches[callback.program]
-    if watch and not watch.meters[callback.position] then
-      local meter = self.adopt(watch.parent, watch.names[callback.position] or "callback")
-      watch.meters[callback.position], found[meter] = meter, not self.duty
-      tally.record(meter, { gap = watch.gap })
-      if self.duty and meter.method ~= self then
-        meter.total.watched, meter.pending.watched = 0, 0
-      end
+    if watch and not watch.subjects[callback.position] then
+      local subject = self.adopt(watch.parent, watch.names[callback.position] or "callback")
+      watch.subjects[callback.position], found[subject] = subject, not self.duty
+      subject:record({ gap = watch.gap })
     end
   end
   return found
@@ -103,9 +98,9 @@ local function take_growth(self)
     local key = callback.program .. " " .. callback.position
     local more, earlier = lists.copy(callback), before[key] or { runs = 0, nanoseconds = 0 }
     more.runs, more.nanoseconds = more.runs - earlier.runs, more.nanoseconds - earlier.nanoseconds
-    -- One that has only just begun to run has no meter yet, and is owed these runs.
+    -- One that has only just begun to run has no subject yet, and is owed these runs.
     local watch = self.watches[callback.program]
-    if not watch or watch.meters[callback.position] then
+    if not watch or watch.subjects[callback.position] then
       self.totals[key], growth[#growth + 1] = callback, more.runs > 0 and more or nil
     end
   end
@@ -125,11 +120,12 @@ function Callbacks:take()
   end
   local overhead = self.overheads[1] and lists.median(self.overheads) or 0
   for _, more in ipairs(growth) do
-    local meter = self.watches[more.program] and self.watches[more.program].meters[more.position]
-    if meter and (meter.method == self or found[meter]) then
+    local subject = self.watches[more.program] and self.watches[more.program].subjects[more.position]
+    if subject and (subject.method == self or found[subject]) then
       local cost = { runs = more.runs, raw = more.nanoseconds, overhead = more.runs * overhead }
-      record(self, meter, cost)
-      self.burst.costs[meter] = meter.method == self and tally.add(self.burst.costs[meter] or {}, cost) or nil
+      record(self, subject, cost)
+      self.burst.costs[subject] = subject.method == self and sums.add(self.burst.costs[subject] or {}, cost)
+        or nil
     end
   end
   self.handle:run_empty()
@@ -137,8 +133,8 @@ end
 
 function Callbacks:estimate()
   local scale = pass_time(self) / math.max(self.burst.seconds, 1e-9)
-  for meter, cost in pairs(self.burst.costs) do
-    record(self, meter, tally.scaled(cost, scale))
+  for subject, cost in pairs(self.burst.costs) do
+    record(self, subject, sums.scaled(cost, scale))
   end
 end
 
@@ -170,22 +166,22 @@ local function begin(self)
 end
 
 ---The tracepoints cost every timer on the machine, so they are attached only for programs that have timers.
----@param meters bs.Meter[]
+---@param subjects bs.Subject[]
 ---@param late? boolean  they have come since the session began
-function Callbacks:watch_all(meters, late)
-  local wanted = lists.set(programs.with_callbacks(lists.map(meters, function(meter)
-    return meter.program.id
+function Callbacks:watch_all(subjects, late)
+  local wanted = lists.set(programs.with_callbacks(lists.map(subjects, function(subject)
+    return subject.program.id
   end)))
   local any = false
-  for _, meter in ipairs(meters) do
-    local functions = wanted[meter.program.id] and errors.try(programs.functions, meter.program.id)
+  for _, subject in ipairs(subjects) do
+    local functions = wanted[subject.program.id] and errors.try(programs.functions, subject.program.id)
     if functions then
       any = true
       local names = lists.map(functions, function(entry)
         return entry.name
       end)
-      self.watches[meter.program.id] =
-        { parent = meter, meters = {}, names = names, gap = late and not self.ration.attached }
+      self.watches[subject.program.id] =
+        { parent = subject, subjects = {}, names = names, gap = late and not self.ration.attached }
     end
   end
   if any and not self.failure then
@@ -199,8 +195,8 @@ function Callbacks:collect()
     self.ration:collect()
   end
   for id, watch in pairs(self.watches) do
-    for _, meter in pairs(watch.parent.ended and watch.meters or {}) do
-      meter.ended, self.burst.costs[meter] = meter.ended or meter.method == self, nil
+    for _, subject in pairs(watch.parent.ended and watch.subjects or {}) do
+      subject.ended, self.burst.costs[subject] = subject.ended or subject.method == self, nil
     end
     self.watches[id] = not watch.parent.ended and watch or nil
   end
@@ -229,7 +225,7 @@ function Callbacks.cannot_count(_, event)
 end
 
 ---@param events bs.Event[]
----@param adopt fun(parent: bs.Meter, name: string): bs.Meter  gives a callback's meter, with its method
+---@param adopt fun(parent: bs.Subject, name: string): bs.Subject  gives a callback's subject, with its method
 ---@param options bs.ProgramCounterOptions
 ---@return bs.CallbackMethod
 function callbacks.new(events, adopt, options)

@@ -5,16 +5,17 @@
 
 local lists = require "bpfscript.util.lists"
 local probes = require "bpfscript.measure.programs.probe"
+local program_totals = require "bpfscript.measure.programs.program_totals"
 local rations = require "bpfscript.measure.programs.probe_budget"
 local stats = require "bpfscript.measure.programs.stats"
-local tally = require "bpfscript.measure.programs.program_totals"
+local sums = require "bpfscript.util.sums"
 
 local extensions = {}
 
 local BUDGET = 0.002
 
 ---@class bs.ExtensionWatch
----@field probed bs.Meter  what the probe tells; it is emptied into the real meter
+---@field probed bs.Subject  what the probe tells; it is emptied into the real subject
 ---@field holders table<integer, number>  the runs of each program that holds it, as last read
 ---@field runs number  that the probe had seen when its cost was last asked for
 ---@field by_time { base: number, groups: table }  what the latest burst saw, in so many seconds
@@ -26,7 +27,7 @@ local BUDGET = 0.002
 ---@field package frugal? boolean
 ---@field package probe? bs.ProbeMethod
 ---@field package ration bs.Ration
----@field package watches table<bs.Meter, bs.ExtensionWatch>
+---@field package watches table<bs.Subject, bs.ExtensionWatch>
 local Extensions = { name = "probe" }
 Extensions.__index = Extensions
 
@@ -35,13 +36,13 @@ local function no_burst()
   return { base = 0, groups = {} }
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param watch bs.ExtensionWatch
 ---@return number? runs  since the last call; nil unless the same programs have held it throughout
-local function take_holders_runs(meter, watch)
+local function take_holders_runs(subject, watch)
   local before, more = watch.holders, 0
   watch.holders = {}
-  for _, id in ipairs(meter.program.extends) do
+  for _, id in ipairs(subject.program.extends) do
     watch.holders[id] = stats.runs_of(id)
     more = more + (watch.holders[id] or 0) - (before[id] or 0)
   end
@@ -54,26 +55,27 @@ local function take_holders_runs(meter, watch)
 end
 
 ---@param self bs.ExtensionMethod
----@param tell fun(watch: bs.ExtensionWatch, news: bs.ProgramTally, holders_runs: number?)  may add to the news
+---@param tell fun(watch: bs.ExtensionWatch, news: bs.ProgramTotals, holders_runs: number?)  may add to the news
 local function pass_on(self, tell)
   if next(self.watches) then
     self.probe:collect()
   end
-  for meter, watch in pairs(self.watches) do
-    local news, probed = watch.probed.pending, watch.probed
-    tell(watch, news, take_holders_runs(meter, watch))
-    tally.record(meter, news)
-    meter.ended, meter.probes_cost =
-      probed.ended, tally.add(meter.probes_cost or {}, probed.probes_cost or {})
-    probed.pending, probed.probes_cost, probed.program = tally.new(), nil, meter.program
-    self.watches[meter] = not meter.ended and watch or nil
+  for subject, watch in pairs(self.watches) do
+    local news, probed = watch.probed:take(), watch.probed
+    tell(watch, news, take_holders_runs(subject, watch))
+    subject:record(news)
+    subject.ended, subject.probes_cost =
+      probed.ended, sums.add(subject.probes_cost or {}, probed.probes_cost or {})
+    probed.probes_cost = nil
+    probed.program = subject.program
+    self.watches[subject] = not subject.ended and watch or nil
   end
 end
 
 function Extensions:take()
   pass_on(self, function(watch, news, holders_runs)
-    tally.add(watch.by_time, { base = news.watched, groups = news.groups })
-    tally.add(watch.by_holders, holders_runs and { base = holders_runs, groups = news.groups } or {})
+    sums.add(watch.by_time, { base = news.watched, groups = news.groups })
+    sums.add(watch.by_holders, holders_runs and { base = holders_runs, groups = news.groups } or {})
   end)
 end
 
@@ -90,7 +92,7 @@ end
 
 ---The time has to serve where the holders' runs say nothing.
 ---@param watch bs.ExtensionWatch
----@param news bs.ProgramTally
+---@param news bs.ProgramTotals
 ---@param holders_runs? number
 local function extrapolate(watch, news, holders_runs)
   local burst, base = watch.by_time, news.seconds
@@ -99,7 +101,7 @@ local function extrapolate(watch, news, holders_runs)
   elseif holders_runs == 0 and holders_have_run(watch) then
     base = 0
   end
-  news.groups = base > 0 and burst.base > 0 and tally.scaled(burst.groups, base / burst.base) or {}
+  news.groups = base > 0 and burst.base > 0 and sums.scaled(burst.groups, base / burst.base) or {}
   news.estimate = true
 end
 
@@ -114,12 +116,11 @@ function Extensions:attach()
   self.needs_burst = false
   self.probe:attach_all()
   -- Attaching takes a while, and the runs meanwhile are the last burst's to account for.
-  for meter, watch in pairs(self.watches) do
+  for subject, watch in pairs(self.watches) do
     self.probe:discard(watch.probed)
-    local news = watch.probed.pending
-    extrapolate(watch, news, take_holders_runs(meter, watch))
-    tally.record(meter, news)
-    watch.probed.pending = tally.new()
+    local news = watch.probed:take()
+    extrapolate(watch, news, take_holders_runs(subject, watch))
+    subject:record(news)
     watch.by_time, watch.by_holders = no_burst(), no_burst()
   end
 end
@@ -147,16 +148,16 @@ function Extensions:start()
   self.ration = rations.new(self, self.frugal and BUDGET or nil)
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return boolean whole
-function Extensions:watch(meter)
+function Extensions:watch(subject)
   self.ration:resume()
-  local probed = tally.meter(meter.program)
+  local probed = program_totals.new_subject(subject.program)
   local watch = { probed = probed, holders = {}, runs = 0 }
   watch.by_time, watch.by_holders = no_burst(), no_burst()
   self.probe:watch(probed)
-  take_holders_runs(meter, watch)
-  self.watches[meter] = watch
+  take_holders_runs(subject, watch)
+  self.watches[subject] = watch
   return false
 end
 
@@ -176,18 +177,18 @@ function Extensions:poll()
   return math.min(self.ration:poll(), self.probe:poll())
 end
 
----@param idle bs.Meter[]
+---@param idle bs.Subject[]
 function Extensions:release(idle)
-  self.probe:release(lists.map(idle, function(meter)
-    return self.watches[meter] and self.watches[meter].probed
+  self.probe:release(lists.map(idle, function(subject)
+    return self.watches[subject] and self.watches[subject].probed
   end))
 end
 
----@param meter bs.Meter
-function Extensions:forget(meter)
-  if self.watches[meter] then
-    self.probe:forget(self.watches[meter].probed)
-    self.watches[meter] = nil
+---@param subject bs.Subject
+function Extensions:forget(subject)
+  if self.watches[subject] then
+    self.probe:forget(self.watches[subject].probed)
+    self.watches[subject] = nil
   end
 end
 

@@ -1,16 +1,15 @@
--- bs.counters on BPF programs: keeps a meter on each selected program as programs come and go.
+-- bs.counters on BPF programs: keeps a subject on each selected program as programs come and go.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
 local follower = require "bpfscript.bpf.follower"
 local lists = require "bpfscript.util.lists"
-local meters = require "bpfscript.measure.programs.meters"
 local methods = require "bpfscript.measure.programs.methods"
-local rows = require "bpfscript.measure.programs.program_rows"
+local program_rows = require "bpfscript.measure.programs.program_rows"
 local selector = require "bpfscript.bpf.selector"
 local session = require "bpfscript.session"
-local tally = require "bpfscript.measure.programs.program_totals"
+local subjects = require "bpfscript.measure.programs.subjects"
 local wait = require "bpfscript.system.wait"
 
 local program_counters = {}
@@ -45,8 +44,8 @@ local OPTIONS = {
 }
 
 local DEFAULT_EVENTS = "run-time,cycles,instructions"
--- The first collection comes early, since it shows which programs run and so what else must be measured.
-local FIRST_COLLECT_SECONDS, COLLECT_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
+-- The first reading comes early, since it shows which programs run and so what else must be measured.
+local FIRST_READ_SECONDS, READ_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
 
 ---@class bs.ProgramCollector: bs.Collector
 ---@field options bs.ProgramCounterOptions
@@ -54,9 +53,10 @@ local FIRST_COLLECT_SECONDS, COLLECT_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
 ---@field follower bs.Follower
 ---@field methods bs.Methods
 ---@field nesting? bs.Nesting
----@field meters bs.Meters
----@field seconds { total: number, pending: number, until_time: number? }
----@field due { collect: number, calibrate: number }
+---@field subjects bs.Subjects
+---@field running? boolean
+---@field has_started? boolean
+---@field due { read: number, calibrate: number }
 local Collector = {}
 Collector.__index = Collector
 
@@ -73,19 +73,12 @@ function Collector:warnings()
 end
 
 ---@param self bs.ProgramCollector
-local function collect(self)
-  if self.seconds.until_time then
-    local now = wait.now()
-    tally.add(
-      self.seconds,
-      { total = now - self.seconds.until_time, pending = now - self.seconds.until_time }
-    )
-    self.seconds.until_time, self.due.collect = now, now + COLLECT_SECONDS
-    self.methods:collect()
-    self.meters:charge_holders()
-    if self.nesting then
-      self.nesting:collect(self.meters.list)
-    end
+local function read_methods(self)
+  self.due.read = wait.now() + READ_SECONDS
+  self.methods:collect()
+  self.subjects:charge_holders()
+  if self.nesting then
+    self.nesting:collect(self.subjects.list)
   end
 end
 
@@ -93,21 +86,21 @@ end
 ---@param thorough? boolean
 local function follow(self, thorough)
   local change = self.follower:look(thorough)
-  if change.removed[1] then
-    collect(self)
+  if change.removed[1] and self.running then
+    read_methods(self)
   end
-  local added, removed = self.meters:apply(change)
-  for _, meter in ipairs(removed) do
-    self.methods:forget(meter)
+  local added, removed = self.subjects:apply(change)
+  for _, subject in ipairs(removed) do
+    self.methods:forget(subject)
   end
   -- An freplace program is measured by way of its holder.
   local extends = lists.filter(change.added, function(program)
     return program.type == "ext"
   end)[1]
   if change.placed or extends then
-    self.meters:locate_new()
+    self.subjects:locate_new()
   end
-  if self.seconds.until_time then
+  if self.running then
     self.methods:watch_newcomers(added, self.follower)
     self.methods:probe_newcomers()
   end
@@ -119,14 +112,14 @@ local function stop_methods(self)
   if self.nesting then
     self.nesting:stop()
   end
-  self.seconds.until_time = nil
+  self.running = false
 end
 
 ---@param self bs.ProgramCollector
 local function start_methods(self)
   self.methods:start()
   follow(self, true)
-  self.methods:watch_present(self.seconds.total == 0)
+  self.methods:watch_present(not self.has_started)
 end
 
 function Collector:start()
@@ -136,18 +129,18 @@ function Collector:start()
     error(failure, 0)
   end
   local now = wait.now()
-  self.seconds.until_time = now
+  self.running, self.has_started = true, true
   self.due = {
-    collect = now + FIRST_COLLECT_SECONDS,
+    read = now + FIRST_READ_SECONDS,
     calibrate = now + CALIBRATE_SECONDS,
   }
 end
 
 ---@param self bs.ProgramCollector
 local function catch_up(self)
-  if self.seconds.until_time then
+  if self.running then
     follow(self, true)
-    collect(self)
+    read_methods(self)
   end
 end
 
@@ -161,35 +154,52 @@ function Collector:poll()
   if wait.now() >= self.follower.due then
     follow(self)
   end
-  if wait.now() >= self.due.collect then
-    collect(self)
-    self.meters:locate_when_due()
+  if wait.now() >= self.due.read then
+    read_methods(self)
+    self.subjects:locate_when_due()
     self.methods:release_abandoned()
-    self.meters:fold_ended()
+    self.subjects:merge_ended()
   end
   if wait.now() >= self.due.calibrate then
     self.due.calibrate = wait.now() + CALIBRATE_SECONDS
     self.methods:calibrate()
   end
   local descriptors, due = self.methods:poll()
-  return descriptors, math.min(due, self.follower.due, self.due.collect)
+  return descriptors, math.min(due, self.follower.due, self.due.read)
 end
 
+---@return bs.TotalsBySubject
 function Collector:collect()
   catch_up(self)
-  self.meters:locate_new()
-  return {}
+  self.subjects:locate_new()
+  return self.subjects:take()
 end
 
-function Collector:result(_, _, is_interval)
+---@param totals bs.TotalsBySubject
+function Collector.trim(_, totals)
+  subjects.trim(totals)
+end
+
+---@param totals bs.TotalsBySubject
+---@param window bs.Window
+---@param is_interval boolean
+---@return bs.Counts
+function Collector:result(totals, window, is_interval)
   if not is_interval then
-    return rows.result(self, self.meters.list, "total", self.seconds.total)
-  elseif self.seconds.until_time then
+    return program_rows.result(self, self.subjects.list, totals, window)
+  end
+  if self.running then
     self.methods:release_abandoned()
   end
-  local result = rows.result(self, self.meters:in_interval(), "pending", self.seconds.pending)
-  self.seconds.pending = 0
-  self.meters:begin_interval(self.options.forget)
+  local present = lists.filter(self.subjects.list, function(subject)
+    local own = totals[subject]
+    return not subject.ended or own and (own.seconds > 0 or own.gap)
+  end)
+  local result = program_rows.result(self, present, totals, window)
+  if self.options.forget then
+    self.subjects:forget_ended()
+  end
+  self.subjects:merge_ended()
   return result
 end
 
@@ -212,7 +222,7 @@ function program_counters.open(options)
   if first.unmatched then
     error(selector.no_match(first.unmatched))
   end
-  local selected = meters.new(options.func, first.added)
+  local selected = subjects.new(options.func, first.added)
   local everything = lists.filter(terms, function(term)
     return not next(term)
   end)[1] ~= nil
@@ -228,8 +238,7 @@ function program_counters.open(options)
       follower = following,
       methods = methods.open(options, list, selected, everything),
       nesting = options.nesting and clock and require("bpfscript.measure.programs.nesting").new(clock),
-      meters = selected,
-      seconds = { total = 0, pending = 0 },
+      subjects = selected,
     }, Collector)
   end)
 end

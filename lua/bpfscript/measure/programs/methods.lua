@@ -1,10 +1,9 @@
--- The methods that one session has running, and which of them watches each meter.
+-- The methods that one session has running, and which of them watches each subject.
 
 local choice = require "bpfscript.measure.programs.method_choice"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local programs = require "bpfscript.core.programs"
-local tally = require "bpfscript.measure.programs.program_totals"
 local wait = require "bpfscript.system.wait"
 
 local methods = {}
@@ -13,12 +12,12 @@ local methods = {}
 ---@field name string
 ---@field start fun(self: any)
 ---@field calibrate fun(self: any)
----@field watch fun(self: any, meter: bs.Meter, since: number?): boolean  see the stats method's
----@field collect fun(self: any)  tells each meter what is new
+---@field watch fun(self: any, subject: bs.Subject, since: number?): boolean  see the stats method's
+---@field collect fun(self: any)  tells each subject what is new
 ---@field poll fun(self: any): due: number
----@field release fun(self: any, idle: bs.Meter[])  measuring keeps a program loaded; lets go of abandoned ones
----@field forget fun(self: any, meter: bs.Meter)
----@field stop fun(self: any)  forgets the meters
+---@field release fun(self: any, idle: bs.Subject[])  measuring keeps a program loaded; lets go of abandoned ones
+---@field forget fun(self: any, subject: bs.Subject)
+---@field stop fun(self: any)  forgets the subjects
 ---@field close fun(self: any)
 ---@field cannot_count fun(self: any, event: bs.Event): string?
 
@@ -28,7 +27,7 @@ local SET_UP_SECONDS = 10
 ---@class bs.Methods
 ---@field callbacks bs.CallbackMethod
 ---@field package options bs.ProgramCounterOptions
----@field package meters bs.Meters
+---@field package subjects bs.Subjects
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
 ---@field package extensions? bs.ExtensionMethod
@@ -53,12 +52,12 @@ local function ensure_running(self, method)
 end
 
 ---@param self bs.Methods
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return bs.ProgramMethod[]  to try in turn
-local function methods_for(self, meter)
-  if meter.probe_due then
+local function methods_for(self, subject)
+  if subject.probe_due then
     return { self.stats }
-  elseif meter.program.type ~= "ext" then
+  elseif subject.program.type ~= "ext" then
     return lists.extend({ self.choice.probe }, { not self.choice.probes_only and self.stats or nil })
   elseif not self.choice.probe then
     self.extensions = self.extensions
@@ -68,21 +67,21 @@ local function methods_for(self, meter)
 end
 
 ---@param self bs.Methods
----@param meter bs.Meter  which has no probe that counts its events
-local function watch_samples(self, meter)
+---@param subject bs.Subject  which has no probe that counts its events
+local function watch_samples(self, subject)
   if self.sampler then
     ensure_running(self, self.sampler)
-    self.sampler:watch(meter)
+    self.sampler:watch(subject)
   end
 end
 
 ---@param self bs.Methods
 ---@param method bs.ProgramMethod
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param loaded_since? number
 ---@return boolean whole
-local function watch_by(self, method, meter, loaded_since)
-  local sampled = self.sampler and method ~= self.choice.probe and not meter.probe_due
+local function watch_by(self, method, subject, loaded_since)
+  local sampled = self.sampler and method ~= self.choice.probe and not subject.probe_due
   ensure_running(self, method)
   if sampled then
     ensure_running(self, self.sampler)
@@ -90,79 +89,79 @@ local function watch_by(self, method, meter, loaded_since)
   -- The statistics remember runs from before now, but no samples were kept of those.
   local remembered = loaded_since and loaded_since >= self.started[method]
   local whole =
-    method:watch(meter, remembered and not (sampled and self.sampler:is_sampling()) and loaded_since or nil)
+    method:watch(subject, remembered and not (sampled and self.sampler:is_sampling()) and loaded_since or nil)
   if sampled then
-    watch_samples(self, meter)
+    watch_samples(self, subject)
   end
   return whole
 end
 
 ---@param self bs.Methods
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param loaded_since? number
 ---@return boolean whole  no run of it was missed
-local function watch(self, meter, loaded_since)
+local function watch(self, subject, loaded_since)
   local failure = self.choice.refusal
-  for _, method in ipairs(methods_for(self, meter)) do
-    local whole, refusal = errors.try(watch_by, self, method, meter, loaded_since)
+  for _, method in ipairs(methods_for(self, subject)) do
+    local whole, refusal = errors.try(watch_by, self, method, subject, loaded_since)
     if not refusal then
-      meter.method, meter.refusal = method, failure
+      subject.method, subject.refusal = method, failure
       return whole
     elseif refusal.kind == "not_found" then
-      meter.method, meter.ended = meter.method or method, true
+      subject.method, subject.ended = subject.method or method, true
       return false
     elseif method == self.stats or (refusal.kind ~= "unsupported" and refusal.kind ~= "bad_data") then
       error(refusal)
     end
-    failure = choice.cannot_probe(meter.program, refusal)
+    failure = choice.cannot_probe(subject.program, refusal)
   end
-  meter.method, meter.refusal = nil, failure
+  subject.method, subject.refusal = nil, failure
   return true
 end
 
 ---A callback is probed if its program is, which gives it the same events.
 ---@param self bs.Methods
----@param parent bs.Meter
+---@param parent bs.Subject
 ---@param name string
----@return bs.Meter
+---@return bs.Subject
 local function watch_callback(self, parent, name)
-  local meter, probe = self.meters:of_callback(parent, name), self.choice.probe
-  local probed = probe and parent.method == probe and not select(2, errors.try(probe.watch, probe, meter))
-  meter.method = probed and probe or self.callbacks
+  local subject, probe = self.subjects:of_callback(parent, name), self.choice.probe
+  local probed = probe and parent.method == probe and not select(2, errors.try(probe.watch, probe, subject))
+  subject.method = probed and probe or self.callbacks
   if not probed then
-    watch_samples(self, meter)
+    watch_samples(self, subject)
   end
-  return meter
+  return subject
 end
 
 ---@param self bs.Methods
----@param watched bs.Meter[]
+---@param watched bs.Subject[]
 ---@param late boolean
 local function look_for_callbacks(self, watched, late)
-  local whole_programs = lists.filter(watched, function(meter)
-    return meter.method and not meter.ended and not meter.func
+  local whole_programs = lists.filter(watched, function(subject)
+    return subject.method and not subject.ended and not subject.func
   end)
   self.callbacks:watch_all(whole_programs, late)
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param event bs.Event
 ---@return string method
 ---@return string? obstacle  why the event cannot be counted on this program
-function Methods:method_for(meter, event)
-  local method = meter.probe_due and self.choice.probe
-    or meter.method
-    or (meter.refusal == nil and (self.choice.probe or self.stats))
+function Methods:method_for(subject, event)
+  local method = subject.probe_due and self.choice.probe
+    or subject.method
+    or (subject.refusal == nil and (self.choice.probe or self.stats))
   if not method then
-    return "probe", meter.refusal.message
+    return "probe", subject.refusal.message
   elseif method ~= self.choice.probe and not event.run_time and self.sampler then
     local obstacle = self.sampler:cannot_count(event)
     return "sample",
-      obstacle and meter.refusal and ("%s, and %s"):format(meter.refusal.message, obstacle) or obstacle
+      obstacle and subject.refusal and ("%s, and %s"):format(subject.refusal.message, obstacle) or obstacle
   end
   local obstacle = method:cannot_count(event)
   return method.name,
-    obstacle and method == self.stats and meter.refusal and meter.refusal.message or obstacle
+    obstacle and method == self.stats and subject.refusal and subject.refusal.message or obstacle
 end
 
 ---@return string[]
@@ -177,19 +176,19 @@ function Methods:probe_newcomers()
   if not (probe and self.started[stats]) then
     return
   end
-  for _, meter in ipairs(self.meters.list) do
-    local waits = meter.probe_due and stats.watches[meter]
-    if waits and (stats:has_run(meter) or wait.now() >= meter.probe_due) then
-      local _, refusal = errors.try(probe.watch, probe, meter)
-      stats:collect_one(meter)
-      meter.probe_due = nil
+  for _, subject in ipairs(self.subjects.list) do
+    local waits = subject.probe_due and stats.watches[subject]
+    if waits and (stats:has_run(subject) or wait.now() >= subject.probe_due) then
+      local _, refusal = errors.try(probe.watch, probe, subject)
+      stats:collect_one(subject)
+      subject.probe_due = nil
       if refusal then
-        meter.refusal = choice.cannot_probe(meter.program, refusal)
-        watch_samples(self, meter)
+        subject.refusal = choice.cannot_probe(subject.program, refusal)
+        watch_samples(self, subject)
       else
-        probe:discard(meter)
-        stats:forget(meter)
-        meter.method = probe
+        probe:discard(subject)
+        stats:forget(subject)
+        subject.method = probe
       end
     end
   end
@@ -209,36 +208,36 @@ end
 
 ---@param first_time boolean  a program that cannot be measured as was asked is then an error
 function Methods:watch_present(first_time)
-  local present = lists.filter(self.meters.list, function(meter)
-    return not meter.ended and not meter.parent
+  local present = lists.filter(self.subjects.list, function(subject)
+    return not subject.ended and not subject.parent
   end)
-  for _, meter in ipairs(present) do
-    meter.probe_due = nil
-    watch(self, meter)
-    if self.choice.strict and meter.refusal and first_time then
-      error(meter.refusal)
+  for _, subject in ipairs(present) do
+    subject.probe_due = nil
+    watch(self, subject)
+    if self.choice.strict and subject.refusal and first_time then
+      error(subject.refusal)
     end
   end
   look_for_callbacks(self, present, false)
 end
 
----@param added bs.Meter[]
+---@param added bs.Subject[]
 ---@param follower bs.Follower
 function Methods:watch_newcomers(added, follower)
-  for _, meter in ipairs(added) do
-    -- One that returns to its device has some of its runs in its meter already.
-    local since = not meter.method and follower:loaded_since(meter.program.id) or nil
-    local can_wait = self.choice.probe and not self.choice.probes_only and meter.program.type ~= "ext"
-    meter.probe_due = can_wait and wait.now() + SET_UP_SECONDS or nil
-    tally.record(meter, { gap = not watch(self, meter, since) })
+  for _, subject in ipairs(added) do
+    -- One that returns to its device has some of its runs in its subject already.
+    local since = not subject.method and follower:loaded_since(subject.program.id) or nil
+    local can_wait = self.choice.probe and not self.choice.probes_only and subject.program.type ~= "ext"
+    subject.probe_due = can_wait and wait.now() + SET_UP_SECONDS or nil
+    subject:record({ gap = not watch(self, subject, since) })
   end
   look_for_callbacks(self, added, true)
 end
 
----@param meter bs.Meter
-function Methods:forget(meter)
+---@param subject bs.Subject
+function Methods:forget(subject)
   for _, method in ipairs(self.running) do
-    method:forget(meter)
+    method:forget(subject)
   end
 end
 
@@ -256,12 +255,12 @@ function Methods:collect()
 end
 
 function Methods:release_abandoned()
-  local idle = self.meters:take_idle()
+  local idle = self.subjects:take_idle()
   for _, method in ipairs(self.running) do
     method:release(idle)
   end
-  for _, meter in ipairs(idle) do
-    meter.ended = meter.ended or not meter.method and not programs.describe({ meter.program.id })[1]
+  for _, subject in ipairs(idle) do
+    subject.ended = subject.ended or not subject.method and not programs.describe({ subject.program.id })[1]
   end
 end
 
@@ -298,18 +297,18 @@ end
 
 ---@param options bs.ProgramCounterOptions
 ---@param events bs.Event[]
----@param meters bs.Meters
+---@param subjects bs.Subjects
 ---@param everything boolean  the selector is `all`
 ---@return bs.Methods
-function methods.open(options, events, meters, everything)
-  local selected = lists.map(meters.list, function(meter)
-    return meter.program
+function methods.open(options, events, subjects, everything)
+  local selected = lists.map(subjects.list, function(subject)
+    return subject.program
   end)
   local stats = require("bpfscript.measure.programs.stats").open(events)
   local chosen = choice.make(options, events, selected, everything)
   local self = setmetatable({
     options = options,
-    meters = meters,
+    subjects = subjects,
     choice = chosen,
     stats = stats,
     sampler = not chosen.probes_only and choice.sampler(options, events, stats) or nil,

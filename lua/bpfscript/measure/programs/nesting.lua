@@ -5,7 +5,6 @@
 local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
-local tally = require "bpfscript.measure.programs.program_totals"
 local wait = require "bpfscript.system.wait"
 
 local nesting = {}
@@ -21,59 +20,60 @@ local KEPT_SAMPLES = 200
 ---@field failure? bs.Error  why there are no samples
 ---@field package clock bs.Event
 ---@field package handle? core.Nesting
----@field package seen table<bs.Meter, { nanoseconds: number, samples: number, nested: number }>
+---@field package seen table<bs.Subject, { nanoseconds: number, samples: number, nested: number }>
 ---@field package time number  of the last collection
 ---@field package busy number  when the programs last took enough to matter
 local Nesting = {}
 Nesting.__index = Nesting
 
 ---@param self bs.Nesting
----@param meters bs.Meter[]
----@return bs.Meter[] running  since the last call, without those that count as nested in any case
+---@param subjects bs.Subject[]
+---@return bs.Subject[] running  since the last call, without those that count as nested in any case
 ---@return number nanoseconds  that they took
-local function find_running(self, meters)
+local function find_running(self, subjects)
   local before, running, sum = self.seen, {}, 0
   self.seen = {}
-  for _, meter in ipairs(meters) do
-    local nanoseconds = meter.program.type ~= "ext" and tally.raw(meter.total, self.clock) or 0
-    local seen = before[meter] or nanoseconds > 0 and { nanoseconds = 0, samples = 0, nested = 0 } or nil
+  for _, subject in ipairs(subjects) do
+    local nanoseconds = subject.program.type ~= "ext" and subject.raw[self.clock] or 0
+    local seen = before[subject] or nanoseconds > 0 and { nanoseconds = 0, samples = 0, nested = 0 } or nil
     if seen and nanoseconds > seen.nanoseconds then
-      running[#running + 1], sum, seen.nanoseconds = meter, sum + nanoseconds - seen.nanoseconds, nanoseconds
+      running[#running + 1], sum, seen.nanoseconds =
+        subject, sum + nanoseconds - seen.nanoseconds, nanoseconds
     end
-    self.seen[meter] = seen
+    self.seen[subject] = seen
   end
   return running, sum
 end
 
 ---A tail call takes its caller off the stack, while the time stays the caller's.
----@param running bs.Meter[]
----@return table<integer, bs.Meter>  by the id of a program on a stack
+---@param running bs.Subject[]
+---@return table<integer, bs.Subject>  by the id of a program on a stack
 local function payers(running)
   local by_id = {}
-  for _, meter in ipairs(running) do
-    for _, id in ipairs(meter.program.tail_calls) do
-      by_id[id] = meter
+  for _, subject in ipairs(running) do
+    for _, id in ipairs(subject.program.tail_calls) do
+      by_id[id] = subject
     end
   end
-  for _, meter in ipairs(running) do
-    by_id[meter.program.id] = meter.parent and by_id[meter.program.id] or meter
+  for _, subject in ipairs(running) do
+    by_id[subject.program.id] = subject.parent and by_id[subject.program.id] or subject
   end
   return by_id
 end
 
 ---@param self bs.Nesting
----@param running bs.Meter[]
+---@param running bs.Subject[]
 local function take_samples(self, running)
   local by_id = payers(running)
   for _, ids in ipairs(self.handle:take()) do
     local stack = lists.map(ids, function(id)
       return by_id[id]
     end)
-    for depth, meter in ipairs(stack) do
-      local seen = self.seen[meter]
+    for depth, subject in ipairs(stack) do
+      local seen = self.seen[subject]
       local kept = math.min(1, KEPT_SAMPLES / (seen.samples + 1))
       seen.samples, seen.nested = (seen.samples + 1) * kept, (seen.nested + (depth > 1 and 1 or 0)) * kept
-      meter.nested = seen.nested / seen.samples
+      subject.nested = seen.nested / seen.samples
     end
   end
 end
@@ -88,11 +88,11 @@ local function open(program)
   return require("bpfscript.core.nesting").open(SAMPLES_A_SECOND, #cpus.online())
 end
 
----Call it once the meters have been told their time.
----@param meters bs.Meter[]
-function Nesting:collect(meters)
+---Call it once the subjects have been told their time.
+---@param subjects bs.Subject[]
+function Nesting:collect(subjects)
   local now = wait.now()
-  local running, nanoseconds = find_running(self, meters)
+  local running, nanoseconds = find_running(self, subjects)
   if self.handle then
     take_samples(self, running)
   end

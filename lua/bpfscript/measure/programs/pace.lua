@@ -6,7 +6,7 @@
 -- runs that come one by one from runs that come in bursts.
 
 local lists = require "bpfscript.util.lists"
-local tally = require "bpfscript.measure.programs.program_totals"
+local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local pace = {}
@@ -25,7 +25,7 @@ local OUTLIER = 5
 local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 
 ---@class bs.PaceSource
----@field runs_of fun(self: any, meter: bs.Meter): number?  a running count; nil if it cannot be read now
+---@field runs_of fun(self: any, subject: bs.Subject): number?  a running count; nil if it cannot be read now
 ---@field run_empty fun(self: any): table<any, number>, table<any, number>  by key: a reading, and the usual one
 
 ---@class bs.WindowSums
@@ -43,10 +43,10 @@ local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 
 ---@class bs.Pace
 ---@field package source bs.PaceSource
----@field package habits table<bs.Meter, bs.Habit>
+---@field package habits table<bs.Subject, bs.Habit>
 ---@field package readings table<any, { excess: number, usual: number }[][]>  by key, then length
 ---@field package curves table<any, table<integer, number>>  their means, worked out when they are wanted
----@field package counts table<bs.Meter, number>  when the window began
+---@field package counts table<bs.Subject, number>  when the window began
 ---@field package began? number
 ---@field package step integer  the length that it is meant to have
 ---@field package due number
@@ -88,13 +88,13 @@ local function close_window(self, now)
   local seconds = now - self.began
   local length = nearest_length(seconds)
   read_empty(self, length)
-  for meter, before in pairs(self.counts) do
-    local habit = self.habits[meter]
-    local runs = habit and self.source:runs_of(meter)
-    self.counts[meter] = runs
+  for subject, before in pairs(self.counts) do
+    local habit = self.habits[subject]
+    local runs = habit and self.source:runs_of(subject)
+    self.counts[subject] = runs
     if runs then
       local window = { seconds = seconds, runs = runs - before, busy = runs > before and 1 or 0 }
-      habit.fresh = tally.add(habit.fresh or {}, { [length] = window })
+      habit.fresh = sums.add(habit.fresh or {}, { [length] = window })
       habit.ran = runs > before and now or habit.ran
     end
   end
@@ -103,18 +103,18 @@ end
 ---Where there are too many programs to count in each window, those that are running take turns.
 ---@param self bs.Pace
 ---@param now number
----@return bs.Meter[]  none if all are idle or in a tight loop
+---@return bs.Subject[]  none if all are idle or in a tight loop
 local function choose_programs(self, now)
   local all, running = {}, {}
-  for meter, habit in pairs(self.habits) do
-    all[#all + 1] = meter
-    running[#running + 1] = now - habit.ran < IDLE_SECONDS and habit.rate < TIGHT_LOOP and meter or nil
+  for subject, habit in pairs(self.habits) do
+    all[#all + 1] = subject
+    running[#running + 1] = now - habit.ran < IDLE_SECONDS and habit.rate < TIGHT_LOOP and subject or nil
   end
   if running[1] and #all <= MOST_PROGRAMS then
     return all
   end
-  running = lists.filter(running, function(meter)
-    return self.habits[meter].rate > 0
+  running = lists.filter(running, function(subject)
+    return self.habits[subject].rate > 0
   end)
   table.sort(running, function(first, second)
     return self.habits[first].counted < self.habits[second].counted
@@ -126,8 +126,8 @@ end
 ---@param now number
 local function begin_cycle(self, now)
   self.counts = {}
-  for _, meter in ipairs(choose_programs(self, now)) do
-    self.counts[meter], self.habits[meter].counted = self.source:runs_of(meter), now
+  for _, subject in ipairs(choose_programs(self, now)) do
+    self.counts[subject], self.habits[subject].counted = self.source:runs_of(subject), now
   end
   if not next(self.counts) then
     self.began, self.due = nil, math.huge
@@ -187,7 +187,7 @@ end
 local function learn(habit, rate)
   local steady = rate < habit.rate * CHANGE_OF_RATE and rate > habit.rate / CHANGE_OF_RATE
   local weight = steady and 0.5 ^ (habit.span / HALF_LIFE) or 0
-  habit.past = tally.add(tally.scaled(habit.past or {}, weight), habit.fresh or {})
+  habit.past = sums.add(sums.scaled(habit.past or {}, weight), habit.fresh or {})
   habit.fresh, habit.rate = nil, rate
 end
 
@@ -199,11 +199,11 @@ end
 local function mean_pauses(habit, runs)
   local pauses, at_least = {}, 0
   for length = #WINDOWS, 1, -1 do
-    local window, sums = WINDOWS[length], habit.past[length] or NO_WINDOWS
+    local window, seen = WINDOWS[length], habit.past[length] or NO_WINDOWS
     local share = window <= habit.span and 1 / runs or 0
-    if sums.runs > 0 then
+    if seen.runs > 0 then
       -- Windows can catch the lone runs and miss a burst, which the rate then gives away.
-      share = math.max(share, math.min(sums.busy / sums.runs, 2 * sums.busy / (sums.seconds * habit.rate)))
+      share = math.max(share, math.min(seen.busy / seen.runs, 2 * seen.busy / (seen.seconds * habit.rate)))
     end
     at_least = math.max(at_least, share)
     pauses[length] = math.min(window * at_least, 1 / habit.rate)
@@ -212,12 +212,12 @@ local function mean_pauses(habit, runs)
 end
 
 ---Call it at each collection.
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param runs number
 ---@param seconds number  in which they were counted
 ---@return table<any, number> excess  by key: to take off each of those runs
-function Pace:excess(meter, runs, seconds)
-  local habit, excess = self.habits[meter], {}
+function Pace:excess(subject, runs, seconds)
+  local habit, excess = self.habits[subject], {}
   habit.span = habit.span + seconds
   if runs <= 0 then
     return excess
@@ -241,15 +241,15 @@ function Pace:excess(meter, runs, seconds)
   return excess
 end
 
----@param meter bs.Meter
-function Pace:watch(meter)
-  self.habits[meter] = { span = 0, rate = 0, ran = wait.now(), counted = 0 }
+---@param subject bs.Subject
+function Pace:watch(subject)
+  self.habits[subject] = { span = 0, rate = 0, ran = wait.now(), counted = 0 }
   self.due = self.began and self.due or 0
 end
 
----@param meter bs.Meter
-function Pace:forget(meter)
-  self.habits[meter], self.counts[meter] = nil, nil
+---@param subject bs.Subject
+function Pace:forget(subject)
+  self.habits[subject], self.counts[subject] = nil, nil
 end
 
 ---@param source bs.PaceSource

@@ -9,7 +9,8 @@ local lists = require "bpfscript.util.lists"
 local pace = require "bpfscript.measure.programs.pace"
 local probe_events = require "bpfscript.measure.programs.probe_events"
 local probe_target = require "bpfscript.measure.programs.probe_target"
-local tally = require "bpfscript.measure.programs.program_totals"
+local program_totals = require "bpfscript.measure.programs.program_totals"
+local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local probe = {}
@@ -27,7 +28,7 @@ local GOLDEN_RATIO = 0.6180339887
 ---@field probe core.Probe
 ---@field type_id integer
 ---@field attached? boolean
----@field time number  up to which the meter is told
+---@field time number  up to which the subject is told
 ---@field rereads? boolean  it was told to read the counters twice
 
 ---@class bs.ProbeMethod: bs.ProgramMethod, bs.PaceSource
@@ -38,7 +39,7 @@ local GOLDEN_RATIO = 0.6180339887
 ---@field meter_of table<bs.Event, integer>
 ---@field cpus_of table<integer, table<integer, boolean>|true>  by meter; true where it counts on all
 ---@field failures table<bs.Event, bs.Error>
----@field watches table<bs.Meter, bs.ProbeWatch>
+---@field watches table<bs.Subject, bs.ProbeWatch>
 ---@field bursts? { share: number, count: integer, due: number, began: number? }
 ---@field package gauge bs.Gauge  while it runs
 ---@field package pace bs.Pace  likewise
@@ -66,10 +67,10 @@ function Probe:run_empty()
   return self.gauge:run_empty()
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return number?
-function Probe:runs_of(meter)
-  local watch = self.watches[meter]
+function Probe:runs_of(subject)
+  local watch = self.watches[subject]
   return watch and watch.attached and watch.probe:runs() or nil
 end
 
@@ -102,8 +103,8 @@ end
 ---@param meter integer
 ---@param overheads bs.ProbeOverheads
 ---@param excess number
----@return bs.EventTally?
-local function event_tally(cell, meter, overheads, excess)
+---@return bs.EventTotals?
+local function event_totals(cell, meter, overheads, excess)
   local once, twice = cell.measured - cell.reread, cell.reread - (cell.off[meter] or 0)
   if once > 0 and not overheads.once[meter] or not overheads.twice[meter] or once + twice <= 0 then
     return nil
@@ -130,13 +131,13 @@ end
 ---@param cell core.ProbeNews
 ---@param taken bs.ProbeTake
 ---@param alive table<integer, table<integer, boolean>>
----@return bs.RunTally
-local function run_tally(self, cell, taken, alive)
+---@return bs.RunTotals
+local function run_totals(self, cell, taken, alive)
   local runs, events = cell.measured + cell.lost, {}
   for event, meter in pairs(self.meter_of) do
     if self.cpus_of[meter] == true or self.cpus_of[meter][cell.cpu] then
       events[event] = (meter == CLOCK or alive[meter][cell.cpu])
-          and event_tally(cell, meter, taken.overheads, taken.excess[meter] or 0)
+          and event_totals(cell, meter, taken.overheads, taken.excess[meter] or 0)
         or { eligible = runs, measured = 0, raw = 0, overhead = 0 }
     end
   end
@@ -164,18 +165,18 @@ local function adjust(self, watch, overheads, excess)
 end
 
 ---@param self bs.ProbeMethod
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param watch bs.ProbeWatch
 ---@return bs.ProbeTake?  nil without runs
-local function take(self, meter, watch)
+local function take(self, subject, watch)
   local now, cells, missed, timed = wait.now(), watch.probe:take()
   local watched, runs = watch.attached and now - watch.time or 0, 0
-  tally.record(meter, { seconds = now - watch.time, watched = watched })
+  subject:record({ seconds = now - watch.time, watched = watched })
   watch.time = now
   for _, cell in ipairs(watch.attached and cells or {}) do
     runs = runs + cell.measured + cell.lost
   end
-  local excess = self.pace:excess(meter, runs, watched)
+  local excess = self.pace:excess(subject, runs, watched)
   -- The two counts are read a moment apart.
   local timed_share = math.floor(timed / math.max(runs, 1) * 1000 + 0.5) / 1000
   return runs + missed > 0
@@ -191,47 +192,50 @@ end
 
 function Probe:collect()
   local taken, by = {}, self.options.by
-  for meter, watch in pairs(self.watches) do
-    taken[meter] = take(self, meter, watch)
+  for subject, watch in pairs(self.watches) do
+    taken[subject] = take(self, subject, watch)
   end
   local alive = self.counters:take_alive()
-  for meter, news in pairs(taken) do
+  for subject, news in pairs(taken) do
     news.overheads = self.gauge:overheads(news.timed_share)
-    adjust(self, self.watches[meter], news.overheads, news.excess)
+    adjust(self, self.watches[subject], news.overheads, news.excess)
     if news.missed > 0 then
-      local missed =
-        { runs = news.missed, lost = news.missed, events = tally.unmeasured(self.events, news.missed) }
-      tally.record(meter, { groups = { [tally.ALL] = missed } })
+      local missed = {
+        runs = news.missed,
+        lost = news.missed,
+        events = program_totals.unmeasured(self.events, news.missed),
+      }
+      subject:record({ groups = { [program_totals.ALL] = missed } })
     end
     for _, cell in ipairs(news.cells) do
-      local group = by == "cpu" and cell.cpu or cell.verdict or tally.ALL
-      tally.record(meter, { groups = { [group] = run_tally(self, cell, news, alive) } })
+      local group = by == "cpu" and cell.cpu or cell.verdict or program_totals.ALL
+      subject:record({ groups = { [group] = run_totals(self, cell, news, alive) } })
     end
-    for event, index in pairs(meter.program.type == "ext" and self.meter_of or {}) do
+    for event, index in pairs(subject.program.type == "ext" and self.meter_of or {}) do
       local cost = news.runs * (self.gauge:whole_cost()[index] or 0)
-      meter.probes_cost = tally.add(meter.probes_cost or {}, { [event] = cost })
+      subject.probes_cost = sums.add(subject.probes_cost or {}, { [event] = cost })
     end
   end
 end
 
 ---Passes over the runs so far, which belong to no known time.
----@param meter bs.Meter
-function Probe:discard(meter)
-  local watch = self.watches[meter]
+---@param subject bs.Subject
+function Probe:discard(subject)
+  local watch = self.watches[subject]
   if watch then
     watch.probe:take()
     local now = wait.now()
-    tally.record(meter, { seconds = now - watch.time })
+    subject:record({ seconds = now - watch.time })
     watch.time = now
   end
 end
 
----@param meter bs.Meter
-function Probe:forget(meter)
-  if self.watches[meter] then
-    self.watches[meter].probe:close()
-    self.watches[meter] = nil
-    self.pace:forget(meter)
+---@param subject bs.Subject
+function Probe:forget(subject)
+  if self.watches[subject] then
+    self.watches[subject].probe:close()
+    self.watches[subject] = nil
+    self.pace:forget(subject)
   end
 end
 
@@ -242,30 +246,30 @@ local function detach(watch)
 end
 
 ---@param self bs.ProbeMethod
----@param meter bs.Meter
-local function attach(self, meter)
-  local watch = self.watches[meter]
-  watch.probe:attach(meter.program.id, watch.type_id)
+---@param subject bs.Subject
+local function attach(self, subject)
+  local watch = self.watches[subject]
+  watch.probe:attach(subject.program.id, watch.type_id)
   watch.attached = true
-  self:discard(meter)
+  self:discard(subject)
 end
 
 ---The owner may have replaced the program's entry meanwhile, and then this burst goes without it.
 ---@param self bs.ProbeMethod
----@param meter bs.Meter
-local function attach_again(self, meter)
-  local _, failure = errors.try(attach, self, meter)
+---@param subject bs.Subject
+local function attach_again(self, subject)
+  local _, failure = errors.try(attach, self, subject)
   if errors.is(failure, "not_found") then
-    meter.ended = true
-    self:forget(meter)
+    subject.ended = true
+    self:forget(subject)
   elseif failure and not errors.is(failure, "unsupported") then
     error(failure)
   end
 end
 
 function Probe:attach_all()
-  for meter in pairs(self.watches) do
-    attach_again(self, meter)
+  for subject in pairs(self.watches) do
+    attach_again(self, subject)
   end
 end
 
@@ -275,19 +279,19 @@ function Probe:detach_all()
   end
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return boolean whole  false: a probe sees nothing from before it was attached
-function Probe:watch(meter)
-  local type_id = probe_target.find(meter.program, meter.func)
+function Probe:watch(subject)
+  local type_id = probe_target.find(subject.program, subject.func)
   local watch = { probe = self.prober:probe(), type_id = type_id, time = wait.now() }
-  self.watches[meter] = watch
-  self.pace:watch(meter)
+  self.watches[subject] = watch
+  self.pace:watch(subject)
   local _, failure = errors.try(function()
     adjust(self, watch, self.gauge:latest(), {})
-    attach(self, meter)
+    attach(self, subject)
   end)
   if failure then
-    self:forget(meter)
+    self:forget(subject)
     error(failure)
   elseif self.bursts and not self.bursts.began then
     detach(watch)
@@ -318,24 +322,24 @@ function Probe:poll()
   return math.min(poll_bursts(self), self.pace:poll())
 end
 
----@param idle bs.Meter[]
+---@param idle bs.Subject[]
 function Probe:release(idle)
   local attached = {}
-  for meter, watch in pairs(self.watches) do
-    attached[#attached + 1] = watch.attached and meter or nil
+  for subject, watch in pairs(self.watches) do
+    attached[#attached + 1] = watch.attached and subject or nil
   end
-  idle = lists.filter(idle, function(meter)
-    return self.watches[meter] and self.watches[meter].attached
+  idle = lists.filter(idle, function(subject)
+    return self.watches[subject] and self.watches[subject].attached
   end)
-  for _, meter in ipairs(idle[1] and self.abandoned:among(idle, attached) or {}) do
-    meter.ended = true
-    self:forget(meter)
+  for _, subject in ipairs(idle[1] and self.abandoned:among(idle, attached) or {}) do
+    subject.ended = true
+    self:forget(subject)
   end
 end
 
 function Probe:stop()
-  for meter in pairs(self.watches) do
-    self:forget(meter)
+  for subject in pairs(self.watches) do
+    self:forget(subject)
   end
   if self.gauge then
     self.gauge:close()

@@ -1,11 +1,12 @@
--- Turns tallies into a result: corrected figures, and words for whatever is missing.
+-- Turns the totals of programs into Counts: corrected figures, and notes on whatever is missing.
 
 local counts = require "bpfscript.counts"
 local lists = require "bpfscript.util.lists"
 local program_sum = require "bpfscript.counts.program_sum"
-local tally = require "bpfscript.measure.programs.program_totals"
+local program_totals = require "bpfscript.measure.programs.program_totals"
+local sums = require "bpfscript.util.sums"
 
-local rows = {}
+local program_rows = {}
 
 ---@class bs.ProgramRow: bs.CountRow
 ---@field program? bs.Program  absent where programs are summed
@@ -43,8 +44,8 @@ local function columns_of(events)
 end
 
 ---@param row bs.ProgramRow
----@param runs bs.RunTally
----@param sum bs.EventTally
+---@param runs bs.RunTotals
+---@param sum bs.EventTotals
 ---@param scale number  makes up for the time between bursts
 ---@param watched number  the nanoseconds for which it was
 local function add_figures(row, runs, sum, scale, watched)
@@ -67,17 +68,17 @@ local function add_figures(row, runs, sum, scale, watched)
 end
 
 ---The kernel stops every hardware counter while it handles the overflow of one.
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param event bs.Event
----@param sum bs.EventTally
+---@param sum bs.EventTotals
 ---@return boolean
-local function is_stopped(meter, event, sum)
+local function is_stopped(subject, event, sum)
   local on_pmu = not event.run_time
     and not require("bpfscript.measure.programs.probe_events").needs_no_counter(event)
-  return meter.program.type == "perf_event" and on_pmu and sum.measured > 0 and sum.raw <= sum.overhead / 2
+  return subject.program.type == "perf_event" and on_pmu and sum.measured > 0 and sum.raw <= sum.overhead / 2
 end
 
----@param counted bs.ProgramTally
+---@param counted bs.ProgramTotals
 ---@return number
 local function all_runs(counted)
   local runs = 0
@@ -88,16 +89,42 @@ local function all_runs(counted)
 end
 
 ---@param session bs.ProgramCollector
----@param meter bs.Meter
+---@param method? string
+---@return boolean
+local function is_in_bursts(session, method)
+  return method == "probe" and (session.options.duty or 100) < 100
+end
+
+---A callback has no subject until it first runs, yet its row covers all its program's time. The tracepoints
+---have watched it throughout, but a probe's bursts have not.
+---@param session bs.ProgramCollector
+---@param subject bs.Subject
+---@param totals bs.TotalsBySubject
+---@return bs.ProgramTotals
+local function totals_of(session, subject, totals)
+  local own, of_program = totals[subject] or program_totals.new(), totals[subject.parent]
+  if not of_program or of_program.seconds <= own.seconds then
+    return own
+  end
+  local whole = lists.copy(own)
+  whole.seconds = of_program.seconds
+  if not is_in_bursts(session, subject.method and subject.method.name) then
+    whole.watched = own.watched + of_program.seconds - own.seconds
+  end
+  return whole
+end
+
+---@param session bs.ProgramCollector
+---@param subject bs.Subject
 ---@param column bs.Event[]
----@param counted bs.ProgramTally
----@param runs bs.RunTally
+---@param counted bs.ProgramTotals
+---@param runs bs.RunTotals
 ---@return bs.ProgramRow?
-local function make_row(session, meter, column, counted, runs)
-  local event, sum = column[1], tally.add({}, NOTHING)
-  local method, obstacle = session.methods:method_for(meter, event)
+local function make_row(session, subject, column, counted, runs)
+  local event, sum = column[1], sums.add({}, NOTHING)
+  local method, obstacle = session.methods:method_for(subject, event)
   for _, part in ipairs(column) do
-    tally.add(sum, runs.events[part] or NOTHING)
+    sums.add(sum, runs.events[part] or NOTHING)
     if counted.inner and counted.inner[part] and runs.events[part] then
       sum.overhead = sum.overhead + counted.inner[part] * runs.events[part].measured / all_runs(counted)
     end
@@ -105,10 +132,10 @@ local function make_row(session, meter, column, counted, runs)
   if obstacle and not session.options.events and not event.run_time then
     return nil
   end
-  if not obstacle and is_stopped(meter, event, sum) then
+  if not obstacle and is_stopped(subject, event, sum) then
     obstacle = "the PMU is stopped while a program runs on a hardware event"
   end
-  local in_bursts = method == "probe" and session.options.duty ~= nil and session.options.duty < 100
+  local in_bursts = is_in_bursts(session, method)
   local scale = in_bursts and counted.watched > 0 and counted.seconds / counted.watched or 1
   ---@type bs.ProgramRow
   local row = {
@@ -122,9 +149,9 @@ local function make_row(session, meter, column, counted, runs)
     enabled = round(counted.seconds * 1e9),
     running = 0,
     method = method,
-    program = meter.program,
-    func = meter.func,
-    callback = meter.parent and true,
+    program = subject.program,
+    func = subject.func,
+    callback = subject.parent and true,
     runs = round(runs.runs * scale),
     lost = round(runs.lost * scale),
     gap = counted.gap or nil,
@@ -133,7 +160,7 @@ local function make_row(session, meter, column, counted, runs)
   if
     not obstacle
     and runs.runs == 0
-    and (counted.watched == 0 and not counted.estimate or in_bursts or counted.gap and not meter.ended)
+    and (counted.watched == 0 and not counted.estimate or in_bursts or counted.gap and not subject.ended)
   then
     row.reason = in_bursts and "no run fell in a burst" or "no run was seen"
   elseif not obstacle then
@@ -144,29 +171,29 @@ local function make_row(session, meter, column, counted, runs)
       scale,
       counted.estimate and round(counted.watched * 1e9) or row.enabled / scale
     )
-    row.reason = row.reason == "did not run" and meter.has_callbacks and "only its callbacks ran"
+    row.reason = row.reason == "did not run" and subject.has_callbacks and "only its callbacks ran"
       or row.reason
-    row.nested = row.value and meter.nested and round(row.value * meter.nested)
+    row.nested = row.value and subject.nested and round(row.value * subject.nested)
   end
   return row
 end
 
----@param groups table<integer|string, bs.RunTally>
+---@param groups table<integer|string, bs.RunTotals>
 ---@return (integer|string)[]  numbers in order, then the rest
 local function group_keys(groups)
   local numbered = {}
   for key in pairs(groups) do
-    numbered[key] = key ~= tally.ALL or nil
+    numbered[key] = key ~= program_totals.ALL or nil
   end
   local keys = lists.sorted_keys(numbered)
-  keys[#keys + 1] = (groups[tally.ALL] or not keys[1]) and tally.ALL or nil
+  keys[#keys + 1] = (groups[program_totals.ALL] or not keys[1]) and program_totals.ALL or nil
   return keys
 end
 
 ---@param list bs.ProgramRow[]
 ---@return bs.ProgramRow[]  one for each event, and for each CPU if they are by CPU
-function rows.summed(list)
-  local sums, by_key, repeats = {}, {}, {}
+function program_rows.summed(list)
+  local summed, by_key, repeats = {}, {}, {}
   for _, row in ipairs(lists.map(list, lists.copy)) do
     if row.nested and row.value > 0 then
       local own = 1 - row.nested / row.value
@@ -180,7 +207,7 @@ function rows.summed(list)
     local key = repeats[own_key] .. " " .. row.event .. "\0" .. counts.subject(row)
     local sum = by_key[key]
     if not sum then
-      by_key[key], sums[#sums + 1] = row, row
+      by_key[key], summed[#summed + 1] = row, row
     elseif sum.value and row.value then
       sum.value = sum.value + row.value
       program_sum.apply(sum, program_sum.of(sum, row), 1)
@@ -190,7 +217,7 @@ function rows.summed(list)
       sum.value, sum.raw, sum.per_run, sum.raw_per_run = nil, nil, nil, nil
     end
   end
-  return sums
+  return summed
 end
 
 -- Each is said once, with the programs whose rows it applies to.
@@ -252,26 +279,26 @@ local function notes_on(list)
 end
 
 ---@param session bs.ProgramCollector
----@param meters bs.Meter[]
----@param which "total"|"pending"
----@param seconds number
+---@param subjects bs.Subject[]
+---@param totals bs.TotalsBySubject
+---@param window bs.Window
 ---@return bs.Counts
-function rows.result(session, meters, which, seconds)
+function program_rows.result(session, subjects, totals, window)
   local list, methods, runs, lost = {}, {}, 0, 0
   local columns, by = columns_of(session.events), session.options.by
-  for _, meter in ipairs(meters) do
-    local counted = meter[which]
+  for _, subject in ipairs(subjects) do
+    local counted = totals_of(session, subject, totals)
     for _, key in ipairs(group_keys(counted.groups)) do
       local group_rows = lists.map(columns, function(column)
-        return make_row(session, meter, column, counted, counted.groups[key] or NO_RUNS)
+        return make_row(session, subject, column, counted, counted.groups[key] or NO_RUNS)
       end)
       for _, row in ipairs(group_rows) do
         methods[#methods + 1], list[#list + 1] = row.method, row
-        if by == "cpu" and key ~= tally.ALL then
+        if by == "cpu" and key ~= program_totals.ALL then
           row.cpu = tonumber(key)
         elseif by == "retval" and next(counted.groups) then
-          local program_type = not row.func and (meter.program.extends_type or meter.program.type) or nil
-          row.retval = key == tally.ALL and "other"
+          local program_type = not row.func and (subject.program.extends_type or subject.program.type) or nil
+          row.retval = key == program_totals.ALL and "other"
             or require("bpfscript.bpf.verdicts").name(program_type, key --[[@as integer]])
         end
       end
@@ -281,8 +308,8 @@ function rows.result(session, meters, which, seconds)
 
   local notes = lists.extend(lists.extend(session.methods:notes(), session:warnings()), notes_on(list))
   return counts.new {
-    rows = session.options.sum and rows.summed(list) or list,
-    seconds = seconds,
+    rows = session.options.sum and program_rows.summed(list) or list,
+    seconds = window.length / 1e9,
     method = methods[1] and table.concat(lists.unique(methods), "+") or "none",
     runs = runs,
     lost = lost,
@@ -291,4 +318,4 @@ function rows.result(session, meters, which, seconds)
   }
 end
 
-return rows
+return program_rows

@@ -1,9 +1,11 @@
--- What has been measured of one program over some time, whatever the method.
+-- What is measured of one program, whatever the method, and the subject that holds it until the session asks.
 
-local tally = {}
+local sums = require "bpfscript.util.sums"
+
+local program_totals = {}
 
 ---One event over some runs.
----@class bs.EventTally
+---@class bs.EventTotals
 ---@field eligible number  the runs on CPUs where the event counts
 ---@field measured number  of those, the ones that `raw` covers; a fraction where the counter was multiplexed
 ---@field raw number
@@ -11,89 +13,81 @@ local tally = {}
 ---@field samples? number  where the figure comes from samples
 ---@field buckets? table<integer, number>
 
----@class bs.RunTally
+---@class bs.RunTotals
 ---@field runs number
 ---@field lost number
----@field events table<bs.Event, bs.EventTally>
+---@field events table<bs.Event, bs.EventTotals>
 
----@class bs.ProgramTally
----@field groups table<integer|string, bs.RunTally>  by CPU or return value; under `tally.ALL` otherwise
+---@class bs.ProgramTotals
+---@field groups table<integer|string, bs.RunTotals>  by CPU or return value; under `program_totals.ALL` otherwise
 ---@field seconds number  for which the program was to be measured
 ---@field watched number  of those, the seconds for which it was
 ---@field estimate? boolean  some runs were not seen, and are scaled from a burst
 ---@field inner? table<bs.Event, number>  what the probes on its freplace programs added to its readings
 ---@field gap? boolean  runs may have been missed, and not counted as lost
 
-tally.ALL = "all"
+program_totals.ALL = "all"
 
----@return bs.ProgramTally
-function tally.new()
+---@return bs.ProgramTotals
+function program_totals.new()
   return { groups = {}, seconds = 0, watched = 0 }
-end
-
-tally.add = require("bpfscript.util.sums").add
-
----@param tree table  of numbers
----@param factor number
----@return table
-function tally.scaled(tree, factor)
-  local scaled = {}
-  for key, value in pairs(tree) do
-    scaled[key] = type(value) == "table" and tally.scaled(value, factor) or value * factor
-  end
-  return scaled
 end
 
 ---@param events bs.Event[]
 ---@param runs number
----@return table<bs.Event, bs.EventTally>  for runs that are to be costed at the mean of others
-function tally.unmeasured(events, runs)
-  local tallies = {}
+---@return table<bs.Event, bs.EventTotals>  for runs that are to be costed at the mean of others
+function program_totals.unmeasured(events, runs)
+  local totals = {}
   for _, event in ipairs(events) do
-    tallies[event] = { eligible = runs, measured = 0, raw = 0, overhead = 0 }
+    totals[event] = { eligible = runs, measured = 0, raw = 0, overhead = 0 }
   end
-  return tallies
+  return totals
 end
 
----@param counted bs.ProgramTally
----@param event bs.Event
----@return number  as read, in all groups
-function tally.raw(counted, event)
-  local sum = 0
-  for _, group in pairs(counted.groups) do
-    sum = sum + (group.events[event] and group.events[event].raw or 0)
-  end
-  return sum
-end
-
----One program in a session, or one callback of a program.
----@class bs.Meter
+---What a session measures: one program, or one callback of a program.
+---@class bs.Subject
 ---@field program bs.Program
 ---@field func? string  the function that is measured, where it is not the program's entry
----@field parent? bs.Meter  of a callback: its program's
+---@field parent? bs.Subject  of a callback: its program's
 ---@field has_callbacks? boolean  some were seen to run
 ---@field method? bs.ProgramMethod|bs.CallbackMethod  nil until it is measured, and where it cannot be
 ---@field probe_due? number  statistics count it until it has run, or until this time
 ---@field refusal? bs.Error  why it cannot be probed
----@field total bs.ProgramTally
----@field pending bs.ProgramTally  since the last interval
+---@field news? bs.ProgramTotals  what has not been taken yet
+---@field runs number  so far
+---@field raw table<bs.Event, number>  as read so far
 ---@field active? boolean  it has run since the last look for abandoned programs
 ---@field ended? boolean  it was unloaded, or has left the selected device
+---@field merged_into? bs.Subject  which has taken over its totals
+---@field forgotten? boolean  its totals are to be dropped
 ---@field nested? number  the share of its time that lies in another selected program's
 ---@field probes_cost? table<bs.Event, number>  of an freplace program: what its holder has yet to be told of
+local Subject = {}
+Subject.__index = Subject
+
+---@param news table  any part of a bs.ProgramTotals
+function Subject:record(news)
+  self.news = sums.add(self.news or program_totals.new(), news)
+  for _, group in pairs(news.groups or {}) do
+    self.active = true
+    self.runs = self.runs + group.runs
+    for event, totals in pairs(group.events) do
+      self.raw[event] = (self.raw[event] or 0) + totals.raw
+    end
+  end
+end
+
+---@return bs.ProgramTotals  what was recorded since the last call
+function Subject:take()
+  local news = self.news or program_totals.new()
+  self.news = nil
+  return news
+end
 
 ---@param program bs.Program
----@return bs.Meter
-function tally.meter(program)
-  return { program = program, total = tally.new(), pending = tally.new() }
+---@return bs.Subject
+function program_totals.new_subject(program)
+  return setmetatable({ program = program, runs = 0, raw = {} }, Subject)
 end
 
----@param meter bs.Meter
----@param news table  any part of a bs.ProgramTally
-function tally.record(meter, news)
-  tally.add(meter.total, news)
-  tally.add(meter.pending, news)
-  meter.active = meter.active or next(news.groups or {}) ~= nil
-end
-
-return tally
+return program_totals

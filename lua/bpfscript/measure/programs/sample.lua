@@ -3,8 +3,9 @@
 local doubts = require "bpfscript.measure.sampling.blind_spots"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local program_totals = require "bpfscript.measure.programs.program_totals"
 local recorder = require "bpfscript.measure.sampling.sampler"
-local tally = require "bpfscript.measure.programs.program_totals"
+local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local sample = {}
@@ -21,7 +22,7 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@field kept? number  the share of those that the rings had room for
 
 ---@class bs.SampleWatch
----@field runs number  of the meter, when it was last told of samples
+---@field runs number  of the subject, when it was last told of samples
 ---@field nanoseconds number  by the statistics, likewise
 ---@field samples number  in all, of the event that has most
 ---@field expected number  the samples that its run time should get
@@ -32,7 +33,7 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@field package selector bs.Selector
 ---@field package selection? bs.Selection
 ---@field package sampled bs.SampledColumn[]  those with a recorder
----@field package watches table<bs.Meter, bs.SampleWatch>
+---@field package watches table<bs.Subject, bs.SampleWatch>
 ---@field package remarks table<string, boolean>
 ---@field package running? boolean
 local Sampler = { name = "sample" }
@@ -81,34 +82,28 @@ function Sampler:is_sampling()
   return self.running == true
 end
 
----@param meter bs.Meter
----@return number
-local function runs_of(meter)
-  return (meter.total.groups[tally.ALL] or {}).runs or 0
-end
-
----Call it once the statistics watch the meter.
----@param meter bs.Meter
+---Call it once the statistics watch the subject.
+---@param subject bs.Subject
 ---@return boolean whole
-function Sampler:watch(meter)
+function Sampler:watch(subject)
   if self.running then
-    -- What was sampled before now is not this meter's.
-    if next(self.watches) and not self.selection.members[meter.program.id] then
+    -- What was sampled before now is not this subject's.
+    if next(self.watches) and not self.selection.members[subject.program.id] then
       self:collect()
     end
-    if not self.selection.members[meter.program.id] then
+    if not self.selection.members[subject.program.id] then
       self.selection:refresh()
     end
-    local nanoseconds = (self.stats.watches[meter] or { nanoseconds = 0 }).nanoseconds
-    self.watches[meter] = { runs = runs_of(meter), nanoseconds = nanoseconds, samples = 0, expected = 0 }
+    local nanoseconds = (self.stats.watches[subject] or { nanoseconds = 0 }).nanoseconds
+    self.watches[subject] = { runs = subject.runs, nanoseconds = nanoseconds, samples = 0, expected = 0 }
   end
   return false
 end
 
 ---@class bs.Payers
----@field chains table<integer, bs.Meter[]>  by program id, the meters that have run and can reach it
----@field holders table<integer, bs.Meter[]>  by the id of an freplace program
----@field callbacks table<string|integer, bs.Meter>  by program id and function, and one by the id alone
+---@field chains table<integer, bs.Subject[]>  by program id, the subjects that have run and can reach it
+---@field holders table<integer, bs.Subject[]>  by the id of an freplace program
+---@field callbacks table<string|integer, bs.Subject>  by program id and function, and one by the id alone
 
 ---As in the statistics, a tail-call chain's cost is its first program's, and an freplace program's is its
 ---holder's too.
@@ -116,16 +111,17 @@ end
 ---@return bs.Payers
 local function payers(self)
   local found = { chains = {}, holders = {}, callbacks = {} }
-  for meter in pairs(self.watches) do
-    local member = runs_of(meter) > 0 and not meter.parent and self.selection.members[meter.program.id]
+  for subject in pairs(self.watches) do
+    local member = subject.runs > 0 and not subject.parent and self.selection.members[subject.program.id]
     for id in pairs(member and member.chain or {}) do
-      found.chains[id] = lists.extend(found.chains[id] or {}, { meter })
+      found.chains[id] = lists.extend(found.chains[id] or {}, { subject })
     end
-    for _, id in ipairs(member and meter.program.extensions or {}) do
-      found.holders[id] = lists.extend(found.holders[id] or {}, { meter })
+    for _, id in ipairs(member and subject.program.extensions or {}) do
+      found.holders[id] = lists.extend(found.holders[id] or {}, { subject })
     end
-    if meter.parent then
-      found.callbacks[meter.program.id .. " " .. meter.func], found.callbacks[meter.program.id] = meter, meter
+    if subject.parent then
+      found.callbacks[subject.program.id .. " " .. subject.func], found.callbacks[subject.program.id] =
+        subject, subject
     end
   end
   return found
@@ -134,12 +130,12 @@ end
 ---@param self bs.ProgramSampler
 ---@param stack bs.Frame[]
 ---@param paying bs.Payers
----@return table<bs.Meter, boolean>
+---@return table<bs.Subject, boolean>
 local function charged_for(self, stack, paying)
   local charged, in_callback = {}, nil
   for depth, frame in ipairs(stack) do
     local id = frame.program_id
-    local callback, meters = id and paying.callbacks[id .. " " .. frame.name], paying.chains[id] or {}
+    local callback, subjects = id and paying.callbacks[id .. " " .. frame.name], paying.chains[id] or {}
     -- A sample in a function's prologue hides its caller, which may be the callback.
     if not callback and depth > 1 and CALLS_CALLBACKS[stack[depth - 1].name] then
       callback = paying.callbacks[id]
@@ -147,10 +143,10 @@ local function charged_for(self, stack, paying)
     if callback then
       charged[callback], in_callback = true, id
     elseif id ~= in_callback then
-      tally.add(charged, lists.set(meters))
-      tally.add(charged, lists.set(paying.holders[id] or {}))
+      sums.add(charged, lists.set(subjects))
+      sums.add(charged, lists.set(paying.holders[id] or {}))
     end
-    if meters[2] then
+    if subjects[2] then
       self.remarks[doubts.SHARED_CALLEE:format(frame.program, "several programs")] = true
     end
   end
@@ -160,39 +156,38 @@ end
 ---@param self bs.ProgramSampler
 ---@param column bs.SampledColumn
 ---@param paying bs.Payers
----@return table<bs.Meter, { raw: number, samples: number }>
+---@return table<bs.Subject, { raw: number, samples: number }>
 local function take(self, column, paying)
-  local handle, sums = column.recorder.handle, {}
+  local handle, sampled = column.recorder.handle, {}
   column.recorder:drain()
   for _, row in ipairs(handle:rows()) do
-    for meter in pairs(charged_for(self, row.stack, paying)) do
-      sums[meter] = tally.add(sums[meter] or {}, { raw = row.total, samples = row.count })
+    for subject in pairs(charged_for(self, row.stack, paying)) do
+      sampled[subject] = sums.add(sampled[subject] or {}, { raw = row.total, samples = row.count })
     end
   end
   handle:renew()
   local before, now = column.health or { samples = 0, lost = 0 }, handle:health()
   local read, lost = now.samples - before.samples, now.lost - before.lost
   column.health, column.kept = now, lost > 0 and read / (read + lost) or 1
-  return sums
+  return sampled
 end
 
 ---@param self bs.ProgramSampler
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param watch bs.SampleWatch
----@param sums table<bs.Meter, { raw: number, samples: number }>[]  for each sampled column
-local function tell(self, meter, watch, sums)
-  local runs, events, most, pace = runs_of(meter) - watch.runs, {}, 0, 0
+---@param sampled table<bs.Subject, { raw: number, samples: number }>[]  for each sampled column
+local function tell(self, subject, watch, sampled)
+  local runs, events, most, pace = subject.runs - watch.runs, {}, 0, 0
   for index, column in ipairs(self.sampled) do
-    local sum = sums[index][meter] or { raw = 0, samples = 0 }
-    events[column.events[1]] =
-      tally.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
+    local sum = sampled[index][subject] or { raw = 0, samples = 0 }
+    events[column.events[1]] = sums.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
     most, pace = math.max(most, sum.samples), math.max(pace, column.recorder.pace * column.kept)
   end
   if runs > 0 or most > 0 then
-    tally.record(meter, { groups = { [tally.ALL] = { runs = 0, lost = 0, events = events } } })
+    subject:record({ groups = { [program_totals.ALL] = { runs = 0, lost = 0, events = events } } })
   end
 
-  local nanoseconds = (self.stats.watches[meter] or watch).nanoseconds
+  local nanoseconds = (self.stats.watches[subject] or watch).nanoseconds
   local seconds = (nanoseconds - watch.nanoseconds - runs * self.stats.overhead) / 1e9
   watch.runs, watch.nanoseconds, watch.samples = watch.runs + runs, nanoseconds, watch.samples + most
   watch.expected = watch.expected + seconds * pace
@@ -205,25 +200,25 @@ function Sampler:collect()
     self.selection:refresh()
   end
   local paying = payers(self)
-  local sums = lists.map(self.sampled, function(column)
+  local sampled = lists.map(self.sampled, function(column)
     return take(self, column, paying)
   end)
-  for meter, watch in pairs(self.watches) do
-    tell(self, meter, watch, sums)
-    local member = runs_of(meter) > 0 and not meter.parent and self.selection.members[meter.program.id]
+  for subject, watch in pairs(self.watches) do
+    tell(self, subject, watch, sampled)
+    local member = subject.runs > 0 and not subject.parent and self.selection.members[subject.program.id]
     for _, remark in ipairs(member and doubts.about_chain(member, self.selection.members) or {}) do
       self.remarks[remark] = true
     end
     if member and not member.obstacle then
       self.remarks[doubts.BLIND:format(member.label)] = doubts.is_blind(watch.samples, watch.expected) or nil
     end
-    self.watches[meter] = not meter.ended and watch or nil
+    self.watches[subject] = not subject.ended and watch or nil
   end
 end
 
----@param meter bs.Meter
-function Sampler:forget(meter)
-  self.watches[meter] = nil
+---@param subject bs.Subject
+function Sampler:forget(subject)
+  self.watches[subject] = nil
 end
 
 ---@return integer[] descriptors

@@ -4,7 +4,7 @@ local calibration = require "bpfscript.measure.programs.calibration"
 local core = require "bpfscript.core.statistics"
 local errors = require "bpfscript.util.errors"
 local pace = require "bpfscript.measure.programs.pace"
-local tally = require "bpfscript.measure.programs.program_totals"
+local program_totals = require "bpfscript.measure.programs.program_totals"
 local wait = require "bpfscript.system.wait"
 
 local stats = {}
@@ -23,7 +23,7 @@ local HOLD_IDLE_SECONDS = 5
 ---@class bs.StatsMethod: bs.ProgramMethod
 ---@field events bs.Event[]
 ---@field clocks bs.Event[]  the run-time events
----@field watches table<bs.Meter, bs.StatsWatch>
+---@field watches table<bs.Subject, bs.StatsWatch>
 ---@field switch? { close: function }
 ---@field overhead number  in a tight loop
 ---@field package empties table<core.EmptyKind, bs.TimedEmpty>
@@ -74,11 +74,11 @@ function Empty:run_empty()
   return self:time(1), { time = self.method.overhead }
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return number?
-function Empty:runs_of(meter)
-  local held = self.method.watches[meter].held
-  return held and held:read() or stats.runs_of(meter.program.id)
+function Empty:runs_of(subject)
+  local held = self.method.watches[subject].held
+  return held and held:read() or stats.runs_of(subject.program.id)
 end
 
 ---@param self bs.StatsMethod
@@ -116,79 +116,79 @@ function Stats:poll()
   return due
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param since? number  the program was loaded after this time, when statistics were on already
 ---@return boolean whole  none of its runs were missed
-function Stats:watch(meter, since)
-  local paced = empty_of(self, meter.program.type == "xdp" and "xdp" or "plain").pace
-  local held = core.hold(meter.program.id)
+function Stats:watch(subject, since)
+  local paced = empty_of(self, subject.program.type == "xdp" and "xdp" or "plain").pace
+  local held = core.hold(subject.program.id)
   local watch =
     { held = held, pace = paced, runs = 0, nanoseconds = 0, time = since or wait.now(), ran = wait.now() }
-  self.watches[meter] = watch
-  paced:watch(meter)
+  self.watches[subject] = watch
+  paced:watch(subject)
   if not since then
     watch.runs, watch.nanoseconds = held:read()
   end
   return since ~= nil
 end
 
----@param meter bs.Meter
-function Stats:collect_one(meter)
-  local watch = self.watches[meter]
-  local held = watch.held or hold(meter.program.id)
+---@param subject bs.Subject
+function Stats:collect_one(subject)
+  local watch = self.watches[subject]
+  local held = watch.held or hold(subject.program.id)
   if not held then
-    meter.ended = true
-    self:forget(meter)
-    return tally.record(meter, { gap = true })
+    subject.ended = true
+    self:forget(subject)
+    return subject:record({ gap = true })
   end
 
   local now, all_runs, all_nanoseconds = wait.now(), held:read()
   local runs, news = all_runs - watch.runs, { seconds = now - watch.time, watched = now - watch.time }
-  local overhead = self.overhead + (watch.pace:excess(meter, runs, news.seconds).time or 0)
+  local overhead = self.overhead + (watch.pace:excess(subject, runs, news.seconds).time or 0)
   if runs > 0 then
-    local events = tally.unmeasured(meter.probe_due and self.events or {}, runs)
+    local events = program_totals.unmeasured(subject.probe_due and self.events or {}, runs)
     for _, clock in ipairs(self.clocks) do
       local raw = all_nanoseconds - watch.nanoseconds
       events[clock] = { eligible = runs, measured = runs, raw = raw, overhead = runs * overhead }
     end
-    news.groups = { [tally.ALL] = { runs = runs, lost = 0, events = events } }
+    news.groups = { [program_totals.ALL] = { runs = runs, lost = 0, events = events } }
     watch.held, watch.runs, watch.nanoseconds, watch.ran = held, all_runs, all_nanoseconds, now
   elseif not watch.held then
     held:close()
   end
   watch.time = now
-  tally.record(meter, news)
+  subject:record(news)
 end
 
 function Stats:collect()
-  for meter in pairs(self.watches) do
-    self:collect_one(meter)
+  for subject in pairs(self.watches) do
+    self:collect_one(subject)
   end
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return boolean  since it has been watched
-function Stats:has_run(meter)
-  return next(meter.total.groups) ~= nil or (stats.runs_of(meter.program.id) or 0) > self.watches[meter].runs
+function Stats:has_run(subject)
+  return subject.runs > 0 or (stats.runs_of(subject.program.id) or 0) > self.watches[subject].runs
 end
 
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@return boolean
-function Stats:holds(meter)
-  return self.watches[meter] ~= nil and self.watches[meter].held ~= nil
+function Stats:holds(subject)
+  return self.watches[subject] ~= nil and self.watches[subject].held ~= nil
 end
 
 ---Only letting go shows whether anything else keeps a program loaded.
----@param meter bs.Meter
+---@param subject bs.Subject
 ---@param briefly? boolean  otherwise a program that stays is held again only once it runs
-function Stats:let_go(meter, briefly)
-  local watch = self.watches[meter]
+function Stats:let_go(subject, briefly)
+  local watch = self.watches[subject]
   watch.held:close()
   watch.held = nil
-  local held = hold(meter.program.id)
+  local held = hold(subject.program.id)
   if not held then
-    meter.ended = true
-    self:forget(meter)
+    subject.ended = true
+    self:forget(subject)
   elseif briefly then
     watch.held = held
   else
@@ -196,29 +196,29 @@ function Stats:let_go(meter, briefly)
   end
 end
 
----@param idle bs.Meter[]
+---@param idle bs.Subject[]
 function Stats:release(idle)
   local now = wait.now()
-  for _, meter in ipairs(idle) do
-    if self:holds(meter) then
-      self:let_go(meter, now - self.watches[meter].ran < HOLD_IDLE_SECONDS)
+  for _, subject in ipairs(idle) do
+    if self:holds(subject) then
+      self:let_go(subject, now - self.watches[subject].ran < HOLD_IDLE_SECONDS)
     end
   end
 end
 
----@param meter bs.Meter
-function Stats:forget(meter)
-  local watch = self.watches[meter]
+---@param subject bs.Subject
+function Stats:forget(subject)
+  local watch = self.watches[subject]
   if watch then
-    self.watches[meter] = nil
-    watch.pace:forget(meter)
+    self.watches[subject] = nil
+    watch.pace:forget(subject)
     return watch.held and watch.held:close()
   end
 end
 
 function Stats:stop()
-  for meter in pairs(self.watches) do
-    self:forget(meter)
+  for subject in pairs(self.watches) do
+    self:forget(subject)
   end
   for kind, empty in pairs(self.empties) do
     empty.held:close()

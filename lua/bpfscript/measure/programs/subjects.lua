@@ -1,0 +1,241 @@
+-- The subjects of one session: one for each program that has been selected, and for each callback that has run.
+
+local core = require "bpfscript.core.programs"
+local lists = require "bpfscript.util.lists"
+local program_totals = require "bpfscript.measure.programs.program_totals"
+local programs = require "bpfscript.bpf.programs"
+local sums = require "bpfscript.util.sums"
+local wait = require "bpfscript.system.wait"
+
+local subjects = {}
+
+local MOST_ENDED = 100
+-- A program is found as it is loaded, which is before it is attached. Its place is final after this long.
+local SETTLING_SECONDS = 0.5
+-- Finding places can take a walk of every cgroup or process.
+local MOST_TIME_LOCATING = 0.005
+
+---@class bs.Subjects
+---@field list bs.Subject[]
+---@field package func? string
+---@field package by_id table<integer, bs.Subject>  of programs, not of callbacks
+---@field package unsettled table<bs.Subject, { since: number, located: boolean? }>
+---@field package locate_due number
+local Subjects = {}
+Subjects.__index = Subjects
+
+---libxdp loads a new dispatcher for each change, and moves the freplace programs to it.
+---@param self bs.Subjects
+local function unsettle_extensions(self)
+  for _, subject in pairs(self.by_id) do
+    if not subject.ended and (subject.program.type == "ext" or subject.program.extensions[1]) then
+      self.unsettled[subject] = { since = wait.now() }
+    end
+  end
+end
+
+---@param change bs.SelectionChange
+---@return bs.Subject[] added
+---@return bs.Subject[] removed  which have ended
+function Subjects:apply(change)
+  local added = lists.map(change.added, function(program)
+    local subject = self.by_id[program.id]
+    if not subject then
+      subject = program_totals.new_subject(programs.unplaced(program))
+      self.by_id[program.id], self.list[#self.list + 1] = subject, subject
+    end
+    subject.func, subject.ended, self.unsettled[subject] = self.func, nil, { since = wait.now() }
+    return subject
+  end)
+  local gone = lists.set(change.removed)
+  local removed = lists.filter(change.removed[1] and self.list or {}, function(subject)
+    return gone[subject.program.id] and not subject.ended
+  end)
+  for _, subject in ipairs(removed) do
+    subject.ended = true
+  end
+  if change.loads then
+    unsettle_extensions(self)
+  end
+  return added, removed
+end
+
+---@param parent bs.Subject
+---@param name string
+---@return bs.Subject  which follows its program's in the list
+function Subjects:of_callback(parent, name)
+  local last = 0
+  for index, subject in ipairs(self.list) do
+    if subject.parent == parent and subject.func == name then
+      subject.ended = nil
+      return subject
+    end
+    last = (subject == parent or subject.parent == parent) and index or last
+  end
+  local subject = program_totals.new_subject(parent.program)
+  subject.parent, subject.func, parent.has_callbacks = parent, name, true
+  table.insert(self.list, last + 1, subject)
+  return subject
+end
+
+---Results hold on to the descriptions that they were given, so a subject gets a new one.
+---@param self bs.Subjects
+---@param wanted bs.Subject[]
+local function locate(self, wanted)
+  local started, now, hosts = os.clock(), wait.now(), {}
+  local ids = lists.map(wanted, function(subject)
+    self.unsettled[subject] = now - self.unsettled[subject].since < SETTLING_SECONDS
+        and { since = self.unsettled[subject].since, located = true }
+      or nil
+    return not subject.ended and subject.program.id or nil
+  end)
+  for _, program in ipairs(programs.locate(core.describe(ids))) do
+    self.by_id[program.id].program = program
+    for _, id in ipairs(program.extends) do
+      hosts[#hosts + 1] = self.by_id[id] and not lists.set(ids)[id] and id or nil
+    end
+  end
+  for _, program in ipairs(programs.locate(core.describe(lists.unique(hosts)))) do
+    self.by_id[program.id].program = program
+  end
+  for _, subject in ipairs(self.list) do
+    subject.program = subject.parent and subject.parent.program or subject.program
+  end
+  self.locate_due = now + (os.clock() - started) / MOST_TIME_LOCATING
+end
+
+---For a result. Whatever it costs, no program is left without a place.
+function Subjects:locate_new()
+  local affordable = wait.now() >= self.locate_due
+  local wanted = lists.filter(next(self.unsettled) and self.list or {}, function(subject)
+    return self.unsettled[subject] and (affordable or not self.unsettled[subject].located)
+  end)
+  if wanted[1] then
+    locate(self, wanted)
+  end
+end
+
+function Subjects:locate_when_due()
+  if wait.now() >= self.locate_due then
+    self:locate_new()
+  end
+end
+
+---An freplace program's time is part of its holder's, and so is the cost of the probes on it.
+function Subjects:charge_holders()
+  for _, subject in pairs(self.by_id) do
+    if subject.program.type == "ext" then
+      local holder
+      for _, id in ipairs(subject.program.extends) do
+        holder = self.by_id[id] and not self.by_id[id].ended and self.by_id[id] or holder
+      end
+      if holder and subject.probes_cost then
+        holder:record({ inner = subject.probes_cost })
+      end
+      subject.nested, subject.probes_cost = holder and 1 or subject.ended and subject.nested or nil, nil
+    end
+  end
+end
+
+---@return bs.Subject[]  those that have not run since the last call
+function Subjects:take_idle()
+  return lists.filter(self.list, function(subject)
+    local idle = not subject.active and not subject.ended
+    subject.active = false
+    return idle
+  end)
+end
+
+---@param self bs.Subjects
+---@param dropped table<bs.Subject, any>
+local function drop(self, dropped)
+  self.list = lists.filter(self.list, function(subject)
+    return not dropped[subject]
+  end)
+  for subject in pairs(dropped) do
+    self.unsettled[subject] = nil
+    if not subject.parent then
+      self.by_id[subject.program.id] = nil
+    end
+  end
+end
+
+---@param subject bs.Subject
+---@return boolean?
+local function has_ended(subject)
+  return subject.ended
+end
+
+---Keeps memory flat under endless reloads: old subjects of one name become one.
+function Subjects:merge_ended()
+  local ended = lists.filter(self.list, has_ended)
+  local first_of, merged = {}, {}
+  for index = 1, #ended - MOST_ENDED do
+    local subject = ended[index]
+    local key = table.concat({ subject.program.name, subject.program.attach, subject.func }, "\0")
+    local first = first_of[key]
+    if first then
+      first.news = sums.add(first:take(), subject:take())
+      subject.merged_into = first
+      merged[subject] = true
+    else
+      first_of[key] = subject
+    end
+  end
+  if next(merged) then
+    drop(self, merged)
+  end
+end
+
+function Subjects:forget_ended()
+  local ended = lists.set(lists.filter(self.list, has_ended))
+  for subject in pairs(ended) do
+    subject.forgotten = true
+  end
+  drop(self, ended)
+end
+
+---@alias bs.TotalsBySubject table<bs.Subject, bs.ProgramTotals>
+
+---@return bs.TotalsBySubject  what was recorded since the last call
+function Subjects:take()
+  local news = {}
+  for _, subject in ipairs(self.list) do
+    if subject.news then
+      news[subject] = subject:take()
+    end
+  end
+  return news
+end
+
+---Does to a session's totals what `merge_ended` and `forget_ended` have done to the subjects.
+---@param totals bs.TotalsBySubject
+function subjects.trim(totals)
+  local moved = {}
+  for subject, own in pairs(totals) do
+    if subject.merged_into or subject.forgotten then
+      totals[subject] = nil
+      local last = subject
+      while last.merged_into do
+        last = last.merged_into
+      end
+      if not last.forgotten then
+        moved[last] = sums.add(moved[last] or {}, own)
+      end
+    end
+  end
+  sums.add(totals, moved)
+end
+
+---@param func? string  the function to measure in each program
+---@param selected bs.Program[]  bare of attachments
+---@return bs.Subjects
+function subjects.new(func, selected)
+  local self = setmetatable({ list = {}, func = func, by_id = {}, unsettled = {}, locate_due = 0 }, Subjects)
+  self:apply { added = selected, removed = {}, loads = false }
+  programs.locate(selected)
+  self.unsettled = {}
+  return self
+end
+
+return subjects
