@@ -21,31 +21,6 @@ local STATUS = { help = 0, usage = 2, interrupted = 130 }
 local EPIPE, STATUS_BROKEN_PIPE = 32, 141
 local MAX_SCRIPT_BYTES = 16 * 1024 * 1024
 
-local HELP = [[
-Measure BPF programs, processes and waits, from the shell or from Lua.
-
-Usage: bpfscript SCRIPT [ARGS]    run a shipped script by name, or a file of your own by path
-       bpfscript -e CODE [ARGS]   run Lua code, with the module as `bs`
-       bpfscript [-i SCRIPT ...]  open a Lua prompt, after the script if one is given
-       bpfscript --source SCRIPT  print a shipped script, to copy and change
-       bpfscript --version
-
-Shipped scripts (each has a --help):
-%s
-
-Examples:
-   bpfscript list.lua
-   bpfscript stat.lua --prog 42 --duration 5s
-   bpfscript -e 'print(bs.programs { type = "xdp" })']]
-
----@return string
-local function help()
-  local rows = lists.map(script.shipped(), function(name)
-    return { " ", name, assert(script.source(name)):match "^%-%- ([^\n]*)" }
-  end)
-  return HELP:format(bs.text.table({ "", "", "" }, rows))
-end
-
 ---The default paths start with the current folder, where anyone may have left a module for root to load.
 ---@param path string
 ---@return string
@@ -156,7 +131,7 @@ local function dispatch(words, host)
     table.remove(words, 1)
     return open_repl(words, host)
   elseif first == "-h" or first == "--help" or first == "help" and not words[2] then
-    print(help())
+    print(require("bpfscript.cli.command_help").text())
   elseif first == "help" and script.source(words[2]) then
     return prepare_words { words[2], "--help" }()
   elseif first == "--version" or first == "-V" or first == "version" then
