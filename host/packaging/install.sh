@@ -44,9 +44,9 @@ each_file() {
   "$1" 644 "$PREFIX/share/man/man1/bpfscript.1" generate man "$documents"
   "$1" 644 "$PREFIX/share/bash-completion/completions/bpfscript" generate bash
   "$1" 644 "$ZSH_FUNCTIONS/_bpfscript" generate zsh
-  while read -r file; do
+  for file in host/packaging/*.service; do
     "$1" 644 "$UNITDIR/${file##*/}" unit_file "$file"
-  done < <(find packaging -name '*.service')
+  done
   while read -r file; do
     "$1" 644 "$documents/$file" cat "$file"
   done < <(find . -maxdepth 1 -name README.md -printf '%P\n' && find docs examples -type f)

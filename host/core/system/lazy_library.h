@@ -1,6 +1,6 @@
 /*
  * Shared libraries that are loaded on first use, because linking them would slow the start of every run.
- * packaging/loaded.sh and dist.sh find their files and functions as strings in the objects.
+ * host/packaging/loaded.sh and dist.sh find their files and functions as strings in the objects.
  */
 #ifndef BS_LAZY_LIBRARY_H
 #define BS_LAZY_LIBRARY_H
