@@ -21,9 +21,17 @@ static __always_inline struct offcpu_books *books_of_current(struct task_struct 
     return books;
 }
 
-static __noinline void file_exit(struct offcpu_books *books, enum offcpu_standing standing)
+static __noinline void file_exit(struct offcpu_books *books, struct task_struct *task, __u32 slot,
+                                 enum offcpu_standing standing)
 {
     force_lock(books);
+    /*
+     * Switches are ignored once the window has closed, so the thread may still be in the wait that was open
+     * then. Only a record can tie that wait to its stacks, because the totals of an ended thread have no open
+     * wait.
+     */
+    if (controls.frozen && books->account != ACCOUNT_RUNNING)
+        split_span(books, task, &(struct wait_end){.time = controls.cut_at, .slot = slot, .goes_on = true});
     charge(books, bpf_ktime_get_ns());
     if (!file_books(books, standing)) {
         write_off(books);
@@ -54,7 +62,7 @@ int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, st
     struct offcpu_books *leaving = books_of_current(prev, SCRATCH_SWITCH), *arriving = books_of(next);
     __u64 now = 0;
     if (leaving && state & TASK_DEAD && !preempt) {
-        file_exit(leaving, BOOKS_CLOSED);
+        file_exit(leaving, prev, SCRATCH_SWITCH, BOOKS_CLOSED);
     } else if (leaving) {
         /* A preempted task can carry a sleep state, and so can one that a signal kept from sleeping. */
         now = leave(leaving, prev, preempt || !prev->__state ? 0 : state);
@@ -134,7 +142,7 @@ int BPF_PROG(bpfscript_offcpu_exit, struct task_struct *task)
 {
     struct offcpu_books *books = books_of_current(task, SCRATCH_EXIT);
     if (books)
-        file_exit(books, BOOKS_CLOSING);
+        file_exit(books, task, SCRATCH_EXIT, BOOKS_CLOSING);
     return 0;
 }
 

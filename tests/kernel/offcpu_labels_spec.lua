@@ -56,7 +56,7 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
     for frame, comm in pairs { long_nap = "first", short_nap = "second" } do
       local slept = profile:filter { comm = comm, state = "sleeping" }
       assert.is_true(slept.total > 0)
-      assert.is_true(total(slept, { frame = frame }) >= 0.95 * slept.total)
+      waits.at_least(0.95 * slept.total, slept, { frame = frame })
     end
   end)
 
@@ -112,7 +112,7 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
       assert.is_true(wait[1].unfinished)
       lasted(moves[index], moves[index + 1], 1, wait[1].total)
     end
-    assert.is_true(total(profile, { cgroup = cgroups[3].name }) >= 3 * 0.1e9)
+    waits.at_least(3 * 0.1e9, profile, { cgroup = cgroups[3].name })
     assert.same({}, profile.lost)
   end)
 

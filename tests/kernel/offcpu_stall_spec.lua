@@ -11,17 +11,23 @@ local function own_task_storage()
     if file then
       local info = file:read "*a"
       file:close()
-      ids[#ids + 1] = info:match "map_type:%s*(%d+)" == TASK_STORAGE and info:match "map_id:%s*(%d+)" or nil
+      if info:match "map_type:%s*(%d+)" == TASK_STORAGE then
+        ids[#ids + 1] = info:match "map_id:%s*(%d+)"
+      end
     end
   end
   assert.equal(1, #ids)
   return ids[1]
 end
 
+local function stall(pid, milliseconds)
+  waits.ready(support.start { support.workload "stalled_switch", own_task_storage(), pid, milliseconds })
+end
+
 local function stalled_for(milliseconds)
   local pid = waits.start("sleepers").pid
   local session = waits.open({ pid = pid }):start()
-  waits.ready(support.start { support.workload "stalled_switch", own_task_storage(), pid, milliseconds })
+  stall(pid, milliseconds)
   return session:stop():read()
 end
 
@@ -37,5 +43,23 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     waits.add_up(profile, 2)
     assert.same({ unread = 1 }, profile.lost)
     assert.matches("1 thread stalled", table.concat(profile.notes))
+  end)
+
+  it("keeps the stacks of waiting threads that are killed after the window has closed", function()
+    local stalled, killed = waits.start("sleepers").pid, waits.start("sleepers").pid
+    local session = waits.open({ pid = { stalled, killed }, threshold = "1ms" }):start()
+    stall(stalled, 600000)
+    -- This process calls nanosleep only while `stop` waits for the stalled thread.
+    local script = 'until grep -q nanosleep /proc/$PPID/wchan; do :; done; kill -9 "$0"'
+    support.start { "sh", "-c", script, killed }
+    local profile = session:stop():read():filter { pid = killed }
+    waits.add_up(profile, 3)
+    for _, caller in ipairs { "first_sleeper", "second_sleeper", "third_sleeper" } do
+      waits.at_least(0.999 * profile.window.length, profile, { frame = caller, state = "sleeping" })
+      local long = waits.list(profile:filter({ frame = caller }):waits())
+      assert.equal(1, #long)
+      assert.is_true(long[1].unfinished)
+    end
+    waits.at_least(0.999 * profile.total, profile, { frame = "sys_clock_nanosleep" })
   end)
 end)

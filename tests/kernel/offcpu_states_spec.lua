@@ -13,7 +13,7 @@ describe("the states of bs.offcpu", function()
     local least, most = printed:match "(%d+) (%d+)"
     local turns = profile:filter { frame = "await_turn" }
     -- Now and then the thread is preempted before it can read the clock.
-    assert.is_true(total(turns, { state = "runnable" }) >= least * 0.9)
+    waits.at_least(least * 0.9, turns, { state = "runnable" })
     assert.is_true(total(turns, { state = "queued" }) <= most * 1.1)
   end)
 
@@ -38,11 +38,11 @@ describe("the states of bs.offcpu", function()
   it("have no sleep for a thread that waits only for a lock in the kernel", function()
     local subject = waits.ready(support.start(waits.argv "spinlock"))
     local profile = waits.open({ pid = subject.pid }):run(0.3):filter { frame = "lock_descriptors" }
-    assert.is_true(total(profile, { state = "preempted" }) > 0)
+    waits.at_least(1, profile, { state = "preempted" })
     assert.equal(0, total(profile, { state = "sleeping" }))
     -- Other kernels spin.
     if support.read("/proc/version"):find "PREEMPT_RT" then
-      assert.is_true(total(profile, { state = "uninterruptible" }) > 0)
+      waits.at_least(1, profile, { state = "uninterruptible" })
     end
   end)
 end)

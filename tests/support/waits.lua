@@ -2,9 +2,12 @@
 
 local assert = require "luassert"
 local bs = require "bpfscript"
+local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 
 local waits = {}
+
+local MAX_DUMPED_LINES = 60
 
 function waits.argv(...)
   return { support.workload "waits", ... }
@@ -63,6 +66,29 @@ function waits.total(profile, filter)
   return profile:filter(filter).total
 end
 
+-- The profile's samples, losses and notes, for the message of a failed assertion.
+local function dump(profile)
+  local lines = { ("window: %.0f ns, lost: %s"):format(profile.window.length, bs.json.encode(profile.lost)) }
+  lists.extend(lines, profile.notes)
+  for sample in profile:samples() do
+    local names = lists.map(sample.stack, function(frame)
+      return frame.name
+    end)
+    local thread = ("%s/%s"):format(sample.comm, sample.tid)
+    lines[#lines + 1] = ("%s %s %.0f %s"):format(thread, sample.state, sample.total, table.concat(names, ";"))
+  end
+  return table.concat(lines, "\n", 1, math.min(#lines, MAX_DUMPED_LINES))
+end
+
+-- Asserts that the samples that match `filter` have at least `least` nanoseconds.
+function waits.at_least(least, profile, filter)
+  local actual = waits.total(profile, filter)
+  if actual < least then
+    local message = "expected at least %.0f ns in %s, not %.0f\n%s"
+    error(message:format(least, bs.json.encode(filter), actual, dump(profile)), 2)
+  end
+end
+
 function waits.list(iterator)
   local items = {}
   for item in iterator do
@@ -80,7 +106,9 @@ function waits.add_up(profile, count)
   local threads = profile:group "tid"
   assert.equal(count, #threads)
   for _, thread in ipairs(threads) do
-    waits.near(profile.window.length, thread.total, 0.001)
+    if math.abs(thread.total - profile.window.length) > 0.001 * profile.window.length then
+      error(("thread %s has %.0f ns\n%s"):format(thread.key, thread.total, dump(profile)), 2)
+    end
   end
 end
 

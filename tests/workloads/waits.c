@@ -202,10 +202,11 @@ static void crowd(void)
     pause();
 }
 
-static void fork_to(void *(*function)(void *), long argument)
+static pid_t fork_to(void *(*function)(void *), long argument)
 {
-    if (fork() != 0)
-        return;
+    pid_t child = fork();
+    if (child != 0)
+        return child;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     function((void *)argument);
     _exit(0);
@@ -231,7 +232,7 @@ static sigset_t block_go_signal(void)
 static void family(void)
 {
     sigset_t go = block_go_signal();
-    fork_to(first_sleeper, 0);
+    await_state(fork_to(first_sleeper, 0), 'S');
     ready();
     sigwaitinfo(&go, NULL);
     fork_to(short_nap, numbers[0] * 1000);
