@@ -8,7 +8,7 @@ local SECONDS, SIGKILL = 1, 9
 local path = support.folder() .. "/crowd.pb.gz"
 
 bench.growth {
-  { work = "`record.lua --off-cpu -p PID`, time beyond its window", unit = "ns" },
+  { work = "`record.lua --off-cpu -p PID`, time beyond `--duration`", unit = "ns" },
   { work = "The same, peak memory", unit = "bytes" },
   noun = "threads",
   rounds = 3,

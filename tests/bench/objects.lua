@@ -25,7 +25,11 @@ local function distance(name)
 end
 
 bench.limit {
-  { work = "`bench.lua`'s distance from `bpftool prog run`: a chain of 32 steps", unit = "ns", target = 15 },
+  {
+    work = "Difference between `bench.lua` and `bpftool prog run`: a chain of 32 steps",
+    unit = "ns",
+    target = 15,
+  },
   { work = "The same, a chain of 512 steps", unit = "ns", target = 90 },
   measure = function()
     return distance "small", distance "large"

@@ -71,7 +71,7 @@ bench.compare {
 
 bench.limit {
   {
-    work = "Time that off-CPU recording adds to a bystander's switch, over an empty program's",
+    work = "Time that off-CPU recording adds to an unmeasured thread's switch, beyond an empty program's",
     unit = "ns",
     target = 50,
     ceiling = 210,

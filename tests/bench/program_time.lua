@@ -35,7 +35,11 @@ check(timing, "fenced", 500000, "the same chain, then a read of the clock")
 check(object, "large", 50000, "a chain of 512 steps")
 
 bench.limit {
-  { work = "What is left of an empty program's reading at 100 runs a second", unit = "%", target = 33 },
+  {
+    work = "Share of an empty program's raw time left after correction, at 100 runs a second",
+    unit = "%",
+    target = 33,
+  },
   rounds = 7,
   measure = function()
     local row = bs.with(
