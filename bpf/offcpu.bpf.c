@@ -1,5 +1,8 @@
-/* Off-CPU recording: exact totals at every switch, and stacks for a sample of the waits. */
-#include "offcpu_walks.h"
+/*
+ * The programs that off-CPU recording attaches to the scheduler. They update each thread's exact totals at
+ * every switch, and send the stacks of a sample of the waits.
+ */
+#include "offcpu_iterators.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -8,50 +11,51 @@ enum {
 };
 
 /*
- * The books of the task that runs. Some kernels leave out an event now and then; if that was its switch in,
- * the scheduler still knows when it came, and only the wait's kernel stack is gone.
+ * The totals of the running task. Some kernels occasionally skip a sched_switch event. If that was this
+ * task's switch in, the scheduler still has its time, and only the wait's kernel stack is lost.
  */
-static __always_inline struct offcpu_books *books_of_current(struct task_struct *task, __u32 slot)
+static __always_inline struct offcpu_totals *totals_of_current(struct task_struct *task, __u32 slot)
 {
-    struct offcpu_books *books = books_of(task);
-    if (books && books->account != ACCOUNT_RUNNING && books->account != ACCOUNT_NONE)
-        arrive_late(books, task, slot);
-    if (books)
-        follow_labels(books, task, slot);
-    return books;
+    struct offcpu_totals *totals = totals_of(task);
+    if (totals && totals->bucket != BUCKET_RUNNING && totals->bucket != BUCKET_NONE)
+        recover_missed_switch_in(totals, task, slot);
+    if (totals)
+        follow_labels(totals, task, slot);
+    return totals;
 }
 
-static __noinline void file_exit(struct offcpu_books *books, struct task_struct *task, __u32 slot,
-                                 enum offcpu_standing standing)
+static __noinline void save_at_exit(struct offcpu_totals *totals, struct task_struct *task, __u32 slot,
+                                    enum offcpu_totals_status status)
 {
-    force_lock(books);
+    seqlock_force_lock(totals);
     /*
      * Switches are ignored once the window has closed, so the thread may still be in the wait that was open
      * then. Only a record can tie that wait to its stacks, because the totals of an ended thread have no open
      * wait.
      */
-    if (controls.frozen && books->account != ACCOUNT_RUNNING)
-        split_span(books, task, &(struct wait_end){.time = controls.cut_at, .slot = slot, .goes_on = true});
-    charge(books, bpf_ktime_get_ns());
-    if (!file_books(books, standing)) {
-        write_off(books);
-        standing = BOOKS_CLOSED;
+    if (controls.frozen && totals->bucket != BUCKET_RUNNING)
+        split_span(totals, task,
+                   &(struct wait_end){.time = controls.snapshot_at, .slot = slot, .goes_on = true});
+    add_current_span(totals, bpf_ktime_get_ns());
+    if (!save_totals(totals, status)) {
+        add_to_unsaved(totals);
+        status = TOTALS_CLOSED;
     }
-    books->standing = standing;
-    unlock(books);
+    totals->status = status;
+    seqlock_unlock(totals);
 }
 
-/* Gives the time of the switch, or 0 if it did not need to know. */
-static __always_inline __u64 leave(struct offcpu_books *books, struct task_struct *task, __u32 state)
+/* Returns the time of the switch, or 0 if it did not read the clock. */
+static __always_inline __u64 leave(struct offcpu_totals *totals, struct task_struct *task, __u32 state)
 {
-    if (!books->in_cgroup) {
-        books->left_in = state;
-        reset_queued_time(books, task);
+    if (!totals->in_cgroup) {
+        totals->left_in = state;
+        reset_queued_time(totals, task);
     }
-    if (!begin_change(books, true))
+    if (!begin_change(totals, true))
         return 0;
     __u64 now = bpf_ktime_get_ns();
-    switch_out(books, task, state, now);
+    switch_out(totals, task, state, now);
     return now;
 }
 
@@ -59,10 +63,10 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
              __u32 state)
 {
-    struct offcpu_books *leaving = books_of_current(prev, SCRATCH_SWITCH), *arriving = books_of(next);
+    struct offcpu_totals *leaving = totals_of_current(prev, SCRATCH_SWITCH), *arriving = totals_of(next);
     __u64 now = 0;
     if (leaving && state & TASK_DEAD && !preempt) {
-        file_exit(leaving, prev, SCRATCH_SWITCH, BOOKS_CLOSED);
+        save_at_exit(leaving, prev, SCRATCH_SWITCH, TOTALS_CLOSED);
     } else if (leaving) {
         /* A preempted task can carry a sleep state, and so can one that a signal kept from sleeping. */
         now = leave(leaving, prev, preempt || !prev->__state ? 0 : state);
@@ -76,16 +80,16 @@ int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, st
 }
 
 SEC("tp_btf/task_newtask")
-int BPF_PROG(bpfscript_offcpu_birth, struct task_struct *task, __u64 clone_flags)
+int BPF_PROG(bpfscript_offcpu_new_task, struct task_struct *task, __u64 clone_flags)
 {
     if (settings.by_task) {
-        struct offcpu_books *parent = books_of(bpf_get_current_task_btf());
-        if (!parent || parent->alone || !(settings.inherit || clone_flags & CLONE_THREAD))
+        struct offcpu_totals *parent = totals_of(bpf_get_current_task_btf());
+        if (!parent || parent->thread_only || !(settings.inherit || clone_flags & CLONE_THREAD))
             return 0;
     }
-    struct offcpu_books *books = thread_id_in(task, view) && !controls.frozen ? new_books(task) : NULL;
-    if (books)
-        publish(books, ACCOUNT_STARTING, bpf_get_smp_processor_id());
+    struct offcpu_totals *totals = thread_id_in(task, view) && !controls.frozen ? new_totals(task) : NULL;
+    if (totals)
+        publish(totals, BUCKET_STARTING, bpf_get_smp_processor_id());
     return 0;
 }
 
@@ -93,38 +97,38 @@ int BPF_PROG(bpfscript_offcpu_birth, struct task_struct *task, __u64 clone_flags
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(bpfscript_offcpu_exec, struct task_struct *task)
 {
-    struct offcpu_books *books = books_of_current(task, SCRATCH_EXEC);
-    if (!books || controls.frozen)
+    struct offcpu_totals *totals = totals_of_current(task, SCRATCH_EXEC);
+    if (!totals || controls.frozen)
         return 0;
-    force_lock(books);
-    charge(books, bpf_ktime_get_ns());
-    books->held = false;
-    if (!turn_over(books, BOOKS_CLOSED))
+    seqlock_force_lock(totals);
+    add_current_span(totals, bpf_ktime_get_ns());
+    totals->awaits_exec = false;
+    if (!rotate_totals(totals, TOTALS_CLOSED))
         __sync_fetch_and_add(&report.lost_labels, 1);
-    begin_program(books, task);
-    bool counts = counts_on(books, task->thread_info.cpu);
-    books->account = counts ? ACCOUNT_RUNNING : ACCOUNT_NONE;
-    books->used |= counts;
-    unlock(books);
+    begin_program(totals, task);
+    bool counts = counts_on(totals, task->thread_info.cpu);
+    totals->bucket = counts ? BUCKET_RUNNING : BUCKET_NONE;
+    totals->used |= counts;
+    seqlock_unlock(totals);
     return 0;
 }
 
-/* It comes before the task has its new name. The name that an exec gives is left to bpfscript_offcpu_exec. */
+/* This runs before the task has its new name. bpfscript_offcpu_exec handles the name that an exec gives. */
 SEC("tp_btf/task_rename")
 int BPF_PROG(bpfscript_offcpu_rename, struct task_struct *task, const char *comm)
 {
-    struct offcpu_books *books = books_of(task);
-    if (!books || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+    struct offcpu_totals *totals = totals_of(task);
+    if (!totals || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         return 0;
-    note_rename(books, comm);
-    if (task == bpf_get_current_task_btf() && books->account == ACCOUNT_RUNNING)
-        follow_labels(books, task, SCRATCH_RENAME);
-    if (books->renamed_at)
+    note_rename(totals, comm);
+    if (task == bpf_get_current_task_btf() && totals->bucket == BUCKET_RUNNING)
+        follow_labels(totals, task, SCRATCH_RENAME);
+    if (totals->renamed_at)
         report.relabelled = true;
     return 0;
 }
 
-/* It comes after the move, once for a whole process, and in every hierarchy. */
+/* This runs after the move, once for a whole process, and for every hierarchy. */
 SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
              bool whole_process)
@@ -136,13 +140,13 @@ int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, str
     return 0;
 }
 
-/* A thread leaves the list of tasks before its last switch, so its books are filed now as well. */
+/* A thread leaves the list of tasks before its last switch, so its totals are saved now and again then. */
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(bpfscript_offcpu_exit, struct task_struct *task)
 {
-    struct offcpu_books *books = books_of_current(task, SCRATCH_EXIT);
-    if (books)
-        file_exit(books, task, SCRATCH_EXIT, BOOKS_CLOSING);
+    struct offcpu_totals *totals = totals_of_current(task, SCRATCH_EXIT);
+    if (totals)
+        save_at_exit(totals, task, SCRATCH_EXIT, TOTALS_CLOSING);
     return 0;
 }
 
@@ -156,35 +160,35 @@ int BPF_PROG(bpfscript_offcpu_migrate, struct task_struct *task)
 {
     if (!bpf_core_field_exists(task->se.sched_delayed) || !task->se.sched_delayed)
         return 0;
-    struct offcpu_books *books = books_of(task);
-    if (books)
-        books->times_wakeup = true;
+    struct offcpu_totals *totals = totals_of(task);
+    if (totals)
+        totals->times_wakeup = true;
     return 0;
 }
 
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(bpfscript_offcpu_queue, struct task_struct *task)
 {
-    struct offcpu_books *books = books_of(task);
-    if (books && books->times_wakeup && !books->woken_at)
-        books->woken_at = bpf_ktime_get_ns();
+    struct offcpu_totals *totals = totals_of(task);
+    if (totals && totals->times_wakeup && !totals->woken_at)
+        totals->woken_at = bpf_ktime_get_ns();
     return 0;
 }
 
 SEC("tp_btf/sched_waking")
 int BPF_PROG(bpfscript_offcpu_wake, struct task_struct *task)
 {
-    struct offcpu_books *books = books_of(task);
-    if (!books || books->account < ACCOUNT_UNINTERRUPTIBLE || !wants_stack(books->account) || controls.frozen)
+    struct offcpu_totals *totals = totals_of(task);
+    if (!totals || totals->bucket < BUCKET_UNINTERRUPTIBLE || !wants_stack(totals->bucket) || controls.frozen)
         return 0;
     __u64 now = bpf_ktime_get_ns();
-    if (!books->odds && !books->guessed && now - books->since < controls.long_wait)
+    if (!totals->sample_weight && !totals->must_report && now - totals->since < controls.long_wait)
         return 0;
     struct offcpu_record *record = scratch(SCRATCH_WAKE);
     if (!record || !has_room_for_stack())
         return 0;
     struct task_struct *waker = bpf_get_current_task_btf();
-    start_record(record, RECORD_WAKER, books, task, now);
+    start_record(record, RECORD_WAKER, totals, task, now);
     identify(&record->waker, waker);
     set_kernel_depth(record, bpf_get_stack(ctx, record->kernel, sizeof(record->kernel), 0));
     if (record->waker.pid)
@@ -193,11 +197,13 @@ int BPF_PROG(bpfscript_offcpu_wake, struct task_struct *task)
     return 0;
 }
 
-/* Whole CPUs are sampled and the targets picked here: a timer for each thread would be reset at every switch.
+/*
+ * Keeps the on-CPU samples of the targets. Whole CPUs are sampled, because a timer for each thread would be
+ * reset at every switch.
  */
 SEC("perf_event")
-int bpfscript_offcpu_tick(void *context)
+int bpfscript_offcpu_sample_filter(void *context)
 {
-    struct offcpu_books *books = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
-    return books && books->run == controls.run && books->account == ACCOUNT_RUNNING;
+    struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
+    return totals && totals->run == controls.run && totals->bucket == BUCKET_RUNNING;
 }

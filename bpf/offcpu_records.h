@@ -1,8 +1,8 @@
-/* The stacks of waits, on their way to the host. */
+/* Builds the records that hold the stacks of waits, and sends them to the host through the ring. */
 #ifndef BS_BPF_OFFCPU_RECORDS_H
 #define BS_BPF_OFFCPU_RECORDS_H
 
-#include "offcpu_books.h"
+#include "offcpu_totals.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -28,16 +28,16 @@ struct {
     __type(value, struct offcpu_record);
 } offcpu_scratch SEC(".maps");
 
-static __always_inline void start_record(struct offcpu_record *record, __u32 kind, struct offcpu_books *books,
-                                         struct task_struct *task, __u64 now)
+static __always_inline void start_record(struct offcpu_record *record, __u32 kind,
+                                         struct offcpu_totals *totals, struct task_struct *task, __u64 now)
 {
     record->size = RECORD_UP_TO(registers);
     record->kind = kind;
     record->time = now;
-    record->wait = books->sequence & ~1ULL;
-    record->thread = books->thread;
-    record->account = books->account;
-    record->odds = books->odds;
+    record->wait = totals->sequence & ~1ULL;
+    record->thread = totals->thread;
+    record->bucket = totals->bucket;
+    record->sample_weight = totals->sample_weight;
     record->in_user_space = has_user_side(task);
     record->kernel_depth = 0;
 }
@@ -47,13 +47,16 @@ static __always_inline void set_kernel_depth(struct offcpu_record *record, long 
     record->kernel_depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
 }
 
-/* Of a task that is off the CPU. The kernel leaves out the scheduler's own functions. */
+/* The task must be off the CPU. The kernel leaves out the scheduler's own functions. */
 static __always_inline void add_kernel_stack(struct offcpu_record *record, struct task_struct *task)
 {
     set_kernel_depth(record, bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0));
 }
 
-/* A read that passes the stack's top fails whole, so it goes a page at a time. Only a scan is `remote`. */
+/*
+ * A read beyond the top of the stack fails entirely, so this reads a page at a time. `remote` is for a task
+ * other than the current one.
+ */
 static __always_inline void add_user_stack(struct offcpu_record *record, struct task_struct *task,
                                            bool remote)
 {
@@ -92,7 +95,7 @@ static __always_inline bool has_room_for_stack(void)
     return false;
 }
 
-/* The host reads on a timer, and is woken only as the ring passes each eighth. */
+/* The host reads on a timer, and is woken early only when another eighth of the ring has filled. */
 static __always_inline bool send_record(struct offcpu_record *record)
 {
     __u64 size = size_of_record(record), mark = settings.ring_bytes / 8;
@@ -109,12 +112,12 @@ static __always_inline struct offcpu_record *scratch(__u32 slot)
     return bpf_map_lookup_elem(&offcpu_scratch, &slot);
 }
 
-static __always_inline bool wants_stack(__u32 account)
+static __always_inline bool wants_stack(__u32 bucket)
 {
-    if (account < ACCOUNT_PREEMPTED || account >= OFFCPU_ACCOUNTS)
+    if (bucket < BUCKET_PREEMPTED || bucket >= OFFCPU_BUCKETS)
         return false;
-    __u32 queued = account >= ACCOUNT_UNINTERRUPTIBLE ? 1 << OFFCPU_QUEUED : 0;
-    return settings.states & (1 << offcpu_state_of(account) | queued);
+    __u32 queued = bucket >= BUCKET_UNINTERRUPTIBLE ? 1 << OFFCPU_QUEUED : 0;
+    return settings.states & (1 << offcpu_state_of(bucket) | queued);
 }
 
 #endif

@@ -1,3 +1,4 @@
+/* Gives Lua the off-CPU recorder. */
 #include <limits.h>
 
 #include "bind/support/event_attr.h"
@@ -56,7 +57,7 @@ static void read_cpus(lua_State *L, struct offcpu_settings *settings)
     settings->by_cpu = count > 0;
 }
 
-static void read_followed(lua_State *L, struct bs_offcpu_options *options)
+static void read_followed(lua_State *L, struct bs_recorder_options *options)
 {
     const int64_t *ids = read_ids(L, "followed", -1, INT_MAX, &options->followed_count);
     pid_t *followed = bind_scratch(L, options->followed_count, sizeof(*followed));
@@ -68,7 +69,7 @@ static void read_followed(lua_State *L, struct bs_offcpu_options *options)
 static int open_recorder(lua_State *L)
 {
     struct bs_error error;
-    struct bs_offcpu_options options = {
+    struct bs_recorder_options options = {
         .probes.settings.inherit = bind_boolean_field(L, 1, "inherit"),
         .probes.settings.unified = bind_boolean_field(L, 1, "unified"),
         .probes.settings.states = bind_integer_field(L, 1, "states", 0, (1 << OFFCPU_STATES) - 1),
@@ -85,12 +86,12 @@ static int open_recorder(lua_State *L)
     void **slot = bind_new_handle(L, &recorder_type);
     options.cgroup_mount = bind_string_field(L, 1, "cgroup_mount");
     options.symfs = bind_string_field(L, 1, "symfs");
-    if (!(*slot = bs_offcpu_open(&options, &error)))
+    if (!(*slot = bs_recorder_open(&options, &error)))
         bind_raise(L, &error);
     return 1;
 }
 
-static struct bs_offcpu *recorder_of(lua_State *L)
+static struct bs_recorder *recorder_of(lua_State *L)
 {
     return bind_handle(L, 1, &recorder_type);
 }
@@ -101,7 +102,7 @@ static int sample(lua_State *L)
     struct perf_event_attr attr;
     const char *name = bind_event(L, 2, &attr);
     int cpu = (int)bind_integer(L, 3, 0, INT_MAX);
-    bind_check(L, bs_offcpu_sample(recorder_of(L), &attr, name, cpu, &error), &error);
+    bind_check(L, bs_recorder_sample(recorder_of(L), &attr, name, cpu, &error), &error);
     return 0;
 }
 
@@ -109,32 +110,32 @@ static int start(lua_State *L)
 {
     struct bs_error error;
     pid_t held = (pid_t)bind_integer(L, 2, 0, INT_MAX);
-    struct bs_offcpu *recorder = recorder_of(L);
-    bind_check(L, bs_offcpu_start(recorder, held, &error), &error);
-    lua_pushnumber(L, (double)bs_offcpu_started_at(recorder));
+    struct bs_recorder *recorder = recorder_of(L);
+    bind_check(L, bs_recorder_start(recorder, held, &error), &error);
+    lua_pushnumber(L, (double)bs_recorder_started_at(recorder));
     return 1;
 }
 
 static int stop(lua_State *L)
 {
     struct bs_error error;
-    bind_check(L, bs_offcpu_stop(recorder_of(L), &error), &error);
+    bind_check(L, bs_recorder_stop(recorder_of(L), &error), &error);
     return 0;
 }
 
-static int cut(lua_State *L)
+static int snapshot(lua_State *L)
 {
     struct bs_error error;
-    struct bs_offcpu *recorder = recorder_of(L);
-    bind_check(L, bs_offcpu_cut(recorder, &error), &error);
-    lua_pushnumber(L, (double)bs_offcpu_sheet(recorder)->cut);
+    struct bs_recorder *recorder = recorder_of(L);
+    bind_check(L, bs_recorder_snapshot(recorder, &error), &error);
+    lua_pushnumber(L, (double)bs_recorder_profile(recorder)->snapshot_at);
     return 1;
 }
 
-static int renew(lua_State *L)
+static int reset(lua_State *L)
 {
     struct bs_error error;
-    bind_check(L, bs_offcpu_renew(recorder_of(L), &error), &error);
+    bind_check(L, bs_recorder_reset(recorder_of(L), &error), &error);
     return 0;
 }
 
@@ -145,19 +146,19 @@ static int now(lua_State *L)
     return 1;
 }
 
-static int tend(lua_State *L)
+static int poll_recorder(lua_State *L)
 {
     struct bs_error error;
     uint64_t delay;
-    bind_check(L, bs_offcpu_tend(recorder_of(L), &delay, &error), &error);
+    bind_check(L, bs_recorder_poll(recorder_of(L), &delay, &error), &error);
     lua_pushnumber(L, (double)delay);
     return 1;
 }
 
 static int descriptors(lua_State *L)
 {
-    int own[BS_OFFCPU_DESCRIPTORS];
-    size_t count = bs_offcpu_descriptors(recorder_of(L), own);
+    int own[BS_RECORDER_DESCRIPTORS];
+    size_t count = bs_recorder_descriptors(recorder_of(L), own);
     lua_newtable(L);
     for (size_t i = 0; i < count; i++) {
         lua_pushinteger(L, own[i]);
@@ -166,15 +167,15 @@ static int descriptors(lua_State *L)
     return 1;
 }
 
-static void push_waits(lua_State *L, const struct bs_sheet *sheet, uint64_t since)
+static void push_waits(lua_State *L, const struct bs_wall_profile *profile, uint64_t since)
 {
     lua_newtable(L);
     int cache = lua_gettop(L), count = 0;
     lua_newtable(L);
-    for (size_t i = 0; i < sheet->waits.count; i++) {
-        struct bs_long_wait wait = sheet->waits.items[i];
+    for (size_t i = 0; i < profile->waits.count; i++) {
+        struct bs_long_wait wait = profile->waits.items[i];
         uint64_t begin = wait.begin > since ? wait.begin : since;
-        uint64_t end = wait.end < sheet->cut ? wait.end : sheet->cut;
+        uint64_t end = wait.end < profile->snapshot_at ? wait.end : profile->snapshot_at;
         if (wait.late || end <= begin)
             continue;
         bind_push_row_key(L, &wait.key, cache);
@@ -186,24 +187,24 @@ static void push_waits(lua_State *L, const struct bs_sheet *sheet, uint64_t sinc
     lua_remove(L, cache);
 }
 
-static int push_findings(lua_State *L)
+static int push_results(lua_State *L)
 {
-    const struct bs_offcpu *recorder = lua_touserdata(L, 1);
+    const struct bs_recorder *recorder = lua_touserdata(L, 1);
     bool interval = lua_toboolean(L, 2);
-    bind_push_rows(L, bs_offcpu_sheet(recorder)->table, interval, false);
-    bind_push_rows(L, bs_offcpu_samples(recorder), interval, false);
-    push_waits(L, bs_offcpu_sheet(recorder), interval ? (uint64_t)lua_tonumber(L, 3) : 0);
+    bind_push_rows(L, bs_recorder_profile(recorder)->table, interval, false);
+    bind_push_rows(L, bs_recorder_samples(recorder), interval, false);
+    push_waits(L, bs_recorder_profile(recorder), interval ? (uint64_t)lua_tonumber(L, 3) : 0);
     return 3;
 }
 
 /* Any push can run a finalizer, which must not reach the recorder: the handle is empty meanwhile. */
-static int findings(lua_State *L)
+static int results(lua_State *L)
 {
     bool interval = !lua_isnoneornil(L, 2);
     double since = interval ? bind_number(L, 2) : 0;
     luaL_argcheck(L, since >= 0 && since < (double)INT64_MAX, 2, "not a time");
-    lua_pushcfunction(L, push_findings);
-    struct bs_offcpu *recorder = recorder_of(L);
+    lua_pushcfunction(L, push_results);
+    struct bs_recorder *recorder = recorder_of(L);
     void **slot = lua_touserdata(L, 1);
     lua_pushlightuserdata(L, recorder);
     lua_pushboolean(L, interval);
@@ -216,7 +217,7 @@ static int findings(lua_State *L)
 
 static int losses(lua_State *L)
 {
-    struct bs_offcpu_losses lost = bs_offcpu_losses(recorder_of(L));
+    struct bs_recorder_losses lost = bs_recorder_losses(recorder_of(L));
     lua_newtable(L);
     bind_set_number(L, "ring", (double)lost.records);
     bind_set_number(L, "stacks", (double)lost.stacks);
@@ -236,23 +237,23 @@ static int losses(lua_State *L)
 
 static void close_recorder(void *recorder)
 {
-    bs_offcpu_close(recorder);
+    bs_recorder_close(recorder);
 }
 
 static const luaL_Reg methods[] = {
     {"sample", sample},
     {"start", start},
     {"stop", stop},
-    {"cut", cut},
-    {"renew", renew},
+    {"snapshot", snapshot},
+    {"reset", reset},
     {"now", now},
-    {"tend", tend},
+    {"poll", poll_recorder},
     {"descriptors", descriptors},
-    {"findings", findings},
+    {"results", results},
     {"losses", losses},
     {0},
 };
-static const struct bind_type recorder_type = {"bpfscript.measure.offcpu", close_recorder, methods};
+static const struct bind_type recorder_type = {"bpfscript.offcpu", close_recorder, methods};
 
 BIND_MODULE(offcpu)
 {

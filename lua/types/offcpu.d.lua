@@ -23,12 +23,12 @@
 ---@field sample fun(self: core.OffCpu, event: bs.Event, cpu: integer)
 ---@field start fun(self: core.OffCpu, held_pid: integer): number  the moment at which the window opened
 ---@field stop fun(self: core.OffCpu)
----@field cut fun(self: core.OffCpu): number  the moment up to which `findings` then reach
----@field renew fun(self: core.OffCpu)  forgets everything up to the cut
+---@field snapshot fun(self: core.OffCpu): number  the moment up to which `results` then reach
+---@field reset fun(self: core.OffCpu)  forgets everything up to the snapshot
 ---@field now fun(self: core.OffCpu): number
----@field tend fun(self: core.OffCpu): number  how soon to call it again
+---@field poll fun(self: core.OffCpu): number  how soon to call it again
 ---@field descriptors fun(self: core.OffCpu): integer[]
----@field findings fun(self: core.OffCpu, last_interval?: number): rows: table[], samples: table[], waits: table[]
+---@field results fun(self: core.OffCpu, last_interval?: number): rows: table[], samples: table[], waits: table[]
 ---@field losses fun(self: core.OffCpu): counts: table<string, number>, conditions: table<string, boolean>
 ---@field close fun(self: core.OffCpu)
 

@@ -23,8 +23,8 @@
 
 ---@class core.Sampler
 ---@field add fun(self: core.Sampler, event: bs.Event, place: core.SamplerPlace)
----@field follow fun(self: core.Sampler, pid: integer)  its mappings; -1 for every process's
----@field learn fun(self: core.Sampler, program_id: integer)  its lines, while it is loaded
+---@field follow fun(self: core.Sampler, pid: integer)  follows its mappings; -1 for every process
+---@field learn fun(self: core.Sampler, program_id: integer)  reads its source lines while it is loaded
 ---@field enable fun(self: core.Sampler, enabled: boolean, held: integer?)  a held child counts from its exec
 ---@field descriptors fun(self: core.Sampler): samples: integer, loads: integer, mappings: integer?
 ---@field drain fun(self: core.Sampler)

@@ -41,7 +41,7 @@ describe("bs.offcpu", function()
 
   it("splits sampled short waits without bias, between callers that look alike", function()
     if support.guest then
-      return pending "an emulated recorder takes too few samples, and the odds are the same in every kernel"
+      return pending "an emulated recorder takes too few samples, and sampling is the same in every kernel"
     end
     -- How many samples there are depends on the CPU time that the recorder gets. So threads are recorded until
     -- their scatter puts the tolerance at five standard errors, which chance exceeds once in 10,000 times.

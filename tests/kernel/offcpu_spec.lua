@@ -131,7 +131,7 @@ describe("bs.offcpu", function()
     assert.is_true(total(running, { frame = "^work$" }) > running.total / 2)
   end)
 
-  it("accounts for every thread of a crowd that exits at once", function()
+  it("has the time of every thread when many exit at once", function()
     local count = support.guest and 200 or 2000
     local profile = waits.record({}, "crowd", count, 300)
     assert.equal(count + 1, #profile:group "tid")

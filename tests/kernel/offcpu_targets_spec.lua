@@ -10,9 +10,10 @@ local MS, SIGUSR1 = 1e6, 10
 local total, near = waits.total, waits.near
 
 -- Records a process that has a child, and that starts another child and a thread meanwhile.
-local function record_family(options)
+-- `target` is the option that gets its id: "pid" or "tid".
+local function record_family(target, options)
   local family = waits.start("family", 200)
-  options[options.alone and "tid" or "pid"], options.alone = family.pid, nil
+  options[target] = family.pid
   local session = waits.open(options):start()
   family.child:kill(SIGUSR1)
   return session:run(120), family.pid
@@ -20,7 +21,7 @@ end
 
 describe("the targets of bs.offcpu", function()
   it("a process comes with its children, present and future, and ends the session", function()
-    local profile, pid = record_family {}
+    local profile, pid = record_family("pid", {})
     assert.equal(3, #profile:group "pid")
     assert.equal(4, #profile:group "tid")
     waits.at_least(200 * MS, profile, { frame = "first_sleeper" })
@@ -30,7 +31,7 @@ describe("the targets of bs.offcpu", function()
   end)
 
   it("without `inherit` it keeps its new threads only", function()
-    local profile, pid = record_family { inherit = false }
+    local profile, pid = record_family("pid", { inherit = false })
     assert.equal(profile.total, total(profile, { pid = pid }))
     assert.equal(2, #profile:group "tid")
   end)
@@ -49,7 +50,7 @@ describe("the targets of bs.offcpu", function()
   end)
 
   it("a thread comes alone", function()
-    local profile, tid = record_family { alone = true }
+    local profile, tid = record_family("tid", {})
     assert.is_true(profile.total >= 200 * MS)
     assert.equal(profile.total, total(profile, { tid = tid }))
   end)

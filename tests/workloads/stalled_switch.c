@@ -1,7 +1,7 @@
 /*
  * Usage: stalled_switch MAP_ID PID MILLISECONDS
- * Marks a sleeping thread's off-CPU books as being changed for that long, as they are when a hypervisor takes
- * away a CPU in the middle of a switch. Prints "ready" once they are.
+ * Holds the seqlock of a sleeping thread's off-CPU totals for that long, as happens when a hypervisor takes
+ * away a CPU in the middle of a switch. Prints "ready" once it does.
  */
 // build: -lbpf
 #include <bpf/bpf.h>
@@ -15,12 +15,12 @@
 
 static void add_to_sequence(int map, int thread, int step)
 {
-    struct offcpu_books books;
-    if (bpf_map_lookup_elem(map, &thread, &books) < 0)
-        err(1, "read the books");
-    books.sequence += step;
-    if (bpf_map_update_elem(map, &thread, &books, BPF_EXIST) < 0)
-        err(1, "write the books");
+    struct offcpu_totals totals;
+    if (bpf_map_lookup_elem(map, &thread, &totals) < 0)
+        err(1, "read the totals");
+    totals.sequence += step;
+    if (bpf_map_update_elem(map, &thread, &totals, BPF_EXIST) < 0)
+        err(1, "write the totals");
 }
 
 int main(int count, char **words)

@@ -278,7 +278,7 @@ static int take_record(struct bs_sampler *sampler, const struct bs_record *recor
                           : take_program_sample(sampler, &sample, error);
 }
 
-static void book_losses(struct bs_sampler *sampler)
+static void add_lost_samples(struct bs_sampler *sampler)
 {
     uint64_t more = bs_rings_lost(sampler->rings) - sampler->counts.lost;
     sampler->counts.lost += more;
@@ -302,7 +302,7 @@ int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_er
         if (take_record(sampler, &record, error) < 0)
             return -1;
     }
-    book_losses(sampler);
+    add_lost_samples(sampler);
     bs_throttle_prevent(sampler->throttle);
     sampler->counts.pauses = bs_throttle_pauses(sampler->throttle);
     return 0;

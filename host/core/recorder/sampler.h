@@ -1,6 +1,7 @@
 /*
- * On-CPU sampling: a perf event's samples, named and summed into a table. It is all of bs.oncpu and a part of
- * bs.offcpu, so the table and the names belong to the caller, who drains the names too and makes them forget.
+ * On-CPU sampling: symbolizes a perf event's samples and sums them in a stack table. Both bs.oncpu and
+ * bs.offcpu use it, so the table and the symbolizers belong to the caller, who also drains the symbolizers
+ * and makes them forget old mappings.
  */
 #ifndef BS_SAMPLER_H
 #define BS_SAMPLER_H
@@ -60,15 +61,16 @@ int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *
 /* Later samples go to another table. */
 void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_stack_table *table);
 
-/* Readable when a ring is filling up, or a timer must be replaced. Drain a few times a second in any case,
- * while threads can be named. */
+/*
+ * Readable when a ring is filling up, or a timer must be replaced. Drain a few times a second in any case, so
+ * that the names of threads are read before they exit.
+ */
 int bs_sampler_descriptor(const struct bs_sampler *sampler);
 
 /*
- * Adds what has come to the table, and gives the time before which no sample is left. A row's total is in
- * events, or in nanoseconds for a clock. Unless programs are
- * sampled, the samples that a ring lost are added under "[lost]". The idle loop is left out, unless the
- * event is a tracepoint or a software count.
+ * Adds the new samples to the table, and sets `horizon` to the time before which none is left. A row's total
+ * is in events, or in nanoseconds for a clock. Unless programs are sampled, the samples that a ring lost are
+ * added under "[lost]". The idle loop is left out, unless the event is a tracepoint or a software count.
  */
 int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_error *error);
 

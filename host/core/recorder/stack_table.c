@@ -5,7 +5,7 @@
 
 #include "core/base/hash_table.h"
 
-/* This part of the ceiling is kept for the rows that say whose time was lost. */
+/* This part of the ceiling is reserved for "[lost]" rows, so that lost time keeps its thread. */
 enum {
     RESERVE_DIVISOR = 8
 };

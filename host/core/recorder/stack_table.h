@@ -76,13 +76,13 @@ const struct bs_stack *bs_stack_table_lost_stack(const struct bs_stack_table *ta
 void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key,
                         const struct bs_sums *sums);
 
-/* The first of the rows, in the order in which they came; NULL if there is none. */
+/* The first row, in the order in which they were added; NULL if there is none. */
 const struct bs_row *bs_stack_table_rows(const struct bs_stack_table *table);
 
 /* Zeroes every row's `interval`. */
 void bs_stack_table_begin_interval(struct bs_stack_table *table);
 
-/* Whether something has been refused for want of room. */
+/* Whether the table has run out of memory. */
 bool bs_stack_table_overflowed(const struct bs_stack_table *table);
 
 #endif

@@ -18,21 +18,21 @@
 /* An iterator's buffer in the kernel has this many pages. */
 enum {
     HOOKS = 9,
-    WALK_PAGES = 8
+    ITERATOR_PAGES = 8
 };
 
 struct bs_probes {
     struct offcpu_bpf *skeleton;
     struct bpf_link *hooks[HOOKS];
     size_t hook_count;
-    uint64_t filed_seen;
+    uint64_t saved_seen;
 
     int wakeups; /* epoll, edge-triggered: the ring itself is readable whenever it is not empty */
     size_t page, ring_bytes;
     uint64_t *consumer;
     const uint64_t *producer; /* the records begin a page later */
 
-    uint64_t walk[];
+    uint64_t iterator[];
 };
 
 static int fail(struct bs_error *error, const char *action)
@@ -84,7 +84,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
         return fail(error, "open the off-CPU programs");
     skeleton->rodata->settings = options->settings;
     bpf_map__set_max_entries(skeleton->maps.offcpu_ring, probes->ring_bytes);
-    bpf_map__set_max_entries(skeleton->maps.offcpu_filed, options->filed_threads);
+    bpf_map__set_max_entries(skeleton->maps.offcpu_saved, options->max_saved);
     bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
     if (offcpu_bpf__load(skeleton) < 0)
@@ -100,7 +100,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
 struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct bs_error *error)
 {
     size_t page = sysconf(_SC_PAGESIZE);
-    struct bs_probes *probes = calloc(1, sizeof(*probes) + WALK_PAGES * page);
+    struct bs_probes *probes = calloc(1, sizeof(*probes) + ITERATOR_PAGES * page);
     if (!probes) {
         bs_fail_memory(error);
         return NULL;
@@ -140,7 +140,7 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
 
 int bs_probes_sample_filter(const struct bs_probes *probes)
 {
-    return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_tick);
+    return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_sample_filter);
 }
 
 int bs_probes_descriptor(const struct bs_probes *probes)
@@ -148,33 +148,35 @@ int bs_probes_descriptor(const struct bs_probes *probes)
     return probes->wakeups;
 }
 
-/* A descriptor whose reading runs `program` on every task. */
-static int begin_walk(struct bpf_program *program, struct bs_error *error)
+/* Returns a descriptor. Reading it runs `program` on every task. */
+static int open_iterator(struct bpf_program *program, struct bs_error *error)
 {
     int link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
-    int walk = link < 0 ? -1 : bpf_iter_create(link);
+    int iterator = link < 0 ? -1 : bpf_iter_create(link);
     bs_close(&link);
-    return walk < 0 ? fail(error, "walk the tasks") : walk;
+    return iterator < 0 ? fail(error, "iterate over the tasks") : iterator;
 }
 
-/* The buffer is as large as the kernel's, so each batch holds whole items. Gives its size; 0 at the end. */
-static ssize_t read_batch(struct bs_probes *probes, int walk, struct bs_error *error)
+/*
+ * The buffer is as large as the kernel's, so each batch holds whole items. Returns its size, or 0 at the end.
+ */
+static ssize_t read_batch(struct bs_probes *probes, int iterator, struct bs_error *error)
 {
     ssize_t size;
     do
-        size = read(walk, probes->walk, WALK_PAGES * probes->page);
+        size = read(iterator, probes->iterator, ITERATOR_PAGES * probes->page);
     while (size < 0 && (errno == EAGAIN || errno == EINTR));
-    return size < 0 ? bs_fail_errno(error, errno, "cannot walk the tasks") : size;
+    return size < 0 ? bs_fail_errno(error, errno, "cannot iterate over the tasks") : size;
 }
 
-/* For a program that writes nothing out. */
-static int walk_tasks(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
+/* Runs a program that has no output on every task. */
+static int iterate_tasks(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
 {
-    int walk = begin_walk(program, error);
-    if (walk < 0)
+    int iterator = open_iterator(program, error);
+    if (iterator < 0)
         return -1;
-    ssize_t result = read_batch(probes, walk, error);
-    bs_close(&walk);
+    ssize_t result = read_batch(probes, iterator, error);
+    bs_close(&iterator);
     return result < 0 ? -1 : 0;
 }
 
@@ -198,14 +200,14 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
 
     __auto_type programs = &probes->skeleton->progs;
     struct bpf_program *hooks[] = {programs->bpfscript_offcpu_switch, programs->bpfscript_offcpu_exit,
-                                   programs->bpfscript_offcpu_exec,   programs->bpfscript_offcpu_birth,
+                                   programs->bpfscript_offcpu_exec,   programs->bpfscript_offcpu_new_task,
                                    programs->bpfscript_offcpu_wake,   programs->bpfscript_offcpu_migrate,
                                    programs->bpfscript_offcpu_rename, programs->bpfscript_offcpu_move};
     _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is bpfscript_offcpu_queue");
     for (size_t i = 0; i < BS_LENGTH(hooks); i++)
         if (attach(probes, hooks[i], error) < 0)
             return -1;
-    if (walk_tasks(probes, programs->bpfscript_offcpu_enrol, error) < 0)
+    if (iterate_tasks(probes, programs->bpfscript_offcpu_add_targets, error) < 0)
         return -1;
     return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->bpfscript_offcpu_queue, error)
                                                    : 0;
@@ -217,7 +219,7 @@ void bs_probes_detach(struct bs_probes *probes)
         bpf_link__destroy(probes->hooks[--probes->hook_count]);
 }
 
-bool bs_probes_crowded(const struct bs_probes *probes)
+bool bs_probes_has_backlog(const struct bs_probes *probes)
 {
     return __atomic_load_n(probes->producer, __ATOMIC_RELAXED) - *probes->consumer > probes->ring_bytes / 2;
 }
@@ -247,7 +249,7 @@ static int handle_batch(struct bs_probes *probes, size_t size, bs_record_handler
                         struct bs_error *error)
 {
     for (size_t at = 0; at < size / sizeof(uint64_t);) {
-        const struct offcpu_record *record = (const void *)&probes->walk[at];
+        const struct offcpu_record *record = (const void *)&probes->iterator[at];
         if (handle(context, record, error) < 0)
             return -1;
         at += (record->size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
@@ -259,7 +261,7 @@ static int relabel(struct bs_probes *probes, struct bs_error *error)
 {
     if (!__atomic_exchange_n(&bs_probes_report(probes)->relabelled, false, __ATOMIC_SEQ_CST))
         return 0;
-    return walk_tasks(probes, probes->skeleton->progs.bpfscript_offcpu_relabel, error);
+    return iterate_tasks(probes, probes->skeleton->progs.bpfscript_offcpu_relabel, error);
 }
 
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
@@ -267,67 +269,70 @@ int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler han
 {
     if (relabel(probes, error) < 0 || bs_probes_drain(probes, handle, context, error) < 0)
         return -1;
-    int walk = begin_walk(probes->skeleton->progs.bpfscript_offcpu_scan, error);
-    if (walk < 0)
+    int iterator = open_iterator(probes->skeleton->progs.bpfscript_offcpu_scan, error);
+    if (iterator < 0)
         return -1;
     bs_probes_controls(probes)->scan_age = age;
     bs_probes_report(probes)->stackless = false;
     ssize_t size;
     do
-        size = read_batch(probes, walk, error);
+        size = read_batch(probes, iterator, error);
     while (size > 0 && handle_batch(probes, size, handle, context, error) == 0);
-    bs_close(&walk);
+    bs_close(&iterator);
     return size ? -1 : 0;
 }
 
-int bs_probes_audit(struct bs_probes *probes, bs_books_handler handle, void *context, struct bs_error *error)
+int bs_probes_read_live(struct bs_probes *probes, bs_totals_handler handle, void *context,
+                        struct bs_error *error)
 {
-    int walk = begin_walk(probes->skeleton->progs.bpfscript_offcpu_audit, error);
-    if (walk < 0)
+    int iterator = open_iterator(probes->skeleton->progs.bpfscript_offcpu_snapshot, error);
+    if (iterator < 0)
         return -1;
-    const struct offcpu_books *books = (const void *)probes->walk;
+    const struct offcpu_totals *totals = (const void *)probes->iterator;
     ssize_t size;
     int result = 0;
-    while (result == 0 && (size = read_batch(probes, walk, error)) > 0)
-        for (size_t i = 0; result == 0 && i < size / sizeof(*books); i++)
-            result = handle(context, &books[i], error);
-    bs_close(&walk);
+    while (result == 0 && (size = read_batch(probes, iterator, error)) > 0)
+        for (size_t i = 0; result == 0 && i < size / sizeof(*totals); i++)
+            result = handle(context, &totals[i], error);
+    bs_close(&iterator);
     return size < 0 ? -1 : result;
 }
 
-/* Books are closed in place, so only a copy that is made after the mark was seen is sure to be whole. */
-static int take_one(struct bs_probes *probes, uint64_t serial, struct offcpu_books *books,
+/*
+ * Totals are closed in place, so only a copy that is made after seeing TOTALS_CLOSED is sure to be complete.
+ */
+static int take_one(struct bs_probes *probes, uint64_t serial, struct offcpu_totals *totals,
                     struct bs_error *error)
 {
-    int filed = bpf_map__fd(probes->skeleton->maps.offcpu_filed);
-    if (bpf_map_lookup_elem(filed, &serial, books) < 0)
+    int saved = bpf_map__fd(probes->skeleton->maps.offcpu_saved);
+    if (bpf_map_lookup_elem(saved, &serial, totals) < 0)
         return fail(error, "read an ended thread's totals");
-    if (books->standing == BOOKS_CLOSED && bpf_map_lookup_and_delete_elem(filed, &serial, books) < 0)
+    if (totals->status == TOTALS_CLOSED && bpf_map_lookup_and_delete_elem(saved, &serial, totals) < 0)
         return fail(error, "take an ended thread's totals");
     return 0;
 }
 
-int bs_probes_take_filed(struct bs_probes *probes, bool closing, bs_books_handler handle, void *context,
+int bs_probes_take_saved(struct bs_probes *probes, bool closing, bs_totals_handler handle, void *context,
                          struct bs_error *error)
 {
-    uint64_t count = bs_probes_report(probes)->filed;
-    if (!count || (count == probes->filed_seen && !closing))
+    uint64_t count = bs_probes_report(probes)->saved;
+    if (!count || (count == probes->saved_seen && !closing))
         return 0;
-    probes->filed_seen = count;
+    probes->saved_seen = count;
 
-    int filed = bpf_map__fd(probes->skeleton->maps.offcpu_filed);
+    int saved = bpf_map__fd(probes->skeleton->maps.offcpu_saved);
     uint64_t serial, next;
     /* The next key is found first: after a deleted one, the kernel would start again. */
-    for (int end = bpf_map_get_next_key(filed, NULL, &next); !end;) {
+    for (int end = bpf_map_get_next_key(saved, NULL, &next); !end;) {
         serial = next;
-        end = bpf_map_get_next_key(filed, &serial, &next);
-        struct offcpu_books books;
-        if (take_one(probes, serial, &books, error) < 0)
+        end = bpf_map_get_next_key(saved, &serial, &next);
+        struct offcpu_totals totals;
+        if (take_one(probes, serial, &totals, error) < 0)
             return -1;
-        bool current = books.run == bs_probes_controls(probes)->run;
+        bool current = totals.run == bs_probes_controls(probes)->run;
         if (!current)
-            bpf_map_delete_elem(filed, &serial);
-        if (current && (closing || books.standing == BOOKS_CLOSED) && handle(context, &books, error) < 0)
+            bpf_map_delete_elem(saved, &serial);
+        if (current && (closing || totals.status == TOTALS_CLOSED) && handle(context, &totals, error) < 0)
             return -1;
     }
     return 0;

@@ -1,6 +1,6 @@
 #include "core/recorder/offcpu/recent_stacks.h"
 
-static const char ANY_NAME[sizeof((struct offcpu_thread){0}.comm)];
+static const char ANY_COMM[sizeof((struct offcpu_thread){0}.comm)];
 
 static uint64_t key_of(const struct offcpu_thread *id, const char *comm)
 {
@@ -15,34 +15,34 @@ static struct bs_recent_slot *slot_of(struct bs_recent_stacks *recent, uint64_t 
     return &recent->slots[(key * 0x9e3779b97f4a7c15ULL >> 32) % BS_RECENT_SLOTS];
 }
 
-static void note(struct bs_recent_stacks *recent, const struct bs_thread *thread, uint64_t key)
+static void remember(struct bs_recent_stacks *recent, const struct bs_thread *thread, uint64_t key)
 {
     struct bs_recent_slot *slot = slot_of(recent, key);
-    for (size_t account = 0; account < OFFCPU_ACCOUNTS; account++) {
-        if (!thread->accounts[account].last)
+    for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++) {
+        if (!thread->buckets[bucket].last)
             continue;
         if (slot->key != key)
             *slot = (struct bs_recent_slot){.key = key};
-        slot->last[account] = thread->accounts[account].last;
+        slot->last[bucket] = thread->buckets[bucket].last;
     }
 }
 
-static void lend(struct bs_recent_stacks *recent, struct bs_thread *thread, uint64_t key)
+static void fill(struct bs_recent_stacks *recent, struct bs_thread *thread, uint64_t key)
 {
     const struct bs_recent_slot *slot = slot_of(recent, key);
-    for (size_t account = 0; slot->key == key && account < OFFCPU_ACCOUNTS; account++)
-        if (!thread->accounts[account].last)
-            thread->accounts[account].last = slot->last[account];
+    for (size_t bucket = 0; slot->key == key && bucket < OFFCPU_BUCKETS; bucket++)
+        if (!thread->buckets[bucket].last)
+            thread->buckets[bucket].last = slot->last[bucket];
 }
 
-void bs_recent_stacks_note(struct bs_recent_stacks *recent, const struct bs_thread *thread)
+void bs_recent_stacks_remember(struct bs_recent_stacks *recent, const struct bs_thread *thread)
 {
-    note(recent, thread, key_of(&thread->id, ANY_NAME));
-    note(recent, thread, key_of(&thread->id, thread->id.comm));
+    remember(recent, thread, key_of(&thread->id, ANY_COMM));
+    remember(recent, thread, key_of(&thread->id, thread->id.comm));
 }
 
-void bs_recent_stacks_lend(struct bs_recent_stacks *recent, struct bs_thread *thread)
+void bs_recent_stacks_fill(struct bs_recent_stacks *recent, struct bs_thread *thread)
 {
-    lend(recent, thread, key_of(&thread->id, thread->id.comm));
-    lend(recent, thread, key_of(&thread->id, ANY_NAME));
+    fill(recent, thread, key_of(&thread->id, thread->id.comm));
+    fill(recent, thread, key_of(&thread->id, ANY_COMM));
 }

@@ -1,6 +1,7 @@
 /*
- * The last stack of each account, beyond the end of a set of books. A thread that changes its name all the
- * time has many sets, most of them too short to be sampled. Those borrow from a set that was.
+ * Remembers the last stack of each wait bucket after a thread's totals have been closed. A thread that
+ * renames itself constantly starts new totals each time, and most of those get no sample. They use these
+ * stacks.
  */
 #ifndef BS_OFFCPU_RECENT_STACKS_H
 #define BS_OFFCPU_RECENT_STACKS_H
@@ -11,17 +12,17 @@ enum {
     BS_RECENT_SLOTS = 1024
 };
 
-/* A zeroed value is empty. Its stacks belong to the sheet's table. */
+/* A zeroed value is empty. Its stacks belong to the profile's stack table. */
 struct bs_recent_stacks {
     struct bs_recent_slot {
         uint64_t key;
-        const struct bs_stack *last[OFFCPU_ACCOUNTS];
+        const struct bs_stack *last[OFFCPU_BUCKETS];
     } slots[BS_RECENT_SLOTS];
 };
 
-void bs_recent_stacks_note(struct bs_recent_stacks *recent, const struct bs_thread *thread);
+void bs_recent_stacks_remember(struct bs_recent_stacks *recent, const struct bs_thread *thread);
 
-/* Fills the accounts that have no stack: from under the same name if it can, and otherwise from under any. */
-void bs_recent_stacks_lend(struct bs_recent_stacks *recent, struct bs_thread *thread);
+/* Gives a stack to each bucket that has none, preferring one that the thread had under the same name. */
+void bs_recent_stacks_fill(struct bs_recent_stacks *recent, struct bs_thread *thread);
 
 #endif

@@ -15,29 +15,28 @@
 enum {
     TABLE_PART = 3,
     SAMPLES_PART = 5,
-    FILED_PART = 4,
+    SAVED_PART = 4,
     WAITS_PART = 16,
     WEIGHTS_PART = 16,
     RING_PART = 16
 };
 enum {
-    AUDIT_PATIENCE_SECONDS = 2,
+    SEQLOCK_TIMEOUT_SECONDS = 2,
     FIRST_PAUSE_MICROSECONDS = 50,
     LONGEST_PAUSE_MICROSECONDS = 10000,
     SMALLEST_RING = 1 << 16,
     LARGEST_RING = 1 << 30,
-    /* Records come in step with CPUs, so a machine with fewer than this takes only some of the ring's part.
-     */
+    /* The number of records grows with the CPUs, so a machine with fewer than this gets a smaller ring. */
     FULL_RING_CPUS = 8
 };
 
 static const uint64_t SECOND = 1000000000;
 
-struct bs_offcpu {
+struct bs_recorder {
     struct bs_probes *probes;
-    struct bs_sheet sheet;
-    struct bs_ledger ledger;
-    struct bs_record_reader reader;
+    struct bs_wall_profile profile;
+    struct bs_thread_table threads;
+    struct bs_stack_records_reader reader;
     struct bs_pacing pacing;
     struct bs_sampler *sampler; /* may be NULL */
     struct bs_stack_table *samples;
@@ -46,7 +45,7 @@ struct bs_offcpu {
     uint64_t scanned_at, unread;
 };
 
-static int open_probes(struct bs_offcpu *recorder, const struct bs_offcpu_options *options,
+static int open_probes(struct bs_recorder *recorder, const struct bs_recorder_options *options,
                        struct bs_error *error)
 {
     struct bs_probes_options probes = options->probes;
@@ -55,26 +54,26 @@ static int open_probes(struct bs_offcpu *recorder, const struct bs_offcpu_option
     probes.settings.ring_bytes = SMALLEST_RING;
     while (probes.settings.ring_bytes * 2 <= room && probes.settings.ring_bytes < LARGEST_RING)
         probes.settings.ring_bytes *= 2;
-    probes.filed_threads = options->memory / FILED_PART / sizeof(struct offcpu_books) / 2;
+    probes.max_saved = options->memory / SAVED_PART / sizeof(struct offcpu_totals) / 2;
     recorder->probes = bs_probes_open(&probes, error);
     return recorder->probes ? 0 : -1;
 }
 
-static int open_names(struct bs_record_reader *reader, const struct bs_offcpu_options *options,
-                      struct bs_error *error)
+static int open_symbolizers(struct bs_stack_records_reader *reader, const struct bs_recorder_options *options,
+                            struct bs_error *error)
 {
-    if (!(reader->kernel_names = bs_kernel_symbolizer_open(error)) ||
-        bs_kernel_symbolizer_prepare(reader->kernel_names, error) < 0 ||
-        !(reader->names =
+    if (!(reader->kernel_symbolizer = bs_kernel_symbolizer_open(error)) ||
+        bs_kernel_symbolizer_prepare(reader->kernel_symbolizer, error) < 0 ||
+        !(reader->symbolizer =
               bs_symbolizer_open(&(struct bs_symbolizer_options){.symfs = options->symfs}, error)))
         return -1;
     for (size_t i = 0; i < options->followed_count; i++)
-        if (bs_symbolizer_follow(reader->names, options->followed[i], error) < 0)
+        if (bs_symbolizer_follow(reader->symbolizer, options->followed[i], error) < 0)
             return -1;
     return 0;
 }
 
-static int open_sampler(struct bs_offcpu *recorder, const struct bs_offcpu_options *options,
+static int open_sampler(struct bs_recorder *recorder, const struct bs_recorder_options *options,
                         struct bs_error *error)
 {
     recorder->sample_bytes = options->memory / SAMPLES_PART;
@@ -82,25 +81,25 @@ static int open_sampler(struct bs_offcpu *recorder, const struct bs_offcpu_optio
         return -1;
     struct bs_sampler_options sampler = {
         .table = recorder->samples,
-        .kernel = recorder->reader.kernel_names,
-        .user = recorder->reader.names,
+        .kernel = recorder->reader.kernel_symbolizer,
+        .user = recorder->reader.symbolizer,
         .frequency = options->frequency,
-        .cgroups = recorder->sheet.cgroups,
+        .cgroups = recorder->profile.cgroups,
         .state = OFFCPU_RUNNING,
     };
     return !options->frequency || (recorder->sampler = bs_sampler_open(&sampler, error)) ? 0 : -1;
 }
 
-struct bs_offcpu *bs_offcpu_open(const struct bs_offcpu_options *options, struct bs_error *error)
+struct bs_recorder *bs_recorder_open(const struct bs_recorder_options *options, struct bs_error *error)
 {
-    struct bs_offcpu *recorder = calloc(1, sizeof(*recorder));
+    struct bs_recorder *recorder = calloc(1, sizeof(*recorder));
     if (!recorder) {
         bs_fail_memory(error);
         return NULL;
     }
-    recorder->ledger.sheet = &recorder->sheet;
-    recorder->reader.ledger = &recorder->ledger;
-    struct bs_sheet_options sheet = {
+    recorder->threads.profile = &recorder->profile;
+    recorder->reader.threads = &recorder->threads;
+    struct bs_wall_profile_options profile = {
         .table_bytes = options->memory / TABLE_PART,
         .wait_bytes = options->memory / WAITS_PART,
         .weight_bytes = options->memory / WEIGHTS_PART,
@@ -110,34 +109,37 @@ struct bs_offcpu *bs_offcpu_open(const struct bs_offcpu_options *options, struct
         .cgroup_mount = options->cgroup_mount,
     };
     if (bs_kernel_clock_prepare(error) == 0 && open_probes(recorder, options, error) == 0 &&
-        bs_sheet_open(&recorder->sheet, &sheet, error) == 0 &&
-        open_names(&recorder->reader, options, error) == 0 && open_sampler(recorder, options, error) == 0) {
-        /* The kernel's types and symbols leave megabytes of holes in the heap, which the ring would add to.
+        bs_wall_profile_open(&recorder->profile, &profile, error) == 0 &&
+        open_symbolizers(&recorder->reader, options, error) == 0 &&
+        open_sampler(recorder, options, error) == 0) {
+        /*
+         * Reading the kernel's types and symbols leaves megabytes free in the heap. Release them before the
+         * ring is mapped, to keep peak memory down.
          */
         malloc_trim(0);
         if (bs_probes_map_ring(recorder->probes, error) == 0)
             return recorder;
     }
-    bs_offcpu_close(recorder);
+    bs_recorder_close(recorder);
     return NULL;
 }
 
-void bs_offcpu_close(struct bs_offcpu *recorder)
+void bs_recorder_close(struct bs_recorder *recorder)
 {
     if (!recorder)
         return;
     bs_sampler_close(recorder->sampler);
     bs_stack_table_close(recorder->samples);
     bs_probes_close(recorder->probes);
-    bs_ledger_clear(&recorder->ledger);
-    bs_sheet_close(&recorder->sheet);
-    bs_symbolizer_close(recorder->reader.names);
-    bs_kernel_symbolizer_close(recorder->reader.kernel_names);
+    bs_thread_table_clear(&recorder->threads);
+    bs_wall_profile_close(&recorder->profile);
+    bs_symbolizer_close(recorder->reader.symbolizer);
+    bs_kernel_symbolizer_close(recorder->reader.kernel_symbolizer);
     free(recorder);
 }
 
-int bs_offcpu_sample(struct bs_offcpu *recorder, const struct perf_event_attr *event, const char *name,
-                     int cpu, struct bs_error *error)
+int bs_recorder_sample(struct bs_recorder *recorder, const struct perf_event_attr *event, const char *name,
+                       int cpu, struct bs_error *error)
 {
     if (!recorder->sampler)
         return bs_fail(error, BS_UNSUPPORTED, "this recording takes no on-CPU samples");
@@ -145,7 +147,7 @@ int bs_offcpu_sample(struct bs_offcpu *recorder, const struct perf_event_attr *e
                           error);
 }
 
-static int enable_sampler(struct bs_offcpu *recorder, bool enabled, struct bs_error *error)
+static int enable_sampler(struct bs_recorder *recorder, bool enabled, struct bs_error *error)
 {
     if (!recorder->sampler)
         return 0;
@@ -154,20 +156,20 @@ static int enable_sampler(struct bs_offcpu *recorder, bool enabled, struct bs_er
     return bs_sampler_enable(recorder->sampler, enabled, error);
 }
 
-static int drain_samples(struct bs_offcpu *recorder, struct bs_error *error)
+static int drain_samples(struct bs_recorder *recorder, struct bs_error *error)
 {
     uint64_t horizon;
     return recorder->sampler ? bs_sampler_drain(recorder->sampler, &horizon, error) : 0;
 }
 
-/* From here on the machine pays nothing. It cannot fail in a way that matters to the result. */
-static void detach(struct bs_offcpu *recorder)
+/* Removes all overhead from the machine. A failure here does not affect the result. */
+static void detach(struct bs_recorder *recorder)
 {
     struct bs_error ignored;
     bs_probes_detach(recorder->probes);
     enable_sampler(recorder, false, &ignored);
-    bs_symbolizer_enable(recorder->reader.names, false, &ignored);
-    bs_ledger_clear(&recorder->ledger);
+    bs_symbolizer_enable(recorder->reader.symbolizer, false, &ignored);
+    bs_thread_table_clear(&recorder->threads);
 }
 
 static uint64_t processor_time(void)
@@ -175,85 +177,87 @@ static uint64_t processor_time(void)
     return (uint64_t)(bs_clock_seconds(CLOCK_THREAD_CPUTIME_ID) * (double)SECOND);
 }
 
-static void apply_pacing(struct bs_offcpu *recorder)
+static void apply_pacing(struct bs_recorder *recorder)
 {
     volatile struct offcpu_controls *controls = bs_probes_controls(recorder->probes);
-    if (controls->pace != recorder->pacing.pace || controls->long_wait != recorder->pacing.long_wait) {
-        controls->pace = recorder->pacing.pace;
+    if (controls->sample_interval != recorder->pacing.sample_interval ||
+        controls->long_wait != recorder->pacing.long_wait) {
+        controls->sample_interval = recorder->pacing.sample_interval;
         controls->long_wait = recorder->pacing.long_wait;
     }
 }
 
-static int receive(void *context, const struct offcpu_books *books, struct bs_error *error)
+static int receive(void *context, const struct offcpu_totals *totals, struct bs_error *error)
 {
-    struct bs_offcpu *recorder = context;
-    return bs_ledger_receive(&recorder->ledger, books, error);
+    struct bs_recorder *recorder = context;
+    return bs_thread_table_receive(&recorder->threads, totals, error);
 }
 
-static int drain_names(struct bs_offcpu *recorder, struct bs_error *error)
+static int drain_symbolizers(struct bs_recorder *recorder, struct bs_error *error)
 {
-    bs_cgroup_names_drain(recorder->sheet.cgroups);
-    if (bs_symbolizer_drain(recorder->reader.names, error) < 0)
+    bs_cgroup_names_drain(recorder->profile.cgroups);
+    if (bs_symbolizer_drain(recorder->reader.symbolizer, error) < 0)
         return -1;
-    return bs_bpf_code_drain(bs_kernel_symbolizer_bpf(recorder->reader.kernel_names), error);
+    return bs_bpf_code_drain(bs_kernel_symbolizer_bpf(recorder->reader.kernel_symbolizer), error);
 }
 
-/* Books that were received are settled even after a failure, so that none is left for another round. */
-static int finish_round(struct bs_offcpu *recorder, int result, struct bs_error *error)
+/* Totals that were received are reconciled even after a failure, so that none is left for the next round. */
+static int finish_round(struct bs_recorder *recorder, int result, struct bs_error *error)
 {
     if (result == 0)
-        result = bs_probes_take_filed(recorder->probes, recorder->sheet.cutting, receive, recorder, error);
+        result =
+            bs_probes_take_saved(recorder->probes, recorder->profile.in_snapshot, receive, recorder, error);
     if (result == 0)
-        result = bs_probes_drain(recorder->probes, bs_read_record, &recorder->reader, error);
-    bs_ledger_settle(&recorder->ledger);
+        result = bs_probes_drain(recorder->probes, bs_stack_records_read, &recorder->reader, error);
+    bs_thread_table_reconcile(&recorder->threads);
     return result;
 }
 
-static int scan(struct bs_offcpu *recorder, uint64_t age, struct bs_error *error)
+static int scan(struct bs_recorder *recorder, uint64_t age, struct bs_error *error)
 {
     recorder->scanned_at = bs_kernel_now();
-    return bs_probes_scan(recorder->probes, age, bs_read_record, &recorder->reader, error);
+    return bs_probes_scan(recorder->probes, age, bs_stack_records_read, &recorder->reader, error);
 }
 
-/* A hypervisor can take a CPU away in the middle of a switch, and the books stay torn until it is back. */
-static int audit(struct bs_offcpu *recorder, struct bs_error *error)
+/* A hypervisor can take a CPU away in the middle of a switch, and the seqlock stays held until it is back. */
+static int read_live_totals(struct bs_recorder *recorder, struct bs_error *error)
 {
-    uint64_t deadline = bs_kernel_now() + AUDIT_PATIENCE_SECONDS * SECOND;
+    uint64_t deadline = bs_kernel_now() + SEQLOCK_TIMEOUT_SECONDS * SECOND;
     for (useconds_t pause = FIRST_PAUSE_MICROSECONDS;; pause = MIN(pause * 2, LONGEST_PAUSE_MICROSECONDS)) {
-        recorder->ledger.torn = 0;
-        if (bs_probes_audit(recorder->probes, receive, recorder, error) < 0)
+        recorder->threads.inconsistent = 0;
+        if (bs_probes_read_live(recorder->probes, receive, recorder, error) < 0)
             return -1;
-        if (!recorder->ledger.torn || bs_kernel_now() >= deadline)
+        if (!recorder->threads.inconsistent || bs_kernel_now() >= deadline)
             break;
         usleep(pause);
     }
-    recorder->unread += recorder->ledger.torn;
+    recorder->unread += recorder->threads.inconsistent;
     return 0;
 }
 
-static int cut(struct bs_offcpu *recorder, bool last, struct bs_error *error)
+static int take_snapshot(struct bs_recorder *recorder, bool last, struct bs_error *error)
 {
-    bs_ledger_resume(&recorder->ledger);
-    if (drain_names(recorder, error) < 0 || scan(recorder, 0, error) < 0)
+    bs_thread_table_end_snapshot(&recorder->threads);
+    if (drain_symbolizers(recorder, error) < 0 || scan(recorder, 0, error) < 0)
         return -1;
 
     volatile struct offcpu_controls *controls = bs_probes_controls(recorder->probes);
     volatile struct offcpu_report *report = bs_probes_report(recorder->probes);
-    controls->cut_at = bs_kernel_now();
+    controls->snapshot_at = bs_kernel_now();
     __atomic_store_n(&controls->frozen, last, __ATOMIC_RELEASE);
-    bs_sheet_cut(&recorder->sheet, controls->cut_at);
-    uint64_t unfiled[OFFCPU_STATES];
+    bs_wall_profile_begin_snapshot(&recorder->profile, controls->snapshot_at);
+    uint64_t unsaved[OFFCPU_STATES];
     for (size_t state = 0; state < OFFCPU_STATES; state++)
-        unfiled[state] = report->unfiled[state];
-    if (finish_round(recorder, audit(recorder, error), error) < 0)
+        unsaved[state] = report->unsaved[state];
+    if (finish_round(recorder, read_live_totals(recorder, error), error) < 0)
         return -1;
-    bs_ledger_write_off(&recorder->ledger, unfiled, report->lost_threads);
+    bs_thread_table_reconcile_lost(&recorder->threads, unsaved, report->lost_threads);
     return drain_samples(recorder, error);
 }
 
-int bs_offcpu_cut(struct bs_offcpu *recorder, struct bs_error *error)
+int bs_recorder_snapshot(struct bs_recorder *recorder, struct bs_error *error)
 {
-    return recorder->running ? cut(recorder, false, error) : 0;
+    return recorder->running ? take_snapshot(recorder, false, error) : 0;
 }
 
 static int discard(void *context, const struct offcpu_record *record, struct bs_error *error)
@@ -263,27 +267,28 @@ static int discard(void *context, const struct offcpu_record *record, struct bs_
 }
 
 /*
- * Threads that are asleep already are named before the window opens, however many there are. The first scan
- * reads their binaries, so sampling begins after it, and the second finds the waits that began meanwhile.
+ * The stacks of threads that are already asleep are symbolized before the window opens. The first scan has to
+ * read their binaries, so sampling begins after it. The second finds the waits that began meanwhile.
  */
-static int prepare_window(struct bs_offcpu *recorder, struct bs_error *error)
+static int prepare_window(struct bs_recorder *recorder, struct bs_error *error)
 {
-    bs_probes_controls(recorder->probes)->pace = 0;
-    if (bs_symbolizer_enable(recorder->reader.names, true, error) < 0 ||
-        bs_probes_drain(recorder->probes, discard, NULL, error) < 0 || drain_names(recorder, error) < 0 ||
-        bs_probes_attach(recorder->probes, error) < 0 || scan(recorder, 0, error) < 0)
+    bs_probes_controls(recorder->probes)->sample_interval = 0;
+    if (bs_symbolizer_enable(recorder->reader.symbolizer, true, error) < 0 ||
+        bs_probes_drain(recorder->probes, discard, NULL, error) < 0 ||
+        drain_symbolizers(recorder, error) < 0 || bs_probes_attach(recorder->probes, error) < 0 ||
+        scan(recorder, 0, error) < 0)
         return -1;
-    bs_pacing_start(&recorder->pacing, recorder->sheet.threshold, bs_kernel_now());
+    bs_pacing_start(&recorder->pacing, recorder->profile.threshold, bs_kernel_now());
     apply_pacing(recorder);
     return scan(recorder, 0, error) < 0 ? -1 : enable_sampler(recorder, true, error);
 }
 
-int bs_offcpu_start(struct bs_offcpu *recorder, pid_t held, struct bs_error *error)
+int bs_recorder_start(struct bs_recorder *recorder, pid_t held, struct bs_error *error)
 {
     if (recorder->running)
         return 0;
     volatile struct offcpu_controls *controls = bs_probes_controls(recorder->probes);
-    bs_ledger_resume(&recorder->ledger);
+    bs_thread_table_end_snapshot(&recorder->threads);
     controls->held_pid = held;
     if (prepare_window(recorder, error) < 0) {
         detach(recorder);
@@ -294,18 +299,18 @@ int bs_offcpu_start(struct bs_offcpu *recorder, pid_t held, struct bs_error *err
     return 0;
 }
 
-int bs_offcpu_stop(struct bs_offcpu *recorder, struct bs_error *error)
+int bs_recorder_stop(struct bs_recorder *recorder, struct bs_error *error)
 {
     if (!recorder->running)
         return 0;
-    int result = cut(recorder, true, error);
+    int result = take_snapshot(recorder, true, error);
     recorder->running = false;
     detach(recorder);
-    bs_sheet_end_window(&recorder->sheet);
+    bs_wall_profile_end_window(&recorder->profile);
     return result;
 }
 
-static int scan_if_due(struct bs_offcpu *recorder, uint64_t now, struct bs_error *error)
+static int scan_if_due(struct bs_recorder *recorder, uint64_t now, struct bs_error *error)
 {
     if (now - recorder->scanned_at < recorder->pacing.scan_period)
         return 0;
@@ -319,18 +324,18 @@ static int scan_if_due(struct bs_offcpu *recorder, uint64_t now, struct bs_error
     return result;
 }
 
-int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error *error)
+int bs_recorder_poll(struct bs_recorder *recorder, uint64_t *delay, struct bs_error *error)
 {
     *delay = SECOND;
     if (!recorder->running)
         return 0;
-    bs_ledger_resume(&recorder->ledger);
+    bs_thread_table_end_snapshot(&recorder->threads);
     uint64_t now = bs_kernel_now(), before = processor_time(), records = recorder->reader.count;
-    if (bs_probes_crowded(recorder->probes)) {
-        bs_pacing_crowded(&recorder->pacing, now);
+    if (bs_probes_has_backlog(recorder->probes)) {
+        bs_pacing_backlog(&recorder->pacing, now);
         apply_pacing(recorder);
     }
-    if (finish_round(recorder, drain_names(recorder, error), error) < 0)
+    if (finish_round(recorder, drain_symbolizers(recorder, error), error) < 0)
         return -1;
     bs_pacing_drained(&recorder->pacing, recorder->reader.count - records, processor_time() - before, now);
     if (scan_if_due(recorder, now, error) < 0 || drain_samples(recorder, error) < 0)
@@ -338,12 +343,14 @@ int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error 
     apply_pacing(recorder);
 
     uint64_t past = now > SECOND ? now - SECOND : 0;
-    bs_symbolizer_forget(recorder->reader.names, past);
-    bs_bpf_code_forget(bs_kernel_symbolizer_bpf(recorder->reader.kernel_names), past);
+    bs_symbolizer_forget(recorder->reader.symbolizer, past);
+    bs_bpf_code_forget(bs_kernel_symbolizer_bpf(recorder->reader.kernel_symbolizer), past);
 
-    /* Only a cut finds out which threads were written off, and so frees what is kept for them. */
-    bool unaccounted = bs_probes_report(recorder->probes)->lost_threads != recorder->ledger.written_off;
-    if (unaccounted && now - recorder->sheet.cut > SECOND && cut(recorder, false, error) < 0)
+    /* Only a snapshot shows which threads' totals were lost, and so frees what is kept for them. */
+    bool has_new_lost_threads =
+        bs_probes_report(recorder->probes)->lost_threads != recorder->threads.lost_threads;
+    if (has_new_lost_threads && now - recorder->profile.snapshot_at > SECOND &&
+        take_snapshot(recorder, false, error) < 0)
         return -1;
     uint64_t due = recorder->scanned_at + recorder->pacing.scan_period;
     now = bs_kernel_now();
@@ -351,28 +358,28 @@ int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error 
     return 0;
 }
 
-size_t bs_offcpu_descriptors(const struct bs_offcpu *recorder, int descriptors[BS_OFFCPU_DESCRIPTORS])
+size_t bs_recorder_descriptors(const struct bs_recorder *recorder, int descriptors[BS_RECORDER_DESCRIPTORS])
 {
     descriptors[0] = bs_probes_descriptor(recorder->probes);
-    descriptors[1] = bs_symbolizer_descriptor(recorder->reader.names);
-    descriptors[2] = bs_bpf_code_descriptor(bs_kernel_symbolizer_bpf(recorder->reader.kernel_names));
+    descriptors[1] = bs_symbolizer_descriptor(recorder->reader.symbolizer);
+    descriptors[2] = bs_bpf_code_descriptor(bs_kernel_symbolizer_bpf(recorder->reader.kernel_symbolizer));
     if (!recorder->sampler)
-        return BS_OFFCPU_DESCRIPTORS - 1;
+        return BS_RECORDER_DESCRIPTORS - 1;
     descriptors[3] = bs_sampler_descriptor(recorder->sampler);
-    return BS_OFFCPU_DESCRIPTORS;
+    return BS_RECORDER_DESCRIPTORS;
 }
 
-struct bs_stack_table *bs_offcpu_samples(const struct bs_offcpu *recorder)
+struct bs_stack_table *bs_recorder_samples(const struct bs_recorder *recorder)
 {
     return recorder->samples;
 }
 
-const struct bs_sheet *bs_offcpu_sheet(const struct bs_offcpu *recorder)
+const struct bs_wall_profile *bs_recorder_profile(const struct bs_recorder *recorder)
 {
-    return &recorder->sheet;
+    return &recorder->profile;
 }
 
-int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error)
+int bs_recorder_reset(struct bs_recorder *recorder, struct bs_error *error)
 {
     struct bs_stack_table *samples = bs_stack_table_open(recorder->sample_bytes, error);
     if (!samples)
@@ -381,30 +388,30 @@ int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error)
         bs_sampler_redirect(recorder->sampler, samples);
     bs_stack_table_close(recorder->samples);
     recorder->samples = samples;
-    return bs_ledger_renew(&recorder->ledger, error);
+    return bs_thread_table_reset(&recorder->threads, error);
 }
 
-uint64_t bs_offcpu_started_at(const struct bs_offcpu *recorder)
+uint64_t bs_recorder_started_at(const struct bs_recorder *recorder)
 {
     return bs_probes_controls(recorder->probes)->started_at;
 }
 
-struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder)
+struct bs_recorder_losses bs_recorder_losses(const struct bs_recorder *recorder)
 {
     volatile struct offcpu_report *report = bs_probes_report(recorder->probes);
-    return (struct bs_offcpu_losses){
+    return (struct bs_recorder_losses){
         .records = report->lost_records,
-        .stacks = recorder->sheet.stacks_missed,
+        .stacks = recorder->profile.stacks_missed,
         .threads = report->lost_threads,
         .untracked = report->untracked,
         .unread = recorder->unread,
         .switches = report->lost_switches,
         .labels = report->lost_labels,
-        .waits = recorder->sheet.waits_dropped,
-        .mappings = bs_symbolizer_lost(recorder->reader.names),
+        .waits = recorder->profile.waits_dropped,
+        .mappings = bs_symbolizer_lost(recorder->reader.symbolizer),
         .samples = recorder->sampler ? bs_sampler_counts(recorder->sampler).lost : 0,
-        .table_full = recorder->sheet.crowded || bs_stack_table_overflowed(recorder->samples) ||
-                      bs_stack_table_overflowed(recorder->sheet.table),
-        .kernel_hidden = bs_kernel_symbolizer_hidden(recorder->reader.kernel_names),
+        .table_full = recorder->profile.weights_full || bs_stack_table_overflowed(recorder->samples) ||
+                      bs_stack_table_overflowed(recorder->profile.table),
+        .kernel_hidden = bs_kernel_symbolizer_hidden(recorder->reader.kernel_symbolizer),
     };
 }

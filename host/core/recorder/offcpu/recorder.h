@@ -1,4 +1,7 @@
-/* An off-CPU recording: the probes, the naming of their stacks, and the ledger. See docs/api/offcpu.md. */
+/*
+ * The off-CPU recorder. It reads totals and records from the BPF programs, symbolizes the stacks, and builds
+ * a wall-time profile through the thread table. docs/off-cpu.md explains the method.
+ */
 #ifndef BS_OFFCPU_RECORDER_H
 #define BS_OFFCPU_RECORDER_H
 
@@ -8,7 +11,7 @@
 #include "core/recorder/offcpu/probes.h"
 #include "core/recorder/offcpu/wall_profile.h"
 
-struct bs_offcpu_options {
+struct bs_recorder_options {
     struct bs_probes_options probes; /* the sizes in it are set from `memory` */
     size_t memory;
     uint64_t threshold;
@@ -18,56 +21,56 @@ struct bs_offcpu_options {
     size_t followed_count;
 };
 
-struct bs_offcpu_losses {
+struct bs_recorder_losses {
     uint64_t records;   /* stacks and ends of waits that found the ring full */
     uint64_t stacks;    /* long waits that ended before their user stack was read */
     uint64_t threads;   /* ended threads whose time is known only as a sum */
     uint64_t untracked; /* threads for which the kernel had no memory */
-    uint64_t unread;    /* threads whose books were still torn when a cut gave up */
-    uint64_t switches;  /* that were not seen */
+    uint64_t unread;    /* threads whose seqlock was still held when a snapshot gave up */
+    uint64_t switches;  /* that the kernel did not report */
     uint64_t labels;    /* changes of name or cgroup that found no room */
-    uint64_t waits;     /* long ones that found their list full */
+    uint64_t waits;     /* long waits that found their list full */
     uint64_t mappings, samples;
     bool table_full, kernel_hidden;
 };
 
 enum {
-    BS_OFFCPU_DESCRIPTORS = 4
+    BS_RECORDER_DESCRIPTORS = 4
 };
 
-struct bs_offcpu;
+struct bs_recorder;
 
-struct bs_offcpu *bs_offcpu_open(const struct bs_offcpu_options *options, struct bs_error *error);
-void bs_offcpu_close(struct bs_offcpu *recorder); /* takes NULL */
+struct bs_recorder *bs_recorder_open(const struct bs_recorder_options *options, struct bs_error *error);
+void bs_recorder_close(struct bs_recorder *recorder); /* takes NULL */
 
 /* Adds an event to the on-CPU sampling. It needs a frequency, and comes before the first start. */
-int bs_offcpu_sample(struct bs_offcpu *recorder, const struct perf_event_attr *event, const char *name,
-                     int cpu, struct bs_error *error);
+int bs_recorder_sample(struct bs_recorder *recorder, const struct perf_event_attr *event, const char *name,
+                       int cpu, struct bs_error *error);
 
-/* Opens a window. `held` is a target that counts from its exec on, or 0. */
-int bs_offcpu_start(struct bs_offcpu *recorder, pid_t held, struct bs_error *error);
+/* Opens a window. `held` is the pid of a child whose time counts only from its exec, or 0. */
+int bs_recorder_start(struct bs_recorder *recorder, pid_t held, struct bs_error *error);
 
-/* Closes the window with a last cut, and detaches whatever the result. */
-int bs_offcpu_stop(struct bs_offcpu *recorder, struct bs_error *error);
+/* Closes the window with a last snapshot, and detaches even if that fails. */
+int bs_recorder_stop(struct bs_recorder *recorder, struct bs_error *error);
 
 /* Call when a descriptor is readable, or `*delay` nanoseconds have passed. */
-int bs_offcpu_tend(struct bs_offcpu *recorder, uint64_t *delay, struct bs_error *error);
-size_t bs_offcpu_descriptors(const struct bs_offcpu *recorder, int descriptors[BS_OFFCPU_DESCRIPTORS]);
+int bs_recorder_poll(struct bs_recorder *recorder, uint64_t *delay, struct bs_error *error);
+size_t bs_recorder_descriptors(const struct bs_recorder *recorder, int descriptors[BS_RECORDER_DESCRIPTORS]);
 
-/* Brings the sheet up to the present, if a window is open. It stays at that cut until the next call. */
-int bs_offcpu_cut(struct bs_offcpu *recorder, struct bs_error *error);
-const struct bs_sheet *bs_offcpu_sheet(const struct bs_offcpu *recorder);
+/* Brings the profile up to the present, if a window is open. It stays so until the next poll or snapshot. */
+int bs_recorder_snapshot(struct bs_recorder *recorder, struct bs_error *error);
+const struct bs_wall_profile *bs_recorder_profile(const struct bs_recorder *recorder);
 
-/* The on-CPU samples, in the event's own unit. They say how the sheet's running time splits. */
-struct bs_stack_table *bs_offcpu_samples(const struct bs_offcpu *recorder);
+/* The on-CPU samples, in the event's own unit. The profile's running time is divided among them. */
+struct bs_stack_table *bs_recorder_samples(const struct bs_recorder *recorder);
 
-/* Forgets everything up to the last cut. */
-int bs_offcpu_renew(struct bs_offcpu *recorder, struct bs_error *error);
+/* Forgets everything up to the last snapshot. */
+int bs_recorder_reset(struct bs_recorder *recorder, struct bs_error *error);
 
-/* Like the sheet's times, it is on the clock of bs_kernel_now. */
-uint64_t bs_offcpu_started_at(const struct bs_offcpu *recorder);
+/* Like the profile's times, it is on the clock of bs_kernel_now. */
+uint64_t bs_recorder_started_at(const struct bs_recorder *recorder);
 
-/* Since the first start. */
-struct bs_offcpu_losses bs_offcpu_losses(const struct bs_offcpu *recorder);
+/* Counts the losses since the first start. */
+struct bs_recorder_losses bs_recorder_losses(const struct bs_recorder *recorder);
 
 #endif

@@ -4,19 +4,19 @@
 
 _Static_assert((int)BS_PT_REGS_WORDS <= (int)OFFCPU_REGISTER_WORDS, "a record holds the registers");
 
-static const struct bs_stack *stack_of(struct bs_record_reader *reader, const struct bs_frame *frames,
+static const struct bs_stack *stack_of(struct bs_stack_records_reader *reader, const struct bs_frame *frames,
                                        size_t count)
 {
-    struct bs_stack_table *table = reader->ledger->sheet->table;
+    struct bs_stack_table *table = reader->threads->profile->table;
     struct bs_stack_draft draft;
     draft.depth = draft.lost = 0;
     bs_stack_table_extend(table, &draft, frames, count);
     return bs_stack_table_intern_stack(table, &draft);
 }
 
-/* NULL if the record has none. */
-static int user_stack(struct bs_record_reader *reader, const struct offcpu_record *record, uint32_t pid,
-                      const struct bs_stack **stack, struct bs_error *error)
+/* Sets `*stack` to NULL if the record has no user stack. */
+static int user_stack(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
+                      uint32_t pid, const struct bs_stack **stack, struct bs_error *error)
 {
     *stack = NULL;
     if (record->size < offsetof(struct offcpu_record, stack))
@@ -29,17 +29,17 @@ static int user_stack(struct bs_record_reader *reader, const struct offcpu_recor
     };
     bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
     struct bs_user_frames frames;
-    int result =
-        record->kind == RECORD_SCAN
-            ? bs_symbolizer_unwind_asleep(reader->names, &copy, (pid_t)record->thread.tid, &frames, error)
-            : bs_symbolizer_unwind(reader->names, &copy, &frames, error);
+    int result = record->kind == RECORD_SCAN
+                     ? bs_symbolizer_unwind_asleep(reader->symbolizer, &copy, (pid_t)record->thread.tid,
+                                                   &frames, error)
+                     : bs_symbolizer_unwind(reader->symbolizer, &copy, &frames, error);
     if (result < 0)
         return -1;
     *stack = stack_of(reader, frames.items, frames.count);
     return 0;
 }
 
-static int kernel_frames(struct bs_record_reader *reader, const struct offcpu_record *record,
+static int kernel_frames(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
                          struct bs_kernel_frames *frames, struct bs_error *error)
 {
     struct bs_kernel_stack stack = {
@@ -47,10 +47,10 @@ static int kernel_frames(struct bs_record_reader *reader, const struct offcpu_re
         .count = record->kernel_depth,
         .time = record->time,
     };
-    return bs_kernel_symbolizer_walk(reader->kernel_names, &stack, frames, error);
+    return bs_kernel_symbolizer_walk(reader->kernel_symbolizer, &stack, frames, error);
 }
 
-/* Leaves out the innermost frames up to the last of this name, which every such stack has. */
+/* Drops the innermost frames, up to and including the outermost one with this name. */
 static void skip_through(struct bs_kernel_frames *frames, const char *name)
 {
     for (size_t i = frames->count; i-- > 0;) {
@@ -62,7 +62,7 @@ static void skip_through(struct bs_kernel_frames *frames, const char *name)
     }
 }
 
-static int kernel_stack(struct bs_record_reader *reader, const struct offcpu_record *record,
+static int kernel_stack(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
                         const struct bs_stack **stack, struct bs_error *error)
 {
     struct bs_kernel_frames frames;
@@ -74,10 +74,10 @@ static int kernel_stack(struct bs_record_reader *reader, const struct offcpu_rec
 }
 
 /* A wake-up from an interrupt has nothing to do with the thread that happened to run. */
-static int read_waker(struct bs_record_reader *reader, const struct offcpu_record *record,
+static int read_waker(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
                       struct bs_waker *waker, struct bs_error *error)
 {
-    struct bs_sheet *sheet = reader->ledger->sheet;
+    struct bs_wall_profile *profile = reader->threads->profile;
     struct bs_kernel_frames frames;
     if (kernel_frames(reader, record, &frames, error) < 0)
         return -1;
@@ -85,7 +85,7 @@ static int read_waker(struct bs_record_reader *reader, const struct offcpu_recor
     for (size_t i = 0; i < frames.count; i++) {
         if (bs_frame_is_interrupt(&frames.items[i])) {
             *waker = (struct bs_waker){stack_of(reader, frames.items, i + 1),
-                                       bs_stack_table_intern_string(sheet->table, "[interrupt]"), 0, 0};
+                                       bs_stack_table_intern_string(profile->table, "[interrupt]"), 0, 0};
             return 0;
         }
     }
@@ -93,25 +93,26 @@ static int read_waker(struct bs_record_reader *reader, const struct offcpu_recor
     const struct bs_stack *kernel = stack_of(reader, frames.items, frames.count), *user;
     if (user_stack(reader, record, record->waker.pid, &user, error) < 0)
         return -1;
-    *waker = (struct bs_waker){bs_sheet_join(sheet, kernel, user), bs_sheet_comm(sheet, &record->waker),
-                               record->waker.pid, record->waker.tid};
+    *waker = (struct bs_waker){bs_wall_profile_join(profile, kernel, user),
+                               bs_wall_profile_comm(profile, &record->waker), record->waker.pid,
+                               record->waker.tid};
     return 0;
 }
 
-static int read_sighting(struct bs_record_reader *reader, const struct offcpu_record *record,
-                         struct bs_sighting *sighting, struct bs_error *error)
+static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
+                            struct bs_wait_stacks *stacks, struct bs_error *error)
 {
-    *sighting = (struct bs_sighting){.wait = record->wait};
-    if (record->kernel_depth && kernel_stack(reader, record, &sighting->kernel, error) < 0)
+    *stacks = (struct bs_wait_stacks){.wait = record->wait};
+    if (record->kernel_depth && kernel_stack(reader, record, &stacks->kernel, error) < 0)
         return -1;
-    return user_stack(reader, record, record->thread.pid, &sighting->user, error);
+    return user_stack(reader, record, record->thread.pid, &stacks->user, error);
 }
 
-int bs_read_record(void *context, const struct offcpu_record *record, struct bs_error *error)
+int bs_stack_records_read(void *context, const struct offcpu_record *record, struct bs_error *error)
 {
-    struct bs_record_reader *reader = context;
+    struct bs_stack_records_reader *reader = context;
     struct bs_thread *thread;
-    if (bs_ledger_find(reader->ledger, record, &thread, error) < 0)
+    if (bs_thread_table_find_for_record(reader->threads, record, &thread, error) < 0)
         return -1;
     if (!thread)
         return 0;
@@ -120,21 +121,22 @@ int bs_read_record(void *context, const struct offcpu_record *record, struct bs_
     const struct bs_stack *kernel;
     switch (record->kind) {
     case RECORD_BEGIN:
-        return read_sighting(reader, record, &thread->begin, error);
+        return read_wait_stacks(reader, record, &thread->begin, error);
     case RECORD_SCAN:
-        return read_sighting(reader, record, &thread->scan, error);
+        return read_wait_stacks(reader, record, &thread->scan, error);
     case RECORD_WAKER:
         thread->woken_wait = record->wait;
         return read_waker(reader, record, &thread->waker, error);
     case RECORD_SPLIT:
-        bs_thread_continue_wait(thread, bs_ledger_thread(reader->ledger, record->earlier_serial), record);
+        bs_thread_continue_wait(thread, bs_thread_table_find(reader->threads, record->earlier_serial),
+                                record);
         return 0;
     default:
         if (kernel_stack(reader, record, &kernel, error) < 0)
             return -1;
         if (!record->kernel_depth && thread->scan.wait == record->wait)
             kernel = thread->scan.kernel;
-        bs_thread_end_wait(thread, reader->ledger->sheet, record, kernel);
+        bs_thread_end_wait(thread, reader->threads->profile, record, kernel);
         return 0;
     }
 }

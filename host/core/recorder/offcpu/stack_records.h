@@ -1,4 +1,4 @@
-/* Names the stacks in the kernel's records, and hands them to their threads. */
+/* Unwinds and symbolizes the stacks in the kernel's records, and hands them to their threads. */
 #ifndef BS_STACK_RECORDS_H
 #define BS_STACK_RECORDS_H
 
@@ -6,14 +6,14 @@
 #include "core/symbols/kernel_symbolizer.h"
 #include "core/unwind/symbolizer.h"
 
-struct bs_record_reader {
-    struct bs_ledger *ledger;
-    struct bs_symbolizer *names;
-    struct bs_kernel_symbolizer *kernel_names;
+struct bs_stack_records_reader {
+    struct bs_thread_table *threads;
+    struct bs_symbolizer *symbolizer;
+    struct bs_kernel_symbolizer *kernel_symbolizer;
     uint64_t count;
 };
 
 /* A bs_record_handler, whose context is a reader. */
-int bs_read_record(void *context, const struct offcpu_record *record, struct bs_error *error);
+int bs_stack_records_read(void *context, const struct offcpu_record *record, struct bs_error *error);
 
 #endif

@@ -4,20 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What the samples with one stack and waker stand for, beyond themselves. */
+/* The estimated time of the unsampled waits that the samples with one stack and waker represent. */
 struct bs_weight {
     struct bs_weight_key {
         const struct bs_stack *stack;
         struct bs_waker waker;
-        uint64_t account;
+        uint64_t bucket;
     } key;
     struct bs_amount amount;
     struct bs_weight *next;
 };
 
-static struct bs_amount amount_of(const struct offcpu_tally *tally)
+static struct bs_amount amount_of(const struct offcpu_sums *sums)
 {
-    return (struct bs_amount){(double)tally->time, (double)tally->queued, (double)tally->count};
+    return (struct bs_amount){(double)sums->time, (double)sums->queued, (double)sums->count};
 }
 
 static struct bs_amount plus(struct bs_amount a, struct bs_amount b, double times)
@@ -36,10 +36,10 @@ static double length_of(struct bs_amount amount)
     return amount.time + amount.queued;
 }
 
-/* An open wait's queueing is known only to within a tick, so one part can come out below what was booked. */
-static struct bs_amount beyond(struct bs_amount whole, struct bs_amount booked)
+/* An open wait's queued time is known only to within a tick, so one part can be below what was attributed. */
+static struct bs_amount remainder_of(struct bs_amount whole, struct bs_amount attributed)
 {
-    struct bs_amount rest = plus(whole, booked, -1);
+    struct bs_amount rest = plus(whole, attributed, -1);
     double length = fmax(length_of(rest), 0), queued = fmin(fmax(rest.queued, 0), length);
     return (struct bs_amount){length - queued, queued, fmax(rest.count, 0)};
 }
@@ -50,52 +50,51 @@ static void forget_weights(struct bs_thread *thread)
     thread->first_weight = NULL;
 }
 
-void bs_thread_free(struct bs_thread *thread)
+void bs_thread_clear(struct bs_thread *thread)
 {
     forget_weights(thread);
-    free(thread->books);
-    free(thread);
+    free(thread->totals);
 }
 
 /* `whole` is the wait of which `amount` is a part, or NULL if `amount` is an estimate. */
-static void book(struct bs_thread *thread, struct bs_sheet *sheet, const struct bs_weight_key *key,
-                 struct bs_amount amount, const struct bs_amount *whole)
+static void attribute(struct bs_thread *thread, struct bs_wall_profile *profile,
+                      const struct bs_weight_key *key, struct bs_amount amount, const struct bs_amount *whole)
 {
-    thread->accounts[key->account].booked = plus(thread->accounts[key->account].booked, amount, 1);
-    struct bs_entry entry = {
+    thread->buckets[key->bucket].attributed = plus(thread->buckets[key->bucket].attributed, amount, 1);
+    struct bs_wall_entry entry = {
         .thread = &thread->id,
         .stack = key->stack,
         .waker = key->waker,
-        .state = offcpu_state_of(key->account),
+        .state = offcpu_state_of(key->bucket),
         .total = amount.time,
         .count = amount.count,
         .longest = whole ? whole->time : 0,
         .estimated = !whole && amount.count > 0,
     };
-    bs_sheet_add(sheet, &entry, thread->share);
+    bs_wall_profile_add(profile, &entry, thread->share);
     entry.state = OFFCPU_QUEUED;
     entry.total = amount.queued;
     entry.longest = whole ? whole->queued : 0;
-    bs_sheet_add(sheet, &entry, thread->share);
+    bs_wall_profile_add(profile, &entry, thread->share);
 }
 
-static void book_mark(struct bs_thread *thread, struct bs_sheet *sheet, uint32_t account, enum bs_mark mark,
-                      struct bs_amount amount)
+static void attribute_to_mark(struct bs_thread *thread, struct bs_wall_profile *profile, uint32_t bucket,
+                              enum bs_mark mark, struct bs_amount amount)
 {
     static const struct bs_amount unknown;
-    struct bs_weight_key key = {.stack = sheet->marks[mark], .account = account};
-    book(thread, sheet, &key, amount, mark == BS_MARK_LOST ? NULL : &unknown);
+    struct bs_weight_key key = {.stack = profile->marks[mark], .bucket = bucket};
+    attribute(thread, profile, &key, amount, mark == BS_MARK_LOST ? NULL : &unknown);
 }
 
-static void add_weight(struct bs_thread *thread, struct bs_sheet *sheet, struct bs_weight_key key,
+static void add_weight(struct bs_thread *thread, struct bs_wall_profile *profile, struct bs_weight_key key,
                        struct bs_amount amount)
 {
     size_t before = thread->weights.bytes, count = thread->weights.count;
     size_t extra = sizeof(struct bs_weight) - sizeof(key);
-    struct bs_weight *weight = bs_hash_table_add(&thread->weights, &key, sizeof(key), extra, sheet->room);
-    sheet->room -= thread->weights.bytes - before;
+    struct bs_weight *weight = bs_hash_table_add(&thread->weights, &key, sizeof(key), extra, profile->room);
+    profile->room -= thread->weights.bytes - before;
     if (!weight) {
-        sheet->crowded = true;
+        profile->weights_full = true;
         return;
     }
     if (thread->weights.count > count) {
@@ -112,17 +111,17 @@ static const struct bs_stack *user_stack_of(const struct bs_thread *thread, uint
     return thread->scan.wait == wait ? thread->scan.user : NULL;
 }
 
-/* Books a wait under its own stack, less the part of it that an earlier cut took. */
-static void book_wait(struct bs_thread *thread, struct bs_sheet *sheet, const struct bs_weight_key *key,
-                      uint64_t wait, struct bs_amount whole)
+/* Attributes a wait to its own stack, less the part that an earlier snapshot attributed. */
+static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
+                           const struct bs_weight_key *key, uint64_t wait, struct bs_amount whole)
 {
-    struct bs_amount earlier = thread->open_wait == wait ? thread->open_booked : (struct bs_amount){0};
-    book(thread, sheet, key, beyond(whole, earlier), &whole);
-    thread->accounts[key->account].last = key->stack;
+    struct bs_amount earlier = thread->open_wait == wait ? thread->open_attributed : (struct bs_amount){0};
+    attribute(thread, profile, key, remainder_of(whole, earlier), &whole);
+    thread->buckets[key->bucket].last = key->stack;
 }
 
 /* The time that a thread was off the CPU, as far as it was seen. */
-struct absence {
+struct off_cpu_span {
     uint64_t wait;
     struct bs_amount amount;
     uint64_t end;
@@ -130,69 +129,72 @@ struct absence {
     bool open, late; /* as in bs_long_wait */
 };
 
-/* Lists the wait and the queueing after it apart. Little queueing is left out after a sleep that is long
- * itself. */
-static void keep_if_long(struct bs_thread *thread, struct bs_sheet *sheet, const struct bs_weight_key *key,
-                         struct absence absence)
+/*
+ * Lists a long wait and the queued time after it separately. If the sleep alone reaches the threshold, the
+ * queued time is listed only if it does too.
+ */
+static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profile,
+                         const struct bs_weight_key *key, struct off_cpu_span span)
 {
-    uint64_t waited = (uint64_t)absence.amount.time, queued = (uint64_t)absence.amount.queued;
-    uint64_t before = thread->split_wait == absence.wait ? thread->before_split : 0;
-    if (before + waited + queued < sheet->threshold)
+    uint64_t waited = (uint64_t)span.amount.time, queued = (uint64_t)span.amount.queued;
+    uint64_t before = thread->split_wait == span.wait ? thread->before_split : 0;
+    if (before + waited + queued < profile->threshold)
         return;
-    absence.began_earlier |= thread->split_wait == absence.wait;
-    struct bs_entry entry = {
+    span.began_earlier |= thread->split_wait == span.wait;
+    struct bs_wall_entry entry = {
         .thread = &thread->id,
         .stack = key->stack,
         .waker = key->waker,
-        .state = offcpu_state_of(key->account),
+        .state = offcpu_state_of(key->bucket),
     };
     struct bs_long_wait wait = {
-        .begin = absence.end - queued - waited,
-        .end = absence.end - queued,
-        .unfinished = absence.began_earlier || (absence.goes_on && !queued),
-        .open = absence.open,
-        .late = absence.late,
+        .begin = span.end - queued - waited,
+        .end = span.end - queued,
+        .unfinished = span.began_earlier || (span.goes_on && !queued),
+        .open = span.open,
+        .late = span.late,
     };
-    bs_sheet_keep_wait(sheet, &entry, wait);
-    if (before + waited >= sheet->threshold && queued < sheet->threshold)
+    bs_wall_profile_keep_wait(profile, &entry, wait);
+    if (before + waited >= profile->threshold && queued < profile->threshold)
         return;
     entry.state = OFFCPU_QUEUED;
     wait.begin = wait.end;
-    wait.end = absence.end;
-    wait.unfinished = absence.goes_on || (absence.began_earlier && !waited);
-    bs_sheet_keep_wait(sheet, &entry, wait);
+    wait.end = span.end;
+    wait.unfinished = span.goes_on || (span.began_earlier && !waited);
+    bs_wall_profile_keep_wait(profile, &entry, wait);
 }
 
-void bs_thread_end_wait(struct bs_thread *thread, struct bs_sheet *sheet, const struct offcpu_record *record,
-                        const struct bs_stack *kernel)
+void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
+                        const struct offcpu_record *record, const struct bs_stack *kernel)
 {
     const struct bs_stack *user = user_stack_of(thread, record->wait);
     if (!user && record->in_user_space) {
-        user = sheet->marks[BS_MARK_LOST];
-        sheet->stacks_missed++;
+        user = profile->marks[BS_MARK_LOST];
+        profile->stacks_missed++;
     }
-    struct bs_weight_key key = {.stack = bs_sheet_join(sheet, kernel, user), .account = record->account};
+    struct bs_weight_key key = {.stack = bs_wall_profile_join(profile, kernel, user),
+                                .bucket = record->bucket};
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
 
     struct bs_amount whole = amount_of(&record->length);
-    book_wait(thread, sheet, &key, record->wait, whole);
-    struct absence absence = {record->wait,
-                              whole,
-                              record->time,
-                              .began_earlier = record->clipped,
-                              .goes_on = record->goes_on,
-                              .late = !thread->share};
-    keep_if_long(thread, sheet, &key, absence);
-    /* Long waits are all reported, so none of them stands for others. */
-    if (record->odds > ODDS_ONE && length_of(whole) < (double)record->long_wait)
-        add_weight(thread, sheet, key, scaled(whole, (double)record->odds / ODDS_ONE - 1));
+    attribute_wait(thread, profile, &key, record->wait, whole);
+    struct off_cpu_span span = {record->wait,
+                                whole,
+                                record->time,
+                                .began_earlier = record->clipped,
+                                .goes_on = record->goes_on,
+                                .late = !thread->share};
+    keep_if_long(thread, profile, &key, span);
+    /* Every long wait has a record, so none of them represents others. */
+    if (record->sample_weight > WEIGHT_ONE && length_of(whole) < (double)record->long_wait)
+        add_weight(thread, profile, key, scaled(whole, (double)record->sample_weight / WEIGHT_ONE - 1));
 }
 
 void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *earlier,
                              const struct offcpu_record *record)
 {
-    /* Each change to the books adds 2 to their sequence. */
+    /* Each change to the totals adds 2 to their sequence. */
     uint64_t wait = record->wait, first_part = wait - 2;
     uint64_t before = earlier && earlier->split_wait == first_part ? earlier->before_split : 0;
     thread->split_wait = wait;
@@ -200,54 +202,56 @@ void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *e
     if (!earlier)
         return;
     if (earlier->begin.wait == first_part)
-        thread->begin = (struct bs_sighting){wait, earlier->begin.kernel, earlier->begin.user};
+        thread->begin = (struct bs_wait_stacks){wait, earlier->begin.kernel, earlier->begin.user};
     if (earlier->scan.wait == first_part)
-        thread->scan = (struct bs_sighting){wait, earlier->scan.kernel, earlier->scan.user};
+        thread->scan = (struct bs_wait_stacks){wait, earlier->scan.kernel, earlier->scan.user};
     if (earlier->woken_wait == first_part) {
         thread->woken_wait = wait;
         thread->waker = earlier->waker;
     }
-    thread->accounts[record->account].last = earlier->accounts[record->account].last;
+    thread->buckets[record->bucket].last = earlier->buckets[record->bucket].last;
 }
 
-void bs_thread_receive(struct bs_thread *thread, const struct bs_sheet *sheet, struct offcpu_books *books)
+void bs_thread_receive(struct bs_thread *thread, const struct bs_wall_profile *profile,
+                       struct offcpu_totals *totals)
 {
-    free(thread->books);
-    thread->books = books;
-    double unbooked = 0;
-    for (size_t i = 0; i < OFFCPU_ACCOUNTS; i++)
-        unbooked += length_of(beyond(amount_of(&books->accounts[i].all), thread->accounts[i].booked));
+    free(thread->totals);
+    thread->totals = totals;
+    double unattributed = 0;
+    for (size_t i = 0; i < OFFCPU_BUCKETS; i++)
+        unattributed +=
+            length_of(remainder_of(amount_of(&totals->buckets[i].all), thread->buckets[i].attributed));
     thread->share = 1;
-    if (sheet->cutting && books->until > sheet->cut && unbooked > 0)
-        thread->share = fmax(1 - (double)(books->until - sheet->cut) / unbooked, 0);
+    if (profile->in_snapshot && totals->until > profile->snapshot_at && unattributed > 0)
+        thread->share = fmax(1 - (double)(totals->until - profile->snapshot_at) / unattributed, 0);
 }
 
-static void settle_open_wait(struct bs_thread *thread, struct bs_sheet *sheet)
+static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile *profile)
 {
-    const struct offcpu_books *books = thread->books;
-    struct bs_amount whole = amount_of(&books->open);
-    if (books->account < ACCOUNT_PREEMPTED || books->account >= OFFCPU_ACCOUNTS || !books->open.count)
+    const struct offcpu_totals *totals = thread->totals;
+    struct bs_amount whole = amount_of(&totals->open);
+    if (totals->bucket < BUCKET_PREEMPTED || totals->bucket >= OFFCPU_BUCKETS || !totals->open.count)
         return;
-    struct bs_weight_key key = {.account = books->account};
-    const struct bs_stack *user = user_stack_of(thread, books->sequence);
-    if (length_of(whole) < (double)sheet->min_wait && !books->guessed) {
-        key.stack = sheet->marks[BS_MARK_FILTERED];
+    struct bs_weight_key key = {.bucket = totals->bucket};
+    const struct bs_stack *user = user_stack_of(thread, totals->sequence);
+    if (length_of(whole) < (double)profile->min_wait && !totals->must_report) {
+        key.stack = profile->marks[BS_MARK_FILTERED];
         struct bs_amount earlier =
-            thread->open_wait == books->sequence ? thread->open_booked : scaled(whole, 0);
-        book(thread, sheet, &key, beyond(whole, earlier), &whole);
-    } else if (thread->scan.wait == books->sequence) {
-        key.stack = bs_sheet_join(sheet, thread->scan.kernel, user);
-        book_wait(thread, sheet, &key, books->sequence, whole);
-        bool clipped = books->until - books->since > books->open.time + books->open.queued;
-        keep_if_long(thread, sheet, &key,
-                     (struct absence){books->sequence, whole, books->until, .began_earlier = clipped,
-                                      .goes_on = true, .open = true});
-    } else if (!thread->accounts[key.account].last) {
-        /* It began after the scan, and is spread with the waits that have no record. */
-        thread->accounts[key.account].last = user;
+            thread->open_wait == totals->sequence ? thread->open_attributed : scaled(whole, 0);
+        attribute(thread, profile, &key, remainder_of(whole, earlier), &whole);
+    } else if (thread->scan.wait == totals->sequence) {
+        key.stack = bs_wall_profile_join(profile, thread->scan.kernel, user);
+        attribute_wait(thread, profile, &key, totals->sequence, whole);
+        bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
+        keep_if_long(thread, profile, &key,
+                     (struct off_cpu_span){totals->sequence, whole, totals->until, .began_earlier = clipped,
+                                           .goes_on = true, .open = true});
+    } else if (!thread->buckets[key.bucket].last) {
+        /* The wait began after the scan, so its time is divided like that of the waits without a record. */
+        thread->buckets[key.bucket].last = user;
     }
-    thread->open_wait = books->sequence;
-    thread->open_booked = whole;
+    thread->open_wait = totals->sequence;
+    thread->open_attributed = whole;
 }
 
 /* Takes up to `length` nanoseconds out of `rest`, in its own proportions. */
@@ -258,22 +262,23 @@ static struct bs_amount take(struct bs_amount *rest, double length)
     return part;
 }
 
-/* Books what was filtered or lost, and gives what is left for the samples to split. */
-static struct bs_amount settle_stackless(struct bs_thread *thread, struct bs_sheet *sheet, uint32_t index)
+/* Attributes the time that was filtered or lost, and returns the remainder for the samples to divide. */
+static struct bs_amount reconcile_stackless(struct bs_thread *thread, struct bs_wall_profile *profile,
+                                            uint32_t index)
 {
-    const struct offcpu_account *account = &thread->books->accounts[index];
-    __auto_type own = &thread->accounts[index];
-    struct bs_amount rest = beyond(amount_of(&account->all), own->booked);
-    struct bs_amount brief = beyond(amount_of(&account->brief), amount_of(&own->brief));
-    double lost = (double)(account->lost - own->lost);
-    own->brief = account->brief;
-    own->lost = account->lost;
+    const struct offcpu_bucket *bucket = &thread->totals->buckets[index];
+    __auto_type own = &thread->buckets[index];
+    struct bs_amount rest = remainder_of(amount_of(&bucket->all), own->attributed);
+    struct bs_amount brief = remainder_of(amount_of(&bucket->brief), amount_of(&own->brief));
+    double lost = (double)(bucket->lost - own->lost);
+    own->brief = bucket->brief;
+    own->lost = bucket->lost;
 
     brief = (struct bs_amount){fmin(brief.time, rest.time), fmin(brief.queued, rest.queued),
                                fmin(brief.count, rest.count)};
-    book_mark(thread, sheet, index, BS_MARK_FILTERED, brief);
+    attribute_to_mark(thread, profile, index, BS_MARK_FILTERED, brief);
     rest = plus(rest, brief, -1);
-    book_mark(thread, sheet, index, BS_MARK_LOST, take(&rest, lost));
+    attribute_to_mark(thread, profile, index, BS_MARK_LOST, take(&rest, lost));
     return rest;
 }
 
@@ -282,64 +287,65 @@ static double ratio(double part, double whole, double otherwise)
     return whole > 0 ? part / whole : otherwise;
 }
 
-static void spread(struct bs_thread *thread, struct bs_sheet *sheet, uint32_t account, struct bs_amount rest)
+static void spread(struct bs_thread *thread, struct bs_wall_profile *profile, uint32_t bucket,
+                   struct bs_amount rest)
 {
     struct bs_amount sum = {0};
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next)
-        sum = plus(sum, weight->amount, weight->key.account == account);
+        sum = plus(sum, weight->amount, weight->key.bucket == bucket);
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next) {
-        if (weight->key.account != account)
+        if (weight->key.bucket != bucket)
             continue;
         double by_count = weight->amount.count / sum.count;
         struct bs_amount part = {rest.time * ratio(weight->amount.time, sum.time, by_count),
                                  rest.queued * ratio(weight->amount.queued, sum.queued, by_count),
                                  rest.count * by_count};
-        book(thread, sheet, &weight->key, part, NULL);
+        attribute(thread, profile, &weight->key, part, NULL);
     }
     if (sum.count > 0)
         return;
-    const struct bs_stack *last = thread->accounts[account].last;
+    const struct bs_stack *last = thread->buckets[bucket].last;
     if (last)
-        book(thread, sheet, &(struct bs_weight_key){.stack = last, .account = account}, rest, NULL);
+        attribute(thread, profile, &(struct bs_weight_key){.stack = last, .bucket = bucket}, rest, NULL);
     else
-        book_mark(thread, sheet, account, account == ACCOUNT_STARTING ? BS_MARK_STARTING : BS_MARK_UNSAMPLED,
-                  rest);
+        attribute_to_mark(thread, profile, bucket,
+                          bucket == BUCKET_STARTING ? BS_MARK_STARTING : BS_MARK_UNSAMPLED, rest);
 }
 
-void bs_thread_settle(struct bs_thread *thread, struct bs_sheet *sheet)
+void bs_thread_reconcile(struct bs_thread *thread, struct bs_wall_profile *profile)
 {
-    thread->id = thread->books->thread;
-    settle_open_wait(thread, sheet);
-    for (uint32_t account = 0; account < OFFCPU_ACCOUNTS; account++)
-        spread(thread, sheet, account, settle_stackless(thread, sheet, account));
-    sheet->room += thread->weights.bytes;
+    thread->id = thread->totals->thread;
+    reconcile_open_wait(thread, profile);
+    for (uint32_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++)
+        spread(thread, profile, bucket, reconcile_stackless(thread, profile, bucket));
+    profile->room += thread->weights.bytes;
     forget_weights(thread);
-    thread->settled_wait = thread->books->sequence;
-    free(thread->books);
-    thread->books = NULL;
-    thread->share = !sheet->cutting;
+    thread->reconciled_wait = thread->totals->sequence;
+    free(thread->totals);
+    thread->totals = NULL;
+    thread->share = !profile->in_snapshot;
 }
 
 void bs_thread_sum(const struct bs_thread *thread, double totals[OFFCPU_STATES])
 {
-    for (uint32_t account = 0; account < OFFCPU_ACCOUNTS; account++) {
-        totals[offcpu_state_of(account)] += thread->accounts[account].booked.time;
-        totals[OFFCPU_QUEUED] += thread->accounts[account].booked.queued;
+    for (uint32_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++) {
+        totals[offcpu_state_of(bucket)] += thread->buckets[bucket].attributed.time;
+        totals[OFFCPU_QUEUED] += thread->buckets[bucket].attributed.queued;
     }
 }
 
-void bs_thread_move(struct bs_thread *thread, struct bs_sheet *sheet)
+void bs_thread_move(struct bs_thread *thread, struct bs_wall_profile *profile)
 {
-    bs_sheet_move_stack(sheet, &thread->begin.user);
-    bs_sheet_move_stack(sheet, &thread->scan.user);
-    bs_sheet_move_stack(sheet, &thread->scan.kernel);
-    bs_sheet_move_stack(sheet, &thread->waker.stack);
-    thread->waker.comm = bs_stack_table_intern_string(sheet->table, thread->waker.comm);
-    for (size_t account = 0; account < OFFCPU_ACCOUNTS; account++)
-        bs_sheet_move_stack(sheet, &thread->accounts[account].last);
+    bs_wall_profile_move_stack(profile, &thread->begin.user);
+    bs_wall_profile_move_stack(profile, &thread->scan.user);
+    bs_wall_profile_move_stack(profile, &thread->scan.kernel);
+    bs_wall_profile_move_stack(profile, &thread->waker.stack);
+    thread->waker.comm = bs_stack_table_intern_string(profile->table, thread->waker.comm);
+    for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++)
+        bs_wall_profile_move_stack(profile, &thread->buckets[bucket].last);
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next) {
-        bs_sheet_move_stack(sheet, &weight->key.stack);
-        bs_sheet_move_stack(sheet, &weight->key.waker.stack);
-        weight->key.waker.comm = bs_stack_table_intern_string(sheet->table, weight->key.waker.comm);
+        bs_wall_profile_move_stack(profile, &weight->key.stack);
+        bs_wall_profile_move_stack(profile, &weight->key.waker.stack);
+        weight->key.waker.comm = bs_stack_table_intern_string(profile->table, weight->key.waker.comm);
     }
 }

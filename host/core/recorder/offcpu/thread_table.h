@@ -1,52 +1,52 @@
 /*
- * All the threads of a recording. A round goes: books are received, the ring is drained, and the ledger is
- * settled. That way each record that the books count has come before they are settled.
+ * All the threads of a recording, by serial. Each round has three steps: receive totals, drain the ring, and
+ * reconcile. In that order, every record that the totals count has arrived before they are reconciled.
  */
 #ifndef BS_THREAD_TABLE_H
 #define BS_THREAD_TABLE_H
 
 #include "core/recorder/offcpu/recent_stacks.h"
 
-/* A zeroed value with its sheet set is an empty ledger. */
-struct bs_ledger {
-    struct bs_sheet *sheet;
-    void *by_serial;
-    BS_ARRAY(struct bs_thread *) threads;
+/* A zeroed value with its profile set is an empty table. */
+struct bs_thread_table {
+    struct bs_wall_profile *profile;
+    struct bs_hash_table by_serial; /* of struct bs_thread, which begins with its serial */
     BS_ARRAY(struct bs_thread *) received;
     struct bs_recent_stacks recent;
-    uint64_t written_off;
-    uint64_t torn; /* copies that were of no use, and whose thread had no other in that round */
-    double unfiled_booked[OFFCPU_STATES];
+    uint64_t lost_threads;
+    uint64_t inconsistent; /* threads of which this round has only an inconsistent copy */
+    double unsaved_attributed[OFFCPU_STATES];
 };
 
-void bs_ledger_clear(struct bs_ledger *ledger);
+void bs_thread_table_clear(struct bs_thread_table *threads);
 
-/* NULL if nothing was heard of it, or if its books are closed and settled. */
-struct bs_thread *bs_ledger_thread(const struct bs_ledger *ledger, uint64_t serial);
+/* NULL if the serial is unknown, or if its totals are closed and reconciled. */
+struct bs_thread *bs_thread_table_find(const struct bs_thread_table *threads, uint64_t serial);
 
 /*
- * The thread that a record is about, with its books settled if the record comes after them. `*found` is NULL
- * for a wait that has been settled already.
+ * Finds or adds the thread of a record. If the record is later than the totals that were received, those are
+ * reconciled first. `*found` is NULL for a wait that has been reconciled already.
  */
-int bs_ledger_find(struct bs_ledger *ledger, const struct offcpu_record *record, struct bs_thread **found,
-                   struct bs_error *error);
+int bs_thread_table_find_for_record(struct bs_thread_table *threads, const struct offcpu_record *record,
+                                    struct bs_thread **found, struct bs_error *error);
 
 /* Of two copies in one round, the later one counts. */
-int bs_ledger_receive(struct bs_ledger *ledger, const struct offcpu_books *books, struct bs_error *error);
+int bs_thread_table_receive(struct bs_thread_table *threads, const struct offcpu_totals *totals,
+                            struct bs_error *error);
 
-void bs_ledger_settle(struct bs_ledger *ledger);
+void bs_thread_table_reconcile(struct bs_thread_table *threads);
 
 /*
- * After a cut is settled: books the time of the threads that the kernel wrote off. `unfiled` is from before
- * the audit and `lost_threads` from after it.
+ * Attributes to "[lost]" the time of the threads whose totals the kernel could not save. Call it after a
+ * snapshot is reconciled. Read `unsaved` before the live totals, and `lost_threads` after them.
  */
-void bs_ledger_write_off(struct bs_ledger *ledger, const uint64_t unfiled[OFFCPU_STATES],
-                         uint64_t lost_threads);
+void bs_thread_table_reconcile_lost(struct bs_thread_table *threads, const uint64_t unsaved[OFFCPU_STATES],
+                                    uint64_t lost_threads);
 
-/* Ends a cut, if there is one. */
-void bs_ledger_resume(struct bs_ledger *ledger);
+/* Ends the snapshot, if there is one. */
+void bs_thread_table_end_snapshot(struct bs_thread_table *threads);
 
-/* Forgets everything up to the present cut. */
-int bs_ledger_renew(struct bs_ledger *ledger, struct bs_error *error);
+/* Forgets everything up to the current snapshot. */
+int bs_thread_table_reset(struct bs_thread_table *threads, struct bs_error *error);
 
 #endif

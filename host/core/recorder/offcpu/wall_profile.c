@@ -6,57 +6,58 @@
 
 static const char *const MARK_NAMES[BS_MARKS] = {"[lost]", "[filtered]", "[unsampled]", "[new thread]"};
 
-static int open_table(struct bs_sheet *sheet, struct bs_error *error)
+static int open_table(struct bs_wall_profile *profile, struct bs_error *error)
 {
-    struct bs_stack_table *table = bs_stack_table_open(sheet->table_bytes, error);
+    struct bs_stack_table *table = bs_stack_table_open(profile->table_bytes, error);
     if (!table)
         return -1;
-    sheet->table = table;
+    profile->table = table;
     for (size_t i = 0; i < BS_MARKS; i++) {
         struct bs_stack_draft draft = {0};
         bs_stack_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = MARK_NAMES[i]},
                               1);
-        sheet->marks[i] = bs_stack_table_intern_stack(table, &draft);
+        profile->marks[i] = bs_stack_table_intern_stack(table, &draft);
     }
     return 0;
 }
 
-int bs_sheet_open(struct bs_sheet *sheet, const struct bs_sheet_options *options, struct bs_error *error)
+int bs_wall_profile_open(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options,
+                         struct bs_error *error)
 {
-    sheet->table_bytes = options->table_bytes;
-    sheet->max_waits = options->wait_bytes / sizeof(struct bs_long_wait);
-    sheet->room = options->weight_bytes;
-    sheet->states = options->states | 1U << OFFCPU_RUNNING;
-    sheet->min_wait = options->min_wait;
-    sheet->threshold = options->threshold;
-    if (options->cgroup_mount && !(sheet->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
+    profile->table_bytes = options->table_bytes;
+    profile->max_waits = options->wait_bytes / sizeof(struct bs_long_wait);
+    profile->room = options->weight_bytes;
+    profile->states = options->states | 1U << OFFCPU_RUNNING;
+    profile->min_wait = options->min_wait;
+    profile->threshold = options->threshold;
+    if (options->cgroup_mount && !(profile->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
         return -1;
-    return open_table(sheet, error);
+    return open_table(profile, error);
 }
 
-void bs_sheet_close(struct bs_sheet *sheet)
+void bs_wall_profile_close(struct bs_wall_profile *profile)
 {
-    bs_stack_table_close(sheet->table);
-    bs_cgroup_names_close(sheet->cgroups);
-    free(sheet->waits.items);
-    free(sheet->late.items);
+    bs_stack_table_close(profile->table);
+    bs_cgroup_names_close(profile->cgroups);
+    free(profile->waits.items);
+    free(profile->late.items);
 }
 
-static bool keeps_stacks(const struct bs_sheet *sheet, enum offcpu_state state)
+static bool keeps_stacks(const struct bs_wall_profile *profile, enum offcpu_state state)
 {
-    return sheet->states >> state & 1;
+    return profile->states >> state & 1;
 }
 
-const char *bs_sheet_comm(struct bs_sheet *sheet, const struct offcpu_thread *thread)
+const char *bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread)
 {
     char comm[sizeof(thread->comm) + 1] = "";
-    return bs_stack_table_intern_string(sheet->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
+    return bs_stack_table_intern_string(profile->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
 }
 
-static struct bs_row_key key_of(struct bs_sheet *sheet, const struct bs_entry *entry)
+static struct bs_row_key key_of(struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
 {
-    struct bs_row_key key = {.stack = sheet->marks[BS_MARK_FILTERED], .state = entry->state};
-    if (keeps_stacks(sheet, entry->state)) {
+    struct bs_row_key key = {.stack = profile->marks[BS_MARK_FILTERED], .state = entry->state};
+    if (keeps_stacks(profile, entry->state)) {
         key.stack = entry->stack;
         key.waker_stack = entry->waker.stack;
         key.waker_comm = entry->waker.comm;
@@ -65,24 +66,24 @@ static struct bs_row_key key_of(struct bs_sheet *sheet, const struct bs_entry *e
     }
     const struct offcpu_thread *thread = entry->thread;
     if (thread) {
-        key.comm = bs_sheet_comm(sheet, thread);
-        key.cgroup =
-            bs_stack_table_intern_string(sheet->table, bs_cgroup_names_find(sheet->cgroups, thread->cgroup));
+        key.comm = bs_wall_profile_comm(profile, thread);
+        key.cgroup = bs_stack_table_intern_string(profile->table,
+                                                  bs_cgroup_names_find(profile->cgroups, thread->cgroup));
         key.pid = thread->pid;
         key.tid = thread->tid;
     }
     return key;
 }
 
-void bs_sheet_add(struct bs_sheet *sheet, const struct bs_entry *entry, double share)
+void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share)
 {
     uint64_t total = llround(fmax(entry->total, 0));
     if (!total)
         return;
-    struct bs_row_key key = key_of(sheet, entry);
+    struct bs_row_key key = key_of(profile, entry);
     struct bs_sums sums = {total, entry->count, llround(entry->longest), entry->estimated};
     struct bs_error ignored;
-    struct bs_late_row *late = share < 1 ? BS_PUSH(&sheet->late, &ignored) : NULL;
+    struct bs_late_row *late = share < 1 ? BS_PUSH(&profile->late, &ignored) : NULL;
     if (late) {
         sums.total = llround((double)total * share);
         *late = (struct bs_late_row){key, sums};
@@ -90,27 +91,28 @@ void bs_sheet_add(struct bs_sheet *sheet, const struct bs_entry *entry, double s
         late->sums.count = sums.total ? 0 : sums.count;
     }
     if (sums.total)
-        bs_stack_table_add(sheet->table, &key, &sums);
+        bs_stack_table_add(profile->table, &key, &sums);
 }
 
-void bs_sheet_keep_wait(struct bs_sheet *sheet, const struct bs_entry *entry, struct bs_long_wait wait)
+void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
+                               struct bs_long_wait wait)
 {
-    if (wait.end == wait.begin || !keeps_stacks(sheet, entry->state))
+    if (wait.end == wait.begin || !keeps_stacks(profile, entry->state))
         return;
     struct bs_error ignored;
     struct bs_long_wait *kept =
-        sheet->waits.count < sheet->max_waits ? BS_PUSH(&sheet->waits, &ignored) : NULL;
+        profile->waits.count < profile->max_waits ? BS_PUSH(&profile->waits, &ignored) : NULL;
     if (!kept) {
-        sheet->waits_dropped++;
+        profile->waits_dropped++;
         return;
     }
     *kept = wait;
-    kept->key = key_of(sheet, entry);
-    kept->late &= sheet->cutting;
+    kept->key = key_of(profile, entry);
+    kept->late &= profile->in_snapshot;
 }
 
-const struct bs_stack *bs_sheet_join(struct bs_sheet *sheet, const struct bs_stack *inner,
-                                     const struct bs_stack *outer)
+const struct bs_stack *bs_wall_profile_join(struct bs_wall_profile *profile, const struct bs_stack *inner,
+                                            const struct bs_stack *outer)
 {
     struct bs_stack_draft draft;
     draft.depth = draft.lost = 0;
@@ -118,95 +120,96 @@ const struct bs_stack *bs_sheet_join(struct bs_sheet *sheet, const struct bs_sta
     for (size_t part = 0; part < BS_LENGTH(parts); part++)
         for (size_t i = 0; parts[part] && i < parts[part]->depth && draft.depth < BS_MAX_DEPTH; i++)
             draft.frames[draft.depth++] = parts[part]->frames[i];
-    if (inner == sheet->marks[BS_MARK_LOST])
+    if (inner == profile->marks[BS_MARK_LOST])
         return inner;
-    return bs_stack_table_intern_stack(sheet->table, &draft);
+    return bs_stack_table_intern_stack(profile->table, &draft);
 }
 
-static void keep_waits(struct bs_sheet *sheet, bool (*kept)(struct bs_long_wait *wait, uint64_t cut))
+static void keep_waits(struct bs_wall_profile *profile,
+                       bool (*kept)(struct bs_long_wait *wait, uint64_t snapshot_at))
 {
     size_t count = 0;
-    for (size_t i = 0; i < sheet->waits.count; i++)
-        if (kept(&sheet->waits.items[i], sheet->cut))
-            sheet->waits.items[count++] = sheet->waits.items[i];
-    sheet->waits.count = count;
+    for (size_t i = 0; i < profile->waits.count; i++)
+        if (kept(&profile->waits.items[i], profile->snapshot_at))
+            profile->waits.items[count++] = profile->waits.items[i];
+    profile->waits.count = count;
 }
 
-static bool has_ended(struct bs_long_wait *wait, uint64_t cut)
+static bool has_ended(struct bs_long_wait *wait, uint64_t snapshot_at)
 {
-    (void)cut;
+    (void)snapshot_at;
     wait->late = false;
     return !wait->open;
 }
 
-static bool closes_with_window(struct bs_long_wait *wait, uint64_t cut)
+static bool clip_to_window(struct bs_long_wait *wait, uint64_t snapshot_at)
 {
-    wait->unfinished |= wait->end > cut;
+    wait->unfinished |= wait->end > snapshot_at;
     wait->open = false;
-    if (wait->end > cut)
-        wait->end = cut;
-    return !wait->late && wait->begin < cut;
+    if (wait->end > snapshot_at)
+        wait->end = snapshot_at;
+    return !wait->late && wait->begin < snapshot_at;
 }
 
-static bool outlasts(struct bs_long_wait *wait, uint64_t cut)
+static bool ends_after_snapshot(struct bs_long_wait *wait, uint64_t snapshot_at)
 {
-    return !wait->open && wait->end > cut;
+    return !wait->open && wait->end > snapshot_at;
 }
 
-void bs_sheet_cut(struct bs_sheet *sheet, uint64_t time)
+void bs_wall_profile_begin_snapshot(struct bs_wall_profile *profile, uint64_t time)
 {
-    bs_sheet_resume(sheet);
-    sheet->cutting = true;
-    sheet->cut = time;
+    bs_wall_profile_end_snapshot(profile);
+    profile->in_snapshot = true;
+    profile->snapshot_at = time;
 }
 
-void bs_sheet_resume(struct bs_sheet *sheet)
+void bs_wall_profile_end_snapshot(struct bs_wall_profile *profile)
 {
-    if (!sheet->cutting)
+    if (!profile->in_snapshot)
         return;
-    for (size_t i = 0; i < sheet->late.count; i++)
-        bs_stack_table_add(sheet->table, &sheet->late.items[i].key, &sheet->late.items[i].sums);
-    sheet->late.count = 0;
-    keep_waits(sheet, has_ended);
-    sheet->cutting = false;
+    for (size_t i = 0; i < profile->late.count; i++)
+        bs_stack_table_add(profile->table, &profile->late.items[i].key, &profile->late.items[i].sums);
+    profile->late.count = 0;
+    keep_waits(profile, has_ended);
+    profile->in_snapshot = false;
 }
 
-void bs_sheet_end_window(struct bs_sheet *sheet)
+void bs_wall_profile_end_window(struct bs_wall_profile *profile)
 {
-    sheet->late.count = 0;
-    keep_waits(sheet, closes_with_window);
+    profile->late.count = 0;
+    keep_waits(profile, clip_to_window);
 }
 
-void bs_sheet_move_stack(struct bs_sheet *sheet, const struct bs_stack **stack)
+void bs_wall_profile_move_stack(struct bs_wall_profile *profile, const struct bs_stack **stack)
 {
     if (!*stack)
         return;
     struct bs_stack_draft draft;
     draft.depth = draft.lost = 0;
     for (size_t i = 0; i < (*stack)->depth; i++)
-        bs_stack_table_extend(sheet->table, &draft, (*stack)->frames[i], 1);
-    *stack = bs_stack_table_intern_stack(sheet->table, &draft);
+        bs_stack_table_extend(profile->table, &draft, (*stack)->frames[i], 1);
+    *stack = bs_stack_table_intern_stack(profile->table, &draft);
 }
 
-static void move_key(struct bs_sheet *sheet, struct bs_row_key *key)
+static void move_key(struct bs_wall_profile *profile, struct bs_row_key *key)
 {
-    bs_sheet_move_stack(sheet, &key->stack);
-    bs_sheet_move_stack(sheet, &key->waker_stack);
-    key->comm = bs_stack_table_intern_string(sheet->table, key->comm);
-    key->cgroup = bs_stack_table_intern_string(sheet->table, key->cgroup);
-    key->waker_comm = bs_stack_table_intern_string(sheet->table, key->waker_comm);
+    bs_wall_profile_move_stack(profile, &key->stack);
+    bs_wall_profile_move_stack(profile, &key->waker_stack);
+    key->comm = bs_stack_table_intern_string(profile->table, key->comm);
+    key->cgroup = bs_stack_table_intern_string(profile->table, key->cgroup);
+    key->waker_comm = bs_stack_table_intern_string(profile->table, key->waker_comm);
 }
 
-struct bs_stack_table *bs_sheet_renew(struct bs_sheet *sheet, struct bs_error *error)
+struct bs_stack_table *bs_wall_profile_reset(struct bs_wall_profile *profile, struct bs_error *error)
 {
-    struct bs_stack_table *old = sheet->table;
-    if (open_table(sheet, error) < 0)
+    struct bs_stack_table *old = profile->table;
+    if (open_table(profile, error) < 0)
         return NULL;
-    keep_waits(sheet, outlasts);
-    for (size_t i = 0; i < sheet->waits.count; i++)
-        move_key(sheet, &sheet->waits.items[i].key);
-    for (size_t i = 0; i < sheet->late.count; i++)
-        move_key(sheet, &sheet->late.items[i].key);
-    sheet->crowded = false;
+    keep_waits(profile, ends_after_snapshot);
+    for (size_t i = 0; i < profile->waits.count; i++)
+        move_key(profile, &profile->waits.items[i].key);
+    for (size_t i = 0; i < profile->late.count; i++)
+        move_key(profile, &profile->late.items[i].key);
+    profile->weights_full = false;
     return old;
 }

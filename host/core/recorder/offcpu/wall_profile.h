@@ -1,6 +1,6 @@
 /*
- * What a recording has found: the table of sums, and the long waits. A *cut* is the moment for which a result
- * is made. Threads go on while it is, so what comes from beyond the cut is held back until the sheet resumes.
+ * The result of a recording: a stack table of times, and a list of long waits. A snapshot is the result as of
+ * one moment. Threads keep running while it is taken, so time after that moment is held back until it ends.
  */
 #ifndef BS_WALL_PROFILE_H
 #define BS_WALL_PROFILE_H
@@ -25,7 +25,7 @@ struct bs_waker {
     uint32_t pid, tid;
 };
 
-struct bs_entry {
+struct bs_wall_entry {
     const struct offcpu_thread *thread; /* may be NULL */
     const struct bs_stack *stack;
     struct bs_waker waker;
@@ -38,8 +38,8 @@ struct bs_long_wait {
     struct bs_row_key key;
     uint64_t begin, end;
     bool unfinished; /* it is known to have been longer */
-    bool open;       /* it was not back on a CPU at the cut, and the next cut lists it anew */
-    bool late;       /* its end was heard of after its thread's part in the cut */
+    bool open;       /* it had not ended at the snapshot, and the next snapshot lists it again */
+    bool late;       /* its record came after its thread was reconciled for the snapshot */
 };
 
 struct bs_late_row {
@@ -47,14 +47,14 @@ struct bs_late_row {
     struct bs_sums sums;
 };
 
-struct bs_sheet_options {
+struct bs_wall_profile_options {
     size_t table_bytes, wait_bytes, weight_bytes;
-    uint32_t states; /* a bit for each that keeps its stacks */
+    uint32_t states; /* a bit for each state that keeps its stacks */
     uint64_t min_wait, threshold;
     const char *cgroup_mount; /* or NULL */
 };
 
-struct bs_sheet {
+struct bs_wall_profile {
     struct bs_stack_table *table;
     const struct bs_stack *marks[BS_MARKS];
     BS_ARRAY(struct bs_long_wait) waits;
@@ -62,46 +62,51 @@ struct bs_sheet {
     struct bs_cgroup_names *cgroups;
 
     size_t table_bytes, max_waits;
-    size_t room; /* for the threads' weights */
+    size_t room; /* the bytes left for the threads' sample weights */
     uint32_t states;
     uint64_t min_wait, threshold;
 
-    bool cutting;
-    uint64_t cut;
+    bool in_snapshot;
+    uint64_t snapshot_at;
 
-    bool crowded; /* a sample found no room */
+    bool weights_full; /* a sample weight found no room */
     uint64_t stacks_missed, waits_dropped;
 };
 
-/* Fills a zeroed sheet, which must be closed whatever the result. */
-int bs_sheet_open(struct bs_sheet *sheet, const struct bs_sheet_options *options, struct bs_error *error);
-void bs_sheet_close(struct bs_sheet *sheet);
+/* Fills a zeroed profile, which must be closed even after a failure. */
+int bs_wall_profile_open(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options,
+                         struct bs_error *error);
+void bs_wall_profile_close(struct bs_wall_profile *profile);
 
-/* `share` of the entry lies before the cut. */
-void bs_sheet_add(struct bs_sheet *sheet, const struct bs_entry *entry, double share);
+/* `share` is the fraction of the entry that lies before the snapshot. */
+void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share);
 
-/* Keeps the wait singly, unless it is empty or its state keeps no stacks. Its key comes from `entry`. */
-void bs_sheet_keep_wait(struct bs_sheet *sheet, const struct bs_entry *entry, struct bs_long_wait wait);
+/* Lists a long wait, unless it is empty or its state keeps no stacks. Its key comes from `entry`. */
+void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
+                               struct bs_long_wait wait);
 
-const char *bs_sheet_comm(struct bs_sheet *sheet, const struct offcpu_thread *thread);
+const char *bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread);
 
-/* Either may be NULL. */
-const struct bs_stack *bs_sheet_join(struct bs_sheet *sheet, const struct bs_stack *inner,
-                                     const struct bs_stack *outer);
+/* Joins two stacks into one. Either may be NULL. */
+const struct bs_stack *bs_wall_profile_join(struct bs_wall_profile *profile, const struct bs_stack *inner,
+                                            const struct bs_stack *outer);
 
-void bs_sheet_cut(struct bs_sheet *sheet, uint64_t time);
+void bs_wall_profile_begin_snapshot(struct bs_wall_profile *profile, uint64_t time);
 
-/* Ends a cut, if there is one: what was held back goes in. */
-void bs_sheet_resume(struct bs_sheet *sheet);
-
-/* Makes the present cut a window's end: what was held back is dropped, and open waits are there to stay. */
-void bs_sheet_end_window(struct bs_sheet *sheet);
+/* Ends the snapshot, if there is one, and adds the time that was held back. */
+void bs_wall_profile_end_snapshot(struct bs_wall_profile *profile);
 
 /*
- * Drops everything up to the present cut, and begins a new table. It gives the old one, which the caller
- * closes after moving each stack that it still holds; or NULL, and then nothing has changed.
+ * Ends the window at the current snapshot. Time that was held back is dropped, and open waits become final.
  */
-struct bs_stack_table *bs_sheet_renew(struct bs_sheet *sheet, struct bs_error *error);
-void bs_sheet_move_stack(struct bs_sheet *sheet, const struct bs_stack **stack);
+void bs_wall_profile_end_window(struct bs_wall_profile *profile);
+
+/*
+ * Drops everything up to the current snapshot, and begins a new stack table. Returns the old one, which the
+ * caller closes after moving each stack that it still holds. Returns NULL if it fails, and then changes
+ * nothing.
+ */
+struct bs_stack_table *bs_wall_profile_reset(struct bs_wall_profile *profile, struct bs_error *error);
+void bs_wall_profile_move_stack(struct bs_wall_profile *profile, const struct bs_stack **stack);
 
 #endif

@@ -7,11 +7,11 @@ local errors = require "bpfscript.util.errors"
 local frequency = require "bpfscript.measure.sampling.frequency"
 local hotplug = require "bpfscript.system.hotplug"
 local lists = require "bpfscript.util.lists"
-local losses = require "bpfscript.measure.offcpu.loss_causes"
+local loss_causes = require "bpfscript.measure.offcpu.loss_causes"
 local model = require "bpfscript.profile.model"
 local namespaces = require "bpfscript.system.namespaces"
-local options = require "bpfscript.measure.offcpu.offcpu_options"
-local running = require "bpfscript.measure.offcpu.running_time"
+local offcpu_options = require "bpfscript.measure.offcpu.offcpu_options"
+local running_time = require "bpfscript.measure.offcpu.running_time"
 local session = require "bpfscript.session"
 local sums = require "bpfscript.util.sums"
 local targets = require "bpfscript.session.targets"
@@ -36,7 +36,7 @@ local MEASURES_TIME = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycl
 ---@field frequency_note? string
 ---@field hotplug_note fun(): string?
 ---@field timed_until? number  while it runs, the moment up to which the session or `length` has its time
----@field length number  that the session has yet to be told of
+---@field length number  the time that `collect` has not returned yet
 ---@field lost table<string, number>  as of the latest `collect`
 ---@field conditions table<string, boolean>  likewise
 ---@field first_moment? number  of the totals
@@ -47,7 +47,8 @@ Collector.__index = Collector
 
 function Collector:start()
   local child = self.targets.child
-  self.timed_until = self.recorder:start(child and child.held and child.pid or 0)
+  local is_held = child and child.held
+  self.timed_until = self.recorder:start(is_held and child.pid or 0)
   self.first_moment = self.first_moment or self.timed_until
   self.interval_moment = self.interval_moment or self.timed_until
 end
@@ -56,11 +57,11 @@ function Collector:stop()
   local timed_until = self.timed_until
   self.timed_until = nil
   self.recorder:stop()
-  self.length = self.length + self.recorder:cut() - timed_until
+  self.length = self.length + self.recorder:snapshot() - timed_until
 end
 
 function Collector:poll()
-  local delay = self.recorder:tend()
+  local delay = self.recorder:poll()
   local descriptors, due = self.targets:poll()
   return lists.extend(descriptors, self.descriptors), math.min(due, wait.now() + delay / 1e9)
 end
@@ -75,28 +76,30 @@ end
 local function add_rows(profile, rows, samples)
   local on_cpu = {}
   for _, row in ipairs(rows) do
-    row.state, row.count = model.STATES[row.state + 1], math.floor(row.count + 0.5)
+    row.state = model.STATES[row.state + 1]
+    row.count = math.floor(row.count + 0.5)
     if row.state == "running" then
       on_cpu[#on_cpu + 1] = row
     else
       profile:add(row)
     end
   end
-  running.add(profile, on_cpu, samples)
+  running_time.add(profile, on_cpu, samples)
 end
 
 ---@return bs.OffCpuTotals
 function Collector:collect()
-  self.latest_moment = self.recorder:cut()
+  self.latest_moment = self.recorder:snapshot()
   local length = self.length
   if self.timed_until then
     length = length + self.latest_moment - self.timed_until
     self.timed_until = self.latest_moment
   end
   local lost, conditions = self.recorder:losses()
-  local news = { length = length, lost = sums.increase(lost, self.lost) }
-  self.length, self.lost, self.conditions = 0, lost, conditions
-  return news
+  local added = { length = length, lost = sums.increase(lost, self.lost) }
+  self.length = 0
+  self.lost, self.conditions = lost, conditions
+  return added
 end
 
 ---@param totals bs.OffCpuTotals
@@ -104,24 +107,32 @@ end
 ---@return bs.Profile
 function Collector:result(totals, _, is_interval)
   local epoch = wait.wall_clock() - self.recorder:now() / 1e9
-  local began, since = self.first_moment, nil
+  local began = self.first_moment
+  local since
   if is_interval then
-    began, since = self.interval_moment, self.interval_moment or self.latest_moment
+    began = self.interval_moment
+    since = began or self.latest_moment
   end
   local profile = builder.new()
-  local rows, samples, waits = self.recorder:findings(since)
+  local rows, samples, waits = self.recorder:results(since)
   add_rows(profile, rows, samples)
   for _, long in ipairs(waits) do
-    long.state, long.time = model.STATES[long.state + 1], epoch + long.time / 1e9
+    long.state = model.STATES[long.state + 1]
+    long.time = epoch + long.time / 1e9
     profile:add_wait(long)
   end
 
-  local lost, notes = losses.describe(totals.lost, {}, self.conditions)
+  local lost, notes = loss_causes.describe(totals.lost, self.conditions)
   if self.event and not MEASURES_TIME[self.event.generic] then
     notes[#notes + 1] = ("running time is split among stacks by %s, not by time"):format(self.event.name)
   end
-  notes[#notes + 1] = self.frequency_note
-  notes[#notes + 1] = self.hotplug_note()
+  if self.frequency_note then
+    notes[#notes + 1] = self.frequency_note
+  end
+  local hotplug_note = self.hotplug_note()
+  if hotplug_note then
+    notes[#notes + 1] = hotplug_note
+  end
   local about = {
     method = "off-cpu",
     event = self.event and (self.event.merged_name or self.event.name),
@@ -133,7 +144,7 @@ function Collector:result(totals, _, is_interval)
   if is_interval then
     self.interval_moment = self.timed_until
     if not self.cumulative then
-      self.recorder:renew()
+      self.recorder:reset()
       self.first_moment = self.timed_until
     end
   end
@@ -150,12 +161,13 @@ end
 ---@param own bs.OffCpuOptions
 ---@return bs.OffCpuCollector self
 function Collector:open(own)
-  local events = options.events(own)
-  self.event, self.cumulative = events[1], own.cumulative ~= false
+  local events = offcpu_options.events(own)
+  self.event = events[1]
+  self.cumulative = own.cumulative ~= false
   self.hotplug_note = hotplug.watch(self.targets)
   local granted
   granted, self.frequency_note = frequency.grant(self.event and own.frequency or 0)
-  self.recorder = core.open(options.for_recorder(own, self.targets, granted))
+  self.recorder = core.open(offcpu_options.for_recorder(own, self.targets, granted))
   self.descriptors = self.recorder:descriptors()
   for _, event in ipairs(events) do
     for _, cpu in ipairs(cpus.within(hotplug.cpus(self.targets), event.cpus)) do
@@ -168,7 +180,7 @@ end
 ---@param given? bs.OffCpuOptions
 ---@return bs.Session
 function offcpu.open(given)
-  local own = options.check(given)
+  local own = offcpu_options.check(given)
   namespaces.check_proc()
   local collector = setmetatable({
     targets = targets.open(own),

@@ -1,8 +1,8 @@
--- What a recording missed, as counts and in words.
+-- Describes what an off-CPU recording missed: a count and a sentence for each cause.
 
 local text = require "bpfscript.util.text"
 
-local losses = {}
+local loss_causes = {}
 
 local MORE_MEMORY = "; a higher ceiling on memory (--memory) makes room"
 
@@ -29,23 +29,25 @@ local CONDITIONS = {
 }
 
 ---@param counts table<string, number>
----@param before table<string, number>  counts that were reported already
 ---@param conditions table<string, boolean>
 ---@return table<string, number> lost
 ---@return string[] notes
-function losses.describe(counts, before, conditions)
+function loss_causes.describe(counts, conditions)
   local lost, notes = {}, {}
   for _, cause in ipairs(COUNTED) do
-    local key, noun, fate = unpack(cause)
-    local count = counts[key] - (before[key] or 0)
-    if count > 0 then
-      lost[key], notes[#notes + 1] = count, ("%s %s"):format(text.plural(count, noun), fate)
+    local key, noun, consequence = unpack(cause)
+    if counts[key] > 0 then
+      lost[key] = counts[key]
+      notes[#notes + 1] = ("%s %s"):format(text.plural(counts[key], noun), consequence)
     end
   end
   for _, condition in ipairs(CONDITIONS) do
-    notes[#notes + 1] = conditions[condition[1]] and condition[2] or nil
+    local key, note = unpack(condition)
+    if conditions[key] then
+      notes[#notes + 1] = note
+    end
   end
   return lost, notes
 end
 
-return losses
+return loss_causes

@@ -1,4 +1,4 @@
--- The options of bs.offcpu, checked and turned into the recorder's.
+-- Checks the options of bs.offcpu, and converts them to those of the recorder in C.
 
 local cgroups = require "bpfscript.system.cgroups"
 local check = require "bpfscript.util.check"
@@ -9,7 +9,7 @@ local model = require "bpfscript.profile.model"
 local session = require "bpfscript.session"
 local tasks = require "bpfscript.system.tasks"
 
-local options = {}
+local offcpu_options = {}
 
 ---@class bs.OffCpuOptions
 ---@field pid? integer|integer[]
@@ -22,7 +22,7 @@ local options = {}
 ---@field frequency? integer
 ---@field states? string|string[]  whose stacks are kept
 ---@field min_wait? bs.Duration
----@field threshold? bs.Duration  waits this long are kept singly
+---@field threshold? bs.Duration  waits this long are also listed one by one
 ---@field wakers? boolean
 ---@field memory? integer  in bytes
 ---@field symfs? string
@@ -45,11 +45,11 @@ local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory
 local SMALLEST_MEMORY, LARGEST_MEMORY = 2 ^ 20, 2 ^ 40
 local EVERY_PROCESS = -1
 
-options.STATE_NAMES = lists.unique(lists.extend(lists.extend({}, model.STATES), model.ACTIVITIES))
+offcpu_options.STATE_NAMES = lists.unique(lists.extend(lists.extend({}, model.STATES), model.ACTIVITIES))
 
 ---@param given any
 ---@return bs.OffCpuOptions  with the defaults filled in
-function options.check(given)
+function offcpu_options.check(given)
   local own = lists.copy(check.options(given, SCHEMA, "bs.offcpu"))
   for key, value in pairs(DEFAULTS) do
     own[key] = own[key] or value
@@ -66,7 +66,7 @@ end
 
 ---@param own bs.OffCpuOptions
 ---@return bs.Event[]  one for each PMU that has the event; none for "dummy"
-function options.events(own)
+function offcpu_options.events(own)
   local events = require("bpfscript.events").parse(own.event)
   if events[#events].item ~= 1 or events[1].run_time or events[1].uncore then
     errors.raise("unsupported", ("cannot sample '%s': name one event that threads cause"):format(own.event))
@@ -79,12 +79,15 @@ end
 ---@param names string|string[]
 ---@return integer  a bit for each state
 local function state_bits(names)
-  local wanted, bits = lists.set(lists.of(names)), 0
   for _, name in ipairs(lists.of(names)) do
-    check.choice(name, options.STATE_NAMES, "bs.offcpu: states")
+    check.choice(name, offcpu_options.STATE_NAMES, "bs.offcpu: states")
   end
+  local wanted = lists.set(lists.of(names))
+  local bits = 0
   for position, state in ipairs(model.STATES) do
-    bits = bits + ((wanted[state] or wanted[model.ACTIVITY[state]]) and 2 ^ (position - 1) or 0)
+    if wanted[state] or wanted[model.ACTIVITY[state]] then
+      bits = bits + 2 ^ (position - 1)
+    end
   end
   return bits
 end
@@ -112,7 +115,7 @@ end
 ---@param targets bs.Targets
 ---@param frequency integer  of on-CPU samples; 0 for none
 ---@return core.OffCpuOptions
-function options.for_recorder(own, targets, frequency)
+function offcpu_options.for_recorder(own, targets, frequency)
   -- Without a mounted hierarchy, threads only lack their cgroup's name.
   local hierarchy = errors.try(cgroups.hierarchy) or { version = 2 }
   return {
@@ -136,4 +139,4 @@ function options.for_recorder(own, targets, frequency)
   }
 end
 
-return options
+return offcpu_options

@@ -2,7 +2,7 @@
 
 local lists = require "bpfscript.util.lists"
 
-local running = {}
+local running_time = {}
 
 local NO_SAMPLES = { { name = "[running]", kind = "marker" } }
 
@@ -14,7 +14,7 @@ local NO_SAMPLES = { { name = "[running]", kind = "marker" } }
 ---@field weight number  of the samples
 
 ---@param row table
----@return string  its thread with the name and the cgroup of the time
+---@return string  a key made of the row's thread, name and cgroup
 local function labels_of(row)
   return ("%d\0%s\0%s"):format(row.tid or 0, row.comm or "", row.cgroup or "")
 end
@@ -26,17 +26,22 @@ end
 local function shares_of(rows, samples)
   local shares, by_labels, by_tid = {}, {}, {}
   for _, row in ipairs(rows) do
-    local share = by_labels[labels_of(row)]
+    local labels = labels_of(row)
+    local share = by_labels[labels]
     if not share then
       share = { rows = {}, time = 0, samples = {}, weight = 0 }
-      shares[#shares + 1], by_labels[labels_of(row)], by_tid[row.tid or 0] = share, share, share
+      shares[#shares + 1] = share
+      by_labels[labels] = share
+      by_tid[row.tid or 0] = share
     end
-    share.rows[#share.rows + 1], share.time = row, share.time + row.total
+    share.rows[#share.rows + 1] = row
+    share.time = share.time + row.total
   end
   for _, sample in ipairs(samples) do
     local share = sample.tid and (by_labels[labels_of(sample)] or by_tid[sample.tid])
     if share then
-      share.samples[#share.samples + 1], share.weight = sample, share.weight + sample.total
+      share.samples[#share.samples + 1] = sample
+      share.weight = share.weight + sample.total
     end
   end
   return shares
@@ -49,7 +54,8 @@ local function add_row(builder, row, share)
   local part = lists.copy(row)
   part.longest, part.estimated, part.count = nil, nil, 0
   if share.weight == 0 then
-    part.stack = row.stack[1] and row.stack[1].name == "[lost]" and row.stack or NO_SAMPLES
+    local is_lost = row.stack[1] and row.stack[1].name == "[lost]"
+    part.stack = is_lost and row.stack or NO_SAMPLES
     builder:add(part)
     return
   end
@@ -58,7 +64,8 @@ local function add_row(builder, row, share)
   for _, sample in ipairs(share.samples) do
     weight = weight + sample.total
     part.total = math.floor(row.total * (weight / share.weight) + 0.5) - given
-    part.stack, part.count = sample.stack, math.floor(sample.count * row.total / share.time + 0.5)
+    part.stack = sample.stack
+    part.count = math.floor(sample.count * row.total / share.time + 0.5)
     given = given + part.total
     builder:add(part)
   end
@@ -67,7 +74,7 @@ end
 ---@param builder bs.ProfileBuilder
 ---@param rows table[]  of running time, in nanoseconds
 ---@param samples table[]  in any unit
-function running.add(builder, rows, samples)
+function running_time.add(builder, rows, samples)
   for _, share in ipairs(shares_of(rows, samples)) do
     for _, row in ipairs(share.rows) do
       add_row(builder, row, share)
@@ -75,4 +82,4 @@ function running.add(builder, rows, samples)
   end
 end
 
-return running
+return running_time

@@ -1,0 +1,151 @@
+/*
+ * The task iterators that the host runs: to add the targets, apply new labels, scan stacks and copy totals.
+ */
+#ifndef BS_BPF_OFFCPU_ITERATORS_H
+#define BS_BPF_OFFCPU_ITERATORS_H
+
+#include "offcpu_labels.h"
+
+enum {
+    MAX_ANCESTORS = 128,
+    COPY_ATTEMPTS = 16
+};
+
+__u64 first_started_at;
+static struct offcpu_totals totals_copy;
+static struct offcpu_record scan_record;
+
+/* A task that is younger than the session is no target, even if it has reused a target's id. */
+static __noinline bool is_target(struct task_struct *task, __u64 kind)
+{
+    return BPF_CORE_READ(task, start_time) <= first_started_at && is_wanted(kind, thread_id_in(task, view));
+}
+
+static __always_inline bool in_target_process(struct task_struct *task)
+{
+    for (int depth = 0; depth < (settings.inherit ? MAX_ANCESTORS : 1); depth++) {
+        task = BPF_CORE_READ(task, group_leader);
+        if (!BPF_CORE_READ(task, pid))
+            return false;
+        if (is_target(task, WANTED_PROCESS))
+            return true;
+        task = BPF_CORE_READ(task, real_parent);
+    }
+    return false;
+}
+
+/* Creates totals for the targets that already exist. */
+SEC("iter/task")
+int bpfscript_offcpu_add_targets(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || task->exit_state)
+        return 0;
+    if (!first_started_at) {
+        view = current_pid_view();
+        report.needs_wakeups = !keeps_queue_times(task) || bpf_core_field_exists(task->se.sched_delayed);
+        first_started_at = bpf_ktime_get_ns();
+    }
+
+    struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, task, NULL, 0);
+    if (totals && totals->run == controls.run)
+        return 0;
+    bool thread_only = totals && totals->thread_only;
+    if (!totals && settings.by_task && !in_target_process(task)) {
+        thread_only = is_target(task, WANTED_THREAD);
+        if (!thread_only)
+            return 0;
+    }
+    totals = new_totals(task);
+    if (!totals)
+        return 0;
+    totals->thread_only = thread_only;
+    totals->awaits_exec = totals->thread.pid == controls.held_pid;
+    totals->must_report = true;
+    __u32 state = READ_ONCE(task->__state);
+    totals->left_in = state;
+    bool running = !state && is_on_cpu(task);
+    publish(totals, running ? BUCKET_RUNNING : bucket_for(task, state), task->thread_info.cpu);
+    return 0;
+}
+
+/* Relabels the threads that have not switched since they were renamed or moved. */
+SEC("iter/task")
+int bpfscript_offcpu_relabel(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct offcpu_totals *totals = task ? totals_of(task) : NULL;
+    if (totals)
+        follow_labels(totals, task, SCRATCH_RELABEL);
+    return 0;
+}
+
+/* Reads the stacks of open waits: they do not change while a thread is off the CPU. */
+SEC("iter.s/task")
+int bpfscript_offcpu_scan(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct offcpu_totals *totals = task ? totals_of(task) : NULL;
+    if (!totals)
+        return 0;
+    __u64 wait = READ_ONCE(totals->sequence), now = bpf_ktime_get_ns();
+    fence();
+    if (wait & 1 || totals->scanned == wait || !wants_stack(totals->bucket))
+        return 0;
+    if (controls.scan_age && totals->sample_weight)
+        return 0;
+    if (now < totals->since + controls.scan_age && !totals->must_report) {
+        report.stackless = true;
+        return 0;
+    }
+
+    start_record(&scan_record, RECORD_SCAN, totals, task, now);
+    add_kernel_stack(&scan_record, task);
+    if (!scan_record.sample_weight)
+        add_user_stack(&scan_record, task, true);
+    fence();
+    if (READ_ONCE(totals->sequence) == wait &&
+        bpf_seq_write(context->meta->seq, &scan_record, size_of_record(&scan_record)) == 0)
+        totals->scanned = wait;
+    return 0;
+}
+
+/* Reads under the seqlock. `queued` is the queued time of the open wait, up to the snapshot. */
+static __always_inline bool copy_totals(struct offcpu_totals *totals, struct task_struct *task, __s64 *queued)
+{
+    for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
+        __u64 sequence = READ_ONCE(totals->sequence);
+        fence();
+        bpf_probe_read_kernel(&totals_copy, sizeof(totals_copy), totals);
+        __u64 now = bpf_ktime_get_ns();
+        *queued = queued_time(&totals_copy, task, now) - (__s64)(now - controls.snapshot_at);
+        fence();
+        if (!(sequence & 1) && READ_ONCE(totals->sequence) == sequence)
+            return true;
+    }
+    return false;
+}
+
+/* Copies out each thread's totals, with the open span counted up to the snapshot. It changes nothing. */
+SEC("iter/task")
+int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct offcpu_totals *totals = task ? totals_of(task) : NULL;
+    if (!totals || !totals->used)
+        return 0;
+    __s64 queued = 0;
+    if (!copy_totals(totals, task, &queued))
+        totals_copy.status = TOTALS_INCONSISTENT;
+    __u64 snapshot_at = controls.snapshot_at;
+    struct offcpu_bucket *bucket = bucket_of(&totals_copy);
+    if (bucket) {
+        totals_copy.open = span_of(&totals_copy, snapshot_at, queued);
+        add_to(&bucket->all, &totals_copy.open);
+    }
+    totals_copy.until = totals_copy.since > snapshot_at ? totals_copy.since : snapshot_at;
+    bpf_seq_write(context->meta->seq, &totals_copy, sizeof(totals_copy));
+    return 0;
+}
+
+#endif
