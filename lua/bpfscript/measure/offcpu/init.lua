@@ -47,8 +47,11 @@ Collector.__index = Collector
 
 function Collector:start()
   local child = self.targets.child
-  local is_held = child and child.held
-  self.timed_until = self.recorder:start(is_held and child.pid or 0)
+  local held_pid = 0
+  if child and child.held then
+    held_pid = child.pid
+  end
+  self.timed_until = self.recorder:start(held_pid)
   self.first_moment = self.first_moment or self.timed_until
   self.interval_moment = self.interval_moment or self.timed_until
 end
