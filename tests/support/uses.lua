@@ -54,6 +54,15 @@ return {
       bs.wait({ 1, 2 }, 0)
     end)
   end,
+  machine = function()
+    local pid = tonumber(bs.files.read("/proc/self/stat", 4096):match "%d+")
+    tostring(bs.cpus "0")
+    tostring(bs.threads(pid))
+    tostring(bs.cgroups({ pid = pid }, { required = true }))
+    bs.cgroups { "/" }
+    bs.files.status(bs.files.list("/")[1])
+    bs.wall_clock()
+  end,
   watchers = function(build)
     with_program(build, function(program)
       exercise(bs.metrics { program = program, events = "run-time", forget = "1s" })
