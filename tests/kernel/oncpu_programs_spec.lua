@@ -52,7 +52,7 @@ describe("bs.oncpu on programs", function()
     assert.matches("no sample fell in the selected programs", sampled.notes(profile))
   end)
 
-  it("says when a member of the chain has another caller", function()
+  it("says when a program of the chain has another caller", function()
     local program = sampled.load()
     local profile = profile_of(program "chain_first", 100)
     assert.not_matches("tail%-called", sampled.notes(profile))
@@ -77,6 +77,45 @@ describe("bs.oncpu on programs", function()
     support.eventually(function()
       return session:read():filter(of_new).count > 0
     end, "samples of the new program")
+  end)
+
+  it("follows a pin to a new program, and warns when the pin becomes something else", function()
+    local program = sampled.load()
+    local pin = "/sys/fs/bpf/followed" .. program("chain_first").id
+    support.defer(function()
+      os.remove(pin)
+    end)
+    support.must { "bpftool", "prog", "pin", "id", program("one_hot_line").id, pin }
+    local session = support.closing(bs.oncpu { program = pin, frequency = FREQUENCY }):start()
+    assert(os.remove(pin))
+    support.must { "bpftool", "prog", "pin", "id", program("chain_first").id, pin }
+    sampled.keep_running(program "chain_first")
+    support.eventually(function()
+      return sampled.shares(session:read():group "prog").chain_third
+    end, "samples of the new program's chain")
+    assert(os.remove(pin))
+    support.must { "bpftool", "map", "pin", "id", program("chain_first").maps[1], pin }
+    assert.matches("the selector cannot be followed", sampled.notes(session:read()))
+  end)
+
+  it("follows a change to a program array, unless the selected program has gone #portable", function()
+    local function with_code_after_change(unloads)
+      local program = sampled.load()
+      local first, added = program "chain_first", program "one_hot_line"
+      local pin = first.pins[1]
+      local array = pin:gsub("/chain_first$", "_maps/stages")
+      local session = support.closing(bs.oncpu { program = first, keep_code = true }):start()
+      if unloads then
+        assert(os.remove(pin))
+        support.eventually(function()
+          return not programs.is_loaded(first.id)
+        end, "the program to go")
+      end
+      local update = 'bpftool map update pinned "$0" key 1 0 0 0 value id "$1"'
+      support.must { "sh", "-c", update, array, added.id }
+      return session:read().code[added.id] ~= nil
+    end
+    assert.same({ true, false }, { with_code_after_change(false), with_code_after_change(true) })
   end)
 
   -- Any program that is loaded meanwhile could take the address.

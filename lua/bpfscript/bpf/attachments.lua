@@ -3,6 +3,7 @@
 local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local tail_calls = require "bpfscript.bpf.tail_calls"
 
 local attachments = {}
 
@@ -172,7 +173,7 @@ end
 ---@param of_processes? core.Attachment[]  those through perf events, if the caller has looked already
 function attachments.fill(programs, of_processes)
   local links = core.attachments "links"
-  local by_id, members = {}, {}
+  local by_id, slots = {}, {}
   for _, program in ipairs(programs) do
     by_id[program.id] = program
     attachments.clear(program)
@@ -188,10 +189,11 @@ function attachments.fill(programs, of_processes)
       add(by_id[found.program], found)
     end
     if found.kind == "prog_array" then
-      members[found.other] = lists.extend(members[found.other] or {}, { found.program })
+      table.insert(slots, found)
     end
   end
 
+  local callees = tail_calls.read(slots)
   for _, program in ipairs(programs) do
     for _, id in ipairs(program.extends) do
       for _, attachment in ipairs(by_id[id].attachments) do
@@ -201,11 +203,7 @@ function attachments.fill(programs, of_processes)
       end
     end
     program.attach = table.concat(lists.sorted_keys(lists.set(lists.map(program.attachments, label))), ",")
-    local callees = {}
-    for _, map in ipairs(program.maps) do
-      lists.extend(callees, members[map] or {})
-    end
-    program.tail_calls = lists.unique(callees)
+    program.tail_calls = callees(program)
   end
 end
 

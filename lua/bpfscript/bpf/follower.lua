@@ -4,14 +4,16 @@ local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local selector = require "bpfscript.bpf.selector"
+local text = require "bpfscript.util.text"
 local wait = require "bpfscript.system.wait"
 
 local follower = {}
 
 -- Asking whether anything was loaded takes one system call. Asking a device, a process or a pin takes more.
 local LOOK_SECONDS, MOST_TIME_ON_PLACES = 0.2, 0.002
--- Ids start over after 2^31 loads, which only a look at all of them shows.
-local CENSUS_SECONDS = 10
+-- Only a list of all ids shows which programs have gone, and that the ids have started over after 2^31 loads.
+-- It is read this long after a load, and this often once the ids are high.
+local FULL_LIST_SECONDS, HIGH_ID = 10, 2 ^ 30
 -- Loading and attaching are one step if they are no further apart than this.
 local FRESH_SECONDS = 5
 
@@ -34,14 +36,18 @@ local OURS = lists.set {
 ---@class bs.SelectionChange
 ---@field added bs.Program[]  bare of attachments
 ---@field removed integer[]  those that have left their device
----@field unmatched? bs.SelectorTerm  after the first look, a term that selects nothing
+---@field unmatched? bs.SelectorTerm  in the first look, a term that selects nothing
 ---@field placed? boolean  some were added for where they are, which they may soon leave
 ---@field loads boolean  some program was loaded, selected or not
 
 ---@class bs.Follower
+---@field terms bs.SelectorTerm[]
+---@field title string  the selector in words
+---@field selects_all boolean
 ---@field due number  when to look again
----@field failure? bs.Error  of the latest look at a pin, process or device
----@field package terms bs.SelectorTerm[]
+---@field package failure? bs.Error  of the latest look at a pin, process or device
+---@field package hidden table<string, boolean>  the names of programs that only their ids select
+---@field package needs_loads boolean
 ---@field package by table<"program"|"device"|"holder", bs.SelectorTerm[]>  the terms, by what they ask
 ---@field package selected table<integer, "device"|"program"|"holder">  and what keeps each so
 ---@field package loaded table<integer, { after: number, before: number }>  every program, and when it came
@@ -49,7 +55,7 @@ local OURS = lists.set {
 ---@field package looked number
 ---@field package places_due number
 ---@field package places_cost number  of the latest look at them, in seconds
----@field package census_due number
+---@field package full_list_due number
 local Follower = {}
 Follower.__index = Follower
 
@@ -57,7 +63,7 @@ Follower.__index = Follower
 ---@param program bs.Program
 ---@return boolean  it is one of ours, and was not asked for by its id
 local function is_hidden(self, program)
-  return OURS[program.name]
+  return self.hidden[program.name]
     and not lists.filter(self.terms, function(term)
       return term.id == program.id
     end)[1]
@@ -67,22 +73,31 @@ end
 ---@param now number
 ---@return integer[]
 local function new_ids(self, now)
-  local census, known = now >= self.census_due, self.loaded
-  local ids = core.ids(not census and self.newest or nil)
+  local known = self.loaded
+  local is_full_list = now >= self.full_list_due
+  local ids = core.ids(is_full_list and 0 or self.newest)
   local fresh = lists.filter(ids, function(id)
     return not known[id]
   end)
-  if census then
-    self.loaded, self.census_due = {}, now + CENSUS_SECONDS
+  if is_full_list then
+    self.loaded = {}
   end
   local meanwhile = { after = self.looked, before = now }
   for _, id in ipairs(ids) do
     self.loaded[id] = known[id] or meanwhile
   end
-  for id in pairs(census and self.selected or {}) do
-    self.selected[id] = self.loaded[id] and self.selected[id]
+  self.newest = fresh[#fresh] or self.newest
+  if is_full_list then
+    self.full_list_due = math.huge
+    for id in pairs(self.selected) do
+      if not self.loaded[id] then
+        self.selected[id] = nil
+      end
+    end
   end
-  self.newest, self.looked = fresh[#fresh] or self.newest, now
+  if fresh[1] or self.newest > HIGH_ID then
+    self.full_list_due = math.min(self.full_list_due, now + FULL_LIST_SECONDS)
+  end
   return fresh
 end
 
@@ -92,13 +107,19 @@ end
 ---@param among? integer[]
 ---@return table<integer, boolean> ids
 local function resolve(self, kind, change, among)
-  local ids, found, unmatched = {}, selector.resolve(self.by[kind], among)
+  local found, unmatched = selector.resolve(self.by[kind], among)
   change.unmatched = change.unmatched or unmatched
+  local ids = {}
   for _, program in ipairs(found) do
-    local before = self.selected[program.id]
     if not is_hidden(self, program) then
-      change.added[#change.added + 1] = not before and program or nil
-      ids[program.id], self.selected[program.id] = true, before ~= "device" and before or kind
+      local before = self.selected[program.id]
+      if not before then
+        table.insert(change.added, program)
+      end
+      if not before or before == "device" then
+        self.selected[program.id] = kind
+      end
+      ids[program.id] = true
     end
   end
   return ids
@@ -115,22 +136,24 @@ local function look_at_places(self, change)
   change.placed = #change.added > before
   for _, id in ipairs(lists.sorted_keys(self.selected)) do
     if self.selected[id] == "device" and not on_device[id] then
-      change.removed[#change.removed + 1], self.selected[id] = id, nil
+      table.insert(change.removed, id)
+      self.selected[id] = nil
     end
   end
-  -- One dear look, as when the kernel's BTF is first read, does not put off the next.
+  -- One slow look, as when the kernel's BTF is first read, does not put off the next.
   local cost = os.clock() - started
   self.places_due = wait.now() + math.min(cost, self.places_cost) / MOST_TIME_ON_PLACES
   self.places_cost = cost
 end
 
----Each burst loads probes of its own, which are no news.
+---Each burst loads probes of its own, which do not count as loads.
+---@param self bs.Follower
 ---@param ids integer[]
 ---@return boolean
-local function any_is_foreign(ids)
+local function any_is_visible(self, ids)
   for _, id in ipairs(ids) do
     local program = core.describe({ id })[1]
-    if program and not OURS[program.name] then
+    if program and not self.hidden[program.name] then
       return true
     end
   end
@@ -141,15 +164,19 @@ end
 ---@return bs.SelectionChange
 function Follower:look(thorough)
   local now, first = wait.now(), self.looked == -math.huge
-  local fresh = new_ids(self, now)
-  local change = { added = {}, removed = {}, loads = not first and any_is_foreign(fresh) }
-  if change.loads or first then
-    resolve(self, "program", change, not first and fresh or nil)
+  local fresh = self.needs_loads and new_ids(self, now) or {}
+  self.looked = now
+  local change = { added = {}, removed = {}, loads = not first and any_is_visible(self, fresh) }
+  if first or change.loads then
+    resolve(self, "program", change, fresh)
   end
   if (self.by.device[1] or self.by.holder[1]) and (thorough or now >= self.places_due) then
     -- What was found before is still worth measuring, whatever has become of its pin or device.
     local _, failure = errors.try(look_at_places, self, change)
-    self.failure = failure and first and error(failure) or failure
+    if failure and first then
+      error(failure)
+    end
+    self.failure = failure
   end
   table.sort(change.added, function(one, other)
     return one.id < other.id
@@ -165,17 +192,61 @@ function Follower:loaded_since(id)
   return self.looked - load.before < FRESH_SECONDS and load.after or nil
 end
 
----The first look adds all that is selected.
----@param terms bs.SelectorTerm[]
----@return bs.Follower
-function follower.new(terms)
-  local by = { program = {}, device = {}, holder = {} }
-  for _, term in ipairs(terms) do
-    table.insert(by[term.dev and "device" or (term.pid or term.pinned) and "holder" or "program"], term)
+---@return integer[]  of the selected programs, in order; some may have been unloaded
+function Follower:ids()
+  return lists.sorted_keys(self.selected)
+end
+
+---@param id integer  of a program that was found to be unloaded
+function Follower:forget(id)
+  if self.selected[id] ~= "device" then
+    self.selected[id] = nil
   end
-  local self = { terms = terms, by = by, selected = {}, loaded = {}, newest = 0, looked = -math.huge }
-  self.due, self.places_due, self.places_cost, self.census_due = 0, 0, 0, 0
-  return setmetatable(self, Follower)
+end
+
+---@return string?
+function Follower:warning()
+  return self.failure and "the selector cannot be followed: " .. self.failure.message
+end
+
+---Raises unless every term selects something now.
+---@param given bs.Selector
+---@param for_counters? boolean  leaves out the programs that a measurement loads, and reports every other load
+---@return bs.Follower
+---@return bs.Program[] selected  bare of attachments
+function follower.open(given, for_counters)
+  local terms = selector.parse(given)
+  local by, selects_all = { program = {}, device = {}, holder = {} }, false
+  for _, term in ipairs(terms) do
+    if term.dev then
+      table.insert(by.device, term)
+    elseif term.pid or term.pinned then
+      table.insert(by.holder, term)
+    else
+      table.insert(by.program, term)
+    end
+    selects_all = selects_all or next(term) == nil
+  end
+  local self = setmetatable({
+    terms = terms,
+    title = text.printable(table.concat(lists.map(terms, selector.describe), ", ")),
+    selects_all = selects_all,
+    hidden = for_counters and OURS or {},
+    needs_loads = for_counters or by.program[1] ~= nil,
+    by = by,
+    selected = {},
+    loaded = {},
+    newest = 0,
+    looked = -math.huge,
+    places_due = 0,
+    places_cost = 0,
+    full_list_due = 0,
+  }, Follower)
+  local first = self:look()
+  if first.unmatched then
+    error(selector.no_match(first.unmatched))
+  end
+  return self, first.added
 end
 
 return follower

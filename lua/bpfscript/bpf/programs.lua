@@ -6,6 +6,7 @@ local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local selector = require "bpfscript.bpf.selector"
+local tail_calls = require "bpfscript.bpf.tail_calls"
 local text = require "bpfscript.util.text"
 
 local programs = {}
@@ -121,22 +122,7 @@ end
 ---@return bs.Program[] programs  itself first, then all that it can reach by tail calls now
 function Program:chain()
   check.self(self, Program, "program")
-  local chain, seen, wanted = {}, {}, { self.id }
-  while wanted[1] do
-    local found = programs.locate(core.describe(wanted))
-    lists.extend(chain, found)
-    for _, id in ipairs(wanted) do
-      seen[id] = true
-    end
-    wanted = {}
-    for _, program in ipairs(found) do
-      lists.extend(wanted, program.tail_calls)
-    end
-    wanted = lists.filter(lists.unique(wanted), function(id)
-      return not seen[id]
-    end)
-  end
-  return setmetatable(chain, List)
+  return programs.locate(tail_calls.chain(self.id, tail_calls.read()))
 end
 
 ---@param given? bs.Selector

@@ -23,12 +23,12 @@ local MAY_BLOCK_INTERRUPTS = lists.set {
 
 ---@class bs.Witness
 ---@field package method bs.StatsMethod
----@field package subjects table<bs.Member, bs.Subject>
+---@field package subjects table<bs.SampledProgram, bs.Subject>
 ---@field package running? boolean
 local Witness = {}
 Witness.__index = Witness
 
----@param member bs.Member
+---@param member bs.SampledProgram
 function Witness:watch(member)
   -- A program that is only entered by tail calls has no statistics of its own.
   if not next(member.chain) or not (member.obstacle or MAY_BLOCK_INTERRUPTS[member.program.type]) then
@@ -62,7 +62,7 @@ function Witness:stop()
   self.running = false
 end
 
----@return table<bs.Member, { runs: number, nanoseconds: number }>  since the last call
+---@return table<bs.SampledProgram, { runs: number, nanoseconds: number }>  since the last call
 function Witness:take()
   local news = {}
   for member, subject in pairs(self.subjects) do

@@ -49,12 +49,12 @@ local MOST_LEARNED = 64
 ---@class bs.OncpuTotals
 ---@field rows table<integer, { total: number, count: number }>  by the id of a row in the sampler's table
 ---@field health core.SamplerHealth
----@field statistics? table<bs.Member, { runs: number, nanoseconds: number }>
+---@field statistics? table<bs.SampledProgram, { runs: number, nanoseconds: number }>
 
 ---@class bs.OncpuCollector: bs.Collector
 ---@field recorder bs.Recorder
 ---@field targets bs.Targets
----@field selection? bs.Selection
+---@field programs? bs.SampledPrograms
 ---@field witness? bs.Witness
 ---@field cumulative boolean
 ---@field running? boolean
@@ -65,7 +65,9 @@ Collector.__index = Collector
 
 ---@param self bs.OncpuCollector
 local function follow_programs(self)
-  local added = self.selection:refresh()
+  local started = wait.now()
+  self.programs.follower:look(true)
+  local added = self.programs:refresh(started)
   for _, member in ipairs(added) do
     if #added <= MOST_LEARNED then
       self.recorder.handle:learn(member.program.id)
@@ -80,18 +82,18 @@ end
 ---@param self bs.OncpuCollector
 local function catch_up(self)
   self.recorder:drain()
-  if self.selection then
+  if self.programs then
     follow_programs(self)
   end
 end
 
 function Collector:start()
-  if self.selection then
+  if self.programs then
     catch_up(self)
   end
   local child = self.targets.child
   self.recorder.handle:enable(true, child and child.held and child.pid or nil)
-  for _, member in ipairs(self.selection and self.selection:list() or {}) do
+  for _, member in ipairs(self.programs and self.programs:list() or {}) do
     self.witness:watch(member)
   end
   self.running = true
@@ -112,7 +114,7 @@ end
 function Collector:poll()
   local own, due = self.recorder:poll()
   local descriptors, targets_due = self.targets:poll()
-  if self.selection and wait.now() >= self.selection.due then
+  if self.programs and wait.now() >= self.programs.due then
     follow_programs(self)
   end
   return lists.extend(descriptors, own), math.min(due, targets_due)
@@ -150,8 +152,8 @@ local function samples_of(self, totals)
     if stack[1] and stack[1].name == "[lost]" then
       without_stack = without_stack + total.count
     end
-    if self.selection then
-      stack = self.selection:claim(stack)
+    if self.programs then
+      stack = self.programs:filter_stack(stack)
     end
     if stack then
       table.insert(samples, {
@@ -189,22 +191,20 @@ end
 ---@return string[]
 local function notes_on(self, samples, health, totals)
   local notes = self.recorder:notes(health)
-  if self.selection then
+  if self.programs then
     local function statistics(member)
       local seen = totals.statistics[member] or { runs = 0, nanoseconds = 0 }
       return seen.runs, math.max(0, seen.nanoseconds)
     end
     local doubts = require "bpfscript.measure.sampling.blind_spots"
     local is_exact = not (self.recorder.is_clock or self.recorder.is_estimate)
-    lists.extend(
-      notes,
-      doubts.notes(samples, self.selection:list(), statistics, self.recorder.pace, is_exact)
-    )
+    lists.extend(notes, doubts.notes(samples, self.programs:list(), statistics, self.recorder.pace, is_exact))
+    lists.extend(notes, { self.programs.follower:warning() })
   elseif health.hidden then
     notes[#notes + 1] = "the kernel hides its symbols, so its frames are [kernel]; "
       .. "names take CAP_SYSLOG, and kernel.kptr_restrict below 2"
   end
-  notes[#notes + 1] = not self.selection and self.targets.kind ~= "tasks" and namespace_note(samples) or nil
+  notes[#notes + 1] = not self.programs and self.targets.kind ~= "tasks" and namespace_note(samples) or nil
   return notes
 end
 
@@ -222,7 +222,7 @@ function Collector:result(totals, window, is_interval)
   end
   -- Where threads are sampled, what the rings lost is under [lost] too.
   local lost =
-    { samples = health.lost, memory = self.selection and without_stack or without_stack - health.lost }
+    { samples = health.lost, memory = self.programs and without_stack or without_stack - health.lost }
   for cause, count in pairs(lost) do
     lost[cause] = count > 0 and count or nil
   end
@@ -235,7 +235,7 @@ function Collector:result(totals, window, is_interval)
     host = builder.host(),
     window = window,
   }
-  for id, member in pairs(self.selection and self.selection.members or {}) do
+  for id, member in pairs(self.programs and self.programs.by_id or {}) do
     profile.code = profile.code or member.code and {}
     if member.code then
       profile.code[id] = member.code
@@ -316,21 +316,21 @@ function oncpu.open(options)
   elseif (options.memory or LEAST_MEMORY) < LEAST_MEMORY then
     errors.misuse("memory: expected at least %d bytes", LEAST_MEMORY)
   end
-  local selection = options.program
-    and require("bpfscript.measure.sampling.sampled_programs").open(options.program, options.keep_code)
-  if selection then
-    selection:require_matches()
+  local programs
+  if options.program then
+    local follower = require("bpfscript.bpf.follower").open(options.program)
+    programs = require("bpfscript.measure.sampling.sampled_programs").new(follower, options.keep_code)
   end
   local where = targets.open(options)
-  local title = selection and selection:describe() or where.title
+  local title = programs and programs.follower.title or where.title
   return session.open("on-CPU samples of " .. title, options, function()
     local opened = errors.closing_on_failure(where, open_recorder, options, where)
     return setmetatable({
       recorder = opened,
       cumulative = options.cumulative ~= false,
       targets = where,
-      selection = selection,
-      witness = selection and require("bpfscript.measure.oncpu.cross_check").open(),
+      programs = programs,
+      witness = programs and require("bpfscript.measure.oncpu.cross_check").open(),
       rows = {},
       health = {},
     }, Collector)

@@ -7,7 +7,6 @@ local follower = require "bpfscript.bpf.follower"
 local lists = require "bpfscript.util.lists"
 local methods = require "bpfscript.measure.programs.methods"
 local program_rows = require "bpfscript.measure.programs.program_rows"
-local selector = require "bpfscript.bpf.selector"
 local session = require "bpfscript.session"
 local subjects = require "bpfscript.measure.programs.subjects"
 local wait = require "bpfscript.system.wait"
@@ -62,11 +61,12 @@ Collector.__index = Collector
 
 ---@return string[]
 function Collector:warnings()
-  local warnings = {}
+  local warnings = { self.follower:warning() }
   local function warn(failure, words)
-    warnings[#warnings + 1] = failure and ("%s: %s"):format(words, failure.message) or nil
+    if failure then
+      table.insert(warnings, ("%s: %s"):format(words, failure.message))
+    end
   end
-  warn(self.follower.failure, "the selector cannot be followed")
   warn(self.methods.callbacks.failure, "the callbacks of timers and work queues are left out")
   warn(self.nesting and self.nesting.failure, "programs that run inside others may be counted twice")
   return warnings
@@ -101,7 +101,7 @@ local function follow(self, thorough)
     self.subjects:locate_new()
   end
   if self.running then
-    self.methods:watch_newcomers(added, self.follower)
+    self.methods:watch_newcomers(added)
     self.methods:probe_newcomers()
   end
 end
@@ -216,19 +216,12 @@ function program_counters.open(options)
     errors.misuse "duty: expected a percentage above 0 and up to 100"
   end
   local list = events.parse(options.events or DEFAULT_EVENTS)
-  local terms = selector.parse(list[1] and options.program or errors.misuse "events: the list is empty")
-  local following = follower.new(terms)
-  local first = following:look()
-  if first.unmatched then
-    error(selector.no_match(first.unmatched))
+  if not list[1] then
+    errors.misuse "events: the list is empty"
   end
-  local selected = subjects.new(options.func, first.added)
-  local everything = lists.filter(terms, function(term)
-    return not next(term)
-  end)[1] ~= nil
-
-  local title = "counters on " .. table.concat(lists.map(terms, selector.describe), ", ")
-  return session.open(title, options, function()
+  local following, present = follower.open(options.program, true)
+  local selected = subjects.new(options.func, present)
+  return session.open("counters on " .. following.title, options, function()
     local clock = lists.filter(list, function(event)
       return event.run_time
     end)[1]
@@ -236,7 +229,7 @@ function program_counters.open(options)
       options = options,
       events = list,
       follower = following,
-      methods = methods.open(options, list, selected, everything),
+      methods = methods.open(options, list, selected, following),
       nesting = options.nesting and clock and require("bpfscript.measure.programs.nesting").new(clock),
       subjects = selected,
     }, Collector)

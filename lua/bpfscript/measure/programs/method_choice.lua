@@ -93,11 +93,12 @@ end
 ---@param options bs.ProgramCounterOptions
 ---@param events bs.Event[]
 ---@param stats bs.StatsMethod
+---@param follower bs.Follower
 ---@return bs.ProgramSampler?
-function choice.sampler(options, events, stats)
+function choice.sampler(options, events, stats, follower)
   local method = options.method or "auto"
   if method == "sample" or method == "auto" and options.events and #stats.clocks < #events then
-    local sampler = require("bpfscript.measure.programs.sample").open(events, options.program, stats)
+    local sampler = require("bpfscript.measure.programs.sample").open(events, follower, stats)
     if method == "sample" then
       local others = lists.filter(events, function(event)
         return not event.run_time

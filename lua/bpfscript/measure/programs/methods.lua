@@ -28,6 +28,7 @@ local SET_UP_SECONDS = 10
 ---@field callbacks bs.CallbackMethod
 ---@field package options bs.ProgramCounterOptions
 ---@field package subjects bs.Subjects
+---@field package follower bs.Follower
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
 ---@field package extensions? bs.ExtensionMethod
@@ -222,11 +223,10 @@ function Methods:watch_present(first_time)
 end
 
 ---@param added bs.Subject[]
----@param follower bs.Follower
-function Methods:watch_newcomers(added, follower)
+function Methods:watch_newcomers(added)
   for _, subject in ipairs(added) do
     -- One that returns to its device has some of its runs in its subject already.
-    local since = not subject.method and follower:loaded_since(subject.program.id) or nil
+    local since = not subject.method and self.follower:loaded_since(subject.program.id) or nil
     local can_wait = self.choice.probe and not self.choice.probes_only and subject.program.type ~= "ext"
     subject.probe_due = can_wait and wait.now() + SET_UP_SECONDS or nil
     subject:record({ gap = not watch(self, subject, since) })
@@ -298,20 +298,21 @@ end
 ---@param options bs.ProgramCounterOptions
 ---@param events bs.Event[]
 ---@param subjects bs.Subjects
----@param everything boolean  the selector is `all`
+---@param follower bs.Follower
 ---@return bs.Methods
-function methods.open(options, events, subjects, everything)
+function methods.open(options, events, subjects, follower)
   local selected = lists.map(subjects.list, function(subject)
     return subject.program
   end)
   local stats = require("bpfscript.measure.programs.stats").open(events)
-  local chosen = choice.make(options, events, selected, everything)
+  local chosen = choice.make(options, events, selected, follower.selects_all)
   local self = setmetatable({
     options = options,
     subjects = subjects,
+    follower = follower,
     choice = chosen,
     stats = stats,
-    sampler = not chosen.probes_only and choice.sampler(options, events, stats) or nil,
+    sampler = not chosen.probes_only and choice.sampler(options, events, stats, follower) or nil,
     running = {},
     started = {},
   }, Methods)

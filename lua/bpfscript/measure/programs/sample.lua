@@ -30,8 +30,8 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@class bs.ProgramSampler: bs.ProgramMethod
 ---@field package columns table<integer, bs.SampledColumn>  by the events' item
 ---@field package stats bs.StatsMethod
----@field package selector bs.Selector
----@field package selection? bs.Selection
+---@field package follower bs.Follower
+---@field package programs? bs.SampledPrograms
 ---@field package sampled bs.SampledColumn[]  those with a recorder
 ---@field package watches table<bs.Subject, bs.SampleWatch>
 ---@field package remarks table<string, boolean>
@@ -42,10 +42,10 @@ Sampler.__index = Sampler
 ---Opens nothing until a program turns out to need it: a sampled event takes a counter from the probes.
 ---@param self bs.ProgramSampler
 local function prepare(self)
-  if self.selection then
+  if self.programs then
     return
   end
-  self.selection = require("bpfscript.measure.sampling.sampled_programs").open(self.selector)
+  self.programs = require("bpfscript.measure.sampling.sampled_programs").new(self.follower)
   local everywhere = require("bpfscript.session.targets").open {}
   for _, item in ipairs(lists.sorted_keys(self.columns)) do
     local column = self.columns[item]
@@ -88,11 +88,11 @@ end
 function Sampler:watch(subject)
   if self.running then
     -- What was sampled before now is not this subject's.
-    if next(self.watches) and not self.selection.members[subject.program.id] then
+    if next(self.watches) and not self.programs.by_id[subject.program.id] then
       self:collect()
     end
-    if not self.selection.members[subject.program.id] then
-      self.selection:refresh()
+    if not self.programs.by_id[subject.program.id] then
+      self.programs:refresh()
     end
     local nanoseconds = (self.stats.watches[subject] or { nanoseconds = 0 }).nanoseconds
     self.watches[subject] = { runs = subject.runs, nanoseconds = nanoseconds, samples = 0, expected = 0 }
@@ -112,7 +112,7 @@ end
 local function payers(self)
   local found = { chains = {}, holders = {}, callbacks = {} }
   for subject in pairs(self.watches) do
-    local member = subject.runs > 0 and not subject.parent and self.selection.members[subject.program.id]
+    local member = subject.runs > 0 and not subject.parent and self.programs.by_id[subject.program.id]
     for id in pairs(member and member.chain or {}) do
       found.chains[id] = lists.extend(found.chains[id] or {}, { subject })
     end
@@ -196,8 +196,8 @@ end
 function Sampler:collect()
   if not self.running then
     return
-  elseif wait.now() >= self.selection.due then
-    self.selection:refresh()
+  elseif wait.now() >= self.programs.due then
+    self.programs:refresh()
   end
   local paying = payers(self)
   local sampled = lists.map(self.sampled, function(column)
@@ -205,8 +205,8 @@ function Sampler:collect()
   end)
   for subject, watch in pairs(self.watches) do
     tell(self, subject, watch, sampled)
-    local member = subject.runs > 0 and not subject.parent and self.selection.members[subject.program.id]
-    for _, remark in ipairs(member and doubts.about_chain(member, self.selection.members) or {}) do
+    local member = subject.runs > 0 and not subject.parent and self.programs.by_id[subject.program.id]
+    for _, remark in ipairs(member and doubts.about_chain(member, self.programs.by_id) or {}) do
       self.remarks[remark] = true
     end
     if member and not member.obstacle then
@@ -266,10 +266,10 @@ function Sampler.poll()
 end
 
 ---@param events bs.Event[]
----@param selector bs.Selector
+---@param follower bs.Follower
 ---@param stats bs.StatsMethod
 ---@return bs.ProgramSampler
-function sample.open(events, selector, stats)
+function sample.open(events, follower, stats)
   local columns = {}
   for _, event in ipairs(events) do
     if not event.run_time then
@@ -278,7 +278,7 @@ function sample.open(events, selector, stats)
     end
   end
   local self =
-    { columns = columns, selector = selector, stats = stats, sampled = {}, watches = {}, remarks = {} }
+    { columns = columns, follower = follower, stats = stats, sampled = {}, watches = {}, remarks = {} }
   return setmetatable(self, Sampler)
 end
 

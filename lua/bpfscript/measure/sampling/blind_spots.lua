@@ -28,8 +28,8 @@ function doubts.is_blind(samples, expected)
   return expected >= LEAST_EXPECTED and samples < expected * BLIND_BELOW
 end
 
----@param first bs.Member
----@param members table<integer, bs.Member>
+---@param first bs.SampledProgram
+---@param members table<integer, bs.SampledProgram>
 ---@return string[] notes  on what is known of its chain before any sample
 function doubts.about_chain(first, members)
   local notes = {}
@@ -55,7 +55,7 @@ local function some_of(names)
 end
 
 ---@class bs.Evidence  about one member
----@field member bs.Member
+---@field member bs.SampledProgram
 ---@field own number  the samples in it
 ---@field chain number  and in all that it tail-calls
 ---@field runs number  by the kernel's statistics, where those were on
@@ -137,8 +137,8 @@ local function count_note(count, pace)
 end
 
 ---@param samples bs.Sample[]
----@param members bs.Member[]
----@param statistics fun(member: bs.Member): runs: number, nanoseconds: number
+---@param members bs.SampledProgram[]
+---@param statistics fun(member: bs.SampledProgram): runs: number, nanoseconds: number
 ---@param pace number  see bs.Recorder
 ---@param is_exact? boolean  every event is a sample, so chance plays no part
 ---@return string[]
