@@ -130,7 +130,8 @@ end
 ---@param self bs.Follower
 ---@param change bs.SelectionChange
 local function look_at_places(self, change)
-  local started, before = os.clock(), #change.added
+  local started = os.clock()
+  local before = #change.added
   resolve(self, "holder", change)
   local on_device = resolve(self, "device", change)
   change.placed = #change.added > before
@@ -163,7 +164,8 @@ end
 ---@param thorough? boolean  asks the places too, whether or not that is due
 ---@return bs.SelectionChange
 function Follower:look(thorough)
-  local now, first = wait.now(), self.looked == -math.huge
+  local now = wait.now()
+  local first = self.looked == -math.huge
   local fresh = self.needs_loads and new_ids(self, now) or {}
   self.looked = now
   local change = { added = {}, removed = {}, loads = not first and any_is_visible(self, fresh) }
@@ -216,7 +218,8 @@ end
 ---@return bs.Program[] selected  bare of attachments
 function follower.open(given, for_counters)
   local terms = selector.parse(given)
-  local by, selects_all = { program = {}, device = {}, holder = {} }, false
+  local by = { program = {}, device = {}, holder = {} }
+  local selects_all = false
   for _, term in ipairs(terms) do
     if term.dev then
       table.insert(by.device, term)

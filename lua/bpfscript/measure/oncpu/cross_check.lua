@@ -5,7 +5,7 @@ local lists = require "bpfscript.util.lists"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local stats = require "bpfscript.measure.programs.stats"
 
-local witness = {}
+local cross_check = {}
 
 local RUN_TIME = { name = "run-time", unit = "", scale = 1, run_time = true }
 
@@ -21,21 +21,21 @@ local MAY_BLOCK_INTERRUPTS = lists.set {
   "struct_ops",
 }
 
----@class bs.Witness
+---@class bs.CrossCheck
 ---@field package method bs.StatsMethod
 ---@field package subjects table<bs.SampledProgram, bs.Subject>
 ---@field package running? boolean
-local Witness = {}
-Witness.__index = Witness
+local CrossCheck = {}
+CrossCheck.__index = CrossCheck
 
----@param member bs.SampledProgram
-function Witness:watch(member)
+---@param sampled bs.SampledProgram
+function CrossCheck:watch(sampled)
   -- A program that is only entered by tail calls has no statistics of its own.
-  if not next(member.chain) or not (member.obstacle or MAY_BLOCK_INTERRUPTS[member.program.type]) then
+  if not next(sampled.chain) or not (sampled.obstacle or MAY_BLOCK_INTERRUPTS[sampled.program.type]) then
     return
   end
-  local subject = self.subjects[member] or program_totals.new_subject(member.program)
-  self.subjects[member] = subject
+  local subject = self.subjects[sampled] or program_totals.new_subject(sampled.program)
+  self.subjects[sampled] = subject
   -- The check is an extra: sampling goes on where it is refused, or the program has gone.
   errors.try(function()
     if not self.running then
@@ -48,7 +48,7 @@ function Witness:watch(member)
 end
 
 ---Keeps no program loaded between calls.
-function Witness:collect()
+function CrossCheck:collect()
   self.method:collect()
   for _, subject in pairs(self.subjects) do
     if self.method:holds(subject) then
@@ -57,27 +57,27 @@ function Witness:collect()
   end
 end
 
-function Witness:stop()
+function CrossCheck:stop()
   self.method:stop()
   self.running = false
 end
 
 ---@return table<bs.SampledProgram, { runs: number, nanoseconds: number }>  since the last call
-function Witness:take()
+function CrossCheck:take()
   local news = {}
-  for member, subject in pairs(self.subjects) do
+  for sampled, subject in pairs(self.subjects) do
     local seen = subject:take().groups[program_totals.ALL]
     if seen then
       local time = seen.events[RUN_TIME]
-      news[member] = { runs = seen.runs, nanoseconds = time.raw - time.overhead }
+      news[sampled] = { runs = seen.runs, nanoseconds = time.raw - time.overhead }
     end
   end
   return news
 end
 
----@return bs.Witness
-function witness.open()
-  return setmetatable({ method = stats.open { RUN_TIME }, subjects = {} }, Witness)
+---@return bs.CrossCheck
+function cross_check.open()
+  return setmetatable({ method = stats.open { RUN_TIME }, subjects = {} }, CrossCheck)
 end
 
-return witness
+return cross_check

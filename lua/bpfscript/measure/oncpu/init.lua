@@ -7,7 +7,7 @@ local events = require "bpfscript.events"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rate = require "bpfscript.measure.sampling.rate"
-local recorder = require "bpfscript.measure.sampling.sampler"
+local sampler = require "bpfscript.measure.sampling.sampler"
 local session = require "bpfscript.session"
 local sums = require "bpfscript.util.sums"
 local targets = require "bpfscript.session.targets"
@@ -52,10 +52,10 @@ local MOST_LEARNED = 64
 ---@field statistics? table<bs.SampledProgram, { runs: number, nanoseconds: number }>
 
 ---@class bs.OncpuCollector: bs.Collector
----@field recorder bs.Recorder
+---@field sampler bs.Sampler
 ---@field targets bs.Targets
 ---@field programs? bs.SampledPrograms
----@field witness? bs.Witness
+---@field cross_check? bs.CrossCheck
 ---@field cumulative boolean
 ---@field running? boolean
 ---@field rows table<integer, bs.Sample>  the stack and thread of each id
@@ -68,20 +68,20 @@ local function follow_programs(self)
   local started = wait.now()
   self.programs.follower:look(true)
   local added = self.programs:refresh(started)
-  for _, member in ipairs(added) do
+  for _, sampled in ipairs(added) do
     if #added <= MOST_LEARNED then
-      self.recorder.handle:learn(member.program.id)
+      self.sampler.handle:learn(sampled.program.id)
     end
     if self.running then
-      self.witness:watch(member)
+      self.cross_check:watch(sampled)
     end
   end
-  self.witness:collect()
+  self.cross_check:collect()
 end
 
 ---@param self bs.OncpuCollector
 local function catch_up(self)
-  self.recorder:drain()
+  self.sampler:drain()
   if self.programs then
     follow_programs(self)
   end
@@ -92,19 +92,22 @@ function Collector:start()
     catch_up(self)
   end
   local child = self.targets.child
-  self.recorder.handle:enable(true, child and child.held and child.pid or nil)
-  for _, member in ipairs(self.programs and self.programs:list() or {}) do
-    self.witness:watch(member)
+  local is_held = child and child.held
+  self.sampler.handle:enable(true, is_held and child.pid or nil)
+  if self.programs then
+    for _, sampled in ipairs(self.programs:list()) do
+      self.cross_check:watch(sampled)
+    end
   end
   self.running = true
 end
 
 function Collector:stop()
-  self.recorder.handle:enable(false)
+  self.sampler.handle:enable(false)
   local ok, failure = pcall(catch_up, self)
   self.running = false
-  if self.witness then
-    self.witness:stop()
+  if self.cross_check then
+    self.cross_check:stop()
   end
   if not ok then
     error(failure, 0)
@@ -112,7 +115,7 @@ function Collector:stop()
 end
 
 function Collector:poll()
-  local own, due = self.recorder:poll()
+  local own, due = self.sampler:poll()
   local descriptors, targets_due = self.targets:poll()
   if self.programs and wait.now() >= self.programs.due then
     follow_programs(self)
@@ -129,14 +132,14 @@ function Collector:collect()
   if self.running then
     catch_up(self)
   end
-  local health = self.recorder.handle:health()
+  local health = self.sampler.handle:health()
   local news = { rows = {}, health = sums.increase(health, self.health) }
   self.health = health
-  for _, row in ipairs(self.recorder.handle:rows()) do
+  for _, row in ipairs(self.sampler.handle:rows()) do
     news.rows[row.id] = { total = row.total, count = row.count }
     self.rows[row.id] = self.rows[row.id] or row
   end
-  news.statistics = self.witness and self.witness:take()
+  news.statistics = self.cross_check and self.cross_check:take()
   return news
 end
 
@@ -160,7 +163,7 @@ local function samples_of(self, totals)
         stack = stack,
         total = total.total,
         count = total.count,
-        estimated = self.recorder.is_estimate or nil,
+        estimated = self.sampler.is_estimate or nil,
         state = "running",
         comm = row.comm,
         pid = row.pid,
@@ -178,10 +181,9 @@ local function namespace_note(samples)
   local outside = lists.filter(samples, function(sample)
     return not sample.tid and (sample.stack[1] or {}).name ~= "[lost]"
   end)
-  return outside[1]
-      and not require("bpfscript.system.namespaces").sees_all_tasks()
-      and "threads outside this PID namespace have no id, name or user stack here, and are under [none]"
-    or nil
+  if outside[1] and not require("bpfscript.system.namespaces").sees_all_tasks() then
+    return "threads outside this PID namespace have no id, name or user stack here, and are under [none]"
+  end
 end
 
 ---@param self bs.OncpuCollector
@@ -190,21 +192,26 @@ end
 ---@param totals bs.OncpuTotals
 ---@return string[]
 local function notes_on(self, samples, health, totals)
-  local notes = self.recorder:notes(health)
+  local notes = self.sampler:notes(health)
   if self.programs then
-    local function statistics(member)
-      local seen = totals.statistics[member] or { runs = 0, nanoseconds = 0 }
+    local function statistics(sampled)
+      local seen = totals.statistics[sampled] or { runs = 0, nanoseconds = 0 }
       return seen.runs, math.max(0, seen.nanoseconds)
     end
-    local doubts = require "bpfscript.measure.sampling.blind_spots"
-    local is_exact = not (self.recorder.is_clock or self.recorder.is_estimate)
-    lists.extend(notes, doubts.notes(samples, self.programs:list(), statistics, self.recorder.pace, is_exact))
+    local blind_spots = require "bpfscript.measure.sampling.blind_spots"
+    local is_exact = not (self.sampler.is_clock or self.sampler.is_estimate)
+    lists.extend(
+      notes,
+      blind_spots.notes(samples, self.programs:list(), statistics, self.sampler.samples_a_second, is_exact)
+    )
     lists.extend(notes, { self.programs.follower:warning() })
   elseif health.hidden then
     notes[#notes + 1] = "the kernel hides its symbols, so its frames are [kernel]; "
       .. "names take CAP_SYSLOG, and kernel.kptr_restrict below 2"
   end
-  notes[#notes + 1] = not self.programs and self.targets.kind ~= "tasks" and namespace_note(samples) or nil
+  if not self.programs and self.targets.kind ~= "tasks" then
+    lists.extend(notes, { namespace_note(samples) })
+  end
   return notes
 end
 
@@ -227,33 +234,28 @@ function Collector:result(totals, window, is_interval)
     lost[cause] = count > 0 and count or nil
   end
   local profile = built:finish {
-    unit = self.recorder.is_clock and model.NANOSECONDS or "events",
-    event = self.recorder.event,
+    unit = self.sampler.is_clock and model.NANOSECONDS or "events",
+    event = self.sampler.event,
     method = "sample",
     lost = lost,
     notes = notes_on(self, samples, health, totals),
     host = builder.host(),
     window = window,
   }
-  for id, member in pairs(self.programs and self.programs.by_id or {}) do
-    profile.code = profile.code or member.code and {}
-    if member.code then
-      profile.code[id] = member.code
-    end
-  end
+  profile.code = self.programs and self.programs:code()
   if is_interval and not self.cumulative then
-    self.recorder.handle:renew()
+    self.sampler.handle:renew()
     self.rows = {}
   end
   return profile
 end
 
 function Collector:close()
-  if self.witness then
-    self.witness:stop()
+  if self.cross_check then
+    self.cross_check:stop()
   end
   self.rows = {}
-  self.recorder.handle:close()
+  self.sampler.handle:close()
   self.targets:close()
 end
 
@@ -261,7 +263,7 @@ end
 ---@return bs.Event[]
 local function parse_event(name)
   local list = events.parse(name)
-  if events.count(name) ~= 1 or list[#list].item ~= 1 or list[2] and not list[1].merged_name then
+  if events.count(name) ~= 1 or list[#list].item ~= 1 or (list[2] and not list[1].merged_name) then
     errors.raise(
       "bad_data",
       ("'%s' names several events, and only one can be sampled at a time"):format(name)
@@ -273,11 +275,11 @@ end
 ---@param name string
 ---@param options bs.OncpuOptions
 ---@param where bs.Targets
----@return bs.Recorder
-local function record_event(name, options, where)
+---@return bs.Sampler
+local function sample_event(name, options, where)
   local list = parse_event(name)
   local chosen = rate.choose(name, list[1], options)
-  return recorder.open(list, where, {
+  return sampler.open(list, where, {
     frequency = chosen.frequency,
     period = chosen.period,
     threads = not options.program,
@@ -291,16 +293,18 @@ end
 ---Threads are sampled on the timer, whose nanoseconds add up with those of waits.
 ---@param options bs.OncpuOptions
 ---@param where bs.Targets
----@return bs.Recorder
-local function open_recorder(options, where)
+---@return bs.Sampler
+local function open_sampler(options, where)
   if options.event or not options.program then
-    return record_event(options.event or "cpu-clock", options, where)
+    return sample_event(options.event or "cpu-clock", options, where)
   end
-  local opened, failure = errors.try(record_event, "cycles", options, where)
+  local opened, failure = errors.try(sample_event, "cycles", options, where)
   if errors.is(failure, "unsupported") then
-    return record_event("cpu-clock", options, where)
+    return sample_event("cpu-clock", options, where)
+  elseif failure then
+    error(failure)
   end
-  return opened or error(failure)
+  return opened
 end
 
 ---@param options? bs.OncpuOptions
@@ -324,13 +328,13 @@ function oncpu.open(options)
   local where = targets.open(options)
   local title = programs and programs.follower.title or where.title
   return session.open("on-CPU samples of " .. title, options, function()
-    local opened = errors.closing_on_failure(where, open_recorder, options, where)
+    local opened = errors.closing_on_failure(where, open_sampler, options, where)
     return setmetatable({
-      recorder = opened,
+      sampler = opened,
       cumulative = options.cumulative ~= false,
       targets = where,
       programs = programs,
-      witness = programs and require("bpfscript.measure.oncpu.cross_check").open(),
+      cross_check = programs and require("bpfscript.measure.oncpu.cross_check").open(),
       rows = {},
       health = {},
     }, Collector)

@@ -1,4 +1,4 @@
--- Tells which probed programs nothing holds but their probes, by the kernel's count of references.
+-- Finds the programs that only probes keep loaded, by the kernel's count of references.
 
 local core = require "bpfscript.core.programs"
 local lists = require "bpfscript.util.lists"
@@ -11,7 +11,7 @@ local LINKS_SECONDS = 10
 
 ---@class bs.Abandoned
 ---@field package prober core.Prober
----@field package model integer  a program that one probe and one descriptor hold
+---@field package empty_id integer  a program that one probe and one descriptor hold
 ---@field package links_due number
 local Abandoned = {}
 Abandoned.__index = Abandoned
@@ -33,22 +33,27 @@ end
 ---@param attached bs.Subject[]  all that have a probe of this session now
 ---@return bs.Subject[]
 function Abandoned:among(idle, attached)
-  local references, probes = self.prober:references(), {}
+  local references = self.prober:references()
+  local probes = {}
   for _, subject in ipairs(attached) do
     probes[subject.program.id] = (probes[subject.program.id] or 0) + 1
   end
   -- Counting takes a reference itself.
-  local for_each_probe, doubtful = references[self.model] - 2, {}
+  local for_each_probe = references[self.empty_id] - 2
   local function owners(id)
     return (references[id] or 0) - 1 - probes[id] * for_each_probe
   end
-  for _, subject in ipairs(wait.now() >= self.links_due and idle or {}) do
+  -- What seem to be a program's owners may be the probes of other sessions.
+  local to_check = {}
+  for _, subject in ipairs(idle) do
     local id = subject.program.id
-    doubtful[id] = owners(id) > 0 and owners(id) % for_each_probe == 0 or nil
+    if owners(id) > 0 and owners(id) % for_each_probe == 0 then
+      to_check[id] = true
+    end
   end
-  if next(doubtful) then
+  if next(to_check) and wait.now() >= self.links_due then
     self.links_due = wait.now() + LINKS_SECONDS
-    for id, count in pairs(count_probes(doubtful)) do
+    for id, count in pairs(count_probes(to_check)) do
       probes[id] = count
     end
     references = self.prober:references()
@@ -59,10 +64,10 @@ function Abandoned:among(idle, attached)
 end
 
 ---@param prober core.Prober
----@param model integer
+---@param empty_id integer
 ---@return bs.Abandoned
-function abandoned.new(prober, model)
-  return setmetatable({ prober = prober, model = model, links_due = 0 }, Abandoned)
+function abandoned.new(prober, empty_id)
+  return setmetatable({ prober = prober, empty_id = empty_id, links_due = 0 }, Abandoned)
 end
 
 return abandoned

@@ -18,17 +18,19 @@ local MOST_SECONDS, FEWEST_ROUNDS = 0.25, 5
 ---@param meters K[]  a round may leave some out
 ---@return table<K, number> overheads
 function calibration.repeated(round, meters)
-  local readings, overheads, rounds, deadline = {}, {}, 0, wait.now() + MOST_SECONDS
+  local deadline = wait.now() + MOST_SECONDS
+  local readings, rounds = {}, 0
   local function is_short(meter)
     return #(readings[meter] or {}) < FEWEST_ROUNDS
   end
-  while rounds < ROUNDS or lists.filter(meters, is_short)[1] and wait.now() < deadline do
+  while rounds < ROUNDS or (lists.filter(meters, is_short)[1] and wait.now() < deadline) do
     rounds = rounds + 1
     for meter, mean in pairs(round()) do
       readings[meter] = readings[meter] or {}
       table.insert(readings[meter], mean)
     end
   end
+  local overheads = {}
   for meter, values in pairs(readings) do
     overheads[meter] = lists.median(values)
   end

@@ -1,10 +1,10 @@
 -- Method "callback": the runs and time of bpf_timer and bpf_wq callbacks, which no other method sees.
 
+local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local probe_budget = require "bpfscript.measure.programs.probe_budget"
 local program_totals = require "bpfscript.measure.programs.program_totals"
-local programs = require "bpfscript.core.programs"
-local rations = require "bpfscript.measure.programs.probe_budget"
 local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
@@ -27,20 +27,20 @@ local KEPT_OVERHEADS = 45
 ---@field raw number
 ---@field overhead number
 
----@class bs.CallbackMethod: bs.Rationed
+---@class bs.CallbackMethod: bs.BudgetedProbes
 ---@field failure? bs.Error  why callbacks cannot be timed
 ---@field package events bs.Event[]
----@field package adopt fun(parent: bs.Subject, name: string): bs.Subject
+---@field package add_subject fun(parent: bs.Subject, name: string): bs.Subject
 ---@field package watches table<integer, bs.CallbackWatch>  by program id
 ---@field package handle? core.Callbacks
----@field package ration bs.Ration
+---@field package budget bs.ProbeBudget
 ---@field package totals table<string, core.Callback>  as last read
 ---@field package cost number  of the tracepoints so far, in seconds
 ---@field package frugal? boolean
 ---@field package duty? boolean  probes are attached in bursts
 ---@field package empty_id? integer
 ---@field package overheads number[]  the latest first
----@field package time number  up to which the subjects are told
+---@field package time number  up to which time is recorded
 ---@field package burst { seconds: number, costs: table<bs.Subject, bs.CallbackCost> }
 local Callbacks = { name = "callback" }
 Callbacks.__index = Callbacks
@@ -55,18 +55,19 @@ local function record(self, subject, cost)
       events[event] = { eligible = cost.runs, measured = cost.runs, raw = cost.raw, overhead = cost.overhead }
     end
   end
-  subject:record({ groups = { [program_totals.ALL] = { runs = cost.runs, lost = 0, events = events } } })
+  subject:record { groups = { [program_totals.ALL] = { runs = cost.runs, lost = 0, events = events } } }
 end
 
 ---@param self bs.CallbackMethod
 ---@return number seconds  since the last call
-local function pass_time(self)
-  local now, attached = wait.now(), self.ration.attached
+local function record_time(self)
+  local now = wait.now()
+  local attached = self.budget.attached
   local seconds = now - self.time
   for _, watch in pairs(self.watches) do
     for _, subject in pairs(watch.subjects) do
       if subject.method == self then
-        subject:record({ seconds = seconds, watched = attached and seconds or 0, estimate = not attached })
+        subject:record { seconds = seconds, watched = attached and seconds or 0, estimate = not attached }
       end
     end
   end
@@ -81,9 +82,10 @@ local function find_new(self)
   for _, callback in ipairs((self.handle:read())) do
     local watch = self.watches[callback.program]
     if watch and not watch.subjects[callback.position] then
-      local subject = self.adopt(watch.parent, watch.names[callback.position] or "callback")
-      watch.subjects[callback.position], found[subject] = subject, not self.duty
-      subject:record({ gap = watch.gap })
+      local subject = self.add_subject(watch.parent, watch.names[callback.position] or "callback")
+      watch.subjects[callback.position] = subject
+      found[subject] = not self.duty
+      subject:record { gap = watch.gap }
     end
   end
   return found
@@ -92,26 +94,32 @@ end
 ---@param self bs.CallbackMethod
 ---@return core.Callback[]  what each has added since the last call
 local function take_growth(self)
-  local before, growth = self.totals, {}
+  local before = self.totals
+  local growth = {}
   self.totals = {}
   for _, callback in ipairs((self.handle:read(true))) do
     local key = callback.program .. " " .. callback.position
-    local more, earlier = lists.copy(callback), before[key] or { runs = 0, nanoseconds = 0 }
+    local more = lists.copy(callback)
+    local earlier = before[key] or { runs = 0, nanoseconds = 0 }
     more.runs, more.nanoseconds = more.runs - earlier.runs, more.nanoseconds - earlier.nanoseconds
-    -- One that has only just begun to run has no subject yet, and is owed these runs.
+    -- One that has only just begun to run has no subject yet, so these runs are left for the next call.
     local watch = self.watches[callback.program]
     if not watch or watch.subjects[callback.position] then
-      self.totals[key], growth[#growth + 1] = callback, more.runs > 0 and more or nil
+      self.totals[key] = callback
+      if more.runs > 0 then
+        table.insert(growth, more)
+      end
     end
   end
   return growth
 end
 
----A callback that was handed to a probe just now is still owed the runs from before that, unless the probe's
+---A callback that was handed to a probe just now still gets the runs from before that, unless the probe's
 ---bursts are scaled to the whole time.
 function Callbacks:take()
-  self.burst.seconds = self.burst.seconds + pass_time(self)
-  local found, growth = find_new(self), take_growth(self)
+  self.burst.seconds = self.burst.seconds + record_time(self)
+  local found = find_new(self)
+  local growth = take_growth(self)
   for _, more in ipairs(growth) do
     if more.program == self.empty_id then
       table.insert(self.overheads, 1, more.nanoseconds / more.runs)
@@ -124,15 +132,18 @@ function Callbacks:take()
     if subject and (subject.method == self or found[subject]) then
       local cost = { runs = more.runs, raw = more.nanoseconds, overhead = more.runs * overhead }
       record(self, subject, cost)
-      self.burst.costs[subject] = subject.method == self and sums.add(self.burst.costs[subject] or {}, cost)
-        or nil
+      if subject.method == self then
+        sums.add(self.burst.costs, { [subject] = cost })
+      else
+        self.burst.costs[subject] = nil
+      end
     end
   end
   self.handle:run_empty()
 end
 
 function Callbacks:estimate()
-  local scale = pass_time(self) / math.max(self.burst.seconds, 1e-9)
+  local scale = record_time(self) / math.max(self.burst.seconds, 1e-9)
   for subject, cost in pairs(self.burst.costs) do
     record(self, subject, sums.scaled(cost, scale))
   end
@@ -140,7 +151,8 @@ end
 
 function Callbacks:attach()
   self.handle:attach()
-  self.burst, self.time = { seconds = 0, costs = {} }, wait.now()
+  self.burst = { seconds = 0, costs = {} }
+  self.time = wait.now()
   self.empty_id = self.handle:run_empty()
 end
 
@@ -150,7 +162,8 @@ end
 
 ---@return number
 function Callbacks:spent()
-  local before, totals, firings = self.cost, self.handle:read()
+  local before = self.cost
+  local totals, firings = self.handle:read()
   self.cost = firings * SECONDS_A_FIRING
   for _, callback in ipairs(totals) do
     self.cost = self.cost + callback.runs * SECONDS_A_CALLBACK
@@ -162,43 +175,49 @@ end
 ---@param self bs.CallbackMethod
 local function begin(self)
   self.handle = self.handle or require("bpfscript.core.callbacks").open()
-  self.ration:resume()
+  self.budget:resume()
 end
 
 ---The tracepoints cost every timer on the machine, so they are attached only for programs that have timers.
 ---@param subjects bs.Subject[]
 ---@param late? boolean  they have come since the session began
 function Callbacks:watch_all(subjects, late)
-  local wanted = lists.set(programs.with_callbacks(lists.map(subjects, function(subject)
+  local wanted = lists.set(core.with_callbacks(lists.map(subjects, function(subject)
     return subject.program.id
   end)))
   local any = false
   for _, subject in ipairs(subjects) do
-    local functions = wanted[subject.program.id] and errors.try(programs.functions, subject.program.id)
+    local functions = wanted[subject.program.id] and errors.try(core.functions, subject.program.id)
     if functions then
       any = true
       local names = lists.map(functions, function(entry)
         return entry.name
       end)
       self.watches[subject.program.id] =
-        { parent = subject, subjects = {}, names = names, gap = late and not self.ration.attached }
+        { parent = subject, subjects = {}, names = names, gap = late and not self.budget.attached }
     end
   end
   if any and not self.failure then
     local _, failure = errors.try(begin, self)
-    self.failure = failure and (errors.is(failure, "unsupported") and failure or error(failure))
+    if failure and failure.kind ~= "unsupported" then
+      error(failure)
+    end
+    self.failure = failure
   end
 end
 
 function Callbacks:collect()
   if next(self.watches) and not self.failure then
-    self.ration:collect()
+    self.budget:collect()
   end
   for id, watch in pairs(self.watches) do
-    for _, subject in pairs(watch.parent.ended and watch.subjects or {}) do
-      subject.ended, self.burst.costs[subject] = subject.ended or subject.method == self, nil
+    if watch.parent.ended then
+      for _, subject in pairs(watch.subjects) do
+        subject.ended = subject.ended or subject.method == self
+        self.burst.costs[subject] = nil
+      end
+      self.watches[id] = nil
     end
-    self.watches[id] = not watch.parent.ended and watch or nil
   end
   if self.handle and not next(self.watches) then
     self:stop()
@@ -207,15 +226,18 @@ end
 
 ---@return number due
 function Callbacks:poll()
-  return self.ration:poll()
+  return self.budget:poll()
 end
 
 function Callbacks:stop()
   if self.handle then
     self.handle:close()
   end
-  self.handle, self.watches, self.totals, self.cost = nil, {}, {}, 0
-  self.burst, self.ration = { seconds = 0, costs = {} }, rations.new(self, self.frugal and BUDGET or nil)
+  self.handle = nil
+  self.watches, self.totals = {}, {}
+  self.cost = 0
+  self.burst = { seconds = 0, costs = {} }
+  self.budget = probe_budget.new(self, self.frugal and BUDGET or nil)
 end
 
 ---@param event bs.Event
@@ -225,13 +247,13 @@ function Callbacks.cannot_count(_, event)
 end
 
 ---@param events bs.Event[]
----@param adopt fun(parent: bs.Subject, name: string): bs.Subject  gives a callback's subject, with its method
+---@param add_subject fun(parent: bs.Subject, name: string): bs.Subject  gives a callback's subject, with its method
 ---@param options bs.ProgramCounterOptions
 ---@return bs.CallbackMethod
-function callbacks.new(events, adopt, options)
+function callbacks.new(events, add_subject, options)
   local self = setmetatable({
     events = events,
-    adopt = adopt,
+    add_subject = add_subject,
     frugal = options.frugal,
     duty = (options.duty or 100) < 100,
     overheads = {},

@@ -4,9 +4,9 @@
 -- runs are taken to keep their proportion to those of the program that holds it.
 
 local lists = require "bpfscript.util.lists"
-local probes = require "bpfscript.measure.programs.probe"
+local probe = require "bpfscript.measure.programs.probe"
+local probe_budget = require "bpfscript.measure.programs.probe_budget"
 local program_totals = require "bpfscript.measure.programs.program_totals"
-local rations = require "bpfscript.measure.programs.probe_budget"
 local stats = require "bpfscript.measure.programs.stats"
 local sums = require "bpfscript.util.sums"
 
@@ -15,18 +15,18 @@ local extensions = {}
 local BUDGET = 0.002
 
 ---@class bs.ExtensionWatch
----@field probed bs.Subject  what the probe tells; it is emptied into the real subject
+---@field probed bs.Subject  where the probe records; it is emptied into the real subject
 ---@field holders table<integer, number>  the runs of each program that holds it, as last read
 ---@field runs number  that the probe had seen when its cost was last asked for
 ---@field by_time { base: number, groups: table }  what the latest burst saw, in so many seconds
 ---@field by_holders { base: number, groups: table }  the part of it with a known number of the holders' runs
 
----@class bs.ExtensionMethod: bs.ProgramMethod, bs.Rationed
+---@class bs.ExtensionMethod: bs.ProgramMethod, bs.BudgetedProbes
 ---@field package clocks bs.Event[]
 ---@field package needs_burst? boolean  some program's proportion to its holders is not known
 ---@field package frugal? boolean
 ---@field package probe? bs.ProbeMethod
----@field package ration bs.Ration
+---@field package budget bs.ProbeBudget
 ---@field package watches table<bs.Subject, bs.ExtensionWatch>
 local Extensions = { name = "probe" }
 Extensions.__index = Extensions
@@ -40,7 +40,8 @@ end
 ---@param watch bs.ExtensionWatch
 ---@return number? runs  since the last call; nil unless the same programs have held it throughout
 local function take_holders_runs(subject, watch)
-  local before, more = watch.holders, 0
+  local before = watch.holders
+  local more = 0
   watch.holders = {}
   for _, id in ipairs(subject.program.extends) do
     watch.holders[id] = stats.runs_of(id)
@@ -55,27 +56,32 @@ local function take_holders_runs(subject, watch)
 end
 
 ---@param self bs.ExtensionMethod
----@param tell fun(watch: bs.ExtensionWatch, news: bs.ProgramTotals, holders_runs: number?)  may add to the news
-local function pass_on(self, tell)
+---@param amend fun(watch: bs.ExtensionWatch, news: bs.ProgramTotals, holders_runs: number?)  may add to the news
+local function pass_on(self, amend)
   if next(self.watches) then
     self.probe:collect()
   end
   for subject, watch in pairs(self.watches) do
-    local news, probed = watch.probed:take(), watch.probed
-    tell(watch, news, take_holders_runs(subject, watch))
+    local probed = watch.probed
+    local news = probed:take()
+    amend(watch, news, take_holders_runs(subject, watch))
     subject:record(news)
-    subject.ended, subject.probes_cost =
-      probed.ended, sums.add(subject.probes_cost or {}, probed.probes_cost or {})
+    subject.ended = probed.ended
+    subject.probes_cost = sums.add(subject.probes_cost or {}, probed.probes_cost or {})
     probed.probes_cost = nil
     probed.program = subject.program
-    self.watches[subject] = not subject.ended and watch or nil
+    if subject.ended then
+      self.watches[subject] = nil
+    end
   end
 end
 
 function Extensions:take()
   pass_on(self, function(watch, news, holders_runs)
     sums.add(watch.by_time, { base = news.watched, groups = news.groups })
-    sums.add(watch.by_holders, holders_runs and { base = holders_runs, groups = news.groups } or {})
+    if holders_runs then
+      sums.add(watch.by_holders, { base = holders_runs, groups = news.groups })
+    end
   end)
 end
 
@@ -101,21 +107,26 @@ local function extrapolate(watch, news, holders_runs)
   elseif holders_runs == 0 and holders_have_run(watch) then
     base = 0
   end
-  news.groups = base > 0 and burst.base > 0 and sums.scaled(burst.groups, base / burst.base) or {}
+  news.groups = {}
+  if base > 0 and burst.base > 0 then
+    news.groups = sums.scaled(burst.groups, base / burst.base)
+  end
   news.estimate = true
 end
 
 function Extensions:estimate()
   pass_on(self, function(watch, news, holders_runs)
     extrapolate(watch, news, holders_runs)
-    self.needs_burst = self.needs_burst or (holders_runs or 0) > 0 and watch.by_holders.base == 0
+    if (holders_runs or 0) > 0 and watch.by_holders.base == 0 then
+      self.needs_burst = true
+    end
   end)
 end
 
 function Extensions:attach()
   self.needs_burst = false
   self.probe:attach_all()
-  -- Attaching takes a while, and the runs meanwhile are the last burst's to account for.
+  -- Attaching takes a while, and the runs meanwhile are estimated from the last burst.
   for subject, watch in pairs(self.watches) do
     self.probe:discard(watch.probed)
     local news = watch.probed:take()
@@ -142,19 +153,18 @@ end
 
 ---Raises `unsupported` where there are no probes.
 function Extensions:start()
-  self.probe = self.probe or probes.open(self.clocks, {})
+  self.probe = self.probe or probe.open(self.clocks, {})
   self.probe:start()
   self.needs_burst = false
-  self.ration = rations.new(self, self.frugal and BUDGET or nil)
+  self.budget = probe_budget.new(self, self.frugal and BUDGET or nil)
 end
 
 ---@param subject bs.Subject
 ---@return boolean whole
 function Extensions:watch(subject)
-  self.ration:resume()
+  self.budget:resume()
   local probed = program_totals.new_subject(subject.program)
-  local watch = { probed = probed, holders = {}, runs = 0 }
-  watch.by_time, watch.by_holders = no_burst(), no_burst()
+  local watch = { probed = probed, holders = {}, runs = 0, by_time = no_burst(), by_holders = no_burst() }
   self.probe:watch(probed)
   take_holders_runs(subject, watch)
   self.watches[subject] = watch
@@ -162,7 +172,7 @@ function Extensions:watch(subject)
 end
 
 function Extensions:collect()
-  self.ration:collect()
+  self.budget:collect()
 end
 
 function Extensions:calibrate()
@@ -172,9 +182,9 @@ end
 ---@return number due
 function Extensions:poll()
   if self.needs_burst then
-    self.ration:resume()
+    self.budget:resume()
   end
-  return math.min(self.ration:poll(), self.probe:poll())
+  return math.min(self.budget:poll(), self.probe:poll())
 end
 
 ---@param idle bs.Subject[]
@@ -194,12 +204,16 @@ end
 
 function Extensions:stop()
   self.watches = {}
-  return self.probe and self.probe:stop()
+  if self.probe then
+    self.probe:stop()
+  end
 end
 
 function Extensions:close()
   self.watches = {}
-  return self.probe and self.probe:close()
+  if self.probe then
+    self.probe:close()
+  end
 end
 
 Extensions.cannot_count = stats.cannot_count

@@ -1,4 +1,4 @@
--- bs.counters on BPF programs: keeps a subject on each selected program as programs come and go.
+-- bs.counters on BPF programs: measures each selected program, as programs come and go.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
@@ -11,7 +11,7 @@ local session = require "bpfscript.session"
 local subjects = require "bpfscript.measure.programs.subjects"
 local wait = require "bpfscript.system.wait"
 
-local program_counters = {}
+local programs = {}
 
 ---@class bs.ProgramCounterOptions: bs.ProbeOptions
 ---@field program bs.Selector
@@ -101,8 +101,8 @@ local function follow(self, thorough)
     self.subjects:locate_new()
   end
   if self.running then
-    self.methods:watch_newcomers(added)
-    self.methods:probe_newcomers()
+    self.methods:watch_added(added)
+    self.methods:probe_those_due()
   end
 end
 
@@ -145,9 +145,11 @@ local function catch_up(self)
 end
 
 function Collector:stop()
-  local ok, failure = pcall(catch_up, self)
-  stop_methods(self)
-  return ok or error(failure, 0)
+  errors.finally(function()
+    catch_up(self)
+  end, function()
+    stop_methods(self)
+  end)
 end
 
 function Collector:poll()
@@ -193,7 +195,7 @@ function Collector:result(totals, window, is_interval)
   end
   local present = lists.filter(self.subjects.list, function(subject)
     local own = totals[subject]
-    return not subject.ended or own and (own.seconds > 0 or own.gap)
+    return not subject.ended or (own and (own.seconds > 0 or own.gap))
   end)
   local result = program_rows.result(self, present, totals, window)
   if self.options.forget then
@@ -210,7 +212,7 @@ end
 
 ---@param options bs.ProgramCounterOptions
 ---@return bs.Session
-function program_counters.open(options)
+function programs.open(options)
   options = check.options(options, OPTIONS, "bs.counters")
   if options.duty and not (options.duty > 0 and options.duty <= 100) then
     errors.misuse "duty: expected a percentage above 0 and up to 100"
@@ -236,4 +238,4 @@ function program_counters.open(options)
   end)
 end
 
-return program_counters
+return programs

@@ -4,7 +4,7 @@ local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local probe_target = require "bpfscript.measure.programs.probe_target"
 
-local choice = {}
+local method_choice = {}
 
 -- Statistics slow every program on the machine a little, and a probe slows its one target by more. Beyond
 -- this many targets, statistics are taken to be cheaper.
@@ -21,7 +21,7 @@ local NEED_PROBES = { "hist", "by", "func", "duty" }
 ---@param program bs.Program
 ---@param failure bs.Error
 ---@return bs.Error
-function choice.cannot_probe(program, failure)
+function method_choice.cannot_probe(program, failure)
   failure.message = ("cannot probe %s (id %d): %s"):format(program:label(), program.id, failure.message)
   return failure
 end
@@ -43,7 +43,7 @@ end
 ---@param programs bs.Program[]
 ---@param everything boolean  the selector is `all`
 ---@return bs.MethodChoice
-function choice.make(options, events, programs, everything)
+function method_choice.make(options, events, programs, everything)
   local method = options.method or "auto"
   local need = lists.filter(NEED_PROBES, function(key)
     return options[key]
@@ -67,26 +67,26 @@ function choice.make(options, events, programs, everything)
   local probe, refusal = errors.try(require("bpfscript.measure.programs.probe").open, events, options)
   if refusal and (probes_only or refusal.kind ~= "unsupported") then
     if refusal.kind == "unsupported" then
-      refusal.message = (need and "'" .. need .. "' needs probes: " or "") .. refusal.message
+      if need then
+        refusal.message = ("'%s' needs probes: %s"):format(need, refusal.message)
+      end
       refusal.hint = "method stats gives run-time, and profile.lua --prog shows where it goes"
     end
     error(refusal)
   elseif probes_only then
     check_counts_something(events, probe)
-    for _, program in ipairs(everything and {} or programs) do
+  end
+  local strict = probes_only and not everything
+  if strict then
+    for _, program in ipairs(programs) do
       local _, failure = errors.try(probe_target.find, program, options.func)
       if failure then
         probe:close()
-        error(choice.cannot_probe(program, failure))
+        error(method_choice.cannot_probe(program, failure))
       end
     end
   end
-  return {
-    probe = probe,
-    refusal = refusal,
-    probes_only = probes_only,
-    strict = probes_only and not everything,
-  }
+  return { probe = probe, refusal = refusal, probes_only = probes_only, strict = strict }
 end
 
 ---Samples stand in for probes only for events that were asked for by name.
@@ -94,19 +94,19 @@ end
 ---@param events bs.Event[]
 ---@param stats bs.StatsMethod
 ---@param follower bs.Follower
----@return bs.ProgramSampler?
-function choice.sampler(options, events, stats, follower)
+---@return bs.SampleMethod?
+function method_choice.open_sample(options, events, stats, follower)
   local method = options.method or "auto"
-  if method == "sample" or method == "auto" and options.events and #stats.clocks < #events then
-    local sampler = require("bpfscript.measure.programs.sample").open(events, follower, stats)
+  if method == "sample" or (method == "auto" and options.events and #stats.clocks < #events) then
+    local sample = require("bpfscript.measure.programs.sample").open(events, follower, stats)
     if method == "sample" then
       local others = lists.filter(events, function(event)
         return not event.run_time
       end)
-      check_counts_something(others[1] and others or events, sampler)
+      check_counts_something(others[1] and others or events, sample)
     end
-    return sampler
+    return sample
   end
 end
 
-return choice
+return method_choice

@@ -1,9 +1,9 @@
 -- The methods that one session has running, and which of them watches each subject.
 
-local choice = require "bpfscript.measure.programs.method_choice"
+local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
-local programs = require "bpfscript.core.programs"
+local method_choice = require "bpfscript.measure.programs.method_choice"
 local wait = require "bpfscript.system.wait"
 
 local methods = {}
@@ -13,7 +13,7 @@ local methods = {}
 ---@field start fun(self: any)
 ---@field calibrate fun(self: any)
 ---@field watch fun(self: any, subject: bs.Subject, since: number?): boolean  see the stats method's
----@field collect fun(self: any)  tells each subject what is new
+---@field collect fun(self: any)  records what is new in each subject
 ---@field poll fun(self: any): due: number
 ---@field release fun(self: any, idle: bs.Subject[])  measuring keeps a program loaded; lets go of abandoned ones
 ---@field forget fun(self: any, subject: bs.Subject)
@@ -21,7 +21,7 @@ local methods = {}
 ---@field close fun(self: any)
 ---@field cannot_count fun(self: any, event: bs.Event): string?
 
--- A newcomer that has not run by now is taken to be set up.
+-- A new program that has not run by now is taken to be set up.
 local SET_UP_SECONDS = 10
 
 ---@class bs.Methods
@@ -32,7 +32,7 @@ local SET_UP_SECONDS = 10
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
 ---@field package extensions? bs.ExtensionMethod
----@field package sampler? bs.ProgramSampler
+---@field package sample? bs.SampleMethod
 ---@field package running bs.ProgramMethod[]
 ---@field package started table<bs.ProgramMethod, number>  when each of those was
 local Methods = {}
@@ -56,23 +56,27 @@ end
 ---@param subject bs.Subject
 ---@return bs.ProgramMethod[]  to try in turn
 local function methods_for(self, subject)
+  local probe = self.choice.probe
   if subject.probe_due then
     return { self.stats }
+  elseif probe and (self.choice.probes_only or subject.program.type == "ext") then
+    return { probe }
+  elseif probe then
+    return { probe, self.stats }
   elseif subject.program.type ~= "ext" then
-    return lists.extend({ self.choice.probe }, { not self.choice.probes_only and self.stats or nil })
-  elseif not self.choice.probe then
-    self.extensions = self.extensions
-      or require("bpfscript.measure.programs.extensions").new(self.stats.clocks, self.options.frugal)
+    return { self.stats }
   end
-  return { self.choice.probe or self.extensions }
+  self.extensions = self.extensions
+    or require("bpfscript.measure.programs.extensions").new(self.stats.clocks, self.options.frugal)
+  return { self.extensions }
 end
 
 ---@param self bs.Methods
 ---@param subject bs.Subject  which has no probe that counts its events
 local function watch_samples(self, subject)
-  if self.sampler then
-    ensure_running(self, self.sampler)
-    self.sampler:watch(subject)
+  if self.sample then
+    ensure_running(self, self.sample)
+    self.sample:watch(subject)
   end
 end
 
@@ -82,15 +86,16 @@ end
 ---@param loaded_since? number
 ---@return boolean whole
 local function watch_by(self, method, subject, loaded_since)
-  local sampled = self.sampler and method ~= self.choice.probe and not subject.probe_due
+  local sampled = self.sample and method ~= self.choice.probe and not subject.probe_due
   ensure_running(self, method)
   if sampled then
-    ensure_running(self, self.sampler)
+    ensure_running(self, self.sample)
   end
   -- The statistics remember runs from before now, but no samples were kept of those.
-  local remembered = loaded_since and loaded_since >= self.started[method]
-  local whole =
-    method:watch(subject, remembered and not (sampled and self.sampler:is_sampling()) and loaded_since or nil)
+  if loaded_since and (loaded_since < self.started[method] or (sampled and self.sample:is_sampling())) then
+    loaded_since = nil
+  end
+  local whole = method:watch(subject, loaded_since)
   if sampled then
     watch_samples(self, subject)
   end
@@ -109,12 +114,13 @@ local function watch(self, subject, loaded_since)
       subject.method, subject.refusal = method, failure
       return whole
     elseif refusal.kind == "not_found" then
-      subject.method, subject.ended = subject.method or method, true
+      subject.method = subject.method or method
+      subject.ended = true
       return false
     elseif method == self.stats or (refusal.kind ~= "unsupported" and refusal.kind ~= "bad_data") then
       error(refusal)
     end
-    failure = choice.cannot_probe(subject.program, refusal)
+    failure = method_choice.cannot_probe(subject.program, refusal)
   end
   subject.method, subject.refusal = nil, failure
   return true
@@ -126,12 +132,17 @@ end
 ---@param name string
 ---@return bs.Subject
 local function watch_callback(self, parent, name)
-  local subject, probe = self.subjects:of_callback(parent, name), self.choice.probe
-  local probed = probe and parent.method == probe and not select(2, errors.try(probe.watch, probe, subject))
-  subject.method = probed and probe or self.callbacks
-  if not probed then
-    watch_samples(self, subject)
+  local subject = self.subjects:of_callback(parent, name)
+  local probe = self.choice.probe
+  if probe and parent.method == probe then
+    local _, refusal = errors.try(probe.watch, probe, subject)
+    if not refusal then
+      subject.method = probe
+      return subject
+    end
   end
+  subject.method = self.callbacks
+  watch_samples(self, subject)
   return subject
 end
 
@@ -150,29 +161,34 @@ end
 ---@return string method
 ---@return string? obstacle  why the event cannot be counted on this program
 function Methods:method_for(subject, event)
-  local method = subject.probe_due and self.choice.probe
-    or subject.method
-    or (subject.refusal == nil and (self.choice.probe or self.stats))
+  local method, refusal = subject.method, subject.refusal
+  if subject.probe_due or not (method or refusal) then
+    method = self.choice.probe or self.stats
+  end
   if not method then
-    return "probe", subject.refusal.message
-  elseif method ~= self.choice.probe and not event.run_time and self.sampler then
-    local obstacle = self.sampler:cannot_count(event)
-    return "sample",
-      obstacle and subject.refusal and ("%s, and %s"):format(subject.refusal.message, obstacle) or obstacle
+    return "probe", assert(refusal).message
+  elseif method ~= self.choice.probe and not event.run_time and self.sample then
+    local obstacle = self.sample:cannot_count(event)
+    if obstacle and refusal then
+      obstacle = ("%s, and %s"):format(refusal.message, obstacle)
+    end
+    return "sample", obstacle
   end
   local obstacle = method:cannot_count(event)
-  return method.name,
-    obstacle and method == self.stats and subject.refusal and subject.refusal.message or obstacle
+  if obstacle and refusal and method == self.stats then
+    obstacle = refusal.message
+  end
+  return method.name, obstacle
 end
 
 ---@return string[]
 function Methods:notes()
-  return self.sampler and self.sampler:notes() or {}
+  return self.sample and self.sample:notes() or {}
 end
 
 ---A probe on a program that its owner is still setting up would make the owner's freplace fail, as libxdp's
----does. So the statistics count a newcomer until it runs.
-function Methods:probe_newcomers()
+---does. So the statistics count a new program until it runs.
+function Methods:probe_those_due()
   local probe, stats = self.choice.probe, self.stats
   if not (probe and self.started[stats]) then
     return
@@ -184,7 +200,7 @@ function Methods:probe_newcomers()
       stats:collect_one(subject)
       subject.probe_due = nil
       if refusal then
-        subject.refusal = choice.cannot_probe(subject.program, refusal)
+        subject.refusal = method_choice.cannot_probe(subject.program, refusal)
         watch_samples(self, subject)
       else
         probe:discard(subject)
@@ -223,13 +239,16 @@ function Methods:watch_present(first_time)
 end
 
 ---@param added bs.Subject[]
-function Methods:watch_newcomers(added)
+function Methods:watch_added(added)
   for _, subject in ipairs(added) do
     -- One that returns to its device has some of its runs in its subject already.
-    local since = not subject.method and self.follower:loaded_since(subject.program.id) or nil
+    local since
+    if not subject.method then
+      since = self.follower:loaded_since(subject.program.id)
+    end
     local can_wait = self.choice.probe and not self.choice.probes_only and subject.program.type ~= "ext"
     subject.probe_due = can_wait and wait.now() + SET_UP_SECONDS or nil
-    subject:record({ gap = not watch(self, subject, since) })
+    subject:record { gap = not watch(self, subject, since) }
   end
   look_for_callbacks(self, added, true)
 end
@@ -241,16 +260,16 @@ function Methods:forget(subject)
   end
 end
 
----The sampler asks how often each program has run, so it comes last.
+---Method sample asks how often each program has run, so it comes last.
 function Methods:collect()
   for _, method in ipairs(self.running) do
-    if method ~= self.sampler then
+    if method ~= self.sample then
       method:collect()
     end
   end
   self.callbacks:collect()
-  if self.started[self.sampler] then
-    self.sampler:collect()
+  if self.started[self.sample] then
+    self.sample:collect()
   end
 end
 
@@ -260,7 +279,9 @@ function Methods:release_abandoned()
     method:release(idle)
   end
   for _, subject in ipairs(idle) do
-    subject.ended = subject.ended or not subject.method and not programs.describe({ subject.program.id })[1]
+    if not subject.ended and not subject.method then
+      subject.ended = not core.describe({ subject.program.id })[1]
+    end
   end
 end
 
@@ -277,7 +298,7 @@ function Methods:poll()
   for _, method in ipairs(self.running) do
     due = math.min(due, method:poll())
   end
-  return self.sampler and self.sampler:drain() or {}, due
+  return self.sample and self.sample:drain() or {}, due
 end
 
 function Methods:stop()
@@ -290,7 +311,7 @@ end
 
 function Methods:close()
   self:stop()
-  for _, method in pairs { self.choice.probe, self.extensions, self.sampler } do
+  for _, method in pairs { self.choice.probe, self.extensions, self.sample } do
     method:close()
   end
 end
@@ -305,17 +326,19 @@ function methods.open(options, events, subjects, follower)
     return subject.program
   end)
   local stats = require("bpfscript.measure.programs.stats").open(events)
-  local chosen = choice.make(options, events, selected, follower.selects_all)
+  local chosen = method_choice.make(options, events, selected, follower.selects_all)
   local self = setmetatable({
     options = options,
     subjects = subjects,
     follower = follower,
     choice = chosen,
     stats = stats,
-    sampler = not chosen.probes_only and choice.sampler(options, events, stats, follower) or nil,
     running = {},
     started = {},
   }, Methods)
+  if not chosen.probes_only then
+    self.sample = method_choice.open_sample(options, events, stats, follower)
+  end
   self.callbacks = require("bpfscript.measure.programs.callbacks").new(events, function(parent, name)
     return watch_callback(self, parent, name)
   end, options)

@@ -31,16 +31,20 @@ Nesting.__index = Nesting
 ---@return bs.Subject[] running  since the last call, without those that count as nested in any case
 ---@return number nanoseconds  that they took
 local function find_running(self, subjects)
-  local before, running, sum = self.seen, {}, 0
+  local before = self.seen
+  local running, sum = {}, 0
   self.seen = {}
   for _, subject in ipairs(subjects) do
-    local nanoseconds = subject.program.type ~= "ext" and subject.raw[self.clock] or 0
-    local seen = before[subject] or nanoseconds > 0 and { nanoseconds = 0, samples = 0, nested = 0 } or nil
-    if seen and nanoseconds > seen.nanoseconds then
-      running[#running + 1], sum, seen.nanoseconds =
-        subject, sum + nanoseconds - seen.nanoseconds, nanoseconds
+    local nanoseconds = subject.raw[self.clock] or 0
+    if nanoseconds > 0 and subject.program.type ~= "ext" then
+      local seen = before[subject] or { nanoseconds = 0, samples = 0, nested = 0 }
+      if nanoseconds > seen.nanoseconds then
+        table.insert(running, subject)
+        sum = sum + nanoseconds - seen.nanoseconds
+        seen.nanoseconds = nanoseconds
+      end
+      self.seen[subject] = seen
     end
-    self.seen[subject] = seen
   end
   return running, sum
 end
@@ -48,7 +52,7 @@ end
 ---A tail call takes its caller off the stack, while the time stays the caller's.
 ---@param running bs.Subject[]
 ---@return table<integer, bs.Subject>  by the id of a program on a stack
-local function payers(running)
+local function subjects_by_program(running)
   local by_id = {}
   for _, subject in ipairs(running) do
     for _, id in ipairs(subject.program.tail_calls) do
@@ -56,7 +60,9 @@ local function payers(running)
     end
   end
   for _, subject in ipairs(running) do
-    by_id[subject.program.id] = subject.parent and by_id[subject.program.id] or subject
+    if not (subject.parent and by_id[subject.program.id]) then
+      by_id[subject.program.id] = subject
+    end
   end
   return by_id
 end
@@ -64,7 +70,7 @@ end
 ---@param self bs.Nesting
 ---@param running bs.Subject[]
 local function take_samples(self, running)
-  local by_id = payers(running)
+  local by_id = subjects_by_program(running)
   for _, ids in ipairs(self.handle:take()) do
     local stack = lists.map(ids, function(id)
       return by_id[id]
@@ -72,7 +78,8 @@ local function take_samples(self, running)
     for depth, subject in ipairs(stack) do
       local seen = self.seen[subject]
       local kept = math.min(1, KEPT_SAMPLES / (seen.samples + 1))
-      seen.samples, seen.nested = (seen.samples + 1) * kept, (seen.nested + (depth > 1 and 1 or 0)) * kept
+      seen.samples = (seen.samples + 1) * kept
+      seen.nested = (seen.nested + (depth > 1 and 1 or 0)) * kept
       subject.nested = seen.nested / seen.samples
     end
   end
@@ -88,7 +95,7 @@ local function open(program)
   return require("bpfscript.core.nesting").open(SAMPLES_A_SECOND, #cpus.online())
 end
 
----Call it once the subjects have been told their time.
+---Call it once the subjects' time is recorded.
 ---@param subjects bs.Subject[]
 function Nesting:collect(subjects)
   local now = wait.now()
@@ -111,7 +118,8 @@ function Nesting:stop()
   if self.handle then
     self.handle:close()
   end
-  self.handle, self.time = nil, wait.now()
+  self.handle = nil
+  self.time = wait.now()
 end
 
 ---@param clock bs.Event  the run-time event

@@ -1,13 +1,13 @@
 -- Method "probe": fentry and fexit programs read the counters around each run.
 
 local abandoned = require "bpfscript.measure.programs.abandoned"
+local cold_overhead = require "bpfscript.measure.programs.cold_overhead"
 local core = require "bpfscript.core.probe"
 local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
-local gauges = require "bpfscript.measure.programs.probe_overhead"
 local lists = require "bpfscript.util.lists"
-local pace = require "bpfscript.measure.programs.pace"
 local probe_events = require "bpfscript.measure.programs.probe_events"
+local probe_overhead = require "bpfscript.measure.programs.probe_overhead"
 local probe_target = require "bpfscript.measure.programs.probe_target"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local sums = require "bpfscript.util.sums"
@@ -28,10 +28,10 @@ local GOLDEN_RATIO = 0.6180339887
 ---@field probe core.Probe
 ---@field type_id integer
 ---@field attached? boolean
----@field time number  up to which the subject is told
+---@field time number  up to which time is recorded
 ---@field rereads? boolean  it was told to read the counters twice
 
----@class bs.ProbeMethod: bs.ProgramMethod, bs.PaceSource
+---@class bs.ProbeMethod: bs.ProgramMethod, bs.ColdOverheadSource
 ---@field options bs.ProbeOptions
 ---@field events bs.Event[]
 ---@field prober core.Prober
@@ -41,8 +41,8 @@ local GOLDEN_RATIO = 0.6180339887
 ---@field failures table<bs.Event, bs.Error>
 ---@field watches table<bs.Subject, bs.ProbeWatch>
 ---@field bursts? { share: number, count: integer, due: number, began: number? }
----@field package gauge bs.Gauge  while it runs
----@field package pace bs.Pace  likewise
+---@field package overhead bs.OverheadProbe  while it runs
+---@field package cold bs.ColdOverhead  likewise
 ---@field package abandoned bs.Abandoned  likewise
 local Probe = { name = "probe" }
 Probe.__index = Probe
@@ -53,30 +53,35 @@ Probe.__index = Probe
 local function calibration_cpus(self)
   local chosen = {}
   for _, event in ipairs(self.counters.events) do
-    chosen[#chosen + 1] = event.cpus and cpus.within(cpus.online(), event.cpus)[1]
+    local cpu = event.cpus and cpus.within(cpus.online(), event.cpus)[1]
+    if cpu then
+      table.insert(chosen, cpu)
+    end
   end
   return lists.unique(chosen)
 end
 
 function Probe:calibrate()
-  self.gauge:calibrate()
+  self.overhead:calibrate()
 end
 
 ---@return table<integer, number>, table<integer, number>
 function Probe:run_empty()
-  return self.gauge:run_empty()
+  return self.overhead:run_empty()
 end
 
 ---@param subject bs.Subject
 ---@return number?
 function Probe:runs_of(subject)
   local watch = self.watches[subject]
-  return watch and watch.attached and watch.probe:runs() or nil
+  if watch and watch.attached then
+    return watch.probe:runs()
+  end
 end
 
 ---@return number  all that a probe adds to a run
 function Probe:seconds_a_run()
-  return (self.gauge:whole_cost()[CLOCK] or 0) / 1e9
+  return (self.overhead:whole_cost()[CLOCK] or 0) / 1e9
 end
 
 ---Pauses vary in length, so that bursts do not fall in step with a periodic load.
@@ -85,14 +90,17 @@ end
 ---@param lowest number  the least that the pause may be, as a share of the usual one
 local function pause(self, attached_for, lowest)
   local bursts = assert(self.bursts)
-  bursts.count, bursts.began = bursts.count + 1, nil
+  bursts.count = bursts.count + 1
+  bursts.began = nil
   bursts.due = wait.now() + attached_for * (1 / bursts.share - 1) * (lowest + bursts.count * GOLDEN_RATIO % 1)
 end
 
 function Probe:start()
   self.counters:start()
-  self.gauge = gauges.open { prober = self.prober, meters = self.cpus_of, cpus = calibration_cpus(self) }
-  self.pace, self.abandoned = pace.new(self), abandoned.new(self.prober, self.gauge.id)
+  self.overhead =
+    probe_overhead.open { prober = self.prober, meters = self.cpus_of, cpus = calibration_cpus(self) }
+  self.cold = cold_overhead.new(self)
+  self.abandoned = abandoned.new(self.prober, self.overhead.id)
   if self.bursts then
     pause(self, BURST_PERIOD * self.bursts.share, 0)
   end
@@ -106,7 +114,7 @@ end
 ---@return bs.EventTotals?
 local function event_totals(cell, meter, overheads, excess)
   local once, twice = cell.measured - cell.reread, cell.reread - (cell.off[meter] or 0)
-  if once > 0 and not overheads.once[meter] or not overheads.twice[meter] or once + twice <= 0 then
+  if (once > 0 and not overheads.once[meter]) or not overheads.twice[meter] or once + twice <= 0 then
     return nil
   end
   local overhead = once * (overheads.once[meter] or 0) + twice * overheads.twice[meter]
@@ -133,12 +141,15 @@ end
 ---@param alive table<integer, table<integer, boolean>>
 ---@return bs.RunTotals
 local function run_totals(self, cell, taken, alive)
-  local runs, events = cell.measured + cell.lost, {}
+  local runs = cell.measured + cell.lost
+  local events = {}
   for event, meter in pairs(self.meter_of) do
     if self.cpus_of[meter] == true or self.cpus_of[meter][cell.cpu] then
-      events[event] = (meter == CLOCK or alive[meter][cell.cpu])
-          and event_totals(cell, meter, taken.overheads, taken.excess[meter] or 0)
-        or { eligible = runs, measured = 0, raw = 0, overhead = 0 }
+      local totals
+      if meter == CLOCK or alive[meter][cell.cpu] then
+        totals = event_totals(cell, meter, taken.overheads, taken.excess[meter] or 0)
+      end
+      events[event] = totals or { eligible = runs, measured = 0, raw = 0, overhead = 0 }
     end
   end
   return { runs = runs, lost = cell.lost, events = events }
@@ -150,11 +161,14 @@ end
 ---@param overheads bs.ProbeOverheads
 ---@param excess table<integer, number>
 local function adjust(self, watch, overheads, excess)
-  if self.gauge.multiplexed and not watch.rereads then
+  if self.overhead.multiplexed and not watch.rereads then
     watch.probe:reread()
     watch.rereads = true
   end
-  for meter, twice in pairs(self.options.hist and overheads.twice or {}) do
+  if not self.options.hist then
+    return
+  end
+  for meter, twice in pairs(overheads.twice) do
     local more = (excess[meter] or 0) + 0.5
     watch.probe:set_overheads(
       meter,
@@ -169,35 +183,40 @@ end
 ---@param watch bs.ProbeWatch
 ---@return bs.ProbeTake?  nil without runs
 local function take(self, subject, watch)
-  local now, cells, missed, timed = wait.now(), watch.probe:take()
-  local watched, runs = watch.attached and now - watch.time or 0, 0
-  subject:record({ seconds = now - watch.time, watched = watched })
+  local now = wait.now()
+  local cells, missed, timed = watch.probe:take()
+  local watched = watch.attached and now - watch.time or 0
+  subject:record { seconds = now - watch.time, watched = watched }
   watch.time = now
-  for _, cell in ipairs(watch.attached and cells or {}) do
-    runs = runs + cell.measured + cell.lost
+  local runs = 0
+  if watch.attached then
+    for _, cell in ipairs(cells) do
+      runs = runs + cell.measured + cell.lost
+    end
   end
-  local excess = self.pace:excess(subject, runs, watched)
+  local excess = self.cold:excess(subject, runs, watched)
+  if runs + missed <= 0 then
+    return nil
+  end
   -- The two counts are read a moment apart.
   local timed_share = math.floor(timed / math.max(runs, 1) * 1000 + 0.5) / 1000
-  return runs + missed > 0
-      and {
-        cells = runs > 0 and cells or {},
-        missed = missed,
-        excess = excess,
-        runs = runs,
-        timed_share = timed_share,
-      }
-    or nil
+  return {
+    cells = runs > 0 and cells or {},
+    missed = missed,
+    excess = excess,
+    runs = runs,
+    timed_share = timed_share,
+  }
 end
 
 function Probe:collect()
-  local taken, by = {}, self.options.by
+  local taken = {}
   for subject, watch in pairs(self.watches) do
     taken[subject] = take(self, subject, watch)
   end
   local alive = self.counters:take_alive()
   for subject, news in pairs(taken) do
-    news.overheads = self.gauge:overheads(news.timed_share)
+    news.overheads = self.overhead:overheads(news.timed_share)
     adjust(self, self.watches[subject], news.overheads, news.excess)
     if news.missed > 0 then
       local missed = {
@@ -205,15 +224,20 @@ function Probe:collect()
         lost = news.missed,
         events = program_totals.unmeasured(self.events, news.missed),
       }
-      subject:record({ groups = { [program_totals.ALL] = missed } })
+      subject:record { groups = { [program_totals.ALL] = missed } }
     end
     for _, cell in ipairs(news.cells) do
-      local group = by == "cpu" and cell.cpu or cell.verdict or program_totals.ALL
-      subject:record({ groups = { [group] = run_totals(self, cell, news, alive) } })
+      local group = cell.verdict or program_totals.ALL
+      if self.options.by == "cpu" then
+        group = cell.cpu
+      end
+      subject:record { groups = { [group] = run_totals(self, cell, news, alive) } }
     end
-    for event, index in pairs(subject.program.type == "ext" and self.meter_of or {}) do
-      local cost = news.runs * (self.gauge:whole_cost()[index] or 0)
-      subject.probes_cost = sums.add(subject.probes_cost or {}, { [event] = cost })
+    if subject.program.type == "ext" then
+      for event, meter in pairs(self.meter_of) do
+        local cost = news.runs * (self.overhead:whole_cost()[meter] or 0)
+        subject.probes_cost = sums.add(subject.probes_cost or {}, { [event] = cost })
+      end
     end
   end
 end
@@ -225,7 +249,7 @@ function Probe:discard(subject)
   if watch then
     watch.probe:take()
     local now = wait.now()
-    subject:record({ seconds = now - watch.time })
+    subject:record { seconds = now - watch.time }
     watch.time = now
   end
 end
@@ -235,7 +259,7 @@ function Probe:forget(subject)
   if self.watches[subject] then
     self.watches[subject].probe:close()
     self.watches[subject] = nil
-    self.pace:forget(subject)
+    self.cold:forget(subject)
   end
 end
 
@@ -285,9 +309,9 @@ function Probe:watch(subject)
   local type_id = probe_target.find(subject.program, subject.func)
   local watch = { probe = self.prober:probe(), type_id = type_id, time = wait.now() }
   self.watches[subject] = watch
-  self.pace:watch(subject)
+  self.cold:watch(subject)
   local _, failure = errors.try(function()
-    adjust(self, watch, self.gauge:latest(), {})
+    adjust(self, watch, self.overhead:latest(), {})
     attach(self, subject)
   end)
   if failure then
@@ -303,8 +327,10 @@ end
 ---@return number due
 local function poll_bursts(self)
   local bursts = self.bursts
-  if not bursts or wait.now() < bursts.due then
-    return bursts and bursts.due or math.huge
+  if not bursts then
+    return math.huge
+  elseif wait.now() < bursts.due then
+    return bursts.due
   elseif bursts.began then
     self:collect()
     self:detach_all()
@@ -319,19 +345,24 @@ end
 
 ---@return number due
 function Probe:poll()
-  return math.min(poll_bursts(self), self.pace:poll())
+  return math.min(poll_bursts(self), self.cold:poll())
 end
 
 ---@param idle bs.Subject[]
 function Probe:release(idle)
   local attached = {}
   for subject, watch in pairs(self.watches) do
-    attached[#attached + 1] = watch.attached and subject or nil
+    if watch.attached then
+      table.insert(attached, subject)
+    end
   end
   idle = lists.filter(idle, function(subject)
     return self.watches[subject] and self.watches[subject].attached
   end)
-  for _, subject in ipairs(idle[1] and self.abandoned:among(idle, attached) or {}) do
+  if not idle[1] then
+    return
+  end
+  for _, subject in ipairs(self.abandoned:among(idle, attached)) do
     subject.ended = true
     self:forget(subject)
   end
@@ -341,8 +372,8 @@ function Probe:stop()
   for subject in pairs(self.watches) do
     self:forget(subject)
   end
-  if self.gauge then
-    self.gauge:close()
+  if self.overhead then
+    self.overhead:close()
   end
   self.counters:stop()
 end
@@ -365,7 +396,10 @@ function probe.try_event(event)
     return errors.new("unsupported", ("%s counts a whole package, not a program"):format(event.name))
   end
   local _, failure = errors.try(core.try_event, event, cpus.within(cpus.online(), event.cpus)[1] or 0)
-  return failure and not errors.is(failure, "unsupported") and error(failure) or failure
+  if failure and failure.kind ~= "unsupported" then
+    error(failure)
+  end
+  return failure
 end
 
 ---Raises `unsupported` where the kernel refuses probes.
@@ -379,15 +413,21 @@ function probe.open(events, options)
   )
   local counted, multiplexable = {}, 0
   for _, event in ipairs(events) do
-    self.failures[event] = not event.run_time and probe.try_event(event) or nil
+    if not event.run_time then
+      self.failures[event] = probe.try_event(event)
+    end
     if event.run_time then
-      self.meter_of[event], self.cpus_of[CLOCK] = CLOCK, true
+      self.meter_of[event] = CLOCK
+      self.cpus_of[CLOCK] = true
     elseif not self.failures[event] then
-      counted[#counted + 1] = event
-      self.meter_of[event], self.cpus_of[#counted] = #counted, event.cpus and lists.set(event.cpus) or true
+      table.insert(counted, event)
+      local meter = #counted
+      self.meter_of[event] = meter
+      self.cpus_of[meter] = event.cpus and lists.set(event.cpus) or true
       -- A group goes on and off the PMU as one.
-      multiplexable = multiplexable
-        + ((event.group or not probe_events.needs_no_counter(event)) and 2 ^ #counted or 0)
+      if event.group or not probe_events.needs_no_counter(event) then
+        multiplexable = multiplexable + 2 ^ meter
+      end
     end
   end
   if #counted > core.max_events then
@@ -407,8 +447,9 @@ function probe.open(events, options)
     with_histograms = options.hist,
   }
   self.counters = probe_events.new(self.prober, counted)
-  self.bursts = options.duty and options.duty < 100 and { share = options.duty / 100, count = 0, due = 0 }
-    or nil
+  if options.duty and options.duty < 100 then
+    self.bursts = { share = options.duty / 100, count = 0, due = 0 }
+  end
   return self
 end
 

@@ -2,59 +2,62 @@
 
 local wait = require "bpfscript.system.wait"
 
-local ration = {}
+local probe_budget = {}
 
 -- The budget of this many seconds is what a burst may spend, and this many can be saved up or owed.
 local BURST_SECONDS, SAVED_SECONDS, OWED_SECONDS = 1, 3, 10
 local FIRST_LOOK, SOONEST_LOOK, LATEST_LOOK = 0.01, 0.001, 0.2
 
----@class bs.Rationed
+---@class bs.BudgetedProbes
 ---@field attach fun(self: any)
 ---@field detach fun(self: any)
 ---@field spent fun(self: any): number  the seconds that its probes have cost since the last call
----@field take fun(self: any)  books what the probes have measured
----@field estimate fun(self: any)  books what they would have, by the last burst
+---@field take fun(self: any)  records what the probes have measured
+---@field estimate fun(self: any)  records what they would have, by the last burst
 
----@class bs.Ration
+---@class bs.ProbeBudget
 ---@field attached boolean
----@field package probes bs.Rationed
+---@field package probes bs.BudgetedProbes
 ---@field package share number
 ---@field package unlimited boolean
 ---@field package credit number  in seconds of CPU
----@field package time number  up to which that is reckoned
----@field package burn? number  the share of a CPU that the probes took when they were last attached
+---@field package time number  when that was last updated
+---@field package load? number  the share of a CPU that the probes took when they were last attached
 ---@field package due number
----@field package attach_price number  the CPU time that attaching last took
-local Ration = {}
-Ration.__index = Ration
+---@field package attach_seconds number  the CPU time that attaching last took
+local ProbeBudget = {}
+ProbeBudget.__index = ProbeBudget
 
----@param self bs.Ration
+---@param self bs.ProbeBudget
 ---@param spent number
-local function reckon(self, spent)
+local function update_credit(self, spent)
   local now = wait.now()
   local credit = self.credit + (now - self.time) * self.share - spent
-  self.credit, self.time =
-    math.min(math.max(credit, -OWED_SECONDS * self.share), SAVED_SECONDS * self.share), now
+  self.credit = math.min(math.max(credit, -OWED_SECONDS * self.share), SAVED_SECONDS * self.share)
+  self.time = now
 end
 
----@param self bs.Ration
+---@param self bs.ProbeBudget
 local function plan(self)
-  local lasts = self.burn and self.credit / math.max(self.burn - self.share, 1e-9) or FIRST_LOOK
-  self.due = self.unlimited and math.huge
-    or math.min(wait.now() + math.max(lasts, SOONEST_LOOK), wait.next_tick(LATEST_LOOK))
+  if self.unlimited then
+    self.due = math.huge
+    return
+  end
+  local lasts = self.load and self.credit / math.max(self.load - self.share, 1e-9) or FIRST_LOOK
+  self.due = math.min(wait.now() + math.max(lasts, SOONEST_LOOK), wait.next_tick(LATEST_LOOK))
 end
 
----Attaching has a price too, which can exceed what may otherwise be owed.
----@param self bs.Ration
+---Attaching and detaching take CPU time too, which can exceed what may otherwise be owed.
+---@param self bs.ProbeBudget
 ---@param action fun(self: any)
 ---@return number seconds
-local function price_of(self, action)
+local function cpu_time_of(self, action)
   local before = os.clock()
   action(self.probes)
   return os.clock() - before
 end
 
-function Ration:collect()
+function ProbeBudget:collect()
   if self.attached then
     self.probes:take()
   else
@@ -63,42 +66,46 @@ function Ration:collect()
 end
 
 ---Begins a burst now, unless the probes are attached.
-function Ration:resume()
+function ProbeBudget:resume()
   if not self.attached then
     self.probes:estimate()
-    self.attach_price = price_of(self, self.probes.attach)
-    self.attached, self.credit, self.time = true, BURST_SECONDS * self.share, wait.now()
+    self.attach_seconds = cpu_time_of(self, self.probes.attach)
+    self.attached = true
+    self.credit = BURST_SECONDS * self.share
+    self.time = wait.now()
     self.probes:spent()
     plan(self)
   end
 end
 
 ---@return number due
-function Ration:poll()
+function ProbeBudget:poll()
   if wait.now() < self.due then
     return self.due
   elseif not self.attached then
     self:resume()
     return self.due
   end
-  local spent, since = self.probes:spent(), self.time
-  reckon(self, spent)
-  self.burn = spent / math.max(self.time - since, 1e-9)
-  if self.credit > self.burn * SOONEST_LOOK then
+  local spent = self.probes:spent()
+  local since = self.time
+  update_credit(self, spent)
+  self.load = spent / math.max(self.time - since, 1e-9)
+  if self.credit > self.load * SOONEST_LOOK then
     plan(self)
   else
     self.probes:take()
-    local price = self.attach_price + price_of(self, self.probes.detach)
-    self.attached, self.due = false, wait.now() + BURST_SECONDS + (price - self.credit) / self.share
+    local seconds = self.attach_seconds + cpu_time_of(self, self.probes.detach)
+    self.attached = false
+    self.due = wait.now() + BURST_SECONDS + (seconds - self.credit) / self.share
   end
   return self.due
 end
 
 ---It is detached until `resume`.
----@param probes bs.Rationed
+---@param probes bs.BudgetedProbes
 ---@param share? number  of one CPU; without one, the probes stay attached
----@return bs.Ration
-function ration.new(probes, share)
+---@return bs.ProbeBudget
+function probe_budget.new(probes, share)
   local self = {
     probes = probes,
     share = share or 0,
@@ -108,7 +115,7 @@ function ration.new(probes, share)
     time = 0,
     due = math.huge,
   }
-  return setmetatable(self, Ration)
+  return setmetatable(self, ProbeBudget)
 end
 
-return ration
+return probe_budget

@@ -28,10 +28,12 @@ Events.__index = Events
 ---@param meter integer
 ---@param cpu integer
 local function open(self, meter, cpu)
-  local event, leader = self.events[meter], nil
+  local event = self.events[meter]
+  local leader
   for earlier = meter - 1, 1, -1 do
-    local other = self.events[earlier]
-    leader = event.group and other.group == event.group and self.times[earlier][cpu] and earlier or leader
+    if event.group and self.events[earlier].group == event.group and self.times[earlier][cpu] then
+      leader = earlier
+    end
   end
   self.times[meter][cpu] = nil
   self.prober:open_event(meter, cpu, event, leader)
@@ -57,7 +59,8 @@ end
 ---@param cpu integer
 ---@return boolean  since the last call
 local function was_alive(self, meter, cpu)
-  local before, earliest = self.times[meter][cpu], wait.now()
+  local before = self.times[meter][cpu]
+  local earliest = wait.now()
   local enabled = self.prober:event_enabled(meter, cpu)
   if not (before and enabled) then
     return false
@@ -69,7 +72,8 @@ end
 ---Also opens events again on CPUs that have come online.
 ---@return table<integer, table<integer, boolean>> alive  since the last call, by meter and CPU
 function Events:take_alive()
-  local alive, online = {}, self.events[1] and cpus.online()
+  local alive = {}
+  local online = self.events[1] and cpus.online()
   for meter, event in ipairs(self.events) do
     alive[meter] = {}
     for _, cpu in ipairs(cpus.within(online, event.cpus)) do

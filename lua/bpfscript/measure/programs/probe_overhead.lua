@@ -1,24 +1,24 @@
 -- A probe on an empty program, which shows what the probes themselves add to each meter.
 
 local calibration = require "bpfscript.measure.programs.calibration"
+local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
-local programs = require "bpfscript.core.programs"
 local statistics = require "bpfscript.core.statistics"
 
-local gauge = {}
+local probe_overhead = {}
 
 ---By meter. A meter is absent where its counter was never on the PMU.
 ---@class bs.ProbeOverheads
 ---@field once table<integer, number>  in a run whose counters are read once
 ---@field twice table<integer, number>  in one whose counters are read twice, beyond the second reading
 
----@class bs.GaugeOptions
+---@class bs.OverheadProbeOptions
 ---@field prober core.Prober
 ---@field meters table<integer, table<integer, boolean>|true>  each with its CPUs, or true for all
 ---@field cpus integer[]  to run on; none where any will do
 
----@class bs.Gauge: bs.GaugeOptions
+---@class bs.OverheadProbe: bs.OverheadProbeOptions
 ---@field id integer  of the empty program
 ---@field multiplexed boolean  counters were seen to take turns, so every probe must read them twice
 ---@field package empty core.EmptyProgram
@@ -26,23 +26,24 @@ local gauge = {}
 ---@field package known table<boolean, bs.ProbeOverheads>  with the machine's run statistics on, and off
 ---@field package whole_costs table<boolean, table<integer, number>>  likewise
 ---@field package timed boolean  whether those were on at the last look
-local Gauge = {}
-Gauge.__index = Gauge
+local OverheadProbe = {}
+OverheadProbe.__index = OverheadProbe
 
----@param self bs.Gauge
+---@param self bs.OverheadProbe
 ---@param cell core.ProbeNews
 ---@param means bs.ProbeOverheads
 local function add_means(self, cell, means)
   for meter, cpus in pairs(self.meters) do
     if (cpus == true or cpus[cell.cpu]) and not cell.off[meter] then
       local sum = cell.sums[meter] or 0
-      means.once[meter] = (meter == 0 or not next(cell.off)) and sum / cell.measured or nil
+      local is_whole = meter == 0 or not next(cell.off)
+      means.once[meter] = is_whole and sum / cell.measured or nil
       means.twice[meter] = (sum - (cell.rereads[meter] or 0)) / cell.measured
     end
   end
 end
 
----@param self bs.Gauge
+---@param self bs.OverheadProbe
 ---@param empty core.EmptyProgram
 ---@param probe core.Probe
 ---@param runs integer
@@ -63,7 +64,7 @@ local function round(self, empty, probe, runs)
   return means
 end
 
----@param self bs.Gauge
+---@param self bs.OverheadProbe
 ---@param empty core.EmptyProgram
 ---@param probe core.Probe
 ---@return bs.ProbeOverheads
@@ -82,13 +83,13 @@ local function measure(self, empty, probe)
   return overheads
 end
 
-function Gauge:calibrate()
+function OverheadProbe:calibrate()
   local overheads = measure(self, self.empty, self.probe)
   self.known[self.timed] = overheads
 end
 
 ---Run statistics time the probes too, and any process can turn them on.
----@param self bs.Gauge
+---@param self bs.OverheadProbe
 ---@param timed boolean
 ---@return bs.ProbeOverheads
 local function overheads_when(self, timed)
@@ -107,7 +108,7 @@ end
 
 ---@param timed_share number  of the runs, those for which run statistics were on
 ---@return bs.ProbeOverheads
-function Gauge:overheads(timed_share)
+function OverheadProbe:overheads(timed_share)
   if timed_share <= 0 or timed_share >= 1 then
     return overheads_when(self, timed_share > 0)
   end
@@ -122,23 +123,24 @@ function Gauge:overheads(timed_share)
 end
 
 ---@return bs.ProbeOverheads  for the machine as it was last seen
-function Gauge:latest()
+function OverheadProbe:latest()
   return self.known[self.timed] or self.known[not self.timed]
 end
 
 ---@return table<integer, number> readings  of one run, by meter
 ---@return table<integer, number> usual  in a tight loop
-function Gauge:run_empty()
+function OverheadProbe:run_empty()
   local means = round(self, self.empty, self.probe, 1)
   local kind = self.multiplexed and "twice" or "once"
-  local usual, readings = self.known[self.timed] and self.known[self.timed][kind] or {}, {}
+  local usual = self.known[self.timed] and self.known[self.timed][kind] or {}
+  local readings = {}
   for meter in pairs(usual) do
     readings[meter] = means[kind][meter]
   end
   return readings, usual
 end
 
----@param self bs.Gauge
+---@param self bs.OverheadProbe
 ---@param id integer
 ---@param position integer
 ---@param reread boolean
@@ -149,19 +151,21 @@ local function probe_on(self, id, position, reread)
     probe:reread()
   end
   errors.closing_on_failure(probe, function()
-    probe:attach(id, programs.functions(id)[position].type_id)
+    probe:attach(id, core.functions(id)[position].type_id)
   end)
   return probe
 end
 
----@param self bs.Gauge
+---@param self bs.OverheadProbe
 ---@param empty core.EmptyProgram
 ---@param id integer
 ---@return table<integer, number>
 local function measure_whole_cost(self, empty, id)
-  local outer, inner = probe_on(self, id, 1, true), nil
+  local outer = probe_on(self, id, 1, true)
+  local inner
   return errors.finally(function()
-    local alone, costs = measure(self, empty, outer).twice, {}
+    local alone = measure(self, empty, outer).twice
+    local costs = {}
     inner = probe_on(self, id, 2, self.multiplexed)
     for meter, around in pairs(measure(self, empty, outer).twice) do
       costs[meter] = alone[meter] and math.max(0, around - alone[meter])
@@ -176,7 +180,7 @@ local function measure_whole_cost(self, empty, id)
 end
 
 ---@return table<integer, number> costs  by meter: all that a probe adds to the program around its target
-function Gauge:whole_cost()
+function OverheadProbe:whole_cost()
   if not self.whole_costs[self.timed] then
     local costs = calibration.with_empty_program(function(empty, id)
       return measure_whole_cost(self, empty, id)
@@ -186,18 +190,19 @@ function Gauge:whole_cost()
   return self.whole_costs[self.timed]
 end
 
-function Gauge:close()
+function OverheadProbe:close()
   if self.probe then
     self.probe:close()
   end
   self.empty:close()
 end
 
----@param options bs.GaugeOptions  becomes the gauge
----@return bs.Gauge
-function gauge.open(options)
-  local self = setmetatable(options, Gauge) --[[@as bs.Gauge]]
-  self.known, self.whole_costs, self.multiplexed = {}, {}, false
+---@param options bs.OverheadProbeOptions  becomes the result
+---@return bs.OverheadProbe
+function probe_overhead.open(options)
+  local self = setmetatable(options, OverheadProbe) --[[@as bs.OverheadProbe]]
+  self.known, self.whole_costs = {}, {}
+  self.multiplexed = false
   self.empty, self.id = statistics.load_empty()
   errors.closing_on_failure(self, function()
     self.probe = probe_on(self, self.id, 1, true)
@@ -206,4 +211,4 @@ function gauge.open(options)
   return self
 end
 
-return gauge
+return probe_overhead

@@ -51,17 +51,21 @@ end
 local function add_figures(row, runs, sum, scale, watched)
   if runs.runs == 0 then
     row.status, row.reason = "counted", "did not run"
-    row.value, row.raw, row.per_run, row.raw_per_run, row.running = 0, 0, 0, 0, watched
+    row.value, row.raw, row.per_run, row.raw_per_run = 0, 0, 0, 0
+    row.running = watched
   elseif sum.samples == 0 then
     row.reason = "no sample fell in it"
+  elseif sum.measured == 0 and runs.lost == runs.runs then
+    row.reason = "every run was lost"
   elseif sum.measured == 0 then
-    row.reason = runs.lost == runs.runs and "every run was lost"
-      or "the counter was not running during any run"
+    row.reason = "the counter was not running during any run"
   else
-    row.status, row.samples = "counted", sum.samples
-    row.raw_per_run, row.per_run = sum.raw / sum.measured, math.max(0, sum.raw - sum.overhead) / sum.measured
-    row.value, row.raw =
-      round(row.per_run * sum.eligible * scale), round(row.raw_per_run * sum.eligible * scale)
+    row.status = "counted"
+    row.samples = sum.samples
+    row.raw_per_run = sum.raw / sum.measured
+    row.per_run = math.max(0, sum.raw - sum.overhead) / sum.measured
+    row.raw = round(row.raw_per_run * sum.eligible * scale)
+    row.value = round(row.per_run * sum.eligible * scale)
     row.running = round(watched * math.min(1, sum.measured / math.max(1, sum.eligible - runs.lost)))
     row.histogram = sum.buckets and require("bpfscript.counts.histogram").summarise(sum.buckets)
   end
@@ -102,7 +106,8 @@ end
 ---@param totals bs.TotalsBySubject
 ---@return bs.ProgramTotals
 local function totals_of(session, subject, totals)
-  local own, of_program = totals[subject] or program_totals.new(), totals[subject.parent]
+  local own = totals[subject] or program_totals.new()
+  local of_program = totals[subject.parent]
   if not of_program or of_program.seconds <= own.seconds then
     return own
   end
@@ -121,7 +126,8 @@ end
 ---@param runs bs.RunTotals
 ---@return bs.ProgramRow?
 local function make_row(session, subject, column, counted, runs)
-  local event, sum = column[1], sums.add({}, NOTHING)
+  local event = column[1]
+  local sum = lists.copy(NOTHING)
   local method, obstacle = session.methods:method_for(subject, event)
   for _, part in ipairs(column) do
     sums.add(sum, runs.events[part] or NOTHING)
@@ -136,7 +142,10 @@ local function make_row(session, subject, column, counted, runs)
     obstacle = "the PMU is stopped while a program runs on a hardware event"
   end
   local in_bursts = is_in_bursts(session, method)
-  local scale = in_bursts and counted.watched > 0 and counted.seconds / counted.watched or 1
+  local scale = 1
+  if in_bursts and counted.watched > 0 then
+    scale = counted.seconds / counted.watched
+  end
   ---@type bs.ProgramRow
   local row = {
     event = event.name,
@@ -157,36 +166,49 @@ local function make_row(session, subject, column, counted, runs)
     gap = counted.gap or nil,
     estimate = (in_bursts or counted.estimate or method == "sample") or nil,
   }
-  if
-    not obstacle
-    and runs.runs == 0
-    and (counted.watched == 0 and not counted.estimate or in_bursts or counted.gap and not subject.ended)
-  then
+  if obstacle then
+    return row
+  end
+  local was_unwatched = counted.watched == 0 and not counted.estimate
+  local has_open_gap = counted.gap and not subject.ended
+  if runs.runs == 0 and (in_bursts or was_unwatched or has_open_gap) then
     row.reason = in_bursts and "no run fell in a burst" or "no run was seen"
-  elseif not obstacle then
-    add_figures(
-      row,
-      runs,
-      sum,
-      scale,
-      counted.estimate and round(counted.watched * 1e9) or row.enabled / scale
-    )
-    row.reason = row.reason == "did not run" and subject.has_callbacks and "only its callbacks ran"
-      or row.reason
-    row.nested = row.value and subject.nested and round(row.value * subject.nested)
+    return row
+  end
+  local watched = counted.estimate and round(counted.watched * 1e9) or row.enabled / scale
+  add_figures(row, runs, sum, scale, watched)
+  if row.reason == "did not run" and subject.has_callbacks then
+    row.reason = "only its callbacks ran"
+  end
+  if row.value and subject.nested then
+    row.nested = round(row.value * subject.nested)
   end
   return row
+end
+
+---@param subject bs.Subject
+---@param key integer|string  of a group
+---@return string
+local function retval_name(subject, key)
+  if key == program_totals.ALL then
+    return "other"
+  end
+  local program_type
+  if not subject.func then
+    program_type = subject.program.extends_type or subject.program.type
+  end
+  return require("bpfscript.bpf.verdicts").name(program_type, key --[[@as integer]])
 end
 
 ---@param groups table<integer|string, bs.RunTotals>
 ---@return (integer|string)[]  numbers in order, then the rest
 local function group_keys(groups)
-  local numbered = {}
-  for key in pairs(groups) do
-    numbered[key] = key ~= program_totals.ALL or nil
-  end
+  local numbered = lists.copy(groups)
+  numbered[program_totals.ALL] = nil
   local keys = lists.sorted_keys(numbered)
-  keys[#keys + 1] = (groups[program_totals.ALL] or not keys[1]) and program_totals.ALL or nil
+  if groups[program_totals.ALL] or not keys[1] then
+    table.insert(keys, program_totals.ALL)
+  end
   return keys
 end
 
@@ -273,7 +295,9 @@ local function notes_on(list)
     local names = lists.unique(lists.map(list, function(row)
       return note[2](row) and row.program:label() or nil
     end))
-    notes[#notes + 1] = names[1] and note[1]:format(lists.some_of(names))
+    if names[1] then
+      table.insert(notes, note[1]:format(lists.some_of(names)))
+    end
   end
   return notes
 end
@@ -285,7 +309,8 @@ end
 ---@return bs.Counts
 function program_rows.result(session, subjects, totals, window)
   local list, methods, runs, lost = {}, {}, 0, 0
-  local columns, by = columns_of(session.events), session.options.by
+  local columns = columns_of(session.events)
+  local by = session.options.by
   for _, subject in ipairs(subjects) do
     local counted = totals_of(session, subject, totals)
     for _, key in ipairs(group_keys(counted.groups)) do
@@ -293,13 +318,12 @@ function program_rows.result(session, subjects, totals, window)
         return make_row(session, subject, column, counted, counted.groups[key] or NO_RUNS)
       end)
       for _, row in ipairs(group_rows) do
-        methods[#methods + 1], list[#list + 1] = row.method, row
+        table.insert(list, row)
+        table.insert(methods, row.method)
         if by == "cpu" and key ~= program_totals.ALL then
           row.cpu = tonumber(key)
         elseif by == "retval" and next(counted.groups) then
-          local program_type = not row.func and (subject.program.extends_type or subject.program.type) or nil
-          row.retval = key == program_totals.ALL and "other"
-            or require("bpfscript.bpf.verdicts").name(program_type, key --[[@as integer]])
+          row.retval = retval_name(subject, key)
         end
       end
       runs, lost = runs + group_rows[1].runs, lost + group_rows[1].lost

@@ -61,7 +61,7 @@ end
 ---@field merged_into? bs.Subject  which has taken over its totals
 ---@field forgotten? boolean  its totals are to be dropped
 ---@field nested? number  the share of its time that lies in another selected program's
----@field probes_cost? table<bs.Event, number>  of an freplace program: what its holder has yet to be told of
+---@field probes_cost? table<bs.Event, number>  of an freplace program: its probes' cost, not yet charged to its holder
 local Subject = {}
 Subject.__index = Subject
 

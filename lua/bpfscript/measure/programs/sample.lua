@@ -1,10 +1,10 @@
 -- Method "sample": events estimated from samples, for the programs whose runs the statistics count.
 
-local doubts = require "bpfscript.measure.sampling.blind_spots"
+local blind_spots = require "bpfscript.measure.sampling.blind_spots"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local program_totals = require "bpfscript.measure.programs.program_totals"
-local recorder = require "bpfscript.measure.sampling.sampler"
+local sampler = require "bpfscript.measure.sampling.sampler"
 local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
@@ -16,31 +16,31 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---One name in the list of events, which may be an event on each of several PMUs.
 ---@class bs.SampledColumn
 ---@field events bs.Event[]
----@field recorder? bs.Recorder
+---@field sampler? bs.Sampler
 ---@field obstacle? string
 ---@field health? core.SamplerHealth  when its samples were last taken
 ---@field kept? number  the share of those that the rings had room for
 
 ---@class bs.SampleWatch
----@field runs number  of the subject, when it was last told of samples
+---@field runs number  of the subject, when samples were last recorded for it
 ---@field nanoseconds number  by the statistics, likewise
 ---@field samples number  in all, of the event that has most
 ---@field expected number  the samples that its run time should get
 
----@class bs.ProgramSampler: bs.ProgramMethod
+---@class bs.SampleMethod: bs.ProgramMethod
 ---@field package columns table<integer, bs.SampledColumn>  by the events' item
 ---@field package stats bs.StatsMethod
 ---@field package follower bs.Follower
 ---@field package programs? bs.SampledPrograms
----@field package sampled bs.SampledColumn[]  those with a recorder
+---@field package sampled bs.SampledColumn[]  those with a sampler
 ---@field package watches table<bs.Subject, bs.SampleWatch>
----@field package remarks table<string, boolean>
+---@field package chain_notes table<string, boolean>
 ---@field package running? boolean
-local Sampler = { name = "sample" }
-Sampler.__index = Sampler
+local Sample = { name = "sample" }
+Sample.__index = Sample
 
 ---Opens nothing until a program turns out to need it: a sampled event takes a counter from the probes.
----@param self bs.ProgramSampler
+---@param self bs.SampleMethod
 local function prepare(self)
   if self.programs then
     return
@@ -50,18 +50,22 @@ local function prepare(self)
   for _, item in ipairs(lists.sorted_keys(self.columns)) do
     local column = self.columns[item]
     local opened, failure =
-      errors.try(recorder.open, column.events, everywhere, { frequency = FREQUENCY, threads = false })
+      errors.try(sampler.open, column.events, everywhere, { frequency = FREQUENCY, threads = false })
     if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
       error(failure)
     end
-    column.recorder, column.obstacle = opened, failure and failure.message
-    self.sampled[#self.sampled + 1] = opened and column
+    if failure then
+      column.obstacle = failure.message
+    else
+      column.sampler = opened
+      table.insert(self.sampled, column)
+    end
   end
 end
 
 ---@param event bs.Event
 ---@return string? reason
-function Sampler:cannot_count(event)
+function Sample:cannot_count(event)
   if event.run_time then
     return "method sample needs an event other than run-time, such as cycles or cpu-clock"
   end
@@ -69,23 +73,23 @@ function Sampler:cannot_count(event)
   return self.columns[event.item].obstacle
 end
 
-function Sampler:start()
+function Sample:start()
   prepare(self)
   for _, column in ipairs(self.sampled) do
-    column.recorder.handle:enable(true)
+    column.sampler.handle:enable(true)
   end
   self.running = self.sampled[1] ~= nil
 end
 
 ---@return boolean
-function Sampler:is_sampling()
+function Sample:is_sampling()
   return self.running == true
 end
 
 ---Call it once the statistics watch the subject.
 ---@param subject bs.Subject
 ---@return boolean whole
-function Sampler:watch(subject)
+function Sample:watch(subject)
   if self.running then
     -- What was sampled before now is not this subject's.
     if next(self.watches) and not self.programs.by_id[subject.program.id] then
@@ -100,175 +104,203 @@ function Sampler:watch(subject)
   return false
 end
 
----@class bs.Payers
+---@param self bs.SampleMethod
+---@param subject bs.Subject
+---@return bs.SampledProgram?  if the subject is a program that has run
+local function program_that_ran(self, subject)
+  if subject.runs > 0 and not subject.parent then
+    return self.programs.by_id[subject.program.id]
+  end
+end
+
+---The subjects that a frame's cost goes to.
+---@class bs.SubjectIndex
 ---@field chains table<integer, bs.Subject[]>  by program id, the subjects that have run and can reach it
 ---@field holders table<integer, bs.Subject[]>  by the id of an freplace program
 ---@field callbacks table<string|integer, bs.Subject>  by program id and function, and one by the id alone
 
 ---As in the statistics, a tail-call chain's cost is its first program's, and an freplace program's is its
 ---holder's too.
----@param self bs.ProgramSampler
----@return bs.Payers
-local function payers(self)
+---@param self bs.SampleMethod
+---@return bs.SubjectIndex
+local function index_subjects(self)
   local found = { chains = {}, holders = {}, callbacks = {} }
   for subject in pairs(self.watches) do
-    local member = subject.runs > 0 and not subject.parent and self.programs.by_id[subject.program.id]
-    for id in pairs(member and member.chain or {}) do
-      found.chains[id] = lists.extend(found.chains[id] or {}, { subject })
-    end
-    for _, id in ipairs(member and subject.program.extensions or {}) do
-      found.holders[id] = lists.extend(found.holders[id] or {}, { subject })
-    end
-    if subject.parent then
-      found.callbacks[subject.program.id .. " " .. subject.func], found.callbacks[subject.program.id] =
-        subject, subject
+    local sampled = program_that_ran(self, subject)
+    if sampled then
+      for id in pairs(sampled.chain) do
+        found.chains[id] = lists.extend(found.chains[id] or {}, { subject })
+      end
+      for _, id in ipairs(subject.program.extensions) do
+        found.holders[id] = lists.extend(found.holders[id] or {}, { subject })
+      end
+    elseif subject.parent then
+      found.callbacks[subject.program.id .. " " .. subject.func] = subject
+      found.callbacks[subject.program.id] = subject
     end
   end
   return found
 end
 
----@param self bs.ProgramSampler
+---@param self bs.SampleMethod
 ---@param stack bs.Frame[]
----@param paying bs.Payers
+---@param index bs.SubjectIndex
 ---@return table<bs.Subject, boolean>
-local function charged_for(self, stack, paying)
+local function charged_for(self, stack, index)
   local charged, in_callback = {}, nil
   for depth, frame in ipairs(stack) do
     local id = frame.program_id
-    local callback, subjects = id and paying.callbacks[id .. " " .. frame.name], paying.chains[id] or {}
+    local callback = id and index.callbacks[id .. " " .. frame.name]
+    local subjects = index.chains[id] or {}
     -- A sample in a function's prologue hides its caller, which may be the callback.
     if not callback and depth > 1 and CALLS_CALLBACKS[stack[depth - 1].name] then
-      callback = paying.callbacks[id]
+      callback = index.callbacks[id]
     end
     if callback then
-      charged[callback], in_callback = true, id
+      charged[callback] = true
+      in_callback = id
     elseif id ~= in_callback then
       sums.add(charged, lists.set(subjects))
-      sums.add(charged, lists.set(paying.holders[id] or {}))
+      sums.add(charged, lists.set(index.holders[id] or {}))
     end
     if subjects[2] then
-      self.remarks[doubts.SHARED_CALLEE:format(frame.program, "several programs")] = true
+      self.chain_notes[blind_spots.SHARED_CALLEE:format(frame.program, "several programs")] = true
     end
   end
   return charged
 end
 
----@param self bs.ProgramSampler
+---@param self bs.SampleMethod
 ---@param column bs.SampledColumn
----@param paying bs.Payers
+---@param index bs.SubjectIndex
 ---@return table<bs.Subject, { raw: number, samples: number }>
-local function take(self, column, paying)
-  local handle, sampled = column.recorder.handle, {}
-  column.recorder:drain()
+local function take(self, column, index)
+  local handle = column.sampler.handle
+  local sampled = {}
+  column.sampler:drain()
   for _, row in ipairs(handle:rows()) do
-    for subject in pairs(charged_for(self, row.stack, paying)) do
+    for subject in pairs(charged_for(self, row.stack, index)) do
       sampled[subject] = sums.add(sampled[subject] or {}, { raw = row.total, samples = row.count })
     end
   end
   handle:renew()
-  local before, now = column.health or { samples = 0, lost = 0 }, handle:health()
+  local before = column.health or { samples = 0, lost = 0 }
+  local now = handle:health()
   local read, lost = now.samples - before.samples, now.lost - before.lost
-  column.health, column.kept = now, lost > 0 and read / (read + lost) or 1
+  column.health = now
+  column.kept = lost > 0 and read / (read + lost) or 1
   return sampled
 end
 
----@param self bs.ProgramSampler
+---@param self bs.SampleMethod
 ---@param subject bs.Subject
 ---@param watch bs.SampleWatch
 ---@param sampled table<bs.Subject, { raw: number, samples: number }>[]  for each sampled column
-local function tell(self, subject, watch, sampled)
-  local runs, events, most, pace = subject.runs - watch.runs, {}, 0, 0
+local function record(self, subject, watch, sampled)
+  local runs = subject.runs - watch.runs
+  local events = {}
+  local most, samples_a_second = 0, 0
   for index, column in ipairs(self.sampled) do
     local sum = sampled[index][subject] or { raw = 0, samples = 0 }
     events[column.events[1]] = sums.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
-    most, pace = math.max(most, sum.samples), math.max(pace, column.recorder.pace * column.kept)
+    most = math.max(most, sum.samples)
+    samples_a_second = math.max(samples_a_second, column.sampler.samples_a_second * column.kept)
   end
   if runs > 0 or most > 0 then
-    subject:record({ groups = { [program_totals.ALL] = { runs = 0, lost = 0, events = events } } })
+    subject:record { groups = { [program_totals.ALL] = { runs = 0, lost = 0, events = events } } }
   end
 
   local nanoseconds = (self.stats.watches[subject] or watch).nanoseconds
   local seconds = (nanoseconds - watch.nanoseconds - runs * self.stats.overhead) / 1e9
-  watch.runs, watch.nanoseconds, watch.samples = watch.runs + runs, nanoseconds, watch.samples + most
-  watch.expected = watch.expected + seconds * pace
+  watch.runs, watch.nanoseconds = subject.runs, nanoseconds
+  watch.samples = watch.samples + most
+  watch.expected = watch.expected + seconds * samples_a_second
 end
 
-function Sampler:collect()
+function Sample:collect()
   if not self.running then
     return
   elseif wait.now() >= self.programs.due then
     self.programs:refresh()
   end
-  local paying = payers(self)
+  local index = index_subjects(self)
   local sampled = lists.map(self.sampled, function(column)
-    return take(self, column, paying)
+    return take(self, column, index)
   end)
   for subject, watch in pairs(self.watches) do
-    tell(self, subject, watch, sampled)
-    local member = subject.runs > 0 and not subject.parent and self.programs.by_id[subject.program.id]
-    for _, remark in ipairs(member and doubts.about_chain(member, self.programs.by_id) or {}) do
-      self.remarks[remark] = true
+    record(self, subject, watch, sampled)
+    local program = program_that_ran(self, subject)
+    if program then
+      sums.add(self.chain_notes, lists.set(blind_spots.about_chain(program, self.programs.by_id)))
     end
-    if member and not member.obstacle then
-      self.remarks[doubts.BLIND:format(member.label)] = doubts.is_blind(watch.samples, watch.expected) or nil
+    if program and not program.obstacle then
+      local is_blind = blind_spots.is_blind(watch.samples, watch.expected)
+      self.chain_notes[blind_spots.BLIND:format(program.label)] = is_blind or nil
     end
-    self.watches[subject] = not subject.ended and watch or nil
+    if subject.ended then
+      self.watches[subject] = nil
+    end
   end
 end
 
 ---@param subject bs.Subject
-function Sampler:forget(subject)
+function Sample:forget(subject)
   self.watches[subject] = nil
 end
 
 ---@return integer[] descriptors
-function Sampler:drain()
+function Sample:drain()
   local descriptors = {}
-  for _, column in ipairs(self.running and self.sampled or {}) do
-    lists.extend(descriptors, (column.recorder:poll()))
+  if self.running then
+    for _, column in ipairs(self.sampled) do
+      lists.extend(descriptors, (column.sampler:poll()))
+    end
   end
   return descriptors
 end
 
 ---@return string[]
-function Sampler:notes()
+function Sample:notes()
   local notes = {}
   for _, column in ipairs(self.sampled) do
-    lists.extend(notes, column.recorder:notes(column.recorder.handle:health()))
+    lists.extend(notes, column.sampler:notes(column.sampler.handle:health()))
   end
-  return lists.unique(lists.extend(notes, lists.sorted_keys(self.remarks)))
+  return lists.unique(lists.extend(notes, lists.sorted_keys(self.chain_notes)))
 end
 
-function Sampler:stop()
-  for _, column in ipairs(self.running and self.sampled or {}) do
-    column.recorder.handle:enable(false)
-    column.recorder:drain()
-    column.recorder.handle:renew()
+function Sample:stop()
+  if self.running then
+    for _, column in ipairs(self.sampled) do
+      column.sampler.handle:enable(false)
+      column.sampler:drain()
+      column.sampler.handle:renew()
+    end
   end
-  self.running, self.watches = false, {}
+  self.running = false
+  self.watches = {}
 end
 
-function Sampler:close()
+function Sample:close()
   for _, column in ipairs(self.sampled) do
-    column.recorder.handle:close()
+    column.sampler.handle:close()
   end
 end
 
 -- A sample adds nothing to the runs in which it does not fall, so there is no cost to take off.
-function Sampler.calibrate() end
+function Sample.calibrate() end
 
 -- Nor does it keep a program loaded.
-function Sampler.release() end
+function Sample.release() end
 
 ---@return number due  none of its own: see `drain`
-function Sampler.poll()
+function Sample.poll()
   return math.huge
 end
 
 ---@param events bs.Event[]
 ---@param follower bs.Follower
 ---@param stats bs.StatsMethod
----@return bs.ProgramSampler
+---@return bs.SampleMethod
 function sample.open(events, follower, stats)
   local columns = {}
   for _, event in ipairs(events) do
@@ -278,8 +310,8 @@ function sample.open(events, follower, stats)
     end
   end
   local self =
-    { columns = columns, follower = follower, stats = stats, sampled = {}, watches = {}, remarks = {} }
-  return setmetatable(self, Sampler)
+    { columns = columns, follower = follower, stats = stats, sampled = {}, watches = {}, chain_notes = {} }
+  return setmetatable(self, Sample)
 end
 
 return sample

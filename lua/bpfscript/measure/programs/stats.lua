@@ -1,9 +1,10 @@
 -- Method "stats": the kernel's own run statistics, which give runs and run-time for any program.
 
 local calibration = require "bpfscript.measure.programs.calibration"
+local cold_overhead = require "bpfscript.measure.programs.cold_overhead"
 local core = require "bpfscript.core.statistics"
 local errors = require "bpfscript.util.errors"
-local pace = require "bpfscript.measure.programs.pace"
+local lists = require "bpfscript.util.lists"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local wait = require "bpfscript.system.wait"
 
@@ -18,7 +19,7 @@ local HOLD_IDLE_SECONDS = 5
 ---@field nanoseconds number
 ---@field time number
 ---@field ran number  when it was last seen to run
----@field pace bs.Pace
+---@field cold bs.ColdOverhead
 
 ---@class bs.StatsMethod: bs.ProgramMethod
 ---@field events bs.Event[]
@@ -34,28 +35,34 @@ Stats.__index = Stats
 ---@return core.HeldProgram?  nil if it has been unloaded
 local function hold(id)
   local held, failure = errors.try(core.hold, id)
-  return held or not errors.is(failure, "not_found") and error(failure) or nil
+  if failure and failure.kind ~= "not_found" then
+    error(failure)
+  end
+  return held
 end
 
 ---@param id integer
 ---@return number? runs  nil if it has been unloaded
 function stats.runs_of(id)
   local held = hold(id)
-  return held and errors.finally(function()
+  if not held then
+    return nil
+  end
+  return errors.finally(function()
     return (held:read())
   end, function()
     held:close()
   end)
 end
 
----An empty program, and the pace of the programs that are called as it is.
----@class bs.TimedEmpty: bs.PaceSource
+---An empty program, and the overhead from cold caches of the programs that are called as it is.
+---@class bs.TimedEmpty: bs.ColdOverheadSource
 ---@field method bs.StatsMethod
 ---@field program core.EmptyProgram
 ---@field held core.HeldProgram
 ---@field runs number  as last read
 ---@field nanoseconds number
----@field pace bs.Pace
+---@field cold bs.ColdOverhead
 local Empty = {}
 Empty.__index = Empty
 
@@ -90,7 +97,8 @@ local function empty_of(self, kind)
     local held = errors.closing_on_failure(program, core.hold, id)
     local empty =
       setmetatable({ method = self, program = program, held = held, runs = 0, nanoseconds = 0 }, Empty)
-    self.empties[kind], empty.pace = empty, pace.new(empty)
+    empty.cold = cold_overhead.new(empty)
+    self.empties[kind] = empty
   end
   return self.empties[kind]
 end
@@ -111,7 +119,7 @@ end
 function Stats:poll()
   local due = math.huge
   for _, empty in pairs(self.empties) do
-    due = math.min(due, empty.pace:poll())
+    due = math.min(due, empty.cold:poll())
   end
   return due
 end
@@ -120,12 +128,12 @@ end
 ---@param since? number  the program was loaded after this time, when statistics were on already
 ---@return boolean whole  none of its runs were missed
 function Stats:watch(subject, since)
-  local paced = empty_of(self, subject.program.type == "xdp" and "xdp" or "plain").pace
+  local cold = empty_of(self, subject.program.type == "xdp" and "xdp" or "plain").cold
   local held = core.hold(subject.program.id)
   local watch =
-    { held = held, pace = paced, runs = 0, nanoseconds = 0, time = since or wait.now(), ran = wait.now() }
+    { held = held, cold = cold, runs = 0, nanoseconds = 0, time = since or wait.now(), ran = wait.now() }
   self.watches[subject] = watch
-  paced:watch(subject)
+  cold:watch(subject)
   if not since then
     watch.runs, watch.nanoseconds = held:read()
   end
@@ -139,12 +147,15 @@ function Stats:collect_one(subject)
   if not held then
     subject.ended = true
     self:forget(subject)
-    return subject:record({ gap = true })
+    subject:record { gap = true }
+    return
   end
 
-  local now, all_runs, all_nanoseconds = wait.now(), held:read()
-  local runs, news = all_runs - watch.runs, { seconds = now - watch.time, watched = now - watch.time }
-  local overhead = self.overhead + (watch.pace:excess(subject, runs, news.seconds).time or 0)
+  local now = wait.now()
+  local all_runs, all_nanoseconds = held:read()
+  local runs = all_runs - watch.runs
+  local news = { seconds = now - watch.time, watched = now - watch.time }
+  local overhead = self.overhead + (watch.cold:excess(subject, runs, news.seconds).time or 0)
   if runs > 0 then
     local events = program_totals.unmeasured(subject.probe_due and self.events or {}, runs)
     for _, clock in ipairs(self.clocks) do
@@ -152,7 +163,9 @@ function Stats:collect_one(subject)
       events[clock] = { eligible = runs, measured = runs, raw = raw, overhead = runs * overhead }
     end
     news.groups = { [program_totals.ALL] = { runs = runs, lost = 0, events = events } }
-    watch.held, watch.runs, watch.nanoseconds, watch.ran = held, all_runs, all_nanoseconds, now
+    watch.held = held
+    watch.runs, watch.nanoseconds = all_runs, all_nanoseconds
+    watch.ran = now
   elseif not watch.held then
     held:close()
   end
@@ -211,8 +224,10 @@ function Stats:forget(subject)
   local watch = self.watches[subject]
   if watch then
     self.watches[subject] = nil
-    watch.pace:forget(subject)
-    return watch.held and watch.held:close()
+    watch.cold:forget(subject)
+    if watch.held then
+      watch.held:close()
+    end
   end
 end
 
@@ -243,7 +258,7 @@ Stats.cannot_count = stats.cannot_count
 ---@param events bs.Event[]
 ---@return bs.StatsMethod
 function stats.open(events)
-  local clocks = require("bpfscript.util.lists").filter(events, function(event)
+  local clocks = lists.filter(events, function(event)
     return event.run_time
   end)
   return setmetatable({ events = events, clocks = clocks, watches = {}, empties = {}, overhead = 0 }, Stats)

@@ -10,26 +10,26 @@ local wait = require "bpfscript.system.wait"
 local subjects = {}
 
 local MOST_ENDED = 100
--- A program is found as it is loaded, which is before it is attached. Its place is final after this long.
-local SETTLING_SECONDS = 0.5
--- Finding places can take a walk of every cgroup or process.
+-- A program is found as it is loaded, which is before it is attached. It is taken to be attached after this long.
+local ATTACHING_SECONDS = 0.5
+-- Finding attachments can take a walk of every cgroup or process.
 local MOST_TIME_LOCATING = 0.005
 
 ---@class bs.Subjects
 ---@field list bs.Subject[]
 ---@field package func? string
 ---@field package by_id table<integer, bs.Subject>  of programs, not of callbacks
----@field package unsettled table<bs.Subject, { since: number, located: boolean? }>
+---@field package to_locate table<bs.Subject, { since: number, located: boolean? }>
 ---@field package locate_due number
 local Subjects = {}
 Subjects.__index = Subjects
 
 ---libxdp loads a new dispatcher for each change, and moves the freplace programs to it.
 ---@param self bs.Subjects
-local function unsettle_extensions(self)
+local function locate_extensions_again(self)
   for _, subject in pairs(self.by_id) do
     if not subject.ended and (subject.program.type == "ext" or subject.program.extensions[1]) then
-      self.unsettled[subject] = { since = wait.now() }
+      self.to_locate[subject] = { since = wait.now() }
     end
   end
 end
@@ -42,20 +42,26 @@ function Subjects:apply(change)
     local subject = self.by_id[program.id]
     if not subject then
       subject = program_totals.new_subject(programs.unplaced(program))
-      self.by_id[program.id], self.list[#self.list + 1] = subject, subject
+      self.by_id[program.id] = subject
+      table.insert(self.list, subject)
     end
-    subject.func, subject.ended, self.unsettled[subject] = self.func, nil, { since = wait.now() }
+    subject.func = self.func
+    subject.ended = nil
+    self.to_locate[subject] = { since = wait.now() }
     return subject
   end)
-  local gone = lists.set(change.removed)
-  local removed = lists.filter(change.removed[1] and self.list or {}, function(subject)
-    return gone[subject.program.id] and not subject.ended
-  end)
-  for _, subject in ipairs(removed) do
-    subject.ended = true
+  local removed = {}
+  if change.removed[1] then
+    local gone = lists.set(change.removed)
+    for _, subject in ipairs(self.list) do
+      if gone[subject.program.id] and not subject.ended then
+        subject.ended = true
+        table.insert(removed, subject)
+      end
+    end
   end
   if change.loads then
-    unsettle_extensions(self)
+    locate_extensions_again(self)
   end
   return added, removed
 end
@@ -69,11 +75,13 @@ function Subjects:of_callback(parent, name)
     if subject.parent == parent and subject.func == name then
       subject.ended = nil
       return subject
+    elseif subject == parent or subject.parent == parent then
+      last = index
     end
-    last = (subject == parent or subject.parent == parent) and index or last
   end
   local subject = program_totals.new_subject(parent.program)
-  subject.parent, subject.func, parent.has_callbacks = parent, name, true
+  subject.parent, subject.func = parent, name
+  parent.has_callbacks = true
   table.insert(self.list, last + 1, subject)
   return subject
 end
@@ -82,33 +90,45 @@ end
 ---@param self bs.Subjects
 ---@param wanted bs.Subject[]
 local function locate(self, wanted)
-  local started, now, hosts = os.clock(), wait.now(), {}
-  local ids = lists.map(wanted, function(subject)
-    self.unsettled[subject] = now - self.unsettled[subject].since < SETTLING_SECONDS
-        and { since = self.unsettled[subject].since, located = true }
-      or nil
-    return not subject.ended and subject.program.id or nil
-  end)
+  local started, now = os.clock(), wait.now()
+  local ids, hosts = {}, {}
+  for _, subject in ipairs(wanted) do
+    if now - self.to_locate[subject].since < ATTACHING_SECONDS then
+      self.to_locate[subject].located = true
+    else
+      self.to_locate[subject] = nil
+    end
+    if not subject.ended then
+      table.insert(ids, subject.program.id)
+    end
+  end
   for _, program in ipairs(programs.locate(core.describe(ids))) do
     self.by_id[program.id].program = program
     for _, id in ipairs(program.extends) do
-      hosts[#hosts + 1] = self.by_id[id] and not lists.set(ids)[id] and id or nil
+      if self.by_id[id] and not lists.set(ids)[id] then
+        table.insert(hosts, id)
+      end
     end
   end
   for _, program in ipairs(programs.locate(core.describe(lists.unique(hosts)))) do
     self.by_id[program.id].program = program
   end
   for _, subject in ipairs(self.list) do
-    subject.program = subject.parent and subject.parent.program or subject.program
+    if subject.parent then
+      subject.program = subject.parent.program
+    end
   end
   self.locate_due = now + (os.clock() - started) / MOST_TIME_LOCATING
 end
 
----For a result. Whatever it costs, no program is left without a place.
+---For a result. Whatever it costs, no program is left without its attachments.
 function Subjects:locate_new()
+  if not next(self.to_locate) then
+    return
+  end
   local affordable = wait.now() >= self.locate_due
-  local wanted = lists.filter(next(self.unsettled) and self.list or {}, function(subject)
-    return self.unsettled[subject] and (affordable or not self.unsettled[subject].located)
+  local wanted = lists.filter(self.list, function(subject)
+    return self.to_locate[subject] and (affordable or not self.to_locate[subject].located)
   end)
   if wanted[1] then
     locate(self, wanted)
@@ -127,12 +147,19 @@ function Subjects:charge_holders()
     if subject.program.type == "ext" then
       local holder
       for _, id in ipairs(subject.program.extends) do
-        holder = self.by_id[id] and not self.by_id[id].ended and self.by_id[id] or holder
+        if self.by_id[id] and not self.by_id[id].ended then
+          holder = self.by_id[id]
+        end
       end
       if holder and subject.probes_cost then
-        holder:record({ inner = subject.probes_cost })
+        holder:record { inner = subject.probes_cost }
       end
-      subject.nested, subject.probes_cost = holder and 1 or subject.ended and subject.nested or nil, nil
+      subject.probes_cost = nil
+      if holder then
+        subject.nested = 1
+      elseif not subject.ended then
+        subject.nested = nil
+      end
     end
   end
 end
@@ -153,7 +180,7 @@ local function drop(self, dropped)
     return not dropped[subject]
   end)
   for subject in pairs(dropped) do
-    self.unsettled[subject] = nil
+    self.to_locate[subject] = nil
     if not subject.parent then
       self.by_id[subject.program.id] = nil
     end
@@ -231,10 +258,10 @@ end
 ---@param selected bs.Program[]  bare of attachments
 ---@return bs.Subjects
 function subjects.new(func, selected)
-  local self = setmetatable({ list = {}, func = func, by_id = {}, unsettled = {}, locate_due = 0 }, Subjects)
+  local self = setmetatable({ list = {}, func = func, by_id = {}, to_locate = {}, locate_due = 0 }, Subjects)
   self:apply { added = selected, removed = {}, loads = false }
   programs.locate(selected)
-  self.unsettled = {}
+  self.to_locate = {}
   return self
 end
 

@@ -3,7 +3,7 @@
 local lists = require "bpfscript.util.lists"
 local text = require "bpfscript.util.text"
 
-local doubts = {}
+local blind_spots = {}
 
 local MOST_NAMED = 3
 -- Fewer samples than this leave a share uncertain by more than five points.
@@ -17,27 +17,30 @@ local OBSTACLES = {
   interpreted = "the kernel interprets %s, so no sample can be placed there; "
     .. "load it with net.core.bpf_jit_enable set to 1",
 }
-doubts.BLIND = "%s got far fewer samples than the run time calls for: "
+blind_spots.BLIND = "%s got far fewer samples than the run time calls for: "
   .. "code that runs with interrupts off is hidden from this event"
-doubts.SHARED_CALLEE = "%s can be tail-called by %s, and a sample does not tell which program called"
+blind_spots.SHARED_CALLEE = "%s can be tail-called by %s, and a sample does not tell which program called"
 
 ---@param samples number
 ---@param expected number  from the run time
 ---@return boolean
-function doubts.is_blind(samples, expected)
+function blind_spots.is_blind(samples, expected)
   return expected >= LEAST_EXPECTED and samples < expected * BLIND_BELOW
 end
 
 ---@param first bs.SampledProgram
----@param members table<integer, bs.SampledProgram>
+---@param programs table<integer, bs.SampledProgram>
 ---@return string[] notes  on what is known of its chain before any sample
-function doubts.about_chain(first, members)
+function blind_spots.about_chain(first, programs)
   local notes = {}
   for _, id in ipairs(lists.sorted_keys(first.chain)) do
-    local member = members[id]
-    notes[#notes + 1] = member.obstacle and OBSTACLES[member.obstacle]:format(member.label)
-    notes[#notes + 1] = member.shared_with
-      and doubts.SHARED_CALLEE:format(member.label, member.shared_with .. " too")
+    local sampled = programs[id]
+    if sampled.obstacle then
+      table.insert(notes, OBSTACLES[sampled.obstacle]:format(sampled.label))
+    end
+    if sampled.shared_with then
+      table.insert(notes, blind_spots.SHARED_CALLEE:format(sampled.label, sampled.shared_with .. " too"))
+    end
   end
   return notes
 end
@@ -54,8 +57,8 @@ local function some_of(names)
   return lists.some_of(lists.unique(names), MOST_NAMED)
 end
 
----@class bs.Evidence  about one member
----@field member bs.SampledProgram
+---@class bs.SampleCoverage  of one program
+---@field sampled bs.SampledProgram
 ---@field own number  the samples in it
 ---@field chain number  and in all that it tail-calls
 ---@field runs number  by the kernel's statistics, where those were on
@@ -71,17 +74,18 @@ local function samples_by_program(samples)
     for _, frame in ipairs(sample.stack) do
       local id = frame.program_id
       if id and not seen[id] then
-        seen[id], counts[id] = true, (counts[id] or 0) + sample.count
+        seen[id] = true
+        counts[id] = (counts[id] or 0) + sample.count
       end
     end
   end
   return counts
 end
 
----@param found bs.Evidence
+---@param found bs.SampleCoverage
 ---@return boolean
 local function is_blind(found)
-  return not found.member.obstacle and doubts.is_blind(found.chain, found.expected)
+  return not found.sampled.obstacle and blind_spots.is_blind(found.chain, found.expected)
 end
 
 -- Each is said once, with the programs that it applies to.
@@ -89,31 +93,31 @@ local NOTES = {
   {
     OBSTACLES.hidden,
     function(found)
-      return found.member.obstacle == "hidden" and found.own == 0
+      return found.sampled.obstacle == "hidden" and found.own == 0
     end,
   },
   {
     OBSTACLES.interpreted,
     function(found)
-      return found.member.obstacle == "interpreted"
+      return found.sampled.obstacle == "interpreted"
     end,
   },
-  { doubts.BLIND, is_blind },
+  { blind_spots.BLIND, is_blind },
   {
     "no BTF was loaded with %s, so there are no source lines or names of subprograms; "
       .. "programs and helpers are still told apart",
     function(found)
-      return found.own > 0 and not found.member.program.btf
+      return found.own > 0 and not found.sampled.program.btf
     end,
   },
 }
 
----@param found bs.Evidence
+---@param found bs.SampleCoverage
 ---@return string?
 local function statistics_note(found)
   if found.runs > 0 and (found.chain == 0 or is_blind(found)) then
     return ("by the kernel's statistics, %s ran %s for %s in all"):format(
-      found.member.label,
+      found.sampled.label,
       text.plural(found.runs, "time"),
       text.time(found.nanoseconds)
     )
@@ -121,13 +125,15 @@ local function statistics_note(found)
 end
 
 ---@param count number
----@param pace number  see bs.Recorder
+---@param samples_a_second number  see bs.Sampler
 ---@return string?
-local function count_note(count, pace)
+local function count_note(count, samples_a_second)
   if count == 0 then
-    local cause = pace > 0 and ("for too little time (about %s a sample)"):format(text.time(1e9 / pace))
-    return "no sample fell in the selected programs: they did not run, or "
-      .. (cause or "caused too few of these events")
+    local cause = "caused too few of these events"
+    if samples_a_second > 0 then
+      cause = ("for too little time (about %s a sample)"):format(text.time(1e9 / samples_a_second))
+    end
+    return "no sample fell in the selected programs: they did not run, or " .. cause
   elseif count < ENOUGH_SAMPLES then
     return (
       "too few samples (%d): a share may be off by %.0f points; measure for longer or at a higher "
@@ -137,56 +143,60 @@ local function count_note(count, pace)
 end
 
 ---@param samples bs.Sample[]
----@param members bs.SampledProgram[]
----@param statistics fun(member: bs.SampledProgram): runs: number, nanoseconds: number
----@param pace number  see bs.Recorder
+---@param programs bs.SampledProgram[]
+---@param statistics fun(sampled: bs.SampledProgram): runs: number, nanoseconds: number
+---@param samples_a_second number  see bs.Sampler
 ---@param is_exact? boolean  every event is a sample, so chance plays no part
 ---@return string[]
-function doubts.notes(samples, members, statistics, pace, is_exact)
-  local by_program, count = samples_by_program(samples), 0
+function blind_spots.notes(samples, programs, statistics, samples_a_second, is_exact)
+  local by_program = samples_by_program(samples)
+  local count = 0
   for _, sample in ipairs(samples) do
     count = count + sample.count
   end
-  local evidence = lists.map(members, function(member)
-    local found = { member = member, own = by_program[member.program.id] or 0, chain = 0 }
-    for id in pairs(member.chain) do
+  local coverage = lists.map(programs, function(sampled)
+    local found = { sampled = sampled, own = by_program[sampled.program.id] or 0, chain = 0 }
+    for id in pairs(sampled.chain) do
       found.chain = found.chain + (by_program[id] or 0)
     end
-    found.runs, found.nanoseconds = statistics(member)
-    found.expected = found.nanoseconds / 1e9 * pace
+    found.runs, found.nanoseconds = statistics(sampled)
+    found.expected = found.nanoseconds / 1e9 * samples_a_second
     return found
   end)
 
   local notes = {}
   for _, note in ipairs(NOTES) do
-    local names = lists.map(evidence, function(found)
-      return note[2](found) and found.member.label or nil
+    local names = lists.map(coverage, function(found)
+      return note[2](found) and found.sampled.label or nil
     end)
-    notes[#notes + 1] = names[1] and note[1]:format(some_of(names))
+    if names[1] then
+      table.insert(notes, note[1]:format(some_of(names)))
+    end
   end
   -- Where the cause is known, measuring for longer is no advice.
-  notes[#notes + 1] = (count > 0 and not is_exact or count == 0 and not notes[1]) and count_note(count, pace)
-    or nil
-  table.sort(evidence, function(a, b)
-    return a.nanoseconds > b.nanoseconds
-      or a.nanoseconds == b.nanoseconds and a.member.program.id < b.member.program.id
+  if (count > 0 and not is_exact) or (count == 0 and not notes[1]) then
+    lists.extend(notes, { count_note(count, samples_a_second) })
+  end
+  table.sort(coverage, function(a, b)
+    if a.nanoseconds ~= b.nanoseconds then
+      return a.nanoseconds > b.nanoseconds
+    end
+    return a.sampled.program.id < b.sampled.program.id
   end)
-  local timed = lists.map(evidence, statistics_note)
+  local timed = lists.map(coverage, statistics_note)
   lists.extend(notes, { unpack(timed, 1, math.min(#timed, MOST_NAMED)) })
 
-  local shared = lists.filter(evidence, function(found)
-    return found.own > 0 and found.member.shared_with
-  end)
-  notes[#notes + 1] = shared[1]
-    and doubts.SHARED_CALLEE:format(
-      some_of(lists.map(shared, function(found)
-        return found.member.label
-      end)),
-      some_of(lists.map(shared, function(found)
-        return found.member.shared_with
-      end)) .. " too"
-    )
+  local callees, callers = {}, {}
+  for _, found in ipairs(coverage) do
+    if found.own > 0 and found.sampled.shared_with then
+      table.insert(callees, found.sampled.label)
+      table.insert(callers, found.sampled.shared_with)
+    end
+  end
+  if callees[1] then
+    table.insert(notes, blind_spots.SHARED_CALLEE:format(some_of(callees), some_of(callers) .. " too"))
+  end
   return notes
 end
 
-return doubts
+return blind_spots

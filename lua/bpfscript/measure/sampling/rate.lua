@@ -13,6 +13,7 @@ local THREAD_FREQUENCY, PROGRAM_FREQUENCY = 1000, 4000
 local SHORTEST_TIMER = 10000
 
 local CLOCKS = lists.set { "cpu-clock", "task-clock" }
+local OPTION_OF_TERM = { period = "period", freq = "frequency" }
 
 ---@class bs.SamplingRate  has one of the two
 ---@field frequency? integer  samples a second on a busy CPU
@@ -27,14 +28,14 @@ end
 ---@param event bs.Event
 ---@return boolean  the kernel counts it in software, and can give a sample for each
 function rate.can_be_exact(event)
-  return event.type == generic.TRACEPOINT or event.type == generic.SOFTWARE and not rate.is_clock(event)
+  return event.type == generic.TRACEPOINT or (event.type == generic.SOFTWARE and not rate.is_clock(event))
 end
 
 ---@param text string  one event, such as "faults/period=10/"
 ---@return bs.SamplingRate?
 local function from_terms(text)
   for _, term in ipairs(grammar.parse(text)[1].members[1].terms or {}) do
-    local key = term.key == "period" and "period" or term.key == "freq" and "frequency"
+    local key = OPTION_OF_TERM[term.key]
     local value = tonumber(term.value or "")
     if key and not (value and value >= 1 and value < 2 ^ 31 and value % 1 == 0) then
       errors.raise("bad_data", ("event '%s': %s takes a whole number from 1"):format(text, term.key))

@@ -117,6 +117,15 @@ function SampledPrograms:list()
   end)
 end
 
+---@return table<integer, core.CodeFunction[]>?  by id; nil if none was kept
+function SampledPrograms:code()
+  local kept = {}
+  for id, sampled in pairs(self.by_id) do
+    kept[id] = sampled.code
+  end
+  return next(kept) and kept
+end
+
 ---A program that came and went between two refreshes is known by its name alone.
 ---@param self bs.SampledPrograms
 ---@param frame bs.Frame

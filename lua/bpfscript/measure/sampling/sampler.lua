@@ -12,7 +12,7 @@ local tasks = require "bpfscript.system.tasks"
 local text = require "bpfscript.util.text"
 local wait = require "bpfscript.system.wait"
 
-local recorder = {}
+local sampler = {}
 
 local ANY = -1
 local DRAIN_SECONDS = 0.2
@@ -22,34 +22,34 @@ local NOTABLE_PAUSE = 0.05
 
 local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "instructions" }
 
----@class bs.RecorderOptions: bs.SamplingRate
+---@class bs.SamplerOptions: bs.SamplingRate
 ---@field threads boolean  false samples BPF programs
 ---@field inherit? boolean  false leaves out child processes
 ---@field memory? integer
 ---@field symfs? string
 
----@class bs.Recorder
+---@class bs.Sampler
 ---@field handle core.Sampler
 ---@field event string
 ---@field is_clock boolean  totals are nanoseconds
 ---@field is_estimate boolean  totals are events, and scaled up from some of them
----@field pace number  the samples that a second of any code should get; 0 for events that code may not cause
+---@field samples_a_second number  that any code should get; 0 for events that code may not cause
 ---@field package period? integer
 ---@field package frequency_note? string
 ---@field package descriptors integer[]
 ---@field package due number
 ---@field package hotplug_note fun(): string?
-local Recorder = {}
-Recorder.__index = Recorder
+local Sampler = {}
+Sampler.__index = Sampler
 
-function Recorder:drain()
+function Sampler:drain()
   self.handle:drain()
   self.due = wait.now() + DRAIN_SECONDS
 end
 
 ---@return integer[] descriptors
 ---@return number due
-function Recorder:poll()
+function Sampler:poll()
   -- Asking whether a perf ring is readable clears the answer, so a wake-up cannot be told from here.
   self:drain()
   return self.descriptors, self.due
@@ -57,10 +57,12 @@ end
 
 ---@param health core.SamplerHealth  or the difference of two
 ---@return string[]
-function Recorder:notes(health)
+function Sampler:notes(health)
   local notes = { self.frequency_note }
   local function note(applies, format, ...)
-    notes[#notes + 1] = applies and format:format(...) or nil
+    if applies then
+      table.insert(notes, format:format(...))
+    end
   end
   note(
     health.lost > 0,
@@ -83,8 +85,7 @@ function Recorder:notes(health)
   )
   note(health.mappings > 0, "some records of mappings were lost, so some user frames may lack their names")
   note(health.full, "the memory for stacks ran out, and new stacks from then on are counted as [lost]")
-  notes[#notes + 1] = self.hotplug_note()
-  return notes
+  return lists.extend(notes, { self.hotplug_note() })
 end
 
 ---@param cgroup bs.Cgroup
@@ -94,9 +95,8 @@ local function is_covered(cgroup, all)
   local seen_itself = false
   for _, other in ipairs(all) do
     seen_itself = seen_itself or other == cgroup
-    if
-      cgroup.path:sub(1, #other.path + 1) == other.path .. "/" or other.id == cgroup.id and not seen_itself
-    then
+    local is_below = cgroup.path:sub(1, #other.path + 1) == other.path .. "/"
+    if is_below or (other.id == cgroup.id and not seen_itself) then
       return true
     end
   end
@@ -109,12 +109,16 @@ end
 ---@return integer[] pids
 local function places_of_tasks(targets, only_threads)
   local can_have_children = targets.pids[1] and not (targets.child and targets.child.held)
-  local whole = can_have_children and not only_threads and tasks.with_descendants(targets.pids)
-    or targets.pids
-  local is_whole, places, pids = lists.set(whole), {}, {}
+  local whole = targets.pids
+  if can_have_children and not only_threads then
+    whole = tasks.with_descendants(whole)
+  end
+  local is_whole = lists.set(whole)
+  local places, pids = {}, {}
   local function add(threads, inherit)
     for _, thread in ipairs(threads) do
-      places[#places + 1], pids[thread.pid] = { tid = thread.tid, pid = thread.pid, inherit = inherit }, true
+      table.insert(places, { tid = thread.tid, pid = thread.pid, inherit = inherit })
+      pids[thread.pid] = true
     end
   end
   for _, pid in ipairs(whole) do
@@ -132,7 +136,7 @@ end
 ---@param targets bs.Targets
 ---@param only_threads boolean
 ---@return table[] places  each a core.SamplerPlace but for its CPU
----@return integer[] pids  whose mappings name the stacks
+---@return integer[] pids  whose mappings symbolize the stacks
 local function places_of(targets, only_threads)
   if targets.kind == "tasks" then
     return places_of_tasks(targets, only_threads)
@@ -165,9 +169,9 @@ end
 
 ---@param events bs.Event[]  one, or the same one on several PMUs
 ---@param targets bs.Targets
----@param options bs.RecorderOptions
----@return bs.Recorder
-function recorder.open(events, targets, options)
+---@param options bs.SamplerOptions
+---@return bs.Sampler
+function sampler.open(events, targets, options)
   if events[1].exclude_kernel and not options.threads then
     errors.raise("bad_data", ("%s leaves out the kernel, where BPF programs run"):format(events[1].name))
   elseif events[1].uncore then
@@ -195,18 +199,24 @@ function recorder.open(events, targets, options)
   }
   errors.closing_on_failure(handle, attach, handle, events, targets, options.inherit == false)
   local is_clock = rate.is_clock(events[1])
+  local samples_a_second = 0
+  if granted and STEADY[events[1].generic] then
+    samples_a_second = granted
+  elseif is_clock then
+    samples_a_second = 1e9 / options.period
+  end
   return setmetatable({
     handle = handle,
     event = events[1].merged_name or events[1].name,
     is_clock = is_clock,
     is_estimate = not is_clock and not (options.period == 1 and rate.can_be_exact(events[1])),
     period = options.period,
-    pace = STEADY[events[1].generic] and granted or is_clock and 1e9 / options.period or 0,
+    samples_a_second = samples_a_second,
     frequency_note = frequency_note,
     descriptors = { handle:descriptors() },
     due = 0,
     hotplug_note = hotplug_note,
-  }, Recorder)
+  }, Sampler)
 end
 
-return recorder
+return sampler

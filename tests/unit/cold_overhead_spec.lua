@@ -1,5 +1,5 @@
--- The cost of measuring at a program's pace, on a clock and a machine whose answers are known.
-local pace = require "bpfscript.measure.programs.pace"
+-- The cost of measuring at a program's rate, on a clock and a machine whose answers are known.
+local cold_overhead = require "bpfscript.measure.programs.cold_overhead"
 local support = require "tests.support"
 local wait = require "bpfscript.system.wait"
 
@@ -18,7 +18,7 @@ local function simulate(runs_by, seconds)
   wait.now = function()
     return now
   end
-  local paced = pace.new {
+  local overhead = cold_overhead.new {
     runs_of = function()
       return runs_by(now)
     end,
@@ -28,12 +28,12 @@ local function simulate(runs_by, seconds)
       return { time = 50 + excess_after(pause) }, { time = 50 }
     end,
   }
-  paced:watch(subject)
+  overhead:watch(subject)
   for second = 1, seconds do
     while now < second do
-      now = math.min(second, paced:poll())
+      now = math.min(second, overhead:poll())
     end
-    found[second] = paced:excess(subject, runs_by(second) - runs_by(second - 1), 1).time
+    found[second] = overhead:excess(subject, runs_by(second) - runs_by(second - 1), 1).time
   end
   return found
 end
@@ -64,7 +64,7 @@ describe("the cost of measuring", function()
     assert.is_true(found[6] < 40, found[6])
   end)
 
-  it("follows a program that changes its pace", function()
+  it("follows a program that changes its rate", function()
     local found = simulate(function(time)
       return math.floor(math.min(time, 3) * 97) + (time > 3.6 and 2000 or 0)
     end, 4)

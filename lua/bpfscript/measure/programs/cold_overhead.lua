@@ -1,4 +1,4 @@
--- What a method reads for an empty program beyond its cost in a tight loop, at each program's own pace.
+-- What cold caches add to a method's overhead, beyond that in a tight loop, at each program's own rate of runs.
 --
 -- A run that comes long after the last one finds the caches cold, and so does the code that measures it. The
 -- session therefore sleeps for windows of several lengths. After each it runs the empty program once, which
@@ -9,7 +9,7 @@ local lists = require "bpfscript.util.lists"
 local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
-local pace = {}
+local cold_overhead = {}
 
 -- A cycle has one window of each length but the last, which is the pause between cycles.
 local WINDOWS = { 0.00025, 0.001, 0.004, 0.016, 0.064, 0.256 }
@@ -24,7 +24,7 @@ local OUTLIER = 5
 -- What was learnt of a program's bursts fades, and is dropped when its rate changes by this factor.
 local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 
----@class bs.PaceSource
+---@class bs.ColdOverheadSource
 ---@field runs_of fun(self: any, subject: bs.Subject): number?  a running count; nil if it cannot be read now
 ---@field run_empty fun(self: any): table<any, number>, table<any, number>  by key: a reading, and the usual one
 
@@ -33,7 +33,7 @@ local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 ---@field busy number  the windows that had runs
 ---@field runs number
 
----@class bs.Habit
+---@class bs.RunPattern
 ---@field fresh? table<integer, bs.WindowSums>  by length, since the last collection that had runs
 ---@field past? table<integer, bs.WindowSums>  fading
 ---@field span number  the seconds since that collection
@@ -41,9 +41,9 @@ local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 ---@field ran number  when it was last seen to run
 ---@field counted number  when it was last in a cycle
 
----@class bs.Pace
----@field package source bs.PaceSource
----@field package habits table<bs.Subject, bs.Habit>
+---@class bs.ColdOverhead
+---@field package source bs.ColdOverheadSource
+---@field package patterns table<bs.Subject, bs.RunPattern>
 ---@field package readings table<any, { excess: number, usual: number }[][]>  by key, then length
 ---@field package curves table<any, table<integer, number>>  their means, worked out when they are wanted
 ---@field package counts table<bs.Subject, number>  when the window began
@@ -51,8 +51,8 @@ local HALF_LIFE, CHANGE_OF_RATE = 5, 4
 ---@field package step integer  the length that it is meant to have
 ---@field package due number
 ---@field package saved { cycles: number, at: number }
-local Pace = {}
-Pace.__index = Pace
+local ColdOverhead = {}
+ColdOverhead.__index = ColdOverhead
 
 local NO_WINDOWS = { seconds = 0, busy = 0, runs = 0 }
 
@@ -68,7 +68,7 @@ local function nearest_length(seconds)
   return #WINDOWS
 end
 
----@param self bs.Pace
+---@param self bs.ColdOverhead
 ---@param length integer
 local function read_empty(self, length)
   local readings, usual = self.source:run_empty()
@@ -82,73 +82,82 @@ local function read_empty(self, length)
   self.curves = {}
 end
 
----@param self bs.Pace
+---@param self bs.ColdOverhead
 ---@param now number
 local function close_window(self, now)
   local seconds = now - self.began
   local length = nearest_length(seconds)
   read_empty(self, length)
   for subject, before in pairs(self.counts) do
-    local habit = self.habits[subject]
-    local runs = habit and self.source:runs_of(subject)
+    local pattern = self.patterns[subject]
+    local runs = pattern and self.source:runs_of(subject)
     self.counts[subject] = runs
     if runs then
       local window = { seconds = seconds, runs = runs - before, busy = runs > before and 1 or 0 }
-      habit.fresh = sums.add(habit.fresh or {}, { [length] = window })
-      habit.ran = runs > before and now or habit.ran
+      pattern.fresh = sums.add(pattern.fresh or {}, { [length] = window })
+      if runs > before then
+        pattern.ran = now
+      end
     end
   end
 end
 
 ---Where there are too many programs to count in each window, those that are running take turns.
----@param self bs.Pace
+---@param self bs.ColdOverhead
 ---@param now number
 ---@return bs.Subject[]  none if all are idle or in a tight loop
 local function choose_programs(self, now)
   local all, running = {}, {}
-  for subject, habit in pairs(self.habits) do
-    all[#all + 1] = subject
-    running[#running + 1] = now - habit.ran < IDLE_SECONDS and habit.rate < TIGHT_LOOP and subject or nil
+  for subject, pattern in pairs(self.patterns) do
+    table.insert(all, subject)
+    if now - pattern.ran < IDLE_SECONDS and pattern.rate < TIGHT_LOOP then
+      table.insert(running, subject)
+    end
   end
   if running[1] and #all <= MOST_PROGRAMS then
     return all
   end
   running = lists.filter(running, function(subject)
-    return self.habits[subject].rate > 0
+    return self.patterns[subject].rate > 0
   end)
   table.sort(running, function(first, second)
-    return self.habits[first].counted < self.habits[second].counted
+    return self.patterns[first].counted < self.patterns[second].counted
   end)
   return { unpack(running, 1, math.min(#running, MOST_PROGRAMS)) }
 end
 
----@param self bs.Pace
+---@param self bs.ColdOverhead
 ---@param now number
 local function begin_cycle(self, now)
   self.counts = {}
   for _, subject in ipairs(choose_programs(self, now)) do
-    self.counts[subject], self.habits[subject].counted = self.source:runs_of(subject), now
+    self.counts[subject] = self.source:runs_of(subject)
+    self.patterns[subject].counted = now
   end
   if not next(self.counts) then
-    self.began, self.due = nil, math.huge
+    self.began = nil
+    self.due = math.huge
     return
   elseif not self.began then
     self.source:run_empty()
   end
   local saved = self.saved
-  saved.cycles, saved.at = math.min(CYCLES_SAVED, saved.cycles + (now - saved.at) * CYCLES_A_SECOND) - 1, now
-  self.step, self.began = 1, wait.now()
+  saved.cycles = math.min(CYCLES_SAVED, saved.cycles + (now - saved.at) * CYCLES_A_SECOND) - 1
+  saved.at = now
+  self.step = 1
+  self.began = wait.now()
   self.due = self.began + WINDOWS[1]
 end
 
 ---@return number due
-function Pace:poll()
+function ColdOverhead:poll()
   local now = wait.now()
   if now < self.due then
     return self.due
   elseif self.began then
     close_window(self, now)
-    self.step, self.began = self.step + 1, wait.now()
+    self.step = self.step + 1
+    self.began = wait.now()
   end
   if self.began and self.step < #WINDOWS then
     self.due = self.began + WINDOWS[self.step]
@@ -160,12 +169,15 @@ function Pace:poll()
   return self.due
 end
 
----@param self bs.Pace
+---@param self bs.ColdOverhead
 ---@param key any
 ---@return table<integer, number> curve  by length: the mean excess, where there are readings enough
 local function curve_of(self, key)
-  local curve = self.curves[key] or {}
-  for length, kept in pairs(self.curves[key] and {} or self.readings[key]) do
+  if self.curves[key] then
+    return self.curves[key]
+  end
+  local curve = {}
+  for length, kept in pairs(self.readings[key]) do
     local limit = OUTLIER
       * lists.median(lists.map(kept, function(reading)
         return reading.excess + reading.usual
@@ -182,31 +194,33 @@ local function curve_of(self, key)
   return curve
 end
 
----@param habit bs.Habit
+---@param pattern bs.RunPattern
 ---@param rate number
-local function learn(habit, rate)
-  local steady = rate < habit.rate * CHANGE_OF_RATE and rate > habit.rate / CHANGE_OF_RATE
-  local weight = steady and 0.5 ^ (habit.span / HALF_LIFE) or 0
-  habit.past = sums.add(sums.scaled(habit.past or {}, weight), habit.fresh or {})
-  habit.fresh, habit.rate = nil, rate
+local function learn(pattern, rate)
+  local steady = rate < pattern.rate * CHANGE_OF_RATE and rate > pattern.rate / CHANGE_OF_RATE
+  local weight = steady and 0.5 ^ (pattern.span / HALF_LIFE) or 0
+  pattern.past = sums.add(sums.scaled(pattern.past or {}, weight), pattern.fresh or {})
+  pattern.fresh = nil
+  pattern.rate = rate
 end
 
----The mean of the pauses before runs, each cut to a window's length, is that length times the busy windows
+---The mean of the pauses before runs, each limited to a window's length, is that length times the busy windows
 ---for each run. Where the windows say too little, runs are taken to come in bursts, which takes less off.
----@param habit bs.Habit
+---@param pattern bs.RunPattern
 ---@param runs number
 ---@return number[] pauses  by length
-local function mean_pauses(habit, runs)
+local function mean_pauses(pattern, runs)
   local pauses, at_least = {}, 0
   for length = #WINDOWS, 1, -1 do
-    local window, seen = WINDOWS[length], habit.past[length] or NO_WINDOWS
-    local share = window <= habit.span and 1 / runs or 0
+    local window = WINDOWS[length]
+    local seen = pattern.past[length] or NO_WINDOWS
+    local share = window <= pattern.span and 1 / runs or 0
     if seen.runs > 0 then
       -- Windows can catch the lone runs and miss a burst, which the rate then gives away.
-      share = math.max(share, math.min(seen.busy / seen.runs, 2 * seen.busy / (seen.seconds * habit.rate)))
+      share = math.max(share, math.min(seen.busy / seen.runs, 2 * seen.busy / (seen.seconds * pattern.rate)))
     end
     at_least = math.max(at_least, share)
-    pauses[length] = math.min(window * at_least, 1 / habit.rate)
+    pauses[length] = math.min(window * at_least, 1 / pattern.rate)
   end
   return pauses
 end
@@ -216,24 +230,30 @@ end
 ---@param runs number
 ---@param seconds number  in which they were counted
 ---@return table<any, number> excess  by key: to take off each of those runs
-function Pace:excess(subject, runs, seconds)
-  local habit, excess = self.habits[subject], {}
-  habit.span = habit.span + seconds
+function ColdOverhead:excess(subject, runs, seconds)
+  local pattern = self.patterns[subject]
+  local excess = {}
+  pattern.span = pattern.span + seconds
   if runs <= 0 then
     return excess
   end
-  learn(habit, runs / math.max(habit.span, 1e-9))
-  local pauses = mean_pauses(habit, runs)
-  habit.span, habit.ran = 0, wait.now()
-  self.due = self.began and self.due or 0
+  learn(pattern, runs / math.max(pattern.span, 1e-9))
+  local pauses = mean_pauses(pattern, runs)
+  pattern.span = 0
+  pattern.ran = wait.now()
+  if not self.began then
+    self.due = 0
+  end
 
   -- Between two lengths the excess is taken to grow in a straight line.
   for key in pairs(self.readings) do
-    local curve, sum, last = curve_of(self, key), 0, nil
+    local curve = curve_of(self, key)
+    local sum, last = 0, nil
     for length, window in ipairs(WINDOWS) do
       if curve[length] then
         local slope = (curve[length] - (curve[last] or 0)) / (window - (WINDOWS[last] or 0))
-        sum, last = sum + slope * (pauses[length] - (pauses[last] or 0)), length
+        sum = sum + slope * (pauses[length] - (pauses[last] or 0))
+        last = length
       end
     end
     excess[key] = math.max(0, sum)
@@ -242,23 +262,25 @@ function Pace:excess(subject, runs, seconds)
 end
 
 ---@param subject bs.Subject
-function Pace:watch(subject)
-  self.habits[subject] = { span = 0, rate = 0, ran = wait.now(), counted = 0 }
-  self.due = self.began and self.due or 0
+function ColdOverhead:watch(subject)
+  self.patterns[subject] = { span = 0, rate = 0, ran = wait.now(), counted = 0 }
+  if not self.began then
+    self.due = 0
+  end
 end
 
 ---@param subject bs.Subject
-function Pace:forget(subject)
-  self.habits[subject], self.counts[subject] = nil, nil
+function ColdOverhead:forget(subject)
+  self.patterns[subject], self.counts[subject] = nil, nil
 end
 
----@param source bs.PaceSource
----@return bs.Pace
-function pace.new(source)
+---@param source bs.ColdOverheadSource
+---@return bs.ColdOverhead
+function cold_overhead.new(source)
   local saved = { cycles = CYCLES_SAVED, at = wait.now() }
   local self = {
     source = source,
-    habits = {},
+    patterns = {},
     readings = {},
     curves = {},
     counts = {},
@@ -266,7 +288,7 @@ function pace.new(source)
     due = 0,
     saved = saved,
   }
-  return setmetatable(self, Pace)
+  return setmetatable(self, ColdOverhead)
 end
 
-return pace
+return cold_overhead
