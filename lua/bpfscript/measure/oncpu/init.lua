@@ -92,8 +92,11 @@ function Collector:start()
     catch_up(self)
   end
   local child = self.targets.child
-  local is_held = child and child.held
-  self.sampler.handle:enable(true, is_held and child.pid or nil)
+  if child and child.held then
+    self.sampler.handle:enable(true, child.pid)
+  else
+    self.sampler.handle:enable(true)
+  end
   if self.programs then
     for _, sampled in ipairs(self.programs:list()) do
       self.cross_check:watch(sampled)
@@ -151,12 +154,13 @@ local function samples_of(self, totals)
   local samples, without_stack = {}, 0
   for _, id in ipairs(lists.sorted_keys(totals.rows)) do
     local row, total = self.rows[id], totals.rows[id]
-    local stack = row.stack
-    if stack[1] and stack[1].name == "[lost]" then
+    if row.stack[1] and row.stack[1].name == "[lost]" then
       without_stack = without_stack + total.count
     end
+    ---@type bs.Frame[]?
+    local stack = row.stack
     if self.programs then
-      stack = self.programs:filter_stack(stack)
+      stack = self.programs:filter_stack(row.stack)
     end
     if stack then
       table.insert(samples, {

@@ -8,7 +8,7 @@ local lists = require "bpfscript.util.lists"
 local methods = require "bpfscript.measure.programs.methods"
 local program_rows = require "bpfscript.measure.programs.program_rows"
 local session = require "bpfscript.session"
-local subjects = require "bpfscript.measure.programs.subjects"
+local subject_list = require "bpfscript.measure.programs.subject_list"
 local wait = require "bpfscript.system.wait"
 
 local programs = {}
@@ -52,7 +52,7 @@ local FIRST_READ_SECONDS, READ_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
 ---@field follower bs.Follower
 ---@field methods bs.Methods
 ---@field nesting? bs.Nesting
----@field subjects bs.Subjects
+---@field subjects bs.SubjectList
 ---@field running? boolean
 ---@field has_started? boolean
 ---@field due { read: number, calibrate: number }
@@ -179,7 +179,7 @@ end
 
 ---@param totals bs.TotalsBySubject
 function Collector.trim(_, totals)
-  subjects.trim(totals)
+  subject_list.trim(totals)
 end
 
 ---@param totals bs.TotalsBySubject
@@ -222,7 +222,7 @@ function programs.open(options)
     errors.misuse "events: the list is empty"
   end
   local following, present = follower.open(options.program, true)
-  local selected = subjects.new(options.func, present)
+  local selected = subject_list.new(options.func, present)
   return session.open("counters on " .. following.title, options, function()
     local clock = lists.filter(list, function(event)
       return event.run_time

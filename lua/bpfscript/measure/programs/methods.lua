@@ -27,7 +27,7 @@ local SET_UP_SECONDS = 10
 ---@class bs.Methods
 ---@field callbacks bs.CallbackMethod
 ---@field package options bs.ProgramCounterOptions
----@field package subjects bs.Subjects
+---@field package subjects bs.SubjectList
 ---@field package follower bs.Follower
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
@@ -318,7 +318,7 @@ end
 
 ---@param options bs.ProgramCounterOptions
 ---@param events bs.Event[]
----@param subjects bs.Subjects
+---@param subjects bs.SubjectList
 ---@param follower bs.Follower
 ---@return bs.Methods
 function methods.open(options, events, subjects, follower)

@@ -7,7 +7,7 @@ local programs = require "bpfscript.bpf.programs"
 local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
-local subjects = {}
+local subject_list = {}
 
 local MOST_ENDED = 100
 -- A program is found as it is loaded, which is before it is attached. It is taken to be attached after this long.
@@ -15,17 +15,17 @@ local ATTACHING_SECONDS = 0.5
 -- Finding attachments can take a walk of every cgroup or process.
 local MOST_TIME_LOCATING = 0.005
 
----@class bs.Subjects
+---@class bs.SubjectList
 ---@field list bs.Subject[]
 ---@field package func? string
 ---@field package by_id table<integer, bs.Subject>  of programs, not of callbacks
 ---@field package to_locate table<bs.Subject, { since: number, located: boolean? }>
 ---@field package locate_due number
-local Subjects = {}
-Subjects.__index = Subjects
+local SubjectList = {}
+SubjectList.__index = SubjectList
 
 ---libxdp loads a new dispatcher for each change, and moves the freplace programs to it.
----@param self bs.Subjects
+---@param self bs.SubjectList
 local function locate_extensions_again(self)
   for _, subject in pairs(self.by_id) do
     if not subject.ended and (subject.program.type == "ext" or subject.program.extensions[1]) then
@@ -37,7 +37,7 @@ end
 ---@param change bs.SelectionChange
 ---@return bs.Subject[] added
 ---@return bs.Subject[] removed  which have ended
-function Subjects:apply(change)
+function SubjectList:apply(change)
   local added = lists.map(change.added, function(program)
     local subject = self.by_id[program.id]
     if not subject then
@@ -69,7 +69,7 @@ end
 ---@param parent bs.Subject
 ---@param name string
 ---@return bs.Subject  which follows its program's in the list
-function Subjects:of_callback(parent, name)
+function SubjectList:of_callback(parent, name)
   local last = 0
   for index, subject in ipairs(self.list) do
     if subject.parent == parent and subject.func == name then
@@ -87,7 +87,7 @@ function Subjects:of_callback(parent, name)
 end
 
 ---Results hold on to the descriptions that they were given, so a subject gets a new one.
----@param self bs.Subjects
+---@param self bs.SubjectList
 ---@param wanted bs.Subject[]
 local function locate(self, wanted)
   local started, now = os.clock(), wait.now()
@@ -122,7 +122,7 @@ local function locate(self, wanted)
 end
 
 ---For a result. Whatever it costs, no program is left without its attachments.
-function Subjects:locate_new()
+function SubjectList:locate_new()
   if not next(self.to_locate) then
     return
   end
@@ -135,14 +135,14 @@ function Subjects:locate_new()
   end
 end
 
-function Subjects:locate_when_due()
+function SubjectList:locate_when_due()
   if wait.now() >= self.locate_due then
     self:locate_new()
   end
 end
 
 ---An freplace program's time is part of its holder's, and so is the cost of the probes on it.
-function Subjects:charge_holders()
+function SubjectList:charge_holders()
   for _, subject in pairs(self.by_id) do
     if subject.program.type == "ext" then
       local holder
@@ -165,7 +165,7 @@ function Subjects:charge_holders()
 end
 
 ---@return bs.Subject[]  those that have not run since the last call
-function Subjects:take_idle()
+function SubjectList:take_idle()
   return lists.filter(self.list, function(subject)
     local idle = not subject.active and not subject.ended
     subject.active = false
@@ -173,7 +173,7 @@ function Subjects:take_idle()
   end)
 end
 
----@param self bs.Subjects
+---@param self bs.SubjectList
 ---@param dropped table<bs.Subject, any>
 local function drop(self, dropped)
   self.list = lists.filter(self.list, function(subject)
@@ -194,7 +194,7 @@ local function has_ended(subject)
 end
 
 ---Keeps memory flat under endless reloads: old subjects of one name become one.
-function Subjects:merge_ended()
+function SubjectList:merge_ended()
   local ended = lists.filter(self.list, has_ended)
   local first_of, merged = {}, {}
   for index = 1, #ended - MOST_ENDED do
@@ -214,7 +214,7 @@ function Subjects:merge_ended()
   end
 end
 
-function Subjects:forget_ended()
+function SubjectList:forget_ended()
   local ended = lists.set(lists.filter(self.list, has_ended))
   for subject in pairs(ended) do
     subject.forgotten = true
@@ -225,7 +225,7 @@ end
 ---@alias bs.TotalsBySubject table<bs.Subject, bs.ProgramTotals>
 
 ---@return bs.TotalsBySubject  what was recorded since the last call
-function Subjects:take()
+function SubjectList:take()
   local news = {}
   for _, subject in ipairs(self.list) do
     if subject.news then
@@ -237,7 +237,7 @@ end
 
 ---Does to a session's totals what `merge_ended` and `forget_ended` have done to the subjects.
 ---@param totals bs.TotalsBySubject
-function subjects.trim(totals)
+function subject_list.trim(totals)
   local moved = {}
   for subject, own in pairs(totals) do
     if subject.merged_into or subject.forgotten then
@@ -256,13 +256,14 @@ end
 
 ---@param func? string  the function to measure in each program
 ---@param selected bs.Program[]  bare of attachments
----@return bs.Subjects
-function subjects.new(func, selected)
-  local self = setmetatable({ list = {}, func = func, by_id = {}, to_locate = {}, locate_due = 0 }, Subjects)
+---@return bs.SubjectList
+function subject_list.new(func, selected)
+  local self =
+    setmetatable({ list = {}, func = func, by_id = {}, to_locate = {}, locate_due = 0 }, SubjectList)
   self:apply { added = selected, removed = {}, loads = false }
   programs.locate(selected)
   self.to_locate = {}
   return self
 end
 
-return subjects
+return subject_list
