@@ -106,7 +106,7 @@ describe("an freplace program", function()
     end, "an estimate from the holder's runs")
     local outer = programs.row(result, { method = "stats", runs = 5000 })
     assert.equal(outer.value, result.counts["run-time"])
-    assert.equal(outer.value, require("bpfscript.measure.programs.program_rows").summed(result.rows)[1].value)
+    assert.equal(outer.value, result:sum_programs().rows[1].value)
   end)
 
   spec("is let go when its owner ends", function(_, holder)

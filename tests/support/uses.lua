@@ -99,12 +99,18 @@ return {
     bs.with(sleepers(build), function(child)
       local tally = bs.stat.tally()
       tally:add(exercise(bs.counters { child = child, events = "cs,software/config=2/", by = "thread" }))
-      tally:mean()
+      local counts = tally:mean()
+      tostring((counts + counts):as_one():merge(counts):mean():sum_programs())
+      for row in pairs(counts:ratios()) do
+        bs.stat.json(row, { { "of", row:subject() .. row:place() .. row:amount() } })
+      end
       exercise(bs.counters { pid = child.pid, events = "cs:b", attr_map = "/sys/fs/bpf/misuse" })
       child:wait(0)
       child:kill(15)
     end)
     tostring(bs.events "cpu-*")
+    bs.parse_events { "cs,faults" }
+    bs.shared_events()
   end,
   shared_counters = function()
     local session = bs.counters({ cpus = { 0 }, events = "cs:b" }):start()
@@ -127,7 +133,8 @@ return {
     tostring(
       loaded:filter({ state = "blocked" }):map({ drop = "x" }):merge(profile):group("comm"):top(1):json()
     )
-    tostring(loaded:diff(profile):top(3))
+    tostring(loaded:diff(profile, { totals = true }):top(3))
+    bs.load("b", { content = "a;b 1\n" })
     tostring(loaded:callers "usleep")
     tostring(loaded:callees "main")
     tostring(loaded:timeline(2))
@@ -140,7 +147,13 @@ return {
     local frame = { name = "f", address = "0x10", mapping = { path = "/x", start = "0x0" }, line = 1 }
     local profile = bs.profile(
       { { stack = { "main", frame }, total = 2, count = 1, comm = "x", pid = 1, state = "running" } },
-      { unit = "bytes", window = { start = 1, length = 1 }, notes = { "x" }, lost = { x = 1 } }
+      {
+        unit = "bytes",
+        window = { start = 1, length = 1 },
+        notes = { "x" },
+        warnings = { "y" },
+        lost = { x = 1 },
+      }
     )
     profile:render "pprof"
   end,
@@ -150,7 +163,9 @@ return {
         bs.text.table({ ">a" }, { { bs.text.printable "é\n" } }) .. bs.json.encode({ a = 1 }, { "a" })
       )
     end)
-    bs.json.decode "[1]"
+    bs.json.decode("[1]", 1)
+    bs.text.matches(bs.text.suggest("cycels", { "cycles" }), "did*")
+    bs.statistics.margin(bs.statistics.mean({ 1, 2 }, { 1, 1 }), bs.statistics.trimmed_mean { 1, 2, 3 })
     local flags = bs.script.parse({ "-e", "cs", "-o", "stat" }, { name = "x", summary = "y" }, bs.stat.flags)
     bs.stat.options(flags)
     bs.stat.printer(flags):close()

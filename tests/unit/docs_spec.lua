@@ -53,6 +53,7 @@ end)
 local VALUES = {
   { "child", "system/child", "Child" },
   { "comparison", "tools/diff/comparison", "Comparison" },
+  { "counts", "counts/init", "Counts" },
   { "map", "bpf/maps", "Map" },
   { "object", "bpf/object", "Object" },
   { "output", "system/output", "Output" },
@@ -64,6 +65,7 @@ local VALUES = {
   { "progress", "tools/record/progress", "Progress" },
   { "bench", "tools/bench/bench_result", "Bench" },
   { "rotation", "tools/record/rotation", "Rotation" },
+  { "row", "counts/init", "Row" },
   { "rows", "profile/rows", "Rows" },
   { "session", "session/init", "Session" },
   { "snapshot", "tools/top/snapshot", "Snapshot" },

@@ -45,10 +45,15 @@ function histogram.summarise(counts)
     local rank, seen = math.min(total, math.floor(total * share + 1e-9) + 1), 0
     for _, bucket in ipairs(summary.buckets) do
       seen = seen + bucket.runs
-      summary[name] = summary[name] or seen >= rank and (bucket.low + bucket.high) / 2 or nil
+      if seen >= rank then
+        summary[name] = (bucket.low + bucket.high) / 2
+        break
+      end
     end
   end
-  return total > 0 and summary or nil
+  if total > 0 then
+    return summary
+  end
 end
 
 ---@param first bs.Histogram

@@ -1,5 +1,8 @@
--- What a counter session returns: a plain value that outlives it.
+-- The Counts value, which a counter session returns, and its rows.
 
+local check = require "bpfscript.util.check"
+local errors = require "bpfscript.util.errors"
+local losses = require "bpfscript.util.losses"
 local text = require "bpfscript.util.text"
 
 local counts = {}
@@ -41,6 +44,11 @@ local counts = {}
 ---@field raw_per_run? number
 ---@field lost? number
 ---@field nested? number  the part of `value` that is in another row's too
+---@field warning? string  why `value` lacks an amount that is not known
+---@field parts? integer  in a sum, how many results counted it
+---@field squares? number  not public; in a sum, the squared distances of those parts from their mean
+local Row = {}
+Row.__index = Row
 
 ---@class bs.CountsFields
 ---@field rows bs.CountRow[]
@@ -53,96 +61,126 @@ local counts = {}
 ---@field removed? string[]  the cgroups that no longer exist
 ---@field repeats? integer  how many results this is the mean of
 ---@field variance? number  of `seconds`, in a mean
+---@field parts? integer  how many results this is the sum of
+---@field squares? number  not public; as in a row, of `seconds`
 
 ---@class bs.Counts: bs.CountsFields
 ---@field counts table<string, number>  by event, summed over rows with nested parts once; absent if no row was counted
 ---@field lost number
 ---@field notes string[]
+---@field warnings string[]
+---@field complete boolean
+---@operator add(bs.Counts): bs.Counts
 local Counts = {}
 Counts.__index = Counts
 
----@param row bs.CountRow
 ---@return string?  its thread, CPU or group of CPUs, as perf writes it
-function counts.place(row)
-  if row.tid then
-    return ("%s-%d"):format(row.comm, row.tid)
-  elseif row.socket then
-    local part = row.core and "-C" .. row.core
-      or row.cluster and "-CLS" .. row.cluster
-      or row.cache and ("-L%d-ID%d"):format(row.cache_level, row.cache)
-    return "S" .. row.socket .. (row.die and "-D" .. row.die or "") .. (part or "")
+function Row:place()
+  check.self(self, Row, "row")
+  if self.tid then
+    return ("%s-%d"):format(self.comm, self.tid)
+  elseif self.cpu then
+    return "CPU" .. self.cpu
+  elseif not self.socket then
+    return self.node and "N" .. self.node
   end
-  return row.cpu and "CPU" .. row.cpu or row.node and "N" .. row.node
+  local place = "S" .. self.socket
+  if self.die then
+    place = place .. "-D" .. self.die
+  end
+  if self.core then
+    return place .. "-C" .. self.core
+  elseif self.cluster then
+    return place .. "-CLS" .. self.cluster
+  elseif self.cache then
+    return ("%s-L%d-ID%d"):format(place, self.cache_level, self.cache)
+  end
+  return place
 end
 
----@param row bs.CountRow
 ---@return string  a key that is the same for all rows about the same thing
-function counts.subject(row)
-  local program = row.program and row.program.id or ""
+function Row:subject()
+  check.self(self, Row, "row")
+  local place = self.tid or self:place()
+  local program = self.program and self.program.id or ""
   return ("%s\0%s\0%s\0%s\0%s"):format(
-    row.tid or counts.place(row) or "",
-    row.cgroup or "",
+    place or "",
+    self.cgroup or "",
     program,
-    row.func or "",
-    row.retval or ""
+    self.func or "",
+    self.retval or ""
   )
 end
 
----@param row bs.CountRow
----@return string  the value for people
-function counts.shown(row)
-  local scale = row.scale or 1
-  return row.value and text.number(row.value * scale, scale % 1 == 0 and 0 or 2)
-    or ("<%s>"):format(row.status)
+---@return string  the value in its unit, for people
+function Row:amount()
+  check.self(self, Row, "row")
+  if not self.value then
+    return ("<%s>"):format(self.status)
+  end
+  local scale = self.scale or 1
+  return text.number(self.value * scale, scale % 1 == 0 and 0 or 2)
 end
 
----@param cgroup string
----@return string
-function counts.removal_note(cgroup)
-  return ("cgroup %s was removed; its counts end there"):format(cgroup)
+---@param ... bs.Counts
+---@return bs.Counts  the sum
+function Counts:merge(...)
+  local all = { self, ... }
+  for index = 1, select("#", ...) + 1 do
+    if getmetatable(all[index]) ~= Counts then
+      errors.misuse("merge: expected counts, got %s", type(all[index]))
+    end
+  end
+  return require("bpfscript.counts.arithmetic").sum(all)
 end
 
----@param row bs.CountRow
----@param ratio bs.Ratio?
----@return string[]
-local function cells(row, ratio)
-  local about = { row.program and row.program.name or row.cgroup }
-  about[#about + 1] = row.func
-  about[#about + 1] = row.retval or counts.place(row)
-  local remarks = { row.reason or row.per_run and text.number(row.per_run, 1) .. " per run" }
-  if ratio and not row.reason then
-    local value = text.number(ratio.value, ratio.decimals)
-    remarks[#remarks + 1] = ("%s%s %s"):format(value, ratio.percent and "%" or "", ratio.unit)
+Counts.__add = Counts.merge
+
+---@return bs.Counts  the mean of the results that this is the sum of
+function Counts:mean()
+  check.self(self, Counts, "counts")
+  if not self.parts then
+    return self
   end
-  if not row.runs and row.value and (row.running or 0) < (row.enabled or 0) then
-    remarks[#remarks + 1] = "ran " .. text.percent(row.running / row.enabled)
+  return require("bpfscript.counts.arithmetic").mean(self)
+end
+
+---@return bs.Counts  the same figures, which a later sum takes for one part
+function Counts:as_one()
+  check.self(self, Counts, "counts")
+  if not self.parts then
+    return self
   end
-  local remark = remarks[1] and "# " .. table.concat(remarks, ", ")
-  return { counts.shown(row), row.unit or "", row.event, table.concat(about, " "), remark }
+  return require("bpfscript.counts.arithmetic").as_one(self)
+end
+
+---@return bs.Counts  with the rows of all programs added up
+function Counts:sum_programs()
+  check.self(self, Counts, "counts")
+  return require("bpfscript.counts.arithmetic").sum_programs(self)
+end
+
+---@return table<bs.CountRow, bs.Ratio>
+function Counts:ratios()
+  check.self(self, Counts, "counts")
+  return require("bpfscript.counts.ratios").of(self)
 end
 
 function Counts:__tostring()
-  local facts = { text.time(self.seconds * 1e9), "method " .. self.method }
-  facts[#facts + 1] = self.runs and text.plural(self.runs, "run")
-  facts[#facts + 1] = self.lost > 0 and text.number(self.lost) .. " lost" or nil
-  local ratios = require("bpfscript.counts.ratios").of(self)
-  local rows = require("bpfscript.util.lists").map(self.rows, function(row)
-    return cells(row, ratios[row])
-  end)
-  local lines = { rows[1] and text.table({ ">", "", "", "", "" }, rows) }
-  lines[#lines + 1] = table.concat(facts, ", ")
-  for _, note in ipairs(self.notes) do
-    lines[#lines + 1] = "note: " .. text.printable(note)
-  end
-  return table.concat(lines, "\n")
+  return require("bpfscript.counts.text_table").of(self)
 end
 
 ---@param fields bs.CountsFields  becomes the result
 ---@return bs.Counts
 function counts.new(fields)
   local self = setmetatable(fields, Counts) --[[@as bs.Counts]]
-  self.counts, self.lost, self.notes = {}, self.lost or 0, self.notes or {}
+  self.lost = self.lost or 0
+  self.notes = self.notes or {}
+  self.warnings = self.warnings or {}
+  self.complete = losses.is_complete(self)
+  self.counts = {}
   for _, row in ipairs(self.rows) do
+    setmetatable(row, Row)
     if row.value then
       self.counts[row.event] = (self.counts[row.event] or 0) + row.value - (row.nested or 0)
     end

@@ -1,7 +1,5 @@
 -- The figures that perf derives from counts: CPUs utilized, rates, instructions per cycle and miss ratios.
 
-local counts = require "bpfscript.counts"
-
 local ratios = {}
 
 ---@class bs.Ratio
@@ -34,8 +32,11 @@ local RATES = { { 1e9, "G/sec" }, { 1e6, "M/sec" }, { 1e3, "K/sec" } }
 ---@param event string
 ---@return string
 local function key_of(row, event)
-  local levels = event ~= CLOCK and (row.pmu or "") .. (row.modifiers or ""):gsub("[^ukhGHI]", "") or ""
-  return ("%s %s %s"):format(event, levels, counts.subject(row))
+  local levels = ""
+  if event ~= CLOCK then
+    levels = (row.pmu or "") .. (row.modifiers or ""):gsub("[^ukhGHI]", "")
+  end
+  return ("%s %s %s"):format(event, levels, row:subject())
 end
 
 ---@param per_second number

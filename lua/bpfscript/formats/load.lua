@@ -19,8 +19,9 @@ local load = {}
 ---@class bs.LoadOptions
 ---@field unit? "ns"|"us"|"ms"|"s"  of the weights of folded stacks, which do not say
 ---@field values? string  which of a pprof file's sample types to read, such as "alloc_space"; or of perf's events
+---@field content? string  the file's bytes, where they have been read already
 
-local OPTIONS = { unit = lists.sorted_keys(model.NANOSECONDS_IN), values = "string" }
+local OPTIONS = { unit = lists.sorted_keys(model.NANOSECONDS_IN), values = "string", content = "bytes" }
 
 local MOST_BYTES = 2 ^ 30
 local MOST_STACKS = 5e6
@@ -59,17 +60,11 @@ local function read(codec, content, path, options)
   return folded.read(content, options, stack_counter())
 end
 
----@param path string  "-" is standard input
----@return string
-function load.bytes(path)
-  return (assert(files.read(path == "-" and "/dev/stdin" or path, MOST_BYTES)))
-end
-
 ---@param content string
 ---@param path string  where it came from
 ---@param options bs.LoadOptions
 ---@return bs.Profile
-function load.content(content, path, options)
+local function profile_of(content, path, options)
   local codec = messages.codec()
   local profile, failure = errors.try(read, codec, content, path, options)
   codec:close()
@@ -88,9 +83,14 @@ function load.files(paths, options)
   paths = lists.of(check.type(paths, "string|table", "bs.load")) --[=[@as string[]]=]
   options = check.options(options, OPTIONS, "bs.load")
   check.type(paths[1], "string", "bs.load")
+  if options.content and paths[2] then
+    errors.misuse "bs.load: content goes with one path"
+  end
   local profiles = {}
   for index, path in ipairs(paths) do
-    profiles[index] = load.content(load.bytes(check.type(path, "string", "bs.load")), path, options)
+    check.type(path, "string", "bs.load")
+    local content = options.content or assert(files.read(path == "-" and "/dev/stdin" or path, MOST_BYTES))
+    profiles[index] = profile_of(content, path, options)
     merge.check_units(profiles[1], profiles[index], "merge", paths[1], path)
   end
   return profiles[2] and merge.all(profiles) or profiles[1]

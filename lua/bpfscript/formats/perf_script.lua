@@ -210,6 +210,7 @@ function perf_script.read(content, options, count_stack)
   if self.lost > 0 then
     about.lost.samples = self.lost
     about.notes[1] = ("perf lost %s, which the totals lack"):format(text.plural(self.lost, "record"))
+    about.warnings = { about.notes[1] }
   end
   return perf_script_events.profile(self.events, options, about)
 end

@@ -33,10 +33,42 @@ local function finite(value, if_missing)
   return value
 end
 
+-- A recording without a "gap" comment has its warnings only among its notes. These phrases mark them, and say
+-- whether the totals lack an unknown amount.
+local WARNING_PHRASES = {
+  ["the kernel paused sampling"] = true,
+  ["left idle CPUs unsampled"] = true,
+  ["came online after"] = true,
+  ["that time is missing"] = true,
+  ["no sample can be placed"] = true,
+  ["got far fewer samples"] = true,
+  ["[lost]"] = false,
+  ["were lost"] = false,
+  ["perf lost"] = false,
+  ["found no room"] = false,
+  ["found the ring full"] = false,
+  ["could not be kept singly"] = false,
+  ["went unseen"] = false,
+}
+
+---@param about bs.ProfileAbout|table
+local function find_warnings(about)
+  about.warnings = lists.filter(about.notes, function(note)
+    local is_warning = false
+    for phrase, is_gap in pairs(WARNING_PHRASES) do
+      if note:find(phrase, 1, true) then
+        is_warning = true
+        about.gap = about.gap or is_gap
+      end
+    end
+    return is_warning
+  end)
+end
+
 ---@param file table
 ---@return bs.ProfileAbout
 local function read_about(file)
-  local text, about = pprof_frames.string_reader(file), { lost = {}, notes = {} }
+  local text, about = pprof_frames.string_reader(file), { lost = {}, notes = {}, warnings = {} }
   local comments = lists.map(file.comments, text)
   local version = (comments[1] or ""):match "^bpfscript format: (%d+)$"
   about.version = tonumber(version)
@@ -54,11 +86,19 @@ local function read_about(file)
       about[key] = value
     elseif key == "note" then
       about.notes[#about.notes + 1] = value
+    elseif key == "warning" then
+      about.warnings[#about.warnings + 1] = value
+    elseif key == "gap" then
+      about.gap = value == "yes"
     elseif key == "lost" then
       local count, cause = value:match "^(%S+) (.*)$"
       about.lost[cause or ""] = finite(tonumber(count), "a loss has no count")
     end
   end
+  if about.gap == nil then
+    find_warnings(about)
+  end
+  about.gap = about.gap or nil
   if (file.length_ns or 0) > 0 or (version and file.length_ns == 0) then
     about.window = { length = file.length_ns }
     if (file.start_ns or 0) > 0 then

@@ -153,6 +153,10 @@ local function comments(profile)
   for _, note in ipairs(profile.notes) do
     lines[#lines + 1] = "note: " .. note
   end
+  for _, warning in ipairs(profile.warnings) do
+    lines[#lines + 1] = "warning: " .. warning
+  end
+  lines[#lines + 1] = "gap: " .. (profile.gap and "yes" or "no")
   return lines
 end
 

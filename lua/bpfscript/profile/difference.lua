@@ -41,6 +41,7 @@ local difference = {}
 ---@field after bs.Profile
 ---@field unit string
 ---@field estimated? boolean  as in a profile, for either side
+---@field complete boolean  both sides are
 ---@field per_second boolean  false if either profile has no window, when totals are compared as they are
 ---@field total { before: number, after: number, change: number, relative: number? }
 ---@field render fun(self: bs.Diff, format: string, options?: table): string  init.lua installs it
@@ -139,7 +140,7 @@ end
 ---@return bs.Diff
 function Diff:filter(conditions)
   check.self(self, Diff, "diff")
-  return difference.new(self.before:filter(conditions), self.after:filter(conditions))
+  return difference.new(self.before:filter(conditions), self.after:filter(conditions), not self.per_second)
 end
 
 ---Each stack with its figure on both sides, apart for each thread name and state.
@@ -212,13 +213,15 @@ end
 
 ---@param before bs.Profile
 ---@param after bs.Profile
+---@param totals? boolean  never divide by the windows
 ---@return bs.Diff
-function difference.new(before, after)
+function difference.new(before, after, totals)
   merge.check_units(after, before, "compare")
   before, after = comparable_with(before, after), comparable_with(after, before)
-  local per_second = has_duration(before) and has_duration(after)
+  local per_second = not totals and has_duration(before) and has_duration(after)
   local self =
     setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
+  self.complete = before.complete and after.complete
   self.estimated = before.estimated or after.estimated
   self.total = with_change {
     before = before.total / divisor(self, "before"),

@@ -5,6 +5,7 @@ local builder = require "bpfscript.profile.builder"
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
 local profile = require "bpfscript.profile"
 
@@ -46,6 +47,7 @@ local ABOUT = {
   host = "string",
   window = "table",
   notes = "table",
+  warnings = "table",
   lost = "table",
 }
 
@@ -155,15 +157,23 @@ local function checked_about(given)
   if about.window then
     checked_copy(about.window, WINDOW, { "length" }, "bs.profile: about: window")
   end
-  check_list(about.notes or {}, "bs.profile: about: notes")
-  for index, note in ipairs(about.notes or {}) do
-    check.type(note, "bytes", "bs.profile: about: note " .. index)
+  local record = losses.new()
+  for _, key in ipairs { "note", "warning" } do
+    local sentences = about[key .. "s"] or {}
+    check_list(sentences, ("bs.profile: about: %ss"):format(key))
+    for index, sentence in ipairs(sentences) do
+      check.type(sentence, "bytes", ("bs.profile: about: %s %d"):format(key, index))
+      record:note(sentence)
+      if key == "warning" then
+        record:warn_of_gap(sentence)
+      end
+    end
   end
   for cause, count in pairs(about.lost or {}) do
     check.type(cause, "string", "bs.profile: about: a key of lost")
     check_range(count, AMOUNT_LIMIT, "bs.profile: about: lost: " .. cause)
   end
-  return about
+  return record:write_to(about)
 end
 
 ---@param samples table[]

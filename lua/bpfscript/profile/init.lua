@@ -6,6 +6,7 @@ local errors = require "bpfscript.util.errors"
 local filter = require "bpfscript.profile.filter"
 local groups = require "bpfscript.profile.groups"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
 
 local profile = {}
@@ -14,6 +15,8 @@ local profile = {}
 ---@field unit string
 ---@field lost table<string, number>
 ---@field notes string[]
+---@field warnings string[]
+---@field complete boolean
 ---@field total number
 ---@field count number  of samples and waits
 ---@field estimated? boolean  `total` is of events, and was scaled up from samples of them
@@ -156,10 +159,12 @@ function Profile:merge(...)
 end
 
 ---@param before bs.Profile
+---@param options? { totals: boolean? }  never divide by the windows
 ---@return bs.Diff  what changed from `before` to this one
-function Profile:diff(before)
+function Profile:diff(before, options)
   check.self(self, Profile, "profile")
-  return require("bpfscript.profile.difference").new(expect_profile(before, "diff"), self)
+  options = check.options(options, { totals = "boolean" }, "diff")
+  return require("bpfscript.profile.difference").new(expect_profile(before, "diff"), self, options.totals)
 end
 
 function Profile:__tostring()
@@ -190,6 +195,8 @@ function profile.new(about, samples, waits)
   self.unit = self.unit or model.NANOSECONDS
   self.lost = self.lost or {}
   self.notes = self.notes or {}
+  self.warnings = self.warnings or {}
+  self.complete = losses.is_complete(self)
   for _, sample in ipairs(samples) do
     self.total, self.count = self.total + sample.total, self.count + sample.count
     if sample.estimated and self.unit ~= model.NANOSECONDS then

@@ -3,6 +3,7 @@
 local builder = require "bpfscript.profile.builder"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
 
 local merge = {}
@@ -85,7 +86,7 @@ end
 ---@param profiles bs.Profile[]
 ---@return bs.Profile
 function merge.all(profiles)
-  local sum, lost, notes = builder.new(), {}, {}
+  local sum, record = builder.new(), losses.new()
   local hosts = lists.unique(lists.map(profiles, function(profile)
     return profile.host
   end))
@@ -98,20 +99,15 @@ function merge.all(profiles)
     for wait in profile:waits() do
       sum:add_wait(on_host(wait, host))
     end
-    for cause, count in pairs(profile.lost) do
-      lost[cause] = (lost[cause] or 0) + count
-    end
-    lists.extend(notes, profile.notes)
+    record:add(profile)
   end
-  return sum:finish {
+  return sum:finish(record:write_to {
     unit = profiles[1].unit,
     event = joined(profiles, "event"),
     method = joined(profiles, "method"),
     host = joined(profiles, "host"),
     window = joint_window(profiles),
-    lost = lost,
-    notes = lists.unique(notes),
-  }
+  })
 end
 
 return merge

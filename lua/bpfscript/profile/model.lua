@@ -62,11 +62,13 @@ local model = {}
 ---@field method? string
 ---@field lost? table<string, number>  for each cause, how many samples or waits it cost
 ---@field notes? string[]
+---@field warnings? string[]  the notes that say that something is missing
+---@field gap? boolean  the totals lack an amount that is not known
 ---@field host? string
 ---@field window? bs.Window
 ---@field version? integer  of the format, in a recording that was loaded
 
-model.ABOUT = { "unit", "event", "method", "lost", "notes", "host", "window", "version" }
+model.ABOUT = { "unit", "event", "method", "lost", "notes", "warnings", "gap", "host", "window", "version" }
 
 ---Of the recording format.
 model.VERSION = 1

@@ -55,12 +55,19 @@ function json.encode(value, order)
 end
 
 ---@param line string
+---@param start? integer  where the value begins; more text may then follow it
 ---@return any value
----@return string? complaint  where `line` is not one JSON value
-function json.decode(line)
-  local ok, value, position, complaint = pcall(require("bpfscript.bundled.dkjson").decode, line, 1, nil, nil)
+---@return any  a complaint where there is no value; otherwise, with `start`, the position after the value
+function json.decode(line, start)
+  if start ~= nil and require("bpfscript.util.check").type(start, "integer", "bs.json.decode: start") < 1 then
+    require("bpfscript.util.errors").misuse "bs.json.decode: start must be 1 or more"
+  end
+  local decode = require("bpfscript.bundled.dkjson").decode
+  local ok, value, position, complaint = pcall(decode, line, start or 1, nil, nil)
   if not ok or complaint then
     return nil, complaint or "nested too deeply"
+  elseif start then
+    return value, position
   elseif line:find("%S", position) then
     return nil, "more text follows the value"
   end

@@ -47,6 +47,20 @@ function text.cut(printable, columns)
   return columns > 0 and table.concat(kept) .. "…" or ""
 end
 
+---@param name string
+---@param glob string
+---@return boolean
+function text.matches(name, glob)
+  return core.matches_glob(name, glob)
+end
+
+---@param word string
+---@param names string[]
+---@return string?  such as "did you mean cycles?"
+function text.suggest(word, names)
+  return require("bpfscript.util.suggest").hint(word, names)
+end
+
 ---@param value number
 ---@param decimals? integer
 ---@return string  such as "1,234,567"

@@ -5,6 +5,7 @@ local counts = require "bpfscript.counts"
 local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local namespaces = require "bpfscript.system.namespaces"
 local cell_rows = require "bpfscript.measure.counters.cell_rows"
 local session = require "bpfscript.session"
@@ -40,8 +41,8 @@ local counters = {}
 ---@field method string  "plain" or "shared"
 ---@field failures table<bs.Event, bs.Error>  the events that cannot be counted here, and have no cells
 ---@field lost? number  so far, as of the last read
----@field notes? string[]  so far, as of the last read
----@field warnings? string[]  the notes that say that counts are incomplete
+---@field lost_warning? string  for a result in whose time `lost` grew
+---@field losses? bs.Losses  so far, as of the last read; its warnings hold for every later result
 ---@field start fun(self: any)  also after `stop`, to go on adding
 ---@field stop fun(self: any)
 ---@field read fun(self: any): bs.Cell[]  in any state; a cell is the same table in every read
@@ -87,7 +88,7 @@ local OPTIONS = session.schema {
 ---@field layout bs.RowLayout
 ---@field lay_out fun(): bs.RowLayout
 ---@field takes_new_cgroups? boolean
----@field notes string[]  that hold for every result
+---@field note? string  that holds for every result
 ---@field cells bs.Cell[]  of the latest read
 ---@field readings table<bs.Cell, number[]>  their value, enabled and running times as of then
 ---@field lost number  as of then
@@ -135,32 +136,58 @@ function Collector:trim(totals)
   end
 end
 
+---Adds warnings to the record, and to the rows that they bear on.
+---@param record bs.Losses
+---@param warnings string[]
+---@param rows bs.CountRow[]
+---@param field "method"|"cgroup"
+---@param value string
+local function warn_of_rows(record, warnings, rows, field, value)
+  for _, warning in ipairs(warnings) do
+    record:warn(warning)
+    for _, row in ipairs(rows) do
+      if row[field] == value then
+        row.warning = row.warning or warning
+      end
+    end
+  end
+end
+
 ---@param totals bs.CounterTotals
 ---@param window bs.Window
 ---@return bs.Counts
 function Collector:result(totals, window)
-  local methods, notes, warnings, removed = {}, {}, {}, {}
+  local rows, record = self.layout:rows(self.cells, totals.cells), losses.new()
+  local methods, removed = {}, {}
   for _, source in ipairs(self.sources) do
-    lists.extend(notes, source.notes or {})
-    lists.extend(warnings, source.warnings or {})
     table.insert(methods, source.method)
+    if source.losses then
+      record:add(source.losses)
+      warn_of_rows(record, source.losses.warnings, rows, "method", source.method)
+    end
+    if totals.lost > 0 then
+      warn_of_rows(record, { source.lost_warning }, rows, "method", source.method)
+    end
   end
-  lists.extend(notes, self.notes)
+  record:note(self.note)
   for _, cgroup in ipairs(self.cgroups) do
     if not require("bpfscript.system.cgroups").exists(cgroup) then
       table.insert(removed, cgroup.name)
-      table.insert(warnings, counts.removal_note(cgroup.name))
+      record:note(("cgroup %s was removed; its counts end there"):format(cgroup.name))
+      -- Only an empty cgroup can be removed, so nothing is missed until another takes its name.
+      if not self.takes_new_cgroups and require("bpfscript.core.files").status(cgroup.path) then
+        local warning = ("cgroup %s was created again, and the new one is not counted"):format(cgroup.name)
+        warn_of_rows(record, { warning }, rows, "cgroup", cgroup.name)
+      end
     end
   end
-  return counts.new {
-    rows = self.layout:rows(self.cells, totals.cells),
+  return counts.new(record:write_to {
+    rows = rows,
     seconds = window.length / 1e9,
     method = table.concat(lists.unique(methods), "+"),
     lost = totals.lost,
-    notes = lists.unique(lists.extend(notes, warnings)),
-    warnings = lists.unique(warnings),
     removed = removed,
-  }
+  })
 end
 
 ---Changes the cgroups of a running session. A new one counts from its mkdir, and the others miss nothing.
@@ -281,7 +308,7 @@ local function open_sources(self, options)
   end
   self.layout = self.lay_out()
   if options.by == "thread" and self.targets.kind == "cpus" and not namespaces.sees_all_tasks() then
-    self.notes[1] = "only the threads of this PID namespace have rows"
+    self.note = "only the threads of this PID namespace have rows"
   end
 end
 
@@ -307,7 +334,6 @@ function counters.open(options, takes_new_cgroups)
       cgroups = lists.extend({}, measured.cgroups),
       targets = measured,
       sources = {},
-      notes = {},
       cells = {},
       readings = {},
       lost = 0,

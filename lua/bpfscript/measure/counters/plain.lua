@@ -5,6 +5,7 @@ local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local generic = require "bpfscript.events.generic"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local wait = require "bpfscript.system.wait"
 
 local plain = {}
@@ -13,10 +14,11 @@ local ANY = -1
 local ROOT_CGROUP = 1
 local CPU_CHECK_SECONDS = 1
 local OPENING_ATTEMPTS = 3
-local NEW_THREADS_NOTE = "threads kept being born while the counters were opened, and some may be missing; "
+local NEW_THREADS_WARNING = "threads kept being born while the counters were opened, and some may be missing; "
   .. "shared counters (--bpf-counters) miss none"
 
 ---@class bs.PlainSource: bs.Source
+---@field losses bs.Losses
 ---@field package set core.PlainSet
 ---@field package subjects bs.PlainSubject[]
 ---@field package cells bs.Cell[]  in the order of the set's counters
@@ -169,7 +171,7 @@ local function add_events(self, plan)
     if errors.is(failure, "permission") and plan.targets.kind == "tasks" and leave_out_kernel(event) then
       local failure_cause, again = assert(failure).message:match "missing .*", attempt()
       failure = errors.is(again, "permission") and failure or again
-      self.notes[1] = "only user code was counted (:u): " .. failure_cause
+      self.losses:note("only user code was counted (:u): " .. failure_cause)
     end
     if not failure then
       groups[group] = leaders
@@ -263,8 +265,7 @@ local function follow_cpus(self, go_on)
         known[cpu] = current[cpu]
       end
       if self.running then
-        local warning = ("CPU %d came online; up to a second of its time was not counted"):format(cpu)
-        self.warnings = lists.unique(lists.extend(self.warnings, { warning }))
+        self.losses:warn(("CPU %d came online; up to a second of its time was not counted"):format(cpu))
       end
     end
   end
@@ -345,9 +346,9 @@ function Source:close()
 end
 
 ---@param plan bs.CounterPlan
----@param notes string[]
+---@param record bs.Losses
 ---@return bs.PlainSource
-local function open_once(plan, notes)
+local function open_once(plan, record)
   local child = plan.targets.child
   local self = setmetatable({
     method = "plain",
@@ -355,8 +356,7 @@ local function open_once(plan, notes)
     plan = plan,
     cells = {},
     failures = {},
-    notes = notes,
-    warnings = {},
+    losses = record,
     cpus_due = math.huge,
   }, Source)
   if plan.targets.kind ~= "tasks" and not plan.per_thread then
@@ -391,18 +391,18 @@ end
 ---@param plan bs.CounterPlan
 ---@return bs.Source
 function plain.open(plan)
-  local self, attempts = open_once(plan, {}), 1
+  local self, attempts = open_once(plan, losses.new()), 1
   while
     plan.targets.kind == "tasks"
     and plan.inherit
     and errors.closing_on_failure(self, lacks_threads, self)
   do
     if attempts == OPENING_ATTEMPTS then
-      table.insert(self.notes, NEW_THREADS_NOTE)
+      self.losses:warn(NEW_THREADS_WARNING)
       break
     end
     self:close()
-    self, attempts = open_once(plan, self.notes), attempts + 1
+    self, attempts = open_once(plan, self.losses), attempts + 1
   end
   return self
 end

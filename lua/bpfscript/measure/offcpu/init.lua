@@ -125,24 +125,18 @@ function Collector:result(totals, _, is_interval)
     profile:add_wait(long)
   end
 
-  local lost, notes = loss_causes.describe(totals.lost, self.conditions)
+  local record = loss_causes.describe(totals.lost, self.conditions)
   if self.event and not MEASURES_TIME[self.event.generic] then
-    notes[#notes + 1] = ("running time is split among stacks by %s, not by time"):format(self.event.name)
+    record:note(("running time is split among stacks by %s, not by time"):format(self.event.name))
   end
-  if self.frequency_note then
-    notes[#notes + 1] = self.frequency_note
-  end
-  local hotplug_note = self.hotplug_note()
-  if hotplug_note then
-    notes[#notes + 1] = hotplug_note
-  end
-  local about = {
+  record:note(self.frequency_note)
+  -- Time is kept by thread, so a new CPU costs only samples and symbols.
+  record:warn(self.hotplug_note())
+  local about = record:write_to {
     method = "off-cpu",
     event = self.event and (self.event.merged_name or self.event.name),
     host = builder.host(),
     window = { start = began and epoch + began / 1e9, length = totals.length },
-    lost = lost,
-    notes = notes,
   }
   if is_interval then
     self.interval_moment = self.timed_until

@@ -1,5 +1,6 @@
 -- Describes what an off-CPU recording missed: a count and a sentence for each cause.
 
+local losses = require "bpfscript.util.losses"
 local text = require "bpfscript.util.text"
 
 local loss_causes = {}
@@ -17,37 +18,42 @@ local COUNTED = {
   },
   { "waits", "long wait", "could not be kept singly" .. MORE_MEMORY },
   { "samples", "on-CPU sample", "found the ring full, and the others split the running time" },
-  { "untracked", "thread", "could not be followed, because the kernel gave no memory; that time is missing" },
-  { "unread", "thread", "stalled in a switch during a read; that time is missing until a later read" },
+  {
+    "untracked",
+    "thread",
+    "could not be followed, because the kernel gave no memory; that time is missing",
+    gap = true,
+  },
+  {
+    "unread",
+    "thread",
+    "stalled in a switch during a read; that time is missing until a later read",
+    gap = true,
+  },
   { "switches", "switch event", "went unseen, and that time is under the state before" },
   { "mappings", "mapping record", "went unseen, so some frames may lack names" },
 }
 
-local CONDITIONS = {
-  { "table_full", "the table of stacks filled up, and later stacks are under [lost]" .. MORE_MEMORY },
-  { "kernel_hidden", "kernel frames have no names, because the kernel hides its addresses (kptr_restrict)" },
-}
-
 ---@param counts table<string, number>
 ---@param conditions table<string, boolean>
----@return table<string, number> lost
----@return string[] notes
+---@return bs.Losses
 function loss_causes.describe(counts, conditions)
-  local lost, notes = {}, {}
+  local record = losses.new()
   for _, cause in ipairs(COUNTED) do
     local key, noun, consequence = unpack(cause)
     if counts[key] > 0 then
-      lost[key] = counts[key]
-      notes[#notes + 1] = ("%s %s"):format(text.plural(counts[key], noun), consequence)
+      local warn = cause.gap and record.warn_of_gap or record.warn
+      warn(record, ("%s %s"):format(text.plural(counts[key], noun), consequence))
+      record:count(key, counts[key])
     end
   end
-  for _, condition in ipairs(CONDITIONS) do
-    local key, note = unpack(condition)
-    if conditions[key] then
-      notes[#notes + 1] = note
-    end
+  if conditions.table_full then
+    record:warn("the table of stacks filled up, and later stacks are under [lost]" .. MORE_MEMORY)
   end
-  return lost, notes
+  if conditions.kernel_hidden then
+    record:note "kernel frames have no names, because the kernel hides its addresses (kptr_restrict)"
+  end
+  return record
 end
 
 return loss_causes

@@ -5,6 +5,7 @@ local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
 local rate = require "bpfscript.measure.sampling.rate"
 local sampler = require "bpfscript.measure.sampling.sampler"
@@ -194,9 +195,10 @@ end
 ---@param samples bs.Sample[]
 ---@param health core.SamplerHealth
 ---@param totals bs.OncpuTotals
----@return string[]
-local function notes_on(self, samples, health, totals)
-  local notes = self.sampler:notes(health)
+---@return bs.Losses
+local function losses_of(self, samples, health, totals)
+  local record = losses.new()
+  self.sampler:report(health, record)
   if self.programs then
     local function statistics(sampled)
       local seen = totals.statistics[sampled] or { runs = 0, nanoseconds = 0 }
@@ -204,19 +206,20 @@ local function notes_on(self, samples, health, totals)
     end
     local blind_spots = require "bpfscript.measure.sampling.blind_spots"
     local is_exact = not (self.sampler.is_clock or self.sampler.is_estimate)
-    lists.extend(
-      notes,
-      blind_spots.notes(samples, self.programs:list(), statistics, self.sampler.samples_a_second, is_exact)
+    record:add(
+      blind_spots.losses(samples, self.programs:list(), statistics, self.sampler.samples_a_second, is_exact)
     )
-    lists.extend(notes, { self.programs.follower:warning() })
+    record:warn_of_gap(self.programs.follower:warning())
   elseif health.hidden then
-    notes[#notes + 1] = "the kernel hides its symbols, so its frames are [kernel]; "
-      .. "names take CAP_SYSLOG, and kernel.kptr_restrict below 2"
+    record:note(
+      "the kernel hides its symbols, so its frames are [kernel]; "
+        .. "names take CAP_SYSLOG, and kernel.kptr_restrict below 2"
+    )
   end
   if not self.programs and self.targets.kind ~= "tasks" then
-    lists.extend(notes, { namespace_note(samples) })
+    record:note(namespace_note(samples))
   end
-  return notes
+  return record
 end
 
 ---@param totals bs.OncpuTotals
@@ -231,21 +234,17 @@ function Collector:result(totals, window, is_interval)
   for _, sample in ipairs(samples) do
     built:add(sample)
   end
+  local record = losses_of(self, samples, health, totals)
+  record:count("samples", health.lost)
   -- Where threads are sampled, what the rings lost is under [lost] too.
-  local lost =
-    { samples = health.lost, memory = self.programs and without_stack or without_stack - health.lost }
-  for cause, count in pairs(lost) do
-    lost[cause] = count > 0 and count or nil
-  end
-  local profile = built:finish {
+  record:count("memory", self.programs and without_stack or without_stack - health.lost)
+  local profile = built:finish(record:write_to {
     unit = self.sampler.is_clock and model.NANOSECONDS or "events",
     event = self.sampler.event,
     method = "sample",
-    lost = lost,
-    notes = notes_on(self, samples, health, totals),
     host = builder.host(),
     window = window,
-  }
+  })
   profile.code = self.programs and self.programs:code()
   if is_interval and not self.cumulative then
     self.sampler.handle:renew()

@@ -59,17 +59,16 @@ local FIRST_READ_SECONDS, READ_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
 local Collector = {}
 Collector.__index = Collector
 
----@return string[]
-function Collector:warnings()
-  local warnings = { self.follower:warning() }
+---@param record bs.Losses  takes the failures that bear on every row
+function Collector:report(record)
   local function warn(failure, words)
     if failure then
-      table.insert(warnings, ("%s: %s"):format(words, failure.message))
+      record:warn(("%s: %s"):format(words, failure.message))
     end
   end
+  record:warn(self.follower:warning())
   warn(self.methods.callbacks.failure, "the callbacks of timers and work queues are left out")
   warn(self.nesting and self.nesting.failure, "programs that run inside others may be counted twice")
-  return warnings
 end
 
 ---@param self bs.ProgramCollector

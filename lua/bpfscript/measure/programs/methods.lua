@@ -181,11 +181,6 @@ function Methods:method_for(subject, event)
   return method.name, obstacle
 end
 
----@return string[]
-function Methods:notes()
-  return self.sample and self.sample:notes() or {}
-end
-
 ---A probe on a program that its owner is still setting up would make the owner's freplace fail, as libxdp's
 ---does. So the statistics count a new program until it runs.
 function Methods:probe_those_due()

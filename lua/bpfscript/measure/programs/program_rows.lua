@@ -2,7 +2,7 @@
 
 local counts = require "bpfscript.counts"
 local lists = require "bpfscript.util.lists"
-local program_sum = require "bpfscript.counts.program_sum"
+local losses = require "bpfscript.util.losses"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local sums = require "bpfscript.util.sums"
 
@@ -212,36 +212,6 @@ local function group_keys(groups)
   return keys
 end
 
----@param list bs.ProgramRow[]
----@return bs.ProgramRow[]  one for each event, and for each CPU if they are by CPU
-function program_rows.summed(list)
-  local summed, by_key, repeats = {}, {}, {}
-  for _, row in ipairs(lists.map(list, lists.copy)) do
-    if row.nested and row.value > 0 then
-      local own = 1 - row.nested / row.value
-      row.value, row.raw = row.value - row.nested, round(row.raw * own)
-      row.per_run, row.raw_per_run, row.nested = row.per_run * own, row.raw_per_run * own, nil
-    end
-    -- The same event can be asked for twice.
-    local own_key = row.event .. "\0" .. counts.subject(row)
-    repeats[own_key], row.program = (repeats[own_key] or 0) + 1, nil
-    row.func, row.callback = not row.callback and row.func or nil, nil
-    local key = repeats[own_key] .. " " .. row.event .. "\0" .. counts.subject(row)
-    local sum = by_key[key]
-    if not sum then
-      by_key[key], summed[#summed + 1] = row, row
-    elseif sum.value and row.value then
-      sum.value = sum.value + row.value
-      program_sum.apply(sum, program_sum.of(sum, row), 1)
-    elseif sum.value then
-      -- A sum with a part missing would pass for the whole.
-      sum.status, sum.reason = row.status, row.reason
-      sum.value, sum.raw, sum.per_run, sum.raw_per_run = nil, nil, nil, nil
-    end
-  end
-  return summed
-end
-
 -- Each is said once, with the programs whose rows it applies to.
 local NOTES = {
   {
@@ -270,6 +240,7 @@ local NOTES = {
     function(row)
       return row.lost > 0
     end,
+    is_loss = true,
   },
   {
     "the time of a run of %s is too short to tell from the cost of measuring it",
@@ -282,24 +253,38 @@ local NOTES = {
     function(row)
       return row.gap
     end,
+    is_loss = true,
   },
 }
 
+---Also gives each row the warnings that bear on it, but for those of its own `lost` and `gap`.
+---@param session bs.ProgramCollector
 ---@param list bs.ProgramRow[]
----@return string[]
-local function notes_on(list)
-  local notes = lists.unique(lists.map(list, function(row)
-    return row.status == "not supported" and row.reason or nil
-  end))
+---@return bs.Losses
+local function losses_of(session, list)
+  local record, of_all = losses.new(), losses.new()
+  if session.methods.sample then
+    session.methods.sample:report(record)
+  end
+  session:report(of_all)
+  record:add(of_all)
+  for _, row in ipairs(list) do
+    local warnings = row.method == "sample" and record.warnings or of_all.warnings
+    row.warning = warnings[1] and table.concat(warnings, "; ")
+    if row.status == "not supported" then
+      record:note(row.reason)
+    end
+  end
   for _, note in ipairs(NOTES) do
     local names = lists.unique(lists.map(list, function(row)
       return note[2](row) and row.program:label() or nil
     end))
     if names[1] then
-      table.insert(notes, note[1]:format(lists.some_of(names)))
+      local add = note.is_loss and record.warn or record.note
+      add(record, note[1]:format(lists.some_of(names)))
     end
   end
-  return notes
+  return record
 end
 
 ---@param session bs.ProgramCollector
@@ -330,16 +315,14 @@ function program_rows.result(session, subjects, totals, window)
     end
   end
 
-  local notes = lists.extend(lists.extend(session.methods:notes(), session:warnings()), notes_on(list))
-  return counts.new {
-    rows = session.options.sum and program_rows.summed(list) or list,
+  local result = counts.new(losses_of(session, list):write_to {
+    rows = list,
     seconds = window.length / 1e9,
     method = methods[1] and table.concat(lists.unique(methods), "+") or "none",
     runs = runs,
     lost = lost,
-    notes = notes,
-    warnings = session:warnings(),
-  }
+  })
+  return session.options.sum and result:sum_programs() or result
 end
 
 return program_rows

@@ -3,6 +3,7 @@
 local blind_spots = require "bpfscript.measure.sampling.blind_spots"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local sampler = require "bpfscript.measure.sampling.sampler"
 local sums = require "bpfscript.util.sums"
@@ -34,7 +35,8 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@field package programs? bs.SampledPrograms
 ---@field package sampled bs.SampledColumn[]  those with a sampler
 ---@field package watches table<bs.Subject, bs.SampleWatch>
----@field package chain_notes table<string, boolean>
+---@field package chain_losses bs.Losses  what is known of the tail-call chains that ran
+---@field package blind table<string, boolean>  the labels of the programs that have too few samples so far
 ---@field package running? boolean
 local Sample = { name = "sample" }
 Sample.__index = Sample
@@ -164,7 +166,7 @@ local function charged_for(self, stack, index)
       sums.add(charged, lists.set(index.holders[id] or {}))
     end
     if subjects[2] then
-      self.chain_notes[blind_spots.SHARED_CALLEE:format(frame.program, "several programs")] = true
+      self.chain_losses:note(blind_spots.SHARED_CALLEE:format(frame.program, "several programs"))
     end
   end
   return charged
@@ -231,11 +233,11 @@ function Sample:collect()
     record(self, subject, watch, sampled)
     local program = program_that_ran(self, subject)
     if program then
-      sums.add(self.chain_notes, lists.set(blind_spots.about_chain(program, self.programs.by_id)))
+      blind_spots.report_chain(program, self.programs.by_id, self.chain_losses)
     end
     if program and not program.obstacle then
       local is_blind = blind_spots.is_blind(watch.samples, watch.expected)
-      self.chain_notes[blind_spots.BLIND:format(program.label)] = is_blind or nil
+      self.blind[program.label] = is_blind or nil
     end
     if subject.ended then
       self.watches[subject] = nil
@@ -259,13 +261,18 @@ function Sample:drain()
   return descriptors
 end
 
----@return string[]
-function Sample:notes()
-  local notes = {}
+---@param found bs.Losses
+function Sample:report(found)
   for _, column in ipairs(self.sampled) do
-    lists.extend(notes, column.sampler:notes(column.sampler.handle:health()))
+    column.sampler:report(column.sampler.handle:health(), found)
   end
-  return lists.unique(lists.extend(notes, lists.sorted_keys(self.chain_notes)))
+  -- They were met in the order of a table's keys.
+  table.sort(self.chain_losses.notes)
+  table.sort(self.chain_losses.warnings)
+  found:add(self.chain_losses)
+  for _, label in ipairs(lists.sorted_keys(self.blind)) do
+    found:warn(blind_spots.BLIND:format(label))
+  end
 end
 
 function Sample:stop()
@@ -309,8 +316,15 @@ function sample.open(events, follower, stats)
       table.insert(columns[event.item].events, event)
     end
   end
-  local self =
-    { columns = columns, follower = follower, stats = stats, sampled = {}, watches = {}, chain_notes = {} }
+  local self = {
+    columns = columns,
+    follower = follower,
+    stats = stats,
+    sampled = {},
+    watches = {},
+    chain_losses = losses.new(),
+    blind = {},
+  }
   return setmetatable(self, Sample)
 end
 

@@ -1,6 +1,7 @@
 -- Notes on how far the samples of BPF programs can be trusted.
 
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local text = require "bpfscript.util.text"
 
 local blind_spots = {}
@@ -30,19 +31,17 @@ end
 
 ---@param first bs.SampledProgram
 ---@param programs table<integer, bs.SampledProgram>
----@return string[] notes  on what is known of its chain before any sample
-function blind_spots.about_chain(first, programs)
-  local notes = {}
+---@param record bs.Losses  takes what is known of its chain before any sample
+function blind_spots.report_chain(first, programs, record)
   for _, id in ipairs(lists.sorted_keys(first.chain)) do
     local sampled = programs[id]
     if sampled.obstacle then
-      table.insert(notes, OBSTACLES[sampled.obstacle]:format(sampled.label))
+      record:warn_of_gap(OBSTACLES[sampled.obstacle]:format(sampled.label))
     end
     if sampled.shared_with then
-      table.insert(notes, blind_spots.SHARED_CALLEE:format(sampled.label, sampled.shared_with .. " too"))
+      record:note(blind_spots.SHARED_CALLEE:format(sampled.label, sampled.shared_with .. " too"))
     end
   end
-  return notes
 end
 
 ---@param samples number
@@ -95,14 +94,16 @@ local NOTES = {
     function(found)
       return found.sampled.obstacle == "hidden" and found.own == 0
     end,
+    gap = true,
   },
   {
     OBSTACLES.interpreted,
     function(found)
       return found.sampled.obstacle == "interpreted"
     end,
+    gap = true,
   },
-  { blind_spots.BLIND, is_blind },
+  { blind_spots.BLIND, is_blind, gap = true },
   {
     "no BTF was loaded with %s, so there are no source lines or names of subprograms; "
       .. "programs and helpers are still told apart",
@@ -147,8 +148,8 @@ end
 ---@param statistics fun(sampled: bs.SampledProgram): runs: number, nanoseconds: number
 ---@param samples_a_second number  see bs.Sampler
 ---@param is_exact? boolean  every event is a sample, so chance plays no part
----@return string[]
-function blind_spots.notes(samples, programs, statistics, samples_a_second, is_exact)
+---@return bs.Losses
+function blind_spots.losses(samples, programs, statistics, samples_a_second, is_exact)
   local by_program = samples_by_program(samples)
   local count = 0
   for _, sample in ipairs(samples) do
@@ -164,18 +165,19 @@ function blind_spots.notes(samples, programs, statistics, samples_a_second, is_e
     return found
   end)
 
-  local notes = {}
+  local record = losses.new()
   for _, note in ipairs(NOTES) do
     local names = lists.map(coverage, function(found)
       return note[2](found) and found.sampled.label or nil
     end)
     if names[1] then
-      table.insert(notes, note[1]:format(some_of(names)))
+      local add = note.gap and record.warn_of_gap or record.note
+      add(record, note[1]:format(some_of(names)))
     end
   end
   -- Where the cause is known, measuring for longer is no advice.
-  if (count > 0 and not is_exact) or (count == 0 and not notes[1]) then
-    lists.extend(notes, { count_note(count, samples_a_second) })
+  if (count > 0 and not is_exact) or (count == 0 and not record.notes[1]) then
+    record:note(count_note(count, samples_a_second))
   end
   table.sort(coverage, function(a, b)
     if a.nanoseconds ~= b.nanoseconds then
@@ -184,7 +186,9 @@ function blind_spots.notes(samples, programs, statistics, samples_a_second, is_e
     return a.sampled.program.id < b.sampled.program.id
   end)
   local timed = lists.map(coverage, statistics_note)
-  lists.extend(notes, { unpack(timed, 1, math.min(#timed, MOST_NAMED)) })
+  for index = 1, MOST_NAMED do
+    record:note(timed[index])
+  end
 
   local callees, callers = {}, {}
   for _, found in ipairs(coverage) do
@@ -194,9 +198,9 @@ function blind_spots.notes(samples, programs, statistics, samples_a_second, is_e
     end
   end
   if callees[1] then
-    table.insert(notes, blind_spots.SHARED_CALLEE:format(some_of(callees), some_of(callers) .. " too"))
+    record:note(blind_spots.SHARED_CALLEE:format(some_of(callees), some_of(callers) .. " too"))
   end
-  return notes
+  return record
 end
 
 return blind_spots

@@ -56,36 +56,33 @@ function Sampler:poll()
 end
 
 ---@param health core.SamplerHealth  or the difference of two
----@return string[]
-function Sampler:notes(health)
-  local notes = { self.frequency_note }
-  local function note(applies, format, ...)
-    if applies then
-      table.insert(notes, format:format(...))
-    end
+---@param record bs.Losses
+function Sampler:report(health, record)
+  record:note(self.frequency_note)
+  if health.lost > 0 then
+    local format = "%s of %s were lost because they were not read in time; %s loses fewer"
+    local all = text.plural(health.lost + health.samples, "sample")
+    record:warn(
+      format:format(text.number(health.lost), all, self.period and "a longer period" or "a lower frequency")
+    )
   end
-  note(
-    health.lost > 0,
-    "%s of %s were lost because they were not read in time; %s loses fewer",
-    text.number(health.lost),
-    text.plural(health.lost + health.samples, "sample"),
-    self.period and "a longer period" or "a lower frequency"
-  )
-  note(
-    health.throttles > 0,
-    "the kernel paused sampling %s for interrupting too often, so totals are too low; %s",
-    text.plural(health.throttles, "time"),
-    self.period and "lengthen the period" or "lower the frequency"
-  )
-  note(
-    health.paused > NOTABLE_PAUSE * health.timed,
-    "the kernel left idle CPUs unsampled for %s of the time, so work that followed a long rest may be missing; "
-      .. "lower the frequency",
-    text.percent(health.paused / math.max(health.timed, 1))
-  )
-  note(health.mappings > 0, "some records of mappings were lost, so some user frames may lack their names")
-  note(health.full, "the memory for stacks ran out, and new stacks from then on are counted as [lost]")
-  return lists.extend(notes, { self.hotplug_note() })
+  if health.throttles > 0 then
+    local format = "the kernel paused sampling %s for interrupting too often, so totals are too low; %s"
+    local advice = self.period and "lengthen the period" or "lower the frequency"
+    record:warn_of_gap(format:format(text.plural(health.throttles, "time"), advice))
+  end
+  if health.paused > NOTABLE_PAUSE * health.timed then
+    local format = "the kernel left idle CPUs unsampled for %s of the time, "
+      .. "so work that followed a long rest may be missing; lower the frequency"
+    record:warn_of_gap(format:format(text.percent(health.paused / math.max(health.timed, 1))))
+  end
+  if health.mappings > 0 then
+    record:warn "some records of mappings were lost, so some user frames may lack their names"
+  end
+  if health.full then
+    record:warn "the memory for stacks ran out, and new stacks from then on are counted as [lost]"
+  end
+  record:warn_of_gap(self.hotplug_note())
 end
 
 ---@param cgroup bs.Cgroup

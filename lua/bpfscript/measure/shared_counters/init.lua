@@ -5,6 +5,7 @@ local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local leaders = require "bpfscript.measure.shared_counters.leaders"
 local lists = require "bpfscript.util.lists"
+local losses = require "bpfscript.util.losses"
 local registry = require "bpfscript.measure.shared_counters.registry"
 local subjects = require "bpfscript.measure.shared_counters.subjects"
 local wait = require "bpfscript.system.wait"
@@ -33,7 +34,7 @@ local MISPLACED_SLICES = "some time slices may have gone to the wrong target, as
 ---@field package spare_targets integer
 ---@field package finalizer? userdata
 ---@field package new_cgroups? bs.NewCgroups
----@field package remarks string[]  the notes that never change
+---@field losses bs.Losses
 ---@field package next_check? number  while it counts
 local Source = {}
 Source.__index = Source
@@ -97,14 +98,12 @@ local function note_losses(self)
     tasks, slices = tasks + more_tasks, slices + more_slices
   end
   self.lost = tasks + slices
-  self.warnings, self.notes = {}, {}
   if tasks > 0 then
-    table.insert(self.warnings, "the shared counters could not follow some tasks")
+    self.losses:warn "the shared counters could not follow some tasks"
   end
   if slices > 0 then
-    table.insert(self.notes, MISPLACED_SLICES)
+    self.lost_warning = MISPLACED_SLICES
   end
-  lists.extend(self.notes, self.remarks)
 end
 
 ---@param self bs.SharedSource
@@ -193,7 +192,7 @@ local function add_member(self, entries, event)
   local leader = leaders.join(self.registry, entries, event)
   self.members[#self.members + 1] = { event = event, leader = leader, reads = {} }
   if leader.unlisted then
-    table.insert(self.remarks, ("the registry is full, so no other session can share %s"):format(event.name))
+    self.losses:note(("the registry is full, so no other session can share %s"):format(event.name))
   end
 end
 
@@ -211,7 +210,7 @@ local function join(self, plan)
       self.failures[event] = failure
     end
     if opened.unlocked then
-      table.insert(self.remarks, "another process kept the registry locked, so a counter may be open twice")
+      self.losses:note("another process kept the registry locked, so a counter may be open twice")
     end
   end)
 end
@@ -305,7 +304,7 @@ function shared_counters.open(plan)
     cells = {},
     spare_targets = 0,
     failures = {},
-    remarks = {},
+    losses = losses.new(),
   }, Source)
   if self.subjects.list[1] then
     errors.closing_on_failure(self, set_up, self, plan)

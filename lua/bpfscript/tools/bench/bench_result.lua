@@ -2,7 +2,7 @@
 
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
-local noise = require "bpfscript.tools.diff.noise"
+local statistics = require "bpfscript.util.statistics"
 local text = require "bpfscript.util.text"
 local verdicts = require "bpfscript.bpf.verdicts"
 
@@ -48,12 +48,7 @@ Bench.__index = Bench
 ---@param values number[]
 ---@return bs.Estimate
 local function estimate(values)
-  local readings = lists.map(values, function(value)
-    return { value = value }
-  end)
-  return assert(noise.estimate(readings, function()
-    return 1
-  end))
+  return assert(statistics.mean(values))
 end
 
 ---@param subject bs.BenchSubject
@@ -90,10 +85,10 @@ local function row_of(subject)
       subject.reason and "not supported" or "not counted", subject.reason or "interrupted"
     return row
   end
-  local cost = noise.trimmed(by_load(subject, "corrected"))
+  local cost = statistics.trimmed_mean(by_load(subject, "corrected"))
   row.status, row.verdict = "counted", row.verdicts[1].name
-  row.per_run, row.raw_per_run = math.max(0, cost.mean), noise.trimmed(by_load(subject, "raw")).mean
-  row.error, row.spread = cost.error, noise.between(cost, { mean = 0 })
+  row.per_run, row.raw_per_run = math.max(0, cost.mean), statistics.trimmed_mean(by_load(subject, "raw")).mean
+  row.error, row.spread = cost.error, statistics.margin(cost)
   return row
 end
 
@@ -113,7 +108,7 @@ local function change_between(group, before, after)
   end
   local difference = estimate(differences)
   local change = { before = before, nanoseconds = difference.mean }
-  local chance = noise.between(difference, { mean = 0 })
+  local chance = statistics.margin(difference)
   if chance then
     change.noise = chance + math.max(FLOOR_NANOSECONDS, FLOOR_SHARE * math.min(before.per_run, after.per_run))
     change.differs = math.abs(change.nanoseconds) > change.noise

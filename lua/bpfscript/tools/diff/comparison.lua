@@ -1,13 +1,15 @@
--- What bs.compare returns: a verdict on each figure, and on the whole.
+-- Judges each figure of two runs, and the whole, and makes the value that bs.compare returns.
 
-local check = require "bpfscript.util.check"
-local json = require "bpfscript.util.json"
-local lists = require "bpfscript.util.lists"
-local noise = require "bpfscript.tools.diff.noise"
+local bs = require "bpfscript"
 local series = require "bpfscript.tools.diff.series"
-local text = require "bpfscript.util.text"
 
 local comparison = {}
+
+---How far from a figure the truth can be, given what its run lost.
+---@class bs.LossBounds
+---@field below number
+---@field above number  infinite where the size of the loss is not known
+---@field reason string
 
 ---One figure on both sides, not yet judged.
 ---@class bs.Measure
@@ -20,7 +22,8 @@ local comparison = {}
 ---@field drift? number  the least noise, which the readings of so few runs cannot show
 ---@field lengths? { before: number, after: number }  in seconds
 ---@field remarks? string[]
----@field is_minor? boolean  the change is too small a part of the whole to fail
+---@field losses { before: bs.LossBounds?, after: bs.LossBounds? }
+---@field least_change? number  a smaller one is too small a part of the whole to fail
 ---@field is_aside? boolean  shown, but not judged
 
 ---@class bs.Gate
@@ -49,12 +52,14 @@ local comparison = {}
 ---@field undecided integer  the rows whose noise hides whether they grew by more than the limit
 ---@field summary string
 ---@field notes string[]
+---@field warnings string[]  the notes that say what either input lost
+---@field complete boolean
 ---@field diff? bs.Diff  of two recordings
 local Comparison = {}
 Comparison.__index = Comparison
 
-local KEY_ORDER = lists.extend(
-  lists.extend({}, series.SUBJECT),
+local KEY_ORDER = bs.lists.extend(
+  bs.lists.extend({}, series.SUBJECT),
   { "unit", "per", "before", "after", "change", "relative", "noise", "verdict", "reason" }
 )
 
@@ -63,6 +68,8 @@ local ROUNDING = 1e-9
 
 -- Runs whose lengths differ by less were surely meant to be as long as each other.
 local SAME_LENGTH = 0.03
+
+local NO_LOSS = { below = 0, above = 0 }
 
 local UNDECIDED = "cannot tell: the noise is wider than the limit"
 
@@ -84,51 +91,99 @@ local function judge(row, measure, gate)
   if size <= ROUNDING * math.abs(row.before) then
     return "same"
   end
-  local floor = (gate.floor_unit or row.unit) == row.unit and gate.floor or 0
-  local exemption = measure.is_aside and "not judged" or measure.is_minor and "under 1% of the whole"
-  local excuse = exemption or size <= floor and "under the floor"
+  local floor = 0
+  if not gate.floor_unit or gate.floor_unit == row.unit then
+    floor = gate.floor
+  end
+  local exemption
+  if measure.is_aside then
+    exemption = "not judged"
+  elseif size < (measure.least_change or 0) then
+    exemption = "under 1% of the whole"
+  end
+  local excuse = exemption
+  if not exemption and size <= floor then
+    excuse = "under the floor"
+  end
   if size <= (row.noise or 0) then
     local is_open = is_over_limit(row.noise, row, gate) and row.noise > floor and not exemption
     return "noise", is_open and UNDECIDED or nil
-  elseif is_over and not excuse then
-    return "regressed"
+  elseif not is_over then
+    return row.change > 0 and "grew" or "shrank"
+  elseif excuse then
+    return "grew", excuse
   end
-  return row.change > 0 and "grew" or "shrank", is_over and excuse or nil
+  return "regressed"
+end
+
+---@param row bs.ComparedRow
+---@param measure bs.Measure
+---@param gate bs.Gate
+---@return boolean  whether the figure could pass or fail, depending on what was lost
+local function depends_on_losses(row, measure, gate)
+  local function fails(before, after)
+    local supposed = { before = before, change = after - before, noise = row.noise, unit = row.unit }
+    return judge(supposed --[[@as bs.ComparedRow]], measure, gate) == "regressed"
+  end
+  local old, new = measure.losses.before or NO_LOSS, measure.losses.after or NO_LOSS
+  local fails_at_worst = fails(row.before - old.below, row.after + new.above)
+  local fails_at_best = fails(row.before + old.above, row.after - new.below)
+  return fails_at_worst ~= fails_at_best
+end
+
+---@param measure bs.Measure
+---@return string[]
+local function loss_reasons(measure)
+  return bs.lists.map({ "before", "after" }, function(side)
+    local loss = measure.losses[side]
+    return loss and ("incomplete %s: %s"):format(side, loss.reason)
+  end)
 end
 
 ---@param measure bs.Measure
 ---@param gate bs.Gate
 ---@return bs.ComparedRow
 local function row_of(measure, gate)
-  local row = lists.copy(measure.subject) --[[@as bs.ComparedRow]]
+  local row = bs.lists.copy(measure.subject) --[[@as bs.ComparedRow]]
   row.unit = measure.unit
   if measure.fault then
-    row.verdict, row.reason = measure.is_aside and "skipped" or "error", measure.fault
+    row.verdict = measure.is_aside and "skipped" or "error"
+    row.reason = measure.fault
     return row
   end
-  row.per, row.before, row.after = measure.per, measure.before.mean, measure.after.mean
-  row.change, row.noise = row.after - row.before, noise.between(measure.before, measure.after)
-  row.noise = measure.drift and math.max(measure.drift, row.noise or 0) or row.noise
-  row.relative = row.before ~= 0 and row.change / math.abs(row.before) or nil
+  row.per = measure.per
+  row.before, row.after = measure.before.mean, measure.after.mean
+  row.change = row.after - row.before
+  row.noise = bs.statistics.margin(measure.before, measure.after)
+  if measure.drift then
+    row.noise = math.max(measure.drift, row.noise or 0)
+  end
+  if row.before ~= 0 then
+    row.relative = row.change / math.abs(row.before)
+  end
   local verdict, reason = judge(row, measure, gate)
-  local reasons = lists.extend({ reason }, measure.remarks or {})
-  row.verdict, row.reason = verdict, reasons[1] and table.concat(reasons, "; ")
+  if depends_on_losses(row, measure, gate) then
+    verdict, reason = "error", nil
+  end
+  local reasons = bs.lists.extend({ reason }, loss_reasons(measure))
+  bs.lists.extend(reasons, measure.remarks or {})
+  row.verdict = verdict
+  row.reason = reasons[1] and table.concat(reasons, "; ")
   return row
 end
+
+local PREFIXES = { prog = "", thread = "", cgroup = "", attach = "on " }
 
 ---@param row bs.ComparedRow
 ---@return string  what it is about, but for the event
 local function subject_text(row)
-  return table.concat(
-    lists.map(series.SUBJECT, function(key)
-      local is_bare = key == "prog" or key == "thread" or key == "cgroup"
-      return key ~= "event"
-          and row[key]
-          and (is_bare and "" or key == "attach" and "on " or key .. " ") .. row[key]
-        or nil
-    end),
-    " "
-  )
+  local words = {}
+  for _, key in ipairs(series.SUBJECT) do
+    if key ~= "event" and row[key] then
+      table.insert(words, (PREFIXES[key] or key .. " ") .. row[key])
+    end
+  end
+  return table.concat(words, " ")
 end
 
 ---@param row bs.ComparedRow
@@ -138,21 +193,31 @@ local function name_of(row)
   return subject ~= "" and ("%s of %s"):format(row.event, subject) or row.event
 end
 
+local PER_SUFFIXES = { run = "/run", second = "/s", total = "" }
+
 ---@param row bs.ComparedRow
 ---@param value number
 ---@return string
 local function amount(row, value)
-  local size = math.abs(value)
-  local shown = row.unit == "ns" and text.time(value)
-    or text.number(value, (size >= 1000 or size == 0) and 0 or size >= 1 and 1 or 3)
-  return shown .. (row.per == "run" and "/run" or row.per == "second" and "/s" or "")
+  if row.unit == "ns" then
+    return bs.text.time(value) .. PER_SUFFIXES[row.per]
+  end
+  local size, decimals = math.abs(value), 3
+  if size >= 1000 or size == 0 then
+    decimals = 0
+  elseif size >= 1 then
+    decimals = 1
+  end
+  return bs.text.number(value, decimals) .. PER_SUFFIXES[row.per]
 end
 
 ---@param row bs.ComparedRow
 ---@return string
 local function change_text(row)
-  local sign = row.change > 0 and "+" or ""
-  return row.relative and sign .. text.percent(row.relative) or row.change ~= 0 and "new" or ""
+  if row.relative then
+    return (row.change > 0 and "+" or "") .. bs.text.percent(row.relative)
+  end
+  return row.change ~= 0 and "new" or ""
 end
 
 local VERDICT_WORDS = { regressed = "REGRESSED", error = "ERROR", noise = "within noise" }
@@ -160,13 +225,17 @@ local VERDICT_WORDS = { regressed = "REGRESSED", error = "ERROR", noise = "withi
 ---@param row bs.ComparedRow
 ---@return string[]
 local function cells(row)
-  local verdict = (VERDICT_WORDS[row.verdict] or row.verdict)
-    .. (row.reason and (" (%s)"):format(row.reason) or "")
+  local verdict = VERDICT_WORDS[row.verdict] or row.verdict
+  if row.reason then
+    verdict = ("%s (%s)"):format(verdict, row.reason)
+  end
   if not row.per then
     return { subject_text(row), row.event, "", "", "", "", verdict }
   end
-  local spread = row.noise and row.before ~= 0 and "+-" .. text.percent(row.noise / math.abs(row.before))
-    or ""
+  local spread = ""
+  if row.noise and row.before ~= 0 then
+    spread = "+-" .. bs.text.percent(row.noise / math.abs(row.before))
+  end
   return {
     subject_text(row),
     row.event,
@@ -179,25 +248,28 @@ local function cells(row)
 end
 
 function Comparison:__tostring()
-  local headings, lines =
-    { "SUBJECT", "EVENT", ">BEFORE", ">AFTER", ">CHANGE", ">NOISE", "" }, lists.map(self.rows, cells)
+  local headings = { "SUBJECT", "EVENT", ">BEFORE", ">AFTER", ">CHANGE", ">NOISE", "" }
+  local lines = bs.lists.map(self.rows, cells)
   for _, optional in ipairs { 6, 1 } do
-    local used = lists.filter(lines, function(line)
+    local used = bs.lists.filter(lines, function(line)
       return line[optional] ~= ""
     end)
-    for _, line in ipairs(used[1] and {} or lists.extend({ headings }, lines)) do
-      table.remove(line, optional)
+    if not used[1] then
+      table.remove(headings, optional)
+      for _, line in ipairs(lines) do
+        table.remove(line, optional)
+      end
     end
   end
-  return text.table(headings, lines)
+  return bs.text.table(headings, lines)
 end
 
 ---@return string  an object a line, without a final newline
 function Comparison:json()
-  check.self(self, Comparison, "comparison")
+  bs.check.self(self, Comparison, "comparison")
   return table.concat(
-    lists.map(self.rows, function(row)
-      return json.encode(row, KEY_ORDER)
+    bs.lists.map(self.rows, function(row)
+      return bs.json.encode(row, KEY_ORDER)
     end),
     "\n"
   )
@@ -206,9 +278,15 @@ end
 ---@param rows bs.ComparedRow[]
 ---@return bs.ComparedRow[]
 local function undecided_among(rows)
-  return lists.filter(rows, function(row)
+  return bs.lists.filter(rows, function(row)
     return row.verdict == "noise" and (row.reason or ""):find(UNDECIDED, 1, true)
   end)
+end
+
+---@param rows bs.ComparedRow[]
+---@return string  for a summary that names the first of them
+local function and_more(rows)
+  return rows[2] and (" (and %d more)"):format(#rows - 1) or ""
 end
 
 ---@param rows bs.ComparedRow[]
@@ -218,37 +296,34 @@ end
 local function conclude(rows, gate)
   local by_verdict = { error = {}, regressed = {}, skipped = {} }
   for _, row in ipairs(rows) do
-    table.insert(by_verdict[row.verdict] or {}, row)
+    if by_verdict[row.verdict] then
+      table.insert(by_verdict[row.verdict], row)
+    end
   end
-  local failed, regressed, compared =
-    by_verdict.error[1], by_verdict.regressed[1], #rows - #by_verdict.skipped
-  local others = #(failed and by_verdict.error or by_verdict.regressed) - 1
-  local more = others > 0 and (" (and %d more)"):format(others) or ""
+  local failed, regressed = by_verdict.error[1], by_verdict.regressed[1]
+  local compared = #rows - #by_verdict.skipped
   local limit = gate.limit and ("%g%%"):format(gate.limit * 100)
+  local undecided = undecided_among(rows)
   if failed then
     local way_out = failed.reason:find "^not supported" and "; --event chooses what to judge" or ""
-    return "error", ("cannot compare %s: %s%s%s"):format(name_of(failed), failed.reason, more, way_out)
+    local summary = "cannot compare %s: %s%s%s"
+    return "error", summary:format(name_of(failed), failed.reason, and_more(by_verdict.error), way_out)
   elseif regressed then
-    local growth = regressed.relative and "by " .. text.percent(regressed.relative) or "from nothing"
-    return "regressed",
-      ("regressed: %s grew %s, over the limit of %s%s"):format(name_of(regressed), growth, limit, more)
+    local growth = regressed.relative and "by " .. bs.text.percent(regressed.relative) or "from nothing"
+    local summary = "regressed: %s grew %s, over the limit of %s%s"
+    return "regressed", summary:format(name_of(regressed), growth, limit, and_more(by_verdict.regressed))
   elseif compared == 0 then
     return "error", "nothing to compare: no event was counted"
+  elseif undecided[1] then
+    local row = undecided[1]
+    local noise = row.before ~= 0 and bs.text.percent(row.noise / math.abs(row.before))
+      or amount(row, row.noise)
+    local summary = "cannot tell: the noise in %s is %s, wider than the limit of %s%s"
+    return "pass", summary:format(name_of(row), noise, limit, and_more(undecided))
+  elseif limit then
+    return "pass", ("passed: no regression over %s in %s"):format(limit, bs.text.plural(compared, "figure"))
   end
-  local figures = text.plural(compared, "figure")
-  local undecided = undecided_among(rows)
-  if undecided[1] then
-    return "pass",
-      ("cannot tell: the noise in %s is %s, wider than the limit of %s%s"):format(
-        name_of(undecided[1]),
-        undecided[1].before ~= 0 and text.percent(undecided[1].noise / math.abs(undecided[1].before))
-          or amount(undecided[1], undecided[1].noise),
-        limit,
-        undecided[2] and (" (and %d more)"):format(#undecided - 1) or ""
-      )
-  end
-  return "pass",
-    limit and ("passed: no regression over %s in %s"):format(limit, figures) or "compared " .. figures
+  return "pass", "compared " .. bs.text.plural(compared, "figure")
 end
 
 ---@param measures bs.Measure[]
@@ -263,10 +338,10 @@ local function basis_notes(measures, options)
     elseif lengths and math.abs(lengths.after / lengths.before - 1) > SAME_LENGTH then
       local note =
         "compared per second, over %s before and %s after; for a fixed amount of work, use --totals"
-      return { note:format(text.time(lengths.before * 1e9), text.time(lengths.after * 1e9)) }
+      return { note:format(bs.text.time(lengths.before * 1e9), bs.text.time(lengths.after * 1e9)) }
     end
   end
-  return lists.unique(notes)
+  return bs.lists.unique(notes)
 end
 
 ---@param measures bs.Measure[]
@@ -274,7 +349,7 @@ end
 ---@param options bs.CompareOptions
 ---@return bs.Comparison
 function comparison.new(measures, gate, options)
-  local rows = lists.map(measures, function(measure)
+  local rows = bs.lists.map(measures, function(measure)
     return row_of(measure, gate)
   end)
   local verdict, summary = conclude(rows, gate)
@@ -282,14 +357,14 @@ function comparison.new(measures, gate, options)
     rows = rows,
     verdict = verdict,
     undecided = #undecided_among(rows),
-    summary = text.printable(summary),
+    summary = bs.text.printable(summary),
     notes = basis_notes(measures, options),
   }
   for index, measure in ipairs(measures) do
     if measure.drift and rows[index].noise == measure.drift and undecided_among({ rows[index] })[1] then
       local advice =
         "times differ between runs; for a finer verdict, put %d or more runs in each file, made in turns"
-      table.insert(self.notes, advice:format(noise.RUNS_THAT_SHOW_DRIFT))
+      table.insert(self.notes, advice:format(series.RUNS_THAT_SHOW_DRIFT))
       break
     end
   end

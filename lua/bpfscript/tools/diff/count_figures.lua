@@ -1,42 +1,62 @@
--- Pairs the series of two stat files.
+-- Pairs the series of two stat files, and gives each pair its figures, noise and losses.
 
-local lists = require "bpfscript.util.lists"
-local noise = require "bpfscript.tools.diff.noise"
+local bs = require "bpfscript"
 local series = require "bpfscript.tools.diff.series"
-local text = require "bpfscript.util.text"
 
-local counts = {}
+local count_figures = {}
 
 local SIDES = { "before", "after" }
 
 ---@alias bs.SeriesPair { before: bs.Series?, after: bs.Series? }
 
----Intervals of one run are more alike than runs, so they stand for readings only where runs are few.
+-- A row of -r has a standard error but does not say of how many runs. Five is usual.
+local FREEDOM_OF_REPEATS = 4
+
+-- Clock speed, neighbours on the core and the layout of memory can hold for a whole run, so its readings agree
+-- with each other and not with the next run's. These are the shares of a time, and of the overhead that was
+-- taken off it, by which two runs of the same code are allowed to differ.
+local TIME_DRIFT, OVERHEAD_DRIFT = 0.3, 0.05
+
+local WEIGHTS = { run = "runs", second = "seconds" }
+
 ---@param self bs.Series
----@return bs.Reading[]
-local function readings_of(self)
-  local runs = series.by_run(self)
-  return #runs >= noise.RUNS_THAT_SHOW_DRIFT and runs or self.readings
+---@param per "run"|"second"|"total"
+---@return bs.Estimate?  nil if there were no runs to divide by
+local function estimate_of(self, per)
+  local readings = series.by_run(self)
+  -- Intervals of one run are more alike than runs, so they stand for readings only where runs are few.
+  if per ~= "total" and #readings < series.RUNS_THAT_SHOW_DRIFT then
+    readings = self.readings
+  end
+  local values, weights = {}, {}
+  for index, reading in ipairs(readings) do
+    values[index] = reading.value
+    weights[index] = reading[WEIGHTS[per]] or 1
+  end
+  local estimate = bs.statistics.mean(values, weights)
+  if estimate and not estimate.error and readings[1].variance then
+    estimate.error = math.abs(estimate.mean) * readings[1].variance / 100
+    estimate.freedom = FREEDOM_OF_REPEATS
+  end
+  return estimate
 end
 
----@type table<string, fun(self: bs.Series): bs.Estimate?>
-local ESTIMATES = {
-  run = function(self)
-    return noise.estimate(readings_of(self), function(reading)
-      return reading.runs
-    end)
-  end,
-  second = function(self)
-    return noise.estimate(readings_of(self), function(reading)
-      return reading.seconds
-    end)
-  end,
-  total = function(self)
-    return noise.estimate(series.by_run(self), function()
-      return 1
-    end)
-  end,
-}
+---A lost run was costed at the mean of the others. It is taken to have cost from nothing to twice that.
+---@param self bs.Series?
+---@param estimate bs.Estimate?
+---@return bs.LossBounds?
+local function loss_bounds(self, estimate)
+  if not self or not self.gap and self.lost == 0 then
+    return nil
+  end
+  local size = estimate and math.abs(estimate.mean) or 0
+  local reason = self.gap or bs.text.plural(self.lost, "run") .. " lost"
+  if self.gap or self.lost >= self.runs then
+    return { below = size, above = math.huge, reason = reason }
+  end
+  local doubtful = size * self.lost / self.runs
+  return { below = doubtful, above = doubtful, reason = reason }
+end
 
 ---@param self bs.Series
 ---@return number?  the mean length of its runs, if the file tells that of each
@@ -57,15 +77,12 @@ end
 local function fault_of(self, side)
   if not self then
     return "missing " .. side
-  elseif #lists.sorted_keys(self.objects) > 1 then
+  elseif #bs.lists.sorted_keys(self.objects) > 1 then
     return ("from several objects %s"):format(side)
   elseif not self.readings[1] or self.uncounted > 0 and not self.has_value then
-    return ("%s %s%s"):format(
-      self.status or "no figure per run",
-      side,
-      self.reason and ": " .. self.reason or ""
-    )
-  elseif self.subject.prog and not ESTIMATES.run(self) then
+    local why = self.reason and ": " .. self.reason or ""
+    return ("%s %s%s"):format(self.status or "no figure per run", side, why)
+  elseif self.subject.prog and not estimate_of(self, "run") then
     return "no runs " .. side
   elseif not self.has_value and not self.subject.prog then
     return "not counted " .. side
@@ -80,7 +97,7 @@ local function fault_between(pair)
     return fault
   end
   local before, after = series.method(pair.before), series.method(pair.after)
-  if before ~= after or #lists.sorted_keys(pair.before.methods) > 1 then
+  if before ~= after or #bs.lists.sorted_keys(pair.before.methods) > 1 then
     return ("different methods: %s before, %s after"):format(
       before ~= "" and before or "none",
       after ~= "" and after or "none"
@@ -96,14 +113,16 @@ local function remarks_on(pair)
   local remarks = {}
   for _, side in ipairs(SIDES) do
     local self = pair[side] --[[@as bs.Series]]
-    local ids = self.readings[1].interval and 0 or #lists.sorted_keys(self.ids)
-    remarks[#remarks + 1] = self.lost > 0 and ("%s lost %s"):format(text.plural(self.lost, "run"), side)
-      or nil
-    remarks[#remarks + 1] = self.uncounted > 0
-        and ("%s not counted %s"):format(text.plural(self.uncounted, "row"), side)
-      or nil
-    remarks[#remarks + 1] = self.is_estimate and "an estimate " .. side or nil
-    remarks[#remarks + 1] = ids > 1 and ("%d ids taken for repeats %s"):format(ids, side) or nil
+    if self.uncounted > 0 then
+      table.insert(remarks, ("%s not counted %s"):format(bs.text.plural(self.uncounted, "row"), side))
+    end
+    if self.is_estimate then
+      table.insert(remarks, "an estimate " .. side)
+    end
+    local ids = #bs.lists.sorted_keys(self.ids)
+    if ids > 1 and not self.readings[1].interval then
+      table.insert(remarks, ("%d ids taken for repeats %s"):format(ids, side))
+    end
   end
   return remarks
 end
@@ -112,15 +131,41 @@ end
 ---@param baseline number
 ---@return number?  nil where both sides have enough runs to show it
 local function drift_between(pair, baseline)
-  local fewest, overheads = math.huge, {}
-  for _, side in ipairs(SIDES) do
-    fewest = math.min(fewest, #series.by_run(pair[side]))
-    overheads[#overheads + 1] = pair[side].overhead
+  local fewest = math.min(#series.by_run(pair.before), #series.by_run(pair.after))
+  local before, after = pair.before.overhead, pair.after.overhead
+  if fewest < series.RUNS_THAT_SHOW_DRIFT and (before or after) then
+    return math.max(TIME_DRIFT * math.abs(baseline), OVERHEAD_DRIFT * math.max(before or 0, after or 0))
   end
-  return fewest < noise.RUNS_THAT_SHOW_DRIFT
-      and overheads[1]
-      and noise.drift(baseline, math.max(unpack(overheads)))
-    or nil
+end
+
+---@param self bs.Series?
+---@return boolean
+local function is_unsupported(self)
+  return self ~= nil and not self.readings[1] and self.status == "not supported"
+end
+
+---@param found bs.Measure
+---@param pair bs.SeriesPair
+---@param options bs.CompareOptions
+local function add_figures(found, pair, options)
+  local lengths = { before = length_of(pair.before), after = length_of(pair.after) }
+  local is_timed = lengths.before and lengths.after and not options.totals
+  local is_duration = found.subject.event == series.DURATION
+  if found.subject.prog then
+    found.per = "run"
+  elseif is_timed and not is_duration then
+    found.per = "second"
+    found.lengths = lengths
+  else
+    found.per = "total"
+  end
+  found.before, found.after = estimate_of(pair.before, found.per), estimate_of(pair.after, found.per)
+  if found.unit == "ns" then
+    found.drift = drift_between(pair, found.before.mean)
+  end
+  found.remarks = remarks_on(pair)
+  -- Runs of different length compare by their rates, so the length itself is judged only on request.
+  found.is_aside = is_duration and is_timed and not options.event
 end
 
 ---@param pair bs.SeriesPair
@@ -128,24 +173,16 @@ end
 ---@return bs.Measure
 local function measure(pair, options)
   local either = pair.after or pair.before --[[@as bs.Series]]
-  local found = { subject = either.subject, unit = either.unit, fault = fault_between(pair) }
-  if found.fault then
-    local statuses = lists.map(SIDES, function(side)
-      return pair[side] and not pair[side].readings[1] and pair[side].status == "not supported" or nil
-    end)
+  local found = { subject = either.subject, unit = either.unit, fault = fault_between(pair), losses = {} }
+  if not found.fault then
+    add_figures(found, pair, options)
+  elseif is_unsupported(pair.before) and is_unsupported(pair.after) then
     -- The default events include some that many machines lack. That is no error until something hangs on it.
-    found.is_aside = #statuses == #SIDES and not options.fail_above and not options.event
-    return found
+    found.is_aside = not options.fail_above and not options.event
   end
-  local lengths = { before = length_of(pair.before), after = length_of(pair.after) }
-  local is_timed = lengths.before and lengths.after and not options.totals
-  local is_duration = either.subject.event == series.DURATION
-  found.per = either.subject.prog and "run" or is_timed and not is_duration and "second" or "total"
-  found.before, found.after = ESTIMATES[found.per](pair.before), ESTIMATES[found.per](pair.after)
-  found.drift = either.unit == "ns" and drift_between(pair, found.before.mean) or nil
-  found.lengths, found.remarks = found.per == "second" and lengths or nil, remarks_on(pair)
-  -- Runs of different length compare by their rates, so the length itself is judged only on request.
-  found.is_aside = is_duration and is_timed and not options.event
+  for _, side in ipairs(SIDES) do
+    found.losses[side] = loss_bounds(pair[side], found[side])
+  end
   return found
 end
 
@@ -153,7 +190,7 @@ end
 ---@param after bs.StatRow[]
 ---@param options bs.CompareOptions
 ---@return bs.Measure[]
-function counts.measures(before, after, options)
+function count_figures.measures(before, after, options)
   local paired, found = {}, {}
   for index, rows in ipairs { before, after } do
     for _, each in ipairs(series.of(rows)) do
@@ -164,9 +201,25 @@ function counts.measures(before, after, options)
       found[each.key][SIDES[index]] = each
     end
   end
-  return lists.map(paired, function(pair)
+  return bs.lists.map(paired, function(pair)
     return measure(pair, options)
   end)
 end
 
-return counts
+---@param measures bs.Measure[]
+---@return string[]  what either file lost
+function count_figures.warnings(measures)
+  local warnings = {}
+  for _, side in ipairs(SIDES) do
+    for _, found in ipairs(measures) do
+      local loss, prog = found.losses[side], found.subject.prog
+      if loss then
+        local about = prog and " of " .. prog or ""
+        table.insert(warnings, ("the counts%s %s are incomplete: %s"):format(about, side, loss.reason))
+      end
+    end
+  end
+  return bs.lists.unique(warnings)
+end
+
+return count_figures

@@ -1,17 +1,12 @@
--- bs.compare: two stat files or two recordings, side by side and judged.
+-- bs.compare: opens two stat files or two recordings, and has their figures judged.
 
-local check = require "bpfscript.util.check"
+local bs = require "bpfscript"
 local comparison = require "bpfscript.tools.diff.comparison"
-local core_text = require "bpfscript.core.text"
-local duration = require "bpfscript.util.duration"
-local errors = require "bpfscript.util.errors"
-local lists = require "bpfscript.util.lists"
-local load = require "bpfscript.formats.load"
-local recordings = require "bpfscript.tools.diff.recording_figures"
+local count_figures = require "bpfscript.tools.diff.count_figures"
+local recording_figures = require "bpfscript.tools.diff.recording_figures"
 local stat_file = require "bpfscript.tools.diff.stat_file"
-local text = require "bpfscript.util.text"
 
-local compare = {}
+local diff = {}
 
 ---@class bs.CompareOptions
 ---@field fail_above? number|string  a share such as 0.05, or "5%"
@@ -29,6 +24,7 @@ local OPTIONS = {
 }
 
 local MOST_NAMES = 12
+local MOST_BYTES = 2 ^ 30
 
 ---@param given number|string|nil
 ---@return number? share
@@ -39,7 +35,7 @@ local function limit_of(given)
     share = tonumber(digits) and tonumber(digits) / 100
   end
   if given and not (share and share >= 0 and share < math.huge) then
-    errors.raise("usage", ("the limit '%s' is not a percentage such as 5%%"):format(given))
+    bs.errors.raise("usage", ("the limit '%s' is not a percentage such as 5%%"):format(given))
   end
   return share --[[@as number?]]
 end
@@ -50,11 +46,12 @@ local function gate_of(options)
   local floor = options.floor or 0
   local gate = { limit = limit_of(options.fail_above), floor = tonumber(floor) }
   if not gate.floor then
-    local seconds = duration.parse(floor --[[@as string]])
-    gate.floor, gate.floor_unit = seconds and seconds * 1e9, "ns"
+    local seconds = bs.script.seconds(floor --[[@as string]])
+    gate.floor = seconds and seconds * 1e9
+    gate.floor_unit = "ns"
   end
   if not (gate.floor and gate.floor >= 0 and gate.floor < math.huge) then
-    errors.raise("usage", ("the floor '%s' is neither a number nor a time such as 5ns"):format(floor))
+    bs.errors.raise("usage", ("the floor '%s' is neither a number nor a time such as 5ns"):format(floor))
   end
   return gate
 end
@@ -65,26 +62,29 @@ end
 ---@return bs.StatRow[]? rows
 local function open(input, name)
   if type(input) ~= "string" then
-    if type(input) ~= "table" or not input.sample_list then
-      errors.misuse("bs.compare: %s: expected a path or a profile, got %s", name, type(input))
+    if type(input) ~= "table" or not (input.samples and input.diff) then
+      bs.errors.misuse("bs.compare: %s: expected a path or a profile, got %s", name, type(input))
     end
     return input
   end
   -- Read once, since it may be a pipe.
-  local content = load.bytes(check.type(input, "string", "bs.compare"))
+  bs.check.type(input, "string", "bs.compare")
+  local content = assert(bs.files.read(input == "-" and "/dev/stdin" or input, MOST_BYTES))
   if not stat_file.is(content) then
-    local recording, failure = errors.try(load.content, content, input, {})
-    if failure and failure.message:find "neither a recording" then
+    local recording, failure = bs.errors.try(bs.load, input, { content = content })
+    if not failure then
+      return recording
+    elseif failure.message:find "neither a recording" then
       failure.hint = "counts must be written with -j"
     end
-    return recording or error(failure)
+    error(failure)
   elseif #content > stat_file.MOST_BYTES then
-    errors.raise(
+    bs.errors.raise(
       "limit",
       ("%s is larger than the limit of %d bytes for JSON"):format(input, stat_file.MOST_BYTES)
     )
   end
-  local rows, failure = errors.try(stat_file.parse, content)
+  local rows, failure = bs.errors.try(stat_file.parse, content)
   if failure then
     failure.message = ("%s: %s"):format(input, failure.message)
     error(failure)
@@ -98,29 +98,31 @@ end
 ---@param patterns string|string[]|nil
 ---@return bs.Measure[]
 local function chosen(measures, key, patterns)
-  local names, wanted = {}, {}
-  for _, measure in ipairs(measures) do
-    names[#names + 1] = measure.subject[key]
+  if not patterns then
+    return measures
   end
-  names = lists.unique(names)
-  for _, pattern in ipairs(patterns and lists.of(patterns) or {}) do
-    check.type(pattern, "string", "bs.compare: " .. key)
-    local matches = lists.filter(names, function(name)
-      return name == pattern or core_text.matches_glob(text.printable(name), pattern)
+  local names = bs.lists.unique(bs.lists.map(measures, function(measure)
+    return measure.subject[key]
+  end))
+  local wanted = {}
+  for _, pattern in ipairs(bs.lists.of(patterns)) do
+    bs.check.type(pattern, "string", "bs.compare: " .. key)
+    local matches = bs.lists.filter(names, function(name)
+      return name == pattern or bs.text.matches(bs.text.printable(name), pattern)
     end)
     if not matches[1] then
-      local hint = names[1] and text.printable("they have " .. lists.some_of(names, MOST_NAMES))
+      local hint = names[1] and bs.text.printable("they have " .. bs.lists.some_of(names, MOST_NAMES))
       local message = ("neither input has %s '%s'"):format(
         key == "prog" and "a program" or "an event",
         pattern
       )
-      errors.raise("not_found", message, hint)
+      bs.errors.raise("not_found", message, hint)
     end
-    lists.extend(wanted, matches)
+    bs.lists.extend(wanted, matches)
   end
-  wanted = lists.set(wanted)
-  return lists.filter(measures, function(measure)
-    return not patterns or wanted[measure.subject[key] or false]
+  wanted = bs.lists.set(wanted)
+  return bs.lists.filter(measures, function(measure)
+    return wanted[measure.subject[key] or false]
   end)
 end
 
@@ -130,14 +132,16 @@ end
 ---@param named string|string[]|nil  programs that are judged all the same
 ---@return bs.Measure[]
 local function without_probes(measures, named)
-  local is_named = lists.set(lists.of(named or {}))
-  return lists.filter(measures, function(measure)
+  local is_named = bs.lists.set(bs.lists.of(named or {}))
+  return bs.lists.filter(measures, function(measure)
     local subject = measure.subject
     if not subject.prog or is_named[subject.prog] then
       return true
     end
     local is_on_switches = subject.event == "running" or subject.attach == "raw_tracepoint:sched_switch"
-    measure.is_aside = measure.is_aside or subject.prog == "on_switch" and is_on_switches
+    if subject.prog == "on_switch" and is_on_switches then
+      measure.is_aside = true
+    end
     return not subject.prog:find "^bpfscript_"
   end)
 end
@@ -146,29 +150,34 @@ end
 ---@param after string|bs.Profile
 ---@param options? bs.CompareOptions
 ---@return bs.Comparison
-function compare.inputs(before, after, options)
-  options = check.options(options, OPTIONS, "bs.compare")
+function diff.compare(before, after, options)
+  options = bs.check.options(options, OPTIONS, "bs.compare")
   local gate = gate_of(options)
   local old_recording, old_rows = open(before, "before")
   local new_recording, new_rows = open(after, "after")
-  local diff, measures
+  local difference, measures
   if old_recording and new_recording then
-    diff = recordings.diff(old_recording, new_recording, options)
-    measures = recordings.measures(diff, options)
+    difference = recording_figures.diff(old_recording, new_recording, options)
+    measures = recording_figures.measures(difference, options)
   elseif old_rows and new_rows then
-    measures = require("bpfscript.tools.diff.count_figures").measures(old_rows, new_rows, options)
+    measures = count_figures.measures(old_rows, new_rows, options)
   else
-    errors.raise(
+    bs.errors.raise(
       "bad_data",
       ("cannot compare the counts in %s with a recording"):format(old_rows and before or after)
     )
   end
-  measures = without_probes(measures, options.prog)
-  local result =
-    comparison.new(chosen(chosen(measures, "prog", options.prog), "event", options.event), gate, options)
-  result.diff = diff
-  lists.extend(result.notes, diff and recordings.notes(diff) or {})
+  local judged = chosen(without_probes(measures, options.prog), "prog", options.prog)
+  local result = comparison.new(chosen(judged, "event", options.event), gate, options)
+  if difference then
+    result.diff = difference
+    result.warnings = recording_figures.warnings(difference)
+  else
+    result.warnings = count_figures.warnings(measures)
+  end
+  result.complete = not result.warnings[1]
+  bs.lists.extend(result.notes, result.warnings)
   return result
 end
 
-return compare
+return diff

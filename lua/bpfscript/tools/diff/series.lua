@@ -1,6 +1,6 @@
 -- Sorts stat rows into series: one event of one subject, with a reading for each interval or run.
 
-local lists = require "bpfscript.util.lists"
+local bs = require "bpfscript"
 
 local series = {}
 
@@ -21,7 +21,9 @@ local series = {}
 ---@field ids table<string, boolean>
 ---@field objects table<string, boolean>  the files that bench.lua loaded it from
 ---@field overhead? number  that was taken off each run of a program, as the last row tells it; 0 for other counts
----@field lost number
+---@field runs number  of a program, in all its rows
+---@field lost number  of those
+---@field gap? string  why an amount that is not known is missing
 ---@field uncounted integer  rows without a figure
 ---@field status? string  of the last of those
 ---@field reason? string
@@ -48,14 +50,22 @@ series.SUBJECT = {
 
 series.DURATION = "duration_time"
 
+---The scatter of this many separate runs shows how far times drift between runs.
+series.RUNS_THAT_SHOW_DRIFT = 5
+
 ---@param row bs.StatRow
 ---@return string key
 ---@return table<string, string> subject
 local function subject_of(row)
   local subject, parts = {}, {}
   for index, name in ipairs(series.SUBJECT) do
-    local value = name == "thread" and row.thread and row.thread:match "^(.*)%-%d+$" or row[name]
-    subject[name] = value ~= "" and value or nil
+    local value = row[name]
+    if name == "thread" and value then
+      value = value:match "^(.*)%-%d+$" or value
+    end
+    if value ~= "" then
+      subject[name] = value
+    end
     parts[index] = ("%q"):format(value or "")
   end
   return table.concat(parts), subject
@@ -63,19 +73,26 @@ end
 
 ---Follows the rows in order, to tell where a run ends and how long each interval was.
 ---@return fun(row: bs.StatRow, identity: string): integer?, number?  its run and seconds, unless it is a copy
-local function timeline()
-  local run, time, seconds, seen, summarised, has_ended = 1, nil, nil, {}, {}, false
+local function run_finder()
+  local run, has_ended = 1, false
+  local time, seconds
+  local seen, summarised = {}, {}
   return function(row, identity)
     if time and not row.interval and summarised[identity] == false then
-      summarised[identity], has_ended = true, true
+      summarised[identity] = true
+      has_ended = true
       return nil
     elseif row.interval and row.interval == time and seen[identity] and not has_ended then
       -- An event that was named twice.
       return nil
     elseif row.interval and time and row.interval > time and not has_ended then
-      time, seconds, seen = row.interval, row.interval - time, {}
+      seconds = row.interval - time
+      time = row.interval
+      seen = {}
     elseif row.interval ~= time or seen[identity] then
-      run, time, seconds, seen, summarised, has_ended = run + 1, row.interval, row.interval, {}, {}, false
+      run, has_ended = run + 1, false
+      time, seconds = row.interval, row.interval
+      seen, summarised = {}, {}
     end
     seen[identity], summarised[identity] = true, false
     return run, seconds
@@ -86,14 +103,36 @@ end
 ---@return number? value  nil if it has no figure
 ---@return number runs
 local function figures(row)
-  if row.prog then
-    local runs = row.runs or 0
-    local is_idle = row.runs == 0 and row.status ~= "not supported"
-    return is_idle and 0 or row.value and row["per-run"] and row["per-run"] * runs or nil, runs
+  if not row.prog then
+    -- This is how perf writes an interval in which the process did not run.
+    local slept = row.interval
+      and row.status == "not counted"
+      and row["pcnt-running"] == 100
+      and not row.reason
+    return slept and 0 or row.value, 0
   end
-  -- This is how perf writes an interval in which the process did not run.
-  local slept = row.interval and row.status == "not counted" and row["pcnt-running"] == 100 and not row.reason
-  return row.value or slept and 0 or nil, 0
+  local runs = row.runs or 0
+  if row.runs == 0 and row.status ~= "not supported" then
+    return 0, runs
+  elseif row.value and row["per-run"] then
+    return row["per-run"] * runs, runs
+  end
+  return nil, runs
+end
+
+---@param self bs.Series
+---@param row bs.StatRow
+local function add_losses(self, row)
+  local lost = row.lost or 0
+  self.runs = self.runs + (row.runs or 0)
+  self.lost = self.lost + lost
+  if row.warning then
+    self.gap = row.warning
+  elseif row.gap then
+    self.gap = "a gap, in which runs may have been missed"
+  elseif row.complete == false and lost == 0 then
+    self.gap = "its row says so"
+  end
 end
 
 ---@param self bs.Series
@@ -102,30 +141,31 @@ end
 ---@param seconds number?
 local function add(self, row, run, seconds)
   local value, runs = figures(row)
-  self.methods[row.method or ""], self.lost = true, self.lost + (row.lost or 0)
+  add_losses(self, row)
+  self.methods[row.method or ""] = true
   self.objects[row.object or ""] = true
   self.is_estimate = self.is_estimate or row.estimate == true
   if not value then
-    self.uncounted, self.status, self.reason = self.uncounted + 1, row.status, row.reason
+    self.uncounted = self.uncounted + 1
+    self.status, self.reason = row.status, row.reason
     return
   end
-  self.ids[row["prog-id"] or ""], self.has_value = true, self.has_value or row.value ~= nil
+  self.ids[row["prog-id"] or ""] = true
+  self.has_value = self.has_value or row.value ~= nil
   local reading = self.readings[#self.readings]
+  local is_same_time = reading and reading.run == run and reading.interval == row.interval
   -- Without intervals, a program under a new id is taken for the same one, loaded again for another run.
-  if
-    not (
-      reading
-      and reading.run == run
-      and reading.interval == row.interval
-      and (row.interval or not row.prog)
-    )
-  then
+  if not is_same_time or row.prog and not row.interval then
     reading = { run = run, interval = row.interval, seconds = seconds, value = 0, runs = 0 }
-    self.readings[#self.readings + 1] = reading
+    table.insert(self.readings, reading)
   end
-  reading.value, reading.runs, reading.variance = reading.value + value, reading.runs + runs, row.variance
-  if not row.prog or runs > 0 and row["raw-per-run"] then
-    self.overhead = row.prog and row["raw-per-run"] - row["per-run"] or 0
+  reading.value = reading.value + value
+  reading.runs = reading.runs + runs
+  reading.variance = row.variance
+  if not row.prog then
+    self.overhead = 0
+  elseif runs > 0 and row["raw-per-run"] then
+    self.overhead = row["raw-per-run"] - row["per-run"]
   end
 end
 
@@ -142,6 +182,7 @@ local function new_series(key, subject, unit)
     methods = {},
     ids = {},
     objects = {},
+    runs = 0,
     lost = 0,
     uncounted = 0,
   }
@@ -150,17 +191,20 @@ end
 ---@param rows bs.StatRow[]
 ---@return bs.Series[]  in the file's order
 function series.of(rows)
-  local list, found, place, lengths = {}, {}, timeline(), {}
+  local list, found, lengths = {}, {}, {}
+  local run_of = run_finder()
   for _, row in ipairs(rows) do
     local key, subject = subject_of(row)
-    local run, seconds = place(row, key .. (row["prog-id"] or row.thread or ""))
+    local run, seconds = run_of(row, key .. (row["prog-id"] or row.thread or ""))
     if run then
       if not found[key] then
         found[key] = new_series(key, subject, row.unit)
         list[#list + 1] = found[key]
       end
       add(found[key], row, run, seconds)
-      lengths[run] = row.event == series.DURATION and (row.value or 0) > 0 and row.value / 1e9 or lengths[run]
+      if row.event == series.DURATION and (row.value or 0) > 0 then
+        lengths[run] = row.value / 1e9
+      end
     end
   end
   for _, each in ipairs(list) do
@@ -178,10 +222,11 @@ function series.by_run(self)
   for _, reading in ipairs(self.readings) do
     local last = runs[#runs]
     if last and last.run == reading.run and reading.interval then
-      last.value, last.seconds = last.value + reading.value, (last.seconds or 0) + (reading.seconds or 0)
+      last.value = last.value + reading.value
+      last.seconds = (last.seconds or 0) + (reading.seconds or 0)
       last.runs = last.runs + reading.runs
     else
-      runs[#runs + 1] = lists.copy(reading)
+      runs[#runs + 1] = bs.lists.copy(reading)
     end
   end
   return runs
@@ -190,7 +235,7 @@ end
 ---@param self bs.Series
 ---@return string
 function series.method(self)
-  return table.concat(lists.sorted_keys(self.methods), " and ")
+  return table.concat(bs.lists.sorted_keys(self.methods), " and ")
 end
 
 return series

@@ -1,8 +1,6 @@
 -- Reads the -j output of stat.lua, bench.lua or perf stat, also after a tool such as jq has laid it out anew.
 
-local errors = require "bpfscript.util.errors"
-local json = require "bpfscript.util.json"
-local lists = require "bpfscript.util.lists"
+local bs = require "bpfscript"
 
 local stat_file = {}
 
@@ -19,7 +17,8 @@ stat_file.MOST_BYTES = 2 ^ 28
 
 local FIGURES =
   { "interval", "variance", "event-runtime", "pcnt-running", "runs", "per-run", "raw-per-run", "lost" }
-local NAMES = { "event", "unit", "prog", "attach", "method", "func", "reason", "cgroup", "thread", "object" }
+local NAMES =
+  { "event", "unit", "prog", "attach", "method", "func", "reason", "cgroup", "thread", "object", "warning" }
 local PLACES = { "prog-id", "retval", "cpu", "core", "cluster", "cache", "die", "socket", "node" }
 local NANOSECONDS = { ns = 1, msec = 1e6 }
 
@@ -33,7 +32,7 @@ end
 ---@param complaint string
 ---@param hint? string
 local function refuse(line, complaint, hint)
-  errors.raise("bad_data", ("line %d: %s"):format(line, complaint), hint)
+  bs.errors.raise("bad_data", ("line %d: %s"):format(line, complaint), hint)
 end
 
 ---@param row table
@@ -41,13 +40,18 @@ end
 ---@return number?
 local function figure(row, key)
   local given = row[key]
-  local value = (type(given) == "number" or type(given) == "string" and not given:find "[xX]")
-    and tonumber(given)
-  if given ~= nil and not (value and math.abs(value) < 1e30 and (value >= 0 or key:find "per%-run$")) then
-    local hint = tostring(given):find "%d,%d" and "a comma is ambiguous: run perf with LC_ALL=C" or nil
-    refuse(row.line, ("%s is %s, which is not a count"):format(key, json.encode(given):sub(1, 40)), hint)
+  if given == nil then
+    return nil
   end
-  return value or nil
+  local value
+  if type(given) == "number" or type(given) == "string" and not given:find "[xX]" then
+    value = tonumber(given)
+  end
+  if not (value and math.abs(value) < 1e30 and (value >= 0 or key:find "per%-run$")) then
+    local hint = tostring(given):find "%d,%d" and "a comma is ambiguous: run perf with LC_ALL=C" or nil
+    refuse(row.line, ("%s is %s, which is not a count"):format(key, bs.json.encode(given):sub(1, 40)), hint)
+  end
+  return value
 end
 
 ---@param row any
@@ -66,14 +70,25 @@ local function checked(row, line)
     end
   end
   for _, key in ipairs(PLACES) do
-    row[key] = row[key] ~= nil and (type(row[key]) == "string" and row[key] or json.encode(row[key])) or nil
+    if row[key] ~= nil and type(row[key]) ~= "string" then
+      row[key] = bs.json.encode(row[key])
+    end
   end
   for _, key in ipairs(FIGURES) do
     row[key] = figure(row, key)
   end
+  for _, key in ipairs { "gap", "complete" } do
+    if row[key] ~= nil and type(row[key]) ~= "boolean" then
+      refuse(line, key .. " is neither true nor false")
+    end
+  end
   row.status = tostring(row["counter-value"]):match "^<(not %a+)>$"
-  row.value = not row.status and figure(row, "counter-value") * (NANOSECONDS[row.unit] or 1) or nil
-  row.unit = NANOSECONDS[row.unit] and "ns" or row.unit or ""
+  local nanoseconds = NANOSECONDS[row.unit]
+  row.value = nil
+  if not row.status then
+    row.value = figure(row, "counter-value") * (nanoseconds or 1)
+  end
+  row.unit = nanoseconds and "ns" or row.unit or ""
   return row
 end
 
@@ -90,10 +105,10 @@ end
 ---@return integer? last  the position of the value's last byte, if it covers several lines
 local function decode(content, position, line)
   if not is_opening(line) then
-    return (json.decode(line))
+    return (bs.json.decode(line))
   end
-  local ok, value, after = pcall(require("bpfscript.bundled.dkjson").decode, content, position, nil, nil)
-  return ok and value or nil, ok and value and after - 1 or nil
+  local value, after = bs.json.decode(content, position)
+  return value, value and after - 1
 end
 
 ---Raises an error that names the line, but not the file.
@@ -115,14 +130,22 @@ function stat_file.parse(content)
         local hint = not is_json and "write the rows with -o, apart from the command's own output" or nil
         refuse(number, is_json and "the JSON is damaged or cut short" or "not a row of JSON", hint)
       end
-      for _, row in ipairs(lists.of(value)) do
-        rows[#rows + 1] = checked(row, number)
+      for _, row in ipairs(bs.lists.of(value)) do
+        local found = checked(row, number)
+        if found then
+          table.insert(rows, found)
+        end
       end
-      last = value_end or last
-      number = number + (value_end and select(2, content:sub(position, last):gsub("\n", "")) or 0)
+      if value_end then
+        last = value_end
+        number = number + select(2, content:sub(position, last):gsub("\n", ""))
+      end
     end
     local ending = content:match("^\r?\n?", last + 1)
-    position, number = last + 1 + #ending, number + (ending ~= "" and 1 or 0)
+    position = last + 1 + #ending
+    if ending ~= "" then
+      number = number + 1
+    end
   end
   return rows
 end

@@ -1,7 +1,6 @@
 -- The metrics of BPF programs. Ids, tags and attach points change with a reload, so they are no labels.
 
 local counters = require "bpfscript.measure.programs"
-local counts = require "bpfscript.counts"
 local events = require "bpfscript.events"
 local label = require("bpfscript.tools.export.totals").label
 local lists = require "bpfscript.util.lists"
@@ -50,7 +49,7 @@ function Feed.book(_, books, result, now)
     ---@cast row bs.ProgramRow
     local program = row.program --[[@as bs.Program]]
     if row.status ~= "not supported" then
-      local subject = counts.subject(row)
+      local subject = row:subject()
       local done = booked[subject]
       if not done then
         local account =

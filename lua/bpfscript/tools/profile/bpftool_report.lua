@@ -1,10 +1,8 @@
--- Counts as `bpftool prog profile` prints them, with the corrected figures beside its own.
+-- Formats counts as `bpftool prog profile` prints them, with the corrected figures beside its own.
 
-local json = require "bpfscript.util.json"
-local lists = require "bpfscript.util.lists"
-local text = require "bpfscript.util.text"
+local bs = require "bpfscript"
 
-local report = {}
+local bpftool_report = {}
 
 local KEY_ORDER =
   { "metric", "run_cnt", "value", "enabled", "running", "value_scaled", "corrected", "per-run" }
@@ -29,8 +27,8 @@ end
 ---@param rows bs.BpftoolRow[]
 ---@param nanoseconds number  spent between the probes, which is bpftool's enabled time
 ---@return string
-function report.json(rows, nanoseconds)
-  local objects = lists.map(rows, function(entry)
+function bpftool_report.json(rows, nanoseconds)
+  local objects = bs.lists.map(rows, function(entry)
     local row = entry.row
     return {
       metric = entry.metric.name,
@@ -48,7 +46,7 @@ function report.json(rows, nanoseconds)
       reason = row.reason,
     }
   end)
-  return json.encode(objects, KEY_ORDER)
+  return bs.json.encode(objects, KEY_ORDER)
 end
 
 ---@param metric bs.BpftoolMetric
@@ -56,7 +54,9 @@ end
 ---@return number?
 local function ratio_of(metric, totals)
   local divisor = metric.unit and totals[metric.over or "instructions"]
-  return divisor and divisor > 0 and totals[metric.name] * (metric.factor or 1e6) / divisor or nil
+  if divisor and divisor > 0 then
+    return totals[metric.name] * (metric.factor or 1e6) / divisor
+  end
 end
 
 ---@param entry bs.BpftoolRow
@@ -65,9 +65,9 @@ end
 ---@return string
 local function line_of(entry, raw, corrected)
   local metric, row = entry.metric, entry.row
-  local name = text.printable(metric.name)
+  local name = bs.text.printable(metric.name)
   if not row.value then
-    return ("%18s %-20s# %s"):format("<" .. row.status .. ">", name, text.printable(row.reason))
+    return ("%18s %-20s# %s"):format("<" .. row.status .. ">", name, bs.text.printable(row.reason))
   end
   local ratio, true_ratio = ratio_of(metric, raw), metric.over ~= "run_cnt" and ratio_of(metric, corrected)
   return ("%18.0f %-20s%-41s%-9s corrected %.0f, %.2f per run%s%s"):format(
@@ -84,16 +84,16 @@ end
 
 ---@param rows bs.BpftoolRow[]
 ---@return string
-function report.text(rows)
+function bpftool_report.text(rows)
   local runs = rows[1].row.runs
   local raw, corrected = { run_cnt = runs }, { run_cnt = runs }
   for _, entry in ipairs(rows) do
     raw[entry.metric.name], corrected[entry.metric.name] = entry.row.raw, entry.row.value
   end
-  local lines = lists.map(rows, function(entry)
+  local lines = bs.lists.map(rows, function(entry)
     return line_of(entry, raw, corrected)
   end)
   return ("\n%18.0f run_cnt\n%s"):format(runs, table.concat(lines, "\n"))
 end
 
-return report
+return bpftool_report

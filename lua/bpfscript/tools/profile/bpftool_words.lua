@@ -1,9 +1,8 @@
--- The command line of `bpftool prog profile`.
+-- Parses the command line of `bpftool prog profile`.
 
-local lists = require "bpfscript.util.lists"
-local script = require "bpfscript.flags"
+local bs = require "bpfscript"
 
-local words = {}
+local bpftool_words = {}
 
 -- In the order in which an abbreviation is tried.
 local HANDLES = { "id", "tag", "name", "pinned" }
@@ -37,16 +36,18 @@ end
 ---@param value string?
 ---@return bs.SelectorTerm
 local function program_of(handle, value)
-  local key = lists.filter(HANDLES, function(whole)
+  local key = bs.lists.filter(HANDLES, function(whole)
     return abbreviates(handle, whole)
   end)[1]
   if not key then
-    script.usage("expected id, name, tag or pinned, or else --prog; got '%s'", tostring(handle))
+    bs.script.usage("expected id, name, tag or pinned, or else --prog; got '%s'", tostring(handle))
   elseif not value then
-    script.usage("'%s' needs a value", key)
+    bs.script.usage("'%s' needs a value", key)
   elseif key == "id" then
-    local id = (value:find "^%d+$" or value:find "^0x%x+$") and tonumber(value)
-    return { id = id or script.usage("'%s' is not a program's id", value) }
+    if not (value:find "^%d+$" or value:find "^0x%x+$") then
+      bs.script.usage("'%s' is not a program's id", value)
+    end
+    return { id = tonumber(value) }
   end
   return { [key] = value }
 end
@@ -54,21 +55,26 @@ end
 ---@param names string[]
 ---@return bs.BpftoolMetric[]
 local function metrics_of(names)
-  local wanted, own = lists.set(names), {}
-  local metrics = lists.map(METRICS, function(metric)
+  local wanted, own, metrics = bs.lists.set(names), {}, {}
+  for _, metric in ipairs(METRICS) do
     own[metric.name] = true
-    return wanted[metric.name] and metric or nil
-  end)
-  for _, name in ipairs(lists.unique(names)) do
-    local hint = not own[name]
-      and name:find "^%w+_%w+$"
-      and require("bpfscript.util.suggest").hint(name, lists.sorted_keys(own))
-    if hint then
-      script.usage("no metric is named '%s'; %s", name, hint)
+    if wanted[metric.name] then
+      table.insert(metrics, metric)
     end
-    metrics[#metrics + 1] = not own[name] and { name = name, event = name } or nil
   end
-  return metrics[1] and metrics or script.usage "name at least one metric, such as cycles or instructions"
+  for _, name in ipairs(bs.lists.unique(names)) do
+    if not own[name] then
+      local hint = name:find "^%w+_%w+$" and bs.text.suggest(name, bs.lists.sorted_keys(own))
+      if hint then
+        bs.script.usage("no metric is named '%s'; %s", name, hint)
+      end
+      table.insert(metrics, { name = name, event = name })
+    end
+  end
+  if not metrics[1] then
+    bs.script.usage "name at least one metric, such as cycles or instructions"
+  end
+  return metrics
 end
 
 ---@class bs.BpftoolRequest
@@ -78,14 +84,18 @@ end
 
 ---@param given string[]
 ---@return bs.BpftoolRequest
-function words.parse(given)
+function bpftool_words.parse(given)
   local request, first_metric = { program = program_of(given[1], given[2]) }, 3
   if abbreviates(given[3], "duration") then
-    local seconds, complaint = script.seconds(given[4] or "")
-    request.duration, first_metric = seconds or script.usage("duration: %s", complaint), 5
+    local seconds, complaint = bs.script.seconds(given[4] or "")
+    if not seconds then
+      bs.script.usage("duration: %s", complaint)
+    end
+    request.duration = seconds
+    first_metric = 5
   end
   request.metrics = metrics_of { unpack(given, first_metric) }
   return request
 end
 
-return words
+return bpftool_words

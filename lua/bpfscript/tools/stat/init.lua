@@ -22,6 +22,13 @@ function stat.printer(flags, style)
   return require("bpfscript.tools.stat.printer").open(flags, style)
 end
 
+---@param row bs.CountRow|table
+---@param extra? { [1]: string, [2]: any }[]  keys and values that follow perf's
+---@return string  the row as -j prints it, without a newline
+function stat.json(row, extra)
+  return require("bpfscript.tools.stat.row_formats").checked_json(row, extra)
+end
+
 ---@return bs.Tally
 function stat.tally()
   return require("bpfscript.tools.stat.tally").new()

@@ -1,12 +1,7 @@
--- Results as perf stat prints them: where they go, what surrounds the rows, and what is said beside them.
+-- Prints results as perf stat does: the output, the heading and footer around the rows, and the notes.
 
-local check = require "bpfscript.util.check"
-local formats = require "bpfscript.tools.stat.row_formats"
-local lists = require "bpfscript.util.lists"
-local output = require "bpfscript.system.output"
-local ratios = require "bpfscript.counts.ratios"
-local script = require "bpfscript.flags"
-local text = require "bpfscript.util.text"
+local bs = require "bpfscript"
+local row_formats = require "bpfscript.tools.stat.row_formats"
 
 local printer = {}
 
@@ -54,7 +49,7 @@ end
 ---@return string title
 ---@return boolean? is_command
 local function title_of(flags)
-  local chosen = script.targets(flags)
+  local chosen = bs.script.targets(flags)
   if chosen.pid then
     return ("process id '%s'"):format(table.concat(chosen.pid, ","))
   elseif chosen.tid then
@@ -77,9 +72,12 @@ local function rank_threads(rows, flags)
   local position, block = {}, {}
   for index, row in ipairs(rows) do
     local previous = rows[index - 1]
-    position[row], block[row] = index, previous and previous.event == row.event and block[previous] or index
+    position[row], block[row] = index, index
+    if previous and previous.event == row.event then
+      block[row] = block[previous]
+    end
   end
-  local ranked = lists.filter(rows, function(row)
+  local ranked = bs.lists.filter(rows, function(row)
     return not (whole_machine and (row.tid or 0) > 0) or (row.value or 0) > 0
   end)
   table.sort(ranked, function(a, b)
@@ -96,36 +94,47 @@ end
 ---@param context bs.RowContext
 ---@return string[]
 local function lines_of(self, result, context)
-  local flags, found = self.flags, ratios.of(result)
-  context.separator, context.big_numbers = flags.field_separator, wants_big_numbers(flags)
-  return lists.map(flags.by == "thread" and rank_threads(result.rows, flags) or result.rows, function(row)
-    context.ratio, context.extra = found[row], self.style.extra and self.style.extra(row)
-    return (self.format == formats.table and self.style.table or self.format)(row, context)
+  local flags, style, ratios = self.flags, self.style, result:ratios()
+  context.separator = flags.field_separator
+  context.big_numbers = wants_big_numbers(flags)
+  local format = self.format
+  if format == row_formats.table and style.table then
+    format = style.table
+  end
+  local rows = flags.by == "thread" and rank_threads(result.rows, flags) or result.rows
+  return bs.lists.map(rows, function(row)
+    context.ratio = ratios[row]
+    context.extra = style.extra and style.extra(row)
+    return format(row, context)
   end)
 end
 
 ---@param self bs.StatPrinter
 ---@param result bs.Counts
 ---@param child bs.Child?
-local function tell(self, result, child)
+local function print_notes(self, result, child)
   local function once(message)
     if not self.said[message] then
       self.said[message] = true
-      script.note(message)
+      bs.script.note(message)
     end
   end
-  for _, row in ipairs(script.verbose and result.rows or {}) do
-    once(
-      ("%s: %s"):format(row.event, row.status == "not supported" and row.reason or "method " .. row.method)
-    )
+  if bs.script.verbose then
+    for _, row in ipairs(result.rows) do
+      local how = row.status == "not supported" and row.reason or "method " .. row.method
+      once(("%s: %s"):format(row.event, how))
+    end
   end
-  for _, warning in ipairs(result.warnings or {}) do
+  for _, warning in ipairs(result.warnings) do
     once(warning)
   end
-  for _, note in ipairs((script.verbose or not self.rows_only) and result.notes or {}) do
-    once(note)
+  for _, note in ipairs(result.notes) do
+    -- The rows of a removed cgroup lack nothing, but a parser's user must learn why they stop.
+    if bs.script.verbose or not self.rows_only or note:find "^cgroup .* was removed" then
+      once(note)
+    end
   end
-  if child and child.note and (script.verbose or not self.rows_only or self.output.is_terminal) then
+  if child and child.note and (bs.script.verbose or not self.rows_only or self.output.is_terminal) then
     once(child.note)
   end
 end
@@ -139,15 +148,15 @@ end
 
 ---@param delta bs.Counts  of the interval that has just ended
 function Printer:interval(delta)
-  check.self(self, Printer, "printer")
-  self.time = self.time + check.type(delta, "table", "printer:interval").seconds
+  bs.check.self(self, Printer, "printer")
+  self.time = self.time + bs.check.type(delta, "table", "printer:interval").seconds
   local lines = lines_of(self, delta, { time = self.time })
-  if self.format == formats.table and self.intervals % INTERVALS_PER_HEADING == 0 and delta.rows[1] then
-    table.insert(lines, 1, formats.interval_heading(delta.rows[1]))
+  if self.format == row_formats.table and self.intervals % INTERVALS_PER_HEADING == 0 and delta.rows[1] then
+    table.insert(lines, 1, row_formats.interval_heading(delta.rows[1]))
   end
   self.intervals = self.intervals + 1
   write(self, lines)
-  tell(self, delta)
+  print_notes(self, delta)
 end
 
 ---@param result bs.Counts
@@ -164,7 +173,7 @@ local function footer(result, child)
   local lines = { "", ("%18.9f seconds time elapsed"):format(seconds), "" }
   if child and child.user_seconds then
     local user, system = child.user_seconds, child.system_seconds
-    lists.extend(
+    bs.lists.extend(
       lines,
       { ("%18.9f seconds user"):format(user), ("%18.9f seconds sys"):format(system), "", "" }
     )
@@ -176,33 +185,33 @@ end
 ---@param result bs.Counts
 ---@param child? bs.Child  that is closed, for its user and system time and its note
 function Printer:total(result, child)
-  check.self(self, Printer, "printer")
-  check.type(result, "table", "printer:total")
+  bs.check.self(self, Printer, "printer")
+  bs.check.type(result, "table", "printer:total")
   local flags = self.flags
   if not flags.interval or flags.summary then
     local lines = lines_of(self, result, { summary = flags.summary and not flags.no_csv_summary })
-    if self.format == formats.table then
+    if self.format == row_formats.table then
       local title, is_command = self.style.title, nil
       if not title then
         title, is_command = title_of(flags)
       end
       local repeats = result.repeats and (" (%d runs)"):format(result.repeats) or ""
-      local heading = (" Performance counter stats for %s%s:"):format(text.printable(title), repeats)
-      lines =
-        lists.extend(lists.extend({ "", heading, "" }, lines), footer(result, is_command and child or nil))
+      local heading = (" Performance counter stats for %s%s:"):format(bs.text.printable(title), repeats)
+      lines = bs.lists.extend({ "", heading, "" }, lines)
+      bs.lists.extend(lines, footer(result, is_command and child or nil))
     end
     write(self, lines)
   end
-  tell(self, result, child)
+  print_notes(self, result, child)
 end
 
 function Printer:close()
-  check.self(self, Printer, "printer")
+  bs.check.self(self, Printer, "printer")
   self.output:close()
 end
 
 function Printer:discard()
-  check.self(self, Printer, "printer")
+  bs.check.self(self, Printer, "printer")
   self.output:discard()
 end
 
@@ -210,21 +219,33 @@ end
 ---@param style? bs.StatStyle
 ---@return bs.StatPrinter
 function printer.open(flags, style)
-  check.type(flags, "table", "bs.stat.printer")
-  local of_programs = flags.prog and (flags.prog[1] or flags.bpf_prog[1])
-  style = style or of_programs and require("bpfscript.tools.stat.program_style").of(flags) or nil
-  style = check.options(style, STYLE, "bs.stat.printer")
-  local path = flags.output ~= "-" and flags.output or nil
-  local target = path or flags.log_fd ~= 0 and flags.log_fd or style.descriptor or STANDARD_ERROR
-  local format = flags.json and formats.json or flags.field_separator and formats.separated or formats.table
+  bs.check.type(flags, "table", "bs.stat.printer")
+  if not style and flags.prog and (flags.prog[1] or flags.bpf_prog[1]) then
+    style = require("bpfscript.tools.stat.program_style").of(flags)
+  end
+  style = bs.check.options(style, STYLE, "bs.stat.printer")
+  local target, preamble = style.descriptor or STANDARD_ERROR, nil
+  if flags.output and flags.output ~= "-" then
+    target = flags.output
+    if not flags.json then
+      preamble = ("# started on %s\n\n"):format(os.date "%a %b %e %H:%M:%S %Y")
+    end
+  elseif flags.log_fd and flags.log_fd ~= 0 then
+    target = flags.log_fd
+  end
+  local format = row_formats.table
+  if flags.json then
+    format = row_formats.json
+  elseif flags.field_separator then
+    format = row_formats.separated
+  end
   return setmetatable({
-    output = output.open(target, { live = true, append = flags.append }),
+    output = bs.output(target, { live = true, append = flags.append }),
     flags = flags,
     style = style,
     format = format,
-    rows_only = format ~= formats.table and target == STANDARD_ERROR,
-    preamble = path and not flags.json and ("# started on %s\n\n"):format(os.date "%a %b %e %H:%M:%S %Y")
-      or nil,
+    rows_only = format ~= row_formats.table and target == STANDARD_ERROR,
+    preamble = preamble,
     time = 0,
     intervals = 0,
     said = {},

@@ -1,6 +1,6 @@
 -- The flags of stat.lua that are about BPF programs.
 
-local script = require "bpfscript.flags"
+local bs = require "bpfscript"
 
 local program_flags = {}
 
@@ -19,7 +19,7 @@ local NOT_FOR_PROGRAMS = {
 
 ---@param parser table
 function program_flags.define(parser)
-  parser:option("--prog", "Measure " .. script.SELECTOR_HELP):argname("SELECTOR"):count "*"
+  parser:option("--prog", "Measure " .. bs.script.SELECTOR_HELP):argname("SELECTOR"):count "*"
   parser:option("-b --bpf-prog", "The same, summed and printed as perf does."):argname("ID,..."):count "*"
   parser
     :option("--method", "How to measure programs: auto, probe, stats or sample.")
@@ -35,38 +35,53 @@ function program_flags.define(parser)
   parser
     :option("--duty", "Probe in bursts, for this share of the time.")
     :argname("PERCENT")
-    :convert(script.percentage)
+    :convert(bs.script.percentage)
 end
 
 ---@param flags table
 ---@param names table<string, string>
 ---@return string?  the first of those flags that was given
 local function first_given(flags, names)
-  for _, key in ipairs(require("bpfscript.util.lists").sorted_keys(names)) do
+  for _, key in ipairs(bs.lists.sorted_keys(names)) do
     if flags[key] and (type(flags[key]) ~= "table" or flags[key][1]) then
       return names[key]
     end
   end
 end
 
+---@param flags table  with --prog or -b
+---@return string?  a flag that does not go with it
+local function conflicting_flag(flags)
+  local stray = first_given(flags, NOT_FOR_PROGRAMS)
+  if flags.prog[1] and flags.bpf_prog[1] then
+    return "-b"
+  elseif stray then
+    return stray
+  elseif flags.by and flags.by ~= "cpu" then
+    return "--per-" .. flags.by
+  elseif flags.bpf_prog[1] and flags.hist then
+    return "--hist"
+  elseif flags.bpf_prog[1] and flags.split == "retval" then
+    return "--by retval"
+  end
+end
+
 ---@param flags table
 ---@return bs.ProgramCounterOptions?  without events; nil unless the flags select programs
 function program_flags.options(flags)
-  local selecting = flags.prog[1] and "--prog" or flags.bpf_prog[1] and "-b"
-  local stray = first_given(flags, selecting and NOT_FOR_PROGRAMS or ONLY_FOR_PROGRAMS)
-  if not selecting then
-    return stray and script.usage("%s needs --prog", stray)
+  if not flags.prog[1] and not flags.bpf_prog[1] then
+    local stray = first_given(flags, ONLY_FOR_PROGRAMS)
+    if stray then
+      bs.script.usage("%s needs --prog", stray)
+    end
+    return nil
   end
-  stray = stray or flags.by and flags.by ~= "cpu" and "--per-" .. flags.by or nil
-  if selecting == "-b" then
-    stray = stray or flags.hist and "--hist" or flags.split == "retval" and "--by retval" or nil
-  elseif flags.bpf_prog[1] then
-    stray = "-b"
-  end
-  if stray then
-    script.usage("%s cannot be combined with %s", selecting, stray)
+  local selecting = flags.prog[1] and "--prog" or "-b"
+  local conflict = conflicting_flag(flags)
+  if conflict then
+    bs.script.usage("%s cannot be combined with %s", selecting, conflict)
   elseif flags.by and flags.split == "retval" then
-    script.usage "-A cannot be combined with --by retval"
+    bs.script.usage "-A cannot be combined with --by retval"
   end
   return {
     program = flags.prog[1] and flags.prog or flags.bpf_prog,

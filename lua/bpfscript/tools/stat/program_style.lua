@@ -1,16 +1,13 @@
 -- How stat.lua prints rows about BPF programs.
 
-local counts = require "bpfscript.counts"
-local json = require "bpfscript.util.json"
-local lists = require "bpfscript.util.lists"
-local text = require "bpfscript.util.text"
+local bs = require "bpfscript"
 
 local program_style = {}
 
 local STANDARD_OUTPUT = 1
 local QUANTILES = { { "p50", "p50" }, { "p99", "p99" }, { "p99.9", "p999" }, { "max", "max" } }
 local BAR_COLUMNS = 30
-local IN_NANOSECONDS = lists.set { "run-time", "cpu-clock", "task-clock" }
+local IN_NANOSECONDS = bs.lists.set { "run-time", "cpu-clock", "task-clock" }
 
 ---The keys and values that follow perf's, in -j and -x.
 ---@param row bs.ProgramRow
@@ -23,20 +20,29 @@ local function members_of(row, flags)
     { "attach", row.program.attach },
     { "method", row.method },
     { "runs", math.floor(row.runs + 0.5) },
-    { "per-run", json.fixed(row.per_run, 3) },
-    { "raw-per-run", json.fixed(row.raw_per_run, 3) },
-    { "lost", math.floor(row.lost + 0.5) },
+    { "per-run", bs.json.fixed(row.per_run, 3) },
+    { "raw-per-run", bs.json.fixed(row.raw_per_run, 3) },
+    -- A mean can be of less than one lost run, which must not read as none.
+    { "lost", math.ceil(row.lost) },
     { "gap", row.gap },
     { "estimate", row.estimate },
     { "reason", row.reason },
   }
-  members[#members + 1] = flags.func and { "func", row.func }
-  members[#members + 1] = flags.split == "retval" and { "retval", row.retval } or nil
-  for _, quantile in ipairs(flags.hist and QUANTILES or {}) do
-    members[#members + 1] = { quantile[1], row.histogram and row.histogram[quantile[2]] }
+  if flags.func then
+    table.insert(members, { "func", row.func })
   end
-  -- The name of a callback.
-  members[#members + 1] = not flags.func and { "func", row.func } or nil
+  if flags.split == "retval" then
+    table.insert(members, { "retval", row.retval })
+  end
+  if flags.hist then
+    for _, quantile in ipairs(QUANTILES) do
+      table.insert(members, { quantile[1], row.histogram and row.histogram[quantile[2]] })
+    end
+  end
+  if not flags.func then
+    -- The name of a callback.
+    table.insert(members, { "func", row.func })
+  end
   return members
 end
 
@@ -46,7 +52,10 @@ end
 ---@return string
 local function cost_in_words(row, cost, decimals)
   -- Misses and faults come far less often than once a run.
-  local number = text.number(cost, cost > 0 and cost < 0.1 and 5 or decimals)
+  if cost > 0 and cost < 0.1 then
+    decimals = 5
+  end
+  local number = bs.text.number(cost, decimals)
   return IN_NANOSECONDS[row.generic or row.event] and number .. " ns" or number
 end
 
@@ -59,17 +68,17 @@ local function histogram_lines(row)
     octaves[octave] = (octaves[octave] or 0) + bucket.runs
     most = math.max(most, octaves[octave])
   end
-  local quantiles = lists.map(QUANTILES, function(quantile)
+  local quantiles = bs.lists.map(QUANTILES, function(quantile)
     return quantile[1] .. " " .. cost_in_words(row, row.histogram[quantile[2]], 0)
   end)
   local lines = { table.concat(quantiles, "   ") }
-  for _, octave in ipairs(lists.sorted_keys(octaves)) do
+  for _, octave in ipairs(bs.lists.sorted_keys(octaves)) do
     local low, high = math.floor(2 ^ (octave - 1)), 2 ^ octave - 1
     local bar = ("#"):rep(math.ceil(octaves[octave] / most * BAR_COLUMNS))
     lines[#lines + 1] = ("%11s to %-11s %13s %s"):format(
-      text.number(low),
-      text.number(high),
-      text.number(octaves[octave]),
+      bs.text.number(low),
+      bs.text.number(high),
+      bs.text.number(octaves[octave]),
       bar
     )
   end
@@ -92,11 +101,13 @@ local function remark_on(row, ratio)
     words[#words + 1] = format:format(ratio.value, ratio.percent and "%" or "", ratio.unit)
   end
   if row.method == "sample" then
-    words[#words + 1] = "estimate from " .. text.plural(row.samples or 0, "sample")
+    words[#words + 1] = "estimate from " .. bs.text.plural(row.samples or 0, "sample")
   elseif row.running < row.enabled * 0.9999 then
-    words[#words + 1] = "counted " .. text.percent(row.running / row.enabled) .. " of the time"
+    words[#words + 1] = "counted " .. bs.text.percent(row.running / row.enabled) .. " of the time"
   end
-  words[#words + 1] = (row.variance or 0) > 0 and ("+- %.2f%%"):format(row.variance * 100) or nil
+  if (row.variance or 0) > 0 then
+    words[#words + 1] = ("+- %.2f%%"):format(row.variance * 100)
+  end
   return table.concat(words, ", ")
 end
 
@@ -105,11 +116,21 @@ end
 local function remark_on_runs(row)
   -- Samples give no runs: those come from the statistics beside them.
   local words = { "method " .. (row.method == "sample" and "stats" or row.method) }
-  words[#words + 1] = row.callback and "calls by a timer or work queue" or nil
-  words[#words + 1] = row.estimate and row.method ~= "sample" and "estimate from bursts" or nil
-  words[#words + 1] = row.lost > 0 and text.number(row.lost) .. " lost" or nil
-  words[#words + 1] = row.gap and "with a gap" or nil
-  words[#words + 1] = row.program.attach ~= "" and "on " .. row.program.attach or nil
+  if row.callback then
+    table.insert(words, "calls by a timer or work queue")
+  end
+  if row.estimate and row.method ~= "sample" then
+    table.insert(words, "estimate from bursts")
+  end
+  if row.lost > 0 then
+    table.insert(words, bs.text.number(math.ceil(row.lost)) .. " lost")
+  end
+  if row.gap then
+    table.insert(words, "with a gap")
+  end
+  if row.program.attach and row.program.attach ~= "" then
+    table.insert(words, "on " .. row.program.attach)
+  end
   return table.concat(words, ", ")
 end
 
@@ -118,24 +139,32 @@ end
 ---@param context bs.RowContext|{ subject: string? }
 ---@return string
 local function table_lines(row, context)
-  local parts = { ("%s(%d)"):format(row.program:label(), row.program.id) }
-  parts[#parts + 1] = row.func
-  parts[#parts + 1] = row.retval or counts.place(row)
-  local subject, lines = table.concat(parts, " "), {}
+  local subject, lines = ("%s(%d)"):format(row.program:label(), row.program.id), {}
+  if row.func then
+    subject = subject .. " " .. row.func
+  end
+  local part = row.retval or row:place()
+  if part then
+    subject = subject .. " " .. part
+  end
   local time = context.time and ("%16.9f "):format(context.time) or ""
   local function add(value, unit, event, remark)
     local line = ("%s%18s %-4s %-14s %-24s # %s"):format(time, value, unit, event, subject, remark)
-    lines[#lines + 1] = text.printable(line)
+    lines[#lines + 1] = bs.text.printable(line)
   end
 
   if context.subject ~= subject then
-    lines[1] = context.subject and not context.time and "" or nil
+    if context.subject and not context.time then
+      table.insert(lines, "")
+    end
     context.subject = subject
-    add(text.number(row.runs), "", "runs", remark_on_runs(row))
+    add(bs.text.number(row.runs), "", "runs", remark_on_runs(row))
   end
-  add(counts.shown(row), row.unit or "", row.event, remark_on(row, context.ratio))
-  for _, line in ipairs(row.histogram and histogram_lines(row) or {}) do
-    lines[#lines + 1] = (" "):rep(#time + 24) .. line
+  add(row:amount(), row.unit or "", row.event, remark_on(row, context.ratio))
+  if row.histogram then
+    for _, line in ipairs(histogram_lines(row)) do
+      table.insert(lines, (" "):rep(#time + 24) .. line)
+    end
   end
   return table.concat(lines, "\n")
 end

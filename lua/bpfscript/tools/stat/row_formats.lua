@@ -1,10 +1,8 @@
--- One row in each of perf stat's three formats, with perf's fields, order and widths.
+-- Formats one row in each of perf stat's three formats, with perf's fields, order and widths.
 
-local counts = require "bpfscript.counts"
-local json = require "bpfscript.util.json"
-local text = require "bpfscript.util.text"
+local bs = require "bpfscript"
 
-local formats = {}
+local row_formats = {}
 
 ---@class bs.RowContext
 ---@field time? number  seconds, in an interval
@@ -14,17 +12,20 @@ local formats = {}
 ---@field separator? string
 ---@field big_numbers? boolean
 
+-- The narrowest first, since a core's row has its die and socket too.
+local LEVELS = { "cpu", "core", "cluster", "cache", "die", "socket", "node" }
+
 ---@param row bs.CountRow
 ---@return string?  the JSON key of its place
 local function level_of(row)
-  return row.tid and "thread"
-    or row.cpu and "cpu"
-    or row.core and "core"
-    or row.cluster and "cluster"
-    or row.cache and "cache"
-    or row.die and "die"
-    or row.socket and "socket"
-    or row.node and "node"
+  if row.tid then
+    return "thread"
+  end
+  for _, level in ipairs(LEVELS) do
+    if row[level] then
+      return level
+    end
+  end
 end
 
 ---@param row bs.CountRow
@@ -37,9 +38,14 @@ end
 ---@param decimals? integer
 ---@return string
 local function plain_value(row, decimals)
+  if not row.value then
+    return "<" .. row.status .. ">"
+  end
   local scale = row.scale or 1
-  local format = "%." .. (decimals or scale % 1 == 0 and 0 or 2) .. "f"
-  return row.value and format:format(row.value * scale) or "<" .. row.status .. ">"
+  if not decimals then
+    decimals = scale % 1 == 0 and 0 or 2
+  end
+  return ("%." .. decimals .. "f"):format(row.value * scale)
 end
 
 ---@param ratio bs.Ratio
@@ -52,22 +58,27 @@ end
 ---@return string
 local function json_value(value)
   -- Nearly every string is plain, and needs no library to be loaded.
-  return type(value) == "string" and not value:find "[^ !#-Z^-~]" and '"' .. value .. '"'
-    or json.encode(value)
+  if type(value) == "string" and not value:find "[^ !#-Z^-~]" then
+    return '"' .. value .. '"'
+  end
+  return bs.json.encode(value)
 end
 
 ---@param row bs.CountRow
 ---@param context bs.RowContext
 ---@return string
-function formats.json(row, context)
+function row_formats.json(row, context)
   local members, level, ratio = {}, level_of(row), context.ratio
   local function add(key, value, format)
     if value ~= nil then
-      members[#members + 1] = '"' .. key .. '" : ' .. (format and format:format(value) or json_value(value))
+      local written = format and format:format(value) or json_value(value)
+      table.insert(members, '"' .. key .. '" : ' .. written)
     end
   end
   add("interval", context.time, "%.9f")
-  add(level, level == "cpu" and tostring(row.cpu) or counts.place(row))
+  if level then
+    add(level, level == "cpu" and tostring(row.cpu) or row:place())
+  end
   add("aggregate-number", row.cpu_count, "%d")
   add("counter-value", plain_value(row, 6))
   add("unit", row.unit or "")
@@ -81,32 +92,73 @@ function formats.json(row, context)
   for _, member in ipairs(context.extra or {}) do
     add(member[1], member[2])
   end
+  if row.warning or row.gap or (row.lost or 0) > 0 then
+    -- A row of -b has perf's keys alone, unless diff.lua needs to know the size of a loss.
+    if row.runs and not context.extra then
+      add("runs", row.runs, "%.0f")
+      add("lost", math.ceil(row.lost), "%.0f")
+      add("gap", row.gap)
+    end
+    add("complete", false)
+    add("warning", row.warning)
+  end
   return "{" .. table.concat(members, ", ") .. "}"
+end
+
+local REQUIRED = { event = "string", status = "string", enabled = "number", running = "number" }
+
+---@param row any
+---@param extra any
+---@return string
+function row_formats.checked_json(row, extra)
+  bs.check.type(row, "table", "bs.stat.json")
+  for _, field in ipairs(bs.lists.sorted_keys(REQUIRED)) do
+    bs.check.type(row[field], REQUIRED[field], "bs.stat.json: " .. field)
+  end
+  for _, member in ipairs(bs.check.type(extra, "table|nil", "bs.stat.json: extra") or {}) do
+    local key = bs.check.type(bs.check.type(member, "table", "bs.stat.json: extra")[1], "string", "a key")
+    if not key:find "^[%w_.-]+$" then
+      bs.errors.misuse "bs.stat.json: a key may have only letters, digits, '_', '.' and '-'"
+    end
+  end
+  return row_formats.json(row, { extra = extra })
 end
 
 ---@param row bs.CountRow
 ---@param context bs.RowContext
 ---@return string
-function formats.separated(row, context)
+function row_formats.separated(row, context)
   local fields, ratio, separator = {}, context.ratio, context.separator or ","
   local function add(field)
-    fields[#fields + 1] = field or nil
+    if field then
+      table.insert(fields, field)
+    end
   end
-  add(context.time and ("%16.9f"):format(context.time) or context.summary and ("%16s"):format "summary")
-  add(row.tid and text.field(counts.place(row) or "", separator) or counts.place(row))
+  if context.time then
+    add(("%16.9f"):format(context.time))
+  elseif context.summary then
+    add(("%16s"):format "summary")
+  end
+  local place = row:place()
+  add(row.tid and bs.text.field(place or "", separator) or place)
   add(row.cpu_count)
   add(plain_value(row))
   add(row.unit or "")
-  add(text.printable(row.event))
-  add(row.cgroup and text.field(row.cgroup, separator))
+  add(bs.text.printable(row.event))
+  add(row.cgroup and bs.text.field(row.cgroup, separator))
   add(row.variance and ("%.2f%%"):format(row.variance * 100))
   add(("%.0f"):format(row.running))
   add(("%.2f"):format(percent_running(row)))
   add(ratio and ratio_value(ratio) or "")
   add(ratio and ratio.unit or "")
   for _, member in ipairs(context.extra or {}) do
-    local value = member[2] == nil and "" or member[2]
-    add(text.field(type(value) == "string" and value or json.encode(value), separator))
+    local value = member[2]
+    if value == nil then
+      value = ""
+    elseif type(value) ~= "string" then
+      value = bs.json.encode(value)
+    end
+    add(bs.text.field(value, separator))
   end
   return table.concat(fields, separator)
 end
@@ -125,7 +177,7 @@ local PLACES = {
 
 ---@param row bs.CountRow  any of those below it
 ---@return string
-function formats.interval_heading(row)
+function row_formats.interval_heading(row)
   local place = PLACES[level_of(row)]
   return "#           time" .. (place and place[2] or "") .. "             counts unit events"
 end
@@ -133,20 +185,25 @@ end
 ---@param row bs.CountRow
 ---@param context bs.RowContext
 ---@return string
-function formats.table(row, context)
+function row_formats.table(row, context)
   local place, ratio = PLACES[level_of(row)], context.ratio
   local remark = row.reason and "# " .. row.reason or ""
   if ratio then
-    local value = ratio_value(ratio) .. (ratio.percent and "%" or ratio.decimals == 2 and " " or "")
+    local value = ratio_value(ratio)
+    if ratio.percent then
+      value = value .. "%"
+    elseif ratio.decimals == 2 then
+      value = value .. " "
+    end
     remark = ("# %8s %s"):format(value, ratio.unit)
   end
   local line = ("%s%s%18s %-4s %-32s %s%-34s%s%s"):format(
     context.time and ("%16.9f "):format(context.time) or "",
-    place and place[1]:format(text.printable(counts.place(row) or ""), row.cpu_count) or "",
-    context.big_numbers and counts.shown(row) or plain_value(row),
+    place and place[1]:format(bs.text.printable(row:place() or ""), row.cpu_count) or "",
+    context.big_numbers and row:amount() or plain_value(row),
     row.unit or "",
-    text.printable(row.event),
-    row.cgroup and text.printable(row.cgroup) .. " " or "",
+    bs.text.printable(row.event),
+    row.cgroup and bs.text.printable(row.cgroup) .. " " or "",
     remark,
     (row.variance or 0) > 0 and ("  ( +-%6.2f%% )"):format(row.variance * 100) or "",
     row.running < row.enabled and ("  (%.2f%%)"):format(percent_running(row)) or ""
@@ -154,4 +211,4 @@ function formats.table(row, context)
   return line:match "^.*%S"
 end
 
-return formats
+return row_formats

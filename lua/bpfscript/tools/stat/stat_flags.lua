@@ -1,8 +1,8 @@
--- perf stat's command line.
+-- Defines the flags of perf stat's command line.
 
-local script = require "bpfscript.flags"
+local bs = require "bpfscript"
 
-local flags = {}
+local stat_flags = {}
 
 local AGGREGATIONS = {
   { "-A --no-aggr", "cpu", "A row for each CPU." },
@@ -24,7 +24,7 @@ local REFUSED = "-g --group -M --metrics -n --null -S --sync -T --transaction --
 ---@param word string
 ---@return number?, string?
 local function period(word)
-  local seconds, complaint = script.milliseconds(word)
+  local seconds, complaint = bs.script.milliseconds(word)
   if seconds and seconds < 0.001 then
     return nil, ("an interval of '%s' is shorter than the limit of 1 ms"):format(word)
   end
@@ -56,7 +56,7 @@ local function define_counting(parser)
     :count "*"
     :action(add_events)
   parser:flag("-d --detailed", "Add cache events; up to three times for more."):count "*"
-  script.target_flags(parser)
+  bs.script.target_flags(parser)
   parser
     :option("--for-each-cgroup", "Count every event in each: names, or regular expressions.")
     :argname "NAME,..."
@@ -67,24 +67,27 @@ end
 
 ---@param parser table
 local function define_time(parser)
-  script.duration_flag(parser)
+  bs.script.duration_flag(parser)
   parser
     :option("--timeout", "The same, in milliseconds.")
     :argname("MS")
     :target("duration")
-    :convert(script.milliseconds)
-  parser:option("-D --delay", "Wait this long before counting."):argname("MS"):convert(script.milliseconds)
+    :convert(bs.script.milliseconds)
+  parser:option("-D --delay", "Wait this long before counting."):argname("MS"):convert(bs.script.milliseconds)
   parser
     :option("-I --interval-print", "Print each interval's counts.")
     :argname("MS")
     :target("interval")
     :convert(period)
-  parser:option("--interval-count", "Stop after this many intervals."):argname("N"):convert(script.integer(0))
+  parser
+    :option("--interval-count", "Stop after this many intervals.")
+    :argname("N")
+    :convert(bs.script.integer(0))
   parser:flag("--summary", "Print totals after the intervals.")
   parser
     :option("-r --repeat", "Print the mean of this many runs; 0 is until Ctrl-C.")
     :argname("N")
-    :convert(script.integer(0))
+    :convert(bs.script.integer(0))
 end
 
 ---@param parser table
@@ -103,19 +106,19 @@ local function define_output(parser)
   parser:flag("-j --json --json-output", "Print one JSON object a line.")
   parser:option("-o --output", "Write to this file."):argname "FILE"
   parser:flag("--append", "Add to that file.")
-  parser:option("--log-fd", "Write to this descriptor."):argname("N"):convert(script.integer(0))
+  parser:option("--log-fd", "Write to this descriptor."):argname("N"):convert(bs.script.integer(0))
   parser:flag("-B --big-num", "Group digits by thousands, whatever the locale.")
   parser:flag("--no-big-num", "Never group digits.")
   parser:flag("--no-csv-summary", "Leave the word 'summary' out of -x totals.")
 end
 
 ---@param parser table
-function flags.define(parser)
+function stat_flags.define(parser)
   require("bpfscript.tools.stat.program_flags").define(parser)
   define_counting(parser)
   define_time(parser)
   define_output(parser)
-  script.refuse(parser, REFUSED, "perf stat")
+  bs.script.refuse(parser, REFUSED, "perf stat")
 end
 
-return flags
+return stat_flags

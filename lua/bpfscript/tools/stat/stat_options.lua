@@ -1,10 +1,13 @@
--- From perf stat's flags to the options of bs.counters.
+-- Turns perf stat's flags into the options of bs.counters.
 
-local events = require "bpfscript.events"
-local lists = require "bpfscript.util.lists"
-local script = require "bpfscript.flags"
+local bs = require "bpfscript"
 
-local options = {}
+local stat_options = {}
+
+-- What -d adds to where there is no -e. The first are counted after a clock.
+local DEFAULT_EVENTS =
+  "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
+local DEFAULT_PROGRAM_EVENTS = "run-time,cycles,instructions"
 
 -- What each -d adds.
 local DETAILS = {
@@ -16,7 +19,9 @@ local DETAILS = {
 ---@param flags table
 local function check_combinations(flags)
   local function refuse(wrong, complaint)
-    return wrong and script.usage(complaint)
+    if wrong then
+      bs.script.usage(complaint)
+    end
   end
   local has_cgroups = flags.cgroup[1] or flags.for_each_cgroup
   local word = flags.command and flags.command[1]
@@ -49,12 +54,13 @@ end
 ---@param list string  of --for-each-cgroup
 ---@return string[]
 local function each_cgroup(list)
-  local cgroups = require "bpfscript.system.cgroups"
-  local names, items, are_patterns = {}, cgroups.split(list)
-  for _, item in ipairs(items) do
-    lists.extend(names, are_patterns and cgroups.matching(item) or { item })
+  local names = bs.lists.map(bs.cgroups(list, { required = true }), function(cgroup)
+    return cgroup.name
+  end)
+  if not names[1] then
+    bs.script.usage "--for-each-cgroup needs a cgroup's name"
   end
-  return names[1] and names or script.usage "--for-each-cgroup needs a cgroup's name"
+  return names
 end
 
 ---Each -G serves the events since the last one: one name for all of them, or a name for each in turn.
@@ -63,15 +69,17 @@ end
 local function paired_cgroups(flags)
   local waiting, paired = {}, {}
   for _, given in ipairs(flags.event) do
-    waiting[given.cgroups_before + 1] = (waiting[given.cgroups_before + 1] or 0) + events.count(given.text)
+    local events, index = bs.parse_events(given.text), given.cgroups_before + 1
+    waiting[index] = (waiting[index] or 0) + events[#events].item
   end
   for index, list in ipairs(flags.cgroup) do
     local names, count = split(list), waiting[index] or 0
     if #names > count then
-      script.usage("-G %s names more cgroups than there are events before it; try --for-each-cgroup", list)
+      bs.script.usage("-G %s names more cgroups than there are events before it; try --for-each-cgroup", list)
     end
     for position = 1, count do
-      paired[#paired + 1] = names[names[2] and position or 1] or ""
+      local name = names[#names > 1 and position or 1]
+      table.insert(paired, name or "")
     end
   end
   return paired
@@ -81,7 +89,7 @@ end
 ---@return boolean
 local function only_uncore(named)
   local found = false
-  for _, event in ipairs(events.parse(named, { tools = true })) do
+  for _, event in ipairs(bs.parse_events(named)) do
     found = found or event.uncore == true
     if not event.uncore and event.tool ~= "duration_time" then
       return false
@@ -96,51 +104,61 @@ end
 ---@return string[]?
 local function with_details(named, defaults, level)
   if level > 0 then
-    return lists.extend(named[1] and named or defaults, { unpack(DETAILS, 1, math.min(level, #DETAILS)) })
+    return bs.lists.extend(named[1] and named or defaults, { unpack(DETAILS, 1, math.min(level, #DETAILS)) })
   end
   return named[1] and named
 end
 
 ---@return string[]?  the events that .perfconfig puts on shared counters
 local function configured_shared()
-  local names, path = require("bpfscript.tools.stat.perfconfig").shared_events()
-  if names and script.verbose then
-    script.note(("%s: stat.bpf-counter-events = %s"):format(path, table.concat(names, ",")))
+  local names, path = bs.shared_events()
+  if names and bs.script.verbose then
+    bs.script.note(("%s: stat.bpf-counter-events = %s"):format(path, table.concat(names, ",")))
   end
   return names
 end
 
 ---@param flags table
 ---@return bs.CounterOptions
-function options.from_flags(flags)
+function stat_options.from_flags(flags)
   flags["repeat"] = flags["repeat"] or 1
   check_combinations(flags)
-  local named = lists.map(flags.event, function(given)
+  local named = bs.lists.map(flags.event, function(given)
     return given.text
   end)
   local of_programs = require("bpfscript.tools.stat.program_flags").options(flags)
   if of_programs then
-    of_programs.events = with_details(named, { "run-time", "cycles", "instructions" }, flags.detailed)
+    of_programs.events = with_details(named, { DEFAULT_PROGRAM_EVENTS }, flags.detailed)
     return of_programs --[[@as bs.CounterOptions]]
   end
 
   -- As in perf, a command only times the events that no task has.
-  flags.all_cpus = flags.all_cpus
-    or flags.command and not (flags.pid[1] or flags.tid[1]) and only_uncore(named)
-  local chosen = script.targets(flags)
+  if flags.command and not (flags.pid[1] or flags.tid[1]) and only_uncore(named) then
+    flags.all_cpus = true
+  end
+  local chosen = bs.script.targets(flags)
   if flags.for_each_cgroup then
     chosen.cgroup = each_cgroup(flags.for_each_cgroup)
   elseif chosen.cgroup and flags.event[1] and flags.event[1].cgroups_before == 0 then
-    chosen.cgroup, chosen.event_cgroups, chosen.cpus = nil, paired_cgroups(flags), chosen.cpus or "all"
+    chosen.cgroup = nil
+    chosen.event_cgroups = paired_cgroups(flags)
+    chosen.cpus = chosen.cpus or "all"
   end
 
-  local on_tasks = chosen.pid or chosen.tid or flags.command and not (chosen.cpus or chosen.cgroup)
-  chosen.events = with_details(named, events.defaults(on_tasks), flags.detailed)
+  local on_command = flags.command and not (chosen.cpus or chosen.cgroup)
+  local clock = (chosen.pid or chosen.tid or on_command) and "task-clock" or "cpu-clock"
+  chosen.events = with_details(named, { clock, DEFAULT_EVENTS }, flags.detailed)
   chosen.by = flags.by
-  chosen.merge = flags.no_merge and "none" or flags.hybrid_merge and "all" or "uncore"
+  chosen.merge = "uncore"
+  if flags.no_merge then
+    chosen.merge = "none"
+  elseif flags.hybrid_merge then
+    chosen.merge = "all"
+  end
   chosen.inherit = not flags.no_inherit
-  chosen.shared, chosen.attr_map = flags.bpf_counters or configured_shared(), flags.bpf_attr_map
+  chosen.shared = flags.bpf_counters or configured_shared()
+  chosen.attr_map = flags.bpf_attr_map
   return chosen
 end
 
-return options
+return stat_options

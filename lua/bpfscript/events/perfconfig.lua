@@ -1,4 +1,4 @@
--- perf's configuration files, for the one setting that we follow.
+-- Reads stat.bpf-counter-events, the one setting that we follow, from perf's configuration files.
 
 local errors = require "bpfscript.util.errors"
 local files = require "bpfscript.core.files"
@@ -31,7 +31,10 @@ local function paths()
   if only then
     return { only }
   end
-  local list = { not is_switched_on "PERF_CONFIG_NOSYSTEM" and "/etc/perfconfig" or nil }
+  local list = {}
+  if not is_switched_on "PERF_CONFIG_NOSYSTEM" then
+    list[1] = "/etc/perfconfig"
+  end
   if home ~= "" and not is_switched_on "PERF_CONFIG_NOGLOBAL" and is_trusted(home .. "/.perfconfig") then
     list[#list + 1] = home .. "/.perfconfig"
   end
@@ -62,12 +65,14 @@ local function as_ini(content)
     number = number + 1
     local section, rest = line:match "^([^%w#;[]*%[[^%]]*%])(.*)"
     if section and not continued then
-      lines[#lines + 1], origins[#lines + 1], line = section, number, rest
+      table.insert(lines, section)
+      origins[#lines] = number
+      line = rest
     end
     local stem = line:match "^([^#;]*)\\$"
     local position = continued and #lines or #lines + 1
-    lines[position], origins[position] =
-      (lines[position] or "") .. (stem or line), origins[position] or number
+    lines[position] = (lines[position] or "") .. (stem or line)
+    origins[position] = origins[position] or number
     continued = stem ~= nil
   end
   return table.concat(lines, "\n"), origins
@@ -115,7 +120,9 @@ function perfconfig.shared_events()
         error(failure)
       end
       local found = content and perfconfig.parse(content, path)
-      names, source = found or names, found and path or source
+      if found then
+        names, source = found, path
+      end
     end
   end
   return names, source
