@@ -1,10 +1,6 @@
 -- What record.lua tells the user: a line that ticks while it records, and a summary.
 
-local lists = require "bpfscript.util.lists"
-local model = require "bpfscript.profile.model"
-local output = require "bpfscript.system.output"
-local text = require "bpfscript.util.text"
-local wait = require "bpfscript.system.wait"
+local bs = require "bpfscript"
 
 local progress = {}
 
@@ -13,11 +9,15 @@ local CLEAR_LINE = "\r\27[K"
 -- Keeps the line from wrapping, after which it could not be cleared.
 local TITLE_BYTES = 40
 
+local ACTIVITIES = { "running", "runnable", "blocked" }
+local ACTIVITY_OF_STATE =
+  { preempted = "runnable", queued = "runnable", sleeping = "blocked", uninterruptible = "blocked" }
+
 ---@class bs.Progress
 ---@field package session bs.Session
 ---@field package length? number
----@field package started? number
----@field package shown? integer  the seconds on the line that stands
+---@field package timer? bs.Timer
+---@field package is_shown? boolean
 local Progress = {}
 Progress.__index = Progress
 
@@ -26,30 +26,40 @@ function Progress:__tostring()
 end
 
 ---@param self bs.Progress
-local function poll(self)
-  self.started = self.started or wait.now()
-  local seconds = math.floor(wait.now() - self.started)
-  if seconds ~= self.shown then
-    local title = self.session.title
-    title = #title > TITLE_BYTES and text.printable(title:sub(1, TITLE_BYTES - 3)) .. "..." or title
-    local rest = self.length and (" of %g s"):format(self.length) or " s; Ctrl-C ends it"
-    io.stderr:write(("%sRecording %s: %d%s"):format(CLEAR_LINE, title, seconds, rest))
-    self.shown = seconds
+---@param seconds number
+local function show(self, seconds)
+  local title = self.session.title
+  if #title > TITLE_BYTES then
+    title = title:sub(1, TITLE_BYTES - 3) .. "..."
   end
-  return {}, self.started + seconds + 1
+  local rest = self.length and (" of %g s"):format(self.length) or " s; Ctrl-C ends it"
+  io.stderr:write(("%sRecording %s: %d%s"):format(CLEAR_LINE, bs.text.printable(title), seconds, rest))
+  self.is_shown = true
+end
+
+---@param self bs.Progress
+local function start_ticking(self)
+  local started = bs.now()
+  self.timer:close()
+  self.timer = bs.timer(1, function()
+    show(self, math.floor(bs.now() - started))
+  end)
+  show(self, 0)
 end
 
 ---Takes the line away until its next tick, to make room for other output.
 function Progress:clear()
-  if self.shown then
+  if self.is_shown then
     io.stderr:write(CLEAR_LINE)
-    self.shown = nil
+    self.is_shown = false
   end
 end
 
 function Progress:close()
   self:clear()
-  wait.unregister(self)
+  if self.timer then
+    self.timer:close()
+  end
 end
 
 ---@param session bs.Session
@@ -57,13 +67,16 @@ end
 ---@return bs.Progress
 function progress.open(session, length)
   local self = setmetatable({ session = session, length = length }, Progress)
-  local standard_error = output.open(STANDARD_ERROR)
+  local standard_error = bs.output(STANDARD_ERROR)
   standard_error:close()
   if standard_error.is_terminal and (session.child or os.getenv "TERM" == "dumb") then
     -- A command writes to the same terminal, where a line that ticks would garble its output.
     io.stderr:write(("Recording %s; Ctrl-C ends it.\n"):format(session.title))
   elseif standard_error.is_terminal then
-    wait.register(self, poll)
+    -- The seconds count from the script's first wait, when the session has started.
+    self.timer = bs.timer("1us", function()
+      start_ticking(self)
+    end)
   end
   return self
 end
@@ -73,25 +86,26 @@ end
 function progress.summary(profile)
   local times, threads, thread_count, is_estimate = {}, {}, 0, false
   for sample in profile:samples() do
-    local activity = model.ACTIVITY[sample.state or "running"]
+    local activity = ACTIVITY_OF_STATE[sample.state] or "running"
     times[activity] = (times[activity] or 0) + sample.total
     is_estimate = is_estimate or sample.estimated == true
     if sample.tid and not threads[sample.tid] then
-      threads[sample.tid], thread_count = true, thread_count + 1
+      threads[sample.tid] = true
+      thread_count = thread_count + 1
     end
   end
-  local parts = lists.map(model.ACTIVITIES, function(activity)
-    return times[activity] and ("%s %s"):format(text.time(times[activity]), activity)
+  local parts = bs.lists.map(ACTIVITIES, function(activity)
+    return times[activity] and ("%s %s"):format(bs.text.time(times[activity]), activity)
   end)
   if profile.method ~= "off-cpu" then
-    parts = { text.plural(profile.count, "sample") }
+    parts = { bs.text.plural(profile.count, "sample") }
   end
   if profile.unit == "events" then
     local about = is_estimate and "about " or ""
-    parts = { ("%s%s in %s"):format(about, text.plural(profile.total, "event"), parts[1]) }
+    parts = { ("%s%s in %s"):format(about, bs.text.plural(profile.total, "event"), parts[1]) }
   end
-  local whose = thread_count > 0 and " of " .. text.plural(thread_count, "thread") or ""
-  local length = text.time(profile.window and profile.window.length or 0)
+  local whose = thread_count > 0 and " of " .. bs.text.plural(thread_count, "thread") or ""
+  local length = bs.text.time(profile.window and profile.window.length or 0)
   return ("%s%s: %s"):format(length, whose, parts[1] and table.concat(parts, ", ") or "no thread was seen")
 end
 

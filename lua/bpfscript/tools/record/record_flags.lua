@@ -1,10 +1,8 @@
 -- record.lua's command line.
 
-local errors = require "bpfscript.util.errors"
-local lists = require "bpfscript.util.lists"
-local script = require "bpfscript.flags"
+local bs = require "bpfscript"
 
-local flags = {}
+local record_flags = {}
 
 local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --mmap-pages -r "
   .. "--realtime -s --stat -S --snapshot -u --uid -z --compression-level -D --delay --all-kernel --all-user "
@@ -13,6 +11,9 @@ local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --
 
 -- The flags that mean nothing without --off-cpu, by their keys.
 local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "wakers" }
+
+local STATES = "running preempted queued sleeping uninterruptible runnable blocked"
+local TOP_CGROUP_ID = 1
 
 local BYTES = { [""] = 1, K = 2 ^ 10, M = 2 ^ 20, G = 2 ^ 30 }
 
@@ -30,7 +31,7 @@ end
 ---@param word string
 ---@return number?, string?
 local function period(word)
-  local seconds, complaint = script.seconds(word)
+  local seconds, complaint = bs.script.seconds(word)
   if seconds and seconds < 0.1 then
     return nil, ("a period of '%s' is shorter than the limit of 100 ms"):format(word)
   end
@@ -38,58 +39,59 @@ local function period(word)
 end
 
 ---@param parser table
-function flags.define(parser)
+function record_flags.define(parser)
   local function option(names, argument, help, convert)
     local added = parser:option(names, help):argname(argument)
     return convert and added:convert(convert) or added
   end
   parser:flag("--off-cpu", "Record waits too, so that all wall time is there.")
   option("-o --output", "FILE", "Write here, not to bpfscript.pb.gz. An existing file becomes FILE.old.")
-  script.duration_flag(parser)
-  script.target_flags(parser)
-  option("--cgroup-of", "PID", "Measure the cgroup, or container, of this process.", script.integer(1))
+  bs.script.duration_flag(parser)
+  bs.script.target_flags(parser)
+  option("--cgroup-of", "PID", "Measure the cgroup, or container, of this process.", bs.script.integer(1))
   parser:flag("--all-cgroups", "As in perf. Every thread's cgroup is recorded in any case.")
   parser:flag("-i --no-inherit", "Leave out child processes.")
-  option("--prog", "SELECTOR", "Sample " .. script.SELECTOR_HELP):count "*"
+  option("--prog", "SELECTOR", "Sample " .. bs.script.SELECTOR_HELP):count "*"
   option("-e --event", "EVENT", "Sample this on the CPU, not cpu-clock. dummy turns sampling off."):count "*"
-  option("-F --freq", "HZ", "Samples a second on each busy CPU.", script.integer(1))
+  option("-F --freq", "HZ", "Samples a second on each busy CPU.", bs.script.integer(1))
   option(
     "-c --count",
     "N",
     "Or a sample for every N events: 1 for tracepoints and faults.",
-    script.integer(1)
+    bs.script.integer(1)
   )
   parser:flag("-g", "As in perf. Stacks are recorded in any case.")
   option("--call-graph", "MODE", "The same, whatever the mode.")
-  option("--off-cpu-thresh", "MS", "Keep waits this long singly, with their time (500).", script.milliseconds)
+  option(
+    "--off-cpu-thresh",
+    "MS",
+    "Keep waits this long singly, with their time (500).",
+    bs.script.milliseconds
+  )
   option("--state", "STATE,...", "Keep stacks only for sleeping, uninterruptible, preempted or queued waits."):count "*"
-  option("--min-wait", "MS", "Keep stacks only for waits this long, such as 5 or 200us.", script.milliseconds)
+  option(
+    "--min-wait",
+    "MS",
+    "Keep stacks only for waits this long, such as 5 or 200us.",
+    bs.script.milliseconds
+  )
   parser:flag("--wakers", "Record the thread and stack that ended each wait.")
   option("--memory", "SIZE", "The ceiling on tables and rings (128M).", size)
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
   option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period)
-  option("--keep", "N", "With --rotate, delete all but the newest N files.", script.integer(1))
+  option("--keep", "N", "With --rotate, delete all but the newest N files.", bs.script.integer(1))
   parser:flag("-q --quiet", "Print no progress and no summary.")
-  script.refuse(parser, REFUSED, "perf record")
-end
-
----@param given table
----@return string[]?
-local function states(given)
-  local known = require("bpfscript.measure.offcpu.offcpu_options").STATE_NAMES
-  return script.items(given.state, "--state", script.choice(table.concat(known, " ")))
+  bs.script.refuse(parser, REFUSED, "perf record")
 end
 
 ---@param pid integer
 ---@return string
 local function cgroup_of(pid)
-  require("bpfscript.system.namespaces").check_proc()
-  local cgroups = require "bpfscript.system.cgroups"
-  local name = cgroups.of(pid)
-  if name == "/" and cgroups.find(name).id == cgroups.ROOT_ID then
-    script.note(("process %d is in the top cgroup, so everything is recorded"):format(pid))
+  local cgroup = bs.cgroups({ pid = pid }, { required = true })[1]
+  if cgroup.name == "/" and cgroup.id == TOP_CGROUP_ID then
+    bs.script.note(("process %d is in the top cgroup, so everything is recorded"):format(pid))
   end
-  return name or error(errors.new("not_found", ("no process with id %d"):format(pid)))
+  return cgroup.name
 end
 
 ---@param given table
@@ -97,44 +99,51 @@ end
 local function check_together(given, options)
   local tasks = options.pid or options.tid
   if given.keep and not given.rotate then
-    script.usage "--keep needs --rotate"
+    bs.script.usage "--keep needs --rotate"
   elseif given.rotate and given.output == "-" then
-    script.usage "--rotate needs a file's name, not standard output"
+    bs.script.usage "--rotate needs a file's name, not standard output"
   elseif given.event[2] then
-    script.usage "-e can be given once: a recording has one event"
+    bs.script.usage "-e can be given once: a recording has one event"
   elseif given.count and given.freq then
-    script.usage "-c cannot be combined with -F"
+    bs.script.usage "-c cannot be combined with -F"
   elseif given.count and given.off_cpu then
-    script.usage "-c cannot be combined with --off-cpu, whose samples only split running time; use -F"
+    bs.script.usage "-c cannot be combined with --off-cpu, whose samples only split running time; use -F"
   elseif given.prog[1] and given.off_cpu then
-    script.usage "--prog cannot be combined with --off-cpu: a BPF program has no waits of its own"
+    bs.script.usage "--prog cannot be combined with --off-cpu: a BPF program has no waits of its own"
   elseif given.prog[1] and (tasks or options.cgroup or given.cgroup_of) then
-    script.usage "--prog cannot be combined with -p, -t, -G or --cgroup-of"
+    bs.script.usage "--prog cannot be combined with -p, -t, -G or --cgroup-of"
   elseif given.cgroup_of and tasks then
-    script.usage "--cgroup-of cannot be combined with -p or -t"
+    bs.script.usage "--cgroup-of cannot be combined with -p or -t"
   elseif not given.off_cpu and (given.event[1] or ""):match "^[^:]*" == "dummy" then
-    script.usage "-e dummy records nothing without --off-cpu"
+    bs.script.usage "-e dummy records nothing without --off-cpu"
   end
   for _, key in ipairs(OFF_CPU_ONLY) do
-    if not given.off_cpu and lists.of(given[key])[1] ~= nil then
-      script.usage("--%s needs --off-cpu", (key:gsub("_", "-")))
+    if not given.off_cpu and bs.lists.of(given[key])[1] ~= nil then
+      bs.script.usage("--%s needs --off-cpu", (key:gsub("_", "-")))
     end
   end
 end
 
 ---@param given table
 ---@return table options
-function flags.options(given)
-  local options = script.targets(given)
+function record_flags.options(given)
+  local options = bs.script.targets(given)
   check_together(given, options)
   if given.cgroup_of then
-    options.cgroup = lists.extend(options.cgroup or {}, { cgroup_of(given.cgroup_of) })
+    options.cgroup = bs.lists.extend(options.cgroup or {}, { cgroup_of(given.cgroup_of) })
   end
-  options.program = given.prog[1] and given.prog
-  options.event, options.frequency, options.period = given.event[1], given.freq, given.count
-  options.memory, options.symfs = given.memory, given.symfs
-  options.states = given.state[1] and states(given)
-  options.threshold, options.min_wait, options.wakers = given.off_cpu_thresh, given.min_wait, given.wakers
+  if given.prog[1] then
+    options.program = given.prog
+  end
+  options.event = given.event[1]
+  options.frequency = given.freq
+  options.period = given.count
+  options.memory = given.memory
+  options.symfs = given.symfs
+  options.states = bs.script.items(given.state, "--state", bs.script.choice(STATES))
+  options.threshold = given.off_cpu_thresh
+  options.min_wait = given.min_wait
+  options.wakers = given.wakers
   if given.no_inherit then
     options.inherit = false
   end
@@ -144,4 +153,4 @@ function flags.options(given)
   return options
 end
 
-return flags
+return record_flags

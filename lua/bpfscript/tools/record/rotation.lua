@@ -1,11 +1,6 @@
 -- A series of recordings, each with the start of its window in its name.
 
-local check = require "bpfscript.util.check"
-local errors = require "bpfscript.util.errors"
-local files = require "bpfscript.core.files"
-local lists = require "bpfscript.util.lists"
-local output = require "bpfscript.system.output"
-local sysfs = require "bpfscript.system.sysfs"
+local bs = require "bpfscript"
 
 local rotation = {}
 
@@ -36,14 +31,15 @@ end
 ---@param self bs.Rotation
 ---@param newest string  which stays even if the clock was set back
 local function prune(self, newest)
-  local others = lists.filter(sysfs.list(self.folder .. "."), function(name)
+  local others = bs.lists.filter(bs.files.list(self.folder .. ".") or {}, function(name)
     local stamp = name:sub(#self.stem + 1, -#self.ending - 1)
     return name ~= newest and stamp:find(STAMP) and name == self.stem .. stamp .. self.ending
   end)
+  table.sort(others)
   for index = 1, #others + 1 - self.keep do
     local removed, complaint, errno = os.remove(self.folder .. others[index])
     if not removed and errno ~= ENOENT then
-      errors.raise("system", "cannot delete " .. complaint)
+      bs.errors.raise("system", "cannot delete " .. complaint)
     end
   end
 end
@@ -51,8 +47,8 @@ end
 ---@param profile bs.Profile
 ---@return string path
 function Rotation:save(profile)
-  check.self(self, Rotation, "rotation")
-  local name = name_at(self, (check.type(profile, "table", "save").window or {}).start or os.time())
+  bs.check.self(self, Rotation, "rotation")
+  local name = name_at(self, (bs.check.type(profile, "table", "save").window or {}).start or os.time())
   profile:save(self.folder .. name)
   if self.keep then
     prune(self, name)
@@ -64,19 +60,23 @@ end
 ---@param keep? integer
 ---@return bs.Rotation
 function rotation.open(path, keep)
-  if keep ~= nil and check.type(keep, "integer", "keep") < 1 then
-    errors.misuse "keep: expected at least 1"
+  if keep ~= nil and bs.check.type(keep, "integer", "keep") < 1 then
+    bs.errors.misuse "keep: expected at least 1"
   end
-  local folder, name = check.type(path, "string", "bs.record.rotation"):match "^(.-)([^/]*)$"
-  local status = files.status(path)
-  if status and status.type == "other" or status and folder == "/dev/" then
-    errors.raise("usage", ("a rotation names its files after %s, which is no regular file"):format(path))
+  local folder, name = bs.check.type(path, "string", "bs.record.rotation"):match "^(.-)([^/]*)$"
+  local status = bs.files.status(path)
+  if status and (status.type == "other" or folder == "/dev/") then
+    bs.errors.raise("usage", ("a rotation names its files after %s, which is no regular file"):format(path))
   end
   local ending = name:match "%.pb%.gz$" or name:match ".(%.%a+)$" or ""
   local stem = name:sub(1, #name - #ending)
-  local self = { folder = folder, stem = stem, ending = ending ~= "" and ending or ".pb.gz", keep = keep }
-  self.stem = stem ~= "" and stem or "bpfscript"
-  output.open(folder .. name_at(self, os.time()), { owner_only = true }):discard()
+  local self = {
+    folder = folder,
+    stem = stem ~= "" and stem or "bpfscript",
+    ending = ending ~= "" and ending or ".pb.gz",
+    keep = keep,
+  }
+  bs.output(folder .. name_at(self, os.time()), { owner_only = true }):discard()
   return setmetatable(self, Rotation)
 end
 
