@@ -94,3 +94,32 @@ describe("the metrics of cgroups, when one appears,", function()
     counting.assert_faults(2000, faults(session, new))
   end)
 end)
+
+describe("session:set_cgroups", function()
+  local function open(top, shared)
+    local options = { cgroup = top.name, events = "page-faults", shared = shared, changing_cgroups = true }
+    return support.closing(bs.counters(options)):start()
+  end
+
+  it("gives a new cgroup a row that counts from its mkdir", function()
+    local top = counting.cgroup(counting.unique_name())
+    local session = open(top, true)
+    local new = counting.cgroup(top.name .. "/new")
+    fault(new, 2000)
+    assert.is_true(session:set_cgroups(bs.cgroups("^" .. top.name)))
+    local rows = session:read().rows
+    assert.same({ top.name, new.name, rows[1].value }, { rows[1].cgroup, rows[2].cgroup, rows[2].value })
+    counting.assert_faults(2000, rows[2].value)
+  end)
+
+  it("says when it takes a new session", function()
+    local top = counting.cgroup(counting.unique_name())
+    local older = counting.cgroup(top.name .. "/older")
+    for _, shared in ipairs { true, false } do
+      local session = open(top, shared)
+      assert.is_true(session:set_cgroups(bs.cgroups(top.name)))
+      assert.is_false(session:set_cgroups(bs.cgroups { top.name, older.name }))
+      assert.equal(1, #session:read().rows)
+    end
+  end)
+end)

@@ -185,12 +185,17 @@ describe("the metrics of cgroups", function()
       { cgroup = "^" .. stem, events = ("page-faults"):rep(17, ","), attr_map = folder .. "/registry" }
     local session = support.closing(bs.metrics(options)):start()
     fault(first, 1000)
+    assert.is_true(session:read().complete)
     support.must { "rm", "-r", folder }
     local second = counting.cgroup(stem .. "-b")
     local metrics = session:take()
     local values = exported.parse(metrics.text)
     assert.same({ 1 }, { values['read_errors_total{source="cgroups"}'], values[faults_of(second)] })
     assert.matches("cannot be a registry", metrics.notes[1])
+    assert.same(
+      { false, metrics.notes[1], "shared" },
+      { metrics.complete, metrics.warnings[1], metrics.method }
+    )
     assert(lfs.mkdir(folder))
     support.defer(function()
       session:close()

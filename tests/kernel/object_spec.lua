@@ -140,3 +140,51 @@ describe("an object that libbpf will not load", function()
     assert.matches("^prog 'replacement': [^\n]*attach target[^\n]*$", failure.hint)
   end)
 end)
+
+describe("object:runner", function()
+  it("runs the program as often as it is told, on the packets that the kernel takes", function()
+    local object = support.closing(bs.object(support.workload "known.bpf.o"))
+    local runner = support.closing(object:runner { program = "small", data = { ("\0"):rep(64), "short" } })
+    assert.same({ object:program("small").id, 1, 1 }, { runner.id, runner.accepted, runner.refused })
+    local session =
+      support.closing(bs.counters { program = runner.id, events = "run-time", method = "stats" })
+    session:start()
+    runner:run(7)
+    local timing = runner:time(120)
+    assert.same({ XDP_PASS = 120 }, timing.verdicts)
+    assert.is_true(timing.nanoseconds > 0 and timing.overhead > 0)
+    assert.equal(127, session:stop():read().runs)
+    object:close()
+    assert.error_matches(function()
+      runner:time(1)
+    end, "the object is closed")
+  end)
+
+  it("serves bench.lua without CAP_SYS_ADMIN", function()
+    local words = { "bench.lua", support.workload "known.bpf.o", "--prog=small", "-n", "100" }
+    local shown = support.must { "setpriv", "--bounding-set=-sys_admin", support.binary, unpack(words) }
+    assert.matches("\nsmall .* 100  XDP_PASS", shown)
+  end)
+end)
+
+describe("bs.programs_in", function()
+  it("lists the programs that a load gives", function()
+    local path = support.workload "known.bpf.o"
+    local expected = bs.lists.map(support.closing(bs.object(path)).programs, function(program)
+      return { name = program.name, type = program.type, runnable = true }
+    end)
+    assert.same(expected, bs.programs_in(path))
+    assert.matches("\nsmall +xdp", tostring(bs.programs_in(path)))
+  end)
+end)
+
+describe("bs.empty_program", function()
+  it("is loaded until it is closed", function()
+    local empty = support.closing(bs.empty_program())
+    assert.equal("", bs.program(empty.id).attach)
+    empty:close()
+    support.eventually(function()
+      return not bs.programs(empty.id)[1]
+    end)
+  end)
+end)

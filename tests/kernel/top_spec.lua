@@ -38,7 +38,39 @@ describe("bs.top", function()
     support.eventually(function()
       return next_snapshot().programs == 1
     end)
-    assert.same({ 1 }, { #watcher.session:read().rows, next(watcher.ledger.departed) })
+    local state = watcher.top_state
+    assert.same({ 1 }, { #state.counters:read().rows, next(state.history.unloaded) })
+  end)
+
+  it("is a session, whose read covers the whole time and leaves the intervals alone", function()
+    local object, brief = programs.load "known", programs.load "gated"
+    local watcher = support.closing(bs.top { program = { object:program "small", brief:program() } })
+    local function runs(snapshot)
+      return { programs.row(snapshot, { name = "small" }).runs, snapshot.total.runs }
+    end
+    assert.same({ 0, true }, { watcher:read().total.runs, watcher:read().complete })
+    watcher:start()
+    object:run { program = "small", runs = 300 }
+    brief:run { runs = 7 }
+    assert.same({ 300, 307 }, runs(watcher:read()))
+    object:run { program = "small", runs = 20 }
+    assert.same({ 320, 327 }, runs(watcher:take()))
+    brief:close()
+    support.eventually(function()
+      return watcher:take().programs == 1
+    end)
+    watcher:stop()
+    object:run { program = "small", runs = 4000 }
+    watcher:take()
+    assert.same({ 0, 0 }, runs(watcher:take()))
+    watcher:start()
+    object:run { program = "small", runs = 1 }
+    assert.is_number(watcher:fd())
+    assert.is_false(watcher:poll())
+    local whole = watcher:run(0)
+    assert.same({ 321, 328 }, runs(whole))
+    assert.same({ "stats", true, whole.time }, { whole.method, whole.complete, whole.seconds })
+    assert.near(321 / whole.seconds, whole.rows[1].runs_per_second, 1e-6)
   end)
 
   it("counts every run, puts the costliest first, and adds up", function()

@@ -62,15 +62,16 @@ return {
     bs.cgroups { "/" }
     bs.files.status(bs.files.list("/")[1])
     bs.wall_clock()
+    assert(not bs.terminal())
+    -- The sweep has a network namespace of its own, where loopback may be down.
+    pcall(function()
+      bs.with(bs.serve(0, os.date, { path = "/date" }), tostring)
+    end)
   end,
   watchers = function(build)
     with_program(build, function(program)
       exercise(bs.metrics { program = program, events = "run-time", forget = "1s" })
-      bs.with(bs.top { program = program }, function(top)
-        for snapshot in top:every(0.01, 0.01) do
-          snapshot:json()
-        end
-      end)
+      exercise(bs.top { program = program }):json()
     end)
   end,
   program_samples = function(build)
@@ -84,6 +85,12 @@ return {
     with_program(build, function(_, object)
       object:set("sink", object:get "sink" + 1)
       object:run { program = "small", runs = 2, data = ("\0"):rep(64) }
+      bs.with(object:runner { program = "small", data = { ("\0"):rep(64) } }, function(runner)
+        runner:run(2)
+        runner:time(2)
+      end)
+      tostring(bs.programs_in(object.path))
+      bs.with(bs.empty_program(), tostring)
     end)
     bs.with(bs.object(build .. "/examples/firewall_hashed.bpf.o", {}), function(object)
       local map = object:map "blocked"
@@ -115,6 +122,11 @@ return {
   shared_counters = function()
     local session = bs.counters({ cpus = { 0 }, events = "cs:b" }):start()
     tostring(bs.shared_counters {})
+    exercise(session)
+  end,
+  changing_cgroups = function()
+    local session = bs.counters { cgroup = "/", events = "cs:b", changing_cgroups = true }
+    session:set_cgroups(bs.cgroups "/")
     exercise(session)
   end,
   task_samples = function(build)

@@ -67,15 +67,19 @@ local VALUES = {
   { "rotation", "tools/record/rotation", "Rotation" },
   { "row", "counts/init", "Row" },
   { "rows", "profile/rows", "Rows" },
+  { "runner", "bpf/test_runner", "Runner" },
+  { "server", "system/http", "Server" },
+  { "session", "measure/counters/changing_cgroups", "CgroupSession" },
   { "session", "session/init", "Session" },
   { "snapshot", "tools/top/snapshot", "Snapshot" },
   { "tally", "tools/stat/tally", "Tally" },
+  { "terminal", "system/terminal", "Terminal" },
   { "timer", "system/timer", "Timer" },
   { "top", "tools/top/init", "Top" },
 }
 
 -- The methods that only the library calls.
-local INTERNAL = lists.set { "snapshot:legend", "snapshot:summary", "top:snapshot" }
+local INTERNAL = lists.set { "snapshot:legend", "snapshot:summary" }
 
 local function public_functions()
   local names = {}

@@ -105,14 +105,14 @@ describe("help", function()
     local shown = printed "help(bs.top)"
     assert.equal("bs.top(options)\n\n" .. opening, shown:sub(1, 17 + #opening))
     assert.matches("\n  by_name  adds up the programs", shown)
-    assert.not_matches("top:close", shown)
+    assert.not_matches("top:show%(", shown)
     assert.equal(shown, printed "help 'bs.top'")
   end)
 
   it("finds a method's own section, and lists a value's methods", function()
     local lines = "local class = getmetatable(require('bpfscript.tools.top.snapshot').new {})\n"
-    assert.matches("^snapshot:json%(%)\n\nGives the lines", printed(lines .. "help(class.json)"))
-    assert.matches("^snapshot:json%(%) +Gives the lines[^\n]*\n$", printed(lines .. "help(class)"))
+    assert.matches("^snapshot:json%(%)\n\nReturns the snapshot", printed(lines .. "help(class.json)"))
+    assert.matches("^snapshot:json%(%) +Returns the snapshot[^\n]*\n$", printed(lines .. "help(class)"))
   end)
 
   it("has a section for every function of the module", function()
@@ -125,7 +125,7 @@ describe("help", function()
   end)
 
   it("lists everything, and suggests what was meant", function()
-    assert.matches("\nbs.object%(.*\nbs.top%(options%) +Opens a watch", printed "help()")
+    assert.matches("\nbs.object%(.*\nbs.top%(options%) +Opens a session that measures what", printed "help()")
     assert.matches("nothing on 'objcet'\nhint: did you mean bs.object", feed("help 'objcet'").stderr)
   end)
 

@@ -36,7 +36,7 @@ static int load(struct bs_error *error)
     if (bs_lazy_library_load(&mhd_library))
         return 0;
     bs_fail(error, BS_UNSUPPORTED, "serving HTTP needs libmicrohttpd, which is not installed");
-    error->hint = "install libmicrohttpd12, or write a file with --textfile";
+    error->hint = "install libmicrohttpd12";
     return -1;
 }
 
@@ -106,6 +106,7 @@ static int replace(struct bs_http *http, struct MHD_Response **slot, const char 
         mhd.MHD_destroy_response(*slot);
     *slot = made;
     bool described = mhd.MHD_add_response_header(made, MHD_HTTP_HEADER_CONTENT_TYPE, http->content_type) &&
+                     mhd.MHD_add_response_header(made, "X-Content-Type-Options", "nosniff") &&
                      mhd.MHD_add_response_header(made, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
     return described ? 0 : bs_fail_memory(error);
 }

@@ -15,6 +15,7 @@ local object = {}
 ---@field path string
 ---@field programs bs.Program[]  in the file's order
 ---@field package file bs.ObjectFile
+---@field package refusal? bs.Error  why `programs` is empty
 local Object = {}
 Object.__index = Object
 
@@ -33,6 +34,9 @@ end
 ---@return bs.Program
 function Object:program(name)
   local id = file_of(self):program(check.type(name, "string|nil", "program")).id
+  if self.refusal then
+    error(self.refusal)
+  end
   return lists.filter(self.programs, function(program)
     return program.id == id
   end)[1]
@@ -86,18 +90,29 @@ function Object:run(options)
   return { retval = retval, nanoseconds = nanoseconds, data = data }
 end
 
+---@param options? { program?: string, data?: string|string[], context?: string }
+---@return bs.TestRunner
+function Object:runner(options)
+  return require("bpfscript.bpf.test_runner").open(file_of(self), options)
+end
+
 function Object:close()
   file_of(self):close()
 end
 
 ---@param file bs.ObjectFile  a loaded one
 ---@return bs.Object
-function object.of(file)
+local function object_of(file)
   local ids = lists.map(file.programs, function(program)
     return program.id
   end)
-  local loaded = programs.locate(require("bpfscript.core.programs").describe(ids))
-  return setmetatable({ path = file.path, file = file, programs = loaded }, Object)
+  -- Opening a program by its id takes CAP_SYS_ADMIN, which loading and running it do not.
+  local described, failure = errors.try(require("bpfscript.core.programs").describe, ids)
+  if failure and failure.kind ~= "permission" then
+    error(failure)
+  end
+  local loaded = programs.locate(described or {})
+  return setmetatable({ path = file.path, file = file, programs = loaded, refusal = failure }, Object)
 end
 
 ---@class bs.ObjectOptions
@@ -112,8 +127,53 @@ function object.load(path, options)
   local file = object_file.open(check.type(path, "string", "bs.object"))
   return errors.closing_on_failure(file, function()
     file:load(options.types and lists.set(lists.of(options.types)), options.globals)
-    return object.of(file)
+    return object_of(file)
   end)
+end
+
+---@alias bs.FileProgram { name: string, type: string, runnable: boolean }
+
+local FilePrograms = {}
+
+---@param found bs.FileProgram[]
+function FilePrograms.__tostring(found)
+  local rows = lists.map(found, function(program)
+    return { program.name, program.type }
+  end)
+  return require("bpfscript.util.text").table({ "NAME", "TYPE" }, rows)
+end
+
+---@param path string
+---@return bs.FileProgram[]
+function object.programs_in(path)
+  local file = object_file.open(check.type(path, "string", "bs.programs_in"))
+  file:close()
+  local found = lists.map(file.programs, function(program)
+    local type = program.type or "unspec"
+    return { name = program.name, type = type, runnable = packets.RUNNABLE[type] ~= nil }
+  end)
+  return setmetatable(found, FilePrograms)
+end
+
+---@class bs.EmptyProgram
+---@field id integer
+---@field package handle core.EmptyProgram
+local Empty = {}
+Empty.__index = Empty
+
+function Empty:__tostring()
+  return ("empty program %d"):format(self.id)
+end
+
+function Empty:close()
+  check.self(self, Empty, "program")
+  self.handle:close()
+end
+
+---@return bs.EmptyProgram
+function object.empty_program()
+  local handle, id = require("bpfscript.core.statistics").load_empty()
+  return setmetatable({ handle = handle, id = id }, Empty)
 end
 
 return object

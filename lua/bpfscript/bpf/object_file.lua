@@ -1,4 +1,4 @@
--- Opens and loads a BPF object file, and explains the verifier's refusals. bs.object and bs.bench are built on it.
+-- Opens and loads a BPF object file, and explains the verifier's refusals.
 
 local core = require "bpfscript.core.object"
 local errors = require "bpfscript.util.errors"

@@ -50,30 +50,6 @@ function cgroups.names(hierarchy)
   end)
 end
 
----@param list string  as --for-each-cgroup takes it
----@return string[] items
----@return boolean are_patterns
-function cgroups.split(list)
-  local items = {}
-  -- The comma of a repetition, as in a{1,3}, does not end a pattern.
-  for item in list:gsub("({%d*),(%d*})", "%1\0%2"):gmatch "[^,]+" do
-    if item:find "%S" then
-      items[#items + 1] = item:gsub("%z", ","):match "^%s*(.*%S)"
-    end
-  end
-  return items, list:find "[{}%[%]()|*+?^$]" ~= nil
-end
-
----@param pattern string  a POSIX extended regular expression
----@return string[] names  at least one
-function cgroups.matching(pattern)
-  local names = require("bpfscript.core.targets").matching(pattern, cgroups.names())
-  if not names[1] then
-    errors.raise("not_found", ("no cgroup matches '%s'"):format(pattern))
-  end
-  return names
-end
-
 ---@param name string  below the mount, such as "system.slice"; or the folder's whole path
 ---@param hierarchy? bs.Hierarchy
 ---@return bs.Cgroup

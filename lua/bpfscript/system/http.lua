@@ -1,34 +1,47 @@
--- Answers Prometheus's scrapes while the script waits.
+-- bs.serve: an HTTP server for one page, which answers while the script waits.
 
+local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.http"
 local errors = require "bpfscript.util.errors"
 local poll = require("bpfscript.core.wait").poll
 local wait = require "bpfscript.system.wait"
 
-local server = {}
-
-local CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+local http = {}
 
 -- However often clients ask, pages are made for no more than this share of the time.
 local MOST_BUSY = 0.1
+local MOST_OPTION_BYTES = 63
 
----@class bs.MetricsServer
+---@class bs.Server
 ---@field url string
 ---@field package handle core.HttpServer
----@field package stale number  when the page stops being good enough
+---@field package make_page fun(): string
+---@field package page_expires number
 ---@field package due number
 local Server = {}
 Server.__index = Server
 
----@param make_page fun(): string
----@return integer[] descriptors
----@return number due
-function Server:poll(make_page)
-  local descriptors, began = { self.handle:fd() }, wait.now()
+-- A server goes on until it is closed, whether or not the script keeps it.
+local open_servers = {}
+
+function Server:__tostring()
+  return ("server of %s (%s)"):format(self.url, open_servers[self] and "running" or "closed")
+end
+
+---@param self bs.Server
+---@return integer[]? descriptors
+---@return number? due
+local function answer(self)
+  local descriptors = { self.handle:fd() }
+  local began = wait.now()
   local is_asked = next(poll(descriptors, 0)) ~= nil
-  if is_asked and began >= self.stale then
-    self.handle:set_page(make_page())
-    self.stale = began + (wait.now() - began) / MOST_BUSY
+  if is_asked and began >= self.page_expires then
+    local page = check.type(self.make_page(), "bytes", "bs.serve: the page")
+    if not open_servers[self] then
+      return
+    end
+    self.handle:set_page(page)
+    self.page_expires = began + (wait.now() - began) / MOST_BUSY
   end
   if is_asked or began >= self.due then
     self.due = self.handle:serve() + wait.now()
@@ -37,14 +50,16 @@ function Server:poll(make_page)
 end
 
 function Server:close()
+  check.self(self, Server, "server")
+  open_servers[self] = nil
+  wait.unregister(self)
   self.handle:close()
 end
 
----@param address string|integer
+---@param address string
 ---@return string host
 ---@return integer port
 local function split(address)
-  address = tostring(address)
   local host, port = address:match "^%[(.+)%]:(%d+)$"
   if not host then
     host, port = address:match "^([^:/%s]+):(%d+)$"
@@ -58,11 +73,26 @@ local function split(address)
 end
 
 ---@param address string|integer  [HOST:]PORT
----@return bs.MetricsServer
-function server.open(address)
-  local host, port = split(address)
-  local handle, url = core.open(host, port, "/metrics", CONTENT_TYPE)
-  return setmetatable({ handle = handle, url = url, stale = 0, due = 0 }, Server)
+---@param make_page fun(): string
+---@param options? { path?: string, content_type?: string }
+---@return bs.Server
+function http.serve(address, make_page, options)
+  local host, port = split(tostring(check.type(address, "string|integer", "bs.serve")))
+  check.type(make_page, "function", "bs.serve")
+  options = check.options(options, { path = "string", content_type = "string" }, "bs.serve")
+  local path = options.path or "/"
+  local content_type = options.content_type or "text/plain; charset=utf-8"
+  if #path > MOST_OPTION_BYTES or not path:find "^/[%w/._~-]*$" then
+    errors.misuse("bs.serve: path: expected a path such as /metrics, of up to %d bytes", MOST_OPTION_BYTES)
+  elseif #content_type > MOST_OPTION_BYTES or not content_type:find "^[ -~]+$" then
+    errors.misuse("bs.serve: content_type: expected up to %d printable ASCII characters", MOST_OPTION_BYTES)
+  end
+  local handle, url = core.open(host, port, path, content_type)
+  local self =
+    setmetatable({ handle = handle, url = url, make_page = make_page, page_expires = 0, due = 0 }, Server)
+  open_servers[self] = true
+  wait.register(self, answer)
+  return self
 end
 
-return server
+return http

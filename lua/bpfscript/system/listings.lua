@@ -57,6 +57,20 @@ function listings.threads(pid)
   return setmetatable(thread and tasks.threads(thread.pid) or {}, ThreadList)
 end
 
+---@param list string  as --for-each-cgroup takes it
+---@return string[] items
+---@return boolean are_patterns
+local function split(list)
+  local items = {}
+  -- The comma of a repetition, as in a{1,3}, does not end a pattern.
+  for item in list:gsub("({%d*),(%d*})", "%1\0%2"):gmatch "[^,]+" do
+    if item:find "%S" then
+      items[#items + 1] = item:gsub("%z", ","):match "^%s*(.*%S)"
+    end
+  end
+  return items, list:find "[{}%[%]()|*+?^$]" ~= nil
+end
+
 ---@param patterns string[]
 ---@param hierarchy bs.Hierarchy
 ---@param required boolean?
@@ -82,7 +96,7 @@ local function selected_names(selector, hierarchy, required)
   if selector == nil then
     return cgroups.names(hierarchy), false
   elseif type(selector) == "string" then
-    local items, are_patterns = cgroups.split(selector)
+    local items, are_patterns = split(selector)
     if are_patterns then
       return names_matching(items, hierarchy, required), false
     end

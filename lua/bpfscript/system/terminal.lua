@@ -1,22 +1,28 @@
--- The whole terminal, taken over for a live view and given back as it was.
+-- bs.terminal: takes over the whole terminal for a live view, and gives it back as it was.
 
+local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.terminal"
+local duration = require "bpfscript.util.duration"
+local errors = require "bpfscript.util.errors"
 local keyboard = require "bpfscript.system.keyboard"
 local output = require "bpfscript.system.output"
-local terminal = require "bpfscript.core.terminal"
 local text = require "bpfscript.util.text"
 local wait = require "bpfscript.system.wait"
 
-local screen = {}
+local terminal = {}
 
 -- The alternate screen, no cursor and no wrapping; and back.
 local ENTER, LEAVE = "\27[?1049h\27[?25l\27[?7l", "\27[?7h\27[?25h\27[?1049l"
 local STYLES = { heading = "\27[1m", selected = "\27[7m" }
 -- The rest of an escape sequence comes within this time, even over a slow link.
 local SEQUENCE_SECONDS = 0.1
+-- The library catches no signals, so a resize is noticed by asking for the size.
+local RESIZE_SECONDS = 0.25
 
 local KEYS = {
   ["\3"] = "ctrl-c",
   ["\26"] = "ctrl-z",
+  ["\t"] = "tab",
   ["\r"] = "enter",
   ["\n"] = "enter",
   ["\8"] = "backspace",
@@ -34,27 +40,35 @@ local KEYS = {
   ["\0276~"] = "page-down",
 }
 
----@class bs.ScreenLine
----@field [1] string  printable
----@field style? "heading"|"selected"
+---@alias bs.TerminalLine string|{ [1]: string, style?: "heading"|"selected" }
 
----@class bs.Screen
+---@class bs.Terminal
 ---@field package output bs.Output
 ---@field package keyboard { close: function }
 ---@field package typed string  read and not yet given as keys
----@field package drawn table<integer, string>
+---@field package drawn table<integer, string>  empty where the screen's content is unknown
 ---@field package columns integer
 ---@field package rows integer
-local Screen = {}
-Screen.__index = Screen
+---@field package needs_redraw? boolean
+local Terminal = {}
+Terminal.__index = Terminal
 
----@param self bs.Screen
+---Two at once could not both restore the keyboard's settings.
+---@type bs.Terminal?
+local in_use
+
+function Terminal:__tostring()
+  return ("terminal of %d by %d%s"):format(self.columns, self.rows, in_use == self and "" or " (closed)")
+end
+
+---@param self bs.Terminal
 local function take(self)
-  self.keyboard, self.drawn = terminal.take_keyboard(), {}
+  self.keyboard = core.take_keyboard()
+  self.drawn = {}
   self.output:write(ENTER)
 end
 
----@param self bs.Screen
+---@param self bs.Terminal
 local function give_back(self)
   self.keyboard:close()
   -- After a hang-up there is no terminal to write to.
@@ -63,76 +77,116 @@ end
 
 ---@return integer columns
 ---@return integer rows
-function Screen:size()
-  local columns, rows = terminal.size()
+function Terminal:size()
+  check.self(self, Terminal, "terminal")
+  if in_use ~= self then
+    errors.misuse "the terminal is closed"
+  end
+  local columns, rows = core.size()
   if columns ~= self.columns or rows ~= self.rows then
-    self.columns, self.rows, self.drawn = columns, rows, {}
+    self.columns, self.rows = columns, rows
+    self.drawn = {}
+    self.needs_redraw = true
   end
   return columns, rows
 end
 
----@return boolean  what was drawn is no longer there, after a resize or a suspension
-function Screen:stale()
-  self:size()
-  return not self.drawn[1]
-end
-
 ---Writes the rows that have changed.
----@param lines table<integer, bs.ScreenLine>
-function Screen:draw(lines)
-  local changes = {}
-  for row = 1, self.rows do
-    local line = lines[row] or { "" }
-    local shown = text.cut(line[1], self.columns)
-    if line.style and self.output.colour then
-      shown = STYLES[line.style] .. shown .. (" "):rep(self.columns - text.width(shown)) .. "\27[m"
+---@param lines table<integer, bs.TerminalLine>
+function Terminal:draw(lines)
+  local columns, rows = Terminal.size(self)
+  check.type(lines, "table", "draw")
+  local drawn, changes = {}, {}
+  for row = 1, rows do
+    local line = lines[row] or ""
+    local style
+    if type(line) == "table" then
+      style = line.style and STYLES[check.choice(line.style, { "heading", "selected" }, "draw: style")]
+      line = line[1]
     end
-    changes[#changes + 1] = shown ~= self.drawn[row] and ("\27[%dH\27[K%s"):format(row, shown) or nil
-    self.drawn[row] = shown
+    local shown = text.cut(text.printable(check.type(line, "bytes", "draw: a line")), columns)
+    if style and self.output.colour then
+      shown = style .. shown .. (" "):rep(columns - text.width(shown)) .. "\27[m"
+    end
+    if shown ~= self.drawn[row] then
+      table.insert(changes, ("\27[%dH\27[K%s"):format(row, shown))
+    end
+    drawn[row] = shown
   end
+  self.drawn = drawn
   self.output:write(table.concat(changes))
 end
 
----@param deadline number
----@return string? key  a name or a character; empty at the deadline; nil at a signal or the end of the input
-function Screen:key(deadline)
-  local more = self.typed == "" and keyboard.read(4096, deadline) or self.typed ~= "" and ""
-  if not more then
-    return nil
-  end
-  self.typed = self.typed .. more
+---@param self bs.Terminal  with something typed
+---@return string  the name of the first key
+local function take_key(self)
   if self.typed:find "^\27[%[O]?[%d;]*$" then
     self.typed = self.typed .. (keyboard.read(4096, wait.now() + SEQUENCE_SECONDS) or "")
   end
-  local sequence, rest = self.typed:match "^\27[%[O]([%d;]*[%a~])(.*)"
-  local key = sequence and "\27" .. sequence
-  if not key then
-    key, rest = self.typed:match "^(.?[\128-\191]*)(.*)"
+  local key, rest = self.typed:match "^\27[%[O]([%d;]*[%a~])(.*)"
+  if key then
+    key = "\27" .. key
+  else
+    key, rest = self.typed:match "^(.[\128-\191]*)(.*)"
   end
   self.typed = rest
-  if KEYS[key] == "ctrl-z" then
-    give_back(self)
-    terminal.suspend()
-    take(self)
+  return KEYS[key] or key
+end
+
+---@param length? bs.Duration
+---@return string? key  a name or a character, "timeout" or "redraw"; nil at a signal or the end of the input
+function Terminal:key(length)
+  local deadline = wait.now() + duration.seconds(length or math.huge, "key")
+  repeat
+    Terminal.size(self)
+    if self.needs_redraw then
+      self.needs_redraw = false
+      return "redraw"
+    elseif self.typed == "" then
+      local typed = keyboard.read(4096, math.min(deadline, wait.now() + RESIZE_SECONDS))
+      if not typed then
+        return nil
+      end
+      self.typed = typed
+    end
+  until self.typed ~= "" or wait.now() >= deadline
+  if self.typed == "" then
+    return "timeout"
   end
-  return not wait.interrupted() and (KEYS[key] or key) or nil
+  local key = take_key(self)
+  if key == "ctrl-z" then
+    give_back(self)
+    core.suspend()
+    take(self)
+    key = "redraw"
+  end
+  if wait.interrupted() then
+    return nil
+  end
+  return key
 end
 
-function Screen:close()
-  give_back(self)
-  self.output:close()
+function Terminal:close()
+  check.self(self, Terminal, "terminal")
+  if in_use == self then
+    in_use = nil
+    give_back(self)
+    self.output:close()
+  end
 end
 
----@return boolean
-function screen.available()
-  return terminal.present() and (os.getenv "TERM" or "dumb") ~= "dumb"
-end
-
----@return bs.Screen
-function screen.open()
-  local self = setmetatable({ output = output.open(), typed = "" }, Screen)
+---@return bs.Terminal?
+function terminal.open()
+  if not core.present() or (os.getenv "TERM" or "dumb") == "dumb" then
+    return nil
+  elseif in_use then
+    errors.misuse "bs.terminal: the terminal is taken already; close it first"
+  end
+  local columns, rows = core.size()
+  local self = setmetatable({ output = output.open(), typed = "", columns = columns, rows = rows }, Terminal)
   take(self)
+  in_use = self
   return self
 end
 
-return screen
+return terminal

@@ -62,6 +62,7 @@ local counters = {}
 ---@field event_cgroups? string[]  a cgroup for each event in turn, in place of `cgroup`; "" is none
 ---@field merge? "all"|"uncore"|"none"  which events of several PMUs are summed into one row
 ---@field inherit? boolean  false leaves out threads and children born later
+---@field changing_cgroups? boolean  gives the session `set_cgroups`
 ---@field shared? boolean|string[]  every event on shared counters, or those with these names
 ---@field attr_map? string
 
@@ -75,6 +76,7 @@ local OPTIONS = session.schema {
   events = "string|table",
   by = { "cpu", "thread", "core", "cluster", "cache", "die", "socket", "node" },
   event_cgroups = "table",
+  changing_cgroups = "boolean",
   merge = { "all", "uncore", "none" },
   inherit = "boolean",
   shared = "boolean|table",
@@ -87,7 +89,7 @@ local OPTIONS = session.schema {
 ---@field sources bs.Source[]
 ---@field layout bs.RowLayout
 ---@field lay_out fun(): bs.RowLayout
----@field takes_new_cgroups? boolean
+---@field changing_cgroups? boolean
 ---@field note? string  that holds for every result
 ---@field cells bs.Cell[]  of the latest read
 ---@field readings table<bs.Cell, number[]>  their value, enabled and running times as of then
@@ -175,7 +177,7 @@ function Collector:result(totals, window)
       table.insert(removed, cgroup.name)
       record:note(("cgroup %s was removed; its counts end there"):format(cgroup.name))
       -- Only an empty cgroup can be removed, so nothing is missed until another takes its name.
-      if not self.takes_new_cgroups and require("bpfscript.core.files").status(cgroup.path) then
+      if not self.changing_cgroups and require("bpfscript.core.files").status(cgroup.path) then
         local warning = ("cgroup %s was created again, and the new one is not counted"):format(cgroup.name)
         warn_of_rows(record, { warning }, rows, "cgroup", cgroup.name)
       end
@@ -188,23 +190,6 @@ function Collector:result(totals, window)
     lost = totals.lost,
     removed = removed,
   })
-end
-
----Changes the cgroups of a running session. A new one counts from its mkdir, and the others miss nothing.
----@param wanted bs.Cgroup[]
----@return boolean  false if that takes a new session
-function Collector:choose_cgroups(wanted)
-  local source = self.sources[1]
-  if not source.choose_cgroups or self.sources[2] then
-    return false
-  end
-  local counted = source:choose_cgroups(wanted)
-  if not counted then
-    return false
-  end
-  self.cgroups, self.targets.cgroups = counted, counted
-  self.layout = self.lay_out()
-  return true
 end
 
 function Collector:poll()
@@ -298,7 +283,7 @@ local function open_sources(self, options)
       inherit = options.inherit ~= false,
       per_cpu = options.by ~= nil and options.by ~= "thread",
       per_thread = options.by == "thread",
-      takes_new_cgroups = self.takes_new_cgroups,
+      takes_new_cgroups = options.changing_cgroups,
       attr_map = options.attr_map,
     }
     self.sources[index] = part.source
@@ -313,10 +298,8 @@ local function open_sources(self, options)
 end
 
 ---@param options? bs.CounterOptions
----@param takes_new_cgroups? boolean  for the collector's `choose_cgroups`
 ---@return bs.Session
----@return bs.CounterCollector?  unless it is of programs
-function counters.open(options, takes_new_cgroups)
+function counters.open(options)
   if type(options) == "table" and options.program ~= nil then
     return require("bpfscript.measure.programs").open(options --[[@as bs.ProgramCounterOptions]])
   end
@@ -325,12 +308,14 @@ function counters.open(options, takes_new_cgroups)
     errors.misuse "bs.counters: event_cgroups needs cpus as the only target"
   elseif options.by == "thread" and (options.cgroup or options.event_cgroups) then
     errors.misuse "bs.counters: cgroups cannot be counted by thread"
+  elseif options.changing_cgroups and not options.cgroup then
+    errors.misuse "bs.counters: changing_cgroups needs cgroup"
   end
   local measured = targets.open(options)
   local self
   local opened = session.open("counters on " .. measured.title, options, function()
     self = setmetatable({
-      takes_new_cgroups = takes_new_cgroups,
+      changing_cgroups = options.changing_cgroups,
       cgroups = lists.extend({}, measured.cgroups),
       targets = measured,
       sources = {},
@@ -341,7 +326,10 @@ function counters.open(options, takes_new_cgroups)
     errors.closing_on_failure(self, open_sources, self, options)
     return self
   end)
-  return opened, self
+  if options.changing_cgroups then
+    require("bpfscript.measure.counters.changing_cgroups").enable(opened, self)
+  end
+  return opened
 end
 
 return counters

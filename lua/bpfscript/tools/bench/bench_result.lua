@@ -1,14 +1,11 @@
 -- What bs.bench returns: costs, verdicts, and whether two objects differ.
 
-local json = require "bpfscript.util.json"
-local lists = require "bpfscript.util.lists"
-local statistics = require "bpfscript.util.statistics"
-local text = require "bpfscript.util.text"
-local verdicts = require "bpfscript.bpf.verdicts"
+local bs = require "bpfscript"
 
-local result = {}
+local bench_result = {}
 
 local METHOD = "test-run"
+local INTERRUPTED = "the benchmark was interrupted before all its runs were made"
 local MOST_VERDICTS_SHOWN = 3
 
 -- Two copies of a program can be this far apart in every load, by where their code and data lie.
@@ -42,21 +39,17 @@ local FLOOR_NANOSECONDS, FLOOR_SHARE = 1, 0.02
 ---@field method string
 ---@field objects integer
 ---@field notes string[]
+---@field warnings string[]  the notes that say what was not measured
+---@field complete boolean
 local Bench = {}
 Bench.__index = Bench
-
----@param values number[]
----@return bs.Estimate
-local function estimate(values)
-  return assert(statistics.mean(values))
-end
 
 ---@param subject bs.BenchSubject
 ---@param which "raw"|"corrected"
 ---@return number[]  for each load, its median round
 local function by_load(subject, which)
-  return lists.map(subject.loads, function(load)
-    return lists.median(load[which])
+  return bs.lists.map(subject.loads, function(load)
+    return bs.lists.median(load[which])
   end)
 end
 
@@ -64,13 +57,19 @@ end
 ---@return { name: string, runs: integer }[]
 local function verdicts_of(subject)
   local others = subject.runs
-  local found = lists.map(lists.sorted_keys(subject.verdicts), function(value)
-    others = others - subject.verdicts[value]
-    return { name = verdicts.name(subject.type, value), runs = subject.verdicts[value] }
-  end)
-  found[#found + 1] = others > 0 and { name = "other", runs = others } or nil
+  local found = {}
+  for name, runs in pairs(subject.verdicts) do
+    table.insert(found, { name = name, runs = runs })
+    others = others - runs
+  end
+  if others > 0 then
+    table.insert(found, { name = "other", runs = others })
+  end
   table.sort(found, function(left, right)
-    return left.runs > right.runs or left.runs == right.runs and left.name < right.name
+    if left.runs ~= right.runs then
+      return left.runs > right.runs
+    end
+    return left.name < right.name
   end)
   return found
 end
@@ -78,17 +77,27 @@ end
 ---@param subject bs.BenchSubject
 ---@return bs.BenchRow
 local function row_of(subject)
-  local row = { object = subject.path, name = subject.name, id = subject.id, runs = subject.runs }
-  row.verdicts, row.profile, row.annotation = verdicts_of(subject), subject.profile, subject.annotation
+  local row = {
+    object = subject.path,
+    name = subject.name,
+    id = subject.runner and subject.runner.id,
+    runs = subject.runs,
+    verdicts = verdicts_of(subject),
+    profile = subject.profile,
+    annotation = subject.annotation,
+  }
   if subject.runs == 0 then
-    row.status, row.reason =
-      subject.reason and "not supported" or "not counted", subject.reason or "interrupted"
+    row.status = subject.reason and "not supported" or "not counted"
+    row.reason = subject.reason or "interrupted"
     return row
   end
-  local cost = statistics.trimmed_mean(by_load(subject, "corrected"))
-  row.status, row.verdict = "counted", row.verdicts[1].name
-  row.per_run, row.raw_per_run = math.max(0, cost.mean), statistics.trimmed_mean(by_load(subject, "raw")).mean
-  row.error, row.spread = cost.error, statistics.margin(cost)
+  local cost = bs.statistics.trimmed_mean(by_load(subject, "corrected"))
+  row.status = "counted"
+  row.verdict = row.verdicts[1].name
+  row.per_run = math.max(0, cost.mean)
+  row.raw_per_run = bs.statistics.trimmed_mean(by_load(subject, "raw")).mean
+  row.error = cost.error
+  row.spread = bs.statistics.margin(cost)
   return row
 end
 
@@ -104,11 +113,11 @@ local function change_between(group, before, after)
     for round, cost in ipairs(load.corrected) do
       rounds[round] = group[2].loads[number].corrected[round] - cost
     end
-    differences[number] = lists.median(rounds)
+    differences[number] = bs.lists.median(rounds)
   end
-  local difference = estimate(differences)
+  local difference = bs.statistics.mean(differences)
   local change = { before = before, nanoseconds = difference.mean }
-  local chance = statistics.margin(difference)
+  local chance = bs.statistics.margin(difference)
   if chance then
     change.noise = chance + math.max(FLOOR_NANOSECONDS, FLOOR_SHARE * math.min(before.per_run, after.per_run))
     change.differs = math.abs(change.nanoseconds) > change.noise
@@ -120,30 +129,30 @@ end
 ---@param row bs.BenchRow
 ---@param notes string[]
 local function add_notes(subject, row, notes)
-  if subject.refused > 0 then
+  if subject.runner and subject.runner.refused > 0 then
     local format = "left out %s that the kernel will not give to %s programs: too short or too long"
-    notes[#notes + 1] = format:format(text.plural(subject.refused, "packet"), subject.type)
+    table.insert(notes, format:format(bs.text.plural(subject.runner.refused, "packet"), subject.type))
   end
-  for _, note in
-    ipairs(row.profile and lists.extend(lists.extend({}, row.profile.notes), row.annotation.notes) or {})
-  do
-    notes[#notes + 1] = ("%s: %s"):format(row.name, note)
+  if row.profile then
+    for _, note in ipairs(bs.lists.extend(bs.lists.copy(row.profile.notes), row.annotation.notes)) do
+      table.insert(notes, ("%s: %s"):format(row.name, note))
+    end
   end
   local rounds = {}
   for _, load in ipairs(subject.loads) do
-    lists.extend(rounds, load.raw)
+    bs.lists.extend(rounds, load.raw)
   end
-  if rounds[1] and estimate(rounds).mean > 1.5 * row.raw_per_run then
+  if rounds[1] and bs.statistics.mean(rounds).mean > 1.5 * row.raw_per_run then
     local format = "%s took %s a run over all rounds, raw, far above its usual round: "
       .. "it has rare slow runs, or the machine is busy"
-    notes[#notes + 1] = format:format(row.name, text.time(estimate(rounds).mean))
+    notes[#notes + 1] = format:format(row.name, bs.text.time(bs.statistics.mean(rounds).mean))
   end
 end
 
 ---@param nanoseconds number
 ---@return string
 local function cost_in_words(nanoseconds)
-  return text.number(nanoseconds, 1) .. " ns"
+  return bs.text.number(nanoseconds, 1) .. " ns"
 end
 
 ---@param row bs.BenchRow
@@ -151,10 +160,13 @@ end
 local function verdicts_in_words(row)
   local words = {}
   for index, verdict in ipairs(row.verdicts) do
-    local share = row.verdicts[2] and " " .. text.percent(verdict.runs / row.runs) or ""
-    words[index] = index <= MOST_VERDICTS_SHOWN and verdict.name .. share or nil
+    local share = row.verdicts[2] and " " .. bs.text.percent(verdict.runs / row.runs) or ""
+    if index > MOST_VERDICTS_SHOWN then
+      words[index] = "..."
+      break
+    end
+    words[index] = verdict.name .. share
   end
-  words[#words + 1] = row.verdicts[MOST_VERDICTS_SHOWN + 1] and "..." or nil
   return table.concat(words, ", ")
 end
 
@@ -178,32 +190,36 @@ local function change_in_words(row, change)
     row.object,
     change.nanoseconds > 0 and "slower" or "faster",
     cost_in_words(size),
-    before.per_run > change.noise and (" (%s)"):format(text.percent(size / before.per_run)) or "",
+    before.per_run > change.noise and (" (%s)"):format(bs.text.percent(size / before.per_run)) or "",
     cost_in_words(change.noise)
   )
 end
 
 function Bench:__tostring()
-  local cells = lists.map(self.rows, function(row)
+  local cells = bs.lists.map(self.rows, function(row)
     return {
       row.name,
       row.object,
       row.per_run and cost_in_words(row.per_run) or "<" .. row.status .. ">",
-      row.spread and "+- " .. text.number(row.spread, 1) or "",
+      row.spread and "+- " .. bs.text.number(row.spread, 1) or "",
       row.raw_per_run and cost_in_words(row.raw_per_run) or "",
-      row.per_run and text.number(row.runs) or "",
+      row.per_run and bs.text.number(row.runs) or "",
       row.reason or verdicts_in_words(row),
     }
   end)
-  local shown = text.table({ "PROGRAM", "OBJECT", ">PER RUN", ">SPREAD", ">RAW", ">RUNS", "VERDICT" }, cells)
-  local changes = lists.map(self.rows, function(row)
-    return row.change and text.printable(change_in_words(row, row.change))
+  local shown =
+    bs.text.table({ "PROGRAM", "OBJECT", ">PER RUN", ">SPREAD", ">RAW", ">RUNS", "VERDICT" }, cells)
+  local changes = bs.lists.map(self.rows, function(row)
+    return row.change and bs.text.printable(change_in_words(row, row.change))
   end)
-  local parts = { shown, changes[1] and table.concat(changes, "\n") }
+  local parts = { shown }
+  if changes[1] then
+    table.insert(parts, table.concat(changes, "\n"))
+  end
   for _, row in ipairs(self.rows) do
     if row.profile and row.profile.count > 0 then
-      local title = ("%s in %s, %s"):format(row.name, row.object, text.plural(row.profile.count, "sample"))
-      parts[#parts + 1] = text.printable(title) .. "\n" .. tostring(row.annotation)
+      local title = ("%s in %s, %s"):format(row.name, row.object, bs.text.plural(row.profile.count, "sample"))
+      parts[#parts + 1] = bs.text.printable(title) .. "\n" .. tostring(row.annotation)
     end
   end
   return table.concat(parts, "\n\n")
@@ -211,7 +227,7 @@ end
 
 ---@return string  a line for each row, as stat.lua --prog -j has them
 function Bench:json()
-  local lines = lists.map(self.rows, function(row)
+  local lines = bs.lists.map(self.rows, function(row)
     local change, runs_by_verdict = row.change or {}, {}
     for _, verdict in ipairs(row.verdicts) do
       runs_by_verdict[verdict.name] = verdict.runs
@@ -223,44 +239,64 @@ function Bench:json()
       scale = 1e-6,
       status = row.status,
       value = row.per_run and math.floor(row.per_run * row.runs + 0.5),
-      variance = row.error and row.per_run > 0 and row.error / row.per_run or nil,
       enabled = raw_total,
       running = raw_total,
     }
-    return require("bpfscript.tools.stat.row_formats").json(counted --[[@as bs.CountRow]], {
-      extra = {
-        { "prog", row.name },
-        { "prog-id", row.id or 0 },
-        -- diff.lua would take the rows of two objects for repeats of one program.
-        { "attach", self.objects > 1 and row.object or "" },
-        { "method", METHOD },
-        { "runs", row.runs },
-        { "per-run", json.fixed(row.per_run, 3) },
-        { "raw-per-run", json.fixed(row.raw_per_run, 3) },
-        { "lost", 0 },
-        { "reason", row.reason },
-        { "object", row.object },
-        { "spread", json.fixed(row.spread, 3) },
-        { "verdict", row.verdict },
-        { "verdicts", row.verdict and runs_by_verdict },
-        { "change", json.fixed(change.nanoseconds, 3) },
-        { "noise", json.fixed(change.noise, 3) },
-        { "differs", change.differs },
-      },
+    if self.warnings[1] == INTERRUPTED then
+      counted.warning = INTERRUPTED
+    end
+    if row.error and row.per_run > 0 then
+      counted.variance = row.error / row.per_run
+    end
+    return bs.stat.json(counted --[[@as bs.CountRow]], {
+      { "prog", row.name },
+      { "prog-id", row.id or 0 },
+      -- diff.lua would take the rows of two objects for repeats of one program.
+      { "attach", self.objects > 1 and row.object or "" },
+      { "method", METHOD },
+      { "runs", row.runs },
+      { "per-run", bs.json.fixed(row.per_run, 3) },
+      { "raw-per-run", bs.json.fixed(row.raw_per_run, 3) },
+      { "lost", 0 },
+      { "reason", row.reason },
+      { "object", row.object },
+      { "spread", bs.json.fixed(row.spread, 3) },
+      { "verdict", row.verdict },
+      { "verdicts", row.verdict and runs_by_verdict },
+      { "change", bs.json.fixed(change.nanoseconds, 3) },
+      { "noise", bs.json.fixed(change.noise, 3) },
+      { "differs", change.differs },
     })
   end)
   return table.concat(lines, "\n")
+end
+
+---@param rows bs.BenchRow[]
+---@return string[]
+local function warnings_of(rows)
+  local warnings = {}
+  if bs.interrupted() then
+    warnings[1] = INTERRUPTED
+  end
+  for _, row in ipairs(rows) do
+    if row.profile then
+      for _, warning in ipairs(row.profile.warnings) do
+        table.insert(warnings, ("%s: %s"):format(row.name, warning))
+      end
+    end
+  end
+  return bs.lists.unique(warnings)
 end
 
 ---@param groups bs.BenchSubject[][]
 ---@param objects integer
 ---@param notes string[]
 ---@return bs.Bench
-function result.new(groups, objects, notes)
+function bench_result.new(groups, objects, notes)
   local rows = {}
-  notes = lists.extend({}, notes)
+  notes = bs.lists.extend({}, notes)
   for _, group in ipairs(groups) do
-    local found = lists.map(group, row_of)
+    local found = bs.lists.map(group, row_of)
     for index, subject in ipairs(group) do
       add_notes(subject, found[index], notes)
     end
@@ -275,9 +311,17 @@ function result.new(groups, objects, notes)
         )
       end
     end
-    lists.extend(rows, found)
+    bs.lists.extend(rows, found)
   end
-  return setmetatable({ rows = rows, method = METHOD, objects = objects, notes = lists.unique(notes) }, Bench)
+  local warnings = warnings_of(rows)
+  return setmetatable({
+    rows = rows,
+    method = METHOD,
+    objects = objects,
+    notes = bs.lists.unique(bs.lists.extend(notes, warnings)),
+    warnings = warnings,
+    complete = not warnings[1],
+  }, Bench)
 end
 
-return result
+return bench_result

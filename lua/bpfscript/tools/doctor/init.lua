@@ -1,12 +1,6 @@
 -- bs.doctor: tries each privilege and kernel feature, and says what would enable those that fail.
 
 local bs = require "bpfscript"
-local calibration = require "bpfscript.measure.programs.calibration"
-local errors = require "bpfscript.util.errors"
-local library = require "bpfscript.core.library"
-local lists = require "bpfscript.util.lists"
-local sysfs = require "bpfscript.system.sysfs"
-local text = require "bpfscript.util.text"
 
 local doctor = {}
 
@@ -19,6 +13,15 @@ local doctor = {}
 
 local AS_ROOT = "run as root, outside any user namespace"
 local CAP_SYS_ADMIN = 21
+-- The kernel gives its first user namespace this fixed inode number.
+local FIRST_USER_NAMESPACE = 0xEFFFFFFD
+local MOST_BYTES = 2 ^ 26
+
+---@param path string  below /proc
+---@return string  empty if it cannot be read
+local function read_proc(path)
+  return bs.files.read("/proc/" .. path, MOST_BYTES) or ""
+end
 
 ---@param session bs.Session
 ---@return any result
@@ -32,7 +35,7 @@ end
 local function count(options)
   local row = run_briefly(bs.counters(options)).rows[1]
   if row.status == "not supported" then
-    errors.raise("unsupported", row.reason)
+    bs.errors.raise("unsupported", row.reason)
   end
 end
 
@@ -40,8 +43,8 @@ end
 ---@return function
 local function counting_by(method)
   return function()
-    calibration.with_empty_program(function(_, id)
-      count { program = id, method = method, events = "run-time" }
+    bs.with(bs.empty_program(), function(empty)
+      count { program = empty.id, method = method, events = "run-time" }
     end)
   end
 end
@@ -57,25 +60,42 @@ end
 ---@param name string  under /proc/sys
 ---@return number
 local function sysctl(name)
-  return tonumber(sysfs.read("/proc/sys/" .. name) or "") or 0
+  return tonumber(read_proc("sys/" .. name)) or 0
 end
 
 local function try_jit_addresses()
-  calibration.with_empty_program(function(_, id)
-    if bs.program(id).jited_bytes == 0 then
-      errors.raise("unsupported", "programs are interpreted", "sysctl net.core.bpf_jit_enable=1")
+  bs.with(bs.empty_program(), function(empty)
+    if bs.program(empty.id).jited_bytes == 0 then
+      bs.errors.raise("unsupported", "programs are interpreted", "sysctl net.core.bpf_jit_enable=1")
     end
   end)
   if sysctl "kernel/kptr_restrict" > 1 then
-    errors.raise("unsupported", "the kernel hides its addresses", "sysctl kernel.kptr_restrict=1")
+    bs.errors.raise("unsupported", "the kernel hides its addresses", "sysctl kernel.kptr_restrict=1")
   elseif sysctl "net/core/bpf_jit_harden" > 1 then
-    errors.raise("unsupported", "the JIT is hardened for root too", "sysctl net.core.bpf_jit_harden=1")
+    bs.errors.raise("unsupported", "the JIT is hardened for root too", "sysctl net.core.bpf_jit_harden=1")
   end
 end
 
----@return integer
-local function own_pid()
-  return tonumber(assert(require("bpfscript.core.files").read_link "/proc/self")) --[[@as integer]]
+local function try_capability()
+  local lowest_bits = read_proc("self/status"):match "\nCapEff:%s*%x-(%x%x%x%x%x%x)\n" or "0"
+  local is_set = bit.band(tonumber(lowest_bits, 16), 2 ^ CAP_SYS_ADMIN) ~= 0
+  local namespace = bs.files.status "/proc/self/ns/user"
+  if not is_set or (namespace and namespace.inode ~= FIRST_USER_NAMESPACE) then
+    bs.errors.raise("permission", "this process lacks it")
+  end
+end
+
+local function try_bpffs()
+  local visible_type
+  for path, type in read_proc("self/mounts"):gmatch "[^ ]* (%S+) (%S+)[^\n]*\n" do
+    -- A later mount on the folder, or above it, hides an earlier one.
+    if path == "/sys/fs/bpf" or path == "/sys/fs" or path == "/sys" then
+      visible_type = type
+    end
+  end
+  if visible_type ~= "bpf" then
+    bs.errors.raise("unsupported", "none is mounted on /sys/fs/bpf")
+  end
 end
 
 ---@type { feature: string, serves: string, remedy: string, try: function }[]
@@ -84,9 +104,7 @@ local TRIALS = {
     feature = "CAP_SYS_ADMIN",
     serves = "finding programs, and all that measures them",
     remedy = AS_ROOT,
-    try = function()
-      return library.has_capability(CAP_SYS_ADMIN) or errors.raise("permission", "this process lacks it")
-    end,
+    try = try_capability,
   },
   {
     feature = "method stats",
@@ -105,8 +123,8 @@ local TRIALS = {
     serves = "profile.lua --prog; estimates where probes are refused",
     remedy = "a kernel with CONFIG_PERF_EVENTS",
     try = function()
-      calibration.with_empty_program(function(_, id)
-        run_briefly(bs.oncpu { program = id })
+      bs.with(bs.empty_program(), function(empty)
+        run_briefly(bs.oncpu { program = empty.id })
       end)
     end,
   },
@@ -144,17 +162,14 @@ local TRIALS = {
     feature = "bpffs",
     serves = "sharing counters with other tools",
     remedy = "mount -t bpf bpf /sys/fs/bpf",
-    try = function()
-      return require("bpfscript.core.shared_registry").is_bpffs "/sys/fs/bpf"
-        or errors.raise("unsupported", "none is mounted on /sys/fs/bpf")
-    end,
+    try = try_bpffs,
   },
   {
     feature = "off-CPU recording",
     serves = "record.lua --off-cpu",
     remedy = "Linux 5.18 or later with CONFIG_DEBUG_INFO_BTF",
     try = function()
-      run_briefly(bs.offcpu { pid = own_pid() })
+      run_briefly(bs.offcpu { pid = tonumber(read_proc("self/stat"):match "^%d+") or 1 })
     end,
   },
 }
@@ -166,25 +181,30 @@ local Findings = {}
 function Findings.__tostring(findings)
   local rows = {}
   for _, finding in ipairs(findings) do
-    rows[#rows + 1] = { finding.feature, finding.works and "yes" or "NO", finding.serves }
-    rows[#rows + 1] = finding.reason and { "", "", "  because " .. finding.reason }
-    rows[#rows + 1] = finding.remedy and { "", "", "  to get it: " .. finding.remedy }
+    table.insert(rows, { finding.feature, finding.works and "yes" or "NO", finding.serves })
+    if not finding.works then
+      table.insert(rows, { "", "", "  because " .. finding.reason })
+      table.insert(rows, { "", "", "  to get it: " .. finding.remedy })
+    end
   end
-  return text.table({ "FEATURE", "WORKS", "FOR" }, rows)
+  return bs.text.table({ "FEATURE", "WORKS", "FOR" }, rows)
 end
 
 ---@return bs.Finding[]
 function doctor.examine()
-  local findings = lists.map(TRIALS, function(trial)
-    local _, failure = errors.try(trial.try)
-    local own_hint = failure and failure.hint and failure.hint:find "^sysctl" and failure.hint
-    return {
-      feature = trial.feature,
-      serves = trial.serves,
-      works = not failure,
-      reason = failure and failure.message,
-      remedy = failure and (failure.kind == "permission" and AS_ROOT or own_hint or trial.remedy),
-    }
+  local findings = bs.lists.map(TRIALS, function(trial)
+    local _, failure = bs.errors.try(trial.try)
+    local finding = { feature = trial.feature, serves = trial.serves, works = not failure }
+    if failure then
+      finding.reason = failure.message
+      finding.remedy = trial.remedy
+      if failure.kind == "permission" then
+        finding.remedy = AS_ROOT
+      elseif (failure.hint or ""):find "^sysctl" then
+        finding.remedy = failure.hint
+      end
+    end
+    return finding
   end)
   return setmetatable(findings, Findings)
 end

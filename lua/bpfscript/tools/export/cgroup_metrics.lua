@@ -1,11 +1,7 @@
 -- The metrics of cgroups, from shared counters, as cgroups come and go.
 
-local cgroups = require "bpfscript.system.cgroups"
-local check = require "bpfscript.util.check"
-local counters = require "bpfscript.measure.counters"
-local errors = require "bpfscript.util.errors"
-local label = require("bpfscript.tools.export.totals").label
-local lists = require "bpfscript.util.lists"
+local bs = require "bpfscript"
+local label = require("bpfscript.tools.export.metric_store").label
 
 local cgroup_metrics = {}
 
@@ -14,98 +10,62 @@ local DEFAULT_EVENTS = { "cpu-clock,context-switches,page-faults,cycles,instruct
 -- A cgroup can vanish between the look for it and the session's opening.
 local ATTEMPTS = 3
 
----@class bs.CgroupFeed: bs.Feed
+---@class bs.CgroupMetricSource: bs.MetricSource
 ---@field options bs.MetricsOptions
----@field items string[]
----@field are_patterns boolean
 ---@field events string[]
----@field collector? bs.CounterCollector  the session's
-local Feed = { name = "cgroups" }
-Feed.__index = Feed
-
----@param self bs.CgroupFeed
----@param strict boolean?
----@return table<string, bs.Cgroup>  by name
-local function present(self, strict)
-  local hierarchy, found = cgroups.hierarchy(), {}
-  local function look(is_needed, find, ...)
-    local result, failure = errors.try(find, ...)
-    return failure and (is_needed or failure.kind ~= "not_found") and error(failure) or result
-  end
-  for _, item in ipairs(self.items) do
-    for _, name in ipairs(self.are_patterns and (look(strict, cgroups.matching, item) or {}) or { item }) do
-      found[name] = look(strict and not self.are_patterns, cgroups.find, name, hierarchy)
-    end
-  end
-  return found
-end
-
----@param self bs.CgroupFeed
----@param found bs.Cgroup[]
----@return boolean  the open session counts them all, or has taken them on
-local function keeps_up(self, found)
-  local collector, counted = self.session and self.collector, {}
-  if collector and collector:choose_cgroups(found) then
-    return true
-  end
-  for _, cgroup in ipairs(collector and collector.cgroups or {}) do
-    counted[cgroup.name] = math.max(cgroup.id, counted[cgroup.name] or 0)
-  end
-  return not lists.filter(found, function(cgroup)
-    return counted[cgroup.name] ~= cgroup.id
-  end)[1]
-end
+---@field session? bs.CgroupSession
+local Source = { name = "cgroups" }
+Source.__index = Source
 
 ---A new session misses what came before it, so that is the last resort.
-function Feed:renewed(strict)
+function Source:replacement(strict)
   for attempt = 1, ATTEMPTS do
-    local found = present(self, strict)
-    local names = lists.sorted_keys(found)
-    if
-      keeps_up(
-        self,
-        lists.map(names, function(name)
-          return found[name]
-        end)
-      )
-    then
+    local found = bs.cgroups(self.options.cgroup, { required = strict })
+    if self.session and self.session:set_cgroups(found) then
+      return nil
+    elseif not found[1] then
       return nil
     end
-    local opened, failure = errors.try(function()
-      local options =
-        { cgroup = names, events = self.events, shared = true, attr_map = self.options.attr_map }
-      local new
-      new, self.collector = counters.open(options, true)
-      return new
-    end)
+    local opened, failure = bs.errors.try(bs.counters, {
+      cgroup = bs.lists.map(found, function(cgroup)
+        return cgroup.name
+      end),
+      changing_cgroups = true,
+      events = self.events,
+      shared = true,
+      attr_map = self.options.attr_map,
+    })
     if opened then
       return opened
-    elseif attempt == ATTEMPTS or not errors.is(failure, "not_found") then
+    elseif attempt == ATTEMPTS or not bs.errors.is(failure, "not_found") then
       error(failure)
     end
   end
 end
 
----@param books bs.Ledger
+---@param store bs.MetricStore
 ---@param result bs.Counts
 ---@param now number
-function Feed.book(_, books, result, now)
-  local removed, booked = lists.set(result.removed or {}), {}
+function Source.add(_, store, result, now)
+  local removed, added = bs.lists.set(result.removed or {}), {}
   for _, row in ipairs(result.rows) do
     local name = row.cgroup --[[@as string]]
     -- A cgroup that was made anew has rows beside those of the one that it follows.
     local key = ("%.0f %s\0%s"):format(row.cgroup_id or 0, name, row.event)
-    local is_over = not name or removed[name] and row.enabled == 0
-    if row.status ~= "not supported" and not booked[key] and not is_over then
-      local account, labels = books:account(label("cgroup", name), now), "," .. label("event", row.event)
-      booked[key] = true
-      account:add_share("cgroup_counted_ratio", row, labels)
+    local is_over = not name or (removed[name] and row.enabled == 0)
+    if row.status ~= "not supported" and not added[key] and not is_over then
+      local group, labels = store:group(label("cgroup", name), now), "," .. label("event", row.event)
+      added[key] = true
+      group:add_share("cgroup_counted_ratio", row, labels)
       -- A count of zero is known as long as nothing has run.
-      local value = row.value or row.enabled == 0 and 0
+      local value = row.value
+      if not value and row.enabled == 0 then
+        value = 0
+      end
       if value and row.unit == "msec" then
-        account:add("cgroup_clock_seconds_total", value / 1e9, labels)
+        group:add("cgroup_clock_seconds_total", value / 1e9, labels)
       elseif value then
-        account:add("cgroup_events_total", value * row.scale, labels)
+        group:add("cgroup_events_total", value * row.scale, labels)
       end
     end
   end
@@ -114,30 +74,24 @@ end
 ---@param list string
 ---@return string?  nil if nothing is left
 local function without_run_time(list)
-  local padded = (","):rep(2) .. check.type(list, "string", "events"):gsub(",", ",,") .. ",,"
+  local padded = (","):rep(2) .. bs.check.type(list, "string", "events"):gsub(",", ",,") .. ",,"
   return padded:gsub(",%s*run%-time%s*,", ""):gsub(",+", ","):match "^,(.+),$"
 end
 
 ---@param options bs.MetricsOptions
----@return bs.Feed
-function cgroup_metrics.feed(options)
-  local items, are_patterns = options.cgroup, false
-  if type(items) == "string" then
-    items, are_patterns = cgroups.split(items)
+---@return bs.MetricSource
+function cgroup_metrics.new(options)
+  if not tostring(bs.lists.of(options.cgroup)[1] or ""):find "[^,%s]" then
+    bs.errors.raise("usage", "the list of cgroups is empty")
   end
-  if not (items and items[1]) then
-    errors.raise("usage", "the list of cgroups is empty")
+  local named = bs.lists.of(options.events or {})
+  if options.program then
+    named = bs.lists.map(named, without_run_time)
   end
-  local named = lists.of(options.events or {})
-  named = options.program and lists.map(named, without_run_time) or named
-  -- A mistake shows now, even if no cgroup is there yet.
-  require("bpfscript.events").parse(named)
   return setmetatable({
     options = options,
-    items = items,
-    are_patterns = are_patterns,
     events = named[1] and named or DEFAULT_EVENTS,
-  }, Feed)
+  }, Source)
 end
 
 return cgroup_metrics

@@ -1,15 +1,9 @@
 -- bs.metrics: a session whose result is running totals, in Prometheus's text format.
 
-local check = require "bpfscript.util.check"
-local duration = require "bpfscript.util.duration"
-local errors = require "bpfscript.util.errors"
-local ledger = require "bpfscript.tools.export.totals"
-local lists = require "bpfscript.util.lists"
-local session = require "bpfscript.session"
-local wait = require "bpfscript.system.wait"
-local wall_clock = require("bpfscript.core.wait").wall_clock
+local bs = require "bpfscript"
+local metric_store = require "bpfscript.tools.export.metric_store"
 
-local metrics = {}
+local export = {}
 
 ---@class bs.MetricsOptions
 ---@field program? bs.Selector  every program, unless `cgroup` is given
@@ -35,233 +29,300 @@ local OPTIONS = {
 }
 
 local DEFAULT_FORGET = 15 * 60
+local CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+-- Warnings can hold figures, so those of a long session have no other bound.
+local MOST_WARNINGS = 20
 
 -- Counts from bursts are scaled to the time between two reads, so that must hold some bursts.
 local SECONDS_FOR_BURSTS = 0.9
 
----Keeps a counter session open on one kind of target, and books its results.
----@class bs.Feed
+---Keeps a counter session open on one kind of target, and adds its results to the metrics.
+---@class bs.MetricSource
 ---@field name string
 ---@field session? bs.Session
----@field renewed fun(self: any, strict: boolean?): bs.Session?  to take the place of `session`, if one should
----@field book fun(self: any, books: bs.Ledger, result: bs.Counts, now: number)
+---@field replacement fun(self: any, strict: boolean?): bs.Session?  to take the place of `session`, if one should
+---@field add fun(self: any, store: bs.MetricStore, result: bs.Counts, now: number)
 ---@field notes? string[]  of the last read
+---@field method? string  likewise
 ---@field failure? bs.Error  of the last attempt to open a session, or of the read that ended one
 
 ---@class bs.Metrics
 ---@field text string
 ---@field notes string[]  what cannot be counted or went wrong, as of this read
+---@field warnings string[]  what the totals have missed since the start
+---@field complete boolean
+---@field method string
 local Metrics = {}
 
 function Metrics:__tostring()
   return self.text
 end
 
----@class bs.MetricsCollector: bs.Collector
----@field feeds bs.Feed[]
----@field books bs.Ledger
----@field server? bs.MetricsServer
+---@class bs.Exporter
+---@field sources bs.MetricSource[]
+---@field store bs.MetricStore
+---@field warnings string[]
 ---@field forget number
 ---@field spacing number  the least time between two reads
 ---@field taken number  the time of the last
 ---@field strict? boolean  every target must be there at the next start
 ---@field running? boolean
-local Collector = {}
-Collector.__index = Collector
 
----@param self bs.MetricsCollector
----@param feed bs.Feed
----@return bs.Account  one that is never forgotten
-local function health(self, feed)
-  return self.books:account(ledger.label("source", feed.name), math.huge)
+---@param self bs.Exporter
+---@param warnings string[]
+local function add_warnings(self, warnings)
+  if warnings[1] then
+    self.warnings = { unpack(bs.lists.unique(bs.lists.extend(self.warnings, warnings)), 1, MOST_WARNINGS) }
+  end
 end
 
----@param self bs.MetricsCollector
----@param feed bs.Feed
----@param from bs.Session
-local function book(self, feed, from)
-  local result = from:take()
-  feed:book(self.books, result, wait.now())
-  feed.notes = lists.unique(lists.map(result.rows, function(row)
-    return row.status == "not supported" and ("%s is left out: %s"):format(row.event, row.reason) or nil
+---@param self bs.Exporter
+---@param source bs.MetricSource
+---@return bs.MetricGroup  one that is never forgotten
+local function health(self, source)
+  return self.store:group(metric_store.label("source", source.name), math.huge)
+end
+
+---@param self bs.Exporter
+---@param source bs.MetricSource
+---@param failure bs.Error
+local function count_failure(self, source, failure)
+  health(self, source):add("read_errors_total", 1)
+  add_warnings(self, { failure.message })
+end
+
+---@param self bs.Exporter
+---@param source bs.MetricSource
+local function add_interval(self, source)
+  local result = source.session:take()
+  source:add(self.store, result, bs.now())
+  source.method = result.method
+  source.notes = bs.lists.unique(bs.lists.map(result.rows, function(row)
+    if row.status == "not supported" then
+      return ("%s is left out: %s"):format(row.event, row.reason)
+    end
   end))
-  lists.extend(feed.notes, result.warnings or {})
-  health(self, feed):set("last_read_timestamp_seconds", math.floor(wall_clock() * 1e3) / 1e3)
+  bs.lists.extend(source.notes, result.warnings)
+  for _, name in ipairs(result.removed or {}) do
+    table.insert(source.notes, ("cgroup %s was removed; its counts end there"):format(name))
+  end
+  add_warnings(self, result.warnings)
+  health(self, source):set("last_read_timestamp_seconds", math.floor(bs.wall_clock() * 1e3) / 1e3)
 end
 
 ---Closing can wait for a lock, and a scrape that is answered meanwhile must not find the closed session.
----@param feed bs.Feed
----@param successor? bs.Session
-local function replace(feed, successor)
-  local old = feed.session
-  feed.session = successor
+---@param source bs.MetricSource
+---@param new? bs.Session
+local function replace(source, new)
+  local old = source.session
+  source.session = new
   if old then
     old:close()
   end
 end
 
----A session that fails is dropped and later opened anew: the totals are in the books.
----@param self bs.MetricsCollector
----@param feed bs.Feed
-local function take(self, feed)
-  local _, failure = errors.try(book, self, feed, feed.session)
+---A session that fails is dropped and later opened anew: the totals are in the store.
+---@param self bs.Exporter
+---@param source bs.MetricSource
+local function take(self, source)
+  local _, failure = bs.errors.try(add_interval, self, source)
   if failure then
-    health(self, feed):add("read_errors_total", 1)
-    feed.failure = failure
-    replace(feed, nil)
+    count_failure(self, source, failure)
+    source.failure = failure
+    replace(source, nil)
   end
 end
 
----@param self bs.MetricsCollector
+---@param self bs.Exporter
 local function take_all(self)
-  if wait.now() - self.taken >= self.spacing or not self.running then
-    self.taken = wait.now()
-    for _, feed in ipairs(self.feeds) do
-      if feed.session then
-        take(self, feed)
+  if bs.now() - self.taken >= self.spacing or not self.running then
+    self.taken = bs.now()
+    for _, source in ipairs(self.sources) do
+      if source.session then
+        take(self, source)
       end
     end
-    self.books:forget_before(self.taken - self.forget)
+    self.store:forget_before(self.taken - self.forget)
   end
 end
 
----@param self bs.MetricsCollector
----@param feed bs.Feed
-local function renew(self, feed)
-  local new = feed:renewed(self.strict)
-  local old = feed.session
+---@param self bs.Exporter
+---@param source bs.MetricSource
+local function renew(self, source)
+  local new = source:replacement(self.strict)
+  local old = source.session
   if not new then
     return
   end
   -- In this order nothing is counted twice, and the moment that neither counts is short.
-  local _, failure = errors.try(function()
-    return old and old:stop(), new:start()
+  local _, failure = bs.errors.try(function()
+    if old then
+      old:stop()
+    end
+    new:start()
   end)
   if old then
-    take(self, feed)
+    take(self, source)
   end
-  replace(feed, not failure and new or nil)
   if failure then
+    replace(source, nil)
     new:close()
     error(failure)
   end
+  replace(source, new)
 end
 
----@param self bs.MetricsCollector
+---@param self bs.Exporter
 local function renew_all(self)
-  for _, feed in ipairs(self.feeds) do
-    local _, failure = errors.try(renew, self, feed)
-    local is_awaited = errors.is(failure, "not_found") and not self.strict
+  for _, source in ipairs(self.sources) do
+    local _, failure = bs.errors.try(renew, self, source)
+    local is_awaited = bs.errors.is(failure, "not_found") and not self.strict
     if failure and not is_awaited and not self.running then
       error(failure)
     end
-    feed.failure = failure
-    health(self, feed):add("read_errors_total", failure and not is_awaited and 1 or 0)
+    source.failure = failure
+    health(self, source):add("read_errors_total", 0)
+    if failure and not is_awaited then
+      count_failure(self, source, failure)
+    end
   end
 end
 
-function Collector:start()
+---@param self bs.Exporter
+local function stop(self)
+  self.running = false
+  for _, source in ipairs(self.sources) do
+    if source.session then
+      bs.errors.try(source.session.stop, source.session)
+      take(self, source)
+    end
+    replace(source, nil)
+  end
+end
+
+---@param self bs.Exporter
+local function start(self)
   local ok, failure = pcall(renew_all, self)
   if not ok then
-    self:stop()
+    stop(self)
     error(failure, 0)
   end
-  self.running, self.strict = true, false
+  self.running = true
+  self.strict = false
 end
 
-function Collector:stop()
-  self.running = false
-  for _, feed in ipairs(self.feeds) do
-    if feed.session then
-      errors.try(feed.session.stop, feed.session)
-      take(self, feed)
-    end
-    replace(feed, nil)
-  end
-end
-
+---@param self bs.Exporter
 ---@return bs.Metrics
-function Collector:read()
+local function read(self)
   take_all(self)
-  local notes = {}
-  for _, feed in ipairs(self.feeds) do
-    lists.extend(notes, feed.notes or {})
-    notes[#notes + 1] = feed.failure and feed.failure.message
-  end
-  return setmetatable({ text = self.books:render(), notes = lists.unique(notes) }, Metrics)
-end
-
-function Collector.collect()
-  return {}
-end
-
-function Collector:result(_, _, is_interval)
-  if is_interval and self.running then
-    renew_all(self)
-  end
-  return self:read()
-end
-
----A host that polls this session knows nothing of the sessions inside it.
-function Collector:poll()
-  local descriptors, due = {}, math.huge
-  local function wait_for(more, more_due)
-    lists.extend(descriptors, more or {})
-    due = math.min(due, more_due or due)
-  end
-  if self.server then
-    wait_for(self.server:poll(function()
-      take_all(self)
-      return self.books:render()
-    end))
-  end
-  for _, feed in ipairs(self.feeds) do
-    if feed.session then
-      due = math.min(due, wait.poll_one(feed.session, descriptors))
+  local notes, methods = {}, {}
+  for _, source in ipairs(self.sources) do
+    bs.lists.extend(notes, source.notes or {})
+    if source.failure then
+      table.insert(notes, source.failure.message)
+    end
+    if source.method then
+      table.insert(methods, source.method)
     end
   end
-  return descriptors, due
+  return setmetatable({
+    text = self.store:render(),
+    notes = bs.lists.unique(notes),
+    warnings = bs.lists.copy(self.warnings),
+    complete = not self.warnings[1],
+    method = table.concat(methods, "+"),
+  }, Metrics)
 end
 
-function Collector:close()
-  for _, feed in ipairs(self.feeds) do
-    replace(feed, nil)
+---@param options bs.MetricsOptions
+---@return bs.Exporter
+local function new_exporter(options)
+  -- A mistake shows now, even if no target is there yet.
+  for _, event in ipairs(bs.parse_events(options.events or {})) do
+    if event.tool then
+      bs.errors.raise("unsupported", ("%s is not a counter, and cannot be used here"):format(event.tool))
+    end
   end
-  if self.server then
-    self.server:close()
+  local sources = {}
+  if options.program or not options.cgroup then
+    table.insert(sources, require("bpfscript.tools.export.program_metrics").new(options))
   end
+  if options.cgroup then
+    table.insert(sources, require("bpfscript.tools.export.cgroup_metrics").new(options))
+  end
+  return {
+    sources = sources,
+    store = metric_store.new(),
+    warnings = {},
+    forget = bs.seconds(options.forget or DEFAULT_FORGET, "bs.metrics: forget"),
+    spacing = options.duty and SECONDS_FOR_BURSTS or 0,
+    taken = -math.huge,
+    strict = not options.wait,
+  }
+end
+
+---@param self bs.Exporter
+---@param address string|integer
+---@return bs.Server
+local function serve(self, address)
+  local function page()
+    take_all(self)
+    return self.store:render()
+  end
+  return bs.serve(address, page, { path = "/metrics", content_type = CONTENT_TYPE })
 end
 
 ---@class bs.MetricsSession: bs.Session
 ---@field url? string  where it is served
+---@field package finalizer? userdata
 
 ---@param options? bs.MetricsOptions
 ---@return bs.MetricsSession
-function metrics.open(options)
-  options = check.options(options, OPTIONS, "bs.metrics")
-  local feeds, server = {}, nil
-  feeds[#feeds + 1] = (options.program or not options.cgroup)
-      and require("bpfscript.tools.export.program_metrics").feed(options)
-    or nil
-  feeds[#feeds + 1] = options.cgroup and require("bpfscript.tools.export.cgroup_metrics").feed(options)
-  local forget = duration.seconds(options.forget or DEFAULT_FORGET, "bs.metrics: forget")
-  local names = lists.map(feeds, function(feed)
-    return feed.name
+function export.open(options)
+  options = bs.check.options(options, OPTIONS, "bs.metrics")
+  local self = new_exporter(options)
+  local server = options.listen and serve(self, options.listen)
+  local names = bs.lists.map(self.sources, function(source)
+    return source.name
   end)
-  local opened = session.open("metrics of " .. table.concat(names, " and "), {}, function()
-    server = options.listen and require("bpfscript.system.http").open(options.listen)
-    return setmetatable({
-      feeds = feeds,
-      books = ledger.new(),
-      server = server,
-      forget = forget,
-      spacing = options.duty and SECONDS_FOR_BURSTS or 0,
-      taken = -math.huge,
-      strict = not options.wait,
-    }, Collector)
-  end) --[[@as bs.MetricsSession]]
-  opened.url = server and server.url
-  return opened
+  local session = bs.session {
+    title = "metrics of " .. table.concat(names, " and "),
+    start = function()
+      start(self)
+    end,
+    stop = function()
+      stop(self)
+    end,
+    close = function()
+      if server then
+        server:close()
+      end
+    end,
+    poll = function()
+      local inner = bs.lists.map(self.sources, function(source)
+        return source.session
+      end)
+      if server then
+        table.insert(inner, server)
+      end
+      return inner
+    end,
+    result = function(_, _, is_interval)
+      if is_interval and self.running then
+        renew_all(self)
+      end
+      return read(self)
+    end,
+  } --[[@as bs.MetricsSession]]
+  if server then
+    session.url = server.url
+    -- A server outlives the script's hold on it, but must not outlive a session that was dropped.
+    session.finalizer = newproxy(true)
+    getmetatable(session.finalizer).__gc = function()
+      server:close()
+    end
+  end
+  return session
 end
 
-return metrics
+return export

@@ -1,100 +1,121 @@
--- What each program has cost in the recent intervals. A program that replaces another inherits its past.
+-- What each program has cost in the recent intervals. A program that replaces another inherits its history.
 
-local lists = require "bpfscript.util.lists"
+local bs = require "bpfscript"
 
-local ledger = {}
+local cost_history = {}
 
 local KEPT_INTERVALS = 300
--- A replacement may be loaded this many intervals before its forerunner goes.
+-- A replacement may be loaded this many intervals before the old program goes.
 local OVERLAP = 5
 
 ---@class bs.Cost
 ---@field runs number
 ---@field nanoseconds number
 
----@class bs.Track
+---@class bs.ProgramCosts
 ---@field program bs.Program
 ---@field costs table<integer, bs.Cost>  by interval; none where it did not run
 ---@field total bs.Cost
 ---@field first integer  the interval in which it appeared
 ---@field last integer  the latest in which it was loaded
 ---@field estimate? boolean  its latest runs are scaled from a burst
+---@field any_estimate? boolean  some of its total is
 
----@class bs.Ledger
----@field now integer  the number of the latest interval
----@field seconds table<integer, number>  the length of each
----@field package sum bs.Cost  of the latest interval, with nested time counted once
----@field tracks table<integer, bs.Track>  of the loaded programs, by id
----@field package departed table<string, bs.Track>  by kind, until an heir comes
-local Ledger = {}
-Ledger.__index = Ledger
+---@class bs.CostHistory
+---@field latest integer  the number of the last interval that has ended
+---@field seconds table<integer, number>  the length of each, and of the one under way
+---@field programs table<integer, bs.ProgramCosts>  by id
+---@field package unloaded table<string, bs.ProgramCosts>  by name and type, until a replacement comes
+local History = {}
+History.__index = History
+
+local NO_COST = { runs = 0, nanoseconds = 0 }
 
 ---@param sum bs.Cost?
 ---@param cost bs.Cost
 ---@return bs.Cost
 local function plus(sum, cost)
-  sum = sum or { runs = 0, nanoseconds = 0 }
+  sum = sum or NO_COST
   return { runs = sum.runs + cost.runs, nanoseconds = sum.nanoseconds + cost.nanoseconds }
 end
 
----@param track bs.Track
+---@param entry bs.ProgramCosts
 ---@return string  the same for a program and its replacement
-local function kind(track)
-  return track.program:label() .. "\0" .. track.program.type
+local function name_and_type(entry)
+  return entry.program:label() .. "\0" .. entry.program.type
 end
 
----@param heir bs.Track
----@param forerunner bs.Track
-local function inherit(heir, forerunner)
-  for interval, cost in pairs(forerunner.costs) do
-    heir.costs[interval] = plus(heir.costs[interval], cost)
+---@param replacement bs.ProgramCosts
+---@param old bs.ProgramCosts
+local function inherit(replacement, old)
+  for interval, cost in pairs(old.costs) do
+    replacement.costs[interval] = plus(replacement.costs[interval], cost)
   end
 end
 
----@param self bs.Ledger
-local function pass_on_and_forget(self)
-  local expired = self.now - KEPT_INTERVALS
-  self.seconds[expired] = nil
-  for id, track in pairs(self.tracks) do
-    track.costs[expired] = nil
-    if track.last < self.now then
-      inherit(track, self.departed[kind(track)] or { costs = {} })
-      self.departed[kind(track)], self.tracks[id] = track, nil
+---@param self bs.CostHistory
+local function pass_to_replacements(self)
+  for _, id in ipairs(bs.lists.sorted_keys(self.programs)) do
+    local entry = self.programs[id]
+    local old = self.unloaded[name_and_type(entry)]
+    if old and entry.first > math.max(old.first, old.last - OVERLAP) then
+      inherit(entry, old)
+      self.unloaded[name_and_type(entry)] = nil
     end
   end
-  for _, id in ipairs(next(self.departed) and lists.sorted_keys(self.tracks) or {}) do
-    local track = self.tracks[id]
-    local forerunner = self.departed[kind(track)]
-    if forerunner and track.first > math.max(forerunner.first, forerunner.last - OVERLAP) then
-      inherit(track, forerunner)
-      self.departed[kind(track)] = nil
-    end
-  end
-  for key, track in pairs(self.departed) do
-    track.costs[expired] = nil
-    self.departed[key] = next(track.costs) and track or nil
-  end
 end
 
----@param interval bs.Counts  of run-time
-function Ledger:add(interval)
-  self.now = self.now + 1
-  self.seconds[self.now], self.sum = interval.seconds, { runs = 0, nanoseconds = 0 }
+---Adds to the interval that is under way.
+---@param counts bs.Counts  of run-time
+function History:add(counts)
+  local interval = self.latest + 1
+  self.seconds[interval] = (self.seconds[interval] or 0) + counts.seconds
   -- A program's callbacks have rows of their own, after its own.
-  for _, row in
-    ipairs(interval.rows --[=[@as bs.ProgramRow[]]=])
-  do
-    local track = self.tracks[row.program.id]
-      or { program = row.program, costs = {}, total = { runs = 0, nanoseconds = 0 }, first = self.now }
-    track.estimate = row.estimate or row.callback and track.estimate
-    self.tracks[row.program.id], track.last = track, self.now
+  for _, row in ipairs(counts.rows) do
+    ---@cast row bs.ProgramRow
+    local entry = self.programs[row.program.id]
+    if not entry then
+      entry = { program = row.program, costs = {}, total = NO_COST, first = interval, last = 0 }
+      self.programs[row.program.id] = entry
+    end
+    entry.estimate = row.estimate or (entry.last == interval and entry.estimate)
+    entry.any_estimate = entry.any_estimate or row.estimate
+    entry.last = interval
     if row.runs > 0 and row.value then
       local cost = { runs = row.runs, nanoseconds = row.value }
-      track.costs[self.now], track.total = plus(track.costs[self.now], cost), plus(track.total, cost)
-      self.sum = plus(self.sum, { runs = row.runs, nanoseconds = row.value - (row.nested or 0) })
+      entry.costs[interval] = plus(entry.costs[interval], cost)
+      entry.total = plus(entry.total, cost)
     end
   end
-  pass_on_and_forget(self)
+end
+
+---@return integer interval  the one that has ended; if nothing was added, the empty one that is under way
+function History:end_interval()
+  if not self.seconds[self.latest + 1] then
+    return self.latest + 1
+  end
+  self.latest = self.latest + 1
+  local expired = self.latest - KEPT_INTERVALS
+  self.seconds[expired] = nil
+  for id, entry in pairs(self.programs) do
+    entry.costs[expired] = nil
+    if entry.last < self.latest then
+      local key = name_and_type(entry)
+      inherit(entry, self.unloaded[key] or { costs = {} })
+      self.unloaded[key] = entry
+      self.programs[id] = nil
+    end
+  end
+  if next(self.unloaded) then
+    pass_to_replacements(self)
+  end
+  for key, entry in pairs(self.unloaded) do
+    entry.costs[expired] = nil
+    if not next(entry.costs) then
+      self.unloaded[key] = nil
+    end
+  end
+  return self.latest
 end
 
 ---@class bs.TopRates
@@ -103,45 +124,51 @@ end
 ---@field runs_per_second number
 ---@field per_run? number  in nanoseconds; absent without runs
 
----@param tracks { costs: table<integer, bs.Cost> }[]
----@param interval integer
+---@param runs number
+---@param nanoseconds number
+---@param seconds number
 ---@return bs.TopRates
-function Ledger:rates(tracks, interval)
-  local runs, nanoseconds, seconds = 0, 0, math.max(self.seconds[interval], 1e-9)
-  for _, track in ipairs(tracks) do
-    local cost = track.costs[interval]
-    if cost then
-      runs, nanoseconds = runs + cost.runs, nanoseconds + cost.nanoseconds
-    end
-  end
-  local per_run = runs > 0 and nanoseconds / runs or nil
+function cost_history.rates(runs, nanoseconds, seconds)
+  seconds = math.max(seconds, 1e-9)
   return {
     cpu = nanoseconds / 1e9 / seconds,
     runs = runs,
     runs_per_second = runs / seconds,
-    per_run = per_run,
+    per_run = runs > 0 and nanoseconds / runs or nil,
   }
 end
 
----@return bs.TopRates  of every program in the latest interval
-function Ledger:total()
-  return self:rates({ { costs = { [self.now] = self.sum } } }, self.now)
+---@param entries bs.ProgramCosts[]
+---@param interval integer?  nil is the whole time
+---@param seconds number  its length
+---@return bs.TopRates
+function cost_history.rates_of(entries, interval, seconds)
+  local runs, nanoseconds = 0, 0
+  for _, entry in ipairs(entries) do
+    local cost = entry.total
+    if interval then
+      cost = entry.costs[interval] or NO_COST
+    end
+    runs = runs + cost.runs
+    nanoseconds = nanoseconds + cost.nanoseconds
+  end
+  return cost_history.rates(runs, nanoseconds, seconds)
 end
 
----@param tracks bs.Track[]
+---@param entries bs.ProgramCosts[]
 ---@param most integer
 ---@return bs.TopRates[]  oldest first
-function Ledger:series(tracks, most)
+function History:series(entries, most)
   local series = {}
-  for interval = math.max(1, self.now - math.min(most, KEPT_INTERVALS) + 1), self.now do
-    series[#series + 1] = self:rates(tracks, interval)
+  for interval = math.max(1, self.latest - math.min(most, KEPT_INTERVALS) + 1), self.latest do
+    table.insert(series, cost_history.rates_of(entries, interval, self.seconds[interval]))
   end
   return series
 end
 
----@return bs.Ledger
-function ledger.new()
-  return setmetatable({ now = 0, seconds = {}, tracks = {}, departed = {} }, Ledger)
+---@return bs.CostHistory
+function cost_history.new()
+  return setmetatable({ latest = 0, seconds = {}, programs = {}, unloaded = {} }, History)
 end
 
-return ledger
+return cost_history

@@ -1,14 +1,8 @@
--- bs.top: what every BPF program costs, interval by interval.
+-- bs.top: a session whose results say what every BPF program costs.
 
-local check = require "bpfscript.util.check"
-local cpus = require "bpfscript.system.cpus"
-local duration = require "bpfscript.util.duration"
-local errors = require "bpfscript.util.errors"
-local ledgers = require "bpfscript.tools.top.cost_history"
-local lists = require "bpfscript.util.lists"
-local programs = require "bpfscript.bpf.programs"
-local snapshots = require "bpfscript.tools.top.snapshot"
-local wait = require "bpfscript.system.wait"
+local bs = require "bpfscript"
+local cost_history = require "bpfscript.tools.top.cost_history"
+local snapshot = require "bpfscript.tools.top.snapshot"
 
 local top = {}
 
@@ -17,7 +11,7 @@ local top = {}
 
 local OPTIONS = {
   program = "string|integer|table",
-  sort = snapshots.SORTS,
+  sort = snapshot.SORTS,
   reverse = "boolean",
   filter = "string",
   by_name = "boolean",
@@ -25,141 +19,188 @@ local OPTIONS = {
 
 -- Owners are found by a look at every process, which may take no more than this share of the time.
 local OWNERS_SHARE, OWNERS_SECONDS = 0.01, 10
+-- Warnings can hold figures, so those of a long session have no other bound.
+local MOST_WARNINGS = 20
 
----@class bs.Top
+---@class bs.TopState
 ---@field arrangement bs.TopArrangement
----@field ledger bs.Ledger
+---@field history bs.CostHistory
 ---@field package program bs.Selector
----@field package session bs.Session
----@field package time number
----@field package clock number  this process's CPU time at the last interval
----@field package overhead { statistics: number, process: number }
----@field package warnings string[]  of the latest interval
+---@field package counters bs.Session
+---@field package method string
+---@field package time number  the length of the intervals that have ended
+---@field package clock number  this process's CPU time at the last collection
+---@field package warnings { interval: string[], whole: string[] }
 ---@field package owners { allowed: number, due: number }  when to look again
-local Top = {}
-Top.__index = Top
-
-function Top:__tostring()
-  return "top of " .. tostring(self.session)
-end
 
 ---Attachments and owners change, and a measurement's rows have no owners.
----@param self bs.Top
-local function describe_again(self)
-  local started, strangers = wait.now(), false
-  for _, track in pairs(self.ledger.tracks) do
-    strangers = strangers or not track.program.holders
+---@param state bs.TopState
+local function describe_again(state)
+  local started, entries = bs.now(), state.history.programs
+  local lacks_owners = false
+  for _, entry in pairs(entries) do
+    lacks_owners = lacks_owners or not entry.program.holders
   end
-  if started < self.owners.allowed or (started < self.owners.due and not strangers) then
+  if started < state.owners.allowed or (started < state.owners.due and not lacks_owners) then
     return
   end
   local clock = os.clock()
-  for _, program in ipairs(programs.list(self.program)) do
-    if self.ledger.tracks[program.id] then
-      self.ledger.tracks[program.id].program = program
+  for _, program in ipairs(bs.programs(state.program)) do
+    if entries[program.id] then
+      entries[program.id].program = program
     end
   end
-  self.owners = { allowed = started + (os.clock() - clock) / OWNERS_SHARE, due = started + OWNERS_SECONDS }
+  state.owners = { allowed = started + (os.clock() - clock) / OWNERS_SHARE, due = started + OWNERS_SECONDS }
 end
 
----@param self bs.Top
----@param interval bs.Counts
-local function record(self, interval)
-  self.ledger:add(interval)
-  describe_again(self)
-  local warnings = lists.extend({}, interval.warnings)
-  local taken_off, clock, seconds = 0, os.clock(), math.max(interval.seconds, 1e-9)
-  for _, row in
-    ipairs(interval.rows --[=[@as bs.ProgramRow[]]=])
-  do
-    taken_off = taken_off
-      + (row.value and (row.raw - row.value) * (row.estimate and row.running / row.enabled or 1) or 0)
-    warnings[#warnings + 1] = row.status == "not supported" and row.reason or nil
+---@param list string[]
+---@param more string[]
+---@return string[]
+local function with_warnings(list, more)
+  return { unpack(bs.lists.unique(bs.lists.extend(list, more)), 1, MOST_WARNINGS) }
+end
+
+---The history keeps each program's figures, since it forgets unloaded programs and a session's totals do not.
+---@param state bs.TopState
+---@return table<string, number>  the sums over all programs
+local function collect(state)
+  local counts = state.counters:take()
+  state.history:add(counts)
+  state.method = counts.method
+  describe_again(state)
+  local sums = { seconds = counts.seconds, runs = 0, nanoseconds = 0, statistics_nanoseconds = 0 }
+  local warnings = bs.lists.extend({}, counts.warnings)
+  for _, row in ipairs(counts.rows) do
+    ---@cast row bs.ProgramRow
+    if row.status == "not supported" then
+      table.insert(warnings, row.reason)
+    elseif row.value and row.runs > 0 then
+      local measured_share = row.estimate and row.running / row.enabled or 1
+      sums.runs = sums.runs + row.runs
+      sums.nanoseconds = sums.nanoseconds + row.value - (row.nested or 0)
+      sums.statistics_nanoseconds = sums.statistics_nanoseconds + (row.raw - row.value) * measured_share
+    end
   end
-  self.overhead = { statistics = taken_off / 1e9 / seconds, process = (clock - self.clock) / seconds }
-  self.time, self.clock, self.warnings = self.time + interval.seconds, clock, warnings
+  if warnings[1] then
+    state.warnings.interval = with_warnings(state.warnings.interval, warnings)
+    state.warnings.whole = with_warnings(state.warnings.whole, warnings)
+  end
+  local clock = os.clock()
+  sums.process_seconds = clock - state.clock
+  state.clock = clock
+  return sums
 end
 
----@return bs.TopSnapshot  the latest interval, as it is arranged now
-function Top:snapshot()
-  return snapshots.new {
-    time = self.time,
-    seconds = self.ledger.seconds[self.ledger.now],
-    rows = snapshots.rows(self.ledger, self.arrangement),
-    by_name = self.arrangement.by_name,
-    programs = #lists.sorted_keys(self.ledger.tracks),
-    cpus = #cpus.online(),
-    total = self.ledger:total(),
-    warnings = self.warnings,
-    overhead = self.overhead,
+---@param state bs.TopState
+---@param sums table<string, number>  empty if nothing was collected
+---@param is_interval boolean
+---@return bs.TopSnapshot
+local function make_snapshot(state, sums, is_interval)
+  local history, seconds = state.history, sums.seconds or 0
+  local time, warnings, interval = seconds, state.warnings.whole, nil
+  if is_interval then
+    interval = history:end_interval()
+    state.time = state.time + seconds
+    time = state.time
+    warnings = state.warnings.interval
+    state.warnings.interval = {}
+  end
+  return snapshot.new {
+    time = time,
+    seconds = seconds,
+    rows = snapshot.rows(history, state.arrangement, interval, seconds),
+    by_name = state.arrangement.by_name,
+    programs = #bs.lists.sorted_keys(history.programs),
+    cpus = #bs.cpus(),
+    total = cost_history.rates(sums.runs or 0, sums.nanoseconds or 0, seconds),
+    method = state.method,
+    warnings = bs.lists.copy(warnings),
+    complete = not warnings[1],
+    overhead = {
+      statistics = (sums.statistics_nanoseconds or 0) / 1e9 / math.max(seconds, 1e-9),
+      process = (sums.process_seconds or 0) / math.max(seconds, 1e-9),
+    },
   }
 end
 
----@param period bs.Duration
----@param length? bs.Duration
----@return fun(): bs.TopSnapshot?
-function Top:every(period, length)
-  check.self(self, Top, "top")
-  local next_interval = self.session:every(period, length)
-  self.clock = os.clock()
-  return function()
-    local interval = next_interval()
-    if interval then
-      record(self, interval)
-      return self:snapshot()
-    end
-  end
-end
+---@class bs.Top: bs.Session
+---@field top_state bs.TopState
+local Top = {}
 
 ---Shows the live view until the user leaves it.
 ---@param period bs.Duration
 ---@param length? bs.Duration
 ---@return boolean shown  false, at once, where there is no terminal that can show it
 function Top:show(period, length)
-  check.self(self, Top, "top")
-  local step, seconds = duration.seconds(period, "show"), duration.seconds(length or math.huge, "show")
-  if step == 0 then
-    errors.misuse "show: the period must be above zero"
+  if type(self) ~= "table" or not self.top_state then
+    bs.errors.misuse "expected a top: call its methods with a colon"
   end
-  local screens = require "bpfscript.system.terminal"
-  if not screens.available() then
+  local step, seconds = bs.seconds(period, "show"), bs.seconds(length or math.huge, "show")
+  if step == 0 then
+    bs.errors.misuse "show: the period must be above zero"
+  end
+  local terminal = bs.terminal()
+  if not terminal then
     return false
   end
-  self.session:start()
-  self.clock = os.clock()
-  require("bpfscript.tools.top.view").run(self, function()
-    record(self, self.session:take())
-    return self:snapshot()
-  end, step, seconds)
-  self.session:stop()
+  bs.with(terminal, function()
+    require("bpfscript.tools.top.view").run(self:start(), terminal, step, seconds)
+  end)
+  self:stop()
   return true
-end
-
-function Top:close()
-  check.self(self, Top, "top")
-  self.session:close()
 end
 
 ---@param options? bs.TopOptions
 ---@return bs.Top
 function top.open(options)
-  options = check.options(options, OPTIONS, "bs.top")
+  options = bs.check.options(options, OPTIONS, "bs.top")
   local program = options.program or "all"
-  return setmetatable({
+  local counters = bs.counters {
     program = program,
-    session = require("bpfscript.measure.counters").open {
-      program = program,
-      events = "run-time",
-      method = "stats",
-      nesting = true,
-      frugal = true,
-      forget = true,
-    },
-    arrangement = lists.copy(options),
-    ledger = ledgers.new(),
+    events = "run-time",
+    method = "stats",
+    nesting = true,
+    frugal = true,
+    forget = true,
+  }
+  ---@type bs.TopState
+  local state = {
+    program = program,
+    counters = counters,
+    arrangement = bs.lists.copy(options),
+    history = cost_history.new(),
+    method = "stats",
     time = 0,
+    clock = 0,
+    warnings = { interval = {}, whole = {} },
     owners = { allowed = 0, due = 0 },
-  }, Top)
+  }
+  local inner_sessions = { counters }
+  local session = bs.session {
+    title = "top of " .. counters.title,
+    start = function()
+      counters:start()
+      state.clock = os.clock()
+    end,
+    stop = function()
+      counters:stop()
+    end,
+    close = function()
+      counters:close()
+    end,
+    poll = function()
+      return inner_sessions
+    end,
+    collect = function()
+      return collect(state)
+    end,
+    result = function(sums, _, is_interval)
+      return make_snapshot(state, sums, is_interval)
+    end,
+  } --[[@as bs.Top]]
+  session.top_state = state
+  session.show = Top.show
+  return session
 end
 
 return top

@@ -1,9 +1,8 @@
 -- What the live view shows: the programs, one's graphs, its hot lines, and the functions under a line.
 
+local bs = require "bpfscript"
 local charts = require "bpfscript.tools.top.charts"
-local lists = require "bpfscript.util.lists"
-local snapshots = require "bpfscript.tools.top.snapshot"
-local text = require "bpfscript.util.text"
+local snapshot = require "bpfscript.tools.top.snapshot"
 
 local pages = {}
 
@@ -14,7 +13,7 @@ local pages = {}
 ---@field items any[]  what can be selected, each with a `key` that lasts from one drawing to the next
 ---@field keys string
 
-local NARROWEST_CUT = 10
+local NARROWEST_COLUMN = 10
 local ITSELF = "(the line itself)"
 
 ---@param table_text string
@@ -50,19 +49,22 @@ local function fit(fitted, width)
     for _ = 1, excess() do
       local widest
       for _, part in ipairs(fitted) do
-        widest = part.column.widest and part.width > (widest and widest.width or least) and part or widest
+        if part.column.widest and part.width > (widest and widest.width or least) then
+          widest = part
+        end
       end
       if widest then
         widest.width = widest.width - 1
       end
     end
   end
-  for spare, least in ipairs { 2 * NARROWEST_CUT, 2 * NARROWEST_CUT, NARROWEST_CUT } do
+  for spare, least in ipairs { 2 * NARROWEST_COLUMN, 2 * NARROWEST_COLUMN, NARROWEST_COLUMN } do
     narrow(least)
-    fitted = excess() <= 0 and fitted
-      or lists.filter(fitted, function(part)
+    if excess() > 0 then
+      fitted = bs.lists.filter(fitted, function(part)
         return part.column.spare ~= spare or part.heading:find "%*"
       end)
+    end
   end
   return fitted
 end
@@ -72,12 +74,12 @@ end
 ---@param width integer
 ---@return bs.TopPage
 function pages.programs(shown, arrangement, width)
-  local fitted = lists.map(snapshots.COLUMNS, function(column)
+  local fitted = bs.lists.map(snapshot.COLUMNS, function(column)
     local heading = column.heading .. (column.sort == (arrangement.sort or "cpu") and "*" or "")
     local widest = #heading:match "^>?(.*)"
-    local cells = lists.map(shown.rows, function(row)
-      local cell = text.printable(column.show(row))
-      widest = math.max(widest, text.width(cell))
+    local cells = bs.lists.map(shown.rows, function(row)
+      local cell = bs.text.printable(column.show(row))
+      widest = math.max(widest, bs.text.width(cell))
       return cell
     end)
     return {
@@ -89,17 +91,22 @@ function pages.programs(shown, arrangement, width)
   end)
   local headings, rows, items = {}, {}, {}
   for index, row in ipairs(shown.rows) do
-    rows[index], items[index] = {}, { key = shown.by_name and row.name or row.ids[1], row = row }
+    rows[index] = {}
+    items[index] = { key = shown.by_name and row.name or row.ids[1], row = row }
   end
   for position, part in ipairs(fit(fitted, width)) do
     headings[position] = part.heading
     for index, cell in ipairs(part.cells) do
-      rows[index][position] = text.cut(cell, part.width)
+      rows[index][position] = bs.text.cut(cell, part.width)
     end
   end
-  local above, heading, lines = shown:summary(), split(text.table(headings, rows))
-  local empty = shown.programs > 0 and "no program matches the filter" or "no BPF program is loaded"
-  above[3] = not rows[1] and empty or shown:legend() or ""
+  local above = shown:summary()
+  local heading, lines = split(bs.text.table(headings, rows))
+  if rows[1] then
+    above[3] = shown:legend() or ""
+  else
+    above[3] = shown.programs > 0 and "no program matches the filter" or "no BPF program is loaded"
+  end
   local keys = "Enter lines  g graph  s sort  r reverse  / filter  n by name  p pause  q quit"
   return { above = above, heading = heading, lines = lines, items = items, keys = keys }
 end
@@ -107,14 +114,14 @@ end
 ---@param row bs.TopRow
 ---@return string
 local function title(row)
-  local ids = row.ids[2] and text.plural(#row.ids, "program") or "id " .. row.ids[1]
+  local ids = row.ids[2] and bs.text.plural(#row.ids, "program") or "id " .. row.ids[1]
   return ("%s (%s, %s%s)"):format(row.name, ids, row.type, row.attach ~= "" and " on " .. row.attach or "")
 end
 
 local GRAPHS = {
-  { "cpu", "CPU%", snapshots.percent },
-  { "runs_per_second", "runs per second", snapshots.rate },
-  { "per_run", "time per run", text.time },
+  { "cpu", "CPU%", snapshot.percent },
+  { "runs_per_second", "runs per second", snapshot.rate },
+  { "per_run", "time per run", bs.text.time },
 }
 
 ---@param row bs.TopRow
@@ -128,7 +135,10 @@ function pages.graph(row, series, height)
     local values, sum, count = {}, 0, 0
     for index, rates in ipairs(series) do
       values[index] = rates[field] or 0
-      sum, count = sum + values[index], count + (rates[field] and 1 or 0)
+      if rates[field] then
+        sum = sum + rates[field]
+        count = count + 1
+      end
     end
     above[#above + 1] = ("%s: now %s, mean %s, max %s"):format(
       name,
@@ -136,7 +146,7 @@ function pages.graph(row, series, height)
       count > 0 and format(sum / count) or "-",
       count > 0 and format(math.max(unpack(values))) or "-"
     )
-    lists.extend(above, charts.bars(values, math.max(1, math.floor((height - 1) / #GRAPHS) - 1)))
+    bs.lists.extend(above, charts.bars(values, math.max(1, math.floor((height - 1) / #GRAPHS) - 1)))
   end
   return { above = above, lines = {}, items = {}, keys = "Enter lines  Esc back  p pause  q quit" }
 end
@@ -147,16 +157,16 @@ end
 ---@param keys string
 ---@return bs.TopPage
 local function of_groups(above, groups, heading, keys)
-  local rows = lists.map(groups, function(group)
+  local rows = bs.lists.map(groups, function(group)
     local source = (group.source or ""):gsub("\t", " "):match "%S.*"
     return {
-      text.percent(group.share),
-      text.number(group.samples),
+      bs.text.percent(group.share),
+      bs.text.number(group.samples),
       tostring(group.key):match "[^/]*$",
       source,
     }
   end)
-  local first, lines = split(text.table({ ">SHARE", ">SAMPLES", heading, "" }, rows))
+  local first, lines = split(bs.text.table({ ">SHARE", ">SAMPLES", heading, "" }, rows))
   return { above = above, heading = first, lines = lines, items = groups, keys = keys }
 end
 
@@ -164,18 +174,38 @@ end
 ---@param profile bs.Profile
 ---@return bs.TopPage
 function pages.lines(row, profile)
-  local above = { "hot lines of " .. title(row), text.plural(profile.count, "sample") .. " so far" }
+  local above = { "hot lines of " .. title(row), bs.text.plural(profile.count, "sample") .. " so far" }
   for _, note in ipairs(profile.notes) do
     above[#above + 1] = "note: " .. note
   end
   return of_groups(above, profile:group "line", "LINE", "Enter kernel functions  Esc back  p pause  q quit")
 end
 
+---@param stack bs.Frame[]
+---@return integer? depth
+local function innermost_bpf(stack)
+  for depth = #stack, 1, -1 do
+    if stack[depth].kind == "bpf" then
+      return depth
+    end
+  end
+end
+
+---@param sample bs.Sample
+---@return string  its key in `profile:group "line"`
+local function line_of(sample)
+  local frame = sample.stack[innermost_bpf(sample.stack) or #sample.stack] or {}
+  if frame.file and frame.line then
+    return ("%s:%d"):format(frame.file, frame.line)
+  end
+  return "[none]"
+end
+
 ---@param sample bs.Sample
 ---@return string  the helper that the line called, and the function in it that was running
 local function kernel_functions(sample)
   local stack = sample.stack
-  local _, depth = require("bpfscript.profile.model").innermost_bpf(stack)
+  local depth = innermost_bpf(stack)
   if not depth or depth == #stack then
     return ITSELF
   end
@@ -188,9 +218,8 @@ end
 ---@param line bs.Group
 ---@return bs.TopPage
 function pages.functions(row, profile, line)
-  local line_of = require("bpfscript.profile.keys").reader "line"
   local under = profile:filter(function(sample)
-    return (line_of(sample) or require("bpfscript.profile.model").NONE) == line.key
+    return line_of(sample) == line.key
   end)
   local above = {
     ("kernel functions under %s of %s"):format(tostring(line.key):match "[^/]*$", title(row)),

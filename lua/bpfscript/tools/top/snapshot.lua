@@ -1,9 +1,8 @@
--- One interval of every program as a value: rows in order, the total, and what measuring cost.
+-- The result of bs.top: a row for each program, the total, and what measuring cost.
 
+local bs = require "bpfscript"
 local charts = require "bpfscript.tools.top.charts"
-local json = require "bpfscript.util.json"
-local lists = require "bpfscript.util.lists"
-local text = require "bpfscript.util.text"
+local cost_history = require "bpfscript.tools.top.cost_history"
 
 local snapshot = {}
 
@@ -33,7 +32,9 @@ local snapshot = {}
 ---@field cpus integer
 ---@field by_name? boolean
 ---@field total bs.TopRates  in which time that two rows share counts once
+---@field method string
 ---@field warnings string[]  what could not be measured
+---@field complete boolean
 ---@field overhead { statistics: number, process: number }  shares of one CPU
 local Snapshot = {}
 Snapshot.__index = Snapshot
@@ -43,19 +44,23 @@ local SPARKLINE = 12
 ---@param share number
 ---@return string  in per cent
 function snapshot.percent(share)
-  return share > 0 and share < 0.00005 and "<0.01" or ("%.2f"):format(share * 100)
+  if share > 0 and share < 0.00005 then
+    return "<0.01"
+  end
+  return ("%.2f"):format(share * 100)
 end
 
 ---@param per_second number
 ---@return string
 function snapshot.rate(per_second)
-  return text.number(per_second, per_second > 0 and per_second < 10 and 1 or 0)
+  local is_small = per_second > 0 and per_second < 10
+  return bs.text.number(per_second, is_small and 1 or 0)
 end
 
 ---@param nanoseconds number?
 ---@return string
 local function time(nanoseconds)
-  return nanoseconds and text.time(nanoseconds) or "-"
+  return nanoseconds and bs.text.time(nanoseconds) or "-"
 end
 
 ---@param words string
@@ -99,7 +104,8 @@ snapshot.COLUMNS = {
     field = "name",
     widest = 28,
     show = function(row)
-      return ((row.tail_calls or row.extensions) and "+" or "") .. row.name
+      local includes_others = row.tail_calls or row.extensions
+      return (includes_others and "+" or "") .. row.name
     end,
   },
   column_of("type", or_dash, { heading = "TYPE", sort = "type", widest = 16, spare = 2 }),
@@ -126,41 +132,46 @@ snapshot.COLUMNS = {
 }
 
 ---@type string[]
-snapshot.SORTS = lists.map(snapshot.COLUMNS, function(column)
+snapshot.SORTS = bs.lists.map(snapshot.COLUMNS, function(column)
   return column.sort
 end)
 
 ---@param program bs.Program
 ---@return string[]  its pins and the processes that hold it
 local function owners(program)
-  local processes = lists.map(program.holders or {}, function(holder)
+  local processes = bs.lists.map(program.holders or {}, function(holder)
     return ("%s(%d)"):format(holder.comm, holder.pid)
   end)
-  return lists.extend(processes, program.pins or {})
+  return bs.lists.extend(processes, program.pins or {})
 end
 
----@param ledger bs.Ledger
----@param tracks bs.Track[]
+---@param history bs.CostHistory
+---@param entries bs.ProgramCosts[]
+---@param interval integer?
+---@param seconds number
 ---@return bs.TopRow
-local function make_row(ledger, tracks)
-  local row = ledger:rates(tracks, ledger.now) --[[@as bs.TopRow]]
-  local words, runs, nanoseconds = { type = {}, attach = {}, owner = {} }, 0, 0
-  row.name, row.ids = tracks[1].program:label(), {}
-  for index, track in ipairs(tracks) do
-    local program = track.program
-    row.ids[index], words.type[index] = program.id, program.type
-    words.attach[#words.attach + 1] = program.attach ~= "" and program.attach or nil
-    lists.extend(words.owner, owners(program))
+local function make_row(history, entries, interval, seconds)
+  local row = cost_history.rates_of(entries, interval, seconds) --[[@as bs.TopRow]]
+  local words = { type = {}, attach = {}, owner = {} }
+  row.name = entries[1].program:label()
+  row.ids = {}
+  for _, entry in ipairs(entries) do
+    local program = entry.program
+    table.insert(row.ids, program.id)
+    table.insert(words.type, program.type)
+    if program.attach ~= "" then
+      table.insert(words.attach, program.attach)
+    end
+    bs.lists.extend(words.owner, owners(program))
     row.tail_calls = row.tail_calls or program.tail_calls[1] ~= nil
     row.extensions = row.extensions or program.extensions[1] ~= nil
-    row.estimate = row.estimate or track.estimate == true
-    runs, nanoseconds = runs + track.total.runs, nanoseconds + track.total.nanoseconds
+    row.estimate = row.estimate or entry[interval and "estimate" or "any_estimate"] == true
   end
   for field, list in pairs(words) do
-    row[field] = table.concat(lists.unique(list), ",")
+    row[field] = table.concat(bs.lists.unique(list), ",")
   end
-  row.mean_per_run = runs > 0 and nanoseconds / runs or nil
-  row.history = lists.map(ledger:series(tracks, SPARKLINE), function(rates)
+  row.mean_per_run = cost_history.rates_of(entries, nil, seconds).per_run
+  row.history = bs.lists.map(history:series(entries, SPARKLINE), function(rates)
     return rates.cpu
   end)
   return row
@@ -169,11 +180,14 @@ end
 ---@param rows bs.TopRow[]
 ---@param arrangement bs.TopArrangement
 local function sort(rows, arrangement)
-  local field = lists.filter(snapshot.COLUMNS, function(column)
+  local field = bs.lists.filter(snapshot.COLUMNS, function(column)
     return column.sort == (arrangement.sort or "cpu")
   end)[1].field
   local function key(row)
-    local value = field and (row[field] or -1) or -row.ids[1]
+    if not field then
+      return row.ids[1]
+    end
+    local value = row[field] or -1
     return type(value) == "number" and -value or value
   end
   table.sort(rows, function(a, b)
@@ -182,31 +196,38 @@ local function sort(rows, arrangement)
     end
     if key(a) ~= key(b) then
       return key(a) < key(b)
+    elseif a.runs ~= b.runs then
+      return a.runs > b.runs
     end
-    return a.runs > b.runs or (a.runs == b.runs and a.ids[1] < b.ids[1])
+    return a.ids[1] < b.ids[1]
   end)
 end
 
----@param ledger bs.Ledger
+---@param history bs.CostHistory
 ---@param arrangement bs.TopArrangement
+---@param interval integer?  nil is the whole time
+---@param seconds number  its length
 ---@return bs.TopRow[]
-function snapshot.rows(ledger, arrangement)
+function snapshot.rows(history, arrangement, interval, seconds)
   local groups, by_key = {}, {}
-  for _, id in ipairs(lists.sorted_keys(ledger.tracks)) do
-    local key = arrangement.by_name and ledger.tracks[id].program:label() or id
+  for _, id in ipairs(bs.lists.sorted_keys(history.programs)) do
+    local entry = history.programs[id]
+    local key = arrangement.by_name and entry.program:label() or id
     if not by_key[key] then
       by_key[key] = {}
-      groups[#groups + 1] = by_key[key]
+      table.insert(groups, by_key[key])
     end
-    table.insert(by_key[key], ledger.tracks[id])
+    table.insert(by_key[key], entry)
   end
-  local wanted = (arrangement.filter or ""):lower()
-  local rows = lists.map(groups, function(tracks)
-    local row = make_row(ledger, tracks)
+  local wanted, rows = (arrangement.filter or ""):lower(), {}
+  for _, entries in ipairs(groups) do
+    local row = make_row(history, entries, interval, seconds)
     local words =
       table.concat({ table.concat(row.ids, ","), row.name, row.type, row.attach, row.owner }, "\n")
-    return words:lower():find(wanted, 1, true) and row or nil
-  end)
+    if words:lower():find(wanted, 1, true) then
+      table.insert(rows, row)
+    end
+  end
   sort(rows, arrangement)
   return rows
 end
@@ -216,10 +237,10 @@ function Snapshot:summary()
   local total, overhead, percent = self.total, self.overhead, snapshot.percent
   return {
     ("total: %s, %s%% of a CPU (%s%% of %s), %s runs/s"):format(
-      text.plural(self.programs, "program"),
+      bs.text.plural(self.programs, "program"),
       percent(total.cpu),
       percent(total.cpu / self.cpus),
-      text.plural(self.cpus, "CPU"),
+      bs.text.plural(self.cpus, "CPU"),
       snapshot.rate(total.runs_per_second)
     ),
     ("overhead: %s%% of a CPU in this process, at least %s%% in run statistics"):format(
@@ -237,27 +258,30 @@ local MARKS = {
 
 ---@return string?  the warnings, and the meaning of the marks that rows have
 function Snapshot:legend()
-  local parts = lists.map(self.warnings, text.printable)
+  local parts = bs.lists.map(self.warnings, bs.text.printable)
   for _, mark in ipairs(MARKS) do
-    parts[#parts + 1] = lists.filter(self.rows, function(row)
+    local marked = bs.lists.filter(self.rows, function(row)
       return row[mark[1]]
-    end)[1] and mark[2]
+    end)
+    if marked[1] then
+      table.insert(parts, mark[2])
+    end
   end
   return parts[1] and table.concat(parts, "; ")
 end
 
 function Snapshot:__tostring()
-  local columns = lists.filter(snapshot.COLUMNS, function(column)
+  local columns = bs.lists.filter(snapshot.COLUMNS, function(column)
     return column.heading ~= "HISTORY"
   end)
-  local headings = lists.map(columns, function(column)
+  local headings = bs.lists.map(columns, function(column)
     return column.heading
   end)
   local lines = self:summary()
-  lines[3] = text.table(
+  lines[3] = bs.text.table(
     headings,
-    lists.map(self.rows, function(row)
-      return lists.map(columns, function(column)
+    bs.lists.map(self.rows, function(row)
+      return bs.lists.map(columns, function(column)
         return column.show(row)
       end)
     end)
@@ -272,29 +296,36 @@ local JSON_ORDER =
 ---@return string  an object for each row, then one for the total, without a final newline
 function Snapshot:json()
   local function encode(rates, object)
-    object.interval, object.runs = json.fixed(self.time, 6), rates.runs
-    object["cpu-percent"], object["per-run"] = json.fixed(rates.cpu * 100, 6), json.fixed(rates.per_run, 3)
-    object["runs-per-second"] = json.fixed(rates.runs_per_second, 3)
-    return json.encode(object, JSON_ORDER)
+    object.interval = bs.json.fixed(self.time, 6)
+    object.runs = rates.runs
+    object["cpu-percent"] = bs.json.fixed(rates.cpu * 100, 6)
+    object["per-run"] = bs.json.fixed(rates.per_run, 3)
+    object["runs-per-second"] = bs.json.fixed(rates.runs_per_second, 3)
+    return bs.json.encode(object, JSON_ORDER)
   end
-  local lines = lists.map(self.rows, function(row)
-    return encode(row, {
+  local lines = bs.lists.map(self.rows, function(row)
+    local object = {
       prog = row.name,
-      [self.by_name and "prog-ids" or "prog-id"] = self.by_name and row.ids or row.ids[1],
       type = row.type,
       attach = row.attach,
       owner = row.owner,
       ["tail-calls"] = row.tail_calls,
       extensions = row.extensions,
       estimate = row.estimate or nil,
-    })
+    }
+    if self.by_name then
+      object["prog-ids"] = row.ids
+    else
+      object["prog-id"] = row.ids[1]
+    end
+    return encode(row, object)
   end)
   lines[#lines + 1] = encode(self.total, {
     programs = self.programs,
     cpus = self.cpus,
     warnings = self.warnings[1] and self.warnings,
-    ["process-percent"] = json.fixed(self.overhead.process * 100, 6),
-    ["statistics-percent"] = json.fixed(self.overhead.statistics * 100, 6),
+    ["process-percent"] = bs.json.fixed(self.overhead.process * 100, 6),
+    ["statistics-percent"] = bs.json.fixed(self.overhead.statistics * 100, 6),
   })
   return table.concat(lines, "\n")
 end

@@ -1,23 +1,16 @@
 -- The live view: which page is open, what the keys do, and when to draw.
 
 local bs = require "bpfscript"
-local errors = require "bpfscript.util.errors"
-local lists = require "bpfscript.util.lists"
 local pages = require "bpfscript.tools.top.pages"
-local screens = require "bpfscript.system.terminal"
-local snapshots = require "bpfscript.tools.top.snapshot"
-local text = require "bpfscript.util.text"
-local wait = require "bpfscript.system.wait"
+local snapshot = require "bpfscript.tools.top.snapshot"
 
 local view = {}
 
--- The library catches no signals, so a resize is noticed by looking.
-local LOOK_SECONDS = 0.25
 local FIRST_SECONDS = 0.25
 local MARGIN = 2
 
----One open page.
----@class bs.TopPlace
+---A page that the user has opened, and the position in it.
+---@class bs.OpenPage
 ---@field kind "programs"|"graph"|"lines"|"functions"
 ---@field cursor integer
 ---@field key? any  of the selected item, once the user has chosen one; the cursor follows it
@@ -26,9 +19,10 @@ local MARGIN = 2
 ---@field line? bs.Group
 
 ---@class bs.TopView
----@field top bs.Top
+---@field arrangement bs.TopArrangement
+---@field history bs.CostHistory
 ---@field shown bs.TopSnapshot
----@field places bs.TopPlace[]  the open page last
+---@field stack bs.OpenPage[]  the one that is shown last
 ---@field page bs.TopPage  as last drawn
 ---@field room integer  for its items
 ---@field sampler? bs.Session
@@ -41,30 +35,38 @@ local MARGIN = 2
 local View = {}
 View.__index = View
 
----@return bs.TopPlace
-function View:place()
-  return self.places[#self.places]
+---@return bs.OpenPage
+function View:current()
+  return self.stack[#self.stack]
 end
 
 function View:stop_sampling()
   if self.sampler then
     self.sampler:close()
   end
-  self.sampler, self.sampled, self.profile = nil, nil, nil
+  self.sampler = nil
+  self.sampled = nil
+  self.profile = nil
 end
 
 ---@param row bs.TopRow
 ---@return boolean sampling  if not, the user has been told why
 function View:sample(row)
   if table.concat(row.ids, ",") ~= self.sampled then
-    local sampler, failure = errors.try(bs.oncpu, { program = row.ids })
-    failure = failure or select(2, errors.try(sampler.start, sampler))
+    local sampler, failure = bs.errors.try(bs.oncpu, { program = row.ids })
+    if sampler then
+      failure = select(2, bs.errors.try(sampler.start, sampler))
+    end
     if failure then
       self.message = failure.message
-      return sampler and sampler:close() or false
+      if sampler then
+        sampler:close()
+      end
+      return false
     end
     self:stop_sampling()
-    self.sampler, self.sampled = sampler, table.concat(row.ids, ",")
+    self.sampler = sampler
+    self.sampled = table.concat(row.ids, ",")
   end
   self.profile = self.sampler:read()
   return true
@@ -74,7 +76,7 @@ end
 ---@param rows bs.TopRow[]
 ---@param row bs.TopRow
 ---@return bs.TopRow
-local function successor(rows, row)
+local function same_program(rows, row)
   local found = row
   for _, other in ipairs(rows) do
     if other.ids[1] == row.ids[1] then
@@ -86,69 +88,78 @@ local function successor(rows, row)
   return found
 end
 
+---@param arrangement bs.TopArrangement
+---@return bs.TopRow[]  of the interval that is shown
+function View:rows(arrangement)
+  return snapshot.rows(self.history, arrangement, self.history.latest, self.shown.seconds)
+end
+
 ---@param shown bs.TopSnapshot
 function View:update(shown)
   self.shown = shown
   -- A program's own pages follow it even out of the filter.
-  local rows = self.places[2] and snapshots.rows(self.top.ledger, { by_name = shown.by_name }) or shown.rows
-  for _, place in ipairs(self.places) do
-    place.row = place.row and successor(rows, place.row)
+  local rows = self.stack[2] and self:rows { by_name = shown.by_name } or shown.rows
+  for _, open in ipairs(self.stack) do
+    open.row = open.row and same_program(rows, open.row)
   end
-  local list = self.places[1]
-  list.key = list.key and (shown.by_name and list.row.name or list.row.ids[1])
+  local list = self.stack[1]
+  if list.key then
+    list.key = shown.by_name and list.row.name or list.row.ids[1]
+  end
   if self.sampler then
-    self:sample(self:place().row)
+    self:sample(self:current().row)
   end
 end
 
 ---@param kind string
 ---@param line? bs.Group
 function View:open(kind, line)
-  local row = self:place().row
+  local row = self:current().row
   if row and (kind ~= "lines" or self:sample(row)) then
     self:move(0)
-    table.insert(self.places, { kind = kind, cursor = 1, first = 1, row = row, line = line })
+    table.insert(self.stack, { kind = kind, cursor = 1, first = 1, row = row, line = line })
   end
 end
 
 function View:forward()
-  local place = self:place()
-  if place.kind == "programs" or place.kind == "graph" then
+  local open = self:current()
+  if open.kind == "programs" or open.kind == "graph" then
     self:open "lines"
-  elseif place.kind == "lines" and self.page.items[place.cursor] then
-    self:open("functions", self.page.items[place.cursor])
+  elseif open.kind == "lines" and self.page.items[open.cursor] then
+    self:open("functions", self.page.items[open.cursor])
   end
 end
 
 function View:back()
-  if not self.places[2] then
+  if not self.stack[2] then
     self:arrange { filter = "" }
-  elseif table.remove(self.places).kind == "lines" then
+  elseif table.remove(self.stack).kind == "lines" then
     self:stop_sampling()
   end
 end
 
 ---@param steps number
 function View:move(steps)
-  local place, items = self:place(), self.page.items
-  place.cursor = math.max(1, math.min(place.cursor + steps, #items))
-  place.key = items[place.cursor] and items[place.cursor].key
+  local open, items = self:current(), self.page.items
+  open.cursor = math.max(1, math.min(open.cursor + steps, #items))
+  open.key = items[open.cursor] and items[open.cursor].key
 end
 
 ---@param changes bs.TopArrangement
 function View:arrange(changes)
   for key, value in pairs(changes) do
-    self.top.arrangement[key] = value
+    self.arrangement[key] = value
   end
-  self.places[1] = { kind = "programs", cursor = 1, first = 1 }
-  self.shown = self.top:snapshot()
+  self.stack[1] = { kind = "programs", cursor = 1, first = 1 }
+  self.shown.rows = self:rows(self.arrangement)
+  self.shown.by_name = self.arrangement.by_name
 end
 
 ---@param steps integer
 function View:sort_further(steps)
-  local sorts = snapshots.SORTS
+  local sorts = snapshot.SORTS
   for index, name in ipairs(sorts) do
-    if name == (self.top.arrangement.sort or "cpu") then
+    if name == (self.arrangement.sort or "cpu") then
       return self:arrange { sort = sorts[(index - 1 + steps) % #sorts + 1] }
     end
   end
@@ -156,9 +167,12 @@ end
 
 ---@param key string
 function View:edit_filter(key)
-  local filter = self.top.arrangement.filter or ""
-  if key == "enter" or key == "escape" then
-    self.filtering, filter = false, key == "enter" and filter or ""
+  local filter = self.arrangement.filter or ""
+  if key == "enter" then
+    self.filtering = false
+  elseif key == "escape" then
+    self.filtering = false
+    filter = ""
   elseif key == "backspace" then
     filter = filter:gsub("[^\128-\191]?[\128-\191]*$", "")
   elseif key:find "^[^%z\1-\31][\128-\191]*$" then
@@ -169,7 +183,7 @@ end
 
 ---@param key string
 function View:press_in_list(key)
-  local arrangement = self.top.arrangement
+  local arrangement = self.arrangement
   if key == "g" then
     self:open "graph"
   elseif key == "s" or key == ">" or key == "<" then
@@ -200,7 +214,7 @@ function View:press(key)
     self:back()
   elseif key == "p" or key == " " then
     self.paused = not self.paused
-  elseif self:place().kind == "programs" then
+  elseif self:current().kind == "programs" then
     self:press_in_list(key)
   end
 end
@@ -209,107 +223,118 @@ end
 ---@param height integer
 ---@return bs.TopPage
 function View:compose(width, height)
-  local place, ledger = self:place(), self.top.ledger
-  if place.kind == "graph" then
-    local tracks = lists.map(place.row.ids, function(id)
-      return ledger.tracks[id]
+  local open = self:current()
+  if open.kind == "graph" then
+    local entries = bs.lists.map(open.row.ids, function(id)
+      return self.history.programs[id]
     end)
-    return pages.graph(place.row, ledger:series(tracks, width), height)
-  elseif place.kind == "lines" then
-    return pages.lines(place.row, self.profile)
-  elseif place.kind == "functions" then
-    return pages.functions(place.row, self.profile, place.line)
+    return pages.graph(open.row, self.history:series(entries, width), height)
+  elseif open.kind == "lines" then
+    return pages.lines(open.row, self.profile)
+  elseif open.kind == "functions" then
+    return pages.functions(open.row, self.profile, open.line)
   end
-  return pages.programs(self.shown, self.top.arrangement, width)
+  return pages.programs(self.shown, self.arrangement, width)
 end
 
 ---@return string
 function View:status()
-  local filter = self.top.arrangement.filter or ""
+  local filter = self.arrangement.filter or ""
   if self.filtering then
     return ("filter: %s_  (Enter keeps it, Esc clears it)"):format(filter)
   end
-  local filtered = filter ~= "" and not self.places[2] and ("[filter: %s]  "):format(filter) or ""
-  return self.message or (self.paused and "[paused]  " or "") .. filtered .. self.page.keys
+  local status = self.page.keys
+  if filter ~= "" and not self.stack[2] then
+    status = ("[filter: %s]  %s"):format(filter, status)
+  end
+  if self.paused then
+    status = "[paused]  " .. status
+  end
+  return self.message or status
 end
 
 ---Keeps the cursor on its item, and on the screen.
 function View:scroll()
-  local place, items = self:place(), self.page.items
+  local open, items = self:current(), self.page.items
   for index, item in ipairs(items) do
-    place.cursor = item.key == place.key and index or place.cursor
+    if item.key == open.key then
+      open.cursor = index
+    end
   end
-  place.cursor = math.max(1, math.min(place.cursor, #items))
-  place.first =
-    math.max(1, place.cursor - self.room + 1, math.min(place.first, place.cursor, #items - self.room + 1))
-  if place.kind == "programs" then
-    place.row = items[place.cursor] and items[place.cursor].row
-    place.key = place.row and place.key
+  open.cursor = math.max(1, math.min(open.cursor, #items))
+  open.first =
+    math.max(1, open.cursor - self.room + 1, math.min(open.first, open.cursor, #items - self.room + 1))
+  if open.kind == "programs" then
+    open.row = items[open.cursor] and items[open.cursor].row
+    open.key = open.row and open.key
   end
 end
 
----@param screen bs.Screen
-function View:draw(screen)
-  local columns, rows = screen:size()
+---@param terminal bs.Terminal
+function View:draw(terminal)
+  local columns, rows = terminal:size()
   self.page = self:compose(math.max(1, columns - MARGIN), rows - 1)
-  local lines = lists.map(self.page.above, function(line)
-    return { text.printable(line) }
-  end)
-  lines[#lines + 1] = self.page.heading and { "  " .. self.page.heading, style = "heading" }
+  ---@type bs.TerminalLine[]
+  local lines = bs.lists.copy(self.page.above)
+  if self.page.heading then
+    table.insert(lines, { "  " .. self.page.heading, style = "heading" })
+  end
   self.room = math.max(1, rows - 1 - #lines)
   self:scroll()
-  local place = self:place()
-  for index = place.first, math.min(#self.page.lines, place.first + self.room - 1) do
-    local selected = index == place.cursor
-    lines[#lines + 1] =
-      { (selected and "> " or "  ") .. self.page.lines[index], style = selected and "selected" or nil }
+  local open = self:current()
+  for index = open.first, math.min(#self.page.lines, open.first + self.room - 1) do
+    if index == open.cursor then
+      table.insert(lines, { "> " .. self.page.lines[index], style = "selected" })
+    else
+      table.insert(lines, "  " .. self.page.lines[index])
+    end
   end
-  lines[rows] = { text.printable(self:status()), style = "heading" }
-  screen:draw(lines)
+  lines[rows] = { self:status(), style = "heading" }
+  terminal:draw(lines)
 end
 
 View.close = View.stop_sampling
 
 ---@param self bs.TopView
----@param screen bs.Screen
----@param next_snapshot fun(): bs.TopSnapshot
+---@param top bs.Top
+---@param terminal bs.Terminal
 ---@param period number
 ---@param ends number
-local function loop(self, screen, next_snapshot, period, ends)
-  local due, changed = wait.now() + period, true
-  while not self.finished and wait.now() < ends do
-    if changed or screen:stale() then
-      self:draw(screen)
-    end
-    local key = screen:key(math.min(self.paused and ends or due, ends, wait.now() + LOOK_SECONDS))
+local function loop(self, top, terminal, period, ends)
+  local due = bs.now() + period
+  while not self.finished and bs.now() < ends do
+    self:draw(terminal)
+    local deadline = self.paused and ends or math.min(due, ends)
+    local key = terminal:key(math.max(0, deadline - bs.now()))
     if not key then
       return
-    end
-    changed = key ~= ""
-    if changed then
+    elseif key == "timeout" and bs.now() >= due and not self.paused then
+      self:update(top:take())
+      due = math.max(due + period, bs.now() + period / 2)
+    elseif key ~= "timeout" and key ~= "redraw" then
       self:press(key)
-    elseif wait.now() >= due and not self.paused then
-      self:update(next_snapshot())
-      due, changed = math.max(due + period, wait.now() + period / 2), true
     end
   end
 end
 
----@param top bs.Top
----@param next_snapshot fun(): bs.TopSnapshot  ends an interval at once
+---@param top bs.Top  running
+---@param terminal bs.Terminal
 ---@param period number
 ---@param seconds number
-function view.run(top, next_snapshot, period, seconds)
-  local ends = wait.now() + seconds
-  local first = bs.sleep(math.min(period, seconds, FIRST_SECONDS)) and next_snapshot()
-  if first then
-    local places = { { kind = "programs", cursor = 1, first = 1 } }
-    bs.with(setmetatable({ top = top, shown = first, places = places }, View), function(self)
-      bs.with(screens.open(), function(screen)
-        loop(self, screen, next_snapshot, period, ends)
-      end)
-    end)
+function view.run(top, terminal, period, seconds)
+  local ends = bs.now() + seconds
+  if not bs.sleep(math.min(period, seconds, FIRST_SECONDS)) then
+    return
   end
+  local self = setmetatable({
+    arrangement = top.top_state.arrangement,
+    history = top.top_state.history,
+    shown = top:take(),
+    stack = { { kind = "programs", cursor = 1, first = 1 } },
+  }, View)
+  bs.with(self, function()
+    loop(self, top, terminal, period, ends)
+  end)
 end
 
 return view

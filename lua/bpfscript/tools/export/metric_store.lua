@@ -1,10 +1,9 @@
 -- Totals under labels that outlast the programs and cgroups that they are about, and their Prometheus text.
 
+local bs = require "bpfscript"
 local buffer = require "string.buffer"
-local lists = require "bpfscript.util.lists"
-local text = require "bpfscript.util.text"
 
-local ledger = {}
+local metric_store = {}
 
 -- A name that ends in _total is a counter's; the others are gauges.
 local HELP = {
@@ -28,27 +27,27 @@ local HELP = {
 
 local RATIO_SECONDS = 60
 
----Everything about one program name, one cgroup or one source.
----@class bs.Account
+---The metrics of one program name, one cgroup or one source.
+---@class bs.MetricGroup
 ---@field labels string  as they are written
 ---@field seen number  when it was last in a read
 ---@field values table<string, table<string, number>>  by metric, then by its further labels as written
 ---@field times table<string, number[]>  by labels: enabled and running in this minute, then in the one before
----@field turned number  when this minute began
-local Account = {}
-Account.__index = Account
+---@field minute_began number
+local Group = {}
+Group.__index = Group
 
 ---@param name string
 ---@param value string
 ---@return string
-function ledger.label(name, value)
-  return ('%s="%s"'):format(name, (text.printable(value):gsub('[\\"]', "\\%0")))
+function metric_store.label(name, value)
+  return ('%s="%s"'):format(name, (bs.text.printable(value):gsub('[\\"]', "\\%0")))
 end
 
 ---@param metric string
 ---@param value number
 ---@param labels? string  each with a comma before it
-function Account:set(metric, value, labels)
+function Group:set(metric, value, labels)
   self.values[metric] = self.values[metric] or {}
   self.values[metric][labels or ""] = value
 end
@@ -56,60 +55,67 @@ end
 ---@param metric string
 ---@param amount number
 ---@param labels? string
-function Account:add(metric, amount, labels)
+function Group:add(metric, amount, labels)
   self:set(metric, ((self.values[metric] or {})[labels or ""] or 0) + math.max(amount, 0), labels)
 end
 
 ---@param metric string
 ---@param row { enabled: number, running: number }
 ---@param labels string
-function Account:add_share(metric, row, labels)
+function Group:add_share(metric, row, labels)
   local times = self.times[labels] or { 0, 0, 0, 0 }
-  self.times[labels], times[1], times[2] = times, times[1] + row.enabled, times[2] + row.running
+  self.times[labels] = times
+  times[1] = times[1] + row.enabled
+  times[2] = times[2] + row.running
   local enabled = times[1] + times[3]
   self:set(metric, enabled > 0 and math.min(1, (times[2] + times[4]) / enabled) or 1, labels)
 end
 
----@class bs.Ledger
----@field package accounts table<string, bs.Account>
-local Ledger = {}
-Ledger.__index = Ledger
+---@class bs.MetricStore
+---@field package groups table<string, bs.MetricGroup>
+local Store = {}
+Store.__index = Store
 
 ---@param labels string
 ---@param now number
----@return bs.Account
-function Ledger:account(labels, now)
-  local account = self.accounts[labels]
-    or setmetatable({ labels = labels, values = {}, times = {}, turned = now }, Account)
-  if now >= account.turned + RATIO_SECONDS then
-    account.turned = now
-    for _, times in pairs(account.times) do
+---@return bs.MetricGroup
+function Store:group(labels, now)
+  local group = self.groups[labels]
+    or setmetatable({ labels = labels, values = {}, times = {}, minute_began = now }, Group)
+  if now >= group.minute_began + RATIO_SECONDS then
+    group.minute_began = now
+    for _, times in pairs(group.times) do
       times[1], times[2], times[3], times[4] = 0, 0, times[1], times[2]
     end
   end
-  self.accounts[labels], account.seen = account, now
-  return account
+  self.groups[labels] = group
+  group.seen = now
+  return group
 end
 
 ---@param metric string
 ---@param value? number  nil takes its series away
-function Ledger:reset(metric, value)
-  for _, account in pairs(self.accounts) do
-    account.values[metric] = account.values[metric] and value and { [""] = value }
+function Store:reset(metric, value)
+  for _, group in pairs(self.groups) do
+    if group.values[metric] then
+      group.values[metric] = value and { [""] = value }
+    end
   end
 end
 
 ---@param time number
-function Ledger:forget_before(time)
-  for labels, account in pairs(self.accounts) do
-    self.accounts[labels] = account.seen >= time and account or nil
+function Store:forget_before(time)
+  for labels, group in pairs(self.groups) do
+    if group.seen < time then
+      self.groups[labels] = nil
+    end
   end
 end
 
 ---@return string
-function Ledger:render()
-  local written, order = buffer.new(), lists.sorted_keys(self.accounts)
-  for _, metric in ipairs(lists.sorted_keys(HELP)) do
+function Store:render()
+  local written, order = buffer.new(), bs.lists.sorted_keys(self.groups)
+  for _, metric in ipairs(bs.lists.sorted_keys(HELP)) do
     local kind = metric:find "_total$" and "counter" or "gauge"
     local heading = ("# HELP bpfscript_%s %s\n# TYPE bpfscript_%s %s\n"):format(
       metric,
@@ -118,21 +124,23 @@ function Ledger:render()
       kind
     )
     for _, labels in ipairs(order) do
-      local series = self.accounts[labels].values[metric]
-      for _, more in ipairs(series and lists.sorted_keys(series) or {}) do
-        local value = series[more]
-        written:put(heading, "bpfscript_", metric, "{", labels, more, "} ")
-        written:putf(value % 1 == 0 and "%.0f\n" or "%.15g\n", value)
-        heading = ""
+      local series = self.groups[labels].values[metric]
+      if series then
+        for _, more in ipairs(bs.lists.sorted_keys(series)) do
+          local value = series[more]
+          written:put(heading, "bpfscript_", metric, "{", labels, more, "} ")
+          written:putf(value % 1 == 0 and "%.0f\n" or "%.15g\n", value)
+          heading = ""
+        end
       end
     end
   end
   return written:tostring()
 end
 
----@return bs.Ledger
-function ledger.new()
-  return setmetatable({ accounts = {} }, Ledger)
+---@return bs.MetricStore
+function metric_store.new()
+  return setmetatable({ groups = {} }, Store)
 end
 
-return ledger
+return metric_store
