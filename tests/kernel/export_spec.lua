@@ -297,3 +297,14 @@ describe("export.lua", function()
     end
   end)
 end)
+
+describe("a session of metrics that is dropped", function()
+  it("frees its port", function()
+    local function open_and_drop()
+      return bs.metrics({ program = exported.OURS, listen = 0, wait = true }):start().url
+    end
+    local port = open_and_drop():match ":(%d+)"
+    collectgarbage()
+    assert.matches(":" .. port .. "/", support.closing(bs.serve(port, os.date)).url)
+  end)
+end)

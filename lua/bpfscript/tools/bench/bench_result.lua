@@ -115,7 +115,7 @@ local function change_between(group, before, after)
     end
     differences[number] = bs.lists.median(rounds)
   end
-  local difference = bs.statistics.mean(differences)
+  local difference = assert(bs.statistics.mean(differences))
   local change = { before = before, nanoseconds = difference.mean }
   local chance = bs.statistics.margin(difference)
   if chance then

@@ -313,7 +313,8 @@ function export.open(options)
       end
       return read(self)
     end,
-  } --[[@as bs.MetricsSession]]
+  }
+  ---@cast session bs.MetricsSession
   if server then
     session.url = server.url
     -- A server outlives the script's hold on it, but must not outlive a session that was dropped.

@@ -144,7 +144,8 @@ function Top:show(period, length)
     return false
   end
   bs.with(terminal, function()
-    require("bpfscript.tools.top.view").run(self:start(), terminal, step, seconds)
+    self:start()
+    require("bpfscript.tools.top.view").run(self, terminal, step, seconds)
   end)
   self:stop()
   return true
@@ -197,7 +198,8 @@ function top.open(options)
     result = function(sums, _, is_interval)
       return make_snapshot(state, sums, is_interval)
     end,
-  } --[[@as bs.Top]]
+  }
+  ---@cast session bs.Top
   session.top_state = state
   session.show = Top.show
   return session
