@@ -145,8 +145,12 @@ describe("probes on an exact PMU", function()
       local so_far = session:read()
       return so_far.rows[4] and so_far.rows[4].value and so_far
     end, "the callback to be probed")
-    -- An instruction takes a nanosecond here.
-    local own_time = timer:get "nanoseconds" / timer:get "calls"
+    -- An instruction takes a nanosecond here. A call can come between two readings, and they then disagree.
+    local own_time = support.eventually(function()
+      local calls = timer:get "calls"
+      local nanoseconds = timer:get "nanoseconds"
+      return timer:get "calls" == calls and nanoseconds / calls
+    end, "two readings that agree")
     assert.same({ "collect_garbage", true }, { result.rows[4].func, result.rows[4].callback })
     assert_within_2_percent(own_time, { result.rows[3], result.rows[4] })
   end)
