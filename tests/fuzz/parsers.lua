@@ -84,7 +84,7 @@ local PARSERS = {
   perfconfig = {
     '# c\n[stat]\n\tbpf-counter-events = "cycles", cs ; c\n[other]\nkey\n',
     function(content)
-      require("bpfscript.events.perfconfig").parse(content, "config")
+      require("bpfscript.events.perfconfig_parser").parse(content, "config")
     end,
   },
   folded = {

@@ -107,6 +107,10 @@ describe("counts", function()
     local result = session:read()
     assert.is_false(result.complete)
     assert.matches("counted as lost", result.warnings[1])
+    local note = stub(bs.script, "note")
+    support.defer(function()
+      note:revert()
+    end)
     for _, selecting in ipairs { "--prog", "-b" } do
       local path = support.folder() .. "/counts.json"
       local words = { selecting, "1", "-j", "-o", path }
@@ -116,5 +120,6 @@ describe("counts", function()
       end)
       assert.matches("incomplete before: 5 runs lost; incomplete after", gate(path, path).summary)
     end
+    assert.stub(note).was_called_with(result.warnings[1])
   end)
 end)

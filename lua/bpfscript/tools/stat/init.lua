@@ -26,7 +26,7 @@ end
 ---@param extra? { [1]: string, [2]: any }[]  keys and values that follow perf's
 ---@return string  the row as -j prints it, without a newline
 function stat.json(row, extra)
-  return require("bpfscript.tools.stat.row_formats").checked_json(row, extra)
+  return require("bpfscript.tools.stat.json_row").checked(row, extra)
 end
 
 ---@return bs.Tally

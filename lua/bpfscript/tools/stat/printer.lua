@@ -235,9 +235,9 @@ function printer.open(flags, style)
   end
   local format = row_formats.table
   if flags.json then
-    format = row_formats.json
+    format = require("bpfscript.tools.stat.json_row").format
   elseif flags.field_separator then
-    format = row_formats.separated
+    format = require("bpfscript.tools.stat.csv_row").format
   end
   return setmetatable({
     output = bs.output(target, { live = true, append = flags.append }),

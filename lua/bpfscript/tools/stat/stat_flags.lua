@@ -60,7 +60,7 @@ local function define_counting(parser)
   parser
     :option("--for-each-cgroup", "Count every event in each: names, or regular expressions.")
     :argname "NAME,..."
-  parser:flag("-i --no-inherit", "Leave out threads and children that are born later.")
+  parser:flag("-i --no-inherit", "Leave out threads and children that start later.")
   parser:flag("--bpf-counters", "Use the counters that all tools share.")
   parser:option("--bpf-attr-map", "The registry of shared counters."):argname "PATH"
 end

@@ -4,7 +4,7 @@ local bs = require "bpfscript"
 
 local stat_options = {}
 
--- What -d adds to where there is no -e. The first are counted after a clock.
+-- The defaults of bs.counters, which -d adds to where there is no -e. A clock comes before the first list.
 local DEFAULT_EVENTS =
   "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
 local DEFAULT_PROGRAM_EVENTS = "run-time,cycles,instructions"
@@ -39,50 +39,6 @@ local function check_combinations(flags)
   )
   refuse(has_cgroups and flags.by == "thread", "--per-thread cannot be combined with cgroups")
   refuse(flags["repeat"] ~= 1 and not (flags.command or flags.duration), "-r needs a command or --duration")
-end
-
----@param list string
----@return string[]  with the empty items
-local function split(list)
-  local items = {}
-  for item in (list .. ","):gmatch "([^,]*)," do
-    items[#items + 1] = item:match "^%s*(.-)%s*$"
-  end
-  return items
-end
-
----@param list string  of --for-each-cgroup
----@return string[]
-local function each_cgroup(list)
-  local names = bs.lists.map(bs.cgroups(list, { required = true }), function(cgroup)
-    return cgroup.name
-  end)
-  if not names[1] then
-    bs.script.usage "--for-each-cgroup needs a cgroup's name"
-  end
-  return names
-end
-
----Each -G serves the events since the last one: one name for all of them, or a name for each in turn.
----@param flags table
----@return string[]  for each event; "" is the whole machine
-local function paired_cgroups(flags)
-  local waiting, paired = {}, {}
-  for _, given in ipairs(flags.event) do
-    local events, index = bs.parse_events(given.text), given.cgroups_before + 1
-    waiting[index] = (waiting[index] or 0) + events[#events].item
-  end
-  for index, list in ipairs(flags.cgroup) do
-    local names, count = split(list), waiting[index] or 0
-    if #names > count then
-      bs.script.usage("-G %s names more cgroups than there are events before it; try --for-each-cgroup", list)
-    end
-    for position = 1, count do
-      local name = names[#names > 1 and position or 1]
-      table.insert(paired, name or "")
-    end
-  end
-  return paired
 end
 
 ---@param named string[]
@@ -138,10 +94,10 @@ function stat_options.from_flags(flags)
   end
   local chosen = bs.script.targets(flags)
   if flags.for_each_cgroup then
-    chosen.cgroup = each_cgroup(flags.for_each_cgroup)
+    chosen.cgroup = require("bpfscript.tools.stat.cgroup_flags").each(flags.for_each_cgroup)
   elseif chosen.cgroup and flags.event[1] and flags.event[1].cgroups_before == 0 then
     chosen.cgroup = nil
-    chosen.event_cgroups = paired_cgroups(flags)
+    chosen.event_cgroups = require("bpfscript.tools.stat.cgroup_flags").paired(flags)
     chosen.cpus = chosen.cpus or "all"
   end
 
