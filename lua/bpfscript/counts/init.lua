@@ -43,6 +43,7 @@ local counts = {}
 ---@field per_run? number
 ---@field raw_per_run? number
 ---@field lost? number
+---@field gap? boolean  runs may have been missed, and not counted as lost
 ---@field nested? number  the part of `value` that is in another row's too
 ---@field warning? string  why `value` lacks an amount that is not known
 ---@field parts? integer  in a sum, how many results counted it

@@ -66,9 +66,8 @@ function Losses:add(other)
 end
 
 ---Gives a result its own copy of the record. A `lost` that the result has already is kept.
----@generic T: table
----@param result T
----@return T result
+---@param result table
+---@return table result
 function Losses:write_to(result)
   result.lost = result.lost or lists.copy(self.lost)
   result.notes = lists.copy(self.notes)

@@ -13,7 +13,6 @@ local program_rows = {}
 ---@field func? string
 ---@field callback? boolean  `func` is a timer's or a work queue's callback, and `runs` are its calls
 ---@field raw? number  `value` before the method's own cost is taken off
----@field gap? boolean
 ---@field estimate? boolean
 ---@field samples? number
 ---@field histogram? bs.Histogram

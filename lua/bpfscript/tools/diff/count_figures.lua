@@ -173,6 +173,7 @@ end
 ---@return bs.Measure
 local function measure(pair, options)
   local either = pair.after or pair.before --[[@as bs.Series]]
+  ---@type bs.Measure
   local found = { subject = either.subject, unit = either.unit, fault = fault_between(pair), losses = {} }
   if not found.fault then
     add_figures(found, pair, options)
@@ -180,9 +181,8 @@ local function measure(pair, options)
     -- The default events include some that many machines lack. That is no error until something hangs on it.
     found.is_aside = not options.fail_above and not options.event
   end
-  for _, side in ipairs(SIDES) do
-    found.losses[side] = loss_bounds(pair[side], found[side])
-  end
+  found.losses.before = loss_bounds(pair.before, found.before)
+  found.losses.after = loss_bounds(pair.after, found.after)
   return found
 end
 

@@ -97,6 +97,16 @@ local function loss_bounds(losses, figure, subject)
   end
 end
 
+---@param mean number
+---@param samples number  on which it rests; 0 if it was not sampled
+---@return bs.Estimate
+local function estimate_of(mean, samples)
+  if samples == 0 then
+    return { mean = mean }
+  end
+  return { mean = mean, error = mean / math.sqrt(samples), freedom = math.huge }
+end
+
 ---@param diff bs.Diff
 ---@param change bs.Change
 ---@param subject table<string, string>
@@ -104,6 +114,7 @@ end
 ---@return bs.Measure
 local function measure(diff, change, subject, options)
   local unit = diff.unit == "nanoseconds" and "ns" or diff.unit
+  ---@type bs.Measure
   local found = { subject = subject, unit = unit, per = "total", losses = {} }
   if diff.per_second then
     found.per = "second"
@@ -111,13 +122,8 @@ local function measure(diff, change, subject, options)
   end
   -- Waits are timed, not sampled, and only our own recordings say how many samples they hold.
   local is_sampled = subject.event == "running" and diff.after.method
-  for _, side in ipairs(SIDES) do
-    local mean, samples = change[side], change["samples_" .. side]
-    found[side] = { mean = mean, freedom = math.huge }
-    if is_sampled and samples > 0 then
-      found[side].error = mean / math.sqrt(samples)
-    end
-  end
+  found.before = estimate_of(change.before, is_sampled and change.samples_before or 0)
+  found.after = estimate_of(change.after, is_sampled and change.samples_after or 0)
 
   local is_named = options[subject.prog and "prog" or "event"]
   found.least_change = is_named and 0 or MINOR_SHARE * diff.total.before

@@ -97,10 +97,7 @@ local function lines_of(self, result, context)
   local flags, style, ratios = self.flags, self.style, result:ratios()
   context.separator = flags.field_separator
   context.big_numbers = wants_big_numbers(flags)
-  local format = self.format
-  if format == row_formats.table and style.table then
-    format = style.table
-  end
+  local format = self.format == row_formats.table and style.table or self.format
   local rows = flags.by == "thread" and rank_threads(result.rows, flags) or result.rows
   return bs.lists.map(rows, function(row)
     context.ratio = ratios[row]
