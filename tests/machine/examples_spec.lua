@@ -73,6 +73,15 @@ describe("the examples", function()
     assert.same({ 0, "" }, { result.status, result.stdout })
   end)
 
+  it("kernel_stacks draws the sleep of each thread", function()
+    local path = support.folder() .. "/stacks.svg"
+    local pid = require("tests.support.waits").start("sleepers").pid
+    local shown = support.must(example("kernel_stacks", pid, "0.3", path))
+    local time, unit = shown:match "([%d.]+) (m?s) +100.0%%[^\n]*nanosleep"
+    assert.is_true(tonumber(time) * (unit == "s" and 1000 or 1) >= 3 * 300, shown)
+    assert.matches("<svg.*nanosleep.*</svg>", support.read(path))
+  end)
+
   it("lock_holder names the function that held the mutex", function()
     assert.matches("hold_lock > ", support.must(example("lock_holder", WAITS, "lock", "300")))
   end)
