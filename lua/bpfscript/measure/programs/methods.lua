@@ -32,7 +32,7 @@ local SET_UP_SECONDS = 10
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
 ---@field package extensions? bs.ExtensionMethod
----@field package sample? bs.SampleMethod
+---@field sample? bs.SampleMethod
 ---@field package running bs.ProgramMethod[]
 ---@field package started table<bs.ProgramMethod, number>  when each of those was
 local Methods = {}

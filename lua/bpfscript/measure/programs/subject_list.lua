@@ -235,6 +235,12 @@ function SubjectList:take()
   return news
 end
 
+---@param subject bs.Subject
+---@return bs.Subject  which is itself unless it was merged
+local function last_merged_into(subject)
+  return subject.merged_into and last_merged_into(subject.merged_into) or subject
+end
+
 ---Does to a session's totals what `merge_ended` and `forget_ended` have done to the subjects.
 ---@param totals bs.TotalsBySubject
 function subject_list.trim(totals)
@@ -242,10 +248,7 @@ function subject_list.trim(totals)
   for subject, own in pairs(totals) do
     if subject.merged_into or subject.forgotten then
       totals[subject] = nil
-      local last = subject
-      while last.merged_into do
-        last = last.merged_into
-      end
+      local last = last_merged_into(subject)
       if not last.forgotten then
         moved[last] = sums.add(moved[last] or {}, own)
       end
