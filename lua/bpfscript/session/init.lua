@@ -75,12 +75,13 @@ local function finished(self)
 end
 
 ---@param self bs.Session
+---@param for_host? boolean
 ---@return integer[] descriptors
 ---@return number due
-local function poll(self)
+local function poll(self, for_host)
   local descriptors, due
   if self.state == "running" and self.collector.poll then
-    descriptors, due = self.collector:poll()
+    descriptors, due = self.collector:poll(for_host or self.notifier ~= nil)
   end
   descriptors, due = descriptors or {}, due or math.huge
   if self.child and not self.child:ended() then
@@ -270,7 +271,7 @@ end
 ---@return boolean finished  its command or its targets have ended
 function Session:poll()
   check_open(self)
-  poll(self)
+  poll(self, true)
   return finished(self)
 end
 

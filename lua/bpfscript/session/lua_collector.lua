@@ -21,7 +21,7 @@ local lua_collector = {}
 ---@field stop? fun()
 ---@field close? fun()
 ---@field finished? fun(): any
----@field poll? fun(): (integer|table)[]?, number?
+---@field poll? fun(): watched: any[]?, due: number?
 
 local OPTIONS = {
   title = "string",
@@ -114,7 +114,7 @@ function Collector:result(totals, window, is_interval)
   return result
 end
 
-function Collector:poll()
+function Collector:poll(for_host)
   if wait.now() >= self.due then
     self.due = wait.next_on_grid(self.due, self.period)
     gather(self)
@@ -123,11 +123,11 @@ function Collector:poll()
   local descriptors = {}
   due = math.min(self.due, check.type(due, "number|nil", "poll: the time") or math.huge)
   for _, item in ipairs(check.type(watched, "table|nil", "poll") or {}) do
-    if type(item) == "table" then
-      -- A host that polls this session knows nothing of the sessions, timers and servers inside it.
-      due = math.min(due, wait.poll_one(item, descriptors))
-    else
+    if type(item) ~= "table" then
       table.insert(descriptors, check.type(item, "integer", "poll: a descriptor"))
+    elseif for_host then
+      -- A host that polls this session knows nothing of the sessions, timers and servers inside it.
+      due = math.min(due, wait.poll_one(item, descriptors, true))
     end
   end
   return descriptors, due

@@ -8,7 +8,8 @@ local wait = { now = core.now, wall_clock = core.wall_clock }
 
 ---Does the work that is due. Returns a new list of descriptors, and a time on the clock of `wait.now`. It is
 ---called again when one of those is readable or that time has come, and may be called sooner.
----@alias bs.Poll fun(self: any): descriptors: integer[]?, due: number?
+---`for_host` is true if a host's event loop asks, which unlike a wait does not poll all that is registered.
+---@alias bs.Poll fun(self: any, for_host: boolean?): descriptors: integer[]?, due: number?
 
 ---Weak, so that a session that was dropped while running is still collected.
 ---@type table<table, bs.Poll>
@@ -54,13 +55,14 @@ end
 ---Does nothing for an owner that is not registered.
 ---@param owner table
 ---@param descriptors integer[]  to which it adds the owner's
+---@param for_host? boolean
 ---@return number due
-function wait.poll_one(owner, descriptors)
+function wait.poll_one(owner, descriptors, for_host)
   if not registered[owner] or polling[owner] then
     return math.huge
   end
   polling[owner] = true
-  local ok, more, due = pcall(registered[owner], owner)
+  local ok, more, due = pcall(registered[owner], owner, for_host)
   polling[owner] = nil
   if not ok then
     error(more, 0)
