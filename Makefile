@@ -48,8 +48,8 @@ LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o $
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c)) \
 	$(GENERATED)/recording.pb-c.h
-EMBEDDED := $(wildcard host/bind/*.c) $(call find,lua/bpfscript,*.*) $(wildcard scripts/*.lua docs/api/*.md) \
-	$(BUNDLED_FILES)
+LUA_FILES := $(patsubst %.lua,$(GENERATED)/%.lua,$(call find,lua/bpfscript,*.*))
+EMBEDDED := $(wildcard host/bind/*.c) $(LUA_FILES) $(wildcard scripts/*.lua docs/api/*.md) $(BUNDLED_FILES)
 
 BPF_WORKLOADS := $(wildcard tests/workloads/*.bpf.c)
 C_WORKLOADS := $(filter-out $(BPF_WORKLOADS),$(wildcard tests/workloads/*.c))
@@ -93,6 +93,12 @@ $(GENERATED)/%.o: $(GENERATED)/%.c
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: host/core/formats/%.proto | $(CHECKED)
 	@mkdir -p $(@D)
 	protoc --proto_path=$(<D) --c_out=$(@D) $<
+
+# Much of start-up is reading Lua source, so comment lines and indentation are left out, except in long strings.
+# Lines keep their numbers.
+$(GENERATED)/lua/%.lua: lua/%.lua
+	@mkdir -p $(@D)
+	@LC_ALL=C sed -E '/\[\[$$/,/]]/!s/^ *(--.*)?//' $< > $@
 
 # The list is a prerequisite so that a removed file leaves the build too.
 $(GENERATED)/embedded.list: FORCE | $(CHECKED)

@@ -13,7 +13,8 @@ for path; do
         modules="$modules {\"bpfscript.core.$name\", bind_open_$name},"
         continue
         ;;
-    lua/bpfscript/*/init.lua) name=$(dirname "${path#lua/}").lua ;;
+    */lua/bpfscript/*/init.lua) name=bpfscript/$(dirname "${path##*/lua/bpfscript/}").lua ;;
+    */lua/bpfscript/*) name=bpfscript/${path##*/lua/bpfscript/} ;;
     lua/*) name=${path#lua/} ;;
     scripts/* | docs/*) name=$path ;;
     *) name=bpfscript/bundled/$(basename "$path") ;;

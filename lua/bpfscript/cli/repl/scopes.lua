@@ -11,11 +11,11 @@ local scopes = {}
 
 local KEEP = "__keep_locals"
 
+local RESERVED = "and break do else elseif end false for function goto if in local nil not or repeat return then "
+  .. "true until while"
+
 scopes.KEYWORDS = {}
-for word in
-  ([[and break do else elseif end false for function goto if in local nil not or repeat return then true
-  until while]]):gmatch "%a+"
-do
+for word in RESERVED:gmatch "%a+" do
   table.insert(scopes.KEYWORDS, word)
 end
 local IS_KEYWORD = lists.set(scopes.KEYWORDS)
