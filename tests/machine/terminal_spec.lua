@@ -33,6 +33,19 @@ describe("bs.terminal", function()
     assert.same({ settings, "0" }, { terminal:settings(), terminal:variable "alternate_on" })
   end)
 
+  it("is given back by a script that ends or fails without closing it", function()
+    local terminal = new_terminal(60, 10)
+    local settings = terminal:settings()
+    for ending, status in pairs { [""] = 0, ['error("no luck")'] = 1 } do
+      local source = 'require("bpfscript").terminal():draw { "drawn" }; ' .. ending
+      terminal:enter(
+        "clear; bpfscript " .. support.write(support.folder() .. "/s.lua", source) .. "; echo ended $?"
+      )
+      terminal:await((status == 1 and "no luck.*" or "") .. "ended " .. status)
+      assert.same({ settings, "0" }, { terminal:settings(), terminal:variable "alternate_on" })
+    end
+  end)
+
   it("is nil where there is none", function()
     assert.equal(
       "none\n",

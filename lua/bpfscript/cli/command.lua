@@ -158,6 +158,11 @@ end
 ---@param failure bs.Error|string
 ---@return integer status
 function command.report(failure)
+  -- A message on the alternate screen would vanish with it.
+  local terminal = package.loaded["bpfscript.system.terminal"]
+  if terminal then
+    terminal.release()
+  end
   io.stdout:flush()
   if type(failure) == "string" then
     print_lines("bpfscript: " .. failure)

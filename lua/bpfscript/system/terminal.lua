@@ -50,6 +50,7 @@ local KEYS = {
 ---@field package columns integer
 ---@field package rows integer
 ---@field package needs_redraw? boolean
+---@field package finalizer userdata  closes it when the Lua state ends
 local Terminal = {}
 Terminal.__index = Terminal
 
@@ -175,6 +176,13 @@ function Terminal:close()
   end
 end
 
+---Closes the terminal that a script has left open, if any.
+function terminal.release()
+  if in_use then
+    in_use:close()
+  end
+end
+
 ---@return bs.Terminal?
 function terminal.open()
   if not core.present() or (os.getenv "TERM" or "dumb") == "dumb" then
@@ -186,6 +194,10 @@ function terminal.open()
   local self = setmetatable({ output = output.open(), typed = "", columns = columns, rows = rows }, Terminal)
   take(self)
   in_use = self
+  self.finalizer = newproxy(true)
+  getmetatable(self.finalizer).__gc = function()
+    self:close()
+  end
   return self
 end
 
