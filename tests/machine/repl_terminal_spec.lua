@@ -162,13 +162,13 @@ describe("the REPL on a terminal", function()
     terminal:await "\ntrue\n>$"
   end)
 
-  it("tends running sessions while it waits for a key", function()
+  it("polls running sessions while it waits for a key", function()
     local terminal = open()
     local object = support.closing(bs.object(support.workload "known.bpf.o"))
     local id = object:program("small").id
     terminal:enter(("session = bs.counters { program = %d }:start(); return session"):format(id))
     terminal:await "%(running%)\n>$"
-    -- A session holds its program, and lets go of an abandoned one only when it is tended.
+    -- A session holds its program, and lets go of an abandoned one only when it is polled.
     object:close()
     assert.truthy(support.eventually(function()
       return not bs.programs(id)[1]

@@ -14,7 +14,7 @@ struct reader {
     const uint8_t *at, *end;
 };
 
-/* What a CIE settles for the entries that refer to it. */
+/* What a CIE defines for the entries that refer to it. */
 struct common {
     Dwarf_Off offset;
     size_t pointer_size;
