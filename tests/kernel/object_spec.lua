@@ -92,6 +92,16 @@ describe("bs.object", function()
     assert.equal(4, #other.programs)
   end)
 
+  it("loads some types of a file with a struct_ops map, or says what the kernel lacks", function()
+    local scheduler, failure =
+      bs.errors.try(bs.object, support.workload "scheduling.bpf.o", { types = "xdp" })
+    if support.exists "/sys/kernel/sched_ext" then
+      assert.equal("task_runs", support.closing(assert(scheduler, failure)).programs[1].name)
+    else
+      assert.matches("cannot load .*scheduling.bpf.o", failure.message)
+    end
+  end)
+
   it("returns the packet as the program left it, and passes a context", function()
     local packet = ("\9"):rep(64)
     local after = object:run({ program = "forward", data = packet, runs = 3 }).data

@@ -63,7 +63,11 @@ struct bs_object *bs_object_open(const char *path, struct bs_error *error)
 
 void bs_object_skip(struct bs_object *object, size_t index)
 {
-    bpf_program__set_autoload(object->programs.items[index], false);
+    struct bpf_program *program = object->programs.items[index];
+    /* libbpf 1.1 reads the kernel's BTF only for a program's sake, and crashes on a struct_ops map without
+     * it. */
+    if (bpf_program__type(program) != BPF_PROG_TYPE_STRUCT_OPS)
+        bpf_program__set_autoload(program, false);
 }
 
 int bs_object_load(struct bs_object *object, const char *path, struct bs_error *error)

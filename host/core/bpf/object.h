@@ -24,7 +24,7 @@ struct bs_object_program {
 /* Reads the file and leaves the kernel alone. Its maps will be its own, even those that ask to be pinned. */
 struct bs_object *bs_object_open(const char *path, struct bs_error *error);
 
-/* Before the load: leaves a program out. */
+/* Before the load: leaves a program out, unless it is of the type struct_ops. */
 void bs_object_skip(struct bs_object *object, size_t index);
 
 int bs_object_load(struct bs_object *object, const char *path, struct bs_error *error);
