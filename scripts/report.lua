@@ -81,15 +81,6 @@ elseif flags.diff[1] and (flags.waits or is_tree or (format and not is_flame_gra
   bs.script.usage "--diff goes with --by, -j and the formats html and svg"
 end
 
----@return string[]  the items of one list, then those of the other
-local function joined(first, second)
-  local all = { unpack(first) }
-  for _, item in ipairs(second) do
-    table.insert(all, item)
-  end
-  return all
-end
-
 local items = bs.script.items
 local id = bs.script.integer(1)
 local conditions = {
@@ -109,7 +100,7 @@ if #flags.frame > 0 then
 end
 if conditions.comm then
   -- A thread's name may itself hold a comma.
-  conditions.comm = joined(conditions.comm, flags.comm)
+  bs.lists.extend(conditions.comm, flags.comm)
 end
 
 ---@param paths string[]
@@ -127,7 +118,7 @@ local function open(paths)
   return kept
 end
 
-local named = joined(flags.input, flags.file)
+local named = bs.lists.extend(flags.input, flags.file)
 local measured = named[1] and named or { DEFAULT_INPUT }
 local ok, profile = pcall(open, measured)
 if not ok then
@@ -139,7 +130,7 @@ if not ok then
 end
 local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
 
-local inputs = joined(measured, flags.diff)
+local inputs = bs.lists.extend(bs.lists.copy(measured), flags.diff)
 if format then
   value:save(flags.output or "-", { format = format, title = flags.title, inputs = inputs })
   return 0

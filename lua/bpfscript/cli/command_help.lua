@@ -1,7 +1,6 @@
 -- The text of `bpfscript --help`, in a file of its own so that other runs do not compile it.
 
 local bs = require "bpfscript"
-local lists = require "bpfscript.util.lists"
 
 local command_help = {}
 
@@ -24,7 +23,7 @@ Examples:
 
 ---@return string
 function command_help.text()
-  local rows = lists.map(bs.script.shipped(), function(name)
+  local rows = bs.lists.map(bs.script.shipped(), function(name)
     return { " ", name, assert(bs.script.source(name)):match "^%-%- ([^\n]*)" }
   end)
   return HELP:format(bs.text.table({ "", "", "" }, rows))

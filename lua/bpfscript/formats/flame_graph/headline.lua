@@ -100,19 +100,14 @@ end
 ---@param count integer
 ---@return bs.HeadlineSum[]  the largest first
 local function largest(found, count)
-  local kept = {}
+  local nonzero = {}
   for _, sum in pairs(found) do
-    local place = #kept + 1
-    while place > 1 and is_larger(sum, kept[place - 1]) do
-      place = place - 1
-    end
     -- Rates that are equal can differ in their last digits.
-    if place <= count and size(sum) > sum.after * 1e-9 then
-      table.insert(kept, place, sum)
-      kept[count + 1] = nil
+    if size(sum) > sum.after * 1e-9 then
+      table.insert(nonzero, sum)
     end
   end
-  return kept
+  return rows.first(nonzero, count, is_larger)
 end
 
 ---A wait is placed in the innermost code outside the kernel, since all of them end in the scheduler.

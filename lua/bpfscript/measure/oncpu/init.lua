@@ -266,7 +266,7 @@ end
 ---@return bs.Event[]
 local function parse_event(name)
   local list = events.parse(name)
-  if events.count(name) ~= 1 or list[#list].item ~= 1 or (list[2] and not list[1].merged_name) then
+  if list[#list].item ~= 1 or (list[2] and not list[1].merged_name) then
     errors.raise(
       "bad_data",
       ("'%s' names several events, and only one can be sampled at a time"):format(name)

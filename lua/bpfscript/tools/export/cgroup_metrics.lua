@@ -21,9 +21,8 @@ Source.__index = Source
 function Source:replacement(strict)
   for attempt = 1, ATTEMPTS do
     local found = bs.cgroups(self.options.cgroup, { required = strict })
-    if self.session and self.session:set_cgroups(found) then
-      return nil
-    elseif not found[1] then
+    local is_counted = self.session and self.session:set_cgroups(found)
+    if is_counted or not found[1] then
       return nil
     end
     local opened, failure = bs.errors.try(bs.counters, {

@@ -10,8 +10,6 @@ local CLEAR_LINE = "\r\27[K"
 local TITLE_BYTES = 40
 
 local ACTIVITIES = { "running", "runnable", "blocked" }
-local ACTIVITY_OF_STATE =
-  { preempted = "runnable", queued = "runnable", sleeping = "blocked", uninterruptible = "blocked" }
 
 ---@class bs.Progress
 ---@field package session bs.Session
@@ -84,24 +82,24 @@ end
 ---@param profile bs.Profile
 ---@return string
 function progress.summary(profile)
-  local times, threads, thread_count, is_estimate = {}, {}, 0, false
+  local threads, thread_count = {}, 0
   for sample in profile:samples() do
-    local activity = ACTIVITY_OF_STATE[sample.state] or "running"
-    times[activity] = (times[activity] or 0) + sample.total
-    is_estimate = is_estimate or sample.estimated == true
     if sample.tid and not threads[sample.tid] then
       threads[sample.tid] = true
       thread_count = thread_count + 1
     end
   end
-  local parts = bs.lists.map(ACTIVITIES, function(activity)
-    return times[activity] and ("%s %s"):format(bs.text.time(times[activity]), activity)
-  end)
-  if profile.method ~= "off-cpu" then
-    parts = { bs.text.plural(profile.count, "sample") }
-  end
-  if profile.unit == "events" then
-    local about = is_estimate and "about " or ""
+  local parts = { bs.text.plural(profile.count, "sample") }
+  if profile.method == "off-cpu" then
+    local times = {}
+    for _, group in ipairs(profile:group "activity") do
+      times[group.key] = ("%s %s"):format(bs.text.time(group.total), group.key)
+    end
+    parts = bs.lists.map(ACTIVITIES, function(activity)
+      return times[activity]
+    end)
+  elseif profile.unit == "events" then
+    local about = profile.estimated and "about " or ""
     parts = { ("%s%s in %s"):format(about, bs.text.plural(profile.total, "event"), parts[1]) }
   end
   local whose = thread_count > 0 and " of " .. bs.text.plural(thread_count, "thread") or ""

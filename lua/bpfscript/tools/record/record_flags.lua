@@ -40,6 +40,7 @@ end
 
 ---@param parser table
 function record_flags.define(parser)
+  local milliseconds, positive = bs.script.milliseconds, bs.script.integer(1)
   local function option(names, argument, help, convert)
     local added = parser:option(names, help):argname(argument)
     return convert and added:convert(convert) or added
@@ -48,38 +49,23 @@ function record_flags.define(parser)
   option("-o --output", "FILE", "Write here, not to bpfscript.pb.gz. An existing file becomes FILE.old.")
   bs.script.duration_flag(parser)
   bs.script.target_flags(parser)
-  option("--cgroup-of", "PID", "Measure the cgroup, or container, of this process.", bs.script.integer(1))
+  option("--cgroup-of", "PID", "Measure the cgroup, or container, of this process.", positive)
   parser:flag("--all-cgroups", "As in perf. Every thread's cgroup is recorded in any case.")
   parser:flag("-i --no-inherit", "Leave out child processes.")
   option("--prog", "SELECTOR", "Sample " .. bs.script.SELECTOR_HELP):count "*"
   option("-e --event", "EVENT", "Sample this on the CPU, not cpu-clock. dummy turns sampling off."):count "*"
-  option("-F --freq", "HZ", "Samples a second on each busy CPU.", bs.script.integer(1))
-  option(
-    "-c --count",
-    "N",
-    "Or a sample for every N events: 1 for tracepoints and faults.",
-    bs.script.integer(1)
-  )
+  option("-F --freq", "HZ", "Samples a second on each busy CPU.", positive)
+  option("-c --count", "N", "Or a sample for every N events: 1 for tracepoints and faults.", positive)
   parser:flag("-g", "As in perf. Stacks are recorded in any case.")
   option("--call-graph", "MODE", "The same, whatever the mode.")
-  option(
-    "--off-cpu-thresh",
-    "MS",
-    "Keep waits this long singly, with their time (500).",
-    bs.script.milliseconds
-  )
+  option("--off-cpu-thresh", "MS", "Keep waits this long singly, with their time (500).", milliseconds)
   option("--state", "STATE,...", "Keep stacks only for sleeping, uninterruptible, preempted or queued waits."):count "*"
-  option(
-    "--min-wait",
-    "MS",
-    "Keep stacks only for waits this long, such as 5 or 200us.",
-    bs.script.milliseconds
-  )
+  option("--min-wait", "MS", "Keep stacks only for waits this long, such as 5 or 200us.", milliseconds)
   parser:flag("--wakers", "Record the thread and stack that ended each wait.")
   option("--memory", "SIZE", "The ceiling on tables and rings (128M).", size)
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
   option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period)
-  option("--keep", "N", "With --rotate, delete all but the newest N files.", bs.script.integer(1))
+  option("--keep", "N", "With --rotate, delete all but the newest N files.", positive)
   parser:flag("-q --quiet", "Print no progress and no summary.")
   bs.script.refuse(parser, REFUSED, "perf record")
 end

@@ -89,7 +89,7 @@ function stat_options.from_flags(flags)
   end
 
   -- As in perf, a command only times the events that no task has.
-  if flags.command and not (flags.pid[1] or flags.tid[1]) and only_uncore(named) then
+  if flags.command and not (flags.all_cpus or flags.pid[1] or flags.tid[1]) and only_uncore(named) then
     flags.all_cpus = true
   end
   local chosen = bs.script.targets(flags)
