@@ -175,6 +175,14 @@ describe("object:runner", function()
     local shown = support.must { "setpriv", "--bounding-set=-sys_admin", support.binary, unpack(words) }
     assert.matches("\nsmall .* 100  XDP_PASS", shown)
   end)
+
+  it("raises for its `programs` without CAP_SYS_ADMIN, and gives no empty list", function()
+    local code = 'print(#require("bpfscript").object(arg[1]).programs)'
+    local words = { support.binary, "-e", code, support.workload "known.bpf.o" }
+    local result = support.run { "setpriv", "--bounding-set=-sys_admin", unpack(words) }
+    assert.same({ 1, "" }, { result.status, result.stdout })
+    assert.matches("CAP_SYS_ADMIN", result.stderr)
+  end)
 end)
 
 describe("bs.programs_in", function()

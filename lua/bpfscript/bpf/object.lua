@@ -15,12 +15,20 @@ local object = {}
 ---@field path string
 ---@field programs bs.Program[]  in the file's order
 ---@field package file bs.ObjectFile
----@field package refusal? bs.Error  why `programs` is empty
+---@field package refusal? bs.Error  why `programs` cannot be read
 local Object = {}
-Object.__index = Object
+
+-- An empty list would pass for the truth.
+function Object:__index(key)
+  if key == "programs" then
+    error(self.refusal)
+  end
+  return Object[key]
+end
 
 function Object:__tostring()
-  return ("%s%s\n%s"):format(self.path, self.file.is_closed and " (closed)" or "", tostring(self.programs))
+  local listed = tostring(self.refusal or self.programs)
+  return ("%s%s\n%s"):format(self.path, self.file.is_closed and " (closed)" or "", listed)
 end
 
 ---@param self bs.Object
@@ -34,9 +42,6 @@ end
 ---@return bs.Program
 function Object:program(name)
   local id = file_of(self):program(check.type(name, "string|nil", "program")).id
-  if self.refusal then
-    error(self.refusal)
-  end
   return lists.filter(self.programs, function(program)
     return program.id == id
   end)[1]
@@ -111,7 +116,7 @@ local function object_of(file)
   if failure and failure.kind ~= "permission" then
     error(failure)
   end
-  local loaded = programs.locate(described or {})
+  local loaded = described and programs.locate(described)
   return setmetatable({ path = file.path, file = file, programs = loaded, refusal = failure }, Object)
 end
 
