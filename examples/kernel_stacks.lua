@@ -3,37 +3,37 @@
 local bs = require "bpfscript"
 
 local pid, duration, path = tonumber(arg[1]), arg[2], arg[3]
-if not (pid and path and bs.threads(pid)[1]) then
-  bs.script.usage "expected PID SECONDS FILE.svg, where PID is a running process"
+if not (pid and path) then
+  bs.script.usage "expected PID SECONDS FILE.svg"
 end
+assert(bs.files.read(("/proc/%d/stack"):format(pid))) -- fails without the process, or without root
 
 -- Charges the time since the last sample to each thread's stack. The session adds these tables up.
 local function collect(seconds)
-  local times = {}
+  local stacks = {}
   for _, thread in ipairs(bs.threads(pid)) do
-    local text, failure = bs.files.read(("/proc/%d/stack"):format(thread.tid), 65536)
-    if text then
-      times[text] = (times[text] or 0) + seconds
-    elseif failure.kind == "permission" then
-      error(failure)
+    local text = bs.files.read(("/proc/%d/stack"):format(thread.tid))
+    if text then -- the thread may have ended
+      local count = stacks[text] and stacks[text].count + 1 or 1
+      stacks[text] = { count = count, total = count * seconds }
     end
   end
-  return times
+  return stacks
 end
 
-local function result(times, window)
+local function result(stacks, window)
   local samples = {}
-  for _, text in ipairs(bs.lists.sorted_keys(times)) do
+  for text, figures in pairs(stacks) do
     local stack = {}
     for name in text:gmatch "] ([^+\n]+)" do
       table.insert(stack, 1, { name = name, kind = "kernel" })
     end
-    table.insert(samples, { stack = stack, total = times[text] })
+    table.insert(samples, { stack = stack, total = figures.total, count = figures.count })
   end
   return bs.profile(samples, { unit = "seconds", window = window })
 end
 
 local session = bs.session { title = "kernel stacks", period = "10ms", collect = collect, result = result }
 local profile = session:run(duration)
-profile:save(path)
 print(profile:top(5))
+profile:save(path)

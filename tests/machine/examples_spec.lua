@@ -79,6 +79,7 @@ describe("the examples", function()
     local shown = support.must(example("kernel_stacks", pid, "0.3", path))
     local time, unit = shown:match "([%d.]+) (m?s) +100.0%%[^\n]*nanosleep"
     assert.is_true(tonumber(time) * (unit == "s" and 1000 or 1) >= 3 * 300, shown)
+    assert.is_true(tonumber(shown:match "100.0%% +(%d+)") >= 3, shown)
     assert.matches("<svg.*nanosleep.*</svg>", support.read(path))
   end)
 
