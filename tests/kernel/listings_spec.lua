@@ -75,6 +75,15 @@ describe("bs.files #portable", function()
     assert.same({ "file", 4 }, { bs.files.status(folder .. "/a").type, bs.files.status(folder .. "/a").size })
     assert.equal("not_found", select(2, bs.files.status(folder .. "/b")).kind)
   end)
+
+  it("reads up to 64 MiB unless told otherwise", function()
+    assert.equal(support.read "/proc/version", bs.files.read "/proc/version")
+    assert.matches("limit of 67108864 bytes", select(2, bs.files.read "/dev/zero").message)
+  end)
+
+  it("says that a folder is one, whatever the limit", function()
+    assert.matches("Is a directory", select(2, bs.files.read(support.folder(), 0)).message)
+  end)
 end)
 
 describe("bs.wall_clock #portable", function()

@@ -97,6 +97,30 @@ describe("the command", function()
     end
   end)
 
+  it("lets the functions of a script's own session wait after Ctrl-C, so that its result is whole", function()
+    local code = [[
+      local function pause() print(bs.sleep(0.01)) end
+      local session = bs.session {
+        title = "x",
+        collect = function() return { status = bs.spawn({ "sh", "-c", "exit 3" }):wait() } end,
+        stop = pause,
+        close = pause,
+        result = function(totals) return totals.status end,
+      }
+      session:start()
+      print "ready"
+      io.stdout:flush()
+      print(session:run(600))
+      session:close()
+      print(select(2, pcall(bs.sleep, 0)).kind)]]
+    local command = support.start(support.bpfscript { "-e", code })
+    support.eventually(function()
+      return command:stdout() ~= "" or command.child:ended()
+    end)
+    local result = command:finish(2)
+    assert.equal("ready\ntrue\n3\ntrue\ninterrupted\n", result.stdout, result.stderr)
+  end)
+
   it("takes no flag for the value that another one lacks", function()
     local result = run { "stat.lua", "--prog", "--duration", "1" }
     assert.equal(2, result.status)

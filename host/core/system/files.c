@@ -46,6 +46,8 @@ static int read_to_end(int fd, const char *path, size_t limit, bs_bytes *bytes, 
     struct stat status;
     if (fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0)
         return fail(path, error);
+    if (S_ISDIR(status.st_mode))
+        return bs_fail_errno(error, EISDIR, "cannot read %s", path);
     while ((size_t)status.st_size <= limit && bytes->count <= limit) {
         if (bs_bytes_reserve(bytes, bytes->count ? 1 : status.st_size + CHUNK, error) < 0)
             return -1;

@@ -139,7 +139,7 @@ Counts.__add = Counts.merge
 
 ---@return bs.Counts  the mean of the results that this is the sum of
 function Counts:mean()
-  check.self(self, Counts, "counts")
+  check.self(self, Counts, "result of bs.counters")
   if not self.parts then
     return self
   end
@@ -148,7 +148,7 @@ end
 
 ---@return bs.Counts  the same figures, which a later sum takes for one part
 function Counts:as_one()
-  check.self(self, Counts, "counts")
+  check.self(self, Counts, "result of bs.counters")
   if not self.parts then
     return self
   end
@@ -157,13 +157,13 @@ end
 
 ---@return bs.Counts  with the rows of all programs added up
 function Counts:sum_programs()
-  check.self(self, Counts, "counts")
+  check.self(self, Counts, "result of bs.counters")
   return require("bpfscript.counts.arithmetic").sum_programs(self)
 end
 
 ---@return table<bs.CountRow, bs.Ratio>
 function Counts:ratios()
-  check.self(self, Counts, "counts")
+  check.self(self, Counts, "result of bs.counters")
   return require("bpfscript.counts.ratios").of(self)
 end
 

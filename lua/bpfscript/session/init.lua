@@ -222,12 +222,12 @@ end
 function Session:run(length)
   check_open(self)
   local seconds = duration.seconds(length or math.huge, "run")
-  self:start()
-  local _, failure = errors.try(measure_until, self, wait.now() + seconds)
-  conclude(self, seconds)
-  if failure then
-    error(failure)
-  end
+  errors.finally(function()
+    self:start()
+    measure_until(self, wait.now() + seconds)
+  end, function()
+    conclude(self, seconds)
+  end)
   return self:read()
 end
 

@@ -71,7 +71,10 @@ local function gather(self)
   local now = wait.now()
   local seconds = now - self.gathered_at
   self.gathered_at = now
-  local figures = check.type(self.functions.collect(seconds), "table|nil", "collect") or {}
+  local figures = wait.despite_interrupt(function()
+    return self.functions.collect(seconds)
+  end)
+  figures = check.type(figures, "table|nil", "collect") or {}
   check_figures(figures, 1)
   sums.add(self.gathered, figures)
 end
@@ -80,6 +83,13 @@ end
 local function call(optional)
   if optional then
     return optional()
+  end
+end
+
+---@param optional function?
+local function call_to_end(optional)
+  if optional then
+    wait.despite_interrupt(optional)
   end
 end
 
@@ -94,7 +104,7 @@ function Collector:stop()
     gather(self)
   end, function()
     self.gathered_at = nil
-    call(self.functions.stop)
+    call_to_end(self.functions.stop)
   end)
 end
 
@@ -124,7 +134,7 @@ function Collector:poll(for_host)
   due = math.min(self.due, check.type(due, "number|nil", "poll: the time") or math.huge)
   for _, item in ipairs(check.type(watched, "table|nil", "poll") or {}) do
     if type(item) ~= "table" then
-      table.insert(descriptors, check.type(item, "integer", "poll: a descriptor"))
+      table.insert(descriptors, check.descriptor(item, "poll"))
     elseif for_host then
       -- A host that polls this session knows nothing of the sessions, timers and servers inside it.
       due = math.min(due, wait.poll_one(item, descriptors, true))
@@ -141,10 +151,10 @@ function Collector:close()
   errors.finally(function()
     if self.gathered_at then
       self.gathered_at = nil
-      call(self.functions.stop)
+      call_to_end(self.functions.stop)
     end
   end, function()
-    call(self.functions.close)
+    call_to_end(self.functions.close)
   end)
 end
 

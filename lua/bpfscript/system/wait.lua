@@ -25,6 +25,7 @@ local open_interrupts = function() end
 ---@type (fun(): boolean)?
 local spend_interrupt
 local interrupted, was_awaited = false, false
+local finishing = false
 
 ---Times on a fixed grid do not drift when the caller is late.
 ---@param origin number
@@ -104,6 +105,19 @@ function wait.go_on()
   end
 end
 
+---For work that a result depends on: an interrupt that came earlier does not keep it from waiting.
+---@param action fun(): any
+---@return any result  the first result
+function wait.despite_interrupt(action)
+  if finishing or not interrupted then
+    return action()
+  end
+  finishing = true
+  return errors.finally(action, function()
+    finishing = false
+  end)
+end
+
 ---@class bs.WaitFor
 ---@field deadline? number  on the clock of `wait.now`
 ---@field descriptors? integer[]  whose readiness may change what `done` says
@@ -115,7 +129,7 @@ end
 ---@return "done"|"deadline"|"interrupted"
 function wait.block(goal)
   local interrupts
-  if not goal.patient then
+  if not goal.patient and not finishing then
     interrupts = open_interrupts()
   end
   if interrupts and interrupted then

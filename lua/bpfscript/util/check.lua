@@ -69,6 +69,46 @@ function check.options(given, schema, name, noun)
   return given or {}
 end
 
+---@param values any  has to be a list of at least one number
+---@param name string
+---@return number[] values
+function check.numbers(values, name)
+  check.type(check.type(values, "table", name)[1], "number", name .. ": the first item")
+  for _, value in ipairs(values) do
+    check.type(value, "number", name)
+  end
+  return values
+end
+
+---@param value any
+---@param name string  of the function
+---@return integer value
+function check.descriptor(value, name)
+  if check.type(value, "integer", name .. ": a descriptor") < 0 or value >= 2 ^ 31 then
+    errors.misuse("%s: %d is not a descriptor", name, value)
+  end
+  return value
+end
+
+---Makes the public form of a function that the library itself calls unchecked.
+---@generic F: function
+---@param name string
+---@param action F
+---@param ... string  the types of each argument in turn, as for `check.type`, or "any"
+---@return F
+function check.arguments(name, action, ...)
+  local types = { ... }
+  return function(...)
+    for position, kinds in ipairs(types) do
+      local value = select(position, ...)
+      if kinds ~= "any" and type(value) ~= kinds then
+        check.type(value, kinds, ("%s: argument %d"):format(name, position))
+      end
+    end
+    return action(...)
+  end
+end
+
 ---Catches `value.method()` for `value:method()`.
 ---@param self any
 ---@param class table

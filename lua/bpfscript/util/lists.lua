@@ -49,8 +49,8 @@ end
 ---@param more T[]
 ---@return T[] list
 function lists.extend(list, more)
-  for _, item in ipairs(more) do
-    list[#list + 1] = item
+  for index = 1, #more do
+    list[#list + 1] = more[index]
   end
   return list
 end

@@ -22,22 +22,13 @@ local STUDENT = { 12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23 }
 -- One full weight and a small one are hardly more than one value, and tell nothing about scatter.
 local FEWEST_VALUES = 1.5
 
----@param values any
----@param name string
-local function check_numbers(values, name)
-  check.type(check.type(values, "table", name)[1], "number", name .. ": the first item")
-  for _, value in ipairs(values) do
-    check.type(value, "number", name)
-  end
-end
-
 ---@param values number[]
 ---@param weights? number[]  what each value is spread over, such as seconds
 ---@return bs.Estimate?  the sum of the values over the sum of the weights; nil if that is 0
 function statistics.mean(values, weights)
-  check_numbers(values, "bs.statistics.mean")
+  check.numbers(values, "bs.statistics.mean")
   if weights ~= nil then
-    check_numbers(weights, "bs.statistics.mean: weights")
+    check.numbers(weights, "bs.statistics.mean: weights")
     if #weights ~= #values then
       errors.misuse("bs.statistics.mean: %d weights for %d values", #weights, #values)
     end
@@ -46,6 +37,9 @@ function statistics.mean(values, weights)
   local sum, weight_sum, weight_squares = 0, 0, 0
   for index, value in ipairs(values) do
     local weight = weights[index] or 1
+    if weight < 0 then
+      errors.misuse("bs.statistics.mean: weight %d is negative", index)
+    end
     sum = sum + value
     weight_sum = weight_sum + weight
     weight_squares = weight_squares + weight ^ 2
@@ -68,7 +62,7 @@ end
 ---@param values number[]
 ---@return bs.Estimate  the mean without the lowest and the highest fifth, and Yuen's error for it
 function statistics.trimmed_mean(values)
-  check_numbers(values, "bs.statistics.trimmed_mean")
+  check.numbers(values, "bs.statistics.trimmed_mean")
   local sorted = lists.extend({}, values)
   table.sort(sorted)
   local dropped = math.floor(#sorted / 5)
