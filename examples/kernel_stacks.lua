@@ -2,8 +2,8 @@
 --   bpfscript examples/kernel_stacks.lua PID SECONDS FILE.svg
 local bs = require "bpfscript"
 
-local pid, duration, path = tonumber(arg[1]), arg[2], arg[3]
-if not (pid and path) then
+local pid, duration, path = tonumber(arg[1]) or 0, arg[2], arg[3]
+if pid <= 0 or not path then
   bs.script.usage "expected PID SECONDS FILE.svg"
 end
 assert(bs.files.read(("/proc/%d/stack"):format(pid))) -- fails without the process, or without root

@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local support = require "tests.support"
 
 describe("the helpers for writing a library", function()
   it("name the function and the wrong argument, at the caller's line", function()
@@ -22,5 +23,26 @@ describe("the helpers for writing a library", function()
   it("extend a list by itself", function()
     local list = { 1, 2 }
     assert.same({ 1, 2, 1, 2 }, bs.lists.extend(list, list))
+  end)
+end)
+
+describe("a session that was given a faulty function", function()
+  it("is stopped when `run` raises, so that the error does not come back in later waits", function()
+    for complaint, options in pairs {
+      ["collect: expected table or nil"] = { period = "1ms", collect = tostring },
+      ["poll: %-1 is not a descriptor"] = {
+        poll = function()
+          return { -1 }
+        end,
+      },
+    } do
+      options.title, options.result = "faulty", tostring
+      local session = support.closing(bs.session(options))
+      assert.error_matches(function()
+        session:run(60)
+      end, complaint)
+      assert.equal("stopped", session.state)
+      assert.is_true(bs.sleep(0.005))
+    end
   end)
 end)
