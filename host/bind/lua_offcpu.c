@@ -191,8 +191,8 @@ static int push_results(lua_State *L)
 {
     const struct bs_recorder *recorder = lua_touserdata(L, 1);
     bool interval = lua_toboolean(L, 2);
-    bind_push_rows(L, bs_recorder_profile(recorder)->table, interval, false);
-    bind_push_rows(L, bs_recorder_samples(recorder), interval, false);
+    bind_push_rows(L, bs_recorder_profile(recorder)->table, interval);
+    bind_push_rows(L, bs_recorder_samples(recorder), interval);
     push_waits(L, bs_recorder_profile(recorder), interval ? (uint64_t)lua_tonumber(L, 3) : 0);
     return 3;
 }

@@ -146,7 +146,7 @@ static int drain(lua_State *L)
 static int rows(lua_State *L)
 {
     struct sampler_handle *handle = bind_handle(L, 1, &sampler_type);
-    bind_push_rows(L, handle->parts.table, true, true);
+    bind_push_rows(L, handle->parts.table, lua_toboolean(L, 2));
     return 1;
 }
 

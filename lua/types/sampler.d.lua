@@ -18,9 +18,6 @@
 ---@field full boolean  the table of stacks has run out of memory
 ---@field hidden boolean  the kernel hides its symbols
 
----@class core.SamplerRow: bs.Sample
----@field id integer  the same for the same stack and thread, until `renew`
-
 ---@class core.Sampler
 ---@field add fun(self: core.Sampler, event: bs.Event, place: core.SamplerPlace)
 ---@field follow fun(self: core.Sampler, pid: integer)  follows its mappings; -1 for every process
@@ -28,7 +25,7 @@
 ---@field enable fun(self: core.Sampler, enabled: boolean, held: integer?)  a held child counts from its exec
 ---@field descriptors fun(self: core.Sampler): samples: integer, loads: integer, mappings: integer?
 ---@field drain fun(self: core.Sampler)
----@field rows fun(self: core.Sampler): core.SamplerRow[]  what has come since the last call
+---@field rows fun(self: core.Sampler, interval: boolean): bs.Sample[]  all, or those since the last interval
 ---@field renew fun(self: core.Sampler)  forgets every row
 ---@field health fun(self: core.Sampler): core.SamplerHealth
 ---@field close fun(self: core.Sampler)

@@ -169,6 +169,25 @@ describe("bs.oncpu on tasks", function()
     assert.equal(0, session:read().count)
   end)
 
+  it("keeps no stacks in Lua between results, where `memory` would not bound them", function()
+    local child = support.closing(bs.spawn { "sh", "-c", "while :; do ls -lR /usr/lib >/dev/null; done" })
+    local session = support.closing(bs.oncpu { child = child, frequency = FREQUENCY }):start()
+    -- The JIT compiler's traces are on the heap too.
+    local function kilobytes()
+      jit.flush()
+      collectgarbage()
+      collectgarbage()
+      return collectgarbage "count"
+    end
+    session:take()
+    local before, seen = kilobytes(), 0
+    support.eventually(function()
+      seen = seen + #session:take().sample_list
+      return seen >= 500
+    end, "stacks")
+    assert.is_true(kilobytes() - before < 150)
+  end)
+
   it("counts the samples that were not read in time", function()
     if support.guest then
       return pending "emulation is too slow to fill a ring"

@@ -103,20 +103,16 @@ void bind_push_row_key(lua_State *L, const struct bs_row_key *key, int cache)
     }
 }
 
-void bind_push_rows(lua_State *L, struct bs_stack_table *table, bool interval, bool with_ids)
+void bind_push_rows(lua_State *L, struct bs_stack_table *table, bool interval)
 {
     lua_newtable(L);
     int cache = lua_gettop(L), count = 0;
-    uint32_t id = 0;
     lua_newtable(L);
     for (const struct bs_row *row = bs_stack_table_rows(table); row; row = row->next) {
         const struct bs_sums *sums = interval ? &row->interval : &row->all;
-        id++;
         if (!sums->total && sums->count == 0)
             continue;
         bind_push_row_key(L, &row->key, cache);
-        if (with_ids)
-            set_id(L, "id", id);
         bind_set_number(L, "total", (double)sums->total);
         bind_set_number(L, "count", sums->count);
         if (sums->longest)

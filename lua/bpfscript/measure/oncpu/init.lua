@@ -47,8 +47,8 @@ local LEAST_MEMORY = 2 ^ 20
 -- The lines of more programs than this are read at their first samples, rather than beforehand.
 local MOST_LEARNED = 64
 
+---The sampler's table holds the stacks, so that `memory` bounds them.
 ---@class bs.OncpuTotals
----@field rows table<integer, { total: number, count: number }>  by the id of a row in the sampler's table
 ---@field health core.SamplerHealth
 ---@field statistics? table<bs.SampledProgram, { runs: number, nanoseconds: number }>
 
@@ -59,7 +59,6 @@ local MOST_LEARNED = 64
 ---@field cross_check? bs.CrossCheck
 ---@field cumulative boolean
 ---@field running? boolean
----@field rows table<integer, bs.Sample>  the stack and thread of each id
 ---@field health core.SamplerHealth  as of the latest `collect`
 local Collector = {}
 Collector.__index = Collector
@@ -137,26 +136,21 @@ function Collector:collect()
     catch_up(self)
   end
   local health = self.sampler.handle:health()
-  local news = { rows = {}, health = sums.increase(health, self.health) }
-  self.health = health
-  for _, row in ipairs(self.sampler.handle:rows()) do
-    news.rows[row.id] = { total = row.total, count = row.count }
-    self.rows[row.id] = self.rows[row.id] or row
-  end
+  local news = { health = sums.increase(health, self.health) }
   news.statistics = self.cross_check and self.cross_check:take()
+  self.health = health
   return news
 end
 
 ---@param self bs.OncpuCollector
----@param totals bs.OncpuTotals
+---@param is_interval boolean
 ---@return bs.Sample[] samples
 ---@return number without_stack  the samples whose stacks found no room
-local function samples_of(self, totals)
+local function samples_of(self, is_interval)
   local samples, without_stack = {}, 0
-  for _, id in ipairs(lists.sorted_keys(totals.rows)) do
-    local row, total = self.rows[id], totals.rows[id]
+  for _, row in ipairs(self.sampler.handle:rows(is_interval)) do
     if row.stack[1] and row.stack[1].name == "[lost]" then
-      without_stack = without_stack + total.count
+      without_stack = without_stack + row.count
     end
     ---@type bs.Frame[]?
     local stack = row.stack
@@ -164,17 +158,9 @@ local function samples_of(self, totals)
       stack = self.programs:filter_stack(row.stack)
     end
     if stack then
-      table.insert(samples, {
-        stack = stack,
-        total = total.total,
-        count = total.count,
-        estimated = self.sampler.is_estimate or nil,
-        state = "running",
-        comm = row.comm,
-        pid = row.pid,
-        tid = row.tid,
-        cgroup = row.cgroup,
-      })
+      row.stack, row.state = stack, "running"
+      row.estimated = self.sampler.is_estimate or nil
+      table.insert(samples, row)
     end
   end
   return samples, without_stack
@@ -229,7 +215,7 @@ end
 function Collector:result(totals, window, is_interval)
   local health = lists.copy(totals.health)
   health.full, health.hidden = self.health.full, self.health.hidden
-  local samples, without_stack = samples_of(self, totals)
+  local samples, without_stack = samples_of(self, is_interval)
   local built = builder.new()
   for _, sample in ipairs(samples) do
     built:add(sample)
@@ -248,7 +234,6 @@ function Collector:result(totals, window, is_interval)
   profile.code = self.programs and self.programs:code()
   if is_interval and not self.cumulative then
     self.sampler.handle:renew()
-    self.rows = {}
   end
   return profile
 end
@@ -257,7 +242,6 @@ function Collector:close()
   if self.cross_check then
     self.cross_check:stop()
   end
-  self.rows = {}
   self.sampler.handle:close()
   self.targets:close()
 end
@@ -338,7 +322,6 @@ function oncpu.open(options)
       targets = where,
       programs = programs,
       cross_check = programs and require("bpfscript.measure.oncpu.cross_check").open(),
-      rows = {},
       health = {},
     }, Collector)
   end)

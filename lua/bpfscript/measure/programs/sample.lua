@@ -180,7 +180,7 @@ local function take(self, column, index)
   local handle = column.sampler.handle
   local sampled = {}
   column.sampler:drain()
-  for _, row in ipairs(handle:rows()) do
+  for _, row in ipairs(handle:rows(true)) do
     for subject in pairs(charged_for(self, row.stack, index)) do
       sampled[subject] = sums.add(sampled[subject] or {}, { raw = row.total, samples = row.count })
     end
