@@ -294,4 +294,27 @@ describe("method sample", function()
     local options = { program = sampled.load() "one_hot_line", method = "sample", events = "run-time" }
     assert.matches("needs an event other than run%-time", support.failure(bs.counters, options).message)
   end)
+
+  it("reports lost samples in their own interval and in the totals, and not in later intervals", function()
+    if support.guest then
+      return pending "emulation is too slow to fill a ring"
+    end
+    local program = sampled.load() "one_hot_line"
+    local options = { program = program, method = "sample", events = "cpu-clock" }
+    local session = support.closing(bs.counters(options)):start()
+    local driver = sampled.keep_running(program)
+    local pause = 0.5
+    support.eventually(function()
+      pause = 2 * pause
+      -- Unlike the library's waits, os.execute does not let the session read its rings.
+      os.execute("sleep " .. pause)
+      -- The kernel tells of a loss with the next sample that fits.
+      bs.sleep(0.1)
+      return sampled.notes(session:take()):find "not read in time"
+    end, "a loss")
+    driver:close()
+    session:stop():take()
+    assert.same({}, session:take().warnings)
+    assert.matches("not read in time", session:read().warnings[1])
+  end)
 end)

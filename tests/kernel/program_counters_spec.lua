@@ -189,7 +189,7 @@ describe("a program that is reloaded without end #portable", function()
 
   local function subjects_in_totals(session)
     local count = 0
-    for _ in pairs(session.past.totals) do
+    for _ in pairs(session.past.totals.subjects) do
       count = count + 1
     end
     return count

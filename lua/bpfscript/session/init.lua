@@ -116,7 +116,9 @@ local function collect(self)
   add_totals(self.current, news)
   if collector.trim then
     collector:trim(self.current.totals)
-    collector:trim(self.past.totals or {})
+    if self.past.totals then
+      collector:trim(self.past.totals)
+    end
   end
 end
 

@@ -131,7 +131,7 @@ end
 
 ---@param totals bs.CounterTotals
 function Collector:trim(totals)
-  for cell in pairs(totals.cells or {}) do
+  for cell in pairs(totals.cells) do
     if not self.readings[cell] then
       totals.cells[cell] = nil
     end

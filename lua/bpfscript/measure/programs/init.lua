@@ -169,19 +169,22 @@ function Collector:poll()
   return descriptors, math.min(due, self.follower.due, self.due.read)
 end
 
----@return bs.TotalsBySubject
+---@alias bs.ProgramCounterTotals { subjects: bs.TotalsBySubject, health: core.SamplerHealth[]? }
+
+---@return bs.ProgramCounterTotals
 function Collector:collect()
   catch_up(self)
   self.subjects:locate_new()
-  return self.subjects:take()
+  local sample = self.methods.sample
+  return { subjects = self.subjects:take(), health = sample and sample:take_health() }
 end
 
----@param totals bs.TotalsBySubject
+---@param totals bs.ProgramCounterTotals
 function Collector.trim(_, totals)
-  subject_list.trim(totals)
+  subject_list.trim(totals.subjects)
 end
 
----@param totals bs.TotalsBySubject
+---@param totals bs.ProgramCounterTotals
 ---@param window bs.Window
 ---@param is_interval boolean
 ---@return bs.Counts
@@ -193,7 +196,7 @@ function Collector:result(totals, window, is_interval)
     self.methods:release_abandoned()
   end
   local present = lists.filter(self.subjects.list, function(subject)
-    local own = totals[subject]
+    local own = totals.subjects[subject]
     return not subject.ended or (own and (own.seconds > 0 or own.gap))
   end)
   local result = program_rows.result(self, present, totals, window)

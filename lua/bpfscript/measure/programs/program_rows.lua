@@ -259,11 +259,12 @@ local NOTES = {
 ---Also gives each row the warnings that bear on it, but for those of its own `lost` and `gap`.
 ---@param session bs.ProgramCollector
 ---@param list bs.ProgramRow[]
+---@param health? core.SamplerHealth[]
 ---@return bs.Losses
-local function losses_of(session, list)
+local function losses_of(session, list, health)
   local record, of_all = losses.new(), losses.new()
-  if session.methods.sample then
-    session.methods.sample:report(record)
+  if health then
+    session.methods.sample:report(health, record)
   end
   session:report(of_all)
   record:add(of_all)
@@ -288,7 +289,7 @@ end
 
 ---@param session bs.ProgramCollector
 ---@param subjects bs.Subject[]
----@param totals bs.TotalsBySubject
+---@param totals bs.ProgramCounterTotals
 ---@param window bs.Window
 ---@return bs.Counts
 function program_rows.result(session, subjects, totals, window)
@@ -296,7 +297,7 @@ function program_rows.result(session, subjects, totals, window)
   local columns = columns_of(session.events)
   local by = session.options.by
   for _, subject in ipairs(subjects) do
-    local counted = totals_of(session, subject, totals)
+    local counted = totals_of(session, subject, totals.subjects)
     for _, key in ipairs(group_keys(counted.groups)) do
       local group_rows = lists.map(columns, function(column)
         return make_row(session, subject, column, counted, counted.groups[key] or NO_RUNS)
@@ -314,7 +315,7 @@ function program_rows.result(session, subjects, totals, window)
     end
   end
 
-  local result = counts.new(losses_of(session, list):write_to {
+  local result = counts.new(losses_of(session, list, totals.health):write_to {
     rows = list,
     seconds = window.length / 1e9,
     method = methods[1] and table.concat(lists.unique(methods), "+") or "none",
