@@ -112,6 +112,40 @@ describe("bs.session", function()
     assert.near(os.time(), window.start, 60)
   end)
 
+  it("gives no extra interval on a machine that has been up for years", function()
+    local wait = require "bpfscript.system.wait"
+    local now, real_now, real_block = 2 ^ 26, wait.now, wait.block
+    support.defer(function()
+      wait.now, wait.block = real_now, real_block
+    end)
+    function wait.now()
+      return now
+    end
+    function wait.block(goal)
+      now = goal.deadline + 1e-4
+      return "deadline"
+    end
+    for tenths = 1, 9 do
+      local intervals = 0
+      for _ in open():every(0.1, tenths / 10) do
+        intervals = intervals + 1
+      end
+      assert.equal(tenths, intervals)
+    end
+  end)
+
+  it("names a key whose values change their type", function()
+    for _, values in ipairs { { 1, {} }, { {}, 1 }, { true, 1 }, { 1, true } } do
+      local session, box = open()
+      box.news = { deep = { bytes = values[1] } }
+      session:start():read()
+      box.news = { deep = { bytes = values[2] } }
+      assert.error_matches(function()
+        session:read()
+      end, ("the total of 'bytes' is a %s, so a %s"):format(type(values[1]), type(values[2])))
+    end
+  end)
+
   it("collects in each period until it has finished", function()
     local calls = 0
     local result = open({

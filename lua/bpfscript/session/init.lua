@@ -251,9 +251,9 @@ function Session:every(period, length)
     if self.state ~= "running" then
       return nil
     end
-    local due = wait.next_on_grid(started, step) - started
-    local last = due >= seconds * (1 - 1e-9)
-    if wait.interrupted() or not measure_until(self, started + math.min(due, seconds)) or last then
+    local due = wait.next_on_grid(started, step)
+    local last = due >= started + seconds * (1 - 1e-9)
+    if wait.interrupted() or not measure_until(self, math.min(due, started + seconds)) or last then
       conclude(self, seconds)
     end
     return self:take()

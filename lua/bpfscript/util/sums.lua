@@ -1,5 +1,7 @@
 -- Tables of numbers, nested to any depth, that are added up key by key.
 
+local errors = require "bpfscript.util.errors"
+
 local sums = {}
 
 ---@alias bs.Sums table<any, any>  each value is a number, a boolean or another such table
@@ -11,12 +13,20 @@ local sums = {}
 ---@return T into
 function sums.add(into, more)
   for key, value in pairs(more) do
-    if type(value) == "table" then
-      into[key] = sums.add(into[key] or {}, value)
+    local sum = into[key]
+    if sum and value and type(sum) ~= type(value) then
+      errors.misuse(
+        "the total of '%s' is a %s, so a %s cannot be added",
+        tostring(key),
+        type(sum),
+        type(value)
+      )
+    elseif type(value) == "table" then
+      into[key] = sums.add(sum or {}, value)
     elseif type(value) == "number" then
-      into[key] = (into[key] or 0) + value
+      into[key] = (sum or 0) + value
     else
-      into[key] = into[key] or value
+      into[key] = sum or value
     end
   end
   return into
