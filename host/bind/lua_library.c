@@ -1,11 +1,9 @@
-/* Gives Lua the embedded files, libbpf's log and the process's capabilities. */
-#include <linux/capability.h>
+/* Gives Lua the embedded files and libbpf's log. */
 #include <string.h>
 
 #include "bind/support/bind.h"
 #include "bind/support/embedded.h"
 #include "core/system/libbpf_log.h"
-#include "core/system/privilege.h"
 
 static int embedded_file(lua_State *L)
 {
@@ -37,19 +35,12 @@ static int take_libbpf_log(lua_State *L)
     return 1;
 }
 
-static int has_capability(lua_State *L)
-{
-    lua_pushboolean(L, bs_has_capability((int)bind_integer(L, 1, 0, CAP_LAST_CAP)));
-    return 1;
-}
-
 BIND_MODULE(library)
 {
     static const luaL_Reg functions[] = {
         {"embedded_file", embedded_file},
         {"embedded_names", embedded_names},
         {"take_libbpf_log", take_libbpf_log},
-        {"has_capability", has_capability},
         {0},
     };
     bind_functions(L, functions);

@@ -6,7 +6,6 @@
 ---@field embedded_file fun(name: string): string?
 ---@field embedded_names fun(): string[]
 ---@field take_libbpf_log fun(): string
----@field has_capability fun(capability: integer): boolean
 local library
 
 return library

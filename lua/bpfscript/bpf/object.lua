@@ -112,10 +112,7 @@ local function object_of(file)
     return program.id
   end)
   -- Opening a program by its id takes CAP_SYS_ADMIN, which loading and running it do not.
-  local described, failure = errors.try(require("bpfscript.core.programs").describe, ids)
-  if failure and failure.kind ~= "permission" then
-    error(failure)
-  end
+  local described, failure = errors.catch("permission", require("bpfscript.core.programs").describe, ids)
   local loaded = described and programs.locate(described)
   return setmetatable({ path = file.path, file = file, programs = loaded, refusal = failure }, Object)
 end

@@ -154,14 +154,9 @@ end
 ---@param every_program fun(term: bs.SelectorTerm): bs.Program[]
 ---@return bs.Program[]
 local function match(term, every_program)
-  local pinned, failure
-  if term.pinned then
-    pinned, failure = errors.try(core.pinned, term.pinned)
-    if errors.is(failure, "not_found") then
-      return {}
-    elseif not pinned then
-      error(failure)
-    end
+  local pinned = term.pinned and errors.catch("not_found", core.pinned, term.pinned)
+  if term.pinned and not pinned then
+    return {}
   end
   local held = term.pid and require("bpfscript.bpf.holders").of_process(term.pid)
   local attached = term.dev and on_device(term.dev)

@@ -86,6 +86,19 @@ function errors.try(action, ...)
   error(result, 0)
 end
 
+---Like `try`, but errors of other kinds go on up too.
+---@param kind bs.ErrorKind
+---@param action function
+---@return any result  the first result, or nil
+---@return bs.Error? failure
+function errors.catch(kind, action, ...)
+  local result, failure = errors.try(action, ...)
+  if failure and failure.kind ~= kind then
+    error(failure)
+  end
+  return result, failure
+end
+
 ---For a set-up that has opened something, and may yet fail.
 ---@param resource { close: fun(self: any) }
 ---@param action function

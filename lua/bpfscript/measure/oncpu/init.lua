@@ -285,13 +285,8 @@ local function open_sampler(options, where)
   if options.event or not options.program then
     return sample_event(options.event or "cpu-clock", options, where)
   end
-  local opened, failure = errors.try(sample_event, "cycles", options, where)
-  if errors.is(failure, "unsupported") then
-    return sample_event("cpu-clock", options, where)
-  elseif failure then
-    error(failure)
-  end
-  return opened
+  local on_cycles = errors.catch("unsupported", sample_event, "cycles", options, where)
+  return on_cycles or sample_event("cpu-clock", options, where)
 end
 
 ---@param options? bs.OncpuOptions

@@ -198,10 +198,7 @@ function Callbacks:watch_all(subjects, late)
     end
   end
   if any and not self.failure then
-    local _, failure = errors.try(begin, self)
-    if failure and failure.kind ~= "unsupported" then
-      error(failure)
-    end
+    local _, failure = errors.catch("unsupported", begin, self)
     self.failure = failure
   end
 end

@@ -395,10 +395,8 @@ function probe.try_event(event)
   if event.uncore then
     return errors.new("unsupported", ("%s counts a whole package, not a program"):format(event.name))
   end
-  local _, failure = errors.try(core.try_event, event, cpus.within(cpus.online(), event.cpus)[1] or 0)
-  if failure and failure.kind ~= "unsupported" then
-    error(failure)
-  end
+  local _, failure =
+    errors.catch("unsupported", core.try_event, event, cpus.within(cpus.online(), event.cpus)[1] or 0)
   return failure
 end
 

@@ -56,8 +56,7 @@ local function prepare(self)
       errors.try(sampler.open, column.events, everywhere, { frequency = FREQUENCY, threads = false })
     if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
       error(failure)
-    end
-    if failure then
+    elseif failure then
       column.obstacle = failure.message
     else
       column.sampler = opened

@@ -34,11 +34,7 @@ Stats.__index = Stats
 ---@param id integer
 ---@return core.HeldProgram?  nil if it has been unloaded
 local function hold(id)
-  local held, failure = errors.try(core.hold, id)
-  if failure and failure.kind ~= "not_found" then
-    error(failure)
-  end
-  return held
+  return (errors.catch("not_found", core.hold, id))
 end
 
 ---@param id integer

@@ -203,10 +203,7 @@ local function join(self, plan)
     self.registry = opened
     local entries = opened:purge()
     for _, event in ipairs(plan.events) do
-      local _, failure = errors.try(add_member, self, entries, event)
-      if failure and failure.kind ~= "unsupported" then
-        error(failure)
-      end
+      local _, failure = errors.catch("unsupported", add_member, self, entries, event)
       self.failures[event] = failure
     end
     if opened.unlocked then

@@ -125,13 +125,9 @@ function live_counters.list(options)
   for _, entry in ipairs(entries) do
     local leader = not seen[entry.link] and core.adopt(entry)
     if leader then
-      local counter, failure = errors.try(describe, entry, leader)
+      table.insert(list, errors.closing_on_failure(leader.hold, describe, entry, leader))
       leader.hold:close()
-      if failure then
-        error(failure)
-      end
       seen[entry.link] = true
-      table.insert(list, counter)
     end
   end
   table.sort(list, function(a, b)

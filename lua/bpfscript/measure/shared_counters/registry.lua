@@ -75,10 +75,7 @@ end
 ---@return bs.Registry?  nil if there is none
 function registry.find(given)
   local path = locate(given)
-  local opened, failure = errors.try(core.open, path)
-  if failure and failure.kind ~= "not_found" then
-    error(failure)
-  end
+  local opened = errors.catch("not_found", core.open, path)
   return opened and wrap(opened, path)
 end
 
