@@ -81,6 +81,8 @@ describe("counters, when a CPU goes offline and comes back,", function()
     support.must { "taskset", "-c", "1", "sh", "-c", cgroup.run(1000) }
     set_online "0"
     set_online "1"
+    assert.same({ WARNING }, session:take().warnings)
+    assert.is_true(session:take().complete)
     assert.same({ WARNING }, session:read().warnings)
     support.must { "taskset", "-c", "1", "sh", "-c", cgroup.run(2000) }
     local found = session:read().rows

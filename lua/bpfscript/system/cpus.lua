@@ -81,16 +81,6 @@ function cpus.within(list, allowed)
   end)
 end
 
----@param before table<integer, integer>  what `generations` gave
----@param allowed integer[]?  nil allows all
----@return integer[]  the CPUs that have come online since
-function cpus.arrivals(before, allowed)
-  local now = cpus.generations()
-  return lists.filter(cpus.within(lists.sorted_keys(now), allowed), function(cpu)
-    return now[cpu] ~= before[cpu]
-  end)
-end
-
 ---@param value string|integer|integer[]  the `cpus` option
 ---@return integer[] list  all of them online
 function cpus.select(value)

@@ -22,19 +22,28 @@ end
 
 ---Call it before the events are opened.
 ---@param targets bs.Targets
----@return fun(): string?  gives a note once a CPU that is measured has come online
+---@return fun(): table<integer, boolean>  gives the measured CPUs that have come online since its last call
 function hotplug.watch(targets)
-  local before, arrived = cpus.generations(), {}
+  local before = cpus.generations()
   local allowed = targets.some_cpus and targets.cpus or nil
   return function()
-    -- One that has gone again stays in the note.
-    for _, cpu in ipairs(cpus.arrivals(before, allowed)) do
-      arrived[cpu] = true
+    local now, arrived = cpus.generations(), {}
+    for _, cpu in ipairs(cpus.within(lists.sorted_keys(now), allowed)) do
+      if now[cpu] ~= before[cpu] then
+        arrived[cpu] = true
+      end
     end
-    local list = lists.sorted_keys(arrived)
-    if list[1] then
-      return NOTE:format(list[2] and "CPUs" or "CPU", cpus.format(list))
-    end
+    before = now
+    return arrived
+  end
+end
+
+---@param arrived table<integer, boolean>
+---@return string?
+function hotplug.warning(arrived)
+  local list = lists.sorted_keys(arrived)
+  if list[1] then
+    return NOTE:format(list[2] and "CPUs" or "CPU", cpus.format(list))
   end
 end
 

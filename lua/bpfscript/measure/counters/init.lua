@@ -42,6 +42,7 @@ local counters = {}
 ---@field failures table<bs.Event, bs.Error>  the events that cannot be counted here, and have no cells
 ---@field lost? number  so far, as of the last read
 ---@field lost_warning? string  for a result in whose time `lost` grew
+---@field gaps? table<string, boolean>  warnings about the time since the collector last emptied this
 ---@field losses? bs.Losses  so far, as of the last read; its warnings hold for every later result
 ---@field start fun(self: any)  also after `stop`, to go on adding
 ---@field stop fun(self: any)
@@ -109,16 +110,21 @@ function Collector:stop()
   end
 end
 
----@alias bs.CounterTotals { cells: table<bs.Cell, number[]>, lost: number }
+---@class bs.CounterTotals
+---@field cells table<bs.Cell, number[]>
+---@field lost number
+---@field gaps table<bs.Source, table<string, boolean>>
 
 ---@return bs.CounterTotals
 function Collector:collect()
-  local cells, lost = {}, 0
+  local cells, gaps, lost = {}, {}, 0
   for _, source in ipairs(self.sources) do
     lists.extend(cells, source:read())
     lost = lost + (source.lost or 0)
+    gaps[source] = source.gaps or {}
+    source.gaps = {}
   end
-  local news, readings = { cells = {}, lost = lost - self.lost }, {}
+  local news, readings = { cells = {}, gaps = gaps, lost = lost - self.lost }, {}
   for _, cell in ipairs(cells) do
     local last = self.readings[cell] or { 0, 0, 0 }
     news.cells[cell] = { cell.value - last[1], cell.enabled - last[2], cell.running - last[3] }
@@ -167,6 +173,7 @@ function Collector:result(totals, window)
       record:add(source.losses)
       warn_of_rows(record, source.losses.warnings, rows, "method", source.method)
     end
+    warn_of_rows(record, lists.sorted_keys(totals.gaps[source]), rows, "method", source.method)
     if totals.lost > 0 then
       warn_of_rows(record, { source.lost_warning }, rows, "method", source.method)
     end

@@ -265,7 +265,7 @@ local function follow_cpus(self, go_on)
         known[cpu] = current[cpu]
       end
       if self.running then
-        self.losses:warn(("CPU %d came online; up to a second of its time was not counted"):format(cpu))
+        self.gaps[("CPU %d came online; up to a second of its time was not counted"):format(cpu)] = true
       end
     end
   end
@@ -357,6 +357,7 @@ local function open_once(plan, record)
     cells = {},
     failures = {},
     losses = record,
+    gaps = {},
     cpus_due = math.huge,
   }, Source)
   if plan.targets.kind ~= "tasks" and not plan.per_thread then

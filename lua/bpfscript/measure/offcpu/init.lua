@@ -25,6 +25,7 @@ local MEASURES_TIME = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycl
 ---@class bs.OffCpuTotals
 ---@field length number  by the recorder's clock, so that each thread's time adds up to it
 ---@field lost table<string, number>
+---@field new_cpus table<integer, boolean>
 
 ---Moments are the recorder's nanoseconds.
 ---@class bs.OffCpuCollector: bs.Collector
@@ -34,7 +35,7 @@ local MEASURES_TIME = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycl
 ---@field cumulative boolean
 ---@field descriptors integer[]
 ---@field frequency_note? string
----@field hotplug_note fun(): string?
+---@field new_cpus fun(): table<integer, boolean>
 ---@field timed_until? number  while it runs, the moment up to which the session or `length` has its time
 ---@field length number  the time that `collect` has not returned yet
 ---@field lost table<string, number>  as of the latest `collect`
@@ -99,7 +100,7 @@ function Collector:collect()
     self.timed_until = self.latest_moment
   end
   local lost, conditions = self.recorder:losses()
-  local added = { length = length, lost = sums.increase(lost, self.lost) }
+  local added = { length = length, lost = sums.increase(lost, self.lost), new_cpus = self.new_cpus() }
   self.length = 0
   self.lost, self.conditions = lost, conditions
   return added
@@ -131,7 +132,7 @@ function Collector:result(totals, _, is_interval)
   end
   record:note(self.frequency_note)
   -- Time is kept by thread, so a new CPU costs only samples and symbols.
-  record:warn(self.hotplug_note())
+  record:warn(hotplug.warning(totals.new_cpus))
   local about = record:write_to {
     method = "off-cpu",
     event = self.event and (self.event.merged_name or self.event.name),
@@ -161,7 +162,7 @@ function Collector:open(own)
   local events = offcpu_options.events(own)
   self.event = events[1]
   self.cumulative = own.cumulative ~= false
-  self.hotplug_note = hotplug.watch(self.targets)
+  self.new_cpus = hotplug.watch(self.targets)
   local granted
   granted, self.frequency_note = frequency.grant(self.event and own.frequency or 0)
   self.recorder = core.open(offcpu_options.for_recorder(own, self.targets, granted))

@@ -10,7 +10,6 @@ local model = require "bpfscript.profile.model"
 local rate = require "bpfscript.measure.sampling.rate"
 local sampler = require "bpfscript.measure.sampling.sampler"
 local session = require "bpfscript.session"
-local sums = require "bpfscript.util.sums"
 local targets = require "bpfscript.session.targets"
 local wait = require "bpfscript.system.wait"
 
@@ -49,7 +48,7 @@ local MOST_LEARNED = 64
 
 ---The sampler's table holds the stacks, so that `memory` bounds them.
 ---@class bs.OncpuTotals
----@field health core.SamplerHealth
+---@field health bs.SamplerHealth
 ---@field statistics? table<bs.SampledProgram, { runs: number, nanoseconds: number }>
 
 ---@class bs.OncpuCollector: bs.Collector
@@ -59,7 +58,6 @@ local MOST_LEARNED = 64
 ---@field cross_check? bs.CrossCheck
 ---@field cumulative boolean
 ---@field running? boolean
----@field health core.SamplerHealth  as of the latest `collect`
 local Collector = {}
 Collector.__index = Collector
 
@@ -135,11 +133,7 @@ function Collector:collect()
   if self.running then
     catch_up(self)
   end
-  local health = self.sampler.handle:health()
-  local news = { health = sums.increase(health, self.health) }
-  news.statistics = self.cross_check and self.cross_check:take()
-  self.health = health
-  return news
+  return { health = self.sampler:take_health(), statistics = self.cross_check and self.cross_check:take() }
 end
 
 ---@param self bs.OncpuCollector
@@ -179,12 +173,11 @@ end
 
 ---@param self bs.OncpuCollector
 ---@param samples bs.Sample[]
----@param health core.SamplerHealth
 ---@param totals bs.OncpuTotals
 ---@return bs.Losses
-local function losses_of(self, samples, health, totals)
+local function losses_of(self, samples, totals)
   local record = losses.new()
-  self.sampler:report(health, record)
+  self.sampler:report(totals.health, record)
   if self.programs then
     local function statistics(sampled)
       local seen = totals.statistics[sampled] or { runs = 0, nanoseconds = 0 }
@@ -196,7 +189,7 @@ local function losses_of(self, samples, health, totals)
       blind_spots.losses(samples, self.programs:list(), statistics, self.sampler.samples_a_second, is_exact)
     )
     record:warn_of_gap(self.programs.follower:warning())
-  elseif health.hidden then
+  elseif totals.health.hidden then
     record:note(
       "the kernel hides its symbols, so its frames are [kernel]; "
         .. "names take CAP_SYSLOG, and kernel.kptr_restrict below 2"
@@ -213,14 +206,13 @@ end
 ---@param is_interval boolean
 ---@return bs.Profile
 function Collector:result(totals, window, is_interval)
-  local health = lists.copy(totals.health)
-  health.full, health.hidden = self.health.full, self.health.hidden
+  local health = totals.health
   local samples, without_stack = samples_of(self, is_interval)
   local built = builder.new()
   for _, sample in ipairs(samples) do
     built:add(sample)
   end
-  local record = losses_of(self, samples, health, totals)
+  local record = losses_of(self, samples, totals)
   record:count("samples", health.lost)
   -- Where threads are sampled, what the rings lost is under [lost] too.
   record:count("memory", self.programs and without_stack or without_stack - health.lost)
@@ -317,7 +309,6 @@ function oncpu.open(options)
       targets = where,
       programs = programs,
       cross_check = programs and require("bpfscript.measure.oncpu.cross_check").open(),
-      health = {},
     }, Collector)
   end)
 end

@@ -169,7 +169,7 @@ function Collector:poll()
   return descriptors, math.min(due, self.follower.due, self.due.read)
 end
 
----@alias bs.ProgramCounterTotals { subjects: bs.TotalsBySubject, health: core.SamplerHealth[]? }
+---@alias bs.ProgramCounterTotals { subjects: bs.TotalsBySubject, health: bs.SamplerHealth[]? }
 
 ---@return bs.ProgramCounterTotals
 function Collector:collect()

@@ -259,7 +259,7 @@ local NOTES = {
 ---Also gives each row the warnings that bear on it, but for those of its own `lost` and `gap`.
 ---@param session bs.ProgramCollector
 ---@param list bs.ProgramRow[]
----@param health? core.SamplerHealth[]
+---@param health? bs.SamplerHealth[]
 ---@return bs.Losses
 local function losses_of(session, list, health)
   local record, of_all = losses.new(), losses.new()

@@ -20,7 +20,6 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@field sampler? bs.Sampler
 ---@field obstacle? string
 ---@field health? core.SamplerHealth  when its samples were last taken
----@field collected? core.SamplerHealth  when the session last collected
 ---@field kept? number  the share of those that the rings had room for
 
 ---@class bs.SampleWatch
@@ -261,16 +260,14 @@ function Sample:drain()
   return descriptors
 end
 
----@return core.SamplerHealth[]  for each sampled column, what has been added since the last call
+---@return bs.SamplerHealth[]  for each sampled column, what has been added since the last call
 function Sample:take_health()
   return lists.map(self.sampled, function(column)
-    local before = column.collected or {}
-    column.collected = column.sampler.handle:health()
-    return sums.increase(column.collected, before)
+    return column.sampler:take_health()
   end)
 end
 
----@param health core.SamplerHealth[]  a sum of what `take_health` gave
+---@param health bs.SamplerHealth[]  a sum of what `take_health` gave
 ---@param found bs.Losses
 function Sample:report(health, found)
   for index, of_column in ipairs(health) do

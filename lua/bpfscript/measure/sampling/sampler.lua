@@ -8,6 +8,7 @@ local frequency = require "bpfscript.measure.sampling.frequency"
 local hotplug = require "bpfscript.system.hotplug"
 local lists = require "bpfscript.util.lists"
 local rate = require "bpfscript.measure.sampling.rate"
+local sums = require "bpfscript.util.sums"
 local tasks = require "bpfscript.system.tasks"
 local text = require "bpfscript.util.text"
 local wait = require "bpfscript.system.wait"
@@ -38,7 +39,8 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field package frequency_note? string
 ---@field package descriptors integer[]
 ---@field package due number
----@field package hotplug_note fun(): string?
+---@field package new_cpus fun(): table<integer, boolean>
+---@field package health core.SamplerHealth  as of the latest `take_health`
 local Sampler = {}
 Sampler.__index = Sampler
 
@@ -55,7 +57,19 @@ function Sampler:poll()
   return self.descriptors, self.due
 end
 
----@param health core.SamplerHealth  or the difference of two
+---@class bs.SamplerHealth: core.SamplerHealth
+---@field new_cpus table<integer, boolean>
+
+---@return bs.SamplerHealth  since the last call
+function Sampler:take_health()
+  local now = self.handle:health()
+  local news = sums.increase(now, self.health) --[[@as bs.SamplerHealth]]
+  news.full, news.hidden, news.new_cpus = now.full, now.hidden, self.new_cpus()
+  self.health = now
+  return news
+end
+
+---@param health bs.SamplerHealth
 ---@param record bs.Losses
 function Sampler:report(health, record)
   record:note(self.frequency_note)
@@ -82,7 +96,7 @@ function Sampler:report(health, record)
   if health.full then
     record:warn "the memory for stacks ran out, and new stacks from then on are counted as [lost]"
   end
-  record:warn_of_gap(self.hotplug_note())
+  record:warn_of_gap(hotplug.warning(health.new_cpus))
 end
 
 ---@param cgroup bs.Cgroup
@@ -185,7 +199,7 @@ function sampler.open(events, targets, options)
     require("bpfscript.system.namespaces").check_proc()
   end
   local hierarchy = options.threads and errors.try(cgroups.hierarchy)
-  local hotplug_note = hotplug.watch(targets)
+  local new_cpus = hotplug.watch(targets)
   local handle = core.open {
     frequency = granted,
     period = options.period,
@@ -212,7 +226,8 @@ function sampler.open(events, targets, options)
     frequency_note = frequency_note,
     descriptors = { handle:descriptors() },
     due = 0,
-    hotplug_note = hotplug_note,
+    new_cpus = new_cpus,
+    health = {},
   }, Sampler)
 end
 
