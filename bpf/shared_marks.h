@@ -3,7 +3,7 @@
 #define BS_BPF_SHARED_MARKS_H
 
 #include "kernel.h"
-#include "shared.h"
+#include "shared_counters.h"
 
 #define HAS_TASK_STORAGE bpf_core_field_exists(((struct task_struct *)0)->bpf_storage)
 

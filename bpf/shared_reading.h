@@ -3,7 +3,7 @@
 #define BS_BPF_SHARED_READING_H
 
 #include "kernel.h"
-#include "shared.h"
+#include "shared_counters.h"
 
 #define EACH_EVENT(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
 

@@ -4,7 +4,7 @@
 
 #include "core/counters/shared/leader.h"
 #include "core/perf/event.h"
-#include "shared.h"
+#include "shared_counters.h"
 
 struct bs_follower;
 
@@ -14,7 +14,7 @@ struct bs_follower_event {
 };
 
 struct bs_follower_key {
-    uint64_t key; /* see shared.h */
+    uint64_t key; /* see shared_counters.h */
     struct shared_mark mark;
 };
 

@@ -1,6 +1,6 @@
 /* What the programs behind shared counters have in common with the host. */
-#ifndef BS_BPF_SHARED_H
-#define BS_BPF_SHARED_H
+#ifndef BS_BPF_SHARED_COUNTERS_H
+#define BS_BPF_SHARED_COUNTERS_H
 
 #include <linux/types.h>
 
