@@ -23,12 +23,12 @@ end
 
 local function result(stacks, window)
   local samples = {}
-  for text, figures in pairs(stacks) do
+  for _, text in ipairs(bs.lists.sorted_keys(stacks)) do
     local stack = {}
     for name in text:gmatch "] ([^+\n]+)" do
       table.insert(stack, 1, { name = name, kind = "kernel" })
     end
-    table.insert(samples, { stack = stack, total = figures.total, count = figures.count })
+    table.insert(samples, { stack = stack, total = stacks[text].total, count = stacks[text].count })
   end
   return bs.profile(samples, { unit = "seconds", window = window })
 end

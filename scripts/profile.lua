@@ -6,7 +6,7 @@ local OVERVIEW_ROWS = { prog = 10, line = 8, helper = 5 }
 
 local flags = bs.script.parse(arg, {
   name = "profile.lua",
-  summary = "With --prog it samples; with bpftool's words it counts.\n"
+  summary = "With --prog it samples; with bpftool's syntax it counts.\n"
     .. "Samples show which program of a tail-call chain, which line and which helper the time goes to.",
   usage = "--prog SELECTOR [OPTIONS] [-- COMMAND...]\n"
     .. "       bpfscript profile.lua {id N|name NAME|tag HEX|pinned PATH} [duration T] METRIC... [-j]",
@@ -54,7 +54,7 @@ end
 local function count(output)
   for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "count", "cpu" } do
     if flags[name] then
-      bs.script.usage("--%s is for --prog, and not for bpftool's words", name)
+      bs.script.usage("--%s is for --prog, and not for bpftool's syntax", name)
     end
   end
   local child = spawn(output)
@@ -77,7 +77,7 @@ elseif flags.words[1] and flags.prog[1] then
 elseif flags.words[1] then
   return bs.with(bs.output(flags.output), count)
 elseif not flags.prog[1] then
-  bs.script.usage "name the programs to sample with --prog, or give bpftool's words"
+  bs.script.usage "name the programs to sample with --prog, or use bpftool's syntax"
 elseif flags.count and flags.freq then
   bs.script.usage "-c cannot be combined with -F"
 elseif annotated and (flags.by or flags.json) then

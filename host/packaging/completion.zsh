@@ -12,7 +12,7 @@ _bpfscript_values() {
 _bpfscript() {
   local program=$words[1]
   local -a scripts=(@NAMES@)
-  local -a flags=('-e:Run Lua code' '-i:Open the prompt after a script' '--source:Print a shipped script'
+  local -a flags=('-e:Run Lua code' '-i:Open the REPL after a script' '--source:Print a shipped script'
     '--version:Print the version' '--help:List the scripts')
 
   if [[ $CURRENT = 2 && $PREFIX = -* ]]; then

@@ -2,7 +2,7 @@ local bs = require "bpfscript"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
-describe("profile.lua with bpftool's words", function()
+describe("profile.lua with bpftool's syntax", function()
   local program
   before_each(function()
     program = programs.load("known"):program "large"

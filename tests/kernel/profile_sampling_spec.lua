@@ -71,7 +71,7 @@ describe("profile.lua --prog", function()
   end)
 
   it("explains wrong flags #portable", function()
-    assert.matches("^With %-%-prog it samples; with bpftool's words it counts", profile({ "--help" }).stdout)
+    assert.matches("^With %-%-prog it samples; with bpftool's syntax it counts", profile({ "--help" }).stdout)
     for complaint, words in pairs {
       ["--prog"] = {},
       ["must be one of"] = { "--prog", "all", "--by", "lines" },

@@ -9,7 +9,7 @@ Measure BPF programs, processes and waits, from the shell or from Lua.
 
 Usage: bpfscript SCRIPT [ARGS]    run a shipped script by name, or a file of your own by path
        bpfscript -e CODE [ARGS]   run Lua code, with the module as `bs`
-       bpfscript [-i SCRIPT ...]  open a Lua prompt, after the script if one is given
+       bpfscript [-i SCRIPT ...]  open a Lua REPL, after the script if one is given
        bpfscript --source SCRIPT  print a shipped script, to copy and change
        bpfscript --version
 
