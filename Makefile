@@ -96,7 +96,7 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: host/core/formats/%.proto | $(CHECK
 
 # Much of start-up is reading Lua source, so comment lines and indentation are left out, except in long strings.
 # Lines keep their numbers.
-$(GENERATED)/lua/%.lua: lua/%.lua
+$(GENERATED)/lua/%.lua: lua/%.lua | $(CHECKED)
 	@mkdir -p $(@D)
 	@LC_ALL=C sed -E '/\[\[$$/,/]]/!s/^ *(--.*)?//' $< > $@
 

@@ -28,7 +28,10 @@ local function stalled_for(milliseconds)
   local pid = waits.start("sleepers").pid
   local session = waits.open({ pid = pid }):start()
   stall(pid, milliseconds)
-  return session:stop():read()
+  local profile = session:stop():read()
+  -- No ring is read during the stall, so other processes on the machine can overflow that of mappings.
+  profile.lost.mappings = nil
+  return profile
 end
 
 describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()

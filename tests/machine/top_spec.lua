@@ -98,7 +98,8 @@ describe("top.lua on a terminal", function()
     terminal:resize(60, 8)
     terminal:press "End"
     local screen = terminal:await "(.*\n> +%d+  calls_tw[^\n]*\n%[paused%].*)"
-    assert.matches("OWNER\n +%d+  spiky ", screen)
+    -- Long ids leave less room for the last heading.
+    assert.matches("OW[^\n]*\n +%d+  spiky ", screen)
     assert.not_matches("MEAN", screen)
     terminal:resize(2, 2)
     terminal:await "^t…\n"

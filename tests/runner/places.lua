@@ -28,8 +28,9 @@ return {
     name = "6.1",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs [[environment capabilities churn callbacks counters export freplace offcpu_accuracy
-      oncpu_events oncpu_programs oncpu_tasks probes program_counters shared_perf shared_programs stat_programs]],
+    first = kernel_specs [[environment capabilities churn callbacks counters export freplace losses
+      offcpu_accuracy oncpu_events oncpu_programs oncpu_tasks probes program_counters shared_perf
+      shared_programs stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
   {

@@ -122,8 +122,11 @@ local function print_notes(self, result, child)
       once(("%s: %s"):format(row.event, how))
     end
   end
-  for _, warning in ipairs(result.warnings) do
-    once(warning)
+  -- A row of JSON says by itself that it is incomplete.
+  if not (self.rows_only and self.flags.json) then
+    for _, warning in ipairs(result.warnings) do
+      once(warning)
+    end
   end
   for _, note in ipairs(result.notes) do
     -- The rows of a removed cgroup lack nothing, but a parser's user must learn why they stop.
