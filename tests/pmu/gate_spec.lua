@@ -5,9 +5,9 @@ local support = require "tests.support"
 -- In percent: 272 and 2048 steps for 256.
 local GROWTH = { gated_nearly_same = 6.25, gated_slower = 700 }
 
-local function stat(event)
+local function stat(event, runs)
   return function(build)
-    return gate.measure(build, 2000, { "stat.lua", "-j", "-e", event })
+    return gate.measure(build, runs, { "stat.lua", "-j", "-e", event })
   end
 end
 
@@ -35,11 +35,13 @@ end
 
 describe("a gate at 2% fails a slower build and passes a rerun,", function()
   it("on instructions", function()
-    check { "gated_nearly_same", "gated_slower", subject = "instructions", measure = stat "instructions" }
+    -- The ticks that fall inside runs move the growth by 0.17 points in 2,000 runs, and less in more.
+    local measure = stat("instructions", 20000)
+    check { "gated_nearly_same", "gated_slower", subject = "instructions", measure = measure }
   end)
 
   it("on the times of stat.lua", function()
-    check { "gated_nearly_same", subject = "run-time", measure = five_runs(stat "run-time") }
+    check { "gated_nearly_same", subject = "run-time", measure = five_runs(stat("run-time", 4000)) }
   end)
 
   it("on the times of bench.lua", function()
