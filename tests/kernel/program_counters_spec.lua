@@ -182,8 +182,10 @@ describe("a program that is reloaded without end #portable", function()
       runs = runs + session:take().runs
       object:close()
     end
-    -- The first interval in which a program is idle ends it.
-    session:take()
+    -- An idle program ends once nothing holds it, and a session of another process on all programs may.
+    support.eventually(function()
+      return #session:take().rows == 1
+    end, "the programs to be unloaded")
     return runs, session
   end
 
