@@ -62,8 +62,12 @@ local function attempt(name, action, arguments, position)
     return
   end
   io.stderr:write(name, " ", position or "-", " ", tostring(changed[position or 0]):sub(1, 30), "\n")
-  deadline = now() + PATIENCE
-  pcall(action, unpack(changed, 1, math.max(arguments.count, position or 0)))
+  -- The hook may also fire just before the call or just after it.
+  pcall(function()
+    deadline = now() + PATIENCE
+    pcall(action, unpack(changed, 1, math.max(arguments.count, position or 0)))
+    deadline = nil
+  end)
   deadline = nil
 end
 
@@ -121,6 +125,13 @@ for _, name in ipairs(require("bpfscript.util.lists").sorted_keys(package.preloa
 end
 wrap_all(bs, "bs.")
 
+local wait = require "bpfscript.system.wait"
+local register, registered = wait.register, setmetatable({}, { __mode = "k" })
+function wait.register(owner, ...)
+  registered[owner] = true
+  return register(owner, ...)
+end
+
 collectgarbage("setpause", 100)
 collectgarbage("setstepmul", 400)
 local uses = dofile((arg[0]:gsub("misuse%.lua$", "uses.lua")))
@@ -131,6 +142,10 @@ for _, name in ipairs(arg[3] and { arg[3] } or require("bpfscript.util.lists").s
   for pass = 0, PASSES - 1 do
     spoiling = pass
     pcall(uses[name], build)
+    -- Spoiled calls leave timers and servers running, and may close the private handles inside them.
+    for owner in pairs(registered) do
+      wait.unregister(owner)
+    end
     collectgarbage()
   end
 end

@@ -43,7 +43,8 @@ local function answer(self)
     self.handle:set_page(page)
     self.page_expires = began + (wait.now() - began) / MOST_BUSY
   end
-  if is_asked or began >= self.due then
+  -- A finalizer may have closed it since this call began.
+  if open_servers[self] and (is_asked or began >= self.due) then
     self.due = self.handle:serve() + wait.now()
   end
   return descriptors, self.due
