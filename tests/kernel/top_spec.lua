@@ -179,7 +179,8 @@ describe("top.lua into a pipe", function()
     local row = "OWNER\n *%d  %%+chain_first +xdp +[%%d.]+ +[%%d,]+ .* bpfscript%%(%d%%)\n"
     assert.matches(row:format(driver.ids.chain_first, driver.pid), output)
     assert.matches(" chain_third +xdp +0.00 +0 +%- ", output)
-    assert.matches("\n%+ includes the programs that it reaches by tail calls\n", output)
+    -- Warnings about other programs on the machine share this line.
+    assert.matches("[\n ]%+ includes the programs that it reaches by tail calls[;\n]", output)
   end)
 
   it("prints JSON, with the attach point", function()
