@@ -12,7 +12,6 @@ local wait = require "bpfscript.system.wait"
 
 local targets = {}
 
-local MAX_ID = 2 ^ 31 - 1
 -- Kernels before 6.9 have no descriptor that tells of one thread's end.
 local THREAD_CHECK_SECONDS = 0.1
 
@@ -114,10 +113,7 @@ local function find_tasks(value, key, noun)
     errors.misuse("%s: the list is empty", key)
   end
   return lists.map(lists.of(value or {}), function(id)
-    if check.type(id, "integer", key) < 1 or id > MAX_ID then
-      errors.misuse("%s: %s is not an id", key, tostring(id))
-    end
-    local thread = tasks.thread(id)
+    local thread = tasks.thread(check.task_id(id, key))
     if not thread then
       errors.raise("not_found", ("no %s with id %d"):format(noun, id))
     end

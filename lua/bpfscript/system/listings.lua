@@ -11,8 +11,6 @@ local text = require "bpfscript.util.text"
 
 local listings = {}
 
-local MAX_ID = 2 ^ 31 - 1
-
 ---@param headings string[]
 ---@param fields string[]  one for each heading
 ---@return metatable  for a list that prints as a table
@@ -36,9 +34,7 @@ local CgroupList = printed_as({ ">ID", "NAME" }, { "id", "name" })
 ---@param pid integer
 ---@param name string  of the argument
 local function check_pid(pid, name)
-  if check.type(pid, "integer", name) < 1 or pid > MAX_ID then
-    errors.misuse("%s: %s is not an id", name, tostring(pid))
-  end
+  check.task_id(pid, name)
   namespaces.check_proc()
 end
 

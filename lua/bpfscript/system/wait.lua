@@ -39,7 +39,7 @@ end
 ---@param period number
 ---@return number  the next multiple of it on the clock of `wait.now`
 function wait.next_tick(period)
-  return wait.next_on_grid(-1e-6 * period, period) + 1e-6 * period
+  return (math.floor(wait.now() / period + 1e-6) + 1) * period
 end
 
 ---@param owner table

@@ -109,6 +109,16 @@ function check.arguments(name, action, ...)
   end
 end
 
+---@param value any
+---@param name string
+---@return integer value  that a process or thread could have as its id
+function check.task_id(value, name)
+  if check.type(value, "integer", name) < 1 or value >= 2 ^ 31 then
+    errors.misuse("%s: %s is not an id", name, tostring(value))
+  end
+  return value
+end
+
 ---Catches `value.method()` for `value:method()`.
 ---@param self any
 ---@param class table
