@@ -30,6 +30,7 @@ local C_LAYERS = {
   "core/symbols",
   "core/unwind",
   "core/counters",
+  "core/profile",
   "core/recorder",
   "core/formats",
   "bind",

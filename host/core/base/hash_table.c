@@ -14,7 +14,7 @@ struct bs_hash_entry {
     uint64_t key[];
 };
 
-static uint32_t hash_bytes(const char *bytes, size_t size)
+uint32_t bs_hash_bytes(const char *bytes, size_t size)
 {
     uint64_t hash = size;
     for (size_t at = 0; at < size; at += sizeof(hash)) {
@@ -60,13 +60,13 @@ static int grow(struct bs_hash_table *table, size_t capacity)
 
 void *bs_hash_table_find(const struct bs_hash_table *table, const void *key, size_t size)
 {
-    struct bs_hash_entry *entry = table->count ? *find(table, hash_bytes(key, size), key, size) : NULL;
+    struct bs_hash_entry *entry = table->count ? *find(table, bs_hash_bytes(key, size), key, size) : NULL;
     return entry ? entry->key : NULL;
 }
 
 void *bs_hash_table_add(struct bs_hash_table *table, const void *key, size_t size, size_t extra, size_t room)
 {
-    uint32_t hash = hash_bytes(key, size);
+    uint32_t hash = bs_hash_bytes(key, size);
     struct bs_hash_entry *entry = table->capacity ? *find(table, hash, key, size) : NULL;
     if (entry)
         return entry->key;

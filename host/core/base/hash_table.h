@@ -1,5 +1,5 @@
 /*
- * The core's one hash table. Its keys are byte strings, and it keeps one copy of each, so it also interns:
+ * A hash table. Its keys are byte strings, and it keeps one copy of each, so it also interns:
  * equal keys have equal addresses. An entry is its key, followed by bytes that are the caller's. So a struct
  * that begins with its key can be an entry. Padding inside a key is compared too.
  */
@@ -7,6 +7,7 @@
 #define BS_HASH_TABLE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* A zeroed value is an empty table. */
 struct bs_hash_table {
@@ -14,6 +15,8 @@ struct bs_hash_table {
     size_t capacity, count;
     size_t bytes; /* all that it has allocated */
 };
+
+uint32_t bs_hash_bytes(const void *key, size_t size);
 
 /* NULL if the key is not there. */
 void *bs_hash_table_find(const struct bs_hash_table *table, const void *key, size_t size);

@@ -1,0 +1,38 @@
+/*
+ * Numbers items of one size from 1 up, so that equal keys get equal ids. An item begins with its key. Unlike
+ * a bs_hash_table, it keeps its items in one array and never removes any, which suits millions of small ones.
+ */
+#ifndef BS_ID_SET_H
+#define BS_ID_SET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* A zeroed value is empty. */
+struct bs_id_set {
+    void *items;    /* by id; they move when one is added. Item 0 is zeroed, and stands for none */
+    uint32_t count; /* the highest id */
+    uint32_t capacity;
+    uint32_t *slots; /* the hash index, which is built when it is needed */
+    uint32_t slot_count, indexed;
+};
+
+/* Both are multiples of 8. Padding inside a key is compared too. */
+struct bs_id_shape {
+    size_t key_size, item_size;
+};
+
+/* Finds the id of `key`, or adds an item that is zeroed after its key. Returns 0 if memory is out. */
+uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key);
+
+/* Adds a copy of a whole item, whose key the caller knows to be new. Returns 0 if memory is out. */
+uint32_t bs_id_set_append(struct bs_id_set *set, struct bs_id_shape shape, const void *item);
+
+size_t bs_id_set_bytes(const struct bs_id_set *set, struct bs_id_shape shape);
+
+/* Saves memory until the next bs_id_set_intern. */
+void bs_id_set_drop_index(struct bs_id_set *set);
+
+void bs_id_set_free(struct bs_id_set *set);
+
+#endif
