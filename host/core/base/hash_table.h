@@ -16,7 +16,7 @@ struct bs_hash_table {
     size_t bytes; /* all that it has allocated */
 };
 
-uint32_t bs_hash_bytes(const void *key, size_t size);
+uint32_t bs_hash_bytes(const char *bytes, size_t size);
 
 /* NULL if the key is not there. */
 void *bs_hash_table_find(const struct bs_hash_table *table, const void *key, size_t size);
