@@ -128,6 +128,7 @@ static int add_region(struct bs_address_spaces *spaces, struct bs_address_space 
 {
     struct bs_region region = {mapped->start,        mapped->limit,  mapped->path[0] ? mapped->offset : 0,
                                (char *)mapped->path, .since = since, .until = FOREVER};
+    region.serial = ++spaces->last_serial;
     if (bs_modules_acquire(&spaces->modules, mapped, space->root, &region.module, error) < 0)
         return -1;
     int result = push_region(space, region, error);

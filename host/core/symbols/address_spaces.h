@@ -12,6 +12,7 @@ struct bs_region {
     struct bs_module *module; /* or NULL */
     uint64_t since, until;    /* `until` is known only where another region took its place */
     uint64_t seen;            /* when it was found in /proc; 0 if a record told of it */
+    uint64_t serial;          /* from 1; only the copies that forks make have the same */
 };
 
 /* What one pid stands for from a fork or exec until the next. */
@@ -34,6 +35,7 @@ struct bs_address_spaces {
     struct bs_hash_table processes; /* by pid */
     struct bs_modules modules;
     bool follows_all;
+    uint64_t last_serial; /* of a region */
 };
 
 int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs_mapped *mapped,

@@ -28,6 +28,12 @@ struct bs_frame {
     const char *build_id;          /* in hexadecimal */
     uint64_t start, limit, offset; /* of the mapping */
     uint32_t program_id;
+
+    /*
+     * Two frames of one symbolizer that agree in kind, origin and address agree in every field. 0 promises
+     * nothing, as for a JIT compiler's names, which can change.
+     */
+    uint64_t origin;
 };
 
 #endif

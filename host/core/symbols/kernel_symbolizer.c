@@ -11,6 +11,7 @@ struct bs_kernel_symbolizer {
     struct bs_bpf_code *bpf;
     struct bs_kallsyms kallsyms;
     bool loaded;
+    uint64_t loads; /* of kallsyms */
     uint64_t next_module_check;
     uint64_t last_function; /* where the last frame's function starts, if kallsyms has it */
     size_t count;
@@ -48,8 +49,11 @@ struct bs_bpf_code *bs_kernel_symbolizer_bpf(const struct bs_kernel_symbolizer *
 
 int bs_kernel_symbolizer_prepare(struct bs_kernel_symbolizer *symbolizer, struct bs_error *error)
 {
-    if (!symbolizer->loaded && bs_kallsyms_load(&symbolizer->kallsyms, error) < 0)
+    if (symbolizer->loaded)
+        return 0;
+    if (bs_kallsyms_load(&symbolizer->kallsyms, error) < 0)
         return -1;
+    symbolizer->loads++;
     symbolizer->loaded = true;
     return 0;
 }
@@ -71,7 +75,12 @@ static void add_kernel_frame(struct bs_kernel_symbolizer *symbolizer, uint64_t a
     struct bs_kernel_symbol symbol = {0};
     bs_kallsyms_find(&symbolizer->kallsyms, address, &symbol);
     struct bs_frame frame = {
-        .kind = BS_FRAME_KERNEL, .address = address, .name = symbol.name, .object = symbol.module};
+        .kind = BS_FRAME_KERNEL,
+        .address = address,
+        .name = symbol.name,
+        .object = symbol.module,
+        .origin = symbolizer->loads,
+    };
     add(symbolizer, &frame, symbol.address);
 }
 

@@ -19,6 +19,7 @@ struct place {
     uint64_t address;
     const struct bs_region *region; /* or NULL */
     struct bs_code code;
+    bool has_jit_name;
 };
 
 static struct place locate(const struct walk *walk, uint64_t address)
@@ -30,8 +31,10 @@ static struct place locate(const struct walk *walk, uint64_t address)
     if (place.region && place.region->module)
         place.code = bs_module_code(walk->modules, place.region->module,
                                     address - place.region->start + place.region->offset);
-    if (!place.code.name)
+    if (!place.code.name) {
         place.code.name = bs_address_space_jit_name(walk->space, address, walk->stack->time);
+        place.has_jit_name = place.code.name != NULL;
+    }
     return place;
 }
 
@@ -83,6 +86,9 @@ static bool add_frame(struct bs_walk_result *result, const struct place *place)
         frame.start = region->start;
         frame.limit = region->limit;
         frame.offset = region->offset;
+        /* A file's name for an address, and its build id, may come late, but do not change once they have. */
+        if (!place->has_jit_name)
+            frame.origin = region->serial << 2 | (place->code.name != NULL) << 1 | (frame.build_id != NULL);
     }
     result->frames[result->count++] = frame;
     return true;
