@@ -2,11 +2,8 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/base/array.h"
@@ -26,11 +23,8 @@ struct bs_probes {
     struct bpf_link *hooks[HOOKS];
     size_t hook_count;
     uint64_t saved_seen;
-
-    int wakeups; /* epoll, edge-triggered: the ring itself is readable whenever it is not empty */
-    size_t page, ring_bytes;
-    uint64_t *consumer;
-    const uint64_t *producer; /* the records begin a page later */
+    struct bs_record_ring *ring;
+    size_t page;
 
     uint64_t iterator[];
 };
@@ -40,32 +34,16 @@ static int fail(struct bs_error *error, const char *action)
     return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot %s", action);
 }
 
-static size_t producer_bytes(const struct bs_probes *probes)
+int bs_probes_map_ring(struct bs_probes *probes, size_t backlog_bytes, struct bs_error *error)
 {
-    return probes->page + probes->ring_bytes + sizeof(struct offcpu_record) + BPF_RINGBUF_HDR_SZ;
+    const struct bpf_map *map = probes->skeleton->maps.offcpu_ring;
+    probes->ring = bs_record_ring_open(bpf_map__fd(map), bpf_map__max_entries(map), backlog_bytes, error);
+    return probes->ring ? 0 : -1;
 }
 
-/*
- * libbpf's reader cannot say whether it has seen all that was sent, which exact totals need. It also maps
- * the ring twice over, where one record's worth is enough to read across the end.
- */
-int bs_probes_map_ring(struct bs_probes *probes, struct bs_error *error)
+struct bs_record_ring *bs_probes_ring(const struct bs_probes *probes)
 {
-    int ring = bpf_map__fd(probes->skeleton->maps.offcpu_ring);
-    void *consumer = mmap(NULL, probes->page, PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0);
-    if (consumer == MAP_FAILED)
-        return fail(error, "map the ring of waits");
-    probes->consumer = consumer;
-    void *producer = mmap(NULL, producer_bytes(probes), PROT_READ, MAP_SHARED, ring, (off_t)probes->page);
-    if (producer == MAP_FAILED)
-        return fail(error, "map the ring of waits");
-    probes->producer = producer;
-
-    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
-    probes->wakeups = epoll_create1(EPOLL_CLOEXEC);
-    if (probes->wakeups < 0 || epoll_ctl(probes->wakeups, EPOLL_CTL_ADD, ring, &event) < 0)
-        return bs_fail_errno(error, errno, "cannot watch the ring of waits");
-    return 0;
+    return probes->ring;
 }
 
 static int fail_to_load(struct bs_error *error)
@@ -83,7 +61,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     if (!skeleton)
         return fail(error, "open the off-CPU programs");
     skeleton->rodata->settings = options->settings;
-    bpf_map__set_max_entries(skeleton->maps.offcpu_ring, probes->ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.offcpu_ring, options->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_saved, options->max_saved);
     bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
@@ -105,9 +83,7 @@ struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct
         bs_fail_memory(error);
         return NULL;
     }
-    probes->wakeups = -1;
     probes->page = page;
-    probes->ring_bytes = options->settings.ring_bytes;
     if (load(probes, options, error) == 0)
         return probes;
     bs_probes_close(probes);
@@ -119,11 +95,7 @@ void bs_probes_close(struct bs_probes *probes)
     if (!probes)
         return;
     bs_probes_detach(probes);
-    bs_close(&probes->wakeups);
-    if (probes->consumer)
-        munmap(probes->consumer, probes->page);
-    if (probes->producer)
-        munmap((void *)probes->producer, producer_bytes(probes));
+    bs_record_ring_close(probes->ring);
     offcpu_bpf__destroy(probes->skeleton);
     free(probes);
 }
@@ -141,11 +113,6 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
 int bs_probes_sample_filter(const struct bs_probes *probes)
 {
     return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_sample_filter);
-}
-
-int bs_probes_descriptor(const struct bs_probes *probes)
-{
-    return probes->wakeups;
 }
 
 /* Returns a descriptor. Reading it runs `program` on every task. */
@@ -219,32 +186,6 @@ void bs_probes_detach(struct bs_probes *probes)
         bpf_link__destroy(probes->hooks[--probes->hook_count]);
 }
 
-bool bs_probes_has_backlog(const struct bs_probes *probes)
-{
-    return __atomic_load_n(probes->producer, __ATOMIC_RELAXED) - *probes->consumer > probes->ring_bytes / 2;
-}
-
-int bs_probes_drain(struct bs_probes *probes, bs_record_handler handle, void *context, struct bs_error *error)
-{
-    epoll_wait(probes->wakeups, &(struct epoll_event){0}, 1, 0);
-    const char *data = (const char *)probes->producer + probes->page;
-    uint64_t end = __atomic_load_n(probes->producer, __ATOMIC_ACQUIRE);
-    for (uint64_t at = *probes->consumer; at < end;) {
-        const char *header = data + (at & (probes->ring_bytes - 1));
-        uint32_t size = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
-        if (size & BPF_RINGBUF_BUSY_BIT) {
-            sched_yield();
-            continue;
-        }
-        int result = handle(context, (const void *)(header + BPF_RINGBUF_HDR_SZ), error);
-        at += BPF_RINGBUF_HDR_SZ + size;
-        __atomic_store_n(probes->consumer, at, __ATOMIC_RELEASE);
-        if (result < 0)
-            return -1;
-    }
-    return 0;
-}
-
 static int handle_batch(struct bs_probes *probes, size_t size, bs_record_handler handle, void *context,
                         struct bs_error *error)
 {
@@ -254,7 +195,7 @@ static int handle_batch(struct bs_probes *probes, size_t size, bs_record_handler
             return -1;
         at += (record->size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
     }
-    return bs_probes_drain(probes, handle, context, error);
+    return bs_record_ring_drain(probes->ring, handle, context, error);
 }
 
 static int relabel(struct bs_probes *probes, struct bs_error *error)
@@ -267,7 +208,7 @@ static int relabel(struct bs_probes *probes, struct bs_error *error)
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
                    struct bs_error *error)
 {
-    if (relabel(probes, error) < 0 || bs_probes_drain(probes, handle, context, error) < 0)
+    if (relabel(probes, error) < 0 || bs_record_ring_drain(probes->ring, handle, context, error) < 0)
         return -1;
     int iterator = open_iterator(probes->skeleton->progs.bpfscript_offcpu_scan, error);
     if (iterator < 0)

@@ -8,8 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "core/base/error.h"
-#include "offcpu.h"
+#include "core/recorder/offcpu/record_ring.h"
 
 struct bs_probes_options {
     struct offcpu_settings settings; /* ring_bytes is a power of two */
@@ -20,7 +19,6 @@ struct bs_probes_options {
 };
 
 /* The data is valid until the handler returns. A negative result ends the round. */
-typedef int (*bs_record_handler)(void *context, const struct offcpu_record *record, struct bs_error *error);
 typedef int (*bs_totals_handler)(void *context, const struct offcpu_totals *totals, struct bs_error *error);
 
 struct bs_probes;
@@ -29,7 +27,8 @@ struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct
 void bs_probes_close(struct bs_probes *probes); /* takes NULL */
 
 /* Call it before any of the functions below. */
-int bs_probes_map_ring(struct bs_probes *probes, struct bs_error *error);
+int bs_probes_map_ring(struct bs_probes *probes, size_t backlog_bytes, struct bs_error *error);
+struct bs_record_ring *bs_probes_ring(const struct bs_probes *probes);
 
 volatile struct offcpu_controls *bs_probes_controls(struct bs_probes *probes);
 volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes);
@@ -40,16 +39,6 @@ void bs_probes_detach(struct bs_probes *probes);
 
 /* A perf_event program that passes the samples of the targets, and no others. */
 int bs_probes_sample_filter(const struct bs_probes *probes);
-
-/* Readable when the ring is filling up. */
-int bs_probes_descriptor(const struct bs_probes *probes);
-
-/* Whether the ring is over half full. */
-bool bs_probes_has_backlog(const struct bs_probes *probes);
-
-/* Handles every record that was sent before the call, and none that is sent during it. */
-int bs_probes_drain(struct bs_probes *probes, bs_record_handler handle, void *context,
-                    struct bs_error *error);
 
 /*
  * Brings names and cgroups up to date, and reads the stacks of open waits that are at least `age` old and

@@ -117,7 +117,7 @@ struct bs_recorder *bs_recorder_open(const struct bs_recorder_options *options, 
          * ring is mapped, to keep peak memory down.
          */
         malloc_trim(0);
-        if (bs_probes_map_ring(recorder->probes, error) == 0)
+        if (bs_probes_map_ring(recorder->probes, options->memory / 8, error) == 0)
             return recorder;
     }
     bs_recorder_close(recorder);
@@ -208,7 +208,7 @@ static int finish_round(struct bs_recorder *recorder, int result, struct bs_erro
         result =
             bs_probes_take_saved(recorder->probes, recorder->profile.in_snapshot, receive, recorder, error);
     if (result == 0)
-        result = bs_probes_drain(recorder->probes, bs_stack_records_read, &recorder->reader, error);
+        result = bs_record_ring_drain(bs_probes_ring(recorder->probes), bs_stack_records_read, &recorder->reader, error);
     bs_thread_table_reconcile(&recorder->threads);
     return result;
 }
@@ -274,7 +274,7 @@ static int prepare_window(struct bs_recorder *recorder, struct bs_error *error)
 {
     bs_probes_controls(recorder->probes)->sample_interval = 0;
     if (bs_symbolizer_enable(recorder->reader.symbolizer, true, error) < 0 ||
-        bs_probes_drain(recorder->probes, discard, NULL, error) < 0 ||
+        bs_record_ring_drain(bs_probes_ring(recorder->probes), discard, NULL, error) < 0 ||
         drain_symbolizers(recorder, error) < 0 || bs_probes_attach(recorder->probes, error) < 0 ||
         scan(recorder, 0, error) < 0)
         return -1;
@@ -331,7 +331,8 @@ int bs_recorder_poll(struct bs_recorder *recorder, uint64_t *delay, struct bs_er
         return 0;
     bs_thread_table_end_snapshot(&recorder->threads);
     uint64_t now = bs_kernel_now(), before = processor_time(), records = recorder->reader.count;
-    if (bs_probes_has_backlog(recorder->probes)) {
+    bs_record_ring_collect(bs_probes_ring(recorder->probes));
+    if (bs_record_ring_is_behind(bs_probes_ring(recorder->probes))) {
         bs_pacing_backlog(&recorder->pacing, now);
         apply_pacing(recorder);
     }
@@ -360,7 +361,7 @@ int bs_recorder_poll(struct bs_recorder *recorder, uint64_t *delay, struct bs_er
 
 size_t bs_recorder_descriptors(const struct bs_recorder *recorder, int descriptors[BS_RECORDER_DESCRIPTORS])
 {
-    descriptors[0] = bs_probes_descriptor(recorder->probes);
+    descriptors[0] = bs_record_ring_descriptor(bs_probes_ring(recorder->probes));
     descriptors[1] = bs_symbolizer_descriptor(recorder->reader.symbolizer);
     descriptors[2] = bs_bpf_code_descriptor(bs_kernel_symbolizer_bpf(recorder->reader.kernel_symbolizer));
     if (!recorder->sampler)
