@@ -44,6 +44,8 @@ static void drop_regions(struct bs_address_space *space, uint64_t time)
             bs_module_release(region->module);
         }
     }
+    if (kept < space->regions.count)
+        bs_region_index_free(&space->index);
     space->regions.count = kept;
 }
 
@@ -307,16 +309,10 @@ struct bs_address_space *bs_address_spaces_at(struct bs_address_spaces *spaces, 
     return space;
 }
 
-const struct bs_region *bs_address_space_region(const struct bs_address_space *space, uint64_t address,
+const struct bs_region *bs_address_space_region(struct bs_address_space *space, uint64_t address,
                                                 uint64_t time)
 {
-    for (size_t i = space->regions.count; i-- > 0;) {
-        const struct bs_region *region = &space->regions.items[i];
-        if (address >= region->start && address < region->limit && time >= region->since &&
-            time < region->until)
-            return region;
-    }
-    return NULL;
+    return bs_region_index_find(&space->index, space->regions.items, space->regions.count, address, time);
 }
 
 const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t address, uint64_t time)

@@ -5,6 +5,7 @@
 #include "core/base/array.h"
 #include "core/symbols/modules.h"
 #include "core/symbols/perf_map.h"
+#include "core/symbols/region_index.h"
 
 struct bs_region {
     uint64_t start, limit, offset;
@@ -25,6 +26,7 @@ struct bs_address_space {
     bool is_followed;
     uint64_t seen;                      /* when /proc was read for it, or 0 */
     BS_ARRAY(struct bs_region) regions; /* oldest first */
+    struct bs_region_index index;
     struct bs_process_root *root;
     struct bs_perf_map *perf_map;
     uint64_t perf_map_opened, perf_map_read;
@@ -57,7 +59,7 @@ int bs_address_spaces_follow(struct bs_address_spaces *spaces, pid_t pid, struct
 
 /* Each gives NULL if there is none. */
 struct bs_address_space *bs_address_spaces_at(struct bs_address_spaces *spaces, pid_t pid, uint64_t time);
-const struct bs_region *bs_address_space_region(const struct bs_address_space *space, uint64_t address,
+const struct bs_region *bs_address_space_region(struct bs_address_space *space, uint64_t address,
                                                 uint64_t time);
 const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t address, uint64_t time);
 

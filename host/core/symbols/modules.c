@@ -30,7 +30,7 @@ struct segment {
 
 struct bs_module {
     struct identity identity; /* the key */
-    uint64_t last_use;
+    uint64_t last_use, version;
     unsigned users;
     struct bs_binary binary;
 
@@ -116,6 +116,7 @@ static void read_contents(struct bs_module *module)
 static void read_module(struct bs_modules *modules, struct bs_module *module)
 {
     module->is_read = true;
+    module->version = ++modules->last_version;
     read_contents(module);
     if (module->elf || !module->binary.build_id.text[0])
         return;
@@ -128,6 +129,7 @@ static void read_module(struct bs_modules *modules, struct bs_module *module)
 static void read_debug_file(struct bs_modules *modules, struct bs_module *module)
 {
     module->has_searched = true;
+    module->version = ++modules->last_version;
     int fd = bs_debug_files_find(&modules->search, &module->binary);
     module->debug_elf = fd >= 0 ? bs_elf_open(fd) : NULL;
     if (module->debug_elf) {
@@ -320,4 +322,9 @@ struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *modu
 const char *bs_module_build_id(const struct bs_module *module)
 {
     return module->binary.build_id.text[0] ? module->binary.build_id.text : NULL;
+}
+
+uint64_t bs_module_version(const struct bs_module *module)
+{
+    return module->version;
 }

@@ -15,7 +15,7 @@ struct bs_module;
 /* A zeroed value is empty. */
 struct bs_modules {
     struct bs_hash_table table; /* of struct bs_module */
-    uint64_t uses;
+    uint64_t uses, last_version;
     struct bs_debug_search search;
 };
 
@@ -42,5 +42,11 @@ struct bs_code {
 
 struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset);
 const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
+
+/*
+ * What bs_module_code gives is cached under this number. So no two modules ever have the same, and it changes
+ * whenever symbols or rules arrive or go. While it is 0, nothing is cached.
+ */
+uint64_t bs_module_version(const struct bs_module *module);
 
 #endif
