@@ -1,6 +1,8 @@
 -- Record where threads run and wait, or where a BPF program runs, into a file
 local bs = require "bpfscript"
 
+bs.script.raise_priority()
+
 local DEFAULT_FILE = "bpfscript.pb.gz"
 local READERS =
   { pprof = "bpfscript report.lua -i", folded = "bpfscript report.lua -i", perf = "perf report -i" }

@@ -1,5 +1,6 @@
 /* Lets Lua write to files and descriptors. */
 #include <limits.h>
+#include <math.h>
 
 #include "bind/support/bind.h"
 #include "core/system/output.h"
@@ -11,6 +12,7 @@ static int open_path(lua_State *L)
     const char *path = bind_string(L, 1);
     struct bs_output_options options = {
         .append = bind_boolean_field(L, 2, "append"),
+        .exclusive = bind_boolean_field(L, 2, "exclusive"),
         .keep_old = bind_boolean_field(L, 2, "keep_old"),
         .owner_only = bind_boolean_field(L, 2, "owner_only"),
     };
@@ -55,6 +57,19 @@ static int is_terminal(lua_State *L)
     return 1;
 }
 
+static int is_stream(lua_State *L)
+{
+    lua_pushboolean(L, bs_output_is_stream(bind_handle(L, 1, &output_type)));
+    return 1;
+}
+
+static int room(lua_State *L)
+{
+    uint64_t bytes = bs_output_room(bind_handle(L, 1, &output_type));
+    lua_pushnumber(L, bytes == UINT64_MAX ? HUGE_VAL : (double)bytes);
+    return 1;
+}
+
 static int overwrites(lua_State *L)
 {
     static const char *const names[] = {[BS_OVERWRITE_FILE] = "file", [BS_OVERWRITE_OLD] = "old"};
@@ -75,9 +90,14 @@ static void free_output(void *output)
 }
 
 static const luaL_Reg methods[] = {
-    {"write", write_bytes},           {"publish", publish},
-    {"is_terminal", is_terminal},     {"overwrites", overwrites},
-    {"shares_stdout", shares_stdout}, {0},
+    {"write", write_bytes},
+    {"publish", publish},
+    {"is_terminal", is_terminal},
+    {"overwrites", overwrites},
+    {"shares_stdout", shares_stdout},
+    {"is_stream", is_stream},
+    {"room", room},
+    {0},
 };
 static const struct bind_type output_type = {"bpfscript.system.output", free_output, methods};
 

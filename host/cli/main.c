@@ -6,6 +6,7 @@
 
 #include "bpfscript.h"
 #include "cli/editor.h"
+#include "cli/priority.h"
 #include "cli/signals.h"
 
 struct invocation {
@@ -40,11 +41,10 @@ static void tune_for_short_runs(lua_State *L)
 static int run(lua_State *L)
 {
     static const luaL_Reg host[] = {
-        {"catch_signals", cli_catch_signals},
-        {"clear_signals", cli_clear_signals},
-        {"spend_ctrl_c", cli_spend_ctrl_c},
-        {"open_editor", cli_open_editor},
-        {0},
+        {"catch_signals", cli_catch_signals},       {"clear_signals", cli_clear_signals},
+        {"spend_ctrl_c", cli_spend_ctrl_c},         {"catch_user_signal", cli_catch_user_signal},
+        {"take_user_signal", cli_take_user_signal}, {"raise_priority", cli_raise_priority},
+        {"open_editor", cli_open_editor},           {0},
     };
     struct invocation *invocation = lua_touserdata(L, 1);
 

@@ -72,3 +72,40 @@ int cli_spend_ctrl_c(lua_State *L)
     lua_pushboolean(L, spent);
     return 1;
 }
+
+static struct user_signal {
+    int number, fd;
+} user_signals[] = {{SIGUSR1, -1}, {SIGUSR2, -1}};
+
+static void on_user_signal(int number)
+{
+    int saved = errno;
+    eventfd_write(user_signals[number == SIGUSR1 ? 0 : 1].fd, 1);
+    errno = saved;
+}
+
+static struct user_signal *named_signal(lua_State *L)
+{
+    static const char *const names[] = {"USR1", "USR2", NULL};
+    return &user_signals[luaL_checkoption(L, 1, NULL, names)];
+}
+
+int cli_catch_user_signal(lua_State *L)
+{
+    struct user_signal *caught = named_signal(L);
+    if (caught->fd < 0) {
+        caught->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (caught->fd < 0)
+            return luaL_error(L, "cannot catch signals: %s", strerror(errno));
+        sigaction(caught->number, &(struct sigaction){.sa_handler = on_user_signal, .sa_flags = SA_RESTART},
+                  NULL);
+    }
+    lua_pushinteger(L, caught->fd);
+    return 1;
+}
+
+int cli_take_user_signal(lua_State *L)
+{
+    lua_pushboolean(L, eventfd_read(named_signal(L)->fd, &(eventfd_t){0}) == 0);
+    return 1;
+}

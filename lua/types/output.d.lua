@@ -4,6 +4,8 @@
 ---@field write fun(self: core.Output, bytes: string)
 ---@field publish fun(self: core.Output)
 ---@field is_terminal fun(self: core.Output): boolean
+---@field is_stream fun(self: core.Output): boolean
+---@field room fun(self: core.Output): number
 ---@field overwrites fun(self: core.Output, path: string): "file"|"old"|nil
 ---@field shares_stdout fun(self: core.Output): boolean
 ---@field close fun(self: core.Output)

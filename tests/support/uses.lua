@@ -171,10 +171,13 @@ return {
   end,
   scripts = function()
     bs.with(bs.output("out", { keep_old = true }), function(output)
+      output:room()
       output:print(
         bs.text.table({ ">a" }, { { bs.text.printable "é\n" } }) .. bs.json.encode({ a = 1 }, { "a" })
       )
     end)
+    bs.with(bs.on_signal("USR2", bs.now), tostring)
+    bs.script.raise_priority()
     bs.json.decode("[1]", 1)
     bs.text.matches(bs.text.suggest("cycels", { "cycles" }), "did*")
     bs.statistics.margin(bs.statistics.mean({ 1, 2 }, { 1, 1 }), bs.statistics.trimmed_mean { 1, 2, 3 })

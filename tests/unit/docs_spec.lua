@@ -54,6 +54,7 @@ local VALUES = {
   { "child", "system/child", "Child" },
   { "comparison", "tools/diff/comparison", "Comparison" },
   { "counts", "counts/init", "Counts" },
+  { "handler", "system/signal_handler", "Handler" },
   { "map", "bpf/maps", "Map" },
   { "object", "bpf/object", "Object" },
   { "output", "system/output", "Output" },

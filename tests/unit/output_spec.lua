@@ -63,6 +63,28 @@ describe("an output file", function()
     assert.equal("rw-------", lfs.attributes(path, "permissions"))
   end)
 
+  it("replaces and follows nothing if it is exclusive, even what came after it was opened", function()
+    local folder, EEXIST = support.folder(), 17
+    assert(lfs.link(folder .. "/nowhere", folder .. "/link", true))
+    local late = bs.output(folder .. "/file", { exclusive = true })
+    write(folder .. "/file", "first", { exclusive = true })
+    assert.equal(EEXIST, support.failure(late.close, late).errno)
+    late:discard()
+    for _, name in ipairs { "/file", "/link" } do
+      assert.equal(EEXIST, support.failure(bs.output, folder .. name, { exclusive = true }).errno)
+    end
+    assert.equal("first", support.read(folder .. "/file"))
+    assert.same({ "file", "link" }, names_in(folder))
+  end)
+
+  it("fails with an error, not a signal, at the limit of ulimit -f", function()
+    local code = 'bs.output(arg[1]):write(("x"):rep(5000))'
+    local result =
+      support.run { "prlimit", "--fsize=4096", support.binary, "-e", code, support.folder() .. "/out" }
+    assert.equal(1, result.status)
+    assert.matches("File too large", result.stderr)
+  end)
+
   it("is written in place when it is a pipe", function()
     local path = support.folder() .. "/pipe"
     support.must { "mkfifo", path }

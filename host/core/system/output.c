@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "core/system/descriptors.h"
+#include "core/system/disk_room.h"
 #include "core/system/random.h"
 
 enum {
@@ -26,7 +27,7 @@ struct bs_output {
     char name[NAME_MAX + 1]; /* the final name */
     char old_name[NAME_MAX + sizeof(".old")];
     char draft[32]; /* the name that the file has until then, if any */
-    bool pending, keep_old;
+    bool pending, keep_old, exclusive, is_stream;
     char path[PATH_MAX]; /* for messages */
 };
 
@@ -84,6 +85,8 @@ static int resolve(struct bs_output *output, int *found, struct stat *status, st
         *found = openat(output->folder, output->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
         if (*found < 0)
             return errno == ENOENT ? 0 : fail(output, errno, error);
+        if (output->exclusive)
+            return fail(output, EEXIST, error);
         struct statfs filesystem;
         if (fstat(*found, status) < 0 || fstatfs(*found, &filesystem) < 0)
             return fail(output, errno, error);
@@ -164,6 +167,7 @@ static int open_path(struct bs_output *output, struct bs_output_options options,
         result = open_in_place(output, found, &status, error);
     else if (result == 0)
         result = open_draft(output, options.owner_only ? 0600 : 0666, error);
+    output->is_stream = found >= 0 && !S_ISREG(status.st_mode);
     bs_close(&found);
     return result;
 }
@@ -183,7 +187,8 @@ struct bs_output *bs_output_open(const char *path, struct bs_output_options opti
     struct bs_output *output = allocate(error);
     if (!output)
         return NULL;
-    output->keep_old = options.keep_old;
+    output->keep_old = options.keep_old && !options.exclusive;
+    output->exclusive = options.exclusive;
     if (snprintf(output->path, sizeof(output->path), "%s", path) >= (int)sizeof(output->path))
         bs_fail_errno(error, ENAMETOOLONG, "cannot write %.40s...", path);
     else if (open_path(output, options, error) == 0)
@@ -198,6 +203,7 @@ struct bs_output *bs_output_adopt(int fd, struct bs_error *error)
     if (!output)
         return NULL;
     snprintf(output->path, sizeof(output->path), "to descriptor %d", fd);
+    output->is_stream = true;
     output->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (output->fd >= 0)
         return output;
@@ -206,12 +212,13 @@ struct bs_output *bs_output_adopt(int fd, struct bs_error *error)
     return NULL;
 }
 
-/* A closed pipe is an error like any other, so that the caller still ends what it started. */
+/* A closed pipe and `ulimit -f` are errors like any other, so that the caller still ends what it started. */
 static ssize_t write_without_signal(int fd, const char *data, size_t size)
 {
     sigset_t broken, before;
     sigemptyset(&broken);
     sigaddset(&broken, SIGPIPE);
+    sigaddset(&broken, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &broken, &before);
     ssize_t written = TEMP_FAILURE_RETRY(write(fd, data, size));
     int saved = errno;
@@ -249,12 +256,32 @@ static int move_old_aside(const struct bs_output *output)
     return result < 0 && errno != ENOENT ? -1 : 0;
 }
 
+/* NFS and FUSE may report a failed write only when a descriptor is closed. */
+static int check_writes(const struct bs_output *output)
+{
+    int copy = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
+    return copy < 0 ? 0 : close(copy);
+}
+
+static int rename_draft(const struct bs_output *output)
+{
+    int folder = output->folder;
+    if (!output->exclusive)
+        return renameat(folder, output->draft, folder, output->name);
+    int result = renameat2(folder, output->draft, folder, output->name, RENAME_NOREPLACE);
+    if (result == 0 || errno != EINVAL)
+        return result;
+    /* NFS lacks that flag. */
+    return linkat(folder, output->draft, folder, output->name, 0) < 0 ? -1
+                                                                      : unlinkat(folder, output->draft, 0);
+}
+
 int bs_output_publish(struct bs_output *output, struct bs_error *error)
 {
     if (!output->pending)
         return 0;
-    if ((!output->draft[0] && link_draft(output) < 0) || (output->keep_old && move_old_aside(output) < 0) ||
-        renameat(output->folder, output->draft, output->folder, output->name) < 0)
+    if (check_writes(output) < 0 || (!output->draft[0] && link_draft(output) < 0) ||
+        (output->keep_old && move_old_aside(output) < 0) || rename_draft(output) < 0)
         return fail(output, errno, error);
     output->pending = false;
     return 0;
@@ -263,6 +290,17 @@ int bs_output_publish(struct bs_output *output, struct bs_error *error)
 bool bs_output_is_terminal(const struct bs_output *output)
 {
     return isatty(output->fd);
+}
+
+bool bs_output_is_stream(const struct bs_output *output)
+{
+    return output->is_stream;
+}
+
+uint64_t bs_output_room(const struct bs_output *output)
+{
+    struct stat own;
+    return fstat(output->fd, &own) == 0 && S_ISREG(own.st_mode) ? bs_disk_room(output->fd) : UINT64_MAX;
 }
 
 static bool is_named(const struct bs_output *output, const char *name, const struct stat *file)

@@ -7,11 +7,13 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "core/base/error.h"
 
 struct bs_output_options {
     bool append;     /* add to an existing file, in place */
+    bool exclusive;  /* fail with EEXIST rather than replace or follow anything */
     bool keep_old;   /* an existing file becomes NAME.old */
     bool owner_only; /* mode 0600 */
 };
@@ -29,6 +31,12 @@ int bs_output_write(struct bs_output *output, const char *data, size_t size, str
 int bs_output_publish(struct bs_output *output, struct bs_error *error);
 
 bool bs_output_is_terminal(const struct bs_output *output);
+
+/* Whether it is a pipe, a device or a file that was open already, and so has no name of its own. */
+bool bs_output_is_stream(const struct bs_output *output);
+
+/* The bytes that may still be written and leave the disk room. UINT64_MAX if it is no regular file. */
+uint64_t bs_output_room(const struct bs_output *output);
 
 enum bs_overwrite {
     BS_OVERWRITE_NONE,

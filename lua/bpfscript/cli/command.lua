@@ -2,6 +2,7 @@
 
 local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
+local host_services = require "bpfscript.system.host_services"
 local library = require "bpfscript.core.library"
 local lists = require "bpfscript.util.lists"
 local wait = require "bpfscript.system.wait"
@@ -11,7 +12,7 @@ local command = {}
 local script = bs.script
 
 ---What host/cli/ offers.
----@class bs.Host
+---@class bs.Host: bs.HostServices
 ---@field catch_signals fun(): integer
 ---@field clear_signals fun(): integer?
 ---@field spend_ctrl_c fun(): boolean
@@ -189,6 +190,9 @@ end
 function command.main(words, host)
   package.path, package.cpath = absolute_only(package.path), absolute_only(package.cpath)
   wait.set_interrupt_source(host.catch_signals, host.spend_ctrl_c)
+  host_services.raise_priority = host.raise_priority
+  host_services.catch_user_signal = host.catch_user_signal
+  host_services.take_user_signal = host.take_user_signal
   rawset(_G, "bs", bs)
 
   local ok, outcome = xpcall(dispatch, with_traceback, words, host)

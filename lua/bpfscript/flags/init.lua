@@ -3,6 +3,7 @@
 local check = require "bpfscript.util.check"
 local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
+local host_services = require "bpfscript.system.host_services"
 local library = require "bpfscript.core.library"
 local lists = require "bpfscript.util.lists"
 local parser_fields = require "bpfscript.flags.parser_fields"
@@ -49,6 +50,12 @@ function script.end_command(command)
   local status = check.type(command, "table", "bs.script.end_command"):close()
   script.notes { command.note }
   return status
+end
+
+---Helps the script to get the CPU on an overloaded machine. Does nothing outside the bpfscript command.
+---@return boolean raised
+function script.raise_priority()
+  return host_services.raise_priority ~= nil and host_services.raise_priority()
 end
 
 ---A flag's converter to seconds, where a bare number is seconds.

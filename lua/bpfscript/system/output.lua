@@ -9,16 +9,24 @@ local output = {}
 ---@class bs.OutputOptions
 ---@field live? boolean  the file appears with the first write, so that it can be followed
 ---@field append? boolean
+---@field exclusive? boolean  it fails with EEXIST rather than replace anything
 ---@field keep_old? boolean  an existing file becomes NAME.old
 ---@field owner_only? boolean
 ---@field inputs? table<any, string>  paths that it must not change; "-" is standard input
 
-local OPTIONS =
-  { live = "boolean", append = "boolean", keep_old = "boolean", owner_only = "boolean", inputs = "table" }
+local OPTIONS = {
+  live = "boolean",
+  append = "boolean",
+  exclusive = "boolean",
+  keep_old = "boolean",
+  owner_only = "boolean",
+  inputs = "table",
+}
 local STANDARD_OUTPUT = 1
 
 ---@class bs.Output
 ---@field is_terminal boolean
+---@field is_stream boolean  a descriptor, a pipe or a device
 ---@field shares_stdout boolean  it is the file or pipe that a command would write to
 ---@field colour boolean  a terminal, and NO_COLOR is not set
 ---@field package handle? core.Output
@@ -31,13 +39,24 @@ function Output:__tostring()
   return ("output to %s%s"):format(self.name, self.handle and "" or " (closed)")
 end
 
----Writes at once, in one piece, and raises if that fails.
----@param ... string
-function Output:write(...)
+---@param self bs.Output
+local function check_open(self)
   check.self(self, Output, "bs.output")
   if not self.handle then
     errors.misuse "the output is closed"
   end
+end
+
+---@return number bytes  that may still be written and leave the disk room
+function Output:room()
+  check_open(self)
+  return self.handle:room()
+end
+
+---Writes at once, in one piece, and raises if that fails.
+---@param ... string
+function Output:write(...)
+  check_open(self)
   io.stdout:flush()
   self.handle:write(table.concat { ... })
   if self.live then
@@ -110,6 +129,7 @@ function output.open(target, options)
     name = name,
     live = options.live,
     is_terminal = is_terminal,
+    is_stream = handle:is_stream(),
     shares_stdout = handle:shares_stdout(),
     colour = is_terminal and (os.getenv "NO_COLOR" or "") == "" and os.getenv "TERM" ~= "dumb",
   }, Output)
