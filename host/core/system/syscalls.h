@@ -16,6 +16,11 @@ static inline int bs_pidfd_send_signal(int pidfd, int signal)
     return (int)syscall(__NR_pidfd_send_signal, pidfd, signal, NULL, 0);
 }
 
+static inline int bs_close_range(unsigned first, unsigned last)
+{
+    return (int)syscall(__NR_close_range, first, last, 0);
+}
+
 static inline int bs_fsopen(const char *filesystem, unsigned flags)
 {
     return (int)syscall(__NR_fsopen, filesystem, flags);
