@@ -6,10 +6,6 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-enum {
-    CLONE_THREAD = 0x10000,
-};
-
 /*
  * The totals of the running task. Some kernels occasionally skip a sched_switch event. If that was this
  * task's switch in, the scheduler still has its time, and only the wait's kernel stack is lost.
@@ -82,12 +78,11 @@ int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, st
 SEC("tp_btf/task_newtask")
 int BPF_PROG(bpfscript_offcpu_new_task, struct task_struct *task, __u64 clone_flags)
 {
-    if (settings.by_task) {
-        struct offcpu_totals *parent = totals_of(bpf_get_current_task_btf());
-        if (!parent || parent->thread_only || !(settings.inherit || clone_flags & CLONE_THREAD))
-            return 0;
-    }
-    struct offcpu_totals *totals = thread_id_in(task, view) && !controls.frozen ? new_totals(task) : NULL;
+    struct offcpu_totals *creator = totals_of(bpf_get_current_task_btf());
+    if (!is_new_target(task, clone_flags, creator ? creator->role : ROLE_NONE) || !thread_id_in(task, view) ||
+        controls.frozen)
+        return 0;
+    struct offcpu_totals *totals = new_totals(task, ROLE_PROCESS);
     if (totals)
         publish(totals, BUCKET_STARTING, bpf_get_smp_processor_id());
     return 0;
@@ -133,7 +128,7 @@ SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, struct task_struct *task,
              bool whole_process)
 {
-    if (cgroup == cgroup_of(task, settings.unified))
+    if (cgroup == cgroup_of(task, targets.unified))
         *move_slot(task->pid) =
             (struct move){bpf_ktime_get_ns(), cgroup_id(cgroup), task->pid, whole_process};
     report.relabelled = true;

@@ -5,8 +5,7 @@
 #ifndef BS_BPF_OFFCPU_H
 #define BS_BPF_OFFCPU_H
 
-#include <linux/types.h>
-#include <stdbool.h>
+#include "wanted.h"
 
 enum {
     OFFCPU_MAX_CPUS = 8192,
@@ -88,10 +87,10 @@ struct offcpu_totals {
     __u32 left_in;       /* the kernel's state at the last switch out, kept only outside the chosen cgroups */
     __u32 sample_weight; /* of the open wait, in units of WEIGHT_ONE; 0 if it was not sampled */
     __u8 status;
+    __u8 role;
     bool in_cgroup;
     bool must_report; /* the open wait had no chance to be sampled, so it is scanned and gets a record */
     bool awaits_exec; /* its time counts only from its exec */
-    bool thread_only; /* it was chosen by tid, so the threads that it starts are no targets */
     bool used, dropped, relabel_failed;
     bool times_wakeup; /* the scheduler's queued time is missing or wrong for the open wait */
     __u64 random;
@@ -145,18 +144,8 @@ struct offcpu_record {
     __u8 stack[OFFCPU_STACK_BYTES];
 };
 
-enum offcpu_wanted_kind {
-    WANTED_PROCESS,
-    WANTED_THREAD,
-    WANTED_CGROUP
-};
-
-struct offcpu_wanted {
-    __u64 kind, id;
-};
-
 struct offcpu_settings {
-    bool by_task, by_cgroup, by_cpu, inherit, unified;
+    bool by_cpu;
     __u32 states; /* a bit for each state whose stacks are wanted */
     __u64 min_wait;
     __u64 ring_bytes;

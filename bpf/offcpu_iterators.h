@@ -7,32 +7,11 @@
 #include "offcpu_labels.h"
 
 enum {
-    MAX_ANCESTORS = 128,
     COPY_ATTEMPTS = 16
 };
 
-__u64 first_started_at;
 static struct offcpu_totals totals_copy;
 static struct offcpu_record scan_record;
-
-/* A task that is younger than the session is no target, even if it has reused a target's id. */
-static __noinline bool is_target(struct task_struct *task, __u64 kind)
-{
-    return BPF_CORE_READ(task, start_time) <= first_started_at && is_wanted(kind, thread_id_in(task, view));
-}
-
-static __always_inline bool in_target_process(struct task_struct *task)
-{
-    for (int depth = 0; depth < (settings.inherit ? MAX_ANCESTORS : 1); depth++) {
-        task = BPF_CORE_READ(task, group_leader);
-        if (!BPF_CORE_READ(task, pid))
-            return false;
-        if (is_target(task, WANTED_PROCESS))
-            return true;
-        task = BPF_CORE_READ(task, real_parent);
-    }
-    return false;
-}
 
 /* Creates totals for the targets that already exist. */
 SEC("iter/task")
@@ -41,26 +20,17 @@ int bpfscript_offcpu_add_targets(struct bpf_iter__task *context)
     struct task_struct *task = context->task;
     if (!task || task->exit_state)
         return 0;
-    if (!first_started_at) {
-        view = current_pid_view();
+    if (begin_choosing())
         report.needs_wakeups = !keeps_queue_times(task) || bpf_core_field_exists(task->se.sched_delayed);
-        first_started_at = bpf_ktime_get_ns();
-    }
 
     struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, task, NULL, 0);
     if (totals && totals->run == controls.run)
         return 0;
-    bool thread_only = totals && totals->thread_only;
-    if (!totals && settings.by_task && !in_target_process(task)) {
-        thread_only = is_target(task, WANTED_THREAD);
-        if (!thread_only)
-            return 0;
-    }
-    totals = new_totals(task);
+    enum target_role role = totals ? totals->role : role_of_existing(task);
+    totals = role == ROLE_NONE ? NULL : new_totals(task, role);
     if (!totals)
         return 0;
-    totals->thread_only = thread_only;
-    totals->awaits_exec = totals->thread.pid == controls.held_pid;
+    totals->awaits_exec = is_held(task, controls.held_pid);
     totals->must_report = true;
     __u32 state = READ_ONCE(task->__state);
     totals->left_in = state;

@@ -120,7 +120,7 @@ static __always_inline bool rotate_for_relabel(struct offcpu_totals *totals)
 static __noinline void relabel(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
 {
     __u64 css_set = (__u64)BPF_CORE_READ(task, cgroups);
-    __u64 cgroup = cgroup_id(cgroup_of(task, settings.unified));
+    __u64 cgroup = cgroup_id(cgroup_of(task, targets.unified));
     bool moved = cgroup != totals->thread.cgroup;
     if (!moved)
         totals->css_set = css_set;

@@ -3,7 +3,7 @@
 #define BS_BPF_OFFCPU_TOTALS_H
 
 #include "offcpu.h"
-#include "tasks.h"
+#include "target_choice.h"
 
 enum {
     TASK_UNINTERRUPTIBLE = 0x2,
@@ -12,14 +12,11 @@ enum {
     TASK_RTLOCK_WAIT = 0x1000,
     PF_IO_WORKER = 0x10,
     PF_KTHREAD = 0x200000,
-    MAX_CGROUP_DEPTH = 64,
 };
 
 const volatile struct offcpu_settings settings;
 volatile struct offcpu_controls controls;
 struct offcpu_report report;
-/* Without `used`, clang splits it into fields that its own BTF does not describe. */
-static struct pid_view view __attribute__((used));
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -35,12 +32,6 @@ struct {
     __type(key, __u64);
     __type(value, struct offcpu_totals);
 } offcpu_saved SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __type(key, struct offcpu_wanted);
-    __type(value, __u8);
-} offcpu_wanted SEC(".maps");
 
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
 
@@ -99,12 +90,6 @@ static __always_inline struct offcpu_bucket *bucket_of(struct offcpu_totals *tot
 {
     __u64 index = totals->bucket;
     return index < OFFCPU_BUCKETS ? &totals->buckets[at_most(index, OFFCPU_BUCKETS - 1)] : NULL;
-}
-
-static __always_inline bool is_wanted(__u64 kind, __u64 id)
-{
-    struct offcpu_wanted key = {kind, id};
-    return bpf_map_lookup_elem(&offcpu_wanted, &key);
 }
 
 static __always_inline bool counts_on(const struct offcpu_totals *totals, __u32 cpu)
@@ -211,21 +196,16 @@ static __always_inline void add_current_span(struct offcpu_totals *totals, __u64
 static __always_inline void identify(struct offcpu_thread *thread, struct task_struct *task)
 {
     thread->tid = thread_id_in(task, view);
-    thread->pid = thread_id_in(BPF_CORE_READ(task, group_leader), view);
+    thread->pid = process_id(task);
     BPF_CORE_READ_INTO(&thread->comm, task, comm);
 }
 
 static __noinline void note_cgroup(struct offcpu_totals *totals, struct task_struct *task)
 {
     totals->css_set = (__u64)BPF_CORE_READ(task, cgroups);
-    struct cgroup *cgroup = cgroup_of(task, settings.unified);
+    struct cgroup *cgroup = cgroup_of(task, targets.unified);
     totals->thread.cgroup = cgroup_id(cgroup);
-    bool inside = !settings.by_cgroup;
-    for (int depth = 0; settings.by_cgroup && cgroup && !inside && depth < MAX_CGROUP_DEPTH; depth++) {
-        inside = is_wanted(WANTED_CGROUP, cgroup_id(cgroup));
-        cgroup = cgroup_parent(cgroup);
-    }
-    totals->in_cgroup = inside;
+    totals->in_cgroup = in_target_cgroup(cgroup);
 }
 
 /* Zeroes the totals and gives them a new serial. The state of sampling is kept. */
@@ -301,7 +281,7 @@ static __noinline bool rotate_totals(struct offcpu_totals *totals, enum offcpu_t
 }
 
 /* Never called from sched_switch, where an allocation could wake a task under the scheduler's own lock. */
-static __always_inline struct offcpu_totals *new_totals(struct task_struct *task)
+static __always_inline struct offcpu_totals *new_totals(struct task_struct *task, enum target_role role)
 {
     struct offcpu_totals *totals =
         bpf_task_storage_get(&offcpu_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
@@ -316,6 +296,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     totals->sequence = 2;
     totals->scanned = totals->sample_weight = totals->dropped = 0;
     totals->status = TOTALS_OPEN;
+    totals->role = role;
     totals->random = (__u64)bpf_get_prandom_u32() << 32;
     totals->run_delay = run_delay_of(task);
     totals->times_wakeup = !keeps_queue_times(task) || (task->__state && task->sched_info.last_queued);

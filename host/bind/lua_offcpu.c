@@ -3,55 +3,20 @@
 
 #include "bind/support/event_attr.h"
 #include "bind/support/stacks.h"
+#include "bind/support/target_options.h"
 #include "core/recorder/offcpu/recorder.h"
 #include "core/system/clock.h"
 
 enum {
-    MAX_TARGETS = 1 << 20,
     SMALLEST_MEMORY = 1 << 20
 };
 
 static const struct bind_type recorder_type;
 
-/* Pushes the list in the options' field `key`, and a block with its numbers. */
-static const int64_t *read_ids(lua_State *L, const char *key, int64_t minimum, int64_t maximum, size_t *count)
-{
-    lua_pushstring(L, key);
-    lua_rawget(L, 1);
-    int list = lua_gettop(L);
-    *count = bind_length(L, list, MAX_TARGETS);
-    int64_t *ids = bind_scratch(L, *count, sizeof(*ids));
-    for (size_t i = 0; i < *count; i++) {
-        lua_rawgeti(L, list, (int)i + 1);
-        ids[i] = bind_integer(L, -1, minimum, maximum);
-        lua_pop(L, 1);
-    }
-    return ids;
-}
-
-static void read_wanted(lua_State *L, struct bs_probes_options *probes)
-{
-    static const char *const keys[] = {
-        [WANTED_PROCESS] = "pids", [WANTED_THREAD] = "tids", [WANTED_CGROUP] = "cgroups"};
-    const int64_t *ids[BS_LENGTH(keys)];
-    size_t counts[BS_LENGTH(keys)], total = 0;
-    for (size_t kind = 0; kind < BS_LENGTH(keys); kind++) {
-        ids[kind] = read_ids(L, keys[kind], 1, BIND_MAX_INTEGER, &counts[kind]);
-        total += counts[kind];
-    }
-    struct offcpu_wanted *wanted = bind_scratch(L, total, sizeof(*wanted));
-    for (size_t kind = 0; kind < BS_LENGTH(keys); kind++)
-        for (size_t i = 0; i < counts[kind]; i++)
-            wanted[probes->wanted_count++] = (struct offcpu_wanted){kind, ids[kind][i]};
-    probes->wanted = wanted;
-    probes->settings.by_cgroup = counts[WANTED_CGROUP] > 0;
-    probes->settings.by_task = total > counts[WANTED_CGROUP];
-}
-
 static void read_cpus(lua_State *L, struct offcpu_settings *settings)
 {
     size_t count;
-    const int64_t *cpus = read_ids(L, "cpus", 0, OFFCPU_MAX_CPUS - 1, &count);
+    const int64_t *cpus = bind_integers_field(L, 1, "cpus", 0, OFFCPU_MAX_CPUS - 1, &count);
     for (size_t i = 0; i < count; i++)
         settings->cpus[cpus[i] / CHAR_BIT] |= 1 << cpus[i] % CHAR_BIT;
     settings->by_cpu = count > 0;
@@ -59,7 +24,7 @@ static void read_cpus(lua_State *L, struct offcpu_settings *settings)
 
 static void read_followed(lua_State *L, struct bs_recorder_options *options)
 {
-    const int64_t *ids = read_ids(L, "followed", -1, INT_MAX, &options->followed_count);
+    const int64_t *ids = bind_integers_field(L, 1, "followed", -1, INT_MAX, &options->followed_count);
     pid_t *followed = bind_scratch(L, options->followed_count, sizeof(*followed));
     for (size_t i = 0; i < options->followed_count; i++)
         followed[i] = (pid_t)ids[i];
@@ -70,8 +35,6 @@ static int open_recorder(lua_State *L)
 {
     struct bs_error error;
     struct bs_recorder_options options = {
-        .probes.settings.inherit = bind_boolean_field(L, 1, "inherit"),
-        .probes.settings.unified = bind_boolean_field(L, 1, "unified"),
         .probes.settings.states = bind_integer_field(L, 1, "states", 0, (1 << OFFCPU_STATES) - 1),
         .probes.settings.min_wait = bind_integer_field(L, 1, "min_wait", 0, BIND_MAX_INTEGER),
         .probes.wakers = bind_boolean_field(L, 1, "wakers"),
@@ -80,7 +43,7 @@ static int open_recorder(lua_State *L)
         .frequency = bind_integer_field(L, 1, "frequency", 0, INT_MAX),
     };
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    read_wanted(L, &options.probes);
+    options.probes.targets = bind_target_set(L, 1);
     read_cpus(L, &options.probes.settings);
     read_followed(L, &options);
     void **slot = bind_new_handle(L, &recorder_type);

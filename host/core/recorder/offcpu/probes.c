@@ -63,16 +63,11 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     skeleton->rodata->settings = options->settings;
     bpf_map__set_max_entries(skeleton->maps.offcpu_ring, options->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_saved, options->max_saved);
-    bpf_map__set_max_entries(skeleton->maps.offcpu_wanted, options->wanted_count + 1);
+    skeleton->rodata->targets = bs_target_set_prepare(&options->targets, skeleton->maps.wanted_ids);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
     if (offcpu_bpf__load(skeleton) < 0)
         return fail_to_load(error);
-
-    int wanted = bpf_map__fd(skeleton->maps.offcpu_wanted);
-    for (size_t i = 0; i < options->wanted_count; i++)
-        if (bpf_map_update_elem(wanted, &options->wanted[i], &(__u8){1}, BPF_ANY) < 0)
-            return fail(error, "set the targets");
-    return 0;
+    return bs_target_set_store(&options->targets, skeleton->maps.wanted_ids, error);
 }
 
 struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct bs_error *error)
@@ -174,7 +169,8 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
     for (size_t i = 0; i < BS_LENGTH(hooks); i++)
         if (attach(probes, hooks[i], error) < 0)
             return -1;
-    if (iterate_tasks(probes, programs->bpfscript_offcpu_add_targets, error) < 0)
+    if (bs_target_set_add_existing(programs->bpfscript_offcpu_add_targets,
+                                   &probes->skeleton->bss->adds_targets, error) < 0)
         return -1;
     return bs_probes_report(probes)->needs_wakeups ? attach(probes, programs->bpfscript_offcpu_queue, error)
                                                    : 0;

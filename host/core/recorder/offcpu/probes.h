@@ -9,11 +9,11 @@
 #include <stdint.h>
 
 #include "core/recorder/offcpu/record_ring.h"
+#include "core/recorder/target_set.h"
 
 struct bs_probes_options {
     struct offcpu_settings settings; /* ring_bytes is a power of two */
-    const struct offcpu_wanted *wanted;
-    size_t wanted_count;
+    struct bs_target_set targets;
     uint32_t max_saved; /* how many saved totals can wait to be taken */
     bool wakers;
 };
