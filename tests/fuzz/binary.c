@@ -14,14 +14,13 @@ enum {
     CODE_END = 0x1200
 };
 
-static void unwind(Dwarf_Frame *rule, const uint8_t *stack, size_t size)
+static void unwind(const struct bs_rule *rule, const uint8_t *stack, size_t size)
 {
     struct bs_stack_memory memory = {.start = CODE_END, .bytes = stack, .size = size, .fd = -1};
     struct bs_registers registers = {0};
     for (unsigned number = 0; number < BS_REGISTER_COUNT; number++)
         bs_register_set(&registers, number, memory.start + 8 * number);
     bs_rule_keeps_frame_pointer(rule);
-    bs_rule_is_signal(rule);
     bs_step_by_rule(rule, &memory, &registers);
     bs_step_by_frame_pointer(&memory, &registers);
 }
@@ -38,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
         bs_cfi_read(&cfi, elf);
         for (uint64_t address = CODE_START; address < CODE_END; address += 7) {
             bs_elf_symbols_find(&functions, address);
-            Dwarf_Frame *rule = bs_cfi_find(&cfi, address);
+            const struct bs_rule *rule = bs_cfi_find(&cfi, address);
             if (rule)
                 unwind(rule, input, size);
         }

@@ -48,6 +48,21 @@ describe("the names of user frames", function()
     )
   end)
 
+  it("follow libraries that take turns at one address, among hundreds of mappings", function()
+    local first, other = stacks.plugin, copy(stacks.twin(support.read(stacks.plugin)))
+    local profile = stacks.record { stacks.shapes, "spin", "crowded", 500, first, other, first, other, first }
+    local seen = {}
+    for sample in profile:samples() do
+      for _, frame in ipairs(sample.stack) do
+        if frame.name:find "_plugin$" then
+          assert.equal(frame.mapping.path == other and "other_plugin" or "first_plugin", frame.name)
+          seen[frame.name] = true
+        end
+      end
+    end
+    assert.same({ first_plugin = true, other_plugin = true }, seen)
+  end)
+
   it("follow the processes of a whole CPU", function()
     local session = support.closing(bs.oncpu { cpus = { 0 }, frequency = 999 }):start()
     local command =

@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,6 +136,16 @@ FRAME static void load(const char *path)
     dlclose(library);
 }
 
+/* Each is a region of its own, as every other page is not executable. */
+static void map_code(long count)
+{
+    size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 2 * page * (size_t)count, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; i < count; i++)
+        if (pages == MAP_FAILED || mprotect(pages + 2 * page * (size_t)i, page, PROT_READ | PROT_EXEC) < 0)
+            exit(1);
+}
+
 #define MANGLED(function, symbol, callee)                                                                    \
     FRAME static void function(void) __asm__(symbol);                                                        \
     static void function(void)                                                                               \
@@ -175,7 +186,10 @@ int main(int count, char **words)
         generate();
     if (strcmp(shape, "mangled") == 0)
         cxx();
-    for (int i = 3; strcmp(shape, "plugins") == 0 && i < count; i++)
+    bool is_crowded = strcmp(shape, "crowded") == 0;
+    if (is_crowded)
+        map_code(number);
+    for (int i = 3 + is_crowded; (is_crowded || strcmp(shape, "plugins") == 0) && i < count; i++)
         load(words[i]);
     if (strcmp(shape, "orphan") == 0 && pthread_create(&thread, NULL, orphan, NULL) == 0)
         pthread_exit(NULL);

@@ -3,18 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/symbols/cfi_check.h"
+#include "core/symbols/cfi_program.h"
 #include "core/symbols/elf_file.h"
 
-/* Finding a rule means running a program, so the latest one for each slot is kept. */
-enum {
-    CACHE_BITS = 11,
-    CACHE_SLOTS = 1 << CACHE_BITS
-};
-
-struct bs_rule {
-    uint64_t address;
-    Dwarf_Frame *frame;
+struct bs_cfi_function {
+    uint64_t start;
+    uint32_t size;
+    uint32_t entry; /* its offset in the section */
 };
 
 static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header)
@@ -25,8 +20,7 @@ static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header)
     return gelf_getchdr(section, &compressed) ? compressed.ch_size : UINT64_MAX;
 }
 
-/* The section, inflated, if libdw may be trusted with it. */
-static Elf_Scn *checked_table(Elf *elf, const char *name)
+static bool read_section(struct bs_cfi_section *found, Elf *elf, const char *name)
 {
     const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
     Elf_Scn *section = bs_elf_section(elf, name);
@@ -34,66 +28,72 @@ static Elf_Scn *checked_table(Elf *elf, const char *name)
     if (!section || ident[EI_CLASS] != ELFCLASS64 || ident[EI_DATA] != ELFDATA2LSB ||
         !gelf_getshdr(section, &header) || inflated_size(section, &header) > BS_MAX_ELF_BYTES ||
         ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
-        return NULL;
-    Elf_Data *data = elf_getdata(section, NULL);
-    return data && data->d_buf && bs_cfi_check(ident, data, strcmp(name, ".eh_frame") == 0) ? section : NULL;
+        return false;
+    *found = (struct bs_cfi_section){ident, elf_getdata(section, NULL), header.sh_addr,
+                                     .is_eh_frame = strcmp(name, ".eh_frame") == 0};
+    return found->data && found->data->d_buf;
 }
 
-static bool interests_libdw(const char *name)
+/* Of two entries for one address, the first in the section counts, and so comes last. */
+static int compare_functions(const void *left, const void *right)
 {
-    return strstr(name, "debug") || strstr(name, "eh_frame");
+    const struct bs_cfi_function *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    return (a->entry < b->entry) - (a->entry > b->entry);
 }
 
-/*
- * libdw would read and inflate every debug section, and follow .eh_frame_hdr to programs that were not
- * checked. So in our copy of the headers, all but the two tables lose their names.
- */
-static bool hide_others(Elf *elf, const Elf_Scn *eh_frame, const Elf_Scn *debug_frame)
+static void read_table(struct bs_cfi_table *table, Elf *elf, const char *name)
 {
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
-        if (section == eh_frame || section == debug_frame ||
-            !interests_libdw(bs_elf_section_name(elf, &header)))
+    if (!read_section(&table->section, elf, name))
+        return;
+    struct bs_error ignored;
+    const struct bs_cfi_entry *entry = &table->entry;
+    for (Dwarf_Off at = 0, next = 0; bs_cfi_entry_read(&table->entry, &table->section, &next); at = next) {
+        if (entry->size == 0 || entry->size > UINT32_MAX)
             continue;
-        header.sh_name = 0;
-        if (interests_libdw(bs_elf_section_name(elf, &header)) || !gelf_update_shdr(section, &header))
-            return false;
+        struct bs_cfi_function *function = BS_PUSH(&table->functions, &ignored);
+        if (!function)
+            break;
+        *function = (struct bs_cfi_function){entry->start, (uint32_t)entry->size, (uint32_t)at};
     }
-    return true;
+    struct bs_cfi_function *functions = table->functions.items;
+    if (functions)
+        qsort(functions, table->functions.count, sizeof(*functions), compare_functions);
+    bs_address_index_build(&table->index, functions, table->functions.count, sizeof(*functions));
 }
 
 void bs_cfi_read(struct bs_cfi *cfi, Elf *elf)
 {
     /* Go, and C built without unwinding tables, have only the second. */
-    Elf_Scn *eh_frame = checked_table(elf, ".eh_frame"), *debug_frame = checked_table(elf, ".debug_frame");
-    if (!hide_others(elf, eh_frame, debug_frame))
-        return;
-    cfi->eh_frame = eh_frame ? dwarf_getcfi_elf(elf) : NULL;
-    cfi->dwarf = debug_frame ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-    cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
+    read_table(&cfi->eh_frame, elf, ".eh_frame");
+    read_table(&cfi->debug_frame, elf, ".debug_frame");
+}
+
+static void free_table(struct bs_cfi_table *table)
+{
+    bs_address_index_free(&table->index);
+    free(table->functions.items);
+    *table = (struct bs_cfi_table){0};
 }
 
 void bs_cfi_free(struct bs_cfi *cfi)
 {
-    for (size_t i = 0; cfi->cache && i < CACHE_SLOTS; i++)
-        free(cfi->cache[i].frame);
-    free(cfi->cache);
-    dwarf_cfi_end(cfi->eh_frame);
-    dwarf_end(cfi->dwarf);
-    *cfi = (struct bs_cfi){0};
+    free_table(&cfi->eh_frame);
+    free_table(&cfi->debug_frame);
 }
 
-Dwarf_Frame *bs_cfi_find(struct bs_cfi *cfi, uint64_t address)
+static bool find_in(struct bs_cfi_table *table, uint64_t address, struct bs_rule *rule)
 {
-    if (!cfi->cache && !(cfi->cache = calloc(CACHE_SLOTS, sizeof(*cfi->cache))))
-        return NULL;
-    struct bs_rule *rule = &cfi->cache[address * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_BITS)];
-    if (rule->address != address) {
-        free(rule->frame);
-        rule->address = address;
-        if (dwarf_cfi_addrframe(cfi->eh_frame, address, &rule->frame) != 0 &&
-            dwarf_cfi_addrframe(cfi->debug_frame, address, &rule->frame) != 0)
-            rule->frame = NULL;
-    }
-    return rule->frame;
+    const struct bs_cfi_function *function = bs_address_index_find(&table->index, address);
+    return function && address - function->start < function->size &&
+           bs_cfi_entry_read(&table->entry, &table->section, &(Dwarf_Off){function->entry}) &&
+           bs_cfi_program_run(&table->section, &table->entry, address, rule);
+}
+
+const struct bs_rule *bs_cfi_find(struct bs_cfi *cfi, uint64_t address)
+{
+    bool is_found =
+        find_in(&cfi->eh_frame, address, &cfi->rule) || find_in(&cfi->debug_frame, address, &cfi->rule);
+    return is_found ? &cfi->rule : NULL;
 }

@@ -93,29 +93,23 @@ void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf)
         functions->count += read_function(elf, &table, &symbol, &functions->items[functions->count]);
     qsort(functions->items, functions->count, sizeof(*functions->items), compare_functions);
     keep_distinct(functions);
+    bs_address_index_build(&functions->index, functions->items, functions->count, sizeof(*functions->items));
 }
 
 void bs_elf_symbols_free(struct bs_elf_symbols *functions)
 {
     for (size_t i = 0; i < functions->count; i++)
         free(functions->items[i].name);
+    bs_address_index_free(&functions->index);
     free(functions->items);
     *functions = (struct bs_elf_symbols){0};
 }
 
 const char *bs_elf_symbols_find(struct bs_elf_symbols *functions, uint64_t address)
 {
-    size_t low = 0, high = functions->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (functions->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == 0 || address >= functions->items[low - 1].end)
+    struct bs_elf_symbol *function = bs_address_index_find(&functions->index, address);
+    if (!function || address >= function->end)
         return NULL;
-    struct bs_elf_symbol *function = &functions->items[low - 1];
     if (!function->name) {
         char name[BS_MAX_NAME];
         bs_demangle(function->symbol, name);

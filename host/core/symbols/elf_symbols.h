@@ -4,12 +4,15 @@
 
 #include <gelf.h>
 
+#include "core/symbols/address_index.h"
+
 struct bs_elf_symbol;
 
 /* A zeroed value is empty. */
 struct bs_elf_symbols {
     struct bs_elf_symbol *items;
     size_t count;
+    struct bs_address_index index;
 };
 
 /* From .symtab, or else .dynsym. The names stay in `elf`, which must outlive them but needs no descriptor. */

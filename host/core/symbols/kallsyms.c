@@ -54,12 +54,24 @@ static bool is_function(const char *type)
            strncmp(type + 2, "__pfx_", 6) != 0;
 }
 
+/* Gives the end of the digits. With strtoull, they take longer than all the rest of the line. */
+static const char *read_address(const char *text, uint64_t *address)
+{
+    static const uint8_t value_plus_one[UINT8_MAX + 1] = {['0'] = 1, 2,  3,          4,  5,  6,  7,  8,
+                                                          9,         10, ['a'] = 11, 12, 13, 14, 15, 16};
+    uint64_t number = 0;
+    for (; value_plus_one[(uint8_t)*text]; text++)
+        number = number << 4 | (value_plus_one[(uint8_t)*text] - 1U);
+    *address = number;
+    return text;
+}
+
 static int read_symbols(struct bs_kallsyms *kallsyms, FILE *file, struct bs_error *error)
 {
     char line[MAX_LINE];
     for (int zeros = 0; zeros < ZEROS_WHEN_HIDDEN && fgets_unlocked(line, sizeof(line), file);) {
-        char *end;
-        uint64_t address = strtoull(line, &end, 16);
+        uint64_t address;
+        const char *end = read_address(line, &address);
         if (*end != ' ' || !is_function(end + 1))
             continue;
         if (!address)
@@ -103,6 +115,8 @@ int bs_kallsyms_load(struct bs_kallsyms *kallsyms, struct bs_error *error)
     if (result < 0)
         bs_kallsyms_free(kallsyms);
     sort_symbols(kallsyms);
+    bs_address_index_build(&kallsyms->index, kallsyms->symbols.items, kallsyms->symbols.count,
+                           sizeof(*kallsyms->symbols.items));
     return result;
 }
 
@@ -115,17 +129,9 @@ bool bs_kallsyms_is_stale(const struct bs_kallsyms *kallsyms)
 
 bool bs_kallsyms_find(const struct bs_kallsyms *kallsyms, uint64_t address, struct bs_kernel_symbol *symbol)
 {
-    size_t low = 0, high = kallsyms->symbols.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (kallsyms->symbols.items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == 0 || address - kallsyms->symbols.items[low - 1].address > MAX_FUNCTION)
+    const struct bs_kallsym *found = bs_address_index_find(&kallsyms->index, address);
+    if (!found || address - found->address > MAX_FUNCTION)
         return false;
-    const struct bs_kallsym *found = &kallsyms->symbols.items[low - 1];
     const char *name = kallsyms->names.items + found->name;
     const char *module = name + strlen(name) + 1;
     *symbol = (struct bs_kernel_symbol){found->address, name, *module ? module : NULL};
@@ -134,6 +140,7 @@ bool bs_kallsyms_find(const struct bs_kallsyms *kallsyms, uint64_t address, stru
 
 void bs_kallsyms_free(struct bs_kallsyms *kallsyms)
 {
+    bs_address_index_free(&kallsyms->index);
     free(kallsyms->symbols.items);
     free(kallsyms->names.items);
     memset(kallsyms, 0, sizeof(*kallsyms));

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "core/symbols/address_index.h"
 #include "core/system/files.h"
 
 struct bs_kallsym {
@@ -15,6 +16,7 @@ struct bs_kallsym {
 /* A zeroed value is empty. */
 struct bs_kallsyms {
     BS_ARRAY(struct bs_kallsym) symbols;
+    struct bs_address_index index;
     bs_bytes names;
     char newest_module[64];
 };

@@ -3,10 +3,9 @@
 #ifndef BS_MODULES_H
 #define BS_MODULES_H
 
-#include <elfutils/libdw.h>
-
 #include "core/base/error.h"
 #include "core/base/hash_table.h"
+#include "core/symbols/cfi_rule.h"
 #include "core/symbols/debug_files.h"
 #include "core/symbols/mapped_file.h"
 
@@ -34,10 +33,10 @@ void bs_modules_free(struct bs_modules *modules);
 
 /* What a module knows of one instruction. The rule holds until the next look-up, the name until a trim. */
 struct bs_code {
-    const char *name;  /* or NULL */
-    Dwarf_Frame *rule; /* or NULL */
-    bool is_entry;     /* where the kernel starts a process, so that there is no caller */
-    bool is_stub;      /* in an entry of the PLT, which on arm64 leaves the stack alone */
+    const char *name;           /* or NULL */
+    const struct bs_rule *rule; /* or NULL */
+    bool is_entry;              /* where the kernel starts a process, so that there is no caller */
+    bool is_stub;               /* in an entry of the PLT, which on arm64 leaves the stack alone */
 };
 
 struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset);

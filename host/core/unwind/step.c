@@ -1,10 +1,9 @@
 #include "core/unwind/step.h"
 
-#include <dwarf.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "core/base/array.h"
+#include "core/unwind/expression.h"
 
 #if defined(__aarch64__)
 enum {
@@ -28,6 +27,13 @@ static bool holds(const struct bs_stack_memory *memory, uint64_t address)
     return memory->size >= sizeof(uint64_t) && address - memory->start <= memory->size - sizeof(uint64_t);
 }
 
+static uint64_t word_at(const struct bs_stack_memory *memory, uint64_t address)
+{
+    uint64_t word;
+    memcpy(&word, memory->bytes + (address - memory->start), sizeof(word));
+    return word;
+}
+
 bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *word)
 {
     if (!holds(memory, address) && memory->fd >= 0 && address <= INT64_MAX) {
@@ -39,202 +45,131 @@ bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *w
     }
     if (!holds(memory, address))
         return false;
-    memcpy(word, memory->bytes + (address - memory->start), sizeof(*word));
+    *word = word_at(memory, address);
     return true;
 }
 
-/* Evaluates DWARF expressions, as far as compilers, linkers and hand-written assembly use them for unwinding.
- */
-struct machine {
+/* A step by a rule of any kind. */
+struct general_step {
+    const struct bs_rule *rule;
     struct bs_stack_memory *memory;
-    const struct bs_registers *registers;
-    uint64_t cfa; /* the stack pointer before the call */
-    uint64_t stack[16];
-    size_t depth;
-    bool is_value; /* the result is the register's value, and not the address at which it was saved */
+    const struct bs_registers *callee;
+    uint64_t cfa;
 };
 
-static bool push(struct machine *machine, uint64_t value)
+static bool evaluate(const struct general_step *step, int32_t place, const uint64_t *cfa, uint64_t *result)
 {
-    if (machine->depth == BS_LENGTH(machine->stack))
+    struct bs_cfi_reader rest = {.at = step->rule->table + place, .end = step->rule->table_end};
+    return bs_expression_evaluate(bs_cfi_block(&rest), cfa, step->memory, step->callee, result);
+}
+
+static bool read_register(const struct bs_registers *registers, uint64_t number, int64_t addend,
+                          uint64_t *sum)
+{
+    if (!bs_register_is_known(registers, number))
         return false;
-    machine->stack[machine->depth++] = value;
+    *sum = registers->values[number] + (uint64_t)addend;
     return true;
 }
 
-static bool push_register(struct machine *machine, uint64_t number, uint64_t offset)
+/* Where the function saved its caller's frame pointer; or NULL. */
+static const struct bs_recovery *frame_record(const struct bs_rule *rule)
 {
-    return bs_register_is_known(machine->registers, number) &&
-           push(machine, machine->registers->values[number] + offset);
+    for (size_t i = 0; i < rule->count; i++)
+        if (rule->registers[i].number == BS_REGISTER_FP && rule->registers[i].kind == BS_AT_OFFSET)
+            return &rule->registers[i];
+    return NULL;
 }
 
-static bool combine(uint8_t operation, uint64_t *left, uint64_t right)
+static bool find_cfa(struct general_step *step)
 {
-    switch (operation) {
-    case DW_OP_plus:
-        *left += right;
-        return true;
-    case DW_OP_minus:
-        *left -= right;
-        return true;
-    case DW_OP_mul:
-        *left *= right;
-        return true;
-    case DW_OP_and:
-        *left &= right;
-        return true;
-    case DW_OP_or:
-        *left |= right;
-        return true;
-    case DW_OP_shl:
-        *left = right < 64 ? *left << right : 0;
-        return true;
-    case DW_OP_shr:
-        *left = right < 64 ? *left >> right : 0;
-        return true;
-    case DW_OP_ge:
-        *left = (int64_t)*left >= (int64_t)right;
-        return true;
-    default:
-        return false;
-    }
-}
-
-static bool operate(struct machine *machine, const Dwarf_Op *op)
-{
-    if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
-        return push(machine, op->atom - DW_OP_lit0);
-    if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
-        return push(machine, op->number);
-    if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
-        return push_register(machine, op->atom - DW_OP_breg0, op->number);
-    if (op->atom == DW_OP_bregx)
-        return push_register(machine, op->number, op->number2);
-    if (op->atom == DW_OP_call_frame_cfa)
-        return push(machine, machine->cfa);
-    if (op->atom == DW_OP_regx) {
-        machine->is_value = true;
-        return push_register(machine, op->number, 0);
-    }
-    if (machine->depth == 0)
-        return false;
-    uint64_t *top = &machine->stack[machine->depth - 1];
-    switch (op->atom) {
-    case DW_OP_plus_uconst:
-        *top += op->number;
-        return true;
-    case DW_OP_deref:
-        return bs_stack_read(machine->memory, *top, top);
-    case DW_OP_stack_value:
-        machine->is_value = true;
-        return true;
-    case DW_OP_dup:
-        return push(machine, *top);
-    case DW_OP_drop:
-        machine->depth--;
-        return true;
-    default:
-        return --machine->depth > 0 && combine(op->atom, top - 1, *top);
-    }
-}
-
-static bool evaluate(struct machine *machine, const Dwarf_Op *ops, size_t count, uint64_t *result)
-{
-    enum {
-        MAX_OPERATIONS = 64
-    };
-    machine->depth = 0;
-    machine->is_value = false;
-    for (size_t i = 0; i < count; i++)
-        if (i == MAX_OPERATIONS || !operate(machine, &ops[i]))
-            return false;
-    if (machine->depth == 0)
-        return false;
-    *result = machine->stack[machine->depth - 1];
-    return true;
-}
-
-/* Where the function saved its caller's frame pointer, counted from the CFA. */
-static bool frame_record_offset(Dwarf_Frame *rule, uint64_t *offset)
-{
-    Dwarf_Op room[3], *ops;
-    size_t count;
-    if (dwarf_frame_register(rule, BS_REGISTER_FP, room, &ops, &count) != 0 || count != 2 ||
-        ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
-        return false;
-    *offset = ops[1].number;
-    return true;
-}
-
-static bool find_cfa(Dwarf_Frame *rule, struct machine *machine)
-{
-    Dwarf_Op *ops;
-    size_t count;
-    if (dwarf_frame_cfa(rule, &ops, &count) == 0 && evaluate(machine, ops, count, &machine->cfa))
+    struct bs_recovery cfa = step->rule->cfa;
+    if ((cfa.kind == BS_IS_OFFSET && read_register(step->callee, cfa.number, cfa.operand, &step->cfa)) ||
+        (cfa.kind == BS_IS_EXPRESSION && evaluate(step, cfa.operand, NULL, &step->cfa)))
         return true;
     /* On arm64, a step by frame pointer loses the stack pointer. The next frame record gives it back. */
-    uint64_t offset;
-    if (bs_register_is_known(machine->registers, BS_REGISTER_SP) ||
-        !bs_register_is_known(machine->registers, BS_REGISTER_FP) || !frame_record_offset(rule, &offset))
-        return false;
-    machine->cfa = machine->registers->values[BS_REGISTER_FP] - offset;
+    const struct bs_recovery *record = frame_record(step->rule);
+    return record && !bs_register_is_known(step->callee, BS_REGISTER_SP) &&
+           read_register(step->callee, BS_REGISTER_FP, -(int64_t)record->operand, &step->cfa);
+}
+
+/* The register's value, or the address at which it was saved. */
+static bool compute(const struct general_step *step, struct bs_recovery recovery, uint64_t *result)
+{
+    if (recovery.kind == BS_IN_REGISTER)
+        return read_register(step->callee, (uint64_t)recovery.operand, 0, result);
+    if (recovery.kind == BS_AT_EXPRESSION || recovery.kind == BS_IS_EXPRESSION)
+        return evaluate(step, recovery.operand, &step->cfa, result);
+    *result = step->cfa + (uint64_t)recovery.operand;
     return true;
 }
 
-/* A register without a rule keeps its value, even where libdw calls it undefined, as it does x86-64's rbx. */
-static void restore(Dwarf_Frame *rule, struct machine *machine, unsigned number, struct bs_registers *caller)
+static void recover(const struct general_step *step, struct bs_recovery recovery, struct bs_registers *caller)
 {
-    Dwarf_Op room[3], *ops;
-    size_t count;
     uint64_t value;
-    bool has_rule = dwarf_frame_register(rule, (int)number, room, &ops, &count) == 0;
-    if (has_rule && count == 0)
-        return;
-    if (has_rule && evaluate(machine, ops, count, &value)) {
-        if (machine->is_value || bs_stack_read(machine->memory, value, &value)) {
-            bs_register_set(caller, number, value);
+    if (compute(step, recovery, &value)) {
+        bool is_address = recovery.kind == BS_AT_OFFSET || recovery.kind == BS_AT_EXPRESSION;
+        if (!is_address || bs_stack_read(step->memory, value, &value)) {
+            bs_register_set(caller, recovery.number, value);
             return;
         }
         /* In an epilogue the rule still names a slot that has been popped, and so lies below our copy. */
-        if (value < machine->registers->values[BS_REGISTER_SP])
+        if (value < step->callee->values[BS_REGISTER_SP])
             return;
     }
-    caller->known &= ~(1ULL << number);
+    caller->known &= ~(1ULL << recovery.number);
 }
 
-static bool is_undefined(Dwarf_Frame *rule, int number)
+static enum bs_step outcome_of(const struct bs_registers *callee, uint64_t caller_pc, uint64_t caller_sp)
 {
-    Dwarf_Op room[3], *ops;
-    size_t count;
-    return dwarf_frame_register(rule, number, room, &ops, &count) == 0 && count == 0 && ops == room;
+    if (caller_pc == 0)
+        return BS_OUTERMOST;
+    bool has_moved =
+        caller_pc != callee->values[BS_REGISTER_PC] || caller_sp != callee->values[BS_REGISTER_SP];
+    return has_moved ? BS_STEPPED : BS_STUCK;
 }
 
-enum bs_step bs_step_by_rule(Dwarf_Frame *rule, struct bs_stack_memory *memory,
+static enum bs_step step_by_any_rule(const struct bs_rule *rule, struct bs_stack_memory *memory,
+                                     struct bs_registers *registers)
+{
+    if (rule->is_outermost)
+        return BS_OUTERMOST;
+    struct general_step step = {.rule = rule, .memory = memory, .callee = registers};
+    if (!find_cfa(&step))
+        return BS_STUCK;
+    struct bs_registers caller = *registers;
+    bs_register_set(&caller, BS_REGISTER_SP, step.cfa);
+    for (size_t i = 0; i < rule->count; i++)
+        recover(&step, rule->registers[i], &caller);
+    if (!bs_register_is_known(&caller, rule->link))
+        return BS_STUCK;
+    bs_register_set(&caller, BS_REGISTER_PC, bs_code_address(caller.values[rule->link]));
+    enum bs_step outcome =
+        outcome_of(registers, caller.values[BS_REGISTER_PC], caller.values[BS_REGISTER_SP]);
+    if (outcome == BS_STEPPED)
+        *registers = caller;
+    return outcome;
+}
+
+/* A plain rule whose slots are all at hand cannot fail half way, so it needs no copy of the registers. */
+enum bs_step bs_step_by_rule(const struct bs_rule *rule, struct bs_stack_memory *memory,
                              struct bs_registers *registers)
 {
-    int link = dwarf_frame_info(rule, NULL, NULL, NULL);
-    if (link < 0 || link >= BS_REGISTER_COUNT)
-        return BS_STUCK;
-    if (is_undefined(rule, link))
-        return BS_OUTERMOST;
-    struct machine machine = {.memory = memory, .registers = registers};
-    if (!find_cfa(rule, &machine))
-        return BS_STUCK;
+    uint64_t cfa;
+    if (!rule->is_plain || !read_register(registers, rule->cfa.number, rule->cfa.operand, &cfa) ||
+        !holds(memory, cfa + (uint64_t)rule->lowest) || !holds(memory, cfa + (uint64_t)rule->highest))
+        return step_by_any_rule(rule, memory, registers);
 
-    struct bs_registers caller = *registers;
-    bs_register_set(&caller, BS_REGISTER_SP, machine.cfa);
-    for (unsigned number = 0; number < BS_REGISTER_COUNT; number++)
-        if (number != BS_REGISTER_PC || link == BS_REGISTER_PC)
-            restore(rule, &machine, number, &caller);
-    if (!bs_register_is_known(&caller, link))
-        return BS_STUCK;
-    bs_register_set(&caller, BS_REGISTER_PC, bs_code_address(caller.values[link]));
-    if (caller.values[BS_REGISTER_PC] == 0)
-        return BS_OUTERMOST;
-    if (caller.values[BS_REGISTER_PC] == registers->values[BS_REGISTER_PC] &&
-        caller.values[BS_REGISTER_SP] == registers->values[BS_REGISTER_SP])
-        return BS_STUCK;
-    *registers = caller;
+    const struct bs_stack_memory stack = *memory;
+    uint64_t caller_pc = bs_code_address(word_at(&stack, cfa + (uint64_t)rule->link_offset));
+    enum bs_step outcome = outcome_of(registers, caller_pc, cfa);
+    if (outcome != BS_STEPPED)
+        return outcome;
+    for (const struct bs_recovery *saved = rule->registers, *end = saved + rule->count; saved < end; saved++)
+        registers->values[saved->number] = word_at(&stack, cfa + (uint64_t)saved->operand);
+    registers->values[BS_REGISTER_SP] = cfa;
+    registers->values[BS_REGISTER_PC] = caller_pc;
+    registers->known |= rule->changed | 1ULL << BS_REGISTER_SP | 1ULL << BS_REGISTER_PC;
     return BS_STEPPED;
 }
 
@@ -291,19 +226,9 @@ enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_regis
     return BS_STEPPED;
 }
 
-bool bs_rule_keeps_frame_pointer(Dwarf_Frame *rule)
+bool bs_rule_keeps_frame_pointer(const struct bs_rule *rule)
 {
-    Dwarf_Op *ops;
-    size_t count;
-    uint64_t offset;
     if (!FRAME_RECORD_IS_TOPMOST)
-        return frame_record_offset(rule, &offset);
-    return dwarf_frame_cfa(rule, &ops, &count) == 0 && count == 1 && ops[0].atom == DW_OP_bregx &&
-           ops[0].number == BS_REGISTER_FP;
-}
-
-bool bs_rule_is_signal(Dwarf_Frame *rule)
-{
-    bool is_signal = false;
-    return dwarf_frame_info(rule, NULL, NULL, &is_signal) >= 0 && is_signal;
+        return frame_record(rule) != NULL;
+    return rule->cfa.kind == BS_IS_OFFSET && rule->cfa.number == BS_REGISTER_FP;
 }

@@ -2,9 +2,7 @@
 #ifndef BS_STEP_H
 #define BS_STEP_H
 
-#include <elfutils/libdw.h>
-
-#include "core/perf/registers.h"
+#include "core/symbols/cfi_rule.h"
 
 /* The bytes of a stack. Without a descriptor they are a fixed copy; with one, a window that moves. */
 struct bs_stack_memory {
@@ -28,7 +26,7 @@ enum bs_step {
     BS_STUCK
 };
 
-enum bs_step bs_step_by_rule(Dwarf_Frame *rule, struct bs_stack_memory *memory,
+enum bs_step bs_step_by_rule(const struct bs_rule *rule, struct bs_stack_memory *memory,
                              struct bs_registers *registers);
 enum bs_step bs_step_by_frame_pointer(struct bs_stack_memory *memory, struct bs_registers *registers);
 
@@ -39,8 +37,7 @@ enum bs_step bs_step_by_link_register(struct bs_stack_memory *memory, struct bs_
 enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_registers *registers);
 
 /* Whether the frame pointer is the function's own, rather than some caller's or just a number. */
-bool bs_rule_keeps_frame_pointer(Dwarf_Frame *rule);
-bool bs_rule_is_signal(Dwarf_Frame *rule);
+bool bs_rule_keeps_frame_pointer(const struct bs_rule *rule);
 
 /* Without the signature that arm64's pointer authentication adds. */
 uint64_t bs_code_address(uint64_t word);

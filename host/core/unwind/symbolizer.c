@@ -20,6 +20,7 @@ struct bs_symbolizer {
     uint64_t horizon; /* all records up to this time have been applied */
     uint64_t forgotten, lost, arrivals;
     bool is_disabled;
+    struct bs_code_cache cache;
     struct bs_walk_result result;
     unsigned char window[BS_WINDOW_BYTES];
 };
@@ -43,6 +44,7 @@ void bs_symbolizer_close(struct bs_symbolizer *symbolizer)
     if (!symbolizer)
         return;
     bs_rings_close(symbolizer->rings);
+    bs_code_cache_free(&symbolizer->cache);
     bs_address_spaces_free(&symbolizer->spaces);
     free(symbolizer);
 }
@@ -109,7 +111,7 @@ uint64_t bs_symbolizer_lost(const struct bs_symbolizer *symbolizer)
 static void walk(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                  struct bs_stack_memory *memory, struct bs_user_frames *frames)
 {
-    bs_walk(&symbolizer->spaces, stack, memory, &symbolizer->result);
+    bs_walk(&symbolizer->spaces, &symbolizer->cache, stack, memory, &symbolizer->result);
     *frames = (struct bs_user_frames){symbolizer->result.frames, symbolizer->result.count};
 }
 

@@ -1,11 +1,11 @@
 #include "core/unwind/walk.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <limits.h>
 #include <string.h>
 
 struct walk {
     struct bs_modules *modules;
+    struct bs_code_cache *cache;
     struct bs_address_space *space; /* or NULL */
     const struct bs_user_stack *stack;
     struct bs_stack_memory *memory;
@@ -18,19 +18,19 @@ struct walk {
 struct place {
     uint64_t address;
     const struct bs_region *region; /* or NULL */
-    struct bs_code code;
+    struct bs_cached_code code;
     bool has_jit_name;
 };
 
-static struct place locate(const struct walk *walk, uint64_t address)
+static inline struct place locate(const struct walk *walk, uint64_t address)
 {
     struct place place = {.address = address};
     if (!walk->space)
         return place;
     place.region = bs_address_space_region(walk->space, address, walk->stack->time);
     if (place.region && place.region->module)
-        place.code = bs_module_code(walk->modules, place.region->module,
-                                    address - place.region->start + place.region->offset);
+        place.code = *bs_code_cache_find(walk->cache, walk->modules, place.region->module,
+                                         address - place.region->start + place.region->offset);
     if (!place.code.name) {
         place.code.name = bs_address_space_jit_name(walk->space, address, walk->stack->time);
         place.has_jit_name = place.code.name != NULL;
@@ -38,23 +38,29 @@ static struct place locate(const struct walk *walk, uint64_t address)
     return place;
 }
 
-static bool is_arm64_signal_return(const struct place *place)
-{
-    return place->code.name && strcmp(place->code.name, "__kernel_rt_sigreturn") == 0;
-}
-
 /* A call can be the last instruction of its function, so a return address is looked up one byte early. */
-static struct place locate_caller(const struct walk *walk, uint64_t return_address)
+static inline struct place locate_caller(const struct walk *walk, uint64_t return_address)
 {
     struct place place = locate(walk, return_address - 1);
     /* But a signal handler returns to the first instruction of a function that never called it. */
-    if (place.code.rule && bs_rule_is_signal(place.code.rule))
+    if (place.code.rule && place.code.rule->is_signal)
         return locate(walk, return_address);
-    if (place.region && strcmp(place.region->path, "[vdso]") == 0) {
+    if (place.region && place.region->path[0] == '[' && strcmp(place.region->path, "[vdso]") == 0) {
         struct place exact = locate(walk, return_address);
-        return is_arm64_signal_return(&exact) ? exact : locate(walk, return_address - 1);
+        return exact.code.is_signal_return ? exact : locate(walk, return_address - 1);
     }
     return place;
+}
+
+/* A stripped program has a name made for most of its frames, and snprintf takes longer than unwinding one. */
+static void write_hexadecimal(char *text, uint64_t number)
+{
+    size_t digits = 1;
+    for (uint64_t rest = number >> 4; rest; rest >>= 4)
+        digits++;
+    text[digits] = '\0';
+    for (; digits > 0; number >>= 4)
+        text[--digits] = "0123456789abcdef"[number & 15];
 }
 
 static const char *make_name(struct bs_walk_result *result, const struct place *place)
@@ -62,10 +68,10 @@ static const char *make_name(struct bs_walk_result *result, const struct place *
     const struct bs_region *region = place->region;
     if (!region)
         return "[unknown]";
-    const char *slash = strrchr(region->path, '/'), *file = slash ? slash + 1 : region->path;
+    const char *file = region->path[0] ? basename(region->path) : "[anon]";
     char *name = result->made_names[result->count];
-    snprintf(name, sizeof(result->made_names[0]), "%.255s+0x%" PRIx64, region->path[0] ? file : "[anon]",
-             place->address - region->start + region->offset);
+    char *end = mempcpy(name, file, strnlen(file, NAME_MAX));
+    write_hexadecimal(stpcpy(end, "+0x"), place->address - region->start + region->offset);
     return name;
 }
 
@@ -155,7 +161,7 @@ static bool leaves_clone(struct walk *walk, const struct place *place)
     if (!bs_register_is_known(&walk->registers, RESULT_REGISTER) ||
         !walk->registers.values[RESULT_REGISTER] || locate(walk, place->address - SYSCALL_BYTES).code.rule)
         return false;
-    Dwarf_Frame *rule = locate(walk, place->address - SYSCALL_BYTES - 1).code.rule;
+    const struct bs_rule *rule = locate(walk, place->address - SYSCALL_BYTES - 1).code.rule;
     return rule && bs_step_by_rule(rule, walk->memory, &walk->registers) == BS_STEPPED;
 #else
     (void)walk, (void)place;
@@ -171,11 +177,11 @@ static enum bs_step step(struct walk *walk, const struct place *place)
                       (walk->came_by_frame_pointer || place->code.is_entry);
     bool was_interrupted = walk->is_interrupted;
     walk->came_by_frame_pointer = false;
-    walk->is_interrupted = is_arm64_signal_return(place);
+    walk->is_interrupted = place->code.is_signal_return;
     if (walk->is_interrupted)
         return bs_step_over_signal(walk->memory, registers);
     if (place->code.rule) {
-        walk->is_interrupted = bs_rule_is_signal(place->code.rule);
+        walk->is_interrupted = place->code.rule->is_signal;
         return bs_step_by_rule(place->code.rule, walk->memory, registers);
     }
     if (was_interrupted && (leaves_frameless_leaf(walk, place) || leaves_clone(walk, place)))
@@ -217,11 +223,12 @@ static bool climb(struct walk *walk)
     return false;
 }
 
-void bs_walk(struct bs_address_spaces *spaces, const struct bs_user_stack *stack,
+void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, const struct bs_user_stack *stack,
              struct bs_stack_memory *memory, struct bs_walk_result *result)
 {
     struct walk walk = {
         .modules = &spaces->modules,
+        .cache = cache,
         .space = bs_address_spaces_at(spaces, stack->pid, stack->time),
         .stack = stack,
         .memory = memory,

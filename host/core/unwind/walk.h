@@ -5,6 +5,7 @@
 #include "core/perf/raw_stack.h"
 #include "core/symbols/address_spaces.h"
 #include "core/symbols/frame.h"
+#include "core/unwind/code_cache.h"
 #include "core/unwind/step.h"
 
 struct bs_walk_result {
@@ -14,7 +15,7 @@ struct bs_walk_result {
 };
 
 /* The stack's bytes come from `memory`, and not from `stack`. */
-void bs_walk(struct bs_address_spaces *spaces, const struct bs_user_stack *stack,
+void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, const struct bs_user_stack *stack,
              struct bs_stack_memory *memory, struct bs_walk_result *result);
 
 #endif

@@ -1,0 +1,101 @@
+#include "core/unwind/code_cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    MIN_CAPACITY = 1 << 8,
+    MAX_CAPACITY = 1 << 18,
+    GROWTH = 4,
+    MAX_RULES = 1 << 13,
+    HUGE_PAGE_BYTES = 2 << 20,
+};
+
+/* Linear probing: the slot that holds the key, or the empty one where it belongs. */
+static struct bs_cached_code *find_slot(const struct bs_code_cache *cache, uint64_t version, uint64_t offset)
+{
+    uint64_t hash = (offset + (version << 32)) * 0x9e3779b97f4a7c15ULL;
+    for (size_t at = (hash >> 32) * cache->capacity >> 32;; at++) {
+        struct bs_cached_code *slot = &cache->slots[at & (cache->capacity - 1)];
+        if ((slot->offset == offset && slot->version == version) || !slot->version)
+            return slot;
+    }
+}
+
+/* Look-ups fall all over a large table, so with small pages most of them would miss the TLB. */
+static struct bs_cached_code *allocate_slots(size_t capacity)
+{
+    size_t bytes = capacity * sizeof(struct bs_cached_code);
+    struct bs_cached_code *slots =
+        aligned_alloc(bytes < HUGE_PAGE_BYTES ? sizeof(*slots) : HUGE_PAGE_BYTES, bytes);
+    if (slots && bytes >= HUGE_PAGE_BYTES)
+        madvise(slots, bytes, MADV_HUGEPAGE);
+    return slots ? memset(slots, 0, bytes) : NULL;
+}
+
+static bool enlarge(struct bs_code_cache *cache)
+{
+    struct bs_code_cache grown = *cache;
+    grown.capacity = cache->capacity ? cache->capacity * GROWTH : MIN_CAPACITY;
+    if (grown.capacity > MAX_CAPACITY || !(grown.slots = allocate_slots(grown.capacity)))
+        return false;
+    for (size_t i = 0; i < cache->capacity; i++)
+        if (cache->slots[i].version)
+            *find_slot(&grown, cache->slots[i].version, cache->slots[i].offset) = cache->slots[i];
+    free(cache->slots);
+    *cache = grown;
+    return true;
+}
+
+static bool is_full(const struct bs_code_cache *cache)
+{
+    return cache->count >= cache->capacity / 4 * 3;
+}
+
+/* For one more slot and one more rule. Starting afresh is also what rids it of modules that have gone. */
+static void make_room(struct bs_code_cache *cache)
+{
+    if (cache->rules.count < MAX_RULES && (!is_full(cache) || enlarge(cache)))
+        return;
+    bs_code_cache_free(cache);
+    enlarge(cache);
+}
+
+static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct bs_modules *modules,
+                                            struct bs_module *module, uint64_t offset)
+{
+    make_room(cache);
+    struct bs_code code = bs_module_code(modules, module, offset);
+    const struct bs_rule *rule =
+        code.rule ? bs_hash_table_add(&cache->rules, code.rule, bs_rule_size(code.rule), 0, SIZE_MAX) : NULL;
+    struct bs_cached_code found = {
+        .version = bs_module_version(module), /* which the look-up may have changed */
+        .offset = offset,
+        .is_entry = code.is_entry,
+        .is_stub = code.is_stub,
+        .is_signal_return = code.name && strcmp(code.name, "__kernel_rt_sigreturn") == 0,
+        .name = code.name,
+        .rule = rule ? rule : code.rule,
+    };
+    bool can_keep = found.version && found.offset == offset && found.rule == rule && !is_full(cache);
+    struct bs_cached_code *slot = can_keep ? find_slot(cache, found.version, offset) : &cache->unkept;
+    cache->count += can_keep;
+    *slot = found;
+    return slot;
+}
+
+const struct bs_cached_code *bs_code_cache_find(struct bs_code_cache *cache, struct bs_modules *modules,
+                                                struct bs_module *module, uint64_t file_offset)
+{
+    const struct bs_cached_code *slot =
+        cache->count ? find_slot(cache, bs_module_version(module), file_offset) : NULL;
+    return slot && slot->version ? slot : look_up(cache, modules, module, file_offset);
+}
+
+void bs_code_cache_free(struct bs_code_cache *cache)
+{
+    bs_hash_table_free(&cache->rules);
+    free(cache->slots);
+    *cache = (struct bs_code_cache){0};
+}
