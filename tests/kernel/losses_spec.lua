@@ -21,8 +21,7 @@ describe("a recording", function()
     local workers = counting.workers(1, 5000)
     local function record(rounds)
       local session = support.closing(bs.oncpu { pid = workers.pid, event = "faults" }):start()
-      -- Unlike the library's waits, os.execute does not let the session read its rings.
-      os.execute((workers.round_command .. ";"):rep(rounds))
+      support.stopped_during(workers.round_command:rep(rounds, ";"))
       return saved(session:stop():read())
     end
     local before = record(2)
@@ -43,7 +42,7 @@ describe("a recording", function()
     local pause = 0.1
     support.eventually(function()
       pause = 2 * pause
-      os.execute("sleep " .. pause)
+      support.stopped_during("sleep " .. pause)
       return session:read().lost.ring
     end, "the ring to fill")
     local path = saved(session:stop():read())

@@ -139,21 +139,12 @@ describe("bs.offcpu", function()
     assert.is_nil(profile.lost.threads)
   end)
 
-  it("keeps the totals when the table is full", function()
-    local crowd = waits.start("crowd", 3000)
-    local profile = waits.open({ pid = crowd.pid, memory = 2 ^ 20 }):run(0.2)
-    near(3001 * profile.window.length, profile.total, 0.001)
-    waits.at_least(1, profile, { frame = "[lost]" })
-    assert.matches("memory", table.concat(profile.notes))
-  end)
-
   it("keeps the totals when the ring is full", function()
     local session = waits.open({ pid = players().pid, memory = 2 ^ 20 }):start()
     local pause = 0.1
     support.eventually(function()
       pause = 2 * pause
-      -- Unlike bs.sleep, this does not let the session read its ring.
-      os.execute("sleep " .. pause)
+      support.stopped_during("sleep " .. pause)
       return session:read().lost.ring
     end, "the ring to fill")
     local profile = session:stop():read()
@@ -167,7 +158,7 @@ describe("bs.offcpu", function()
     local session = waits.open({ pid = crowd.pid, memory = 2 ^ 20 }):start()
     bs.sleep(0.3)
     local alive = session:read()
-    os.execute(
+    support.stopped_during(
       ("sleep 0.3; kill -9 %d; until grep -q 'Threads:.1$' /proc/%d/status; do sleep 0.05; done"):format(
         crowd.pid,
         crowd.pid

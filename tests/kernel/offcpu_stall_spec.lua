@@ -53,7 +53,7 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     local session = waits.open({ pid = { stalled, killed }, threshold = "1ms" }):start()
     stall(stalled, 600000)
     -- This process calls nanosleep only while `stop` waits for the stalled thread.
-    local script = 'until grep -q nanosleep /proc/$PPID/wchan; do :; done; kill -9 "$0"'
+    local script = 'until grep -q nanosleep /proc/$PPID/task/*/wchan; do :; done; kill -9 "$0"'
     support.start { "sh", "-c", script, killed }
     local profile = session:stop():read():filter { pid = killed }
     waits.add_up(profile, 3)

@@ -37,11 +37,10 @@ describe("bs.oncpu on an event that the kernel counts in software", function()
     it("counts the samples that were lost just before the end, where the kernel " .. kernel, function()
       local workers = require("tests.support.counting").workers(1, 5000)
       support.must { "taskset", "-a", "-p", "-c", cpus.online()[1], workers.pid }
-      -- Unlike the library's waits, os.execute does not let the session read its rings.
       local script = [[
         local counters = bs.counters({ pid = tonumber(arg[1]), events = "faults" }):start()
         local session = bs.oncpu({ pid = tonumber(arg[1]), event = "faults" }):start()
-        os.execute(arg[2])
+        os.execute("kill -STOP $PPID; " .. arg[2] .. "; kill -CONT $PPID")
         local profile = session:stop():read()
         print(bs.json.encode { faults = counters:read().counts.faults, total = profile.total, lost = profile.lost })
       ]]

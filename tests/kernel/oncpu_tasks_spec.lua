@@ -195,7 +195,7 @@ describe("bs.oncpu on tasks", function()
     local child = spinner()
     local session = support.closing(bs.oncpu { child = child, frequency = 5000 }):start()
     local profile = support.eventually(function()
-      os.execute "sleep 1"
+      support.stopped_during "sleep 1"
       local so_far = session:read()
       return so_far.lost.samples and so_far
     end, "a loss")

@@ -4,7 +4,7 @@
  * system call or an allocation at one place, which is the program's own C and Lua stack. So a loop's later
  * rounds are no new steps, and a call into a library has one for each kind of system call and one allocation.
  * System calls are caught by the kernel's user dispatch, so those that libc makes for itself count too.
- * That is x86-64's alone.
+ * That is x86-64's alone. The first thread that a session starts, which does its set-up, has steps too.
  *
  * As a Lua module: the first step between `arm()` and `disarm()` that has never failed does so, with ENOMEM.
  *
@@ -20,6 +20,7 @@
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <luajit-2.1/lauxlib.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -46,7 +47,11 @@ static struct place {
     int visits, failures;
 } places[MAX_PLACES];
 
-static volatile char armed; /* SYSCALL_DISPATCH_FILTER_BLOCK is 1 */
+static volatile bool is_hunting; /* a step is still to be chosen */
+/* The kernel's selector: the thread's system calls are caught. SYSCALL_DISPATCH_FILTER_BLOCK is 1. */
+static __thread volatile char armed __attribute__((tls_model("initial-exec")));
+static __thread bool is_main_thread __attribute__((tls_model("initial-exec")));
+static bool has_armed_thread;
 static long steps_to_stop, live_blocks;
 static struct dl_find_object program;
 static lua_State *lua;
@@ -108,6 +113,8 @@ static bool can_fail(long number, const long *arguments)
     switch (number) {
     case SYS_mmap:
         return !(arguments[3] & MAP_ANONYMOUS);
+    case SYS_write:
+        return arguments[2] != sizeof(uint64_t); /* to an eventfd */
     case SYS_brk:
     case SYS_mremap:
     case SYS_munmap:
@@ -119,7 +126,9 @@ static bool can_fail(long number, const long *arguments)
     case SYS_geteuid:
     case SYS_uname:
     case SYS_futex:
+    case SYS_exit:
     case SYS_sigaltstack:
+    case SYS_mprotect:
     case SYS_clock_gettime:
     case SYS_rt_sigprocmask:
         return false;
@@ -137,7 +146,8 @@ static struct place *find_place(long number)
             hash = hash * 1000003 + (uintptr_t)frames[depth];
     }
     lua_Debug frame;
-    for (int level = 0; lua && lua_getstack(lua, level, &frame) && lua_getinfo(lua, "l", &frame); level++)
+    for (int level = 0;
+         lua && is_main_thread && lua_getstack(lua, level, &frame) && lua_getinfo(lua, "l", &frame); level++)
         hash = hash * 1000003 + frame.currentline;
     for (size_t tries = 0; tries < MAX_PLACES; tries++) {
         struct place *place = &places[(hash + tries) % MAX_PLACES];
@@ -151,17 +161,20 @@ static struct place *find_place(long number)
 
 static bool is_chosen(long number, int rounds)
 {
+    if (!is_hunting)
+        return false;
     struct place *place = find_place(number);
     if (++place->visits > rounds || place->visits <= place->failures)
         return false;
     place->failures++;
-    return lua || --steps_to_stop == 0;
+    is_hunting = !lua && --steps_to_stop != 0;
+    return !is_hunting;
 }
 
 static void name_failure(const char *what, long number)
 {
     lua_Debug frame = {0};
-    if (lua_getstack(lua, 1, &frame))
+    if (is_main_thread && lua_getstack(lua, 1, &frame))
         lua_getinfo(lua, "Sl", &frame);
     snprintf(failed, sizeof(failed), "%s %ld under %s:%d", what, number, frame.short_src, frame.currentline);
 }
@@ -196,22 +209,33 @@ static void on_system_call(int signal, siginfo_t *info, void *pointer)
         sigdelset(&context->uc_sigmask, SIGSYS);
     }
     errno = before;
-    armed = !chosen;
+    armed = is_hunting;
 }
 
-static int arm(lua_State *L)
+static void catch_own_calls(void)
 {
     struct sigaction action = {.sa_sigaction = on_system_call, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    sigset_t trap;
+    sigemptyset(&trap);
+    sigaddset(&trap, SIGSYS);
     if (sigaction(SIGSYS, &action, NULL) < 0 || sigaction(SIGSYS, NULL, &action) < 0 ||
+        pthread_sigmask(SIG_UNBLOCK, &trap, NULL) != 0 ||
         prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, action.sa_restorer, RESTORER_BYTES, &armed) <
             0) {
         perror("injector");
         abort();
     }
+}
+
+static int arm(lua_State *L)
+{
+    catch_own_calls();
     for (size_t i = 0; i < MAX_PLACES; i++)
         places[i].visits = 0;
     lua = L;
     failed[0] = '\0';
+    has_armed_thread = false;
+    is_main_thread = is_hunting = true;
     armed = true;
     return 0;
 }
@@ -219,6 +243,7 @@ static int arm(lua_State *L)
 /* Gives the step that failed, if there was one left. */
 static int disarm(lua_State *L)
 {
+    is_hunting = false;
     armed = false;
     lua_pushstring(L, failed[0] ? failed : NULL);
     return 1;
@@ -256,7 +281,7 @@ static bool allocation_fails(size_t size)
         return false;
     armed = false;
     if (!is_chosen(-1, 1)) {
-        armed = true;
+        armed = is_hunting;
         return false;
     }
     name_failure("allocation of", (long)size);
@@ -279,6 +304,42 @@ FILE *popen(const char *command, const char *modes)
     return pipe;
 }
 
+static struct {
+    void *(*function)(void *);
+    void *argument;
+} armed_thread;
+
+static void *run_armed(void *unused)
+{
+    (void)unused;
+    void *(*function)(void *) = armed_thread.function;
+    void *argument = armed_thread.argument;
+    catch_own_calls();
+    armed = true;
+    void *result = function(argument);
+    armed = false;
+    return result;
+}
+
+/* One step as a whole, since a system call that starts a thread cannot be made from a signal handler. */
+int pthread_create(pthread_t *newthread, const pthread_attr_t *attr, void *(*start_routine)(void *),
+                   void *arg)
+{
+    NEXT(pthread_create);
+    if (allocation_fails(0))
+        return ENOMEM;
+    const char before = armed;
+    armed = false;
+    if (before && !has_armed_thread) {
+        has_armed_thread = true;
+        armed_thread = (__typeof__(armed_thread)){start_routine, arg};
+        start_routine = run_armed;
+    }
+    int code = next(newthread, attr, start_routine, arg);
+    armed = before;
+    return code;
+}
+
 /* Behind our malloc, LeakSanitizer would take the loader's own blocks for leaks. */
 int __lsan_is_turned_off(void) /* NOLINT(bugprone-reserved-identifier) */
 {
@@ -287,7 +348,7 @@ int __lsan_is_turned_off(void) /* NOLINT(bugprone-reserved-identifier) */
 
 static void *counted(void *block)
 {
-    live_blocks += block != NULL;
+    __atomic_add_fetch(&live_blocks, block != NULL, __ATOMIC_RELAXED);
     return block;
 }
 
@@ -308,7 +369,7 @@ void *realloc(void *ptr, size_t size)
     NEXT(realloc);
     if (size && allocation_fails(size))
         return NULL;
-    live_blocks -= ptr && !size;
+    __atomic_sub_fetch(&live_blocks, ptr && !size, __ATOMIC_RELAXED);
     return ptr ? next(ptr, size) : counted(next(ptr, size));
 }
 
@@ -321,7 +382,7 @@ void free(void *ptr)
         return;
     looking = true;
     next = next ? next : (__typeof__(next))dlsym(RTLD_NEXT, "free");
-    live_blocks -= ptr != NULL;
+    __atomic_sub_fetch(&live_blocks, ptr != NULL, __ATOMIC_RELAXED);
     next(ptr);
 }
 #endif

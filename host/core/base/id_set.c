@@ -1,6 +1,5 @@
 #include "core/base/id_set.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,6 +69,8 @@ static bool update_index(struct bs_id_set *set, struct bs_id_shape shape)
 
 static bool make_room(struct bs_id_set *set, struct bs_id_shape shape)
 {
+    if (set->is_closed)
+        return false;
     if (set->count + 1 < set->capacity)
         return true;
     uint32_t capacity = set->capacity ? set->capacity * 2 : FIRST_CAPACITY;

@@ -5,6 +5,7 @@
 #ifndef BS_ID_SET_H
 #define BS_ID_SET_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,6 +16,7 @@ struct bs_id_set {
     uint32_t capacity;
     uint32_t *slots; /* the hash index, which is built when it is needed */
     uint32_t slot_count, indexed;
+    bool is_closed; /* it takes no new items, as if memory were out */
 };
 
 /* Both are multiples of 8. Padding inside a key is compared too. */

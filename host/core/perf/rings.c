@@ -42,6 +42,7 @@ struct bs_rings {
     struct ring *by_cpu;
     struct ring **heap; /* those with a record, the earliest on top */
     size_t heap_count;
+    struct ring *lent; /* the ring in which the caller is reading a record, or NULL */
     struct bs_hotplug *hotplug;
     uint64_t arrivals;
     uint64_t reported_lost, counted_lost;
@@ -262,8 +263,17 @@ uint64_t bs_rings_arrivals(const struct bs_rings *rings)
     return rings->arrivals;
 }
 
+/* Lets the kernel overwrite the record that was given last. */
+static void release_record(struct bs_rings *rings)
+{
+    if (rings->lent)
+        __atomic_store_n(&rings->lent->page->data_tail, rings->lent->tail, __ATOMIC_RELEASE);
+    rings->lent = NULL;
+}
+
 uint64_t bs_rings_refresh(struct bs_rings *rings)
 {
+    release_record(rings);
     follow_hotplug(rings);
     /* The clock comes first: whatever caused a record before this moment is in its ring by now. */
     uint64_t now = bs_kernel_now();
@@ -293,17 +303,22 @@ static void take(struct bs_rings *rings, struct ring *ring, struct bs_record *re
         .pid = ring->ids.pid,
         .tid = ring->ids.tid,
         .time = ring->ids.time,
-        .body = rings->record,
         .size = ring->header.size - sizeof(ring->header) - (rings->is_untimed ? 0 : sizeof(ring->ids)),
     };
-    copy_out(ring, ring->tail + skip, rings->record, record->size);
+    size_t start = (ring->tail + skip) & (ring->page->data_size - 1);
+    record->body = (const char *)ring->page + ring->page->data_offset + start;
+    if (start + record->size > ring->page->data_size) {
+        copy_out(ring, ring->tail + skip, rings->record, record->size);
+        record->body = rings->record;
+    }
     ring->tail += ring->header.size;
-    __atomic_store_n(&ring->page->data_tail, ring->tail, __ATOMIC_RELEASE);
+    rings->lent = ring;
 }
 
 bool bs_rings_next(struct bs_rings *rings, uint64_t until, struct bs_record *record)
 {
-    while (rings->heap_count && rings->heap[0]->ids.time <= until) {
+    for (release_record(rings); rings->heap_count && rings->heap[0]->ids.time <= until;
+         release_record(rings)) {
         struct ring *ring = rings->heap[0];
         take(rings, ring, record);
         if (!peek(rings, ring))
@@ -312,7 +327,7 @@ bool bs_rings_next(struct bs_rings *rings, uint64_t until, struct bs_record *rec
         if (record->type != PERF_RECORD_LOST)
             return true;
         if (ring->tail > ring->searched)
-            rings->reported_lost += rings->record[1];
+            rings->reported_lost += ((const uint64_t *)record->body)[1];
     }
     return false;
 }

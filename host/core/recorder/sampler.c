@@ -2,87 +2,61 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "core/base/array.h"
 #include "core/perf/comms.h"
-#include "core/perf/sample.h"
+#include "core/system/clock.h"
 #include "core/system/descriptors.h"
 
 enum {
-    KERNEL_SAMPLE_BYTES = 256,
-    MIN_RING = 128 << 10,
-    MAX_RING = 4 << 20,
-    MAX_ALL_RINGS = 128 << 20,
-    BURST_RING = 32 << 20,
-    MAX_ALL_BURST_RINGS = 1 << 30,
-    BURST_MEMORY_DIVISOR = 64,
-    MAX_WAKE_BYTES = 1 << 20,
+    RECORDS_PER_CLOCK_READING = 32
 };
 
 struct bs_sampler {
     struct bs_sampler_options options;
     struct bs_sample_form form;
-    struct bs_rings *rings;
-    struct bs_throttle *throttle;
-    bool keeps_idle;
+    struct bs_sample_queue *queue;
+    bool is_clock, keeps_idle;
     uint32_t awaited_tid;      /* or 0 */
     struct bs_comms *comms;    /* NULL where programs are sampled */
     BS_ARRAY(pid_t) only_pids; /* unless empty; old kernels sample their child processes too */
-    struct bs_sampler_counts counts;
-    uint64_t sum_of_periods;
-    struct bs_stack_draft draft;
+    bool is_sampled[OFFCPU_MAX_CPUS];
+    unsigned cpu_count; /* of those */
+    uint64_t horizon;
+
+    uint64_t samples, nameless;
+    double periods,
+        periods_kept; /* the sums for those samples, and for those of them that are in the table */
+    uint64_t lost;    /* that are in the table */
+    double lost_periods;
 };
-
-/* A power of two that holds `wanted`, or less if all CPUs' rings would take more than `in_all`. */
-static size_t fit_ring(size_t wanted, size_t in_all)
-{
-    size_t cpus = sysconf(_SC_NPROCESSORS_ONLN), bytes = MIN_RING;
-    while (bytes < wanted && 2 * bytes * cpus <= in_all)
-        bytes *= 2;
-    return bytes;
-}
-
-/* Room for about half a second; or, as events with a period come at the workload's own pace, for a burst. */
-static size_t ring_bytes(const struct bs_sampler_options *options)
-{
-    if (options->period && options->user) {
-        size_t share = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize() / BURST_MEMORY_DIVISOR;
-        return fit_ring(BURST_RING, MAX(MIN(share, MAX_ALL_BURST_RINGS), MAX_ALL_RINGS));
-    }
-    size_t sample = KERNEL_SAMPLE_BYTES + (options->user ? BS_SAMPLE_STACK_BYTES : 0);
-    return fit_ring(options->period ? MAX_RING : MIN(sample * options->frequency / 2, MAX_RING),
-                    MAX_ALL_RINGS);
-}
 
 struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error)
 {
+    bool has_threads = options->symbolizers.user != NULL;
     struct bs_sampler *sampler = calloc(1, sizeof(*sampler));
-    if (!sampler || (options->user && !(sampler->comms = calloc(1, sizeof(*sampler->comms))))) {
+    if (!sampler || (has_threads && !(sampler->comms = calloc(1, sizeof(*sampler->comms))))) {
         free(sampler);
         bs_fail_memory(error);
         return NULL;
     }
     sampler->options = *options;
-    size_t bytes = ring_bytes(options);
-    sampler->form = (struct bs_sample_form){options->frequency, options->period, options->user != NULL};
-    sampler->rings = bs_rings_open(bytes, MIN(bytes / 4, MAX_WAKE_BYTES), error);
-    if (!sampler->rings || !(sampler->throttle = bs_throttle_open(sampler->rings, error))) {
-        bs_sampler_close(sampler);
-        return NULL;
-    }
-    return sampler;
+    sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads};
+    if ((sampler->queue = bs_sample_queue_open(&sampler->form, options->backlog_bytes, error)))
+        return sampler;
+    bs_sampler_close(sampler);
+    return NULL;
 }
 
 void bs_sampler_close(struct bs_sampler *sampler)
 {
     if (!sampler)
         return;
-    bs_throttle_close(sampler->throttle);
-    bs_rings_close(sampler->rings);
+    bs_sample_queue_close(sampler->queue);
     free(sampler->comms);
     free(sampler->only_pids.items);
     free(sampler);
@@ -102,10 +76,11 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
 {
     struct perf_event_attr attr = *event;
     bs_sample_ask(&attr, &sampler->form);
-    bool is_clock = bs_event_is_clock(&attr);
-    sampler->keeps_idle = attr.type == PERF_TYPE_TRACEPOINT || (attr.type == PERF_TYPE_SOFTWARE && !is_clock);
-    if (is_clock && place->tid < 0 && !place->cgroup && !attr.exclude_kernel && !attr.exclude_idle)
-        bs_throttle_guard(sampler->throttle, place->cpu, attr.sample_period);
+    sampler->is_clock = bs_event_is_clock(&attr);
+    sampler->keeps_idle =
+        attr.type == PERF_TYPE_TRACEPOINT || (attr.type == PERF_TYPE_SOFTWARE && !sampler->is_clock);
+    sampler->cpu_count += !sampler->is_sampled[place->cpu];
+    sampler->is_sampled[place->cpu] = true;
     attr.disabled = 1;
     /* Otherwise it takes turns with others' events on a crowded PMU, and misses the time between. */
     attr.pinned = 1;
@@ -122,13 +97,13 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     if (sampler->comms && place->tid > 0)
         bs_comms_find(sampler->comms, place->tid);
     if (!place->cgroup)
-        return bs_rings_attach(sampler->rings, &attr, place->tid, place->cpu, 0, name, error);
+        return bs_sample_queue_attach(sampler->queue, &attr, place->tid, place->cpu, 0, name, error);
 
     int folder = open(place->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return bs_fail_errno(error, errno, "cannot open the cgroup %s", place->cgroup);
     int result =
-        bs_rings_attach(sampler->rings, &attr, folder, place->cpu, PERF_FLAG_PID_CGROUP, name, error);
+        bs_sample_queue_attach(sampler->queue, &attr, folder, place->cpu, PERF_FLAG_PID_CGROUP, name, error);
     bs_close(&folder);
     if (result < 0 && error->kind == BS_UNSUPPORTED && attr.type == PERF_TYPE_SOFTWARE)
         return bs_fail(error, BS_NOT_FOUND, "cannot sample %s: it is gone, or has no perf_event controller",
@@ -136,13 +111,9 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     return result;
 }
 
-int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error)
+struct bs_sample_queue *bs_sampler_queue(const struct bs_sampler *sampler)
 {
-    /* Reading symbols later would take CPU time from what is measured. */
-    if (enabled && bs_kernel_symbolizer_prepare(sampler->options.kernel, error) < 0)
-        return -1;
-    bs_throttle_enable(sampler->throttle, enabled);
-    return bs_rings_enable(sampler->rings, enabled, error);
+    return sampler->queue;
 }
 
 void bs_sampler_await_exec(struct bs_sampler *sampler, pid_t tid)
@@ -150,32 +121,11 @@ void bs_sampler_await_exec(struct bs_sampler *sampler, pid_t tid)
     sampler->awaited_tid = tid;
 }
 
-int bs_sampler_filter(struct bs_sampler *sampler, int program, struct bs_error *error)
+static void add_row(struct bs_sampler *sampler, struct bs_row_key *key, double total, double count)
 {
-    return bs_rings_filter(sampler->rings, program, error);
-}
-
-void bs_sampler_redirect(struct bs_sampler *sampler, struct bs_stack_table *table)
-{
-    sampler->options.table = table;
-}
-
-int bs_sampler_descriptor(const struct bs_sampler *sampler)
-{
-    return bs_rings_descriptor(sampler->rings);
-}
-
-static void begin_stack(struct bs_sampler *sampler, const struct bs_kernel_frames *kernel)
-{
-    sampler->draft.depth = sampler->draft.lost = 0;
-    bs_stack_table_extend(sampler->options.table, &sampler->draft, kernel->items, kernel->count);
-}
-
-static void add_row(struct bs_sampler *sampler, struct bs_row_key *key, uint64_t period)
-{
-    key->stack = bs_stack_table_intern_stack(sampler->options.table, &sampler->draft);
-    key->state = sampler->options.state;
-    bs_stack_table_add(sampler->options.table, key, &(struct bs_sums){.total = period, .count = 1});
+    key->labels.state = bs_state_label(OFFCPU_RUNNING);
+    uint32_t flags = BS_ON_CPU | (sampler->options.is_estimate ? BS_ESTIMATED : 0);
+    bs_stack_table_add(sampler->options.table, key, flags, &(struct bs_table_sums){total, count, 0});
 }
 
 static bool may_be_in_program(const struct bs_bpf_code *code, const struct bs_kernel_stack *stack)
@@ -191,9 +141,9 @@ static int take_program_sample(struct bs_sampler *sampler, const struct bs_sampl
                                struct bs_error *error)
 {
     struct bs_kernel_frames frames;
-    if (!may_be_in_program(bs_kernel_symbolizer_bpf(sampler->options.kernel), &sample->kernel))
+    if (!may_be_in_program(bs_kernel_symbolizer_bpf(sampler->options.symbolizers.kernel), &sample->kernel))
         return 0;
-    if (bs_kernel_symbolizer_walk(sampler->options.kernel, &sample->kernel, &frames, error) < 0)
+    if (bs_kernel_symbolizer_walk(sampler->options.symbolizers.kernel, &sample->kernel, &frames, error) < 0)
         return -1;
     /* An interrupt's work is not the work of the program that it interrupted. */
     bool in_program = false;
@@ -203,8 +153,9 @@ static int take_program_sample(struct bs_sampler *sampler, const struct bs_sampl
             frames.count = i + 1;
     }
     if (in_program) {
-        begin_stack(sampler, &frames);
-        add_row(sampler, &(struct bs_row_key){0}, sample->period);
+        struct bs_row_key key = {
+            .stack = bs_stack_table_extend(sampler->options.table, 0, frames.items, frames.count)};
+        add_row(sampler, &key, (double)sample->period, 1);
     }
     return 0;
 }
@@ -231,32 +182,36 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     struct bs_stack_table *table = sampler->options.table;
     struct bs_kernel_frames kernel;
     struct bs_user_frames user = {0};
-    if (bs_kernel_symbolizer_walk(sampler->options.kernel, &sample->kernel, &kernel, error) < 0)
+    if (bs_kernel_symbolizer_walk(sampler->options.symbolizers.kernel, &sample->kernel, &kernel, error) < 0)
         return -1;
     if (!sampler->keeps_idle && is_idle(record, &kernel))
         return 0;
     /* A thread that is being reaped has lost its id. */
     bool has_id = (int32_t)record->tid > 0 && (int32_t)record->pid > 0;
     if (has_id && sample->has_user &&
-        bs_symbolizer_unwind(sampler->options.user, &sample->user, &user, error) < 0)
+        bs_symbolizer_unwind(sampler->options.symbolizers.user, &sample->user, &user, error) < 0)
         return -1;
-    begin_stack(sampler, &kernel);
-    bs_stack_table_extend(table, &sampler->draft, user.items, user.count);
 
-    struct bs_row_key key = {.cgroup = bs_stack_table_intern_string(
-                                 table, bs_cgroup_names_find(sampler->options.cgroups, sample->cgroup))};
+    struct bs_row_key key = {.stack = bs_stack_table_extend(table, 0, user.items, user.count)};
+    if (key.stack != table->marks[BS_MARK_LOST])
+        key.stack = bs_stack_table_extend(table, key.stack, kernel.items, kernel.count);
+    key.labels.cgroup = bs_stack_table_string(
+        table, bs_cgroup_names_find(sampler->options.symbolizers.cgroups, sample->cgroup));
     if (has_id) {
-        key.pid = record->pid;
-        key.tid = record->tid;
-        key.comm = bs_stack_table_intern_string(table, bs_comms_find(sampler->comms, record->tid));
+        key.labels.pid = record->pid;
+        key.labels.tid = record->tid;
+        key.labels.comm = bs_stack_table_string(table, bs_comms_find(sampler->comms, record->tid));
     }
-    add_row(sampler, &key, sample->period);
+    add_row(sampler, &key, (double)sample->period, 1);
+    sampler->nameless += !has_id;
+    sampler->periods_kept += (double)sample->period;
     return 0;
 }
 
-static int take_record(struct bs_sampler *sampler, const struct bs_record *record, struct bs_error *error)
+static int take_record(struct bs_sampler *sampler, const struct bs_queued_record *queued,
+                       struct bs_error *error)
 {
-    bs_throttle_take(sampler->throttle, record);
+    const struct bs_record *record = &queued->record;
     if (sampler->awaited_tid && record->tid == sampler->awaited_tid) {
         if (record->type == PERF_RECORD_SAMPLE)
             return 0;
@@ -270,45 +225,75 @@ static int take_record(struct bs_sampler *sampler, const struct bs_record *recor
     }
     if (sampler->only_pids.count && (pid_t)record->pid > 0 && !is_listed(sampler, (pid_t)record->pid))
         return 0;
-    struct bs_sample sample;
-    bs_sample_read(record, &sampler->form, &sample);
-    sampler->counts.samples++;
-    sampler->sum_of_periods += sample.period;
-    return sampler->comms ? take_thread_sample(sampler, record, &sample, error)
-                          : take_program_sample(sampler, &sample, error);
+    sampler->samples++;
+    sampler->periods += (double)queued->sample.period;
+    return sampler->comms ? take_thread_sample(sampler, record, &queued->sample, error)
+                          : take_program_sample(sampler, &queued->sample, error);
 }
 
-static void add_lost_samples(struct bs_sampler *sampler)
+/* Returns 1 if the deadline came first. */
+static int take_records(struct bs_sampler *sampler, uint64_t until, uint64_t deadline, struct bs_error *error)
 {
-    uint64_t more = bs_rings_lost(sampler->rings) - sampler->counts.lost;
-    sampler->counts.lost += more;
-    if (more && sampler->comms && sampler->counts.samples) {
-        struct bs_stack_table *table = sampler->options.table;
-        struct bs_row_key key = {.stack = bs_stack_table_lost_stack(table), .state = sampler->options.state};
-        uint64_t total = more * (sampler->sum_of_periods / sampler->counts.samples);
-        bs_stack_table_add(table, &key, &(struct bs_sums){.total = total, .count = (double)more});
-    }
-}
-
-int bs_sampler_drain(struct bs_sampler *sampler, uint64_t *horizon, struct bs_error *error)
-{
-    *horizon = bs_rings_refresh(sampler->rings);
-    /* After the refresh, so that every program in which a sample fell is known. */
-    if (bs_bpf_code_drain(bs_kernel_symbolizer_bpf(sampler->options.kernel), error) < 0)
-        return -1;
-    bs_cgroup_names_drain(sampler->options.cgroups);
-    struct bs_record record;
-    while (bs_rings_next(sampler->rings, *horizon, &record)) {
-        if (take_record(sampler, &record, error) < 0)
+    struct bs_backlog *backlog = bs_sample_queue_backlog(sampler->queue);
+    const struct bs_queued_record *queued;
+    while ((queued = bs_backlog_peek(backlog)) && queued->record.time <= until) {
+        bs_backlog_pop(backlog);
+        sampler->horizon = queued->record.time;
+        if (take_record(sampler, queued, error) < 0)
             return -1;
+        if (backlog->read % RECORDS_PER_CLOCK_READING == 0 && bs_kernel_now() > deadline)
+            return 1;
     }
-    add_lost_samples(sampler);
-    bs_throttle_prevent(sampler->throttle);
-    sampler->counts.pauses = bs_throttle_pauses(sampler->throttle);
+    sampler->horizon = until;
     return 0;
 }
 
-struct bs_sampler_counts bs_sampler_counts(const struct bs_sampler *sampler)
+int bs_sampler_drain(struct bs_sampler *sampler, uint64_t until, uint64_t deadline, struct bs_error *error)
 {
-    return sampler->counts;
+    const struct bs_backlog *backlog = bs_sample_queue_backlog(sampler->queue);
+    int result;
+    do {
+        uint64_t collected = bs_sample_queue_collect(sampler->queue), read = backlog->read;
+        /* After collecting, so that every program in which a sample fell is known. */
+        if (bs_symbolizers_drain(&sampler->options.symbolizers, error) < 0)
+            return -1;
+        result = take_records(sampler, MIN(collected, until), deadline, error);
+        /* The rings were not emptied although the backlog is empty. */
+        if (collected < until && backlog->read == read)
+            return bs_fail_memory(error);
+    } while (result == 0 && sampler->horizon < until);
+    return result < 0 ? -1 : 0;
+}
+
+uint64_t bs_sampler_horizon(const struct bs_sampler *sampler)
+{
+    return sampler->horizon;
+}
+
+/*
+ * A lost sample is taken to be like the others, some of which were of the idle loop. The kernel counts lost
+ * records of other kinds too, so a clock's total is also held to the time that its CPUs had.
+ */
+static void add_lost_samples(struct bs_sampler *sampler, const uint64_t counts[BS_RECORDER_COUNTS])
+{
+    uint64_t more = counts[BS_COUNT_LOST_SAMPLES] - sampler->lost;
+    if (!more || !sampler->comms || !sampler->samples)
+        return;
+    double total =
+        (double)more * sampler->periods_kept / (double)(sampler->samples + counts[BS_COUNT_SKIPPED]);
+    double unseen =
+        (double)counts[BS_COUNT_LENGTH] * sampler->cpu_count - sampler->periods - sampler->lost_periods;
+    total = floor(sampler->is_clock ? fmin(total, fmax(unseen, 0)) : total);
+    add_row(sampler, &(struct bs_row_key){.stack = sampler->options.table->marks[BS_MARK_LOST]}, total,
+            (double)more);
+    sampler->lost += more;
+    sampler->lost_periods += total;
+}
+
+void bs_sampler_count(struct bs_sampler *sampler, uint64_t counts[BS_RECORDER_COUNTS])
+{
+    bs_sample_queue_count(sampler->queue, counts);
+    counts[BS_COUNT_SAMPLES] = sampler->samples;
+    counts[BS_COUNT_NAMELESS] = sampler->nameless;
+    add_lost_samples(sampler, counts);
 }

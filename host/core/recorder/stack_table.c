@@ -3,179 +3,229 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/hash_table.h"
-
-/* This part of the ceiling is reserved for "[lost]" rows, so that lost time keeps its thread. */
+/* A table that refuses stacks may still grow by this part of its ceiling, so that lost time keeps its thread.
+ */
 enum {
     RESERVE_DIVISOR = 8
 };
 
-struct bs_stack_table {
-    size_t ceiling;
-    bool overflowed;
-    struct bs_hash_table strings, frames, stacks, rows;
-    struct bs_row *first, *last;
-    const struct bs_stack *lost;
-    struct bs_row last_resort[BS_ROW_STATES];
+static const char *const MARK_NAMES[BS_MARKS] = {"[lost]", "[filtered]", "[unsampled]", "[new thread]",
+                                                 "[running]"};
+
+struct known_frame {
+    uint64_t origin_and_kind, address;
+    uint64_t id;
 };
+static const struct bs_id_shape KNOWN_FRAME = {offsetof(struct known_frame, id), sizeof(struct known_frame)};
 
-static size_t room_below(const struct bs_stack_table *table, size_t limit)
+static size_t bytes_of(const struct bs_stack_table *table)
 {
-    size_t used = table->strings.bytes + table->frames.bytes + table->stacks.bytes + table->rows.bytes;
-    return used < limit ? limit - used : 0;
+    return bs_sample_table_bytes(table->samples) + bs_id_set_bytes(&table->known_frames, KNOWN_FRAME) +
+           table->interval.count * sizeof(struct bs_table_sums);
 }
 
-static void *intern(struct bs_stack_table *table, struct bs_hash_table *set, const void *key, size_t size,
-                    size_t extra)
+bool bs_stack_table_is_full(const struct bs_stack_table *table)
 {
-    size_t room = room_below(table, table->ceiling - table->ceiling / RESERVE_DIVISOR);
-    void *copy = bs_hash_table_add(set, key, size, extra, room);
-    table->overflowed |= !copy;
-    return copy;
+    return bytes_of(table) > table->carried + table->ceiling;
 }
 
-struct bs_stack_table *bs_stack_table_open(size_t ceiling, struct bs_error *error)
+void bs_stack_table_refuse_stacks(struct bs_stack_table *table)
 {
-    struct bs_stack_table *table = calloc(1, sizeof(*table));
-    if (table) {
-        struct bs_stack_draft draft = {0};
-        table->ceiling = SIZE_MAX;
-        bs_stack_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = "[lost]"}, 1);
-        table->lost = bs_stack_table_intern_stack(table, &draft);
-        table->ceiling = ceiling;
-        if (table->lost)
-            return table;
-    }
-    bs_stack_table_close(table);
-    bs_fail_memory(error);
-    return NULL;
+    struct bs_id_set *parts = table->samples->parts;
+    parts[BS_MAPPINGS].is_closed = parts[BS_FRAMES].is_closed = parts[BS_STACKS].is_closed = true;
+    table->known_frames.is_closed = true;
+    if (bytes_of(table) > table->carried + table->ceiling + table->ceiling / RESERVE_DIVISOR)
+        parts[BS_STRINGS].is_closed = parts[BS_LABELS].is_closed = parts[BS_SAMPLES].is_closed = true;
 }
 
-void bs_stack_table_close(struct bs_stack_table *table)
+uint32_t bs_stack_table_string(struct bs_stack_table *table, const char *string)
 {
-    if (!table)
-        return;
-    bs_hash_table_free(&table->strings);
-    bs_hash_table_free(&table->frames);
-    bs_hash_table_free(&table->stacks);
-    bs_hash_table_free(&table->rows);
-    free(table);
+    return string ? bs_sample_table_intern_string(table->samples, string, strlen(string)) : 0;
 }
 
-const char *bs_stack_table_intern_string(struct bs_stack_table *table, const char *string)
+static bool copy_string(struct bs_stack_table *table, uint32_t *id, const char *string)
 {
-    return string ? intern(table, &table->strings, string, strlen(string) + 1, 0) : NULL;
+    /* The reserve is not for the names of frames that will be refused. */
+    struct bs_id_set *parts = table->samples->parts;
+    bool was_closed = parts[BS_STRINGS].is_closed;
+    parts[BS_STRINGS].is_closed |= parts[BS_FRAMES].is_closed;
+    *id = bs_stack_table_string(table, string);
+    parts[BS_STRINGS].is_closed = was_closed;
+    return *id || !string;
 }
 
-static bool copy_string(struct bs_stack_table *table, const char **copy, const char *string)
+static bool copy_object(struct bs_stack_table *table, struct bs_table_frame *key,
+                        const struct bs_frame *frame)
 {
-    *copy = bs_stack_table_intern_string(table, string);
-    return *copy || !string;
+    if (frame->kind == BS_FRAME_BPF || !frame->object)
+        return copy_string(table, &key->program, frame->object);
+    struct bs_table_mapping mapping = {.start = frame->start, .limit = frame->limit, .offset = frame->offset};
+    return copy_string(table, &mapping.path, frame->object) &&
+           copy_string(table, &mapping.build_id, frame->build_id) &&
+           (key->mapping = bs_sample_table_intern(table->samples, BS_MAPPINGS, &mapping));
 }
 
-static const struct bs_frame *intern_frame(struct bs_stack_table *table, const struct bs_frame *frame)
+static uint32_t intern_frame(struct bs_stack_table *table, const struct bs_frame *frame)
 {
-    /* Field by field, because the padding is compared too. */
-    struct bs_frame key;
-    memset(&key, 0, sizeof(key));
-    key.kind = frame->kind;
-    key.address = frame->address;
-    key.line = frame->line;
-    key.start = frame->start;
-    key.limit = frame->limit;
-    key.offset = frame->offset;
-    key.program_id = frame->program_id;
-    bool copied = copy_string(table, &key.name, frame->name) && copy_string(table, &key.file, frame->file) &&
-                  copy_string(table, &key.text, frame->text) &&
-                  copy_string(table, &key.object, frame->object) &&
-                  copy_string(table, &key.build_id, frame->build_id);
-    return copied ? intern(table, &table->frames, &key, sizeof(key), 0) : NULL;
-}
-
-void bs_stack_table_extend(struct bs_stack_table *table, struct bs_stack_draft *draft,
-                           const struct bs_frame *frames, size_t count)
-{
-    for (size_t i = 0; i < count && draft->depth < BS_MAX_DEPTH && !draft->lost; i++) {
-        const struct bs_frame *frame = intern_frame(table, &frames[i]);
-        draft->frames[draft->depth++] = frame;
-        draft->lost = !frame;
-    }
-}
-
-const struct bs_stack *bs_stack_table_intern_stack(struct bs_stack_table *table,
-                                                   const struct bs_stack_draft *draft)
-{
-    _Static_assert(offsetof(struct bs_stack_draft, frames) - offsetof(struct bs_stack_draft, depth) ==
-                       offsetof(struct bs_stack, frames),
-                   "a draft ends in a stack");
-    const char *key = (const char *)draft + offsetof(struct bs_stack_draft, depth);
-    size_t size = sizeof(struct bs_stack) + draft->depth * sizeof(draft->frames[0]);
-    const struct bs_stack *stack = draft->lost ? NULL : intern(table, &table->stacks, key, size, 0);
-    return stack ? stack : table->lost;
-}
-
-const struct bs_stack *bs_stack_table_lost_stack(const struct bs_stack_table *table)
-{
-    return table->lost;
-}
-
-static struct bs_row *find_row(struct bs_stack_table *table, const struct bs_row_key *key)
-{
-    size_t extra = sizeof(struct bs_row) - sizeof(*key);
-    struct bs_row *row = intern(table, &table->rows, key, sizeof(*key), extra);
-    if (row)
-        return row;
-
-    struct bs_row_key lost = {
-        .stack = table->lost,
-        .comm = key->comm,
-        .cgroup = key->cgroup,
-        .pid = key->pid,
-        .tid = key->tid,
-        .state = key->state,
+    /* Where the kernel hides its addresses, a recording must not give them away. */
+    bool is_hidden = frame->kind == BS_FRAME_KERNEL && !frame->name;
+    const char *name = is_hidden ? "[kernel]" : frame->name;
+    struct bs_table_frame key = {
+        .address = is_hidden ? 0 : frame->address,
+        .kind = frame->kind,
+        .line = frame->line,
+        .program_id = frame->program_id,
     };
-    row = bs_hash_table_add(&table->rows, &lost, sizeof(lost), extra, room_below(table, table->ceiling));
-    if (row)
-        return row;
-
-    row = &table->last_resort[key->state % BS_ROW_STATES];
-    row->key = (struct bs_row_key){.stack = table->lost, .state = key->state};
-    return row;
+    bool is_copied = copy_string(table, &key.name, name ? name : "[unknown]") &&
+                     copy_string(table, &key.file, frame->file) &&
+                     copy_string(table, &key.source, frame->text) && copy_object(table, &key, frame);
+    return is_copied ? bs_sample_table_intern(table->samples, BS_FRAMES, &key) : 0;
 }
 
-static void add_sums(struct bs_sums *sums, const struct bs_sums *more)
+static uint32_t frame_id(struct bs_stack_table *table, const struct bs_frame *frame)
 {
-    sums->total += more->total;
-    sums->count += more->count;
-    sums->estimated |= more->estimated;
-    if (more->longest > sums->longest)
-        sums->longest = more->longest;
+    struct known_frame key = {frame->origin << 2 | frame->kind, frame->address, 0};
+    uint32_t position = frame->origin ? bs_id_set_intern(&table->known_frames, KNOWN_FRAME, &key) : 0;
+    if (!position)
+        return intern_frame(table, frame);
+    struct known_frame *known = (struct known_frame *)table->known_frames.items + position;
+    if (!known->id)
+        known->id = intern_frame(table, frame);
+    return (uint32_t)known->id;
 }
 
-void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key,
-                        const struct bs_sums *sums)
+static uint32_t callee_of(struct bs_stack_table *table, uint32_t caller, uint32_t frame)
 {
-    struct bs_row *row = find_row(table, key);
-    if (!row->next && row != table->last) {
-        *(table->last ? &table->last->next : &table->first) = row;
-        table->last = row;
+    return frame ? bs_sample_table_intern(table->samples, BS_STACKS, &(struct bs_table_stack){caller, frame})
+                 : 0;
+}
+
+static uint32_t overflow(struct bs_stack_table *table)
+{
+    table->overflows++;
+    return table->marks[BS_MARK_LOST];
+}
+
+uint32_t bs_stack_table_extend(struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frames,
+                               size_t count)
+{
+    while (count--)
+        if (!(caller = callee_of(table, caller, frame_id(table, &frames[count]))))
+            return overflow(table);
+    return caller;
+}
+
+uint32_t bs_stack_table_join(struct bs_stack_table *table, uint32_t caller, uint32_t inner)
+{
+    if (!caller || inner == table->marks[BS_MARK_LOST])
+        return inner;
+    uint32_t frames[2 * OFFCPU_KERNEL_FRAMES];
+    size_t count = 0;
+    for (; inner && count < BS_LENGTH(frames); inner = BS_TABLE_STACKS(table->samples)[inner].caller)
+        frames[count++] = BS_TABLE_STACKS(table->samples)[inner].frame;
+    while (count--)
+        if (!(caller = callee_of(table, caller, frames[count])))
+            return overflow(table);
+    return caller;
+}
+
+static uint32_t find_sample(struct bs_stack_table *table, const struct bs_row_key *key, uint32_t flags)
+{
+    uint32_t labels = bs_sample_table_intern(table->samples, BS_LABELS, &key->labels);
+    struct bs_table_sample sample = {key->stack, key->waker_stack, labels, .flags = flags};
+    return labels ? bs_sample_table_intern(table->samples, BS_SAMPLES, &sample) : 0;
+}
+
+static bool make_room_in_interval(struct bs_stack_table *table, uint32_t sample)
+{
+    struct bs_error ignored;
+    while (table->has_interval && table->interval.count < sample)
+        if (!BS_PUSH(&table->interval, &ignored))
+            return false;
+    return true;
+}
+
+void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key, uint32_t flags,
+                        const struct bs_table_sums *sums)
+{
+    uint32_t sample = find_sample(table, key, flags);
+    if (!sample || !make_room_in_interval(table, sample)) {
+        table->overflows += key->stack != table->marks[BS_MARK_LOST];
+        /* In an off-CPU recording, an on-CPU sample is only a weight for its thread's time. */
+        if (flags & BS_ON_CPU && table->has_waits)
+            return;
+        sample = table->last_resort[key->labels.state - bs_state_label(0)];
     }
-    add_sums(&row->all, sums);
-    add_sums(&row->interval, sums);
+    bs_table_sums_add(&BS_TABLE_SAMPLES(table->samples)[sample].sums, sums);
+    if (table->has_interval && make_room_in_interval(table, sample))
+        bs_table_sums_add(&table->interval.items[sample - 1], sums);
 }
 
-const struct bs_row *bs_stack_table_rows(const struct bs_stack_table *table)
+struct bs_table_sums bs_stack_table_sums(const struct bs_stack_table *table, uint32_t sample,
+                                         bool is_interval)
 {
-    return table->first;
+    if (!is_interval || !table->has_interval)
+        return BS_TABLE_SAMPLES(table->samples)[sample].sums;
+    return sample <= table->interval.count ? table->interval.items[sample - 1] : (struct bs_table_sums){0};
 }
 
 void bs_stack_table_begin_interval(struct bs_stack_table *table)
 {
-    for (struct bs_row *row = table->first; row; row = row->next)
-        row->interval = (struct bs_sums){0};
+    table->has_interval = true;
+    table->interval.count = 0;
 }
 
-bool bs_stack_table_overflowed(const struct bs_stack_table *table)
+int bs_stack_table_open(struct bs_stack_table *table, size_t ceiling, bool has_waits, struct bs_error *error)
 {
-    return table->overflowed;
+    table->ceiling = ceiling;
+    table->has_waits = has_waits;
+    if (!(table->samples = bs_sample_table_open(error)))
+        return -1;
+    for (size_t i = 0; i < BS_MARKS; i++) {
+        struct bs_frame marker = {.kind = BS_FRAME_MARK, .name = MARK_NAMES[i]};
+        if (!(table->marks[i] = callee_of(table, 0, intern_frame(table, &marker))))
+            return bs_fail_memory(error);
+    }
+    for (enum offcpu_state state = 0; state < OFFCPU_STATES; state++) {
+        struct bs_row_key key = {.stack = table->marks[BS_MARK_LOST], .labels.state = bs_state_label(state)};
+        if (!(table->last_resort[state] = find_sample(table, &key, 0)))
+            return bs_fail_memory(error);
+    }
+    return 0;
+}
+
+void bs_stack_table_close(struct bs_stack_table *table)
+{
+    bs_sample_table_release(table->samples);
+    bs_id_set_free(&table->known_frames);
+    free(table->interval.items);
+}
+
+void bs_row_key_copy(struct bs_row_key *key, struct bs_table_copy *copy)
+{
+    key->stack = bs_table_copy_item(copy, BS_STACKS, key->stack);
+    key->waker_stack = bs_table_copy_item(copy, BS_STACKS, key->waker_stack);
+    key->labels.comm = bs_table_copy_item(copy, BS_STRINGS, key->labels.comm);
+    key->labels.cgroup = bs_table_copy_item(copy, BS_STRINGS, key->labels.cgroup);
+    key->labels.waker_comm = bs_table_copy_item(copy, BS_STRINGS, key->labels.waker_comm);
+}
+
+int bs_stack_table_renew(struct bs_stack_table *table, bs_carry_over *carry_over, void *context,
+                         struct bs_error *error)
+{
+    struct bs_stack_table renewed = {.overflows = table->overflows};
+    struct bs_table_copy copy;
+    if (bs_stack_table_open(&renewed, table->ceiling, table->has_waits, error) < 0 ||
+        bs_table_copy_begin(&copy, table->samples, renewed.samples, error) < 0) {
+        bs_stack_table_close(&renewed);
+        return -1;
+    }
+    if (carry_over)
+        carry_over(context, &copy);
+    /* The old ids are gone by now, so a stack that could not be copied stays empty. */
+    renewed.overflows += bs_table_copy_end(&copy, error) < 0;
+    renewed.carried = bytes_of(&renewed);
+    bs_stack_table_close(table);
+    *table = renewed;
+    return 0;
 }

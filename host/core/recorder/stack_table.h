@@ -1,88 +1,91 @@
 /*
- * Sums by stack and thread, under a ceiling on memory. Strings, frames and stacks are interned: they live as
- * long as the table, and equal ones have equal addresses.
+ * The sample table that a recorder is filling. It interns symbolized frames, and keeps sums for the current
+ * interval beside the whole ones. Stacks and strings are ids in `samples`, and hold until it is renewed.
  *
- * Nothing here fails. When the table is full, what is added goes to a row whose stack is the mark "[lost]",
- * with its thread while a reserve lasts, so the totals stay right.
+ * Nothing that adds can fail. What finds no room goes to the stack "[lost]", with its thread while a reserve
+ * lasts, so the totals stay right.
  */
 #ifndef BS_STACK_TABLE_H
 #define BS_STACK_TABLE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "core/base/error.h"
+#include "core/base/array.h"
+#include "core/profile/table_copy.h"
 #include "core/symbols/frame.h"
+#include "offcpu.h"
 
+enum bs_mark {
+    BS_MARK_LOST,
+    BS_MARK_FILTERED,
+    BS_MARK_UNSAMPLED,
+    BS_MARK_STARTING,
+    BS_MARK_RUNNING,
+    BS_MARKS
+};
+
+/* A flag of samples beside BS_ESTIMATED, which results do not have: it came from a perf event. */
 enum {
-    BS_MAX_DEPTH = 512,
-    BS_ROW_STATES = 8
+    BS_ON_CPU = 1 << 16
 };
 
-/* Innermost first. */
-struct bs_stack {
-    size_t depth;
-    const struct bs_frame *frames[];
-};
-
-/* A stack that is being put together. Set `depth` and `lost` to 0 to begin. */
-struct bs_stack_draft {
-    bool lost;
-    size_t depth;
-    const struct bs_frame *frames[BS_MAX_DEPTH];
-};
-
-/* Its strings and stacks come from the same table. What does not apply is NULL or 0. It has no padding. */
 struct bs_row_key {
-    const struct bs_stack *stack;
-    const char *comm, *cgroup;
-    const struct bs_stack *waker_stack;
-    const char *waker_comm;
-    uint32_t pid, tid, waker_pid, waker_tid;
-    uint64_t state; /* the caller's own numbering, below BS_ROW_STATES */
+    uint32_t stack, waker_stack;
+    struct bs_table_labels labels;
 };
 
-struct bs_sums {
-    uint64_t total;   /* nanoseconds or events */
-    double count;     /* samples or waits */
-    uint64_t longest; /* the greatest is kept */
-    bool estimated;   /* the count is not exact */
+struct bs_stack_table {
+    struct bs_sample_table *samples;
+    bool has_waits;                      /* it is of an off-CPU recording */
+    uint32_t marks[BS_MARKS];            /* stacks of one marker frame */
+    uint32_t last_resort[OFFCPU_STATES]; /* the samples for lost time that has no room for its thread */
+    struct bs_id_set known_frames;       /* by origin and address */
+
+    bool has_interval; /* until an interval begins, its sums are the whole ones */
+    BS_ARRAY(struct bs_table_sums) interval;
+
+    size_t ceiling, carried; /* what a renewal carried over does not count towards the ceiling */
+    uint64_t overflows;      /* how many stacks have found no room */
 };
 
-struct bs_row {
-    struct bs_row_key key;
-    struct bs_sums all, interval;
-    struct bs_row *next;
-};
+/* The value of bs_table_labels.state. */
+static inline uint32_t bs_state_label(enum offcpu_state state)
+{
+    return state + 1;
+}
 
-struct bs_stack_table;
+/* Fills a zeroed table, which must be closed even after a failure. */
+int bs_stack_table_open(struct bs_stack_table *table, size_t ceiling, bool has_waits, struct bs_error *error);
+void bs_stack_table_close(struct bs_stack_table *table);
 
-struct bs_stack_table *bs_stack_table_open(size_t ceiling, struct bs_error *error);
-void bs_stack_table_close(struct bs_stack_table *table); /* takes NULL */
+/* 0 for NULL, and if there is no room. */
+uint32_t bs_stack_table_string(struct bs_stack_table *table, const char *string);
 
-/* NULL for NULL, and when the table is full. */
-const char *bs_stack_table_intern_string(struct bs_stack_table *table, const char *string);
+/* The stack that `frames`, which are innermost first, make below `caller`. That may be 0. */
+uint32_t bs_stack_table_extend(struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frames,
+                               size_t count);
 
-/* Appends frames, outwards; those beyond BS_MAX_DEPTH are dropped. */
-void bs_stack_table_extend(struct bs_stack_table *table, struct bs_stack_draft *draft,
-                           const struct bs_frame *frames, size_t count);
+/* The same for the frames of a kernel stack that is in the table. */
+uint32_t bs_stack_table_join(struct bs_stack_table *table, uint32_t caller, uint32_t inner);
 
-/* When the table is full, this is bs_stack_table_lost_stack. */
-const struct bs_stack *bs_stack_table_intern_stack(struct bs_stack_table *table,
-                                                   const struct bs_stack_draft *draft);
-const struct bs_stack *bs_stack_table_lost_stack(const struct bs_stack_table *table);
+void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key, uint32_t flags,
+                        const struct bs_table_sums *sums);
 
-void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key,
-                        const struct bs_sums *sums);
-
-/* The first row, in the order in which they were added; NULL if there is none. */
-const struct bs_row *bs_stack_table_rows(const struct bs_stack_table *table);
-
-/* Zeroes every row's `interval`. */
+/* The sums of a sample: the whole ones, or those of the current interval. */
+struct bs_table_sums bs_stack_table_sums(const struct bs_stack_table *table, uint32_t sample,
+                                         bool is_interval);
 void bs_stack_table_begin_interval(struct bs_stack_table *table);
 
-/* Whether the table has run out of memory. */
-bool bs_stack_table_overflowed(const struct bs_stack_table *table);
+/* A full table goes on growing until it is renewed, or until it is told to refuse new stacks. */
+bool bs_stack_table_is_full(const struct bs_stack_table *table);
+void bs_stack_table_refuse_stacks(struct bs_stack_table *table);
+
+/* Gives the key the ids of the table that `copy` leads to. */
+void bs_row_key_copy(struct bs_row_key *key, struct bs_table_copy *copy);
+
+/* Passes every id that the caller still holds through `copy`. */
+typedef void bs_carry_over(void *context, struct bs_table_copy *copy);
+
+/* Empties the table, but for what `carry_over`, which may be NULL, asks for. A failure changes nothing. */
+int bs_stack_table_renew(struct bs_stack_table *table, bs_carry_over *carry_over, void *context,
+                         struct bs_error *error);
 
 #endif

@@ -16,7 +16,7 @@ enum {
 struct bs_recent_stacks {
     struct bs_recent_slot {
         uint64_t key;
-        const struct bs_stack *last[OFFCPU_BUCKETS];
+        uint32_t last[OFFCPU_BUCKETS];
     } slots[BS_RECENT_SLOTS];
 };
 

@@ -4,21 +4,16 @@
 
 _Static_assert((int)BS_PT_REGS_WORDS <= (int)OFFCPU_REGISTER_WORDS, "a record holds the registers");
 
-static const struct bs_stack *stack_of(struct bs_stack_records_reader *reader, const struct bs_frame *frames,
-                                       size_t count)
+static uint32_t stack_of(struct bs_stack_records_reader *reader, const struct bs_frame *frames, size_t count)
 {
-    struct bs_stack_table *table = reader->threads->profile->table;
-    struct bs_stack_draft draft;
-    draft.depth = draft.lost = 0;
-    bs_stack_table_extend(table, &draft, frames, count);
-    return bs_stack_table_intern_stack(table, &draft);
+    return bs_stack_table_extend(reader->threads->profile->table, 0, frames, count);
 }
 
-/* Sets `*stack` to NULL if the record has no user stack. */
+/* Sets `*stack` to 0 if the record has no user stack. */
 static int user_stack(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
-                      uint32_t pid, const struct bs_stack **stack, struct bs_error *error)
+                      uint32_t pid, uint32_t *stack, struct bs_error *error)
 {
-    *stack = NULL;
+    *stack = 0;
     if (record->size < offsetof(struct offcpu_record, stack))
         return 0;
     struct bs_user_stack copy = {
@@ -30,9 +25,9 @@ static int user_stack(struct bs_stack_records_reader *reader, const struct offcp
     bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
     struct bs_user_frames frames;
     int result = record->kind == RECORD_SCAN
-                     ? bs_symbolizer_unwind_asleep(reader->symbolizer, &copy, (pid_t)record->thread.tid,
+                     ? bs_symbolizer_unwind_asleep(reader->symbolizers.user, &copy, (pid_t)record->thread.tid,
                                                    &frames, error)
-                     : bs_symbolizer_unwind(reader->symbolizer, &copy, &frames, error);
+                     : bs_symbolizer_unwind(reader->symbolizers.user, &copy, &frames, error);
     if (result < 0)
         return -1;
     *stack = stack_of(reader, frames.items, frames.count);
@@ -47,7 +42,7 @@ static int kernel_frames(struct bs_stack_records_reader *reader, const struct of
         .count = record->kernel_depth,
         .time = record->time,
     };
-    return bs_kernel_symbolizer_walk(reader->kernel_symbolizer, &stack, frames, error);
+    return bs_kernel_symbolizer_walk(reader->symbolizers.kernel, &stack, frames, error);
 }
 
 /* Drops the innermost frames, up to and including the outermost one with this name. */
@@ -63,7 +58,7 @@ static void skip_through(struct bs_kernel_frames *frames, const char *name)
 }
 
 static int kernel_stack(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
-                        const struct bs_stack **stack, struct bs_error *error)
+                        uint32_t *stack, struct bs_error *error)
 {
     struct bs_kernel_frames frames;
     if (kernel_frames(reader, record, &frames, error) < 0)
@@ -85,15 +80,15 @@ static int read_waker(struct bs_stack_records_reader *reader, const struct offcp
     for (size_t i = 0; i < frames.count; i++) {
         if (bs_frame_is_interrupt(&frames.items[i])) {
             *waker = (struct bs_waker){stack_of(reader, frames.items, i + 1),
-                                       bs_stack_table_intern_string(profile->table, "[interrupt]"), 0, 0};
+                                       bs_stack_table_string(profile->table, "[interrupt]"), 0, 0};
             return 0;
         }
     }
 
-    const struct bs_stack *kernel = stack_of(reader, frames.items, frames.count), *user;
+    uint32_t kernel = stack_of(reader, frames.items, frames.count), user;
     if (user_stack(reader, record, record->waker.pid, &user, error) < 0)
         return -1;
-    *waker = (struct bs_waker){bs_wall_profile_join(profile, kernel, user),
+    *waker = (struct bs_waker){bs_stack_table_join(profile->table, user, kernel),
                                bs_wall_profile_comm(profile, &record->waker), record->waker.pid,
                                record->waker.tid};
     return 0;
@@ -118,7 +113,7 @@ int bs_stack_records_read(void *context, const struct offcpu_record *record, str
         return 0;
     reader->count++;
 
-    const struct bs_stack *kernel;
+    uint32_t kernel;
     switch (record->kind) {
     case RECORD_BEGIN:
         return read_wait_stacks(reader, record, &thread->begin, error);

@@ -3,13 +3,11 @@
 #define BS_STACK_RECORDS_H
 
 #include "core/recorder/offcpu/thread_table.h"
-#include "core/symbols/kernel_symbolizer.h"
-#include "core/unwind/symbolizer.h"
+#include "core/recorder/symbolizers.h"
 
 struct bs_stack_records_reader {
     struct bs_thread_table *threads;
-    struct bs_symbolizer *symbolizer;
-    struct bs_kernel_symbolizer *kernel_symbolizer;
+    struct bs_symbolizers symbolizers;
     uint64_t count;
 };
 

@@ -7,9 +7,8 @@
 /* The estimated time of the unsampled waits that the samples with one stack and waker represent. */
 struct bs_weight {
     struct bs_weight_key {
-        const struct bs_stack *stack;
+        uint32_t stack, bucket;
         struct bs_waker waker;
-        uint64_t bucket;
     } key;
     struct bs_amount amount;
     struct bs_weight *next;
@@ -82,7 +81,7 @@ static void attribute_to_mark(struct bs_thread *thread, struct bs_wall_profile *
                               enum bs_mark mark, struct bs_amount amount)
 {
     static const struct bs_amount unknown;
-    struct bs_weight_key key = {.stack = profile->marks[mark], .bucket = bucket};
+    struct bs_weight_key key = {.stack = profile->table->marks[mark], .bucket = bucket};
     attribute(thread, profile, &key, amount, mark == BS_MARK_LOST ? NULL : &unknown);
 }
 
@@ -94,7 +93,7 @@ static void add_weight(struct bs_thread *thread, struct bs_wall_profile *profile
     struct bs_weight *weight = bs_hash_table_add(&thread->weights, &key, sizeof(key), extra, profile->room);
     profile->room -= thread->weights.bytes - before;
     if (!weight) {
-        profile->weights_full = true;
+        profile->table->overflows++;
         return;
     }
     if (thread->weights.count > count) {
@@ -104,11 +103,11 @@ static void add_weight(struct bs_thread *thread, struct bs_wall_profile *profile
     weight->amount = plus(weight->amount, amount, 1);
 }
 
-static const struct bs_stack *user_stack_of(const struct bs_thread *thread, uint64_t wait)
+static uint32_t user_stack_of(const struct bs_thread *thread, uint64_t wait)
 {
     if (thread->begin.wait == wait)
         return thread->begin.user;
-    return thread->scan.wait == wait ? thread->scan.user : NULL;
+    return thread->scan.wait == wait ? thread->scan.user : 0;
 }
 
 /* Attributes a wait to its own stack, less the part that an earlier snapshot attributed. */
@@ -165,14 +164,14 @@ static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profi
 }
 
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
-                        const struct offcpu_record *record, const struct bs_stack *kernel)
+                        const struct offcpu_record *record, uint32_t kernel)
 {
-    const struct bs_stack *user = user_stack_of(thread, record->wait);
+    uint32_t user = user_stack_of(thread, record->wait);
     if (!user && record->in_user_space) {
-        user = profile->marks[BS_MARK_LOST];
+        user = profile->table->marks[BS_MARK_LOST];
         profile->stacks_missed++;
     }
-    struct bs_weight_key key = {.stack = bs_wall_profile_join(profile, kernel, user),
+    struct bs_weight_key key = {.stack = bs_stack_table_join(profile->table, user, kernel),
                                 .bucket = record->bucket};
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
@@ -233,14 +232,14 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
     if (totals->bucket < BUCKET_PREEMPTED || totals->bucket >= OFFCPU_BUCKETS || !totals->open.count)
         return;
     struct bs_weight_key key = {.bucket = totals->bucket};
-    const struct bs_stack *user = user_stack_of(thread, totals->sequence);
+    uint32_t user = user_stack_of(thread, totals->sequence);
     if (length_of(whole) < (double)profile->min_wait && !totals->must_report) {
-        key.stack = profile->marks[BS_MARK_FILTERED];
+        key.stack = profile->table->marks[BS_MARK_FILTERED];
         struct bs_amount earlier =
             thread->open_wait == totals->sequence ? thread->open_attributed : scaled(whole, 0);
         attribute(thread, profile, &key, remainder_of(whole, earlier), &whole);
     } else if (thread->scan.wait == totals->sequence) {
-        key.stack = bs_wall_profile_join(profile, thread->scan.kernel, user);
+        key.stack = bs_stack_table_join(profile->table, user, thread->scan.kernel);
         attribute_wait(thread, profile, &key, totals->sequence, whole);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_if_long(thread, profile, &key,
@@ -304,7 +303,7 @@ static void spread(struct bs_thread *thread, struct bs_wall_profile *profile, ui
     }
     if (sum.count > 0)
         return;
-    const struct bs_stack *last = thread->buckets[bucket].last;
+    uint32_t last = thread->buckets[bucket].last;
     if (last)
         attribute(thread, profile, &(struct bs_weight_key){.stack = last, .bucket = bucket}, rest, NULL);
     else
@@ -334,18 +333,27 @@ void bs_thread_sum(const struct bs_thread *thread, double totals[OFFCPU_STATES])
     }
 }
 
-void bs_thread_move(struct bs_thread *thread, struct bs_wall_profile *profile)
+static void copy_stack(uint32_t *stack, struct bs_table_copy *copy)
 {
-    bs_wall_profile_move_stack(profile, &thread->begin.user);
-    bs_wall_profile_move_stack(profile, &thread->scan.user);
-    bs_wall_profile_move_stack(profile, &thread->scan.kernel);
-    bs_wall_profile_move_stack(profile, &thread->waker.stack);
-    thread->waker.comm = bs_stack_table_intern_string(profile->table, thread->waker.comm);
+    *stack = bs_table_copy_item(copy, BS_STACKS, *stack);
+}
+
+static void copy_waker(struct bs_waker *waker, struct bs_table_copy *copy)
+{
+    copy_stack(&waker->stack, copy);
+    waker->comm = bs_table_copy_item(copy, BS_STRINGS, waker->comm);
+}
+
+void bs_thread_carry_over(struct bs_thread *thread, struct bs_table_copy *copy)
+{
+    copy_stack(&thread->begin.user, copy);
+    copy_stack(&thread->scan.user, copy);
+    copy_stack(&thread->scan.kernel, copy);
+    copy_waker(&thread->waker, copy);
     for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++)
-        bs_wall_profile_move_stack(profile, &thread->buckets[bucket].last);
+        copy_stack(&thread->buckets[bucket].last, copy);
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next) {
-        bs_wall_profile_move_stack(profile, &weight->key.stack);
-        bs_wall_profile_move_stack(profile, &weight->key.waker.stack);
-        weight->key.waker.comm = bs_stack_table_intern_string(profile->table, weight->key.waker.comm);
+        copy_stack(&weight->key.stack, copy);
+        copy_waker(&weight->key.waker, copy);
     }
 }

@@ -17,7 +17,7 @@ struct bs_amount {
 /* Stacks that were taken during one wait. */
 struct bs_wait_stacks {
     uint64_t wait;
-    const struct bs_stack *kernel, *user;
+    uint32_t kernel, user;
 };
 
 struct bs_thread {
@@ -40,7 +40,7 @@ struct bs_thread {
         struct bs_amount attributed;
         struct offcpu_sums brief;
         uint64_t lost;
-        const struct bs_stack *last;
+        uint32_t last;
     } buckets[OFFCPU_BUCKETS];
 };
 
@@ -48,7 +48,7 @@ void bs_thread_clear(struct bs_thread *thread);
 
 /* Attributes the wait that `record` ends. */
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
-                        const struct offcpu_record *record, const struct bs_stack *kernel);
+                        const struct offcpu_record *record, uint32_t kernel);
 
 /* Takes over what `earlier`, which may be NULL, knows of the wait that `record` splits. */
 void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *earlier,
@@ -64,7 +64,7 @@ void bs_thread_reconcile(struct bs_thread *thread, struct bs_wall_profile *profi
 /* Adds the time attributed so far to a total for each state. */
 void bs_thread_sum(const struct bs_thread *thread, double totals[OFFCPU_STATES]);
 
-/* Moves a reconciled thread's stacks into the profile's current stack table. */
-void bs_thread_move(struct bs_thread *thread, struct bs_wall_profile *profile);
+/* For the renewal of the stack table. */
+void bs_thread_carry_over(struct bs_thread *thread, struct bs_table_copy *copy);
 
 #endif

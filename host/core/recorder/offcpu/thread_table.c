@@ -124,9 +124,10 @@ void bs_thread_table_reconcile_lost(struct bs_thread_table *threads, const uint6
         double rest = (double)unsaved[state] - threads->unsaved_attributed[state];
         if (rest <= 0)
             continue;
-        bs_wall_profile_add(
-            profile,
-            &(struct bs_wall_entry){.stack = profile->marks[BS_MARK_LOST], .state = state, .total = rest}, 1);
+        bs_wall_profile_add(profile,
+                            &(struct bs_wall_entry){
+                                .stack = profile->table->marks[BS_MARK_LOST], .state = state, .total = rest},
+                            1);
         threads->unsaved_attributed[state] += rest;
     }
 }
@@ -141,15 +142,11 @@ void bs_thread_table_end_snapshot(struct bs_thread_table *threads)
         thread->share = 1;
 }
 
-int bs_thread_table_reset(struct bs_thread_table *threads, struct bs_error *error)
+void bs_thread_table_carry_over(struct bs_thread_table *threads, uint64_t since, struct bs_table_copy *copy)
 {
-    struct bs_stack_table *old = bs_wall_profile_reset(threads->profile, error);
-    if (!old)
-        return -1;
+    bs_wall_profile_carry_over(threads->profile, since, copy);
     struct bs_thread *thread;
     BS_HASH_TABLE_FOR_EACH (&threads->by_serial, thread)
-        bs_thread_move(thread, threads->profile);
+        bs_thread_carry_over(thread, copy);
     memset(&threads->recent, 0, sizeof(threads->recent));
-    bs_stack_table_close(old);
-    return 0;
 }

@@ -46,7 +46,7 @@ void bs_thread_table_reconcile_lost(struct bs_thread_table *threads, const uint6
 /* Ends the snapshot, if there is one. */
 void bs_thread_table_end_snapshot(struct bs_thread_table *threads);
 
-/* Forgets everything up to the current snapshot. */
-int bs_thread_table_reset(struct bs_thread_table *threads, struct bs_error *error);
+/* As bs_wall_profile_carry_over, for the profile and the threads. */
+void bs_thread_table_carry_over(struct bs_thread_table *threads, uint64_t since, struct bs_table_copy *copy);
 
 #endif

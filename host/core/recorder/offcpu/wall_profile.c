@@ -4,41 +4,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const MARK_NAMES[BS_MARKS] = {"[lost]", "[filtered]", "[unsampled]", "[new thread]"};
-
-static int open_table(struct bs_wall_profile *profile, struct bs_error *error)
+void bs_wall_profile_init(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options)
 {
-    struct bs_stack_table *table = bs_stack_table_open(profile->table_bytes, error);
-    if (!table)
-        return -1;
-    profile->table = table;
-    for (size_t i = 0; i < BS_MARKS; i++) {
-        struct bs_stack_draft draft = {0};
-        bs_stack_table_extend(table, &draft, &(struct bs_frame){.kind = BS_FRAME_MARK, .name = MARK_NAMES[i]},
-                              1);
-        profile->marks[i] = bs_stack_table_intern_stack(table, &draft);
-    }
-    return 0;
-}
-
-int bs_wall_profile_open(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options,
-                         struct bs_error *error)
-{
-    profile->table_bytes = options->table_bytes;
     profile->max_waits = options->wait_bytes / sizeof(struct bs_long_wait);
     profile->room = options->weight_bytes;
     profile->states = options->states | 1U << OFFCPU_RUNNING;
     profile->min_wait = options->min_wait;
     profile->threshold = options->threshold;
-    if (options->cgroup_mount && !(profile->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
-        return -1;
-    return open_table(profile, error);
 }
 
-void bs_wall_profile_close(struct bs_wall_profile *profile)
+void bs_wall_profile_free(struct bs_wall_profile *profile)
 {
-    bs_stack_table_close(profile->table);
-    bs_cgroup_names_close(profile->cgroups);
     free(profile->waits.items);
     free(profile->late.items);
 }
@@ -48,50 +24,53 @@ static bool keeps_stacks(const struct bs_wall_profile *profile, enum offcpu_stat
     return profile->states >> state & 1;
 }
 
-const char *bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread)
+uint32_t bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread)
 {
     char comm[sizeof(thread->comm) + 1] = "";
-    return bs_stack_table_intern_string(profile->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
+    return bs_stack_table_string(profile->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
 }
 
 static struct bs_row_key key_of(struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
 {
-    struct bs_row_key key = {.stack = profile->marks[BS_MARK_FILTERED], .state = entry->state};
+    struct bs_row_key key = {.stack = profile->table->marks[BS_MARK_FILTERED],
+                             .labels.state = bs_state_label(entry->state)};
     if (keeps_stacks(profile, entry->state)) {
         key.stack = entry->stack;
         key.waker_stack = entry->waker.stack;
-        key.waker_comm = entry->waker.comm;
-        key.waker_pid = entry->waker.pid;
-        key.waker_tid = entry->waker.tid;
+        key.labels.waker_comm = entry->waker.comm;
+        key.labels.waker_pid = entry->waker.pid;
+        key.labels.waker_tid = entry->waker.tid;
+        key.labels.flags = entry->waker.stack || entry->waker.comm ? BS_HAS_WAKER : 0;
     }
     const struct offcpu_thread *thread = entry->thread;
     if (thread) {
-        key.comm = bs_wall_profile_comm(profile, thread);
-        key.cgroup = bs_stack_table_intern_string(profile->table,
-                                                  bs_cgroup_names_find(profile->cgroups, thread->cgroup));
-        key.pid = thread->pid;
-        key.tid = thread->tid;
+        key.labels.comm = bs_wall_profile_comm(profile, thread);
+        key.labels.cgroup =
+            bs_stack_table_string(profile->table, bs_cgroup_names_find(profile->cgroups, thread->cgroup));
+        key.labels.pid = thread->pid;
+        key.labels.tid = thread->tid;
     }
     return key;
 }
 
 void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share)
 {
-    uint64_t total = llround(fmax(entry->total, 0));
-    if (!total)
+    double total = round(entry->total);
+    if (total <= 0)
         return;
     struct bs_row_key key = key_of(profile, entry);
-    struct bs_sums sums = {total, entry->count, llround(entry->longest), entry->estimated};
+    struct bs_table_sums sums = {total, entry->count, round(entry->longest)};
+    uint32_t flags = entry->estimated ? BS_ESTIMATED : 0;
     struct bs_error ignored;
     struct bs_late_row *late = share < 1 ? BS_PUSH(&profile->late, &ignored) : NULL;
     if (late) {
-        sums.total = llround((double)total * share);
-        *late = (struct bs_late_row){key, sums};
+        sums.total = round(total * share);
+        *late = (struct bs_late_row){key, flags, sums};
         late->sums.total = total - sums.total;
-        late->sums.count = sums.total ? 0 : sums.count;
+        late->sums.count = sums.total > 0 ? 0 : sums.count;
     }
-    if (sums.total)
-        bs_stack_table_add(profile->table, &key, &sums);
+    if (sums.total > 0)
+        bs_stack_table_add(profile->table, &key, flags, &sums);
 }
 
 void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
@@ -111,26 +90,12 @@ void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_
     kept->late &= profile->in_snapshot;
 }
 
-const struct bs_stack *bs_wall_profile_join(struct bs_wall_profile *profile, const struct bs_stack *inner,
-                                            const struct bs_stack *outer)
-{
-    struct bs_stack_draft draft;
-    draft.depth = draft.lost = 0;
-    const struct bs_stack *parts[] = {inner, outer};
-    for (size_t part = 0; part < BS_LENGTH(parts); part++)
-        for (size_t i = 0; parts[part] && i < parts[part]->depth && draft.depth < BS_MAX_DEPTH; i++)
-            draft.frames[draft.depth++] = parts[part]->frames[i];
-    if (inner == profile->marks[BS_MARK_LOST])
-        return inner;
-    return bs_stack_table_intern_stack(profile->table, &draft);
-}
-
 static void keep_waits(struct bs_wall_profile *profile,
-                       bool (*kept)(struct bs_long_wait *wait, uint64_t snapshot_at))
+                       bool (*kept)(struct bs_long_wait *wait, uint64_t time), uint64_t time)
 {
     size_t count = 0;
     for (size_t i = 0; i < profile->waits.count; i++)
-        if (kept(&profile->waits.items[i], profile->snapshot_at))
+        if (kept(&profile->waits.items[i], time))
             profile->waits.items[count++] = profile->waits.items[i];
     profile->waits.count = count;
 }
@@ -151,9 +116,9 @@ static bool clip_to_window(struct bs_long_wait *wait, uint64_t snapshot_at)
     return !wait->late && wait->begin < snapshot_at;
 }
 
-static bool ends_after_snapshot(struct bs_long_wait *wait, uint64_t snapshot_at)
+static bool ended_after(struct bs_long_wait *wait, uint64_t time)
 {
-    return !wait->open && wait->end > snapshot_at;
+    return !wait->open && wait->end > time;
 }
 
 void bs_wall_profile_begin_snapshot(struct bs_wall_profile *profile, uint64_t time)
@@ -167,49 +132,26 @@ void bs_wall_profile_end_snapshot(struct bs_wall_profile *profile)
 {
     if (!profile->in_snapshot)
         return;
-    for (size_t i = 0; i < profile->late.count; i++)
-        bs_stack_table_add(profile->table, &profile->late.items[i].key, &profile->late.items[i].sums);
+    for (size_t i = 0; i < profile->late.count; i++) {
+        const struct bs_late_row *late = &profile->late.items[i];
+        bs_stack_table_add(profile->table, &late->key, late->flags, &late->sums);
+    }
     profile->late.count = 0;
-    keep_waits(profile, has_ended);
+    keep_waits(profile, has_ended, profile->snapshot_at);
     profile->in_snapshot = false;
 }
 
 void bs_wall_profile_end_window(struct bs_wall_profile *profile)
 {
     profile->late.count = 0;
-    keep_waits(profile, clip_to_window);
+    keep_waits(profile, clip_to_window, profile->snapshot_at);
 }
 
-void bs_wall_profile_move_stack(struct bs_wall_profile *profile, const struct bs_stack **stack)
+void bs_wall_profile_carry_over(struct bs_wall_profile *profile, uint64_t since, struct bs_table_copy *copy)
 {
-    if (!*stack)
-        return;
-    struct bs_stack_draft draft;
-    draft.depth = draft.lost = 0;
-    for (size_t i = 0; i < (*stack)->depth; i++)
-        bs_stack_table_extend(profile->table, &draft, (*stack)->frames[i], 1);
-    *stack = bs_stack_table_intern_stack(profile->table, &draft);
-}
-
-static void move_key(struct bs_wall_profile *profile, struct bs_row_key *key)
-{
-    bs_wall_profile_move_stack(profile, &key->stack);
-    bs_wall_profile_move_stack(profile, &key->waker_stack);
-    key->comm = bs_stack_table_intern_string(profile->table, key->comm);
-    key->cgroup = bs_stack_table_intern_string(profile->table, key->cgroup);
-    key->waker_comm = bs_stack_table_intern_string(profile->table, key->waker_comm);
-}
-
-struct bs_stack_table *bs_wall_profile_reset(struct bs_wall_profile *profile, struct bs_error *error)
-{
-    struct bs_stack_table *old = profile->table;
-    if (open_table(profile, error) < 0)
-        return NULL;
-    keep_waits(profile, ends_after_snapshot);
+    keep_waits(profile, ended_after, since);
     for (size_t i = 0; i < profile->waits.count; i++)
-        move_key(profile, &profile->waits.items[i].key);
+        bs_row_key_copy(&profile->waits.items[i].key, copy);
     for (size_t i = 0; i < profile->late.count; i++)
-        move_key(profile, &profile->late.items[i].key);
-    profile->weights_full = false;
-    return old;
+        bs_row_key_copy(&profile->late.items[i].key, copy);
 }

@@ -8,26 +8,15 @@
 #include "core/base/array.h"
 #include "core/perf/cgroup_names.h"
 #include "core/recorder/stack_table.h"
-#include "offcpu.h"
-
-enum bs_mark {
-    BS_MARK_LOST,
-    BS_MARK_FILTERED,
-    BS_MARK_UNSAMPLED,
-    BS_MARK_STARTING,
-    BS_MARKS
-};
 
 /* Zeroed where there is none. It has no padding. */
 struct bs_waker {
-    const struct bs_stack *stack;
-    const char *comm;
-    uint32_t pid, tid;
+    uint32_t stack, comm, pid, tid;
 };
 
 struct bs_wall_entry {
     const struct offcpu_thread *thread; /* may be NULL */
-    const struct bs_stack *stack;
+    uint32_t stack;
     struct bs_waker waker;
     enum offcpu_state state;
     double total, count, longest;
@@ -44,24 +33,23 @@ struct bs_long_wait {
 
 struct bs_late_row {
     struct bs_row_key key;
-    struct bs_sums sums;
+    uint32_t flags;
+    struct bs_table_sums sums;
 };
 
 struct bs_wall_profile_options {
-    size_t table_bytes, wait_bytes, weight_bytes;
+    size_t wait_bytes, weight_bytes;
     uint32_t states; /* a bit for each state that keeps its stacks */
     uint64_t min_wait, threshold;
-    const char *cgroup_mount; /* or NULL */
 };
 
 struct bs_wall_profile {
     struct bs_stack_table *table;
-    const struct bs_stack *marks[BS_MARKS];
     BS_ARRAY(struct bs_long_wait) waits;
     BS_ARRAY(struct bs_late_row) late;
     struct bs_cgroup_names *cgroups;
 
-    size_t table_bytes, max_waits;
+    size_t max_waits;
     size_t room; /* the bytes left for the threads' sample weights */
     uint32_t states;
     uint64_t min_wait, threshold;
@@ -69,14 +57,12 @@ struct bs_wall_profile {
     bool in_snapshot;
     uint64_t snapshot_at;
 
-    bool weights_full; /* a sample weight found no room */
     uint64_t stacks_missed, waits_dropped;
 };
 
-/* Fills a zeroed profile, which must be closed even after a failure. */
-int bs_wall_profile_open(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options,
-                         struct bs_error *error);
-void bs_wall_profile_close(struct bs_wall_profile *profile);
+/* Fills a zeroed profile, but for `table` and `cgroups`, which are the caller's. */
+void bs_wall_profile_init(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options);
+void bs_wall_profile_free(struct bs_wall_profile *profile);
 
 /* `share` is the fraction of the entry that lies before the snapshot. */
 void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share);
@@ -85,11 +71,7 @@ void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_e
 void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
                                struct bs_long_wait wait);
 
-const char *bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread);
-
-/* Joins two stacks into one. Either may be NULL. */
-const struct bs_stack *bs_wall_profile_join(struct bs_wall_profile *profile, const struct bs_stack *inner,
-                                            const struct bs_stack *outer);
+uint32_t bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread);
 
 void bs_wall_profile_begin_snapshot(struct bs_wall_profile *profile, uint64_t time);
 
@@ -101,12 +83,7 @@ void bs_wall_profile_end_snapshot(struct bs_wall_profile *profile);
  */
 void bs_wall_profile_end_window(struct bs_wall_profile *profile);
 
-/*
- * Drops everything up to the current snapshot, and begins a new stack table. Returns the old one, which the
- * caller closes after moving each stack that it still holds. Returns NULL if it fails, and then changes
- * nothing.
- */
-struct bs_stack_table *bs_wall_profile_reset(struct bs_wall_profile *profile, struct bs_error *error);
-void bs_wall_profile_move_stack(struct bs_wall_profile *profile, const struct bs_stack **stack);
+/* For the renewal of the table, just after a snapshot. Drops the long waits that had ended by `since`. */
+void bs_wall_profile_carry_over(struct bs_wall_profile *profile, uint64_t since, struct bs_table_copy *copy);
 
 #endif

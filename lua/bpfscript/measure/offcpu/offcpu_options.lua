@@ -1,48 +1,29 @@
 -- Checks the options of bs.offcpu, and converts them to those of the recorder in C.
 
-local cgroups = require "bpfscript.system.cgroups"
 local check = require "bpfscript.util.check"
-local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local session = require "bpfscript.session"
+local recorder = require "bpfscript.measure.sampling.recorder"
 local tasks = require "bpfscript.system.tasks"
 
 local offcpu_options = {}
 
----@class bs.OffCpuOptions
----@field pid? integer|integer[]
----@field tid? integer|integer[]
----@field child? bs.Child
----@field cgroup? string|string[]
----@field cpus? string|integer|integer[]
----@field inherit? boolean  false leaves out child processes
----@field event? string  sampled to split running time; "dummy" for none
----@field frequency? integer
+---Its `event` is sampled to divide running time; "dummy" is none.
+---@class bs.OffCpuOptions: bs.RecorderOptions
 ---@field states? string|string[]  whose stacks are kept
 ---@field min_wait? bs.Duration
 ---@field threshold? bs.Duration  waits this long are also listed one by one
 ---@field wakers? boolean
----@field memory? integer  in bytes
----@field symfs? string
----@field cumulative? boolean  false forgets each interval once it is given
 
-local SCHEMA = session.schema {
-  inherit = "boolean",
-  event = "string",
-  frequency = "integer",
+local SCHEMA = recorder.schema {
   states = "string|table",
   min_wait = "number|string",
   threshold = "number|string",
   wakers = "boolean",
-  memory = "integer",
-  symfs = "string",
-  cumulative = "boolean",
 }
 
 local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory = 128 * 2 ^ 20 }
-local SMALLEST_MEMORY, LARGEST_MEMORY = 2 ^ 20, 2 ^ 40
 local EVERY_PROCESS = -1
 
 offcpu_options.STATE_NAMES = lists.unique(lists.extend(lists.extend({}, model.STATES), model.ACTIVITIES))
@@ -56,11 +37,8 @@ function offcpu_options.check(given)
   end
   if own.program then
     errors.misuse "bs.offcpu: a BPF program has no waits of its own; bs.oncpu samples one"
-  elseif own.memory < SMALLEST_MEMORY or own.memory > LARGEST_MEMORY then
-    errors.misuse "bs.offcpu: memory: expected from 1 MB to 1 TB, in bytes"
-  elseif own.frequency < 1 then
-    errors.misuse "bs.offcpu: frequency: expected at least 1"
   end
+  recorder.check(own, "bs.offcpu")
   return own
 end
 
@@ -92,16 +70,9 @@ local function state_bits(names)
   return bits
 end
 
----@param length bs.Duration
----@param name string
----@return integer
-local function nanoseconds(length, name)
-  return math.min(math.floor(duration.seconds(length, "bs.offcpu: " .. name) * 1e9 + 0.5), 2 ^ 53)
-end
-
 ---@param targets bs.Targets
----@return integer[]
-local function followed(targets)
+---@return integer[]  the processes whose mappings are followed from the start
+function offcpu_options.followed(targets)
   if targets.kind ~= "tasks" then
     return { EVERY_PROCESS }
   end
@@ -114,28 +85,23 @@ end
 ---@param own bs.OffCpuOptions
 ---@param targets bs.Targets
 ---@param frequency integer  of on-CPU samples; 0 for none
----@return core.OffCpuOptions
+---@return core.RecorderOptions
 function offcpu_options.for_recorder(own, targets, frequency)
-  -- Without a mounted hierarchy, threads only lack their cgroup's name.
-  local hierarchy = errors.try(cgroups.hierarchy) or { version = 2 }
   return {
+    waits = true,
+    threads = true,
     pids = targets.pids,
     tids = targets.tids,
     cgroups = lists.map(targets.cgroups, function(cgroup)
       return cgroup.id
     end),
     cpus = targets.some_cpus and targets.cpus or {},
-    followed = followed(targets),
     inherit = own.inherit ~= false,
-    unified = hierarchy.version == 2,
-    cgroup_mount = hierarchy.path,
     states = state_bits(own.states or model.STATES),
-    min_wait = nanoseconds(own.min_wait or 0, "min_wait"),
-    threshold = nanoseconds(own.threshold, "threshold"),
+    min_wait = recorder.nanoseconds(own.min_wait or 0, "bs.offcpu: min_wait"),
+    threshold = recorder.nanoseconds(own.threshold, "bs.offcpu: threshold"),
     wakers = own.wakers,
-    memory = own.memory,
     frequency = frequency,
-    symfs = own.symfs,
   }
 end
 

@@ -1,13 +1,15 @@
 -- bs.oncpu: where CPU time, or an event, is spent in BPF programs, tasks, cgroups or CPUs.
 
-local builder = require "bpfscript.profile.builder"
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
+local hotplug = require "bpfscript.system.hotplug"
 local lists = require "bpfscript.util.lists"
+local loss_causes = require "bpfscript.measure.sampling.loss_causes"
 local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
 local rate = require "bpfscript.measure.sampling.rate"
+local recorder = require "bpfscript.measure.sampling.recorder"
 local sampler = require "bpfscript.measure.sampling.sampler"
 local session = require "bpfscript.session"
 local targets = require "bpfscript.session.targets"
@@ -15,40 +17,19 @@ local wait = require "bpfscript.system.wait"
 
 local oncpu = {}
 
----@class bs.OncpuOptions
+---@class bs.OncpuOptions: bs.RecorderOptions
 ---@field program? bs.Selector
----@field pid? integer|integer[]
----@field tid? integer|integer[]
----@field child? bs.Child
----@field cgroup? string|string[]
----@field cpus? string|integer|integer[]
----@field inherit? boolean  false leaves out child processes
----@field cumulative? boolean  false forgets each interval once it is given
----@field event? string
----@field frequency? integer  samples a second on a busy CPU
 ---@field period? integer  or a sample for so many events; 1 counts a software event or a tracepoint exactly
----@field memory? integer  the most bytes that stacks may take
----@field symfs? string
 ---@field keep_code? boolean  the result has the programs' code, so it can be annotated after they are unloaded
 
-local OPTIONS = session.schema {
-  inherit = "boolean",
-  cumulative = "boolean",
-  event = "string",
-  frequency = "integer",
-  period = "integer",
-  memory = "integer",
-  symfs = "string",
-  keep_code = "boolean",
-}
+local OPTIONS = recorder.schema { period = "integer", keep_code = "boolean" }
 
-local LEAST_MEMORY = 2 ^ 20
 -- The lines of more programs than this are read at their first samples, rather than beforehand.
 local MOST_LEARNED = 64
 
----The sampler's table holds the stacks, so that `memory` bounds them.
+---The recorder holds the stacks, so that `memory` bounds them.
 ---@class bs.OncpuTotals
----@field health bs.SamplerHealth
+---@field new_cpus table<integer, boolean>
 ---@field statistics? table<bs.SampledProgram, { runs: number, nanoseconds: number }>
 
 ---@class bs.OncpuCollector: bs.Collector
@@ -56,7 +37,7 @@ local MOST_LEARNED = 64
 ---@field targets bs.Targets
 ---@field programs? bs.SampledPrograms
 ---@field cross_check? bs.CrossCheck
----@field cumulative boolean
+---@field has_last boolean
 ---@field running? boolean
 local Collector = {}
 Collector.__index = Collector
@@ -79,22 +60,14 @@ end
 
 ---@param self bs.OncpuCollector
 local function catch_up(self)
-  self.sampler:drain()
   if self.programs then
     follow_programs(self)
   end
 end
 
 function Collector:start()
-  if self.programs then
-    catch_up(self)
-  end
-  local child = self.targets.child
-  if child and child.held then
-    self.sampler.handle:enable(true, child.pid)
-  else
-    self.sampler.handle:enable(true)
-  end
+  catch_up(self)
+  recorder.start(self.sampler.handle, self.targets)
   if self.programs then
     for _, sampled in ipairs(self.programs:list()) do
       self.cross_check:watch(sampled)
@@ -104,8 +77,10 @@ function Collector:start()
 end
 
 function Collector:stop()
-  self.sampler.handle:enable(false)
-  local ok, failure = pcall(catch_up, self)
+  local ok, failure = pcall(function()
+    self.sampler.handle:stop()
+    catch_up(self)
+  end)
   self.running = false
   if self.cross_check then
     self.cross_check:stop()
@@ -116,12 +91,11 @@ function Collector:stop()
 end
 
 function Collector:poll()
-  local own, due = self.sampler:poll()
-  local descriptors, targets_due = self.targets:poll()
+  local descriptors, due = self.targets:poll()
   if self.programs and wait.now() >= self.programs.due then
     follow_programs(self)
   end
-  return lists.extend(descriptors, own), math.min(due, targets_due)
+  return descriptors, math.min(due, self.programs and self.programs.due or math.huge)
 end
 
 function Collector:finished()
@@ -133,72 +107,54 @@ function Collector:collect()
   if self.running then
     catch_up(self)
   end
-  return { health = self.sampler:take_health(), statistics = self.cross_check and self.cross_check:take() }
+  return { new_cpus = self.sampler.new_cpus(), statistics = self.cross_check and self.cross_check:take() }
 end
 
 ---@param self bs.OncpuCollector
----@param is_interval boolean
----@return bs.Sample[] samples
----@return number without_stack  the samples whose stacks found no room
-local function samples_of(self, is_interval)
-  local samples, without_stack = {}, 0
-  for _, row in ipairs(self.sampler.handle:rows(is_interval)) do
-    if row.stack[1] and row.stack[1].name == "[lost]" then
-      without_stack = without_stack + row.count
-    end
-    ---@type bs.Frame[]?
-    local stack = row.stack
-    if self.programs then
-      stack = self.programs:filter_stack(row.stack)
-    end
+---@param result core.RecorderResult
+---@return bs.Sample[]  those that fell in the selected programs
+local function samples_of_programs(self, result)
+  return lists.map(recorder.samples(result), function(sample)
+    local stack = self.programs:filter_stack(sample.stack)
     if stack then
-      row.stack, row.state = stack, "running"
-      row.estimated = self.sampler.is_estimate or nil
-      table.insert(samples, row)
+      local own = lists.copy(sample)
+      own.stack = stack
+      return own
     end
-  end
-  return samples, without_stack
-end
-
----@param samples bs.Sample[]
----@return string?
-local function namespace_note(samples)
-  local outside = lists.filter(samples, function(sample)
-    return not sample.tid and (sample.stack[1] or {}).name ~= "[lost]"
   end)
-  if outside[1] and not require("bpfscript.system.namespaces").sees_all_tasks() then
-    return "threads outside this PID namespace have no id, name or user stack here, and are under [none]"
-  end
 end
 
 ---@param self bs.OncpuCollector
 ---@param samples bs.Sample[]
 ---@param totals bs.OncpuTotals
+---@param counts core.RecorderCounts
+---@param share number  of the totals' time, that the samples cover
 ---@return bs.Losses
-local function losses_of(self, samples, totals)
-  local record = losses.new()
-  self.sampler:report(totals.health, record)
-  if self.programs then
-    local function statistics(sampled)
-      local seen = totals.statistics[sampled] or { runs = 0, nanoseconds = 0 }
-      return seen.runs, math.max(0, seen.nanoseconds)
-    end
-    local blind_spots = require "bpfscript.measure.sampling.blind_spots"
-    local is_exact = not (self.sampler.is_clock or self.sampler.is_estimate)
-    record:add(
-      blind_spots.losses(samples, self.programs:list(), statistics, self.sampler.samples_a_second, is_exact)
-    )
-    record:warn_of_gap(self.programs.follower:warning())
-  elseif totals.health.hidden then
+local function blind_spots_of(self, samples, totals, counts, share)
+  local function statistics(sampled)
+    local seen = totals.statistics[sampled] or { runs = 0, nanoseconds = 0 }
+    return math.ceil(seen.runs * share), math.max(0, seen.nanoseconds) * share
+  end
+  local is_exact = not (self.sampler.is_clock or self.sampler.is_estimate)
+  local samples_a_second = self.sampler.samples_a_second * sampler.share_unwound(counts)
+  local blind_spots = require "bpfscript.measure.sampling.blind_spots"
+  return blind_spots.losses(samples, self.programs:list(), statistics, samples_a_second, is_exact)
+end
+
+---@param self bs.OncpuCollector
+---@param result core.RecorderResult
+---@param record bs.Losses
+local function note_missing_names(self, result, record)
+  if result.is_kernel_hidden then
     record:note(
       "the kernel hides its symbols, so its frames are [kernel]; "
         .. "names take CAP_SYSLOG, and kernel.kptr_restrict below 2"
     )
   end
-  if not self.programs and self.targets.kind ~= "tasks" then
-    record:note(namespace_note(samples))
+  local may_lack_ids = self.targets.kind ~= "tasks" and result.counts.nameless > 0
+  if may_lack_ids and not require("bpfscript.system.namespaces").sees_all_tasks() then
+    record:note "threads outside this PID namespace have no id, name or user stack here, and are under [none]"
   end
-  return record
 end
 
 ---@param totals bs.OncpuTotals
@@ -206,27 +162,34 @@ end
 ---@param is_interval boolean
 ---@return bs.Profile
 function Collector:result(totals, window, is_interval)
-  local health = totals.health
-  local samples, without_stack = samples_of(self, is_interval)
-  local built = builder.new()
-  for _, sample in ipairs(samples) do
-    built:add(sample)
+  local result = self.sampler.handle:read(is_interval)
+  local counts, advice = result.counts, self.sampler.advice
+  local record = losses.new()
+  local amount = { total = result.total, is_time = self.sampler.is_clock }
+  local samples
+  record:note(self.sampler.frequency_note)
+  if self.programs then
+    samples = samples_of_programs(self, result)
+    -- A sample without a stack cannot be placed in a program, so the profile has no [lost].
+    result.lost = 0
+    record:warn(loss_causes.unread_samples(counts, advice))
+    local share = self.has_last and math.min(model.share(counts.length, window.length), 1) or 1
+    record:add(blind_spots_of(self, samples, totals, counts, share))
+    record:warn_of_gap(self.programs.follower:warning())
+  else
+    amount.other_cause = loss_causes.unread_samples(counts, advice)
+    note_missing_names(self, result, record)
   end
-  local record = losses_of(self, samples, totals)
-  record:count("samples", health.lost)
-  -- Where threads are sampled, what the rings lost is under [lost] too.
-  record:count("memory", self.programs and without_stack or without_stack - health.lost)
-  local profile = built:finish(record:write_to {
+  loss_causes.of_recording(result, amount, record)
+  loss_causes.of_samples(counts, advice, record)
+  record:warn_of_gap(hotplug.warning(totals.new_cpus))
+  local about = record:write_to {
     unit = self.sampler.is_clock and model.NANOSECONDS or "events",
     event = self.sampler.event,
     method = "sample",
-    host = builder.host(),
-    window = window,
-  })
+  }
+  local profile = recorder.profile(result, about, samples)
   profile.code = self.programs and self.programs:code()
-  if is_interval and not self.cumulative then
-    self.sampler.handle:renew()
-  end
   return profile
 end
 
@@ -257,15 +220,7 @@ end
 ---@return bs.Sampler
 local function sample_event(name, options, where)
   local list = parse_event(name)
-  local chosen = rate.choose(name, list[1], options)
-  return sampler.open(list, where, {
-    frequency = chosen.frequency,
-    period = chosen.period,
-    threads = not options.program,
-    inherit = options.inherit,
-    memory = options.memory,
-    symfs = options.symfs,
-  })
+  return sampler.open(list, where, rate.choose(name, list[1], options, #where.cpus), options)
 end
 
 ---Programs are sampled on cycles where that works, since on x86 it sees code that runs with interrupts off.
@@ -285,14 +240,11 @@ end
 ---@return bs.Session
 function oncpu.open(options)
   options = check.options(options, OPTIONS, "bs.oncpu")
-  if (options.frequency or 1) < 1 then
-    errors.misuse "frequency: expected at least 1"
-  elseif (options.period or 1) < 1 then
+  recorder.check(options, "bs.oncpu")
+  if (options.period or 1) < 1 then
     errors.misuse "period: expected at least 1"
   elseif options.period and options.frequency then
     errors.misuse "period cannot be combined with frequency"
-  elseif (options.memory or LEAST_MEMORY) < LEAST_MEMORY then
-    errors.misuse("memory: expected at least %d bytes", LEAST_MEMORY)
   end
   local programs
   if options.program then
@@ -305,7 +257,7 @@ function oncpu.open(options)
     local opened = errors.closing_on_failure(where, open_sampler, options, where)
     return setmetatable({
       sampler = opened,
-      cumulative = options.cumulative ~= false,
+      has_last = options.last ~= nil,
       targets = where,
       programs = programs,
       cross_check = programs and require("bpfscript.measure.oncpu.cross_check").open(),

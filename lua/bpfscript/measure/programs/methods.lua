@@ -293,7 +293,7 @@ function Methods:poll()
   for _, method in ipairs(self.running) do
     due = math.min(due, method:poll())
   end
-  return self.sample and self.sample:drain() or {}, due
+  return {}, due
 end
 
 function Methods:stop()

@@ -2,16 +2,19 @@
 
 local blind_spots = require "bpfscript.measure.sampling.blind_spots"
 local errors = require "bpfscript.util.errors"
+local hotplug = require "bpfscript.system.hotplug"
 local lists = require "bpfscript.util.lists"
+local loss_causes = require "bpfscript.measure.sampling.loss_causes"
 local losses = require "bpfscript.util.losses"
 local program_totals = require "bpfscript.measure.programs.program_totals"
+local rate = require "bpfscript.measure.sampling.rate"
+local recorder = require "bpfscript.measure.sampling.recorder"
 local sampler = require "bpfscript.measure.sampling.sampler"
 local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local sample = {}
 
-local FREQUENCY = 4000
 local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 
 ---One name in the list of events, which may be an event on each of several PMUs.
@@ -19,8 +22,13 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@field events bs.Event[]
 ---@field sampler? bs.Sampler
 ---@field obstacle? string
----@field health? core.SamplerHealth  when its samples were last taken
----@field kept? number  the share of those that the rings had room for
+---@field counts? core.RecorderCounts  since the last `take_health`
+---@field kept? number  of the samples that were last taken, the share that the rings had room for
+---@field unwound? number  and the share of those that was not skipped
+
+---@class bs.SamplerHealth
+---@field counts? core.RecorderCounts
+---@field new_cpus table<integer, boolean>
 
 ---@class bs.SampleWatch
 ---@field runs number  of the subject, when samples were last recorded for it
@@ -49,10 +57,11 @@ local function prepare(self)
   end
   self.programs = require("bpfscript.measure.sampling.sampled_programs").new(self.follower)
   local everywhere = require("bpfscript.session.targets").open {}
+  local chosen = { frequency = rate.default_frequency(#everywhere.cpus, true) }
   for _, item in ipairs(lists.sorted_keys(self.columns)) do
     local column = self.columns[item]
     local opened, failure =
-      errors.try(sampler.open, column.events, everywhere, { frequency = FREQUENCY, threads = false })
+      errors.try(sampler.open, column.events, everywhere, chosen, { program = true, cumulative = false })
     if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
       error(failure)
     elseif failure then
@@ -77,7 +86,7 @@ end
 function Sample:start()
   prepare(self)
   for _, column in ipairs(self.sampled) do
-    column.sampler.handle:enable(true)
+    column.sampler.handle:start(0)
   end
   self.running = self.sampled[1] ~= nil
 end
@@ -176,20 +185,18 @@ end
 ---@param index bs.SubjectIndex
 ---@return table<bs.Subject, { raw: number, samples: number }>
 local function take(self, column, index)
-  local handle = column.sampler.handle
+  local result = column.sampler.handle:read(true)
   local sampled = {}
-  column.sampler:drain()
-  for _, row in ipairs(handle:rows(true)) do
+  for _, row in ipairs(recorder.samples(result)) do
     for subject in pairs(charged_for(self, row.stack, index)) do
       sampled[subject] = sums.add(sampled[subject] or {}, { raw = row.total, samples = row.count })
     end
   end
-  handle:renew()
-  local before = column.health or { samples = 0, lost = 0 }
-  local now = handle:health()
-  local read, lost = now.samples - before.samples, now.lost - before.lost
-  column.health = now
+  local counts = result.counts
+  local read, lost = counts.samples + counts.skipped, counts.lost_samples
+  column.counts = sums.add(column.counts or {}, counts)
   column.kept = lost > 0 and read / (read + lost) or 1
+  column.unwound = sampler.share_unwound(counts)
   return sampled
 end
 
@@ -205,7 +212,8 @@ local function record(self, subject, watch, sampled)
     local sum = sampled[index][subject] or { raw = 0, samples = 0 }
     events[column.events[1]] = sums.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
     most = math.max(most, sum.samples)
-    samples_a_second = math.max(samples_a_second, column.sampler.samples_a_second * column.kept)
+    samples_a_second =
+      math.max(samples_a_second, column.sampler.samples_a_second * column.kept * column.unwound)
   end
   if runs > 0 or most > 0 then
     subject:record { groups = { [program_totals.ALL] = { runs = 0, lost = 0, events = events } } }
@@ -249,21 +257,12 @@ function Sample:forget(subject)
   self.watches[subject] = nil
 end
 
----@return integer[] descriptors
-function Sample:drain()
-  local descriptors = {}
-  if self.running then
-    for _, column in ipairs(self.sampled) do
-      lists.extend(descriptors, (column.sampler:poll()))
-    end
-  end
-  return descriptors
-end
-
 ---@return bs.SamplerHealth[]  for each sampled column, what has been added since the last call
 function Sample:take_health()
   return lists.map(self.sampled, function(column)
-    return column.sampler:take_health()
+    local health = { counts = column.counts, new_cpus = column.sampler.new_cpus() }
+    column.counts = nil
+    return health
   end)
 end
 
@@ -271,7 +270,13 @@ end
 ---@param found bs.Losses
 function Sample:report(health, found)
   for index, of_column in ipairs(health) do
-    self.sampled[index].sampler:report(of_column, found)
+    local own = self.sampled[index].sampler --[[@as bs.Sampler]]
+    found:note(own.frequency_note)
+    if of_column.counts then
+      found:warn(loss_causes.unread_samples(of_column.counts, own.advice))
+      loss_causes.of_samples(of_column.counts, own.advice, found)
+    end
+    found:warn_of_gap(hotplug.warning(of_column.new_cpus))
   end
   -- They were met in the order of a table's keys.
   table.sort(self.chain_losses.notes)
@@ -285,9 +290,8 @@ end
 function Sample:stop()
   if self.running then
     for _, column in ipairs(self.sampled) do
-      column.sampler.handle:enable(false)
-      column.sampler:drain()
-      column.sampler.handle:renew()
+      column.sampler.handle:stop()
+      column.sampler.handle:read(true)
     end
   end
   self.running = false
@@ -306,7 +310,7 @@ function Sample.calibrate() end
 -- Nor does it keep a program loaded.
 function Sample.release() end
 
----@return number due  none of its own: see `drain`
+---@return number due  none, since the recorders have threads of their own
 function Sample.poll()
   return math.huge
 end

@@ -9,6 +9,9 @@ local rate = {}
 
 -- A sample of a thread copies and unwinds its stack, and so costs several of a program.
 local THREAD_FREQUENCY, PROGRAM_FREQUENCY = 1000, 4000
+-- On a large machine the default is lower, so that all CPUs together give no more samples a second than these.
+local THREAD_SAMPLES, PROGRAM_SAMPLES = 50000, 200000
+local LOWEST_DEFAULT = 49
 -- The kernel's timer does not fire more often than this, in nanoseconds.
 local SHORTEST_TIMER = 10000
 
@@ -45,12 +48,22 @@ local function from_terms(text)
   end
 end
 
+---@param cpu_count integer  of the CPUs that are sampled
+---@param of_programs? any
+---@return integer
+function rate.default_frequency(cpu_count, of_programs)
+  local usual = of_programs and PROGRAM_FREQUENCY or THREAD_FREQUENCY
+  local most = (of_programs and PROGRAM_SAMPLES or THREAD_SAMPLES) / cpu_count
+  return math.max(math.min(usual, math.floor(most)), LOWEST_DEFAULT)
+end
+
 ---As in perf, an event's own terms come before the options.
 ---@param text string  the event as it was given
 ---@param event bs.Event
 ---@param options bs.OncpuOptions
+---@param cpu_count integer
 ---@return bs.SamplingRate
-function rate.choose(text, event, options)
+function rate.choose(text, event, options, cpu_count)
   local chosen = from_terms(text) or { frequency = options.frequency, period = options.period }
   if chosen.period and chosen.period < SHORTEST_TIMER and rate.is_clock(event) then
     errors.raise(
@@ -62,7 +75,7 @@ function rate.choose(text, event, options)
   elseif rate.can_be_exact(event) then
     return { period = 1 }
   end
-  return { frequency = options.program and PROGRAM_FREQUENCY or THREAD_FREQUENCY }
+  return { frequency = rate.default_frequency(cpu_count, options.program) }
 end
 
 return rate

@@ -1,0 +1,222 @@
+/* Gives Lua the recorder of on-CPU and off-CPU profiles. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "bind/support/event_attr.h"
+#include "bind/support/stacks.h"
+#include "bind/support/target_options.h"
+#include "core/recorder/recorder.h"
+#include "core/system/clock.h"
+
+enum {
+    SMALLEST_MEMORY = 1 << 20
+};
+
+static const struct bind_type recorder_type;
+
+static void read_cpus(lua_State *L, struct offcpu_settings *settings)
+{
+    size_t count;
+    const int64_t *cpus = bind_integers_field(L, 1, "cpus", 0, OFFCPU_MAX_CPUS - 1, &count);
+    for (size_t i = 0; i < count; i++)
+        settings->cpus[cpus[i] / CHAR_BIT] |= 1 << cpus[i] % CHAR_BIT;
+    settings->by_cpu = count > 0;
+}
+
+static struct bs_wall_options read_waits(lua_State *L)
+{
+    struct bs_wall_options waits = {
+        .probes.settings.states = bind_integer_field(L, 1, "states", 0, (1 << OFFCPU_STATES) - 1),
+        .probes.settings.min_wait = bind_integer_field(L, 1, "min_wait", 0, BIND_MAX_INTEGER),
+        .probes.wakers = bind_boolean_field(L, 1, "wakers"),
+        .threshold = bind_integer_field(L, 1, "threshold", 0, BIND_MAX_INTEGER),
+    };
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    waits.probes.targets = bind_target_set(L, 1);
+    read_cpus(L, &waits.probes.settings);
+    return waits;
+}
+
+static int open_recorder(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_wall_options waits;
+    struct bs_recording_options options = {
+        .memory = bind_integer_field(L, 1, "memory", SMALLEST_MEMORY, (int64_t)1 << 40),
+        .disk = bind_integer_field(L, 1, "disk", 0, BIND_MAX_INTEGER),
+        .last = bind_integer_field(L, 1, "last", 0, BIND_MAX_INTEGER),
+        .cumulative = bind_boolean_field(L, 1, "cumulative"),
+        .threads = bind_boolean_field(L, 1, "threads"),
+        .frequency = bind_integer_field(L, 1, "frequency", 0, INT_MAX),
+        .period = bind_integer_field(L, 1, "period", 0, BIND_MAX_INTEGER),
+        .is_estimate = bind_boolean_field(L, 1, "is_estimate"),
+    };
+    if (bind_boolean_field(L, 1, "waits")) {
+        waits = read_waits(L);
+        options.waits = &waits;
+        options.threads = true;
+    }
+    void **slot = bind_new_handle(L, &recorder_type);
+    options.disk_folder = bind_string_field(L, 1, "disk_folder");
+    options.cgroup_mount = bind_string_field(L, 1, "cgroup_mount");
+    options.symfs = bind_string_field(L, 1, "symfs");
+    luaL_argcheck(L, options.memory && options.disk_folder, 1, "expected a size of memory, and a folder");
+    if (!(*slot = bs_recorder_open(&options, &error)))
+        bind_raise(L, &error);
+    return 1;
+}
+
+/* Call it after anything that allocates, since a finalizer could close the handle. */
+static struct bs_recorder *recorder_of(lua_State *L)
+{
+    return bind_handle(L, 1, &recorder_type);
+}
+
+static int sample(lua_State *L)
+{
+    struct bs_error error;
+    struct perf_event_attr attr;
+    const char *name = bind_event(L, 2, &attr);
+    struct bs_sampler_place place = {
+        .tid = (pid_t)bind_integer_field(L, 3, "tid", -1, INT_MAX),
+        .inherit = bind_boolean_field(L, 3, "inherit"),
+        .only_threads = bind_boolean_field(L, 3, "only_threads"),
+        .cgroup = bind_string_field(L, 3, "cgroup"),
+        .cpu = (int)bind_integer_field(L, 3, "cpu", 0, OFFCPU_MAX_CPUS - 1),
+    };
+    if (place.only_threads && place.tid > 0)
+        place.pid = (pid_t)bind_integer_field(L, 3, "pid", 1, INT_MAX);
+    bind_check(L, bs_recorder_sample(recorder_of(L), &attr, name, &place, &error), &error);
+    return 0;
+}
+
+static int follow(lua_State *L)
+{
+    struct bs_error error;
+    pid_t pid = (pid_t)bind_integer(L, 2, BS_EVERY_PROCESS, INT_MAX);
+    bind_check(L, bs_recorder_follow(recorder_of(L), pid, &error), &error);
+    return 0;
+}
+
+static int learn(lua_State *L)
+{
+    struct bs_error error;
+    uint32_t id = bind_integer(L, 2, 1, UINT32_MAX);
+    bind_check(L, bs_recorder_learn(recorder_of(L), id, &error), &error);
+    return 0;
+}
+
+static int start(lua_State *L)
+{
+    struct bs_error error;
+    pid_t held = (pid_t)bind_integer(L, 2, 0, INT_MAX);
+    bind_check(L, bs_recorder_start(recorder_of(L), held, &error), &error);
+    return 0;
+}
+
+static int stop(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_recorder_stop(recorder_of(L), &error), &error);
+    return 0;
+}
+
+static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
+{
+    static const char *const names[BS_RECORDER_COUNTS] = {
+        [BS_COUNT_LENGTH] = "length",       [BS_COUNT_FAILURES] = "failures",
+        [BS_COUNT_OVERFLOWS] = "overflows", [BS_COUNT_EVICTED] = "evicted",
+        [BS_COUNT_MAPPINGS] = "mappings",   [BS_COUNT_SAMPLES] = "samples",
+        [BS_COUNT_SKIPPED] = "skipped",     [BS_COUNT_LOST_SAMPLES] = "lost_samples",
+        [BS_COUNT_THROTTLES] = "throttles", [BS_COUNT_PAUSED] = "paused",
+        [BS_COUNT_TIMED] = "timed",         [BS_COUNT_RING] = "ring",
+        [BS_COUNT_STACKS] = "stacks",       [BS_COUNT_THREADS] = "threads",
+        [BS_COUNT_UNTRACKED] = "untracked", [BS_COUNT_UNREAD] = "unread",
+        [BS_COUNT_SWITCHES] = "switches",   [BS_COUNT_LABELS] = "labels",
+        [BS_COUNT_WAITS] = "waits",         [BS_COUNT_NAMELESS] = "nameless",
+    };
+    lua_newtable(L);
+    for (size_t i = 0; i < BS_RECORDER_COUNTS; i++)
+        bind_set_number(L, names[i], (double)counts[i]);
+    lua_setfield(L, -2, "counts");
+}
+
+static void set_waits(lua_State *L, const struct bs_recording_result *result)
+{
+    lua_newtable(L);
+    for (size_t i = 0; i < result->waits.count; i++) {
+        const struct bs_result_wait *wait = &result->waits.items[i];
+        lua_createtable(L, 0, 4);
+        bind_set_number(L, "key", wait->sample);
+        bind_set_number(L, "time", (double)wait->begin);
+        bind_set_number(L, "total", (double)(wait->end - wait->begin));
+        bind_set_boolean(L, "unfinished", wait->unfinished);
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    lua_setfield(L, -2, "waits");
+    if (result->wait_keys) {
+        bind_push_samples(L, result->wait_keys);
+        lua_setfield(L, -2, "wait_keys");
+    }
+}
+
+static void release_result(void *result)
+{
+    bs_result_free(result);
+    free(result);
+}
+
+static int read_result(lua_State *L)
+{
+    static const struct bind_type result_type = {"bpfscript.recorder_result", release_result, NULL};
+    struct bs_error error;
+    bool is_interval = lua_toboolean(L, 2);
+    struct bs_recording_result *result = bind_new_block(L, &result_type, sizeof(*result));
+    int handle = lua_gettop(L);
+    bind_check(L, bs_recorder_read(recorder_of(L), is_interval, result, &error), &error);
+
+    lua_newtable(L);
+    set_counts(L, result->counts);
+    if (result->began)
+        bind_set_number(L, "began", (double)result->began);
+    bind_set_number(L, "total", result->total);
+    bind_set_number(L, "lost", result->lost);
+    bind_set_boolean(L, "is_kernel_hidden", result->is_kernel_hidden);
+    bind_set_string(L, "failure", result->failure.message);
+    bind_set_string(L, "obstacle", result->obstacle.message);
+    lua_newtable(L);
+    for (size_t i = 0; i < result->tables.count; i++) {
+        bind_push_samples(L, result->tables.items[i]);
+        bind_append(L);
+    }
+    lua_setfield(L, -2, "tables");
+    set_waits(L, result);
+    bind_close(L, handle, &result_type);
+    return 1;
+}
+
+static int now(lua_State *L)
+{
+    lua_pushnumber(L, (double)bs_kernel_now());
+    return 1;
+}
+
+static void close_recorder(void *recorder)
+{
+    bs_recorder_close(recorder);
+}
+
+static const luaL_Reg methods[] = {{"sample", sample},
+                                   {"follow", follow},
+                                   {"learn", learn},
+                                   {"start", start},
+                                   {"stop", stop},
+                                   {"read", read_result},
+                                   {0}};
+static const struct bind_type recorder_type = {"bpfscript.recorder", close_recorder, methods};
+
+BIND_MODULE(recorder)
+{
+    static const luaL_Reg functions[] = {{"open", open_recorder}, {"now", now}, {0}};
+    return bind_functions(L, functions);
+}

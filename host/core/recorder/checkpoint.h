@@ -1,0 +1,39 @@
+/* What a recorder has counted from its first start up to one moment. A result has the difference of two. */
+#ifndef BS_CHECKPOINT_H
+#define BS_CHECKPOINT_H
+
+#include <stdint.h>
+
+/* lua/types/recorder.d.lua says what each one counts. */
+enum bs_recorder_count {
+    BS_COUNT_LENGTH,
+    BS_COUNT_FAILURES,
+    BS_COUNT_OVERFLOWS,
+    BS_COUNT_EVICTED,
+    BS_COUNT_MAPPINGS,
+
+    BS_COUNT_SAMPLES,
+    BS_COUNT_NAMELESS,
+    BS_COUNT_SKIPPED,
+    BS_COUNT_LOST_SAMPLES,
+    BS_COUNT_THROTTLES,
+    BS_COUNT_PAUSED,
+    BS_COUNT_TIMED,
+
+    BS_COUNT_RING,
+    BS_COUNT_STACKS,
+    BS_COUNT_THREADS,
+    BS_COUNT_UNTRACKED,
+    BS_COUNT_UNREAD,
+    BS_COUNT_SWITCHES,
+    BS_COUNT_LABELS,
+    BS_COUNT_WAITS,
+    BS_RECORDER_COUNTS
+};
+
+struct bs_checkpoint {
+    uint64_t time; /* by bs_kernel_now */
+    uint64_t counts[BS_RECORDER_COUNTS];
+};
+
+#endif

@@ -1,0 +1,15 @@
+/* How a recording divides its ceiling on memory. Each is a divisor; docs/recorder.md lists them. */
+#ifndef BS_MEMORY_PARTS_H
+#define BS_MEMORY_PARTS_H
+
+enum {
+    BS_TABLE_PART = 4,
+    BS_SEGMENTS_PART = 8,
+    BS_BACKLOG_PART = 8, /* for samples and for waits, each */
+    BS_SAVED_PART = 4,
+    BS_WAITS_PART = 16,
+    BS_WEIGHTS_PART = 16,
+    BS_RING_PART = 16
+};
+
+#endif

@@ -1,0 +1,126 @@
+-- What bs.oncpu and bs.offcpu share: the options of the recorder in C, and making profiles of its results.
+
+local builder = require "bpfscript.profile.builder"
+local cgroups = require "bpfscript.system.cgroups"
+local core = require "bpfscript.core.recorder"
+local duration = require "bpfscript.util.duration"
+local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
+local model = require "bpfscript.profile.model"
+local session = require "bpfscript.session"
+local wait = require "bpfscript.system.wait"
+
+local recorder = {}
+
+local SMALLEST_MEMORY, LARGEST_MEMORY = 2 ^ 20, 2 ^ 40
+local DEFAULT_DISK = 4 * 2 ^ 30
+-- Unlike /tmp, it is seldom in memory.
+local DISK_FOLDER = "/var/tmp"
+
+---@class bs.RecorderOptions
+---@field pid? integer|integer[]
+---@field tid? integer|integer[]
+---@field child? bs.Child
+---@field cgroup? string|string[]
+---@field cpus? string|integer|integer[]
+---@field inherit? boolean  false leaves out child processes
+---@field event? string
+---@field frequency? integer  samples a second on a busy CPU
+---@field memory? integer  the most bytes that the recorder's tables and queues may take
+---@field disk? integer  the most bytes of temporary files, for the stacks that do not fit there
+---@field last? bs.Duration  keeps only this much of the recent past
+---@field cumulative? boolean  false forgets each interval once it is given
+---@field symfs? string
+
+---@param own table<string, string>  the options of one kind of recording
+---@return table<string, string|string[]>
+function recorder.schema(own)
+  own.inherit, own.cumulative = "boolean", "boolean"
+  own.frequency, own.memory, own.disk = "integer", "integer", "integer"
+  own.event, own.symfs = "string", "string"
+  own.last = "number|string"
+  return session.schema(own)
+end
+
+---@param length bs.Duration
+---@param name string
+---@return integer
+function recorder.nanoseconds(length, name)
+  return math.min(math.floor(duration.seconds(length, name) * 1e9 + 0.5), 2 ^ 53)
+end
+
+---@param options bs.RecorderOptions
+---@param name string  of the function that was given them
+function recorder.check(options, name)
+  if options.memory and (options.memory < SMALLEST_MEMORY or options.memory > LARGEST_MEMORY) then
+    errors.misuse("%s: memory: expected at least %d bytes, and at most 1 TB", name, SMALLEST_MEMORY)
+  elseif options.disk and (options.disk < 0 or options.disk > 2 ^ 53) then
+    errors.misuse("%s: disk: expected a number of bytes, or 0", name)
+  elseif options.frequency and options.frequency < 1 then
+    errors.misuse("%s: frequency: expected at least 1", name)
+  elseif options.last then
+    duration.period(options.last, name .. ": last")
+  end
+end
+
+---@param options bs.RecorderOptions
+---@param settings core.RecorderOptions  those of its kind of recording, with the default of `memory`
+---@return core.Recorder
+function recorder.open(options, settings)
+  settings.memory = options.memory or settings.memory
+  settings.disk = options.disk or DEFAULT_DISK
+  settings.disk_folder = (os.getenv "TMPDIR" or ""):match "^/.*" or DISK_FOLDER
+  settings.last = options.last and recorder.nanoseconds(options.last, "last")
+  settings.cumulative = options.cumulative ~= false
+  settings.symfs = options.symfs
+  if settings.threads then
+    require("bpfscript.system.namespaces").check_proc()
+    -- Without a mounted hierarchy, threads only lack their cgroup's name.
+    local hierarchy = errors.try(cgroups.hierarchy) or { version = 2 }
+    settings.cgroup_mount, settings.unified = hierarchy.path, hierarchy.version == 2
+  end
+  return core.open(settings)
+end
+
+---@param handle core.Recorder
+---@param targets bs.Targets
+function recorder.start(handle, targets)
+  local child = targets.child
+  handle:start(child and child.held and child.pid or 0)
+end
+
+---@param result core.RecorderResult
+---@return bs.Sample[]
+function recorder.samples(result)
+  local samples = {}
+  for _, rows in ipairs(result.tables) do
+    for _, row in ipairs(rows) do
+      row.state = model.STATES[row.state]
+      table.insert(samples, row)
+    end
+  end
+  return samples
+end
+
+---@param result core.RecorderResult
+---@param about bs.ProfileAbout  it gets the host and the window
+---@param samples? bs.Sample[]  in the place of the result's
+---@return bs.Profile
+function recorder.profile(result, about, samples)
+  local epoch = wait.wall_clock() - core.now() / 1e9
+  about.host = builder.host()
+  about.window = { start = result.began and epoch + result.began / 1e9, length = result.counts.length }
+  local built = builder.new()
+  for _, sample in ipairs(samples or recorder.samples(result)) do
+    built:add(sample)
+  end
+  for _, part in ipairs(result.waits) do
+    local long = lists.copy(result.wait_keys[part.key])
+    long.state = model.STATES[long.state]
+    long.time, long.total, long.unfinished = epoch + part.time / 1e9, part.total, part.unfinished
+    built:add_wait(long)
+  end
+  return built:finish(about)
+end
+
+return recorder
