@@ -45,7 +45,6 @@ static int open_recorder(lua_State *L)
         .memory = bind_integer_field(L, 1, "memory", SMALLEST_MEMORY, (int64_t)1 << 40),
         .disk = bind_integer_field(L, 1, "disk", 0, BIND_MAX_INTEGER),
         .last = bind_integer_field(L, 1, "last", 0, BIND_MAX_INTEGER),
-        .cumulative = bind_boolean_field(L, 1, "cumulative"),
         .threads = bind_boolean_field(L, 1, "threads"),
         .frequency = bind_integer_field(L, 1, "frequency", 0, INT_MAX),
         .period = bind_integer_field(L, 1, "period", 0, BIND_MAX_INTEGER),
@@ -170,10 +169,14 @@ static int read_result(lua_State *L)
 {
     static const struct bind_type result_type = {"bpfscript.recorder_result", release_result, NULL};
     struct bs_error error;
-    bool is_interval = lua_toboolean(L, 2);
+    struct bs_result_request request = {
+        .whole = bind_boolean_field(L, 2, "whole"),
+        .ends_interval = bind_boolean_field(L, 2, "ends_interval"),
+        .forgets = bind_boolean_field(L, 2, "forgets"),
+    };
     struct bs_recording_result *result = bind_new_block(L, &result_type, sizeof(*result));
     int handle = lua_gettop(L);
-    bind_check(L, bs_recorder_read(recorder_of(L), is_interval, result, &error), &error);
+    bind_check(L, bs_recorder_read(recorder_of(L), request, result, &error), &error);
 
     lua_newtable(L);
     set_counts(L, result->counts);

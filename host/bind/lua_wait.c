@@ -1,7 +1,8 @@
-/* Gives Lua clocks, poll(2) and a descriptor for event loops. */
+/* Gives Lua clocks, its pid, poll(2) and a descriptor for event loops. */
 #include <limits.h>
 
 #include "bind/support/bind.h"
+#include "core/system/process.h"
 #include "core/system/wait.h"
 
 enum {
@@ -19,6 +20,12 @@ static int now(lua_State *L)
 static int wall_clock(lua_State *L)
 {
     lua_pushnumber(L, bs_clock_seconds(CLOCK_REALTIME));
+    return 1;
+}
+
+static int own_pid(lua_State *L)
+{
+    lua_pushinteger(L, bs_own_pid());
     return 1;
 }
 
@@ -90,7 +97,11 @@ static const struct bind_type notifier_type = {"bpfscript.notifier", free_notifi
 BIND_MODULE(wait)
 {
     static const luaL_Reg functions[] = {
-        {"now", now}, {"wall_clock", wall_clock}, {"poll", poll_descriptors}, {"notifier", open_notifier},
+        {"now", now},
+        {"wall_clock", wall_clock},
+        {"pid", own_pid},
+        {"poll", poll_descriptors},
+        {"notifier", open_notifier},
         {0},
     };
     return bind_functions(L, functions);

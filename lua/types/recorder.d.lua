@@ -6,7 +6,6 @@
 ---@field disk? integer
 ---@field disk_folder? string
 ---@field last? integer
----@field cumulative? boolean
 ---@field threads? boolean  without, it keeps only the samples that fall in BPF programs
 ---@field symfs? string
 ---@field cgroup_mount? string
@@ -73,7 +72,7 @@
 ---@field learn fun(self: core.Recorder, program_id: integer)  reads its source lines while it is loaded
 ---@field start fun(self: core.Recorder, held_pid: integer)  a held child counts from its exec; 0 for none
 ---@field stop fun(self: core.Recorder)
----@field read fun(self: core.Recorder, is_interval: boolean): core.RecorderResult  all, or since the last interval
+---@field read fun(self: core.Recorder, request: bs.ResultRequest): core.RecorderResult
 ---@field close fun(self: core.Recorder)
 
 ---@class core.recorder

@@ -8,6 +8,7 @@
 ---@class core.wait
 ---@field now fun(): number  seconds on CLOCK_MONOTONIC
 ---@field wall_clock fun(): number  seconds since the epoch
+---@field pid fun(): integer  of this process, which changes at a fork
 ---@field poll fun(descriptors: integer[], seconds: number): table<integer, boolean>  those that are ready
 ---@field notifier fun(): core.Notifier
 local wait

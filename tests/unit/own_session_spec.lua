@@ -85,6 +85,20 @@ describe("bs.session", function()
     assert.same({ a = 2 }, session:read().totals)
   end)
 
+  it("gives parts that add up to the whole, and forgets them only when it is asked to", function()
+    local session, box = open { cumulative = false }
+    session:start()
+    local function take(news, options)
+      box.news = { a = news }
+      return session:take(options).totals.a
+    end
+    assert.equal(1, take(1, { keep = true }))
+    assert.equal(3, take(2, { keep = true, whole = true }))
+    assert.equal(4, take(4, { keep = true }))
+    assert.equal(15, take(8))
+    assert.equal(16, take(16))
+  end)
+
   it("collects only while it runs, and once more as it stops", function()
     local session, box = open()
     box.news = { early = 1 }

@@ -18,7 +18,7 @@ struct recorder_call {
     const struct bs_sampler_place *place;
     pid_t pid;
     uint32_t program_id;
-    bool is_interval;
+    struct bs_result_request request;
     struct bs_recording_result *result;
 };
 
@@ -193,13 +193,11 @@ int bs_recorder_stop(struct bs_recorder *recorder, struct bs_error *error)
 static int read_result(void *context, struct bs_error *error)
 {
     struct recorder_call *arguments = context;
-    return bs_recording_read(&arguments->recorder->recording, arguments->is_interval, arguments->result,
-                             error);
+    return bs_recording_read(&arguments->recorder->recording, arguments->request, arguments->result, error);
 }
 
-int bs_recorder_read(struct bs_recorder *recorder, bool is_interval, struct bs_recording_result *result,
-                     struct bs_error *error)
+int bs_recorder_read(struct bs_recorder *recorder, struct bs_result_request request,
+                     struct bs_recording_result *result, struct bs_error *error)
 {
-    return call(recorder, read_result, (struct recorder_call){.is_interval = is_interval, .result = result},
-                error);
+    return call(recorder, read_result, (struct recorder_call){.request = request, .result = result}, error);
 }

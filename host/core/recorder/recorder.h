@@ -28,7 +28,7 @@ int bs_recorder_learn(struct bs_recorder *recorder, uint32_t program_id, struct 
 /* As those of bs_recording. */
 int bs_recorder_start(struct bs_recorder *recorder, pid_t held, struct bs_error *error);
 int bs_recorder_stop(struct bs_recorder *recorder, struct bs_error *error);
-int bs_recorder_read(struct bs_recorder *recorder, bool is_interval, struct bs_recording_result *result,
-                     struct bs_error *error);
+int bs_recorder_read(struct bs_recorder *recorder, struct bs_result_request request,
+                     struct bs_recording_result *result, struct bs_error *error);
 
 #endif

@@ -52,7 +52,6 @@ int bs_recording_open(struct bs_recording *recording, const struct bs_recording_
                       struct bs_error *error)
 {
     recording->last = options->last;
-    recording->cumulative = options->cumulative;
     recording->segments.max_memory = options->memory / BS_SEGMENTS_PART;
     recording->segments.max_disk = options->disk;
     if (!(recording->segments.folder = strdup(options->disk_folder)))
@@ -289,14 +288,14 @@ void bs_recording_collect(struct bs_recording *recording)
         bs_sample_queue_collect(bs_sampler_queue(recording->sampler));
 }
 
-static int begin_interval(struct bs_recording *recording, struct bs_error *error)
+static int begin_interval(struct bs_recording *recording, bool forgets, struct bs_error *error)
 {
     recording->interval_began = recording->latest;
     if (!recording->is_running)
         recording->interval_began.time = 0;
     bs_segments_begin_interval(&recording->segments);
     bs_stack_table_begin_interval(&recording->table);
-    if (recording->cumulative)
+    if (!forgets)
         return 0;
     recording->whole_began = recording->interval_began;
     while (recording->segments.list.count)
@@ -304,22 +303,22 @@ static int begin_interval(struct bs_recording *recording, struct bs_error *error
     return renew_table(recording, error);
 }
 
-int bs_recording_read(struct bs_recording *recording, bool is_interval, struct bs_recording_result *result,
-                      struct bs_error *error)
+int bs_recording_read(struct bs_recording *recording, struct bs_result_request request,
+                      struct bs_recording_result *result, struct bs_error *error)
 {
     if (recording->is_running && take_snapshot(recording, false, error) < 0)
         return -1;
     forget_old_segments(recording);
-    const struct bs_checkpoint *began = is_interval ? &recording->interval_began : &recording->whole_began;
+    const struct bs_checkpoint *began = request.whole ? &recording->whole_began : &recording->interval_began;
     result->began = began->time;
     for (size_t i = 0; i < BS_RECORDER_COUNTS; i++)
         result->counts[i] = recording->latest.counts[i] - began->counts[i];
     result->is_kernel_hidden = bs_kernel_symbolizer_hidden(recording->symbolizers.kernel);
     result->failure = recording->failure;
     result->obstacle = recording->segments.obstacle;
-    if (bs_result_add_tables(result, &recording->segments, &recording->table, is_interval, error) < 0 ||
+    if (bs_result_add_tables(result, &recording->segments, &recording->table, !request.whole, error) < 0 ||
         (recording->wall &&
          bs_result_add_waits(result, bs_wall_recorder_profile(recording->wall), error) < 0))
         return -1;
-    return is_interval ? begin_interval(recording, error) : 0;
+    return request.ends_interval ? begin_interval(recording, request.forgets, error) : 0;
 }

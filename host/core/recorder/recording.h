@@ -13,8 +13,7 @@ struct bs_recording_options {
     size_t memory;
     uint64_t disk;
     const char *disk_folder;
-    uint64_t last;   /* unless 0, it keeps only about this many of the latest nanoseconds */
-    bool cumulative; /* false forgets each interval once it has been taken */
+    uint64_t last; /* unless 0, it keeps only about this many of the latest nanoseconds */
 
     bool threads;                     /* without, it keeps only the samples that fall in BPF programs */
     const char *cgroup_mount, *symfs; /* may be NULL */
@@ -31,7 +30,7 @@ struct bs_recording {
     struct bs_sampler *sampler;    /* may be NULL */
     struct bs_wall_recorder *wall; /* likewise */
     uint64_t last;
-    bool cumulative, is_running;
+    bool is_running;
 
     struct bs_checkpoint latest;         /* the last snapshot; while running, no earlier than the start */
     struct bs_checkpoint whole_began;    /* where the first segment, or else the table, begins */
@@ -39,6 +38,12 @@ struct bs_recording {
     uint64_t sealed_length;              /* the length at which the table was last renewed */
     uint64_t room_checked_at;            /* when the segments last had no room */
     struct bs_error failure;             /* the latest of those that it went on after */
+};
+
+struct bs_result_request {
+    bool whole;         /* everything so far, and not only the current interval */
+    bool ends_interval; /* the next interval begins where this result ends */
+    bool forgets;       /* and everything before it is dropped */
 };
 
 /* Fills a zeroed recording, which must be closed even after a failure. */
@@ -61,8 +66,8 @@ uint64_t bs_recording_poll(struct bs_recording *recording);
 /* Moves what the kernel's rings hold to the backlogs. Any thread may call it. */
 void bs_recording_collect(struct bs_recording *recording);
 
-/* Fills a zeroed result with everything so far; or with the current interval, and begins the next. */
-int bs_recording_read(struct bs_recording *recording, bool is_interval, struct bs_recording_result *result,
-                      struct bs_error *error);
+/* Fills a zeroed result. */
+int bs_recording_read(struct bs_recording *recording, struct bs_result_request request,
+                      struct bs_recording_result *result, struct bs_error *error);
 
 #endif

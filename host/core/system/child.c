@@ -58,6 +58,7 @@ static void take_mark(uint64_t mark)
     }
 }
 
+/* Another thread may have held a lock at the fork, so nothing here allocates or uses stdio. */
 static _Noreturn void run_child(char *const argv[], int gate)
 {
     sigset_t none;
@@ -103,6 +104,7 @@ struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struc
         return NULL;
     }
     child->gate = ends[0];
+    child->parent = getpid();
     child->mark = new_mark();
     child->pid = fork();
     if (child->pid == 0) {
@@ -147,7 +149,8 @@ int bs_child_signal(int pidfd, int signal)
 
 void bs_child_free(struct bs_child *child)
 {
-    bool held = child->gate >= 0;
+    /* A fork of the host program has a copy of this struct, but the child is not its own. */
+    bool held = child->gate >= 0 && getpid() == child->parent;
     if (held && !child->ended)
         kill(child->pid, SIGKILL);
     bs_close(&child->gate);

@@ -9,7 +9,7 @@
 #include "core/base/error.h"
 
 struct bs_child {
-    pid_t pid;
+    pid_t pid, parent;
     int pidfd; /* readable once the child has ended */
     int gate;  /* -1 once the child is let go; a held child leaves when this closes, however we end */
     /*

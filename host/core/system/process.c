@@ -5,6 +5,11 @@
 #include "core/system/descriptors.h"
 #include "core/system/syscalls.h"
 
+int bs_own_pid(void)
+{
+    return getpid();
+}
+
 int bs_process_watch(int pid, struct bs_error *error)
 {
     int fd = bs_pidfd_open(pid);

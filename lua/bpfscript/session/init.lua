@@ -10,16 +10,24 @@ local wait = require "bpfscript.system.wait"
 
 local session = {}
 
+---What a result is for. All but the first are for a collector that keeps data beside the session's totals.
+---@class bs.ResultRequest
+---@field is_interval? boolean  the script asked for an interval
+---@field whole? boolean  it has all that was not forgotten, and not only the current interval
+---@field ends_interval? boolean  the next interval begins where it ends
+---@field forgets? boolean  and everything before that is dropped
+
 ---The session calls `start` and `stop` in turns, and nothing after `close`. Before each `result` it calls
 ---`collect`, whether or not it is running.
 ---@class bs.Collector
 ---@field start fun(self: any)  also after `stop`
 ---@field stop fun(self: any)  from here on the machine pays nothing
 ---@field collect fun(self: any): bs.Sums  what is new since the last call; the session keeps the table
----@field result fun(self: any, totals: bs.Sums, window: bs.Window, is_interval: boolean): any  of copies
+---@field result fun(self: any, totals: bs.Sums, window: bs.Window, request: bs.ResultRequest): any  of copies
 ---@field close fun(self: any)
 ---@field trim? fun(self: any, totals: bs.Sums)  removes or merges the keys of things that are gone
 ---@field poll? bs.Poll  cheap when idle
+---@field has_threads? boolean  so it is of no use after a fork
 ---@field finished? fun(self: any): any  all its targets have ended
 
 -- The options that say what to measure.
@@ -42,6 +50,8 @@ local TARGETS = {
 ---@field state "ready"|"running"|"stopped"|"closed"
 ---@field title string  what it measures
 ---@field child? bs.Child
+---@field last? number  `read` reaches back only about this many seconds
+---@field package process integer  that opened it
 ---@field package collector bs.Collector
 ---@field package cumulative boolean
 ---@field package past bs.Period  the intervals that have been taken
@@ -56,10 +66,18 @@ function Session:__tostring()
 end
 
 ---@param self bs.Session
+---@return boolean?
+local function was_forked(self)
+  return self.collector.has_threads and self.process ~= core.pid()
+end
+
+---@param self bs.Session
 local function check_open(self)
   check.self(self, Session, "session")
   if self.state == "closed" then
     errors.misuse "the session is closed"
+  elseif was_forked(self) then
+    errors.misuse "the session belongs to the process that this one was forked from"
   end
 end
 
@@ -79,6 +97,10 @@ end
 ---@return integer[] descriptors
 ---@return number due
 local function poll(self, for_host)
+  if was_forked(self) then
+    -- A wait in a forked child must not touch the descriptors that it shares with the parent.
+    return {}, math.huge
+  end
   local descriptors, due
   if self.state == "running" and self.collector.poll then
     descriptors, due = self.collector:poll(for_host or self.notifier ~= nil)
@@ -122,13 +144,6 @@ local function collect(self)
   end
 end
 
----@param start number?
----@param seconds number
----@return bs.Window
-local function window_of(start, seconds)
-  return { start = start, length = math.floor(seconds * 1e9) }
-end
-
 ---@return bs.Session self
 function Session:start()
   check_open(self)
@@ -162,35 +177,57 @@ function Session:stop()
   return self
 end
 
----@return any result  everything since the first start
-function Session:read()
-  check_open(self)
-  collect(self)
+---@param self bs.Session
+---@return bs.Period  the past and the current interval together
+local function whole_period(self)
   local past, current = self.past, self.current
   local totals = current.totals --[[@as bs.Sums]]
   if past.totals then
     totals = sums.add(sums.add({}, past.totals), totals)
   end
-  local window = window_of(past.start or current.start, past.seconds + current.seconds)
-  return self.collector:result(totals, window, false)
+  return { totals = totals, start = past.start or current.start, seconds = past.seconds + current.seconds }
+end
+
+---@param self bs.Session
+---@param period bs.Period
+---@param request bs.ResultRequest
+---@return any result
+local function result_of(self, period, request)
+  local window = { start = period.start, length = math.floor(period.seconds * 1e9) }
+  return self.collector:result(period.totals, window, request)
+end
+
+---@return any result  everything since the first start
+function Session:read()
+  check_open(self)
+  collect(self)
+  return result_of(self, whole_period(self), { whole = true })
 end
 
 ---For a loop that keeps its own time: what `every` gives, but at once.
+---@param options? { keep: boolean?, whole: boolean? }
 ---@return any result  what came since the last call
-function Session:take()
+function Session:take(options)
   check_open(self)
+  options = check.options(options, { keep = "boolean", whole = "boolean" }, "take")
+  local forgets = not (self.cumulative or options.keep)
+  local whole = options.whole or forgets
   local now = core.wall_clock()
   collect(self)
-  local past, taken = self.past, self.current
+  local past, ended = self.past, self.current
+  local taken = whole and whole_period(self) or ended
   self.current = { seconds = 0 }
   if self.state == "running" then
     self.current.start = now
   end
-  if self.cumulative then
-    past.start, past.seconds = past.start or taken.start, past.seconds + taken.seconds
-    add_totals(past, taken.totals)
+  if forgets then
+    self.past = { seconds = 0 }
+  else
+    past.start, past.seconds = past.start or ended.start, past.seconds + ended.seconds
+    add_totals(past, ended.totals)
   end
-  return self.collector:result(taken.totals, window_of(taken.start, taken.seconds), true)
+  local request = { is_interval = not options.whole, whole = whole, ends_interval = true, forgets = forgets }
+  return result_of(self, taken, request)
 end
 
 ---@param self bs.Session
@@ -306,7 +343,7 @@ function session.schema(own)
 end
 
 ---@param title string  what it measures, such as "counters on xdp_lb"
----@param options { child: bs.Child?, cumulative: boolean? }  a child's end ends the measurement
+---@param options { child: bs.Child?, cumulative: boolean?, last: bs.Duration? }  a child's end ends the measurement
 ---@param open fun(): bs.Collector
 ---@return bs.Session
 function session.open(title, options, open)
@@ -319,6 +356,8 @@ function session.open(title, options, open)
     collector = open(),
     child = options.child,
     cumulative = options.cumulative ~= false,
+    last = options.last and duration.seconds(options.last, "last"),
+    process = core.pid(),
     state = "ready",
     past = { seconds = 0 },
     current = { seconds = 0 },

@@ -116,8 +116,8 @@ function Collector:collect()
 end
 
 -- The script gets a copy, which it may keep in its result.
-function Collector:result(totals, window, is_interval)
-  local result = self.functions.result(sums.add({}, totals), window, is_interval)
+function Collector:result(totals, window, request)
+  local result = self.functions.result(sums.add({}, totals), window, request.is_interval == true)
   if not result then
     errors.misuse "result: expected it to return a value"
   end

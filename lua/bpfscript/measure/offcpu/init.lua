@@ -29,7 +29,7 @@ local ANY_THREAD = -1
 ---@field event? bs.Event
 ---@field frequency_note? string
 ---@field new_cpus fun(): table<integer, boolean>
-local Collector = {}
+local Collector = { has_threads = true }
 Collector.__index = Collector
 
 function Collector:start()
@@ -54,10 +54,10 @@ function Collector:collect()
 end
 
 ---@param totals bs.OffCpuTotals
----@param is_interval boolean
+---@param request bs.ResultRequest
 ---@return bs.Profile
-function Collector:result(totals, _, is_interval)
-  local result = self.recorder:read(is_interval)
+function Collector:result(totals, _, request)
+  local result = self.recorder:read(request)
   local record = losses.new()
   loss_causes.of_recording(result, { total = result.total, is_time = true }, record)
   loss_causes.of_samples(result.counts, "lower the frequency", record, true)

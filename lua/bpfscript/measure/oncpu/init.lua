@@ -39,7 +39,7 @@ local MOST_LEARNED = 64
 ---@field cross_check? bs.CrossCheck
 ---@field has_last boolean
 ---@field running? boolean
-local Collector = {}
+local Collector = { has_threads = true }
 Collector.__index = Collector
 
 ---@param self bs.OncpuCollector
@@ -159,10 +159,10 @@ end
 
 ---@param totals bs.OncpuTotals
 ---@param window bs.Window
----@param is_interval boolean
+---@param request bs.ResultRequest
 ---@return bs.Profile
-function Collector:result(totals, window, is_interval)
-  local result = self.sampler.handle:read(is_interval)
+function Collector:result(totals, window, request)
+  local result = self.sampler.handle:read(request)
   local counts, advice = result.counts, self.sampler.advice
   local record = losses.new()
   local amount = { total = result.total, is_time = self.sampler.is_clock }

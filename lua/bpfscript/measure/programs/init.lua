@@ -186,10 +186,10 @@ end
 
 ---@param totals bs.ProgramCounterTotals
 ---@param window bs.Window
----@param is_interval boolean
+---@param request bs.ResultRequest
 ---@return bs.Counts
-function Collector:result(totals, window, is_interval)
-  if not is_interval then
+function Collector:result(totals, window, request)
+  if not request.is_interval then
     return program_rows.result(self, self.subjects.list, totals, window)
   end
   if self.running then

@@ -60,8 +60,7 @@ local function prepare(self)
   local chosen = { frequency = rate.default_frequency(#everywhere.cpus, true) }
   for _, item in ipairs(lists.sorted_keys(self.columns)) do
     local column = self.columns[item]
-    local opened, failure =
-      errors.try(sampler.open, column.events, everywhere, chosen, { program = true, cumulative = false })
+    local opened, failure = errors.try(sampler.open, column.events, everywhere, chosen, { program = true })
     if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
       error(failure)
     elseif failure then
@@ -185,7 +184,7 @@ end
 ---@param index bs.SubjectIndex
 ---@return table<bs.Subject, { raw: number, samples: number }>
 local function take(self, column, index)
-  local result = column.sampler.handle:read(true)
+  local result = column.sampler.handle:read { ends_interval = true, forgets = true }
   local sampled = {}
   for _, row in ipairs(recorder.samples(result)) do
     for subject in pairs(charged_for(self, row.stack, index)) do
@@ -291,7 +290,7 @@ function Sample:stop()
   if self.running then
     for _, column in ipairs(self.sampled) do
       column.sampler.handle:stop()
-      column.sampler.handle:read(true)
+      column.sampler.handle:read { ends_interval = true, forgets = true }
     end
   end
   self.running = false

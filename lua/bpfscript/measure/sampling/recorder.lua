@@ -71,7 +71,6 @@ function recorder.open(options, settings)
   settings.disk = options.disk or DEFAULT_DISK
   settings.disk_folder = (os.getenv "TMPDIR" or ""):match "^/.*" or DISK_FOLDER
   settings.last = options.last and recorder.nanoseconds(options.last, "last")
-  settings.cumulative = options.cumulative ~= false
   settings.symfs = options.symfs
   if settings.threads then
     require("bpfscript.system.namespaces").check_proc()
