@@ -16,7 +16,7 @@ enum {
 
 static void unwind(const struct bs_rule *rule, const uint8_t *stack, size_t size)
 {
-    struct bs_stack_memory memory = {.start = CODE_END, .bytes = stack, .size = size, .fd = -1};
+    struct bs_stack_memory memory = {.start = CODE_END, .bytes = stack, .size = size};
     struct bs_registers registers = {0};
     for (unsigned number = 0; number < BS_REGISTER_COUNT; number++)
         bs_register_set(&registers, number, memory.start + 8 * number);

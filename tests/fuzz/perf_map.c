@@ -8,6 +8,7 @@
 
 #include "core/symbols/demangle.h"
 #include "core/symbols/perf_map.h"
+#include "core/system/descriptors.h"
 #include "fuzz.h"
 
 static void append_and_read(struct bs_perf_map *map, struct bs_process_root *root, int fd,
@@ -15,8 +16,9 @@ static void append_and_read(struct bs_perf_map *map, struct bs_process_root *roo
 {
     if (write(fd, text, size) != (ssize_t)size)
         abort();
-    bs_perf_map_open(map, getpid(), root);
-    bs_perf_map_read(map);
+    int handle = bs_perf_map_look(map, getpid(), root);
+    bs_perf_map_read(map, handle);
+    bs_close(&handle);
     for (uint64_t address = 1; address; address <<= 1) {
         const char *name = bs_perf_map_find(map, address);
         if (name && strlen(name) >= BS_MAX_NAME)
@@ -30,12 +32,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
     snprintf(path, sizeof(path), "tmp/perf-%d.map", getpid());
     mkdir("tmp", 0700);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    struct bs_process_root *root = bs_process_root_open(".");
+    struct bs_process_root root;
+    bs_process_root_open(&root, ".");
     struct bs_perf_map *map = bs_perf_map_new(getpid(), 1);
-    append_and_read(map, root, fd, input, size / 2);
-    append_and_read(map, root, fd, input + size / 2, size - size / 2);
+    append_and_read(map, &root, fd, input, size / 2);
+    append_and_read(map, &root, fd, input + size / 2, size - size / 2);
     bs_perf_map_free(map);
-    bs_process_root_release(root);
+    close(root.fd);
     close(fd);
     return 0;
 }

@@ -36,10 +36,9 @@ static int32_t frame_size_at(const struct bs_module *module, uint64_t offset)
     return (int32_t)((module->version + offset) % rule_count);
 }
 
-struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset)
+struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
 {
     static struct bs_rule rule;
-    (void)modules;
     questions++;
     rule.cfa.operand = frame_size_at(module, file_offset);
     return (struct bs_code){.name = name_at(module, file_offset), .rule = &rule};
@@ -50,7 +49,7 @@ static void pass(struct bs_code_cache *cache, struct bs_module modules[2])
     questions = 0;
     for (uint64_t i = 0; i < 2 * address_count; i++) {
         struct bs_module *module = &modules[i % 2];
-        const struct bs_cached_code *code = bs_code_cache_find(cache, NULL, module, i / 2);
+        const struct bs_cached_code *code = bs_code_cache_find(cache, module, i / 2);
         if (code->name != name_at(module, i / 2) || code->rule->cfa.operand != frame_size_at(module, i / 2))
             exit(1);
         most_bytes = MAX(most_bytes, cache->capacity * sizeof(*cache->slots) + cache->rules.bytes);

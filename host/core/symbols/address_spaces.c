@@ -12,16 +12,54 @@
 
 enum {
     SECOND = 1000000000,
-    PERF_MAP_OPEN_INTERVAL = SECOND / 100
+    /* A process is there until its parent has waited for it, so after an exit we look this many times. */
+    LOOKS_AFTER_EXIT = 10,
+    /* In case that took longer, we also look at this many quiet processes each time, in turn. */
+    QUIET_LOOKS = 16,
 };
 
 struct bs_process {
     pid_t pid;                      /* the key */
     struct bs_address_space *space; /* the present one */
-    bool may_have_ended;
-    uint64_t ended; /* by this time, or FOREVER */
-    bool is_target; /* so it is followed from its next record on, even if its space is not yet */
+    struct bs_process_queue *queue;
+    TAILQ_ENTRY(bs_process) link;
+    unsigned looks_left; /* at whether it has ended */
+    uint64_t ended;      /* by this time, or FOREVER */
+    bool is_target;      /* so it is followed from its next record on, even if its space is not yet */
 };
+
+struct bs_scan_request {
+    struct bs_request request;
+    /* For `finish` alone. The space is NULL once the answer would be out of date. */
+    struct bs_address_spaces *spaces;
+    struct bs_address_space *space;
+    pid_t tid;
+    bs_bytes maps;
+};
+
+int bs_address_spaces_open(struct bs_address_spaces *spaces, const char *symfs, struct bs_error *error)
+{
+    TAILQ_INIT(&spaces->changed);
+    TAILQ_INIT(&spaces->quiet);
+    if (bs_modules_open(&spaces->modules, &spaces->requests, symfs, error) < 0)
+        return -1;
+    return bs_requests_open(&spaces->requests, error);
+}
+
+static void move_to(struct bs_process *process, struct bs_process_queue *queue)
+{
+    if (process->queue)
+        TAILQ_REMOVE(process->queue, process, link);
+    if ((process->queue = queue))
+        TAILQ_INSERT_TAIL(queue, process, link);
+}
+
+static void give_up_scan(struct bs_address_space *space)
+{
+    if (space->scan)
+        space->scan->space = NULL;
+    space->scan = NULL;
+}
 
 static struct timespec file_time(uint64_t time)
 {
@@ -56,7 +94,8 @@ static void free_spaces(struct bs_address_space *space)
         drop_regions(space, FOREVER);
         free(space->regions.items);
         bs_process_root_release(space->root);
-        bs_perf_map_free(space->perf_map);
+        bs_jit_names_free(space->jit_names);
+        give_up_scan(space);
         free(space);
     }
 }
@@ -78,6 +117,8 @@ static struct bs_address_space *begin_space(struct bs_process *process, const st
         .start_time = model ? model->start_time : 0,
         .root = model ? bs_process_root_share(model->root) : NULL,
     };
+    if (process->space)
+        give_up_scan(process->space);
     process->ended = FOREVER;
     return process->space = space;
 }
@@ -89,10 +130,12 @@ static struct bs_process *find_process(struct bs_address_spaces *spaces, pid_t p
 
 static void remove_process(struct bs_address_spaces *spaces, struct bs_process *process)
 {
+    move_to(process, NULL);
     free_spaces(process->space);
     bs_hash_table_remove(&spaces->processes, process, sizeof(*process));
 }
 
+/* For a process that is about to change. */
 static struct bs_process *get_process(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error)
 {
     size_t extra = sizeof(struct bs_process) - sizeof(pid);
@@ -101,18 +144,30 @@ static struct bs_process *get_process(struct bs_address_spaces *spaces, pid_t pi
         bs_fail_memory(error);
         return NULL;
     }
+    move_to(process, &spaces->changed);
     if (process->space)
         return process;
-    process->may_have_ended = true; /* its exit may be behind us already */
+    process->looks_left = 1; /* its exit may be behind us already */
     if (begin_space(process, NULL, 0, error))
         return process;
     remove_process(spaces, process);
     return NULL;
 }
 
-/* Copies the path and shares the module. */
-static int push_region(struct bs_address_space *space, struct bs_region region, struct bs_error *error)
+static bool may_be_compiled_at_run_time(const struct bs_region *region)
 {
+    if (region->module)
+        return bs_module_is_placeholder(region->module);
+    return strcmp(region->path, "[vsyscall]") != 0;
+}
+
+/* Copies the path and shares the module. */
+static int push_region(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                       struct bs_region region, struct bs_error *error)
+{
+    if (!space->jit_names && may_be_compiled_at_run_time(&region) &&
+        !(space->jit_names = bs_jit_names_new(&spaces->requests, space->pid, space->start_time)))
+        return bs_fail_memory(error);
     if (!(region.path = strdup(region.path)))
         return bs_fail_memory(error);
     struct bs_region *slot = BS_PUSH(&space->regions, error);
@@ -131,66 +186,93 @@ static int add_region(struct bs_address_spaces *spaces, struct bs_address_space 
     struct bs_region region = {mapped->start,        mapped->limit,  mapped->path[0] ? mapped->offset : 0,
                                (char *)mapped->path, .since = since, .until = FOREVER};
     region.serial = ++spaces->last_serial;
-    if (bs_modules_acquire(&spaces->modules, mapped, space->root, &region.module, error) < 0)
+    if (bs_modules_acquire(&spaces->modules, space->pid, mapped, &space->root, &region.module, error) < 0)
         return -1;
-    int result = push_region(space, region, error);
+    int result = push_region(spaces, space, region, error);
     bs_module_release(region.module);
     return result;
 }
 
-struct proc_scan {
-    struct bs_address_spaces *spaces;
-    struct bs_address_space *space;
-};
-
-static int add_scanned_region(void *context, const struct bs_mapped *mapped, struct bs_error *error)
+static void scan_proc(struct bs_job *job)
 {
-    struct proc_scan *scan = context;
-    return add_region(scan->spaces, scan->space, mapped, 0, error);
+    struct bs_scan_request *scan = (struct bs_scan_request *)job;
+    scan->tid = bs_proc_living_thread(scan->tid);
+    bs_request_root(&scan->request, scan->tid);
+    bs_proc_maps(scan->tid, &scan->maps);
+}
+
+static int finish_scan(struct bs_request *request, struct bs_error *error)
+{
+    struct bs_scan_request *scan = (struct bs_scan_request *)request;
+    struct bs_address_space *space = scan->space;
+    if (space)
+        space->scan = NULL;
+    if (!space || !request->has_run)
+        return 0;
+    space->is_followed = true;
+    space->tid = scan->tid;
+    bs_request_take_root(request, &space->root);
+    struct bs_mapped mapped = {.tid = scan->tid, .when = file_time(bs_kernel_now())};
+    int result = 0;
+    for (size_t position = 0; result == 0 && bs_proc_next_mapping(&scan->maps, &position, &mapped);)
+        result = add_region(scan->spaces, space, &mapped, 0, error);
+    space->seen = bs_kernel_now();
+    for (size_t i = 0; i < space->regions.count; i++)
+        space->regions.items[i].seen = space->seen;
+    return result;
+}
+
+static void free_scan(struct bs_job *job)
+{
+    free(((struct bs_scan_request *)job)->maps.items);
+    free(job);
 }
 
 static int follow(struct bs_address_spaces *spaces, struct bs_process *process, struct bs_error *error)
 {
+    static const struct bs_request_type type = {sizeof(struct bs_scan_request), scan_proc, finish_scan,
+                                                free_scan};
     struct bs_address_space *space = process->space;
     process->is_target = true;
     if (space->is_followed)
         return 0;
-    space->is_followed = true;
-    space->tid = bs_proc_living_thread(space->pid);
-    bs_process_root_update(&space->root, space->tid);
-    int result = bs_proc_mappings(space->tid, add_scanned_region, &(struct proc_scan){spaces, space}, error);
-    space->seen = bs_kernel_now();
-    for (size_t i = 0; i < space->regions.count; i++)
-        space->regions.items[i].seen = space->seen;
-    return result < 0 ? -1 : 1;
+    struct bs_subject subject = {BS_OF_PROCESS, (uint64_t)space->pid, 0};
+    struct bs_scan_request *scan = bs_requests_begin(&spaces->requests, &type, subject, space->root);
+    if (!scan)
+        return 0;
+    scan->spaces = spaces;
+    scan->space = space;
+    scan->tid = space->pid;
+    space->scan = scan;
+    return bs_requests_make(&spaces->requests, &scan->request, error) < 0 ? -1 : space->is_followed;
 }
 
 int bs_address_spaces_follow(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error)
 {
-    struct bs_process *process = get_process(spaces, pid, error);
-    return process ? follow(spaces, process, error) : -1;
+    struct bs_process *process = find_process(spaces, pid);
+    return process || (process = get_process(spaces, pid, error)) ? follow(spaces, process, error) : -1;
+}
+
+bool bs_address_spaces_is_target(struct bs_address_spaces *spaces, pid_t pid)
+{
+    if (pid <= 0 || spaces->follows_all)
+        return pid > 0;
+    const struct bs_process *process = find_process(spaces, pid);
+    return process && process->is_target;
 }
 
 /* The present space of `pid` if it is to be followed, or else NULL. */
 static int target_space(struct bs_address_spaces *spaces, pid_t pid, struct bs_address_space **space,
                         struct bs_error *error)
 {
-    struct bs_process *process = find_process(spaces, pid);
     *space = NULL;
-    if (pid <= 0 || !(spaces->follows_all || (process && process->is_target)))
+    if (!bs_address_spaces_is_target(spaces, pid))
         return 0;
-    if (!(process = get_process(spaces, pid, error)) || follow(spaces, process, error) < 0)
+    struct bs_process *process = get_process(spaces, pid, error);
+    if (!process || follow(spaces, process, error) < 0)
         return -1;
     *space = process->space;
     return 0;
-}
-
-static void open_perf_map(struct bs_address_space *space, uint64_t time)
-{
-    if (!space->perf_map && !(space->perf_map = bs_perf_map_new(space->pid, space->start_time)))
-        return;
-    space->perf_map_opened = time;
-    bs_perf_map_open(space->perf_map, space->tid, space->root);
 }
 
 /* A JIT compiler flips the same pages between writable and executable all the time, and each flip is a
@@ -209,6 +291,16 @@ static bool repeats_anonymous(const struct bs_address_space *space, const struct
     return false;
 }
 
+static void end_covered_regions(struct bs_address_space *space, const struct bs_mapped *mapped, uint64_t time)
+{
+    for (size_t i = 0; i < space->regions.count; i++) {
+        struct bs_region *region = &space->regions.items[i];
+        /* What /proc showed afterwards was this mapping or a later one, and says nothing of earlier times. */
+        if (region->until == FOREVER && region->start >= mapped->start && region->limit <= mapped->limit)
+            region->until = region->seen > time ? 0 : time;
+    }
+}
+
 int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs_mapped *mapped,
                           uint64_t time, struct bs_error *error)
 {
@@ -217,19 +309,19 @@ int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs
         return -1;
     if (!space)
         return 0;
-    if (!mapped->path[0] && time > space->perf_map_opened + PERF_MAP_OPEN_INTERVAL)
-        open_perf_map(space, bs_kernel_now());
-    if (repeats_anonymous(space, mapped))
+    if (!space->is_followed) {
+        give_up_scan(space);
         return 0;
-    for (size_t i = 0; i < space->regions.count; i++) {
-        struct bs_region *region = &space->regions.items[i];
-        /* What /proc showed afterwards was this mapping or a later one, and says nothing of earlier times. */
-        if (region->until == FOREVER && region->start >= mapped->start && region->limit <= mapped->limit)
-            region->until = region->seen > time ? 0 : time;
     }
-    bs_process_root_update(&space->root, mapped->tid);
     mapped->when = file_time(time);
-    return add_region(spaces, space, mapped, time, error);
+    if (!repeats_anonymous(space, mapped)) {
+        end_covered_regions(space, mapped, time);
+        if (add_region(spaces, space, mapped, time, error) < 0)
+            return -1;
+    }
+    if (!mapped->path[0])
+        bs_jit_names_expect(space->jit_names, space->tid, &space->root, time);
+    return 0;
 }
 
 int bs_address_spaces_fork(struct bs_address_spaces *spaces, pid_t parent, pid_t pid, uint64_t time,
@@ -247,7 +339,7 @@ int bs_address_spaces_fork(struct bs_address_spaces *spaces, pid_t parent, pid_t
     space->is_followed = model && model->regions.count;
     for (size_t i = 0; model && i < model->regions.count; i++)
         if (model->regions.items[i].until == FOREVER &&
-            push_region(space, model->regions.items[i], error) < 0)
+            push_region(spaces, space, model->regions.items[i], error) < 0)
             return -1;
     return 0;
 }
@@ -279,8 +371,10 @@ int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, uint64_t
 void bs_address_spaces_exit(struct bs_address_spaces *spaces, pid_t pid)
 {
     struct bs_process *process = find_process(spaces, pid);
-    if (process)
-        process->may_have_ended = true;
+    if (!process)
+        return;
+    process->looks_left = LOOKS_AFTER_EXIT;
+    move_to(process, &spaces->changed);
 }
 
 static bool has_ended(pid_t pid)
@@ -292,7 +386,9 @@ int bs_address_spaces_invalidate(struct bs_address_spaces *spaces, uint64_t time
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process) {
-        process->may_have_ended = true;
+        process->looks_left = 1;
+        move_to(process, &spaces->changed);
+        give_up_scan(process->space);
         if (process->space->is_followed && !has_ended(process->pid) &&
             !begin_space(process, process->space, time, error))
             return -1;
@@ -317,16 +413,12 @@ const struct bs_region *bs_address_space_region(struct bs_address_space *space, 
 
 const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t address, uint64_t time)
 {
-    if (time >= space->perf_map_read) {
-        space->perf_map_read = bs_kernel_now();
-        open_perf_map(space, space->perf_map_read);
-        if (space->perf_map)
-            bs_perf_map_read(space->perf_map);
-    }
-    return space->perf_map ? bs_perf_map_find(space->perf_map, address) : NULL;
+    return space->jit_names ? bs_jit_names_find(space->jit_names, space->tid, &space->root, address, time)
+                            : NULL;
 }
 
-static void forget_history(struct bs_process *process, uint64_t time)
+/* Says whether some is left. */
+static bool forget_history(struct bs_process *process, uint64_t time)
 {
     for (struct bs_address_space *space = process->space; space; space = space->earlier) {
         drop_regions(space, time < FOREVER ? time : FOREVER - 1);
@@ -335,28 +427,55 @@ static void forget_history(struct bs_process *process, uint64_t time)
             space->earlier = NULL;
         }
     }
+    for (size_t i = 0; i < process->space->regions.count; i++)
+        if (process->space->regions.items[i].until != FOREVER)
+            return true;
+    return process->space->earlier != NULL;
+}
+
+/* Those that have ended do not count, so it keeps up however many there are. */
+static void look_at_quiet_processes(struct bs_address_spaces *spaces)
+{
+    struct bs_process *process, *first_alive = NULL;
+    for (int alive = 0; alive < QUIET_LOOKS && (process = TAILQ_FIRST(&spaces->quiet)) != first_alive;) {
+        if (has_ended(process->pid)) {
+            process->ended = bs_kernel_now();
+            move_to(process, &spaces->changed);
+        } else {
+            first_alive = alive++ ? first_alive : process;
+            move_to(process, &spaces->quiet);
+        }
+    }
+}
+
+static void forget_process(struct bs_address_spaces *spaces, struct bs_process *process, uint64_t time)
+{
+    /* Records tell only of threads, and a process can outlive its first. */
+    if (process->looks_left && process->ended == FOREVER && has_ended(process->pid))
+        process->ended = bs_kernel_now();
+    process->looks_left -= process->looks_left > 0;
+    if (process->ended < time)
+        remove_process(spaces, process);
+    else if (!forget_history(process, time) && !process->looks_left && process->ended == FOREVER)
+        move_to(process, &spaces->quiet);
 }
 
 void bs_address_spaces_forget(struct bs_address_spaces *spaces, uint64_t time)
 {
-    struct bs_process *process;
-    BS_HASH_TABLE_FOR_EACH (&spaces->processes, process) {
-        /* Records tell only of threads, and a process can outlive its first. */
-        if (process->may_have_ended && process->ended == FOREVER && has_ended(process->pid))
-            process->ended = bs_kernel_now();
-        if (process->ended >= time)
-            forget_history(process, time);
-        else
-            remove_process(spaces, process);
+    look_at_quiet_processes(spaces);
+    for (struct bs_process *process = TAILQ_FIRST(&spaces->changed), *next; process; process = next) {
+        next = TAILQ_NEXT(process, link);
+        forget_process(spaces, process, time);
     }
     bs_modules_trim(&spaces->modules);
 }
 
-void bs_address_spaces_free(struct bs_address_spaces *spaces)
+void bs_address_spaces_close(struct bs_address_spaces *spaces)
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process)
         free_spaces(process->space);
     bs_hash_table_free(&spaces->processes);
-    bs_modules_free(&spaces->modules);
+    bs_requests_close(&spaces->requests);
+    bs_modules_close(&spaces->modules);
 }

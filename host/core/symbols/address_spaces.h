@@ -3,8 +3,8 @@
 #define BS_ADDRESS_SPACES_H
 
 #include "core/base/array.h"
+#include "core/symbols/jit_names.h"
 #include "core/symbols/modules.h"
-#include "core/symbols/perf_map.h"
 #include "core/symbols/region_index.h"
 
 struct bs_region {
@@ -28,17 +28,28 @@ struct bs_address_space {
     BS_ARRAY(struct bs_region) regions; /* oldest first */
     struct bs_region_index index;
     struct bs_process_root *root;
-    struct bs_perf_map *perf_map;
-    uint64_t perf_map_opened, perf_map_read;
+    struct bs_scan_request *scan;   /* of /proc, while that has not answered */
+    struct bs_jit_names *jit_names; /* NULL unless it has had code that is no ELF file's */
 };
 
-/* A zeroed value is empty. */
+TAILQ_HEAD(bs_process_queue, bs_process);
+
+/* A zeroed value can be closed. */
 struct bs_address_spaces {
+    struct bs_requests requests;
     struct bs_hash_table processes; /* by pid */
+    /* Each process is in one. Only those that have changed lately can have something to forget. */
+    struct bs_process_queue changed, quiet;
     struct bs_modules modules;
     bool follows_all;
     uint64_t last_serial; /* of a region */
 };
+
+int bs_address_spaces_open(struct bs_address_spaces *spaces, const char *symfs, struct bs_error *error);
+void bs_address_spaces_close(struct bs_address_spaces *spaces);
+
+/* Whether the mappings of a process are of interest. */
+bool bs_address_spaces_is_target(struct bs_address_spaces *spaces, pid_t pid);
 
 int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs_mapped *mapped,
                           uint64_t time, struct bs_error *error);
@@ -52,8 +63,9 @@ void bs_address_spaces_exit(struct bs_address_spaces *spaces, pid_t pid); /* of 
 int bs_address_spaces_invalidate(struct bs_address_spaces *spaces, uint64_t time, struct bs_error *error);
 
 /*
- * Reads the present space of `pid` from /proc unless it is followed already, and returns 1 if so. The process
- * may have changed just before, which only the records will tell: apply them before using the space.
+ * Reads the present space of `pid` from /proc unless it is followed already or does not answer, and returns 1
+ * if so. The process may have changed just before, which only the records will tell: apply them before using
+ * the space.
  */
 int bs_address_spaces_follow(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error);
 
@@ -63,7 +75,7 @@ const struct bs_region *bs_address_space_region(struct bs_address_space *space, 
                                                 uint64_t time);
 const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t address, uint64_t time);
 
+/* Takes time for the processes that have changed, however many others there are. */
 void bs_address_spaces_forget(struct bs_address_spaces *spaces, uint64_t time);
-void bs_address_spaces_free(struct bs_address_spaces *spaces);
 
 #endif

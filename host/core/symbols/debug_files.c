@@ -14,9 +14,9 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
-/* No ring is drained during a download, so a session spends only so long on them. */
+/* A download goes on after its session has closed. */
 enum {
-    MAX_DOWNLOAD_SECONDS = 30
+    MAX_DOWNLOAD_SECONDS = 120
 };
 
 struct wanted {
@@ -44,7 +44,7 @@ static int accept_file(int fd, const struct wanted *wanted)
     Elf *elf = fd >= 0 ? bs_elf_open(fd) : NULL;
     bool matches = elf && bs_elf_section(elf, wanted->symbols ? ".symtab" : ".text") &&
                    (binary->build_id.text[0] ? strcmp(bs_elf_build_id(elf).text, binary->build_id.text) == 0
-                                             : binary->debug_link && has_crc(fd, binary->debug_crc));
+                                             : binary->link.name[0] && has_crc(fd, binary->link.crc));
     elf_end(elf);
     if (!matches)
         bs_close(&fd);
@@ -69,12 +69,12 @@ static int try_path(const struct bs_process_root *root, const struct wanted *wan
 static int search_root(const struct bs_process_root *root, const struct wanted *wanted)
 {
     const char *id = wanted->binary->build_id.text, *path = wanted->binary->path,
-               *link = wanted->binary->debug_link;
+               *link = wanted->binary->link.name;
     int fd = id[0] ? try_path(root, wanted, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2) : -1;
     if (fd >= 0 || path[0] != '/')
         return fd;
     int folder = (int)(strrchr(path, '/') - path);
-    if (link && !strchr(link, '/')) {
+    if (link[0] && !strchr(link, '/')) {
         fd = try_path(root, wanted, "%.*s/%s", folder, path, link);
         fd = fd >= 0 ? fd : try_path(root, wanted, "%.*s/.debug/%s", folder, path, link);
         fd = fd >= 0 ? fd : try_path(root, wanted, DEBUG_FOLDER "%.*s/%s", folder, path, link);
@@ -82,13 +82,13 @@ static int search_root(const struct bs_process_root *root, const struct wanted *
     return fd >= 0 ? fd : try_path(root, wanted, DEBUG_FOLDER "%s.debug", path);
 }
 
-static int search_symfs(const struct bs_debug_search *search, const struct wanted *wanted)
+static int search_symfs(const struct bs_process_root *symfs, const struct wanted *wanted)
 {
     const char *path = wanted->binary->path;
-    if (!search->symfs || path[0] != '/')
+    if (!symfs || path[0] != '/')
         return -1;
-    int fd = try_path(search->symfs, wanted, "%s", path);
-    return fd >= 0 ? fd : try_path(search->symfs, wanted, "%s", strrchr(path, '/'));
+    int fd = try_path(symfs, wanted, "%s", path);
+    return fd >= 0 ? fd : try_path(symfs, wanted, "%s", strrchr(path, '/'));
 }
 
 /* Declared here, so that the build needs no header of libdebuginfod. */
@@ -128,35 +128,39 @@ static int fetch(const struct wanted *wanted, double deadline)
     return fd;
 }
 
-static int search_servers(struct bs_debug_search *search, const struct wanted *wanted)
+bool bs_debug_files_have_servers(void)
 {
     const char *servers = secure_getenv("DEBUGINFOD_URLS");
-    double left = MAX_DOWNLOAD_SECONDS - search->seconds_downloading;
-    if (!servers || !servers[strspn(servers, " ")] || !wanted->binary->build_id.text[0] || left <= 0)
-        return -1;
-    if (!bs_lazy_library_load(&debuginfod_library))
-        return -1;
-    double start = bs_clock_seconds(CLOCK_MONOTONIC);
-    int fd = fetch(wanted, start + left);
-    search->seconds_downloading += bs_clock_seconds(CLOCK_MONOTONIC) - start;
-    return accept_file(fd, wanted);
+    return servers && servers[strspn(servers, " ")];
 }
 
-int bs_debug_files_find(struct bs_debug_search *search, const struct bs_binary *binary)
+static int search_servers(const struct wanted *wanted)
+{
+    if (!bs_debug_files_have_servers() || !wanted->binary->build_id.text[0] ||
+        !bs_lazy_library_load(&debuginfod_library))
+        return -1;
+    return accept_file(fetch(wanted, bs_clock_seconds(CLOCK_MONOTONIC) + MAX_DOWNLOAD_SECONDS), wanted);
+}
+
+int bs_debug_files_find(const struct bs_process_root *symfs, const struct bs_binary *binary)
 {
     struct wanted wanted = {binary, .symbols = true};
-    int fd = search_symfs(search, &wanted);
-    if (fd < 0 && search->symfs)
-        fd = search_root(search->symfs, &wanted);
-    if (fd < 0 && binary->root)
+    int fd = search_symfs(symfs, &wanted);
+    if (fd < 0 && symfs)
+        fd = search_root(symfs, &wanted);
+    if (fd < 0 && binary->root->fd >= 0)
         fd = search_root(binary->root, &wanted);
-    fd = fd >= 0 ? fd : search_root(NULL, &wanted);
-    return fd >= 0 ? fd : search_servers(search, &wanted);
+    return fd >= 0 ? fd : search_root(NULL, &wanted);
 }
 
-int bs_debug_files_find_copy(struct bs_debug_search *search, const struct bs_binary *binary)
+int bs_debug_files_download(const struct bs_binary *binary)
+{
+    return search_servers(&(struct wanted){binary, .symbols = true});
+}
+
+int bs_debug_files_find_copy(const struct bs_process_root *symfs, const struct bs_binary *binary)
 {
     struct wanted wanted = {binary, .symbols = false};
-    int fd = search_symfs(search, &wanted);
-    return fd >= 0 ? fd : search_servers(search, &wanted);
+    int fd = search_symfs(symfs, &wanted);
+    return fd >= 0 ? fd : search_servers(&wanted);
 }

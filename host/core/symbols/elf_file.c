@@ -99,6 +99,14 @@ struct bs_build_id bs_elf_build_id(Elf *elf)
     return build_id_from(bytes, size > 0 ? (size_t)size : 0);
 }
 
+struct bs_debug_link bs_elf_debug_link(Elf *elf)
+{
+    struct bs_debug_link link = {0};
+    const char *name = dwelf_elf_gnu_debuglink(elf, &link.crc);
+    snprintf(link.name, sizeof(link.name), "%s", name ? name : "");
+    return link;
+}
+
 const char *bs_elf_section_name(Elf *elf, const GElf_Shdr *header)
 {
     size_t names;

@@ -3,6 +3,7 @@
 #define BS_ELF_FILE_H
 
 #include <gelf.h>
+#include <limits.h>
 #include <stdbool.h>
 
 /* The most that we read from one file: its symbols, their names and its unwinding tables together. */
@@ -20,6 +21,14 @@ struct bs_build_id {
 Elf *bs_elf_open(int fd);
 
 struct bs_build_id bs_elf_build_id(Elf *elf);
+
+/* What .gnu_debuglink says of the file that has the symbols. */
+struct bs_debug_link {
+    char name[NAME_MAX + 1]; /* empty for none */
+    uint32_t crc;
+};
+
+struct bs_debug_link bs_elf_debug_link(Elf *elf);
 
 /* The first section of that name that has contents, or NULL. */
 Elf_Scn *bs_elf_section(Elf *elf, const char *name);

@@ -23,9 +23,25 @@ enum bs_way {
     BS_WAYS,
 };
 
-/* A descriptor, or -1. It is of the inode that was mapped, and not of a successor with the same number. */
-int bs_mapped_file_open(const struct bs_mapped *mapped, const struct bs_process_root *root, enum bs_way way,
-                        struct stat *status);
+/* A handle of what may be the mapped file, or -1. It can block. */
+int bs_mapped_file_find(const struct bs_mapped *mapped, const struct bs_process_root *root, enum bs_way way);
+
+/* What tells a file from others, and from what it was before. */
+struct bs_file_facts {
+    struct stat status;
+    uint32_t generation; /* 0 is unknown */
+    bool is_local;       /* so that asking for its status needs no server */
+};
+
+/*
+ * A descriptor of the handle's file, if that is the inode that was mapped and not a successor with the same
+ * number; or -1. It can block.
+ */
+int bs_mapped_file_open(const struct bs_mapped *mapped, int handle, enum bs_way way,
+                        struct bs_file_facts *facts);
+
+/* Whether a file that was opened earlier is surely the mapped one, and has not changed. It never blocks. */
+bool bs_mapped_file_is_known(const struct bs_mapped *mapped, int handle, const struct bs_file_facts *facts);
 
 /* A copy of our own vDSO, which is that of every 64-bit process; or -1. */
 int bs_mapped_file_open_vdso(struct stat *status);

@@ -1,330 +1,414 @@
 #include "core/symbols/modules.h"
 
-#include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/symbols/cfi.h"
-#include "core/symbols/elf_symbols.h"
+#include "core/symbols/module_requests.h"
 #include "core/system/descriptors.h"
 
 enum {
     MAX_IDLE_MODULES = 64,
-    MAX_SEGMENTS = 16,
-    /* Holding a file open does not keep `cp` from overwriting it, so one this small is read at once. */
-    SMALL_FILE_BYTES = 256 << 10,
     ENTRY_CODE_BYTES = 128,
-    /* arm64's PLT opens with the way into the dynamic linker, which pushes registers. */
-    PLT_HEADER_BYTES = 32,
 };
 
-/* One version of one file. For the vDSO, nothing is set. */
+/* One version of one file. The vDSO has nothing set, and a placeholder only a number in `inode`. */
 struct identity {
     uint64_t device, inode, size;
     struct timespec changed;
 };
 
-struct segment {
-    uint64_t offset, size, address;
+/* The module that was last found for a mapping with these numbers, which need not be those of stat(2). */
+struct recent_module {
+    struct mapped_numbers {
+        uint64_t device, inode;
+    } numbers;
+    struct bs_module *module;
+};
+
+/* What a module needs next. */
+enum module_step {
+    FIND, /* It is a placeholder, which stands for a mapping until we know what file that has. */
+    FOUND,
+    READ,
+    SEARCH,
+    DOWNLOAD,
+    COMPLETE,
 };
 
 struct bs_module {
     struct identity identity; /* the key */
-    uint64_t last_use, version;
+    struct bs_modules *modules;
+    uint64_t version;
     unsigned users;
-    struct bs_binary binary;
+    struct bs_module_queue *queue; /* in which it is while it has no users */
+    TAILQ_ENTRY(bs_module) link;
+    enum module_step step;
+    bool is_asking;
 
-    int fd; /* until it has been read */
-    struct stat status;
-    bool is_read, has_searched;
-    Elf *elf, *debug_elf;
-    struct segment segments[MAX_SEGMENTS];
-    size_t segment_count;
-    uint64_t entry, stubs_start, stubs_limit;
-    struct bs_elf_symbols functions, debug_functions;
-    struct bs_cfi cfi;
+    pid_t pid;
+    struct bs_mapped mapped; /* its first mapping, with a path of its own */
+    struct bs_process_root *root;
+    struct bs_module *found; /* by a placeholder; or NULL */
+
+    int handle; /* or -1 */
+    struct bs_file_facts facts;
+    struct bs_build_id build_id;
+    struct bs_elf_contents contents, debug;
 };
 
-static struct bs_build_id read_build_id(int fd, bool *is_elf)
+int bs_modules_open(struct bs_modules *modules, struct bs_requests *requests, const char *symfs,
+                    struct bs_error *error)
 {
-    Elf *elf = bs_elf_open(fd);
-    struct bs_build_id id = elf ? bs_elf_build_id(elf) : (struct bs_build_id){""};
-    *is_elf = elf != NULL;
-    elf_end(elf);
-    return id;
-}
-
-static void forget_contents(struct bs_module *module)
-{
-    bs_elf_symbols_free(&module->functions);
-    bs_cfi_free(&module->cfi);
-    elf_end(module->elf);
-    module->elf = NULL;
-    module->binary.debug_link = NULL;
-    module->segment_count = 0;
-}
-
-static void read_segments(struct bs_module *module)
-{
-    GElf_Ehdr header;
-    GElf_Phdr segment;
-    module->entry = gelf_getehdr(module->elf, &header) ? header.e_entry : 0;
-    for (int i = 0; module->segment_count < MAX_SEGMENTS && gelf_getphdr(module->elf, i, &segment); i++)
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
-            module->segments[module->segment_count++] =
-                (struct segment){segment.p_offset, segment.p_filesz, segment.p_vaddr};
-}
-
-static void find_stubs(struct bs_module *module)
-{
-    GElf_Shdr header;
-    if (!gelf_getshdr(bs_elf_section(module->elf, ".plt"), &header))
-        return;
-    module->stubs_start = header.sh_addr + PLT_HEADER_BYTES;
-    module->stubs_limit = header.sh_addr + header.sh_size;
-}
-
-static bool was_overwritten(const struct bs_module *module)
-{
-    struct stat now;
-    if (fstat(module->fd, &now) < 0 || now.st_size != module->status.st_size)
-        return true;
-    if (memcmp(&now.st_mtim, &module->status.st_mtim, sizeof(now.st_mtim)) == 0)
-        return false;
-    bool is_elf;
-    const char *id = module->binary.build_id.text;
-    return !id[0] || strcmp(read_build_id(module->fd, &is_elf).text, id) != 0;
-}
-
-/* Takes all that is needed from the file, and closes it. */
-static void read_contents(struct bs_module *module)
-{
-    module->elf = module->fd >= 0 ? bs_elf_open(module->fd) : NULL;
-    if (module->elf) {
-        read_segments(module);
-        find_stubs(module);
-        module->binary.debug_link = dwelf_elf_gnu_debuglink(module->elf, &module->binary.debug_crc);
-        bs_elf_symbols_read(&module->functions, module->elf);
-        bs_cfi_read(&module->cfi, module->elf);
-        elf_cntl(module->elf, ELF_C_FDDONE);
-        if (was_overwritten(module))
-            forget_contents(module);
-    }
-    bs_close(&module->fd);
-}
-
-static void read_module(struct bs_modules *modules, struct bs_module *module)
-{
-    module->is_read = true;
-    module->version = ++modules->last_version;
-    read_contents(module);
-    if (module->elf || !module->binary.build_id.text[0])
-        return;
-    module->fd = bs_debug_files_find_copy(&modules->search, &module->binary);
-    if (module->fd >= 0 && fstat(module->fd, &module->status) < 0)
-        bs_close(&module->fd);
-    read_contents(module);
-}
-
-static void read_debug_file(struct bs_modules *modules, struct bs_module *module)
-{
-    module->has_searched = true;
-    module->version = ++modules->last_version;
-    int fd = bs_debug_files_find(&modules->search, &module->binary);
-    module->debug_elf = fd >= 0 ? bs_elf_open(fd) : NULL;
-    if (module->debug_elf) {
-        bs_elf_symbols_read(&module->debug_functions, module->debug_elf);
-        elf_cntl(module->debug_elf, ELF_C_FDDONE);
-    }
-    bs_close(&fd);
-}
-
-static void remove_module(struct bs_modules *modules, struct bs_module *module)
-{
-    forget_contents(module);
-    bs_elf_symbols_free(&module->debug_functions);
-    elf_end(module->debug_elf);
-    bs_close(&module->fd);
-    bs_process_root_release(module->binary.root);
-    free(module->binary.path);
-    bs_hash_table_remove(&modules->table, module, sizeof(*module));
-}
-
-static struct bs_module *find(struct bs_modules *modules, const struct identity *identity)
-{
-    return bs_hash_table_find(&modules->table, identity, sizeof(*identity));
-}
-
-static struct bs_module *add(struct bs_modules *modules, const struct identity *identity, const char *path,
-                             const struct bs_build_id *build_id, struct bs_error *error)
-{
-    size_t extra = sizeof(struct bs_module) - sizeof(*identity);
-    struct bs_module *module =
-        bs_hash_table_add(&modules->table, identity, sizeof(*identity), extra, SIZE_MAX);
-    if (module) {
-        module->fd = -1;
-        module->binary = (struct bs_binary){.path = strdup(path), .build_id = *build_id};
-        if (module->binary.path)
-            return module;
-        remove_module(modules, module);
-    }
-    bs_fail_memory(error);
-    return NULL;
-}
-
-/* Takes `fd`. Leaves `*found` NULL if the file is no ELF file. */
-static int take_file(struct bs_modules *modules, const struct bs_mapped *mapped,
-                     const struct identity *identity, int fd, const struct stat *status,
-                     struct bs_module **found, struct bs_error *error)
-{
-    struct bs_module *module = find(modules, identity);
-    bool is_elf = true;
-    struct bs_build_id id = module ? module->binary.build_id : read_build_id(fd, &is_elf);
-    if (is_elf && !module && (module = add(modules, identity, mapped->path, &id, error))) {
-        module->fd = fd;
-        module->status = *status;
-        fd = -1;
-        if (status->st_size <= SMALL_FILE_BYTES)
-            read_module(modules, module);
-    }
-    bs_close(&fd);
-    *found = module;
-    return is_elf && !module ? -1 : 0;
-}
-
-static int find_vdso(struct bs_modules *modules, const struct bs_mapped *mapped, struct bs_module **found,
-                     struct bs_error *error)
-{
-    static const struct identity identity;
-    struct stat status;
-    if (mapped->start <= UINT32_MAX || (*found = find(modules, &identity)))
-        return 0;
-    int fd = bs_mapped_file_open_vdso(&status);
-    return fd < 0 ? 0 : take_file(modules, mapped, &identity, fd, &status, found, error);
-}
-
-static int find_file(struct bs_modules *modules, const struct bs_mapped *mapped,
-                     const struct bs_process_root *root, struct bs_module **found, struct bs_error *error)
-{
-    for (enum bs_way way = 0; way < BS_WAYS && !*found; way++) {
-        struct stat status;
-        int fd = bs_mapped_file_open(mapped, root, way, &status);
-        if (fd < 0)
-            continue;
-        struct identity identity;
-        memset(&identity, 0, sizeof(identity));
-        identity.device = status.st_dev;
-        identity.inode = status.st_ino;
-        identity.size = (uint64_t)status.st_size;
-        identity.changed = status.st_ctim;
-        if (take_file(modules, mapped, &identity, fd, &status, found, error) < 0)
-            return -1;
-    }
+    *modules = (struct bs_modules){.requests = requests};
+    TAILQ_INIT(&modules->released.items);
+    TAILQ_INIT(&modules->idle.items);
+    struct bs_process_root root;
+    if (symfs && (bs_process_root_open(&root, symfs) < 0 || !(modules->symfs = bs_process_root_keep(root))))
+        return bs_fail_errno(error, errno, "cannot look for symbols in %s", symfs);
     return 0;
 }
 
-int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped,
-                       struct bs_process_root *root, struct bs_module **module, struct bs_error *error)
+static void move_to(struct bs_module *module, struct bs_module_queue *queue)
 {
-    *module = NULL;
-    if (strcmp(mapped->path, "[vdso]") == 0 && find_vdso(modules, mapped, module, error) < 0)
-        return -1;
-    if (mapped->inode && find_file(modules, mapped, root, module, error) < 0)
-        return -1;
-    if (!*module)
-        return 0;
-    if ((*module)->users++ == 0) {
-        bs_process_root_release((*module)->binary.root);
-        (*module)->binary.root = bs_process_root_share(root);
+    if (module->queue) {
+        TAILQ_REMOVE(&module->queue->items, module, link);
+        module->queue->count--;
     }
-    (*module)->last_use = ++modules->uses;
-    return 0;
+    if ((module->queue = queue)) {
+        TAILQ_INSERT_TAIL(&queue->items, module, link);
+        queue->count++;
+    }
 }
 
 struct bs_module *bs_module_share(struct bs_module *module)
 {
-    if (module)
-        module->users++;
+    if (module && module->users++ == 0)
+        move_to(module, NULL);
     return module;
 }
 
 void bs_module_release(struct bs_module *module)
 {
-    if (module)
-        module->users--;
+    if (module && --module->users == 0)
+        move_to(module, &module->modules->released);
 }
 
-/* Of the idle modules and one more, removes that which was used longest ago. */
-static void remove_oldest(struct bs_modules *modules, struct bs_module *idle[MAX_IDLE_MODULES],
-                          struct bs_module *another)
+static struct recent_module *find_recent(struct bs_modules *modules, const struct bs_mapped *mapped)
 {
-    struct bs_module **oldest = &another;
-    for (size_t i = 0; i < MAX_IDLE_MODULES; i++)
-        if (idle[i]->last_use < (*oldest)->last_use)
-            oldest = &idle[i];
-    remove_module(modules, *oldest);
-    *oldest = another;
+    struct mapped_numbers numbers = {mapped->device, mapped->inode};
+    return bs_hash_table_find(&modules->recent, &numbers, sizeof(numbers));
+}
+
+static void drop_recent(struct bs_module *module)
+{
+    struct recent_module *recent = find_recent(module->modules, &module->mapped);
+    if (recent && recent->module == module)
+        bs_hash_table_remove(&module->modules->recent, recent, sizeof(*recent));
+}
+
+static void make_recent(struct bs_module *module, const struct bs_mapped *mapped)
+{
+    drop_recent(module);
+    struct mapped_numbers numbers = {module->mapped.device = mapped->device,
+                                     module->mapped.inode = mapped->inode};
+    struct recent_module *recent = bs_hash_table_add(&module->modules->recent, &numbers, sizeof(numbers),
+                                                     sizeof(*recent) - sizeof(numbers), SIZE_MAX);
+    if (recent)
+        recent->module = module;
+}
+
+static void set_root(struct bs_process_root **slot, struct bs_process_root *root)
+{
+    bs_process_root_share(root);
+    bs_process_root_release(*slot);
+    *slot = root;
+}
+
+/* Even a handle keeps a file system from being unmounted. */
+static void let_go_of_files(struct bs_module *module)
+{
+    bs_close(&module->handle);
+    set_root(&module->root, NULL);
+}
+
+static void free_members(struct bs_module *module)
+{
+    bs_elf_contents_free(&module->contents);
+    bs_elf_contents_free(&module->debug);
+    let_go_of_files(module);
+    free((char *)module->mapped.path);
+}
+
+static void remove_module(struct bs_module *module)
+{
+    move_to(module, NULL);
+    drop_recent(module);
+    bs_module_release(module->found);
+    free_members(module);
+    bs_hash_table_remove(&module->modules->table, module, sizeof(*module));
+}
+
+/* The module of that identity, with one more user. A new one is at `step`. */
+static struct bs_module *get(struct bs_modules *modules, const struct identity *identity,
+                             const struct bs_mapped *mapped, enum module_step step, struct bs_error *error)
+{
+    size_t extra = sizeof(struct bs_module) - sizeof(*identity);
+    struct bs_module *module =
+        bs_hash_table_add(&modules->table, identity, sizeof(*identity), extra, SIZE_MAX);
+    if (module && !module->modules) {
+        module->modules = modules;
+        module->step = step;
+        module->handle = -1;
+        module->mapped = *mapped;
+        if (!(module->mapped.path = strdup(mapped->path))) {
+            remove_module(module);
+            module = NULL;
+        }
+    }
+    if (!module)
+        bs_fail_memory(error);
+    return bs_module_share(module);
+}
+
+/* Takes `contents`, which are what the module's step was to read. */
+static void advance(struct bs_module *module, struct bs_elf_contents *contents)
+{
+    *(module->step == READ ? &module->contents : &module->debug) = *contents;
+    *contents = (struct bs_elf_contents){0};
+    module->version = ++module->modules->last_version;
+    module->step++;
+    if (module->debug.elf ||
+        (module->step == DOWNLOAD && !(module->build_id.text[0] && bs_debug_files_have_servers())))
+        module->step = COMPLETE;
+}
+
+static int adopt_file(struct bs_module *placeholder, struct bs_module_request *answer, struct bs_error *error)
+{
+    const struct stat *status = &answer->facts.status;
+    struct identity identity = {status->st_dev, status->st_ino, (uint64_t)status->st_size, status->st_ctim};
+    struct bs_module *module = get(placeholder->modules, &identity, &placeholder->mapped, READ, error);
+    if (!module)
+        return -1;
+    if (module->users == 1)
+        set_root(&module->root, placeholder->root);
+    module->facts = answer->facts;
+    module->build_id = answer->build_id;
+    make_recent(module, &placeholder->mapped);
+    if (module->step == READ && !module->is_asking && answer->contents.elf)
+        advance(module, &answer->contents);
+    if (module->step == READ || module->facts.is_local)
+        bs_request_take_handle(&answer->request, &module->handle);
+    placeholder->found = module;
+    return 0;
+}
+
+static int finish_step(struct bs_request *request, struct bs_error *error)
+{
+    struct bs_module_request *answer = (struct bs_module_request *)request;
+    struct bs_module *module = answer->module;
+    module->is_asking = false;
+    bs_module_release(module);
+    if (!request->has_run)
+        return 0;
+    if (module->step != FIND) {
+        advance(module, &answer->contents);
+        return 0;
+    }
+    module->step = FOUND;
+    bs_request_take_root(request, &module->root);
+    return request->job.returned[BS_FILE_SLOT] < 0 ? 0 : adopt_file(module, answer, error);
+}
+
+static struct bs_subject subject_of(const struct bs_module *module, enum module_step step)
+{
+    const struct bs_mapped *mapped = &module->mapped;
+    uint64_t mount = module->root ? module->root->mount : 0;
+    switch (step) {
+    case FIND:
+        return (struct bs_subject){BS_OF_PROCESS, (uint64_t)module->pid, 0};
+    case SEARCH:
+        return (struct bs_subject){BS_OF_DEBUG_FILE, mount << 32 ^ mapped->device, mapped->inode};
+    case DOWNLOAD:
+        return (struct bs_subject){BS_OF_DOWNLOAD, 0, mapped->inode};
+    default:
+        return (struct bs_subject){BS_OF_FILE, mapped->device, mapped->inode};
+    }
+}
+
+static void fill_request(struct bs_module_request *asked, struct bs_module *module)
+{
+    const struct bs_process_root *symfs = module->modules->symfs;
+    const struct recent_module *recent =
+        module->step == FIND ? find_recent(module->modules, &module->mapped) : NULL;
+    const struct bs_module *model = recent ? recent->module : module;
+    asked->module = bs_module_share(module);
+    snprintf(asked->path, sizeof(asked->path), "%s", module->mapped.path);
+    asked->mapped = module->mapped;
+    asked->mapped.path = asked->path;
+    asked->facts = model->facts;
+    asked->build_id = model->build_id;
+    asked->link = module->contents.link;
+    asked->request.subjects[BS_SUBJECT_FILE] = subject_of(module, READ);
+    asked->request.job.lent[BS_FILE_SLOT] = module->step == READ ? module->handle : -1;
+    asked->request.job.lent[BS_SYMFS_SLOT] = symfs ? symfs->fd : -1;
+}
+
+/* If the module is at that step, tries to take it past. */
+static int take_step(struct bs_module *module, enum module_step step, struct bs_error *error)
+{
+    static void (*const runs[])(struct bs_job *) = {
+        [FIND] = bs_module_request_find,
+        [READ] = bs_module_request_read,
+        [SEARCH] = bs_module_request_search,
+        [DOWNLOAD] = bs_module_request_download,
+    };
+    if (module->step != step)
+        return 0;
+    struct bs_requests *requests = module->modules->requests;
+    requests->misses += module->is_asking;
+    if (module->is_asking || (step == FIND && bs_requests_is_stalled(requests, subject_of(module, READ))))
+        return 0;
+    struct bs_request_type type = {sizeof(struct bs_module_request), runs[step], finish_step,
+                                   bs_module_request_free};
+    struct bs_module_request *asked =
+        bs_requests_begin(requests, &type, subject_of(module, step), module->root);
+    if (!asked)
+        return 0;
+    fill_request(asked, module);
+    module->is_asking = true;
+    return bs_requests_make(requests, &asked->request, error);
+}
+
+static int acquire_vdso(struct bs_modules *modules, const struct bs_mapped *mapped,
+                        struct bs_module **acquired, struct bs_error *error)
+{
+    struct bs_module *module = *acquired = get(modules, &(struct identity){0}, mapped, READ, error);
+    if (!module || module->step != READ)
+        return module ? 0 : -1;
+    struct bs_elf_contents contents = {0};
+    int fd = bs_mapped_file_open_vdso(&module->facts.status);
+    if (fd >= 0 && bs_elf_contents_identify(fd, &module->build_id))
+        bs_elf_contents_read(&contents, fd, &module->facts.status, &module->build_id);
+    bs_close(&fd);
+    advance(module, &contents);
+    return 0;
+}
+
+static int acquire_file(struct bs_modules *modules, pid_t pid, const struct bs_mapped *mapped,
+                        struct bs_process_root **root, struct bs_module **acquired, struct bs_error *error)
+{
+    struct recent_module *recent = find_recent(modules, mapped);
+    if (recent && bs_mapped_file_is_known(mapped, recent->module->handle, &recent->module->facts)) {
+        *acquired = bs_module_share(recent->module);
+        return 0;
+    }
+    struct bs_module *placeholder =
+        get(modules, &(struct identity){.inode = ++modules->last_version}, mapped, FIND, error);
+    if (!placeholder)
+        return -1;
+    placeholder->pid = pid;
+    set_root(&placeholder->root, *root);
+    int result = take_step(placeholder, FIND, error);
+    if (placeholder->step == FIND) {
+        *acquired = placeholder;
+        return result;
+    }
+    set_root(root, placeholder->root);
+    *acquired = bs_module_share(placeholder->found);
+    remove_module(placeholder);
+    return result;
+}
+
+int bs_modules_acquire(struct bs_modules *modules, pid_t pid, const struct bs_mapped *mapped,
+                       struct bs_process_root **root, struct bs_module **module, struct bs_error *error)
+{
+    *module = NULL;
+    if (mapped->inode)
+        return acquire_file(modules, pid, mapped, root, module, error);
+    bool is_our_vdso = strcmp(mapped->path, "[vdso]") == 0 && mapped->start > UINT32_MAX;
+    return is_our_vdso ? acquire_vdso(modules, mapped, module, error) : 0;
 }
 
 void bs_modules_trim(struct bs_modules *modules)
 {
-    struct bs_module *module, *idle[MAX_IDLE_MODULES];
-    size_t idle_count = 0;
-    BS_HASH_TABLE_FOR_EACH (&modules->table, module) {
-        if (module->users)
-            continue;
-        /* A descriptor would keep a file system from being unmounted. */
-        bs_process_root_release(module->binary.root);
-        module->binary.root = NULL;
-        if (!module->elf)
-            remove_module(modules, module);
-        else if (idle_count < MAX_IDLE_MODULES)
-            idle[idle_count++] = module;
+    for (struct bs_module *module; (module = TAILQ_FIRST(&modules->released.items));) {
+        let_go_of_files(module);
+        if (module->contents.elf)
+            move_to(module, &modules->idle);
         else
-            remove_oldest(modules, idle, module);
+            remove_module(module);
     }
+    while (modules->idle.count > MAX_IDLE_MODULES)
+        remove_module(TAILQ_FIRST(&modules->idle.items));
 }
 
-void bs_modules_free(struct bs_modules *modules)
+void bs_modules_close(struct bs_modules *modules)
 {
     struct bs_module *module;
     BS_HASH_TABLE_FOR_EACH (&modules->table, module)
-        remove_module(modules, module);
+        free_members(module);
     bs_hash_table_free(&modules->table);
-    bs_process_root_release(modules->search.symfs);
+    bs_hash_table_free(&modules->recent);
+    bs_process_root_release(modules->symfs);
 }
 
-static struct bs_code code_at(struct bs_modules *modules, struct bs_module *module, uint64_t address)
+/* A failure for want of memory costs names, like a file that cannot be read. */
+static void try_step(struct bs_module *module, enum module_step step)
 {
-    const char *name = bs_elf_symbols_find(&module->functions, address);
-    if (!name && !module->has_searched)
-        read_debug_file(modules, module);
+    struct bs_error ignored;
+    take_step(module, step, &ignored);
+}
+
+static const char *name_at(struct bs_module *module, uint64_t address)
+{
+    const char *name = bs_elf_symbols_find(&module->contents.functions, address);
+    if (name)
+        return name;
+    try_step(module, SEARCH);
+    try_step(module, DOWNLOAD);
+    if (module->step != COMPLETE)
+        module->version = 0;
+    return bs_elf_symbols_find(&module->debug.functions, address);
+}
+
+static struct bs_code code_at(struct bs_module *module, uint64_t address)
+{
+    struct bs_elf_contents *contents = &module->contents;
     return (struct bs_code){
-        .name = name ? name : bs_elf_symbols_find(&module->debug_functions, address),
-        .rule = bs_cfi_find(&module->cfi, address),
-        .is_entry = address - module->entry < ENTRY_CODE_BYTES,
-        .is_stub = address >= module->stubs_start && address < module->stubs_limit,
+        .name = name_at(module, address),
+        .rule = bs_cfi_find(&contents->cfi, address),
+        .is_entry = address - contents->entry < ENTRY_CODE_BYTES,
+        .is_stub = address >= contents->stubs_start && address < contents->stubs_limit,
     };
 }
 
-struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset)
+struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
 {
-    if (!module->is_read)
-        read_module(modules, module);
-    for (size_t i = 0; i < module->segment_count; i++) {
-        const struct segment *segment = &module->segments[i];
+    try_step(module, FIND);
+    module = module->found ? module->found : module;
+    try_step(module, READ);
+    for (size_t i = 0; i < module->contents.segment_count; i++) {
+        const struct bs_code_segment *segment = &module->contents.segments[i];
         if (file_offset - segment->offset < segment->size)
-            return code_at(modules, module, file_offset - segment->offset + segment->address);
+            return code_at(module, file_offset - segment->offset + segment->address);
     }
     return (struct bs_code){0};
 }
 
+bool bs_module_is_placeholder(const struct bs_module *module)
+{
+    return module->step == FIND;
+}
+
 const char *bs_module_build_id(const struct bs_module *module)
 {
-    return module->binary.build_id.text[0] ? module->binary.build_id.text : NULL;
+    const char *id = (module->found ? module->found : module)->build_id.text;
+    return id[0] ? id : NULL;
 }
 
 uint64_t bs_module_version(const struct bs_module *module)
 {
-    return module->version;
+    return (module->found ? module->found : module)->version;
 }

@@ -1,35 +1,59 @@
-/* Mapped ELF files. Each is opened as soon as it is mapped, read when first needed, and shared by all who map
- * it. */
+/*
+ * Mapped ELF files. Each is found as soon as it is mapped, read when first needed, and shared by all who map
+ * it. A module whose file does not answer knows nothing until it does.
+ */
 #ifndef BS_MODULES_H
 #define BS_MODULES_H
+
+#include <sys/queue.h>
 
 #include "core/base/error.h"
 #include "core/base/hash_table.h"
 #include "core/symbols/cfi_rule.h"
-#include "core/symbols/debug_files.h"
 #include "core/symbols/mapped_file.h"
+#include "core/symbols/requests.h"
 
 struct bs_module;
 
-/* A zeroed value is empty. */
-struct bs_modules {
-    struct bs_hash_table table; /* of struct bs_module */
-    uint64_t uses, last_version;
-    struct bs_debug_search search;
+struct bs_module_queue {
+    TAILQ_HEAD(, bs_module) items;
+    size_t count;
 };
 
+/* A zeroed value can be closed. */
+struct bs_modules {
+    struct bs_requests *requests;
+    struct bs_process_root *symfs; /* or NULL */
+    struct bs_hash_table table;    /* of struct bs_module */
+    struct bs_hash_table recent;   /* by a mapping's device and inode */
+    /* Those without users, oldest first: since the last trim, and since before it. */
+    struct bs_module_queue released, idle;
+    uint64_t last_version;
+};
+
+/* `symfs` is a folder, or NULL. */
+int bs_modules_open(struct bs_modules *modules, struct bs_requests *requests, const char *symfs,
+                    struct bs_error *error);
+
+/* None of its requests may be finished after this. */
+void bs_modules_close(struct bs_modules *modules);
+
 /*
- * Finds the very file that is mapped, and gives its module with one more user. `*module` is NULL when the
- * mapping is of no ELF file, or of one that cannot be had.
+ * Finds the very file that process `pid` maps, and gives its module with one more user. `*module` is NULL
+ * when the mapping is of no ELF file, or of one that cannot be had. `*root` is the process's, and may be
+ * updated.
  */
-int bs_modules_acquire(struct bs_modules *modules, const struct bs_mapped *mapped,
-                       struct bs_process_root *root, struct bs_module **module, struct bs_error *error);
+int bs_modules_acquire(struct bs_modules *modules, pid_t pid, const struct bs_mapped *mapped,
+                       struct bs_process_root **root, struct bs_module **module, struct bs_error *error);
+
+/* Whether it stands for a mapping whose file is not known yet, because something did not answer. */
+bool bs_module_is_placeholder(const struct bs_module *module);
+
 struct bs_module *bs_module_share(struct bs_module *module); /* takes NULL */
 void bs_module_release(struct bs_module *module);            /* takes NULL */
 
 /* Lets go of the files that nobody maps, but keeps what was read from the latest of them. */
 void bs_modules_trim(struct bs_modules *modules);
-void bs_modules_free(struct bs_modules *modules);
 
 /* What a module knows of one instruction. The rule holds until the next look-up, the name until a trim. */
 struct bs_code {
@@ -39,7 +63,7 @@ struct bs_code {
     bool is_stub;               /* in an entry of the PLT, which on arm64 leaves the stack alone */
 };
 
-struct bs_code bs_module_code(struct bs_modules *modules, struct bs_module *module, uint64_t file_offset);
+struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset);
 const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
 
 /*

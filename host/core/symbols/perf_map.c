@@ -27,7 +27,6 @@ struct bs_perf_map {
     pid_t pid;
     time_t start_time;
     struct bs_credentials owner;
-    int fd;
     struct stat status; /* at the last read */
     void *entries;      /* a tsearch(3) tree, in which none overlap */
     size_t count;
@@ -112,9 +111,9 @@ static void parse_line(struct bs_perf_map *map, char *line)
 }
 
 /* Returns whether more may follow. A last line without an end counts for now, and is read again later. */
-static bool read_block(struct bs_perf_map *map, char *block, bool *in_long_line)
+static bool read_block(struct bs_perf_map *map, int fd, char *block, bool *in_long_line)
 {
-    ssize_t size = pread(map->fd, block, BLOCK_BYTES, map->offset);
+    ssize_t size = pread(fd, block, BLOCK_BYTES, map->offset);
     if (size <= 0)
         return false;
     block[size] = '\0';
@@ -142,32 +141,47 @@ static void clear(struct bs_perf_map *map)
     map->status = (struct stat){0};
 }
 
-static bool read_tail(const struct bs_perf_map *map, char *tail)
+static bool read_tail(const struct bs_perf_map *map, int fd, char *tail)
 {
     off_t size = map->offset < (off_t)sizeof(map->tail) ? map->offset : (off_t)sizeof(map->tail);
     memset(tail, 0, sizeof(map->tail));
-    return pread(map->fd, tail, (size_t)size, map->offset - size) == size;
+    return pread(fd, tail, (size_t)size, map->offset - size) == size;
 }
 
-void bs_perf_map_read(struct bs_perf_map *map)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    struct stat now;
-    if (map->fd < 0 || fstat(map->fd, &now) < 0 || now.st_size > BS_MAX_PERF_MAP_BYTES ||
-        (now.st_size == map->status.st_size &&
-         memcmp(&now.st_mtim, &map->status.st_mtim, sizeof(now.st_mtim)) == 0))
-        return;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static void read_changes(struct bs_perf_map *map, int fd, const struct stat *now)
+{
     char tail[sizeof(map->tail)];
-    if (now.st_size <= map->status.st_size || !read_tail(map, tail) ||
-        memcmp(tail, map->tail, sizeof(tail)) != 0)
+    if (!is_same_file(now, &map->status) || now->st_size <= map->status.st_size ||
+        !read_tail(map, fd, tail) || memcmp(tail, map->tail, sizeof(tail)) != 0)
         clear(map);
     char *block = malloc(BLOCK_BYTES + 1);
     if (!block)
         return;
-    for (bool in_long_line = false, more = true; more && map->offset < now.st_size;)
-        more = read_block(map, block, &in_long_line);
+    for (bool in_long_line = false, more = true; more && map->offset < now->st_size;)
+        more = read_block(map, fd, block, &in_long_line);
     free(block);
-    read_tail(map, map->tail);
-    map->status = now;
+    read_tail(map, fd, map->tail);
+    map->status = *now;
+}
+
+void bs_perf_map_read(struct bs_perf_map *map, int handle)
+{
+    struct stat now;
+    if (handle < 0 || fstat(handle, &now) < 0 ||
+        (is_same_file(&now, &map->status) && now.st_size == map->status.st_size &&
+         memcmp(&now.st_mtim, &map->status.st_mtim, sizeof(now.st_mtim)) == 0))
+        return;
+    int fd = bs_handle_open(handle, &now);
+    if (now.st_size == 0)
+        clear(map);
+    else if (fd >= 0 && now.st_size <= BS_MAX_PERF_MAP_BYTES)
+        read_changes(map, fd, &now);
+    bs_close(&fd);
 }
 
 /* Anyone can write to /tmp, and a file stays there long after its process, until the pid comes round again.
@@ -176,46 +190,39 @@ static bool is_theirs(const struct bs_perf_map *map, const struct bs_process_roo
                       const struct stat *status)
 {
     uid_t user = status->st_uid;
-    return (user == 0 || user == geteuid() || user == map->owner.user ||
-            user == bs_process_root_owner(root)) &&
-           status->st_nlink == 1 && status->st_mtime + CLOCK_SLACK_SECONDS >= map->start_time;
+    return (user == 0 || user == geteuid() || user == map->owner.user || (root && user == root->owner)) &&
+           S_ISREG(status->st_mode) && status->st_size > 0 && status->st_nlink == 1 &&
+           status->st_mtime + CLOCK_SLACK_SECONDS >= map->start_time;
 }
 
-static int open_file(const struct bs_perf_map *map, const struct bs_process_root *root, pid_t pid,
-                     struct stat *status)
+static int find_file(const struct bs_perf_map *map, const struct bs_process_root *root, pid_t pid)
 {
     char path[64];
+    struct stat status;
     snprintf(path, sizeof(path), "/tmp/perf-%d.map", pid);
-    int fd = bs_process_root_open_file(root, path, BS_REFUSE_LINK, status);
-    if (fd >= 0 && !is_theirs(map, root, status))
-        bs_close(&fd);
-    return fd;
+    int handle = bs_process_root_find(root, path, BS_REFUSE_LINK);
+    if (handle >= 0 && (fstat(handle, &status) < 0 || !is_theirs(map, root, &status)))
+        bs_close(&handle);
+    return handle;
 }
 
-void bs_perf_map_open(struct bs_perf_map *map, pid_t tid, const struct bs_process_root *root)
+int bs_perf_map_look(struct bs_perf_map *map, pid_t tid, const struct bs_process_root *root)
 {
-    struct stat status, held;
     bs_proc_credentials(tid, &map->owner);
     if (!map->start_time)
         map->start_time = bs_proc_start_time(map->pid);
     /* Under its own pid in its own /tmp; or where someone has copied it for tools that know no namespaces. */
-    int fd = open_file(map, root, map->owner.own_pid, &status);
-    if (fd < 0 && (root || map->owner.own_pid != map->pid))
-        fd = open_file(map, NULL, map->pid, &status);
-    if (fd < 0)
-        return;
-    if (map->fd < 0 || fstat(map->fd, &held) < 0 || held.st_ino != status.st_ino ||
-        held.st_dev != status.st_dev)
-        clear(map);
-    bs_close(&map->fd);
-    map->fd = fd;
+    int handle = find_file(map, root, map->owner.own_pid);
+    if (handle < 0 && (root->fd >= 0 || map->owner.own_pid != map->pid))
+        handle = find_file(map, NULL, map->pid);
+    return handle;
 }
 
 struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t start_time)
 {
     struct bs_perf_map *map = malloc(sizeof(*map));
     if (map)
-        *map = (struct bs_perf_map){.pid = pid, .start_time = start_time, .owner.own_pid = pid, .fd = -1};
+        *map = (struct bs_perf_map){.pid = pid, .start_time = start_time, .owner.own_pid = pid};
     return map;
 }
 
@@ -224,7 +231,6 @@ void bs_perf_map_free(struct bs_perf_map *map)
     if (!map)
         return;
     clear(map);
-    bs_close(&map->fd);
     free(map);
 }
 

@@ -9,7 +9,12 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "core/system/descriptors.h"
 #include "core/system/wait.h"
+
+enum {
+    MAX_TEXT_BYTES = 512 << 20
+};
 
 struct path {
     char text[64];
@@ -23,15 +28,16 @@ static struct path path_of(pid_t tid, const char *name)
     return path;
 }
 
-/* For files of one line, in which a thread's name may still hold a newline. */
-static bool read_text(pid_t tid, const char *name, char *text, size_t size)
+/* Leaves `text` empty, or with a NUL after its `count` bytes. */
+static bool read_text(pid_t tid, const char *name, bs_bytes *text)
 {
-    FILE *file = fopen(path_of(tid, name).text, "re");
-    size_t length = file ? fread(text, 1, size - 1, file) : 0;
-    if (file)
-        fclose(file);
-    text[length] = '\0';
-    return length > 0;
+    struct bs_error ignored;
+    if (bs_file_read(path_of(tid, name).text, MAX_TEXT_BYTES, text, &ignored) < 0 ||
+        bs_bytes_reserve(text, 1, &ignored) < 0)
+        text->count = 0;
+    else
+        text->items[text->count] = '\0';
+    return text->count > 0;
 }
 
 static bool has_address_space(pid_t tid)
@@ -64,55 +70,54 @@ void bs_proc_trim_deleted(char *path)
 
 static bool parse_mapping(char *line, struct bs_mapped *mapped)
 {
-    char access[5];
+    const char *access = strchr(line, ' ');
     unsigned major, minor;
     int path = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4c %" SCNx64 " %x:%x %" SCNu64 " %n", &mapped->start,
-               &mapped->limit, access, &mapped->offset, &major, &minor, &mapped->inode, &path) != 7 ||
-        access[2] != 'x')
+    if (!access || strnlen(access, strlen(" rwx")) < strlen(" rwx") || access[strlen(" rw")] != 'x' ||
+        sscanf(line, "%" SCNx64 "-%" SCNx64 " %*4c %" SCNx64 " %x:%x %" SCNu64 " %n", &mapped->start,
+               &mapped->limit, &mapped->offset, &major, &minor, &mapped->inode, &path) != 6)
         return false;
-    line[path + strcspn(line + path, "\n")] = '\0';
     bs_proc_trim_deleted(line + path);
     mapped->device = makedev(major, minor);
     mapped->path = line + path;
     return true;
 }
 
-int bs_proc_mappings(pid_t tid, bs_mapped_visitor *visit, void *context, struct bs_error *error)
+void bs_proc_maps(pid_t tid, bs_bytes *maps)
 {
-    FILE *file = fopen(path_of(tid, "maps").text, "re");
-    if (!file)
-        return 0;
-    struct bs_mapped mapped = {.tid = tid};
-    clock_gettime(CLOCK_REALTIME, &mapped.when);
-    char *line = NULL;
-    size_t size = 0;
-    int result = 0;
-    while (result == 0 && getline(&line, &size, file) > 0)
-        if (parse_mapping(line, &mapped))
-            result = visit(context, &mapped, error);
-    free(line);
-    fclose(file);
-    return result;
+    read_text(tid, "maps", maps);
+}
+
+bool bs_proc_next_mapping(bs_bytes *maps, size_t *position, struct bs_mapped *mapped)
+{
+    while (*position < maps->count) {
+        char *line = maps->items + *position, *end = strchrnul(line, '\n');
+        *end = '\0';
+        *position += (size_t)(end - line) + 1;
+        if (parse_mapping(line, mapped))
+            return true;
+    }
+    return false;
+}
+
+/* The last number in that line of /proc/TID/status, or -1. */
+static long long last_in_line(const char *status, const char *start)
+{
+    const char *line = strstr(status, start);
+    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
+    return last ? strtoll(last, NULL, 10) : -1;
 }
 
 void bs_proc_credentials(pid_t tid, struct bs_credentials *credentials)
 {
-    FILE *file = fopen(path_of(tid, "status").text, "re");
-    if (!file)
-        return;
-    char *line = NULL;
-    size_t size = 0;
-    /* The last of the user ids is the one for files, and the last of the pids the innermost. */
-    while (getline(&line, &size, file) > 0) {
-        const char *last = strrchr(line, '\t');
-        if (last && strncmp(line, "Uid:", strlen("Uid:")) == 0)
-            credentials->user = (uid_t)strtoul(last, NULL, 10);
-        if (last && strncmp(line, "NStgid:", strlen("NStgid:")) == 0 && strtol(last, NULL, 10) > 0)
-            credentials->own_pid = (pid_t)strtol(last, NULL, 10);
+    bs_bytes status = {0};
+    if (read_text(tid, "status", &status)) {
+        /* The last of the user ids is the one for files, and the last of the pids the innermost. */
+        long long user = last_in_line(status.items, "\nUid:"), pid = last_in_line(status.items, "\nNStgid:");
+        credentials->user = user >= 0 ? (uid_t)user : credentials->user;
+        credentials->own_pid = pid > 0 ? (pid_t)pid : credentials->own_pid;
     }
-    free(line);
-    fclose(file);
+    free(status.items);
 }
 
 time_t bs_proc_start_time(pid_t pid)
@@ -120,30 +125,37 @@ time_t bs_proc_start_time(pid_t pid)
     enum {
         FIELDS_FROM_NAME_TO_START = 20
     };
-    char text[1024];
-    const char *field = read_text(pid, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
+    bs_bytes text = {0};
+    const char *field = read_text(pid, "stat", &text) ? strrchr(text.items, ')') : NULL;
     for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
         field = strchr(field + 1, ' ');
-    if (!field)
+    time_t start = 0;
+    if (field) {
+        double since_boot = (double)strtoull(field, NULL, 10) / (double)sysconf(_SC_CLK_TCK);
+        start = (time_t)(bs_clock_seconds(CLOCK_REALTIME) - bs_clock_seconds(CLOCK_BOOTTIME) + since_boot);
+    }
+    free(text.items);
+    return start;
+}
+
+static bool is_blocked_at(pid_t tid, const struct bs_registers *registers)
+{
+    bs_bytes text = {0};
+    const char *counter = read_text(tid, "syscall", &text) ? strrchr(text.items, ' ') : NULL;
+    const char *stack = counter ? memrchr(text.items, ' ', (size_t)(counter - text.items)) : NULL;
+    bool is_there = stack && strtoull(stack, NULL, 16) == registers->values[BS_REGISTER_SP] &&
+                    strtoull(counter, NULL, 16) == registers->values[BS_REGISTER_PC];
+    free(text.items);
+    return is_there;
+}
+
+size_t bs_proc_read_asleep(pid_t tid, const struct bs_registers *registers, uint64_t address, void *bytes,
+                           size_t size)
+{
+    if (address > INT64_MAX || !is_blocked_at(tid, registers))
         return 0;
-    double since_boot = (double)strtoull(field, NULL, 10) / (double)sysconf(_SC_CLK_TCK);
-    return (time_t)(bs_clock_seconds(CLOCK_REALTIME) - bs_clock_seconds(CLOCK_BOOTTIME) + since_boot);
-}
-
-bool bs_proc_registers(pid_t tid, struct bs_registers *registers)
-{
-    char text[256];
-    char *counter = read_text(tid, "syscall", text, sizeof(text)) ? strrchr(text, ' ') : NULL;
-    const char *stack = counter ? memrchr(text, ' ', (size_t)(counter - text)) : NULL;
-    if (!stack)
-        return false;
-    *registers = (struct bs_registers){0};
-    bs_register_set(registers, BS_REGISTER_SP, strtoull(stack, NULL, 16));
-    bs_register_set(registers, BS_REGISTER_PC, strtoull(counter, NULL, 16));
-    return true;
-}
-
-int bs_proc_memory(pid_t tid)
-{
-    return open(path_of(tid, "mem").text, O_RDONLY | O_CLOEXEC);
+    int fd = open(path_of(tid, "mem").text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : pread(fd, bytes, size, (off_t)address);
+    bs_close(&fd);
+    return length > 0 && is_blocked_at(tid, registers) ? (size_t)length : 0;
 }

@@ -1,18 +1,24 @@
-/* What /proc says of a process. One that has gone, or may not be looked at, is no error. */
+/* What /proc says of a process. One that has gone, or may not be looked at, is no error. A stuck
+ * process can block these calls for good, so they belong in a request's `run`. */
 #ifndef BS_PROC_H
 #define BS_PROC_H
 
-#include "core/base/error.h"
 #include "core/perf/registers.h"
 #include "core/symbols/mapped_file.h"
+#include "core/system/files.h"
 
 /* A thread through which the address space can be reached: `pid` itself, unless the first thread has ended.
  */
 pid_t bs_proc_living_thread(pid_t pid);
 
-/* Calls `visit` for each mapping of code, and stops with -1 if it gives -1. */
-typedef int bs_mapped_visitor(void *context, const struct bs_mapped *mapped, struct bs_error *error);
-int bs_proc_mappings(pid_t tid, bs_mapped_visitor *visit, void *context, struct bs_error *error);
+/* Fills an empty `maps` with the text of /proc/TID/maps. The caller frees it. */
+void bs_proc_maps(pid_t tid, bs_bytes *maps);
+
+/*
+ * Finds the next mapping of code in that text, from `*position` on, and sets the fields that the text has.
+ * `mapped->path` then points into it.
+ */
+bool bs_proc_next_mapping(bs_bytes *maps, size_t *position, struct bs_mapped *mapped);
 
 /* Removes the " (deleted)" that the kernel puts after a path. */
 void bs_proc_trim_deleted(char *path);
@@ -28,10 +34,11 @@ void bs_proc_credentials(pid_t tid, struct bs_credentials *credentials);
 /* By the clock of file times, or 0. */
 time_t bs_proc_start_time(pid_t pid);
 
-/* The stack pointer and program counter of a thread that is blocked. */
-bool bs_proc_registers(pid_t tid, struct bs_registers *registers);
-
-/* A descriptor of the address space, or -1. */
-int bs_proc_memory(pid_t tid);
+/*
+ * Reads the memory of a thread that is blocked with that stack pointer and program counter, both before and
+ * after the read. Gives the number of bytes, which is 0 otherwise.
+ */
+size_t bs_proc_read_asleep(pid_t tid, const struct bs_registers *registers, uint64_t address, void *bytes,
+                           size_t size);
 
 #endif

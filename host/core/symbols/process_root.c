@@ -11,48 +11,55 @@
 
 #include "core/system/descriptors.h"
 
-struct bs_process_root {
-    int fd;
-    unsigned users;
+static int describe_folder(int at, const char *path, struct bs_process_root *root)
+{
     struct statx status;
-};
-
-static int folder_status(int at, const char *path, struct statx *status)
-{
-    return statx(at, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID | STATX_UID, status);
+    if (statx(at, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_MNT_ID | STATX_UID, &status) <
+        0)
+        return -1;
+    root->mount = status.stx_mnt_id;
+    root->inode = status.stx_ino;
+    root->owner = status.stx_uid;
+    return 0;
 }
 
-static bool same_folder(const struct statx *a, const struct statx *b)
+static bool same_folder(const struct bs_process_root *a, const struct bs_process_root *b)
 {
-    return a->stx_mnt_id == b->stx_mnt_id && a->stx_ino == b->stx_ino;
+    return a->mount == b->mount && a->inode == b->inode;
 }
 
-struct bs_process_root *bs_process_root_open(const char *folder)
+int bs_process_root_open(struct bs_process_root *root, const char *folder)
 {
-    struct bs_process_root *root = calloc(1, sizeof(*root));
-    if (!root)
-        return NULL;
-    root->users = 1;
-    root->fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (root->fd >= 0 && folder_status(root->fd, "", &root->status) == 0)
-        return root;
-    bs_process_root_release(root);
-    return NULL;
+    *root = (struct bs_process_root){.fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    if (root->fd >= 0 && describe_folder(root->fd, "", root) < 0)
+        bs_close(&root->fd);
+    return root->fd < 0 ? -1 : 0;
 }
 
-void bs_process_root_update(struct bs_process_root **root, pid_t tid)
+bool bs_process_root_update(struct bs_process_root *root, pid_t tid)
 {
     char path[64];
-    struct statx theirs, ours;
+    struct bs_process_root theirs, ours;
     snprintf(path, sizeof(path), "/proc/%d/root", tid);
-    if (folder_status(AT_FDCWD, path, &theirs) < 0 || (*root && same_folder(&theirs, &(*root)->status)))
-        return;
-    bool is_ours = folder_status(AT_FDCWD, "/", &ours) == 0 && same_folder(&theirs, &ours);
-    struct bs_process_root *current = is_ours ? NULL : bs_process_root_open(path);
-    if (current || is_ours) {
-        bs_process_root_release(*root);
-        *root = current;
-    }
+    if (describe_folder(AT_FDCWD, path, &theirs) < 0 || (root->fd >= 0 && same_folder(&theirs, root)))
+        return false;
+    if (describe_folder(AT_FDCWD, "/", &ours) == 0 && same_folder(&theirs, &ours))
+        theirs = BS_OUR_ROOT;
+    else if (bs_process_root_open(&theirs, path) < 0)
+        return false;
+    *root = theirs;
+    return true;
+}
+
+struct bs_process_root *bs_process_root_keep(struct bs_process_root root)
+{
+    struct bs_process_root *kept = root.fd >= 0 ? malloc(sizeof(*kept)) : NULL;
+    root.users = 1;
+    if (kept)
+        *kept = root;
+    else
+        bs_close(&root.fd);
+    return kept;
 }
 
 struct bs_process_root *bs_process_root_share(struct bs_process_root *root)
@@ -70,11 +77,6 @@ void bs_process_root_release(struct bs_process_root *root)
     free(root);
 }
 
-uid_t bs_process_root_owner(const struct bs_process_root *root)
-{
-    return root ? root->status.stx_uid : 0;
-}
-
 /* Files in /proc have no size. Those in /sys do, and reading some of them touches hardware. */
 static bool is_plain_file(int handle, struct stat *status)
 {
@@ -83,21 +85,32 @@ static bool is_plain_file(int handle, struct stat *status)
            fstatfs(handle, &system) == 0 && system.f_type != SYSFS_MAGIC && system.f_type != PROC_SUPER_MAGIC;
 }
 
-int bs_process_root_open_file(const struct bs_process_root *root, const char *path, enum bs_links links,
-                              struct stat *status)
+int bs_process_root_find(const struct bs_process_root *root, const char *path, enum bs_links links)
 {
     struct open_how how = {
         .flags = O_PATH | O_CLOEXEC | (links == BS_REFUSE_LINK ? O_NOFOLLOW : 0),
         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
     };
-    int handle = root ? (int)syscall(__NR_openat2, root->fd, path, &how, sizeof(how)) : open(path, how.flags);
-    int fd = -1;
-    if (handle >= 0 && is_plain_file(handle, status)) {
-        char same_file[64];
-        snprintf(same_file, sizeof(same_file), "/proc/thread-self/fd/%d", handle);
-        /* Without O_NONBLOCK, the owner's lease would hold us up. */
-        fd = open(same_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    }
+    if (!root || root->fd < 0)
+        return open(path, how.flags);
+    return (int)syscall(__NR_openat2, root->fd, path, &how, sizeof(how));
+}
+
+int bs_handle_open(int handle, struct stat *status)
+{
+    if (handle < 0 || !is_plain_file(handle, status))
+        return -1;
+    char same_file[64];
+    snprintf(same_file, sizeof(same_file), "/proc/thread-self/fd/%d", handle);
+    /* Without O_NONBLOCK, the owner's lease would hold us up. */
+    return open(same_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+int bs_process_root_open_file(const struct bs_process_root *root, const char *path, enum bs_links links,
+                              struct stat *status)
+{
+    int handle = bs_process_root_find(root, path, links);
+    int fd = bs_handle_open(handle, status);
     bs_close(&handle);
     return fd;
 }

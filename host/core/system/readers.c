@@ -76,6 +76,14 @@ static bool await(struct bs_readers *readers, const struct bs_reader *reader)
     return bs_reader_is_done(reader);
 }
 
+int bs_readers_prepare(struct bs_readers *readers, struct bs_error *error)
+{
+    bs_reader_stop(readers->idle);
+    readers->starter = pthread_self();
+    readers->idle = bs_reader_start(error);
+    return readers->idle ? 0 : -1;
+}
+
 static int hand_over(struct bs_readers *readers, struct bs_job *job, struct bs_error *error)
 {
     if (readers->idle && pthread_equal(readers->starter, pthread_self())) {
@@ -83,10 +91,7 @@ static int hand_over(struct bs_readers *readers, struct bs_job *job, struct bs_e
         if (result == 0 || error->code != EPIPE)
             return result;
     }
-    bs_reader_stop(readers->idle);
-    readers->starter = pthread_self();
-    readers->idle = bs_reader_start(error);
-    return readers->idle ? bs_reader_give(readers->idle, job, error) : -1;
+    return bs_readers_prepare(readers, error) < 0 ? -1 : bs_reader_give(readers->idle, job, error);
 }
 
 enum bs_job_outcome bs_readers_run(struct bs_readers *readers, struct bs_job *job, struct bs_error *error)

@@ -43,6 +43,9 @@ struct bs_readers *bs_readers_open(struct bs_error *error);
 /* Takes NULL, and does not wait for a reader that is stuck. That one frees its job when it returns. */
 void bs_readers_close(struct bs_readers *readers);
 
+/* Starts a reader now, to learn whether that can be done. */
+int bs_readers_prepare(struct bs_readers *readers, struct bs_error *error);
+
 enum bs_job_outcome {
     BS_JOB_FAILED = -1, /* no reader could be started, and the job has not run */
     BS_JOB_DONE,

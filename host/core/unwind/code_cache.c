@@ -62,11 +62,11 @@ static void make_room(struct bs_code_cache *cache)
     enlarge(cache);
 }
 
-static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct bs_modules *modules,
-                                            struct bs_module *module, uint64_t offset)
+static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct bs_module *module,
+                                            uint64_t offset)
 {
     make_room(cache);
-    struct bs_code code = bs_module_code(modules, module, offset);
+    struct bs_code code = bs_module_code(module, offset);
     const struct bs_rule *rule =
         code.rule ? bs_hash_table_add(&cache->rules, code.rule, bs_rule_size(code.rule), 0, SIZE_MAX) : NULL;
     struct bs_cached_code found = {
@@ -85,12 +85,12 @@ static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct 
     return slot;
 }
 
-const struct bs_cached_code *bs_code_cache_find(struct bs_code_cache *cache, struct bs_modules *modules,
-                                                struct bs_module *module, uint64_t file_offset)
+const struct bs_cached_code *bs_code_cache_find(struct bs_code_cache *cache, struct bs_module *module,
+                                                uint64_t file_offset)
 {
     const struct bs_cached_code *slot =
         cache->count ? find_slot(cache, bs_module_version(module), file_offset) : NULL;
-    return slot && slot->version ? slot : look_up(cache, modules, module, file_offset);
+    return slot && slot->version ? slot : look_up(cache, module, file_offset);
 }
 
 void bs_code_cache_free(struct bs_code_cache *cache)

@@ -26,8 +26,8 @@ struct bs_code_cache {
 };
 
 /* Never NULL. It and its rule hold until the next call. */
-const struct bs_cached_code *bs_code_cache_find(struct bs_code_cache *cache, struct bs_modules *modules,
-                                                struct bs_module *module, uint64_t file_offset);
+const struct bs_cached_code *bs_code_cache_find(struct bs_code_cache *cache, struct bs_module *module,
+                                                uint64_t file_offset);
 void bs_code_cache_free(struct bs_code_cache *cache);
 
 #endif

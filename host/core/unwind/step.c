@@ -1,7 +1,6 @@
 #include "core/unwind/step.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "core/unwind/expression.h"
 
@@ -36,13 +35,8 @@ static uint64_t word_at(const struct bs_stack_memory *memory, uint64_t address)
 
 bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *word)
 {
-    if (!holds(memory, address) && memory->fd >= 0 && address <= INT64_MAX) {
-        /* From the start of the page, since a frame's registers are not read in order. */
-        memory->start = address & ~(uint64_t)4095;
-        ssize_t size = pread(memory->fd, memory->window, BS_WINDOW_BYTES, (off_t)memory->start);
-        memory->bytes = memory->window;
-        memory->size = size > 0 ? (size_t)size : 0;
-    }
+    if (!holds(memory, address) && memory->move)
+        memory->move(memory, address);
     if (!holds(memory, address))
         return false;
     *word = word_at(memory, address);

@@ -4,17 +4,12 @@
 
 #include "core/symbols/cfi_rule.h"
 
-/* The bytes of a stack. Without a descriptor they are a fixed copy; with one, a window that moves. */
+/* The bytes of a stack: a fixed copy, or a window that moves. */
 struct bs_stack_memory {
     uint64_t start;
     const unsigned char *bytes;
     size_t size;
-    int fd; /* of /proc/TID/mem, or -1 */
-    unsigned char *window;
-};
-
-enum {
-    BS_WINDOW_BYTES = 8192
+    void (*move)(struct bs_stack_memory *memory, uint64_t address); /* tries to cover it; NULL for a copy */
 };
 
 bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *word);

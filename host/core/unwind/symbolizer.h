@@ -9,6 +9,9 @@
  *   2. calls bs_symbolizer_drain as soon as bs_symbolizer_descriptor is readable, to open new files;
  *   3. passes each stack to bs_symbolizer_unwind or bs_symbolizer_unwind_asleep;
  *   4. calls bs_symbolizer_forget after each round, which keeps memory flat.
+ *
+ * What a measured process can block is read in reader processes, so no call waits for long on one that is
+ * stuck.
  */
 #ifndef BS_SYMBOLIZER_H
 #define BS_SYMBOLIZER_H
@@ -60,6 +63,9 @@ void bs_symbolizer_forget(struct bs_symbolizer *symbolizer, uint64_t time);
 
 /* How many records of mappings, forks and exits the kernel had to drop. */
 uint64_t bs_symbolizer_lost(const struct bs_symbolizer *symbolizer);
+
+/* How many stacks went without names or frames because a process, a file or a server had not answered yet. */
+uint64_t bs_symbolizer_unanswered(const struct bs_symbolizer *symbolizer);
 
 /* Drains first if it has to. Fails only for want of memory: what cannot be read costs symbols or frames. */
 int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,

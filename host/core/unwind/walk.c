@@ -4,7 +4,6 @@
 #include <string.h>
 
 struct walk {
-    struct bs_modules *modules;
     struct bs_code_cache *cache;
     struct bs_address_space *space; /* or NULL */
     const struct bs_user_stack *stack;
@@ -29,7 +28,7 @@ static inline struct place locate(const struct walk *walk, uint64_t address)
         return place;
     place.region = bs_address_space_region(walk->space, address, walk->stack->time);
     if (place.region && place.region->module)
-        place.code = *bs_code_cache_find(walk->cache, walk->modules, place.region->module,
+        place.code = *bs_code_cache_find(walk->cache, place.region->module,
                                          address - place.region->start + place.region->offset);
     if (!place.code.name) {
         place.code.name = bs_address_space_jit_name(walk->space, address, walk->stack->time);
@@ -227,7 +226,6 @@ void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, cons
              struct bs_stack_memory *memory, struct bs_walk_result *result)
 {
     struct walk walk = {
-        .modules = &spaces->modules,
         .cache = cache,
         .space = bs_address_spaces_at(spaces, stack->pid, stack->time),
         .stack = stack,

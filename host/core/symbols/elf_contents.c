@@ -1,0 +1,80 @@
+#include "core/symbols/elf_contents.h"
+
+#include <string.h>
+
+enum {
+    /* arm64's PLT opens with the way into the dynamic linker, which pushes registers. */
+    PLT_HEADER_BYTES = 32
+};
+
+bool bs_elf_contents_identify(int fd, struct bs_build_id *id)
+{
+    Elf *elf = bs_elf_open(fd);
+    bool is_elf = elf != NULL;
+    *id = is_elf ? bs_elf_build_id(elf) : (struct bs_build_id){""};
+    elf_end(elf);
+    return is_elf;
+}
+
+static void read_segments(struct bs_elf_contents *contents)
+{
+    GElf_Ehdr header;
+    GElf_Phdr segment;
+    contents->entry = gelf_getehdr(contents->elf, &header) ? header.e_entry : 0;
+    for (int i = 0;
+         contents->segment_count < BS_MAX_CODE_SEGMENTS && gelf_getphdr(contents->elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+            contents->segments[contents->segment_count++] =
+                (struct bs_code_segment){segment.p_offset, segment.p_filesz, segment.p_vaddr};
+}
+
+static void find_stubs(struct bs_elf_contents *contents)
+{
+    GElf_Shdr header;
+    if (!gelf_getshdr(bs_elf_section(contents->elf, ".plt"), &header))
+        return;
+    contents->stubs_start = header.sh_addr + PLT_HEADER_BYTES;
+    contents->stubs_limit = header.sh_addr + header.sh_size;
+}
+
+static bool was_overwritten(int fd, const struct stat *then, const struct bs_build_id *id)
+{
+    struct stat now;
+    struct bs_build_id present;
+    if (fstat(fd, &now) < 0 || now.st_size != then->st_size)
+        return true;
+    if (memcmp(&now.st_mtim, &then->st_mtim, sizeof(now.st_mtim)) == 0)
+        return false;
+    return !id->text[0] || !bs_elf_contents_identify(fd, &present) || strcmp(present.text, id->text) != 0;
+}
+
+void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct stat *status,
+                          const struct bs_build_id *id)
+{
+    if (fd < 0 || !(contents->elf = bs_elf_open(fd)))
+        return;
+    read_segments(contents);
+    find_stubs(contents);
+    contents->link = bs_elf_debug_link(contents->elf);
+    bs_elf_symbols_read(&contents->functions, contents->elf);
+    bs_cfi_read(&contents->cfi, contents->elf);
+    elf_cntl(contents->elf, ELF_C_FDDONE);
+    if (was_overwritten(fd, status, id))
+        bs_elf_contents_free(contents);
+}
+
+void bs_elf_contents_read_functions(struct bs_elf_contents *contents, int fd)
+{
+    if (fd < 0 || !(contents->elf = bs_elf_open(fd)))
+        return;
+    bs_elf_symbols_read(&contents->functions, contents->elf);
+    elf_cntl(contents->elf, ELF_C_FDDONE);
+}
+
+void bs_elf_contents_free(struct bs_elf_contents *contents)
+{
+    bs_elf_symbols_free(&contents->functions);
+    bs_cfi_free(&contents->cfi);
+    elf_end(contents->elf);
+    *contents = (struct bs_elf_contents){0};
+}

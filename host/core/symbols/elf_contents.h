@@ -1,0 +1,40 @@
+/* All that we take from one ELF file. Once it is read, it needs no descriptor. */
+#ifndef BS_ELF_CONTENTS_H
+#define BS_ELF_CONTENTS_H
+
+#include <sys/stat.h>
+
+#include "core/symbols/cfi.h"
+#include "core/symbols/elf_file.h"
+#include "core/symbols/elf_symbols.h"
+
+enum {
+    BS_MAX_CODE_SEGMENTS = 16
+};
+
+/* A zeroed value is empty. */
+struct bs_elf_contents {
+    Elf *elf; /* NULL if nothing could be read */
+    struct bs_code_segment {
+        uint64_t offset, size, address;
+    } segments[BS_MAX_CODE_SEGMENTS];
+    size_t segment_count;
+    uint64_t entry, stubs_start, stubs_limit;
+    struct bs_debug_link link;
+    struct bs_elf_symbols functions;
+    struct bs_cfi cfi;
+};
+
+/* Says whether `fd` is an ELF file. */
+bool bs_elf_contents_identify(int fd, struct bs_build_id *id);
+
+/* Leaves it empty if the file is no longer the one that had that status and build id. */
+void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct stat *status,
+                          const struct bs_build_id *id);
+
+/* Only the functions, as for a debug file. */
+void bs_elf_contents_read_functions(struct bs_elf_contents *contents, int fd);
+
+void bs_elf_contents_free(struct bs_elf_contents *contents);
+
+#endif
