@@ -123,16 +123,27 @@ static int stop(lua_State *L)
 static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
 {
     static const char *const names[BS_RECORDER_COUNTS] = {
-        [BS_COUNT_LENGTH] = "length",       [BS_COUNT_FAILURES] = "failures",
-        [BS_COUNT_OVERFLOWS] = "overflows", [BS_COUNT_EVICTED] = "evicted",
-        [BS_COUNT_MAPPINGS] = "mappings",   [BS_COUNT_SAMPLES] = "samples",
-        [BS_COUNT_SKIPPED] = "skipped",     [BS_COUNT_LOST_SAMPLES] = "lost_samples",
-        [BS_COUNT_THROTTLES] = "throttles", [BS_COUNT_PAUSED] = "paused",
-        [BS_COUNT_TIMED] = "timed",         [BS_COUNT_RING] = "ring",
-        [BS_COUNT_STACKS] = "stacks",       [BS_COUNT_THREADS] = "threads",
-        [BS_COUNT_UNTRACKED] = "untracked", [BS_COUNT_UNREAD] = "unread",
-        [BS_COUNT_SWITCHES] = "switches",   [BS_COUNT_LABELS] = "labels",
-        [BS_COUNT_WAITS] = "waits",         [BS_COUNT_NAMELESS] = "nameless",
+        [BS_COUNT_LENGTH] = "length",
+        [BS_COUNT_FAILURES] = "failures",
+        [BS_COUNT_OVERFLOWS] = "overflows",
+        [BS_COUNT_EVICTED] = "evicted",
+        [BS_COUNT_MAPPINGS] = "mappings",
+        [BS_COUNT_UNANSWERED] = "unanswered",
+        [BS_COUNT_SAMPLES] = "samples",
+        [BS_COUNT_SKIPPED] = "skipped",
+        [BS_COUNT_LOST_SAMPLES] = "lost_samples",
+        [BS_COUNT_THROTTLES] = "throttles",
+        [BS_COUNT_PAUSED] = "paused",
+        [BS_COUNT_TIMED] = "timed",
+        [BS_COUNT_RING] = "ring",
+        [BS_COUNT_STACKS] = "stacks",
+        [BS_COUNT_THREADS] = "threads",
+        [BS_COUNT_UNTRACKED] = "untracked",
+        [BS_COUNT_UNREAD] = "unread",
+        [BS_COUNT_SWITCHES] = "switches",
+        [BS_COUNT_LABELS] = "labels",
+        [BS_COUNT_WAITS] = "waits",
+        [BS_COUNT_NAMELESS] = "nameless",
     };
     lua_newtable(L);
     for (size_t i = 0; i < BS_RECORDER_COUNTS; i++)

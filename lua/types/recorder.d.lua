@@ -38,6 +38,7 @@
 ---@field overflows number  stacks that found no room in the table
 ---@field evicted number  segments that `last` wanted, and that found no room
 ---@field mappings number  records of mappings that did not fit in a ring
+---@field unanswered number  stacks for which a process, a file or a server had not answered
 ---@field samples number  on-CPU samples that were read, whether kept or not
 ---@field nameless number  those of them that were kept without a thread's id
 ---@field skipped number  others that were passed over, since the recorder was behind

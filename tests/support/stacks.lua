@@ -30,7 +30,7 @@ function stacks.record_unattended(script, event)
   local options = { child = child, event = event, frequency = not event and 999 or nil }
   local session = support.closing(bs.oncpu(options)):start()
   child:start()
-  os.execute((": > %s; : < %s.back"):format(gate, gate))
+  support.stopped_during((": > %s; : < %s.back"):format(gate, gate))
   assert(child:wait() == 0, "the script failed")
   return session:stop():read()
 end

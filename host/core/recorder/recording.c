@@ -158,8 +158,10 @@ static int take_snapshot(struct bs_recording *recording, bool last, struct bs_er
         bs_sampler_count(recording->sampler, counts);
     }
     counts[BS_COUNT_OVERFLOWS] = recording->table.overflows;
-    if (recording->symbolizers.user)
+    if (recording->symbolizers.user) {
         counts[BS_COUNT_MAPPINGS] = bs_symbolizer_lost(recording->symbolizers.user);
+        counts[BS_COUNT_UNANSWERED] = bs_symbolizer_unanswered(recording->symbolizers.user);
+    }
     return 0;
 }
 

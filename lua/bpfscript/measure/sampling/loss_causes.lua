@@ -30,6 +30,11 @@ local OTHER_LOSSES = {
   },
   { "switches", "switch event", "went unseen, and that time is under the state before" },
   { "mappings", "mapping record", "went unseen, so some frames may lack names" },
+  {
+    "unanswered",
+    "stack",
+    "may lack user frames or their names, because a process, a file system or a debuginfod server did not answer",
+  },
 }
 
 ---What any sampled event can miss. It leaves the effect of lost samples to the caller.

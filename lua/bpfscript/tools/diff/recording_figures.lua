@@ -13,7 +13,7 @@ local MINOR_SHARE = 0.01
 
 -- The losses of an off-CPU recording that cost stacks, names or single waits, and leave its totals exact.
 local LOSSES_OF_DETAIL =
-  bs.lists.set { "ring", "stacks", "threads", "labels", "waits", "samples", "mappings" }
+  bs.lists.set { "ring", "stacks", "threads", "labels", "waits", "samples", "mappings", "unanswered" }
 
 ---@param before bs.Profile
 ---@param after bs.Profile
