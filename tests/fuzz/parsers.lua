@@ -3,7 +3,7 @@
 -- inside the library, or a slow answer, is a finding, and its input is kept in a file.
 
 local bs = require "bpfscript"
-local gzip = require "bpfscript.core.gzip"
+local core_input = require "bpfscript.core.input"
 local lists = require "bpfscript.util.lists"
 
 local SLOW_SECONDS = 2
@@ -53,8 +53,7 @@ local function use_profile(path)
   end
 end
 
-local stored =
-  assert(require("bpfscript.core.files").read(arg[3] .. "/tests/unit/fixtures/format-1.pb.gz", 2 ^ 20))
+local stored = core_input.open(arg[3] .. "/tests/unit/fixtures/format-1.pb.gz"):read(2 ^ 20)
 local row = '{"interval" : 1.0, "counter-value" : "9.5", "unit" : "msec", "event" : "run-time", "prog" : "a", '
   .. '"variance" : 1.5, "event-runtime" : 1000, "prog-id" : 1, "attach" : "", "method" : "stats", "runs" : 5, '
   .. '"per-run" : 2.5, "raw-per-run" : 3, "lost" : 0}\n'
@@ -111,9 +110,9 @@ local PARSERS = {
     end,
   },
   recording = {
-    assert(gzip.unpack(stored, 2 ^ 20)),
+    stored,
     function(content)
-      use_profile(as_file("input.pb.gz", assert(gzip.pack(content))))
+      use_profile(as_file("input.pb", content))
     end,
   },
   rows = {

@@ -1,21 +1,34 @@
-/* A recording, packed and unpacked. */
-#include <stdlib.h>
-
-#include "core/formats/gzip.h"
-#include "core/formats/messages.h"
+/* A recording, packed or unpacked, which is read and then written again; and a line of folded stacks. */
+#include "core/formats/folded_stack.h"
+#include "core/formats/pprof_decoder.h"
+#include "core/formats/pprof_encoder.h"
 #include "fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
+static void write_again(struct bs_pprof_decoder *decoder, struct bs_error *error)
+{
+    struct bs_sample_table *table = decoder->dictionary.table;
+    struct bs_pprof_encoder *encoder = bs_pprof_encoder_open(error);
+    uint32_t next = 1;
+    bs_pprof_encode_samples(encoder, table, &next, error);
+    bs_pprof_encode_waits(encoder, table, decoder->waits.items, decoder->waits.count, error);
+    bs_pprof_end_member(encoder, error);
+    bs_pprof_encoder_free(encoder);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct bs_error error;
-    bs_bytes unpacked = {0};
-    bs_gunzip((const char *)input, size, 1 << 20, &unpacked, &error);
-    free(unpacked.items);
+    struct bs_input *input = bs_input_open_bytes((const char *)bytes, size, &error);
+    struct bs_pprof_decoder decoder = {0};
+    struct bs_pprof_columns columns = {.total = 2, .count = 1, .scale = 1};
+    if (bs_pprof_decode_header(&decoder, input, &error) > 0 &&
+        bs_pprof_decode_samples(&decoder, input, columns, &error) == 0)
+        write_again(&decoder, &error);
+    bs_pprof_decoder_free(&decoder);
+    bs_input_free(input);
 
-    struct bs_arena arena = {0};
-    bs_message_unpack(&arena, bs_message_type("Profile"), (const char *)input, size, &error);
-    bs_arena_clear(&arena);
-    bs_message_unpack(&arena, bs_message_type("Sample"), (const char *)input, size, &error);
-    bs_arena_free(&arena);
+    struct bs_sample_table *table = bs_sample_table_open(&error);
+    bs_folded_add(table, (const char *)bytes, size, 1, &error);
+    bs_sample_table_release(table);
     return 0;
 }

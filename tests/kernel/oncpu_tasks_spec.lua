@@ -182,7 +182,7 @@ describe("bs.oncpu on tasks", function()
     session:take()
     local before, seen = kilobytes(), 0
     support.eventually(function()
-      seen = seen + #session:take().sample_list
+      seen = seen + #support.all(session:take():samples())
       return seen >= 500
     end, "stacks")
     assert.is_true(kilobytes() - before < 150)

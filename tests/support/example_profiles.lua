@@ -78,7 +78,7 @@ end
 function example_profiles.large(count)
   local profile, frames = builder.new(), {}
   local function frame(name)
-    frames[name] = frames[name] or profile:frame { name = name, kind = "user" }
+    frames[name] = frames[name] or { name = name, kind = "user" }
     return frames[name]
   end
   for index = 1, count do

@@ -168,6 +168,9 @@ return {
       }
     )
     profile:render "pprof"
+    bs.with(bs.output "grown.pb.gz", function(output)
+      bs.appender(output):append(profile)
+    end)
   end,
   scripts = function()
     bs.with(bs.output("out", { keep_old = true }), function(output)

@@ -62,6 +62,7 @@ local VALUES = {
   { "profile", "init", "Profile" },
   { "profile", "profile/difference", "Diff" },
   { "profile", "profile/init", "Profile" },
+  { "appender", "formats/appender", "Appender" },
   { "program", "bpf/programs", "Program" },
   { "progress", "tools/record/progress", "Progress" },
   { "bench", "tools/bench/bench_result", "Bench" },

@@ -1,6 +1,6 @@
 local bs = require "bpfscript"
 local example_profiles = require "tests.support.example_profiles"
-local gzip = require "bpfscript.core.gzip"
+local gzip = require "tests.support.gzip"
 local support = require "tests.support"
 
 local CLEAN = "web worker;main;operator new(unsigned long);sys_brk_[k] 1.5\nlogger;flush 20\n"
@@ -34,7 +34,7 @@ describe("folded stacks", function()
       padded = "  " .. CLEAN:gsub(" ([%d.]+)\n", " \t %1  \n"),
       exponent = CLEAN:gsub(" 20", " 2e+1"),
       repeated = CLEAN:gsub(" 20", " 12\nlogger;flush 8"),
-      packed = assert(gzip.pack(CLEAN)),
+      packed = gzip.pack(CLEAN),
     } do
       assert.equal(CLEAN, load(content):render "folded", name)
     end
@@ -46,7 +46,7 @@ describe("folded stacks", function()
         .. "tar;[Missed User Stack];pipe_write;--;pipe_read;__libc_read;gzip 500000\n",
       { unit = "us" }
     )
-    local first, second = unpack(profile.sample_list)
+    local first, second = unpack(support.all(profile:samples()))
     assert.same({ "nanoseconds", 2.5e9 }, { profile.unit, profile.total })
     assert.same({ "user", "kernel" }, { first.stack[2].kind, first.stack[3].kind })
     assert.same({ "gzip", "__libc_read" }, { second.waker.comm, second.waker.stack[1].name })
@@ -133,7 +133,10 @@ describe("folded stacks", function()
     local written = hostile:render "folded"
     assert.is_nil(written:find "[%z\1-\9\11-\31\255]")
     local loaded = load(written)
-    assert.same({ hostile.total, #hostile.sample_list }, { loaded.total, #loaded.sample_list })
+    assert.same(
+      { hostile.total, #support.all(hostile:samples()) },
+      { loaded.total, #support.all(loaded:samples()) }
+    )
     for sample in loaded:samples() do
       assert.equal(1, #sample.stack)
     end

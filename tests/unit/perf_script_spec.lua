@@ -1,5 +1,5 @@
 local bs = require "bpfscript"
-local gzip = require "bpfscript.core.gzip"
+local gzip = require "tests.support.gzip"
 local support = require "tests.support"
 
 local CHAINS = [[
@@ -33,7 +33,7 @@ end
 describe("the text of perf script", function()
   it("gives threads, periods, and frames of each kind", function()
     local profile = load(CHAINS)
-    local running, waiting = unpack(profile.sample_list)
+    local running, waiting = unpack(support.all(profile:samples()))
     assert.same(
       { "nanoseconds", 900300000, 2, {} },
       { profile.unit, profile.total, profile.count, profile.notes }
@@ -61,9 +61,9 @@ describe("the text of perf script", function()
       no_blank_lines = CHAINS:gsub("\n\n", "\n"):sub(1, -2),
       no_times = CHAINS:gsub(" +17%.%d+:", ""),
       header = "# ========\n# captured on : Thu\n# cmdline : sh -c a\nb 1\n# ========\n#\n" .. CHAINS,
-      packed = assert(gzip.pack(CHAINS)),
+      packed = gzip.pack(CHAINS),
     } do
-      assert.same(load(CHAINS).sample_list, load(content).sample_list, name)
+      assert.same(support.all(load(CHAINS):samples()), support.all(load(content):samples()), name)
     end
   end)
 

@@ -99,7 +99,7 @@ describe("the total of any profile", function()
       assert.same({ a.total, a.count, #a:timeline() }, { mapped.total, mapped.count, #mapped:timeline() })
       assert.same(totals(a, "tid"), totals(mapped, "tid"))
     end
-    assert.same(a.sample_list, a:map({}).sample_list)
+    assert.same(support.all(a:samples()), support.all(a:map({}):samples()))
   end)
 
   holds("adds up in a merge, in either order", function(a, b)
@@ -132,7 +132,8 @@ describe("the total of any profile", function()
   holds("comes back from a recording with every field", function(a)
     local loaded = through(a, "a.pb.gz")
     assert.equal(model.VERSION, loaded.version)
-    loaded.version = nil
+    assert.same(support.all(a:samples()), support.all(loaded:samples()))
+    loaded.version, loaded.tables = nil, a.tables
     assert.same(a, loaded)
   end)
 

@@ -1,7 +1,7 @@
 local bs = require "bpfscript"
 local builder = require "bpfscript.profile.builder"
 local example_profiles = require "tests.support.example_profiles"
-local gzip = require "bpfscript.core.gzip"
+local gzip = require "tests.support.gzip"
 local support = require "tests.support"
 
 -- Never write this file again: it stands for the recordings that people have kept.
@@ -12,7 +12,7 @@ local function file_of(content)
 end
 
 local function unpacked()
-  return assert(gzip.unpack(support.read(STORED), 1e6))
+  return gzip.unpack(support.read(STORED))
 end
 
 describe("a stored recording of format 1", function()
@@ -112,7 +112,7 @@ describe("bs.load", function()
   it("says that a recording is damaged", function()
     local whole = support.read(STORED)
     refused(whole:sub(1, -7) .. "XX" .. whole:sub(-4), "bad_data", "is damaged")
-    refused(assert(gzip.pack(unpacked():sub(1, 100))), "bad_data", "damaged")
+    refused(gzip.pack(unpacked():sub(1, 100)), "bad_data", "damaged")
   end)
 
   it("refuses a newer format", function()
@@ -141,7 +141,7 @@ describe("bs.load", function()
   end)
 
   it("refuses a file that unpacks past the limit", function()
-    refused(assert(gzip.pack(("\0"):rep(2 ^ 20))):rep(1025), "limit", "limit of 1024 MiB")
+    refused(gzip.pack("\122\252\255\63" .. ("\0"):rep(2 ^ 20 - 4)):rep(1025), "limit", "limit of 1024 MiB")
   end)
 
   it("gives a profile that can be shown, or names the file, whichever bytes are wrong", function()

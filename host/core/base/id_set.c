@@ -90,21 +90,39 @@ uint32_t bs_id_set_append(struct bs_id_set *set, struct bs_id_shape shape, const
     return set->count;
 }
 
+/* The slot that holds the key, or the empty one where it belongs. */
+static inline uint32_t *slot_of(const struct bs_id_set *set, struct bs_id_shape shape, const void *key,
+                                uint32_t hash)
+{
+    uint32_t mask = set->slot_count - 1, at = hash;
+    for (uint32_t slot; (slot = set->slots[at & mask]); at++)
+        if (!((slot ^ hash) & ~mask) && are_equal(item_of(set, shape, slot & mask), key, shape.key_size))
+            break;
+    return &set->slots[at & mask];
+}
+
+uint32_t bs_id_set_find(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
+{
+    if (!update_index(set, shape))
+        return 0;
+    return *slot_of(set, shape, key, hash_of(key, shape.key_size)) & (set->slot_count - 1);
+}
+
 uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
 {
     if (!update_index(set, shape))
         return 0;
-    uint32_t hash = hash_of(key, shape.key_size), mask = set->slot_count - 1, at = hash;
-    for (uint32_t slot; (slot = set->slots[at & mask]); at++)
-        if (!((slot ^ hash) & ~mask) && are_equal(item_of(set, shape, slot & mask), key, shape.key_size))
-            return slot & mask;
+    uint32_t hash = hash_of(key, shape.key_size), mask = set->slot_count - 1;
+    uint32_t *slot = slot_of(set, shape, key, hash);
+    if (*slot)
+        return *slot & mask;
 
     if (!make_room(set, shape))
         return 0;
     char *item = item_of(set, shape, ++set->count);
     memcpy(item, key, shape.key_size);
     memset(item + shape.key_size, 0, shape.item_size - shape.key_size);
-    set->slots[at & mask] = (hash & ~mask) | set->count;
+    *slot = (hash & ~mask) | set->count;
     return set->indexed = set->count;
 }
 

@@ -27,6 +27,9 @@ struct bs_id_shape {
 /* Finds the id of `key`, or adds an item that is zeroed after its key. Returns 0 if memory is out. */
 uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key);
 
+/* 0 if there is no such key, or memory is out. */
+uint32_t bs_id_set_find(struct bs_id_set *set, struct bs_id_shape shape, const void *key);
+
 /* Adds a copy of a whole item, whose key the caller knows to be new. Returns 0 if memory is out. */
 uint32_t bs_id_set_append(struct bs_id_set *set, struct bs_id_shape shape, const void *item);
 

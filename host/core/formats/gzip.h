@@ -1,16 +1,21 @@
-/* Whole gzip streams in memory. Each fills an empty `output`, which the caller frees whatever the result. */
+/* Writes gzip a piece at a time. The same input always gives the same bytes. input.h reads it. */
 #ifndef BS_GZIP_H
 #define BS_GZIP_H
 
+#define ZLIB_CONST
+#include <zlib.h>
+
 #include "core/system/files.h"
 
-/* The same input always gives the same bytes. `size` is at most INT_MAX. */
-int bs_gzip(const char *input, size_t size, bs_bytes *output, struct bs_error *error);
+enum {
+    BS_GZIP_WINDOW = MAX_WBITS + 16
+};
 
-/*
- * Input that is cut short or damaged is BS_BAD_DATA, and more than `limit` bytes of output is BS_LIMIT;
- * neither costs any memory. The message is to follow a file's name. `size` and `limit` are at most INT_MAX.
- */
-int bs_gunzip(const char *input, size_t size, size_t limit, bs_bytes *output, struct bs_error *error);
+/* Whatever the result, deflateEnd frees a stream that was zeroed before. */
+int bs_gzip_begin(z_stream *stream, struct bs_error *error);
+
+/* Empties `input`, and appends to `output`. After the end of a member, the next call begins another. */
+int bs_gzip_write(z_stream *stream, bs_bytes *input, bool ends_member, bs_bytes *output,
+                  struct bs_error *error);
 
 #endif

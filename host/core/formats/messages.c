@@ -1,10 +1,6 @@
 #include "core/formats/messages.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "core/base/array.h"
-#include "recording.pb-c.h"
 
 enum {
     BLOCK = 64 * 1024,
@@ -44,18 +40,6 @@ static void keep(void *context, void *memory)
     (void)memory;
 }
 
-static void *fail_exhausted(struct bs_error *error)
-{
-    bs_fail(error, BS_LIMIT, "needs more memory than is free, or than the limit of %d MiB", CEILING >> 20);
-    return NULL;
-}
-
-void *bs_arena_take(struct bs_arena *arena, size_t size, struct bs_error *error)
-{
-    void *memory = take(arena, size);
-    return memory ? memset(memory, 0, size) : fail_exhausted(error);
-}
-
 void bs_arena_free(struct bs_arena *arena)
 {
     while (arena->blocks) {
@@ -74,27 +58,15 @@ void bs_arena_clear(struct bs_arena *arena)
         bs_arena_free(arena);
 }
 
-const ProtobufCMessageDescriptor *bs_message_type(const char *name)
-{
-    static const ProtobufCMessageDescriptor *const types[] = {
-        &bpfscript__sample__descriptor,
-        &bpfscript__label__descriptor,
-        &bpfscript__profile__descriptor,
-    };
-    for (size_t i = 0; i < BS_LENGTH(types); i++)
-        if (strcmp(types[i]->short_name, name) == 0)
-            return types[i];
-    return NULL;
-}
-
-ProtobufCMessage *bs_message_unpack(struct bs_arena *arena, const ProtobufCMessageDescriptor *type,
-                                    const char *bytes, size_t size, struct bs_error *error)
+void *bs_message_unpack(struct bs_arena *arena, const ProtobufCMessageDescriptor *type, struct bs_wire bytes,
+                        struct bs_error *error)
 {
     ProtobufCAllocator allocator = {.alloc = take, .free = keep, .allocator_data = arena};
-    ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, size, (const uint8_t *)bytes);
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, bytes.end - bytes.at, bytes.at);
     if (!message && arena->exhausted)
-        return fail_exhausted(error);
-    if (!message)
+        bs_fail(error, BS_LIMIT, "needs more memory than is free, or than the limit of %d MiB",
+                CEILING >> 20);
+    else if (!message)
         bs_fail(error, BS_BAD_DATA, "is damaged (a %s cannot be unpacked)", type->short_name);
     return message;
 }

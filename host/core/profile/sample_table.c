@@ -34,17 +34,34 @@ struct bs_sample_table *bs_sample_table_open(struct bs_error *error)
     return table;
 }
 
+struct bs_sample_table *bs_sample_table_open_view(struct bs_sample_table *base, struct bs_error *error)
+{
+    struct bs_sample_table *view = bs_sample_table_open(error);
+    if (!view)
+        return NULL;
+    view->base = bs_sample_table_share(base->base ? base->base : base);
+    view->text = base->text;
+    for (size_t part = 0; part < BS_SAMPLES; part++)
+        view->parts[part] =
+            (struct bs_id_set){.items = base->parts[part].items, .count = base->parts[part].count};
+    return view;
+}
+
 struct bs_sample_table *bs_sample_table_share(struct bs_sample_table *table)
 {
     __atomic_add_fetch(&table->users, 1, __ATOMIC_RELAXED);
     return table;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a base is no view. */
 void bs_sample_table_release(struct bs_sample_table *table)
 {
     if (!table || __atomic_sub_fetch(&table->users, 1, __ATOMIC_ACQ_REL))
         return;
-    if (table->on_disk) {
+    if (table->base) {
+        bs_id_set_free(&table->parts[BS_SAMPLES]);
+        bs_sample_table_release(table->base);
+    } else if (table->on_disk) {
         munmap(table->on_disk, table->disk_bytes);
     } else {
         for (size_t part = 0; part < BS_TABLE_PARTS; part++)
@@ -62,6 +79,41 @@ uint32_t bs_sample_table_intern(struct bs_sample_table *table, enum bs_table_par
 uint32_t bs_sample_table_append(struct bs_sample_table *table, enum bs_table_part part, const void *item)
 {
     return bs_id_set_append(&table->parts[part], SHAPES[part], item);
+}
+
+uint32_t bs_sample_table_add(struct bs_sample_table *table, const struct bs_table_sample *sample)
+{
+    uint32_t id = bs_sample_table_intern(table, BS_SAMPLES, sample);
+    if (id)
+        bs_table_sums_add(&BS_TABLE_SAMPLES(table)[id].sums, &sample->sums);
+    return id;
+}
+
+void bs_sample_table_finish(struct bs_sample_table *table)
+{
+    static const uint32_t JOINED = UINT32_MAX;
+    struct bs_id_set *set = &table->parts[BS_SAMPLES];
+    struct bs_table_sample *samples = set->items;
+    for (uint32_t id = 1; id <= set->count; id++) {
+        struct bs_table_sample exact = samples[id];
+        if (exact.flags == JOINED || !(exact.flags & BS_ESTIMATED))
+            continue;
+        exact.flags &= ~BS_ESTIMATED;
+        uint32_t twin = bs_id_set_find(set, SHAPES[BS_SAMPLES], &exact);
+        if (!twin)
+            continue;
+        uint32_t first = twin < id ? twin : id, second = twin < id ? id : twin;
+        bs_table_sums_add(&samples[first].sums, &samples[second].sums);
+        samples[first].flags |= BS_ESTIMATED;
+        samples[second].flags = JOINED;
+    }
+    uint32_t kept = 0;
+    for (uint32_t id = 1; id <= set->count; id++)
+        if (samples[id].flags != JOINED)
+            samples[++kept] = samples[id];
+    set->count = kept;
+    bs_sample_table_drop_indexes(table);
+    table->is_summed = true;
 }
 
 static bool make_room_for_text(struct bs_sample_table *table, size_t bytes)
@@ -120,7 +172,7 @@ size_t bs_sample_table_bytes(const struct bs_sample_table *table)
     if (table->on_disk)
         return 0;
     size_t bytes = table->text_bytes;
-    for (size_t part = 0; part < BS_TABLE_PARTS; part++)
+    for (size_t part = table->base ? BS_SAMPLES : 0; part < BS_TABLE_PARTS; part++)
         bytes += bs_id_set_bytes(&table->parts[part], SHAPES[part]);
     return bytes;
 }
@@ -174,6 +226,8 @@ int bs_sample_table_move_to_disk(struct bs_sample_table *table, int fd, struct b
 
 void bs_sample_table_page_out(const struct bs_sample_table *table)
 {
+    if (table->base)
+        table = table->base;
     if (table->on_disk)
         madvise(table->on_disk, table->disk_bytes, MADV_DONTNEED);
 }

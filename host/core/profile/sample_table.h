@@ -40,7 +40,9 @@ struct bs_table_labels {
 };
 
 enum {
-    BS_HAS_WAKER = 1
+    BS_HAS_WAKER = 1,
+    BS_ROOTED = 2,     /* the outermost frame is the sample's `root` */
+    BS_NEGATED_ID = 4, /* and the next three bits; see table_fields.h */
 };
 
 struct bs_table_sums {
@@ -56,9 +58,17 @@ struct bs_table_sample {
     struct bs_table_sums sums;
 };
 
-/* Samples that differ only in this flag are one sample of the profile. */
 enum {
-    BS_ESTIMATED = 1
+    BS_ESTIMATED = 1, /* samples that differ only in this flag are one sample of the profile */
+    BS_BEFORE = 2,    /* in a table that holds both sides of a difference */
+};
+
+/* One long wait. Its sample is not among the table's, but has the table's ids. */
+struct bs_table_wait {
+    struct bs_table_sample sample;
+    double time; /* in seconds since 1970 */
+    bool unfinished;
+    bool continued; /* it is a further part of its thread's previous wait */
 };
 
 enum bs_table_part {
@@ -78,9 +88,14 @@ struct bs_sample_table {
     void *on_disk; /* the mapping of the file that holds it all, or NULL */
     size_t disk_bytes;
     unsigned users;
+    struct bs_sample_table *base; /* of a view: the owner of all but its samples */
+    bool is_summed;               /* it is finished, and no two of its samples are one of the profile */
 };
 
 struct bs_sample_table *bs_sample_table_open(struct bs_error *error);
+
+/* A table without samples that shares all else with `base`, of which it is a user. Only add samples to it. */
+struct bs_sample_table *bs_sample_table_open_view(struct bs_sample_table *base, struct bs_error *error);
 
 /* Adds a user, from any thread. A table that has several users, or is on disk, must not change. */
 struct bs_sample_table *bs_sample_table_share(struct bs_sample_table *table);
@@ -94,6 +109,23 @@ uint32_t bs_sample_table_intern(struct bs_sample_table *table, enum bs_table_par
 
 /* Quicker, for a whole item whose key the caller knows to be new. */
 uint32_t bs_sample_table_append(struct bs_sample_table *table, enum bs_table_part part, const void *item);
+
+/* Adds the sums to those of the sample with that key. Returns its id, or 0 if memory is out. */
+uint32_t bs_sample_table_add(struct bs_sample_table *table, const struct bs_table_sample *sample);
+
+/* Joins the samples that differ only in BS_ESTIMATED, and drops the indexes. Nothing may be added later. */
+void bs_sample_table_finish(struct bs_sample_table *table);
+
+/* Interns the stack in which `caller` calls `frame`, in a set of struct bs_table_stack. 0 if memory is out.
+ */
+static inline uint32_t bs_stacks_intern(struct bs_id_set *stacks, uint32_t caller, uint32_t frame)
+{
+    /* A stack's first callee mostly has the next id, which spares a search. */
+    const struct bs_table_stack *items = stacks->items, key = {caller, frame};
+    if (caller < stacks->count && items[caller + 1].caller == caller && items[caller + 1].frame == frame)
+        return caller + 1;
+    return bs_id_set_intern(stacks, (struct bs_id_shape){sizeof(key), sizeof(key)}, &key);
+}
 
 void bs_table_sums_add(struct bs_table_sums *sums, const struct bs_table_sums *more);
 

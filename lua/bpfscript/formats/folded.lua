@@ -2,9 +2,11 @@
 -- to its thread. Many tools write no thread, so the first name is read as both the thread and the outermost frame.
 
 local check = require "bpfscript.util.check"
+local core_input = require "bpfscript.core.input"
 local errors = require "bpfscript.util.errors"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
+local sample_table = require "bpfscript.core.sample_table"
 local text = require "bpfscript.util.text"
 local text_lines = require "bpfscript.formats.text_lines"
 
@@ -14,6 +16,8 @@ local KERNEL_MARK = "_[k]"
 local WAKER_MARK = "--"
 -- BCC puts it between user and kernel frames when asked to.
 local BORDER_MARK = "-"
+local HASH = ("#"):byte()
+local BATCH_BYTES = 2 ^ 20
 
 ---The format has no escapes, so what it would misread is spelled out as control characters are.
 ---@param name string
@@ -52,8 +56,8 @@ end
 
 ---@param profile bs.Profile
 ---@param options table
----@return string
-function folded.render(profile, options)
+---@param put bs.PutBytes
+function folded.write(profile, options, put)
   check.options(options, {}, "the format folded")
   local threads = model.memo(function(comm)
     return (escaped(comm):gsub("^( *)#", "%1\\x23"))
@@ -89,7 +93,7 @@ function folded.render(profile, options)
     local stack = is_ambiguous and line:gsub("^(.*) (%S)", "%1\\x20%2") or line
     output:put(stack, " ", weight_text(weights[line]), "\n")
   end
-  return output:tostring()
+  put(output:tostring())
 end
 
 ---@param line string
@@ -114,51 +118,6 @@ function folded.split(line)
   end
   if weight and weight < 2 ^ 63 and has_space then
     return line:sub(line:find "[^ \t]" or 1, first), weight
-  end
-end
-
----@param kind string  of frames that bear no mark
----@return table<string, bs.Frame>
-local function frame_table(kind)
-  return model.memo(function(word)
-    if word:sub(-#KERNEL_MARK) == KERNEL_MARK then
-      return { name = word:sub(1, -#KERNEL_MARK - 1), kind = "kernel" }
-    end
-    return { name = word, kind = kind }
-  end)
-end
-
----@param line string
----@return string[]
-local function words_of(line)
-  local words, position = new_table(32, 0), 1
-  repeat
-    local stop = line:find(";", position, true) or #line + 1
-    if stop > position then
-      words[#words + 1] = line:sub(position, stop - 1)
-    end
-    position = stop + 1
-  until position > #line
-  return words
-end
-
----@return fun(words: string[], first: integer, last: integer, step: integer): table
-local function thread_reader()
-  local user, kernel = frame_table "user", frame_table "kernel"
-  return function(words, first, last, step)
-    local stack, known = new_table(math.abs(last - first), 0), user
-    for index = first + step, last, step do
-      if words[index] == BORDER_MARK then
-        known = kernel
-      else
-        stack[#stack + 1] = known[words[index]]
-      end
-    end
-    local comm
-    if (last - first) * step >= 0 and words[first] ~= model.NONE then
-      comm = words[first]
-    end
-    return { stack = stack, comm = comm, root = comm and user[comm], total = 0, count = 0 }
   end
 end
 
@@ -200,48 +159,64 @@ local function with_whole_commands(first_line, next_line)
   end
 end
 
----Errors are worded to follow the file's name.
----@param content string
----@param options bs.LoadOptions
----@param count_stack fun(frames: integer)  is told of each stack
----@return bs.Profile
-function folded.read(content, options, count_stack)
-  local read_thread = thread_reader()
-  local scale = model.NANOSECONDS_IN[options.unit] or 1
-  local samples, has_two_weights = {}, true
-  local next_line = text_lines.of(content)
-  for number, first_line in next_line do
-    local line = first_line:find '^process %d+:"' and with_whole_commands(first_line, next_line) or first_line
-    local stack, weight = folded.split(line)
-    if stack and not line:find "^%s*# " then
-      local words = words_of(stack)
-      count_stack(#words)
-      has_two_weights = has_two_weights and folded.split(stack) ~= nil
-      local border = #words + 1
-      for index = #words, 2, -1 do
-        if words[index] == WAKER_MARK then
-          border = index
-        end
-      end
-      local sample = read_thread(words, 1, border - 1, 1)
-      sample.total = weight * scale
-      if border <= #words then
-        local waker = read_thread(words, #words, border + 1, -1)
-        sample.waker = { stack = waker.stack, comm = waker.comm }
-      end
-      samples[#samples + 1] = sample
-    elseif line:find "%S" and not line:find "^%s*#" then
-      complain(line, number, not samples[1])
+---Equal lines are added up as text first, which is much quicker than reading the names of each.
+---@param input core.Input
+---@param samples core.SampleTable
+---@return fun(stack: string, total: number) add
+---@return fun() flush
+local function batcher(input, samples)
+  local order, totals, bytes = {}, {}, 0
+  local function flush()
+    for _, stack in ipairs(order) do
+      core_input.add_folded(samples, stack, totals[stack])
+    end
+    input:check_limits(samples)
+    order, totals, bytes = {}, {}, 0
+  end
+  local function add(stack, total)
+    if not totals[stack] then
+      order[#order + 1], bytes = stack, bytes + #stack
+    end
+    totals[stack] = (totals[stack] or 0) + total
+    if bytes > BATCH_BYTES then
+      flush()
     end
   end
-  if not samples[1] then
+  return add, flush
+end
+
+---Errors are worded to follow the file's name.
+---@param input core.Input
+---@param options bs.LoadOptions
+---@return bs.Profile
+function folded.read(input, options)
+  local scale, samples = model.NANOSECONDS_IN[options.unit] or 1, sample_table.new()
+  local add, flush = batcher(input, samples)
+  local count, has_two_weights, has_calls = 0, true, false
+  local next_line = text_lines.of(input)
+  for number, line in next_line do
+    if line:sub(1, 8) == "process " and line:find '^process %d+:"' then
+      line = with_whole_commands(line, next_line)
+    end
+    local stack, weight = folded.split(line)
+    if stack and not (stack:byte() == HASH and line:find "^%s*# ") then
+      count = count + 1
+      has_two_weights = has_two_weights and folded.split(stack) ~= nil
+      has_calls = has_calls or stack:find(";", 1, true) ~= nil
+      add(stack, weight * scale)
+    elseif line:find "%S" and not line:find "^%s*#" then
+      complain(line, number, count == 0)
+    end
+  end
+  flush()
+  if count == 0 then
     errors.raise("bad_data", "holds no stacks")
-  elseif has_two_weights and samples[2] and content:find(";", 1, true) then
+  elseif has_two_weights and count > 1 and has_calls then
     local hint = "if it is a difference, compare the two files that it was made from"
     errors.raise("bad_data", "has two numbers at the end of every line, and either could be the weight", hint)
   end
   local about = { unit = options.unit and model.NANOSECONDS or "weight", method = "folded" }
-  return require("bpfscript.profile").new(about, samples, {})
+  return require("bpfscript.profile").from_tables(about, { samples:finish() }, {})
 end
 
 return folded

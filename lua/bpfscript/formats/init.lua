@@ -8,9 +8,12 @@ local output = require "bpfscript.system.output"
 
 local formats = {}
 
+---Takes the next piece of a file.
+---@alias bs.PutBytes fun(bytes: string)
+
 ---@class bs.Format
 ---@field name string
----@field module string  has `render(value, options): string`
+---@field module string  has `write(value, options, put)`
 ---@field endings string[]  of the file names that choose it
 ---@field diffs? boolean  it takes a bs.Diff as well as a bs.Profile
 ---@field binary? boolean
@@ -109,8 +112,11 @@ end
 ---@return string
 function formats.render(value, name, options)
   check_value(value)
-  local writer = require(format_for(value, name).module)
-  return writer.render(value, check.type(options, "table|nil", "render") or {})
+  local writer, whole = require(format_for(value, name).module), require("string.buffer").new()
+  writer.write(value, check.type(options, "table|nil", "render") or {}, function(bytes)
+    whole:put(bytes)
+  end)
+  return whole:tostring()
 end
 
 ---@param value bs.Profile|bs.Diff
@@ -145,7 +151,9 @@ function formats.save(value, target, options)
         "name a file to write"
       )
     end
-    file:write(formats.render(value, format.name, options))
+    require(format.module).write(value, options, function(bytes)
+      file:write(bytes)
+    end)
     file:close()
   end, function()
     file:discard()

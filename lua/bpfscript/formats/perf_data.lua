@@ -212,8 +212,8 @@ end
 
 ---@param profile bs.Profile
 ---@param options table
----@return string
-function perf_data.render(profile, options)
+---@param put bs.PutBytes
+function perf_data.write(profile, options, put)
   check.options(options, {}, "the format perf")
   local data = buffer.new()
   local cgroup_count, written, rounded_off = 0, 0, 0
@@ -251,10 +251,7 @@ function perf_data.render(profile, options)
     written = written + 1
   end)
   events[1] = events[1] or { name = "offcpu-time", config = BPF_OUTPUT }
-  return perf_records.file(
-    data:tostring(),
-    { events = events, host = profile.host, has_cgroups = has_cgroups }
-  )
+  put(perf_records.file(data:tostring(), { events = events, host = profile.host, has_cgroups = has_cgroups }))
 end
 
 return perf_data

@@ -19,11 +19,11 @@ local HEADER_START, HEADER_END = "^# captured on *: ", "# ========"
 local TAB = 9
 
 ---Leaves out comments and perf's header, in which a command may take several lines.
----@param content string
+---@param input core.Input
 ---@param about? bs.ProfileAbout  gains the header's host
 ---@return fun(): integer?, string
-local function body_lines(content, about)
-  local next_line, in_header = text_lines.of(content), false
+local function body_lines(input, about)
+  local next_line, in_header = text_lines.of(input), false
   return function()
     for number, line in next_line do
       if line == HEADER_END or line:find(HEADER_START) then
@@ -52,16 +52,17 @@ local function opens_samples(line, following)
   return is_like_perf or sample.tid or perf_script_lines.own_frame(" " .. line:gsub("^\t", ""))
 end
 
----@param content string
+---@param input core.Input
 ---@return any  true or a value that counts as true
-function perf_script.is(content)
-  local next_line = body_lines(content)
+function perf_script.is(input)
+  local next_line = body_lines(input)
   for _, line in next_line do
     if line:find "%S" then
       return opens_samples(line, select(2, next_line()))
     end
   end
-  return content:find "^# ========\r?\n# captured on" ~= nil
+  input:rewind()
+  return input:read(#HEADER_END + 20):find "^# ========\r?\n# captured on" ~= nil
 end
 
 ---@param number integer
@@ -80,7 +81,8 @@ end
 ---@field events table<string, bs.PerfEventSamples>  by name
 ---@field lost number
 ---@field comms table<integer, string>  the last name that each thread was seen with
----@field count_stack fun(frames: integer)
+---@field input core.Input
+---@field unnamed_scale number  of the periods of samples that name no event
 ---@field frames table<string, bs.Frame|false>  by their lines
 ---@field open? bs.PerfLine  the sample whose frames are being read
 ---@field chain string[]  the lines of those frames, leaf first; a source line is joined to its frame's
@@ -132,7 +134,6 @@ local function close_sample(self)
   if own and (own:sub(-1) == ")" or not event.is_tracepoint) then
     chain[1] = self.source and own .. "\n" .. self.source or own
   end
-  self.count_stack(#chain)
   local stack = {}
   for depth = #chain, 1, -1 do
     local frame = self.frames[chain[depth]]
@@ -143,13 +144,14 @@ local function close_sample(self)
   event.lacks_periods = event.lacks_periods or not line.period
   event.sums:add {
     stack = stack,
-    total = line.period or 1,
+    total = line.period and line.period * (line.event and 1 or self.unnamed_scale) or 1,
     comm = name_thread(self, line),
     pid = line.pid,
     tid = line.tid,
     state = event.state,
     estimated = line.event and not event.is_time and (line.period or 1) > 1,
   }
+  self.input:check_limits(event.sums.samples)
   self.open, self.source = nil, nil
   self.chain = {}
 end
@@ -175,22 +177,22 @@ local function continue_sample(self, line)
   return false
 end
 
----@param content string
+---@param input core.Input
 ---@param options bs.LoadOptions
----@param count_stack fun(frames: integer)  is told of each stack
 ---@return bs.Profile
-function perf_script.read(content, options, count_stack)
+function perf_script.read(input, options)
   local about = { method = "perf", lost = {}, notes = {} }
   local self = {
     events = perf_script_events.table(),
     lost = 0,
     comms = {},
-    count_stack = count_stack,
+    input = input,
+    unnamed_scale = model.NANOSECONDS_IN[options.unit] or 1,
     frames = model.memo(frame_of),
     chain = {},
   }
   local timed
-  for number, line in body_lines(content, about) do
+  for number, line in body_lines(input, about) do
     local is_indented = line:byte() == TAB
     local record = not is_indented and line:find("PERF_RECORD_", 1, true)
     local sample = not is_indented and not record and perf_script_lines.sample(line, timed)

@@ -105,7 +105,7 @@ end
 ---@return bs.Profile
 function perf_script_events.profile(events, options, about)
   local all = in_order(events)
-  local samples, notes = {}, assert(about.notes)
+  local tables, notes = {}, assert(about.notes)
   if not all[1] then
     errors.raise("bad_data", "holds no samples")
   end
@@ -115,7 +115,7 @@ function perf_script_events.profile(events, options, about)
     if event.lacks_periods and (event.base == OFF_CPU or chosen[2]) then
       errors.raise("bad_data", "has no periods, which are the lengths of the waits in offcpu-time", hint)
     end
-    lists.extend(samples, event.sums:finish().sample_list)
+    tables[#tables + 1] = event.sums.samples:finish()
   end
 
   local main = chosen[1]
@@ -130,9 +130,6 @@ function perf_script_events.profile(events, options, about)
     end
   elseif main.name == UNNAMED then
     about.unit = options.unit and model.NANOSECONDS or "weight"
-    for _, sample in ipairs(samples) do
-      sample.total = sample.total * (model.NANOSECONDS_IN[options.unit] or 1)
-    end
   else
     about.unit = main.is_time and model.NANOSECONDS or "events"
   end
@@ -143,7 +140,7 @@ function perf_script_events.profile(events, options, about)
     local note = "perf sampled %s; this is %s, and --values names another"
     notes[#notes + 1] = note:format(names_of(all), names_of(chosen))
   end
-  return require("bpfscript.profile").new(about, samples, {})
+  return require("bpfscript.profile").from_tables(about, tables, {})
 end
 
 return perf_script_events

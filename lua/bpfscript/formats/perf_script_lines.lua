@@ -6,6 +6,7 @@
 -- the width to which perf pads it decides.
 
 local model = require "bpfscript.profile.model"
+local sample_table = require "bpfscript.core.sample_table"
 
 local perf_script_lines = {}
 
@@ -184,7 +185,7 @@ function perf_script_lines.frame(line)
     -- The address may be an offset into the file or not, as perf's version has it, so only the file is kept.
     name = mapping.path:match "^%[.*%]$" or ("[%s]"):format(mapping.path:match "^.*/(.*)$" or mapping.path)
   end
-  local kind = model.guess_kind(name, "0x" .. address, mapping)
+  local kind = sample_table.guess_kind(name, address, mapping and mapping.path)
   return { name = name, kind = kind, mapping = mapping, program = name:match "^bpf_prog_%x+_(.+)" }
 end
 

@@ -3,34 +3,17 @@
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local new_table = require "table.new"
-local pprof_frames = require "bpfscript.formats.pprof_frames"
+local pprof_decoder = require "bpfscript.core.pprof_decoder"
 local profile = require "bpfscript.profile"
+local wait_parts = require "bpfscript.profile.wait_parts"
 
 local pprof_reader = {}
 
--- The fields that labels fill. Other tools have their own names for a thread.
-local TEXT_LABELS = {
-  comm = "comm",
-  thread = "comm",
-  thread_name = "comm",
-  ["thread name"] = "comm",
-  cgroup = "cgroup",
-  state = "state",
-  host = "host",
-}
-local NUMBER_LABELS = { pid = "pid", tid = "tid", thread_id = "tid", ["thread id"] = "tid" }
+local TORN = "the recording is incomplete: its last part was not written whole, and is left out"
 
----@param value number?
----@param if_missing? string  the damage to report, where the value is required
----@return number?
-local function finite(value, if_missing)
-  if not value and if_missing then
-    pprof_frames.damaged(if_missing)
-  elseif value and value - value ~= 0 then
-    pprof_frames.damaged "a figure is no number"
-  end
-  return value
+---@param cause string
+local function damaged(cause)
+  errors.raise("bad_data", ("is damaged (%s)"):format(cause))
 end
 
 -- A recording without a "gap" comment has its warnings only among its notes. These phrases mark them, and say
@@ -65,11 +48,10 @@ local function find_warnings(about)
   end)
 end
 
----@param file table
+---@param file core.PprofHeader
 ---@return bs.ProfileAbout
 local function read_about(file)
-  local text, about = pprof_frames.string_reader(file), { lost = {}, notes = {}, warnings = {} }
-  local comments = lists.map(file.comments, text)
+  local comments, about = file.comments, { lost = {}, notes = {}, warnings = {} }
   local version = (comments[1] or ""):match "^bpfscript format: (%d+)$"
   about.version = tonumber(version)
   if about.version and about.version > model.VERSION then
@@ -92,17 +74,28 @@ local function read_about(file)
       about.gap = value == "yes"
     elseif key == "lost" then
       local count, cause = value:match "^(%S+) (.*)$"
-      about.lost[cause or ""] = finite(tonumber(count), "a loss has no count")
+      local number = tonumber(count)
+      if not (number and math.abs(number) < math.huge) then
+        damaged "a loss has no count"
+      end
+      about.lost[cause] = number
     end
+  end
+  if file.tear and not lists.set(comments)["appended: yes"] then
+    error(file.tear)
+  elseif file.tear then
+    table.insert(about.notes, TORN)
+    table.insert(about.warnings, TORN)
+    about.gap = about.gap or false
   end
   if about.gap == nil then
     find_warnings(about)
   end
   about.gap = about.gap or nil
-  if (file.length_ns or 0) > 0 or (version and file.length_ns == 0) then
-    about.window = { length = file.length_ns }
-    if (file.start_ns or 0) > 0 then
-      about.window.start = file.start_ns / 1e9
+  if (file.length or 0) > 0 or (version and file.length == 0) then
+    about.window = { length = file.length }
+    if file.start > 0 then
+      about.window.start = file.start / 1e9
     end
   end
   return about
@@ -116,17 +109,17 @@ end
 ---@field name string
 ---@field unit string
 
----@param file table
+---@param file core.PprofHeader
 ---@param wanted string?
 ---@return bs.PprofColumns
 local function choose_columns(file, wanted)
-  local text, types = pprof_frames.string_reader(file), file.sample_types
+  local types = file.types
   local names = lists.map(types, function(entry)
-    return text(entry.name) or ""
+    return entry.name
   end)
   local chosen
   for index, name in ipairs(names) do
-    if name == (wanted or text(file.default_type)) then
+    if name == (wanted or file.default_type) and name ~= "" then
       chosen = index
     end
   end
@@ -134,10 +127,10 @@ local function choose_columns(file, wanted)
     errors.raise("not_found", ("has no values named '%s', only %s"):format(wanted, table.concat(names, ", ")))
   end
   chosen = chosen or #types
-  local unit = text(types[chosen].unit) or "count"
+  local unit = types[chosen].unit ~= "" and types[chosen].unit or "count"
   local count
   -- By custom a count comes just before the amount that it belongs to.
-  if chosen > 1 and text(types[chosen - 1].unit) == "count" then
+  if chosen > 1 and types[chosen - 1].unit == "count" then
     count = chosen - 1
   elseif unit == "count" then
     count = chosen
@@ -151,146 +144,44 @@ local function choose_columns(file, wanted)
   }
 end
 
----@param codec core.Codec
----@param file table
----@return table<string, { field: string?, value: any }>  by a label's bytes
-local function label_reader(codec, file)
-  local text = pprof_frames.string_reader(file)
-  return model.memo(function(bytes)
-    local label = codec:decode("Label", bytes)
-    local key, value = text(label.key), text(label.text)
-    if NUMBER_LABELS[key] then
-      local id
-      if value then
-        id = tonumber(value:match "^%d+$")
-      else
-        id = label.number or 0
-      end
-      if id and math.abs(id) < 2 ^ 32 then
-        return { field = NUMBER_LABELS[key], value = id }
-      end
-    elseif label.text and (key ~= "state" or model.ACTIVITY[value]) then
-      return { field = TEXT_LABELS[key], value = value or "" }
-    end
-    return {}
-  end)
-end
-
----@param codec core.Codec
----@param file table
----@param count_stack fun(frames: integer)
----@return fun(message: table, thread: table): table  gives `thread` its stack and labels
-local function thread_reader(codec, file, count_stack)
-  local locations, labels = pprof_frames.of_locations(file), label_reader(codec, file)
-  return function(message, thread)
-    local ids, depth = message.locations, 0
-    for index = 1, #ids do
-      depth = depth + #locations[ids[index]]
-    end
-    count_stack(depth)
-    local stack = new_table(depth, 0)
-    for index = 1, #ids do
-      local inlined = locations[ids[index]]
-      -- Nearly every location is one frame, and a loop that runs once compiles badly.
-      stack[depth] = inlined[1]
-      depth = depth - 1
-      if inlined[2] then
-        for outer = 2, #inlined do
-          stack[depth] = inlined[outer]
-          depth = depth - 1
-        end
-      end
-    end
-    thread.stack = stack
-    for _, bytes in ipairs(message.labels) do
-      local label = labels[bytes]
-      if label.field then
-        thread[label.field] = label.value
-      end
-    end
-    return thread
-  end
-end
-
----@param codec core.Codec
----@param file table
----@param columns bs.PprofColumns
----@param count_stack fun(frames: integer)
----@return fun(bytes: string, is_wait: boolean): bs.Sample|bs.Wait
-local function sample_reader(codec, file, columns, count_stack)
-  local read_thread, width = thread_reader(codec, file, count_stack), #file.sample_types
-  local message = {}
-  return function(bytes, is_wait)
-    codec:decode("Sample", bytes, message)
-    local values, sample = message.values, read_thread(message, new_table(0, 8))
-    if #values ~= width then
-      pprof_frames.damaged("a sample has %d values for %d types", #values, width)
-    end
-    local exact_total = columns.total == width and finite(message.exact_total)
-    sample.total = exact_total or values[columns.total] * columns.scale
-    if is_wait then
-      sample.time = finite(message.time, "a long wait has no time")
-      sample.unfinished = message.unfinished or nil
-    else
-      sample.count = finite(message.exact_count) or values[columns.count] or 0
-    end
-    -- Even a nil takes a slot, and a ninth slot doubles the table.
-    if message.longest then
-      sample.longest = finite(message.longest)
-    end
-    if message.estimated then
-      sample.estimated = true
-    end
-    if message.rooted then
-      sample.root = table.remove(sample.stack, 1)
-    end
-    if message.waker then
-      sample.waker = read_thread(codec:decode("Sample", message.waker), {})
-    end
-    return sample
-  end
-end
-
----@param codec core.Codec
----@param bytes string
----@return table? file  the Profile message, if the bytes are one
-function pprof_reader.parse(codec, bytes)
-  local file, failure = errors.try(codec.decode, codec, "Profile", bytes)
-  if errors.is(failure, "limit") then
-    error(failure)
-  end
-  return file and file.strings[1] == "" and file or nil
-end
-
----@param codec core.Codec
----@param file table  from `parse`; it is used up
+---@param decoder core.PprofDecoder
+---@param input core.Input
 ---@param options bs.LoadOptions
----@param count_stack fun(frames: integer)  is told of each stack before it is made
----@return bs.Profile
-function pprof_reader.read(codec, file, options, count_stack)
+---@return bs.Profile?
+local function decode(decoder, input, options)
+  local file = decoder:header(input)
+  if not file then
+    return nil
+  end
   local about = read_about(file)
-  if not file.sample_types[1] then
-    pprof_frames.damaged "it has no sample types"
+  if not file.types[1] then
+    damaged "it has no sample types"
   end
   local columns = choose_columns(file, options.values)
   about.unit = columns.unit
   if not about.version then
     about.method, about.event = "pprof", columns.name
-  elseif columns.total ~= #file.sample_types then
+  elseif columns.total ~= #file.types then
     about.event = columns.name
   end
-  local read = sample_reader(codec, file, columns, count_stack)
-  file.locations, file.functions = nil, nil
-  for index, bytes in ipairs(file.samples) do
-    file.samples[index] = read(bytes, false)
-  end
-  local waits = {}
-  if columns.unit == model.NANOSECONDS then
-    for index, bytes in ipairs(file.waits) do
-      waits[index] = read(bytes, true)
-    end
-  end
-  return profile.new(about, file.samples, waits)
+  local samples, waits = decoder:samples(input, columns.total, columns.count or 0, columns.scale)
+  return profile.from_tables(
+    about,
+    { samples },
+    columns.unit == model.NANOSECONDS and wait_parts.join(waits) or {}
+  )
+end
+
+---@param input core.Input
+---@param options bs.LoadOptions
+---@return bs.Profile?  nil if the input is no pprof file
+function pprof_reader.read(input, options)
+  local decoder = pprof_decoder.new()
+  return errors.finally(function()
+    return decode(decoder, input, options)
+  end, function()
+    decoder:close()
+  end)
 end
 
 return pprof_reader

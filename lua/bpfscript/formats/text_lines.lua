@@ -8,16 +8,34 @@ local BYTE_ORDER_MARK = "\239\187\191"
 local CARRIAGE_RETURN = 13
 local LONGEST = 2 ^ 24
 
----@param content string
+---@param input core.Input
 ---@return fun(): integer?, string  the number of each line, and its text without the ending
-function text_lines.of(content)
-  local ending = content:find("\n", 1, true) and "\n" or "\r"
-  local number, position = 0, 1
+function text_lines.of(input)
+  local content, position, number, ending = "", 1, 0, "\n"
+
+  ---Reads on until `content` holds the whole of the next line, or too much of it.
+  ---@return integer stop  of that line
+  local function read_more()
+    local stop
+    repeat
+      content, position = content:sub(position), 1
+      local more = input:read(#content + 1)
+      content = content .. more
+      stop = content:find(ending, 1, true)
+    until stop or more == "" or #content > LONGEST
+    if not stop and number == 0 then
+      ending = "\r"
+      stop = content:find(ending, 1, true)
+    end
+    return stop or #content + 1
+  end
+
   return function()
-    if position > #content then
+    local stop = content:find(ending, position, true) or read_more()
+    local first = position
+    if first > #content then
       return nil, ""
     end
-    local first, stop = position, content:find(ending, position, true) or #content + 1
     number, position = number + 1, stop + 1
     if stop - first > LONGEST then
       errors.raise("limit", ("has a line longer than the limit of 16 MiB: line %d"):format(number))

@@ -7,6 +7,9 @@ local perf_script = require "bpfscript.formats.perf_script"
 
 local unreadable = {}
 
+---How much of a file is looked at.
+unreadable.BYTES = 65536
+
 -- What gperftools, jemalloc and Go's `?debug=1` write.
 local LEGACY_PPROF = {
   "^heap profile: +%d+: ",
@@ -35,10 +38,10 @@ local function is_legacy_pprof(line)
 end
 
 ---Raises where a file is plainly of such a kind. Errors are worded to follow the file's name.
----@param content string
+---@param content string  the start of the file
 ---@param path string
 function unreadable.refuse(content, path)
-  local start = content:sub(1, 65536):gsub("^\239\187\191", "")
+  local start = content:sub(1, unreadable.BYTES):gsub("^\239\187\191", "")
   local line = start:match "^%s*([^\r\n]*)"
   local word = (path == "-" or path:find "[^%w_./-]") and "FILE" or path
   if content == "" or content == "\31" then

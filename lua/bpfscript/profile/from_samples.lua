@@ -53,7 +53,8 @@ local ABOUT = {
 
 -- The formats store ids in 32 bits, and amounts and times in nanoseconds in 63.
 local ID_LIMIT, AMOUNT_LIMIT = 2 ^ 32, 2 ^ 63
-local LIMITS = { pid = ID_LIMIT, tid = ID_LIMIT, program_id = ID_LIMIT, start = AMOUNT_LIMIT / 1e9 }
+local LIMITS =
+  { pid = ID_LIMIT, tid = ID_LIMIT, line = ID_LIMIT, program_id = ID_LIMIT, start = AMOUNT_LIMIT / 1e9 }
 local ADDRESSES = lists.set { "address", "start", "limit", "offset" }
 
 ---@param value any

@@ -5,6 +5,7 @@ local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local new_table = require "table.new"
 local rows = require "bpfscript.profile.rows"
+local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
 
 local groups = {}
@@ -166,12 +167,13 @@ end
 ---@param by bs.GroupKey
 ---@return bs.Group[]  in no useful order
 function groups.sums(profile, by)
+  local samples = keys.OF_LABELS[by] and tables.by_labels(profile) or profile.sample_list
   if by == "host" then
     by = function(sample)
       return sample.host or profile.host
     end
   end
-  local list = by == "frame" and by_frame(profile.sample_list) or by_key(profile.sample_list, by, DETAILS[by])
+  local list = by == "frame" and by_frame(samples) or by_key(samples, by, DETAILS[by])
   for _, group in ipairs(list) do
     group.share = model.share(group.total, profile.total)
   end

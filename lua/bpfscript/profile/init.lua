@@ -8,6 +8,7 @@ local groups = require "bpfscript.profile.groups"
 local lists = require "bpfscript.util.lists"
 local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
+local tables = require "bpfscript.profile.tables"
 
 local profile = {}
 
@@ -21,12 +22,21 @@ local profile = {}
 ---@field count number  of samples and waits
 ---@field estimated? boolean  `total` is of events, and was scaled up from samples of them
 ---@field code? table<integer, core.CodeFunction[]>  not public; by program id, where bs.oncpu kept it
----@field sample_list bs.Sample[]  not public
+---@field tables core.SampleTable[]  not public; none is empty, unless it is the only one
 ---@field wait_list bs.Wait[]  not public; by time
 ---@field render fun(self: bs.Profile, format: string, options?: table): string  init.lua installs it
 ---@field save fun(self: bs.Profile, target: string|bs.Output, options?: bs.SaveOptions)  likewise
 local Profile = classes.Profile
-Profile.__index = Profile
+function Profile:__index(key)
+  if key == "sample_list" then
+    self.sample_list = {}
+    for sample in self:samples() do
+      table.insert(self.sample_list, sample)
+    end
+    return self.sample_list
+  end
+  return Profile[key]
+end
 
 local PRINTED = 10
 
@@ -49,7 +59,7 @@ end
 ---@return fun(): bs.Sample?
 function Profile:samples()
   check.self(self, Profile, "profile")
-  return model.each(self.sample_list)
+  return tables.each(tables.summed(self))
 end
 
 ---@return fun(): bs.Wait?  the long waits, earliest first
@@ -182,13 +192,27 @@ local function sort_by_time(waits)
   end)
 end
 
----Takes the two lists for its own. Collectors use builder.lua instead.
 ---@param about bs.ProfileAbout  may be a profile
----@param samples bs.Sample[]  each with its `count`
+---@param samples bs.Sample[]
 ---@param waits bs.Wait[]
 ---@return bs.Profile
 function profile.new(about, samples, waits)
-  local self = { total = 0, count = 0, sample_list = samples, wait_list = waits }
+  local sum = require("bpfscript.profile.builder").new()
+  for _, sample in ipairs(samples) do
+    sum:add(sample)
+  end
+  return profile.from_tables(about, { sum.samples:finish() }, waits)
+end
+
+---@param about bs.ProfileAbout  may be a profile
+---@param list core.SampleTable[]  which must not change; a sample may be in several
+---@param waits bs.Wait[]  the profile takes this list for its own
+---@return bs.Profile
+function profile.from_tables(about, list, waits)
+  local self = { total = 0, count = 0, wait_list = waits }
+  self.tables = lists.filter(list, function(samples)
+    return samples:size() > 0
+  end)
   for _, name in ipairs(model.ABOUT) do
     self[name] = type(about[name]) == "table" and lists.copy(about[name]) or about[name]
   end
@@ -197,9 +221,10 @@ function profile.new(about, samples, waits)
   self.notes = self.notes or {}
   self.warnings = self.warnings or {}
   self.complete = losses.is_complete(self)
-  for _, sample in ipairs(samples) do
-    self.total, self.count = self.total + sample.total, self.count + sample.count
-    if sample.estimated and self.unit ~= model.NANOSECONDS then
+  for _, samples in ipairs(self.tables) do
+    local total, count, estimated = samples:total()
+    self.total, self.count = self.total + total, self.count + count
+    if estimated and self.unit ~= model.NANOSECONDS then
       self.estimated = true
     end
   end

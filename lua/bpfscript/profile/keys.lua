@@ -1,6 +1,7 @@
 -- The keys that samples can be grouped by, and how each is read from a sample.
 
 local check = require "bpfscript.util.check"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 
 local keys = {}
@@ -25,6 +26,8 @@ keys.NAMES = {
   "line",
   "helper",
 }
+
+keys.OF_LABELS = lists.set { "comm", "pid", "tid", "cgroup", "host", "state", "activity", "waker" }
 
 ---Time in a helper belongs to the BPF code that called it.
 ---@param sample bs.Sample

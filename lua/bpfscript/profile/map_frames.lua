@@ -89,7 +89,7 @@ function map_frames.apply(profile, how)
   local result = builder.new()
   local mapped = model.memo(function(frame)
     local new = converted(frame, convert --[[@as bs.MapFunction]])
-    return { frame = new and result:frame(new), is_last = first_match(folding, frame.name) }
+    return { frame = new, is_last = first_match(folding, frame.name) }
   end)
 
   local function remake(thread)

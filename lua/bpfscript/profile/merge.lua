@@ -1,15 +1,17 @@
 -- Profile:merge: adds several profiles up.
 
-local builder = require "bpfscript.profile.builder"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
+local rows = require "bpfscript.profile.rows"
+local tables = require "bpfscript.profile.tables"
+local wait_parts = require "bpfscript.profile.wait_parts"
 
 local merge = {}
 
----@param profile bs.Profile
----@return string
+---@param profile bs.ProfileAbout
+---@return string?
 local function unit_of(profile)
   if profile.unit ~= model.NANOSECONDS and profile.event then
     return ("%s (%s)"):format(profile.unit, profile.event)
@@ -18,8 +20,8 @@ local function unit_of(profile)
 end
 
 ---Raises unless the totals of the two mean the same.
----@param a bs.Profile
----@param b bs.Profile
+---@param a bs.ProfileAbout
+---@param b bs.ProfileAbout
 ---@param verb string
 ---@param a_name? string
 ---@param b_name? string
@@ -35,7 +37,7 @@ function merge.check_units(a, b, verb, a_name, b_name)
   end
 end
 
----@param profiles bs.Profile[]
+---@param profiles bs.ProfileAbout[]
 ---@param name string
 ---@return string?  the distinct values of that field
 local function joined(profiles, name)
@@ -53,7 +55,7 @@ local function joined(profiles, name)
 end
 
 ---Lengths add up, so that a rate is the mean of the parts, whether they ran in turn or side by side.
----@param profiles bs.Profile[]
+---@param profiles bs.ProfileAbout[]
 ---@return bs.Window?
 local function joint_window(profiles)
   local joint = { length = 0 }
@@ -70,44 +72,65 @@ local function joint_window(profiles)
   return joint
 end
 
----An id names a thread only together with its host.
----@param sample bs.Sample
----@param host string?
----@return any  a sample or a wait, as given
-local function on_host(sample, host)
-  if not host or sample.host then
-    return sample
-  end
-  local copy = lists.copy(sample)
-  copy.host = host
-  return copy
-end
-
----@param profiles bs.Profile[]
----@return bs.Profile
-function merge.all(profiles)
-  local sum, record = builder.new(), losses.new()
-  local hosts = lists.unique(lists.map(profiles, function(profile)
-    return profile.host
-  end))
+---@param profiles bs.ProfileAbout[]  each with its record of losses
+---@return bs.ProfileAbout  of their sum
+function merge.about(profiles)
+  local record = losses.new()
   for _, profile in ipairs(profiles) do
-    local host = hosts[2] and profile.host or nil
     merge.check_units(profiles[1], profile, "merge")
-    for sample in profile:samples() do
-      sum:add(on_host(sample, host))
-    end
-    for wait in profile:waits() do
-      sum:add_wait(on_host(wait, host))
-    end
-    record:add(profile)
+    record:add(profile --[[@as bs.Profile]])
   end
-  return sum:finish(record:write_to {
+  return record:write_to {
     unit = profiles[1].unit,
     event = joined(profiles, "event"),
     method = joined(profiles, "method"),
     host = joined(profiles, "host"),
     window = joint_window(profiles),
-  })
+  }
+end
+
+---An id names a thread only together with its host.
+---@param profile bs.Profile
+---@return bs.Profile  in which samples and waits name the profile's host, unless they have their own
+function merge.with_host(profile)
+  local waits = lists.map(profile.wait_list, function(wait)
+    local copy = lists.copy(wait)
+    copy.host = copy.host or profile.host
+    return copy
+  end)
+  local samples = tables.copy(profile.tables, { host = profile.host })
+  return require("bpfscript.profile").from_tables(profile, { samples }, waits)
+end
+
+---@param profiles bs.Profile[]
+---@return bs.Wait[]
+local function joint_waits(profiles)
+  local function start(profile)
+    return profile.window and profile.window.start or 0
+  end
+  local in_turn = rows.first(profiles, nil, function(a, b)
+    return start(a) < start(b)
+  end)
+  local parts, open = {}, {}
+  for _, profile in ipairs(in_turn) do
+    lists.extend(parts, wait_parts.mark(profile, open))
+  end
+  return wait_parts.join(parts)
+end
+
+---It only lists the tables of profiles of one host, so that is cheap.
+---@param profiles bs.Profile[]
+---@return bs.Profile
+function merge.all(profiles)
+  local about, list = merge.about(profiles), {}
+  local hosts = lists.unique(lists.map(profiles, function(profile)
+    return profile.host
+  end))
+  profiles = hosts[2] and lists.map(profiles, merge.with_host) or profiles
+  for _, profile in ipairs(profiles) do
+    lists.extend(list, profile.tables)
+  end
+  return require("bpfscript.profile").from_tables(about, list, joint_waits(profiles))
 end
 
 return merge

@@ -171,20 +171,6 @@ function model.innermost_bpf(stack)
   end
 end
 
----Other tools' files do not say.
----@param name string
----@param address string?
----@param mapping bs.Mapping?
----@return "kernel"|"user"|"bpf"
-function model.guess_kind(name, address, mapping)
-  if name:find "^bpf_prog_%x+" then
-    return "bpf"
-  end
-  local is_high = address and #address == 18 and address:find "^0xff"
-  local is_in_kernel_image = mapping and mapping.path:find "^%[kernel"
-  return (is_high or is_in_kernel_image) and "kernel" or "user"
-end
-
 local key = require("string.buffer").new()
 
 ---@param stack bs.Frame[]

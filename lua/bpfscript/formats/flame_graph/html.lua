@@ -126,8 +126,8 @@ end
 
 ---@param value bs.Profile|bs.Diff
 ---@param options { title: string? }
----@return string
-function html.render(value, options)
+---@param put bs.PutBytes
+function html.write(value, options, put)
   local title, is_diff = headline.title(value, options, "html"), difference.is(value)
   local rows, frames = stack_rows(value)
   local parts = {
@@ -148,7 +148,7 @@ function html.render(value, options)
     css = asset "page.css",
     script = asset "tree.js" .. asset "page.js",
   }
-  return (asset("page.html"):gsub("{{([%a_]+)}}", parts))
+  put((asset("page.html"):gsub("{{([%a_]+)}}", parts)))
 end
 
 return html

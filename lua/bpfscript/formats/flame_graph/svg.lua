@@ -208,8 +208,8 @@ local OPENING = [[
 
 ---@param value bs.Profile|bs.Diff
 ---@param options { title: string? }
----@return string
-function svg.render(value, options)
+---@param put bs.PutBytes
+function svg.write(value, options, put)
   local title = headline.title(value, options, "svg")
   local boxes, scale, frames = lay_out(value)
   local elements, top = heading(value, title, frames)
@@ -227,7 +227,7 @@ function svg.render(value, options)
     height = height + ROW
   end
   local opening = markup(OPENING, WIDTH, height, WIDTH, height, title)
-  return table.concat(lists.extend({ opening }, elements), "\n") .. "\n</svg>\n"
+  put(table.concat(lists.extend({ opening }, elements), "\n") .. "\n</svg>\n")
 end
 
 return svg

@@ -218,7 +218,7 @@ end
 ---@param options? bs.AnnotateOptions
 ---@return bs.Annotation
 function annotate.of(profile, options)
-  if type(profile) ~= "table" or not profile.sample_list then
+  if type(profile) ~= "table" or not profile.tables then
     errors.misuse("bs.annotate: expected a profile, got %s", type(profile))
   end
   options = check.options(options, { asm = "boolean" }, "bs.annotate")

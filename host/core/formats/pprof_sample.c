@@ -1,0 +1,220 @@
+#include "core/formats/pprof_sample.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* What the fields of a message have said so far. */
+struct pprof_fields {
+    struct bs_table_labels labels;
+    size_t value_count;
+    double total, count, exact_total, exact_count, longest, time; /* the last four are NaN unless given */
+    struct bs_wire waker;
+    bool estimated, unfinished, continued, rooted;
+};
+
+static int malformed(struct bs_error *error)
+{
+    return bs_fail(error, BS_BAD_DATA, "is damaged (a Sample cannot be unpacked)");
+}
+
+static inline int add_location(struct bs_pprof_sample_reader *reader, uint64_t id, struct bs_error *error)
+{
+    const struct bs_pprof_entry *location =
+        bs_pprof_find(&reader->dictionary->locations, id, "location", error);
+    if (!location)
+        return -1;
+    reader->frames_read += location->frame_count;
+    if (location->frame_count == 1)
+        return bs_frame_ids_push(&reader->frames, location->frame) ? 0 : bs_fail_memory(error);
+    for (size_t i = 0; i < location->frame_count; i++)
+        if (!bs_frame_ids_push(&reader->frames, reader->dictionary->inlined.items[location->frame + i]))
+            return bs_fail_memory(error);
+    return bs_input_check_limits(reader->input, 0, reader->frames_read, error);
+}
+
+static int add_locations(struct bs_pprof_sample_reader *reader, struct bs_wire packed, struct bs_error *error)
+{
+    for (uint64_t id; packed.at < packed.end;) {
+        if (!bs_wire_read_varint(&packed, &id))
+            return malformed(error);
+        if (add_location(reader, id, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void add_value(const struct bs_pprof_columns *columns, struct pprof_fields *fields, uint64_t value)
+{
+    if (++fields->value_count == columns->total)
+        fields->total = (double)(int64_t)value * columns->scale;
+    if (fields->value_count == columns->count)
+        fields->count = (double)(int64_t)value;
+}
+
+static int add_values(const struct bs_pprof_columns *columns, struct pprof_fields *fields,
+                      struct bs_wire packed, struct bs_error *error)
+{
+    for (uint64_t value; packed.at < packed.end; add_value(columns, fields, value))
+        if (!bs_wire_read_varint(&packed, &value))
+            return malformed(error);
+    return 0;
+}
+
+static void set_id(const struct bs_sample_table *table, struct bs_table_labels *labels,
+                   enum bs_label_id which, uint32_t text, int64_t number)
+{
+    size_t length;
+    const char *digits = bs_sample_table_string(table, text, &length);
+    if (length == 0)
+        bs_labels_set_id(labels, which, number);
+    else if (strspn(digits, "0123456789") == length)
+        bs_labels_set_id(labels, which, strtoll(digits, NULL, 10));
+}
+
+static void set_text(struct bs_table_labels *labels, uint32_t key, uint32_t text)
+{
+    if (key >= BS_WORD_COMM && key <= BS_WORD_LAST_COMM)
+        labels->comm = text;
+    else if (key == BS_WORD_CGROUP)
+        labels->cgroup = text;
+    else if (key == BS_WORD_HOST)
+        labels->host = text;
+    else if (key == BS_WORD_STATE && text - BS_WORD_FIRST_STATE < BS_LABEL_STATES)
+        labels->state = text - BS_WORD_FIRST_STATE + 1;
+}
+
+static int add_label(const struct bs_pprof_dictionary *dictionary, struct bs_table_labels *labels,
+                     struct bs_wire message, struct bs_error *error)
+{
+    uint32_t key = BS_WORD_EMPTY, text = 0;
+    int64_t number = 0;
+    for (struct bs_wire_field field; message.at < message.end;) {
+        if (!bs_wire_read_field(&message, &field))
+            return malformed(error);
+        uint32_t *string = field.tag == BS_TAG_LABEL_KEY    ? &key
+                           : field.tag == BS_TAG_LABEL_TEXT ? &text
+                                                            : NULL;
+        if (string && !(*string = bs_pprof_string(dictionary, (int64_t)field.value, error)))
+            return -1;
+        if (field.tag == BS_TAG_LABEL_NUMBER)
+            number = (int64_t)field.value;
+    }
+    if (key >= BS_WORD_PID && key <= BS_WORD_LAST_TID)
+        set_id(dictionary->table, labels, key == BS_WORD_PID ? BS_LABEL_PID : BS_LABEL_TID, text, number);
+    else if (text)
+        set_text(labels, key, text);
+    return 0;
+}
+
+static int set_figure(double *figure, uint64_t bits, struct bs_error *error)
+{
+    memcpy(figure, &bits, sizeof(*figure));
+    return isfinite(*figure) ? 0 : bs_fail(error, BS_BAD_DATA, "is damaged (a figure is no number)");
+}
+
+static int add_field(struct bs_pprof_sample_reader *reader, struct pprof_fields *fields,
+                     const struct bs_wire_field *field, struct bs_error *error)
+{
+    switch (field->tag) {
+    case BS_TAG_SAMPLE_LOCATIONS:
+        return add_locations(reader, field->bytes, error);
+    case BS_TAG_SAMPLE_LOCATION:
+        return add_location(reader, field->value, error);
+    case BS_TAG_SAMPLE_VALUES:
+        return add_values(&reader->columns, fields, field->bytes, error);
+    case BS_TAG_SAMPLE_LABEL:
+        return add_label(reader->dictionary, &fields->labels, field->bytes, error);
+    case BS_TAG_SAMPLE_EXACT_TOTAL:
+        return set_figure(&fields->exact_total, field->value, error);
+    case BS_TAG_SAMPLE_EXACT_COUNT:
+        return set_figure(&fields->exact_count, field->value, error);
+    case BS_TAG_SAMPLE_LONGEST:
+        return set_figure(&fields->longest, field->value, error);
+    case BS_TAG_SAMPLE_TIME:
+        return set_figure(&fields->time, field->value, error);
+    case BS_TAG_SAMPLE_VALUE:
+        add_value(&reader->columns, fields, field->value);
+        break;
+    case BS_TAG_SAMPLE_WAKER:
+        fields->waker = field->bytes;
+        break;
+    case BS_TAG_SAMPLE_ESTIMATED:
+        fields->estimated = field->value;
+        break;
+    case BS_TAG_SAMPLE_UNFINISHED:
+        fields->unfinished = field->value;
+        break;
+    case BS_TAG_SAMPLE_CONTINUED:
+        fields->continued = field->value;
+        break;
+    case BS_TAG_SAMPLE_ROOTED:
+        fields->rooted = field->value;
+        break;
+    default:
+        break;
+    }
+    return 0;
+}
+
+static int read_message(struct bs_pprof_sample_reader *reader, struct bs_wire message,
+                        struct pprof_fields *fields, uint32_t *stack, struct bs_error *error)
+{
+    *fields = (struct pprof_fields){.exact_total = NAN, .exact_count = NAN, .longest = NAN, .time = NAN};
+    reader->frames.count = 0;
+    for (struct bs_wire_field field; message.at < message.end;) {
+        if (!bs_wire_read_field(&message, &field))
+            return malformed(error);
+        if (add_field(reader, fields, &field, error) < 0)
+            return -1;
+    }
+    if (bs_input_check_limits(reader->input, 0, reader->frames_read, error) < 0)
+        return -1;
+    struct bs_id_set *stacks = &reader->dictionary->table->parts[BS_STACKS];
+    uint32_t caller = 0;
+    for (size_t outward = reader->frames.count; outward > 0; outward--)
+        if (!(caller = bs_stacks_intern(stacks, caller, reader->frames.items[outward - 1])))
+            return bs_fail_memory(error);
+    *stack = caller;
+    return 0;
+}
+
+static int read_waker(struct bs_pprof_sample_reader *reader, struct pprof_fields *fields, uint32_t *stack,
+                      struct bs_error *error)
+{
+    struct pprof_fields waker;
+    if (read_message(reader, fields->waker, &waker, stack, error) < 0)
+        return -1;
+    fields->labels.flags |= BS_HAS_WAKER;
+    fields->labels.waker_comm = waker.labels.comm;
+    int64_t id;
+    if (bs_labels_get_id(waker.labels, BS_LABEL_PID, &id))
+        bs_labels_set_id(&fields->labels, BS_LABEL_WAKER_PID, id);
+    if (bs_labels_get_id(waker.labels, BS_LABEL_TID, &id))
+        bs_labels_set_id(&fields->labels, BS_LABEL_WAKER_TID, id);
+    return 0;
+}
+
+int bs_pprof_read_sample(struct bs_pprof_sample_reader *reader, struct bs_wire message,
+                         struct bs_table_wait *wait, struct bs_error *error)
+{
+    struct pprof_fields fields;
+    struct bs_table_sample sample = {0};
+    if (read_message(reader, message, &fields, &sample.stack, error) < 0 ||
+        (fields.waker.at && read_waker(reader, &fields, &sample.waker_stack, error) < 0))
+        return -1;
+    if (fields.value_count != reader->value_count)
+        return bs_fail(error, BS_BAD_DATA, "is damaged (a sample has %zu values for %zu types)",
+                       fields.value_count, reader->value_count);
+    if (fields.rooted && sample.stack)
+        fields.labels.flags |= BS_ROOTED;
+    sample.labels = bs_sample_table_intern(reader->dictionary->table, BS_LABELS, &fields.labels);
+    sample.flags = fields.estimated ? BS_ESTIMATED : 0;
+    bool has_exact_total = reader->columns.total == reader->value_count && !isnan(fields.exact_total);
+    sample.sums = (struct bs_table_sums){
+        .total = has_exact_total ? fields.exact_total : fields.total,
+        .count = isnan(fields.exact_count) ? fields.count : fields.exact_count,
+        .longest = isnan(fields.longest) ? 0 : fields.longest,
+    };
+    *wait = (struct bs_table_wait){sample, fields.time, fields.unfinished, fields.continued};
+    return sample.labels ? 0 : bs_fail_memory(error);
+}

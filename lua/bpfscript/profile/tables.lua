@@ -1,0 +1,49 @@
+-- Reads the sample tables that hold a profile's samples.
+
+local lists = require "bpfscript.util.lists"
+local sample_table = require "bpfscript.core.sample_table"
+
+local tables = {}
+
+---@param list core.SampleTable[]
+---@param changes core.TableChanges
+---@return core.SampleTable  a finished copy of their samples
+function tables.copy(list, changes)
+  local sum = sample_table.new()
+  for _, samples in ipairs(list) do
+    sum:add_all(samples, changes)
+  end
+  return sum:finish()
+end
+
+---A profile may have many tables, some on disk. They are joined only when something needs equal samples as one.
+---@param profile bs.Profile
+---@return core.SampleTable  with each sample once
+function tables.summed(profile)
+  local list = profile.tables
+  profile.tables = { #list == 1 and list[1]:summed() or tables.copy(list, {}) }
+  return profile.tables[1]
+end
+
+---@param samples core.SampleTable
+---@return fun(): bs.Sample?
+function tables.each(samples)
+  local id, size, frames = 0, samples:size(), {}
+  return function()
+    id = id + 1
+    return id <= size and samples:sample(id, frames) or nil
+  end
+end
+
+---Is cheap, since it looks at no stack and joins no tables.
+---@param profile bs.Profile
+---@return core.LabelSums[]  in which equal labels may recur
+function tables.by_labels(profile)
+  local all = {}
+  for _, samples in ipairs(profile.tables) do
+    lists.extend(all, samples:by_labels())
+  end
+  return all
+end
+
+return tables
