@@ -18,6 +18,21 @@ struct known_frame {
 };
 static const struct bs_id_shape KNOWN_FRAME = {offsetof(struct known_frame, id), sizeof(struct known_frame)};
 
+/* Most of a stack is as in the last sample of its thread, and is found here without a search of the table. */
+struct bs_recent_callee {
+    uint64_t origin_and_kind, address;
+    uint32_t caller, callee;
+};
+
+enum {
+    RECENT_CALLEES = 2048
+};
+
+static uint64_t origin_and_kind(const struct bs_frame *frame)
+{
+    return frame->origin << 2 | frame->kind;
+}
+
 static size_t bytes_of(const struct bs_stack_table *table)
 {
     return bs_sample_table_bytes(table->samples) + bs_id_set_bytes(&table->known_frames, KNOWN_FRAME) +
@@ -84,7 +99,7 @@ static uint32_t intern_frame(struct bs_stack_table *table, const struct bs_frame
 
 static uint32_t frame_id(struct bs_stack_table *table, const struct bs_frame *frame)
 {
-    struct known_frame key = {frame->origin << 2 | frame->kind, frame->address, 0};
+    struct known_frame key = {origin_and_kind(frame), frame->address, 0};
     uint32_t position = frame->origin ? bs_id_set_intern(&table->known_frames, KNOWN_FRAME, &key) : 0;
     if (!position)
         return intern_frame(table, frame);
@@ -96,8 +111,13 @@ static uint32_t frame_id(struct bs_stack_table *table, const struct bs_frame *fr
 
 static uint32_t callee_of(struct bs_stack_table *table, uint32_t caller, uint32_t frame)
 {
-    return frame ? bs_sample_table_intern(table->samples, BS_STACKS, &(struct bs_table_stack){caller, frame})
-                 : 0;
+    struct bs_table_stack stack = {caller, frame};
+    if (!frame)
+        return 0;
+    /* The newest stack has no callees yet. */
+    if (caller == table->samples->parts[BS_STACKS].count)
+        return bs_sample_table_append(table->samples, BS_STACKS, &stack);
+    return bs_sample_table_intern(table->samples, BS_STACKS, &stack);
 }
 
 static uint32_t overflow(struct bs_stack_table *table)
@@ -106,12 +126,30 @@ static uint32_t overflow(struct bs_stack_table *table)
     return table->marks[BS_MARK_LOST];
 }
 
+static uint32_t recent_callee(const struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frame)
+{
+    const struct bs_recent_callee *recent = &table->recent[caller % RECENT_CALLEES];
+    bool is_same = frame->origin && recent->origin_and_kind == origin_and_kind(frame) &&
+                   recent->address == frame->address && recent->caller == caller;
+    return is_same ? recent->callee : 0;
+}
+
+static uint32_t find_callee(struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frame)
+{
+    uint32_t callee = callee_of(table, caller, frame_id(table, frame));
+    table->recent[caller % RECENT_CALLEES] =
+        (struct bs_recent_callee){origin_and_kind(frame), frame->address, caller, callee};
+    return callee;
+}
+
 uint32_t bs_stack_table_extend(struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frames,
                                size_t count)
 {
-    while (count--)
-        if (!(caller = callee_of(table, caller, frame_id(table, &frames[count]))))
+    while (count--) {
+        uint32_t callee = recent_callee(table, caller, &frames[count]);
+        if (!(caller = callee ? callee : find_callee(table, caller, &frames[count])))
             return overflow(table);
+    }
     return caller;
 }
 
@@ -181,6 +219,8 @@ int bs_stack_table_open(struct bs_stack_table *table, size_t ceiling, bool has_w
     table->has_waits = has_waits;
     if (!(table->samples = bs_sample_table_open(error)))
         return -1;
+    if (!(table->recent = calloc(RECENT_CALLEES, sizeof(*table->recent))))
+        return bs_fail_memory(error);
     for (size_t i = 0; i < BS_MARKS; i++) {
         struct bs_frame marker = {.kind = BS_FRAME_MARK, .name = MARK_NAMES[i]};
         if (!(table->marks[i] = callee_of(table, 0, intern_frame(table, &marker))))
@@ -198,6 +238,7 @@ void bs_stack_table_close(struct bs_stack_table *table)
 {
     bs_sample_table_release(table->samples);
     bs_id_set_free(&table->known_frames);
+    free(table->recent);
     free(table->interval.items);
 }
 

@@ -32,12 +32,15 @@ struct bs_row_key {
     struct bs_table_labels labels;
 };
 
+struct bs_recent_callee;
+
 struct bs_stack_table {
     struct bs_sample_table *samples;
     bool has_waits;                      /* it is of an off-CPU recording */
     uint32_t marks[BS_MARKS];            /* stacks of one marker frame */
     uint32_t last_resort[OFFCPU_STATES]; /* the samples for lost time that has no room for its thread */
     struct bs_id_set known_frames;       /* by origin and address */
+    struct bs_recent_callee *recent;     /* by the low bits of the caller */
 
     bool has_interval; /* until an interval begins, its sums are the whole ones */
     BS_ARRAY(struct bs_table_sums) interval;
