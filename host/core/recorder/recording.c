@@ -10,6 +10,8 @@ static const uint64_t MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND;
 static const uint64_t POLL_PERIOD = 100 * MILLISECOND;
 /* Unwinding pauses this often, so that calls, scans and new mappings do not wait for a long backlog. */
 static const uint64_t UNWINDING_TURN = 4 * MILLISECOND;
+/* Every mapping on the machine wakes us, but a sample costs far less in a batch, when the caches are warm. */
+static const uint64_t SHORTEST_BATCH = 20 * MILLISECOND;
 static const uint64_t SHORTEST_SEGMENT = 100 * MILLISECOND;
 
 /* With `last`, a result is longer than was asked for by at most one of so many segments. */
@@ -250,6 +252,22 @@ static void seal_if_due(struct bs_recording *recording)
         bs_stack_table_refuse_stacks(&recording->table);
 }
 
+static int poll_sampler(struct bs_recording *recording, uint64_t now, uint64_t *due, struct bs_error *error)
+{
+    struct bs_sampler *sampler = recording->sampler;
+    uint64_t horizon = bs_sampler_horizon(sampler);
+    if (now < horizon + SHORTEST_BATCH &&
+        !bs_backlog_peek(bs_sample_queue_backlog(bs_sampler_queue(sampler)))) {
+        *due = MIN(*due, horizon + POLL_PERIOD);
+        return bs_symbolizers_drain(&recording->symbolizers, error);
+    }
+    if (bs_sampler_drain(sampler, now, bs_kernel_now() + UNWINDING_TURN, error) < 0)
+        return -1;
+    if (bs_sampler_horizon(sampler) < now)
+        *due = now;
+    return 0;
+}
+
 static int poll_sources(struct bs_recording *recording, uint64_t *due, struct bs_error *error)
 {
     uint64_t now = bs_kernel_now(), done_until = now;
@@ -259,10 +277,8 @@ static int poll_sources(struct bs_recording *recording, uint64_t *due, struct bs
         done_until = now > SECOND ? now - SECOND : 0;
     }
     if (recording->sampler) {
-        if (bs_sampler_drain(recording->sampler, now, bs_kernel_now() + UNWINDING_TURN, error) < 0)
+        if (poll_sampler(recording, now, due, error) < 0)
             return -1;
-        if (bs_sampler_horizon(recording->sampler) < now)
-            *due = now;
         done_until = MIN(done_until, bs_sampler_horizon(recording->sampler));
     }
     bs_symbolizers_forget(&recording->symbolizers, done_until);

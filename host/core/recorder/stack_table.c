@@ -126,7 +126,8 @@ static uint32_t overflow(struct bs_stack_table *table)
     return table->marks[BS_MARK_LOST];
 }
 
-static uint32_t recent_callee(const struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frame)
+static uint32_t recent_callee(const struct bs_stack_table *table, uint32_t caller,
+                              const struct bs_frame *frame)
 {
     const struct bs_recent_callee *recent = &table->recent[caller % RECENT_CALLEES];
     bool is_same = frame->origin && recent->origin_and_kind == origin_and_kind(frame) &&
