@@ -1,9 +1,13 @@
 /*
- * Usage: embedder THREADS CODE. Runs Lua in that many states at once, each in a thread, with its number as
- * `...`. Prints what each returns, and fails if a signal's action or a thread's mask has changed, or if
- * closing the states leaves a descriptor open.
+ * Usage: embedder THREADS CODE [MODULE]. Runs Lua in that many states at once, each in a thread, with its
+ * number as `...`. Prints what each returns, and fails if a signal's action or a thread's mask or nice value
+ * has changed, or if closing the states leaves a descriptor, a thread or a child process.
+ *
+ * With MODULE, the path of bpfscript.so, each thread loads that, and unloads it before it closes its state.
  */
 #include <bpfscript.h>
+#include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <lauxlib.h>
 #include <lualib.h>
@@ -11,6 +15,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
     MOST_THREADS = 8,
@@ -20,11 +27,11 @@ enum {
 struct worker {
     pthread_t thread;
     int number;
-    const char *code;
+    const char *code, *module;
     char result[4096];
 };
 
-static pthread_barrier_t barrier;
+static pthread_barrier_t ready, barrier;
 
 /* Lua calls this to wait for the other states, so that what follows happens side by side. */
 static int meet(lua_State *L)
@@ -32,6 +39,14 @@ static int meet(lua_State *L)
     (void)L;
     pthread_barrier_wait(&barrier);
     return 0;
+}
+
+static void expect(int holds, const char *complaint)
+{
+    if (!holds) {
+        puts(complaint);
+        exit(1);
+    }
 }
 
 static void expect_plain_signals(void)
@@ -51,10 +66,14 @@ static void expect_plain_signals(void)
 static void *work(void *argument)
 {
     struct worker *worker = argument;
+    pthread_barrier_wait(&ready);
+    int nice = getpriority(PRIO_PROCESS, 0);
+    void *module = worker->module ? dlopen(worker->module, RTLD_NOW) : NULL;
+    expect(module || !worker->module, "the module cannot be loaded");
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
     lua_register(L, "meet", meet);
-    lua_pushcfunction(L, luaopen_bpfscript);
+    lua_pushcfunction(L, module ? (lua_CFunction)dlsym(module, "luaopen_bpfscript") : luaopen_bpfscript);
     lua_call(L, 0, 0);
     int failed = luaL_loadstring(L, worker->code);
     lua_pushinteger(L, worker->number);
@@ -65,6 +84,9 @@ static void *work(void *argument)
     }
     snprintf(worker->result, sizeof(worker->result), "%s", lua_tostring(L, -1));
     expect_plain_signals();
+    expect(getpriority(PRIO_PROCESS, 0) == nice, "the nice value was changed");
+    if (module)
+        dlclose(module);
     lua_close(L);
     return NULL;
 }
@@ -77,23 +99,50 @@ static int open_descriptors(void)
     return count;
 }
 
+static int thread_count(void)
+{
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    for (const struct dirent *entry; tasks && (entry = readdir(tasks));)
+        count += entry->d_name[0] != '.';
+    if (tasks)
+        closedir(tasks);
+    return count;
+}
+
+/* A thread that has been joined may still be listed for a moment. */
+static void expect_one_thread(void)
+{
+    for (int tries = 0; tries < 3000 && thread_count() != 1; tries++)
+        usleep(10000);
+    expect(thread_count() == 1, "a thread is left");
+}
+
 int main(int argc, char **argv)
 {
     static struct worker workers[MOST_THREADS];
-    long count = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
+    long count = argc == 3 || argc == 4 ? strtol(argv[1], NULL, 10) : 0;
     if (count < 1 || count > MOST_THREADS)
         return 2;
     for (int number = 1; number < SIGNALS; number++)
         signal(number, SIG_DFL);
     int descriptors = open_descriptors();
+    pthread_barrier_init(&ready, NULL, count + 1);
     pthread_barrier_init(&barrier, NULL, count);
     for (int i = 0; i < count; i++) {
-        workers[i] = (struct worker){.number = i + 1, .code = argv[2]};
+        workers[i] = (struct worker){.number = i + 1, .code = argv[2], .module = argv[3]};
         pthread_create(&workers[i].thread, NULL, work, &workers[i]);
     }
+    /* So a signal that Lua's threads block can go only to a thread of the library. */
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pthread_barrier_wait(&ready);
     for (int i = 0; i < count; i++) {
         pthread_join(workers[i].thread, NULL);
         puts(workers[i].result);
     }
+    expect_one_thread();
+    expect(waitpid(-1, NULL, WNOHANG | __WALL) < 0, "a child process is left");
     return open_descriptors() == descriptors ? 0 : 3;
 }

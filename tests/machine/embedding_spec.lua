@@ -3,12 +3,12 @@ local support = require "tests.support"
 
 local KNOWN = support.workload "known.bpf.o"
 
-describe("the library", function()
-  local function embed(threads, code)
-    local program = installed.compile(installed.prefix(), "tests/machine/embedder.c")
-    return support.run { program, tostring(threads), 'local bs = require "bpfscript"\n' .. code }
-  end
+local function embed(threads, code, module)
+  local program = installed.compile(installed.prefix(), "tests/machine/embedder.c")
+  return support.run { program, tostring(threads), 'local bs = require "bpfscript"\n' .. code, module }
+end
 
+describe("the library", function()
   it("runs examples/embed.c, which waits on a session's descriptor", function()
     local program = installed.compile(installed.prefix(), "examples/embed.c")
     local faults = tonumber(installed.without_checkout({ program }):match "^(%d+) page faults\n$")
@@ -70,3 +70,35 @@ describe("the library", function()
     }, embed(2, code:format(KNOWN)))
   end)
 end)
+
+for _, kind in ipairs { "oncpu", "offcpu" } do
+  describe(("a program with a running bs.%s session"):format(kind), function()
+    local function passes(scenario, module)
+      local code = ('return assert(loadfile "tests/machine/host_scenarios.lua")(%q, %q)'):format(
+        kind,
+        scenario
+      )
+      assert.same({ status = 0, stdout = "passed\n", stderr = "" }, embed(1, code, module))
+    end
+
+    it("can fork, and the child can exit, close or collect the session, or exec", function()
+      passes "fork"
+    end)
+
+    it("has its signals to itself", function()
+      passes "signals"
+    end)
+
+    it("gets no SIGCHLD from it, and finds no child of its to wait for", function()
+      passes "children"
+    end)
+
+    it("can close the Lua state, which leaves no thread", function()
+      passes "abandon"
+    end)
+
+    it("can unload the module first", function()
+      passes("abandon", support.build .. "/bpfscript.so")
+    end)
+  end)
+end
