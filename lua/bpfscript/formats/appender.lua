@@ -107,12 +107,24 @@ function Appender:append(added)
   end
   local encoder = self.encoder
   if not encoder then
-    errors.raise("system", "cannot append to a recording whose last part was not written whole")
+    errors.raise(
+      "system",
+      "cannot append to a recording that is closed, or whose last part was not written whole"
+    )
   end
   merge.check_units(self.about or added, added, "append to", "a recording", "a profile")
   self.encoder = nil
   errors.closing_on_failure(encoder, write, self, encoder, added)
   self.encoder = encoder
+end
+
+---Frees what it remembers of the file, which the garbage collector would otherwise do.
+function Appender:close()
+  check.self(self, Appender, "appender")
+  if self.encoder then
+    self.encoder:close()
+    self.encoder = nil
+  end
 end
 
 ---@param output bs.Output|{ write: fun(self: any, bytes: string) }
