@@ -17,6 +17,7 @@ local flags = bs.script.parse(arg, {
     "bpfscript record.lua --off-cpu -p 1234 --wakers --duration 10s",
     "bpfscript record.lua --off-cpu -e dummy -a --state uninterruptible --min-wait 1ms",
     "bpfscript record.lua --off-cpu --cgroup-of 1234 --rotate 60s --keep 30 -o /var/log/shop.pb.gz",
+    "bpfscript record.lua --off-cpu -a --last 30s        # kill -USR2 saves the last 30 s",
     "bpfscript record.lua --prog xdp_lb --duration 10s -o before.pb.gz",
   },
 }, bs.record.flags)
@@ -25,82 +26,81 @@ local options = bs.record.options(flags)
 local path = flags.output or DEFAULT_FILE
 local reader = READERS[bs.format_of(path) or "pprof"]
 
-local function say(format, ...)
-  if not flags.quiet then
-    io.stderr:write(bs.text.printable(format:format(...)), "\n")
-  end
-end
+local keep = { files = flags.keep, size = flags.keep_size, age = flags.keep_age }
+local rotation = (flags.rotate or flags.last) and bs.record.rotation(path, keep) or nil
+local file = not flags.rotate and bs.record.file(path) or nil
+local session, progress, latest
 
 ---@param profile bs.Profile
 ---@param name string
 local function announce(profile, name)
-  say("Recorded %s (%s)", bs.record.summary(profile), name)
+  latest = name
+  if not flags.quiet then
+    io.stderr:write(("Recorded %s (%s)\n"):format(bs.record.summary(profile), bs.text.printable(name)))
+  end
   bs.script.notes(profile.notes)
 end
 
--- Opens the session, and gives the command's exit status once `action` has used it.
----@param action fun(session: bs.Session, progress?: bs.Progress)
----@param on_stdout? boolean  the recording goes where the command would write
----@return integer
-local function record(action, on_stdout)
-  if flags.command then
-    options.child = bs.spawn(flags.command, { stdout_to_stderr = on_stdout })
+---@param profile bs.Profile
+local function save_in_series(profile)
+  local name, failure = bs.errors.try(assert(rotation).save, rotation, profile)
+  if progress then
+    progress:clear()
   end
-  local open = flags.off_cpu and bs.offcpu or bs.oncpu
-  bs.with(open(options), function(session)
-    if flags.quiet then
-      action(session)
-    else
-      bs.with(bs.record.progress(session, flags.duration), function(progress)
-        action(session, progress)
-      end)
-    end
-  end)
-  return bs.script.end_command(options.child)
+  if failure then
+    bs.script.note(failure.message .. "; the file is held in memory for another try")
+  else
+    announce(profile, name)
+  end
 end
 
-local function record_once()
-  return bs.with(bs.output(path, { keep_old = true, owner_only = true }), function(file)
-    if file.is_terminal then
-      bs.script.usage "a recording is not for a terminal: name a file with -o"
-    end
-    local profile
-    local status = record(function(session)
-      profile = session:run(flags.duration)
-    end, file.shares_stdout)
-    profile:save(file)
-    announce(profile, path == "-" and "standard output" or path)
-    return status
-  end)
-end
-
-local function record_periods()
-  local rotation = bs.record.rotation(path, flags.keep)
-  return record(function(session, progress)
+local function record()
+  session = (flags.off_cpu and bs.offcpu or bs.oncpu)(options)
+  progress = not flags.quiet and bs.record.progress(session, flags.duration) or nil
+  if not file then
+    assert(rotation):protect(session)
     for profile in session:every(flags.rotate, flags.duration) do
-      path = rotation:save(profile)
-      if progress then
-        progress:clear()
-      end
-      announce(profile, path)
+      save_in_series(profile)
+    end
+    return
+  end
+  file:protect(session)
+  local profile = session:run(flags.duration)
+  if progress then
+    progress:close()
+  end
+  file:save(profile)
+  announce(profile, path == "-" and "standard output" or path)
+end
+
+---@param name string
+local function suggest_reading(name)
+  local word = name:find "[^%w_./+-]" and "'" .. name:gsub("'", "'\\''") .. "'" or name
+  local command = name == DEFAULT_FILE and "bpfscript report.lua" or ("%s %s"):format(reader, word)
+  io.stderr:write("Next: ", bs.text.printable(command), "\n")
+end
+
+if flags.last then
+  bs.on_signal("USR2", function()
+    if session and session.state == "running" then
+      save_in_series(session:read())
     end
   end)
 end
-
----@param word string
----@return string
-local function shell_quoted(word)
-  if word:find "[^%w_./+-]" then
-    return "'" .. word:gsub("'", "'\\''") .. "'"
-  end
-  return word
+if flags.command then
+  options.child = bs.spawn(flags.command, { stdout_to_stderr = file and file.shares_stdout })
 end
 
-local status = flags.rotate and record_periods() or record_once()
-local is_stream = path == "-" or path:find "^/dev/[^/]*$" or path:find "^/dev/fd/"
-if path == DEFAULT_FILE then
-  say "Next: bpfscript report.lua"
-elseif reader and not is_stream then
-  say("Next: %s %s", reader, shell_quoted(path))
+-- Whatever fails, what was recorded is saved and the command is ended.
+local ok, failure = pcall(record)
+for _, resource in pairs { progress, session, file } do
+  resource:close()
 end
-return status
+local is_complete = not rotation or rotation:close()
+local status = bs.script.end_command(options.child)
+if not ok then
+  error(failure, 0)
+elseif reader and latest and not flags.quiet and not (file and file.is_stream) then
+  suggest_reading(latest)
+end
+return is_complete and status or 1

@@ -118,15 +118,29 @@ local function open(paths)
   return kept
 end
 
+---@param paths string[]
+---@return string?
+local function partial_hint(paths)
+  local partials = {}
+  for _, path in ipairs(paths) do
+    bs.lists.extend(partials, bs.record.partials(path))
+  end
+  return partials[1] and "to see a recording that was not finished, name " .. bs.lists.some_of(partials)
+end
+
 local named = bs.lists.extend(flags.input, flags.file)
 local measured = named[1] and named or { DEFAULT_INPUT }
 local ok, profile = pcall(open, measured)
 if not ok then
   local failure = profile --[[@as bs.Error]]
-  if failure.kind == "not_found" and failure.errno and not named[1] then
-    failure.hint = "make one with record.lua, or name a file with -i"
+  if failure.kind == "not_found" and failure.errno then
+    failure.hint = partial_hint(measured)
+      or not named[1] and "make one with record.lua, or name a file with -i"
+      or nil
   end
   error(failure, 0)
+elseif not named[1] then
+  bs.script.notes { partial_hint(measured) }
 end
 local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
 

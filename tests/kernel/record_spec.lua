@@ -1,6 +1,5 @@
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
-local files = require "bpfscript.core.files"
 local programs = require "tests.support.programs"
 local sampled = require "tests.support.sampled"
 local support = require "tests.support"
@@ -15,11 +14,7 @@ local function record(folder, ...)
   return support.run(support.bpfscript { "record.lua", cwd = folder, ... })
 end
 
-local function names_in(folder)
-  local names = assert(files.list(folder))
-  table.sort(names)
-  return names
-end
+local names_in = support.names_in
 
 local function succeeded(result)
   assert(result.status == 0, result.stderr)

@@ -55,22 +55,37 @@ describe("the examples", function()
     assert.matches("firewall_hashed.bpf.c:29", shown)
   end)
 
-  it("record_on_spike records a process that switches often, and leaves a quiet one alone", function()
-    local folder = support.folder()
-    local command = example("record_on_spike", started({ WAITS, "mixed" }).pid, "5", "0.3")
+  local function watching(folder, pid, threshold)
+    local command = example("record_on_spike", pid, threshold, "2m")
     command.cwd = folder
-    assert.matches("switches a second; recording", support.run(command).stderr)
-    assert.is_true(require("bpfscript").load(folder .. "/spike.pb.gz").total > 0)
-
-    local quiet = started { WAITS, "sleepers" }
-    local watcher = support.start(example("record_on_spike", quiet.pid, "100000"))
+    local watcher = support.start(command)
     support.eventually(function()
-      return support.run({ "ls", "-l", ("/proc/%d/fd"):format(watcher.pid) }).stdout:find "perf_event"
-    end, "the example to count")
-    require("bpfscript").sleep(1)
+      return watcher:stderr():find "waiting for a spike"
+    end, "the example to start")
+    return watcher
+  end
+
+  it("record_on_spike has a spike from its very beginning, and the wait before it", function()
+    local folder = support.folder()
+    support.must { "mkfifo", folder .. "/go" }
+    local spike = "echo; read _ <go; uname; for i in $(seq 100); do sleep 0.001; done; exec sleep 600"
+    local process = started { "sh", "-c", spike, cwd = folder }
+    local watcher = watching(folder, process.pid, "10")
+    -- The wait before the spike has to be long enough to get its stack for certain.
+    require("bpfscript").sleep(0.5)
+    support.write(folder .. "/go", "\n")
+    assert.matches("switches a second", watcher:finish().stderr)
+    local profile = require("bpfscript").load(folder .. "/spike.pb.gz")
+    assert.is_true(profile:filter({ comm = "uname" }).total > 0)
+    assert.is_true(profile:filter({ comm = "sh", frame = "fifo_open" }).total > 0)
+  end)
+
+  it("record_on_spike saves nothing of a quiet process", function()
+    local folder, quiet = support.folder(), started { WAITS, "sleepers" }
+    local watcher = watching(folder, quiet.pid, "100000")
     quiet:finish(15)
-    local result = watcher:finish()
-    assert.same({ 0, "" }, { result.status, result.stdout })
+    assert.equal(0, watcher:finish().status)
+    assert.same({}, support.names_in(folder))
   end)
 
   it("kernel_stacks draws the sleep of each thread", function()

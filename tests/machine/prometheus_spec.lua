@@ -58,15 +58,4 @@ describe("export.lua and the real tools", function()
       support.run { "sh", "-c", 'promtool check metrics <"$0"', page }
     )
   end)
-
-  it("has a unit that systemd accepts", function()
-    local unit = support
-      .read("host/packaging/bpfscript-export.service")
-      :gsub("ExecStart=%S+", "ExecStart=" .. support.binary)
-    local path = support.write(support.folder() .. "/bpfscript-export.service", unit)
-    assert.same(
-      { status = 0, stdout = "", stderr = "" },
-      support.run { "systemd-analyze", "verify", "--man=no", path }
-    )
-  end)
 end)

@@ -4,20 +4,13 @@
 local bs = require "bpfscript"
 local counting = require "tests.support.counting"
 local exported = require "tests.support.exported"
-local files = require "bpfscript.core.files"
 local lfs = require "lfs"
-local median = require("bpfscript.util.lists").median
+local soak = require "tests.support.soak"
 local support = require "tests.support"
 
-local SECONDS = assert(bs.script.seconds(os.getenv "BPFSCRIPT_SOAK" or "1h"))
 local RUNS = 'program_runs_total{prog="gated",type="xdp"}'
-local PARTS, LIVE_CGROUPS, RUNS_PER_LOAD = 4, 10, 100
+local LIVE_CGROUPS, RUNS_PER_LOAD = 10, 100
 local SIGTERM = 15
-
-local function footprint(pid)
-  local kilobytes = support.read(("/proc/%d/status"):format(pid)):match "RssAnon:%s*(%d+)"
-  return tonumber(kilobytes), #files.list(("/proc/%d/fd"):format(pid))
-end
 
 describe("export.lua under churn", function()
   it("keeps its descriptors and memory flat, and misses no run", function()
@@ -64,20 +57,7 @@ describe("export.lua under churn", function()
       end
     end
 
-    local began, parts = bs.now(), {}
-    for part = 1, PARTS do
-      local memory, descriptors = {}, {}
-      repeat
-        round()
-        memory[#memory + 1], descriptors[#descriptors + 1] = footprint(server.pid)
-      until bs.now() >= began + SECONDS * part / PARTS
-      parts[part] = { memory = median(memory), descriptors = median(descriptors) }
-      print(("%d reloads: %d kB, %d descriptors"):format(rounds, parts[part].memory, parts[part].descriptors))
-    end
-
-    -- The first part is the warm-up. Programs that await their release make the descriptors vary a little.
-    assert.is_true(parts[PARTS].memory <= parts[2].memory * 1.1 + 1024, "memory grew")
-    assert.is_true(parts[PARTS].descriptors <= parts[2].descriptors + 8, "descriptors grew")
+    soak.stays_flat(server.pid, round)
     local values = server.scrape()
     assert.same(
       { 0, 0 },

@@ -172,6 +172,26 @@ return {
       bs.appender(output):append(profile)
     end)
   end,
+  record_files = function()
+    local profile = bs.profile({ { stack = { "main" }, total = 1 } }, { window = { start = 1, length = 1 } })
+    local session = bs.session({
+      title = "constant",
+      result = function()
+        return profile
+      end,
+    }):start()
+    local file, rotation =
+      bs.record.file "b.pb.gz", bs.record.rotation("c.pb.gz", { files = 2, size = 999, age = "1d" })
+    file:protect(session, "1ms")
+    rotation:protect(session, "1ms")
+    bs.sleep "5ms"
+    bs.record.partials "b.pb.gz"
+    file:save(profile)
+    rotation:save(profile)
+    file:close()
+    rotation:close()
+    session:close()
+  end,
   scripts = function()
     bs.with(bs.output("out", { keep_old = true }), function(output)
       output:room()
@@ -180,7 +200,6 @@ return {
       )
     end)
     bs.with(bs.on_signal("USR2", bs.now), tostring)
-    bs.script.raise_priority()
     bs.json.decode("[1]", 1)
     bs.text.matches(bs.text.suggest("cycels", { "cycles" }), "did*")
     bs.statistics.margin(bs.statistics.mean({ 1, 2 }, { 1, 1 }), bs.statistics.trimmed_mean { 1, 2, 3 })

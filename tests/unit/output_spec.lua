@@ -8,11 +8,7 @@ local function write(path, content, options)
   end)
 end
 
-local function names_in(folder)
-  local names = assert(require("bpfscript.core.files").list(folder))
-  table.sort(names)
-  return names
-end
+local names_in = support.names_in
 
 describe("an output file", function()
   it("appears whole when it is closed", function()

@@ -13,7 +13,7 @@ end
 describe("record.lua's flags", function()
   it("become the session's options", function()
     local line = "--off-cpu -g -p 1,2 -i -e dummy --off-cpu-thresh 100 --min-wait 200us --memory 1.5g "
-      .. "--state sleeping,queued --state runnable --rotate 1m"
+      .. "--state sleeping,queued --state runnable --rotate 1m --disk 0"
     local options = options_of(line)
     assert.near(200e-6, options.min_wait, 1e-12)
     options.min_wait = nil
@@ -24,6 +24,7 @@ describe("record.lua's flags", function()
       threshold = 0.1,
       memory = 1.5 * 2 ^ 30,
       states = { "sleeping", "queued", "runnable" },
+      disk = 0,
       cumulative = false,
     }, options)
   end)
@@ -31,6 +32,11 @@ describe("record.lua's flags", function()
   for line, complaint in pairs {
     ["--keep 3"] = "--keep needs --rotate",
     ["--rotate 1 -o-"] = "not standard output",
+    ["--keep-size 1G"] = "--keep-size needs --rotate or --last",
+    ["--keep-age 7d"] = "--keep-age needs --rotate or --last",
+    ["--rotate 1 --keep-size 100"] = "not a size from 1K",
+    ["--last 1 -o-"] = "--last needs a file's name",
+    ["--last 1 --rotate 1"] = "--last cannot be combined with --rotate",
     ["--rotate 0"] = "shorter than the limit",
     ["--wakers"] = "--wakers needs --off-cpu",
     ["--min-wait 1"] = "--min-wait needs --off-cpu",

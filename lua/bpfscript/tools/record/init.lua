@@ -15,9 +15,22 @@ function record.options(flags)
   return require("bpfscript.tools.record.record_flags").options(flags)
 end
 
+---Raises now if the file cannot be written.
+---@param path string
+---@return bs.RecordingFile
+function record.file(path)
+  return require("bpfscript.tools.record.recording_file").open(path)
+end
+
+---@param path string  of a recording
+---@return string[] paths  of the partial files that recordings to it have left, or are writing
+function record.partials(path)
+  return require("bpfscript.tools.record.partial").list(path)
+end
+
 ---Raises now if no file can be written there.
 ---@param path string
----@param keep? integer
+---@param keep? integer|bs.Retention
 ---@return bs.Rotation
 function record.rotation(path, keep)
   return require("bpfscript.tools.record.rotation").open(path, keep)

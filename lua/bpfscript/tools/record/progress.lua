@@ -11,11 +11,20 @@ local TITLE_BYTES = 40
 
 local ACTIVITIES = { "running", "runnable", "blocked" }
 
+-- There is one standard error, and so one line.
+local is_shown = false
+
+local function clear_line()
+  if is_shown then
+    io.stderr:write(CLEAR_LINE)
+    is_shown = false
+  end
+end
+
 ---@class bs.Progress
 ---@field package session bs.Session
 ---@field package length? number
 ---@field package timer? bs.Timer
----@field package is_shown? boolean
 local Progress = {}
 Progress.__index = Progress
 
@@ -32,7 +41,7 @@ local function show(self, seconds)
   end
   local rest = self.length and (" of %g s"):format(self.length) or " s; Ctrl-C ends it"
   io.stderr:write(("%sRecording %s: %d%s"):format(CLEAR_LINE, bs.text.printable(title), seconds, rest))
-  self.is_shown = true
+  is_shown = true
 end
 
 ---@param self bs.Progress
@@ -47,10 +56,8 @@ end
 
 ---Takes the line away until its next tick, to make room for other output.
 function Progress:clear()
-  if self.is_shown then
-    io.stderr:write(CLEAR_LINE)
-    self.is_shown = false
-  end
+  bs.check.self(self, Progress, "progress")
+  clear_line()
 end
 
 function Progress:close()
@@ -58,6 +65,13 @@ function Progress:close()
   if self.timer then
     self.timer:close()
   end
+end
+
+---A note that may come while the line is shown.
+---@param message string
+function progress.note(message)
+  clear_line()
+  bs.script.note(message)
 end
 
 ---@param session bs.Session
@@ -82,13 +96,9 @@ end
 ---@param profile bs.Profile
 ---@return string
 function progress.summary(profile)
-  local threads, thread_count = {}, 0
-  for sample in profile:samples() do
-    if sample.tid and not threads[sample.tid] then
-      threads[sample.tid] = true
-      thread_count = thread_count + 1
-    end
-  end
+  local thread_count = #bs.lists.filter(profile:group "tid", function(thread)
+    return type(thread.key) == "number"
+  end)
   local parts = { bs.text.plural(profile.count, "sample") }
   if profile.method == "off-cpu" then
     local times = {}

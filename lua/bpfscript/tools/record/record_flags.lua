@@ -11,6 +11,8 @@ local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --
 
 -- The flags that mean nothing without --off-cpu, by their keys.
 local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "wakers" }
+-- And those that mean nothing without a series of files.
+local SERIES_ONLY = { "keep", "keep_size", "keep_age" }
 
 local STATES = "running preempted queued sleeping uninterruptible runnable blocked"
 local TOP_CGROUP_ID = 1
@@ -18,14 +20,22 @@ local TOP_CGROUP_ID = 1
 local BYTES = { [""] = 1, K = 2 ^ 10, M = 2 ^ 20, G = 2 ^ 30 }
 
 ---@param word string
----@return integer?, string?
-local function size(word)
+---@return integer?
+local function bytes_in(word)
   local digits, unit = word:upper():match "^%s*(%d*%.?%d+)%s*([KMG]?)I?B?%s*$"
-  local bytes = digits and math.floor(tonumber(digits) * BYTES[unit])
-  if bytes and bytes >= BYTES.M and bytes <= 2 ^ 40 then
-    return bytes
+  return digits and math.floor(tonumber(digits) * BYTES[unit])
+end
+
+---@param least string  such as "1M"
+---@return fun(word: string): integer?, string?
+local function size_from(least)
+  return function(word)
+    local bytes = bytes_in(word)
+    if bytes and bytes >= bytes_in(least) and bytes <= 2 ^ 40 then
+      return bytes
+    end
+    return nil, ("'%s' is not a size from %s to 1024G, such as 512M"):format(word, least)
   end
-  return nil, ("'%s' is not a size from 1M to 1024G, such as 512M"):format(word)
 end
 
 ---@param word string
@@ -62,10 +72,14 @@ function record_flags.define(parser)
   option("--state", "STATE,...", "Keep stacks only for sleeping, uninterruptible, preempted or queued waits."):count "*"
   option("--min-wait", "MS", "Keep stacks only for waits this long, such as 5 or 200us.", milliseconds)
   parser:flag("--wakers", "Record the thread and stack that ended each wait.")
-  option("--memory", "SIZE", "The ceiling on tables and rings (128M).", size)
+  option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 128M with --off-cpu).", size_from "1M")
+  option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
   option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period)
-  option("--keep", "N", "With --rotate, delete all but the newest N files.", positive)
+  option("--last", "TIME", "Keep only the recent past. SIGUSR2 saves it to a new file.", period)
+  option("--keep", "N", "With --rotate or --last, delete all but the newest N files.", positive)
+  option("--keep-size", "SIZE", "Or the oldest, once all together are larger than this.", size_from "1K")
+  option("--keep-age", "TIME", "Or those that are older than this, such as 7d.", period)
   parser:flag("-q --quiet", "Print no progress and no summary.")
   bs.script.refuse(parser, REFUSED, "perf record")
 end
@@ -84,10 +98,11 @@ end
 ---@param options table  the targets
 local function check_together(given, options)
   local tasks = options.pid or options.tid
-  if given.keep and not given.rotate then
-    bs.script.usage "--keep needs --rotate"
-  elseif given.rotate and given.output == "-" then
-    bs.script.usage "--rotate needs a file's name, not standard output"
+  local series = given.rotate and "--rotate" or given.last and "--last"
+  if given.rotate and given.last then
+    bs.script.usage "--last cannot be combined with --rotate; --keep-age keeps the recent past in files"
+  elseif series and given.output == "-" then
+    bs.script.usage("%s needs a file's name, not standard output", series)
   elseif given.event[2] then
     bs.script.usage "-e can be given once: a recording has one event"
   elseif given.count and given.freq then
@@ -102,6 +117,11 @@ local function check_together(given, options)
     bs.script.usage "--cgroup-of cannot be combined with -p or -t"
   elseif not given.off_cpu and (given.event[1] or ""):match "^[^:]*" == "dummy" then
     bs.script.usage "-e dummy records nothing without --off-cpu"
+  end
+  for _, key in ipairs(SERIES_ONLY) do
+    if given[key] and not series then
+      bs.script.usage("--%s needs --rotate or --last", (key:gsub("_", "-")))
+    end
   end
   for _, key in ipairs(OFF_CPU_ONLY) do
     if not given.off_cpu and bs.lists.of(given[key])[1] ~= nil then
@@ -125,6 +145,8 @@ function record_flags.options(given)
   options.frequency = given.freq
   options.period = given.count
   options.memory = given.memory
+  options.disk = given.disk
+  options.last = given.last
   options.symfs = given.symfs
   options.states = bs.script.items(given.state, "--state", bs.script.choice(STATES))
   options.threshold = given.off_cpu_thresh

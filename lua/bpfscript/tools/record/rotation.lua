@@ -1,83 +1,159 @@
--- A series of recordings, each with the start of its window in its name.
+-- Saves recordings as a series of files, and holds on to those that the disk does not take.
 
 local bs = require "bpfscript"
+local new_file = require "bpfscript.tools.record.new_file"
+local partial = require "bpfscript.tools.record.partial"
+local progress = require "bpfscript.tools.record.progress"
+local series = require "bpfscript.tools.record.file_series"
 
 local rotation = {}
 
-local STAMP = "^%-%d%d%d%d%d%d%d%dT%d%d%d%d%d%d%.%d%d%dZ$"
-local ENOENT = 2
+local MOST_HELD_BYTES = 64 * 2 ^ 20
+
+---@class bs.HeldFile
+---@field start number  in seconds since 1970
+---@field bytes string
 
 ---@class bs.Rotation
----@field package folder string  empty, or with its final slash
----@field package stem string
----@field package ending string
----@field package keep? integer
+---@field package series bs.FileSeries
+---@field package format string
+---@field package keep bs.Retention
+---@field package held bs.HeldFile[]  not written yet; the oldest first
+---@field package held_bytes integer
+---@field package is_complete boolean  no file was dropped or went elsewhere
+---@field package partial? bs.PartialFile
 local Rotation = {}
 Rotation.__index = Rotation
 
 function Rotation:__tostring()
-  return ("%s%s-*%s"):format(self.folder, self.stem, self.ending)
+  return ("%s%s-*%s"):format(self.series.folder, self.series.stem, self.series.ending)
+end
+
+---Keeps the period that is under way in a partial file, while the script waits.
+---@param session bs.Session
+---@param period? bs.Duration
+function Rotation:protect(session, period)
+  bs.check.self(self, Rotation, "rotation")
+  if self.partial then
+    bs.errors.misuse "protect: the rotation has a session already"
+  end
+  local named = self.series
+  self.partial = partial.open(session, named.folder .. named.stem .. named.ending, period)
 end
 
 ---@param self bs.Rotation
----@param time number  in seconds since 1970
----@return string  such as "bpfscript-20260102T030405.678Z.pb.gz"
-local function name_at(self, time)
-  local stamp = os.date("!%Y%m%dT%H%M%S", math.floor(time))
-  return ("%s-%s.%03dZ%s"):format(self.stem, stamp, math.floor(time % 1 * 1000), self.ending)
+---@return bs.HeldFile
+local function release_oldest(self)
+  local file = table.remove(self.held, 1)
+  self.held_bytes = self.held_bytes - #file.bytes
+  return file
 end
 
----Files of earlier runs count too, so that restarts do not fill the disk.
 ---@param self bs.Rotation
----@param newest string  which stays even if the clock was set back
-local function prune(self, newest)
-  local others = bs.lists.filter(bs.files.list(self.folder .. ".") or {}, function(name)
-    local stamp = name:sub(#self.stem + 1, -#self.ending - 1)
-    return name ~= newest and stamp:find(STAMP) and name == self.stem .. stamp .. self.ending
-  end)
-  table.sort(others)
-  for index = 1, #others + 1 - self.keep do
-    local removed, complaint, errno = os.remove(self.folder .. others[index])
-    if not removed and errno ~= ENOENT then
-      bs.errors.raise("system", "cannot delete " .. complaint)
-    end
+---@return string path
+local function write_oldest(self)
+  local file = self.held[1]
+  -- Two saves of a flight recorder can start at the same moment.
+  local path = new_file.write(function(attempt)
+    return series.path_at(self.series, file.start + (attempt - 1) / 1000)
+  end, file.bytes)
+  release_oldest(self)
+  series.prune(self.series, self.keep, path)
+  return path
+end
+
+---@param self bs.Rotation
+---@param count integer  of the files to go on holding
+local function write_held(self, count)
+  while #self.held > count do
+    progress.note(("%s was written late"):format(write_oldest(self)))
   end
 end
 
+---@param self bs.Rotation
+local function drop_excess(self)
+  while self.held_bytes > MOST_HELD_BYTES and self.held[2] do
+    local path = series.path_at(self.series, release_oldest(self).start)
+    progress.note(("%s is lost: too many files are waiting to be written"):format(path))
+    self.is_complete = false
+  end
+end
+
+---Raises if the file cannot be written. It is then held for the next `save`, or for `close`.
 ---@param profile bs.Profile
 ---@return string path
 function Rotation:save(profile)
   bs.check.self(self, Rotation, "rotation")
-  local name = name_at(self, (bs.check.type(profile, "table", "save").window or {}).start or os.time())
-  profile:save(self.folder .. name)
-  if self.keep then
-    prune(self, name)
+  local start = (bs.check.type(profile, "table", "save").window or {}).start or os.time()
+  local bytes = profile:render(self.format)
+  table.insert(self.held, { start = start, bytes = bytes })
+  self.held_bytes = self.held_bytes + #bytes
+  local path, failure = bs.errors.try(function()
+    write_held(self, 1)
+    return write_oldest(self)
+  end)
+  if failure then
+    drop_excess(self)
+    -- Files go on ageing, and deleting those may be what makes room.
+    series.prune(self.series, self.keep)
+    error(failure)
+  elseif self.partial then
+    self.partial:restart()
   end
-  return self.folder .. name
+  return path
+end
+
+---Writes the files that are still held, in a temporary folder if it must.
+---@return boolean complete  every profile that `save` was given went into the series
+function Rotation:close()
+  bs.check.self(self, Rotation, "rotation")
+  local held_any, is_last_safe = self.held[1] ~= nil, true
+  bs.errors.try(write_held, self, 0)
+  while self.held[1] do
+    local file = release_oldest(self)
+    local elsewhere = new_file.write_elsewhere(file.bytes, self.series.ending)
+    local outcome = elsewhere and "it is in " .. elsewhere or "no temporary folder could take it"
+    progress.note(("%s could not be written; %s"):format(series.path_at(self.series, file.start), outcome))
+    self.is_complete, is_last_safe = false, elsewhere ~= nil
+  end
+  if self.partial and held_any and is_last_safe then
+    self.partial:remove()
+  elseif self.partial then
+    self.partial:close()
+  end
+  self.partial = nil
+  return self.is_complete
+end
+
+---@param self bs.Rotation
+local function check_disk(self)
+  local path = series.path_at(self.series, os.time())
+  if new_file.room(path) == 0 then
+    series.prune(self.series, self.keep)
+  end
+  new_file.try_disk(path)
+  new_file.expect_room(new_file.room(path), 1, path)
 end
 
 ---@param path string
----@param keep? integer
+---@param keep? integer|bs.Retention
 ---@return bs.Rotation
 function rotation.open(path, keep)
-  if keep ~= nil and bs.check.type(keep, "integer", "keep") < 1 then
-    bs.errors.misuse "keep: expected at least 1"
-  end
-  local folder, name = bs.check.type(path, "string", "bs.record.rotation"):match "^(.-)([^/]*)$"
+  local named = series.named_after(bs.check.type(path, "string", "bs.record.rotation"))
   local status = bs.files.status(path)
-  if status and (status.type == "other" or folder == "/dev/") then
+  if status and (status.type == "other" or named.folder == "/dev/") then
     bs.errors.raise("usage", ("a rotation names its files after %s, which is no regular file"):format(path))
   end
-  local ending = name:match "%.pb%.gz$" or name:match ".(%.%a+)$" or ""
-  local stem = name:sub(1, #name - #ending)
-  local self = {
-    folder = folder,
-    stem = stem ~= "" and stem or "bpfscript",
-    ending = ending ~= "" and ending or ".pb.gz",
-    keep = keep,
-  }
-  bs.output(folder .. name_at(self, os.time()), { owner_only = true }):discard()
-  return setmetatable(self, Rotation)
+  local self = setmetatable({
+    series = named,
+    format = bs.format_of(named.stem .. named.ending) or "pprof",
+    keep = series.retention(keep),
+    held = {},
+    held_bytes = 0,
+    is_complete = true,
+  }, Rotation)
+  check_disk(self)
+  return self
 end
 
 return rotation
