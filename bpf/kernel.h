@@ -78,7 +78,43 @@ struct thread_info {
     __u32 cpu;
 } KERNEL_TYPE;
 
+struct list_head {
+    struct list_head *next;
+} KERNEL_TYPE;
+
+struct signal_struct {
+    struct list_head thread_head;
+} KERNEL_TYPE;
+
+typedef struct {
+    int counter;
+} KERNEL_TYPE atomic_t;
+
+typedef struct {
+    long counter;
+} KERNEL_TYPE atomic_long_t;
+
+struct rw_semaphore {
+    atomic_long_t count;
+    atomic_long_t owner;
+} KERNEL_TYPE;
+
+struct rt_mutex_base {
+    struct task_struct *owner;
+} KERNEL_TYPE;
+
+struct rwbase_rt {
+    atomic_t readers;
+    struct rt_mutex_base rtmutex;
+} KERNEL_TYPE;
+
+/* As PREEMPT_RT has it. */
+struct rw_semaphore___rt {
+    struct rwbase_rt rwbase;
+} KERNEL_TYPE;
+
 struct mm_struct {
+    struct rw_semaphore mmap_lock;
     unsigned long start_stack;
 } KERNEL_TYPE;
 
@@ -122,6 +158,8 @@ struct task_struct {
     unsigned long nivcsw;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    struct list_head thread_node;
+    struct signal_struct *signal;
     struct css_set *cgroups;
     struct files_struct *files;
     struct bpf_local_storage *bpf_storage;
@@ -129,6 +167,7 @@ struct task_struct {
 
 struct bpf_iter_meta {
     struct seq_file *seq;
+    __u64 session_id;
 } KERNEL_TYPE;
 
 struct bpf_iter__task {

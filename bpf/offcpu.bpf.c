@@ -3,6 +3,7 @@
  * every switch, and send the stacks of a sample of the waits.
  */
 #include "offcpu_iterators.h"
+#include "offcpu_scans.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -83,8 +84,10 @@ int BPF_PROG(bpfscript_offcpu_new_task, struct task_struct *task, __u64 clone_fl
         controls.frozen)
         return 0;
     struct offcpu_totals *totals = new_totals(task, ROLE_PROCESS);
-    if (totals)
-        publish(totals, BUCKET_STARTING, bpf_get_smp_processor_id());
+    if (!totals)
+        return 0;
+    publish(totals, BUCKET_STARTING, bpf_get_smp_processor_id());
+    list_if_needed(totals, task);
     return 0;
 }
 
@@ -118,8 +121,10 @@ int BPF_PROG(bpfscript_offcpu_rename, struct task_struct *task, const char *comm
     note_rename(totals, comm);
     if (task == bpf_get_current_task_btf() && totals->bucket == BUCKET_RUNNING)
         follow_labels(totals, task, SCRATCH_RENAME);
-    if (totals->renamed_at)
-        report.relabelled = true;
+    if (!totals->renamed_at)
+        return 0;
+    list_process(totals->thread.pid);
+    report.relabelled = true;
     return 0;
 }
 
@@ -131,6 +136,8 @@ int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, str
     if (cgroup == cgroup_of(task, targets.unified))
         *move_slot(task->pid) =
             (struct move){bpf_ktime_get_ns(), cgroup_id(cgroup), task->pid, whole_process};
+    if (targets.by_cgroup)
+        list_process(process_id(task));
     report.relabelled = true;
     return 0;
 }

@@ -9,6 +9,7 @@
 
 enum {
     OFFCPU_MAX_CPUS = 8192,
+    OFFCPU_LISTED = 4096,
     OFFCPU_KERNEL_FRAMES = 64,
     OFFCPU_REGISTER_WORDS = 34,
     OFFCPU_STACK_BYTES = 16384,
@@ -81,7 +82,10 @@ struct offcpu_totals {
     __u64 run_delay;
     __u64 woken_at; /* kept only if `times_wakeup`; 0 until then */
     __u64 css_set;
-    __u64 scanned; /* the last wait whose stack the scan has read */
+    __u64 scanned;    /* the last wait whose stacks a scan has read */
+    __u64 put_off;    /* the last wait whose user stack a scan has left for later */
+    __u64 obstacle;   /* what mmap_lock_obstacle gave then */
+    __u32 scanned_in; /* the number of the last scan that sent a record */
     __u32 run;
     __u32 bucket;
     __u32 left_in;       /* the kernel's state at the last switch out, kept only outside the chosen cgroups */
@@ -137,6 +141,7 @@ struct offcpu_record {
     bool clipped; /* the wait began before the window */
     bool goes_on; /* the wait continues, under new labels or after the window */
     bool in_user_space;
+    bool is_unreadable; /* copying the user stack might not return; a later scan may still send it */
     __u32 kernel_depth;
     __u64 kernel[OFFCPU_KERNEL_FRAMES];
 
@@ -159,6 +164,8 @@ struct offcpu_controls {
     __u64 sample_interval; /* the mean for one bucket; 0 leaves all stacks to scans */
     __u64 long_wait;
     __u64 scan_age;
+    __u32 scan;                    /* counts the scans */
+    bool copies_nothing;           /* the scan puts off every user stack */
     __u64 started_at, snapshot_at; /* started_at is the largest number until the window opens */
     bool frozen;                   /* the window closed at snapshot_at */
 };
@@ -167,10 +174,25 @@ struct offcpu_report {
     __u64 serials;
     __u64 saved;
     __u64 lost_records, lost_threads, lost_switches, lost_labels, untracked;
-    __u64 unsaved[OFFCPU_STATES]; /* the time of the lost threads */
-    bool stackless;               /* some wait may be open that has no stack */
-    bool relabelled;              /* some thread's totals may lack its new name or cgroup */
-    bool needs_wakeups;           /* on this kernel, a wait may have `times_wakeup` */
+    __u64 unsaved[OFFCPU_STATES];        /* the time of the lost threads */
+    bool stackless;                      /* some wait may be open that has no stack */
+    bool relabelled;                     /* some thread's totals may lack its new name or cgroup */
+    bool has_put_off, has_newly_put_off; /* the scan left a user stack for later; for the first time */
+    bool needs_wakeups;                  /* on this kernel, a wait may have `times_wakeup` */
+};
+
+struct offcpu_process_list {
+    __u32 pids[OFFCPU_LISTED]; /* 0 in a free slot */
+    bool is_incomplete;
+};
+
+struct offcpu_walks {
+    struct offcpu_process_list targets;
+    struct offcpu_process_list to_copy; /* the processes whose user stacks the scan wants */
+    __u64 iterator;                     /* the kernel's number for the newest; older ones are abandoned */
+    __u64 visited;
+    bool is_by_process;
+    bool has_more_threads; /* the last thread that was visited is not its process's last */
 };
 
 #endif

@@ -1,6 +1,4 @@
-/*
- * The task iterators that the host runs: to add the targets, apply new labels, scan stacks and copy totals.
- */
+/* The task iterators that the host runs to add the targets, apply new labels and copy totals. */
 #ifndef BS_BPF_OFFCPU_ITERATORS_H
 #define BS_BPF_OFFCPU_ITERATORS_H
 
@@ -11,7 +9,6 @@ enum {
 };
 
 static struct offcpu_totals totals_copy;
-static struct offcpu_record scan_record;
 
 /* Creates totals for the targets that already exist. */
 SEC("iter/task")
@@ -36,6 +33,7 @@ int bpfscript_offcpu_add_targets(struct bpf_iter__task *context)
     totals->left_in = state;
     bool running = !state && is_on_cpu(task);
     publish(totals, running ? BUCKET_RUNNING : bucket_for(task, state), task->thread_info.cpu);
+    list_if_needed(totals, task);
     return 0;
 }
 
@@ -44,39 +42,9 @@ SEC("iter/task")
 int bpfscript_offcpu_relabel(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct offcpu_totals *totals = task ? totals_of(task) : NULL;
+    struct offcpu_totals *totals = task ? visit(context, task) : NULL;
     if (totals)
         follow_labels(totals, task, SCRATCH_RELABEL);
-    return 0;
-}
-
-/* Reads the stacks of open waits: they do not change while a thread is off the CPU. */
-SEC("iter.s/task")
-int bpfscript_offcpu_scan(struct bpf_iter__task *context)
-{
-    struct task_struct *task = context->task;
-    struct offcpu_totals *totals = task ? totals_of(task) : NULL;
-    if (!totals)
-        return 0;
-    __u64 wait = READ_ONCE(totals->sequence), now = bpf_ktime_get_ns();
-    fence();
-    if (wait & 1 || totals->scanned == wait || !wants_stack(totals->bucket))
-        return 0;
-    if (controls.scan_age && totals->sample_weight)
-        return 0;
-    if (now < totals->since + controls.scan_age && !totals->must_report) {
-        report.stackless = true;
-        return 0;
-    }
-
-    start_record(&scan_record, RECORD_SCAN, totals, task, now);
-    add_kernel_stack(&scan_record, task);
-    if (!scan_record.sample_weight)
-        add_user_stack(&scan_record, task, true);
-    fence();
-    if (READ_ONCE(totals->sequence) == wait &&
-        bpf_seq_write(context->meta->seq, &scan_record, size_of_record(&scan_record)) == 0)
-        totals->scanned = wait;
     return 0;
 }
 
@@ -101,7 +69,7 @@ SEC("iter/task")
 int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    struct offcpu_totals *totals = task ? totals_of(task) : NULL;
+    struct offcpu_totals *totals = task ? visit(context, task) : NULL;
     if (!totals || !totals->used)
         return 0;
     __s64 queued = 0;

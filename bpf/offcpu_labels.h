@@ -7,6 +7,7 @@
 #define BS_BPF_OFFCPU_LABELS_H
 
 #include "offcpu_spans.h"
+#include "offcpu_walks.h"
 
 enum {
     MOVE_SLOTS = 1024
@@ -94,6 +95,8 @@ static __always_inline void follow_move(struct offcpu_totals *totals, struct tas
 {
     bool was_inside = totals->in_cgroup;
     note_cgroup(totals, task);
+    if (totals->in_cgroup && !was_inside)
+        list_process(totals->thread.pid);
     if (!totals->in_cgroup) {
         totals->bucket = BUCKET_NONE;
     } else if (!was_inside && counts_on(totals, task->thread_info.cpu)) {
@@ -160,8 +163,7 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
 
 static __always_inline void follow_labels(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
 {
-    if (((__u64)task->cgroups != totals->css_set || totals->renamed_at) && totals->status == TOTALS_OPEN &&
-        !controls.frozen)
+    if (lacks_new_labels(totals, task) && totals->status == TOTALS_OPEN && !controls.frozen)
         relabel(totals, task, slot);
 }
 

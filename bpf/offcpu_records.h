@@ -39,6 +39,7 @@ static __always_inline void start_record(struct offcpu_record *record, __u32 kin
     record->bucket = totals->bucket;
     record->sample_weight = totals->sample_weight;
     record->in_user_space = has_user_side(task);
+    record->is_unreadable = false;
     record->kernel_depth = 0;
 }
 

@@ -294,7 +294,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     begin_program(totals, task);
     note_cgroup(totals, task);
     totals->sequence = 2;
-    totals->scanned = totals->sample_weight = totals->dropped = 0;
+    totals->scanned = totals->put_off = totals->sample_weight = totals->dropped = 0;
     totals->status = TOTALS_OPEN;
     totals->role = role;
     totals->random = (__u64)bpf_get_prandom_u32() << 32;

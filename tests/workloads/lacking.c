@@ -3,6 +3,7 @@
  * A library to preload, which makes the kernel seem to lack what $LACKING names:
  *
  *   fentry        it refuses to load fentry, fexit and freplace programs, as some kernels do by policy
+ *   task_filter   it cannot iterate over the threads of one process, as before Linux 6.1
  *   format_lost   it does not know PERF_FORMAT_LOST, as before Linux 6.0
  */
 #include <dlfcn.h>
@@ -22,12 +23,19 @@ static bool needs_trampoline(const union bpf_attr *program)
                                                        (hook == BPF_TRACE_FENTRY || hook == BPF_TRACE_FEXIT));
 }
 
+static bool iterates_over_some(const union bpf_attr *link)
+{
+    return link->link_create.attach_type == BPF_TRACE_ITER && link->link_create.iter_info_len;
+}
+
 /* An errno, or 0. */
 static int refusal(long number, const long *words)
 {
     const char *lacking = getenv("LACKING") ?: "";
     if (number == SYS_bpf && strcmp(lacking, "fentry") == 0)
         return (int)words[0] == BPF_PROG_LOAD && needs_trampoline((void *)words[1]) ? EPERM : 0;
+    if (number == SYS_bpf && strcmp(lacking, "task_filter") == 0)
+        return (int)words[0] == BPF_LINK_CREATE && iterates_over_some((void *)words[1]) ? E2BIG : 0;
     if (number == SYS_perf_event_open && strcmp(lacking, "format_lost") == 0)
         return ((struct perf_event_attr *)words[0])->read_format & PERF_FORMAT_LOST ? EINVAL : 0;
     return 0;

@@ -7,15 +7,17 @@
 #include <unistd.h>
 
 #include "core/base/array.h"
-#include "core/system/descriptors.h"
+#include "core/recorder/offcpu/task_walk.h"
 #include "core/system/features.h"
 #include "core/system/kernel_error.h"
 #include "offcpu.skel.h"
 
-/* An iterator's buffer in the kernel has this many pages. */
 enum {
     HOOKS = 9,
-    ITERATOR_PAGES = 8
+    /* After this many, a scan leaves the remaining user stacks to the next one. */
+    MAX_ABANDONED_WALKS = 3,
+    FIRST_RETRY_MICROSECONDS = 500,
+    LAST_RETRY_MICROSECONDS = 16000
 };
 
 struct bs_probes {
@@ -24,9 +26,7 @@ struct bs_probes {
     size_t hook_count;
     uint64_t saved_seen;
     struct bs_record_ring *ring;
-    size_t page;
-
-    uint64_t iterator[];
+    struct bs_task_walker *walker;
 };
 
 static int fail(struct bs_error *error, const char *action)
@@ -72,14 +72,13 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
 
 struct bs_probes *bs_probes_open(const struct bs_probes_options *options, struct bs_error *error)
 {
-    size_t page = sysconf(_SC_PAGESIZE);
-    struct bs_probes *probes = calloc(1, sizeof(*probes) + ITERATOR_PAGES * page);
+    struct bs_probes *probes = calloc(1, sizeof(*probes));
     if (!probes) {
         bs_fail_memory(error);
         return NULL;
     }
-    probes->page = page;
-    if (load(probes, options, error) == 0)
+    if (load(probes, options, error) == 0 &&
+        (probes->walker = bs_task_walker_open(&probes->skeleton->bss->walks, error)))
         return probes;
     bs_probes_close(probes);
     return NULL;
@@ -90,6 +89,7 @@ void bs_probes_close(struct bs_probes *probes)
     if (!probes)
         return;
     bs_probes_detach(probes);
+    bs_task_walker_close(probes->walker);
     bs_record_ring_close(probes->ring);
     offcpu_bpf__destroy(probes->skeleton);
     free(probes);
@@ -108,38 +108,6 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
 int bs_probes_sample_filter(const struct bs_probes *probes)
 {
     return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_sample_filter);
-}
-
-/* Returns a descriptor. Reading it runs `program` on every task. */
-static int open_iterator(struct bpf_program *program, struct bs_error *error)
-{
-    int link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
-    int iterator = link < 0 ? -1 : bpf_iter_create(link);
-    bs_close(&link);
-    return iterator < 0 ? fail(error, "iterate over the tasks") : iterator;
-}
-
-/*
- * The buffer is as large as the kernel's, so each batch holds whole items. Returns its size, or 0 at the end.
- */
-static ssize_t read_batch(struct bs_probes *probes, int iterator, struct bs_error *error)
-{
-    ssize_t size;
-    do
-        size = read(iterator, probes->iterator, ITERATOR_PAGES * probes->page);
-    while (size < 0 && (errno == EAGAIN || errno == EINTR));
-    return size < 0 ? bs_fail_errno(error, errno, "cannot iterate over the tasks") : size;
-}
-
-/* Runs a program that has no output on every task. */
-static int iterate_tasks(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
-{
-    int iterator = open_iterator(program, error);
-    if (iterator < 0)
-        return -1;
-    ssize_t result = read_batch(probes, iterator, error);
-    bs_close(&iterator);
-    return result < 0 ? -1 : 0;
 }
 
 static int attach(struct bs_probes *probes, struct bpf_program *program, struct bs_error *error)
@@ -182,57 +150,114 @@ void bs_probes_detach(struct bs_probes *probes)
         bpf_link__destroy(probes->hooks[--probes->hook_count]);
 }
 
-static int handle_batch(struct bs_probes *probes, size_t size, bs_record_handler handle, void *context,
-                        struct bs_error *error)
+/* A walk over the target processes. */
+static struct bs_task_walk walk_of(struct bs_probes *probes, const struct bpf_program *program,
+                                   bs_batch_handler handle, void *context)
 {
-    for (size_t at = 0; at < size / sizeof(uint64_t);) {
-        const struct offcpu_record *record = (const void *)&probes->iterator[at];
-        if (handle(context, record, error) < 0)
-            return -1;
-        at += (record->size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
-    }
-    return bs_record_ring_drain(probes->ring, handle, context, error);
+    struct target_settings targets = probes->skeleton->rodata->targets;
+    return (struct bs_task_walk){
+        .program = bpf_program__fd(program),
+        .list = targets.by_task || targets.by_cgroup ? &probes->skeleton->bss->walks.targets : NULL,
+        .handle = handle,
+        .context = context,
+    };
 }
 
 static int relabel(struct bs_probes *probes, struct bs_error *error)
 {
     if (!__atomic_exchange_n(&bs_probes_report(probes)->relabelled, false, __ATOMIC_SEQ_CST))
         return 0;
-    return iterate_tasks(probes, probes->skeleton->progs.bpfscript_offcpu_relabel, error);
+    struct bs_task_walk walk = walk_of(probes, probes->skeleton->progs.bpfscript_offcpu_relabel, NULL, NULL);
+    return bs_task_walker_run(probes->walker, &walk, error);
+}
+
+struct record_receiver {
+    struct bs_record_ring *ring;
+    bs_record_handler handle;
+    void *context;
+};
+
+static int handle_records(void *context, const void *items, size_t size, struct bs_error *error)
+{
+    const struct record_receiver *receiver = context;
+    const uint64_t *words = items;
+    for (size_t at = 0; at < size / sizeof(*words);) {
+        const struct offcpu_record *record = (const void *)&words[at];
+        if (receiver->handle(receiver->context, record, error) < 0)
+            return -1;
+        at += (record->size + sizeof(*words) - 1) / sizeof(*words);
+    }
+    return bs_record_ring_drain(receiver->ring, receiver->handle, receiver->context, error);
+}
+
+static int scan_once(struct bs_probes *probes, struct record_receiver *receiver, struct bs_error *error)
+{
+    volatile struct offcpu_controls *controls = bs_probes_controls(probes);
+    volatile struct offcpu_report *report = bs_probes_report(probes);
+    controls->scan++;
+    controls->copies_nothing = false;
+    report->stackless = report->has_put_off = report->has_newly_put_off = false;
+
+    __auto_type programs = &probes->skeleton->progs;
+    struct bs_task_walk scan = walk_of(probes, programs->bpfscript_offcpu_scan, handle_records, receiver);
+    struct bs_task_walk copy =
+        walk_of(probes, programs->bpfscript_offcpu_copy_stacks, handle_records, receiver);
+    copy.list = &probes->skeleton->bss->walks.to_copy;
+    copy.may_block = true;
+    if (bs_task_walker_run(probes->walker, &scan, error) < 0)
+        return -1;
+    for (int abandoned = 0; abandoned < MAX_ABANDONED_WALKS; abandoned++) {
+        int result = bs_task_walker_run(probes->walker, &copy, error);
+        if (result != BS_WALK_ABANDONED)
+            return result;
+    }
+    controls->copies_nothing = true;
+    return bs_task_walker_run(probes->walker, &scan, error);
 }
 
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
                    struct bs_error *error)
 {
-    if (relabel(probes, error) < 0 || bs_record_ring_drain(probes->ring, handle, context, error) < 0)
-        return -1;
-    int iterator = open_iterator(probes->skeleton->progs.bpfscript_offcpu_scan, error);
-    if (iterator < 0)
-        return -1;
+    struct record_receiver receiver = {probes->ring, handle, context};
+    volatile struct offcpu_report *report = bs_probes_report(probes);
     bs_probes_controls(probes)->scan_age = age;
-    bs_probes_report(probes)->stackless = false;
-    ssize_t size;
-    do
-        size = read_batch(probes, iterator, error);
-    while (size > 0 && handle_batch(probes, size, handle, context, error) == 0);
-    bs_close(&iterator);
-    return size ? -1 : 0;
+    if (relabel(probes, error) < 0 || bs_record_ring_drain(probes->ring, handle, context, error) < 0 ||
+        scan_once(probes, &receiver, error) < 0)
+        return -1;
+    if (age || !report->has_newly_put_off || bs_probes_controls(probes)->copies_nothing)
+        return 0;
+    /* No other scan comes before the result, and most locks are held only briefly. */
+    for (useconds_t pause = FIRST_RETRY_MICROSECONDS; report->has_put_off && pause <= LAST_RETRY_MICROSECONDS;
+         pause *= 2) {
+        usleep(pause);
+        if (scan_once(probes, &receiver, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+struct totals_receiver {
+    bs_totals_handler handle;
+    void *context;
+};
+
+static int handle_totals(void *context, const void *items, size_t size, struct bs_error *error)
+{
+    const struct totals_receiver *receiver = context;
+    const struct offcpu_totals *totals = items;
+    for (size_t i = 0; i < size / sizeof(*totals); i++)
+        if (receiver->handle(receiver->context, &totals[i], error) < 0)
+            return -1;
+    return 0;
 }
 
 int bs_probes_read_live(struct bs_probes *probes, bs_totals_handler handle, void *context,
                         struct bs_error *error)
 {
-    int iterator = open_iterator(probes->skeleton->progs.bpfscript_offcpu_snapshot, error);
-    if (iterator < 0)
-        return -1;
-    const struct offcpu_totals *totals = (const void *)probes->iterator;
-    ssize_t size;
-    int result = 0;
-    while (result == 0 && (size = read_batch(probes, iterator, error)) > 0)
-        for (size_t i = 0; result == 0 && i < size / sizeof(*totals); i++)
-            result = handle(context, &totals[i], error);
-    bs_close(&iterator);
-    return size < 0 ? -1 : result;
+    struct totals_receiver receiver = {handle, context};
+    struct bs_task_walk walk =
+        walk_of(probes, probes->skeleton->progs.bpfscript_offcpu_snapshot, handle_totals, &receiver);
+    return bs_task_walker_run(probes->walker, &walk, error);
 }
 
 /*

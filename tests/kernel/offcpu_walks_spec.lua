@@ -1,0 +1,87 @@
+local bs = require "bpfscript"
+local counting = require "tests.support.counting"
+local lists = require "bpfscript.util.lists"
+local support = require "tests.support"
+local waits = require "tests.support.waits"
+
+local it = support.needing_linux("6.1", it)
+
+local BYSTANDERS = 500
+
+-- Takes a few results, and gives the last one and how many tasks the iterators visited for each.
+local function visits_for_a_result(options)
+  local RESULTS = 5
+  local before = lists.set(counting.column(bs.programs(), "id"))
+  local session = waits.open(options):start()
+  local own = bs.programs("pid:" .. support.read("/proc/self/stat"):match "^%d+")
+  local snapshot = lists.filter(own, function(program)
+    return not before[program.id] and program.name == "bpfscript_offcpu_snapshot"
+  end)[1]
+  local counter = support.closing(bs.counters { program = snapshot, method = "stats" }):start()
+  for _ = 2, RESULTS do
+    session:read()
+  end
+  return session:read(), counter:stop():read().runs / RESULTS
+end
+
+describe("the walks of bs.offcpu over tasks", function()
+  it("pass by the bystanders of some processes", function()
+    waits.start("crowd", BYSTANDERS)
+    local family, sleepers = waits.start("family", 200), waits.start "sleepers"
+    local profile, visits = visits_for_a_result { pid = { family.pid, sleepers.pid } }
+    waits.add_up(profile, 5)
+    assert.is_true(visits >= 5 and visits < 50, tostring(visits))
+  end)
+
+  it("pass by the bystanders of a cgroup", function()
+    waits.start("crowd", BYSTANDERS)
+    local name = "/" .. counting.unique_name()
+    local folder = counting.cgroup(name).path
+    support.write(folder .. "/cgroup.procs", waits.start("sleepers").pid)
+    local profile, visits = visits_for_a_result { cgroup = name }
+    waits.add_up(profile, 3)
+    -- Other specs move processes between cgroups, and each of those is visited once.
+    assert.is_true(visits >= 3 and visits < BYSTANDERS / 2, tostring(visits))
+  end)
+
+  it("find a sleeping process that is moved into the cgroup", function()
+    waits.start("crowd", BYSTANDERS)
+    local name = "/" .. counting.unique_name()
+    local folder, newcomer = counting.cgroup(name).path, waits.start "sleepers"
+    local session = waits.open({ cgroup = name }):start()
+    session:read()
+    support.write(folder .. "/cgroup.procs", newcomer.pid)
+    session:take()
+    local profile = session:take()
+    waits.add_up(profile, 3)
+    waits.at_least(1, profile, { frame = "second_sleeper" })
+  end)
+
+  it("reach the threads that come after one that exits meanwhile", function()
+    local relay = waits.ready(support.start(waits.argv("relay", 100)))
+    local session = waits.open({ pid = relay.pid, cumulative = false }):start()
+    local known, rounds = {}, 0
+    support.eventually(function()
+      local profile = session:take()
+      for tid in pairs(known) do
+        waits.add_up(profile:filter { tid = tid }, 1)
+      end
+      for _, thread in ipairs(profile:filter({ frame = "first_sleeper" }):group "tid") do
+        known[thread.key] = true
+      end
+      rounds = rounds + (next(known) and 1 or 0)
+      return rounds >= 10
+    end, "ten results with lasting threads")
+  end)
+
+  it("go over every task on a kernel that can do nothing else", function()
+    local path, sleepers = support.folder() .. "/out.pb.gz", waits.start "sleepers"
+    local argv =
+      support.bpfscript { "record.lua", "--off-cpu", "-p", sleepers.pid, "--duration", 0.1, "-o", path }
+    argv.env = support.lacking "task_filter"
+    support.must(argv)
+    local profile = bs.load(path)
+    waits.add_up(profile, 3)
+    waits.at_least(1, profile, { frame = "third_sleeper" })
+  end)
+end)
