@@ -21,34 +21,40 @@ struct place {
     bool has_jit_name;
 };
 
-static inline struct place locate(const struct walk *walk, uint64_t address)
+/* Places and frames are filled where they lie: to copy one that was just written stalls the CPU. */
+static void locate(const struct walk *walk, uint64_t address, struct place *place)
 {
-    struct place place = {.address = address};
-    if (!walk->space)
-        return place;
-    place.region = bs_address_space_region(walk->space, address, walk->stack->time);
-    if (place.region && place.region->module)
-        place.code = *bs_code_cache_find(walk->cache, place.region->module,
-                                         address - place.region->start + place.region->offset);
-    if (!place.code.name) {
-        place.code.name = bs_address_space_jit_name(walk->space, address, walk->stack->time);
-        place.has_jit_name = place.code.name != NULL;
+    const struct bs_region *region =
+        walk->space ? bs_address_space_region(walk->space, address, walk->stack->time) : NULL;
+    *place = (struct place){.address = address, .region = region};
+    if (region && region->module)
+        place->code =
+            *bs_code_cache_find(walk->cache, region->module, address - region->start + region->offset);
+    if (!place->code.name && walk->space) {
+        place->code.name = bs_address_space_jit_name(walk->space, address, walk->stack->time);
+        place->has_jit_name = place->code.name != NULL;
     }
-    return place;
+}
+
+static const struct bs_rule *rule_at(const struct walk *walk, uint64_t address)
+{
+    struct place place;
+    locate(walk, address, &place);
+    return place.code.rule;
 }
 
 /* A call can be the last instruction of its function, so a return address is looked up one byte early. */
-static inline struct place locate_caller(const struct walk *walk, uint64_t return_address)
+static void locate_caller(const struct walk *walk, uint64_t return_address, struct place *place)
 {
-    struct place place = locate(walk, return_address - 1);
+    locate(walk, return_address - 1, place);
     /* But a signal handler returns to the first instruction of a function that never called it. */
-    if (place.code.rule && place.code.rule->is_signal)
-        return locate(walk, return_address);
-    if (place.region && place.region->path[0] == '[' && strcmp(place.region->path, "[vdso]") == 0) {
-        struct place exact = locate(walk, return_address);
-        return exact.code.is_signal_return ? exact : locate(walk, return_address - 1);
+    if (place->code.rule && place->code.rule->is_signal) {
+        locate(walk, return_address, place);
+    } else if (place->region && place->region->path[0] == '[' && strcmp(place->region->path, "[vdso]") == 0) {
+        locate(walk, return_address, place);
+        if (!place->code.is_signal_return)
+            locate(walk, return_address - 1, place);
     }
-    return place;
 }
 
 /* A stripped program has a name made for most of its frames, and snprintf takes longer than unwinding one. */
@@ -79,23 +85,20 @@ static bool add_frame(struct bs_walk_result *result, const struct place *place)
 {
     if (result->count == BS_MAX_USER_FRAMES - 1)
         return false;
-    struct bs_frame frame = {
-        .kind = BS_FRAME_USER,
-        .address = place->address,
-        .name = place->code.name ? place->code.name : make_name(result, place),
-    };
+    const char *name = place->code.name ? place->code.name : make_name(result, place);
+    struct bs_frame *frame = &result->frames[result->count++];
+    *frame = (struct bs_frame){.kind = BS_FRAME_USER, .address = place->address, .name = name};
     const struct bs_region *region = place->region;
     if (region) {
-        frame.object = region->path[0] ? region->path : "[anon]";
-        frame.build_id = region->module ? bs_module_build_id(region->module) : NULL;
-        frame.start = region->start;
-        frame.limit = region->limit;
-        frame.offset = region->offset;
+        frame->object = region->path[0] ? region->path : "[anon]";
+        frame->build_id = region->module ? bs_module_build_id(region->module) : NULL;
+        frame->start = region->start;
+        frame->limit = region->limit;
+        frame->offset = region->offset;
         /* A file's name for an address, and its build id, may come late, but do not change once they have. */
         if (!place->has_jit_name)
-            frame.origin = region->serial << 2 | (place->code.name != NULL) << 1 | (frame.build_id != NULL);
+            frame->origin = region->serial << 2 | (place->code.name != NULL) << 1 | (frame->build_id != NULL);
     }
-    result->frames[result->count++] = frame;
     return true;
 }
 
@@ -125,7 +128,7 @@ static void follow_chain(struct walk *walk, struct place place)
          i < walk->stack->chain_length; i++) {
         if (place.code.rule && !bs_rule_keeps_frame_pointer(place.code.rule))
             return;
-        place = locate_caller(walk, bs_code_address(walk->stack->chain[i]));
+        locate_caller(walk, bs_code_address(walk->stack->chain[i]), &place);
         if (!is_code(&place) || !add_frame(walk->result, &place))
             return;
     }
@@ -139,8 +142,7 @@ static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
         bs_step_by_link_register(walk->memory, &caller) != BS_STEPPED)
         return false;
     /* After a call of its own, the register points back into the function, which has no rule. */
-    struct place target = locate(walk, caller.values[BS_REGISTER_PC] - 1);
-    if (!target.code.rule)
+    if (!rule_at(walk, caller.values[BS_REGISTER_PC] - 1))
         return false;
     /* Other leaves may have moved the stack pointer. A caller without a frame record cannot do without it. */
     if (place->code.is_stub)
@@ -158,9 +160,9 @@ static bool leaves_clone(struct walk *walk, const struct place *place)
         SYSCALL_BYTES = 2
     };
     if (!bs_register_is_known(&walk->registers, RESULT_REGISTER) ||
-        !walk->registers.values[RESULT_REGISTER] || locate(walk, place->address - SYSCALL_BYTES).code.rule)
+        !walk->registers.values[RESULT_REGISTER] || rule_at(walk, place->address - SYSCALL_BYTES))
         return false;
-    const struct bs_rule *rule = locate(walk, place->address - SYSCALL_BYTES - 1).code.rule;
+    const struct bs_rule *rule = rule_at(walk, place->address - SYSCALL_BYTES - 1);
     return rule && bs_step_by_rule(rule, walk->memory, &walk->registers) == BS_STEPPED;
 #else
     (void)walk, (void)place;
@@ -196,7 +198,8 @@ static bool is_in_exec(struct walk *walk, struct place *place)
         return false;
     struct walk before = *walk;
     before.space = walk->space->earlier;
-    struct place old = locate(&before, place->address);
+    struct place old;
+    locate(&before, place->address, &old);
     if (!old.code.name || !strstr(old.code.name, "execve"))
         return false;
     *place = old;
@@ -206,7 +209,8 @@ static bool is_in_exec(struct walk *walk, struct place *place)
 /* Returns whether it reached the outermost frame. */
 static bool climb(struct walk *walk)
 {
-    struct place place = locate(walk, walk->registers.values[BS_REGISTER_PC]);
+    struct place place;
+    locate(walk, walk->registers.values[BS_REGISTER_PC], &place);
     bool can_climb = !is_in_exec(walk, &place) && !walk->registers.compat;
     while (add_frame(walk->result, &place) && can_climb) {
         enum bs_step outcome = step(walk, &place);
@@ -215,7 +219,10 @@ static bool climb(struct walk *walk)
         if (outcome != BS_STEPPED)
             return outcome == BS_OUTERMOST;
         uint64_t counter = walk->registers.values[BS_REGISTER_PC];
-        place = walk->is_interrupted ? locate(walk, counter) : locate_caller(walk, counter);
+        if (walk->is_interrupted)
+            locate(walk, counter, &place);
+        else
+            locate_caller(walk, counter, &place);
         if (!is_code(&place))
             break;
     }
