@@ -71,6 +71,15 @@ static struct bs_recorder *recorder_of(lua_State *L)
     return bind_handle(L, 1, &recorder_type);
 }
 
+static int choose(lua_State *L)
+{
+    struct bs_error error;
+    pid_t held = (pid_t)bind_integer(L, 3, 0, INT_MAX);
+    struct bs_target_set targets = bind_target_set(L, 2);
+    bind_check(L, bs_recorder_choose(recorder_of(L), &targets, held, &error), &error);
+    return 0;
+}
+
 static int sample(lua_State *L)
 {
     struct bs_error error;
@@ -220,13 +229,9 @@ static void close_recorder(void *recorder)
     bs_recorder_close(recorder);
 }
 
-static const luaL_Reg methods[] = {{"sample", sample},
-                                   {"follow", follow},
-                                   {"learn", learn},
-                                   {"start", start},
-                                   {"stop", stop},
-                                   {"read", read_result},
-                                   {0}};
+static const luaL_Reg methods[] = {
+    {"choose", choose}, {"sample", sample}, {"follow", follow},    {"learn", learn},
+    {"start", start},   {"stop", stop},     {"read", read_result}, {0}};
 static const struct bind_type recorder_type = {"bpfscript.recorder", close_recorder, methods};
 
 BIND_MODULE(recorder)

@@ -68,6 +68,7 @@
 ---@field wait_keys? table[]  the stacks and labels of the long waits
 
 ---@class core.Recorder
+---@field choose fun(self: core.Recorder, targets: core.RecorderOptions, held_pid: integer)  filters the samples of CPUs
 ---@field sample fun(self: core.Recorder, event: bs.Event, place: core.SamplerPlace)
 ---@field follow fun(self: core.Recorder, pid: integer)  follows its mappings; -1 for every process
 ---@field learn fun(self: core.Recorder, program_id: integer)  reads its source lines while it is loaded

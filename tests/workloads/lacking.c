@@ -3,6 +3,7 @@
  * A library to preload, which makes the kernel seem to lack what $LACKING names:
  *
  *   fentry        it refuses to load fentry, fexit and freplace programs, as some kernels do by policy
+ *   bpf           it refuses every BPF command, as for a user without CAP_BPF
  *   task_filter   it cannot iterate over the threads of one process, as before Linux 6.1
  *   format_lost   it does not know PERF_FORMAT_LOST, as before Linux 6.0
  */
@@ -34,6 +35,8 @@ static int refusal(long number, const long *words)
     const char *lacking = getenv("LACKING") ?: "";
     if (number == SYS_bpf && strcmp(lacking, "fentry") == 0)
         return (int)words[0] == BPF_PROG_LOAD && needs_trampoline((void *)words[1]) ? EPERM : 0;
+    if (number == SYS_bpf && strcmp(lacking, "bpf") == 0)
+        return EPERM;
     if (number == SYS_bpf && strcmp(lacking, "task_filter") == 0)
         return (int)words[0] == BPF_LINK_CREATE && iterates_over_some((void *)words[1]) ? E2BIG : 0;
     if (number == SYS_perf_event_open && strcmp(lacking, "format_lost") == 0)

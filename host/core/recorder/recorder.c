@@ -16,6 +16,7 @@ struct recorder_call {
     const struct perf_event_attr *event;
     const char *name;
     const struct bs_sampler_place *place;
+    const struct bs_target_set *targets;
     pid_t pid;
     uint32_t program_id;
     struct bs_result_request request;
@@ -116,12 +117,31 @@ void bs_recorder_close(struct bs_recorder *recorder)
     free(recorder);
 }
 
+static int fail_without_sampler(struct bs_error *error)
+{
+    return bs_fail(error, BS_UNSUPPORTED, "this recording takes no on-CPU samples");
+}
+
+static int choose(void *context, struct bs_error *error)
+{
+    struct recorder_call *arguments = context;
+    struct bs_sampler *sampler = arguments->recorder->recording.sampler;
+    return sampler ? bs_sampler_choose(sampler, arguments->targets, arguments->pid, error)
+                   : fail_without_sampler(error);
+}
+
+int bs_recorder_choose(struct bs_recorder *recorder, const struct bs_target_set *targets, pid_t held,
+                       struct bs_error *error)
+{
+    return call(recorder, choose, (struct recorder_call){.targets = targets, .pid = held}, error);
+}
+
 static int add_event(void *context, struct bs_error *error)
 {
     struct recorder_call *arguments = context;
     struct bs_sampler *sampler = arguments->recorder->recording.sampler;
     if (!sampler)
-        return bs_fail(error, BS_UNSUPPORTED, "this recording takes no on-CPU samples");
+        return fail_without_sampler(error);
     return bs_sampler_add(sampler, arguments->event, arguments->name, arguments->place, error);
 }
 

@@ -15,6 +15,10 @@ struct bs_recorder;
 struct bs_recorder *bs_recorder_open(const struct bs_recording_options *options, struct bs_error *error);
 void bs_recorder_close(struct bs_recorder *recorder); /* takes NULL */
 
+/* As bs_sampler_choose. It comes before the events. */
+int bs_recorder_choose(struct bs_recorder *recorder, const struct bs_target_set *targets, pid_t held,
+                       struct bs_error *error);
+
 /* As bs_sampler_add. It needs a frequency or a period, and comes before the first start. */
 int bs_recorder_sample(struct bs_recorder *recorder, const struct perf_event_attr *event, const char *name,
                        const struct bs_sampler_place *place, struct bs_error *error);

@@ -47,7 +47,12 @@ static int open_sampler(struct bs_recording *recording, const struct bs_recordin
         .is_estimate = options->is_estimate,
         .backlog_bytes = options->memory / BS_BACKLOG_PART * (options->waits ? 1 : 2),
     };
-    return (recording->sampler = bs_sampler_open(&sampler, error)) ? 0 : -1;
+    if (!(recording->sampler = bs_sampler_open(&sampler, error)))
+        return -1;
+    if (recording->wall)
+        bs_sampler_filter(recording->sampler,
+                          bs_probes_sample_filter(bs_wall_recorder_probes(recording->wall)));
+    return 0;
 }
 
 int bs_recording_open(struct bs_recording *recording, const struct bs_recording_options *options,
@@ -81,14 +86,7 @@ void bs_recording_close(struct bs_recording *recording)
 
 static int enable_samples(struct bs_recording *recording, bool enabled, struct bs_error *error)
 {
-    if (!recording->sampler)
-        return 0;
-    struct bs_sample_queue *queue = bs_sampler_queue(recording->sampler);
-    if (enabled && recording->wall &&
-        bs_sample_queue_filter(queue, bs_probes_sample_filter(bs_wall_recorder_probes(recording->wall)),
-                               error) < 0)
-        return -1;
-    return bs_sample_queue_enable(queue, enabled, error);
+    return recording->sampler ? bs_sampler_enable(recording->sampler, enabled, error) : 0;
 }
 
 static int follow_mappings(struct bs_recording *recording, bool enabled, struct bs_error *error)

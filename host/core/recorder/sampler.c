@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "core/perf/comms.h"
+#include "core/recorder/sample_filter.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
 
@@ -20,6 +21,8 @@ struct bs_sampler {
     struct bs_sampler_options options;
     struct bs_sample_form form;
     struct bs_sample_queue *queue;
+    struct bs_sample_filter *own_filter; /* may be NULL */
+    int filter;                          /* a program, or -1 */
     bool is_clock, keeps_idle;
     uint32_t awaited_tid;      /* or 0 */
     struct bs_comms *comms;    /* NULL where programs are sampled */
@@ -45,6 +48,7 @@ struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, str
         return NULL;
     }
     sampler->options = *options;
+    sampler->filter = -1;
     sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads};
     if ((sampler->queue = bs_sample_queue_open(&sampler->form, options->backlog_bytes, error)))
         return sampler;
@@ -57,9 +61,28 @@ void bs_sampler_close(struct bs_sampler *sampler)
     if (!sampler)
         return;
     bs_sample_queue_close(sampler->queue);
+    bs_sample_filter_close(sampler->own_filter);
     free(sampler->comms);
     free(sampler->only_pids.items);
     free(sampler);
+}
+
+void bs_sampler_filter(struct bs_sampler *sampler, int program)
+{
+    sampler->filter = program;
+}
+
+int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
+                      struct bs_error *error)
+{
+    if (sampler->filter >= 0 || !sampler->comms)
+        return bs_fail(error, BS_UNSUPPORTED, "this recording cannot take a choice of threads");
+    if (!(sampler->own_filter = bs_sample_filter_open(targets, held, error)))
+        return -1;
+    bs_sampler_filter(sampler, bs_sample_filter_program(sampler->own_filter));
+    for (size_t i = 0; i < targets->count; i++)
+        bs_comms_find(sampler->comms, (pid_t)targets->ids[i].id);
+    return 0;
 }
 
 static bool is_listed(const struct bs_sampler *sampler, pid_t pid)
@@ -84,6 +107,8 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     attr.disabled = 1;
     /* Otherwise it takes turns with others' events on a crowded PMU, and misses the time between. */
     attr.pinned = 1;
+    /* The idle task is no target, and without its samples the kernel never throttles an idle CPU's timer. */
+    attr.exclude_idle |= sampler->is_clock && sampler->filter >= 0;
     attr.inherit = place->inherit;
     attr.inherit_thread = place->inherit && place->only_threads;
     if (place->pid && !is_listed(sampler, place->pid)) {
@@ -109,6 +134,13 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
         return bs_fail(error, BS_NOT_FOUND, "cannot sample %s: it is gone, or has no perf_event controller",
                        place->cgroup);
     return result;
+}
+
+int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error)
+{
+    if (enabled && sampler->filter >= 0 && bs_sample_queue_filter(sampler->queue, sampler->filter, error) < 0)
+        return -1;
+    return bs_sample_queue_enable(sampler->queue, enabled, error);
 }
 
 struct bs_sample_queue *bs_sampler_queue(const struct bs_sampler *sampler)
@@ -295,5 +327,7 @@ void bs_sampler_count(struct bs_sampler *sampler, uint64_t counts[BS_RECORDER_CO
     bs_sample_queue_count(sampler->queue, counts);
     counts[BS_COUNT_SAMPLES] = sampler->samples;
     counts[BS_COUNT_NAMELESS] = sampler->nameless;
+    if (sampler->own_filter)
+        counts[BS_COUNT_UNTRACKED] = bs_sample_filter_untracked(sampler->own_filter);
     add_lost_samples(sampler, counts);
 }

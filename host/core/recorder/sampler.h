@@ -8,6 +8,7 @@
 #include "core/recorder/sample_queue.h"
 #include "core/recorder/stack_table.h"
 #include "core/recorder/symbolizers.h"
+#include "core/recorder/target_set.h"
 
 struct bs_sampler;
 
@@ -34,9 +35,18 @@ struct bs_sampler_place {
 struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error);
 void bs_sampler_close(struct bs_sampler *sampler); /* takes NULL */
 
-/* `event` has the type, the configs and the modifiers. Nothing is sampled until the queue is enabled. */
+/* Events on whole CPUs keep only the samples for which this perf_event program returns 1. Call it first. */
+void bs_sampler_filter(struct bs_sampler *sampler, int program);
+
+/* The same with a filter of the sampler's own: see bs_sample_filter_open. A failure changes nothing. */
+int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
+                      struct bs_error *error);
+
+/* `event` has the type, the configs and the modifiers. Nothing is sampled until bs_sampler_enable. */
 int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *event, const char *name,
                    const struct bs_sampler_place *place, struct bs_error *error);
+
+int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error);
 
 struct bs_sample_queue *bs_sampler_queue(const struct bs_sampler *sampler);
 

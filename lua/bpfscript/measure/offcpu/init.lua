@@ -91,7 +91,7 @@ function Collector:open(own)
   local granted
   granted, self.frequency_note = frequency.grant(self.event and own.frequency or 0)
   self.recorder = recorder.open(own, offcpu_options.for_recorder(own, self.targets, granted))
-  for _, pid in ipairs(offcpu_options.followed(self.targets)) do
+  for _, pid in ipairs(recorder.followed(self.targets)) do
     self.recorder:follow(pid)
   end
   for _, event in ipairs(events) do

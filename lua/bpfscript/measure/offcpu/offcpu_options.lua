@@ -5,7 +5,6 @@ local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local recorder = require "bpfscript.measure.sampling.recorder"
-local tasks = require "bpfscript.system.tasks"
 
 local offcpu_options = {}
 
@@ -24,7 +23,6 @@ local SCHEMA = recorder.schema {
 }
 
 local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory = 128 * 2 ^ 20 }
-local EVERY_PROCESS = -1
 
 offcpu_options.STATE_NAMES = lists.unique(lists.extend(lists.extend({}, model.STATES), model.ACTIVITIES))
 
@@ -70,39 +68,19 @@ local function state_bits(names)
   return bits
 end
 
----@param targets bs.Targets
----@return integer[]  the processes whose mappings are followed from the start
-function offcpu_options.followed(targets)
-  if targets.kind ~= "tasks" then
-    return { EVERY_PROCESS }
-  end
-  local owners = lists.map(targets.tids, function(tid)
-    return (tasks.thread(tid) or {}).pid
-  end)
-  return lists.unique(lists.extend(owners, targets.pids))
-end
-
 ---@param own bs.OffCpuOptions
 ---@param targets bs.Targets
 ---@param frequency integer  of on-CPU samples; 0 for none
 ---@return core.RecorderOptions
 function offcpu_options.for_recorder(own, targets, frequency)
-  return {
-    waits = true,
-    threads = true,
-    pids = targets.pids,
-    tids = targets.tids,
-    cgroups = lists.map(targets.cgroups, function(cgroup)
-      return cgroup.id
-    end),
-    cpus = targets.some_cpus and targets.cpus or {},
-    inherit = own.inherit ~= false,
-    states = state_bits(own.states or model.STATES),
-    min_wait = recorder.nanoseconds(own.min_wait or 0, "bs.offcpu: min_wait"),
-    threshold = recorder.nanoseconds(own.threshold, "bs.offcpu: threshold"),
-    wakers = own.wakers,
-    frequency = frequency,
-  }
+  local options = recorder.target_set(targets, own.inherit)
+  options.waits, options.threads = true, true
+  options.cpus = targets.some_cpus and targets.cpus or {}
+  options.states = state_bits(own.states or model.STATES)
+  options.min_wait = recorder.nanoseconds(own.min_wait or 0, "bs.offcpu: min_wait")
+  options.threshold = recorder.nanoseconds(own.threshold, "bs.offcpu: threshold")
+  options.wakers, options.frequency = own.wakers, frequency
+  return options
 end
 
 return offcpu_options

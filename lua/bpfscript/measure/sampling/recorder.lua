@@ -8,11 +8,13 @@ local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local session = require "bpfscript.session"
+local tasks = require "bpfscript.system.tasks"
 local wait = require "bpfscript.system.wait"
 
 local recorder = {}
 
 local SMALLEST_MEMORY, LARGEST_MEMORY = 2 ^ 20, 2 ^ 40
+local EVERY_PROCESS = -1
 local DEFAULT_DISK = 4 * 2 ^ 30
 -- Unlike /tmp, it is seldom in memory.
 local DISK_FOLDER = "/var/tmp"
@@ -81,11 +83,43 @@ function recorder.open(options, settings)
   return core.open(settings)
 end
 
+---@param targets bs.Targets
+---@param inherit? boolean
+---@return core.RecorderOptions  the fields that say which threads are recorded
+function recorder.target_set(targets, inherit)
+  return {
+    pids = targets.pids,
+    tids = targets.tids,
+    cgroups = lists.map(targets.cgroups, function(cgroup)
+      return cgroup.id
+    end),
+    inherit = inherit ~= false,
+  }
+end
+
+---@param targets bs.Targets
+---@return integer  the child that counts only from its exec, or 0
+function recorder.held_pid(targets)
+  local child = targets.child
+  return child and child.held and child.pid or 0
+end
+
+---@param targets bs.Targets
+---@return integer[]  the processes of the targets, whose mappings are followed from the start
+function recorder.followed(targets)
+  if targets.kind ~= "tasks" then
+    return { EVERY_PROCESS }
+  end
+  local owners = lists.map(targets.tids, function(tid)
+    return (tasks.thread(tid) or {}).pid
+  end)
+  return lists.unique(lists.extend(owners, targets.pids))
+end
+
 ---@param handle core.Recorder
 ---@param targets bs.Targets
 function recorder.start(handle, targets)
-  local child = targets.child
-  handle:start(child and child.held and child.pid or 0)
+  handle:start(recorder.held_pid(targets))
 end
 
 ---@param result core.RecorderResult

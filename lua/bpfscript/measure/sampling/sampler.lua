@@ -15,6 +15,7 @@ local sampler = {}
 local ANY = -1
 local DEFAULT_MEMORY = 256 * 2 ^ 20
 
+local CAUSES_OF_FALLBACK = lists.set { "permission", "unsupported" }
 local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "instructions" }
 
 ---@class bs.Sampler
@@ -43,56 +44,68 @@ local function is_covered(cgroup, all)
 end
 
 ---@param targets bs.Targets
----@param only_threads boolean
 ---@return table[] places
----@return integer[] pids
-local function places_of_tasks(targets, only_threads)
-  local can_have_children = targets.pids[1] and not (targets.child and targets.child.held)
-  local whole = targets.pids
-  if can_have_children and not only_threads then
-    whole = tasks.with_descendants(whole)
-  end
-  local is_whole = lists.set(whole)
-  local places, pids = {}, {}
-  local function add(threads, inherit)
-    for _, thread in ipairs(threads) do
-      table.insert(places, { tid = thread.tid, pid = thread.pid, inherit = inherit })
-      pids[thread.pid] = true
-    end
-  end
-  for _, pid in ipairs(whole) do
-    add(tasks.threads(pid), true)
-  end
-  add(
-    lists.filter(lists.map(targets.tids, tasks.thread), function(thread)
-      return not is_whole[thread.pid]
-    end),
-    false
-  )
-  return places, lists.sorted_keys(pids)
-end
-
----@param targets bs.Targets
----@param only_threads boolean
----@return table[] places  each a core.SamplerPlace but for its CPU
----@return integer[] pids  whose mappings symbolize the stacks
-local function places_of(targets, only_threads)
-  if targets.kind == "tasks" then
-    return places_of_tasks(targets, only_threads)
-  end
+local function places_of_cgroups(targets)
   local places = lists.map(targets.cgroups, function(cgroup)
     local folder = cgroup.id ~= cgroups.ROOT_ID and cgroup.path or nil
     return not is_covered(cgroup, targets.cgroups) and { tid = ANY, cgroup = folder } or nil
   end)
-  return places[1] and places or { { tid = ANY } }, { ANY }
+  return places[1] and places or { { tid = ANY } }
+end
+
+---@param pids integer[]  whole processes
+---@param tids integer[]
+---@return table[] places
+local function places_of_threads(pids, tids)
+  local places, is_whole = {}, lists.set(pids)
+  for _, pid in ipairs(pids) do
+    for _, thread in ipairs(tasks.threads(pid)) do
+      table.insert(places, { tid = thread.tid, pid = pid, inherit = true })
+    end
+  end
+  for _, thread in ipairs(lists.map(tids, tasks.thread)) do
+    if not is_whole[thread.pid] then
+      table.insert(places, { tid = thread.tid, pid = thread.pid, inherit = false })
+    end
+  end
+  return places
+end
+
+---A filter on a tracepoint would drop the events of other listeners too, and an exact count must miss none.
+---@param handle core.Recorder
+---@param event bs.Event
+---@param targets bs.Targets
+---@param options bs.RecorderOptions|{ program: any }
+---@return boolean  a BPF program now picks the targets' samples out of those of whole CPUs
+local function choose_in_kernel(handle, event, targets, options)
+  if options.program or rate.can_be_exact(event) then
+    return false
+  end
+  local set = recorder.target_set(targets, options.inherit)
+  local _, failure = errors.try(handle.choose, handle, set, recorder.held_pid(targets))
+  if failure and not CAUSES_OF_FALLBACK[failure.kind] then
+    error(failure)
+  end
+  return not failure
 end
 
 ---@param handle core.Recorder
 ---@param events bs.Event[]
 ---@param targets bs.Targets
----@param only_threads boolean
-local function attach(handle, events, targets, only_threads)
-  local places, pids = places_of(targets, only_threads)
+---@param options bs.RecorderOptions|{ program: any }
+local function attach(handle, events, targets, options)
+  local only_threads, pids = options.inherit == false, targets.pids
+  if pids[1] and not only_threads and recorder.held_pid(targets) == 0 then
+    pids = tasks.with_descendants(pids)
+  end
+  local places
+  if targets.kind ~= "tasks" then
+    places = places_of_cgroups(targets)
+  elseif choose_in_kernel(handle, events[1], targets, options) then
+    places = { { tid = ANY } }
+  else
+    places = places_of_threads(pids, targets.tids)
+  end
   for _, event in ipairs(events) do
     for _, cpu in ipairs(cpus.within(hotplug.cpus(targets), event.cpus)) do
       for _, place in ipairs(places) do
@@ -101,7 +114,7 @@ local function attach(handle, events, targets, only_threads)
       end
     end
   end
-  for _, pid in ipairs(pids) do
+  for _, pid in ipairs(lists.unique(lists.extend(recorder.followed(targets), pids))) do
     handle:follow(pid)
   end
 end
@@ -134,7 +147,7 @@ function sampler.open(events, targets, chosen, options)
     memory = DEFAULT_MEMORY,
     threads = not options.program,
   })
-  errors.closing_on_failure(handle, attach, handle, events, targets, options.inherit == false)
+  errors.closing_on_failure(handle, attach, handle, events, targets, options)
   local samples_a_second = 0
   if granted and STEADY[events[1].generic] then
     samples_a_second = granted
