@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "bind/support/event_attr.h"
-#include "bind/support/stacks.h"
+#include "bind/support/sample_tables.h"
 #include "bind/support/target_options.h"
 #include "core/recorder/recorder.h"
 #include "core/system/clock.h"
@@ -174,7 +174,7 @@ static void set_waits(lua_State *L, const struct bs_recording_result *result)
     }
     lua_setfield(L, -2, "waits");
     if (result->wait_keys) {
-        bind_push_samples(L, result->wait_keys);
+        bind_push_sample_table(L, result->wait_keys);
         lua_setfield(L, -2, "wait_keys");
     }
 }
@@ -209,7 +209,7 @@ static int read_result(lua_State *L)
     bind_set_string(L, "obstacle", result->obstacle.message);
     lua_newtable(L);
     for (size_t i = 0; i < result->tables.count; i++) {
-        bind_push_samples(L, result->tables.items[i]);
+        bind_push_sample_table(L, result->tables.items[i]);
         bind_append(L);
     }
     lua_setfield(L, -2, "tables");

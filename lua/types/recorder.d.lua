@@ -63,9 +63,9 @@
 ---@field is_kernel_hidden boolean  the kernel hides its symbols
 ---@field failure string  the latest of `counts.failures`
 ---@field obstacle string  why there was no room, if `counts.overflows` or `counts.evicted` says so
----@field tables table[][]
+---@field tables core.SampleTable[]
 ---@field waits { key: integer, time: number, total: number, unfinished: boolean }[]
----@field wait_keys? table[]  the stacks and labels of the long waits
+---@field wait_keys? core.SampleTable  the stacks and labels of the long waits, by their `key`
 
 ---@class core.Recorder
 ---@field choose fun(self: core.Recorder, targets: core.RecorderOptions, held_pid: integer)  filters the samples of CPUs

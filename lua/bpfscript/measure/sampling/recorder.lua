@@ -7,6 +7,7 @@ local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local profile = require "bpfscript.profile"
 local session = require "bpfscript.session"
 local tasks = require "bpfscript.system.tasks"
 local wait = require "bpfscript.system.wait"
@@ -126,11 +127,8 @@ end
 ---@return bs.Sample[]
 function recorder.samples(result)
   local samples = {}
-  for _, rows in ipairs(result.tables) do
-    for _, row in ipairs(rows) do
-      row.state = model.STATES[row.state]
-      table.insert(samples, row)
-    end
+  for sample in profile.from_tables({}, result.tables, {}):samples() do
+    table.insert(samples, sample)
   end
   return samples
 end
@@ -143,17 +141,20 @@ function recorder.profile(result, about, samples)
   local epoch = wait.wall_clock() - core.now() / 1e9
   about.host = builder.host()
   about.window = { start = result.began and epoch + result.began / 1e9, length = result.counts.length }
-  local built = builder.new()
-  for _, sample in ipairs(samples or recorder.samples(result)) do
-    built:add(sample)
+  if samples then
+    return profile.new(about, samples, {})
   end
-  for _, part in ipairs(result.waits) do
-    local long = lists.copy(result.wait_keys[part.key])
-    long.state = model.STATES[long.state]
-    long.time, long.total, long.unfinished = epoch + part.time / 1e9, part.total, part.unfinished
-    built:add_wait(long)
-  end
-  return built:finish(about)
+  local frames = {}
+  local keys = model.memo(function(id)
+    return result.wait_keys:sample(id, frames)
+  end)
+  local waits = lists.map(result.waits, function(part)
+    local long = lists.copy(keys[part.key])
+    long.time, long.total, long.count = epoch + part.time / 1e9, part.total, nil
+    long.unfinished = part.unfinished or nil
+    return long
+  end)
+  return profile.from_tables(about, result.tables, waits)
 end
 
 return recorder
