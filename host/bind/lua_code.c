@@ -1,18 +1,9 @@
 /* Gives Lua a BPF program's machine code and source lines, and the kernel's symbols. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "bind/support/bind.h"
 #include "core/symbols/disassembly.h"
 #include "core/symbols/kallsyms.h"
-
-static void set_address(lua_State *L, const char *key, uint64_t address)
-{
-    char text[sizeof("0x") + 16];
-    snprintf(text, sizeof(text), "0x%" PRIx64, address);
-    bind_set_string(L, key, text);
-}
 
 static void free_jit(void *jit)
 {
@@ -58,7 +49,7 @@ static void push_function(lua_State *L, const struct bs_bpf_jit *jit,
     bind_set_string(L, "name", function->name);
     bind_set_number(L, "size", function->size);
     if (function->address)
-        set_address(L, "address", function->address);
+        bind_set_address(L, "address", function->address);
     if (function->code) {
         lua_pushlstring(L, (const char *)function->code, function->size);
         lua_setfield(L, -2, "bytes");
@@ -102,7 +93,7 @@ static int disassemble(lua_State *L)
         bind_set_number(L, "offset", list->items[i].offset);
         bind_set_string(L, "text", list->items[i].text);
         if (list->items[i].callee)
-            set_address(L, "callee", list->items[i].callee);
+            bind_set_address(L, "callee", list->items[i].callee);
         bind_append(L);
     }
     bind_close(L, handle, &instructions_type);

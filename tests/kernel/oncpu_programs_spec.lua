@@ -306,7 +306,7 @@ describe("method sample", function()
     local pause = 0.5
     support.eventually(function()
       pause = 2 * pause
-      -- Unlike the library's waits, os.execute does not let the session read its rings.
+      -- Unlike the library's waits, support.stopped_during does not let the session read its rings.
       os.execute("sleep " .. pause)
       -- The kernel tells of a loss with the next sample that fits.
       bs.sleep(0.1)

@@ -49,6 +49,7 @@ const char *bind_string_field(lua_State *L, int index, const char *key); /* live
 void bind_set_number(lua_State *L, const char *key, double value);
 void bind_set_boolean(lua_State *L, const char *key, bool value);
 void bind_set_string(lua_State *L, const char *key, const char *value);
+void bind_set_address(lua_State *L, const char *key, uint64_t address); /* as a hexadecimal string */
 
 /* Pops a value and appends it to the list below it. */
 void bind_append(lua_State *L);

@@ -1,5 +1,3 @@
-#include <inttypes.h>
-#include <stdio.h>
 
 #include "bind/support/samples.h"
 #include "core/profile/table_fields.h"
@@ -12,13 +10,6 @@ static void set_text(lua_State *L, const char *key, const struct bs_sample_table
     const char *text = bs_sample_table_string(table, id, &length);
     lua_pushlstring(L, text, length);
     lua_setfield(L, -2, key);
-}
-
-static void set_hexadecimal(lua_State *L, const char *key, uint64_t address)
-{
-    char text[sizeof("0x") + 16];
-    snprintf(text, sizeof(text), "0x%" PRIx64, address);
-    bind_set_string(L, key, text);
 }
 
 static void set_unless_zero(lua_State *L, const char *key, double value)
@@ -48,9 +39,9 @@ static void push_mapping(lua_State *L, const struct bs_sample_table *table, uint
     set_text(L, "path", table, mapping->path);
     set_text(L, "build_id", table, mapping->build_id);
     if (mapping->start || mapping->limit || mapping->offset) {
-        set_hexadecimal(L, "start", mapping->start);
-        set_hexadecimal(L, "limit", mapping->limit);
-        set_hexadecimal(L, "offset", mapping->offset);
+        bind_set_address(L, "start", mapping->start);
+        bind_set_address(L, "limit", mapping->limit);
+        bind_set_address(L, "offset", mapping->offset);
     }
 }
 
@@ -62,7 +53,7 @@ void bind_push_table_frame(lua_State *L, const struct bs_sample_table *table, ui
     set_text(L, "name", table, frame->name);
     bind_set_string(L, "kind", bs_frame_kind_names[frame->kind]);
     if (frame->address)
-        set_hexadecimal(L, "address", frame->address);
+        bind_set_address(L, "address", frame->address);
     set_text(L, "file", table, frame->file);
     set_unless_zero(L, "line", frame->line);
     set_text(L, "source", table, frame->source);

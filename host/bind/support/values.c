@@ -1,7 +1,9 @@
 /* Checks arguments from Lua, and pushes values and errors; bind.h declares them. */
 #include "bind/support/bind.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char *const kind_names[] = {
@@ -139,6 +141,13 @@ void bind_set_string(lua_State *L, const char *key, const char *value)
 {
     lua_pushstring(L, value);
     lua_setfield(L, -2, key);
+}
+
+void bind_set_address(lua_State *L, const char *key, uint64_t address)
+{
+    char text[sizeof("0x") + 16];
+    snprintf(text, sizeof(text), "0x%" PRIx64, address);
+    bind_set_string(L, key, text);
 }
 
 void bind_append(lua_State *L)
