@@ -306,8 +306,7 @@ describe("method sample", function()
     local pause = 0.5
     support.eventually(function()
       pause = 2 * pause
-      -- Unlike the library's waits, support.stopped_during does not let the session read its rings.
-      os.execute("sleep " .. pause)
+      support.stopped_during("sleep " .. pause)
       -- The kernel tells of a loss with the next sample that fits.
       bs.sleep(0.1)
       return sampled.notes(session:take()):find "not read in time"
