@@ -106,13 +106,13 @@ describe("an idle CPU, whose ticks do not renew the kernel's allowance of sample
     assert.not_matches("unsampled", notes)
   end)
 
-  it("is reported as unsampled while a script keeps the session from running", function()
+  it("is reported as unsampled while our process is stopped", function()
     if not support.guest then
       return pending "the machine may never be idle"
     end
     local session = open()
     support.eventually(function()
-      os.execute "sleep 2"
+      support.stopped_during "sleep 2"
       return sampled.notes(session:read()):find "left idle CPUs unsampled for %d"
     end, "the note")
   end)
