@@ -3,12 +3,12 @@ local support = require "tests.support"
 
 local KNOWN = support.workload "known.bpf.o"
 
-local function embed(threads, code, module)
-  local program = installed.compile(installed.prefix(), "tests/machine/embedder.c")
-  return support.run { program, tostring(threads), 'local bs = require "bpfscript"\n' .. code, module }
-end
-
 describe("the library", function()
+  local function embed(threads, code)
+    local program = installed.compile(installed.prefix(), "tests/machine/embedder.c")
+    return support.run { program, tostring(threads), 'local bs = require "bpfscript"\n' .. code }
+  end
+
   it("runs examples/embed.c, which waits on a session's descriptor", function()
     local program = installed.compile(installed.prefix(), "examples/embed.c")
     local faults = tonumber(installed.without_checkout({ program }):match "^(%d+) page faults\n$")
@@ -71,34 +71,33 @@ describe("the library", function()
   end)
 end)
 
-for _, kind in ipairs { "oncpu", "offcpu" } do
-  describe(("a program with a running bs.%s session"):format(kind), function()
-    local function passes(scenario, module)
-      local code = ('return assert(loadfile "tests/machine/host_scenarios.lua")(%q, %q)'):format(
-        kind,
-        scenario
-      )
-      assert.same({ status = 0, stdout = "passed\n", stderr = "" }, embed(1, code, module))
+describe("a program with a running profiling session", function()
+  local function pass(scenarios, module)
+    local program = installed.compile(installed.prefix(), "tests/machine/embedder.c")
+    for _, scenario in ipairs(scenarios) do
+      for _, kind in ipairs { "oncpu", "offcpu" } do
+        local code = ('return assert(loadfile "tests/machine/host_scenarios.lua")(%q, %q)'):format(
+          kind,
+          scenario
+        )
+        assert.same(
+          { status = 0, stdout = "passed\n", stderr = "" },
+          support.run { program, "1", code, module },
+          code
+        )
+      end
     end
+  end
 
-    it("can fork, and the child can exit, close or collect the session, or exec", function()
-      passes "fork"
-    end)
-
-    it("has its signals to itself", function()
-      passes "signals"
-    end)
-
-    it("gets no SIGCHLD from it, and finds no child of its to wait for", function()
-      passes "children"
-    end)
-
-    it("can close the Lua state, which leaves no thread", function()
-      passes "abandon"
-    end)
-
-    it("can unload the module first", function()
-      passes("abandon", support.build .. "/bpfscript.so")
-    end)
+  it("can fork, and the child can exit, close or collect the session, or exec", function()
+    pass { "fork" }
   end)
-end
+
+  it("has its signals and its children to itself, and can close the Lua state", function()
+    pass { "signals", "children", "abandon" }
+  end)
+
+  it("can unload the module", function()
+    pass({ "abandon" }, support.build .. "/bpfscript.so")
+  end)
+end)
