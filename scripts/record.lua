@@ -91,7 +91,7 @@ if flags.command then
   options.child = bs.spawn(flags.command, { stdout_to_stderr = file and file.shares_stdout })
 end
 
--- Whatever fails, what was recorded is saved and the command is ended.
+-- Even after an error, the files that are held get written and the command is ended.
 local ok, failure = pcall(record)
 for _, resource in pairs { progress, session, file } do
   resource:close()

@@ -7,6 +7,7 @@ local series = {}
 
 local STAMP = "^%-%d%d%d%d%d%d%d%dT%d%d%d%d%d%d%.%d%d%dZ$"
 local ENOENT = 2
+local LIMITS = { files = "integer", size = "integer", age = "number|string" }
 
 ---@class bs.FileSeries
 ---@field folder string  empty, or with its final slash
@@ -45,6 +46,7 @@ end
 ---@param latest? string  comes first, even if the clock was set back
 ---@return { path: string, size: integer }[]  the newest first
 local function files_of(self, latest)
+  ---@type { path: string, size: integer }[]
   local files = bs.lists.map(bs.files.list(self.folder .. ".") or {}, function(name)
     local stamp = name:sub(#self.stem + 1, -#self.ending - 1)
     local is_ours = stamp:find(STAMP) and name == self.stem .. stamp .. self.ending
@@ -81,10 +83,8 @@ end
 ---@param keep? integer|bs.Retention  a number is one of files
 ---@return bs.Retention  with its age in seconds
 function series.retention(keep)
-  if type(bs.check.type(keep, "integer|table|nil", "keep")) == "number" then
-    keep = { files = keep }
-  end
-  local given = bs.check.options(keep, { files = "integer", size = "integer", age = "number|string" }, "keep")
+  local is_count = type(bs.check.type(keep, "integer|table|nil", "keep")) == "number"
+  local given = bs.check.options(is_count and { files = keep } or keep, LIMITS, "keep")
   if (given.files or 1) < 1 or (given.size or 1) < 1 then
     bs.errors.misuse "keep: expected at least 1"
   end

@@ -39,7 +39,7 @@ end
 ---@param path string
 ---@param bytes string
 ---@param replaces? boolean  the file there is the caller's own
----@return bs.Output  open, and in place under its name
+---@return bs.Output output  in place under its name and still open
 function new_file.begin(path, bytes, replaces)
   local output = bs.output(path, { owner_only = true, live = true, exclusive = not replaces })
   local _, failure = bs.errors.try(new_file.append, output, path, bytes)

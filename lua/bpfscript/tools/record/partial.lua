@@ -39,6 +39,7 @@ end
 ---@return string[] paths  of the partial files that exist, by their numbers
 function partial.list(target)
   local folder, name = bs.check.type(target, "string", "bs.record.partials"):match "^(.-)([^/]*)$"
+  ---@type integer[]
   local numbers = bs.lists.map(bs.files.list(folder .. ".") or {}, function(entry)
     local number = tonumber(entry:sub(#name + 1):match "^%.(%d%d?%d?%d?)%.partial$") or 1
     return entry == numbered(name, number) and number or nil
@@ -78,12 +79,11 @@ end
 ---@param profile bs.Profile
 ---@return string bytes
 local function encode(self, profile)
-  self.appender = self.appender
-    or bs.appender {
-      write = function(_, bytes)
-        table.insert(self.pieces, bytes)
-      end,
-    }
+  local sink = {}
+  function sink.write(_, bytes)
+    table.insert(self.pieces, bytes)
+  end
+  self.appender = self.appender or bs.appender(sink)
   self.pieces = {}
   self.appender:append(profile)
   local bytes = table.concat(self.pieces)
@@ -184,17 +184,14 @@ function partial.open(session, target, period)
   if earlier[1] then
     progress.note(("%s is from another recording, and stays as it is"):format(bs.lists.some_of(earlier)))
   end
-  local self = setmetatable(
-    {
-      session = session,
-      target = target,
-      period = period or DEFAULT_PERIOD,
-      size = 0,
-      first_size = 0,
-      begun = 0,
-    },
-    Partial
-  )
+  local self = setmetatable({
+    session = session,
+    target = target,
+    period = period or DEFAULT_PERIOD,
+    size = 0,
+    first_size = 0,
+    begun = 0,
+  }, Partial)
   start_timer(self)
   return self
 end
