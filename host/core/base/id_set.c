@@ -126,6 +126,12 @@ uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const
     return set->indexed = set->count;
 }
 
+void bs_id_set_prefetch(const struct bs_id_set *set, struct bs_id_shape shape, const void *key)
+{
+    if (set->slots)
+        __builtin_prefetch(&set->slots[hash_of(key, shape.key_size) & (set->slot_count - 1)]);
+}
+
 size_t bs_id_set_bytes(const struct bs_id_set *set, struct bs_id_shape shape)
 {
     return set->count * shape.item_size + set->slot_count * sizeof(*set->slots);

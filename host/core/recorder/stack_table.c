@@ -33,6 +33,11 @@ static uint64_t origin_and_kind(const struct bs_frame *frame)
     return frame->origin << 2 | frame->kind;
 }
 
+static struct known_frame known_frame_of(const struct bs_frame *frame)
+{
+    return (struct known_frame){origin_and_kind(frame), frame->address, 0};
+}
+
 static size_t bytes_of(const struct bs_stack_table *table)
 {
     return bs_sample_table_bytes(table->samples) + bs_id_set_bytes(&table->known_frames, KNOWN_FRAME) +
@@ -99,7 +104,7 @@ static uint32_t intern_frame(struct bs_stack_table *table, const struct bs_frame
 
 static uint32_t frame_id(struct bs_stack_table *table, const struct bs_frame *frame)
 {
-    struct known_frame key = {origin_and_kind(frame), frame->address, 0};
+    struct known_frame key = known_frame_of(frame);
     uint32_t position = frame->origin ? bs_id_set_intern(&table->known_frames, KNOWN_FRAME, &key) : 0;
     if (!position)
         return intern_frame(table, frame);
@@ -146,6 +151,12 @@ static uint32_t find_callee(struct bs_stack_table *table, uint32_t caller, const
 uint32_t bs_stack_table_extend(struct bs_stack_table *table, uint32_t caller, const struct bs_frame *frames,
                                size_t count)
 {
+    for (uint32_t callee; count && (callee = recent_callee(table, caller, &frames[count - 1])); count--)
+        caller = callee;
+    for (size_t i = count; i-- > 0;) {
+        struct known_frame key = known_frame_of(&frames[i]);
+        bs_id_set_prefetch(&table->known_frames, KNOWN_FRAME, &key);
+    }
     while (count--) {
         uint32_t callee = recent_callee(table, caller, &frames[count]);
         if (!(caller = callee ? callee : find_callee(table, caller, &frames[count])))

@@ -188,6 +188,8 @@ static int add_region(struct bs_address_spaces *spaces, struct bs_address_space 
     region.serial = ++spaces->last_serial;
     if (bs_modules_acquire(&spaces->modules, space->pid, mapped, &space->root, &region.module, error) < 0)
         return -1;
+    if (region.module)
+        region.serial = bs_module_region_serial(region.module, mapped, region.serial);
     int result = push_region(spaces, space, region, error);
     bs_module_release(region.module);
     return result;

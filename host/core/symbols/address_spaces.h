@@ -13,7 +13,7 @@ struct bs_region {
     struct bs_module *module; /* or NULL */
     uint64_t since, until;    /* `until` is known only where another region took its place */
     uint64_t seen;            /* when it was found in /proc; 0 if a record told of it */
-    uint64_t serial;          /* from 1; only the copies that forks make have the same */
+    uint64_t serial;          /* from 1; regions with the same one differ only in their times */
 };
 
 /* What one pid stands for from a fork or exec until the next. */

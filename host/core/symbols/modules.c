@@ -49,6 +49,7 @@ struct bs_module {
 
     pid_t pid;
     struct bs_mapped mapped; /* its first mapping, with a path of its own */
+    uint64_t serial;         /* of the regions that are just like that mapping, or 0 */
     struct bs_process_root *root;
     struct bs_module *found; /* by a placeholder; or NULL */
 
@@ -411,4 +412,13 @@ const char *bs_module_build_id(const struct bs_module *module)
 uint64_t bs_module_version(const struct bs_module *module)
 {
     return (module->found ? module->found : module)->version;
+}
+
+uint64_t bs_module_region_serial(struct bs_module *module, const struct bs_mapped *mapped, uint64_t unused)
+{
+    const struct bs_mapped *first = &module->mapped;
+    if (mapped->start != first->start || mapped->limit != first->limit || mapped->offset != first->offset ||
+        strcmp(mapped->path, first->path) != 0)
+        return unused;
+    return module->serial = module->serial ? module->serial : unused;
 }

@@ -72,4 +72,10 @@ const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
  */
 uint64_t bs_module_version(const struct bs_module *module);
 
+/*
+ * A serial for a region of the module: `unused`, or that of an earlier region with the same frames. So each
+ * run of a program with a fixed address finds its frames known.
+ */
+uint64_t bs_module_region_serial(struct bs_module *module, const struct bs_mapped *mapped, uint64_t unused);
+
 #endif

@@ -229,6 +229,17 @@ static bool climb(struct walk *walk)
     return false;
 }
 
+/* Another CPU made the copy, and each step needs the last, so its cache misses would come one at a time. */
+static void prefetch_stack(const struct bs_stack_memory *memory)
+{
+    enum {
+        LINE_BYTES = 64,
+        USUAL_STACK_BYTES = 3072
+    };
+    for (size_t at = 0; at < memory->size && at < USUAL_STACK_BYTES; at += LINE_BYTES)
+        __builtin_prefetch(memory->bytes + at);
+}
+
 void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, const struct bs_user_stack *stack,
              struct bs_stack_memory *memory, struct bs_walk_result *result)
 {
@@ -241,6 +252,7 @@ void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, cons
         .registers = stack->registers,
         .is_interrupted = true,
     };
+    prefetch_stack(memory);
     result->count = 0;
     if (!climb(&walk))
         result->frames[result->count++] = (struct bs_frame){.kind = BS_FRAME_MARK, .name = "[truncated]"};
