@@ -8,11 +8,24 @@
 #include "core/profile/table_fields.h"
 #include "core/profile/table_sum.h"
 
+enum {
+    BYTES_OF_EMPTY_TABLE = 1024,
+    /* Each step ends the collector's pause, so small amounts are saved up. */
+    LEAST_COUNTED_BYTES = 1024 * 1024,
+};
+
 static const struct bind_type table_type;
 
 void bind_count_memory(lua_State *L, size_t bytes)
 {
-    lua_gc(L, LUA_GCSTEP, (int)MIN(bytes / 1024 + 1, (size_t)INT_MAX / 1024));
+    static const char KEY[] = "bpfscript.uncounted_bytes";
+    lua_getfield(L, LUA_REGISTRYINDEX, KEY);
+    bytes += lua_tointeger(L, -1) + BYTES_OF_EMPTY_TABLE;
+    lua_pop(L, 1);
+    lua_pushinteger(L, bytes < LEAST_COUNTED_BYTES ? (lua_Integer)bytes : 0);
+    lua_setfield(L, LUA_REGISTRYINDEX, KEY);
+    if (bytes >= LEAST_COUNTED_BYTES)
+        lua_gc(L, LUA_GCSTEP, (int)(MIN(bytes, (size_t)INT_MAX) / 1024));
 }
 
 struct bs_sample_table **bind_new_sample_table(lua_State *L)
@@ -54,6 +67,19 @@ uint32_t bind_table_id(lua_State *L, int index, const struct bs_sample_table *ta
     return bind_integer(L, index, 1, table->parts[part].count);
 }
 
+const bool *bind_table_ids(lua_State *L, int index, const struct bs_sample_table *table,
+                           enum bs_table_part part)
+{
+    size_t length = bind_length(L, index, INT_MAX);
+    bool *listed = bind_scratch(L, table->parts[part].count + 1, sizeof(*listed));
+    for (size_t i = 1; i <= length; i++) {
+        lua_rawgeti(L, index, (int)i);
+        listed[bind_integer(L, -1, 0, table->parts[part].count)] = true;
+        lua_pop(L, 1);
+    }
+    return listed;
+}
+
 static int new_table(lua_State *L)
 {
     struct bs_error error;
@@ -76,6 +102,20 @@ static int add(lua_State *L)
     luaL_checktype(L, 3, LUA_TTABLE);
     struct bs_table_sample sample = bind_intern_sample(L, 2, table, 3);
     return push_new_id(L, bs_sample_table_add(table, &sample));
+}
+
+static int append(lua_State *L)
+{
+    struct bs_sample_table *table = bind_unfinished_table(L, 1);
+    luaL_checktype(L, 3, LUA_TTABLE);
+    struct bs_table_sample sample = bind_intern_sample(L, 2, table, 3);
+    return push_new_id(L, bs_sample_table_append(table, BS_SAMPLES, &sample));
+}
+
+static int add_frame(lua_State *L)
+{
+    lua_pushinteger(L, bind_intern_frame(L, 2, bind_unfinished_table(L, 1)));
+    return 1;
 }
 
 static int add_all(lua_State *L)
@@ -128,6 +168,14 @@ static int sample(lua_State *L)
     return 1;
 }
 
+static int frame(lua_State *L)
+{
+    const struct bs_sample_table *table = bind_sample_table(L, 1);
+    uint32_t id = bind_table_id(L, 2, table, BS_FRAMES);
+    bind_push_table_frame(L, table, id, 0);
+    return 1;
+}
+
 static int total(lua_State *L)
 {
     const struct bs_sample_table *table = bind_sample_table(L, 1);
@@ -175,9 +223,9 @@ static void release(void *table)
 }
 
 static const luaL_Reg methods[] = {
-    {"add", add},       {"add_all", add_all},     {"finish", finish},
-    {"summed", summed}, {"size", size},           {"sample", sample},
-    {"total", total},   {"by_labels", by_labels}, {0},
+    {"add", add},         {"append", append}, {"add_frame", add_frame}, {"frame", frame},
+    {"add_all", add_all}, {"finish", finish}, {"summed", summed},       {"size", size},
+    {"sample", sample},   {"total", total},   {"by_labels", by_labels}, {0},
 };
 static const struct bind_type table_type = {"bpfscript.sample_table", release, methods};
 

@@ -14,6 +14,9 @@
 ---that starts empty and serves one sample table in one direction, so that each frame is converted once.
 ---@class core.SampleTable
 ---@field add fun(self: core.SampleTable, sample: bs.Sample, cache: table): integer
+---@field append fun(self: core.SampleTable, sample: bs.Sample, cache: table): integer  even if it has an equal one
+---@field add_frame fun(self: core.SampleTable, frame: bs.Frame): integer
+---@field frame fun(self: core.SampleTable, id: integer): bs.Frame  a new copy
 ---@field add_all fun(self: core.SampleTable, other: core.SampleTable, changes: core.TableChanges)
 ---@field finish fun(self: core.SampleTable): core.SampleTable  itself; nothing can be added afterwards
 ---@field summed fun(self: core.SampleTable): core.SampleTable  a finished table with its samples

@@ -161,7 +161,7 @@ describe("a flame graph in Chromium", function()
     page:click ".card.bpf button"
     assert.matches("11.1%", text "#matched", 1, true)
     assert.equal(title, page:value "document.title")
-    assert.same({ 3, 0 }, page:value "[$('script').length, $('img, [onmouseover], [onerror]').length]")
+    assert.same({ 5, 0 }, page:value "[$('script').length, $('img, [onmouseover], [onerror]').length]")
 
     show(example_profiles.hostile(), "svg")
     local tags = page:value "[...new Set($('*').map(found => found.localName))].sort()"

@@ -22,6 +22,10 @@ struct bs_sample_table *bind_unfinished_table(lua_State *L, int index);
 /* Raises unless the value at `index` is the id of an item of that part. */
 uint32_t bind_table_id(lua_State *L, int index, const struct bs_sample_table *table, enum bs_table_part part);
 
+/* Pushes and returns an array that says, for each id of that part, whether the list at `index` has it. */
+const bool *bind_table_ids(lua_State *L, int index, const struct bs_sample_table *table,
+                           enum bs_table_part part);
+
 /* The collector sees only the few bytes of a handle. This makes it work as if it had allocated so many more.
  */
 void bind_count_memory(lua_State *L, size_t bytes);

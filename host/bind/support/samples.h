@@ -1,6 +1,7 @@
 /*
  * Moves the samples of profile/model.lua between Lua and sample tables. All indexes are absolute. `cache` is
- * a table that serves one sample table in one direction, so that each frame is converted once.
+ * a table that serves one sample table in one direction, so that each frame is converted once. On the way to
+ * Lua it may be 0.
  */
 #ifndef BIND_SAMPLES_H
 #define BIND_SAMPLES_H

@@ -21,6 +21,10 @@ static void set_unless_zero(lua_State *L, const char *key, double value)
 /* Pushes the value that was made before and returns true, or pushes a new table for it. */
 static bool push_cached(lua_State *L, int cache, int key)
 {
+    if (!cache) {
+        lua_createtable(L, 0, 2);
+        return false;
+    }
     lua_rawgeti(L, cache, key);
     if (!lua_isnil(L, -1))
         return true;

@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     FIRST_CAPACITY = 16,
+    INDEX_BATCH = 32,
     MAX_CAPACITY = 1 << 30
 };
 
@@ -42,9 +44,9 @@ static char *item_of(const struct bs_id_set *set, struct bs_id_shape shape, uint
  * A slot has an id in its low bits, and the high bits of the key's hash above them. So a search seldom reads
  * an item that is not the one it wants, which in a large set would be a cache miss.
  */
-static void index_item(struct bs_id_set *set, struct bs_id_shape shape, uint32_t id)
+static void index_item(struct bs_id_set *set, uint32_t hash, uint32_t id)
 {
-    uint32_t hash = hash_of(item_of(set, shape, id), shape.key_size), mask = set->slot_count - 1, at = hash;
+    uint32_t mask = set->slot_count - 1, at = hash;
     while (set->slots[at & mask])
         at++;
     set->slots[at & mask] = (hash & ~mask) | id;
@@ -62,8 +64,16 @@ static bool update_index(struct bs_id_set *set, struct bs_id_shape shape)
             return false;
         set->slot_count = slot_count;
     }
-    while (set->indexed < set->count)
-        index_item(set, shape, ++set->indexed);
+    while (set->indexed < set->count) {
+        /* In a large set each slot is a cache miss, and a batch of them can be under way at once. */
+        uint32_t hashes[INDEX_BATCH], count = MIN(set->count - set->indexed, (uint32_t)INDEX_BATCH);
+        for (uint32_t i = 0; i < count; i++) {
+            hashes[i] = hash_of(item_of(set, shape, set->indexed + 1 + i), shape.key_size);
+            __builtin_prefetch(&set->slots[hashes[i] & (set->slot_count - 1)], 1);
+        }
+        for (uint32_t i = 0; i < count; i++)
+            index_item(set, hashes[i], ++set->indexed);
+    }
     return true;
 }
 
@@ -101,16 +111,21 @@ static inline uint32_t *slot_of(const struct bs_id_set *set, struct bs_id_shape 
     return &set->slots[at & mask];
 }
 
+static inline bool has_index(const struct bs_id_set *set)
+{
+    return set->indexed == set->count && set->count < set->slot_count / 4 * 3;
+}
+
 uint32_t bs_id_set_find(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
 {
-    if (!update_index(set, shape))
+    if (!has_index(set) && !update_index(set, shape))
         return 0;
     return *slot_of(set, shape, key, hash_of(key, shape.key_size)) & (set->slot_count - 1);
 }
 
 uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
 {
-    if (!update_index(set, shape))
+    if (!has_index(set) && !update_index(set, shape))
         return 0;
     uint32_t hash = hash_of(key, shape.key_size), mask = set->slot_count - 1;
     uint32_t *slot = slot_of(set, shape, key, hash);

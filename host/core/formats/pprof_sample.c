@@ -12,6 +12,10 @@ struct pprof_fields {
     bool estimated, unfinished, continued, rooted;
 };
 
+struct pprof_call {
+    uint32_t frame, stack;
+};
+
 static int malformed(struct bs_error *error)
 {
     return bs_fail(error, BS_BAD_DATA, "is damaged (a Sample cannot be unpacked)");
@@ -156,6 +160,28 @@ static int add_field(struct bs_pprof_sample_reader *reader, struct pprof_fields 
     return 0;
 }
 
+/* Samples that follow each other mostly share their outer frames, which then need no search. */
+static int intern_frames(struct bs_pprof_sample_reader *reader, uint32_t *stack, struct bs_error *error)
+{
+    const uint32_t *frames = reader->frames.items;
+    size_t count = reader->frames.count, depth = 0;
+    while (depth < count && depth < reader->previous.count &&
+           reader->previous.items[depth].frame == frames[count - 1 - depth])
+        depth++;
+    *stack = depth ? reader->previous.items[depth - 1].stack : 0;
+    for (reader->previous.count = depth; depth < count; depth++) {
+        struct pprof_call *call = BS_PUSH(&reader->previous, error);
+        if (!call)
+            return -1;
+        call->frame = frames[count - 1 - depth];
+        *stack = call->stack =
+            bs_stacks_intern(&reader->dictionary->table->parts[BS_STACKS], *stack, call->frame);
+        if (!*stack)
+            return bs_fail_memory(error);
+    }
+    return 0;
+}
+
 static int read_message(struct bs_pprof_sample_reader *reader, struct bs_wire message,
                         struct pprof_fields *fields, uint32_t *stack, struct bs_error *error)
 {
@@ -169,13 +195,7 @@ static int read_message(struct bs_pprof_sample_reader *reader, struct bs_wire me
     }
     if (bs_input_check_limits(reader->input, 0, reader->frames_read, error) < 0)
         return -1;
-    struct bs_id_set *stacks = &reader->dictionary->table->parts[BS_STACKS];
-    uint32_t caller = 0;
-    for (size_t outward = reader->frames.count; outward > 0; outward--)
-        if (!(caller = bs_stacks_intern(stacks, caller, reader->frames.items[outward - 1])))
-            return bs_fail_memory(error);
-    *stack = caller;
-    return 0;
+    return intern_frames(reader, stack, error);
 }
 
 static int read_waker(struct bs_pprof_sample_reader *reader, struct pprof_fields *fields, uint32_t *stack,

@@ -11,7 +11,7 @@ struct bs_pprof_columns {
     double scale;        /* of the total */
 };
 
-/* Free `frames.items` afterwards. */
+/* Free `frames.items` and `previous.items` afterwards. */
 struct bs_pprof_sample_reader {
     struct bs_pprof_dictionary *dictionary;
     const struct bs_input *input; /* for its limits */
@@ -19,6 +19,7 @@ struct bs_pprof_sample_reader {
     size_t value_count;
     uint64_t frames_read;
     bs_frame_ids frames;
+    BS_ARRAY(struct pprof_call) previous; /* the stack before this one, from its root */
 };
 
 /* Interns its stacks and labels. `wait->time` is NaN if it has none. Errors are to follow the file's name. */

@@ -124,7 +124,10 @@ static inline uint32_t bs_stacks_intern(struct bs_id_set *stacks, uint32_t calle
     const struct bs_table_stack *items = stacks->items, key = {caller, frame};
     if (caller < stacks->count && items[caller + 1].caller == caller && items[caller + 1].frame == frame)
         return caller + 1;
-    return bs_id_set_intern(stacks, (struct bs_id_shape){sizeof(key), sizeof(key)}, &key);
+    /* The newest stack has no callees yet. */
+    struct bs_id_shape shape = {sizeof(key), sizeof(key)};
+    return caller == stacks->count ? bs_id_set_append(stacks, shape, &key)
+                                   : bs_id_set_intern(stacks, shape, &key);
 }
 
 void bs_table_sums_add(struct bs_table_sums *sums, const struct bs_table_sums *more);

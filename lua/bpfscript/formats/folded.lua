@@ -1,12 +1,14 @@
 -- Reads and writes folded stacks: "thread;root;...;leaf weight", and after "--" a waker's stack from its leaf
 -- to its thread. Many tools write no thread, so the first name is read as both the thread and the outermost frame.
 
+local buffer = require "string.buffer"
 local check = require "bpfscript.util.check"
 local core_input = require "bpfscript.core.input"
 local errors = require "bpfscript.util.errors"
 local model = require "bpfscript.profile.model"
-local new_table = require "table.new"
 local sample_table = require "bpfscript.core.sample_table"
+local stack_groups = require "bpfscript.profile.stack_groups"
+local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
 local text_lines = require "bpfscript.formats.text_lines"
 
@@ -42,16 +44,56 @@ local function weight_text(weight)
   return weight % 1 == 0 and ("%.0f"):format(weight) or (("%.9f"):format(weight):gsub("%.?0*$", ""))
 end
 
+---@param comm string?
+---@return string
+local function thread_text(comm)
+  return (escaped(comm or model.NONE):gsub("^( *)#", "%1\\x23"))
+end
+
+---@param labels core.LabelSums
+---@return string  what a line shows of them
+local function label_key(labels)
+  local thread = labels.is_rooted and "" or thread_text(labels.comm)
+  return labels.waker and thread .. ";" .. thread_text(labels.waker.comm) or thread
+end
+
+---@param samples core.SampleTable
+---@param grouping core.Grouping
+---@return fun(id: integer): string  a group's line, without its weight
+local function line_maker(samples, grouping)
+  local frames, line, threads = {}, buffer.new(), model.memo(thread_text)
+  local names = model.memo(function(frame)
+    return ";" .. escaped(frame.name) .. mark_of(frame)
+  end)
+  return function(id)
+    local sample = samples:sample(grouping:origin(id), frames)
+    local stack, waker = sample.stack, sample.waker
+    line:put(threads[sample.root and sample.root.name .. mark_of(sample.root) or sample.comm or model.NONE])
+    for depth = 1, #stack do
+      line:put(names[stack[depth]])
+    end
+    if waker then
+      line:put(";", WAKER_MARK)
+      for depth = #waker.stack, 1, -1 do
+        line:put(names[waker.stack[depth]])
+      end
+      line:put(";", threads[waker.comm or model.NONE])
+    end
+    return line:get()
+  end
+end
+
 ---With its weight, each such line would be taken for one of a difference, which has two weights.
----@param stacks string[]
+---@param line_of fun(id: integer): string
+---@param count integer
 ---@return boolean
-local function all_end_in_numbers(stacks)
-  for _, stack in ipairs(stacks) do
-    if not folded.split(stack) then
+local function all_end_in_numbers(line_of, count)
+  for id = 1, count do
+    if not folded.split(line_of(id)) then
       return false
     end
   end
-  return #stacks > 1
+  return count > 1
 end
 
 ---@param profile bs.Profile
@@ -59,41 +101,19 @@ end
 ---@param put bs.PutBytes
 function folded.write(profile, options, put)
   check.options(options, {}, "the format folded")
-  local threads = model.memo(function(comm)
-    return (escaped(comm):gsub("^( *)#", "%1\\x23"))
-  end)
-  local names = model.memo(function(frame)
-    return escaped(frame.name) .. mark_of(frame)
-  end)
-  local order, weights = {}, {}
-  for sample in profile:samples() do
-    local stack, waker = sample.stack, sample.waker
-    local parts = new_table(#stack + 1, 0)
-    local thread = sample.root and sample.root.name .. mark_of(sample.root) or sample.comm
-    parts[1] = threads[thread or model.NONE]
-    for depth = 1, #stack do
-      parts[depth + 1] = names[stack[depth]]
+  local samples, output = tables.summed(profile), buffer.new()
+  local grouping = stack_groups.new(samples, "folded", { label_key = label_key })
+  local line_of = line_maker(samples, grouping)
+  local is_ambiguous = all_end_in_numbers(line_of, grouping:size())
+  for id = 1, grouping:size() do
+    local stack = is_ambiguous and line_of(id):gsub("^(.*) (%S)", "%1\\x20%2") or line_of(id)
+    output:put(stack, " ", weight_text((grouping:sums(id))), "\n")
+    if #output > BATCH_BYTES then
+      put(output:get())
     end
-    if waker then
-      parts[#parts + 1] = WAKER_MARK
-      for depth = #waker.stack, 1, -1 do
-        parts[#parts + 1] = names[waker.stack[depth]]
-      end
-      parts[#parts + 1] = threads[waker.comm or model.NONE]
-    end
-    local line = table.concat(parts, ";")
-    if not weights[line] then
-      order[#order + 1] = line
-    end
-    weights[line] = (weights[line] or 0) + sample.total
   end
-  local output = require("string.buffer").new()
-  local is_ambiguous = all_end_in_numbers(order)
-  for _, line in ipairs(order) do
-    local stack = is_ambiguous and line:gsub("^(.*) (%S)", "%1\\x20%2") or line
-    output:put(stack, " ", weight_text(weights[line]), "\n")
-  end
-  put(output:tostring())
+  grouping:close()
+  put(output:get())
 end
 
 ---@param line string

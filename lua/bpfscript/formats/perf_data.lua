@@ -11,6 +11,7 @@ local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local perf_records = require "bpfscript.formats.perf_records"
+local tables = require "bpfscript.profile.tables"
 
 local perf_data = {}
 
@@ -219,7 +220,7 @@ function perf_data.write(profile, options, put)
   local cgroup_count, written, rounded_off = 0, 0, 0
   local thread_of, chain_of = thread_finder(data), chain_maker(data)
   local events, numbers = events_of(profile)
-  local has_cgroups = lists.filter(profile.sample_list, function(sample)
+  local has_cgroups = lists.filter(tables.by_labels(profile), function(sample)
     return sample.cgroup
   end)[1] ~= nil
   local cgroups = model.memo(function(path)

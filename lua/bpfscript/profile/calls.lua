@@ -1,10 +1,15 @@
 -- Trees of callers and of callees. A level is worked out when it is first looked at, since the whole tree of
 -- a large profile has millions of nodes, of which people read a hundred.
 
+local call_tree = require "bpfscript.core.call_tree"
 local check = require "bpfscript.util.check"
+local core_grouping = require "bpfscript.core.grouping"
 local filter = require "bpfscript.profile.filter"
+local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local table_views = require "bpfscript.core.table_views"
+local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
 
 local calls = {}
@@ -19,13 +24,15 @@ local calls = {}
 ---@class bs.Calls: bs.Rows
 ---@field [integer] bs.Call
 
+---A level's calls without their shares, and what finds the level below one of them.
+---@alias bs.CallLevel fun(): bs.Call[], fun(index: integer): bs.CallLevel
+
 ---@class bs.CallDirection
 ---@field name string
----@field step integer
 ---@field ending string
+---@field start fun(samples: core.SampleTable, frames?: integer[]): bs.CallLevel  beside the outermost of `frames`
 
-local UP = { name = "caller", step = -1, ending = "[root]" }
-local DOWN = { name = "callee", step = 1, ending = "[self]" }
+local ROOT, SELF = "[root]", "[self]"
 
 local FIELDS = { "total", "share", "samples" }
 
@@ -74,47 +81,80 @@ local function render(shown, profile, direction)
   return text.table({ rows.heading(profile.unit), ">SHARE", direction.name:upper() }, lines)
 end
 
----@class bs.StackPositions
----@field samples bs.Sample[]
----@field depths integer[]  for each sample, the frame that is to be looked at
+---@param samples core.SampleTable
+---@return bs.CallLevel  of their leaves
+local function leaves_of(samples)
+  return function()
+    local grouping, list = core_grouping.new(samples, "leaf"):leave_open(), {}
+    for id = 1, grouping:size() do
+      local total, count = grouping:sums(id)
+      local _, frame = grouping:origin(id)
+      list[id] = { key = frame and grouping:text(id) or ROOT, total = total, samples = count }
+    end
+    return list, function(id)
+      return leaves_of(grouping:callers(id))
+    end
+  end
+end
+
+---@param tree core.CallTree
+---@param parent integer
+---@return bs.CallLevel
+local function children_of(tree, parent)
+  return function()
+    local nodes = tree:children(parent)
+    local list = lists.map(nodes, function(node)
+      local name, total, count = tree:node(node)
+      return { key = tree:name(name) or SELF, total = total, samples = count }
+    end)
+    return list, function(index)
+      return children_of(tree, nodes[index])
+    end
+  end
+end
+
+---@type bs.CallDirection
+local UP = {
+  name = "caller",
+  ending = ROOT,
+  start = function(samples, frames)
+    return leaves_of(frames and table_views.callers(samples, frames) or samples)
+  end,
+}
+
+---@type bs.CallDirection
+local DOWN = {
+  name = "callee",
+  ending = SELF,
+  start = function(samples, frames)
+    return children_of(call_tree.of_callees(samples, frames), call_tree.ROOT)
+  end,
+}
 
 ---@param profile bs.Profile
 ---@param direction bs.CallDirection
----@param positions bs.StackPositions
----@param empty? string  is printed if there are no positions
+---@param level bs.CallLevel
+---@param empty? string  is printed if it has no calls
 ---@return bs.Calls
-local function level_of(profile, direction, positions, empty)
-  local list, found, next_positions = {}, {}, {}
+local function rows_of(profile, direction, level, empty)
+  local list, level_below = level()
+  local indexes = {}
   local Call = {
     __index = function(call, field)
       if field == "children" then
-        call.children = level_of(profile, direction, next_positions[call])
+        call.children = rows_of(profile, direction, level_below(indexes[call]))
         return call.children
       end
     end,
   }
-  for index, sample in ipairs(positions.samples) do
-    local frame = model.frame_at(sample, positions.depths[index])
-    local key = frame and frame.name or direction.ending
-    local call = found[key]
-    if not call then
-      call = setmetatable({ key = key, total = 0, share = 0, samples = 0 }, Call)
-      found[key] = call
-      list[#list + 1] = call
-      next_positions[call] = { samples = {}, depths = {} }
-    end
-    call.total, call.samples = call.total + sample.total, call.samples + sample.count
+  for index, call in ipairs(list) do
     call.share = model.share(call.total, profile.total)
-    if frame then
-      local onward = next_positions[call]
-      table.insert(onward.samples, sample)
-      table.insert(onward.depths, positions.depths[index] + direction.step)
-    end
+    indexes[setmetatable(call, Call)] = index
   end
-  table.sort(list, function(a, b)
+  local function larger(a, b)
     return a.total > b.total or (a.total == b.total and a.key < b.key)
-  end)
-  return rows.new(list, {
+  end
+  return rows.new(rows.first(list, nil, larger), {
     by = direction.name,
     fields = FIELDS,
     empty = empty,
@@ -124,23 +164,20 @@ local function level_of(profile, direction, positions, empty)
   })
 end
 
----Starts next to the outermost frame that is wanted, so that recursion counts once.
----@param profile bs.Profile
----@param step integer
----@param decide fun(name: string): boolean
----@return bs.StackPositions
-local function beside(profile, step, decide)
-  local positions, wanted = { samples = {}, depths = {} }, model.memo(decide)
-  for sample in profile:samples() do
-    for depth = model.outermost(sample), #sample.stack do
-      if wanted[assert(model.frame_at(sample, depth)).name] then
-        table.insert(positions.samples, sample)
-        table.insert(positions.depths, depth + step)
-        break
-      end
-    end
+---"read" means that function where there is one, and not pthread_join as well.
+---@param samples core.SampleTable
+---@param name string
+---@return integer[]
+local function frames_named(samples, name)
+  local exact = tables.frames_where(samples, function(frame)
+    return frame.name == name
+  end)
+  if table_views.select(samples, "frames", exact):size() > 0 then
+    return exact
   end
-  return positions
+  return tables.frames_where(samples, function(frame)
+    return filter.matches(name, frame.name)
+  end)
 end
 
 ---@param profile bs.Profile
@@ -148,24 +185,10 @@ end
 ---@param name string?
 ---@return bs.Calls
 local function tree(profile, direction, name)
-  local positions = { samples = profile.sample_list, depths = {} }
-  if check.type(name, "bytes|nil", direction.name .. "s") then
-    -- "read" means that function where there is one, and not pthread_join as well.
-    positions = beside(profile, direction.step, function(candidate)
-      return candidate == name
-    end)
-    if not positions.samples[1] then
-      positions = beside(profile, direction.step, function(candidate)
-        return filter.matches(name --[[@as string]], candidate)
-      end)
-    end
-  else
-    for index, sample in ipairs(positions.samples) do
-      positions.depths[index] = direction == UP and #sample.stack or model.outermost(sample)
-    end
-  end
+  check.type(name, "bytes|nil", direction.name .. "s")
+  local samples = tables.summed(profile)
   local empty = name and ("no function matches '%s'"):format(text.printable(name))
-  return level_of(profile, direction, positions, empty)
+  return rows_of(profile, direction, direction.start(samples, name and frames_named(samples, name)), empty)
 end
 
 ---@param profile bs.Profile

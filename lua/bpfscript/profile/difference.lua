@@ -6,8 +6,10 @@ local groups = require "bpfscript.profile.groups"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local merge = require "bpfscript.profile.merge"
-local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local sample_table = require "bpfscript.core.sample_table"
+local stack_groups = require "bpfscript.profile.stack_groups"
+local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
 
 local difference = {}
@@ -44,6 +46,7 @@ local difference = {}
 ---@field complete boolean  both sides are
 ---@field per_second boolean  false if either profile has no window, when totals are compared as they are
 ---@field total { before: number, after: number, change: number, relative: number? }
+---@field samples_of_both? core.SampleTable  not public
 ---@field render fun(self: bs.Diff, format: string, options?: table): string  init.lua installs it
 ---@field save fun(self: bs.Diff, target: string|bs.Output, options?: bs.SaveOptions)  likewise
 local Diff = classes.Diff
@@ -59,6 +62,28 @@ local PRINTED = 10
 ---@return number  what that side's totals are divided by
 local function divisor(self, side)
   return self.per_second and self[side].window.length / 1e9 or 1
+end
+
+---@param self bs.Diff
+---@return { before: number, after: number }
+function difference.divisors(self)
+  return { before = divisor(self, "before"), after = divisor(self, "after") }
+end
+
+---In one table, equal names have equal ids.
+---@param self bs.Diff
+---@return core.SampleTable  in which the earlier side's samples are marked
+function difference.both_sides(self)
+  if not self.samples_of_both then
+    local both = sample_table.new()
+    for _, side in ipairs(SIDES) do
+      for _, samples in ipairs(self[side].tables) do
+        both:add_all(samples, { is_before = side == "before" })
+      end
+    end
+    self.samples_of_both = both:finish()
+  end
+  return self.samples_of_both
 end
 
 ---@param pair table  with `before` and `after`
@@ -89,10 +114,36 @@ local function cells(pair, self)
   }
 end
 
+---@param self bs.Diff
+---@param by core.StackKey
+---@param count? integer
+---@return bs.Change[]
+---@return integer omitted
+local function changes_by_stacks(self, by, count)
+  local divisors = difference.divisors(self)
+  local function row_of(grouping, id)
+    local after, samples_after = grouping:sums(id)
+    local before, samples_before = grouping:before(id)
+    return with_change {
+      before = before / divisors.before,
+      after = after / divisors.after,
+      samples_before = samples_before,
+      samples_after = samples_after,
+    }
+  end
+  return stack_groups.rows(
+    difference.both_sides(self),
+    by,
+    { count = count, divisors = divisors, row_of = row_of }
+  )
+end
+
+---@param self bs.Diff
 ---@param by bs.GroupKey
----@return bs.Changes  the largest change first, whichever its sign
-function Diff:group(by)
-  check.self(self, Diff, "diff")
+---@param count? integer
+---@return bs.Change[]
+---@return integer omitted
+local function changes_by_samples(self, by, count)
   local list, found = {}, {}
   for _, side in ipairs(SIDES) do
     for _, group in ipairs(groups.sums(self[side], by)) do
@@ -100,7 +151,7 @@ function Diff:group(by)
       local row = found[identity]
       if not row then
         row = { key = group.key, before = 0, after = 0, samples_before = 0, samples_after = 0 }
-        row.comm, row.source, row.stack, row.host = group.comm, group.source, group.stack, group.host
+        row.comm, row.host = group.comm, group.host
         found[identity] = row
         list[#list + 1] = row
       end
@@ -108,8 +159,7 @@ function Diff:group(by)
       row["samples_" .. side] = group.samples
     end
   end
-  list = lists.map(list, with_change)
-  table.sort(list, function(a, b)
+  local largest = rows.first(lists.map(list, with_change), count, function(a, b)
     if math.abs(a.change) ~= math.abs(b.change) then
       return math.abs(a.change) > math.abs(b.change)
     elseif a.key == b.key then
@@ -117,7 +167,15 @@ function Diff:group(by)
     end
     return keys.before(a.key, b.key)
   end)
+  return largest, #list - #largest
+end
 
+---@param self bs.Diff
+---@param by bs.GroupKey
+---@param count? integer  all unless given
+---@return bs.Changes
+local function changes(self, by, count)
+  local list, omitted = (keys.OF_STACKS[by] and changes_by_stacks or changes_by_samples)(self, by, count)
   local name = groups.key_name(by)
   local function render(shown)
     local lines = lists.map(shown, function(row)
@@ -125,7 +183,14 @@ function Diff:group(by)
     end)
     return text.table({ ">BEFORE", ">AFTER", ">CHANGE", ">", name:upper() }, lines)
   end
-  return rows.new(list, { by = name, fields = FIELDS, render = render })
+  return rows.new(list, { by = name, fields = FIELDS, render = render, omitted = omitted })
+end
+
+---@param by bs.GroupKey
+---@return bs.Changes  the largest change first, whichever its sign
+function Diff:group(by)
+  check.self(self, Diff, "diff")
+  return changes(self, by)
 end
 
 ---@param count? integer  10 unless given
@@ -133,7 +198,7 @@ end
 ---@return bs.Changes
 function Diff:top(count, by)
   check.self(self, Diff, "diff")
-  return self:group(by or "stack"):top(count or PRINTED)
+  return changes(self, by or "stack", count or PRINTED)
 end
 
 ---@param conditions bs.Filter|fun(sample: bs.Sample): any
@@ -147,21 +212,22 @@ end
 ---@return fun(): bs.DiffSample?
 function Diff:samples()
   check.self(self, Diff, "diff")
-  local list, found = {}, {}
-  for _, side in ipairs(SIDES) do
-    local seconds = divisor(self, side)
-    for sample in self[side]:samples() do
-      local key = (sample.state or "") .. "\0" .. (sample.comm or "") .. "\0" .. model.stack_key(sample.stack)
-      local pair = found[key]
-      if not pair then
-        pair = { stack = sample.stack, comm = sample.comm, state = sample.state, before = 0, after = 0 }
-        found[key] = pair
-        list[#list + 1] = pair
-      end
-      pair[side] = pair[side] + sample.total / seconds
-    end
+  local samples, divisors = difference.both_sides(self), difference.divisors(self)
+  local function label_key(labels)
+    return (labels.state or "") .. "\0" .. (labels.comm or "")
   end
-  return model.each(list)
+  local grouping =
+    stack_groups.new(samples, "stack", { label_key = label_key, divisors = divisors }):leave_open()
+  local id, frames = 0, {}
+  return function()
+    if id == grouping:size() then
+      return nil
+    end
+    id = id + 1
+    local sample = samples:sample(grouping:origin(id), frames)
+    local before, after = grouping:before(id) / divisors.before, grouping:sums(id) / divisors.after
+    return { stack = sample.stack, comm = sample.comm, state = sample.state, before = before, after = after }
+  end
 end
 
 ---@param count? integer  of the stacks shown
@@ -176,10 +242,10 @@ function Diff:__tostring()
   return self:summary()
 end
 
----@param sample bs.Sample
----@return boolean
-local function has_root(sample)
-  return sample.root ~= nil
+---@param labels core.LabelSums
+---@return boolean?
+local function has_root(labels)
+  return labels.is_rooted
 end
 
 ---@param sample bs.Sample
@@ -193,16 +259,12 @@ end
 ---@param other bs.Profile
 ---@return bs.Profile
 local function comparable_with(profile, other)
-  local has_roots = lists.filter(profile.sample_list, has_root)[1]
-  if not (has_roots and lists.filter(other.sample_list, is_recorded)[1]) then
+  local has_roots = lists.filter(tables.by_labels(profile), has_root)[1]
+  if not (has_roots and lists.filter(tables.by_labels(other), is_recorded)[1]) then
     return profile
   end
-  local samples = lists.map(profile.sample_list, function(sample)
-    local copy = lists.copy(sample)
-    copy.root = nil
-    return copy
-  end)
-  return require("bpfscript.profile").new(profile, samples, lists.extend({}, profile.wait_list))
+  local samples = tables.copy(profile.tables, { drops_roots = true })
+  return require("bpfscript.profile").from_tables(profile, { samples }, lists.extend({}, profile.wait_list))
 end
 
 ---@param profile bs.Profile

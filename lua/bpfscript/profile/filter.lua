@@ -1,8 +1,10 @@
--- Turns the conditions of Profile:filter into a test of a sample.
+-- Profile:filter. Its conditions are tested once for each distinct set of labels and each distinct frame.
 
 local check = require "bpfscript.util.check"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local table_views = require "bpfscript.core.table_views"
+local tables = require "bpfscript.profile.tables"
 
 local filter = {}
 
@@ -55,20 +57,6 @@ function filter.matches(pattern, name)
   return valid and found ~= nil
 end
 
----@param decide fun(frame: bs.Frame): any
----@return fun(sample: bs.Sample): boolean
-local function any_frame(decide)
-  local wanted = cached_test(decide)
-  return function(sample)
-    for _, frame in ipairs(sample.stack) do
-      if wanted[frame] then
-        return true
-      end
-    end
-    return sample.root ~= nil and wanted[sample.root]
-  end
-end
-
 ---@param path string
 ---@return string  with one slash at each end
 local function folder(path)
@@ -107,40 +95,106 @@ function TESTS.state(names)
   end
 end
 
-function TESTS.frame(patterns)
-  return any_frame(function(frame)
-    return lists.filter(patterns, function(pattern)
-      return filter.matches(pattern, frame.name)
-    end)[1]
-  end)
-end
+---@type table<string, fun(values: any[]): fun(frame: bs.Frame): any>
+local FRAME_TESTS = {}
 
-function TESTS.prog(programs)
-  local wanted = lists.set(programs)
-  return any_frame(function(frame)
-    return wanted[frame.program] or wanted[frame.program_id]
-  end)
-end
-
----@param conditions bs.Filter
----@return fun(sample: bs.Sample): boolean  which leaves `from` and `to` to the caller
-function filter.compile(conditions)
-  local tests = {}
-  for name, given in pairs(check.options(conditions, SCHEMA, "filter")) do
-    if TESTS[name] then
-      tests[#tests + 1] = TESTS[name](lists.map(lists.of(given), function(value)
-        return check.type(value, (SCHEMA[name]:gsub("|table", "")), "filter: " .. name)
-      end))
-    end
-  end
-  return function(sample)
-    for _, test in ipairs(tests) do
-      if not test(sample) then
-        return false
+function FRAME_TESTS.frame(patterns)
+  return function(frame)
+    for _, pattern in ipairs(patterns) do
+      if filter.matches(pattern, frame.name) then
+        return true
       end
     end
-    return true
   end
+end
+
+function FRAME_TESTS.prog(programs)
+  local wanted = lists.set(programs)
+  return function(frame)
+    return wanted[frame.program] or wanted[frame.program_id]
+  end
+end
+
+---@class bs.FilterTests
+---@field of_labels (fun(sample: bs.Sample): any)[]
+---@field of_frames (fun(frame: bs.Frame): any)[]  for each, a stack needs one frame that passes
+
+---@param conditions bs.Filter
+---@return bs.FilterTests  which leave `from` and `to` to the caller
+function filter.compile(conditions)
+  local tests = { of_labels = {}, of_frames = {} }
+  for name, given in pairs(check.options(conditions, SCHEMA, "filter")) do
+    local make = TESTS[name] or FRAME_TESTS[name]
+    if make then
+      local values = lists.map(lists.of(given), function(value)
+        return check.type(value, (SCHEMA[name]:gsub("|table", "")), "filter: " .. name)
+      end)
+      table.insert(TESTS[name] and tests.of_labels or tests.of_frames, make(values))
+    end
+  end
+  return tests
+end
+
+---@generic T: bs.Sample
+---@param samples T[]
+---@param tests bs.FilterTests
+---@return T[]
+local function with_labels(samples, tests)
+  for _, test in ipairs(tests.of_labels) do
+    samples = lists.filter(samples, test)
+  end
+  return samples
+end
+
+---@param samples core.SampleTable
+---@param tests bs.FilterTests
+---@return core.SampleTable
+local function passing_samples(samples, tests)
+  if tests.of_labels[1] then
+    local ids = lists.map(with_labels(samples:by_labels(), tests), function(labels)
+      return labels.id
+    end)
+    samples = table_views.select(samples, "labels", ids)
+  end
+  for _, test in ipairs(tests.of_frames) do
+    samples = table_views.select(samples, "frames", tables.frames_where(samples, test))
+  end
+  return samples
+end
+
+---@param profile bs.Profile
+---@param tests bs.FilterTests
+---@return core.SampleTable[]
+---@return bs.Wait[]
+function filter.by_tests(profile, tests)
+  local waits = with_labels(lists.extend({}, profile.wait_list), tests)
+  for _, test in ipairs(tests.of_frames) do
+    local passes = cached_test(test)
+    waits = lists.filter(waits, function(wait)
+      return lists.filter(model.frames(wait), function(frame)
+        return passes[frame]
+      end)[1]
+    end)
+  end
+  local kept = lists.map(profile.tables, function(samples)
+    return passing_samples(samples, tests)
+  end)
+  return kept, waits
+end
+
+---@param profile bs.Profile
+---@param is_wanted fun(sample: bs.Sample): any
+---@return core.SampleTable[]
+---@return bs.Wait[]
+function filter.by_function(profile, is_wanted)
+  local samples, ids, id = tables.summed(profile), {}, 0
+  for sample in tables.each(samples) do
+    id = id + 1
+    if is_wanted(sample) then
+      ids[#ids + 1] = id
+    end
+  end
+  return { table_views.select(samples, "samples", ids) }, lists.filter(profile.wait_list, is_wanted)
 end
 
 return filter

@@ -3,8 +3,8 @@
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local new_table = require "table.new"
 local rows = require "bpfscript.profile.rows"
+local stack_groups = require "bpfscript.profile.stack_groups"
 local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
 
@@ -22,9 +22,6 @@ local groups = {}
 ---@field host? string  by pid or tid, in a profile of several hosts
 ---@field source? string  by line
 ---@field stack? bs.Frame[]  by stack
-
----@class bs.ExampleGroup: bs.Group
----@field example bs.Sample
 
 ---@class bs.Groups: bs.Rows
 ---@field [integer] bs.Group
@@ -54,74 +51,33 @@ local DETAILS = {
   tid = function(group, sample)
     group.comm = sample.tid and sample.comm or group.comm
   end,
-  line = function(group, sample)
-    if not group.source and group.key ~= model.NONE then
-      group.source = keys.charged_frame(sample).source
-    end
-  end,
-  stack = function(group, sample)
-    group.stack = group.stack or model.frames(sample)
-  end,
 }
 
----@param samples bs.Sample[]
----@param by bs.GroupKey
----@param detail? fun(group: bs.Group, sample: bs.Sample)
+---@param each_sample fun(): bs.Sample?
+---@param read fun(sample: bs.Sample): any
+---@param detail? fun(group: bs.Group, sample: bs.Sample)  is given for the ids of threads
 ---@return bs.Group[]
-local function by_key(samples, by, detail)
-  local read = keys.reader(by)
-  local is_id = by == "pid" or by == "tid"
+local function by_key(each_sample, read, detail)
   local list, found = {}, {}
-  for _, sample in ipairs(samples) do
-    local key = read(sample)
-    if key == nil and by ~= "helper" then
+  for sample in each_sample do
+    local key, host = read(sample), detail and sample.host
+    if key == nil then
       key = model.NONE
     end
-    if key ~= nil then
-      local host = is_id and sample.host or nil
-      local identity = keys.identity(key, host)
-      local group = found[identity]
-      if not group then
-        group = new_table(0, 8)
-        group.key = key
-        group.total, group.share, group.samples = 0, 0, 0
-        if host then
-          group.host = host
-        end
-        found[identity] = group
-        list[#list + 1] = group
+    local identity = keys.identity(key, host)
+    local group = found[identity]
+    if not group then
+      group = { key = key, total = 0, share = 0, samples = 0 }
+      if host then
+        group.host = host
       end
-      charge(group, sample)
-      if detail then
-        detail(group, sample)
-      end
+      found[identity] = group
+      list[#list + 1] = group
     end
-  end
-  return list
-end
-
-local NO_STACK = { stack = { { name = model.NONE } } }
-
----Charges each sample to every function on its stack, once however often that recurs.
----@param samples bs.Sample[]
----@return bs.Group[]
-local function by_frame(samples)
-  local list, found, last = {}, {}, {}
-  for index, sample in ipairs(samples) do
-    local framed = model.leaf(sample) and sample or NO_STACK
-    for depth = model.outermost(framed), #framed.stack do
-      local name = model.frame_at(framed, depth).name
-      if not found[name] then
-        found[name] = { key = name, total = 0, share = 0, samples = 0, self = 0 }
-        list[#list + 1] = found[name]
-      end
-      if last[name] ~= index then
-        last[name] = index
-        charge(found[name], sample)
-      end
+    charge(group, sample)
+    if detail then
+      detail(group, sample)
     end
-    local leaf = found[model.leaf(framed).name]
-    leaf.self = leaf.self + sample.total
   end
   return list
 end
@@ -164,16 +120,17 @@ function groups.key_name(by)
 end
 
 ---@param profile bs.Profile
----@param by bs.GroupKey
+---@param by bs.GroupKey  not one of keys.OF_STACKS
 ---@return bs.Group[]  in no useful order
 function groups.sums(profile, by)
-  local samples = keys.OF_LABELS[by] and tables.by_labels(profile) or profile.sample_list
+  local read = keys.reader(by)
   if by == "host" then
-    by = function(sample)
+    read = function(sample)
       return sample.host or profile.host
     end
   end
-  local list = by == "frame" and by_frame(samples) or by_key(samples, by, DETAILS[by])
+  local each_sample = type(by) == "function" and profile:samples() or model.each(tables.by_labels(profile))
+  local list = by_key(each_sample, read, DETAILS[by])
   for _, group in ipairs(list) do
     group.share = model.share(group.total, profile.total)
   end
@@ -192,26 +149,30 @@ local function larger(a, b)
   return keys.before(a.key, b.key)
 end
 
----Stacks of equal weight stay in the profile's order: there are many, and their keys are slow to compare.
----@param a bs.Group
----@param b bs.Group
----@return boolean
-local function heavier(a, b)
-  return a.total > b.total
-end
-
----@param samples bs.Sample[]
----@param count integer
+---@param profile bs.Profile
 ---@param by bs.GroupKey
----@return bs.ExampleGroup[] largest  without their shares
+---@param count? integer
+---@return bs.Group[]
 ---@return integer omitted
-function groups.largest(samples, count, by)
-  local list = by_key(samples, by, function(group, sample)
-    ---@cast group bs.ExampleGroup
-    group.example = sample
-  end)
-  local largest = rows.first(list, count, larger) --[=[@as bs.ExampleGroup[]]=]
-  return largest, #list - #largest
+local function largest(profile, by, count)
+  if not keys.OF_STACKS[by] then
+    local all = groups.sums(profile, by)
+    local list = rows.first(all, count, larger)
+    return list, #all - #list
+  end
+  local function row_of(grouping, id)
+    local group = stack_groups.figures(grouping, id)
+    group.share = model.share(group.total, profile.total)
+    if by == "frame" then
+      group.self = select(5, grouping:sums(id))
+    end
+    return group
+  end
+  return stack_groups.rows(
+    tables.summed(profile),
+    by --[[@as core.StackKey]],
+    { count = count, row_of = row_of }
+  )
 end
 
 ---@param profile bs.Profile
@@ -219,11 +180,10 @@ end
 ---@param count? integer  all unless given
 ---@return bs.Groups
 function groups.of(profile, by, count)
-  local all = groups.sums(profile, by)
   local name, unit = groups.key_name(by), profile.unit
-  local list = rows.first(all, count, by == "stack" and heavier or larger)
+  local list, omitted = largest(profile, by, count)
   return rows.new(list, {
-    omitted = #all - #list,
+    omitted = omitted,
     by = name,
     fields = FIELDS,
     render = function(shown)

@@ -27,16 +27,7 @@ local profile = {}
 ---@field render fun(self: bs.Profile, format: string, options?: table): string  init.lua installs it
 ---@field save fun(self: bs.Profile, target: string|bs.Output, options?: bs.SaveOptions)  likewise
 local Profile = classes.Profile
-function Profile:__index(key)
-  if key == "sample_list" then
-    self.sample_list = {}
-    for sample in self:samples() do
-      table.insert(self.sample_list, sample)
-    end
-    return self.sample_list
-  end
-  return Profile[key]
-end
+Profile.__index = Profile
 
 local PRINTED = 10
 
@@ -95,16 +86,14 @@ end
 ---@return bs.Profile
 function Profile:filter(conditions)
   check.self(self, Profile, "profile")
-  local wanted = check.type(conditions, "table|function", "filter")
-  local source = self
-  if type(conditions) == "table" then
-    wanted = filter.compile(conditions)
-    if conditions.from or conditions.to then
-      source = between(self, conditions)
-    end
+  if type(check.type(conditions, "table|function", "filter")) == "function" then
+    ---@cast conditions function
+    return profile.from_tables(self, filter.by_function(self, conditions))
   end
-  ---@cast wanted function
-  return profile.new(self, lists.filter(source.sample_list, wanted), lists.filter(source.wait_list, wanted))
+  ---@cast conditions bs.Filter
+  local tests = filter.compile(conditions)
+  local source = (conditions.from or conditions.to) and between(self, conditions) or self
+  return profile.from_tables(self, filter.by_tests(source, tests))
 end
 
 ---@param by bs.GroupKey
@@ -190,18 +179,6 @@ local function sort_by_time(waits)
   table.sort(waits, function(a, b)
     return a.time < b.time or (a.time == b.time and given[a] < given[b])
   end)
-end
-
----@param about bs.ProfileAbout  may be a profile
----@param samples bs.Sample[]
----@param waits bs.Wait[]
----@return bs.Profile
-function profile.new(about, samples, waits)
-  local sum = require("bpfscript.profile.builder").new()
-  for _, sample in ipairs(samples) do
-    sum:add(sample)
-  end
-  return profile.from_tables(about, { sum.samples:finish() }, waits)
 end
 
 ---@param about bs.ProfileAbout  may be a profile

@@ -27,14 +27,8 @@ keys.NAMES = {
   "helper",
 }
 
-keys.OF_LABELS = lists.set { "comm", "pid", "tid", "cgroup", "host", "state", "activity", "waker" }
-
----Time in a helper belongs to the BPF code that called it.
----@param sample bs.Sample
----@return bs.Frame?
-function keys.charged_frame(sample)
-  return model.innermost_bpf(sample.stack) or model.leaf(sample)
-end
+---The keys that stack_groups.lua deals with. The others depend only on a sample's labels.
+keys.OF_STACKS = lists.set { "frame", "stack", "prog", "func", "line", "helper" }
 
 ---@type table<string, fun(sample: bs.Sample): any>
 local READERS = {}
@@ -53,42 +47,7 @@ function READERS.waker(sample)
   return sample.waker and sample.waker.comm
 end
 
--- The leaf alone: groups.lua charges the other frames.
-function READERS.frame(sample)
-  local leaf = model.leaf(sample)
-  return leaf and leaf.name
-end
-
-function READERS.stack(sample)
-  return model.stack_key(model.frames(sample))
-end
-
-function READERS.prog(sample)
-  local frame = model.innermost_bpf(sample.stack)
-  return frame and (frame.program or frame.name)
-end
-
-function READERS.func(sample)
-  local frame = keys.charged_frame(sample)
-  return frame and frame.name
-end
-
-function READERS.line(sample)
-  local frame = keys.charged_frame(sample)
-  if frame and frame.file and frame.line then
-    return ("%s:%d"):format(frame.file, frame.line)
-  end
-end
-
-function READERS.helper(sample)
-  local _, depth = model.innermost_bpf(sample.stack)
-  local called = depth and sample.stack[depth + 1]
-  if called and called.kind == "kernel" then
-    return called.name
-  end
-end
-
----@param by bs.GroupKey
+---@param by bs.GroupKey  not one of OF_STACKS
 ---@return fun(sample: bs.Sample): any  nil for a sample that has no such key
 function keys.reader(by)
   if type(by) ~= "function" then

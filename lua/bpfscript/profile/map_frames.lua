@@ -1,10 +1,12 @@
 -- Profile:map: renames, folds and drops frames, and keeps every total.
 
-local builder = require "bpfscript.profile.builder"
 local check = require "bpfscript.util.check"
 local filter = require "bpfscript.profile.filter"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local sample_table = require "bpfscript.core.sample_table"
+local table_views = require "bpfscript.core.table_views"
+local tables = require "bpfscript.profile.tables"
 
 local map_frames = {}
 
@@ -54,13 +56,11 @@ local function compile(rules)
   return convert, patterns "fold"
 end
 
----@param frame bs.Frame
+---@param own bs.Frame  a copy, which `convert` may change
 ---@param convert bs.MapFunction
 ---@return bs.Frame|false
-local function converted(frame, convert)
-  -- Profiles share their frames, so the function gets one that it may change.
-  local own = lists.copy(frame)
-  own.mapping = own.mapping and lists.copy(own.mapping)
+local function converted(own, convert)
+  local name, kind = own.name, own.kind
   local result = check.type(convert(own), "bytes|table|boolean|nil", "map: the function's result")
   if not result then
     return false
@@ -70,12 +70,27 @@ local function converted(frame, convert)
     own.name = result
   end
   check.type(own.name, "bytes", "map: a frame's name")
-  own.kind = check.choice(own.kind or frame.kind, model.KINDS, "map: a frame's kind")
-  if own.name ~= frame.name then
+  own.kind = check.choice(own.kind or kind, model.KINDS, "map: a frame's kind")
+  if own.name ~= name then
     -- Tools that name frames by their addresses would bring the old name back.
     own.address, own.mapping = nil, nil
   end
   return own
+end
+
+---Long waits go through the same steps as samples, so that each distinct frame is converted once.
+---@param profile bs.Profile
+---@return core.SampleTable  its samples, and after them one for each long wait
+local function with_waits(profile)
+  if not profile.wait_list[1] then
+    return tables.summed(profile)
+  end
+  local all, frame_ids = sample_table.new(), {}
+  all:add_all(tables.summed(profile), {})
+  for wait in profile:waits() do
+    all:append(wait, frame_ids)
+  end
+  return all
 end
 
 ---@param profile bs.Profile
@@ -86,45 +101,27 @@ function map_frames.apply(profile, how)
   if type(check.type(how, "table|function", "map")) == "table" then
     convert, folding = compile(how --[[@as bs.MapRules]])
   end
-  local result = builder.new()
-  local mapped = model.memo(function(frame)
-    local new = converted(frame, convert --[[@as bs.MapFunction]])
-    return { frame = new, is_last = first_match(folding, frame.name) }
-  end)
+  local old, new = with_waits(profile), sample_table.new()
+  local new_ids, last = {}, {}
+  for _, id in ipairs(table_views.used_frames(old)) do
+    local frame = old:frame(id)
+    last[#last + 1] = first_match(folding, frame.name) and id
+    local changed = converted(frame, convert --[[@as bs.MapFunction]])
+    new_ids[id] = changed and new:add_frame(changed)
+  end
+  table_views.map_frames(old, new, new_ids, last)
 
-  local function remake(thread)
-    local copy, stack = lists.copy(thread), {}
-    local old_name
-    for _, frame in ipairs(model.frames(thread)) do
-      local new = mapped[frame]
-      if new.frame then
-        -- Neighbours that were given one name become one frame; true recursion stays.
-        local name = new.frame.name
-        local repeats = stack[1] and stack[#stack].name == name
-        if not repeats or (old_name == name and frame.name == name) then
-          stack[#stack + 1] = new.frame
-        end
-        old_name = frame.name
-      end
-      if new.is_last then
-        break
-      end
-    end
-    if thread.root then
-      copy.root = mapped[thread.root].frame and table.remove(stack, 1) or nil
-    end
-    copy.stack = stack
-    copy.waker = thread.waker and remake(thread.waker)
-    return copy
+  local sample_ids, waits, frames = {}, {}, {}
+  for id = 1, new:size() - #profile.wait_list do
+    sample_ids[id] = id
   end
-
-  for sample in profile:samples() do
-    result:add(remake(sample))
+  for index, wait in ipairs(profile.wait_list) do
+    local mapped = new:sample(#sample_ids + index, frames) --[[@as bs.Wait]]
+    mapped.count, mapped.time, mapped.unfinished = nil, wait.time, wait.unfinished
+    waits[index] = mapped
   end
-  for wait in profile:waits() do
-    result:add_wait(remake(wait))
-  end
-  return result:finish(profile)
+  local samples = table_views.select(new, "samples", sample_ids)
+  return require("bpfscript.profile").from_tables(profile, { samples }, waits)
 end
 
 return map_frames

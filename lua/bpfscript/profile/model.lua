@@ -1,5 +1,5 @@
--- The types and constants of a profile. Frames, stacks and samples are plain tables that profiles share, so
--- nothing may change one once it is in a profile.
+-- The types and constants of a profile. Its samples live in sample tables, and become the plain tables described
+-- here only while Lua looks at them. Samples share their frames and profiles their waits, so nothing may change one.
 
 local model = {}
 
@@ -139,25 +139,6 @@ end
 function model.frames(sample)
   local stack = sample.stack
   return sample.root and table.move(stack, 1, #stack, 2, { sample.root }) or stack
-end
-
----@param sample bs.Sample
----@param depth integer  0 is the sample's `root`
----@return bs.Frame?
-function model.frame_at(sample, depth)
-  return depth == 0 and sample.root or sample.stack[depth]
-end
-
----@param sample bs.Sample
----@return integer  the depth of its first frame
-function model.outermost(sample)
-  return sample.root and 0 or 1
-end
-
----@param sample bs.Sample
----@return bs.Frame?
-function model.leaf(sample)
-  return sample.stack[#sample.stack] or sample.root
 end
 
 ---@param stack bs.Frame[]

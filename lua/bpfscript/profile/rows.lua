@@ -5,6 +5,7 @@ local errors = require "bpfscript.util.errors"
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local table_views = require "bpfscript.core.table_views"
 local text = require "bpfscript.util.text"
 
 local rows = {}
@@ -176,50 +177,20 @@ end
 
 local MOST_NAMES = 4
 
----Every wait ends in these, so they say nothing about it.
----@param name string
----@return boolean
-local function is_scheduler(name)
-  return (name:find "^_*schedule" or name:find "^finish_task_switch" or name:find "^_*bpf_trace_") ~= nil
-end
-
----@param frame bs.Frame?
----@return boolean
-local function is_libc(frame)
-  return (frame and frame.mapping and frame.mapping.path:find "/libc[.-][^/]*$") ~= nil
-end
-
 ---A stack on one line, innermost first: the leaf, the call that left the program's own code, and its callers.
 ---@param stack bs.Frame[]
 ---@param most? integer  of those callers
 ---@return string
 function rows.brief(stack, most)
-  local leaf = #stack
-  while leaf > 1 and stack[leaf].kind == "kernel" and is_scheduler(stack[leaf].name) do
-    leaf = leaf - 1
-  end
-  local own = leaf
-  while own > 0 and stack[own].kind == "kernel" do
-    own = own - 1
-  end
-  while own > 0 and is_libc(stack[own]) and is_libc(stack[own - 1]) do
-    own = own - 1
-  end
+  local leaf, own, count, has_more = table_views.brief(stack, most or MOST_NAMES)
   local names = {}
-  own = own == 0 and leaf or own
   if own < leaf then
     names[1] = stack[leaf].name .. (own + 1 < leaf and " <- ..." or "")
   end
-  local last = math.max(own - (most or MOST_NAMES) + 1, 1)
-  for depth = own, last, -1 do
+  for depth = own, own - count + 1, -1 do
     names[#names + 1] = stack[depth].name
-    -- What libc does before a program or a thread starts is the same everywhere.
-    local caller = stack[depth - 1]
-    if is_libc(caller) and (caller.name == "start_thread" or caller.name:find "^__libc_start_") then
-      return table.concat(names, " <- ")
-    end
   end
-  if last > 1 then
+  if has_more then
     names[#names + 1] = "..."
   end
   return names[1] and table.concat(names, " <- ") or model.NONE

@@ -2,6 +2,7 @@
 
 local lists = require "bpfscript.util.lists"
 local sample_table = require "bpfscript.core.sample_table"
+local table_views = require "bpfscript.core.table_views"
 
 local tables = {}
 
@@ -33,6 +34,15 @@ function tables.each(samples)
     id = id + 1
     return id <= size and samples:sample(id, frames) or nil
   end
+end
+
+---@param samples core.SampleTable
+---@param is_wanted fun(frame: bs.Frame): any
+---@return integer[]  the ids of those of its samples' frames
+function tables.frames_where(samples, is_wanted)
+  return lists.filter(table_views.used_frames(samples), function(id)
+    return is_wanted(samples:frame(id))
+  end)
 end
 
 ---Is cheap, since it looks at no stack and joins no tables.

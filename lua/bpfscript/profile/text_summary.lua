@@ -1,17 +1,19 @@
 -- Profile:summary: one screen of text on how wall time splits, the largest waits, and where threads ran.
 
 local check = require "bpfscript.util.check"
-local groups = require "bpfscript.profile.groups"
+local core_grouping = require "bpfscript.core.grouping"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local stack_groups = require "bpfscript.profile.stack_groups"
+local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
 local timestamps = require "bpfscript.profile.timestamps"
 
 local text_summary = {}
 
-local STACKS, NAMES, WAKER_NAMES = 10, 6, 3
+local STACKS, NAMES, WAKER_NAMES = 10, core_grouping.BRIEF_FRAMES, 3
 
 ---@param profile bs.Profile
 ---@param total number
@@ -28,11 +30,12 @@ local function amount(profile, total)
 end
 
 ---@param profile bs.Profile
+---@param label_sums core.LabelSums[]
 ---@param has_waits boolean
 ---@return string
-local function headline(profile, has_waits)
+local function headline(profile, label_sums, has_waits)
   local threads, seen = 0, {}
-  for sample in profile:samples() do
+  for _, sample in ipairs(label_sums) do
     local thread = sample.tid and keys.identity(sample.tid, sample.host)
     if thread and not seen[thread] then
       seen[thread] = true
@@ -89,51 +92,61 @@ local function split(profile, totals)
   return text.table({ "", "", ">", ">", "" }, lines)
 end
 
----Stacks that would be shown alike are one row.
----@param thread bs.Sample|bs.Waker
----@return string
-local function row_key(thread)
-  return ("%s\0%s\0%s"):format(thread.state, thread.comm, rows.brief(thread.stack, NAMES))
+---@class bs.SummaryRow: bs.Group
+---@field example bs.Sample
+---@field woken? string  a line on its main waker
+
+---@param samples core.SampleTable  of one row
+---@param total number
+---@return string?
+local function main_waker(samples, total)
+  local function label_key(labels)
+    return labels.waker and tostring(labels.waker.comm)
+  end
+  local grouping = stack_groups.new(samples, "waker_brief", { label_key = label_key }):leave_open()
+  local main = stack_groups.largest(grouping, 1)[1]
+  if main then
+    local waker = assert(samples:sample(grouping:origin(main), {}).waker)
+    local part = text.percent(model.share(grouping:sums(main), total))
+    return ("%s woken by %s: %s"):format(part, waker.comm or model.NONE, rows.brief(waker.stack, WAKER_NAMES))
+  end
 end
 
----@param samples bs.Sample[]
----@param shown bs.Group[]
----@return table<string, string>  for each of those rows that has wakers, a line on its main one
-local function main_wakers(samples, shown)
-  local woken, lines = {}, {}
-  for _, group in ipairs(shown) do
-    woken[group.key] = {}
+---@param state bs.State?
+---@return "waiting"|"running"|"stateless"
+local function section_of(state)
+  return state == "running" and "running" or state and "waiting" or "stateless"
+end
+
+---Stacks that would be shown alike are one row.
+---@param profile bs.Profile
+---@param section "waiting"|"running"|"stateless"
+---@param count integer
+---@return bs.SummaryRow[]
+---@return integer omitted
+local function largest(profile, section, count)
+  local function label_key(labels)
+    return section_of(labels.state) == section and ("%s\0%s"):format(labels.state, labels.comm)
   end
-  for _, sample in ipairs(samples) do
-    local list = sample.waker and woken[row_key(sample)]
-    if list then
-      list[#list + 1] = sample
-    end
-  end
-  for _, group in ipairs(shown) do
-    local main = groups.largest(woken[group.key], 1, function(sample)
-      return row_key(sample.waker)
-    end)[1]
-    if main then
-      local waker = assert(main.example.waker)
-      local part = text.percent(model.share(main.total, group.total))
-      lines[group.key] = ("%s woken by %s: %s"):format(
-        part,
-        waker.comm or model.NONE,
-        rows.brief(waker.stack, WAKER_NAMES)
-      )
-    end
-  end
-  return lines
+  local samples = tables.summed(profile)
+  local grouping = stack_groups.new(samples, "brief", { label_key = label_key })
+  local shown = lists.map(stack_groups.largest(grouping, count), function(id)
+    local row = stack_groups.figures(grouping, id) --[[@as bs.SummaryRow]]
+    row.example = samples:sample(grouping:origin(id), {})
+    row.woken = section == "waiting" and main_waker(grouping:members(id), row.total) or nil
+    return row
+  end)
+  local omitted = grouping:size() - #shown
+  grouping:close()
+  return shown, omitted
 end
 
 ---@param profile bs.Profile
----@param samples bs.Sample[]
 ---@param count integer
 ---@return string
-local function waits(profile, samples, count)
-  local shown, omitted = groups.largest(samples, count, row_key)
-  local wakers, lines = main_wakers(samples, shown), {}
+local function waits(profile, count)
+  local shown, omitted = largest(profile, "waiting", count)
+  local lines = {}
   for _, group in ipairs(shown) do
     local example = group.example
     lines[#lines + 1] = {
@@ -145,8 +158,8 @@ local function waits(profile, samples, count)
       example.comm or "",
       rows.brief(example.stack, NAMES),
     }
-    if wakers[group.key] then
-      lines[#lines + 1] = { [7] = "  " .. wakers[group.key] }
+    if group.woken then
+      lines[#lines + 1] = { [7] = "  " .. group.woken }
     end
   end
   local headings = { rows.heading(profile.unit), ">SHARE", ">COUNT", ">LONGEST", "STATE", "THREAD", "STACK" }
@@ -154,12 +167,12 @@ local function waits(profile, samples, count)
 end
 
 ---@param profile bs.Profile
----@param samples bs.Sample[]
+---@param section "running"|"stateless"
 ---@param count integer
 ---@param title string
 ---@return string
-local function stacks(profile, samples, count, title)
-  local shown, omitted = groups.largest(samples, count, row_key)
+local function stacks(profile, section, count, title)
+  local shown, omitted = largest(profile, section, count)
   local lines = lists.map(shown, function(group)
     local example = group.example
     local stack = example.stack[1] and example.stack or model.frames(example)
@@ -179,31 +192,25 @@ end
 ---@return string  without a final newline
 function text_summary.of(profile, count)
   count = check.type(count, "integer|nil", "summary") or STACKS
-  if not profile.sample_list[1] then
+  local label_sums = tables.by_labels(profile)
+  if not label_sums[1] then
     return "no samples"
   end
-  local totals = {}
-  local waiting, running, stateless = {}, {}, {}
-  for sample in profile:samples() do
-    local state = sample.state or model.NONE
-    totals[state] = (totals[state] or 0) + sample.total
-    if state == "running" then
-      running[#running + 1] = sample
-    elseif sample.state then
-      waiting[#waiting + 1] = sample
-    else
-      stateless[#stateless + 1] = sample
-    end
+  local totals, has = {}, {}
+  for _, sum in ipairs(label_sums) do
+    local state = sum.state or model.NONE
+    totals[state] = (totals[state] or 0) + sum.total
+    has[section_of(sum.state)] = true
   end
-  local parts = { headline(profile, waiting[1] ~= nil) }
-  if waiting[1] then
-    parts = { parts[1] .. "\n" .. split(profile, totals), waits(profile, waiting, count) }
+  local parts = { headline(profile, label_sums, has.waiting) }
+  if has.waiting then
+    parts = { parts[1] .. "\n" .. split(profile, totals), waits(profile, count) }
   end
-  if running[1] then
-    parts[#parts + 1] = stacks(profile, running, count, "Running")
+  if has.running then
+    parts[#parts + 1] = stacks(profile, "running", count, "Running")
   end
-  if stateless[1] then
-    parts[#parts + 1] = stacks(profile, stateless, count, "Largest stacks")
+  if has.stateless then
+    parts[#parts + 1] = stacks(profile, "stateless", count, "Largest stacks")
   end
   return table.concat(parts, "\n\n")
 end

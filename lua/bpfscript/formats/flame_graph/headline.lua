@@ -6,6 +6,7 @@ local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local stack_groups = require "bpfscript.profile.stack_groups"
 local stacks = require "bpfscript.formats.flame_graph.stacks"
 local text = require "bpfscript.util.text"
 
@@ -46,8 +47,9 @@ function headline.change(value, pair)
 end
 
 ---@class bs.HeadlineSum
----@field key string
+---@field key string  the text of its stack's key
 ---@field example bs.Sample
+---@field frame? bs.Frame  that gave the key
 ---@field before number
 ---@field after number
 
@@ -73,109 +75,85 @@ local function row_of(value, sum, first)
   return row
 end
 
----Profile:group would sort every key, of which a table shows a handful.
+---@class bs.HeadlineKey
+---@field by core.StackKey
+---@field label_key? fun(labels: core.LabelSums): string|false|nil
+---@field count? integer
+
 ---@param value bs.Profile|bs.Diff
----@param key_of fun(sample: bs.Sample): string?  nil to skip it
----@return table<string, bs.HeadlineSum>
-local function sums(value, key_of)
-  local found = {}
-  stacks.each_sample(value, function(sample, side, amount)
-    local key = key_of(sample)
-    if key then
-      found[key] = found[key] or { key = key, example = sample, before = 0, after = 0 }
-      found[key][side] = found[key][side] + amount
-    end
-  end)
-  return found
-end
-
----@param a bs.HeadlineSum
----@param b bs.HeadlineSum
----@return boolean
-local function is_larger(a, b)
-  return size(a) > size(b) or (size(a) == size(b) and a.key < b.key)
-end
-
----@param found table<string, bs.HeadlineSum>
----@param count integer
+---@param key bs.HeadlineKey
 ---@return bs.HeadlineSum[]  the largest first
-local function largest(found, count)
-  local nonzero = {}
-  for _, sum in pairs(found) do
-    -- Rates that are equal can differ in their last digits.
-    if size(sum) > sum.after * 1e-9 then
-      table.insert(nonzero, sum)
-    end
-  end
-  return rows.first(nonzero, count, is_larger)
+local function largest(value, key)
+  local samples, divisors = stacks.samples(value)
+  local grouping = stack_groups.new(samples, key.by, { label_key = key.label_key, divisors = divisors })
+  local sums = lists.map(stack_groups.largest(grouping, key.count or ROWS), function(id)
+    local sample, frame = grouping:origin(id)
+    return {
+      key = grouping:text(id),
+      example = samples:sample(sample, {}),
+      frame = frame and samples:frame(frame),
+      before = grouping:before(id) / divisors.before,
+      after = grouping:sums(id) / divisors.after,
+    }
+  end)
+  grouping:close()
+  return sums
 end
 
----A wait is placed in the innermost code outside the kernel, since all of them end in the scheduler.
----@param sample bs.Sample
----@return string[] names  the innermost first
-local function wait_site(sample)
-  local stack, names = sample.stack, {}
-  local own = #stack
-  while own > 0 and stack[own].kind == "kernel" do
-    own = own - 1
-  end
-  own = own > 0 and own or #stack
-  for depth = own, math.max(own - 2, 1), -1 do
-    names[#names + 1] = stack[depth].name
-  end
-  return names
+---Rates that are equal can differ in their last digits.
+---@param sum bs.HeadlineSum
+---@return boolean
+local function is_nonzero(sum)
+  return size(sum) > sum.after * 1e-9
 end
 
----@class bs.HeadlineKind
+---@class bs.HeadlineKind: bs.HeadlineKey
 ---@field title string
 ---@field colour string
----@field key_of fun(sample: bs.Sample): string?
----@field fill? fun(row: bs.HeadlineRow, example: bs.Sample)
----@field count? integer
+---@field fill? fun(row: bs.HeadlineRow, sum: bs.HeadlineSum)
 
 ---@param title string
 ---@param activity bs.Activity?
 ---@return bs.HeadlineKind
 local function functions(title, activity)
-  local function key_of(sample)
-    if model.ACTIVITY[sample.state] == activity then
-      local frame = keys.charged_frame(sample)
-      return frame and frame.name or model.NONE
-    end
+  local function label_key(labels)
+    return model.ACTIVITY[labels.state] == activity and ""
   end
-  return { title = title, colour = activity or "user", key_of = key_of }
+  return { title = title, colour = activity or "user", by = "func", label_key = label_key }
 end
 
 ---@param title string
 ---@param activity bs.Activity
 ---@return bs.HeadlineKind
 local function waits(title, activity)
-  local function key_of(sample)
-    if model.ACTIVITY[sample.state] == activity then
-      return (sample.comm or "") .. "\0" .. table.concat(wait_site(sample), "\0")
-    end
+  local function label_key(labels)
+    return model.ACTIVITY[labels.state] == activity and (labels.comm or "")
   end
-  local function fill(row, example)
-    local names = wait_site(example)
-    row.label = names[1] and table.concat(names, " ← ") or model.NONE
-    row.detail, row.frame = example.comm, names[1] or example.comm
+  local function fill(row, sum)
+    row.detail, row.frame = sum.example.comm, sum.frame and sum.frame.name or sum.example.comm
   end
-  return { title = title, colour = activity, key_of = key_of, fill = fill }
+  return { title = title, colour = activity, by = "wait_site", label_key = label_key, fill = fill }
 end
+
+---@type bs.HeadlineKind
+local THREADS = {
+  title = "Threads",
+  colour = "thread",
+  by = "nothing",
+  label_key = keys.reader "comm",
+  fill = function(row, sum)
+    row.label, row.frame = assert(sum.example.comm), sum.example.comm
+  end,
+}
 
 ---@type bs.HeadlineKind
 local SOURCE_LINES = {
   title = "BPF source lines",
   colour = "bpf",
+  by = "bpf_line",
   count = LINES,
-  key_of = function(sample)
-    local frame = model.innermost_bpf(sample.stack)
-    if frame and frame.file and frame.line then
-      return table.concat({ frame.program or "", frame.file, frame.line }, "\0")
-    end
-  end,
-  fill = function(row, example)
-    local frame = model.innermost_bpf(example.stack) --[[@as bs.Frame]]
+  fill = function(row, sum)
+    local frame = assert(sum.frame)
     local place = ("%s:%d"):format(frame.file:match "^.*/(.*)" or frame.file, frame.line)
     row.label = frame.source and frame.source:match "%S.*" or place
     row.frame = frame.name
@@ -188,7 +166,7 @@ local KINDS = {
   functions("Running in", "running"),
   waits("Waiting for a CPU in", "runnable"),
   waits("Blocked in", "blocked"),
-  { title = "Threads", colour = "thread", key_of = keys.reader "comm" },
+  THREADS,
   SOURCE_LINES,
 }
 
@@ -196,11 +174,11 @@ local KINDS = {
 ---@return bs.HeadlineTable[]  those that have rows
 function headline.tables(value)
   return lists.map(KINDS, function(kind)
-    local top = largest(sums(value, kind.key_of), kind.count or ROWS)
+    local top = lists.filter(largest(value, kind), is_nonzero)
     local shown = lists.map(top, function(sum)
       local row = row_of(value, sum, top[1])
       if kind.fill then
-        kind.fill(row, sum.example)
+        kind.fill(row, sum)
       end
       return row
     end)
@@ -211,7 +189,11 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@return bs.HeadlineRow[]  for each activity that occurs, with its name as the label
 function headline.activities(value)
-  local found = sums(value, keys.reader "activity")
+  local found = {}
+  for _, sum in ipairs(largest(value, { by = "nothing", label_key = keys.reader "activity" })) do
+    sum.key = model.ACTIVITY[sum.example.state]
+    found[sum.key] = sum
+  end
   return lists.map(model.ACTIVITIES, function(name)
     return found[name] and row_of(value, found[name], found[name])
   end)

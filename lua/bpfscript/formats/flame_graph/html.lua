@@ -15,6 +15,8 @@ local html = {}
 
 local markup = style.markup
 
+local PIECE_BYTES = 2 ^ 16
+
 ---@param name string
 ---@return string
 local function asset(name)
@@ -80,37 +82,73 @@ local function switches(value)
   end)
 end
 
----Stacks are the bulk of a page, so they are written without the JSON library: they hold only numbers.
----@param value bs.Profile|bs.Diff
----@return string rows  a list of [activity, before, after, frame...], in which both count from 0
----@return bs.FlameGraphFrame[] frames
-local function stack_rows(value)
-  local numerals, activities = {}, {}
-  local written, comma = buffer.new(), ""
-  for index, name in ipairs(model.ACTIVITIES) do
-    activities[name] = index - 1
-  end
-  local frames = stacks.each(value, function(stack)
-    local opening = stack.side == "before" and "%s[%d,%.14g,0" or "%s[%d,0,%.14g"
-    written:putf(opening, comma, activities[stack.activity] or -1, stack.amount)
-    for _, position in ipairs(stack.path) do
-      numerals[position] = numerals[position] or "," .. position - 1
-      written:put(numerals[position])
+---@param content any
+---@return string  JSON that cannot end the element that holds it
+local function safe_json(content)
+  return (json.encode(content):gsub("<", "\\u003c"))
+end
+
+---A list of pieces of text, which have a line "KIND NAME" for each frame.
+---@param tree core.CallTree
+---@param put bs.PutBytes
+local function write_frames(tree, put)
+  local lines, count = buffer.new(), tree:name_count()
+  for id = 1, count do
+    local name, kind = stacks.frame(tree, id)
+    lines:put(kind, " ", text.printable(name))
+    if #lines > PIECE_BYTES or id == count then
+      put(safe_json(lines:get()) .. (id < count and ",\n" or ""))
+    else
+      lines:put "\n"
     end
-    written:put "]"
-    comma = ",\n"
-  end)
-  return written:tostring(), frames
+  end
+end
+
+---Calls and stacks are the bulk of a page, so they are written without the JSON library: they hold only numbers.
+---For each node of the tree: how many nodes before it its parent is, and its frame.
+---@param tree core.CallTree
+---@param put bs.PutBytes
+local function write_calls(tree, put)
+  local numbers, written, node = {}, buffer.new(), 1
+  repeat
+    local length = tree:list_nodes(node, numbers)
+    for at = 1, length, 2 do
+      written:putf(node > 1 and ",%d,%d" or "%d,%d", node - numbers[at], numbers[at + 1] - 1)
+      node = node + 1
+    end
+    put(written:put("\n"):get())
+  until length == 0
+end
+
+---For each stack: its activity, its amounts before and after, and the node of its leaf. Positions count from 0.
+---@param tree core.CallTree
+---@param divisors { before: number, after: number }
+---@param put bs.PutBytes
+local function write_stacks(tree, divisors, put)
+  local positions, activities = {}, { [0] = -1 }
+  for index, activity in ipairs(model.ACTIVITIES) do
+    positions[activity] = index - 1
+  end
+  for index, state in ipairs(model.STATES) do
+    activities[index] = positions[model.ACTIVITY[state]]
+  end
+  local numbers, written, sample = {}, buffer.new(), 1
+  repeat
+    local length = tree:list_leaves(sample, numbers)
+    for at = 1, length, 4 do
+      local before, after = numbers[at + 1] / divisors.before, numbers[at + 2] / divisors.after
+      written:put(sample > 1 and "," or "", activities[numbers[at]], ",", before, ",", after)
+      written:putf(",%d", numbers[at + 3] - 1)
+      sample = sample + 1
+    end
+    put(written:put("\n"):get())
+  until length == 0
 end
 
 ---@param value bs.Profile|bs.Diff
----@param frames bs.FlameGraphFrame[]
----@return string  JSON that cannot end the element that holds it
-local function about(value, frames)
-  local lines = each(frames, function(frame)
-    return frame.kind .. " " .. text.printable(frame.name)
-  end)
-  local encoded = json.encode {
+---@return string
+local function about(value)
+  return safe_json {
     unit = value.unit == model.NANOSECONDS and value.unit or text.printable(value.unit),
     isEstimate = value.estimated or false,
     isDiff = difference.is(value),
@@ -119,9 +157,7 @@ local function about(value, frames)
     shades = style.SHADES,
     kindNames = style.KIND_NAMES,
     tones = style.TONES,
-    frames = lines,
   }
-  return (encoded:gsub("<", "\\u003c"))
 end
 
 ---@param value bs.Profile|bs.Diff
@@ -129,7 +165,6 @@ end
 ---@param put bs.PutBytes
 function html.write(value, options, put)
   local title, is_diff = headline.title(value, options, "html"), difference.is(value)
-  local rows, frames = stack_rows(value)
   local parts = {
     title = style.escape(title),
     headline = style.escape(headline.sentence(value)),
@@ -140,15 +175,25 @@ function html.write(value, options, put)
       return card(shown, is_diff)
     end),
     switches = switches(value),
-    legend = each(style.legend(frames, is_diff), function(entry)
-      return ("<span>%s%s</span>"):format(swatch(entry.colour), style.escape(entry.label))
-    end),
-    about = about(value, frames),
-    stacks = rows,
+    about = about(value),
     css = asset "page.css",
     script = asset "tree.js" .. asset "page.js",
   }
-  put((asset("page.html"):gsub("{{([%a_]+)}}", parts)))
+  local tree, divisors = stacks.tree(value)
+  parts.legend = each(style.legend(stacks.kinds(tree), is_diff), function(entry)
+    return ("<span>%s%s</span>"):format(swatch(entry.colour), style.escape(entry.label))
+  end)
+  for before, name in (asset "page.html" .. "{{}}"):gmatch "(.-){{([%a_]*)}}" do
+    put(before .. (parts[name] or ""))
+    if name == "frames" then
+      write_frames(tree, put)
+    elseif name == "calls" then
+      write_calls(tree, put)
+    elseif name == "stacks" then
+      write_stacks(tree, divisors, put)
+    end
+  end
+  tree:close()
 end
 
 return html

@@ -3,18 +3,20 @@
 
 /** @param {string} id */
 const element = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
+/** @param {string} id */
+const data = id => JSON.parse(element(id).textContent || "");
 
 /**
  * @type {{unit: string, isDiff: boolean, isEstimate: boolean, perSecond: boolean, activities: string[],
- *     frames: string, kindNames: Record<string, string>, shades: Record<string, string[]>, tones: {upto?:
+ *     kindNames: Record<string, string>, shades: Record<string, string[]>, tones: {upto?:
  *     number, colour: string}[]}}
  */
-const about = JSON.parse(element("about").textContent || "");
-const frameLines = about.frames.split("\n");
+const about = data("about");
+/** @type {string[]} */
+const frameLines = data("frames").join("\n").split("\n");
 const kinds = frameLines.map(line => line.slice(0, line.indexOf(" ")));
 const names = frameLines.map(line => line.slice(line.indexOf(" ") + 1));
-/** @type {Stack[]} */
-const stacks = JSON.parse(element("stacks").textContent || "");
+const stacks = unpackStacks(data("calls"), data("stacks"));
 
 const ROW_PIXELS = 19, NARROWEST_PIXELS = 3, LABEL_PIXELS = 26, MOST_BOXES = 15000;
 const graph = element("graph"), tip = element("tip"), search = element("search");

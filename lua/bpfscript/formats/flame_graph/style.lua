@@ -48,17 +48,14 @@ function style.tone(before, after)
   return style.TONES[index].colour
 end
 
----@param frames bs.FlameGraphFrame[]
+---@param used table<string, boolean>  the kinds of the frames
 ---@param is_diff boolean
 ---@return { colour: string, label: string }[]  of the colours in use
-function style.legend(frames, is_diff)
+function style.legend(used, is_diff)
   if is_diff then
     return style.TONES
   end
-  local used, legend = {}, {}
-  for _, frame in ipairs(frames) do
-    used[frame.kind] = true
-  end
+  local legend = {}
   for _, kind in ipairs(style.KINDS) do
     if used[kind] then
       legend[#legend + 1] = { colour = style.SHADES[kind][1], label = style.KIND_NAMES[kind] or kind }

@@ -1,5 +1,6 @@
 -- Writes a flame graph as a static SVG file, without the scripts and styles that issue trackers strip.
 
+local call_tree = require "bpfscript.core.call_tree"
 local difference = require "bpfscript.profile.difference"
 local headline = require "bpfscript.formats.flame_graph.headline"
 local lists = require "bpfscript.util.lists"
@@ -17,36 +18,11 @@ local MOST_ROWS = 256
 
 ---@class bs.Box
 ---@field frame bs.FlameGraphFrame
----@field members integer[]  where its stacks start in the list that `pack` makes
+---@field node? integer  of the tree; none for the box that stands for the narrow ones
 ---@field before number
 ---@field after number
 ---@field depth integer
 ---@field x number
-
----All the stacks in one list of numbers, which is much quicker to walk than a table for each. A stack is its
----amounts before and after, its frames, and a 0.
----@param value bs.Profile|bs.Diff
----@return number[] packed
----@return bs.Box root
----@return bs.FlameGraphFrame[] frames
-local function pack(value)
-  local packed, length = {}, 0
-  local root =
-    { frame = { name = "all", kind = "marker" }, members = {}, before = 0, after = 0, depth = 0, x = MARGIN }
-  local frames = stacks.each(value, function(stack)
-    local path = stack.path
-    local before = stack.side == "before" and stack.amount or 0
-    root.members[#root.members + 1] = length + 1
-    root[stack.side] = root[stack.side] + stack.amount
-    packed[length + 1], packed[length + 2] = before, stack.amount - before
-    for depth = 1, #path do
-      packed[length + 2 + depth] = path[depth]
-    end
-    length = length + #path + 3
-    packed[length] = 0
-  end)
-  return packed, root, frames
-end
 
 ---@param box bs.Box
 ---@return number  in a difference both sides count, so that what is gone shows as well as what is new
@@ -61,43 +37,31 @@ local function widest_first(a, b)
   if weight(a) ~= weight(b) then
     return weight(a) > weight(b)
   end
-  return a.members[1] < b.members[1]
+  return a.node < b.node
 end
 
 ---@param parent bs.Box
----@param packed number[]
----@param frames bs.FlameGraphFrame[]
+---@param tree core.CallTree
+---@param divisors { before: number, after: number }
 ---@param least number  the weight of the narrowest box
 ---@return bs.Box[]  the widest first, and then one for all that are too narrow
-local function children(parent, packed, frames, least)
-  local depth = parent.depth + 1
-  local weights, count = {}, 0
-  for _, start in ipairs(parent.members) do
-    local position = packed[start + 1 + depth]
-    if position ~= 0 and not weights[position] then
-      count = count + 1
-    end
-    weights[position] = (weights[position] or 0) + packed[start] + packed[start + 1]
-  end
-  local wide, found = {}, {}
-  local rest = { members = {}, before = 0, after = 0, depth = depth }
-  for _, start in ipairs(parent.members) do
-    local position = packed[start + 1 + depth]
-    if position ~= 0 then
-      if not found[position] and weights[position] >= least then
-        found[position] = { frame = frames[position], members = {}, before = 0, after = 0, depth = depth }
-        wide[#wide + 1] = found[position]
-      end
-      local box = found[position] or rest
-      box.before, box.after = box.before + packed[start], box.after + packed[start + 1]
-      if box ~= rest then
-        box.members[#box.members + 1] = start
-      end
+local function children(parent, tree, divisors, least)
+  local depth, nodes = parent.depth + 1, tree:children(parent.node)
+  local wide, rest = {}, { before = 0, after = 0, depth = depth }
+  for _, node in ipairs(nodes) do
+    local name_id, after, _, before = tree:node(node)
+    before, after = before / divisors.before, after / divisors.after
+    if before + after >= least then
+      local name, kind = stacks.frame(tree, name_id)
+      wide[#wide + 1] =
+        { frame = { name = name, kind = kind }, node = node, before = before, after = after, depth = depth }
+    else
+      rest.before, rest.after = rest.before + before, rest.after + after
     end
   end
   table.sort(wide, widest_first)
   if weight(rest) >= least then
-    rest.frame = { name = ("[%s narrow boxes]"):format(text.number(count - #wide)), kind = "marker" }
+    rest.frame = { name = ("[%s narrow boxes]"):format(text.number(#nodes - #wide)), kind = "marker" }
     wide[#wide + 1] = rest
   end
   return wide
@@ -106,25 +70,29 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@return bs.Box[] boxes  each before its children
 ---@return number scale  pixels for each unit of weight
----@return bs.FlameGraphFrame[] frames
+---@return table<string, boolean> kinds  of the frames
 local function lay_out(value)
-  local packed, root, frames = pack(value)
+  local tree, divisors = stacks.tree(value)
+  local _, after, _, before = tree:node(call_tree.ROOT)
+  local root = { frame = { name = "all", kind = "marker" }, node = call_tree.ROOT, depth = 0, x = MARGIN }
+  root.before, root.after = before / divisors.before, after / divisors.after
   local boxes, scale = {}, (WIDTH - 2 * MARGIN) / weight(root)
   local function place(parent)
     boxes[#boxes + 1] = parent
-    local below = parent.depth < MOST_ROWS and children(parent, packed, frames, NARROWEST / scale) or {}
+    local has_children = parent.node and parent.depth < MOST_ROWS
     local x = parent.x
-    parent.members = nil
-    for _, box in ipairs(below) do
+    for _, box in ipairs(has_children and children(parent, tree, divisors, NARROWEST / scale) or {}) do
       box.x = x
       x = x + weight(box) * scale
       place(box)
     end
   end
-  if root.members[1] then
+  if weight(root) > 0 then
     place(root)
   end
-  return boxes, scale, frames
+  local kinds = stacks.kinds(tree)
+  tree:close()
+  return boxes, scale, kinds
 end
 
 ---@param words string
@@ -176,10 +144,10 @@ end
 
 ---@param value bs.Profile|bs.Diff
 ---@param title string
----@param frames bs.FlameGraphFrame[]
+---@param kinds table<string, boolean>
 ---@return string[] elements
 ---@return integer bottom
-local function heading(value, title, frames)
+local function heading(value, title, kinds)
   local elements, y = {}, 8
   local function line(words, size, colour)
     y = y + size + 6
@@ -193,7 +161,7 @@ local function heading(value, title, frames)
     line(remark, 12, "#59626d")
   end
   local x = MARGIN
-  for _, entry in ipairs(style.legend(frames, difference.is(value))) do
+  for _, entry in ipairs(style.legend(kinds, difference.is(value))) do
     local element = '<rect x="%d" y="%d" width="11" height="11" fill="%s"/><text x="%d" y="%d">%s</text>'
     elements[#elements + 1] = markup(element, x, y + 12, entry.colour, x + 15, y + 22, entry.label)
     x = x + 30 + math.ceil(#entry.label * COLUMN)
@@ -211,8 +179,8 @@ local OPENING = [[
 ---@param put bs.PutBytes
 function svg.write(value, options, put)
   local title = headline.title(value, options, "svg")
-  local boxes, scale, frames = lay_out(value)
-  local elements, top = heading(value, title, frames)
+  local boxes, scale, kinds = lay_out(value)
+  local elements, top = heading(value, title, kinds)
   local deepest = 0
   for _, box in ipairs(boxes) do
     local colour = difference.is(value) and style.tone(box.before, box.after) or style.shade(box.frame)

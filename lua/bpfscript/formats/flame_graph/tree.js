@@ -10,6 +10,23 @@ const ROOT = -1, BUNDLE = -2;
 /** Few enough that zooming into a bundle shows its members. */
 const BUNDLE_MEMBERS = 100;
 
+/**
+ * @param {number[]} calls  for each node of a tree: how many nodes before it its parent is, and its frame
+ * @param {number[]} rows  for each stack: its activity, its amounts before and after, and the node of its
+ *     leaf
+ * @returns {Stack[]}
+ */
+function unpackStacks(calls, rows) {
+  const unpacked = [];
+  for (let row = 0; row < rows.length; row += FIRST_FRAME + 1) {
+    const frames = [];
+    for (let node = rows[row + FIRST_FRAME]; node > 0; node -= calls[2 * node])
+      frames.push(calls[2 * node + 1]);
+    unpacked.push(rows.slice(row, row + FIRST_FRAME).concat(frames.reverse()));
+  }
+  return unpacked;
+}
+
 class Box {
   /**
    * @param {number} frame
