@@ -2,10 +2,18 @@
 
 #include <stdlib.h>
 
+static bool has_only_strings(const struct bs_sample_table *table)
+{
+    for (size_t part = 0; part < BS_TABLE_PARTS; part++)
+        if (part != BS_STRINGS && table->parts[part].count)
+            return false;
+    return true;
+}
+
 int bs_table_copy_begin(struct bs_table_copy *copy, const struct bs_sample_table *from,
                         struct bs_sample_table *to, struct bs_error *error)
 {
-    *copy = (struct bs_table_copy){.from = from, .to = to, .is_distinct = !bs_sample_table_bytes(to)};
+    *copy = (struct bs_table_copy){.from = from, .to = to, .is_distinct = has_only_strings(to)};
     for (size_t part = 0; part < BS_SAMPLES; part++) {
         copy->ids[part] = calloc(from->parts[part].count + 1, sizeof(uint32_t));
         copy->failed |= !copy->ids[part];

@@ -7,7 +7,7 @@
 struct bs_table_copy {
     const struct bs_sample_table *from;
     struct bs_sample_table *to;
-    bool is_distinct;          /* `to` has nothing else, so no copy needs to be looked up */
+    bool is_distinct;          /* `to` began with strings at most, so only they need to be looked up */
     bool failed;               /* memory ran out, and some copies are 0 */
     uint32_t *ids[BS_SAMPLES]; /* by part and id in `from`: the id in `to`, or 0 */
 };
