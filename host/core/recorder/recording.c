@@ -10,8 +10,11 @@ static const uint64_t MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND;
 static const uint64_t POLL_PERIOD = 100 * MILLISECOND;
 /* Unwinding pauses this often, so that calls, scans and new mappings do not wait for a long backlog. */
 static const uint64_t UNWINDING_TURN = 4 * MILLISECOND;
-/* Every mapping on the machine wakes us, but a sample costs far less in a batch, when the caches are warm. */
-static const uint64_t SHORTEST_BATCH = 20 * MILLISECOND;
+/*
+ * Each drain, and each mapping on the machine, wakes us. But a sample costs far less in a large batch, when
+ * the CPU's caches are warm. So samples wait for POLL_PERIOD, or until the backlog is this full.
+ */
+static const double BATCH_FULLNESS = 1.0 / 16;
 static const uint64_t SHORTEST_SEGMENT = 100 * MILLISECOND;
 
 /* With `last`, a result is longer than was asked for by at most one of so many segments. */
@@ -254,14 +257,15 @@ static int poll_sampler(struct bs_recording *recording, uint64_t now, uint64_t *
 {
     struct bs_sampler *sampler = recording->sampler;
     uint64_t horizon = bs_sampler_horizon(sampler);
-    if (now < horizon + SHORTEST_BATCH &&
-        !bs_backlog_peek(bs_sample_queue_backlog(bs_sampler_queue(sampler)))) {
+    if (!recording->is_in_batch && now < horizon + POLL_PERIOD &&
+        bs_sample_queue_fullness(bs_sampler_queue(sampler)) < BATCH_FULLNESS) {
         *due = MIN(*due, horizon + POLL_PERIOD);
         return bs_symbolizers_drain(&recording->symbolizers, error);
     }
     if (bs_sampler_drain(sampler, now, bs_kernel_now() + UNWINDING_TURN, error) < 0)
         return -1;
-    if (bs_sampler_horizon(sampler) < now)
+    recording->is_in_batch = bs_sampler_horizon(sampler) < now;
+    if (recording->is_in_batch)
         *due = now;
     return 0;
 }

@@ -31,6 +31,7 @@ struct bs_recording {
     struct bs_wall_recorder *wall; /* likewise */
     uint64_t last;
     bool is_running;
+    bool is_in_batch; /* the last turn of unwinding left some samples */
 
     struct bs_checkpoint latest;         /* the last snapshot; while running, no earlier than the start */
     struct bs_checkpoint whole_began;    /* where the first segment, or else the table, begins */

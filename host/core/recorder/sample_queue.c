@@ -127,6 +127,14 @@ struct bs_backlog *bs_sample_queue_backlog(struct bs_sample_queue *queue)
     return &queue->backlog;
 }
 
+double bs_sample_queue_fullness(struct bs_sample_queue *queue)
+{
+    pthread_mutex_lock(&queue->backlog.lock);
+    double fullness = bs_backlog_fullness(&queue->backlog);
+    pthread_mutex_unlock(&queue->backlog.lock);
+    return fullness;
+}
+
 /* The choice depends only on earlier samples. A period of 1 asks for an exact count, so it skips none. */
 static bool should_skip(struct bs_sample_queue *queue)
 {

@@ -38,6 +38,7 @@ uint64_t bs_sample_queue_collect(struct bs_sample_queue *queue);
 
 /* Of struct bs_queued_record. */
 struct bs_backlog *bs_sample_queue_backlog(struct bs_sample_queue *queue);
+double bs_sample_queue_fullness(struct bs_sample_queue *queue); /* of that, from 0 to 1 */
 
 /* Sets the counts of skipped and lost samples, and those of throttling. */
 void bs_sample_queue_count(struct bs_sample_queue *queue, uint64_t counts[BS_RECORDER_COUNTS]);
