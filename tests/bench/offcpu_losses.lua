@@ -1,0 +1,63 @@
+-- How much time an off-CPU recording with the default settings leaves under [lost], on workloads that flood it.
+local bench = require "tests.bench.support"
+local bs = require "bpfscript"
+local lists = require "bpfscript.util.lists"
+local support = require "tests.support"
+local waits = require "tests.support.waits"
+
+local SECONDS, SIGINT = 4, 2
+local path = support.folder() .. "/out.pb.gz"
+
+local function percent_lost(profile)
+  return 100 * profile:filter({ frame = { "[lost]", "[unreadable]" } }).total / profile.total
+end
+
+-- `words` gives the rest of record.lua's command line.
+local function measure(workload, words)
+  bench.limit {
+    { work = ("Time lost by `record.lua --off-cpu` of %s"):format(workload), unit = "%", target = 0.1 },
+    { work = "The same, of the blocked time", unit = "%", target = 0.1 },
+    rounds = 3,
+    measure = function()
+      support.must(lists.extend({ support.binary, "record.lua", "--off-cpu", "-o", path }, words()))
+      local profile = bs.load(path)
+      return percent_lost(profile), percent_lost(profile:filter { state = "blocked" })
+    end,
+  }
+end
+
+measure("`make -j2`", function()
+  local build = { "env", "-u", "MAKEFLAGS", "CCACHE_DISABLE=1", "make", "-j2", "BUILD=" .. support.folder() }
+  return lists.extend({ "--duration", SECONDS, "--" }, build)
+end)
+
+measure("10,000 new threads", function()
+  return lists.extend({ "--" }, waits.argv("crowd", 10000, 2000))
+end)
+
+-- PostgreSQL refuses to run as root. It listens only on a socket in its own folder.
+local function start_postgres(folder)
+  local programs = support.must({ "sh", "-c", "ls -d /usr/lib/postgresql/*/bin" }):match "([^\n]+)\n$"
+  local function as_nobody(program, ...)
+    local user = { "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", cwd = folder }
+    return lists.extend(user, { programs .. "/" .. program, ... })
+  end
+  support.must { "chown", "nobody", folder }
+  support.must(as_nobody("initdb", "--no-sync", "--username=bench", "data"))
+  local server = support.start(as_nobody("postgres", "-D", "data", "-k", folder, "-h", "", "-F"))
+  support.eventually(function()
+    return support.run({ "pg_isready", "-h", folder }).status == 0
+  end, "PostgreSQL")
+  return server
+end
+
+local folder = support.folder()
+local server = start_postgres(folder)
+local function pgbench(...)
+  return { "pgbench", "-h", folder, "-U", "bench", ... }
+end
+support.must(pgbench("-i", "postgres"))
+measure("PostgreSQL under `pgbench -c3`, with `--wakers`", function()
+  return lists.extend({ "--wakers", "-p", server.pid, "--" }, pgbench("-c3", "-T", SECONDS, "postgres"))
+end)
+server:finish(SIGINT)
