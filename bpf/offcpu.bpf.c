@@ -187,8 +187,12 @@ int BPF_PROG(bpfscript_offcpu_wake, struct task_struct *task)
     if (!totals->sample_weight && !totals->must_report && now - totals->since < controls.long_wait)
         return 0;
     struct offcpu_record *record = scratch(SCRATCH_WAKE);
-    if (!record || !has_room_for_stack())
+    if (!record)
         return 0;
+    if (!has_room_for_stack()) {
+        __sync_fetch_and_add(&report.lost_records, 1);
+        return 0;
+    }
     struct task_struct *waker = bpf_get_current_task_btf();
     start_record(record, RECORD_WAKER, totals, task, now);
     identify(&record->waker, waker);

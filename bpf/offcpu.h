@@ -58,7 +58,8 @@ struct offcpu_bucket {
     struct offcpu_sums all;
     __u64 last_at, gap;       /* when the last wait began, and the usual time between waits */
     struct offcpu_sums brief; /* the part of `all` that was below min_wait */
-    __u64 lost;               /* the part of `all` whose records did not fit in the ring */
+    __u64 lost;               /* the part of `all` in long waits whose records did not fit in the ring */
+    __u64 owed;               /* the weight of samples that found no room, which the next one takes over */
 };
 
 struct offcpu_thread {
@@ -95,7 +96,7 @@ struct offcpu_totals {
     bool in_cgroup;
     bool must_report; /* the open wait had no chance to be sampled, so it is scanned and gets a record */
     bool awaits_exec; /* its time counts only from its exec */
-    bool used, dropped, relabel_failed;
+    bool used, relabel_failed;
     bool times_wakeup; /* the scheduler's queued time is missing or wrong for the open wait */
     __u64 random;
     __u64 renamed_at; /* when the thread got `next_comm`, if `thread` does not have it yet; or 0 */
@@ -165,6 +166,7 @@ struct offcpu_controls {
     __u64 long_wait;
     __u64 scan_age;
     __u32 scan;                    /* counts the scans */
+    bool is_behind;                /* the host has no room for more user stacks */
     bool copies_nothing;           /* the scan puts off every user stack */
     __u64 started_at, snapshot_at; /* started_at is the largest number until the window opens */
     bool frozen;                   /* the window closed at snapshot_at */

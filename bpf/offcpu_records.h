@@ -87,13 +87,11 @@ static __always_inline __u64 size_of_record(const struct offcpu_record *record)
     return at_most((record->size + 7) & ~7ULL, sizeof(*record));
 }
 
-/* Stacks leave the last quarter of the ring to the small records that end waits. */
+/* Stacks leave the last quarter of the ring, and half of the backlog, to the small records that end waits. */
 static __always_inline bool has_room_for_stack(void)
 {
-    if (bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA) < settings.ring_bytes / 4 * 3)
-        return true;
-    __sync_fetch_and_add(&report.lost_records, 1);
-    return false;
+    return !controls.is_behind &&
+           bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA) < settings.ring_bytes / 4 * 3;
 }
 
 /* The host reads on a timer, and is woken early only when another eighth of the ring has filled. */

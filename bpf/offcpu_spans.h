@@ -81,9 +81,12 @@ static __always_inline void begin_wait(struct offcpu_totals *totals, struct task
         return;
     totals->must_report = !controls.sample_interval;
     totals->sample_weight = totals->must_report ? 0 : draw_sample_weight(totals, bucket, now);
-    if (totals->sample_weight && !send_begin(totals, task, now)) {
-        totals->sample_weight = 0;
-        totals->dropped = true;
+    if (totals->sample_weight) {
+        /* Whether there is room does not depend on this wait, so the next sample can stand for it. */
+        __u64 weight = at_most(bucket->owed + totals->sample_weight, MAX_WEIGHT);
+        bool is_sent = send_begin(totals, task, now);
+        totals->sample_weight = is_sent ? weight : 0;
+        bucket->owed = is_sent ? 0 : weight;
     }
     if (!totals->sample_weight && !report.stackless)
         report.stackless = true;
@@ -102,10 +105,10 @@ static __always_inline void end_wait(struct offcpu_totals *totals, struct task_s
         add_to(&bucket->brief, &end->span);
     else if (!length || !wants_stack(totals->bucket))
         return;
-    else if (totals->sample_weight || length >= controls.long_wait || totals->must_report)
+    else if (length >= controls.long_wait || totals->must_report)
         bucket->lost += send_end(totals, task, end) ? 0 : length;
-    else if (totals->dropped)
-        bucket->lost += length;
+    else if (totals->sample_weight && !send_end(totals, task, end))
+        bucket->owed += totals->sample_weight;
 }
 
 /* Returns whether the switch counts, and if so takes the seqlock. */
@@ -121,7 +124,7 @@ static __always_inline bool begin_change(struct offcpu_totals *totals, bool runs
 static __always_inline void begin_span(struct offcpu_totals *totals, __u64 now)
 {
     totals->since = now;
-    totals->sample_weight = totals->dropped = totals->must_report = 0;
+    totals->sample_weight = totals->must_report = 0;
 }
 
 /* Sets the point from which queued_time counts. */

@@ -224,7 +224,7 @@ static __noinline void reset_totals(struct offcpu_totals *totals)
 static __noinline void begin_program(struct offcpu_totals *totals, struct task_struct *task)
 {
     for (int i = 0; i < OFFCPU_BUCKETS; i++)
-        totals->buckets[i].last_at = 0;
+        totals->buckets[i].last_at = totals->buckets[i].owed = 0;
     totals->thread.first_serial = totals->thread.serial;
     identify(&totals->thread, task);
 }
@@ -294,7 +294,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     begin_program(totals, task);
     note_cgroup(totals, task);
     totals->sequence = 2;
-    totals->scanned = totals->put_off = totals->sample_weight = totals->dropped = 0;
+    totals->scanned = totals->put_off = totals->sample_weight = 0;
     totals->status = TOTALS_OPEN;
     totals->role = role;
     totals->random = (__u64)bpf_get_prandom_u32() << 32;

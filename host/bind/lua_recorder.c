@@ -146,6 +146,7 @@ static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
         [BS_COUNT_TIMED] = "timed",
         [BS_COUNT_RING] = "ring",
         [BS_COUNT_STACKS] = "stacks",
+        [BS_COUNT_UNREADABLE] = "unreadable",
         [BS_COUNT_THREADS] = "threads",
         [BS_COUNT_UNTRACKED] = "untracked",
         [BS_COUNT_UNREAD] = "unread",

@@ -48,6 +48,7 @@
 ---@field timed number  nanoseconds for which timers sampled whole CPUs
 ---@field ring number  stacks and ends of waits that found the ring full
 ---@field stacks number  long waits that ended before their user stack was read
+---@field unreadable number  waits whose user stack could not be read without waiting for their process
 ---@field threads number  ended threads whose time is known only as a sum
 ---@field untracked number  threads for which the kernel had no memory
 ---@field unread number  threads whose seqlock was still held when a snapshot gave up

@@ -23,6 +23,7 @@ enum bs_recorder_count {
 
     BS_COUNT_RING,
     BS_COUNT_STACKS,
+    BS_COUNT_UNREADABLE,
     BS_COUNT_THREADS,
     BS_COUNT_UNTRACKED,
     BS_COUNT_UNREAD,

@@ -19,6 +19,7 @@ enum bs_mark {
     BS_MARK_UNSAMPLED,
     BS_MARK_STARTING,
     BS_MARK_RUNNING,
+    BS_MARK_UNREADABLE,
     BS_MARKS
 };
 

@@ -22,19 +22,24 @@ enum {
     MANY_SAMPLES = 32,
 };
 
-static void set_scan_period(struct bs_pacing *pacing, uint64_t cost)
+static uint64_t period_for(const struct bs_pacing *pacing, uint64_t cost)
 {
     uint64_t period =
         MIN(MAX(10 * MILLISECOND, SCAN_COST_FACTOR * cost), pacing->threshold / SCANS_PER_LONG_WAIT);
-    pacing->scan_period = MAX(period, MAX(MILLISECOND, MIN_SCAN_COST_FACTOR * cost));
-    pacing->long_wait = MIN(pacing->threshold, SCANS_PER_LONG_WAIT * pacing->scan_period);
+    return MAX(period, MAX(MILLISECOND, MIN_SCAN_COST_FACTOR * cost));
+}
+
+static void set_scan_period(struct bs_pacing *pacing, uint64_t period)
+{
+    pacing->scan_period = period;
+    pacing->long_wait = MIN(pacing->threshold, SCANS_PER_LONG_WAIT * period);
 }
 
 void bs_pacing_start(struct bs_pacing *pacing, uint64_t threshold, uint64_t now)
 {
     *pacing = (struct bs_pacing){
         .threshold = threshold, .sample_interval = MIN_SAMPLE_INTERVAL, .round_began = now};
-    set_scan_period(pacing, 0);
+    set_scan_period(pacing, period_for(pacing, 0));
 }
 
 void bs_pacing_backlog(struct bs_pacing *pacing, uint64_t now)
@@ -60,6 +65,9 @@ void bs_pacing_drained(struct bs_pacing *pacing, uint64_t samples, uint64_t cost
 
 void bs_pacing_scanned(struct bs_pacing *pacing, uint64_t cost)
 {
-    /* One slow scan, which had a binary to read, must not space out the next ones. */
-    set_scan_period(pacing, MIN(cost, pacing->scan_period / MIN_SCAN_COST_FACTOR * 3 / 2));
+    uint64_t before = pacing->scan_period;
+    /* One slow scan, which had a binary to read, must not space out the next ones for long. */
+    uint64_t period = period_for(pacing, MIN(cost, before / MIN_SCAN_COST_FACTOR * 3 / 2));
+    /* Waits that began under the longer period must not turn long before a scan has seen them. */
+    set_scan_period(pacing, MAX(period, before - before / SCANS_PER_LONG_WAIT));
 }

@@ -37,7 +37,8 @@ static int fail(struct bs_error *error, const char *action)
 int bs_probes_map_ring(struct bs_probes *probes, size_t backlog_bytes, struct bs_error *error)
 {
     const struct bpf_map *map = probes->skeleton->maps.offcpu_ring;
-    probes->ring = bs_record_ring_open(bpf_map__fd(map), bpf_map__max_entries(map), backlog_bytes, error);
+    probes->ring = bs_record_ring_open(bpf_map__fd(map), bpf_map__max_entries(map), backlog_bytes,
+                                       &bs_probes_controls(probes)->is_behind, error);
     return probes->ring ? 0 : -1;
 }
 

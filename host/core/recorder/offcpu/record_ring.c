@@ -25,6 +25,7 @@ struct bs_record_ring {
     uint64_t *consumer;
     const uint64_t *producer; /* the records begin a page later */
     struct bs_backlog backlog;
+    volatile bool *is_half_full;
 };
 
 static size_t producer_bytes(const struct bs_record_ring *ring)
@@ -51,7 +52,7 @@ static int map_ring(struct bs_record_ring *ring, int map, struct bs_error *error
 }
 
 struct bs_record_ring *bs_record_ring_open(int map, size_t ring_bytes, size_t backlog_bytes,
-                                           struct bs_error *error)
+                                           volatile bool *is_half_full, struct bs_error *error)
 {
     struct bs_record_ring *ring = malloc(sizeof(*ring));
     if (!ring) {
@@ -59,6 +60,7 @@ struct bs_record_ring *bs_record_ring_open(int map, size_t ring_bytes, size_t ba
         return NULL;
     }
     *ring = (struct bs_record_ring){.wakeups = -1, .page = sysconf(_SC_PAGESIZE), .bytes = ring_bytes};
+    ring->is_half_full = is_half_full;
     bs_backlog_init(&ring->backlog, backlog_bytes);
     if (map_ring(ring, map, error) == 0)
         return ring;
@@ -109,18 +111,28 @@ static bool collect_until(struct bs_record_ring *ring, uint64_t end)
     return true;
 }
 
+/* The programs read that cache line at every switch, so it is written only when it changes. */
+static void report_fullness(struct bs_record_ring *ring)
+{
+    bool is_half_full = bs_backlog_fullness(&ring->backlog) > 0.5;
+    if (*ring->is_half_full != is_half_full)
+        *ring->is_half_full = is_half_full;
+}
+
 void bs_record_ring_collect(struct bs_record_ring *ring)
 {
     epoll_wait(ring->wakeups, &(struct epoll_event){0}, 1, 0);
     pthread_mutex_lock(&ring->backlog.lock);
     collect_until(ring, sent(ring));
+    report_fullness(ring);
     pthread_mutex_unlock(&ring->backlog.lock);
 }
 
 bool bs_record_ring_is_behind(struct bs_record_ring *ring)
 {
     pthread_mutex_lock(&ring->backlog.lock);
-    bool is_behind = bs_backlog_fullness(&ring->backlog) > 0.25 || sent(ring) - *ring->consumer > ring->bytes / 2;
+    bool is_behind =
+        bs_backlog_fullness(&ring->backlog) > 0.25 || sent(ring) - *ring->consumer > ring->bytes / 2;
     pthread_mutex_unlock(&ring->backlog.lock);
     return is_behind;
 }
@@ -144,5 +156,8 @@ int bs_record_ring_drain(struct bs_record_ring *ring, bs_record_handler handle, 
                 return -1;
         }
     }
+    pthread_mutex_lock(&backlog->lock);
+    report_fullness(ring);
+    pthread_mutex_unlock(&backlog->lock);
     return 0;
 }

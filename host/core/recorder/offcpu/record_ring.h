@@ -12,8 +12,9 @@ typedef int (*bs_record_handler)(void *context, const struct offcpu_record *reco
 
 struct bs_record_ring;
 
+/* It keeps `*is_half_full` true while the backlog is. */
 struct bs_record_ring *bs_record_ring_open(int map, size_t ring_bytes, size_t backlog_bytes,
-                                           struct bs_error *error);
+                                           volatile bool *is_half_full, struct bs_error *error);
 void bs_record_ring_close(struct bs_record_ring *ring); /* takes NULL */
 
 /* Readable when the ring is filling up. */

@@ -97,10 +97,16 @@ static int read_waker(struct bs_stack_records_reader *reader, const struct offcp
 static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
                             struct bs_wait_stacks *stacks, struct bs_error *error)
 {
+    /* A scan that starts over may send a wait again. */
+    if (record->is_unreadable && stacks->wait == record->wait)
+        return 0;
     *stacks = (struct bs_wait_stacks){.wait = record->wait};
     if (record->kernel_depth && kernel_stack(reader, record, &stacks->kernel, error) < 0)
         return -1;
-    return user_stack(reader, record, record->thread.pid, &stacks->user, error);
+    if (!record->is_unreadable)
+        return user_stack(reader, record, record->thread.pid, &stacks->user, error);
+    stacks->user = reader->threads->profile->table->marks[BS_MARK_UNREADABLE];
+    return 0;
 }
 
 int bs_stack_records_read(void *context, const struct offcpu_record *record, struct bs_error *error)

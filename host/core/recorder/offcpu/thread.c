@@ -112,10 +112,13 @@ static uint32_t user_stack_of(const struct bs_thread *thread, uint64_t wait)
 
 /* Attributes a wait to its own stack, less the part that an earlier snapshot attributed. */
 static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
-                           const struct bs_weight_key *key, uint64_t wait, struct bs_amount whole)
+                           const struct bs_weight_key *key, uint64_t wait, struct bs_amount whole,
+                           bool is_estimate)
 {
+    profile->stacks_unreadable += thread->scan.wait == wait && thread->open_wait != wait && !is_estimate &&
+                                  thread->scan.user == profile->table->marks[BS_MARK_UNREADABLE];
     struct bs_amount earlier = thread->open_wait == wait ? thread->open_attributed : (struct bs_amount){0};
-    attribute(thread, profile, key, remainder_of(whole, earlier), &whole);
+    attribute(thread, profile, key, remainder_of(whole, earlier), is_estimate ? NULL : &whole);
     thread->buckets[key->bucket].last = key->stack;
 }
 
@@ -163,21 +166,45 @@ static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profi
     bs_wall_profile_keep_wait(profile, &entry, wait);
 }
 
+/*
+ * A long wait can end before a scan has read its user stack. Unless it is to be listed singly, it borrows
+ * that of the bucket's previous long wait, if their kernel stacks are the same.
+ */
+static uint32_t user_stack_at_end(struct bs_thread *thread, struct bs_wall_profile *profile,
+                                  const struct offcpu_record *record, uint32_t kernel, bool *is_borrowed)
+{
+    __auto_type bucket = &thread->buckets[record->bucket];
+    uint64_t length = record->length.time + record->length.queued;
+    uint32_t user = user_stack_of(thread, record->wait);
+    bool is_missing = record->in_user_space && (!user || user == profile->table->marks[BS_MARK_UNREADABLE]);
+    *is_borrowed = is_missing && bucket->long_user && bucket->long_kernel == kernel &&
+                   length < profile->threshold && thread->split_wait != record->wait;
+    if (*is_borrowed)
+        return bucket->long_user;
+    if (is_missing && !user) {
+        profile->stacks_missed++;
+        return profile->table->marks[BS_MARK_LOST];
+    }
+    /* Half, so that waits of about that length are not all on the wrong side of it. */
+    if (!is_missing && length >= record->long_wait / 2) {
+        bucket->long_kernel = kernel;
+        bucket->long_user = user;
+    }
+    return user;
+}
+
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
                         const struct offcpu_record *record, uint32_t kernel)
 {
-    uint32_t user = user_stack_of(thread, record->wait);
-    if (!user && record->in_user_space) {
-        user = profile->table->marks[BS_MARK_LOST];
-        profile->stacks_missed++;
-    }
+    bool is_borrowed;
+    uint32_t user = user_stack_at_end(thread, profile, record, kernel, &is_borrowed);
     struct bs_weight_key key = {.stack = bs_stack_table_join(profile->table, user, kernel),
                                 .bucket = record->bucket};
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
 
     struct bs_amount whole = amount_of(&record->length);
-    attribute_wait(thread, profile, &key, record->wait, whole);
+    attribute_wait(thread, profile, &key, record->wait, whole, is_borrowed);
     struct off_cpu_span span = {record->wait,
                                 whole,
                                 record->time,
@@ -240,7 +267,7 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
         attribute(thread, profile, &key, remainder_of(whole, earlier), &whole);
     } else if (thread->scan.wait == totals->sequence) {
         key.stack = bs_stack_table_join(profile->table, user, thread->scan.kernel);
-        attribute_wait(thread, profile, &key, totals->sequence, whole);
+        attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_if_long(thread, profile, &key,
                      (struct off_cpu_span){totals->sequence, whole, totals->until, .began_earlier = clipped,
@@ -350,8 +377,11 @@ void bs_thread_carry_over(struct bs_thread *thread, struct bs_table_copy *copy)
     copy_stack(&thread->scan.user, copy);
     copy_stack(&thread->scan.kernel, copy);
     copy_waker(&thread->waker, copy);
-    for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++)
+    for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++) {
         copy_stack(&thread->buckets[bucket].last, copy);
+        copy_stack(&thread->buckets[bucket].long_kernel, copy);
+        copy_stack(&thread->buckets[bucket].long_user, copy);
+    }
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next) {
         copy_stack(&weight->key.stack, copy);
         copy_waker(&weight->key.waker, copy);

@@ -41,6 +41,7 @@ struct bs_thread {
         struct offcpu_sums brief;
         uint64_t lost;
         uint32_t last;
+        uint32_t long_kernel, long_user; /* of its latest long wait that had a user stack */
     } buckets[OFFCPU_BUCKETS];
 };
 

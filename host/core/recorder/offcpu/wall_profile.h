@@ -57,7 +57,7 @@ struct bs_wall_profile {
     bool in_snapshot;
     uint64_t snapshot_at;
 
-    uint64_t stacks_missed, waits_dropped;
+    uint64_t stacks_missed, stacks_unreadable, waits_dropped;
 };
 
 /* Fills a zeroed profile, but for `table` and `cgroups`, which are the caller's. */

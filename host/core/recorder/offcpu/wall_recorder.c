@@ -266,6 +266,7 @@ void bs_wall_recorder_count(const struct bs_wall_recorder *recorder, uint64_t co
     volatile struct offcpu_report *report = bs_probes_report(recorder->probes);
     counts[BS_COUNT_RING] = report->lost_records;
     counts[BS_COUNT_STACKS] = recorder->profile.stacks_missed;
+    counts[BS_COUNT_UNREADABLE] = recorder->profile.stacks_unreadable;
     counts[BS_COUNT_THREADS] = report->lost_threads;
     counts[BS_COUNT_UNTRACKED] = report->untracked;
     counts[BS_COUNT_UNREAD] = recorder->unread;

@@ -28,6 +28,11 @@ local OTHER_LOSSES = {
     "stalled in a switch during a read; that time is missing until a later read",
     gap = true,
   },
+  {
+    "unreadable",
+    "wait",
+    "got [unreadable] for a user stack, because the process's memory was locked or could not be paged in",
+  },
   { "switches", "switch event", "went unseen, and that time is under the state before" },
   { "mappings", "mapping record", "went unseen, so some frames may lack names" },
   {
