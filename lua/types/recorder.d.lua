@@ -46,7 +46,7 @@
 ---@field throttles number  times that the kernel paused sampling on a busy CPU
 ---@field paused number  nanoseconds for which it did so on idle ones
 ---@field timed number  nanoseconds for which timers sampled whole CPUs
----@field ring number  stacks and ends of waits that found the ring full
+---@field ring number  stacks of wakers and ends of waits that found the ring full
 ---@field stacks number  long waits that ended before their user stack was read
 ---@field unreadable number  waits whose user stack could not be read without waiting for their process
 ---@field threads number  ended threads whose time is known only as a sum

@@ -37,8 +37,8 @@ describe("a recording", function()
     local calm = waits.open({ pid = waits.start("sleepers").pid }):run(0.1)
     assert.same({ true, {} }, { calm.complete, calm.warnings })
 
-    local players = waits.ready(support.start { support.workload "pingpong", "forever" })
-    local session = waits.open({ pid = players.pid, memory = 2 ^ 20 }):start()
+    local napper = waits.ready(support.start(waits.argv "mixed"))
+    local session = waits.open({ pid = napper.pid, memory = 2 ^ 20, threshold = "1ms" }):start()
     local pause = 0.1
     support.eventually(function()
       pause = 2 * pause

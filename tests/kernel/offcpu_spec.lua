@@ -139,8 +139,22 @@ describe("bs.offcpu", function()
     assert.is_nil(profile.lost.threads)
   end)
 
-  it("keeps the totals when the ring is full", function()
-    local session = waits.open({ pid = players().pid, memory = 2 ^ 20 }):start()
+  it("divides short waits that find the ring full among the other samples", function()
+    local hot = support.start(waits.argv("hot", 1000000000, 0))
+    local session = waits.open({ pid = hot.pid, memory = 2 ^ 20 }):start()
+    support.eventually(function()
+      return total(session:read(), { frame = "short_nap" }) > 0
+    end, "a nap")
+    session:take()
+    -- The ring holds a few dozen stacks at most.
+    support.stopped_during "sleep 0.5"
+    local naps = session:take():filter { state = "sleeping" }
+    waits.at_least(0.5 * naps.total, naps, { frame = "short_nap" })
+  end)
+
+  it("keeps the totals when long waits find the ring full", function()
+    local napper = waits.ready(support.start(waits.argv "mixed"))
+    local session = waits.open({ pid = napper.pid, memory = 2 ^ 20, threshold = "1ms" }):start()
     local pause = 0.1
     support.eventually(function()
       pause = 2 * pause
@@ -148,7 +162,7 @@ describe("bs.offcpu", function()
       return session:read().lost.ring
     end, "the ring to fill")
     local profile = session:stop():read()
-    waits.add_up(profile, 2)
+    waits.add_up(profile, 1)
     assert.is_true(profile.lost.ring > 0)
     waits.at_least(1, profile, { frame = "[lost]" })
   end)
