@@ -93,4 +93,28 @@ function example_profiles.large(count)
   return profile:finish()
 end
 
+-- `count` stacks, 40 to 100 deep, nearly all distinct. Each differs from a recent one in up to 5 inner frames.
+function example_profiles.branching(count)
+  local profile, frames, recent = builder.new(), {}, {}
+  for index = 1, 20000 do
+    frames[index] =
+      { name = "pass_" .. index, kind = "user", address = ("0x%x"):format(0x400000 + index * 16) }
+  end
+  for index = 1, 500 do
+    recent[index] = table.move(frames, index % 20 * 100 + 1, index % 20 * 100 + 70, 1, {})
+  end
+  math.randomseed(1)
+  for _ = 1, count do
+    local stack = recent[math.random(#recent)]
+    for _ = 1, math.min(math.random(5), #stack - 39) do
+      stack[#stack] = nil
+    end
+    for _ = 1, math.min(math.random(5), 100 - #stack) do
+      stack[#stack + 1] = frames[math.random(#frames)]
+    end
+    profile:add { stack = stack, comm = "cc1plus", state = "running", total = 1e6 }
+  end
+  return profile:finish()
+end
+
 return example_profiles

@@ -123,7 +123,8 @@ uint32_t bs_id_set_find(struct bs_id_set *set, struct bs_id_shape shape, const v
     return *slot_of(set, shape, key, hash_of(key, shape.key_size)) & (set->slot_count - 1);
 }
 
-uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
+__attribute__((always_inline)) static inline uint32_t intern(struct bs_id_set *set, struct bs_id_shape shape,
+                                                             const void *key)
 {
     if (!has_index(set) && !update_index(set, shape))
         return 0;
@@ -145,6 +146,13 @@ void bs_id_set_prefetch(const struct bs_id_set *set, struct bs_id_shape shape, c
 {
     if (set->slots)
         __builtin_prefetch(&set->slots[hash_of(key, shape.key_size) & (set->slot_count - 1)]);
+}
+
+uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
+{
+    /* Nearly all calls are for stacks, and with a constant shape the compiler leaves out every loop. */
+    static const struct bs_id_shape ONE_WORD = {sizeof(uint64_t), sizeof(uint64_t)};
+    return shape.item_size == ONE_WORD.item_size ? intern(set, ONE_WORD, key) : intern(set, shape, key);
 }
 
 size_t bs_id_set_bytes(const struct bs_id_set *set, struct bs_id_shape shape)

@@ -70,6 +70,13 @@ struct bs_wire_field {
 
 static inline bool bs_wire_read_varint(struct bs_wire *wire, uint64_t *value)
 {
+    /* Ids of one and two bytes come in no order, so a branch between them would be mispredicted. */
+    if (wire->end - wire->at >= 2 && (wire->at[0] & wire->at[1]) < 0x80) {
+        unsigned is_long = wire->at[0] >> 7;
+        *value = (wire->at[0] & 0x7f) | (wire->at[1] << 7 & -is_long);
+        wire->at += 1 + is_long;
+        return true;
+    }
     *value = 0;
     for (unsigned shift = 0; wire->at < wire->end && shift < 64; shift += 7) {
         uint8_t byte = *wire->at++;

@@ -121,20 +121,17 @@ end
 ---@return integer omitted
 local function changes_by_stacks(self, by, count)
   local divisors = difference.divisors(self)
-  local function row_of(grouping, id)
+  local function fill_figures(row, grouping, id)
     local after, samples_after = grouping:sums(id)
     local before, samples_before = grouping:before(id)
-    return with_change {
-      before = before / divisors.before,
-      after = after / divisors.after,
-      samples_before = samples_before,
-      samples_after = samples_after,
-    }
+    row.before, row.after = before / divisors.before, after / divisors.after
+    row.samples_before, row.samples_after = samples_before, samples_after
+    with_change(row)
   end
   return stack_groups.rows(
     difference.both_sides(self),
     by,
-    { count = count, divisors = divisors, row_of = row_of }
+    { count = count, divisors = divisors, fill_figures = fill_figures }
   )
 end
 

@@ -160,18 +160,17 @@ local function largest(profile, by, count)
     local list = rows.first(all, count, larger)
     return list, #all - #list
   end
-  local function row_of(grouping, id)
-    local group = stack_groups.figures(grouping, id)
+  local function fill_figures(group, grouping, id)
+    stack_groups.fill_figures(group, grouping, id)
     group.share = model.share(group.total, profile.total)
     if by == "frame" then
       group.self = select(5, grouping:sums(id))
     end
-    return group
   end
   return stack_groups.rows(
     tables.summed(profile),
     by --[[@as core.StackKey]],
-    { count = count, row_of = row_of }
+    { count = count, fill_figures = fill_figures }
   )
 end
 

@@ -8,8 +8,8 @@ local rows = require "bpfscript.profile.rows"
 
 local stack_groups = {}
 
--- The keys and stacks of a million rows would take most of a gigabyte, so later rows get theirs when they are read.
-local WHOLE_ROWS = 10000
+-- A million rows with their keys and stacks would take a gigabyte, so those of a longer list are filled when read.
+local MOST_WHOLE_ROWS = 100000
 
 ---@class bs.StackGroupOptions
 ---@field label_key? fun(labels: core.LabelSums): string|false|nil  a further key; samples without one are left out
@@ -53,12 +53,13 @@ function stack_groups.largest(grouping, count, keeps_order)
   return grouping:largest(math.min(rows.check_count(count or grouping:size()), grouping:size()), keeps_order)
 end
 
+---Gives a group all its figures but its share.
+---@param group table
 ---@param grouping core.Grouping
 ---@param id integer
----@return bs.Group  without its key and share
-function stack_groups.figures(grouping, id)
+function stack_groups.fill_figures(group, grouping, id)
   local total, count, longest, estimated = grouping:sums(id)
-  local group = { total = total, share = 0, samples = count }
+  group.total, group.samples = total, count
   -- Even a nil takes a slot, and there can be a million rows.
   if longest ~= 0 then
     group.longest = longest
@@ -66,61 +67,77 @@ function stack_groups.figures(grouping, id)
   if estimated then
     group.estimated = true
   end
-  return group
 end
 
----The metatable of the rows that have no key and stack yet.
----@class bs.UnfilledRows
+---@alias bs.FillFigures fun(row: table, grouping: core.Grouping, id: integer)
+
+---What fills the rows of one list. It is also the metatable of those that are not whole yet.
+---@class bs.RowSource
 ---@field samples core.SampleTable
+---@field grouping core.Grouping
+---@field by core.StackKey
+---@field fill_figures bs.FillFigures
 ---@field frames table
----@field sample_ids table<table, integer>  by row
+---@field ids? table<table, integer>  by row; negated once it has its figures
 
 ---@param row table
----@param source bs.UnfilledRows
----@param sample_id integer
-local function give_stack(row, source, sample_id)
-  row.stack = model.frames(source.samples:sample(sample_id, source.frames))
-  row.key = model.stack_key(row.stack)
+---@param source bs.RowSource
+---@param id integer
+local function fill_key(row, source, id)
+  local sample, frame = source.grouping:origin(id)
+  if source.by == "stack" then
+    row.stack = model.frames(source.samples:sample(sample, source.frames))
+    row.key = model.stack_key(row.stack)
+  else
+    row.key = source.grouping:text(id)
+  end
+  if source.by == "line" and frame then
+    row.source = source.samples:frame(frame).source
+  end
 end
 
 ---@param row table
 ---@param field string
 ---@return any
 local function fill_when_read(row, field)
-  if field == "key" or field == "stack" then
-    local source = getmetatable(row)
-    give_stack(setmetatable(row, nil), source, source.sample_ids[row])
-    return row[field]
+  local source = getmetatable(row)
+  local id = source.ids[row]
+  if id > 0 then
+    source.ids[row] = -id
+    source.fill_figures(row, source.grouping, id)
   end
+  if field == "key" or field == "stack" then
+    fill_key(setmetatable(row, nil), source, math.abs(id))
+  end
+  return rawget(row, field)
 end
 
 ---@param samples core.SampleTable
 ---@param by core.StackKey  one of Profile:group's
----@param how { count: integer?, divisors: table?, row_of: fun(grouping: core.Grouping, id: integer): table }
----@return table[] list  the largest first: what `row_of` gives, with its key
+---@param how { count: integer?, divisors: table?, fill_figures: bs.FillFigures }
+---@return table[] list  the largest first
 ---@return integer omitted
 function stack_groups.rows(samples, by, how)
   local grouping = stack_groups.new(samples, by, { divisors = how.divisors })
   -- Stacks of equal weight stay in the profile's order: there are many, and their keys are slow to compare.
-  local ids = stack_groups.largest(grouping, how.count, by == "stack" and not how.divisors)
-  local list, sample_ids =
-    new_table(#ids, 0), new_table(0, by == "stack" and math.max(#ids - WHOLE_ROWS, 0) or 0)
-  local unfilled = { __index = fill_when_read, samples = samples, frames = {}, sample_ids = sample_ids }
-  for index, id in ipairs(ids) do
-    local row, sample_id, frame = how.row_of(grouping, id), grouping:origin(id)
-    if by ~= "stack" then
-      row.key = grouping:text(id)
-    elseif index <= WHOLE_ROWS then
-      give_stack(row, unfilled, sample_id)
-    else
-      sample_ids[setmetatable(row, unfilled)] = sample_id
-    end
-    if by == "line" and frame then
-      row.source = samples:frame(frame).source
-    end
-    list[index] = row
-  end
+  local list = stack_groups.largest(grouping, how.count, by == "stack" and not how.divisors) --[=[@as any[]]=]
   local omitted = grouping:size() - #list
+  local source =
+    { samples = samples, grouping = grouping, by = by, fill_figures = how.fill_figures, frames = {} }
+  if by == "stack" and #list > MOST_WHOLE_ROWS then
+    source.__index, source.ids = fill_when_read, new_table(0, #list)
+    for index, id in ipairs(list) do
+      list[index] = setmetatable({}, source)
+      source.ids[list[index]] = id
+    end
+    grouping:leave_open()
+    return list, omitted
+  end
+  for index, id in ipairs(list) do
+    list[index] = {}
+    how.fill_figures(list[index], grouping, id)
+    fill_key(list[index], source, id)
+  end
   grouping:close()
   return list, omitted
 end

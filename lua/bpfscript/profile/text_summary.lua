@@ -131,8 +131,8 @@ local function largest(profile, section, count)
   local samples = tables.summed(profile)
   local grouping = stack_groups.new(samples, "brief", { label_key = label_key })
   local shown = lists.map(stack_groups.largest(grouping, count), function(id)
-    local row = stack_groups.figures(grouping, id) --[[@as bs.SummaryRow]]
-    row.example = samples:sample(grouping:origin(id), {})
+    local row = { example = samples:sample(grouping:origin(id), {}) }
+    stack_groups.fill_figures(row, grouping, id)
     row.woken = section == "waiting" and main_waker(grouping:members(id), row.total) or nil
     return row
   end)
