@@ -8,6 +8,12 @@ local SIGTERM = 15
 -- `nap NAME` sleeps, and leaves its id in that file. It starts no process, which would count as a descendant.
 local NAP = [[echo $$ >$1; exec sleep 600]]
 
+-- Tells a process from a later one with the same id.
+local function start_time(id)
+  local stat = require("bpfscript.system.sysfs").read(("/proc/%d/stat"):format(id)) or ""
+  return stat:match("^.*%) %S" .. (" %S+"):rep(18) .. " (%d+)")
+end
+
 -- Starts `script` in a new folder, and gives the ids of the naps once they have all begun.
 local function start(launch, script, names)
   local folder, ids = support.folder(), {}
@@ -18,9 +24,9 @@ local function start(launch, script, names)
     local id = support.eventually(function()
       return support.exists(path) and tonumber(support.read(path))
     end, name)
-    local start_time = tasks.start_time(id)
+    local began = start_time(id)
     support.defer(function()
-      return tasks.start_time(id) == start_time and support.run { "kill", "-9", id }
+      return began and start_time(id) == began and support.run { "kill", "-9", id }
     end)
     ids[name] = id
   end
@@ -34,7 +40,7 @@ end
 local function survivors(ids)
   local found = {}
   for name, id in pairs(ids) do
-    found[name] = tasks.start_time(id) and true
+    found[name] = tasks.process_of_living(id) and true
   end
   return found
 end

@@ -284,7 +284,7 @@ describe("stat.lua's output #portable", function()
     local result = support.run { "sh", "-c", reader, "sh", unpack(words) }
     assert.equal(2, select(2, result.stdout:gsub("\n", "")))
     local pid = tonumber(support.read(file))
-    local alive = tasks.start_time(pid)
+    local alive = tasks.process_of_living(pid)
     if alive then
       support.run { "kill", pid }
     end

@@ -6,7 +6,7 @@
 
 local buffer = require "string.buffer"
 local check = require "bpfscript.util.check"
-local files = require "bpfscript.core.files"
+local errors = require "bpfscript.util.errors"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
@@ -38,8 +38,9 @@ local NO_STACK = { { name = model.NONE, kind = "marker" } }
 ---@field range? bs.PerfRange
 
 ---@param data string.buffer
+---@param readers core.Readers
 ---@return table<bs.Frame, bs.PerfAddress>
-local function frame_addresses(data)
+local function frame_addresses(data, readers)
   local symbols = 0
   local made_up = model.memo(function(name)
     local address = ("0xffffe000%08x"):format(symbols * SYMBOL_LENGTH)
@@ -49,8 +50,7 @@ local function frame_addresses(data)
   end)
   local ranges = model.memo(function(mapping)
     local start, limit = tonumber(mapping.start), tonumber(mapping.limit)
-    local status = mapping.path:find "^/[^%z]*$" and files.status(mapping.path)
-    if not (status and status.type == "file" and start and limit) then
+    if not (start and limit and mapping.path:find "^/[^%z]*$" and readers:is_file(mapping.path)) then
       return false
     end
     return start < limit and limit < 2 ^ 53 and { start = start, limit = limit }
@@ -119,9 +119,10 @@ local function announce_mapping(data, thread, place)
 end
 
 ---@param data string.buffer
+---@param readers core.Readers
 ---@return fun(stack: bs.Frame[], thread: bs.PerfKnownThread): string, integer  a call chain, and its leaf's mode
-local function chain_maker(data)
-  local places, chain = frame_addresses(data), buffer.new()
+local function chain_maker(data, readers)
+  local places, chain = frame_addresses(data, readers), buffer.new()
   return function(stack, thread)
     local mode, inner
     stack = stack[1] and stack or NO_STACK
@@ -212,13 +213,12 @@ local function each_part(profile, write)
 end
 
 ---@param profile bs.Profile
----@param options table
 ---@param put bs.PutBytes
-function perf_data.write(profile, options, put)
-  check.options(options, {}, "the format perf")
+---@param readers core.Readers
+local function write(profile, put, readers)
   local data = buffer.new()
   local cgroup_count, written, rounded_off = 0, 0, 0
-  local thread_of, chain_of = thread_finder(data), chain_maker(data)
+  local thread_of, chain_of = thread_finder(data), chain_maker(data, readers)
   local events, numbers = events_of(profile)
   local has_cgroups = lists.filter(tables.by_labels(profile), function(sample)
     return sample.cgroup
@@ -253,6 +253,20 @@ function perf_data.write(profile, options, put)
   end)
   events[1] = events[1] or { name = "offcpu-time", config = BPF_OUTPUT }
   put(perf_records.file(data:tostring(), { events = events, host = profile.host, has_cgroups = has_cgroups }))
+end
+
+---@param profile bs.Profile
+---@param options table
+---@param put bs.PutBytes
+function perf_data.write(profile, options, put)
+  check.options(options, {}, "the format perf")
+  -- A binary may be on a file system that does not answer.
+  local readers = require("bpfscript.core.readers").open()
+  errors.finally(function()
+    write(profile, put, readers)
+  end, function()
+    readers:close()
+  end)
 end
 
 return perf_data

@@ -26,7 +26,7 @@ local THREAD_CHECK_SECONDS = 0.1
 ---@field cpus integer[]  where to measure: every online CPU unless `some_cpus`
 ---@field some_cpus boolean
 ---@field package watches table<integer, core.Descriptor>  the processes that still run, by pidfd
----@field package start_times table<integer, string>  by tid, of the threads that still run
+---@field package living table<integer, integer>  the pids, by tid, of the threads that still run
 local Targets = {}
 Targets.__index = Targets
 
@@ -74,12 +74,12 @@ function Targets:finished()
     self.watches[pidfd]:close()
     self.watches[pidfd] = nil
   end
-  for tid, start_time in pairs(self.start_times) do
-    if tasks.start_time(tid) ~= start_time then
-      self.start_times[tid] = nil
+  for tid, pid in pairs(self.living) do
+    if tasks.process_of_living(tid) ~= pid then
+      self.living[tid] = nil
     end
   end
-  return not next(self.watches) and not next(self.start_times)
+  return not next(self.watches) and not next(self.living)
 end
 
 ---For a collector's `poll`: what may change the answer of `finished`.
@@ -91,7 +91,7 @@ function Targets:poll()
   if not self:finished() then
     descriptors[1] = next(self.watches)
   end
-  if next(self.start_times) then
+  if next(self.living) then
     due = wait.now() + THREAD_CHECK_SECONDS
   end
   return descriptors, due
@@ -152,7 +152,7 @@ local function add_tasks(self, options)
     self.watches[pidfd] = watch
   end
   for _, tid in ipairs(self.tids) do
-    self.start_times[tid] = tasks.start_time(tid)
+    self.living[tid] = tasks.process_of_living(tid)
   end
   local parts = {}
   if self.pids[1] then
@@ -183,7 +183,7 @@ end
 ---@param options table  whose types `session.schema` has checked
 ---@return bs.Targets
 function targets.open(options)
-  local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, start_times = {} }, Targets)
+  local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, living = {} }, Targets)
   self.command = options.child
   self.cpus = cpus.select(options.cpus or "all")
   self.some_cpus = options.cpus ~= nil and #self.cpus < #cpus.online()

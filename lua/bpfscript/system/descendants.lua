@@ -24,7 +24,7 @@ local LEAST_MARK = 2 ^ 52
 
 ---@class bs.Descendants
 ---@field members bs.Descendant[]  parents first
----@field package known table<string, boolean>  by key, the command included
+---@field package pidfds table<string, integer>  of the members and the command, by their ids in /proc
 ---@field package sessions table<string, boolean>  ours and the command's
 ---@field package marks table<number, boolean>  the command's, and those of commands that a member measures
 ---@field package depth integer  of our PID namespace in /proc's, from 1
@@ -42,9 +42,19 @@ local function mark_of(id)
   end
 end
 
+---While a process has not ended, no other can have had its id.
+---@param self bs.Descendants
+---@param id string
+---@return boolean
+local function is_known(self, id)
+  local pidfd = self.pidfds[id]
+  return pidfd ~= nil and not poll({ pidfd }, 0)[pidfd]
+end
+
 ---@param self bs.Descendants
 ---@param entry bs.ProcessEntry
-local function add(self, entry)
+---@param mark number?  that was read of it
+local function add(self, entry, mark)
   local pid = namespaces.pids_of(entry.id)[self.depth]
   local owner, pidfd
   errors.try(function()
@@ -55,23 +65,27 @@ local function add(self, entry)
   if not (owner and pidfd) then
     return
   end
-  -- The descriptor is of the process that was listed only if that is still there.
+  -- The id may have passed to another process since it was listed, so this one must belong too.
   local again = tasks.process(entry.id)
-  if again and again.key == entry.key and self.sessions[again.session] and not poll({ pidfd }, 0)[pidfd] then
-    self.known[entry.key] = true
+  local belongs = again
+    and self.sessions[again.session]
+    and mark_of(entry.id) == mark
+    and (self.marks[mark] or again.parent == entry.parent)
+  if belongs and not poll({ pidfd }, 0)[pidfd] then
+    self.pidfds[entry.id] = pidfd
     self.members[#self.members + 1] = { owner = owner, pidfd = pidfd }
   else
     owner:close()
   end
 end
 
----A mark that we have too came from above us, so our siblings have it. The id must not have been reused either.
+---A mark that we have too came from above us, so our siblings have it.
 ---@param self bs.Descendants
 ---@param entry bs.ProcessEntry
 ---@param mark number  that was just read of it
 ---@return boolean
 local function is_members_own(self, entry, mark)
-  return self.known[entry.key] and mark ~= mark_of "self" and (tasks.process(entry.id) or {}).key == entry.key
+  return is_known(self, entry.id) and mark ~= mark_of "self"
 end
 
 ---Adds those that are not yet members: the children of members, and orphans that have a member's mark.
@@ -86,9 +100,10 @@ function Descendants:find()
   local has_new_mark
   local function visit(entry, belongs)
     local mark = mark_of(entry.id)
-    belongs = belongs or self.known[entry.key] or self.marks[mark]
-    if belongs and not self.known[entry.key] then
-      add(self, entry)
+    local was_known = is_known(self, entry.id)
+    belongs = belongs or was_known or self.marks[mark]
+    if belongs and not was_known then
+      add(self, entry, mark)
     end
     if mark and not self.marks[mark] and is_members_own(self, entry, mark) then
       self.marks[mark] = true
@@ -171,12 +186,12 @@ end
 ---@return bs.Descendants  with no members yet
 function descendants.of(pidfd, mark)
   local self =
-    setmetatable({ members = {}, known = {}, sessions = {}, marks = { [mark] = true } }, Descendants)
+    setmetatable({ members = {}, pidfds = {}, sessions = {}, marks = { [mark] = true } }, Descendants)
   self.depth = #namespaces.pids_of "self"
   local id = (sysfs.read("/proc/self/fdinfo/" .. pidfd) or ""):match "\nPid:%s*(%d+)"
   local command, own = id and tasks.process(id), tasks.process "self"
   if command and own then
-    self.known[command.key] = true
+    self.pidfds[command.id] = pidfd
     self.sessions = lists.set { command.session, own.session }
   end
   return self

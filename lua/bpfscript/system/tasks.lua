@@ -1,5 +1,7 @@
 -- Reads processes and threads from /proc. Any of them can end at any moment.
+-- It goes by `status` and `comm`, since a process that is stuck in an exec blocks those who read its `stat`.
 
+local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local sysfs = require "bpfscript.system.sysfs"
 
@@ -15,7 +17,6 @@ local tasks = {}
 ---@field id string
 ---@field parent string
 ---@field session string
----@field key string  no other process ever has it
 
 ---@param folder string
 ---@return integer[]
@@ -38,10 +39,16 @@ function tasks.comm(tid)
   return (sysfs.read(("/proc/%d/task/%d/comm"):format(tid, tid)))
 end
 
+---@param id integer|string
+---@return string  empty if the task is gone
+local function status_of(id)
+  return sysfs.read(("/proc/%s/status"):format(id)) or ""
+end
+
 ---@param tid integer
 ---@return bs.Thread?
 function tasks.thread(tid)
-  local pid = (sysfs.read(("/proc/%d/status"):format(tid)) or ""):match "\nTgid:%s*(%d+)"
+  local pid = status_of(tid):match "\nTgid:%s*(%d+)"
   local comm = tasks.comm(tid)
   return pid and comm and { pid = tonumber(pid), tid = tid, comm = comm }
 end
@@ -55,20 +62,18 @@ function tasks.threads(pid)
   end)
 end
 
----Tells a thread from a later one with the same id.
 ---@param tid integer
----@return string? ticks  nil once it has ended
-function tasks.start_time(tid)
-  local stat = sysfs.read(("/proc/%d/task/%d/stat"):format(tid, tid)) or ""
-  return stat:match("^.*%) [^ZX]" .. (" %S+"):rep(18) .. " (%d+)")
+---@return integer? pid  nil once the thread has ended
+function tasks.process_of_living(tid)
+  return tonumber(status_of(tid):match "\nState:%s*[^%sZX].-\nTgid:%s*(%d+)" or "")
 end
 
 ---@param id string  the name of its folder in /proc
 ---@return bs.ProcessEntry?
 function tasks.process(id)
-  local stat = sysfs.read(("/proc/%s/stat"):format(id)) or ""
-  local parent, session, start_time = stat:match("^.*%) %S (%d+) %S+ (%d+)" .. (" %S+"):rep(15) .. " (%d+)")
-  return parent and { id = id, parent = parent, session = session, key = id .. " " .. start_time }
+  local status = status_of(id)
+  local parent = status:match "\nPPid:%s*(%d+)"
+  return parent and { id = id, parent = parent, session = status:match "\nNSsid:%s*(%d+)" or "0" }
 end
 
 ---@return bs.ProcessEntry[]
@@ -105,6 +110,20 @@ function tasks.with_descendants(pids)
     end
   end
   return found
+end
+
+---Opening a perf event on one of these would block, as reading its `stat` does.
+---@param pids integer[]
+---@return integer[]
+function tasks.stuck_in_exec(pids)
+  local readers = require("bpfscript.core.readers").open()
+  return errors.finally(function()
+    return lists.filter(pids, function(pid)
+      return readers:blocks(("/proc/%d/task/%d/stat"):format(pid, pid))
+    end)
+  end, function()
+    readers:close()
+  end)
 end
 
 return tasks

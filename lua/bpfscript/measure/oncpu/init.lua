@@ -168,6 +168,7 @@ function Collector:result(totals, window, request)
   local amount = { total = result.total, is_time = self.sampler.is_clock }
   local samples
   record:note(self.sampler.frequency_note)
+  record:warn_of_gap(self.sampler.warning)
   if self.programs then
     samples = samples_of_programs(self, result)
     -- A sample without a stack cannot be placed in a program, so the profile has no [lost].

@@ -271,6 +271,7 @@ function Sample:report(health, found)
   for index, of_column in ipairs(health) do
     local own = self.sampled[index].sampler --[[@as bs.Sampler]]
     found:note(own.frequency_note)
+    found:warn_of_gap(own.warning)
     if of_column.counts then
       found:warn(loss_causes.unread_samples(of_column.counts, own.advice))
       loss_causes.of_samples(of_column.counts, own.advice, found)

@@ -26,6 +26,7 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field samples_a_second number  that any code should get; 0 for events that code may not cause
 ---@field advice string  how to get fewer samples
 ---@field frequency_note? string
+---@field warning? string  of targets that are left out
 ---@field new_cpus fun(): table<integer, boolean>  since the last call
 
 ---@param cgroup bs.Cgroup
@@ -71,6 +72,22 @@ local function places_of_threads(pids, tids)
   return places
 end
 
+---@param places table[]  of threads
+---@return table[] places
+---@return string? warning
+local function without_stuck(places)
+  local stuck = tasks.stuck_in_exec(lists.unique(lists.map(places, function(place)
+    return place.pid
+  end)))
+  local is_stuck = lists.set(stuck)
+  local others = lists.filter(places, function(place)
+    return not is_stuck[place.pid]
+  end)
+  local format = "%s stuck in an exec, and could not be sampled: %s"
+  return others,
+    stuck[1] and format:format(stuck[2] and "processes were" or "a process was", table.concat(stuck, ", "))
+end
+
 ---A filter on a tracepoint would drop the events of other listeners too, and an exact count must miss none.
 ---@param handle core.Recorder
 ---@param event bs.Event
@@ -93,18 +110,19 @@ end
 ---@param events bs.Event[]
 ---@param targets bs.Targets
 ---@param options bs.RecorderOptions|{ program: any }
+---@return string? warning
 local function attach(handle, events, targets, options)
   local only_threads, pids = options.inherit == false, targets.pids
   if pids[1] and not only_threads and recorder.held_pid(targets) == 0 then
     pids = tasks.with_descendants(pids)
   end
-  local places
+  local places, warning
   if targets.kind ~= "tasks" then
     places = places_of_cgroups(targets)
   elseif choose_in_kernel(handle, events[1], targets, options) then
     places = { { tid = ANY } }
   else
-    places = places_of_threads(pids, targets.tids)
+    places, warning = without_stuck(places_of_threads(pids, targets.tids))
   end
   for _, event in ipairs(events) do
     for _, cpu in ipairs(cpus.within(hotplug.cpus(targets), event.cpus)) do
@@ -117,6 +135,7 @@ local function attach(handle, events, targets, options)
   for _, pid in ipairs(lists.unique(lists.extend(recorder.followed(targets), pids))) do
     handle:follow(pid)
   end
+  return warning
 end
 
 ---@param events bs.Event[]  one, or the same one on several PMUs
@@ -147,7 +166,7 @@ function sampler.open(events, targets, chosen, options)
     memory = DEFAULT_MEMORY,
     threads = not options.program,
   })
-  errors.closing_on_failure(handle, attach, handle, events, targets, options)
+  local warning = errors.closing_on_failure(handle, attach, handle, events, targets, options)
   local samples_a_second = 0
   if granted and STEADY[events[1].generic] then
     samples_a_second = granted
@@ -162,6 +181,7 @@ function sampler.open(events, targets, chosen, options)
     samples_a_second = samples_a_second,
     advice = chosen.period and "lengthen the period" or "lower the frequency",
     frequency_note = frequency_note,
+    warning = warning,
     new_cpus = new_cpus,
   }
 end

@@ -1,0 +1,222 @@
+-- Processes and file systems that do not answer. A stall ends only when a spec ends it, so whatever finishes
+-- before that did not wait for it.
+local bs = require "bpfscript"
+local stacks = require "tests.support.stacks"
+local support = require "tests.support"
+local tasks = require "bpfscript.system.tasks"
+
+local SIGINT = 2
+local WARNING = "did not answer"
+local NAMED = stacks.MAIN .. ";first_caller;act"
+
+local function start_ready(argv)
+  local command = support.start(argv)
+  support.eventually(function()
+    assert(not command.child:ended(), command:stderr())
+    return command:stdout() == "ready\n"
+  end, argv[1] .. " to be ready")
+  return command
+end
+
+local Mount = {}
+Mount.__index = Mount
+
+-- A view of `source`, which has the file "data".
+local function mount()
+  local folder = support.folder()
+  local self = { source = folder .. "/source", path = folder .. "/mount", gate = folder .. "/gate" }
+  support.must { "sh", "-ec", 'modprobe fuse; mkdir "$0" "$1"; echo x > "$0/data"', self.source, self.path }
+  start_ready { support.workload "stalling_fs", self.source, self.path, self.gate }
+  support.defer(function()
+    support.must { "umount", "-lc", self.path }
+  end)
+  return setmetatable(self, Mount)
+end
+
+function Mount:stall()
+  support.write(self.gate, "")
+  support.defer(function()
+    self:resume()
+  end)
+end
+
+function Mount:resume()
+  os.remove(self.gate)
+end
+
+function Mount:start_stuck(how)
+  local path = how == "root" and self.path or self.path .. "/data"
+  return start_ready { support.workload "stuck", how, path, self.gate }
+end
+
+local function await_kernel_frame(pid, pattern)
+  support.eventually(function()
+    for _, thread in ipairs(tasks.threads(pid)) do
+      if support.read(("/proc/%d/wchan"):format(thread.tid)):find(pattern) then
+        return true
+      end
+    end
+  end, pattern)
+end
+
+local function start_spinning(argv, mapping)
+  local command = support.start(argv)
+  support.eventually(function()
+    return support.read(("/proc/%d/maps"):format(command.pid)):find(mapping)
+  end, mapping)
+  return command
+end
+
+local function sample(commands)
+  local pids = bs.lists.map(commands, function(command)
+    return command.pid
+  end)
+  return support.closing(bs.oncpu { pid = pids, frequency = 97 }):start()
+end
+
+local function await_frame(session, command, pattern)
+  support.eventually(function()
+    bs.sleep(0.1) -- reading is slow in a guest, and would leave the workloads little time
+    return stacks.frame(session:read():filter { pid = command.pid }, pattern)
+  end, pattern)
+end
+
+local function assert_warns(profile)
+  assert.is_true(profile.lost.unanswered > 0)
+  assert.matches(WARNING, table.concat(profile.warnings))
+end
+
+-- Through a pipe, which stays open for as long as any process has it.
+local function record(...)
+  local path = support.folder() .. "/recording"
+  local script = '{ "$@"; echo "status $?"; } 2>&1 | cat'
+  local output = support.must {
+    "sh",
+    "-c",
+    script,
+    "sh",
+    support.binary,
+    "record.lua",
+    "-o",
+    path,
+    "--duration",
+    "0.2",
+    ...,
+  }
+  assert.matches("status 0\n$", output)
+  return bs.load(path)
+end
+
+local function it_in_guest(name, body)
+  it(name, support.guest and body or function()
+    getfenv(body).pending "a stuck process would hold up others who read /proc"
+  end)
+end
+
+describe("a process whose mmap_lock is stuck", function()
+  local function stuck_processes(count)
+    local fs, commands = mount(), {}
+    for i = 1, count do
+      commands[i] = fs:start_stuck "lock"
+    end
+    fs:stall()
+    for _, command in ipairs(commands) do
+      await_kernel_frame(command.pid, "mu?n?map")
+    end
+    return fs, commands
+  end
+
+  it_in_guest("costs only its own names, and only while it is stuck", function()
+    local fs, commands = stuck_processes(3)
+    local stuck = { unpack(commands) }
+    commands[#commands + 1] = start_spinning({ stacks.shapes, "forever", "plain" }, "stack_shapes")
+    local session = sample(commands)
+    for _, command in ipairs(stuck) do
+      await_frame(session, command, "^%[truncated%]$")
+    end
+    await_frame(session, commands[#commands], "^first_caller$")
+    assert_warns(session:read())
+    fs:resume()
+    for _, command in ipairs(stuck) do
+      await_frame(session, command, "^keep_running$")
+    end
+  end)
+
+  it_in_guest("is in an off-CPU recording with its kernel stacks", function()
+    support.needs_linux "5.18"
+    local _, stuck = stuck_processes(1)
+    local healthy = stacks.start_asleep { stacks.shapes, "hang", "plain" }
+    local profile = record("--off-cpu", "-a")
+    local own = profile:filter { pid = stuck[1].pid }
+    assert.is_table(stacks.frame(own:filter { comm = "faulting" }, "^mem_r"))
+    assert.is_table(stacks.frame(own:filter { comm = "locking" }, "mu?n?map"))
+    assert.matches(NAMED, stacks.all(profile:filter { pid = healthy.pid }), 1, true)
+  end)
+end)
+
+describe("a process that is stuck in an exec", function()
+  it_in_guest("keeps no recording from starting, and no command from being ended", function()
+    local fs = mount()
+    local stuck = fs:start_stuck "exec"
+    fs:stall()
+    await_kernel_frame(stuck.pid, "mu?n?map")
+    support.write(fs.gate .. ".exec", "")
+    local child = tasks.with_descendants({ stuck.pid })[2]
+    support.eventually(function()
+      return tasks.stuck_in_exec({ child })[1] or not tasks.process_of_living(child)
+    end, "the exec")
+    if not tasks.process_of_living(child) then
+      return pending "an exec does not wait for the mmap_lock in this kernel"
+    end
+    -- This event is opened on each thread.
+    local profile = record("-e", "page-faults", "-p", stuck.pid, "--", "sleep", "1000")
+    assert.matches("stuck in an exec, and could not be sampled: " .. child, table.concat(profile.warnings))
+  end)
+end)
+
+describe("a file system that does not answer", function()
+  -- The program's pages are read first, so that it runs on through the stall.
+  local function start_from(fs)
+    stacks.install(fs.source .. "/app", support.read(stacks.shapes))
+    support.read(fs.path .. "/app")
+    return start_spinning({ fs.path .. "/app", "forever", "plain" }, "/app\n.*libc")
+  end
+
+  it_in_guest("costs only the names in its binaries and perf maps, and only until it does", function()
+    local fs = mount()
+    local script =
+      'echo "70000000 20 compiled" > "$1/perf-$$.map"; mount --bind "$2" /tmp; exec "$0" forever jit'
+    local compiler = start_spinning(
+      { "unshare", "-m", "sh", "-ec", script, stacks.shapes, fs.source, fs.path },
+      "\n70000000%-"
+    )
+    local resident, confined = start_from(fs), fs:start_stuck "root"
+    fs:stall()
+    local session = sample { compiler, resident, confined }
+    await_frame(session, resident, "^app%+0x")
+    await_frame(session, compiler, "^%[anon%]%+0x")
+    await_frame(session, compiler, "^generate$")
+    await_frame(session, confined, "^keep_running$")
+    assert_warns(session:read())
+    fs:resume()
+    await_frame(session, resident, "^first_caller$")
+    await_frame(session, compiler, "^compiled$")
+  end)
+
+  it_in_guest("lets Ctrl-C end a recording, which can then be written as perf.data", function()
+    local fs = mount()
+    local resident = start_from(fs)
+    fs:stall()
+    local path = support.folder() .. "/recording"
+    local recorder = support.start(support.bpfscript { "record.lua", "-p", resident.pid, "-o", path })
+    support.eventually(function()
+      bs.sleep(0.1)
+      local partial = bs.errors.try(bs.load, path .. ".partial")
+      return partial and stacks.frame(partial, "^app%+0x")
+    end, "a sample")
+    recorder:finish(SIGINT)
+    local profile = bs.load(path)
+    assert_warns(profile)
+    assert.matches("app+0x", profile:render "perf", 1, true)
+  end)
+end)
