@@ -7,6 +7,18 @@ local function unit_of(name)
   return support.read(("host/packaging/bpfscript-%s.service"):format(name))
 end
 
+-- Adds the system calls of a list such as "@system-service bpf" to a set.
+local function add_calls(calls, names)
+  for name in names:gmatch "%S+" do
+    if name:find "^@" and not calls[name] then
+      calls[name] = true
+      add_calls(calls, (support.must({ "systemd-analyze", "syscall-filter", name }):gsub("#[^\n]*", "")))
+    end
+    calls[name] = true
+  end
+  return calls
+end
+
 describe("the systemd unit", function()
   for _, name in ipairs { "export", "record" } do
     it(("of %s.lua is accepted by systemd"):format(name), function()
@@ -44,5 +56,25 @@ describe("the systemd unit", function()
       return bs.lists.filter(bs.files.list(folder), has_named_frames)[1]
     end, "named frames")
     assert.equal(0, service:finish(SIGTERM).status)
+  end)
+
+  it("of record.lua allows every system call that it makes", function()
+    local allowed, folder =
+      add_calls({}, unit_of("record"):match "\nSystemCallFilter=([^\n]+)"), support.folder()
+    local traced = { "strace", "-f", "-o", "calls", support.binary, "record.lua", cwd = folder }
+    support.must(
+      bs.lists.extend(traced, { "--off-cpu", "-a", "--rotate=200ms", "--keep=1", "--duration=500ms" })
+    )
+    local made = {}
+    for name in support.read(folder .. "/calls"):gmatch "\n%d+ +([%w_]+)%(" do
+      made[name] = true
+    end
+    assert.is_true(made.perf_event_open)
+    assert.same(
+      {},
+      bs.lists.filter(bs.lists.sorted_keys(made), function(name)
+        return not allowed[name]
+      end)
+    )
   end)
 end)
