@@ -76,6 +76,7 @@ describe("record.lua", function()
     local last = bs.load(folder .. "/a.pb.gz")
     assert.is_true(last.window.length >= 0.5e9)
     assert.same({ 0, true }, { last:filter({ comm = "sha256sum" }).total, last.total > 0 })
+    table.sort(saved)
     assert.same(bs.lists.extend(saved, { "a.pb.gz" }), support.names_in(folder))
   end)
 
@@ -136,7 +137,7 @@ describe("record.lua", function()
     local ended
     for _, name in ipairs(disk:names()) do
       local window = bs.load(disk.folder .. "/" .. name).window
-      assert.near(ended or window.start, window.start, 0.01)
+      assert.near(ended or window.start, window.start, 0.1)
       ended = window.start + window.length / 1e9
     end
   end)

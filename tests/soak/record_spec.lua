@@ -48,8 +48,10 @@ describe("record.lua under churn", function()
         profiles, latest = next_files(folder, latest)
         for _, profile in ipairs(profiles) do
           assert.is_true(profile:filter({ frame = "^main$" }).total > 0, latest)
-          assert.near(ended or profile.window.start, profile.window.start, 0.002)
-          ended = profile.window.start + profile.window.length / 1e9
+          -- Lengths are added up from the first period on, so even tiny gaps would show in the end.
+          ended = ended or profile.window.start
+          assert.near(ended, profile.window.start, 0.05)
+          ended = ended + profile.window.length / 1e9
         end
       end)
       assert.equal(0, recorder:finish(SIGTERM).status)
