@@ -171,7 +171,7 @@ int bs_pprof_decode_samples(struct bs_pprof_decoder *decoder, struct bs_input *i
     };
     int result = read_samples(decoder, input, &reader, error);
     free(reader.frames.items);
-    free(reader.previous.items);
+    free(reader.hints);
     bs_sample_table_finish(decoder->dictionary.table);
     return result;
 }

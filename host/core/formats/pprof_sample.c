@@ -3,6 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum {
+    HINT_BITS = 19
+};
+
 /* What the fields of a message have said so far. */
 struct pprof_fields {
     struct bs_table_labels labels;
@@ -10,10 +14,6 @@ struct pprof_fields {
     double total, count, exact_total, exact_count, longest, time; /* the last four are NaN unless given */
     struct bs_wire waker;
     bool estimated, unfinished, continued, rooted;
-};
-
-struct pprof_call {
-    uint32_t frame, stack;
 };
 
 static int malformed(struct bs_error *error)
@@ -160,25 +160,28 @@ static int add_field(struct bs_pprof_sample_reader *reader, struct pprof_fields 
     return 0;
 }
 
-/* Samples that follow each other mostly share their outer frames, which then need no search. */
-static int intern_frames(struct bs_pprof_sample_reader *reader, uint32_t *stack, struct bs_error *error)
+/*
+ * A search for a stack needs the id of its caller, so its cache misses come one after another. A hint needs only
+ * the frames, so the processor can check many at once.
+ */
+static int intern_frames(struct bs_pprof_sample_reader *reader, uint32_t *innermost, struct bs_error *error)
 {
-    const uint32_t *frames = reader->frames.items;
-    size_t count = reader->frames.count, depth = 0;
-    while (depth < count && depth < reader->previous.count &&
-           reader->previous.items[depth].frame == frames[count - 1 - depth])
-        depth++;
-    *stack = depth ? reader->previous.items[depth - 1].stack : 0;
-    for (reader->previous.count = depth; depth < count; depth++) {
-        struct pprof_call *call = BS_PUSH(&reader->previous, error);
-        if (!call)
-            return -1;
-        call->frame = frames[count - 1 - depth];
-        *stack = call->stack =
-            bs_stacks_intern(&reader->dictionary->table->parts[BS_STACKS], *stack, call->frame);
-        if (!*stack)
+    if (!reader->hints && !(reader->hints = calloc(1 << HINT_BITS, sizeof(*reader->hints))))
+        return bs_fail_memory(error);
+    struct bs_id_set *stacks = &reader->dictionary->table->parts[BS_STACKS];
+    uint32_t stack = 0;
+    uint64_t hash = 0;
+    for (size_t outward = reader->frames.count; outward > 0; outward--) {
+        uint32_t frame = reader->frames.items[outward - 1];
+        hash = (hash + frame) * 0x9e3779b97f4a7c15ULL;
+        uint32_t *hint = &reader->hints[hash >> (64 - HINT_BITS)];
+        const struct bs_table_stack *known = stacks->items;
+        if (!*hint || known[*hint].caller != stack || known[*hint].frame != frame)
+            *hint = bs_stacks_intern(stacks, stack, frame);
+        if (!(stack = *hint))
             return bs_fail_memory(error);
     }
+    *innermost = stack;
     return 0;
 }
 

@@ -11,7 +11,7 @@ struct bs_pprof_columns {
     double scale;        /* of the total */
 };
 
-/* Free `frames.items` and `previous.items` afterwards. */
+/* Free `frames.items` and `hints` afterwards. */
 struct bs_pprof_sample_reader {
     struct bs_pprof_dictionary *dictionary;
     const struct bs_input *input; /* for its limits */
@@ -19,7 +19,7 @@ struct bs_pprof_sample_reader {
     size_t value_count;
     uint64_t frames_read;
     bs_frame_ids frames;
-    BS_ARRAY(struct pprof_call) previous; /* the stack before this one, from its root */
+    uint32_t *hints; /* recent stacks, by the hash of all their frames */
 };
 
 /* Interns its stacks and labels. `wait->time` is NaN if it has none. Errors are to follow the file's name. */
