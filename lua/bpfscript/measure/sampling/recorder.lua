@@ -142,7 +142,11 @@ function recorder.profile(result, about, samples)
   about.host = builder.host()
   about.window = { start = result.began and epoch + result.began / 1e9, length = result.counts.length }
   if samples then
-    return profile.new(about, samples, {})
+    local built = builder.new()
+    for _, sample in ipairs(samples) do
+      built:add(sample)
+    end
+    return built:finish(about)
   end
   local frames = {}
   local keys = model.memo(function(id)
