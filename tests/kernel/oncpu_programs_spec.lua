@@ -120,7 +120,7 @@ describe("bs.oncpu on programs", function()
 
   -- Any program that is loaded meanwhile could take the address.
   it(
-    "does not give a program the samples of one that had its address, though it saw neither come #alone",
+    "does not give a program the samples of one that had its address #alone",
     function()
       sampled.load()
       -- One of libbpf's own brief programs may have had the address too, and then the name is rightly unknown.
@@ -136,7 +136,6 @@ describe("bs.oncpu on programs", function()
           first:run { program = "large", runs = 10000 }
         until os.clock() - began > 40 / FREQUENCY
         first:close()
-        -- Unlike bs.sleep, this does not let the session read its records.
         os.execute(("while bpftool prog show id %d >/dev/null 2>&1; do :; done; sleep 0.1"):format(gone.id))
         local second = programs.load("known"):program "large"
         local profile = session:stop():read()
