@@ -7,6 +7,8 @@
 
 enum {
     MAX_LINE = 1024,
+    /* Reserved at once, since pages that are never touched cost nothing, unlike copies. */
+    USUAL_NAME_BYTES = 4 << 20,
     /* The list has no sizes. Further than this from a symbol, an address lies in some gap. */
     MAX_FUNCTION = 128 * 1024,
     /* Real lists begin with a few hundred per-CPU variables at most, and those are not code. */
@@ -69,6 +71,8 @@ static const char *read_address(const char *text, uint64_t *address)
 static int read_symbols(struct bs_kallsyms *kallsyms, FILE *file, struct bs_error *error)
 {
     char line[MAX_LINE];
+    if (bs_bytes_reserve(&kallsyms->names, USUAL_NAME_BYTES, error) < 0)
+        return -1;
     for (int zeros = 0; zeros < ZEROS_WHEN_HIDDEN && fgets_unlocked(line, sizeof(line), file);) {
         uint64_t address;
         const char *end = read_address(line, &address);
@@ -90,15 +94,18 @@ static int compare_symbols(const void *left, const void *right)
     return (a->name > b->name) - (a->name < b->name);
 }
 
+/* The kernel's own symbols come in order. Those of modules and BPF programs follow in none. */
 static void sort_symbols(struct bs_kallsyms *kallsyms)
 {
     struct bs_kallsym *symbols = kallsyms->symbols.items;
-    for (size_t i = 1; i < kallsyms->symbols.count; i++) {
-        if (symbols[i - 1].address > symbols[i].address) {
-            qsort(symbols, kallsyms->symbols.count, sizeof(*symbols), compare_symbols);
-            return;
-        }
-    }
+    size_t count = kallsyms->symbols.count, in_place = 1;
+    while (in_place < count && symbols[in_place - 1].address <= symbols[in_place].address)
+        in_place++;
+    for (size_t i = in_place; i < count; i++)
+        while (in_place > 0 && symbols[in_place - 1].address > symbols[i].address)
+            in_place--;
+    if (in_place < count)
+        qsort(symbols + in_place, count - in_place, sizeof(*symbols), compare_symbols);
 }
 
 int bs_kallsyms_load(struct bs_kallsyms *kallsyms, struct bs_error *error)
