@@ -91,6 +91,7 @@ int main(int count, char **words)
             free(theirs);
         }
     }
+    bs_cfi_free(&cfi);
     printf("%" PRIu64 " agree\n", agreed);
     return 0;
 }

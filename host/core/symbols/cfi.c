@@ -58,8 +58,9 @@ static void read_table(struct bs_cfi_table *table, Elf *elf, const char *name)
         *function = (struct bs_cfi_function){entry->start, (uint32_t)entry->size, (uint32_t)at};
     }
     struct bs_cfi_function *functions = table->functions.items;
-    if (functions)
-        qsort(functions, table->functions.count, sizeof(*functions), compare_functions);
+    if (!functions)
+        return;
+    qsort(functions, table->functions.count, sizeof(*functions), compare_functions);
     bs_address_index_build(&table->index, functions, table->functions.count, sizeof(*functions));
 }
 
