@@ -49,18 +49,23 @@ function Mount:start_stuck(how)
   return start_ready { support.workload "stuck", how, path, self.gate }
 end
 
-local function await_kernel_frame(pid, pattern)
+local function await_kernel_frames(pid, pattern)
   support.eventually(function()
     for _, thread in ipairs(tasks.threads(pid)) do
-      if support.read(("/proc/%d/wchan"):format(thread.tid)):find(pattern) then
+      if support.read(("/proc/%d/stack"):format(thread.tid)):find(pattern) then
         return true
       end
     end
   end, pattern)
 end
 
+local function await_stuck_lock(command)
+  await_kernel_frames(command.pid, "filemap_fault.*mem_r")
+  await_kernel_frames(command.pid, "mu?n?map")
+end
+
 local function start_spinning(argv, mapping)
-  local command = support.start(argv)
+  local command = support.start { "nice", "-n", "19", unpack(argv) }
   support.eventually(function()
     return support.read(("/proc/%d/maps"):format(command.pid)):find(mapping)
   end, mapping)
@@ -121,7 +126,7 @@ describe("a process whose mmap_lock is stuck", function()
     end
     fs:stall()
     for _, command in ipairs(commands) do
-      await_kernel_frame(command.pid, "mu?n?map")
+      await_stuck_lock(command)
     end
     return fs, commands
   end
@@ -144,9 +149,9 @@ describe("a process whose mmap_lock is stuck", function()
 
   it_in_guest("is in an off-CPU recording with its kernel stacks", function()
     support.needs_linux "5.18"
-    local _, stuck = stuck_processes(1)
     local healthy = stacks.start_asleep { stacks.shapes, "hang", "plain" }
-    local profile = record("--off-cpu", "-a")
+    local _, stuck = stuck_processes(1)
+    local profile = record("--off-cpu", "-a", "-F", "29")
     local own = profile:filter { pid = stuck[1].pid }
     assert.is_table(stacks.frame(own:filter { comm = "faulting" }, "^mem_r"))
     assert.is_table(stacks.frame(own:filter { comm = "locking" }, "mu?n?map"))
@@ -159,7 +164,7 @@ describe("a process that is stuck in an exec", function()
     local fs = mount()
     local stuck = fs:start_stuck "exec"
     fs:stall()
-    await_kernel_frame(stuck.pid, "mu?n?map")
+    await_stuck_lock(stuck)
     support.write(fs.gate .. ".exec", "")
     local child = tasks.with_descendants({ stuck.pid })[2]
     support.eventually(function()
@@ -208,7 +213,8 @@ describe("a file system that does not answer", function()
     local resident = start_from(fs)
     fs:stall()
     local path = support.folder() .. "/recording"
-    local recorder = support.start(support.bpfscript { "record.lua", "-p", resident.pid, "-o", path })
+    local recorder =
+      support.start(support.bpfscript { "record.lua", "-F", "97", "-p", resident.pid, "-o", path })
     support.eventually(function()
       bs.sleep(0.1)
       local partial = bs.errors.try(bs.load, path .. ".partial")

@@ -140,6 +140,35 @@ describe("debuginfod", function()
     assert.matches("main;first_caller;act", folded(path, serve(symbols)))
   end)
 
+  it("holds up nothing while it is slow, and names the stacks that follow its answer", function()
+    local path, symbols = split(PROGRAM)
+    local server = support.folder()
+    local fifo = ("%s/buildid/%s/debuginfo"):format(server, ID)
+    support.must { "sh", "-ec", 'mkdir -p "${0%/*}"; mkfifo "$0"', fifo }
+    local script = [[
+      local bs = require "bpfscript"
+      local child = bs.spawn { os.getenv "APP", "forever", "plain" }
+      local session = bs.oncpu { child = child }:start()
+      child:start()
+      for _, name in ipairs { "app+0x", "first_caller" } do
+        repeat
+          bs.sleep(0.02)
+        until session:read():render("folded"):find(name, 1, true)
+        print(name, session:read().lost.unanswered > 0)
+        io.flush()
+      end
+      child:close()
+    ]]
+    local env =
+      { APP = path, DEBUGINFOD_URLS = "file://" .. server, DEBUGINFOD_CACHE_PATH = server .. "/cache" }
+    local command = support.start(support.bpfscript { "-e", script, env = env })
+    support.eventually(function()
+      return command:stdout() ~= ""
+    end, "a stack without names")
+    support.must { "cp", support.write(server .. "/symbols", symbols), fifo }
+    assert.equal("app+0x\ttrue\nfirst_caller\ttrue\n", command:finish().stdout)
+  end)
+
   it("is not believed when it sends another build", function()
     local output = folded(split(PROGRAM), serve(stacks.twin(PROGRAM)))
     assert.matches("libdebuginfod", output)

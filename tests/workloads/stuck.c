@@ -23,7 +23,7 @@ static int memory;
 static void await_file(const char *path)
 {
     while (access(path, F_OK) < 0)
-        usleep(20000);
+        usleep(100000);
 }
 
 static void *fault(void *unused)
@@ -41,16 +41,16 @@ static void *want_lock(void *unused)
     await_file(gate);
     while (access(gate, F_OK) == 0) {
         munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
-        usleep(20000);
+        usleep(100000);
     }
     return unused;
 }
 
 __attribute__((noinline)) static void keep_running(void)
 {
-    for (volatile int i = 0; i < 1000000; i++)
+    for (volatile int i = 0; i < 200000; i++)
         continue;
-    usleep(20000);
+    usleep(50000);
     __asm__ volatile("");
 }
 

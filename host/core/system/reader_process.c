@@ -86,7 +86,11 @@ static bool receive_descriptors(int socket, int slots[BS_JOB_DESCRIPTORS])
         .msg_control = &control,
         .msg_controllen = sizeof(control),
     };
-    bool has_arrived = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC)) == 1;
+    /* A message that stayed behind would pass for the next one. */
+    ssize_t length;
+    do
+        length = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    while (length < 0 && (errno == EINTR || errno == ENOMEM));
     size_t size = 0;
     for (int i = 0; i < BS_JOB_DESCRIPTORS; i++) {
         slots[i] = -1;
@@ -95,7 +99,7 @@ static bool receive_descriptors(int socket, int slots[BS_JOB_DESCRIPTORS])
         memcpy(&slots[i], control.bytes + CMSG_LEN(size), sizeof(int));
         size += sizeof(int);
     }
-    return has_arrived;
+    return length == 1;
 }
 
 static void close_descriptors(int slots[BS_JOB_DESCRIPTORS])
