@@ -10,6 +10,8 @@ local partial = {}
 local DEFAULT_PERIOD = 5
 -- Appending repeats stacks, so the file is written anew when it has outgrown its first part by this much.
 local GROWTH_FACTOR, GROWTH_BYTES = 3, 256 * 1024
+-- Where that did not even halve it, as with a compiler's stacks, it is not worth doing so soon again.
+local PATIENT_GROWTH_FACTOR = 10
 
 ---@class bs.PartialFile
 ---@field path? string  once it exists
@@ -24,6 +26,7 @@ local GROWTH_FACTOR, GROWTH_BYTES = 3, 256 * 1024
 ---@field package begun number  when it was last written anew
 ---@field package size integer
 ---@field package first_size integer  of its first part, or of the one that found no room
+---@field package repeats_little? boolean  writing it anew last saved less than half
 ---@field package is_behind? boolean  a write failed, so it lacks something that `take` will not give again
 local Partial = {}
 Partial.__index = Partial
@@ -96,6 +99,7 @@ local function write_anew(self)
   close_appender(self)
   local bytes = encode(self, self.session:take { keep = true, whole = true })
   self.first_size = #bytes
+  self.repeats_little = self.size > 0 and #bytes > self.size / 2
   local output
   if is_in_place(self) then
     output = new_file.begin(self.path, bytes, true)
@@ -112,7 +116,8 @@ end
 ---@param self bs.PartialFile
 ---@return boolean
 local function can_append(self)
-  local has_outgrown = self.size > GROWTH_FACTOR * self.first_size + GROWTH_BYTES
+  local factor = self.repeats_little and PATIENT_GROWTH_FACTOR or GROWTH_FACTOR
+  local has_outgrown = self.size > factor * self.first_size + GROWTH_BYTES
   local reaches_too_far = bs.now() - self.begun >= (self.session.last or math.huge)
   return self.output ~= nil and is_in_place(self) and not (self.is_behind or has_outgrown or reaches_too_far)
 end
