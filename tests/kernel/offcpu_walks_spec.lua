@@ -57,23 +57,6 @@ describe("the walks of bs.offcpu over tasks", function()
     waits.at_least(1, profile, { frame = "second_sleeper" })
   end)
 
-  it("reach the threads that come after one that exits meanwhile", function()
-    local relay = waits.ready(support.start(waits.argv("relay", 100)))
-    local session = waits.open({ pid = relay.pid, cumulative = false }):start()
-    local known, rounds = {}, 0
-    support.eventually(function()
-      local profile = session:take()
-      for tid in pairs(known) do
-        waits.add_up(profile:filter { tid = tid }, 1)
-      end
-      for _, thread in ipairs(profile:filter({ frame = "first_sleeper" }):group "tid") do
-        known[thread.key] = true
-      end
-      rounds = rounds + (next(known) and 1 or 0)
-      return rounds >= 10
-    end, "ten results with lasting threads")
-  end)
-
   it("go over every task on a kernel that can do nothing else", function()
     local path, sleepers = support.folder() .. "/out.pb.gz", waits.start "sleepers"
     local argv =

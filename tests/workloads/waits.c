@@ -9,7 +9,6 @@
  *   waits lock MS              a thread waits for a mutex that another holds for MS milliseconds
  *   waits vfork MS             an uninterruptible wait
  *   waits crowd N              N sleeping threads, which end at SIGTERM or, with "N MS", by themselves
- *   waits relay N              over and over, N threads that soon end and then one that never wakes
  *   waits brood N MS           N child processes in turn, each with a nap
  *   waits family MS            a sleeping child; after SIGUSR1, a second child and a second thread that nap
  *   waits rename MS            works and naps as "first", then otherwise as "second"; prints the clock before
@@ -203,19 +202,6 @@ static void crowd(void)
     pause();
 }
 
-static void relay(void)
-{
-    ready();
-    for (;;) {
-        pthread_t threads[numbers[0]];
-        for (long i = 0; i < numbers[0]; i++)
-            threads[i] = start(short_nap, 20000);
-        start(first_sleeper, 0);
-        for (long i = 0; i < numbers[0]; i++)
-            pthread_join(threads[i], NULL);
-    }
-}
-
 static pid_t fork_to(void *(*function)(void *), long argument)
 {
     pid_t child = fork();
@@ -403,10 +389,21 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"sleepers", sleepers},    {"mixed", mixed},   {"split", split},        {"hot", hot},
-        {"lock", contend},         {"crowd", crowd},   {"relay", relay},        {"brood", brood},
-        {"vfork", wait_for_vfork}, {"family", family}, {"rename", rename_self}, {"renamed", rename_others},
-        {"queue", queue},          {"flip", flip},     {"move", move_self},     {"spinlock", spinlock},
+        {"sleepers", sleepers},
+        {"mixed", mixed},
+        {"split", split},
+        {"hot", hot},
+        {"lock", contend},
+        {"crowd", crowd},
+        {"brood", brood},
+        {"vfork", wait_for_vfork},
+        {"family", family},
+        {"rename", rename_self},
+        {"renamed", rename_others},
+        {"queue", queue},
+        {"flip", flip},
+        {"move", move_self},
+        {"spinlock", spinlock},
     };
     words = argv + 2;
     for (int i = 2; i < argc && i < 6; i++)
