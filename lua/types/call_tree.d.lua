@@ -7,7 +7,7 @@
 ---@field name fun(self: core.CallTree, id: integer): string?, string  the text; a kind of frame, "thread" or a state
 ---@field kinds fun(self: core.CallTree): string[]  that its names have
 ---@field children fun(self: core.CallTree, node: integer): integer[]
----@field node fun(self: core.CallTree, node: integer): integer, number, number, number  name, total, count, total before
+---@field node fun(self: core.CallTree, node: integer): integer, number, number, number  name, total, count, before
 ---@field list_nodes fun(self: core.CallTree, first: integer, numbers: number[]): integer  parent, name
 ---@field list_leaves fun(self: core.CallTree, first: integer, numbers: number[]): integer  state, before, after, node
 ---@field close fun(self: core.CallTree)

@@ -1,15 +1,19 @@
 ---@meta bpfscript.core.grouping
 
 ---host/core/profile/stack_keys.h describes them.
----@alias core.StackKey "stack"|"frame"|"func"|"prog"|"line"|"helper"|"leaf"|"bpf_line"|"wait_site"|"brief"|"waker_brief"|"folded"|"nothing"
+---@alias core.StackKey
+---| "stack"|"frame"|"func"|"prog"|"line"|"helper"
+---| "leaf"|"bpf_line"|"wait_site"|"brief"|"waker_brief"|"folded"|"nothing"
 
 ---Groups have ids from 1 up, in the order of their first samples. host/core/profile/grouping.h says more.
+---`sums` gives the total, count, longest, estimated and self; `before` the total and count of a difference's
+---earlier side; and `origin` the first sample, and the frame that gave the key.
 ---@class core.Grouping
 ---@field size fun(self: core.Grouping): integer
 ---@field largest fun(self: core.Grouping, count: integer, keeps_order?: boolean): integer[]
----@field sums fun(self: core.Grouping, id: integer): number, number, number, boolean, number  total, count, longest, estimated, self
----@field before fun(self: core.Grouping, id: integer): number, number  the total and count of a difference's earlier side
----@field origin fun(self: core.Grouping, id: integer): integer, integer?  its first sample, and the frame that gave its key
+---@field sums fun(self: core.Grouping, id: integer): number, number, number, boolean, number
+---@field before fun(self: core.Grouping, id: integer): number, number
+---@field origin fun(self: core.Grouping, id: integer): integer, integer?
 ---@field text fun(self: core.Grouping, id: integer): string
 ---@field members fun(self: core.Grouping, id: integer): core.SampleTable
 ---@field callers fun(self: core.Grouping, id: integer): core.SampleTable
@@ -17,8 +21,15 @@
 ---@field close fun(self: core.Grouping)
 
 ---@class core.grouping
----@field new fun(samples: core.SampleTable, by: core.StackKey, label_keys?: table<integer, integer>, before_divisor?: number, after_divisor?: number): core.Grouping
 ---@field BRIEF_FRAMES integer
-local grouping
+local grouping = {}
+
+---@param samples core.SampleTable
+---@param by core.StackKey
+---@param label_keys? table<integer, integer>
+---@param before_divisor? number
+---@param after_divisor? number
+---@return core.Grouping
+function grouping.new(samples, by, label_keys, before_divisor, after_divisor) end
 
 return grouping

@@ -8,11 +8,19 @@
 ---@field length? number
 ---@field tear? bs.Error  what is wrong with the last gzip member, which is left out
 
----Errors are worded to follow the file's name. `total` and `count` are positions in `types`; `count` may be 0.
+---Errors are worded to follow the file's name.
 ---@class core.PprofDecoder
 ---@field header fun(self: core.PprofDecoder, input: core.Input): core.PprofHeader?  nil if it is no pprof file
----@field samples fun(self: core.PprofDecoder, input: core.Input, total: integer, count: integer, scale: number): core.SampleTable, bs.WaitPart[]
 ---@field close fun(self: core.PprofDecoder)
+local Decoder = {}
+
+---@param input core.Input
+---@param total integer  its position in `types`
+---@param count integer  likewise, or 0
+---@param scale number
+---@return core.SampleTable
+---@return bs.WaitPart[]
+function Decoder:samples(input, total, count, scale) end
 
 ---@class core.pprof_decoder
 ---@field new fun(): core.PprofDecoder

@@ -15,20 +15,20 @@ static void write_again(struct bs_pprof_decoder *decoder, struct bs_error *error
     bs_pprof_encoder_free(encoder);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
 {
     struct bs_error error;
-    struct bs_input *input = bs_input_open_bytes((const char *)bytes, size, &error);
+    struct bs_input *file = bs_input_open_bytes((const char *)input, size, &error);
     struct bs_pprof_decoder decoder = {0};
     struct bs_pprof_columns columns = {.total = 2, .count = 1, .scale = 1};
-    if (bs_pprof_decode_header(&decoder, input, &error) > 0 &&
-        bs_pprof_decode_samples(&decoder, input, columns, &error) == 0)
+    if (bs_pprof_decode_header(&decoder, file, &error) > 0 &&
+        bs_pprof_decode_samples(&decoder, file, columns, &error) == 0)
         write_again(&decoder, &error);
     bs_pprof_decoder_free(&decoder);
-    bs_input_free(input);
+    bs_input_free(file);
 
     struct bs_sample_table *table = bs_sample_table_open(&error);
-    bs_folded_add(table, (const char *)bytes, size, 1, &error);
+    bs_folded_add(table, (const char *)input, size, 1, &error);
     bs_sample_table_release(table);
     return 0;
 }

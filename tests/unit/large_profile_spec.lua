@@ -10,9 +10,13 @@ local function run_measured(code, ...)
   return printed, kilobytes / 1000
 end
 
--- The sanitizers hold on to freed memory.
-local function assert_below(limit, megabytes)
-  assert.is_true(os.getenv "BPFSCRIPT_SANITIZED" ~= nil or megabytes < limit, megabytes)
+local function it_measuring(name, spec)
+  it(name, function()
+    if os.getenv "BPFSCRIPT_SANITIZED" then
+      pending "the sanitizers hold on to freed memory"
+    end
+    spec()
+  end)
 end
 
 local function varint(value)
@@ -25,7 +29,7 @@ local function field(number, bytes)
 end
 
 describe("a large profile", function()
-  it("takes memory for its distinct stacks, not for each line of text", function()
+  it_measuring("takes memory for its distinct stacks, not for each line of text", function()
     for line, total in pairs {
       [("frame;"):rep(160) .. "leaf 2\n"] = "200000",
       ["app 7 1.000001: 3 cycles:\n" .. ("\t4011 " .. ("f"):rep(200) .. " (/bin/a)\n"):rep(4) .. "\n"] = "300000",
@@ -33,11 +37,11 @@ describe("a large profile", function()
       local path = support.write(support.folder() .. "/equal.gz", gzip.pack(line:rep(1000)):rep(100))
       local printed, megabytes = run_measured("print(bs.load(arg[1]).total)", path)
       assert.equal(total, printed)
-      assert_below(50, megabytes)
+      assert.is_true(megabytes < 50, megabytes)
     end
   end)
 
-  it("is collected, although Lua sees only its handle", function()
+  it_measuring("is collected, although Lua sees only its handle", function()
     local content = ("f;"):rep(1e5) .. "g 1\n"
     local path = support.folder() .. "/deep.pb.gz"
     bs.load("deep", { content = content }):save(path)
@@ -49,7 +53,7 @@ describe("a large profile", function()
       print(total + #ballast)]]
     local printed, megabytes = run_measured(code, path)
     assert.equal("100200", printed)
-    assert_below(80, megabytes)
+    assert.is_true(megabytes < 80, megabytes)
   end)
 
   it("has whole rows, however many stacks there are", function()
@@ -70,18 +74,21 @@ describe("a large profile", function()
     assert.same({ 100000, 0, "main;f100000" }, { change.change, change.before, change.key })
   end)
 
-  it("is refused before it takes memory, if a small file holds too many stacks or frames", function()
-    local start = gzip.pack(field(6, ""))
-    for _, samples in ipairs {
-      gzip.pack(field(2, ""):rep(1e6)):rep(6),
-      gzip.pack(field(2, field(1, ("\1"):rep(1e7)))):rep(21),
-    } do
-      local path = support.write(support.folder() .. "/bomb.pb.gz", start .. samples)
-      local printed, megabytes = run_measured("print(select(2, pcall(bs.load, arg[1])).message)", path)
-      assert.matches("more than the limit of 5 million stacks, or of 200 million frames", printed)
-      assert_below(80, megabytes)
+  it_measuring(
+    "is refused before it takes memory, if a small file holds too many stacks or frames",
+    function()
+      local start = gzip.pack(field(6, ""))
+      for _, samples in ipairs {
+        gzip.pack(field(2, ""):rep(1e6)):rep(6),
+        gzip.pack(field(2, field(1, ("\1"):rep(1e7)))):rep(21),
+      } do
+        local path = support.write(support.folder() .. "/bomb.pb.gz", start .. samples)
+        local printed, megabytes = run_measured("print(select(2, pcall(bs.load, arg[1])).message)", path)
+        assert.matches("more than the limit of 5 million stacks, or of 200 million frames", printed)
+        assert.is_true(megabytes < 80, megabytes)
+      end
     end
-  end)
+  )
 
   it("is read from a pipe, which cannot be read twice", function()
     local profile = require("tests.support.example_profiles").large(20000)

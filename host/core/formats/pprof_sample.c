@@ -161,8 +161,8 @@ static int add_field(struct bs_pprof_sample_reader *reader, struct pprof_fields 
 }
 
 /*
- * A search for a stack needs the id of its caller, so its cache misses come one after another. A hint needs only
- * the frames, so the processor can check many at once.
+ * A search for a stack needs the id of its caller, so its cache misses come one after another. A hint needs
+ * only the frames, so the processor can check many at once.
  */
 static int intern_frames(struct bs_pprof_sample_reader *reader, uint32_t *innermost, struct bs_error *error)
 {

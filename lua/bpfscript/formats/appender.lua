@@ -114,7 +114,7 @@ function Appender:append(added)
   end
   merge.check_units(self.about or added, added, "append to", "a recording", "a profile")
   self.encoder = nil
-  errors.closing_on_failure(encoder, write, self, encoder, added)
+  errors.closing_on_failure(assert(encoder), write, self, encoder, added)
   self.encoder = encoder
 end
 

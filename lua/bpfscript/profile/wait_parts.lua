@@ -39,10 +39,10 @@ function wait_parts.mark(profile, open)
     local thread, ends = thread_of(wait, profile.host), wait.time + wait.total / 1e9
     local began_earlier = coincide(wait.time, window.start)
     local goes_on = coincide(ends, window.start + window.length / 1e9)
-    local earlier, part = open[thread], wait --[[@as bs.WaitPart]]
+    local earlier = open[thread]
+    local part = lists.copy(wait) --[[@as bs.WaitPart]]
     if earlier and earlier.state == wait.state and coincide(earlier.ends, wait.time) then
       began_earlier, open[thread] = earlier.began_earlier, nil
-      part = lists.copy(wait)
       part.continued, part.unfinished = true, began_earlier or goes_on or nil
     end
     outlasting[thread] = goes_on and { state = wait.state, ends = ends, began_earlier = began_earlier } or nil
