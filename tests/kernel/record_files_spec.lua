@@ -25,7 +25,7 @@ local function await_note(pattern)
   end, pattern)
 end
 
--- Gives a running session, and a function that adds 1 to each of the stacks that it is given.
+-- Gives a running session, and a function that adds 1, or its amount, to each of the stacks that it is given.
 local function counting_session(cumulative)
   local news = {}
   local session = bs.session {
@@ -44,9 +44,9 @@ local function counting_session(cumulative)
     end,
   }
   return support.closing(session):start(),
-    function(names)
-      for _, name in ipairs(names) do
-        news[name] = (news[name] or 0) + 1
+    function(names, amounts)
+      for index, name in ipairs(names) do
+        news[name] = (news[name] or 0) + (amounts and amounts[index] or 1)
       end
     end
 end
@@ -60,7 +60,7 @@ end
 local function await_total(path, total)
   support.eventually(function()
     return support.exists(path) and bs.load(path).total == total
-  end, ("a total of %d in %s"):format(total, path))
+  end, ("a total of %.0f in %s"):format(total, path))
 end
 
 describe("a partial file #portable", function()
@@ -114,13 +114,15 @@ describe("a partial file #portable", function()
   it("does not grow without end under a steady workload", function()
     local path, session, add = support.folder() .. "/a", counting_session()
     protected(path, session)
-    local names, sizes = {}, { 0 }
+    -- Random amounts do not compress, so a few rounds are enough.
+    local names, amounts, total, sizes = {}, {}, 0, { 0 }
     for index = 1, 5000 do
-      names[index] = tostring(index)
+      names[index], amounts[index] = tostring(index), math.random(2 ^ 30)
+      total = total + amounts[index]
     end
     repeat
-      add(names)
-      await_total(path .. ".partial", #sizes * #names)
+      add(names, amounts)
+      await_total(path .. ".partial", #sizes * total)
       table.insert(sizes, lfs.attributes(path .. ".partial", "size"))
       assert.is_true(sizes[#sizes] < 5 * sizes[2] + 256 * 1024)
     until sizes[#sizes] < sizes[#sizes - 1]

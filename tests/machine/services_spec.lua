@@ -62,9 +62,7 @@ describe("the systemd unit", function()
     local allowed, folder =
       add_calls({}, unit_of("record"):match "\nSystemCallFilter=([^\n]+)"), support.folder()
     local traced = { "strace", "-f", "-o", "calls", support.binary, "record.lua", cwd = folder }
-    support.must(
-      bs.lists.extend(traced, { "--off-cpu", "-a", "--rotate=200ms", "--keep=1", "--duration=500ms" })
-    )
+    support.must(bs.lists.extend(traced, { "--off-cpu", "--rotate=200ms", "--keep=1", "sleep", "0.5" }))
     local made = {}
     for name in support.read(folder .. "/calls"):gmatch "\n%d+ +([%w_]+)%(" do
       made[name] = true
