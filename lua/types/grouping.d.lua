@@ -2,8 +2,19 @@
 
 ---host/core/profile/stack_keys.h describes them.
 ---@alias core.StackKey
----| "stack"|"frame"|"func"|"prog"|"line"|"helper"
----| "leaf"|"bpf_line"|"wait_site"|"brief"|"waker_brief"|"folded"|"nothing"
+---| "stack"
+---| "frame"
+---| "func"
+---| "prog"
+---| "line"
+---| "helper"
+---| "leaf"
+---| "bpf_line"
+---| "wait_site"
+---| "brief"
+---| "waker_brief"
+---| "folded"
+---| "nothing"
 
 ---Groups have ids from 1 up, in the order of their first samples. host/core/profile/grouping.h says more.
 ---`sums` gives the total, count, longest, estimated and self; `before` the total and count of a difference's
