@@ -92,7 +92,7 @@ describe("the targets of bs.oncpu", function()
     assert.near(1, recorded / used, 0.35)
   end)
 
-  it("are followed by events of their own for a user who may not load BPF programs", function()
+  it("are followed by events of their own for a user who may not load BPF programs #portable", function()
     local path = support.folder() .. "/out.pb.gz"
     local bystander = support.closing(bs.spawn { SHAPES, "forever", "plain" }):start()
     local script = '"$0" spin plain; "$0" spin plain; :'

@@ -159,6 +159,56 @@ describe("a process whose mmap_lock is stuck", function()
   end)
 end)
 
+describe("a user stack that an off-CPU scan cannot copy", function()
+  local function await_stack(session, filter)
+    support.eventually(function()
+      bs.sleep(0.1)
+      return session:take():filter(filter).total > 0
+    end, filter.frame)
+  end
+
+  it_in_guest("is [unreadable] while the mmap_lock is stuck", function()
+    support.needs_linux "5.18"
+    local fs = mount()
+    local stuck = fs:start_stuck "lock"
+    fs:stall()
+    await_stuck_lock(stuck)
+    local profile = support.closing(bs.offcpu { pid = stuck.pid, event = "dummy" }):run(0.1)
+    local own = profile:filter { comm = "locking" }
+    assert.is_table(stacks.frame(own, "mu?n?map"))
+    assert.equal(own.total, own:filter({ frame = "[unreadable]" }).total)
+    assert.is_true(profile.lost.unreadable > 0)
+    -- The scan saw the lock, so none of its copies waits for it.
+    for _, pid in ipairs(tasks.pids()) do
+      local ok, stack = pcall(support.read, ("/proc/%d/stack"):format(pid))
+      assert.is_nil(ok and stack:find "bpf_copy_from_user_task" or nil)
+    end
+  end)
+
+  it_in_guest("is [unreadable] until its page comes, and holds up no other", function()
+    support.needs_linux "5.18"
+    local fs, stuck = mount(), {}
+    for i = 1, 4 do
+      stuck[i] = fs:start_stuck("stack").pid
+      await_kernel_frames(stuck[i], "sys_pause")
+    end
+    local healthy = stacks.start_asleep { stacks.shapes, "hang", "plain" }
+    fs:stall()
+    local options = { pid = { healthy.pid, unpack(stuck) }, event = "dummy", cumulative = false }
+    local session = support.closing(bs.offcpu(options)):start()
+    await_stack(session, { pid = healthy.pid, frame = "first_caller" })
+    local below = session:take():filter { comm = "below_file" }
+    assert.equal(
+      #stuck,
+      #below:filter({ frame = "[unreadable]" }):filter({ frame = "sys_pause" }):group "pid"
+    )
+    fs:resume()
+    for _, pid in ipairs(stuck) do
+      await_stack(session, { pid = pid, frame = "sleep_below_file" })
+    end
+  end)
+end)
+
 describe("a process that is stuck in an exec", function()
   it_in_guest("keeps no recording from starting, and no command from being ended", function()
     local fs = mount()

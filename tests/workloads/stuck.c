@@ -1,10 +1,14 @@
 /*
- * Usage: stuck lock|exec|root PATH GATE
+ * Usage: stuck lock|exec|stack|root PATH GATE
  * Gets ready, prints "ready", and once GATE exists gets stuck on the file system of PATH, a stalling_fs.
- *   lock  One thread faults on the file with the mmap_lock held, a second waits to take that lock for
- * writing, and the first thread goes on running `keep_running` now and then. exec  The same, with a child
- * that shares its memory. Once GATE.exec exists, that gets stuck in an exec, with the lock that
- * /proc/PID/stat and perf_event_open need. root  It makes the folder its root, and runs `keep_running`.
+ *
+ *   lock   One thread faults on the file with the mmap_lock held, a second waits to take that lock for
+ *          writing, and the first thread goes on running `keep_running` now and then.
+ *   exec   The same, with a child that shares its memory. Once GATE.exec exists, that gets stuck in an
+ *          exec, with the lock that /proc/PID/stat and perf_event_open need.
+ *   stack  A thread sleeps on a stack that has an unread page of the file just above it. Only whoever
+ *          copies that stack gets stuck.
+ *   root   It makes the folder its root, and runs `keep_running`.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -84,13 +88,39 @@ static void start_threads(const char *path)
     pthread_create(&thread, NULL, want_lock, NULL);
 }
 
+static void *sleep_below_file(void *unused)
+{
+    prctl(PR_SET_NAME, "below_file");
+    for (;;)
+        pause();
+    return unused;
+}
+
+static void start_below_file(const char *path)
+{
+    const size_t size = 256 << 10;
+    char *stack = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int fd = open(path, O_RDONLY);
+    mapping = mmap(stack + size, 1, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0);
+    close(fd);
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack, size);
+    pthread_create(&thread, &attributes, sleep_below_file, NULL);
+    report_ready();
+    pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
     gate = argv[3];
     keep_running();
-    if (strcmp(argv[1], "root") != 0)
+    if (strcmp(argv[1], "stack") == 0)
+        start_below_file(argv[2]);
+    else if (strcmp(argv[1], "root") != 0)
         start_threads(argv[2]);
     else if (chroot(argv[2]) < 0)
         return 1;
