@@ -133,12 +133,23 @@ function recorder.samples(result)
   return samples
 end
 
+---A preemption between reading the two clocks can only raise their difference, so the least of a few is right.
+---@return number  when the recorder's clock was 0, in seconds since 1970
+local function recorder_epoch()
+  local least = math.huge
+  for _ = 1, 3 do
+    local moment = core.now()
+    least = math.min(least, wait.wall_clock() - moment / 1e9)
+  end
+  return least
+end
+
 ---@param result core.RecorderResult
 ---@param about bs.ProfileAbout  it gets the host and the window
 ---@param samples? bs.Sample[]  in the place of the result's
 ---@return bs.Profile
 function recorder.profile(result, about, samples)
-  local epoch = wait.wall_clock() - core.now() / 1e9
+  local epoch = recorder_epoch()
   about.host = builder.host()
   about.window = { start = result.began and epoch + result.began / 1e9, length = result.counts.length }
   if samples then
