@@ -11,7 +11,9 @@
 enum {
     KERNEL_SAMPLE_BYTES = 256,
     MIN_RING = 128 << 10,
-    MAX_RING = 4 << 20,
+    USUAL_RING = 4 << 20,
+    /* On a busy machine, even the drain thread can wait this long for a CPU. */
+    DRAIN_DELAY_MS = 80,
     MAX_ALL_RINGS = 128 << 20,
     BURST_RING = 32 << 20,
     MAX_ALL_BURST_RINGS = 1 << 30,
@@ -52,7 +54,11 @@ static size_t ring_bytes(const struct bs_sample_form *form)
         return fit_ring(BURST_RING, MAX(MIN(share, MAX_ALL_BURST_RINGS), MAX_ALL_RINGS));
     }
     size_t sample = KERNEL_SAMPLE_BYTES + (form->threads ? BS_SAMPLE_STACK_BYTES : 0);
-    return fit_ring(form->period ? MAX_RING : MIN(sample * form->frequency / 2, MAX_RING), MAX_ALL_RINGS);
+    if (form->period)
+        return fit_ring(USUAL_RING, MAX_ALL_RINGS);
+    size_t each_second = sample * form->frequency;
+    size_t for_delays = MIN(each_second * DRAIN_DELAY_MS / 1000, BURST_RING);
+    return fit_ring(MAX(MIN(each_second / 2, USUAL_RING), for_delays), MAX_ALL_RINGS);
 }
 
 struct bs_sample_queue *bs_sample_queue_open(const struct bs_sample_form *form, size_t backlog_bytes,
