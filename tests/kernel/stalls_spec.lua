@@ -132,14 +132,13 @@ describe("a process whose mmap_lock is stuck", function()
   end
 
   it_in_guest("costs only its own names, and only while it is stuck", function()
-    local fs, commands = stuck_processes(3)
-    local stuck = { unpack(commands) }
-    commands[#commands + 1] = start_spinning({ stacks.shapes, "forever", "plain" }, "stack_shapes")
-    local session = sample(commands)
+    local healthy = start_spinning({ stacks.shapes, "forever", "plain" }, "stack_shapes")
+    local fs, stuck = stuck_processes(2)
+    local session = sample { healthy, unpack(stuck) }
     for _, command in ipairs(stuck) do
       await_frame(session, command, "^%[truncated%]$")
     end
-    await_frame(session, commands[#commands], "^first_caller$")
+    await_frame(session, healthy, "^first_caller$")
     assert_warns(session:read())
     fs:resume()
     for _, command in ipairs(stuck) do

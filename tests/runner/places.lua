@@ -29,8 +29,8 @@ return {
     guest = true,
     specs = KERNEL,
     first = kernel_specs [[environment capabilities churn callbacks counters export freplace losses
-      offcpu_accuracy offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes program_counters shared_perf
-      shared_programs stalls stat_programs]],
+      offcpu_accuracy offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes
+      program_counters shared_perf shared_programs stalls stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
   {

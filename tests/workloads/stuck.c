@@ -117,7 +117,8 @@ int main(int argc, char **argv)
     if (argc != 4)
         return 2;
     gate = argv[3];
-    keep_running();
+    /* A page fault would wait for the lock too. */
+    mlockall(MCL_CURRENT);
     if (strcmp(argv[1], "stack") == 0)
         start_below_file(argv[2]);
     else if (strcmp(argv[1], "root") != 0)
