@@ -6,6 +6,8 @@ local support = require "tests.support"
 local tasks = require "bpfscript.system.tasks"
 
 local SIGINT = 2
+-- In earlier kernels, a new reader of the mmap_lock may pass the writer that waits for it.
+local READERS_QUEUE = "5.11"
 local WARNING = "did not answer"
 local NAMED = stacks.MAIN .. ";first_caller;act"
 
@@ -132,6 +134,7 @@ describe("a process whose mmap_lock is stuck", function()
   end
 
   it_in_guest("costs only its own names, and only while it is stuck", function()
+    support.needs_linux(READERS_QUEUE)
     local healthy = start_spinning({ stacks.shapes, "forever", "plain" }, "stack_shapes")
     local fs, stuck = stuck_processes(2)
     local session = sample { healthy, unpack(stuck) }
@@ -210,6 +213,7 @@ end)
 
 describe("a process that is stuck in an exec", function()
   it_in_guest("keeps no recording from starting, and no command from being ended", function()
+    support.needs_linux(READERS_QUEUE)
     local fs = mount()
     local stuck = fs:start_stuck "exec"
     fs:stall()
