@@ -148,6 +148,13 @@ void bs_id_set_prefetch(const struct bs_id_set *set, struct bs_id_shape shape, c
         __builtin_prefetch(&set->slots[hash_of(key, shape.key_size) & (set->slot_count - 1)]);
 }
 
+void bs_id_set_prefetch_item(const struct bs_id_set *set, struct bs_id_shape shape, const void *key)
+{
+    uint32_t mask = set->slot_count - 1;
+    if (set->slots)
+        __builtin_prefetch(item_of(set, shape, set->slots[hash_of(key, shape.key_size) & mask] & mask));
+}
+
 uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
 {
     /* Nearly all calls are for stacks, and with a constant shape the compiler leaves out every loop. */

@@ -32,6 +32,8 @@ uint32_t bs_id_set_find(struct bs_id_set *set, struct bs_id_shape shape, const v
 
 /* Begins to load what bs_id_set_intern will read first, so that the cache misses of several keys overlap. */
 void bs_id_set_prefetch(const struct bs_id_set *set, struct bs_id_shape shape, const void *key);
+/* A while after that, the same for the item that is most likely the key's. */
+void bs_id_set_prefetch_item(const struct bs_id_set *set, struct bs_id_shape shape, const void *key);
 
 /* Adds a copy of a whole item, whose key the caller knows to be new. Returns 0 if memory is out. */
 uint32_t bs_id_set_append(struct bs_id_set *set, struct bs_id_shape shape, const void *item);

@@ -25,8 +25,7 @@ enum {
 static int open_symbolizers(struct bs_symbolizers *symbolizers, const struct bs_recording_options *options,
                             struct bs_error *error)
 {
-    if (!(symbolizers->kernel = bs_kernel_symbolizer_open(error)) ||
-        bs_kernel_symbolizer_prepare(symbolizers->kernel, error) < 0)
+    if (!(symbolizers->kernel = bs_kernel_symbolizer_open(error)))
         return -1;
     if (!options->threads)
         return 0;
@@ -111,7 +110,8 @@ static void detach(struct bs_recording *recording)
 /* Mappings are followed, and the window is open, for all the time in which a sample can fall. */
 static int attach(struct bs_recording *recording, pid_t held, struct bs_error *error)
 {
-    if (follow_mappings(recording, true, error) < 0 ||
+    if (bs_kernel_symbolizer_prepare(recording->symbolizers.kernel, error) < 0 ||
+        follow_mappings(recording, true, error) < 0 ||
         (recording->wall && bs_wall_recorder_attach(recording->wall, held, error) < 0))
         return -1;
     if (recording->sampler && !recording->wall)

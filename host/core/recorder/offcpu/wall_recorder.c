@@ -75,6 +75,8 @@ int bs_wall_recorder_connect(struct bs_wall_recorder *recorder, struct bs_stack_
     recorder->profile.table = table;
     recorder->profile.cgroups = symbolizers->cgroups;
     recorder->reader.symbolizers = *symbolizers;
+    if (bs_kernel_symbolizer_prepare(symbolizers->kernel, error) < 0)
+        return -1;
     /*
      * Reading the kernel's types and symbols leaves megabytes free in the heap. Release them before the ring
      * is mapped, to keep peak memory down.
