@@ -51,6 +51,19 @@ static int publish(lua_State *L)
     return 0;
 }
 
+static int sync_to_disk(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_output_sync(bind_handle(L, 1, &output_type), &error), &error);
+    return 0;
+}
+
+static int start_sync(lua_State *L)
+{
+    bs_output_start_sync(bind_handle(L, 1, &output_type));
+    return 0;
+}
+
 static int is_terminal(lua_State *L)
 {
     lua_pushboolean(L, bs_output_is_terminal(bind_handle(L, 1, &output_type)));
@@ -92,6 +105,8 @@ static void free_output(void *output)
 static const luaL_Reg methods[] = {
     {"write", write_bytes},
     {"publish", publish},
+    {"sync", sync_to_disk},
+    {"start_sync", start_sync},
     {"is_terminal", is_terminal},
     {"overwrites", overwrites},
     {"shares_stdout", shares_stdout},

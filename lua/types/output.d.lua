@@ -3,6 +3,8 @@
 ---@class core.Output
 ---@field write fun(self: core.Output, bytes: string)
 ---@field publish fun(self: core.Output)
+---@field sync fun(self: core.Output)
+---@field start_sync fun(self: core.Output)
 ---@field is_terminal fun(self: core.Output): boolean
 ---@field is_stream fun(self: core.Output): boolean
 ---@field room fun(self: core.Output): number

@@ -168,6 +168,7 @@ return {
       }
     )
     profile:render "pprof"
+    profile:size()
     bs.with(bs.output "grown.pb.gz", function(output)
       bs.appender(output):append(profile)
     end)
@@ -195,6 +196,9 @@ return {
   scripts = function()
     bs.with(bs.output("out", { keep_old = true }), function(output)
       output:room()
+      output:publish()
+      output:start_sync()
+      output:sync()
       output:print(
         bs.text.table({ ">a" }, { { bs.text.printable "é\n" } }) .. bs.json.encode({ a = 1 }, { "a" })
       )

@@ -42,6 +42,13 @@ local function interval(second, waits, notes)
   return profile:finish { host = "a", window = window, lost = { ring = 2 }, notes = notes, warnings = notes }
 end
 
+describe("profile:size", function()
+  it("counts samples and long waits, and equal samples once for each profile that was merged", function()
+    local profile = interval(0, { { 1, 0, 1 }, { 2, 0, 1 } })
+    assert.same({ 0, 4, 8 }, { bs.profile({}):size(), profile:size(), profile:merge(profile):size() })
+  end)
+end)
+
 describe("bs.appender", function()
   it("leaves the merge of everything so far after each profile", function()
     local profiles = {}

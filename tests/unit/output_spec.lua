@@ -20,6 +20,20 @@ describe("an output file", function()
     assert.equal("new", support.read(path))
   end)
 
+  it("can appear early, and be synced before and after that", function()
+    local path = support.folder() .. "/out"
+    local output = support.closing(bs.output(path))
+    output:write "a"
+    output:sync()
+    assert.is_false(support.exists(path))
+    output:publish()
+    output:write "b"
+    output:start_sync()
+    output:sync()
+    assert.equal("ab", support.read(path))
+    support.closing(bs.output "/dev/null"):sync()
+  end)
+
   it("leaves the old file and nothing else when the script fails", function()
     local folder = support.folder()
     local path = support.write(folder .. "/out", "old")

@@ -287,6 +287,34 @@ int bs_output_publish(struct bs_output *output, struct bs_error *error)
     return 0;
 }
 
+/* Pipes, devices and some file systems have nothing to sync. */
+static int sync_descriptor(const struct bs_output *output, int fd, struct bs_error *error)
+{
+    if (TEMP_FAILURE_RETRY(fsync(fd)) == 0 || errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP)
+        return 0;
+    return fail(output, errno, error);
+}
+
+int bs_output_sync(struct bs_output *output, struct bs_error *error)
+{
+    if (sync_descriptor(output, output->fd, error) < 0)
+        return -1;
+    if (output->pending || output->is_stream)
+        return 0;
+    /* A folder that we may write to but not read cannot be synced. */
+    int folder = openat(output->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return errno == EACCES ? 0 : fail(output, errno, error);
+    int result = sync_descriptor(output, folder, error);
+    bs_close(&folder);
+    return result;
+}
+
+void bs_output_start_sync(struct bs_output *output)
+{
+    sync_file_range(output->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 bool bs_output_is_terminal(const struct bs_output *output)
 {
     return isatty(output->fd);

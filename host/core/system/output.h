@@ -30,6 +30,12 @@ int bs_output_write(struct bs_output *output, const char *data, size_t size, str
 /* Puts the file under its name. It may be repeated, and writing may go on. */
 int bs_output_publish(struct bs_output *output, struct bs_error *error);
 
+/* Waits until what was written is on the disk, and so is the name once it is published. */
+int bs_output_sync(struct bs_output *output, struct bs_error *error);
+
+/* Asks the kernel to send what was written to the disk now, and does not wait for that. */
+void bs_output_start_sync(struct bs_output *output);
+
 bool bs_output_is_terminal(const struct bs_output *output);
 
 /* Whether it is a pipe, a device or a file that was open already, and so has no name of its own. */

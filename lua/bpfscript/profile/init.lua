@@ -59,6 +59,17 @@ function Profile:waits()
   return model.each(self.wait_list)
 end
 
+---Is cheap, since it joins no tables. So equal samples may count more than once.
+---@return integer  how many samples and long waits a recording of it stores
+function Profile:size()
+  check.self(self, Profile, "profile")
+  local size = #self.wait_list
+  for _, samples in ipairs(self.tables) do
+    size = size + samples:size()
+  end
+  return size
+end
+
 ---Only long waits have a time, so a span of time holds nothing else.
 ---@param self bs.Profile
 ---@param span bs.Filter

@@ -72,6 +72,24 @@ function Output:print(text)
   end
 end
 
+---Puts the file under its name, and writing may go on.
+function Output:publish()
+  check_open(self)
+  self.handle:publish()
+end
+
+---Waits until what was written is on the disk, with the file's name if it has appeared.
+function Output:sync()
+  check_open(self)
+  self.handle:sync()
+end
+
+---Sends what was written on its way to the disk, and does not wait.
+function Output:start_sync()
+  check_open(self)
+  self.handle:start_sync()
+end
+
 ---Puts the file under its name. An output that is never closed leaves an existing file as it was.
 function Output:close()
   check.self(self, Output, "bs.output")
