@@ -86,6 +86,14 @@ if flags.last then
       save_in_series(session:read())
     end
   end)
+else
+  -- The signal would otherwise end the recording. Only the bpfscript command can catch it.
+  bs.errors.try(bs.on_signal, "USR2", function()
+    if progress then
+      progress:clear()
+    end
+    bs.script.note "SIGUSR2 is ignored, since it saves a file only with --last"
+  end)
 end
 if flags.command then
   options.child = bs.spawn(flags.command, { stdout_to_stderr = file and file.shares_stdout })

@@ -80,6 +80,14 @@ describe("record.lua", function()
     assert.same(bs.lists.extend(saved, { "a.pb.gz" }), support.names_in(folder))
   end)
 
+  it("goes on after a SIGUSR2 without --last #portable", function()
+    local folder = support.folder()
+    local recorder = start(folder, { "sh", "-c", "kill -USR2 $PPID; exec sleep 600" })
+    await_message(recorder, "SIGUSR2 is ignored")
+    assert.equal(0, recorder:finish(SIGINT).status)
+    assert.same({ "bpfscript.pb.gz" }, support.names_in(folder))
+  end)
+
   it("fails on a full disk before the command runs #portable", function()
     local disk, ran = small_disk.mount(), support.folder() .. "/ran"
     disk:fill()
