@@ -63,6 +63,19 @@ local function await_total(path, total)
   end, ("a total of %.0f in %s"):format(total, path))
 end
 
+-- They do not compress.
+local function random_names(count, length)
+  local names = {}
+  for index = 1, count do
+    local letters = {}
+    for position = 1, length do
+      letters[position] = math.random(48, 122)
+    end
+    names[index] = string.char(unpack(letters))
+  end
+  return names
+end
+
 describe("a partial file #portable", function()
   it("follows the session, is private, and goes once the file is whole", function()
     local folder, session, add = support.folder(), counting_session()
@@ -128,6 +141,85 @@ describe("a partial file #portable", function()
     until sizes[#sizes] < sizes[#sizes - 1]
     assert.is_true(#sizes > 4, "it was hardly ever appended to")
     assert.is_true(sizes[#sizes] < 1.5 * sizes[2])
+  end)
+
+  it("is only appended to if stacks hardly repeat", function()
+    local path, session, add = support.folder() .. "/a", counting_session()
+    protected(path, session)
+    local rounds, first = 0, nil
+    repeat
+      add(random_names(100, 500))
+      rounds = rounds + 1
+      await_total(path .. ".partial", 100 * rounds)
+      local file = lfs.attributes(path .. ".partial")
+      -- While it is open, no other file can get its inode.
+      first = first or support.closing(assert(io.open(path .. ".partial"))) and file
+      assert.equal(first.ino, file.ino)
+    until file.size > 10 * first.size + 512 * 1024
+  end)
+
+  it("is only appended to if writing it anew would take long", function()
+    local path, session, add = support.folder() .. "/a", counting_session()
+    protected(path, session)
+    add { "x" }
+    await_total(path .. ".partial", 1)
+    support.closing(assert(io.open(path .. ".partial")))
+    local inode = lfs.attributes(path .. ".partial", "ino")
+    -- These take about 35 MB. The session claims that a new file would need only half of that.
+    local block = table.concat(random_names(10, 4000))
+    local names = {}
+    for index = 1, 1100 do
+      names[index] = index .. block
+    end
+    add(names)
+    local read = session.read
+    function session.read()
+      session.was_reviewed = true
+      local half = read(session)
+      function half.size()
+        return #names / 2
+      end
+      return half
+    end
+    support.eventually(function()
+      return session.was_reviewed
+    end)
+    assert.is_true(lfs.attributes(path .. ".partial", "size") > 32 * 2 ^ 20)
+    assert.equal(inode, lfs.attributes(path .. ".partial", "ino"))
+  end)
+
+  it("has no figures in its notes that later parts would make wrong", function()
+    local path, part = support.folder() .. "/a", 0
+    local session = bs.session {
+      title = "losing",
+      result = function()
+        part = part + 1
+        local warnings = {
+          ("[lost] holds %d.5 ms, which is 0.%d%% of the total, because %d of 1,200 samples were lost"):format(
+            part,
+            part,
+            part
+          ),
+          ("%d long waits could not be kept singly"):format(part + 1),
+          "program 12 is gone",
+        }
+        return bs.profile(
+          { { stack = { "[lost]" }, total = 1 } },
+          { warnings = warnings, lost = { ring = 2 } }
+        )
+      end,
+    }
+    protected(path, support.closing(session):start())
+    support.eventually(function()
+      return part >= 3
+    end)
+    local loaded = bs.load(path .. ".partial")
+    assert.same({
+      "[lost] holds some time, because some samples were lost",
+      "some long waits could not be kept singly",
+      "program 12 is gone",
+    }, loaded.notes)
+    assert.same({ loaded.notes, 2 * loaded.total }, { loaded.warnings, loaded.lost.ring })
   end)
 
   it("stops before the disk is full, and catches up when there is room", function()
@@ -253,8 +345,8 @@ describe("a rotation #portable", function()
     local bytes = ("x"):rep(30 * 2 ^ 20)
     for day = 1, 3 do
       local large = { window = { start = day * DAY } }
-      function large.render()
-        return bytes
+      function large.save(_, output)
+        output:write(bytes)
       end
       support.failure(rotation.save, rotation, large)
     end
@@ -275,5 +367,58 @@ describe("a rotation #portable", function()
     assert.matches("nearly full", support.failure(bs.record.rotation, disk.folder .. "/a.pb.gz", 2).message)
     bs.record.rotation(disk.folder .. "/a.pb.gz", { size = 1000 })
     assert.same({ "a-19700102T000000.000Z.pb.gz" }, disk:names())
+  end)
+end)
+
+describe("a large file #portable", function()
+  local MEGABYTE = ("x"):rep(2 ^ 20)
+
+  -- Stands for a profile that is saved in so many pieces. `after_piece` is given the number of each.
+  local function large(pieces, after_piece)
+    local profile = { window = { start = DAY, length = 1 } }
+    function profile.save(_, output)
+      for piece = 1, pieces do
+        output:write(MEGABYTE)
+        after_piece(piece)
+      end
+    end
+    return profile
+  end
+
+  local function room_in(disk)
+    local trial = bs.output(disk.folder .. "/trial")
+    local room = trial:room()
+    trial:discard()
+    return room
+  end
+
+  it("goes to the disk while it is encoded, and stops where the disk gets nearly full", function()
+    local disk, rooms = small_disk.mount(), {}
+    local rotation, before = bs.record.rotation(disk.folder .. "/a.folded"), room_in(disk)
+    local profile = large(5, function(piece)
+      rooms[piece] = rooms[piece] or (before - room_in(disk)) / 2 ^ 20
+    end)
+    assert.matches("nearly full", support.failure(rotation.save, rotation, profile).message)
+    -- The last two pieces are reached only when it is encoded again, to be held in memory.
+    assert.same({ 1, 2, 3, 0, 0 }, rooms)
+    assert.same({}, disk:names())
+  end)
+
+  it("is held without its bytes if a rotation cannot write it", function()
+    local folder, tries = support.folder() .. "/gone", 0
+    assert(lfs.mkdir(folder))
+    local rotation = bs.record.rotation(folder .. "/a.folded")
+    assert(lfs.rmdir(folder))
+    support.failure(
+      rotation.save,
+      rotation,
+      large(65, function(piece)
+        tries = tries + (piece == 1 and 1 or 0)
+      end)
+    )
+    assert(lfs.mkdir(folder))
+    assert.is_true(rotation:close())
+    assert.equal(2, tries)
+    assert.equal(65 * 2 ^ 20, lfs.attributes(folder .. "/a-19700102T000000.000Z.folded", "size"))
   end)
 end)

@@ -1,11 +1,13 @@
 -- The files that the user did not name: each is its owner's alone, replaces nothing and leaves the disk room.
 
 local bs = require "bpfscript"
+local buffer = require "string.buffer"
 
 local new_file = {}
 
 local EEXIST = 17
 local MOST_NAMES = 1000
+local PIECE_BYTES = 2 ^ 20
 local TEMPORARY_FOLDERS = { "/var/tmp", "/tmp", "/dev/shm" }
 -- Some file systems keep less than this beside the file's name, where there may still be space.
 local BLOCK = ("\0"):rep(4096)
@@ -28,36 +30,64 @@ function new_file.expect_room(room, size, path)
   end
 end
 
+---Small contents are written in one piece, once they are known to fit.
 ---@param output bs.Output
 ---@param path string
----@param bytes string
-function new_file.append(output, path, bytes)
-  new_file.expect_room(output:room(), #bytes, path)
-  output:write(bytes)
+---@param write fun(put: bs.PutBytes)
+function new_file.append(output, path, write)
+  local piece = buffer.new()
+  local function flush()
+    new_file.expect_room(output:room(), #piece, path)
+    output:write(piece:get())
+  end
+  write(function(bytes)
+    if #piece:put(bytes) >= PIECE_BYTES then
+      flush()
+    end
+  end)
+  flush()
+  piece:free()
+end
+
+---@param output bs.Output
+---@param needs_sync? boolean
+function new_file.publish(output, needs_sync)
+  if needs_sync then
+    -- First the content, so that a crash cannot leave a name without it.
+    output:sync()
+    output:publish()
+    output:sync()
+  else
+    output:start_sync()
+    output:publish()
+  end
 end
 
 ---@param path string
----@param bytes string
+---@param content bs.Content
 ---@param replaces? boolean  the file there is the caller's own
 ---@return bs.Output output  in place under its name and still open
-function new_file.begin(path, bytes, replaces)
-  local output = bs.output(path, { owner_only = true, live = true, exclusive = not replaces })
-  local _, failure = bs.errors.try(new_file.append, output, path, bytes)
-  if failure then
+function new_file.begin(path, content, replaces)
+  local output = bs.output(path, { owner_only = true, exclusive = not replaces })
+  local ok, failure = pcall(function()
+    new_file.append(output, path, content.write)
+    new_file.publish(output, content.needs_sync)
+  end)
+  if not ok then
     output:discard()
-    error(failure)
+    error(failure, 0)
   end
   return output
 end
 
 ---@param path_of fun(attempt: integer): string  counted from 1
----@param bytes string
+---@param content bs.Content
 ---@return string path  the first that was free
 ---@return bs.Output
-function new_file.begin_numbered(path_of, bytes)
+function new_file.begin_numbered(path_of, content)
   local output, failure
   for attempt = 1, MOST_NAMES do
-    output, failure = bs.errors.try(new_file.begin, path_of(attempt), bytes)
+    output, failure = bs.errors.try(new_file.begin, path_of(attempt), content)
     if output then
       return path_of(attempt), output
     elseif assert(failure).errno ~= EEXIST then
@@ -68,10 +98,10 @@ function new_file.begin_numbered(path_of, bytes)
 end
 
 ---@param path_of fun(attempt: integer): string
----@param bytes string
+---@param content bs.Content
 ---@return string path
-function new_file.write(path_of, bytes)
-  local path, output = new_file.begin_numbered(path_of, bytes)
+function new_file.write(path_of, content)
+  local path, output = new_file.begin_numbered(path_of, content)
   output:close()
   return path
 end
@@ -88,17 +118,17 @@ function new_file.try_disk(path)
 end
 
 ---For a recording that cannot go where it should.
----@param bytes string
+---@param content bs.Content
 ---@param ending string
 ---@return string? path  in the first temporary folder that takes it
-function new_file.write_elsewhere(bytes, ending)
+function new_file.write_elsewhere(content, ending)
   local own = (os.getenv "TMPDIR" or ""):match "^/.*"
   for _, folder in ipairs(bs.lists.extend({ own }, TEMPORARY_FOLDERS)) do
     -- Others can write there, and should not be able to take every name beforehand.
     local stem = ("%s/bpfscript-%.0f"):format(folder, bs.wall_clock() * 1e6)
     local path = bs.errors.try(new_file.write, function(attempt)
       return ("%s-%d%s"):format(stem, attempt, ending)
-    end, bytes)
+    end, content)
     if path then
       return path
     end

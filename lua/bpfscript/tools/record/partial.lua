@@ -1,17 +1,23 @@
 -- FILE.partial: what a session has recorded so far, for the case that the script never gets to save it.
 
 local bs = require "bpfscript"
+local content = require "bpfscript.tools.record.content"
 local new_file = require "bpfscript.tools.record.new_file"
+local part_notes = require "bpfscript.tools.record.part_notes"
 local progress = require "bpfscript.tools.record.progress"
 
 local partial = {}
 
 -- The other half of the 10 s that the file may be behind is for writing it.
 local DEFAULT_PERIOD = 5
--- Appending repeats stacks, so the file is written anew when it has outgrown its first part by this much.
+-- Appending repeats stacks. Once the file is this much larger than it need be, it may be written anew.
 local GROWTH_FACTOR, GROWTH_BYTES = 3, 256 * 1024
--- Where that did not even halve it, as with a compiler's stacks, it is not worth doing so soon again.
-local PATIENT_GROWTH_FACTOR = 10
+-- The file falls behind while that happens. This much takes two or three seconds.
+local MOST_QUICK_BYTES = 16 * 2 ^ 20
+-- From this size on, it is better to fall behind once than to grow without end.
+local HUGE_BYTES = 2 ^ 30
+-- A try that finds no room is not repeated for a few bytes more.
+local RETRY_FACTOR = 1.25
 
 ---@class bs.PartialFile
 ---@field path? string  once it exists
@@ -21,12 +27,13 @@ local PATIENT_GROWTH_FACTOR = 10
 ---@field package timer? bs.Timer
 ---@field package output? bs.Output
 ---@field package appender? bs.Appender
----@field package pieces? string[]  what the appender is writing
+---@field package put? bs.PutBytes  takes the part that the appender is encoding
 ---@field package inode? integer  which no other file can have while `output` is open
----@field package begun number  when it was last written anew
----@field package size integer
----@field package first_size integer  of its first part, or of the one that found no room
----@field package repeats_little? boolean  writing it anew last saved less than half
+---@field package bytes integer  of all parts
+---@field package samples integer  in all parts, by `profile:size`
+---@field package first_bytes integer  of the first part, or as much of it as found room
+---@field package review_bytes number  beyond this size, it is time to see whether writing anew pays
+---@field package review_time number  and so it is from then on
 ---@field package is_behind? boolean  a write failed, so it lacks something that `take` will not give again
 local Partial = {}
 Partial.__index = Partial
@@ -77,63 +84,89 @@ local function close_appender(self)
   end
 end
 
----A part is written in one piece, once it is known to fit.
 ---@param self bs.PartialFile
----@param profile bs.Profile
----@return string bytes
-local function encode(self, profile)
-  local sink = {}
-  function sink.write(_, bytes)
-    table.insert(self.pieces, bytes)
-  end
-  self.appender = self.appender or bs.appender(sink)
-  self.pieces = {}
-  self.appender:append(profile)
-  local bytes = table.concat(self.pieces)
-  self.pieces = nil
-  return bytes
+---@param part bs.Profile
+---@param put bs.PutBytes
+local function encode(self, part, put)
+  self.put = put
+  self.appender = self.appender
+    or bs.appender(content.sink(function(bytes)
+      self.bytes = self.bytes + #bytes
+      self.put(bytes)
+    end))
+  self.samples = self.samples + part:size()
+  self.appender:append(part_notes.without_amounts(part))
+end
+
+---@param self bs.PartialFile
+---@param bytes number
+local function plan_review(self, bytes)
+  self.review_bytes = bytes + GROWTH_BYTES
+  self.review_time = bs.now() + (self.session.last or math.huge)
 end
 
 ---@param self bs.PartialFile
 local function write_anew(self)
-  close_appender(self)
-  local bytes = encode(self, self.session:take { keep = true, whole = true })
-  self.first_size = #bytes
-  self.repeats_little = self.size > 0 and #bytes > self.size / 2
+  local whole, replaces = self.session:take { keep = true, whole = true }, is_in_place(self)
+  -- A flight recorder that waited for a busy disk would forget what a signal asks it to save.
+  local first_part = { needs_sync = replaces and not self.session.last }
+  function first_part.write(put)
+    close_appender(self)
+    self.bytes, self.samples = 0, 0
+    encode(self, whole, function(bytes)
+      self.first_bytes = self.bytes
+      put(bytes)
+    end)
+  end
   local output
-  if is_in_place(self) then
-    output = new_file.begin(self.path, bytes, true)
+  if replaces then
+    output = new_file.begin(self.path, first_part, true)
   else
     self.path, output = new_file.begin_numbered(function(number)
       return numbered(self.target, number)
-    end, bytes)
+    end, first_part)
   end
   close_output(self)
-  self.output, self.size, self.begun = output, #bytes, bs.now()
-  self.inode = (bs.files.status(self.path) or {}).inode
+  self.output, self.inode = output, (bs.files.status(self.path) or {}).inode
+  plan_review(self, GROWTH_FACTOR * self.bytes)
 end
 
+---It does not wait for the disk, which the processes that are measured may keep busy.
 ---@param self bs.PartialFile
----@return boolean
-local function can_append(self)
-  local factor = self.repeats_little and PATIENT_GROWTH_FACTOR or GROWTH_FACTOR
-  local has_outgrown = self.size > factor * self.first_size + GROWTH_BYTES
-  local reaches_too_far = bs.now() - self.begun >= (self.session.last or math.huge)
-  return self.output ~= nil and is_in_place(self) and not (self.is_behind or has_outgrown or reaches_too_far)
+local function append(self)
+  local output, part = assert(self.output), self.session:take { keep = true }
+  new_file.append(output, self.path, function(put)
+    encode(self, part, put)
+  end)
+  output:start_sync()
+end
+
+---Estimates the size of a new file from the number of its samples, which is far cheaper than encoding them.
+---@param self bs.PartialFile
+---@return boolean pays  to write the file anew now
+local function review(self)
+  local reaches_too_far = bs.now() >= self.review_time
+  if self.bytes <= self.review_bytes and not reaches_too_far then
+    return false
+  end
+  local needed = self.bytes * self.session:read():size() / math.max(self.samples, 1)
+  local is_affordable = needed <= MOST_QUICK_BYTES or self.bytes > HUGE_BYTES
+  plan_review(self, math.max(GROWTH_FACTOR * needed, is_affordable and self.bytes or HUGE_BYTES))
+  return is_affordable and (reaches_too_far or needed <= self.bytes / 2) and needed < self.output:room()
 end
 
 ---@param self bs.PartialFile
 local function update(self)
-  if can_append(self) then
-    local bytes = encode(self, self.session:take { keep = true })
-    new_file.append(self.output, self.path, bytes)
-    self.size = self.size + #bytes
-  elseif not self.is_behind then
+  if self.is_behind then
+    if new_file.room(self.target) > RETRY_FACTOR * self.first_bytes then
+      write_anew(self)
+      self.is_behind = false
+      progress.note(("%s is up to date again"):format(self.path))
+    end
+  elseif not is_in_place(self) or review(self) then
     write_anew(self)
-  elseif new_file.room(self.target) > self.first_size then
-    write_anew(self)
-    self.is_behind = false
-    progress.note(("%s is up to date again"):format(self.path))
+  else
+    append(self)
   end
 end
 
@@ -159,7 +192,7 @@ function Partial:close()
   self.timer:close()
   close_output(self)
   close_appender(self)
-  self.path, self.size, self.first_size = nil, 0, 0
+  self.path, self.first_bytes = nil, 0
 end
 
 ---Deletes the file, since what it holds is safe elsewhere.
@@ -193,9 +226,7 @@ function partial.open(session, target, period)
     session = session,
     target = target,
     period = period or DEFAULT_PERIOD,
-    size = 0,
-    first_size = 0,
-    begun = 0,
+    first_bytes = 0,
   }, Partial)
   start_timer(self)
   return self

@@ -1,6 +1,7 @@
 -- The file of one recording: checked before it starts, and written somewhere whatever goes wrong.
 
 local bs = require "bpfscript"
+local content = require "bpfscript.tools.record.content"
 local new_file = require "bpfscript.tools.record.new_file"
 local partial = require "bpfscript.tools.record.partial"
 
@@ -10,6 +11,7 @@ local recording_file = {}
 ---@field is_stream boolean
 ---@field shares_stdout boolean
 ---@field package path string
+---@field package format string
 ---@field package output? bs.Output
 ---@field package partial? bs.PartialFile
 local File = {}
@@ -39,18 +41,24 @@ function File:protect(session, period)
   end
 end
 
----@param profile bs.Profile
----@return string? path
-local function save_elsewhere(profile)
-  return new_file.write_elsewhere(profile:render "pprof", ".pb.gz")
+---Unlike the files that the user did not name, it may take all of the disk.
+---@param output bs.Output
+---@param whole bs.Content
+local function write(output, whole)
+  whole.write(function(bytes)
+    output:write(bytes)
+  end)
+  new_file.publish(output, whole.needs_sync)
 end
 
 ---If that fails, it saves the profile elsewhere, and raises an error that says where.
 ---@param profile bs.Profile
 function File:save(profile)
   check_open(self)
-  local _, failure = bs.errors.try(bs.check.type(profile, "table", "save").save, profile, self.output)
-  local elsewhere = failure and bs.errors.try(save_elsewhere, profile)
+  bs.check.type(profile, "table", "save")
+  local has_partial = self.partial and self.partial.path ~= nil
+  local _, failure = bs.errors.try(write, self.output, content.of(profile, self.format, has_partial))
+  local elsewhere = failure and new_file.write_elsewhere(content.of(profile, "pprof", has_partial), ".pb.gz")
   if self.partial and (elsewhere or not failure) then
     self.partial:remove()
   end
@@ -77,7 +85,7 @@ end
 ---@param path string
 ---@return bs.RecordingFile
 function recording_file.open(path)
-  bs.format_of(bs.check.type(path, "string", "bs.record.file"))
+  local format = bs.format_of(bs.check.type(path, "string", "bs.record.file")) or "pprof"
   local output = bs.output(path, { keep_old = true, owner_only = true })
   local _, failure = bs.errors.try(function()
     if output.is_terminal then
@@ -90,8 +98,13 @@ function recording_file.open(path)
     output:discard()
     error(failure)
   end
-  local self =
-    { path = path, output = output, is_stream = output.is_stream, shares_stdout = output.shares_stdout }
+  local self = {
+    path = path,
+    format = format,
+    output = output,
+    is_stream = output.is_stream,
+    shares_stdout = output.shares_stdout,
+  }
   return setmetatable(self, File)
 end
 

@@ -1,6 +1,7 @@
 -- Saves recordings as a series of files, and holds on to those that the disk does not take.
 
 local bs = require "bpfscript"
+local content = require "bpfscript.tools.record.content"
 local new_file = require "bpfscript.tools.record.new_file"
 local partial = require "bpfscript.tools.record.partial"
 local progress = require "bpfscript.tools.record.progress"
@@ -12,14 +13,13 @@ local MOST_HELD_BYTES = 64 * 2 ^ 20
 
 ---@class bs.HeldFile
 ---@field start number  in seconds since 1970
----@field bytes string
+---@field content bs.Content
 
 ---@class bs.Rotation
 ---@field package series bs.FileSeries
 ---@field package format string
 ---@field package keep bs.Retention
 ---@field package held bs.HeldFile[]  not written yet; the oldest first
----@field package held_bytes integer
 ---@field package is_complete boolean  no file was dropped or went elsewhere
 ---@field package partial? bs.PartialFile
 local Rotation = {}
@@ -42,22 +42,14 @@ function Rotation:protect(session, period)
 end
 
 ---@param self bs.Rotation
----@return bs.HeldFile
-local function release_oldest(self)
-  local file = table.remove(self.held, 1)
-  self.held_bytes = self.held_bytes - #file.bytes
-  return file
-end
-
----@param self bs.Rotation
 ---@return string path
 local function write_oldest(self)
   local file = self.held[1]
   -- Two saves of a flight recorder can start at the same moment.
   local path = new_file.write(function(attempt)
     return series.path_at(self.series, file.start + (attempt - 1) / 1000)
-  end, file.bytes)
-  release_oldest(self)
+  end, file.content)
+  table.remove(self.held, 1)
   series.prune(self.series, self.keep, path)
   return path
 end
@@ -70,10 +62,21 @@ local function write_held(self, count)
   end
 end
 
+---A file that is too large to hold as bytes stays a profile, most of which is in the recorder's temporary files.
+---@param self bs.Rotation
+---@return number
+local function held_bytes(self)
+  local sum = 0
+  for _, file in ipairs(self.held) do
+    sum = sum + (file.content.size or MOST_HELD_BYTES)
+  end
+  return sum
+end
+
 ---@param self bs.Rotation
 local function drop_excess(self)
-  while self.held_bytes > MOST_HELD_BYTES and self.held[2] do
-    local path = series.path_at(self.series, release_oldest(self).start)
+  while held_bytes(self) > MOST_HELD_BYTES and self.held[2] do
+    local path = series.path_at(self.series, table.remove(self.held, 1).start)
     progress.note(("%s is lost: too many files are waiting to be written"):format(path))
     self.is_complete = false
   end
@@ -85,14 +88,15 @@ end
 function Rotation:save(profile)
   bs.check.self(self, Rotation, "rotation")
   local start = (bs.check.type(profile, "table", "save").window or {}).start or os.time()
-  local bytes = profile:render(self.format)
-  table.insert(self.held, { start = start, bytes = bytes })
-  self.held_bytes = self.held_bytes + #bytes
+  local has_partial = self.partial and self.partial.path ~= nil
+  local file = { start = start, content = content.of(profile, self.format, has_partial) }
+  table.insert(self.held, file)
   local path, failure = bs.errors.try(function()
     write_held(self, 1)
     return write_oldest(self)
   end)
   if failure then
+    file.content = content.in_memory(file.content, MOST_HELD_BYTES) or file.content
     drop_excess(self)
     -- Files go on ageing, and deleting those may be what makes room.
     series.prune(self.series, self.keep)
@@ -110,8 +114,8 @@ function Rotation:close()
   local held_any, is_last_safe = self.held[1] ~= nil, true
   bs.errors.try(write_held, self, 0)
   while self.held[1] do
-    local file = release_oldest(self)
-    local elsewhere = new_file.write_elsewhere(file.bytes, self.series.ending)
+    local file = table.remove(self.held, 1)
+    local elsewhere = new_file.write_elsewhere(file.content, self.series.ending)
     local outcome = elsewhere and "it is in " .. elsewhere or "no temporary folder could take it"
     progress.note(("%s could not be written; %s"):format(series.path_at(self.series, file.start), outcome))
     self.is_complete, is_last_safe = false, elsewhere ~= nil
@@ -149,7 +153,6 @@ function rotation.open(path, keep)
     format = bs.format_of(named.stem .. named.ending) or "pprof",
     keep = series.retention(keep),
     held = {},
-    held_bytes = 0,
     is_complete = true,
   }, Rotation)
   check_disk(self)
