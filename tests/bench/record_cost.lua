@@ -1,35 +1,13 @@
 -- What recording a compiler costs. Its stacks are deep, few of them repeat, and it has no frame pointers.
 local bench = require "tests.bench.support"
 local bs = require "bpfscript"
+local compiler = require "tests.bench.support.compiler"
 local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 
-local FREQUENCY, HIGH_RATE = 5000, 50000
-local folder = support.folder()
-
-support.write(
-  folder .. "/words.cc",
-  [[
-#include <algorithm>
-#include <iostream>
-#include <regex>
-#include <unordered_map>
-
-int main()
-{
-    std::unordered_map<std::string, int> counts;
-    std::regex word("[a-z]+");
-    for (std::string line; std::getline(std::cin, line);)
-        for (std::sregex_iterator at(line.begin(), line.end(), word), end; at != end; ++at)
-            counts[at->str()]++;
-    std::vector<std::pair<std::string, int>> sorted(counts.begin(), counts.end());
-    std::stable_sort(sorted.begin(), sorted.end());
-    for (const auto &entry : sorted)
-        std::cout << entry.first << ' ' << entry.second << '\n';
-}
-]]
-)
-local COMPILE = "g++ -O2 -c words.cc -o /dev/null"
+local FREQUENCY = 5000
+local COMPILE = compiler.COMMAND
+local folder = compiler.folder()
 
 -- It covers all threads, and all the processes that were waited for.
 local function cpu_time(argv)
@@ -73,13 +51,11 @@ bench.limit {
   end,
 }
 
-local cpus = math.min(tonumber(support.must { "nproc" }), 8)
-
 bench.limit {
   { work = "Time lost of compilers, at 50,000 samples a second", unit = "%", target = 1 },
   rounds = 3,
   measure = function()
-    local _, profile = record((COMPILE .. " & "):rep(cpus) .. "wait", "-F", math.floor(HIGH_RATE / cpus))
-    return 100 * profile:filter({ frame = "[lost]" }).total / profile.total
+    local _, profile = record(compiler.on_all_cpus(COMPILE))
+    return compiler.percent_lost(profile)
   end,
 }
