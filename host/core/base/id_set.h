@@ -15,7 +15,7 @@ struct bs_id_set {
     uint32_t count; /* the highest id */
     uint32_t capacity;
     uint32_t *slots; /* the hash index, which is built when it is needed */
-    uint32_t slot_count, indexed;
+    uint32_t slot_count, used_slots, id_mask, indexed;
     bool is_closed; /* it takes no new items, as if memory were out */
 };
 
@@ -26,6 +26,15 @@ struct bs_id_shape {
 
 /* Finds the id of `key`, or adds an item that is zeroed after its key. Returns 0 if memory is out. */
 uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key);
+
+/*
+ * The same for a tree, whose items are these two numbers. `parent` is an id or 0. Search such a set in no
+ * other way: most items directly follow their parent, and those are not in the index.
+ */
+uint32_t bs_id_set_intern_child(struct bs_id_set *set, uint32_t parent, uint32_t label);
+
+/* For a key that stands for a text. It differs from run to run, so that no input can be made to collide. */
+uint32_t bs_id_hash_text(const char *text, size_t size);
 
 /* 0 if there is no such key, or memory is out. */
 uint32_t bs_id_set_find(struct bs_id_set *set, struct bs_id_shape shape, const void *key);

@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/base/hash_table.h"
-
 /* Strings with one hash differ in `collision`, which counts from 0. */
 struct table_string {
     uint32_t hash, collision;
@@ -30,6 +28,8 @@ struct bs_sample_table *bs_sample_table_open(struct bs_error *error)
         bs_fail_memory(error);
         return NULL;
     }
+    static uint64_t tables_opened;
+    table->serial = __atomic_add_fetch(&tables_opened, 1, __ATOMIC_RELAXED);
     table->users = 1;
     return table;
 }
@@ -40,6 +40,7 @@ struct bs_sample_table *bs_sample_table_open_view(struct bs_sample_table *base, 
     if (!view)
         return NULL;
     view->base = bs_sample_table_share(base->base ? base->base : base);
+    view->serial = base->serial;
     view->text = base->text;
     for (size_t part = 0; part < BS_SAMPLES; part++)
         view->parts[part] =
@@ -73,6 +74,10 @@ void bs_sample_table_release(struct bs_sample_table *table)
 
 uint32_t bs_sample_table_intern(struct bs_sample_table *table, enum bs_table_part part, const void *key)
 {
+    if (part == BS_STACKS) {
+        const struct bs_table_stack *stack = key;
+        return bs_stacks_intern(&table->parts[part], stack->caller, stack->frame);
+    }
     return bs_id_set_intern(&table->parts[part], SHAPES[part], key);
 }
 
@@ -134,7 +139,7 @@ uint32_t bs_sample_table_intern_string(struct bs_sample_table *table, const char
     if (!make_room_for_text(table, length + 1))
         return 0;
     const struct bs_id_set *strings = &table->parts[BS_STRINGS];
-    for (struct table_string key = {.hash = bs_hash_bytes(text, length)};; key.collision++) {
+    for (struct table_string key = {.hash = bs_id_hash_text(text, length)};; key.collision++) {
         uint32_t known = strings->count, id = bs_sample_table_intern(table, BS_STRINGS, &key);
         if (!id)
             return 0;

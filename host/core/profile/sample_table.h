@@ -88,6 +88,7 @@ struct bs_sample_table {
     void *on_disk; /* the mapping of the file that holds it all, or NULL */
     size_t disk_bytes;
     unsigned users;
+    uint64_t serial;              /* no other table of the process has it, but for the views of this one */
     struct bs_sample_table *base; /* of a view: the owner of all but its samples */
     bool is_summed;               /* it is finished, and no two of its samples are one of the profile */
 };
@@ -120,14 +121,7 @@ void bs_sample_table_finish(struct bs_sample_table *table);
  */
 static inline uint32_t bs_stacks_intern(struct bs_id_set *stacks, uint32_t caller, uint32_t frame)
 {
-    /* A stack's first callee mostly has the next id, which spares a search. */
-    const struct bs_table_stack *items = stacks->items, key = {caller, frame};
-    if (caller < stacks->count && items[caller + 1].caller == caller && items[caller + 1].frame == frame)
-        return caller + 1;
-    /* The newest stack has no callees yet. */
-    struct bs_id_shape shape = {sizeof(key), sizeof(key)};
-    return caller == stacks->count ? bs_id_set_append(stacks, shape, &key)
-                                   : bs_id_set_intern(stacks, shape, &key);
+    return bs_id_set_intern_child(stacks, caller, frame);
 }
 
 void bs_table_sums_add(struct bs_table_sums *sums, const struct bs_table_sums *more);
