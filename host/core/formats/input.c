@@ -22,7 +22,8 @@ struct input_limit {
 };
 
 static const struct input_limit UNPACKED_BYTES = {1 << 30, 200}, STACKS = {5000000, 1},
-                                FRAMES = {200000000, 100};
+                                FRAMES = {200000000, 100}, TEXT_BYTES = {1 << 30, 1000},
+                                HEADER_BYTES = {16 << 20, 10};
 
 struct bs_input {
     int fd;             /* -1 once `raw` holds all the rest */
@@ -205,6 +206,25 @@ int bs_input_check_limits(const struct bs_input *input, uint64_t stacks, uint64_
                    "holds more than the limit of %" PRIu64 " million stacks, or of %" PRIu64
                    " million frames in all",
                    allowed(input, STACKS) / 1000000, allowed(input, FRAMES) / 1000000);
+}
+
+static int check_bytes(const struct bs_input *input, uint64_t bytes, struct input_limit limit,
+                       const char *what, struct bs_error *error)
+{
+    if (bytes <= allowed(input, limit))
+        return 0;
+    return bs_fail(error, BS_LIMIT, "holds more than the limit of %" PRIu64 " MiB of %s",
+                   allowed(input, limit) >> 20, what);
+}
+
+int bs_input_check_text(const struct bs_input *input, uint64_t bytes, struct bs_error *error)
+{
+    return check_bytes(input, bytes, TEXT_BYTES, "text in its frames and labels", error);
+}
+
+int bs_input_check_header(const struct bs_input *input, uint64_t bytes, struct bs_error *error)
+{
+    return check_bytes(input, bytes, HEADER_BYTES, "comments and sample types", error);
 }
 
 static struct bs_input *new_input(struct bs_error *error)

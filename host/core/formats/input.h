@@ -37,4 +37,9 @@ void bs_input_restore_last_member(struct bs_input *input);
 int bs_input_check_limits(const struct bs_input *input, uint64_t stacks, uint64_t frames,
                           struct bs_error *error);
 
+/* The same for the text of its frames, labels and long waits, and for the comments and other fields of its
+ * header. */
+int bs_input_check_text(const struct bs_input *input, uint64_t bytes, struct bs_error *error);
+int bs_input_check_header(const struct bs_input *input, uint64_t bytes, struct bs_error *error);
+
 #endif

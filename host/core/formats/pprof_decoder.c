@@ -8,6 +8,7 @@ enum {
     LONGEST_FIELD = 64 << 20,
     /* A stack needs a string, a function and a location for each frame that is new. */
     OTHER_FIELDS_FOR_A_STACK = 8,
+    STRING_OVERHEAD = 16,
     FIRST_HEADER_FIELD = 9,
     LAST_HEADER_FIELD = 14,
 };
@@ -62,10 +63,26 @@ static bs_bytes *place_of(struct bs_pprof_decoder *decoder, uint64_t tag)
 static size_t frames_in(struct bs_wire sample)
 {
     struct bs_wire_field first;
+    if (!bs_wire_read_field(&sample, &first) || first.tag != BS_TAG_SAMPLE_LOCATIONS)
+        return 0;
+    static const uint64_t ONES = 0x0101010101010101;
+    const uint8_t *at = first.bytes.at;
     size_t count = 0;
-    if (bs_wire_read_field(&sample, &first) && first.tag == BS_TAG_SAMPLE_LOCATIONS)
-        for (const uint8_t *at = first.bytes.at; at < first.bytes.end; at++)
-            count += *at < 0x80;
+    for (uint64_t word; (size_t)(first.bytes.end - at) >= sizeof(word); at += sizeof(word)) {
+        memcpy(&word, at, sizeof(word));
+        /* The product has the sum of eight bytes, each 0 or 1, in its highest. */
+        count += (~word >> 7 & ONES) * ONES >> 56;
+    }
+    for (; at < first.bytes.end; at++)
+        count += *at < 0x80;
+    return count;
+}
+
+static size_t lines_in(struct bs_wire location)
+{
+    size_t count = 0;
+    for (struct bs_wire_field field; bs_wire_read_field(&location, &field);)
+        count += field.tag == BS_TAG_LOCATION_LINE;
     return count;
 }
 
@@ -88,16 +105,39 @@ static enum pprof_step scan(struct bs_pprof_decoder *decoder, struct bs_input *i
             stacks++;
             frames += frames_in(field.bytes);
         } else if (kept) {
-            others++;
+            others += field.tag == BS_TAG_LOCATION ? MAX(lines_in(field.bytes), 1U) : 1;
             if (bs_bytes_reserve(kept, whole.end - whole.at, error) < 0)
                 return FAILED;
             memcpy(kept->items + kept->count, whole.at, whole.end - whole.at);
             kept->count += whole.end - whole.at;
+            if (bs_input_check_header(input, decoder->header_fields.count, error) < 0)
+                return FAILED;
         }
         if (bs_input_check_limits(input, MAX(stacks, others / OTHER_FIELDS_FOR_A_STACK), frames, error) < 0)
             return FAILED;
     }
     return step == ENDED && !has_strings ? MALFORMED : step;
+}
+
+/* Of a use of a string. Whoever reads the header reports those that the file lacks. */
+static uint64_t bytes_of(const struct bs_pprof_dictionary *dictionary, int64_t index)
+{
+    size_t length = 0;
+    if ((uint64_t)index < dictionary->strings.count)
+        bs_sample_table_string(dictionary->table, dictionary->strings.items[index], &length);
+    return length + STRING_OVERHEAD;
+}
+
+static uint64_t text_of_header(const struct bs_pprof_decoder *decoder)
+{
+    const Bpfscript__Profile *header = decoder->header;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < header->n_comments; i++)
+        bytes += bytes_of(&decoder->dictionary, header->comments[i]);
+    for (size_t i = 0; i < header->n_sample_types; i++)
+        bytes += bytes_of(&decoder->dictionary, header->sample_types[i]->name) +
+                 bytes_of(&decoder->dictionary, header->sample_types[i]->unit);
+    return bytes;
 }
 
 int bs_pprof_decode_header(struct bs_pprof_decoder *decoder, struct bs_input *input, struct bs_error *error)
@@ -119,7 +159,8 @@ int bs_pprof_decode_header(struct bs_pprof_decoder *decoder, struct bs_input *in
     decoder->header = bs_message_unpack(&decoder->arena, &bpfscript__profile__descriptor,
                                         wire_of(&decoder->header_fields), error);
     if (!decoder->header || !(decoder->dictionary.table = bs_sample_table_open(error)) ||
-        bs_pprof_read_strings(&decoder->dictionary, wire_of(&decoder->dictionary_fields), error) < 0)
+        bs_pprof_read_strings(&decoder->dictionary, wire_of(&decoder->dictionary_fields), error) < 0 ||
+        bs_input_check_header(input, text_of_header(decoder), error) < 0)
         return -1;
     return 1;
 }
@@ -127,13 +168,24 @@ int bs_pprof_decode_header(struct bs_pprof_decoder *decoder, struct bs_input *in
 static int add_sample(struct bs_pprof_decoder *decoder, struct bs_pprof_sample_reader *reader,
                       const struct bs_wire_field *field, struct bs_error *error)
 {
+    struct bs_sample_table *table = decoder->dictionary.table;
+    uint32_t known_stacks = table->parts[BS_STACKS].count;
     struct bs_table_wait read;
     if (bs_pprof_read_sample(reader, field->bytes, &read, error) < 0)
         return -1;
-    if (field->tag == BS_TAG_SAMPLE)
-        return bs_sample_table_add(decoder->dictionary.table, &read.sample) ? 0 : bs_fail_memory(error);
+    if (field->tag == BS_TAG_SAMPLE) {
+        /* A sample with a new stack is new, which spares a search. */
+        uint32_t id = read.sample.stack > known_stacks
+                          ? bs_sample_table_append(table, BS_SAMPLES, &read.sample)
+                          : bs_sample_table_add(table, &read.sample);
+        return id ? 0 : bs_fail_memory(error);
+    }
     if (isnan(read.time))
         return bs_fail(error, BS_BAD_DATA, "is damaged (a long wait has no time)");
+    struct bs_table_labels labels = bs_labels_of(table, read.sample.labels);
+    if (bs_pprof_count_text(&decoder->dictionary, bs_pprof_labels_bytes(&decoder->dictionary, &labels),
+                            error) < 0)
+        return -1;
     struct bs_table_wait *wait = BS_PUSH(&decoder->waits, error);
     if (wait)
         *wait = read;
@@ -158,6 +210,7 @@ static int read_samples(struct bs_pprof_decoder *decoder, struct bs_input *input
 int bs_pprof_decode_samples(struct bs_pprof_decoder *decoder, struct bs_input *input,
                             struct bs_pprof_columns columns, struct bs_error *error)
 {
+    decoder->dictionary.input = input;
     if (bs_pprof_read_locations(&decoder->dictionary, wire_of(&decoder->dictionary_fields), error) < 0 ||
         bs_input_rewind(input, true, error) < 0)
         return -1;
@@ -165,7 +218,6 @@ int bs_pprof_decode_samples(struct bs_pprof_decoder *decoder, struct bs_input *i
     decoder->dictionary_fields = (bs_bytes){0};
     struct bs_pprof_sample_reader reader = {
         .dictionary = &decoder->dictionary,
-        .input = input,
         .columns = columns,
         .value_count = decoder->header->n_sample_types,
     };

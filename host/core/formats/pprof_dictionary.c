@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "recording.pb-c.h"
 
@@ -18,6 +19,7 @@ void bs_pprof_dictionary_free(struct bs_pprof_dictionary *dictionary)
 {
     free(dictionary->strings.items);
     free(dictionary->inlined.items);
+    free(dictionary->plain_frames.items);
     bs_id_set_free(&dictionary->mappings);
     bs_id_set_free(&dictionary->functions);
     bs_id_set_free(&dictionary->locations);
@@ -57,6 +59,38 @@ uint32_t bs_pprof_string(const struct bs_pprof_dictionary *dictionary, int64_t i
         return dictionary->strings.items[index];
     bs_fail(error, BS_BAD_DATA, "is damaged (it lacks string %" PRId64 ")", index);
     return 0;
+}
+
+static uint64_t length_of(const struct bs_pprof_dictionary *dictionary, uint32_t string)
+{
+    size_t length;
+    bs_sample_table_string(dictionary->table, string, &length);
+    return length;
+}
+
+uint64_t bs_pprof_frame_bytes(const struct bs_pprof_dictionary *dictionary, uint32_t id)
+{
+    const struct bs_table_frame *frame = &BS_TABLE_FRAMES(dictionary->table)[id];
+    uint64_t bytes = BS_FRAME_OVERHEAD + length_of(dictionary, frame->name) +
+                     length_of(dictionary, frame->file) + length_of(dictionary, frame->source) +
+                     length_of(dictionary, frame->program);
+    if (!frame->mapping)
+        return bytes;
+    const struct bs_table_mapping *mapping = &BS_TABLE_MAPPINGS(dictionary->table)[frame->mapping];
+    return bytes + length_of(dictionary, mapping->path) + length_of(dictionary, mapping->build_id);
+}
+
+uint64_t bs_pprof_labels_bytes(const struct bs_pprof_dictionary *dictionary,
+                               const struct bs_table_labels *labels)
+{
+    return length_of(dictionary, labels->comm) + length_of(dictionary, labels->cgroup) +
+           length_of(dictionary, labels->host) + length_of(dictionary, labels->waker_comm);
+}
+
+int bs_pprof_count_text(struct bs_pprof_dictionary *dictionary, uint64_t bytes, struct bs_error *error)
+{
+    dictionary->text_bytes += bytes;
+    return bs_input_check_text(dictionary->input, dictionary->text_bytes, error);
 }
 
 /* An empty string is none. */
@@ -162,10 +196,21 @@ static uint32_t add_frame(struct bs_pprof_dictionary *dictionary, struct bs_tabl
         frame.kind = bs_guess_frame_kind(bs_sample_table_string(table, frame.name, NULL), frame.address,
                                          bs_sample_table_string(table, path, NULL));
     }
-    uint32_t id = frame.name ? bs_sample_table_intern(table, BS_FRAMES, &frame) : 0;
-    if (!id)
+    uint32_t id = 0;
+    /* A name above all earlier ones makes a new frame, which spares a search. */
+    if (frame.name > dictionary->greatest_name) {
+        dictionary->greatest_name = frame.name;
+        id = bs_sample_table_append(table, BS_FRAMES, &frame);
+    } else if (frame.name) {
+        id = bs_sample_table_intern(table, BS_FRAMES, &frame);
+    }
+    if (!id) {
         bs_fail_memory(error);
-    return id;
+        return 0;
+    }
+    uint64_t bytes = bs_pprof_frame_bytes(dictionary, id);
+    dictionary->longest_frame = MAX(dictionary->longest_frame, bytes);
+    return bs_pprof_count_text(dictionary, bytes, error) < 0 ? 0 : id;
 }
 
 static int read_location(struct bs_pprof_dictionary *dictionary, const void *unpacked, struct bs_error *error)
@@ -197,6 +242,9 @@ static int read_location(struct bs_pprof_dictionary *dictionary, const void *unp
         else if (!bs_frame_ids_push(&dictionary->inlined, id))
             return bs_fail_memory(error);
     }
+    if (entry.id == dictionary->plain_frames.count + 1 &&
+        !bs_frame_ids_push(&dictionary->plain_frames, entry.frame_count == 1 ? entry.frame : 0))
+        return bs_fail_memory(error);
     return add_entry(&dictionary->locations, message->has_id, entry, "location", error);
 }
 

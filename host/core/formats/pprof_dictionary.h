@@ -2,6 +2,7 @@
 #ifndef BS_PPROF_DICTIONARY_H
 #define BS_PPROF_DICTIONARY_H
 
+#include "core/formats/input.h"
 #include "core/formats/messages.h"
 #include "core/profile/stack_frames.h"
 #include "core/profile/table_fields.h"
@@ -21,6 +22,11 @@ enum bs_pprof_word {
     BS_WORD_LAST_TID = BS_WORD_TID + 2,
 };
 
+enum {
+    BS_LONGEST_STACK_TEXT = 256 << 20,
+    BS_FRAME_OVERHEAD = 16, /* counts as part of each frame's text */
+};
+
 /* A mapping, function or location of the file. */
 struct bs_pprof_entry {
     uint64_t id;
@@ -36,12 +42,17 @@ struct bs_pprof_entry {
     };
 };
 
-/* A zeroed value with a `table` is empty. */
+/* A zeroed value with a `table` and an `input` is empty. */
 struct bs_pprof_dictionary {
     struct bs_sample_table *table;
-    bs_frame_ids strings; /* by their index in the file */
+    const struct bs_input *input; /* for its limits */
+    bs_frame_ids strings;         /* by their index in the file */
     struct bs_id_set mappings, functions, locations;
     bs_frame_ids inlined;
+    bs_frame_ids
+        plain_frames; /* of the locations 1, 2 and so on, as far as they come in order; 0 for several */
+    uint32_t greatest_name;
+    uint64_t text_bytes, longest_frame;
     struct bs_arena arena;
 };
 
@@ -54,6 +65,14 @@ void bs_pprof_dictionary_free(struct bs_pprof_dictionary *dictionary);
 
 /* The id in the table of the file's string; 0 with an error if the file lacks it. */
 uint32_t bs_pprof_string(const struct bs_pprof_dictionary *dictionary, int64_t index, struct bs_error *error);
+
+/* The size of all the text that each refers to. */
+uint64_t bs_pprof_frame_bytes(const struct bs_pprof_dictionary *dictionary, uint32_t frame);
+uint64_t bs_pprof_labels_bytes(const struct bs_pprof_dictionary *dictionary,
+                               const struct bs_table_labels *labels);
+
+/* Counts a use of strings against the file's limit, since each use of a long one costs its whole length. */
+int bs_pprof_count_text(struct bs_pprof_dictionary *dictionary, uint64_t bytes, struct bs_error *error);
 
 /* NULL with an error if the file lacks it. */
 const struct bs_pprof_entry *bs_pprof_search(struct bs_id_set *entries, uint64_t id, const char *noun,

@@ -15,6 +15,8 @@ enum {
     /* More than all of a sample's fields take, apart from its frames. */
     MOST_OTHER_BYTES = 1024,
     SAMPLES_SEARCHED_FOR_PROGRAM = 100,
+    PREFETCHED_STACKS = 16,
+    PREFETCHED_DEPTH = 128,
 };
 
 enum label_key {
@@ -126,6 +128,18 @@ static uint8_t *put_number(uint8_t *at, uint32_t tag, uint64_t value)
     return bs_wire_put_varint(bs_wire_put_varint(at, tag), value);
 }
 
+/* Ids of up to three bytes come in no order, so a branch on their length would be mispredicted. */
+static uint8_t *put_id(uint8_t *at, uint64_t id)
+{
+    if (id >> 21)
+        return bs_wire_put_varint(at, id);
+    unsigned has_second = id >> 7 != 0, has_third = id >> 14 != 0;
+    at[0] = id | has_second << 7;
+    at[1] = id >> 7 | has_third << 7;
+    at[2] = id >> 14;
+    return at + 1 + has_second + has_third;
+}
+
 static uint8_t *put_flag(uint8_t *at, uint32_t tag, bool value)
 {
     return value ? put_number(at, tag, 1) : at;
@@ -176,8 +190,8 @@ static uint8_t *put_thread(struct bs_pprof_encoder *encoder, uint8_t *at,
     const bs_frame_ids *frames = is_waker ? &encoder->waker_frames : &encoder->frames;
     if (frames->count) {
         uint8_t *locations = at = open_field(at, BS_TAG_SAMPLE_LOCATIONS);
-        for (size_t i = 0; i < frames->count; i++)
-            at = bs_wire_put_varint(at, bs_pprof_location_id(&encoder->ids, frames->items[i]));
+        for (const uint32_t *frame = frames->items, *end = frame + frames->count; frame < end; frame++)
+            at = put_id(at, bs_pprof_location_id(&encoder->ids, *frame));
         at = close_field(locations, at);
     }
     at = put_text_label(encoder, at, COMM, is_waker ? labels->waker_comm : labels->comm);
@@ -272,6 +286,21 @@ static void put_program_first(struct bs_pprof_encoder *encoder)
     bs_table_copy_item(&encoder->ids.copy, BS_MAPPINGS, program);
 }
 
+/* A walk along one stack waits for each cache miss in turn. Walking several in step lets their misses
+ * overlap. */
+static void prefetch_stacks(const struct bs_sample_table *table, uint32_t first)
+{
+    uint32_t places[PREFETCHED_STACKS] = {0}, any = 0;
+    for (uint32_t i = 0; i < PREFETCHED_STACKS && first + i <= table->parts[BS_SAMPLES].count; i++)
+        any |= places[i] = BS_TABLE_SAMPLES(table)[first + i].stack;
+    const volatile struct bs_table_stack *stacks = BS_TABLE_STACKS(table);
+    for (int depth = 0; any && depth < PREFETCHED_DEPTH; depth++) {
+        any = 0;
+        for (size_t i = 0; i < PREFETCHED_STACKS; i++)
+            any |= places[i] = stacks[places[i]].caller;
+    }
+}
+
 int bs_pprof_encode_samples(struct bs_pprof_encoder *encoder, struct bs_sample_table *table, uint32_t *next,
                             struct bs_error *error)
 {
@@ -280,6 +309,8 @@ int bs_pprof_encode_samples(struct bs_pprof_encoder *encoder, struct bs_sample_t
     if (*next == 1 && !encoder->ids.written.mappings)
         put_program_first(encoder);
     for (; *next <= table->parts[BS_SAMPLES].count && encoder->plain.count < BATCH_BYTES; ++*next) {
+        if (*next % PREFETCHED_STACKS == 1)
+            prefetch_stacks(table, *next);
         const struct bs_table_sample *sample = &BS_TABLE_SAMPLES(table)[*next];
         if (encode_sample(encoder, sample, NULL, error) < 0)
             return -1;

@@ -2,9 +2,17 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
-    HINT_BITS = 19
+    HINT_BITS = 17,
+    HINTED_FRAMES = 128, /* the innermost ones */
+    MOST_DIGITS = 20,
+};
+
+struct bs_stack_hint {
+    uint64_t hash;
+    uint32_t stack;
 };
 
 /* What the fields of a message have said so far. */
@@ -21,29 +29,46 @@ static int malformed(struct bs_error *error)
     return bs_fail(error, BS_BAD_DATA, "is damaged (a Sample cannot be unpacked)");
 }
 
-static inline int add_location(struct bs_pprof_sample_reader *reader, uint64_t id, struct bs_error *error)
+static int too_long(struct bs_error *error)
+{
+    return bs_fail(error, BS_LIMIT, "has a stack whose text is longer than the limit of %d MiB",
+                   BS_LONGEST_STACK_TEXT >> 20);
+}
+
+static int add_location(struct bs_pprof_sample_reader *reader, uint64_t id, struct bs_error *error)
 {
     const struct bs_pprof_entry *location =
         bs_pprof_find(&reader->dictionary->locations, id, "location", error);
     if (!location)
         return -1;
-    reader->frames_read += location->frame_count;
     if (location->frame_count == 1)
         return bs_frame_ids_push(&reader->frames, location->frame) ? 0 : bs_fail_memory(error);
     for (size_t i = 0; i < location->frame_count; i++)
         if (!bs_frame_ids_push(&reader->frames, reader->dictionary->inlined.items[location->frame + i]))
             return bs_fail_memory(error);
-    return bs_input_check_limits(reader->input, 0, reader->frames_read, error);
+    return reader->frames.count > BS_LONGEST_STACK_TEXT / BS_FRAME_OVERHEAD ? too_long(error) : 0;
 }
 
 static int add_locations(struct bs_pprof_sample_reader *reader, struct bs_wire packed, struct bs_error *error)
 {
+    const struct bs_pprof_dictionary *dictionary = reader->dictionary;
+    const uint32_t *plain_frames = dictionary->plain_frames.items;
+    size_t plain_count = dictionary->plain_frames.count;
+    bs_frame_ids frames = reader->frames;
     for (uint64_t id; packed.at < packed.end;) {
         if (!bs_wire_read_varint(&packed, &id))
             return malformed(error);
+        /* This runs for nearly every frame of a file, so it works on local copies. */
+        if (id - 1 < plain_count && plain_frames[id - 1] && frames.count < frames.capacity) {
+            frames.items[frames.count++] = plain_frames[id - 1];
+            continue;
+        }
+        reader->frames = frames;
         if (add_location(reader, id, error) < 0)
             return -1;
+        frames = reader->frames;
     }
+    reader->frames = frames;
     return 0;
 }
 
@@ -71,7 +96,7 @@ static void set_id(const struct bs_sample_table *table, struct bs_table_labels *
     const char *digits = bs_sample_table_string(table, text, &length);
     if (length == 0)
         bs_labels_set_id(labels, which, number);
-    else if (strspn(digits, "0123456789") == length)
+    else if (length <= MOST_DIGITS && strspn(digits, "0123456789") == length)
         bs_labels_set_id(labels, which, strtoll(digits, NULL, 10));
 }
 
@@ -160,29 +185,63 @@ static int add_field(struct bs_pprof_sample_reader *reader, struct pprof_fields 
     return 0;
 }
 
+static struct bs_stack_hint *hint_for(const struct bs_pprof_sample_reader *reader, uint64_t hash)
+{
+    return &reader->hints[hash >> (64 - HINT_BITS)];
+}
+
 /*
- * A search for a stack needs the id of its caller, so its cache misses come one after another. A hint needs
- * only the frames, so the processor can check many at once.
+ * A search for a stack needs the id of its caller, so its cache misses come one after another. Most of a
+ * stack was in a recent sample, and that part is found at once by a 64-bit hash of its frames.
  */
 static int intern_frames(struct bs_pprof_sample_reader *reader, uint32_t *innermost, struct bs_error *error)
 {
     if (!reader->hints && !(reader->hints = calloc(1 << HINT_BITS, sizeof(*reader->hints))))
         return bs_fail_memory(error);
-    struct bs_id_set *stacks = &reader->dictionary->table->parts[BS_STACKS];
-    uint32_t stack = 0;
-    uint64_t hash = 0;
-    for (size_t outward = reader->frames.count; outward > 0; outward--) {
-        uint32_t frame = reader->frames.items[outward - 1];
-        hash = (hash + frame) * 0x9e3779b97f4a7c15ULL;
-        uint32_t *hint = &reader->hints[hash >> (64 - HINT_BITS)];
-        const struct bs_table_stack *known = stacks->items;
-        if (!*hint || known[*hint].caller != stack || known[*hint].frame != frame)
-            *hint = bs_stacks_intern(stacks, stack, frame);
-        if (!(stack = *hint))
+    const uint32_t *frames = reader->frames.items;
+    size_t count = reader->frames.count, hinted = MIN(count, (size_t)HINTED_FRAMES), unknown = 0;
+    uint64_t hashes[HINTED_FRAMES], hash = 0;
+    for (size_t outward = count; outward > 0; outward--) {
+        hash = ((hash ^ hash >> 32) + frames[outward - 1]) * 0x9e3779b97f4a7c15ULL;
+        hashes[(outward - 1) % HINTED_FRAMES] = hash;
+    }
+    while (unknown < hinted && hint_for(reader, hashes[unknown])->hash != hashes[unknown])
+        unknown++;
+    uint32_t stack = unknown < hinted ? hint_for(reader, hashes[unknown])->stack : 0;
+    for (size_t outward = stack ? unknown : count; outward > 0; outward--) {
+        stack = bs_stacks_intern(&reader->dictionary->table->parts[BS_STACKS], stack, frames[outward - 1]);
+        if (!stack)
             return bs_fail_memory(error);
+        if (outward <= hinted)
+            *hint_for(reader, hashes[outward - 1]) = (struct bs_stack_hint){hashes[outward - 1], stack};
     }
     *innermost = stack;
     return 0;
+}
+
+/* A few bytes of a file can repeat a long name, and a stack's key has every copy. */
+static bool is_too_long(const struct bs_pprof_sample_reader *reader)
+{
+    const struct bs_pprof_dictionary *dictionary = reader->dictionary;
+    if (reader->frames.count * dictionary->longest_frame <= BS_LONGEST_STACK_TEXT)
+        return false;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < reader->frames.count; i++)
+        bytes += bs_pprof_frame_bytes(dictionary, reader->frames.items[i]);
+    return bytes > BS_LONGEST_STACK_TEXT;
+}
+
+/* Returns 0 on failure. */
+static uint32_t intern_labels(struct bs_pprof_dictionary *dictionary, const struct bs_table_labels *labels,
+                              struct bs_error *error)
+{
+    uint32_t known = dictionary->table->parts[BS_LABELS].count;
+    uint32_t id = bs_sample_table_intern(dictionary->table, BS_LABELS, labels);
+    if (!id)
+        bs_fail_memory(error);
+    return id > known && bs_pprof_count_text(dictionary, bs_pprof_labels_bytes(dictionary, labels), error) < 0
+               ? 0
+               : id;
 }
 
 static int read_message(struct bs_pprof_sample_reader *reader, struct bs_wire message,
@@ -196,8 +255,11 @@ static int read_message(struct bs_pprof_sample_reader *reader, struct bs_wire me
         if (add_field(reader, fields, &field, error) < 0)
             return -1;
     }
-    if (bs_input_check_limits(reader->input, 0, reader->frames_read, error) < 0)
+    reader->frames_read += reader->frames.count;
+    if (bs_input_check_limits(reader->dictionary->input, 0, reader->frames_read, error) < 0)
         return -1;
+    if (is_too_long(reader))
+        return too_long(error);
     return intern_frames(reader, stack, error);
 }
 
@@ -230,7 +292,7 @@ int bs_pprof_read_sample(struct bs_pprof_sample_reader *reader, struct bs_wire m
                        fields.value_count, reader->value_count);
     if (fields.rooted && sample.stack)
         fields.labels.flags |= BS_ROOTED;
-    sample.labels = bs_sample_table_intern(reader->dictionary->table, BS_LABELS, &fields.labels);
+    sample.labels = intern_labels(reader->dictionary, &fields.labels, error);
     sample.flags = fields.estimated ? BS_ESTIMATED : 0;
     bool has_exact_total = reader->columns.total == reader->value_count && !isnan(fields.exact_total);
     sample.sums = (struct bs_table_sums){
@@ -239,5 +301,5 @@ int bs_pprof_read_sample(struct bs_pprof_sample_reader *reader, struct bs_wire m
         .longest = isnan(fields.longest) ? 0 : fields.longest,
     };
     *wait = (struct bs_table_wait){sample, fields.time, fields.unfinished, fields.continued};
-    return sample.labels ? 0 : bs_fail_memory(error);
+    return sample.labels ? 0 : -1;
 }

@@ -2,7 +2,6 @@
 #ifndef BS_PPROF_SAMPLE_H
 #define BS_PPROF_SAMPLE_H
 
-#include "core/formats/input.h"
 #include "core/formats/pprof_dictionary.h"
 
 /* Which of a sample's values are read, counting from 1. */
@@ -14,12 +13,11 @@ struct bs_pprof_columns {
 /* Free `frames.items` and `hints` afterwards. */
 struct bs_pprof_sample_reader {
     struct bs_pprof_dictionary *dictionary;
-    const struct bs_input *input; /* for its limits */
     struct bs_pprof_columns columns;
     size_t value_count;
     uint64_t frames_read;
     bs_frame_ids frames;
-    uint32_t *hints; /* recent stacks, by the hash of all their frames */
+    struct bs_stack_hint *hints; /* recent stacks, by the hash of all their frames */
 };
 
 /* Interns its stacks and labels. `wait->time` is NaN if it has none. Errors are to follow the file's name. */

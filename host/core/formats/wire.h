@@ -50,6 +50,8 @@ enum bs_pprof_tag {
     BS_TAG_SAMPLE_CONTINUED = BS_TAG(1007, VARINT),
     BS_TAG_SAMPLE_ROOTED = BS_TAG(1010, VARINT),
 
+    BS_TAG_LOCATION_LINE = BS_TAG(4, BYTES),
+
     BS_TAG_LABEL_KEY = BS_TAG(1, VARINT),
     BS_TAG_LABEL_TEXT = BS_TAG(2, VARINT),
     BS_TAG_LABEL_NUMBER = BS_TAG(3, VARINT),
@@ -70,11 +72,12 @@ struct bs_wire_field {
 
 static inline bool bs_wire_read_varint(struct bs_wire *wire, uint64_t *value)
 {
-    /* Ids of one and two bytes come in no order, so a branch between them would be mispredicted. */
-    if (wire->end - wire->at >= 2 && (wire->at[0] & wire->at[1]) < 0x80) {
-        unsigned is_long = wire->at[0] >> 7;
-        *value = (wire->at[0] & 0x7f) | (wire->at[1] << 7 & -is_long);
-        wire->at += 1 + is_long;
+    /* Ids of up to three bytes come in no order, so a branch on their length would be mispredicted. */
+    const uint8_t *at = wire->at;
+    if (wire->end - at >= 3 && (at[0] & at[1] & at[2]) < 0x80) {
+        unsigned has_second = at[0] >> 7, has_third = (at[0] & at[1]) >> 7;
+        *value = (at[0] & 0x7f) | ((at[1] & 0x7f) << 7 & -has_second) | (at[2] << 14 & -has_third);
+        wire->at += 1 + has_second + has_third;
         return true;
     }
     *value = 0;
