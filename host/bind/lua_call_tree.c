@@ -5,7 +5,8 @@
 #include "core/profile/call_tree.h"
 
 enum {
-    BATCH = 4096
+    BATCH = 4096,
+    LONGEST_PLAIN_NAME = 4096,
 };
 
 static const struct bind_type tree_type;
@@ -77,6 +78,37 @@ static int name(lua_State *L)
     else
         lua_pushnil(L);
     lua_pushstring(L, kind_name(found.kind));
+    return 2;
+}
+
+static bool is_plain(const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (text[i] < ' ' || text[i] > '~' || text[i] == '"' || text[i] == '\\' || text[i] == '<')
+            return false;
+    return true;
+}
+
+static int plain_names(lua_State *L)
+{
+    static const char LINE_END[] = "\\n";
+    const struct bs_call_tree *tree = self(L);
+    uint32_t first = bind_integer(L, 2, 1, INT32_MAX), id = first;
+    luaL_Buffer lines;
+    luaL_buffinit(L, &lines);
+    for (; id <= tree->names.count && id < first + BATCH; id++) {
+        struct bs_tree_name found = BS_TREE_NAMES(tree)[id];
+        size_t length;
+        const char *text = bs_sample_table_string(tree->table, found.text, &length);
+        if (!text || found.kind >= BS_NAME_OF_WAIT || length > LONGEST_PLAIN_NAME || !is_plain(text, length))
+            break;
+        luaL_addstring(&lines, id > first ? LINE_END : "");
+        luaL_addstring(&lines, kind_name(found.kind));
+        luaL_addchar(&lines, ' ');
+        luaL_addlstring(&lines, text, length);
+    }
+    luaL_pushresult(&lines);
+    lua_pushinteger(L, id - first);
     return 2;
 }
 
@@ -167,6 +199,7 @@ static void free_tree(void *tree)
 static const luaL_Reg methods[] = {
     {"name_count", name_count},
     {"name", name},
+    {"plain_names", plain_names},
     {"kinds", kinds},
     {"children", children},
     {"node", node},

@@ -9,6 +9,10 @@ static int to_utf8(lua_State *L)
 {
     size_t left;
     const uint8_t *bytes = (const uint8_t *)luaL_checklstring(L, 1, &left);
+    if (!u8_check(bytes, left)) {
+        lua_settop(L, 1);
+        return 1;
+    }
     luaL_Buffer text;
     luaL_buffinit(L, &text);
     while (left > 0) {

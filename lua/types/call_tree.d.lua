@@ -5,6 +5,8 @@
 ---@class core.CallTree
 ---@field name_count fun(self: core.CallTree): integer
 ---@field name fun(self: core.CallTree, id: integer): string?, string  the text; a kind of frame, "thread" or a state
+---The lines "KIND NAME" from that name on, as in a JSON string, for as long as they need no escape; and how many.
+---@field plain_names fun(self: core.CallTree, first: integer): string, integer
 ---@field kinds fun(self: core.CallTree): string[]  that its names have
 ---@field children fun(self: core.CallTree, node: integer): integer[]
 ---@field node fun(self: core.CallTree, node: integer): integer, number, number, number  name, total, count, before

@@ -16,7 +16,11 @@ static bool is_difference(const struct bs_grouping *grouping)
 static struct bs_group *charge(struct bs_grouping *grouping, uint32_t id, uint32_t label_key,
                                struct bs_stack_key key)
 {
-    uint32_t found = bs_id_set_intern(&grouping->groups, GROUP, (uint32_t[]){label_key, key.id});
+    /* A key above all earlier ones is new, which spares a search. */
+    struct bs_group empty = {.label_key = label_key, .stack_key = key.id};
+    uint32_t found = key.id > grouping->greatest_key ? bs_id_set_append(&grouping->groups, GROUP, &empty)
+                                                     : bs_id_set_intern(&grouping->groups, GROUP, &empty);
+    grouping->greatest_key = MAX(grouping->greatest_key, key.id);
     if (!found)
         return NULL;
     struct bs_group *group = &BS_GROUPS(grouping)[found];

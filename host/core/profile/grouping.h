@@ -32,7 +32,8 @@ struct bs_grouping {
     struct bs_sample_table *table;
     struct bs_grouping_options options; /* without its `label_keys` */
     struct bs_id_set groups;            /* by their first samples */
-    uint32_t *next_member;              /* by sample; not by frame */
+    uint32_t greatest_key;
+    uint32_t *next_member; /* by sample; not by frame */
     bs_bytes texts[2];
     uint32_t text_owners[2];
 };

@@ -92,14 +92,17 @@ end
 ---@param tree core.CallTree
 ---@param put bs.PutBytes
 local function write_frames(tree, put)
-  local lines, count = buffer.new(), tree:name_count()
-  for id = 1, count do
-    local name, kind = stacks.frame(tree, id)
-    lines:put(kind, " ", text.printable(name))
-    if #lines > PIECE_BYTES or id == count then
-      put(safe_json(lines:get()) .. (id < count and ",\n" or ""))
-    else
-      lines:put "\n"
+  local piece, id, count = buffer.new(), 1, tree:name_count()
+  while id <= count do
+    local lines, taken = tree:plain_names(id)
+    if taken == 0 then
+      local name, kind = stacks.frame(tree, id)
+      lines, taken = safe_json(kind .. " " .. text.printable(name)):sub(2, -2), 1
+    end
+    piece:put(#piece > 0 and "\\n" or "", lines)
+    id = id + taken
+    if #piece > PIECE_BYTES or id > count then
+      put('"' .. piece:get() .. (id <= count and '",\n' or '"'))
     end
   end
 end
