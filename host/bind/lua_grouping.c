@@ -1,5 +1,6 @@
 /* Lets Lua add up the samples of a table by their stacks. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "bind/support/sample_tables.h"
 #include "core/profile/grouping.h"
@@ -119,14 +120,24 @@ static int origin(lua_State *L)
     return 2;
 }
 
-static int text(lua_State *L)
+static const bs_bytes *text_of(lua_State *L)
 {
     struct bs_grouping *grouping = self(L);
     struct bs_error error;
     const bs_bytes *bytes = bs_grouping_text(grouping, group_id(L, grouping), &error);
     if (!bytes)
         bind_raise(L, &error);
-    lua_pushlstring(L, bytes->items, bytes->count);
+    return bytes;
+}
+
+/* An allocation can run a script's finalizer, which may ask for another text. So Lua gets a copy. */
+static int text(lua_State *L)
+{
+    char short_text[4096];
+    size_t length = text_of(L)->count;
+    char *copy = length <= sizeof(short_text) ? short_text : bind_scratch(L, length, 1);
+    memcpy(copy, text_of(L)->items, length);
+    lua_pushlstring(L, copy, length);
     return 1;
 }
 

@@ -168,6 +168,22 @@ static int sample(lua_State *L)
     return 1;
 }
 
+static int shared_sample(lua_State *L)
+{
+    const struct bs_sample_table *table = bind_sample_table(L, 1);
+    uint32_t id = bind_table_id(L, 2, table, BS_SAMPLES);
+    luaL_checktype(L, 3, LUA_TTABLE);
+    bind_push_shared_sample(L, table, &BS_TABLE_SAMPLES(table)[id], 3);
+    return 1;
+}
+
+static int is_on_disk(lua_State *L)
+{
+    const struct bs_sample_table *table = bind_sample_table(L, 1);
+    lua_pushboolean(L, (table->base ? table->base : table)->on_disk != NULL);
+    return 1;
+}
+
 static int frame(lua_State *L)
 {
     const struct bs_sample_table *table = bind_sample_table(L, 1);
@@ -223,9 +239,20 @@ static void release(void *table)
 }
 
 static const luaL_Reg methods[] = {
-    {"add", add},         {"append", append}, {"add_frame", add_frame}, {"frame", frame},
-    {"add_all", add_all}, {"finish", finish}, {"summed", summed},       {"size", size},
-    {"sample", sample},   {"total", total},   {"by_labels", by_labels}, {0},
+    {"add", add},
+    {"append", append},
+    {"add_frame", add_frame},
+    {"frame", frame},
+    {"add_all", add_all},
+    {"finish", finish},
+    {"summed", summed},
+    {"size", size},
+    {"sample", sample},
+    {"total", total},
+    {"by_labels", by_labels},
+    {"shared_sample", shared_sample},
+    {"is_on_disk", is_on_disk},
+    {0},
 };
 static const struct bind_type table_type = {"bpfscript.sample_table", release, methods};
 

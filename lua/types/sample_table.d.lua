@@ -21,7 +21,9 @@
 ---@field finish fun(self: core.SampleTable): core.SampleTable  itself; nothing can be added afterwards
 ---@field summed fun(self: core.SampleTable): core.SampleTable  a finished table with its samples
 ---@field size fun(self: core.SampleTable): integer
----@field sample fun(self: core.SampleTable, id: integer, cache: table): bs.Sample
+---@field sample fun(self: core.SampleTable, id: integer, cache: table): bs.Sample  a new one
+---@field shared_sample fun(self: core.SampleTable, id: integer, cache: table): bs.Sample  the same each time
+---@field is_on_disk fun(self: core.SampleTable): boolean
 ---@field total fun(self: core.SampleTable): number, number, boolean  with the count, and if any is estimated
 ---@field by_labels fun(self: core.SampleTable): core.LabelSums[]  in the order of their first samples
 ---@field close fun(self: core.SampleTable)

@@ -1,7 +1,7 @@
 /*
  * Moves the samples of profile/model.lua between Lua and sample tables. All indexes are absolute. `cache` is
  * a table that serves one sample table in one direction, so that each frame is converted once. On the way to
- * Lua it may be 0.
+ * Lua it may be 0, for a new copy of a frame; otherwise equal frames are one table.
  */
 #ifndef BIND_SAMPLES_H
 #define BIND_SAMPLES_H
@@ -13,6 +13,9 @@
 void bind_push_table_frame(lua_State *L, const struct bs_sample_table *table, uint32_t id, int cache);
 void bind_push_table_sample(lua_State *L, const struct bs_sample_table *table,
                             const struct bs_table_sample *sample, int cache);
+/* Is the same table each time, also through a view, so nothing may change it. */
+void bind_push_shared_sample(lua_State *L, const struct bs_sample_table *table,
+                             const struct bs_table_sample *sample, int cache);
 void bind_push_table_wait(lua_State *L, const struct bs_sample_table *table, const struct bs_table_wait *wait,
                           int cache);
 

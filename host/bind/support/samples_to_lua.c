@@ -1,6 +1,11 @@
+#include <string.h>
 
 #include "bind/support/samples.h"
 #include "core/profile/table_fields.h"
+
+enum {
+    KEY_TEXTS = 6
+};
 
 static void set_text(lua_State *L, const char *key, const struct bs_sample_table *table, uint32_t id)
 {
@@ -18,28 +23,80 @@ static void set_unless_zero(lua_State *L, const char *key, double value)
         bind_set_number(L, key, value);
 }
 
-/* Pushes the value that was made before and returns true, or pushes a new table for it. */
-static bool push_cached(lua_State *L, int cache, int key)
+/* Pushes the table of the values that scripts still hold, by what they contain. */
+static void push_living(lua_State *L)
 {
-    if (!cache) {
-        lua_createtable(L, 0, 2);
-        return false;
-    }
-    lua_rawgeti(L, cache, key);
-    if (!lua_isnil(L, -1))
-        return true;
-    lua_pop(L, 1);
-    lua_createtable(L, 0, 2);
-    lua_pushvalue(L, -1);
-    lua_rawseti(L, cache, key);
-    return false;
+    if (!luaL_newmetatable(L, "bpfscript.living_values"))
+        return;
+    lua_createtable(L, 0, 1);
+    bind_set_string(L, "__mode", "v");
+    lua_setmetatable(L, -2);
 }
 
-static void push_mapping(lua_State *L, const struct bs_sample_table *table, uint32_t id, int cache)
+/*
+ * Scripts use frames and samples as keys, so an equal one must be the same table for as long as they hold it.
+ * With a key on top, this replaces it by that table and returns true; or else leaves it for `add_living`.
+ */
+static bool find_living(lua_State *L)
 {
-    if (push_cached(L, cache, -(int)id))
-        return;
+    push_living(L);
+    lua_pushvalue(L, -2);
+    lua_rawget(L, -2);
+    bool is_found = !lua_isnil(L, -1);
+    if (is_found)
+        lua_replace(L, -3);
+    lua_pop(L, is_found ? 1 : 2);
+    return is_found;
+}
+
+/* With a key and a value on top, it leaves the value. */
+static void add_living(lua_State *L)
+{
+    lua_insert(L, -2);
+    push_living(L);
+    lua_insert(L, -2);
+    lua_pushvalue(L, -3);
+    lua_rawset(L, -3);
+    lua_pop(L, 1);
+}
+
+/* All that a frame or a mapping holds. Its texts follow it in the key. */
+struct content_key {
+    uint64_t address, kind, line, program_id, start, limit, offset;
+    uint64_t lengths[KEY_TEXTS]; /* plus 1, or 0 for none */
+};
+
+/* A frame without a name stands for its mapping. */
+static void push_content_key(lua_State *L, const struct bs_sample_table *table,
+                             const struct bs_table_frame *frame)
+{
+    struct bs_table_mapping mapping = {0};
+    if (frame->mapping)
+        mapping = BS_TABLE_MAPPINGS(table)[frame->mapping];
+    const uint32_t ids[KEY_TEXTS] = {frame->name,    frame->file,  frame->source,
+                                     frame->program, mapping.path, mapping.build_id};
+    struct content_key head = {frame->address, frame->kind,   frame->line,    frame->program_id,
+                               mapping.start,  mapping.limit, mapping.offset, {0}};
+    size_t size = sizeof(head), length;
+    for (size_t i = 0; i < KEY_TEXTS; i++) {
+        bs_sample_table_string(table, ids[i], &length);
+        head.lengths[i] = ids[i] ? length + 1 : 0;
+        size += length;
+    }
+    char short_key[1024], *key = size <= sizeof(short_key) ? short_key : lua_newuserdata(L, size);
+    char *at = mempcpy(key, &head, sizeof(head));
+    for (size_t i = 0; i < KEY_TEXTS; i++)
+        if (ids[i])
+            at = mempcpy(at, bs_sample_table_string(table, ids[i], NULL), head.lengths[i] - 1);
+    lua_pushlstring(L, key, size);
+    if (key != short_key)
+        lua_remove(L, -2);
+}
+
+static void push_new_mapping(lua_State *L, const struct bs_sample_table *table, uint32_t id)
+{
     const struct bs_table_mapping *mapping = &BS_TABLE_MAPPINGS(table)[id];
+    lua_createtable(L, 0, 2);
     set_text(L, "path", table, mapping->path);
     set_text(L, "build_id", table, mapping->build_id);
     if (mapping->start || mapping->limit || mapping->offset) {
@@ -49,11 +106,20 @@ static void push_mapping(lua_State *L, const struct bs_sample_table *table, uint
     }
 }
 
-void bind_push_table_frame(lua_State *L, const struct bs_sample_table *table, uint32_t id, int cache)
+static void push_shared_mapping(lua_State *L, const struct bs_sample_table *table, uint32_t id)
 {
-    if (push_cached(L, cache, (int)id))
-        return;
+    push_content_key(L, table, &(struct bs_table_frame){.mapping = id});
+    if (!find_living(L)) {
+        push_new_mapping(L, table, id);
+        add_living(L);
+    }
+}
+
+static void push_new_frame(lua_State *L, const struct bs_sample_table *table, uint32_t id,
+                           bool shares_mapping)
+{
     const struct bs_table_frame *frame = &BS_TABLE_FRAMES(table)[id];
+    lua_createtable(L, 0, 2);
     set_text(L, "name", table, frame->name);
     bind_set_string(L, "kind", bs_frame_kind_names[frame->kind]);
     if (frame->address)
@@ -64,9 +130,33 @@ void bind_push_table_frame(lua_State *L, const struct bs_sample_table *table, ui
     set_text(L, "program", table, frame->program);
     set_unless_zero(L, "program_id", frame->program_id);
     if (frame->mapping) {
-        push_mapping(L, table, frame->mapping, cache);
+        (shares_mapping ? push_shared_mapping : push_new_mapping)(L, table, frame->mapping);
         lua_setfield(L, -2, "mapping");
     }
+}
+
+static void push_shared_frame(lua_State *L, const struct bs_sample_table *table, uint32_t id)
+{
+    push_content_key(L, table, &BS_TABLE_FRAMES(table)[id]);
+    if (!find_living(L)) {
+        push_new_frame(L, table, id, true);
+        add_living(L);
+    }
+}
+
+void bind_push_table_frame(lua_State *L, const struct bs_sample_table *table, uint32_t id, int cache)
+{
+    if (!cache) {
+        push_new_frame(L, table, id, false);
+        return;
+    }
+    lua_rawgeti(L, cache, (int)id);
+    if (!lua_isnil(L, -1))
+        return;
+    lua_pop(L, 1);
+    push_shared_frame(L, table, id);
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, cache, (int)id);
 }
 
 static void set_stack(lua_State *L, const struct bs_sample_table *table, uint32_t stack, bool is_rooted,
@@ -128,6 +218,21 @@ void bind_push_table_sample(lua_State *L, const struct bs_sample_table *table,
     set_unless_zero(L, "longest", sample->sums.longest);
     if (sample->flags & BS_ESTIMATED)
         bind_set_boolean(L, "estimated", true);
+}
+
+void bind_push_shared_sample(lua_State *L, const struct bs_sample_table *table,
+                             const struct bs_table_sample *sample, int cache)
+{
+    const struct {
+        char kind[sizeof(uint64_t)];
+        uint64_t table;
+        struct bs_table_sample sample;
+    } key = {"s", table->serial, *sample};
+    lua_pushlstring(L, (const char *)&key, sizeof(key));
+    if (!find_living(L)) {
+        bind_push_table_sample(L, table, sample, cache);
+        add_living(L);
+    }
 }
 
 void bind_push_table_wait(lua_State *L, const struct bs_sample_table *table, const struct bs_table_wait *wait,

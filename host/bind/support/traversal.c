@@ -16,7 +16,13 @@ static int plain_next(lua_State *L)
 
 static int plain_pairs(lua_State *L)
 {
-    luaL_checktype(L, 1, LUA_TTABLE);
+    if (!lua_istable(L, 1)) {
+        /* It may have `__pairs`. */
+        lua_getglobal(L, "pairs");
+        lua_insert(L, 1);
+        lua_call(L, lua_gettop(L) - 1, 3);
+        return 3;
+    }
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_pushvalue(L, 1);
     return 2;

@@ -176,6 +176,8 @@ function filter.by_tests(profile, tests)
       end)[1]
     end)
   end
+  -- A view has the very samples of its table, and a script may use those as keys.
+  profile.tables = tables.joined_in_memory(profile.tables)
   local kept = lists.map(profile.tables, function(samples)
     return passing_samples(samples, tests)
   end)

@@ -10,6 +10,9 @@ local wait_parts = require "bpfscript.profile.wait_parts"
 
 local merge = {}
 
+-- A script that merges each interval into a sum must not keep a table for each.
+local MOST_TABLES = 16
+
 ---@param profile bs.ProfileAbout
 ---@return string?
 local function unit_of(profile)
@@ -118,7 +121,7 @@ local function joint_waits(profiles)
   return wait_parts.join(parts)
 end
 
----It only lists the tables of profiles of one host, so that is cheap.
+---Of a few profiles of one host it only lists the tables, which is cheap.
 ---@param profiles bs.Profile[]
 ---@return bs.Profile
 function merge.all(profiles)
@@ -129,6 +132,9 @@ function merge.all(profiles)
   profiles = hosts[2] and lists.map(profiles, merge.with_host) or profiles
   for _, profile in ipairs(profiles) do
     lists.extend(list, profile.tables)
+  end
+  if #list > MOST_TABLES then
+    list = tables.joined_in_memory(list)
   end
   return require("bpfscript.profile").from_tables(about, list, joint_waits(profiles))
 end

@@ -5,6 +5,7 @@ local errors = require "bpfscript.util.errors"
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local stand_ins = require "bpfscript.util.stand_ins"
 local table_views = require "bpfscript.core.table_views"
 local text = require "bpfscript.util.text"
 
@@ -118,7 +119,7 @@ function Rows:top(count)
   rows.check_count(count)
   local first, layout = {}, lists.copy(layouts[self])
   for index = 1, math.min(count, #self) do
-    first[index] = self[index]
+    first[index] = stand_ins.resolve(self[index])
   end
   layout.omitted = (layout.omitted or 0) + #self - #first
   return rows.new(first, layout)

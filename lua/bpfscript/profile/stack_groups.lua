@@ -3,12 +3,12 @@
 local core_grouping = require "bpfscript.core.grouping"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local new_table = require "table.new"
 local rows = require "bpfscript.profile.rows"
+local stand_ins = require "bpfscript.util.stand_ins"
 
 local stack_groups = {}
 
--- A million rows with their keys and stacks would take a gigabyte, so those of a longer list are filled when read.
+-- A million rows with their keys and stacks would take a gigabyte, so a longer list has stand-ins.
 local MOST_WHOLE_ROWS = 100000
 
 ---@class bs.StackGroupOptions
@@ -71,45 +71,44 @@ end
 
 ---@alias bs.FillFigures fun(row: table, grouping: core.Grouping, id: integer)
 
----What fills the rows of one list. It is also the metatable of those that are not whole yet.
----@class bs.RowSource
----@field samples core.SampleTable
----@field grouping core.Grouping
----@field by core.StackKey
----@field fill_figures bs.FillFigures
----@field frames table
----@field ids? table<table, integer>  by row; negated once it has its figures
-
----@param row table
----@param source bs.RowSource
----@param id integer
-local function fill_key(row, source, id)
-  local sample, frame = source.grouping:origin(id)
-  if source.by == "stack" then
-    row.stack = model.frames(source.samples:sample(sample, source.frames))
-    row.key = model.stack_key(row.stack)
-  else
-    row.key = source.grouping:text(id)
-  end
-  if source.by == "line" and frame then
-    row.source = source.samples:frame(frame).source
+---@param samples core.SampleTable
+---@param grouping core.Grouping
+---@param by core.StackKey
+---@param fill_figures bs.FillFigures
+---@return fun(id: integer): table
+local function row_maker(samples, grouping, by, fill_figures)
+  local frames = {}
+  return function(id)
+    local row, sample, frame = {}, grouping:origin(id)
+    fill_figures(row, grouping, id)
+    row.key = grouping:text(id)
+    if by == "stack" then
+      row.stack = model.frames(samples:sample(sample, frames))
+    elseif by == "line" and frame then
+      row.source = samples:frame(frame).source
+    end
+    return row
   end
 end
 
----@param row table
----@param field string
----@return any
-local function fill_when_read(row, field)
-  local source = getmetatable(row)
-  local id = source.ids[row]
-  if id > 0 then
-    source.ids[row] = -id
-    source.fill_figures(row, source.grouping, id)
+---A loop over the keys and figures of all rows makes none of them, and so takes no memory.
+---@param grouping core.Grouping  by stack
+---@param fill_figures bs.FillFigures
+---@return fun(id: integer, field: any): boolean, any
+local function field_reader(grouping, fill_figures)
+  local latest_id, figures
+  return function(id, field)
+    if field == "stack" then
+      return false
+    elseif field == "key" then
+      return true, grouping:text(id)
+    elseif id ~= latest_id then
+      local filled = {}
+      fill_figures(filled, grouping, id)
+      latest_id, figures = id, filled
+    end
+    return true, figures[field]
   end
-  if field == "key" or field == "stack" then
-    fill_key(setmetatable(row, nil), source, math.abs(id))
-  end
-  return rawget(row, field)
 end
 
 ---@param samples core.SampleTable
@@ -122,21 +121,14 @@ function stack_groups.rows(samples, by, how)
   -- Stacks of equal weight stay in the profile's order: there are many, and their keys are slow to compare.
   local list = stack_groups.largest(grouping, how.count, by == "stack" and not how.divisors) --[=[@as any[]]=]
   local omitted = grouping:size() - #list
-  local source =
-    { samples = samples, grouping = grouping, by = by, fill_figures = how.fill_figures, frames = {} }
+  local make = row_maker(samples, grouping, by, how.fill_figures)
   if by == "stack" and #list > MOST_WHOLE_ROWS then
-    source.__index, source.ids = fill_when_read, new_table(0, #list)
-    for index, id in ipairs(list) do
-      list[index] = setmetatable({}, source)
-      source.ids[list[index]] = id
-    end
+    stand_ins.replace(list, { make = make, read = field_reader(grouping, how.fill_figures) })
     grouping:leave_open()
     return list, omitted
   end
   for index, id in ipairs(list) do
-    list[index] = {}
-    how.fill_figures(list[index], grouping, id)
-    fill_key(list[index], source, id)
+    list[index] = make(id)
   end
   grouping:close()
   return list, omitted

@@ -26,13 +26,23 @@ function tables.summed(profile)
   return profile.tables[1]
 end
 
+---@param list core.SampleTable[]
+---@return core.SampleTable[]  with those in memory as one. Those on disk may not fit there.
+function tables.joined_in_memory(list)
+  local in_memory, on_disk = {}, {}
+  for _, samples in ipairs(list) do
+    table.insert(samples:is_on_disk() and on_disk or in_memory, samples)
+  end
+  return in_memory[2] and lists.extend(on_disk, { tables.copy(in_memory, {}) }) or list
+end
+
 ---@param samples core.SampleTable
 ---@return fun(): bs.Sample?
 function tables.each(samples)
   local id, size, frames = 0, samples:size(), {}
   return function()
     id = id + 1
-    return id <= size and samples:sample(id, frames) or nil
+    return id <= size and samples:shared_sample(id, frames) or nil
   end
 end
 

@@ -2,6 +2,7 @@
 
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local stand_ins = require "bpfscript.util.stand_ins"
 
 local check = {}
 
@@ -18,7 +19,7 @@ local function is(value, kind)
   elseif kind == "bytes" then
     return type(value) == "string"
   end
-  return type(value) == kind
+  return type(stand_ins.resolve(value)) == kind
 end
 
 ---@generic T

@@ -2,6 +2,7 @@
 
 local core = require "bpfscript.core.text"
 local lists = require "bpfscript.util.lists"
+local stand_ins = require "bpfscript.util.stand_ins"
 
 local json = {}
 
@@ -29,6 +30,7 @@ end
 ---@param order? string[]
 ---@return any
 local function prepare(value, order)
+  value = stand_ins.resolve(value)
   if type(value) == "string" then
     return core.to_utf8(value)
   elseif type(value) == "number" and value % 1 == 0 then

@@ -1,6 +1,7 @@
 -- Formats the values that the REPL prints.
 
 local inspect = require "bpfscript.bundled.inspect"
+local stand_ins = require "bpfscript.util.stand_ins"
 local text = require "bpfscript.util.text"
 
 local show = {}
@@ -40,7 +41,7 @@ local function as_table(value)
         placeholders[#placeholders + 1] = first
         return MARK .. #placeholders
       end
-      return item
+      return stand_ins.resolve(item)
     end,
   })
   return (shown:gsub('"' .. MARK .. '(%d+)"', function(index)
@@ -51,6 +52,7 @@ end
 ---@param value any
 ---@return string  harmless on a terminal
 function show.value(value)
+  value = stand_ins.resolve(value)
   local plain_table = type(value) == "table" and not prints_itself(value)
   local lines = {}
   local shown = plain_table and as_table(value) or plainly(value)
