@@ -81,8 +81,8 @@ describe("a large profile", function()
 
     it("shows the whole of a row that was never read to whatever walks it", function()
       local whole, copy = profile:top(20), {}
-      for field, value in pairs(rows[11]) do
-        copy[field] = value
+      for name, value in pairs(rows[11]) do
+        copy[name] = value
       end
       assert.same(whole[11], copy)
       assert.same(whole[12], bs.lists.copy(rows[12]))

@@ -67,7 +67,7 @@ void bs_pprof_dictionary_free(struct bs_pprof_dictionary *dictionary);
 uint32_t bs_pprof_string(const struct bs_pprof_dictionary *dictionary, int64_t index, struct bs_error *error);
 
 /* The size of all the text that each refers to. */
-uint64_t bs_pprof_frame_bytes(const struct bs_pprof_dictionary *dictionary, uint32_t frame);
+uint64_t bs_pprof_frame_bytes(const struct bs_pprof_dictionary *dictionary, uint32_t id);
 uint64_t bs_pprof_labels_bytes(const struct bs_pprof_dictionary *dictionary,
                                const struct bs_table_labels *labels);
 

@@ -56,7 +56,7 @@ end
 
 local stand_in_type
 
----@param list integer[]  each id is replaced by a stand-in
+---@param list any[]  of ids, each of which is replaced by a stand-in
 ---@param source bs.StandInSource
 function stand_ins.replace(list, source)
   stand_in_type = stand_in_type or require("ffi").metatype("struct { const int stand_in_id; }", StandIn)
