@@ -68,7 +68,8 @@ describe("record.lua on real programs", function()
     assert.equal(6, #profile:filter({ comm = "cc1" }):group "pid")
     local drivers = profile:filter { comm = "gcc", state = "sleeping" }
     assert.is_true(
-      total(drivers:filter { frame = "do_wait" }, { frame = "_start_main" }) > 0.9 * drivers.total
+      total(drivers:filter { frame = "do_wait" }, { frame = "_start_main" }) > 0.9 * drivers.total,
+      tostring(drivers) .. table.concat(profile.notes, "\n")
     )
     local make = profile:filter { comm = "make", state = "sleeping" }
     assert.is_true(total(make, { frame = { "reap_children", "jobserver_acquire" } }) > 0.9 * make.total)

@@ -50,9 +50,9 @@ local function round_of(subject, session)
   return round
 end
 
--- By how much our time in a state is further from the scheduler's than 1% and `slack`.
-local function excess(round, state, slack)
-  return math.abs(total(round.profile, { state = state }) - round[state]) - 0.01 * round[state] - slack
+-- How far our time in a state is above the scheduler's, as a multiple of what is allowed: 1% and `slack`.
+local function deviation(round, state, slack)
+  return (total(round.profile, { state = state }) - round[state]) / (0.01 * round[state] + slack)
 end
 
 -- Asserts that the two agree on the running and runnable time of a thread that shares its CPU.
@@ -62,7 +62,7 @@ function schedstat.compare()
     waits.ready(support.start { "taskset", "-c", "0", "chrt", "-b", "0", unpack(waits.argv "mixed") })
   local first = read_frozen(subject)
   local session, stolen_before, rounds = waits.open({ pid = subject.pid }):start(), stolen(), {}
-  for index = 1, 15 do
+  for index = 1, support.guest and 25 or 15 do
     rounds[index] = round_of(subject, session)
   end
   local whole = growth(first, read(subject))
@@ -74,13 +74,22 @@ function schedstat.compare()
   -- The scheduler leaves out stolen time, and reads its clock a little earlier in each switch.
   local slack = stolen() - stolen_before + 10 * MS + whole.runs * (support.guest and 1e5 or 2e3)
   for state, allowed in pairs { running = slack, runnable = support.guest and slack or 0 } do
-    local excesses = lists.map(rounds, function(round)
-      return excess(round, state, allowed / #rounds)
+    local deviations = lists.map(rounds, function(round)
+      return deviation(round, state, allowed / #rounds)
     end)
-    assert(lists.median(excesses) <= 0, state .. " is off by " .. table.concat(excesses, ", "))
-    -- An emulated CPU can stand still between that reading and the switch for any length of time, and nothing
-    -- reports it as stolen. That spoils a few rounds, and so the whole.
-    assert.is_true(support.guest ~= nil or excess(whole, state, allowed) <= 0, state)
+    local message = state
+      .. " is off by these multiples of what is allowed: "
+      .. table.concat(deviations, ", ")
+    if support.guest then
+      -- An emulated CPU can stand still between that reading and the switch for any length of time, and nothing
+      -- reports it as stolen. That moves many rounds up or down, and only a bias moves them all one way.
+      assert(math.abs(lists.median(deviations)) <= 1, message)
+    else
+      assert(lists.median(lists.map(deviations, function(value)
+        return math.abs(value)
+      end)) <= 1, message)
+      assert.is_true(math.abs(deviation(whole, state, allowed)) <= 1, state)
+    end
   end
 end
 
