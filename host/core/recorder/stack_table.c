@@ -18,13 +18,6 @@ struct known_frame {
 };
 static const struct bs_id_shape KNOWN_FRAME = {offsetof(struct known_frame, id), sizeof(struct known_frame)};
 
-/* Most stacks directly follow their caller in the table. Only the others need an index. */
-struct branch {
-    struct bs_table_stack key;
-    uint64_t id;
-};
-static const struct bs_id_shape BRANCH = {offsetof(struct branch, id), sizeof(struct branch)};
-
 /* Most of a stack is as in the last sample of its thread, and is found here without a search of the table. */
 struct bs_recent_callee {
     uint64_t origin_and_kind, address;
@@ -48,7 +41,7 @@ static struct known_frame known_frame_of(const struct bs_frame *frame)
 static size_t bytes_of(const struct bs_stack_table *table)
 {
     return bs_sample_table_bytes(table->samples) + bs_id_set_bytes(&table->known_frames, KNOWN_FRAME) +
-           bs_id_set_bytes(&table->branches, BRANCH) + table->interval.count * sizeof(struct bs_table_sums);
+           table->interval.count * sizeof(struct bs_table_sums);
 }
 
 bool bs_stack_table_is_full(const struct bs_stack_table *table)
@@ -60,7 +53,7 @@ void bs_stack_table_refuse_stacks(struct bs_stack_table *table)
 {
     struct bs_id_set *parts = table->samples->parts;
     parts[BS_MAPPINGS].is_closed = parts[BS_FRAMES].is_closed = parts[BS_STACKS].is_closed = true;
-    table->known_frames.is_closed = table->branches.is_closed = true;
+    table->known_frames.is_closed = true;
     if (bytes_of(table) > table->carried + table->ceiling + table->ceiling / RESERVE_DIVISOR)
         parts[BS_STRINGS].is_closed = parts[BS_LABELS].is_closed = parts[BS_SAMPLES].is_closed = true;
 }
@@ -121,40 +114,9 @@ static uint32_t frame_id(struct bs_stack_table *table, const struct bs_frame *fr
     return (uint32_t)known->id;
 }
 
-/* NULL if there is no room. A new one has the id 0. */
-static struct branch *branch_of(struct bs_stack_table *table, struct bs_table_stack stack)
-{
-    uint32_t position = bs_id_set_intern(&table->branches, BRANCH, &stack);
-    return position ? (struct branch *)table->branches.items + position : NULL;
-}
-
 static uint32_t callee_of(struct bs_stack_table *table, uint32_t caller, uint32_t frame)
 {
-    struct bs_table_stack stack = {caller, frame};
-    if (!frame)
-        return 0;
-    /* The newest stack has no callees yet. */
-    if (caller == table->samples->parts[BS_STACKS].count)
-        return bs_sample_table_append(table->samples, BS_STACKS, &stack);
-    const struct bs_table_stack *next = &BS_TABLE_STACKS(table->samples)[caller + 1];
-    if (next->caller == caller && next->frame == frame)
-        return caller + 1;
-    struct branch *branch = branch_of(table, stack);
-    if (branch && !branch->id)
-        branch->id = bs_sample_table_append(table->samples, BS_STACKS, &stack);
-    return branch ? (uint32_t)branch->id : 0;
-}
-
-/* For stacks that were copied into the table. */
-static void index_branches(struct bs_stack_table *table)
-{
-    for (uint32_t id = 1; id <= table->samples->parts[BS_STACKS].count; id++) {
-        struct bs_table_stack stack = BS_TABLE_STACKS(table->samples)[id];
-        struct branch *branch = stack.caller + 1 == id ? NULL : branch_of(table, stack);
-        if (branch)
-            branch->id = id;
-    }
-    bs_id_set_drop_index(&table->samples->parts[BS_STACKS]);
+    return frame ? bs_id_set_intern_child(&table->samples->parts[BS_STACKS], caller, frame) : 0;
 }
 
 static uint32_t overflow(struct bs_stack_table *table)
@@ -286,7 +248,6 @@ void bs_stack_table_close(struct bs_stack_table *table)
 {
     bs_sample_table_release(table->samples);
     bs_id_set_free(&table->known_frames);
-    bs_id_set_free(&table->branches);
     free(table->recent);
     free(table->interval.items);
 }
@@ -314,7 +275,6 @@ int bs_stack_table_renew(struct bs_stack_table *table, bs_carry_over *carry_over
         carry_over(context, &copy);
     /* The old ids are gone by now, so a stack that could not be copied stays empty. */
     renewed.overflows += bs_table_copy_end(&copy, error) < 0;
-    index_branches(&renewed);
     renewed.carried = bytes_of(&renewed);
     bs_stack_table_close(table);
     *table = renewed;

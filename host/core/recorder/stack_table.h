@@ -41,7 +41,6 @@ struct bs_stack_table {
     uint32_t marks[BS_MARKS];            /* stacks of one marker frame */
     uint32_t last_resort[OFFCPU_STATES]; /* the samples for lost time that has no room for its thread */
     struct bs_id_set known_frames;       /* by origin and address */
-    struct bs_id_set branches;           /* in the place of an index of all stacks */
     struct bs_recent_callee *recent;     /* by the low bits of the caller */
 
     bool has_interval; /* until an interval begins, its sums are the whole ones */
