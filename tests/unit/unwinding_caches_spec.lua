@@ -2,8 +2,8 @@ local support = require "tests.support"
 
 describe("the cache of names and unwinding rules", function()
   -- The workload fails if an answer is wrong.
-  local function look_up(addresses, rules)
-    local text = support.must { support.workload "code_cache_model", addresses, rules }
+  local function look_up(addresses, rules, changes)
+    local text = support.must { support.workload "code_cache_model", addresses, rules, changes }
     local first, second, after_change, bytes = text:match "^(%d+) (%d+) (%d+) (%d+)\n$"
     return { tonumber(first), tonumber(second), tonumber(after_change) }, tonumber(bytes)
   end
@@ -14,6 +14,12 @@ describe("the cache of names and unwinding rules", function()
 
   it("is small for a small program", function()
     assert.is_true(select(2, look_up(50, 10)) < 16384)
+  end)
+
+  it("does not grow as modules come and go, and keeps what it knows of one that stays", function()
+    local questions, bytes = look_up(100, 10, 3000)
+    assert.same({ 200, 0, 100 }, questions)
+    assert.is_true(bytes < 65536)
   end)
 
   it("stays right and bounded with more addresses than it holds", function()

@@ -127,6 +127,17 @@ static void set_root(struct bs_process_root **slot, struct bs_process_root *root
     *slot = root;
 }
 
+/* A version that cannot be listed for want of memory only leaves the cache early. */
+static void set_version(struct bs_module *module, uint64_t version)
+{
+    struct bs_hash_table *versions = &module->modules->versions;
+    uint64_t *listed = bs_hash_table_find(versions, &module->version, sizeof(version));
+    if (listed)
+        bs_hash_table_remove(versions, listed, sizeof(version));
+    if ((module->version = version))
+        bs_hash_table_add(versions, &version, sizeof(version), 0, SIZE_MAX);
+}
+
 /* Even a handle keeps a file system from being unmounted. */
 static void let_go_of_files(struct bs_module *module)
 {
@@ -146,6 +157,7 @@ static void remove_module(struct bs_module *module)
 {
     move_to(module, NULL);
     drop_recent(module);
+    set_version(module, 0);
     bs_module_release(module->found);
     free_members(module);
     bs_hash_table_remove(&module->modules->table, module, sizeof(*module));
@@ -178,7 +190,7 @@ static void advance(struct bs_module *module, struct bs_elf_contents *contents)
 {
     *(module->step == READ ? &module->contents : &module->debug) = *contents;
     *contents = (struct bs_elf_contents){0};
-    module->version = ++module->modules->last_version;
+    set_version(module, ++module->modules->last_version);
     module->step++;
     if (module->debug.elf ||
         (module->step == DOWNLOAD && !(module->build_id.text[0] && bs_debug_files_have_servers())))
@@ -352,6 +364,7 @@ void bs_modules_close(struct bs_modules *modules)
         free_members(module);
     bs_hash_table_free(&modules->table);
     bs_hash_table_free(&modules->recent);
+    bs_hash_table_free(&modules->versions);
     bs_process_root_release(modules->symfs);
 }
 
@@ -370,7 +383,7 @@ static const char *name_at(struct bs_module *module, uint64_t address)
     try_step(module, SEARCH);
     try_step(module, DOWNLOAD);
     if (module->step != COMPLETE)
-        module->version = 0;
+        set_version(module, 0);
     return bs_elf_symbols_find(&module->debug.functions, address);
 }
 
@@ -412,6 +425,11 @@ const char *bs_module_build_id(const struct bs_module *module)
 uint64_t bs_module_version(const struct bs_module *module)
 {
     return (module->found ? module->found : module)->version;
+}
+
+bool bs_module_version_is_current(const struct bs_module *module, uint64_t version)
+{
+    return bs_hash_table_find(&module->modules->versions, &version, sizeof(version)) != NULL;
 }
 
 uint64_t bs_module_region_serial(struct bs_module *module, const struct bs_mapped *mapped, uint64_t unused)

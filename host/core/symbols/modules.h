@@ -26,6 +26,7 @@ struct bs_modules {
     struct bs_process_root *symfs; /* or NULL */
     struct bs_hash_table table;    /* of struct bs_module */
     struct bs_hash_table recent;   /* by a mapping's device and inode */
+    struct bs_hash_table versions; /* that modules have now */
     /* Those without users, oldest first: since the last trim, and since before it. */
     struct bs_module_queue released, idle;
     uint64_t last_version;
@@ -71,6 +72,9 @@ const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
  * whenever symbols or rules arrive or go. While it is 0, nothing is cached.
  */
 uint64_t bs_module_version(const struct bs_module *module);
+
+/* Whether this module, or another of the same bs_modules, still has that version. */
+bool bs_module_version_is_current(const struct bs_module *module, uint64_t version);
 
 /*
  * A serial for a region of the module: `unused`, or that of an earlier region with the same frames. So each

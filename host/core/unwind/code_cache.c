@@ -34,38 +34,52 @@ static struct bs_cached_code *allocate_slots(size_t capacity)
     return slots ? memset(slots, 0, bytes) : NULL;
 }
 
-static bool enlarge(struct bs_code_cache *cache)
+static size_t most_entries(size_t capacity)
 {
-    struct bs_code_cache grown = *cache;
-    grown.capacity = cache->capacity ? cache->capacity * GROWTH : MIN_CAPACITY;
-    if (grown.capacity > MAX_CAPACITY || !(grown.slots = allocate_slots(grown.capacity)))
+    return capacity / 4 * 3;
+}
+
+static bool is_current(const struct bs_cached_code *slot, const struct bs_module *any)
+{
+    return slot->version && bs_module_version_is_current(any, slot->version);
+}
+
+/* Leaves behind the entries of modules that have gone, and makes room for at least as many as it keeps. */
+static bool rebuild(struct bs_code_cache *cache, const struct bs_module *any)
+{
+    struct bs_code_cache rebuilt = {.capacity = MIN_CAPACITY, .rules = cache->rules};
+    for (size_t i = 0; i < cache->capacity; i++)
+        rebuilt.count += is_current(&cache->slots[i], any);
+    while (2 * rebuilt.count > most_entries(rebuilt.capacity))
+        rebuilt.capacity *= GROWTH;
+    if (rebuilt.capacity > MAX_CAPACITY || !(rebuilt.slots = allocate_slots(rebuilt.capacity)))
         return false;
     for (size_t i = 0; i < cache->capacity; i++)
-        if (cache->slots[i].version)
-            *find_slot(&grown, cache->slots[i].version, cache->slots[i].offset) = cache->slots[i];
+        if (is_current(&cache->slots[i], any))
+            *find_slot(&rebuilt, cache->slots[i].version, cache->slots[i].offset) = cache->slots[i];
     free(cache->slots);
-    *cache = grown;
+    *cache = rebuilt;
     return true;
 }
 
 static bool is_full(const struct bs_code_cache *cache)
 {
-    return cache->count >= cache->capacity / 4 * 3;
+    return cache->count >= most_entries(cache->capacity);
 }
 
-/* For one more slot and one more rule. Starting afresh is also what rids it of modules that have gone. */
-static void make_room(struct bs_code_cache *cache)
+/* For one more slot and one more rule. */
+static void make_room(struct bs_code_cache *cache, const struct bs_module *any)
 {
-    if (cache->rules.count < MAX_RULES && (!is_full(cache) || enlarge(cache)))
+    if (cache->rules.count < MAX_RULES && (!is_full(cache) || rebuild(cache, any)))
         return;
     bs_code_cache_free(cache);
-    enlarge(cache);
+    rebuild(cache, any);
 }
 
 static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct bs_module *module,
                                             uint64_t offset)
 {
-    make_room(cache);
+    make_room(cache, module);
     struct bs_code code = bs_module_code(module, offset);
     const struct bs_rule *rule =
         code.rule ? bs_hash_table_add(&cache->rules, code.rule, bs_rule_size(code.rule), 0, SIZE_MAX) : NULL;

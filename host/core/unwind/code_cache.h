@@ -17,7 +17,10 @@ struct bs_cached_code {
     const struct bs_rule *rule;
 };
 
-/* It grows with use, up to some 8 MB, and starts afresh when that is full. A zeroed value is empty. */
+/*
+ * Its size follows the entries of the modules that are left, up to some 8 MB, and it starts afresh when that
+ * is full. A zeroed value is empty.
+ */
 struct bs_code_cache {
     struct bs_cached_code *slots;
     size_t capacity, count;
