@@ -1,7 +1,9 @@
 #include "core/recorder/backlog.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
+
+#include "core/system/clock.h"
 
 enum {
     CHUNK_WORDS = (512 << 10) / sizeof(uint64_t),
@@ -9,10 +11,14 @@ enum {
     MIN_CHUNKS = 2,
 };
 
+/* A fresh chunk costs page faults, so one that has been read is kept for this long. */
+static const uint64_t SPARE_NANOSECONDS = 2000000000;
+
 /* Each record follows a word that has its length. */
 struct bs_backlog_chunk {
     struct bs_backlog_chunk *next;
     size_t used, read;
+    uint64_t spare_since;
     uint64_t words[CHUNK_WORDS];
 };
 
@@ -24,11 +30,19 @@ void bs_backlog_init(struct bs_backlog *backlog, size_t max_bytes)
     };
 }
 
+/* malloc would keep the pages of a burst after they were freed. */
+static struct bs_backlog_chunk *new_chunk(void)
+{
+    void *chunk = mmap(NULL, sizeof(struct bs_backlog_chunk), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return chunk == MAP_FAILED ? NULL : chunk;
+}
+
 static void free_chunks(struct bs_backlog_chunk *chunk)
 {
     for (struct bs_backlog_chunk *next; chunk; chunk = next) {
         next = chunk->next;
-        free(chunk);
+        munmap(chunk, sizeof(*chunk));
     }
 }
 
@@ -36,7 +50,7 @@ void bs_backlog_free(struct bs_backlog *backlog)
 {
     free_chunks(backlog->first);
     free_chunks(backlog->spare);
-    free(backlog->being_read);
+    free_chunks(backlog->being_read);
 }
 
 static bool last_has_room(const struct bs_backlog *backlog)
@@ -50,8 +64,8 @@ bool bs_backlog_has_room(struct bs_backlog *backlog)
         return true;
     if (backlog->chunks == backlog->max_chunks)
         return false;
-    if (!backlog->spare && (backlog->spare = malloc(sizeof(*backlog->spare))))
-        backlog->spare->next = NULL;
+    if (!backlog->spare && (backlog->spare = new_chunk()))
+        backlog->spare->spare_since = bs_kernel_now();
     return backlog->spare != NULL;
 }
 
@@ -82,10 +96,25 @@ double bs_backlog_fullness(const struct bs_backlog *backlog)
     return chunks / (double)backlog->max_chunks;
 }
 
+/* The spares are in order, with the newest first. That one always stays. */
+static struct bs_backlog_chunk *take_old_spares(struct bs_backlog *backlog, uint64_t now)
+{
+    struct bs_backlog_chunk *kept = backlog->spare;
+    if (!kept)
+        return NULL;
+    while (kept->next && now < kept->next->spare_since + SPARE_NANOSECONDS)
+        kept = kept->next;
+    struct bs_backlog_chunk *old = kept->next;
+    kept->next = NULL;
+    return old;
+}
+
 static void take_next_chunk(struct bs_backlog *backlog)
 {
+    uint64_t now = bs_kernel_now();
     pthread_mutex_lock(&backlog->lock);
     if (backlog->being_read) {
+        backlog->being_read->spare_since = now;
         backlog->being_read->next = backlog->spare;
         backlog->spare = backlog->being_read;
     }
@@ -93,8 +122,11 @@ static void take_next_chunk(struct bs_backlog *backlog)
         backlog->chunks--;
         if (!(backlog->first = backlog->first->next))
             backlog->last = NULL;
+        backlog->being_read->next = NULL;
     }
+    struct bs_backlog_chunk *old = take_old_spares(backlog, now);
     pthread_mutex_unlock(&backlog->lock);
+    free_chunks(old);
 }
 
 void *bs_backlog_peek(struct bs_backlog *backlog)

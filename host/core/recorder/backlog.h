@@ -1,6 +1,7 @@
 /*
  * A queue of records that have been copied out of the kernel's rings and wait to be unwound. It takes memory
- * only as it fills. Any thread may add records while it holds the lock, and one thread reads them.
+ * only as it fills, and gives that back as it is read. Any thread may add records while it holds the lock,
+ * and one thread reads them.
  */
 #ifndef BS_BACKLOG_H
 #define BS_BACKLOG_H
