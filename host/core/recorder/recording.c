@@ -308,19 +308,33 @@ void bs_recording_collect(struct bs_recording *recording)
         bs_sample_queue_collect(bs_sampler_queue(recording->sampler));
 }
 
-static int begin_interval(struct bs_recording *recording, bool forgets, struct bs_error *error)
+static int forget_all(struct bs_recording *recording, const struct bs_checkpoint *end, struct bs_error *error)
 {
-    recording->interval_began = recording->latest;
-    if (!recording->is_running)
-        recording->interval_began.time = 0;
-    bs_segments_begin_interval(&recording->segments);
-    bs_stack_table_begin_interval(&recording->table);
-    if (!forgets)
-        return 0;
-    recording->whole_began = recording->interval_began;
+    struct bs_checkpoint began = recording->whole_began;
+    recording->whole_began = *end;
+    if (renew_table(recording, error) < 0) {
+        recording->whole_began = began;
+        return -1;
+    }
     while (recording->segments.list.count)
         bs_segments_drop_newest(&recording->segments);
-    return renew_table(recording, error);
+    return 0;
+}
+
+/* A failure changes nothing, so the next result has what this one had. */
+static int begin_interval(struct bs_recording *recording, bool forgets, struct bs_error *error)
+{
+    struct bs_checkpoint end = recording->latest;
+    if (!recording->is_running)
+        end.time = 0;
+    if (forgets && forget_all(recording, &end, error) < 0)
+        return -1;
+    if (!forgets) {
+        bs_segments_begin_interval(&recording->segments);
+        bs_stack_table_begin_interval(&recording->table);
+    }
+    recording->interval_began = end;
+    return 0;
 }
 
 int bs_recording_read(struct bs_recording *recording, struct bs_result_request request,
