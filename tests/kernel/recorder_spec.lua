@@ -194,6 +194,18 @@ describe("a recorder", function()
     assert.is_true(profile.total <= profile.window.length)
   end)
 
+  offcpu_it("keeps the wall time and the kernel stacks when it can start no more processes", function()
+    local sleepers, path = waits.start "sleepers", support.folder() .. "/r.pb.gz"
+    local words =
+      { "record.lua", "--off-cpu", "-e", "dummy", "-p", sleepers.pid, "--duration", 0.1, "-o", path }
+    words.env = support.lacking "processes"
+    support.must(support.bpfscript(words))
+    local profile = bs.load(path)
+    waits.add_up(profile, 3)
+    assert.is_true(profile:filter({ frame = "[unreadable]" }):filter({ frame = "nanosleep" }).total > 0)
+    assert.is_true(profile.lost.unreadable > 0)
+  end)
+
   it("has two threads with a better nice value, and leaves ours alone", function()
     local function nice_by_name()
       local found = {}

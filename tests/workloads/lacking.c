@@ -6,6 +6,7 @@
  *   bpf           it refuses every BPF command, as for a user without CAP_BPF
  *   task_filter   it cannot iterate over the threads of one process, as before Linux 6.1
  *   format_lost   it does not know PERF_FORMAT_LOST, as before Linux 6.0
+ *   processes     it starts one reader process and no more, as at a cgroup's limit
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -42,6 +43,17 @@ static int refusal(long number, const long *words)
     if (number == SYS_perf_event_open && strcmp(lacking, "format_lost") == 0)
         return ((struct perf_event_attr *)words[0])->read_format & PERF_FORMAT_LOST ? EINVAL : 0;
     return 0;
+}
+
+int clone(int (*function)(void *), void *stack, int flags, void *argument, ...)
+{
+    static int calls;
+    if (strcmp(getenv("LACKING") ?: "", "processes") == 0 && calls++) {
+        errno = EAGAIN;
+        return -1;
+    }
+    int (*next)(int (*)(void *), void *, int, void *, ...) = dlsym(RTLD_NEXT, "clone");
+    return next(function, stack, flags, argument);
 }
 
 /* libc has no functions of their own for those two calls. */

@@ -76,18 +76,18 @@ void bs_task_walker_close(struct bs_task_walker *walker)
     free(walker);
 }
 
-static int run_in_reader(struct bs_task_walker *walker, struct bs_error *error)
+/* A machine that has run out of processes is worth recording, so that costs only user stacks. */
+static bool run_in_reader(struct bs_task_walker *walker)
 {
+    struct bs_error ignored;
     for (struct bs_job *late; (late = bs_readers_take_late(walker->readers));)
         bs_job_free(late);
-    enum bs_job_outcome outcome = bs_readers_run(walker->readers, &walker->job->job, error);
-    if (outcome == BS_JOB_DONE || outcome == BS_JOB_FAILED)
-        return outcome == BS_JOB_DONE ? 0 : -1;
+    enum bs_job_outcome outcome = bs_readers_run(walker->readers, &walker->job->job, &ignored);
     if (outcome == BS_JOB_LATE) {
         walker->job = NULL;
         walker->shared->iterator++;
     }
-    return BS_WALK_ABANDONED;
+    return outcome == BS_JOB_DONE;
 }
 
 static int read_to_end(struct bs_task_walker *walker, const struct bs_task_walk *walk, int iterator,
@@ -100,11 +100,10 @@ static int read_to_end(struct bs_task_walker *walker, const struct bs_task_walk 
     do {
         *job = (struct iterator_job){.job = BS_JOB(read_items, free_job)};
         job->job.lent[0] = iterator;
-        int result = walk->may_block ? run_in_reader(walker, error) : 0;
-        if (result)
-            return result;
         if (!walk->may_block)
             read_items(&job->job);
+        else if (!run_in_reader(walker))
+            return BS_WALK_ABANDONED;
         if (job->failure)
             return bs_fail_errno(error, job->failure, "cannot iterate over the tasks");
         if (job->size && walk->handle && walk->handle(walk->context, job->items, job->size, error) < 0)

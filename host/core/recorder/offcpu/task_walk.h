@@ -31,8 +31,8 @@ enum {
 };
 
 /*
- * Visits each thread at least once. Returns 0, -1, or BS_WALK_ABANDONED if the program blocked for too long.
- * Some of its output is then lost, and the next walk of that list goes over every task.
+ * Visits each thread at least once. Returns 0, -1, or BS_WALK_ABANDONED if the program blocked for too long
+ * or got no reader. Some of its output is then lost, and the next walk of that list goes over every task.
  */
 int bs_task_walker_run(struct bs_task_walker *walker, const struct bs_task_walk *walk,
                        struct bs_error *error);
