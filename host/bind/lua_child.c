@@ -37,8 +37,16 @@ static int spawn(lua_State *L)
 static int release(lua_State *L)
 {
     struct bs_child *child = bind_handle(L, 1, &child_type);
+    bs_child_release(child);
+    lua_pushinteger(L, child->gate);
+    return 1;
+}
+
+static int finish_exec(lua_State *L)
+{
+    struct bs_child *child = bind_handle(L, 1, &child_type);
     const char *name = bind_string(L, 2);
-    int code = bs_child_release(child);
+    int code = bs_child_finish_exec(child);
     if (code) {
         struct bs_error error;
         bs_fail_errno(&error, code, "cannot run %s", name);
@@ -70,7 +78,8 @@ static void free_child(void *child)
     bs_child_free(child);
 }
 
-static const luaL_Reg methods[] = {{"release", release}, {"collect", collect}, {0}};
+static const luaL_Reg methods[] = {
+    {"release", release}, {"finish_exec", finish_exec}, {"collect", collect}, {0}};
 static const struct bind_type child_type = {"bpfscript.system.child", free_child, methods};
 
 BIND_MODULE(child)

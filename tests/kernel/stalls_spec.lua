@@ -232,6 +232,46 @@ describe("a process that is stuck in an exec", function()
   end)
 end)
 
+describe("a command of ours that is stuck", function()
+  it_in_guest("is left behind when SIGKILL cannot end it, and can be collected later", function()
+    local fs = mount()
+    fs:stall()
+    local child = bs.spawn({ "cat", fs.path .. "/data" }):start()
+    await_kernel_frames(child.pid, "request_wait_answer")
+    -- The server takes requests in order, and one that it has not taken can still be cancelled.
+    support.eventually(function()
+      return support.read(fs.gate) ~= ""
+    end, "the server to take the request")
+    assert.equal(0, child:close())
+    assert.equal(("cat was still running, and could not be ended (pid %d)"):format(child.pid), child.note)
+    assert.is_false(child:ended())
+    assert.equal(0, child:close())
+    fs:resume()
+    assert.is_true(child:wait() > 128)
+  end)
+
+  it_in_guest("in its exec keeps no recording from ending", function()
+    local fs = mount()
+    fs:stall()
+    local path = support.folder() .. "/recording"
+    local words = { "record.lua", "-F", 29, "--duration", 0.2, "-o", path, "--", fs.path .. "/app" }
+    local result = support.run(support.bpfscript(words))
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("app was still running, and could not be ended", result.stderr)
+    assert.is_true(bs.load(path).window.length > 0)
+  end)
+
+  it_in_guest("in an exec that fails later says why", function()
+    local fs = mount()
+    local child = support.closing(bs.spawn { fs.path .. "/missing" })
+    fs:stall()
+    child:start()
+    fs:resume()
+    assert.equal(127, child:wait())
+    assert.matches("cannot run .*missing: No such file", child.note)
+  end)
+end)
+
 describe("a file system that does not answer", function()
   -- The program's pages are read first, so that it runs on through the stall.
   local function start_from(fs)

@@ -1,7 +1,8 @@
 /*
  * Usage: stalling_fs SOURCE MOUNT GATE
  * Mounts a read-only FUSE view of the folder SOURCE, and prints "ready". While the file GATE exists, it takes
- * requests and does not answer them, so that those who wait cannot even be killed.
+ * requests and does not answer them, so that those who wait cannot even be killed. It adds a byte to GATE
+ * for each.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -138,7 +139,7 @@ int main(int argc, char **argv)
             else if (errno == ENODEV)
                 return 0;
         }
-        if (access(argv[3], F_OK) == 0)
+        if (truncate(argv[3], (off_t)count) == 0)
             continue;
         for (size_t i = 0; i < count; i++)
             answer(&held[i]);

@@ -104,6 +104,7 @@ struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struc
         return NULL;
     }
     child->gate = ends[0];
+    child->is_held = true;
     child->parent = getpid();
     child->mark = new_mark();
     child->pid = fork();
@@ -125,12 +126,20 @@ struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struc
     return child;
 }
 
-int bs_child_release(struct bs_child *child)
+void bs_child_release(struct bs_child *child)
+{
+    /* If it cannot be told, it leaves, and that makes the gate readable too. */
+    if (child->is_held && send(child->gate, "", 1, MSG_NOSIGNAL) != 1)
+        shutdown(child->gate, SHUT_RDWR);
+    child->is_held = false;
+}
+
+int bs_child_finish_exec(struct bs_child *child)
 {
     int code = 0;
     /* A good exec closes the other end, and so leaves the code at 0. */
-    if (child->gate >= 0 && send(child->gate, "", 1, MSG_NOSIGNAL) == 1)
-        TEMP_FAILURE_RETRY(recv(child->gate, &code, sizeof(code), 0));
+    if (child->gate >= 0)
+        recv(child->gate, &code, sizeof(code), MSG_DONTWAIT);
     bs_close(&child->gate);
     if (code)
         collect(child, 0);
@@ -150,7 +159,7 @@ int bs_child_signal(int pidfd, int signal)
 void bs_child_free(struct bs_child *child)
 {
     /* A fork of the host program has a copy of this struct, but the child is not its own. */
-    bool held = child->gate >= 0 && getpid() == child->parent;
+    bool held = child->is_held && getpid() == child->parent;
     if (held && !child->ended)
         kill(child->pid, SIGKILL);
     bs_close(&child->gate);

@@ -11,7 +11,9 @@
 struct bs_child {
     pid_t pid, parent;
     int pidfd; /* readable once the child has ended */
-    int gate;  /* -1 once the child is let go; a held child leaves when this closes, however we end */
+    /* A held child leaves when this closes, however we end. It is readable once the exec is over. */
+    int gate;
+    bool is_held;
     /*
      * The soft RLIMIT_LOCKS of the child and its descendants, by which even an orphan among them is known.
      * Linux enforces no such limit. Adopting orphans instead would take SIGCHLD from the host program.
@@ -24,8 +26,11 @@ struct bs_child {
 
 struct bs_child *bs_child_spawn(char *const argv[], bool stdout_to_stderr, struct bs_error *error);
 
-/* Lets the child go, and returns when it has made its exec: 0, or the errno of an exec that failed. */
-int bs_child_release(struct bs_child *child);
+/* Lets the child go. Its exec can take for ever, on a file system that does not answer. */
+void bs_child_release(struct bs_child *child);
+
+/* Call it when the gate is readable, which it closes. Gives 0, or the errno of an exec that failed. */
+int bs_child_finish_exec(struct bs_child *child);
 
 /* Collects the child if it has ended, without blocking. Returns `ended`. */
 bool bs_child_collect(struct bs_child *child);

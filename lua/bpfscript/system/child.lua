@@ -4,6 +4,7 @@ local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.child"
 local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
+local patience = require "bpfscript.system.patience"
 local wait = require "bpfscript.system.wait"
 
 local child = {}
@@ -22,12 +23,13 @@ local HEAD_START_SECONDS = 0.25
 ---@field status? integer  once it has ended: the exit status, or 128 and the signal
 ---@field user_seconds? number
 ---@field system_seconds? number
----@field note? string  for the user, if `close` found it running
+---@field note? string  for the user, if `close` found it running, or an exec that was stuck has failed
 ---@field pidfd integer
 ---@field awaited table<table, boolean>  the sessions that are open on it and have not started
 ---@field package handle? core.Child
 ---@field package mark number  that its descendants inherit
----@field package ended_by_us? boolean
+---@field package ended_by_us? boolean  or it was sent SIGKILL, and is stuck
+---@field package is_in_exec? boolean  it was stuck there when `start` returned
 local Child = {}
 Child.__index = Child
 
@@ -41,13 +43,22 @@ function Child:__tostring()
   )
 end
 
+---@param self bs.Child
+---@return bs.Error? failure
+local function finish_exec(self)
+  self.is_in_exec = nil
+  local _, failure = errors.try(self.handle.finish_exec, self.handle, self.argv[1])
+  return failure
+end
+
 ---Lets the command run, and raises if it cannot be run.
 ---@return bs.Child self
 function Child:start()
   check.self(self, Child, "child")
   if self.held and self.handle then
     self.held = false
-    local _, failure = errors.try(self.handle.release, self.handle, self.argv[1])
+    self.is_in_exec = true
+    local failure = patience.await(self.handle:release(), self.pidfd) and finish_exec(self)
     if failure then
       failure.status = failure.kind == "not_found" and STATUS_NOT_FOUND or STATUS_NOT_RUNNABLE
       error(failure)
@@ -61,6 +72,10 @@ function Child:ended()
   check.self(self, Child, "child")
   if not self.status then
     self.status, self.user_seconds, self.system_seconds = self.handle:collect()
+  end
+  local failure = self.status and self.is_in_exec and finish_exec(self)
+  if failure then
+    self.note = failure.message
   end
   return self.status ~= nil
 end
@@ -97,6 +112,12 @@ function Child:kill(signal)
   end
 end
 
+---A process cannot end while it is in some waits, such as that for a FUSE server.
+---@param self bs.Child
+local function await_death(self)
+  patience.await(self.pidfd, self.pidfd)
+end
+
 ---Parents get each signal first, or a shell would go on to its next command when its child ends.
 ---@param self bs.Child
 ---@param descendants bs.Descendants
@@ -108,8 +129,12 @@ local function end_by(self, descendants, signal)
     self:kill(signal)
     await(self, HEAD_START_SECONDS, true)
     descendants:signal(signal)
-    await(self, signal == SIGKILL and math.huge or deadline - wait.now(), true)
-    self.ended_by_us = self.status == SIGNAL_STATUS + signal
+    if signal == SIGKILL then
+      await_death(self)
+    else
+      await(self, deadline - wait.now(), true)
+    end
+    self.ended_by_us = not self:ended() or self.status == SIGNAL_STATUS + signal
   end
   descendants:finish(signal, deadline)
 end
@@ -125,9 +150,14 @@ local function end_with_descendants(self)
     local text = require "bpfscript.util.text"
     local left = descendants:running()
     local others = #descendants.members - left
-    self.note = ("%s was still running, so it was terminated%s%s"):format(
+    local outcome = others > 0 and "so it was terminated with " .. text.plural(others, "descendant")
+      or "so it was terminated"
+    if not self:ended() then
+      outcome = ("and could not be ended (pid %d)"):format(self.pid)
+    end
+    self.note = ("%s was still running, %s%s"):format(
       self.argv[1],
-      others > 0 and " with " .. text.plural(others, "descendant") or "",
+      outcome,
       left > 0 and ("; %s could not be ended"):format(text.plural(left, "descendant")) or ""
     )
   end, function()
@@ -138,14 +168,16 @@ end
 ---Ends a command that still runs, and its descendants: SIGTERM, then SIGKILL after two seconds.
 ---@return integer status  the command's own; 0 if it was this call that ended it
 function Child:close()
-  if not self:ended() and self.held then
+  local must_end = not self:ended() and not self.ended_by_us
+  if must_end and self.held then
     self:kill(SIGKILL)
-    await(self, math.huge, true)
+    await_death(self)
     self.ended_by_us = true
-  elseif not self:ended() then
+  elseif must_end then
     end_with_descendants(self)
   end
-  if self.handle then
+  -- One that is stuck keeps its handle, with which it can be collected later.
+  if self.handle and self:ended() then
     self.handle:close()
     self.handle = nil
   end
