@@ -154,6 +154,7 @@ static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
         [BS_COUNT_LABELS] = "labels",
         [BS_COUNT_WAITS] = "waits",
         [BS_COUNT_NAMELESS] = "nameless",
+        [BS_COUNT_EXITS] = "exits",
     };
     lua_newtable(L);
     for (size_t i = 0; i < BS_RECORDER_COUNTS; i++)

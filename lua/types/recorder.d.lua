@@ -41,6 +41,7 @@
 ---@field unanswered number  stacks for which a process, a file or a server had not answered
 ---@field samples number  on-CPU samples that were read, whether kept or not
 ---@field nameless number  those of them that were kept without a thread's id
+---@field exits number  of threads that had the event; with an event on whole CPUs, of any thread
 ---@field skipped number  others that were passed over, since the recorder was behind
 ---@field lost_samples number  others that did not fit in a ring
 ---@field throttles number  times that the kernel paused sampling on a busy CPU

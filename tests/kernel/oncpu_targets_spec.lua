@@ -92,6 +92,23 @@ describe("the targets of bs.oncpu", function()
     assert.near(1, recorded / used, 0.35)
   end)
 
+  it("come with a warning where events of their own miss short processes #portable", function()
+    local function warnings(env, script, ...)
+      local path = support.folder() .. "/out.pb.gz"
+      local words = lists.extend({ "record.lua", "-o", path, env = env, ... }, { "--", "sh", "-c", script })
+      support.must(support.bpfscript(words))
+      return table.concat(bs.load(path).warnings, "\n")
+    end
+    local many = "i=0; while [ $i -lt 100 ]; do (:); i=$((i + 1)); done"
+    local WARNING = "threads ended, and each had a sampling period of its own"
+    local without_bpf = support.lacking "bpf"
+    assert.matches("101 " .. WARNING, warnings(without_bpf, many, "-F", 97))
+    assert.matches("101 " .. WARNING, warnings(nil, many, "-e", "faults", "-c", 1000))
+    assert.not_matches(WARNING, warnings(without_bpf, "(:); :", "-F", 97))
+    assert.not_matches(WARNING, warnings(nil, many, "-e", "faults", "-c", 1))
+    assert.not_matches(WARNING, warnings(nil, many, "-F", 97))
+  end)
+
   it("are followed by events of their own for a user who may not load BPF programs #portable", function()
     local path = support.folder() .. "/out.pb.gz"
     local bystander = support.closing(bs.spawn { SHAPES, "forever", "plain" }):start()

@@ -31,7 +31,7 @@ struct bs_sampler {
     unsigned cpu_count; /* of those */
     uint64_t horizon;
 
-    uint64_t samples, nameless;
+    uint64_t samples, nameless, exits;
     double periods,
         periods_kept; /* the sums for those samples, and for those of them that are in the table */
     uint64_t lost;    /* that are in the table */
@@ -251,6 +251,7 @@ static int take_record(struct bs_sampler *sampler, const struct bs_queued_record
             sampler->awaited_tid = 0;
     }
     if (record->type != PERF_RECORD_SAMPLE) {
+        sampler->exits += record->type == PERF_RECORD_EXIT;
         if (sampler->comms)
             bs_comms_take(sampler->comms, record);
         return 0;
@@ -327,6 +328,7 @@ void bs_sampler_count(struct bs_sampler *sampler, uint64_t counts[BS_RECORDER_CO
     bs_sample_queue_count(sampler->queue, counts);
     counts[BS_COUNT_SAMPLES] = sampler->samples;
     counts[BS_COUNT_NAMELESS] = sampler->nameless;
+    counts[BS_COUNT_EXITS] = sampler->exits;
     if (sampler->own_filter)
         counts[BS_COUNT_UNTRACKED] = bs_sample_filter_untracked(sampler->own_filter);
     add_lost_samples(sampler, counts);

@@ -169,6 +169,9 @@ function Collector:result(totals, window, request)
   local samples
   record:note(self.sampler.frequency_note)
   record:warn_of_gap(self.sampler.warning)
+  if self.sampler.has_own_periods then
+    record:warn_of_gap(loss_causes.short_threads(counts))
+  end
   if self.programs then
     samples = samples_of_programs(self, result)
     -- A sample without a stack cannot be placed in a program, so the profile has no [lost].

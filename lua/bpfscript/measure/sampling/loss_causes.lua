@@ -7,6 +7,8 @@ local loss_causes = {}
 local MORE_MEMORY = "a higher ceiling on memory (--memory) makes room"
 -- Shorter pauses of idle CPUs move a total by less than chance does.
 local NOTABLE_PAUSE = 0.05
+-- A thread that ends loses about half a sample, so fewer exits than these cost under 5%, or a few samples.
+local NOTABLE_EXITS, NOTABLE_EXITS_PER_SAMPLE = 10, 0.1
 
 -- Each has a key of the counts, which is also that in `lost`, a noun and a consequence.
 local OTHER_LOSSES = {
@@ -31,7 +33,7 @@ local OTHER_LOSSES = {
   {
     "unreadable",
     "wait",
-    "got [unreadable] for a user stack, because the process's memory was locked or could not be paged in",
+    "got [unreadable] for a user stack, because the process's memory was locked or could not be read",
   },
   { "switches", "switch event", "went unseen, and that time is under the state before" },
   { "mappings", "mapping record", "went unseen, so some frames may lack names" },
@@ -63,6 +65,18 @@ function loss_causes.of_samples(counts, advice, record, is_time_exact)
     local format = "the kernel left idle CPUs unsampled for %s of the time, "
       .. "so work that followed a long rest may be missing; lower the frequency"
     record:warn_of_gap(format:format(text.percent(counts.paused / math.max(counts.timed, 1))))
+  end
+end
+
+---@param counts core.RecorderCounts  of events that were opened on each thread
+---@return string?
+function loss_causes.short_threads(counts)
+  if
+    counts.exits >= math.max(NOTABLE_EXITS, NOTABLE_EXITS_PER_SAMPLE * (counts.samples + counts.skipped))
+  then
+    local format = "%s ended, and each had a sampling period of its own, so the total of short processes "
+      .. "and threads is too low; sample their cgroup or whole CPUs instead"
+    return format:format(text.plural(counts.exits, "thread"))
   end
 end
 

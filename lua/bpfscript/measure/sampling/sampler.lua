@@ -27,6 +27,7 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field advice string  how to get fewer samples
 ---@field frequency_note? string
 ---@field warning? string  of targets that are left out
+---@field has_own_periods? boolean  each thread does, so its last part of one is never sampled
 ---@field new_cpus fun(): table<integer, boolean>  since the last call
 
 ---@param cgroup bs.Cgroup
@@ -110,18 +111,19 @@ end
 ---@param events bs.Event[]
 ---@param targets bs.Targets
 ---@param options bs.RecorderOptions|{ program: any }
----@return string? warning
+---@return { is_per_thread: boolean?, warning: string? }
 local function attach(handle, events, targets, options)
   local only_threads, pids = options.inherit == false, targets.pids
   if pids[1] and not only_threads and recorder.held_pid(targets) == 0 then
     pids = tasks.with_descendants(pids)
   end
-  local places, warning
+  local places, is_per_thread, warning
   if targets.kind ~= "tasks" then
     places = places_of_cgroups(targets)
   elseif choose_in_kernel(handle, events[1], targets, options) then
     places = { { tid = ANY } }
   else
+    is_per_thread = true
     places, warning = without_stuck(places_of_threads(pids, targets.tids))
   end
   for _, event in ipairs(events) do
@@ -135,7 +137,7 @@ local function attach(handle, events, targets, options)
   for _, pid in ipairs(lists.unique(lists.extend(recorder.followed(targets), pids))) do
     handle:follow(pid)
   end
-  return warning
+  return { is_per_thread = is_per_thread, warning = warning }
 end
 
 ---@param events bs.Event[]  one, or the same one on several PMUs
@@ -166,7 +168,7 @@ function sampler.open(events, targets, chosen, options)
     memory = DEFAULT_MEMORY,
     threads = not options.program,
   })
-  local warning = errors.closing_on_failure(handle, attach, handle, events, targets, options)
+  local attached = errors.closing_on_failure(handle, attach, handle, events, targets, options)
   local samples_a_second = 0
   if granted and STEADY[events[1].generic] then
     samples_a_second = granted
@@ -181,7 +183,9 @@ function sampler.open(events, targets, chosen, options)
     samples_a_second = samples_a_second,
     advice = chosen.period and "lengthen the period" or "lower the frequency",
     frequency_note = frequency_note,
-    warning = warning,
+    warning = attached.warning,
+    has_own_periods = attached.is_per_thread
+      and (not rate.can_be_exact(events[1]) or (chosen.period or 1) > 1),
     new_cpus = new_cpus,
   }
 end
