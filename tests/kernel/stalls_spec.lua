@@ -32,6 +32,7 @@ local function mount()
   support.defer(function()
     support.must { "umount", "-lc", self.path }
   end)
+  assert(bs.files.status(self.path)) -- so that no stall comes before the kernel's greeting is answered
   return setmetatable(self, Mount)
 end
 
@@ -237,8 +238,7 @@ describe("a command of ours that is stuck", function()
     local fs = mount()
     fs:stall()
     local child = bs.spawn({ "cat", fs.path .. "/data" }):start()
-    await_kernel_frames(child.pid, "request_wait_answer")
-    -- The server takes requests in order, and one that it has not taken can still be cancelled.
+    -- A request that the server has not taken can still be cancelled.
     support.eventually(function()
       return support.read(fs.gate) ~= ""
     end, "the server to take the request")
