@@ -1,6 +1,7 @@
 /* Makes a Lua state and hands the command line to bpfscript.cli.command. */
 #include <lauxlib.h>
 #include <lualib.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -38,13 +39,25 @@ static void tune_for_short_runs(lua_State *L)
     lua_call(L, 1, 0);
 }
 
+static int trim_heap(lua_State *L)
+{
+    (void)L;
+    malloc_trim(0);
+    return 0;
+}
+
 static int run(lua_State *L)
 {
     static const luaL_Reg host[] = {
-        {"catch_signals", cli_catch_signals},       {"clear_signals", cli_clear_signals},
-        {"spend_ctrl_c", cli_spend_ctrl_c},         {"catch_user_signal", cli_catch_user_signal},
-        {"take_user_signal", cli_take_user_signal}, {"raise_priority", cli_raise_priority},
-        {"open_editor", cli_open_editor},           {0},
+        {"catch_signals", cli_catch_signals},
+        {"clear_signals", cli_clear_signals},
+        {"spend_ctrl_c", cli_spend_ctrl_c},
+        {"catch_user_signal", cli_catch_user_signal},
+        {"take_user_signal", cli_take_user_signal},
+        {"raise_priority", cli_raise_priority},
+        {"open_editor", cli_open_editor},
+        {"trim_heap", trim_heap},
+        {0},
     };
     struct invocation *invocation = lua_touserdata(L, 1);
 

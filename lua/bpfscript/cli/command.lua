@@ -191,6 +191,7 @@ function command.main(words, host)
   package.path, package.cpath = absolute_only(package.path), absolute_only(package.cpath)
   wait.set_interrupt_source(host.catch_signals, host.spend_ctrl_c)
   host_services.raise_priority = host.raise_priority
+  host_services.trim_heap = host.trim_heap
   host_services.catch_user_signal = host.catch_user_signal
   host_services.take_user_signal = host.take_user_signal
   rawset(_G, "bs", bs)

@@ -5,6 +5,7 @@ local cgroups = require "bpfscript.system.cgroups"
 local core = require "bpfscript.core.recorder"
 local duration = require "bpfscript.util.duration"
 local errors = require "bpfscript.util.errors"
+local host_services = require "bpfscript.system.host_services"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local profile = require "bpfscript.profile"
@@ -19,6 +20,7 @@ local EVERY_PROCESS = -1
 local DEFAULT_DISK = 4 * 2 ^ 30
 -- Unlike /tmp, it is seldom in memory.
 local DISK_FOLDER = "/var/tmp"
+local TRIM_SECONDS = 10
 
 ---@class bs.RecorderOptions
 ---@field pid? integer|integer[]
@@ -144,11 +146,24 @@ local function recorder_epoch()
   return least
 end
 
+local trim_due
+
+---malloc keeps what was freed, so a long recording would stay as large as it was at its busiest moment.
+local function trim_heap_if_due()
+  local now = wait.now()
+  trim_due = trim_due or now + TRIM_SECONDS
+  if host_services.trim_heap and now >= trim_due then
+    host_services.trim_heap()
+    trim_due = now + TRIM_SECONDS
+  end
+end
+
 ---@param result core.RecorderResult
 ---@param about bs.ProfileAbout  it gets the host and the window
 ---@param samples? bs.Sample[]  in the place of the result's
 ---@return bs.Profile
 function recorder.profile(result, about, samples)
+  trim_heap_if_due()
   local epoch = recorder_epoch()
   about.host = builder.host()
   about.window = { start = result.began and epoch + result.began / 1e9, length = result.counts.length }
