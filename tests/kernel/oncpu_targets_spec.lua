@@ -106,7 +106,9 @@ describe("the targets of bs.oncpu", function()
     assert.matches("101 " .. WARNING, warnings(nil, many, "-e", "faults", "-c", 1000))
     assert.not_matches(WARNING, warnings(without_bpf, "(:); :", "-F", 97))
     assert.not_matches(WARNING, warnings(nil, many, "-e", "faults", "-c", 1))
-    assert.not_matches(WARNING, warnings(nil, many, "-F", 97))
+    if support.has_linux "5.18" then
+      assert.not_matches(WARNING, warnings(nil, many, "-F", 97))
+    end
   end)
 
   it("are followed by events of their own for a user who may not load BPF programs #portable", function()
