@@ -119,31 +119,28 @@ describe("bs.oncpu on programs", function()
   end)
 
   -- Any program that is loaded meanwhile could take the address.
-  it(
-    "does not give a program the samples of one that had its address #alone",
-    function()
-      sampled.load()
-      -- One of libbpf's own brief programs may have had the address too, and then the name is rightly unknown.
-      local tries = 0
-      support.eventually(function()
-        tries = tries + 1
-        assert(tries <= 5, "the first program never kept its name")
-        local session = support.closing(bs.oncpu { program = "all", frequency = FREQUENCY }):start()
-        local first = programs.load "known"
-        local gone = first:program "large"
-        local began = os.clock()
-        repeat
-          first:run { program = "large", runs = 10000 }
-        until os.clock() - began > 40 / FREQUENCY
-        first:close()
-        os.execute(("while bpftool prog show id %d >/dev/null 2>&1; do :; done; sleep 0.1"):format(gone.id))
-        local second = programs.load("known"):program "large"
-        local profile = session:stop():read()
-        assert.equal(0, profile:filter({ prog = second.id }).count)
-        return profile:filter({ prog = "large" }).count > 0
-      end, "samples with the first program's name")
-    end
-  )
+  it("does not give a program the samples of one that had its address #alone", function()
+    sampled.load()
+    -- One of libbpf's own brief programs may have had the address too, and then the name is rightly unknown.
+    local tries = 0
+    support.eventually(function()
+      tries = tries + 1
+      assert(tries <= 5, "the first program never kept its name")
+      local session = support.closing(bs.oncpu { program = "all", frequency = FREQUENCY }):start()
+      local first = programs.load "known"
+      local gone = first:program "large"
+      local began = os.clock()
+      repeat
+        first:run { program = "large", runs = 10000 }
+      until os.clock() - began > 40 / FREQUENCY
+      first:close()
+      os.execute(("while bpftool prog show id %d >/dev/null 2>&1; do :; done; sleep 0.1"):format(gone.id))
+      local second = programs.load("known"):program "large"
+      local profile = session:stop():read()
+      assert.equal(0, profile:filter({ prog = second.id }).count)
+      return profile:filter({ prog = "large" }).count > 0
+    end, "samples with the first program's name")
+  end)
 
   it("gives intervals that add up to the whole", function()
     local program = sampled.load() "one_hot_line"

@@ -281,7 +281,7 @@ describe("the option last", function()
 
   it("is checked, as is `disk`", function()
     assert.matches("last", support.failure(bs.oncpu, { last = 0 }))
-    assert.matches("last", support.failure(bs.offcpu, { last = "soon" }))
+    assert.matches("last", support.failure(bs.oncpu, { last = "soon" }))
     assert.matches("disk", support.failure(bs.oncpu, { disk = -1 }))
   end)
 end)

@@ -422,13 +422,14 @@ const char *bs_address_space_jit_name(struct bs_address_space *space, uint64_t a
 /* Says whether some is left. */
 static bool forget_history(struct bs_process *process, uint64_t time)
 {
-    for (struct bs_address_space *space = process->space; space; space = space->earlier) {
+    struct bs_address_space *space = process->space;
+    do {
         drop_regions(space, time < FOREVER ? time : FOREVER - 1);
         if (space->since <= time) {
             free_spaces(space->earlier);
             space->earlier = NULL;
         }
-    }
+    } while ((space = space->earlier));
     for (size_t i = 0; i < process->space->regions.count; i++)
         if (process->space->regions.items[i].until != FOREVER)
             return true;

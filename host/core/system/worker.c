@@ -65,7 +65,8 @@ static void *work(void *argument)
     prctl(PR_SET_NAME, worker->name);
     raise_own_priority();
     while (!worker->is_closing) {
-        await_work(worker, worker->rounds.round ? worker->rounds.round(worker->rounds.context) : BS_NO_ROUND_DUE);
+        await_work(worker,
+                   worker->rounds.round ? worker->rounds.round(worker->rounds.context) : BS_NO_ROUND_DUE);
         struct worker_call *call = __atomic_exchange_n(&worker->call, NULL, __ATOMIC_ACQUIRE);
         if (call) {
             call->result = call->function(call->context, call->error);
@@ -117,7 +118,8 @@ void bs_worker_wake(struct bs_worker *worker)
 int bs_worker_call(struct bs_worker *worker, bs_call *call, void *context, struct bs_error *error)
 {
     if (bs_worker_was_forked(worker))
-        return bs_fail(error, BS_UNSUPPORTED, "the session belongs to the process that this one was forked from");
+        return bs_fail(error, BS_UNSUPPORTED,
+                       "the session belongs to the process that this one was forked from");
     if (pthread_equal(pthread_self(), worker->thread))
         return call(context, error);
     struct worker_call pending = {call, context, error, 0};

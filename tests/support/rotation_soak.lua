@@ -1,8 +1,11 @@
--- Run by `make soak [SOAK=DURATION]`, and by nothing else.
+-- For `make soak`: record.lua --rotate on processes that keep coming and going.
 
+local assert = require "luassert"
 local bs = require "bpfscript"
 local soak = require "tests.support.soak"
 local support = require "tests.support"
+
+local rotation_soak = {}
 
 local SIGTERM = 15
 local KEPT = 20
@@ -39,23 +42,22 @@ local function next_files(folder, latest)
   end), names[#names]
 end
 
-describe("record.lua under churn", function()
-  for _, mode in ipairs { "--off-cpu", "-g" } do
-    it(("%s --rotate keeps its descriptors and memory flat, and leaves no gap"):format(mode), function()
-      local recorder, folder = record_churn(mode, "--rotate", "2s")
-      local latest, ended, profiles = "", nil, nil
-      soak.stays_flat(recorder.pid, function()
-        profiles, latest = next_files(folder, latest)
-        for _, profile in ipairs(profiles) do
-          assert.is_true(profile:filter({ frame = "^main$" }).total > 0, latest)
-          -- Lengths are added up from the first period on, so even tiny gaps would show in the end.
-          ended = ended or profile.window.start
-          assert.near(ended, profile.window.start, 0.05)
-          ended = ended + profile.window.length / 1e9
-        end
-      end)
-      assert.equal(0, recorder:finish(SIGTERM).status)
-      assert.is_true(#support.names_in(folder) <= KEPT)
-    end)
-  end
-end)
+-- `mode` is a flag of record.lua.
+function rotation_soak.run(mode)
+  local recorder, folder = record_churn(mode, "--rotate", "2s")
+  local latest, ended, profiles = "", nil, nil
+  soak.stays_flat(recorder.pid, function()
+    profiles, latest = next_files(folder, latest)
+    for _, profile in ipairs(profiles) do
+      assert.is_true(profile:filter({ frame = "^main$" }).total > 0, latest)
+      -- Lengths are added up from the first period on, so even tiny gaps would show in the end.
+      ended = ended or profile.window.start
+      assert.near(ended, profile.window.start, 0.05)
+      ended = ended + profile.window.length / 1e9
+    end
+  end)
+  assert.equal(0, recorder:finish(SIGTERM).status)
+  assert.is_true(#support.names_in(folder) <= KEPT)
+end
+
+return rotation_soak
