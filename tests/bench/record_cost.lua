@@ -42,7 +42,12 @@ bench.compare {
 
 -- What two more compilations add is free of the costs of starting. It includes saving their stacks.
 bench.limit {
-  { work = "CPU time of `record.lua` for each further sample of a compiler", unit = "ns", target = 10e3 },
+  {
+    work = "CPU time of `record.lua` for each further sample of a compiler",
+    unit = "ns",
+    target = 10e3,
+    ceiling = 22e3,
+  },
   rounds = 3,
   measure = function()
     local short_time, short = record(COMPILE, "-F", FREQUENCY)

@@ -5,7 +5,7 @@ local support = require "tests.support"
 local folder = support.folder()
 
 bench.compare {
-  { work = "Time of `record.lua --off-cpu -- true`", unit = "ns", target = 0.5 },
+  { work = "Time of `record.lua --off-cpu -- true`", unit = "ns", target = 0.5, ceiling = 0.7 },
   { work = "The same, peak memory", unit = "bytes", target = 1, ceiling = 1.15 },
   peer = "`perf record --off-cpu`",
   ours = function()
