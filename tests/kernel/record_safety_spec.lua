@@ -25,7 +25,7 @@ local function filling(words)
   return bs.lists.extend(words, { "sh", "-c", script })
 end
 
-describe("record.lua", function()
+describe("record.lua #portable", function()
   it("leaves a partial file when it is killed, which report.lua points to and opens", function()
     local folder, busy = support.folder(), support.start(SPIN)
     local recorder = start(folder, { "-p", busy.pid, "-F", 99 })
