@@ -121,8 +121,9 @@ describe("record.lua #portable", function()
     local recorder =
       support.start(bs.lists.extend(argv, { "sh", "-c", 'echo $$ >"$0"; exec sleep 600', pid_file }))
     support.eventually(function()
+      assert.equal("", recorder:stderr())
       return support.exists(folder .. "/bpfscript.pb.gz.partial")
-    end)
+    end, "the partial file")
     support.must { "prlimit", "--pid", recorder.pid, "--fsize=0" }
     assert.equal(1, recorder:finish(SIGINT).status)
     await_message(

@@ -68,10 +68,13 @@ local function await_stuck_lock(command)
 end
 
 local function start_spinning(argv, mapping)
-  local command = support.start { "nice", "-n", "19", unpack(argv) }
+  local command = support.start(argv)
   support.eventually(function()
+    assert(not command.child:ended(), command:stderr())
     return support.read(("/proc/%d/maps"):format(command.pid)):find(mapping)
   end, mapping)
+  -- Only now, since it could starve on its way here.
+  support.must { "renice", "-n", "19", "-p", command.pid }
   return command
 end
 
