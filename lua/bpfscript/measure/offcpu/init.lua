@@ -59,7 +59,7 @@ end
 function Collector:result(totals, _, request)
   local result = self.recorder:read(request)
   local record = losses.new()
-  loss_causes.of_recording(result, { total = result.total, is_time = true }, record)
+  loss_causes.of_recording(result, { is_time = true }, record)
   loss_causes.of_samples(result.counts, "lower the frequency", record, true)
   record:warn(loss_causes.unread_samples(result.counts, "the others divide the running time"))
   if result.is_kernel_hidden then

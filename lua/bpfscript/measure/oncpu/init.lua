@@ -136,7 +136,7 @@ local function blind_spots_of(self, samples, totals, counts, share)
     return math.ceil(seen.runs * share), math.max(0, seen.nanoseconds) * share
   end
   local is_exact = not (self.sampler.is_clock or self.sampler.is_estimate)
-  local samples_a_second = self.sampler.samples_a_second * sampler.share_unwound(counts)
+  local samples_a_second = self.sampler.samples_a_second * loss_causes.share_unwound(counts)
   local blind_spots = require "bpfscript.measure.sampling.blind_spots"
   return blind_spots.losses(samples, self.programs:list(), statistics, samples_a_second, is_exact)
 end
@@ -165,7 +165,7 @@ function Collector:result(totals, window, request)
   local result = self.sampler.handle:read(request)
   local counts, advice = result.counts, self.sampler.advice
   local record = losses.new()
-  local amount = { total = result.total, is_time = self.sampler.is_clock }
+  local amount = { is_time = self.sampler.is_clock }
   local samples
   record:note(self.sampler.frequency_note)
   record:warn_of_gap(self.sampler.warning)

@@ -195,7 +195,7 @@ local function take(self, column, index)
   local read, lost = counts.samples + counts.skipped, counts.lost_samples
   column.counts = sums.add(column.counts or {}, counts)
   column.kept = lost > 0 and read / (read + lost) or 1
-  column.unwound = sampler.share_unwound(counts)
+  column.unwound = loss_causes.share_unwound(counts)
   return sampled
 end
 

@@ -44,6 +44,12 @@ local OTHER_LOSSES = {
   },
 }
 
+---@param counts core.RecorderCounts
+---@return number  the share of the samples that the recorder did not skip
+function loss_causes.share_unwound(counts)
+  return counts.skipped > 0 and counts.samples / (counts.samples + counts.skipped) or 1
+end
+
 ---What any sampled event can miss. It leaves the effect of lost samples to the caller.
 ---@param counts core.RecorderCounts
 ---@param advice string  how to get fewer samples, such as "lower the frequency"
@@ -53,7 +59,7 @@ function loss_causes.of_samples(counts, advice, record, is_time_exact)
   if counts.skipped > 0 then
     local format = "the recorder could not keep up, so it sampled less often: "
       .. "it kept %s of the samples, chosen at random, and they stand for the rest"
-    record:note(format:format(text.percent(counts.samples / (counts.samples + counts.skipped))))
+    record:note(format:format(text.percent(loss_causes.share_unwound(counts))))
   end
   if is_time_exact then
     return
@@ -110,7 +116,6 @@ local function count_lost_stacks(result, record)
 end
 
 ---@class bs.LostAmount
----@field total number  of the whole profile
 ---@field is_time boolean
 ---@field other_cause? string  of something under [lost]
 
@@ -123,7 +128,7 @@ function loss_causes.of_recording(result, amount, record)
   causes[#causes + 1] = amount.other_cause
   if result.lost > 0 then
     local lost = amount.is_time and text.time(result.lost) or text.plural(result.lost, "event")
-    local share = 100 * result.lost / math.max(amount.total, result.lost)
+    local share = 100 * result.lost / math.max(result.total, result.lost)
     local why = causes[1] and ", because " .. table.concat(causes, "; ") or ""
     record:warn(("[lost] holds %s, which is %.2f%% of the total%s"):format(lost, share, why))
   elseif causes[1] then

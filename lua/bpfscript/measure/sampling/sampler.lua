@@ -190,10 +190,4 @@ function sampler.open(events, targets, chosen, options)
   }
 end
 
----@param counts core.RecorderCounts
----@return number  the share of the samples that the recorder did not skip
-function sampler.share_unwound(counts)
-  return counts.skipped > 0 and counts.samples / (counts.samples + counts.skipped) or 1
-end
-
 return sampler
