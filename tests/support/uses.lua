@@ -205,6 +205,7 @@ return {
     end)
     bs.with(bs.on_signal("USR2", bs.now), tostring)
     bs.json.decode("[1]", 1)
+    bs.json.encode { [bs.integer "0xffffffff81000000"] = bs.integer(2 ^ 60) }
     bs.text.matches(bs.text.suggest("cycels", { "cycles" }), "did*")
     bs.statistics.margin(bs.statistics.mean({ 1, 2 }, { 1, 1 }), bs.statistics.trimmed_mean { 1, 2, 3 })
     local flags = bs.script.parse({ "-e", "cs", "-o", "stat" }, { name = "x", summary = "y" }, bs.stat.flags)

@@ -27,26 +27,52 @@ function json.fixed(value, decimals)
 end
 
 ---@param value any
+---@return string?  if it is a whole number
+local function digits_of(value)
+  if type(value) == "number" or type(value) == "cdata" then
+    local integers = require "bpfscript.util.integers"
+    local is_whole = integers.is_boxed(value) or type(value) == "number" and value % 1 == 0
+    return is_whole and integers.text(value) or nil
+  end
+end
+
+---@param value table
+---@return boolean  whether dkjson can take its numeric keys as they are, and writes a list if they are dense
+local function is_list(value)
+  for key in pairs(value) do
+    if type(key) == "cdata" or type(key) == "number" and math.abs(key) >= 1e14 then
+      return false
+    end
+  end
+  return value[1] ~= nil or next(value) == nil
+end
+
+---@param value any
 ---@param order? string[]
 ---@return any
 local function prepare(value, order)
   value = stand_ins.resolve(value)
-  if type(value) == "string" then
+  local digits = digits_of(value)
+  if digits then
+    return json.literal(digits)
+  elseif type(value) == "string" then
     return core.to_utf8(value)
-  elseif type(value) == "number" and value % 1 == 0 then
-    return json.literal(("%.0f"):format(value + 0))
   elseif type(value) ~= "table" or getmetatable(value) == Literal then
     return value
   end
-  local copy = {}
+  local copy, names, keeps_numbers = {}, {}, is_list(value)
   for key, item in pairs(value) do
-    copy[type(key) == "string" and core.to_utf8(key) or key] = prepare(item, order)
+    names[key] = type(key) == "string" and core.to_utf8(key) or not keeps_numbers and digits_of(key) or key
+    copy[names[key]] = prepare(item, order)
   end
-  if value[1] ~= nil or next(value) == nil then
+  if keeps_numbers then
     return copy
   end
-  local keys = lists.unique(lists.extend({ unpack(order or {}) }, lists.sorted_keys(copy)))
-  return setmetatable(copy, { __jsonorder = keys })
+  local keys = { unpack(order or {}) }
+  for _, key in ipairs(lists.sorted_keys(value)) do
+    keys[#keys + 1] = names[key]
+  end
+  return setmetatable(copy, { __jsonorder = lists.unique(keys) })
 end
 
 ---@param value any  an empty table is an empty list

@@ -114,16 +114,25 @@ function text.field(cell, separator)
   return cell
 end
 
+---@param cell any
+---@return string  of a whole number, with every digit
+local function cell_text(cell)
+  if type(cell) == "cdata" or type(cell) == "number" and cell % 1 == 0 and math.abs(cell) <= 2 ^ 53 then
+    return require("bpfscript.util.integers").text(cell)
+  end
+  return tostring(cell)
+end
+
 ---Lines up cells under their headings, and makes each printable.
 ---@param headings string[]  one that starts with ">" is aligned right; if all are blank, none is printed
----@param rows (string|number)[][]
+---@param rows (string|number|bs.Integer)[][]
 ---@return string  without a final newline
 function text.table(headings, rows)
   local lines, widths = {}, {}
   local function add(cells)
     local line = {}
     for column = 1, #headings do
-      line[column] = text.printable(tostring(cells[column] or ""))
+      line[column] = text.printable(cell_text(cells[column] or ""))
       widths[column] = math.max(widths[column] or 0, core.width(line[column]))
     end
     lines[#lines + 1] = line

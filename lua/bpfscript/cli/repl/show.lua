@@ -1,6 +1,7 @@
 -- Formats the values that the REPL prints.
 
 local inspect = require "bpfscript.bundled.inspect"
+local integers = require "bpfscript.util.integers"
 local stand_ins = require "bpfscript.util.stand_ins"
 local text = require "bpfscript.util.text"
 
@@ -20,31 +21,34 @@ end
 ---@return string  for a whole number, with every digit
 local function plainly(value)
   local whole = type(value) == "number" and value % 1 == 0 and math.abs(value) < 2 ^ 64
-  return whole and ("%.0f"):format(value) or tostring(value)
+  return (whole or integers.is_boxed(value)) and integers.text(value) or tostring(value)
 end
 
 ---@param value table
 ---@return string
 local function as_table(value)
   -- inspect can only be given a string in a value's place, so the text goes in afterwards.
+  -- The dot keeps it from writing a key as a bare name.
   local placeholders = {}
   local shown = inspect(value, {
     depth = DEPTH,
     process = function(item, path)
       if path[#path] == inspect.METATABLE then
         return nil
-      elseif prints_itself(item) or (type(item) == "number" and math.abs(item) >= 1e14) then
+      end
+      local is_large = integers.is_boxed(item) or type(item) == "number" and math.abs(item) >= 1e14
+      if is_large or prints_itself(item) then
         local first, more = plainly(item):match "^([^\n]*)(\n?)"
-        if type(item) ~= "number" then
+        if not is_large then
           first = ("<%s%s>"):format(first:match "^%s*(.*)", more ~= "" and " ..." or "")
         end
         placeholders[#placeholders + 1] = first
-        return MARK .. #placeholders
+        return MARK .. #placeholders .. "."
       end
       return stand_ins.resolve(item)
     end,
   })
-  return (shown:gsub('"' .. MARK .. '(%d+)"', function(index)
+  return (shown:gsub('"' .. MARK .. '(%d+)%."', function(index)
     return placeholders[tonumber(index)]
   end))
 end
