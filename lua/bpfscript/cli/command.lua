@@ -177,6 +177,9 @@ function command.report(failure)
       print_lines(failure.detail)
     end
     io.stderr:write("bpfscript: ", bs.text.printable(failure.message), "\n")
+    if failure.excerpt then
+      print_lines(failure.excerpt)
+    end
     if failure.hint then
       print_lines("hint: " .. failure.hint)
     end

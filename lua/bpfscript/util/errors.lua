@@ -21,6 +21,7 @@ local errors = {}
 ---@field message string
 ---@field errno? integer
 ---@field hint? string
+---@field excerpt? string  of a bad expression, its text and a line that marks the place
 ---@field detail? string  the verifier's log
 ---@field log? string  of a rejected object, the last lines of that
 ---@field status? integer  the exit status, where the usual one is not right
@@ -42,7 +43,8 @@ local Error = library.error_metatable
 
 ---@param failure bs.Error
 function Error.__tostring(failure)
-  return failure.hint and ("%s (%s)"):format(failure.message, failure.hint) or failure.message
+  local line = failure.hint and ("%s (%s)"):format(failure.message, failure.hint) or failure.message
+  return failure.excerpt and line .. "\n" .. failure.excerpt or line
 end
 
 function Error.__concat(left, right)
