@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "bind/support/bind.h"
+#include "bind/support/data_type.h"
 #include "bind/support/descriptor.h"
 #include "core/bpf/object_maps.h"
 
@@ -167,28 +168,7 @@ static int delete_key(lua_State *L)
 
 static int data_type(lua_State *L)
 {
-    struct bs_error error;
-    struct bs_data_type type;
-    bind_check(L, bs_object_type(self(L), bind_integer(L, 2, 0, UINT32_MAX), &type, &error), &error);
-    lua_newtable(L);
-    bind_set_string(L, "kind", type.kind);
-    bind_set_number(L, "size", type.size);
-    bind_set_boolean(L, "is_signed", type.is_signed);
-    bind_set_boolean(L, "is_big_endian", type.is_big_endian);
-    bind_set_number(L, "element", type.element);
-    bind_set_number(L, "count", type.count);
-    lua_newtable(L);
-    for (uint32_t i = 0; i < type.count && !type.is_array; i++) {
-        struct bs_data_member member;
-        bind_check(L, bs_object_member(self(L), &type, i, &member, &error), &error);
-        lua_newtable(L);
-        bind_set_string(L, "name", member.name);
-        bind_set_number(L, "type", member.type);
-        bind_set_number(L, "bit_offset", member.bit_offset);
-        bind_set_number(L, "bits", member.bits);
-        bind_append(L);
-    }
-    lua_setfield(L, -2, "members");
+    bind_push_data_type(L, bs_object_btf(self(L)), bind_integer(L, 2, 0, UINT32_MAX));
     return 1;
 }
 

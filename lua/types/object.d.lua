@@ -21,19 +21,22 @@
 ---@field is_global boolean  it holds global variables
 
 ---@class core.DataMember
----@field name string
----@field type integer
+---@field name string  empty for an anonymous one
+---@field type integer|core.DataType  an id in BTF, or the type itself
 ---@field bit_offset integer
----@field bits integer  0 unless it is a bit field
+---@field bits? integer  above 0 for a bit field
 
 ---@class core.DataType
----@field kind "integer"|"array"|"struct"|"union"|"bytes"
+---@field kind "integer"|"float"|"text"|"array"|"struct"|"union"|"bytes"  a text is an array of `char`
 ---@field size integer
+---@field name? string
 ---@field is_signed? boolean
 ---@field is_big_endian? boolean
----@field element? integer
+---@field is_section? boolean  a struct whose members are global variables
+---@field element? integer|core.DataType
 ---@field count? integer
 ---@field members? core.DataMember[]
+---@field enumerators? table<string, string>  the bytes of each
 
 ---@class core.Object
 ---@field skip fun(self: core.Object, program: integer)

@@ -31,7 +31,7 @@ describe("bs.object", function()
       "1234fe8d040302010000000000ffffff77656200000000000700ffff00000000",
       (table.concat(dumps):match(expected):gsub("0x", ""):gsub("%X", ""))
     )
-    rule.label, rule.mark_bytes = "web\0\0\0\0\0", "\4\3\2\1"
+    rule.mark_bytes = "\4\3\2\1"
     assert.same(rule, object:map("rules"):get(0xc0000201))
   end)
 

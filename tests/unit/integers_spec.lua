@@ -71,6 +71,9 @@ describe("a 64-bit value", function()
     )
     assert.equal("18446744071578845185", show.value(address))
     assert.equal("{\n  [18446744071578845185] = 18446744071578845185\n}", show.value { [address] = address })
-    assert.equal("18446744071578845185  100000000000001", bs.text.table({ "", "" }, { { address, 1e14 + 1 } }))
+    assert.equal(
+      "18446744071578845185  100000000000001",
+      bs.text.table({ "", "" }, { { address, 1e14 + 1 } })
+    )
   end)
 end)

@@ -28,24 +28,7 @@ int bs_object_map_delete(const struct bpf_map *map, struct bs_packet key, struct
 int bs_object_map_set(const struct bpf_map *map, struct bs_packet key, struct bs_packet value,
                       struct bs_error *error);
 
-/* A type, with its typedefs and qualifiers resolved. A section of global variables is a struct. */
-struct bs_data_type {
-    const char *kind; /* "integer", "array", "struct", "union" or "bytes" */
-    uint32_t id, size;
-    bool is_array, is_signed, is_big_endian;
-    uint32_t element; /* the type of an array's elements */
-    uint32_t count;   /* of elements or members */
-};
-
-struct bs_data_member {
-    const char *name; /* empty for an anonymous one */
-    uint32_t type, bit_offset;
-    uint32_t bits; /* 0 unless it is a bit field */
-};
-
-int bs_object_type(const struct bs_object *object, uint32_t id, struct bs_data_type *type,
-                   struct bs_error *error);
-int bs_object_member(const struct bs_object *object, const struct bs_data_type *type, uint32_t index,
-                     struct bs_data_member *member, struct bs_error *error);
+/* NULL if it has none. */
+const struct btf *bs_object_btf(const struct bs_object *object);
 
 #endif

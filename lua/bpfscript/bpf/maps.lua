@@ -16,8 +16,8 @@ local ONLY_KEY = "\0\0\0\0"
 ---@field max_entries integer
 ---@field package about core.ObjectMap
 ---@field package file bs.ObjectFile
----@field package key core.DataType
----@field package value core.DataType
+---@field package key bs.Codec
+---@field package value bs.Codec
 local Map = {}
 Map.__index = Map
 
@@ -30,16 +30,16 @@ end
 ---@return string
 local function key_bytes(self, key)
   check.self(self, Map, "map")
-  if self.key.size == 0 and key == nil then
+  if self.about.key_size == 0 and key == nil then
     return ""
   end
-  return btf_values.encode(self.file.type_of, self.key, key, self.name .. " key")
+  return self.key.encode(key)
 end
 
 ---@param self bs.Map
 ---@return integer  the bytes that each CPU's value takes
 local function stride(self)
-  return math.ceil(self.value.size / 8) * 8
+  return math.ceil(self.about.value_size / 8) * 8
 end
 
 ---@param key any
@@ -54,7 +54,7 @@ function Map:set(key, value)
     inner.file:handle()
     value = inner.about.fd
   end
-  local bytes = btf_values.encode(self.file.type_of, self.value, value, self.name .. " value")
+  local bytes = self.value.encode(value)
   if self.about.cpus > 0 then
     bytes = (bytes .. ("\0"):rep(stride(self) - #bytes)):rep(self.about.cpus)
   end
@@ -66,14 +66,14 @@ end
 ---@return any
 local function value_at(self, place)
   local cpus = self.about.cpus
-  local size = cpus > 0 and cpus * stride(self) or self.value.size
+  local size = cpus > 0 and cpus * stride(self) or self.about.value_size
   local bytes = self.file:handle():get(self.about.index, place, size)
   if not bytes or cpus == 0 then
-    return bytes and btf_values.decode(self.file.type_of, self.value, bytes)
+    return bytes and self.value.decode(bytes)
   end
   local by_cpu = {}
   for cpu = 1, cpus do
-    by_cpu[cpu] = btf_values.decode(self.file.type_of, self.value, bytes, (cpu - 1) * stride(self))
+    by_cpu[cpu] = self.value.decode(bytes, (cpu - 1) * stride(self))
   end
   return by_cpu
 end
@@ -102,7 +102,7 @@ function Map:entries()
       place = self.file:handle():next_key(self.about.index, current)
       local value = value_at(self, current)
       if value ~= nil then
-        return btf_values.decode(self.file.type_of, self.key, current), value
+        return self.key.decode(current), value
       end
     end
   end
@@ -113,6 +113,13 @@ end
 ---@return bs.Map
 function maps.find(file, name)
   check.type(name, "string", "map")
+  local function codec(id, size, part)
+    return btf_values.codec(
+      id > 0 and file.type_of(id) or btf_values.untyped(size),
+      file.type_of,
+      name .. part
+    )
+  end
   local names = {}
   for _, about in ipairs(file:handle():maps()) do
     if about.name == name then
@@ -122,9 +129,8 @@ function maps.find(file, name)
         max_entries = about.max_entries,
         about = about,
         file = file,
-        key = about.key_type > 0 and file.type_of(about.key_type) or btf_values.untyped(about.key_size),
-        value = about.value_type > 0 and file.type_of(about.value_type)
-          or btf_values.untyped(about.value_size),
+        key = codec(about.key_type, about.key_size, " key"),
+        value = codec(about.value_type, about.value_size, " value"),
       }, Map)
     elseif not about.is_global then
       names[#names + 1] = about.name
@@ -165,7 +171,7 @@ end
 function maps.get_variable(file, name)
   local section, shape, offset = find_variable(file, name)
   local bytes = assert(file:handle():get(section.index, ONLY_KEY, section.value_size))
-  return btf_values.decode(file.type_of, shape, bytes, offset)
+  return btf_values.codec(shape, file.type_of, name).decode(bytes, offset)
 end
 
 ---@param file bs.ObjectFile
@@ -174,7 +180,7 @@ end
 function maps.set_variable(file, name, value)
   local section, shape, offset = find_variable(file, name)
   local handle = file:handle()
-  local bytes = btf_values.encode(file.type_of, shape, value, name)
+  local bytes = btf_values.codec(shape, file.type_of, name).encode(value)
   local old
   if file.is_loaded then
     old = assert(handle:get(section.index, ONLY_KEY, section.value_size))
