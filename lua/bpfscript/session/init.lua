@@ -29,6 +29,8 @@ local session = {}
 ---@field poll? bs.Poll  cheap when idle
 ---@field has_threads? boolean  so it is of no use after a fork
 ---@field finished? fun(self: any): any  all its targets have ended
+---@field events? fun(self: any, ...): bs.EventStream, bs.EventDecoder, any  is given the arguments of
+---`session:events`, and gives back the one that is the duration or the options
 
 -- The options that say what to measure.
 local TARGETS = {
@@ -58,6 +60,8 @@ local TARGETS = {
 ---@field package current bs.Period  since then
 ---@field package timed_until number  the time up to which `current.seconds` reaches
 ---@field package notifier? core.Notifier
+---@field package streams table<bs.EventStream, boolean>  that `events` has been asked for
+---@field package host_polled_at number
 local Session = {}
 Session.__index = Session
 
@@ -110,7 +114,13 @@ local function poll(self, for_host)
     table.insert(descriptors, self.child.pidfd)
   end
   if self.notifier then
-    self.notifier:watch(descriptors, finished(self) and 0 or due - wait.now())
+    local watched, wake_at = descriptors, due
+    -- Only a host hears of events. Any other wait would spin on those that nobody is reading.
+    if self.collector.events and self.state == "running" then
+      local event_stream = require "bpfscript.session.event_stream"
+      watched, wake_at = event_stream.watch(self.streams, descriptors, due, self.host_polled_at)
+    end
+    self.notifier:watch(watched, finished(self) and 0 or wake_at - wait.now())
   end
   return descriptors, due
 end
@@ -297,6 +307,59 @@ function Session:every(period, length)
   end
 end
 
+---@param self bs.Session
+---@param stream bs.EventStream
+---@param seconds number
+---@return fun(may_wait: boolean): boolean  which stops the session and returns false when its time has come
+local function running_for(self, stream, seconds)
+  local deadline = wait.now() + seconds
+  local function is_over()
+    return self.state ~= "running" or finished(self)
+  end
+  return function(may_wait)
+    if self.state == "running" and not wait.interrupted() then
+      stream:wait(may_wait and deadline or 0, is_over)
+    end
+    if self.state == "closed" then
+      return false
+    elseif is_over() or wait.interrupted() or wait.now() >= deadline then
+      conclude(self, seconds)
+    end
+    return self.state == "running"
+  end
+end
+
+---Like `run`, but gives each event as it comes, and at the end those that are left.
+---@param ... any  what the kind of session takes, and then a duration or `{ duration, wait }`
+---@return fun(): any
+function Session:events(...)
+  check_open(self)
+  if not self.collector.events then
+    errors.misuse("events: this kind of session has none (%s)", self.title)
+  end
+  local stream, decode, options = self.collector:events(...)
+  if type(options) ~= "table" then
+    options = { duration = options }
+  end
+  check.options(options, { duration = "number|string", wait = "boolean" }, "events")
+  local seconds = duration.seconds(options.duration or math.huge, "events")
+  self.streams[stream] = true
+  if options.wait == false then
+    if options.duration then
+      errors.misuse "events: a duration cannot be combined with wait = false"
+    end
+    return stream:iterate(self, decode, nil, poll)
+  end
+  -- There is nothing to start on once the targets have ended, but there may be events left.
+  if self.state == "ready" or not finished(self) then
+    self:start()
+  end
+  if self.child then
+    self.child:start()
+  end
+  return stream:iterate(self, decode, running_for(self, stream, seconds), poll)
+end
+
 ---A descriptor for a host's own event loop: call `poll` whenever it is readable.
 ---@return integer
 function Session:fd()
@@ -310,6 +373,7 @@ end
 ---@return boolean finished  its command or its targets have ended
 function Session:poll()
   check_open(self)
+  self.host_polled_at = wait.now()
   poll(self, true)
   return finished(self)
 end
@@ -359,6 +423,8 @@ function session.open(title, options, open)
     last = options.last and duration.seconds(options.last, "last"),
     process = core.pid(),
     state = "ready",
+    streams = {},
+    host_polled_at = 0,
     past = { seconds = 0 },
     current = { seconds = 0 },
   }, Session)
