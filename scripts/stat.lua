@@ -1,14 +1,17 @@
--- Count what BPF programs, commands, processes, CPUs or cgroups cost
+-- Count what BPF programs, functions, commands, processes, CPUs or cgroups cost
 local bs = require "bpfscript"
 
 local flags = bs.script.parse(arg, {
   name = "stat.lua",
-  summary = "Count what BPF programs cost (--prog), or commands, processes, CPUs and cgroups as perf stat does.",
+  summary = "Count what BPF programs (--prog) or the calls of any function (--at) cost.\n"
+    .. "Or count the events of commands, processes, CPUs and cgroups, as perf stat does.",
   usage = "[OPTIONS] [[--] COMMAND...]",
   command = true,
   examples = {
     "bpfscript stat.lua --prog 42 --duration 5s",
     "bpfscript stat.lua --prog dev:eth0 -e instructions --hist -I 1000",
+    "bpfscript stat.lua --at uprobe:./shop:checkout --hist -- ./shop",
+    "bpfscript stat.lua --at syscall:read --by 'file(arg0)' --value retval -p 1234",
     "bpfscript stat.lua -- make",
     "bpfscript stat.lua -e cycles:u,instructions:u -r 5 -- ./benchmark",
     "bpfscript stat.lua -p 1234 --per-thread --duration 10s",

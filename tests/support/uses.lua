@@ -107,7 +107,7 @@ return {
       local tally = bs.stat.tally()
       tally:add(exercise(bs.counters { child = child, events = "cs,software/config=2/", by = "thread" }))
       local counts = tally:mean()
-      tostring((counts + counts):as_one():merge(counts):mean():sum_programs())
+      tostring((counts + counts):as_one():merge(counts):mean():sum_programs():ranked())
       for row in pairs(counts:ratios()) do
         bs.stat.json(row, { { "of", row:subject() .. row:place() .. row:amount() } })
       end

@@ -13,7 +13,7 @@ local AVERAGED = { "enabled", "running", "runs", "lost", "raw", "nested" }
 
 ---Adds `more[field]` to `sum[field]`, and joins their scatter by Chan's formula.
 ---@param sum bs.CountRow|bs.CountsFields
----@param more bs.CountRow|bs.Counts
+---@param more bs.CountRow|bs.Counts|table
 ---@param field "value"|"seconds"
 local function add_with_scatter(sum, more, field)
   local parts, more_parts = sum.parts or 1, more.parts or 1
@@ -32,12 +32,12 @@ local function divide_by_parts(sum, field)
   sum[field] = sum[field] and sum[field] / parts
   sum.variance = 0
   if parts > 1 and sum[field] ~= 0 then
-    sum.variance = math.sqrt(sum.squares / (parts - 1) / parts) / sum[field]
+    sum.variance = math.sqrt(sum.squares / (parts - 1) / parts) / math.abs(sum[field])
   end
   sum.parts, sum.squares = nil, nil
 end
 
----Adds the figures that only rows about programs have.
+---Adds the figures that only rows about programs and points have.
 ---@param sum bs.ProgramRow|table
 ---@param more bs.ProgramRow|table
 local function add_runs(sum, more)
@@ -140,6 +140,11 @@ end
 function arithmetic.mean(result)
   local mean, parts = arithmetic.sum { result }, result.parts
   for _, row in ipairs(mean.rows) do
+    -- A key has no row in a result in which it did not occur, and counts as zero there.
+    local absences = row.key and row.value and parts - (row.parts or 1) or 0
+    if absences > 0 then
+      add_with_scatter(row, { value = 0, parts = absences }, "value")
+    end
     divide_by_parts(row, "value")
     for _, key in ipairs(AVERAGED) do
       row[key] = row[key] and row[key] / parts

@@ -39,6 +39,10 @@ local counts = {}
 ---@field program? table
 ---@field func? string
 ---@field retval? string
+---@field point? string  the name of a probe point
+---@field key? string  its `keys` as text
+---@field keys? any[]  the values of `by`; false where one is unknown
+---@field is_value? boolean  it sums the expression `value`, whose text is its `event`
 ---@field runs? number
 ---@field per_run? number
 ---@field raw_per_run? number
@@ -58,7 +62,7 @@ Row.__index = Row
 ---@field lost? number
 ---@field notes? string[]  what a reader should know, such as a cgroup that was removed
 ---@field warnings? string[]  the notes that say that counts are incomplete
----@field runs? number  of BPF programs
+---@field runs? number  of BPF programs or probe points
 ---@field removed? string[]  the cgroups that no longer exist
 ---@field repeats? integer  how many results this is the mean of
 ---@field variance? number  of `seconds`, in a mean
@@ -99,10 +103,28 @@ function Row:place()
   return place
 end
 
+---@param row bs.CountRow  about a point
+---@return string  which tells apart the keys that print alike, such as "a, b" with "c" and "a" with "b, c"
+local function keys_of(row)
+  local words = { row.key }
+  for _, key in ipairs(row.keys or {}) do
+    table.insert(words, type(key) == "string" and #key or type(key))
+  end
+  return table.concat(words, "\0")
+end
+
 ---@return string  a key that is the same for all rows about the same thing
 function Row:subject()
   check.self(self, Row, "row")
   local place = self.tid or self:place()
+  if self.point then
+    return ("%s\0%s\0%s\0%s"):format(
+      self.point,
+      self.cgroup or "",
+      place or "",
+      place and "" or keys_of(self)
+    )
+  end
   local program = self.program and self.program.id or ""
   return ("%s\0%s\0%s\0%s\0%s"):format(
     place or "",
@@ -159,6 +181,17 @@ end
 function Counts:sum_programs()
   check.self(self, Counts, "result of bs.counters")
   return require("bpfscript.counts.arithmetic").sum_programs(self)
+end
+
+---@return bs.Counts  with the largest points and keys first
+function Counts:ranked()
+  check.self(self, Counts, "result of bs.counters")
+  if not (self.rows[1] and self.rows[1].point) then
+    return self
+  end
+  local copy = require("bpfscript.util.lists").copy(self)
+  copy.rows = require("bpfscript.counts.ranking").of(self.rows)
+  return setmetatable(copy, Counts)
 end
 
 ---@return table<bs.CountRow, bs.Ratio>

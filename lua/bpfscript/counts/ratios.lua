@@ -50,16 +50,30 @@ local function rate(per_second)
   return { value = per_second, unit = "/sec", decimals = 3 }
 end
 
+---A call's run-time includes its sleep, so it is no clock of a CPU.
+---@param row bs.CountRow
+---@return boolean
+local function is_wall_time(row)
+  return row.point ~= nil and row.event == "run-time"
+end
+
 ---@param result bs.Counts
 ---@return table<bs.CountRow, bs.Ratio>
 function ratios.of(result)
-  local known, found = {}, {}
+  local known, found, rows = {}, {}, {}
   for _, row in ipairs(result.rows) do
+    if is_wall_time(row) and row.value and result.seconds > 0 then
+      found[row] = { value = row.value / 1e9 / result.seconds, unit = "calls in progress", decimals = 3 }
+    elseif not (is_wall_time(row) or row.is_value) then
+      table.insert(rows, row)
+    end
+  end
+  for _, row in ipairs(rows) do
     if (row.generic or IS_CLOCK[row.event]) and row.value and row.value > 0 then
       known[key_of(row, IS_CLOCK[row.generic or row.event] and CLOCK or row.generic)] = row.value
     end
   end
-  for _, row in ipairs(result.rows) do
+  for _, row in ipairs(rows) do
     local quotient = QUOTIENTS[row.generic]
     local divisor = row.value and known[key_of(row, quotient and quotient[1] or CLOCK)]
     if row.value and IS_CLOCK[row.generic or row.event] and result.seconds > 0 then

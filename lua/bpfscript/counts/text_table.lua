@@ -7,14 +7,14 @@ local text_table = {}
 ---@param row bs.CountRow
 ---@return string
 local function subject_of(row)
-  local words = {}
+  local words = { row.point }
   if row.program or row.cgroup then
     table.insert(words, row.cgroup or row.program.name)
   end
   if row.func then
     table.insert(words, row.func)
   end
-  local part = row.retval or row:place()
+  local part = row.retval or row:place() or row.key
   if part then
     table.insert(words, part)
   end
@@ -26,6 +26,11 @@ end
 ---@return string?
 local function remark_on(row, ratio)
   local remarks = { row.reason }
+  if row.point and row.event == "runs" and not row.is_value then
+    return row.reason and "# " .. row.reason
+  elseif row.point and not row.reason then
+    table.insert(remarks, text.plural(row.runs, "run"))
+  end
   if row.per_run and not row.reason then
     table.insert(remarks, text.number(row.per_run, 1) .. " per run")
   end
@@ -43,7 +48,7 @@ end
 ---@return string
 function text_table.of(result)
   local ratios, cells, lines = result:ratios(), {}, {}
-  for index, row in ipairs(result.rows) do
+  for index, row in ipairs(result:ranked().rows) do
     cells[index] = { row:amount(), row.unit or "", row.event, subject_of(row), remark_on(row, ratios[row]) }
   end
   if cells[1] then

@@ -172,7 +172,7 @@ local function row_of(measure, gate)
   return row
 end
 
-local PREFIXES = { prog = "", thread = "", cgroup = "", attach = "on " }
+local PREFIXES = { prog = "", point = "", key = "", thread = "", cgroup = "", attach = "on " }
 
 ---@param row bs.ComparedRow
 ---@return string  what it is about, but for the event

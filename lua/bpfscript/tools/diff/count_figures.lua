@@ -1,6 +1,7 @@
 -- Pairs the series of two stat files, and gives each pair its figures, noise and losses.
 
 local bs = require "bpfscript"
+local point_matching = require "bpfscript.tools.diff.point_matching"
 local series = require "bpfscript.tools.diff.series"
 
 local count_figures = {}
@@ -71,10 +72,18 @@ local function length_of(self)
   return runs[1] and seconds / #runs
 end
 
+---@param subject table<string, string>
+---@param options bs.CompareOptions
+---@return boolean
+local function is_per_run(subject, options)
+  return subject.prog ~= nil or (subject.point ~= nil and subject.event ~= "runs" and not options.totals)
+end
+
 ---@param self bs.Series?
 ---@param side string
+---@param options bs.CompareOptions
 ---@return string?  why it has no figure
-local function fault_of(self, side)
+local function fault_of(self, side, options)
   if not self then
     return "missing " .. side
   elseif #bs.lists.sorted_keys(self.objects) > 1 then
@@ -82,7 +91,7 @@ local function fault_of(self, side)
   elseif not self.readings[1] or self.uncounted > 0 and not self.has_value then
     local why = self.reason and ": " .. self.reason or ""
     return ("%s %s%s"):format(self.status or "no figure per run", side, why)
-  elseif self.subject.prog and not estimate_of(self, "run") then
+  elseif is_per_run(self.subject, options) and not estimate_of(self, "run") then
     return "no runs " .. side
   elseif not self.has_value and not self.subject.prog then
     return "not counted " .. side
@@ -90,9 +99,10 @@ local function fault_of(self, side)
 end
 
 ---@param pair bs.SeriesPair
+---@param options bs.CompareOptions
 ---@return string?  why the two cannot be compared
-local function fault_between(pair)
-  local fault = fault_of(pair.before, "before") or fault_of(pair.after, "after")
+local function fault_between(pair, options)
+  local fault = fault_of(pair.before, "before", options) or fault_of(pair.after, "after", options)
   if fault then
     return fault
   end
@@ -151,7 +161,7 @@ local function add_figures(found, pair, options)
   local lengths = { before = length_of(pair.before), after = length_of(pair.after) }
   local is_timed = lengths.before and lengths.after and not options.totals
   local is_duration = found.subject.event == series.DURATION
-  if found.subject.prog then
+  if is_per_run(found.subject, options) then
     found.per = "run"
   elseif is_timed and not is_duration then
     found.per = "second"
@@ -174,7 +184,8 @@ end
 local function measure(pair, options)
   local either = pair.after or pair.before --[[@as bs.Series]]
   ---@type bs.Measure
-  local found = { subject = either.subject, unit = either.unit, fault = fault_between(pair), losses = {} }
+  local found =
+    { subject = either.subject, unit = either.unit, fault = fault_between(pair, options), losses = {} }
   if not found.fault then
     add_figures(found, pair, options)
   elseif is_unsupported(pair.before) and is_unsupported(pair.after) then
@@ -186,11 +197,33 @@ local function measure(pair, options)
   return found
 end
 
+---Keys come and go, and a glob matches functions that never run. Neither is an error, as long as each point
+---that ran has something that is compared.
+---@param measures bs.Measure[]
+---@param paired bs.SeriesPair[]  one for each
+local function set_aside_unmatched(measures, paired)
+  local is_compared = {}
+  for _, found in ipairs(measures) do
+    if found.subject.point and not found.fault then
+      is_compared[found.subject.point .. "\0" .. found.subject.event] = true
+    end
+  end
+  for index, found in ipairs(measures) do
+    local before, after = paired[index].before, paired[index].after
+    local ran_before, ran_after = before and before.runs > 0, after and after.runs > 0
+    if found.subject.point and found.fault and not (ran_before and ran_after) then
+      local has_other_keys = is_compared[found.subject.point .. "\0" .. found.subject.event]
+      found.is_aside = found.is_aside or has_other_keys or not (ran_before or ran_after)
+    end
+  end
+end
+
 ---@param before bs.StatRow[]
 ---@param after bs.StatRow[]
 ---@param options bs.CompareOptions
 ---@return bs.Measure[]
 function count_figures.measures(before, after, options)
+  point_matching.rename(before, after)
   local paired, found = {}, {}
   for index, rows in ipairs { before, after } do
     for _, each in ipairs(series.of(rows)) do
@@ -201,9 +234,11 @@ function count_figures.measures(before, after, options)
       found[each.key][SIDES[index]] = each
     end
   end
-  return bs.lists.map(paired, function(pair)
+  local measures = bs.lists.map(paired, function(pair)
     return measure(pair, options)
   end)
+  set_aside_unmatched(measures, paired)
+  return measures
 end
 
 ---@param measures bs.Measure[]
@@ -212,9 +247,9 @@ function count_figures.warnings(measures)
   local warnings = {}
   for _, side in ipairs(SIDES) do
     for _, found in ipairs(measures) do
-      local loss, prog = found.losses[side], found.subject.prog
+      local loss, name = found.losses[side], found.subject.prog or found.subject.point
       if loss then
-        local about = prog and " of " .. prog or ""
+        local about = name and " of " .. name or ""
         table.insert(warnings, ("the counts%s %s are incomplete: %s"):format(about, side, loss.reason))
       end
     end

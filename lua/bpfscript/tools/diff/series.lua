@@ -34,6 +34,8 @@ local series = {}
 series.SUBJECT = {
   "prog",
   "attach",
+  "point",
+  "key",
   "func",
   "retval",
   "cgroup",
@@ -62,6 +64,9 @@ local function subject_of(row)
     local value = row[name]
     if name == "thread" and value then
       value = value:match "^(.*)%-%d+$" or value
+    elseif name == "key" and value then
+      -- A thread's key has its id, and a CPU's says nothing more. An empty text is a key like any other.
+      value = not (row.thread or row.cpu) and (value == "" and '""' or value) or nil
     end
     if value ~= "" then
       subject[name] = value
@@ -103,7 +108,7 @@ end
 ---@return number? value  nil if it has no figure
 ---@return number runs
 local function figures(row)
-  if not row.prog then
+  if not (row.prog or row.point) then
     -- This is how perf writes an interval in which the process did not run.
     local slept = row.interval
       and row.status == "not counted"
@@ -114,6 +119,9 @@ local function figures(row)
   local runs = row.runs or 0
   if row.runs == 0 and row.status ~= "not supported" then
     return 0, runs
+  elseif row.point and not (row.variance and row["per-run"] and row.event ~= "runs") then
+    -- The total has more digits than the figure per run, except in a mean, whose runs are rounded.
+    return row.value, runs
   elseif row.value and row["per-run"] then
     return row["per-run"] * runs, runs
   end
@@ -162,7 +170,7 @@ local function add(self, row, run, seconds)
   reading.value = reading.value + value
   reading.runs = reading.runs + runs
   reading.variance = row.variance
-  if not row.prog then
+  if not (row.prog or row.point) then
     self.overhead = 0
   elseif runs > 0 and row["raw-per-run"] then
     self.overhead = row["raw-per-run"] - row["per-run"]

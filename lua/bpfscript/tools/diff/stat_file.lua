@@ -17,8 +17,21 @@ stat_file.MOST_BYTES = 2 ^ 28
 
 local FIGURES =
   { "interval", "variance", "event-runtime", "pcnt-running", "runs", "per-run", "raw-per-run", "lost" }
-local NAMES =
-  { "event", "unit", "prog", "attach", "method", "func", "reason", "cgroup", "thread", "object", "warning" }
+local NAMES = {
+  "event",
+  "unit",
+  "prog",
+  "attach",
+  "method",
+  "func",
+  "reason",
+  "cgroup",
+  "thread",
+  "object",
+  "warning",
+  "point",
+  "key",
+}
 local PLACES = { "prog-id", "retval", "cpu", "core", "cluster", "cache", "die", "socket", "node" }
 local NANOSECONDS = { ns = 1, msec = 1e6 }
 
@@ -47,7 +60,8 @@ local function figure(row, key)
   if type(given) == "number" or type(given) == "string" and not given:find "[xX]" then
     value = tonumber(given)
   end
-  if not (value and math.abs(value) < 1e30 and (value >= 0 or key:find "per%-run$")) then
+  local may_be_negative = key:find "per%-run$" or (row.point and key == "counter-value")
+  if not (value and math.abs(value) < 1e30 and (value >= 0 or may_be_negative)) then
     local hint = tostring(given):find "%d,%d" and "a comma is ambiguous: run perf with LC_ALL=C" or nil
     refuse(row.line, ("%s is %s, which is not a count"):format(key, bs.json.encode(given):sub(1, 40)), hint)
   end

@@ -84,7 +84,7 @@ function cgroup_metrics.new(options)
     bs.errors.raise("usage", "the list of cgroups is empty")
   end
   local named = bs.lists.of(options.events or {})
-  if options.program then
+  if options.program or options.at then
     named = bs.lists.map(named, without_run_time)
   end
   return setmetatable({

@@ -6,27 +6,50 @@ local metric_store = require "bpfscript.tools.export.metric_store"
 local export = {}
 
 ---@class bs.MetricsOptions
----@field program? bs.Selector  every program, unless `cgroup` is given
+---@field program? bs.Selector  every program, unless `cgroup` or `at` is given
 ---@field cgroup? string|string[]  a list as --for-each-cgroup takes it, or names
+---@field at? string|string[]  probe points; the seven options below are about them
+---@field by? string|string[]
+---@field value? string
+---@field where? string
+---@field hist? boolean
+---@field pid? integer|integer[]
+---@field max_points? integer
+---@field max_keys? integer  the most keys that have series of their own
 ---@field events? string|string[]
----@field method? "auto"|"probe"|"stats"
+---@field method? "auto"|"probe"|"stats"|"fentry"|"kprobe"
 ---@field duty? number
 ---@field attr_map? string
 ---@field listen? string|integer  [HOST:]PORT
 ---@field wait? boolean  it is no error if a target is not there yet
 ---@field forget? bs.Duration  how long the totals of what is gone are kept
 
+local POINT_OPTIONS = {
+  by = "string|table",
+  value = "string",
+  where = "string",
+  hist = "boolean",
+  pid = "integer|table",
+  max_points = "integer",
+  max_keys = "integer",
+}
 local OPTIONS = {
+  at = "string|table",
   program = "string|integer|table",
   cgroup = "string|table",
   events = "string|table",
-  method = { "auto", "probe", "stats" },
+  method = { "auto", "probe", "stats", "fentry", "kprobe" },
   duty = "number",
   attr_map = "string",
   listen = "string|integer",
   wait = "boolean",
   forget = "number|string",
 }
+for name, types in pairs(POINT_OPTIONS) do
+  OPTIONS[name] = types
+end
+
+local IS_POINT_METHOD = { fentry = true, kprobe = true }
 
 local DEFAULT_FORGET = 15 * 60
 local CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -235,17 +258,53 @@ local function read(self)
 end
 
 ---@param options bs.MetricsOptions
----@return bs.Exporter
-local function new_exporter(options)
+---@return string[]  the events that were named, and run-time
+local function events_of_runs(options)
+  local named, has_run_time = bs.lists.extend({}, bs.lists.of(options.events or {})), false
   -- A mistake shows now, even if no target is there yet.
-  for _, event in ipairs(bs.parse_events(options.events or {})) do
+  for _, event in ipairs(bs.parse_events(named)) do
+    has_run_time = has_run_time or event.run_time
     if event.tool then
       bs.errors.raise("unsupported", ("%s is not a counter, and cannot be used here"):format(event.tool))
     end
   end
-  local sources = {}
-  if options.program or not options.cgroup then
-    table.insert(sources, require("bpfscript.tools.export.program_metrics").new(options))
+  return has_run_time and named or bs.lists.extend({ "run-time" }, named)
+end
+
+---@param options bs.MetricsOptions
+local function check_combinations(options)
+  for _, name in ipairs(bs.lists.sorted_keys(POINT_OPTIONS)) do
+    if options[name] and not options.at then
+      bs.errors.misuse("bs.metrics: %s needs at", name)
+    end
+  end
+  local is_of_points_alone = options.at and not options.program
+  if IS_POINT_METHOD[options.method] and not options.at then
+    bs.errors.raise("usage", ("the method %s is only for probe points"):format(options.method))
+  elseif is_of_points_alone and options.method == "stats" then
+    bs.errors.raise("usage", "the method stats is only for BPF programs")
+  elseif is_of_points_alone and options.duty then
+    bs.errors.raise(
+      "usage",
+      "points cannot be probed in bursts, which would miss the calls that outlast them"
+    )
+  end
+end
+
+---@param options bs.MetricsOptions
+---@return bs.Exporter
+local function new_exporter(options)
+  check_combinations(options)
+  local sources, events, method = {}, events_of_runs(options), options.method or "auto"
+  if options.program or not (options.cgroup or options.at) then
+    local of_programs = IS_POINT_METHOD[method] and "auto" or method
+    table.insert(sources, require("bpfscript.tools.export.program_metrics").new(options, events, of_programs))
+  end
+  if options.at then
+    -- A point that has no end has no run-time either, so the default is left to bs.counters.
+    local named = bs.lists.of(options.events or {})[1] and events
+    local of_points = method == "stats" and "auto" or method
+    table.insert(sources, require("bpfscript.tools.export.point_metrics").new(options, named, of_points))
   end
   if options.cgroup then
     table.insert(sources, require("bpfscript.tools.export.cgroup_metrics").new(options))

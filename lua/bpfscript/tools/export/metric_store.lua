@@ -1,11 +1,11 @@
--- Totals under labels that outlast the programs and cgroups that they are about, and their Prometheus text.
+-- Totals under labels that outlast the programs, points and cgroups that they are about, and their Prometheus text.
 
 local bs = require "bpfscript"
 local buffer = require "string.buffer"
 
 local metric_store = {}
 
--- A name that ends in _total is a counter's; the others are gauges.
+-- A name that ends in _total is a counter's; the others are gauges or histograms.
 local HELP = {
   program_runs_total = "Runs of the BPF programs of this name and type.",
   program_run_seconds_total = "Time in those runs, less the cost of measuring it.",
@@ -18,6 +18,15 @@ local HELP = {
   program_counted_ratio = "Share of the last minute or two in which the event was counted.",
   program_instances = "Programs of this name and type in the last read.",
   program_method_info = "How the event is measured.",
+  point_runs_total = "Calls or hits of the probe point.",
+  point_run_seconds_total = "Wall time in those calls, less the cost of measuring it.",
+  point_events_total = "Events in those calls, less the cost of measuring them.",
+  point_clock_seconds_total = "Clock events in those calls, less the cost of measuring them.",
+  point_value_total = "Sum of the value over those calls.",
+  point_negative_value_total = "What has to be taken off that sum for the reads in which it fell.",
+  point_lost_runs_total = "Calls whose end was not seen.",
+  point_duration_seconds = "Wall time of a call.",
+  point_value_per_run = "The value of a call.",
   cgroup_events_total = "Events in the cgroup and those below it.",
   cgroup_clock_seconds_total = "Clock events in the cgroup and those below it.",
   cgroup_counted_ratio = "Share of the cgroup's CPU time of the last minute or two in which the event was counted.",
@@ -27,11 +36,32 @@ local HELP = {
 
 local RATIO_SECONDS = 60
 
----The metrics of one program name, one cgroup or one source.
+local IS_HISTOGRAM = { point_duration_seconds = true, point_value_per_run = true }
+
+---@class bs.MetricHistogram
+---@field bounds number[]  the largest value of each bucket, rising
+---@field counts number[]  one more than there are bounds
+---@field sum number
+local Histogram = {}
+Histogram.__index = Histogram
+
+---@param most number  which no run's value exceeds
+---@param runs number
+---@param mean number
+function Histogram:observe(most, runs, mean)
+  local index = 1
+  while self.bounds[index] and most > self.bounds[index] do
+    index = index + 1
+  end
+  self.counts[index] = (self.counts[index] or 0) + runs
+  self.sum = self.sum + mean * runs
+end
+
+---The metrics of one program name, one point and key, one cgroup or one source.
 ---@class bs.MetricGroup
 ---@field labels string  as they are written
 ---@field seen number  when it was last in a read
----@field values table<string, table<string, number>>  by metric, then by its further labels as written
+---@field values table<string, table<string, any>>  numbers or histograms: by metric, then by its further labels as written
 ---@field times table<string, number[]>  by labels: enabled and running in this minute, then in the one before
 ---@field minute_began number
 local Group = {}
@@ -57,6 +87,16 @@ end
 ---@param labels? string
 function Group:add(metric, amount, labels)
   self:set(metric, ((self.values[metric] or {})[labels or ""] or 0) + math.max(amount, 0), labels)
+end
+
+---@param metric string
+---@param bounds number[]
+---@return bs.MetricHistogram
+function Group:histogram(metric, bounds)
+  if not self.values[metric] then
+    self.values[metric] = { [""] = setmetatable({ bounds = bounds, counts = {}, sum = 0 }, Histogram) }
+  end
+  return self.values[metric][""]
 end
 
 ---@param metric string
@@ -93,6 +133,12 @@ function Store:group(labels, now)
   return group
 end
 
+---@param labels string
+---@return boolean
+function Store:has(labels)
+  return self.groups[labels] ~= nil
+end
+
 ---@param metric string
 ---@param value? number  nil takes its series away
 function Store:reset(metric, value)
@@ -112,11 +158,39 @@ function Store:forget_before(time)
   end
 end
 
+---@param written string.buffer
+---@param metric string
+---@param labels string
+---@param value number
+local function put_sample(written, metric, labels, value)
+  written:put("bpfscript_", metric, "{", labels, "} ")
+  written:putf(value % 1 == 0 and "%.0f\n" or "%.15g\n", value)
+end
+
+---@param written string.buffer
+---@param metric string
+---@param labels string
+---@param histogram bs.MetricHistogram
+local function put_histogram(written, metric, labels, histogram)
+  local count = 0
+  for index = 1, #histogram.bounds + 1 do
+    local bound = histogram.bounds[index] and ("%.15g"):format(histogram.bounds[index]) or "+Inf"
+    count = count + (histogram.counts[index] or 0)
+    put_sample(written, metric .. "_bucket", ('%s,le="%s"'):format(labels, bound), count)
+  end
+  put_sample(written, metric .. "_sum", labels, histogram.sum)
+  put_sample(written, metric .. "_count", labels, count)
+end
+
 ---@return string
 function Store:render()
   local written, order = buffer.new(), bs.lists.sorted_keys(self.groups)
   for _, metric in ipairs(bs.lists.sorted_keys(HELP)) do
     local kind = metric:find "_total$" and "counter" or "gauge"
+    local put = put_sample
+    if IS_HISTOGRAM[metric] then
+      kind, put = "histogram", put_histogram
+    end
     local heading = ("# HELP bpfscript_%s %s\n# TYPE bpfscript_%s %s\n"):format(
       metric,
       HELP[metric],
@@ -127,9 +201,8 @@ function Store:render()
       local series = self.groups[labels].values[metric]
       if series then
         for _, more in ipairs(bs.lists.sorted_keys(series)) do
-          local value = series[more]
-          written:put(heading, "bpfscript_", metric, "{", labels, more, "} ")
-          written:putf(value % 1 == 0 and "%.0f\n" or "%.15g\n", value)
+          written:put(heading)
+          put(written, metric, labels .. more, series[more])
           heading = ""
         end
       end

@@ -74,26 +74,22 @@ function Source.add(_, store, result, now)
 end
 
 ---@param options bs.MetricsOptions
+---@param events string[]  with run-time
+---@param method string
 ---@return bs.MetricSource
-function program_metrics.new(options)
-  local named = bs.lists.extend({}, bs.lists.of(options.events or {}))
-  local parsed = bs.parse_events(named)
-  local clocks = bs.lists.filter(parsed, function(event)
-    return event.run_time
+function program_metrics.new(options, events, method)
+  local counters = bs.lists.filter(bs.parse_events(events), function(event)
+    return not event.run_time
   end)
   -- A probe keeps the owner from replacing the program by freplace, so there is none that was not asked for.
-  local needs_probes = options.duty or #clocks < #parsed
-  local method = options.method or "auto"
+  local needs_probes = options.duty or counters[1]
   if method == "auto" and not needs_probes then
     method = "stats"
-  end
-  if not clocks[1] then
-    table.insert(named, 1, "run-time")
   end
   return setmetatable({
     options = {
       program = options.program or "all",
-      events = named,
+      events = events,
       method = method,
       nesting = true,
       frugal = true,

@@ -12,9 +12,18 @@ local INTERVALS_PER_HEADING = 25
 ---@field descriptor? integer  where results go without -o; standard error unless given
 ---@field title? string  what follows "Performance counter stats for"
 ---@field table? fun(row: bs.CountRow, context: bs.RowContext): string  in place of perf's line for a row
+---@field lines? fun(result: bs.Counts, context: bs.RowContext): string[]  in place of all the table's rows
+---@field rows? fun(result: bs.Counts): bs.CountRow[]  those to print, in order
 ---@field extra? fun(row: bs.CountRow): { [1]: string, [2]: any }[]  keys and values after perf's, in -j and -x
 
-local STYLE = { descriptor = "integer", title = "string", table = "function", extra = "function" }
+local STYLE = {
+  descriptor = "integer",
+  title = "string",
+  table = "function",
+  lines = "function",
+  rows = "function",
+  extra = "function",
+}
 
 ---@class bs.StatPrinter
 ---@field output bs.Output
@@ -94,11 +103,20 @@ end
 ---@param context bs.RowContext
 ---@return string[]
 local function lines_of(self, result, context)
-  local flags, style, ratios = self.flags, self.style, result:ratios()
+  local flags, style = self.flags, self.style
+  context.is_terminal = self.output.is_terminal
   context.separator = flags.field_separator
   context.big_numbers = wants_big_numbers(flags)
+  if self.format == row_formats.table and style.lines then
+    return style.lines(result, context)
+  end
   local format = self.format == row_formats.table and style.table or self.format
-  local rows = flags.by == "thread" and rank_threads(result.rows, flags) or result.rows
+  local rows, ratios = result.rows, result:ratios()
+  if style.rows then
+    rows = style.rows(result)
+  elseif flags.by == "thread" then
+    rows = rank_threads(rows, flags)
+  end
   return bs.lists.map(rows, function(row)
     context.ratio = ratios[row]
     context.extra = style.extra and style.extra(row)
@@ -151,7 +169,8 @@ function Printer:interval(delta)
   bs.check.self(self, Printer, "printer")
   self.time = self.time + bs.check.type(delta, "table", "printer:interval").seconds
   local lines = lines_of(self, delta, { time = self.time })
-  if self.format == row_formats.table and self.intervals % INTERVALS_PER_HEADING == 0 and delta.rows[1] then
+  local has_perfs_columns = self.format == row_formats.table and not self.style.lines
+  if has_perfs_columns and self.intervals % INTERVALS_PER_HEADING == 0 and delta.rows[1] then
     table.insert(lines, 1, row_formats.interval_heading(delta.rows[1]))
   end
   self.intervals = self.intervals + 1
@@ -222,6 +241,8 @@ function printer.open(flags, style)
   bs.check.type(flags, "table", "bs.stat.printer")
   if not style and flags.prog and (flags.prog[1] or flags.bpf_prog[1]) then
     style = require("bpfscript.tools.stat.program_style").of(flags)
+  elseif not style and flags.at and flags.at[1] then
+    style = require("bpfscript.tools.stat.point_style").of(flags, (title_of(flags)))
   end
   style = bs.check.options(style, STYLE, "bs.stat.printer")
   local target, preamble = style.descriptor or STANDARD_ERROR, nil

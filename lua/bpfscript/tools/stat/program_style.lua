@@ -1,13 +1,11 @@
 -- How stat.lua prints rows about BPF programs.
 
 local bs = require "bpfscript"
+local run_rows = require "bpfscript.tools.stat.run_rows"
 
 local program_style = {}
 
 local STANDARD_OUTPUT = 1
-local QUANTILES = { { "p50", "p50" }, { "p99", "p99" }, { "p99.9", "p999" }, { "max", "max" } }
-local BAR_COLUMNS = 30
-local IN_NANOSECONDS = bs.lists.set { "run-time", "cpu-clock", "task-clock" }
 
 ---The keys and values that follow perf's, in -j and -x.
 ---@param row bs.ProgramRow
@@ -18,16 +16,8 @@ local function members_of(row, flags)
     { "prog", row.program:label() },
     { "prog-id", row.program.id },
     { "attach", row.program.attach },
-    { "method", row.method },
-    { "runs", math.floor(row.runs + 0.5) },
-    { "per-run", bs.json.fixed(row.per_run, 3) },
-    { "raw-per-run", bs.json.fixed(row.raw_per_run, 3) },
-    -- A mean can be of less than one lost run, which must not read as none.
-    { "lost", math.ceil(row.lost) },
-    { "gap", row.gap },
-    { "estimate", row.estimate },
-    { "reason", row.reason },
   }
+  bs.lists.extend(members, run_rows.members(row))
   if flags.func then
     table.insert(members, { "func", row.func })
   end
@@ -35,9 +25,7 @@ local function members_of(row, flags)
     table.insert(members, { "retval", row.retval })
   end
   if flags.hist then
-    for _, quantile in ipairs(QUANTILES) do
-      table.insert(members, { quantile[1], row.histogram and row.histogram[quantile[2]] })
-    end
+    bs.lists.extend(members, run_rows.quantile_members(row))
   end
   if not flags.func then
     -- The name of a callback.
@@ -47,126 +35,15 @@ local function members_of(row, flags)
 end
 
 ---@param row bs.ProgramRow
----@param cost number
----@param decimals integer
----@return string
-local function cost_in_words(row, cost, decimals)
-  -- Misses and faults come far less often than once a run.
-  if cost > 0 and cost < 0.1 then
-    decimals = 5
-  end
-  local number = bs.text.number(cost, decimals)
-  return IN_NANOSECONDS[row.generic or row.event] and number .. " ns" or number
-end
-
----@param row bs.ProgramRow
----@return string[]  the quantiles, then a bar for each power of two
-local function histogram_lines(row)
-  local octaves, most = {}, 0
-  for _, bucket in ipairs(row.histogram.buckets) do
-    local _, octave = math.frexp(bucket.low)
-    octaves[octave] = (octaves[octave] or 0) + bucket.runs
-    most = math.max(most, octaves[octave])
-  end
-  local quantiles = bs.lists.map(QUANTILES, function(quantile)
-    return quantile[1] .. " " .. cost_in_words(row, row.histogram[quantile[2]], 0)
-  end)
-  local lines = { table.concat(quantiles, "   ") }
-  for _, octave in ipairs(bs.lists.sorted_keys(octaves)) do
-    local low, high = math.floor(2 ^ (octave - 1)), 2 ^ octave - 1
-    local bar = ("#"):rep(math.ceil(octaves[octave] / most * BAR_COLUMNS))
-    lines[#lines + 1] = ("%11s to %-11s %13s %s"):format(
-      bs.text.number(low),
-      bs.text.number(high),
-      bs.text.number(octaves[octave]),
-      bar
-    )
-  end
-  return lines
-end
-
----@param row bs.ProgramRow
----@param ratio bs.Ratio?
----@return string
-local function remark_on(row, ratio)
-  if row.reason then
-    return row.reason
-  end
-  local words = { cost_in_words(row, row.per_run, 1) .. " per run" }
-  if row.raw_per_run ~= row.per_run then
-    words[1] = ("%s (raw %s)"):format(words[1], cost_in_words(row, row.raw_per_run, 1))
-  end
-  if ratio and not ratio.unit:find "/sec$" then
-    local format = "%." .. ratio.decimals .. "f%s %s"
-    words[#words + 1] = format:format(ratio.value, ratio.percent and "%" or "", ratio.unit)
-  end
-  if row.method == "sample" then
-    words[#words + 1] = "estimate from " .. bs.text.plural(row.samples or 0, "sample")
-  elseif row.running < row.enabled * 0.9999 then
-    words[#words + 1] = "counted " .. bs.text.percent(row.running / row.enabled) .. " of the time"
-  end
-  if (row.variance or 0) > 0 then
-    words[#words + 1] = ("+- %.2f%%"):format(row.variance * 100)
-  end
-  return table.concat(words, ", ")
-end
-
----@param row bs.ProgramRow
----@return string
-local function remark_on_runs(row)
-  -- Samples give no runs: those come from the statistics beside them.
-  local words = { "method " .. (row.method == "sample" and "stats" or row.method) }
-  if row.callback then
-    table.insert(words, "calls by a timer or work queue")
-  end
-  if row.estimate and row.method ~= "sample" then
-    table.insert(words, "estimate from bursts")
-  end
-  if row.lost > 0 then
-    table.insert(words, bs.text.number(math.ceil(row.lost)) .. " lost")
-  end
-  if row.gap then
-    table.insert(words, "with a gap")
-  end
-  if row.program.attach and row.program.attach ~= "" then
-    table.insert(words, "on " .. row.program.attach)
-  end
-  return table.concat(words, ", ")
-end
-
----The first row about each subject is preceded by its runs.
----@param row bs.ProgramRow
----@param context bs.RowContext|{ subject: string? }
+---@param context bs.RowContext
 ---@return string
 local function table_lines(row, context)
-  local subject, lines = ("%s(%d)"):format(row.program:label(), row.program.id), {}
+  local subject = ("%s(%d)"):format(row.program:label(), row.program.id)
   if row.func then
     subject = subject .. " " .. row.func
   end
   local part = row.retval or row:place()
-  if part then
-    subject = subject .. " " .. part
-  end
-  local time = context.time and ("%16.9f "):format(context.time) or ""
-  local function add(value, unit, event, remark)
-    local line = ("%s%18s %-4s %-14s %-24s # %s"):format(time, value, unit, event, subject, remark)
-    lines[#lines + 1] = bs.text.printable(line)
-  end
-
-  if context.subject ~= subject then
-    if context.subject and not context.time then
-      table.insert(lines, "")
-    end
-    context.subject = subject
-    add(bs.text.number(row.runs), "", "runs", remark_on_runs(row))
-  end
-  add(row:amount(), row.unit or "", row.event, remark_on(row, context.ratio))
-  if row.histogram then
-    for _, line in ipairs(histogram_lines(row)) do
-      table.insert(lines, (" "):rep(#time + 24) .. line)
-    end
-  end
-  return table.concat(lines, "\n")
+  return run_rows.lines(row, part and subject .. " " .. part or subject, context)
 end
 
 ---@param flags table  with --prog or -b

@@ -11,6 +11,7 @@ local row_formats = {}
 ---@field extra? { [1]: string, [2]: any }[]  keys and values that follow perf's, in -j and -x
 ---@field separator? string
 ---@field big_numbers? boolean
+---@field is_terminal? boolean
 
 -- The narrowest first, since a core's row has its die and socket too.
 local LEVELS = { "cpu", "core", "cluster", "cache", "die", "socket", "node" }

@@ -114,7 +114,7 @@ end
 
 ---@param parser table
 function stat_flags.define(parser)
-  require("bpfscript.tools.stat.program_flags").define(parser)
+  require("bpfscript.tools.stat.run_flags").define(parser)
   define_counting(parser)
   define_time(parser)
   define_output(parser)

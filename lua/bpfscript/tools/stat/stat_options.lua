@@ -8,6 +8,7 @@ local stat_options = {}
 local DEFAULT_EVENTS =
   "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
 local DEFAULT_PROGRAM_EVENTS = "run-time,cycles,instructions"
+local DEFAULT_POINT_EVENTS = "run-time"
 
 -- What each -d adds.
 local DETAILS = {
@@ -82,10 +83,11 @@ function stat_options.from_flags(flags)
   local named = bs.lists.map(flags.event, function(given)
     return given.text
   end)
-  local of_programs = require("bpfscript.tools.stat.program_flags").options(flags)
-  if of_programs then
-    of_programs.events = with_details(named, { DEFAULT_PROGRAM_EVENTS }, flags.detailed)
-    return of_programs --[[@as bs.CounterOptions]]
+  local of_runs = require("bpfscript.tools.stat.run_flags").options(flags)
+  if of_runs then
+    local defaults = flags.at[1] and DEFAULT_POINT_EVENTS or DEFAULT_PROGRAM_EVENTS
+    of_runs.events = with_details(named, { defaults }, flags.detailed)
+    return of_runs --[[@as bs.CounterOptions]]
   end
 
   -- As in perf, a command only times the events that no task has.
