@@ -1,4 +1,4 @@
-/* Lets Lua load a BPF object file and use its maps. */
+/* Lets Lua load a BPF object file and find its maps. */
 #include <limits.h>
 
 #include "bind/support/bind.h"
@@ -95,12 +95,10 @@ static int maps(lua_State *L)
         bind_set_number(L, "index", (double)i + 1);
         bind_set_string(L, "name", map.name);
         bind_set_string(L, "type", map.type ? map.type : "unknown");
-        bind_set_number(L, "key_size", map.key_size);
         bind_set_number(L, "value_size", map.value_size);
         bind_set_number(L, "max_entries", map.max_entries);
         bind_set_number(L, "key_type", map.key_type);
         bind_set_number(L, "value_type", map.value_type);
-        bind_set_number(L, "cpus", map.cpus);
         bind_set_number(L, "fd", map.fd);
         bind_set_boolean(L, "is_global", map.initial);
         bind_append(L);
@@ -123,49 +121,6 @@ static int set_initial(lua_State *L)
     return 0;
 }
 
-static int push_found(lua_State *L, int result, const void *bytes, size_t size, const struct bs_error *error)
-{
-    bind_check(L, result, error);
-    lua_pushlstring(L, bytes, size);
-    return result;
-}
-
-static int get(lua_State *L)
-{
-    struct bs_error error;
-    struct bs_packet key = bytes_at(L, 3);
-    size_t size = bind_integer(L, 4, 0, INT_MAX);
-    void *value = bind_scratch(L, 1, size);
-    return push_found(L, bs_object_map_get(chosen_map(L), key, value, size, &error), value, size, &error);
-}
-
-static int next_key(lua_State *L)
-{
-    struct bs_error error;
-    struct bs_object_map map;
-    struct bs_packet key = lua_isnoneornil(L, 3) ? (struct bs_packet){0} : bytes_at(L, 3);
-    bs_object_map_describe(chosen_map(L), &map);
-    void *next = bind_scratch(L, 1, map.key_size);
-    return push_found(L, bs_object_map_next_key(chosen_map(L), key, next, &error), next, map.key_size,
-                      &error);
-}
-
-static int set(lua_State *L)
-{
-    struct bs_error error;
-    bind_check(L, bs_object_map_set(chosen_map(L), bytes_at(L, 3), bytes_at(L, 4), &error), &error);
-    return 0;
-}
-
-static int delete_key(lua_State *L)
-{
-    struct bs_error error;
-    int result = bs_object_map_delete(chosen_map(L), bytes_at(L, 3), &error);
-    bind_check(L, result, &error);
-    lua_pushboolean(L, result);
-    return 1;
-}
-
 static int data_type(lua_State *L)
 {
     bind_push_data_type(L, bs_object_btf(self(L)), bind_integer(L, 2, 0, UINT32_MAX));
@@ -185,10 +140,6 @@ static const luaL_Reg methods[] = {
     {"maps", maps},
     {"initial", initial},
     {"set_initial", set_initial},
-    {"get", get},
-    {"next_key", next_key},
-    {"set", set},
-    {"delete", delete_key},
     {"type", data_type},
     {0},
 };

@@ -11,12 +11,10 @@
 ---@field index integer
 ---@field name string
 ---@field type string
----@field key_size integer
 ---@field value_size integer
 ---@field max_entries integer
 ---@field key_type integer  0 without BTF
 ---@field value_type integer
----@field cpus integer  0 unless it is per CPU
 ---@field fd integer
 ---@field is_global boolean  it holds global variables
 
@@ -46,10 +44,6 @@
 ---@field maps fun(self: core.Object): core.ObjectMap[]
 ---@field initial fun(self: core.Object, map: integer): string
 ---@field set_initial fun(self: core.Object, map: integer, value: string)
----@field get fun(self: core.Object, map: integer, key: string, size: integer): string?
----@field next_key fun(self: core.Object, map: integer, key: string?): string?
----@field set fun(self: core.Object, map: integer, key: string, value: string)
----@field delete fun(self: core.Object, map: integer, key: string): boolean
 ---@field type fun(self: core.Object, id: integer): core.DataType
 ---@field close fun(self: core.Object)
 

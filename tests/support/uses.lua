@@ -102,6 +102,22 @@ return {
     end)
     tostring(bs.bench(build .. "/tests/known.bpf.o", { program = "small", runs = 10, loads = 1 }))
   end,
+  -- Only read, since a spoiled id is that of somebody else's map.
+  running_maps = function(build)
+    bs.with(bs.object(build .. "/tests/stored.bpf.o"), function(object)
+      local program = object:program "count"
+      object:map("routes"):set({ length = 8, address = "10.0.0.0" }, 1)
+      tostring(bs.maps({ program = program.id }, { required = true }))
+      program:map(".bss"):get "runs"
+      for _, name in ipairs { "routes", "a_map_with_a_very_long_name", "by_cpu" } do
+        local map = bs.map(program:map(name).id, {})
+        for key in map:entries() do
+          map:get(key)
+        end
+      end
+      object:map("routes"):programs()
+    end)
+  end,
   task_counters = function(build)
     bs.with(sleepers(build), function(child)
       local tally = bs.stat.tally()

@@ -56,7 +56,7 @@ local VALUES = {
   { "counts", "counts/init", "Counts" },
   { "file", "tools/record/recording_file", "File" },
   { "handler", "system/signal_handler", "Handler" },
-  { "map", "bpf/maps", "Map" },
+  { "map", "bpf/map_value", "Map" },
   { "object", "bpf/object", "Object" },
   { "output", "system/output", "Output" },
   { "printer", "tools/stat/printer", "Printer" },

@@ -183,26 +183,36 @@ int bs_program_may_tail_call(const struct bs_program *program, uint32_t index, s
     return result;
 }
 
-int bs_program_pinned(const char *path, uint32_t *id, struct bs_error *error)
+int bs_pinned_id(const char *path, uint32_t flags, const char *field, uint32_t *id, struct bs_error *error)
 {
     struct stat status;
     if (bs_file_status(path, &status, error) < 0)
         return -1;
-    int fd = bpf_obj_get(path);
-    if (fd < 0 && (fd != -EACCES || access(path, R_OK | W_OK) < 0))
+    LIBBPF_OPTS(bpf_obj_get_opts, options, .file_flags = flags);
+    int fd = bpf_obj_get_opts(path, &options);
+    bool is_no_pin = fd == -EACCES && access(path, flags & BPF_F_RDONLY ? R_OK : R_OK | W_OK) == 0;
+    bool is_link = fd == -EINVAL && flags; /* which takes none */
+    if (fd < 0 && !is_no_pin && !is_link)
         return bs_fail_kernel(error, fd, BS_NEEDS_SYS_ADMIN, "cannot open the pin %s", path);
 
-    /* Programs and links both name the program here, and maps do not. */
     char name[64], line[256];
     snprintf(name, sizeof(name), "/proc/self/fdinfo/%d", fd);
     FILE *details = fopen(name, "re");
     *id = 0;
     while (details && fgets(line, sizeof(line), details))
-        if (strncmp(line, "prog_id:", strlen("prog_id:")) == 0)
-            *id = strtoul(line + strlen("prog_id:"), NULL, 10);
+        if (strncmp(line, field, strlen(field)) == 0)
+            *id = strtoul(line + strlen(field), NULL, 10);
     if (details)
         fclose(details);
     bs_close(&fd);
+    return 0;
+}
+
+int bs_program_pinned(const char *path, uint32_t *id, struct bs_error *error)
+{
+    /* Programs and links both have this field, and maps do not. */
+    if (bs_pinned_id(path, 0, "prog_id:", id, error) < 0)
+        return -1;
     return *id ? 0 : bs_fail(error, BS_BAD_DATA, "%s is not a pinned BPF program or link", path);
 }
 

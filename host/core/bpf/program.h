@@ -72,6 +72,9 @@ void bs_btf_cache_clear(struct bs_btf_cache *cache);
  */
 int bs_program_may_tail_call(const struct bs_program *program, uint32_t index, struct bs_error *error);
 
+/* The id in a field of the fdinfo of what is pinned at `path`, or 0 if it has no such field. */
+int bs_pinned_id(const char *path, uint32_t flags, const char *field, uint32_t *id, struct bs_error *error);
+
 /* The program that is pinned at `path`, or the one behind a pinned link. */
 int bs_program_pinned(const char *path, uint32_t *id, struct bs_error *error);
 

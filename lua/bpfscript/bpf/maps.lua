@@ -1,111 +1,42 @@
--- Reads and writes the maps and global variables of an object.
+-- Finds the maps and global variables of an object.
 
 local btf_values = require "bpfscript.bpf.btf_values"
 local check = require "bpfscript.util.check"
+local core = require "bpfscript.core.maps"
 local errors = require "bpfscript.util.errors"
-local lists = require "bpfscript.util.lists"
+local map_value = require "bpfscript.bpf.map_value"
 
 local maps = {}
 
-local HOLDS_MAPS = lists.set { "array_of_maps", "hash_of_maps" }
-local ONLY_KEY = "\0\0\0\0"
-
----@class bs.Map
----@field name string
----@field type string
----@field max_entries integer
----@field package about core.ObjectMap
----@field package file bs.ObjectFile
----@field package key bs.Codec
----@field package value bs.Codec
-local Map = {}
-Map.__index = Map
-
-function Map:__tostring()
-  return ("map %s (%s, at most %d entries)"):format(self.name, self.type, self.max_entries)
-end
-
----@param self bs.Map
----@param key any
----@return string
-local function key_bytes(self, key)
-  check.self(self, Map, "map")
-  if self.about.key_size == 0 and key == nil then
-    return ""
-  end
-  return self.key.encode(key)
-end
-
----@param self bs.Map
----@return integer  the bytes that each CPU's value takes
-local function stride(self)
-  return math.ceil(self.about.value_size / 8) * 8
-end
-
----@param key any
----@param value any  in a per-CPU map, every CPU gets it
-function Map:set(key, value)
-  local place = key_bytes(self, key)
-  if self.type == "prog_array" then
-    value = self.file:program(type(value) == "table" and value.name or value).fd
-  elseif HOLDS_MAPS[self.type] then
-    local inner = getmetatable(value) == Map and value or maps.find(self.file, value)
-    -- This raises if the inner map's object is closed, when its descriptor may be another's.
-    inner.file:handle()
-    value = inner.about.fd
-  end
-  local bytes = self.value.encode(value)
-  if self.about.cpus > 0 then
-    bytes = (bytes .. ("\0"):rep(stride(self) - #bytes)):rep(self.about.cpus)
-  end
-  self.file:handle():set(self.about.index, place, bytes)
-end
-
----@param self bs.Map
----@param place string
----@return any
-local function value_at(self, place)
-  local cpus = self.about.cpus
-  local size = cpus > 0 and cpus * stride(self) or self.about.value_size
-  local bytes = self.file:handle():get(self.about.index, place, size)
-  if not bytes or cpus == 0 then
-    return bytes and self.value.decode(bytes)
-  end
-  local by_cpu = {}
-  for cpu = 1, cpus do
-    by_cpu[cpu] = self.value.decode(bytes, (cpu - 1) * stride(self))
-  end
-  return by_cpu
-end
-
----@param key any
----@return any  nil if it is absent; of a per-CPU map, a list
-function Map:get(key)
-  return value_at(self, key_bytes(self, key))
-end
-
----@param key any
----@return boolean  whether it was there
-function Map:delete(key)
-  local place = key_bytes(self, key)
-  return self.file:handle():delete(self.about.index, place)
-end
-
----@return fun(): key: any, value: any
-function Map:entries()
-  check.self(self, Map, "map")
-  local place = self.file:handle():next_key(self.about.index)
+---@param file bs.ObjectFile
+---@param fd integer  of one of its maps or programs
+---@return bs.Opener
+local function borrowing(file, fd)
   return function()
-    while place do
-      -- One key ahead, since the kernel starts over after a key that was deleted.
-      local current = place
-      place = self.file:handle():next_key(self.about.index, current)
-      local value = value_at(self, current)
-      if value ~= nil then
-        return self.key.decode(current), value
-      end
-    end
+    -- This raises if the object is closed, when the descriptor may be another's.
+    file:handle()
+    return fd
   end
+end
+
+---@param file bs.ObjectFile  a loaded one
+---@param defined core.ObjectMap
+---@return bs.Map
+local function value_of(file, defined)
+  local about = core.describe_open(defined.fd)
+  -- The file has the whole name, and also the types of maps for which the kernel takes none.
+  about.name, about.key_type, about.value_type = defined.name, defined.key_type, defined.value_type
+  return map_value.new(about, {
+    open = borrowing(file, defined.fd),
+    type_of = file.type_of,
+    is_own = true,
+    find_program = function(given)
+      return borrowing(file, file:program(type(given) == "table" and given.name or given).fd)
+    end,
+    find_map = function(name)
+      return maps.find(file, name)
+    end,
+  }, true)
 end
 
 ---@param file bs.ObjectFile
@@ -113,27 +44,12 @@ end
 ---@return bs.Map
 function maps.find(file, name)
   check.type(name, "string", "map")
-  local function codec(id, size, part)
-    return btf_values.codec(
-      id > 0 and file.type_of(id) or btf_values.untyped(size),
-      file.type_of,
-      name .. part
-    )
-  end
   local names = {}
-  for _, about in ipairs(file:handle():maps()) do
-    if about.name == name then
-      return setmetatable({
-        name = name,
-        type = about.type,
-        max_entries = about.max_entries,
-        about = about,
-        file = file,
-        key = codec(about.key_type, about.key_size, " key"),
-        value = codec(about.value_type, about.value_size, " value"),
-      }, Map)
-    elseif not about.is_global then
-      names[#names + 1] = about.name
+  for _, defined in ipairs(file:handle():maps()) do
+    if defined.name == name then
+      return value_of(file, defined)
+    elseif not defined.is_global then
+      names[#names + 1] = defined.name
     end
   end
   error(file:lacks("map", name, names))
@@ -169,9 +85,7 @@ end
 ---@param name string
 ---@return any
 function maps.get_variable(file, name)
-  local section, shape, offset = find_variable(file, name)
-  local bytes = assert(file:handle():get(section.index, ONLY_KEY, section.value_size))
-  return btf_values.codec(shape, file.type_of, name).decode(bytes, offset)
+  return value_of(file, (find_variable(file, name))):get(name)
 end
 
 ---@param file bs.ObjectFile
@@ -179,22 +93,15 @@ end
 ---@param value any
 function maps.set_variable(file, name, value)
   local section, shape, offset = find_variable(file, name)
-  local handle = file:handle()
-  local bytes = btf_values.codec(shape, file.type_of, name).encode(value)
-  local old
-  if file.is_loaded then
-    old = assert(handle:get(section.index, ONLY_KEY, section.value_size))
-  else
-    old = handle:initial(section.index)
-  end
-  local new = old:sub(1, offset) .. bytes .. old:sub(offset + #bytes + 1)
   if not file.is_loaded then
-    handle:set_initial(section.index, new)
+    local old, bytes =
+      file:handle():initial(section.index), btf_values.codec(shape, file.type_of, name).encode(value)
+    file:handle():set_initial(section.index, old:sub(1, offset) .. bytes .. old:sub(offset + #bytes + 1))
   elseif section.name:find "%.rodata" then
     local hint = "set it before the load: with --set, or the globals option of bs.object"
     errors.raise("bad_data", ("%s is a constant of %s"):format(name, file.path), hint)
   else
-    handle:set(section.index, ONLY_KEY, new)
+    value_of(file, section):set(name, value)
   end
 end
 

@@ -51,6 +51,15 @@ function Program:functions()
   end)
 end
 
+---@param name string  or a glob
+---@param options? { writable: boolean }
+---@return bs.Map
+function Program:map(name, options)
+  check.self(self, Program, "program")
+  local term = { program = self.id, name = check.type(name, "string", "map") }
+  return require("bpfscript.bpf.running_maps").one(term, options)
+end
+
 ---@param program bs.Program
 ---@return string
 local function holders_in_words(program)

@@ -1,4 +1,5 @@
--- Parses selectors, such as "type:xdp" or "lb_*", and finds the BPF programs that they mean.
+-- Parses selectors, such as "type:xdp" or "lb_*", and finds the BPF programs that they mean. Those of maps
+-- are parsed alike.
 
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.programs"
@@ -21,19 +22,38 @@ local selector = {}
 
 ---@alias bs.Selector integer|string|bs.Program|bs.SelectorTerm|bs.Selector[]
 
-local CONDITIONS = {
-  id = "integer",
-  name = "string",
-  tag = "string",
-  pinned = "string",
-  type = "string",
-  pid = "integer",
-  dev = "string",
+---What a selector is for.
+---@class bs.SelectorSubject
+---@field noun string
+---@field conditions table<string, string>  with the types of each
+---@field spellings string  what can be typed
+---@field type_names fun(): string[]
+---@field is_value fun(given: table): any  whether it is a description, whose `id` selects it
+
+---@type bs.SelectorSubject
+local PROGRAMS = {
+  noun = "program",
+  conditions = {
+    id = "integer",
+    name = "string",
+    tag = "string",
+    pinned = "string",
+    type = "string",
+    pid = "integer",
+    dev = "string",
+  },
+  spellings = "an id, a name, a pinned path, tag:HEX, type:TYPE, pid:N, dev:NAME or all",
+  type_names = core.type_names,
+  is_value = function(given)
+    return given.xlated_bytes
+  end,
 }
 local LARGEST_NUMBER = { id = 2 ^ 32 - 1, pid = 2 ^ 31 - 1 }
 local KERNEL_NAME_LENGTH = 15
 local TAG_LENGTH = 16
 local MAX_NESTING = 8
+
+selector.KERNEL_NAME_LENGTH = KERNEL_NAME_LENGTH
 
 ---@param word string
 ---@param names string[]
@@ -43,12 +63,13 @@ local function near(word, names)
 end
 
 ---@param word string
+---@param subject bs.SelectorSubject
 ---@return bs.SelectorTerm
-local function parse_word(word)
+local function parse_word(word, subject)
   local key, value = word:match "^(%a+):(.*)$"
   if word == "all" then
     return {}
-  elseif #word == TAG_LENGTH and word:find "^%d+$" then
+  elseif subject.conditions.tag and #word == TAG_LENGTH and word:find "^%d+$" then
     key, value = "tag", word
   elseif word:find "^%d+$" then
     key, value = "id", word
@@ -56,9 +77,12 @@ local function parse_word(word)
     key = word:find "/" and "pinned" or "name"
     value = word
   end
-  if not CONDITIONS[key] or value == "" then
-    local hint = "give an id, a name, a pinned path, tag:HEX, type:TYPE, pid:N, dev:NAME or all"
-    errors.raise("bad_data", ("'%s' does not select a program"):format(word), hint)
+  if not subject.conditions[key] or value == "" then
+    errors.raise(
+      "bad_data",
+      ("'%s' does not select a %s"):format(word, subject.noun),
+      "give " .. subject.spellings
+    )
   elseif LARGEST_NUMBER[key] and not value:find "^%d+$" then
     errors.raise("bad_data", ("in '%s', the %s must be a number"):format(word, key))
   end
@@ -66,8 +90,9 @@ local function parse_word(word)
 end
 
 ---@param term bs.SelectorTerm
+---@param subject bs.SelectorSubject
 ---@return bs.SelectorTerm
-local function validate(term)
+local function validate(term, subject)
   for key, largest in pairs(LARGEST_NUMBER) do
     if term[key] and (term[key] < 0 or term[key] > largest) then
       errors.raise("not_found", ("no %s is as large or as small as %.0f"):format(key, term[key]))
@@ -75,28 +100,33 @@ local function validate(term)
   end
   if term.tag and not term.tag:find "^%x+$" then
     errors.raise("bad_data", ("the tag '%s' is not hexadecimal"):format(term.tag))
-  elseif term.type and not lists.set(core.type_names())[term.type] then
-    local hint = near(term.type, core.type_names())
-      or "the types are " .. table.concat(core.type_names(), ", ")
-    errors.raise("bad_data", ("'%s' is not a type of program"):format(term.type), hint)
+  elseif term.type and not lists.set(subject.type_names())[term.type] then
+    local names = subject.type_names()
+    local hint = near(term.type, names) or "the types are " .. table.concat(names, ", ")
+    errors.raise("bad_data", ("'%s' is not a type of %s"):format(term.type, subject.noun), hint)
   end
   return term
 end
 
----@param given bs.Selector?
+---@param given bs.Selector|bs.MapSelector|nil
+---@param subject? bs.SelectorSubject  programs, unless given
 ---@param depth? integer
 ---@return bs.SelectorTerm[] terms  a program is selected if any holds
-function selector.parse(given, depth)
+function selector.parse(given, subject, depth)
+  subject = subject or PROGRAMS
   check.type(given, "integer|string|table|nil", "selector")
   local terms = {}
   if type(given) == "string" then
     for word in (given .. ","):gmatch "([^,]*)," do
-      terms[#terms + 1] = validate(parse_word(word:match "^%s*(.*%S)" or ""))
+      terms[#terms + 1] = validate(parse_word(word:match "^%s*(.*%S)" or "", subject), subject)
     end
   elseif type(given) == "number" then
-    terms[1] = validate { id = given }
-  elseif given and given.xlated_bytes then
-    terms[1] = validate { id = check.type(given.id, "integer", "the program's id") }
+    terms[1] = validate({ id = given }, subject)
+  elseif
+    given and subject.is_value(given --[[@as table]])
+  then
+    terms[1] =
+      validate({ id = check.type(given.id, "integer", ("the %s's id"):format(subject.noun)) }, subject)
   elseif given and (given[1] ~= nil or getmetatable(given)) then
     if (depth or 0) > MAX_NESTING then
       errors.misuse "selector: lists are nested too deeply"
@@ -104,10 +134,10 @@ function selector.parse(given, depth)
     for _, item in
       ipairs(given --[[@as table]])
     do
-      lists.extend(terms, selector.parse(item, (depth or 0) + 1))
+      lists.extend(terms, selector.parse(item, subject, (depth or 0) + 1))
     end
   else
-    terms[1] = validate(check.options(given, CONDITIONS, "selector"))
+    terms[1] = validate(check.options(given, subject.conditions, "selector"), subject)
   end
   return terms
 end
@@ -136,16 +166,17 @@ local function on_device(device)
   return ids
 end
 
----@param programs bs.Program[]
+---@generic T: { name: string }
+---@param candidates T[]
 ---@param name string
----@return bs.Program[]
-local function named(programs, name)
-  local found = lists.filter(programs, function(program)
-    return matches_glob(program.name, name)
+---@return T[]
+function selector.named(candidates, name)
+  local found = lists.filter(candidates, function(candidate)
+    return matches_glob(candidate.name, name)
   end)
   -- Other tools show names as the kernel truncates them, and people paste those.
   if not found[1] and #name == KERNEL_NAME_LENGTH then
-    return named(programs, name .. "*")
+    return selector.named(candidates, name .. "*")
   end
   return found
 end
@@ -179,7 +210,7 @@ local function match(term, every_program)
   if not term.name then
     return found
   end
-  local by_name = named(found, term.name)
+  local by_name = selector.named(found, term.name)
   if by_name[1] then
     return by_name
   end
