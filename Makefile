@@ -47,7 +47,7 @@ CLI_SOURCES := $(wildcard host/cli/*.c)
 LIBRARY_OBJECTS := $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o $(GENERATED)/recording.pb-c.o
 CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/%.o)
 GENERATED_HEADERS := $(patsubst bpf/%.bpf.c,$(GENERATED)/%.skel.h,$(wildcard bpf/*.bpf.c)) \
-	$(GENERATED)/recording.pb-c.h
+	$(GENERATED)/recording.pb-c.h $(GENERATED)/syscall_list.h
 LUA_FILES := $(patsubst %.lua,$(GENERATED)/%.lua,$(call find,lua/bpfscript,*.*))
 EMBEDDED := $(wildcard host/bind/*.c) $(LUA_FILES) $(wildcard scripts/*.lua docs/api/*.md) $(BUNDLED_FILES)
 
@@ -93,6 +93,12 @@ $(GENERATED)/%.o: $(GENERATED)/%.c
 $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: host/core/formats/%.proto | $(CHECKED)
 	@mkdir -p $(@D)
 	protoc --proto_path=$(<D) --c_out=$(@D) $<
+
+# The names of the system calls that the target's headers have. The two that are left out are counts.
+$(GENERATED)/syscall_list.h: | $(CHECKED)
+	@echo '#include <asm/unistd.h>' | $(CC) $(CPPFLAGS) -E -dM -x c - | \
+		sed -nE '/__NR_(syscalls|arch_specific_syscall) /d; s/^#define __NR_([a-z0-9_]+) .*/SYSCALL(\1)/p' | \
+		LC_ALL=C sort > $@ && test -s $@
 
 # Much of start-up is reading Lua source, so comment lines and indentation are left out, except in long strings.
 # Lines keep their numbers.

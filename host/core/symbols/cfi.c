@@ -84,11 +84,26 @@ void bs_cfi_free(struct bs_cfi *cfi)
     free_table(&cfi->debug_frame);
 }
 
-static bool find_in(struct bs_cfi_table *table, uint64_t address, struct bs_rule *rule)
+static const struct bs_cfi_function *function_around(const struct bs_cfi_table *table, uint64_t address)
 {
     const struct bs_cfi_function *function = bs_address_index_find(&table->index, address);
-    return function && address - function->start < function->size &&
-           bs_cfi_entry_read(&table->entry, &table->section, &(Dwarf_Off){function->entry}) &&
+    return function && address - function->start < function->size ? function : NULL;
+}
+
+bool bs_cfi_extent(const struct bs_cfi *cfi, uint64_t address, uint64_t *start, uint64_t *size)
+{
+    const struct bs_cfi_function *function = function_around(&cfi->eh_frame, address);
+    if (!function && !(function = function_around(&cfi->debug_frame, address)))
+        return false;
+    *start = function->start;
+    *size = function->size;
+    return true;
+}
+
+static bool find_in(struct bs_cfi_table *table, uint64_t address, struct bs_rule *rule)
+{
+    const struct bs_cfi_function *function = function_around(table, address);
+    return function && bs_cfi_entry_read(&table->entry, &table->section, &(Dwarf_Off){function->entry}) &&
            bs_cfi_program_run(&table->section, &table->entry, address, rule);
 }
 

@@ -29,4 +29,7 @@ void bs_cfi_free(struct bs_cfi *cfi);
 /* The rule, which holds until the next call; or NULL. A copy of it holds as long as `cfi`. */
 const struct bs_rule *bs_cfi_find(struct bs_cfi *cfi, uint64_t address);
 
+/* The code that the entry around an address covers, which is a function or a part of one. */
+bool bs_cfi_extent(const struct bs_cfi *cfi, uint64_t address, uint64_t *start, uint64_t *size);
+
 #endif

@@ -36,13 +36,13 @@ static void append(const char *piece, size_t length, void *context)
 }
 
 static bool decode(int (*decoder)(const char *, int, demangle_callbackref, void *), const char *symbol,
-                   char *name)
+                   int options, char *name)
 {
     struct output output = {.text = name};
     name[0] = '\0';
     if (setjmp(output.full))
         return true;
-    return decoder(symbol, DMGL_NO_OPTS, append, &output) && name[0];
+    return decoder(symbol, options, append, &output) && name[0];
 }
 
 /*
@@ -70,7 +70,7 @@ static bool defuse_rust(char *symbol)
     return true;
 }
 
-void bs_demangle(const char *symbol, char name[BS_MAX_NAME])
+static void demangle(const char *symbol, int cplus_options, char name[BS_MAX_NAME])
 {
     char bare[4 * BS_MAX_NAME];
     size_t length = strnlen(symbol, sizeof(bare) - 1);
@@ -82,8 +82,18 @@ void bs_demangle(const char *symbol, char name[BS_MAX_NAME])
         *version = '\0';
 
     /* Rust's older names are valid C++ names too, so Rust goes first. */
-    if ((defuse_rust(bare) && decode(rust_demangle_callback, bare, name)) ||
-        decode(cplus_demangle_v3_callback, bare, name))
+    if ((defuse_rust(bare) && decode(rust_demangle_callback, bare, DMGL_NO_OPTS, name)) ||
+        decode(cplus_demangle_v3_callback, bare, cplus_options, name))
         return;
     snprintf(name, BS_MAX_NAME, "%.*s", BS_MAX_NAME - 1, bare);
+}
+
+void bs_demangle(const char *symbol, char name[BS_MAX_NAME])
+{
+    demangle(symbol, DMGL_NO_OPTS, name);
+}
+
+void bs_demangle_with_parameters(const char *symbol, char name[BS_MAX_NAME])
+{
+    demangle(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, name);
 }

@@ -8,4 +8,7 @@
 /* A symbol as its source spells it: C++ and Rust decoded, without parameters, hash or symbol version. */
 void bs_demangle(const char *symbol, char name[BS_MAX_NAME]);
 
+/* The same, but a C++ name has its parameter list. */
+void bs_demangle_with_parameters(const char *symbol, char name[BS_MAX_NAME]);
+
 #endif

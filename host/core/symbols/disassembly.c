@@ -1,21 +1,9 @@
 #include "core/symbols/disassembly.h"
 
-#include <capstone/capstone.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "core/system/lazy_library.h"
-
-#if defined(__x86_64__)
-#define ARCHITECTURE CS_ARCH_X86, CS_MODE_64
-#else
-#define ARCHITECTURE CS_ARCH_ARM64, CS_MODE_ARM
-#endif
-
-#define QUOTED(text) #text
-#define LIBRARY(major) "libcapstone.so." QUOTED(major)
-#define FUNCTIONS(each) each(cs_open) each(cs_option) each(cs_disasm) each(cs_free) each(cs_close)
-BS_LAZY_LIBRARY(capstone, FUNCTIONS, LIBRARY(CS_API_MAJOR));
+#include "core/symbols/capstone_library.h"
 
 static int append(const struct bs_bpf_jit_function *function, const cs_insn *decoded, bs_instructions *list,
                   struct bs_error *error)
@@ -35,19 +23,17 @@ static int append(const struct bs_bpf_jit_function *function, const cs_insn *dec
 
 int bs_disassemble(const struct bs_bpf_jit_function *function, bs_instructions *list, struct bs_error *error)
 {
-    if (!bs_lazy_library_load(&capstone_library))
-        return bs_fail(error, BS_UNSUPPORTED, "machine code needs %s, which is not installed",
-                       LIBRARY(CS_API_MAJOR));
     csh handle;
-    if (capstone.cs_open(ARCHITECTURE, &handle) != CS_ERR_OK)
-        return bs_fail(error, BS_UNSUPPORTED, "capstone was built without this architecture");
+    const struct bs_capstone *capstone = bs_capstone_open(&handle, error);
+    if (!capstone)
+        return -1;
     cs_insn *decoded = NULL;
-    capstone.cs_option(handle, CS_OPT_SKIPDATA, CS_OPT_ON);
-    size_t count = capstone.cs_disasm(handle, function->code, function->size, 0, 0, &decoded);
+    capstone->cs_option(handle, CS_OPT_SKIPDATA, CS_OPT_ON);
+    size_t count = capstone->cs_disasm(handle, function->code, function->size, 0, 0, &decoded);
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)
         result = append(function, &decoded[i], list, error);
-    capstone.cs_free(decoded, count);
-    capstone.cs_close(&handle);
+    capstone->cs_free(decoded, count);
+    capstone->cs_close(&handle);
     return result;
 }

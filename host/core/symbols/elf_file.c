@@ -122,3 +122,11 @@ Elf_Scn *bs_elf_section(Elf *elf, const char *name)
             return section;
     return NULL;
 }
+
+Elf_Scn *bs_elf_section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, header);)
+        if (header->sh_type == type)
+            return section;
+    return NULL;
+}

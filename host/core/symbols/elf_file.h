@@ -33,6 +33,9 @@ struct bs_debug_link bs_elf_debug_link(Elf *elf);
 /* The first section of that name that has contents, or NULL. */
 Elf_Scn *bs_elf_section(Elf *elf, const char *name);
 
+/* The first section of that type, whose header it fills in; or NULL. */
+Elf_Scn *bs_elf_section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header);
+
 /* Never NULL. */
 const char *bs_elf_section_name(Elf *elf, const GElf_Shdr *header);
 

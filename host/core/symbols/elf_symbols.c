@@ -1,10 +1,10 @@
 #include "core/symbols/elf_symbols.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/symbols/demangle.h"
+#include "core/symbols/elf_file.h"
 
 struct bs_elf_symbol {
     uint64_t start, end;
@@ -12,14 +12,6 @@ struct bs_elf_symbol {
     char *name; /* demangled on first use */
     bool sized, local;
 };
-
-static Elf_Scn *section_of_type(Elf *elf, GElf_Word type, GElf_Shdr *header)
-{
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, header);)
-        if (header->sh_type == type)
-            return section;
-    return NULL;
-}
 
 static bool read_function(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol,
                           struct bs_elf_symbol *function)
@@ -82,8 +74,8 @@ static void keep_distinct(struct bs_elf_symbols *functions)
 void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf)
 {
     GElf_Shdr table = {0};
-    Elf_Scn *section = section_of_type(elf, SHT_SYMTAB, &table);
-    Elf_Data *data = elf_getdata(section ? section : section_of_type(elf, SHT_DYNSYM, &table), NULL);
+    Elf_Scn *section = bs_elf_section_of_type(elf, SHT_SYMTAB, &table);
+    Elf_Data *data = elf_getdata(section ? section : bs_elf_section_of_type(elf, SHT_DYNSYM, &table), NULL);
     size_t count = data ? data->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT) : 0;
     functions->items = count ? calloc(count, sizeof(*functions->items)) : NULL;
     if (!functions->items)
@@ -116,4 +108,13 @@ const char *bs_elf_symbols_find(struct bs_elf_symbols *functions, uint64_t addre
         function->name = strdup(name);
     }
     return function->name;
+}
+
+bool bs_elf_symbols_extent(const struct bs_elf_symbols *functions, uint64_t address, struct bs_extent *extent)
+{
+    const struct bs_elf_symbol *function = bs_address_index_find(&functions->index, address);
+    if (!function || !function->sized || address >= function->end)
+        return false;
+    *extent = (struct bs_extent){function->start, function->end - function->start, function->symbol};
+    return true;
 }

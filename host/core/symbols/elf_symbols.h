@@ -3,6 +3,7 @@
 #define BS_ELF_SYMBOLS_H
 
 #include <gelf.h>
+#include <stdbool.h>
 
 #include "core/symbols/address_index.h"
 
@@ -21,5 +22,14 @@ void bs_elf_symbols_free(struct bs_elf_symbols *functions);
 
 /* The demangled name, which lasts as long as `functions`; or NULL. */
 const char *bs_elf_symbols_find(struct bs_elf_symbols *functions, uint64_t address);
+
+struct bs_extent {
+    uint64_t start, size;
+    const char *symbol; /* as the file spells it, or NULL */
+};
+
+/* The function around an address, if its symbol has a size. */
+bool bs_elf_symbols_extent(const struct bs_elf_symbols *functions, uint64_t address,
+                           struct bs_extent *extent);
 
 #endif

@@ -18,12 +18,12 @@ local function entries(folder, glob)
   end)
 end
 
----@param folder string
----@param subsystems string
----@param names string
+---@param tracefs string  its folder
+---@param subsystems string  a name or a glob
+---@param names string  likewise
 ---@return bs.Event[]
-local function search(folder, subsystems, names)
-  local found = {}
+function tracepoints.find_in(tracefs, subsystems, names)
+  local folder, found = tracefs .. "/events", {}
   for _, subsystem in ipairs(entries(folder, subsystems)) do
     for _, name in ipairs(entries(folder .. "/" .. subsystem, names)) do
       local id = tonumber((sysfs.read(("%s/%s/%s/id"):format(folder, subsystem, name))))
@@ -41,27 +41,42 @@ local function search(folder, subsystems, names)
   return found
 end
 
----Raises if tracefs cannot be read.
----@param subsystems string  a name or a glob
----@param names string  likewise
----@return bs.Event[]
-function tracepoints.find(subsystems, names)
-  local folder = sysfs.path "kernel/tracing/events"
-  local _, failure = files.status(folder .. "/.")
+---@class bs.Tracefs
+---@field path string
+---@field close fun()
+
+---Mounts one of our own if there is none. Raises if tracefs cannot be read.
+---@return bs.Tracefs
+function tracepoints.open_tracefs()
+  local path = sysfs.path "kernel/tracing"
+  local _, failure = files.status(path .. "/events/.")
   if errors.is(failure, "permission") then
     errors.raise(
       "permission",
       "cannot read the tracepoints in tracefs: missing CAP_DAC_READ_SEARCH (run as root)"
     )
   elseif not failure then
-    return search(folder, subsystems, names)
+    return { path = path, close = function() end }
   end
   if not files.status "/proc/self/fd" then
     errors.raise("unsupported", "cannot look up tracepoints: neither tracefs nor our own /proc is mounted")
   end
   local owner, fd = require("bpfscript.core.events").open_tracefs()
-  local found = search(("/proc/self/fd/%d/events"):format(fd), subsystems, names)
-  owner:close()
+  return {
+    path = "/proc/self/fd/" .. fd,
+    close = function()
+      owner:close()
+    end,
+  }
+end
+
+---@param subsystems string  a name or a glob
+---@param names string  likewise
+---@return bs.Event[]
+function tracepoints.find(subsystems, names)
+  local tracefs = tracepoints.open_tracefs()
+  local found = tracepoints.find_in(tracefs.path, subsystems, names)
+  tracefs.close()
   return found
 end
 

@@ -30,6 +30,12 @@ function sysfs.list(path)
   return names
 end
 
+---@return integer  such as 6012 for Linux 6.12
+function sysfs.kernel_version()
+  local major, minor = assert(sysfs.read "/proc/sys/kernel/osrelease"):match "^(%d+)%.(%d+)"
+  return major * 1000 + minor
+end
+
 ---@class bs.Mount
 ---@field type string
 ---@field parent string  the id of the mount that it lies in

@@ -11,8 +11,7 @@ local probe_target = {}
 ---can then loop for ever. That cannot be tried safely, so here alone the version decides.
 ---@return boolean
 local function probes_break_tail_calls()
-  local major, minor = assert(sysfs.read "/proc/sys/kernel/osrelease"):match "^(%d+)%.(%d+)"
-  return jit.arch == "x64" and major * 1000 + minor < 6007
+  return jit.arch == "x64" and sysfs.kernel_version() < 6007
 end
 
 ---@param program bs.Program

@@ -1,0 +1,128 @@
+-- Finds a file's functions by name, and gives each address one name.
+
+local core = require "bpfscript.core.probed_file"
+local lists = require "bpfscript.util.lists"
+local spelling = require "bpfscript.events.points.spelling"
+
+local function_names = {}
+
+---@class bs.NamedFunction: core.FoundFunction
+---@field name string
+---@field exports table<string, boolean>  the symbols by which other files call it
+---@field is_optional boolean  a glob matched it
+
+---@param found core.FoundFunction
+---@return string? version  unless it is the default one
+local function old_version_of(found)
+  return found.old_version or found.suffix:match "^[^@]*@([^@]+)$"
+end
+
+---@param found core.FoundFunction
+---@return string  such as ".isra.0"
+function function_names.clone_suffix(found)
+  return (found.suffix:gsub("@.*", ""))
+end
+
+---The name that callers write comes first: "read", not "__GI___libc_read".
+---@param found core.FoundFunction
+---@return string
+local function rank(found)
+  local marks =
+    { old_version_of(found) and 1 or 0, found.is_exported and 0 or 1, #found.suffix > 0 and 1 or 0 }
+  return ("%s %03d %05d %s"):format(table.concat(marks), #found.stem:match "^_*", #found.stem, found.stem)
+end
+
+---@param found core.FoundFunction
+---@param stem string
+---@return string
+local function with_suffixes(found, stem)
+  local version = old_version_of(found)
+  return stem .. function_names.clone_suffix(found) .. (version and "@" .. version or "")
+end
+
+---@param file bs.ProbedFile
+---@param pattern string
+---@return core.FoundFunction[]
+---@return boolean is_glob
+local function search(file, pattern)
+  -- A star may be part of the name, as in f(char*) and in Go's main.(*T).Method.
+  local found = pattern:find "^[%w_:.*?]*[*?][%w_:.*?]*$" and not pattern:find "operator" and {}
+    or file.handle:functions(pattern)
+  if found[1] or not spelling.is_glob(pattern) then
+    return found, false
+  end
+  return file.handle:functions(pattern:gsub("%(%*([%w_]+)%)", "(\\*%1)"), true), true
+end
+
+---@param file bs.ProbedFile
+---@param pattern string
+---@return core.FoundFunction[]
+---@return boolean is_glob
+local function search_functions(file, pattern)
+  local name, marks, version = pattern:match "^([^@/]+)(@@?)([%w_.]+)$"
+  local name_of_clone, suffix = pattern:match "^(.-)(%.%l[%l_]*%.[%w.]+)$"
+  local found, is_glob = search(file, name or pattern)
+  if not found[1] and name_of_clone then
+    found = lists.filter(search(file, name_of_clone), function(one)
+      return function_names.clone_suffix(one) == suffix
+    end)
+  end
+  local old = lists.filter(found, function(one)
+    return version and old_version_of(one) == version
+  end)
+  found = old[1] and marks == "@" and old
+    or lists.filter(found, function(one)
+      return not one.suffix:find "%.cold" and not (version and old_version_of(one))
+    end)
+  -- A function calls its own .part, and in Go the .abi0 one is a wrapper, so these count only alone.
+  local has_whole = {}
+  for _, one in ipairs(found) do
+    one.is_piece = one.suffix:find "%.part%." or one.suffix == ".abi0"
+    has_whole[one.stem] = has_whole[one.stem] or not one.is_piece
+  end
+  return lists.filter(found, function(one)
+    return not (one.is_piece and has_whole[one.stem])
+  end),
+    is_glob
+end
+
+---@param file bs.ProbedFile
+---@param pattern string
+---@return bs.NamedFunction[]  one for each address, in order of name
+function function_names.find(file, pattern)
+  local found, is_glob = search_functions(file, pattern)
+  local best, exports = {}, {}
+  for _, one in ipairs(found) do
+    local address = one.address
+    best[address] = best[address] and rank(best[address]) <= rank(one) and best[address] or one
+    exports[address] = exports[address] or {}
+    exports[address][one.stem] = exports[address][one.stem] or one.is_exported or nil
+  end
+  local named, stems = {}, {}
+  for address, one in pairs(best) do
+    one.name = with_suffixes(one, file.is_go and one.stem or core.demangle(one.stem, true))
+    one.exports, one.is_optional = exports[address], is_glob
+    stems[one.name] = stems[one.name] == nil and one.stem or stems[one.name] == one.stem and one.stem
+    named[#named + 1] = one
+  end
+  for _, one in ipairs(named) do
+    -- One variant of a C++ constructor or destructor calls another, so their symbols must tell them apart.
+    if not stems[one.name] and one.name:find "%(" then
+      one.name = with_suffixes(one, one.stem)
+    end
+  end
+  table.sort(named, function(a, b)
+    return a.name < b.name or a.name == b.name and a.address < b.address
+  end)
+  return named
+end
+
+---@param file bs.ProbedFile
+---@return string[]  of all its functions, without parameters
+function function_names.all(file)
+  return lists.map(file.handle:functions("*", true), function(found)
+    return file.is_go and found.stem or core.demangle(found.stem)
+  end)
+end
+
+return function_names
