@@ -134,8 +134,7 @@ int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, str
              bool whole_process)
 {
     if (cgroup == cgroup_of(task, targets.unified))
-        *move_slot(task->pid) =
-            (struct move){bpf_ktime_get_ns(), cgroup_id(cgroup), task->pid, whole_process};
+        log_move(task, cgroup, whole_process);
     if (targets.by_cgroup)
         list_process(process_id(task));
     report.relabelled = true;

@@ -10,6 +10,7 @@
 enum {
     OFFCPU_MAX_CPUS = 8192,
     OFFCPU_LISTED = 4096,
+    OFFCPU_MOVES_KEPT = 8, /* of one thread or process, at most */
     OFFCPU_KERNEL_FRAMES = 64,
     OFFCPU_REGISTER_WORDS = 34,
     OFFCPU_STACK_BYTES = 16384,
@@ -83,6 +84,7 @@ struct offcpu_totals {
     __u64 run_delay;
     __u64 woken_at; /* kept only if `times_wakeup`; 0 until then */
     __u64 css_set;
+    __u64 moves_until; /* the logged moves up to this time are in `thread.cgroup` */
     __u64 scanned;    /* the last wait whose stacks a scan has read */
     __u64 put_off;    /* the last wait whose user stack a scan has left for later */
     __u64 obstacle;   /* what mmap_lock_obstacle gave then */
@@ -179,6 +181,7 @@ struct offcpu_report {
     __u64 unsaved[OFFCPU_STATES];        /* the time of the lost threads */
     bool stackless;                      /* some wait may be open that has no stack */
     bool relabelled;                     /* some thread's totals may lack its new name or cgroup */
+    bool has_more_moves;                 /* some thread was moved again after the move that was just applied */
     bool has_put_off, has_newly_put_off; /* the scan left a user stack for later; for the first time */
     bool needs_wakeups;                  /* on this kernel, a wait may have `times_wakeup` */
 };

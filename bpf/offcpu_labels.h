@@ -6,39 +6,9 @@
 #ifndef BS_BPF_OFFCPU_LABELS_H
 #define BS_BPF_OFFCPU_LABELS_H
 
+#include "offcpu_moves.h"
 #include "offcpu_spans.h"
 #include "offcpu_walks.h"
-
-enum {
-    MOVE_SLOTS = 1024
-};
-
-/*
- * The latest moves between cgroups, by the kernel's id of a thread or a process. If an entry is overwritten,
- * that move counts from when it is noticed.
- */
-static struct move {
-    __u64 time, cgroup;
-    __u32 id;
-    bool whole_process;
-} moves[MOVE_SLOTS];
-
-static __always_inline struct move *move_slot(__u32 id)
-{
-    return &moves[at_most(id % MOVE_SLOTS, MOVE_SLOTS - 1)];
-}
-
-static __always_inline __u64 time_of_move(struct offcpu_totals *totals, struct task_struct *task,
-                                          __u64 cgroup)
-{
-    struct move *own = move_slot(task->pid), *shared = move_slot(task->tgid);
-    if (own->id == (__u32)task->pid && own->cgroup == cgroup && own->time >= totals->since)
-        return own->time;
-    if (shared->id == (__u32)task->tgid && shared->whole_process && shared->cgroup == cgroup &&
-        shared->time >= totals->since)
-        return shared->time;
-    return bpf_ktime_get_ns();
-}
 
 static __always_inline bool same_comm(const char *left, const char *right)
 {
@@ -88,14 +58,26 @@ static __always_inline void send_split(struct offcpu_totals *totals, struct task
 
 /*
  * A thread that enters the chosen cgroups may be in a wait that was not sampled. That wait gets a stack only
- * if a scan follows, as one does after the relabelling iterator.
+ * if a scan follows, as one does after the relabelling iterator. So the iterator applies one move, and comes
+ * back for the next. Anything else has one chance, and takes the thread to where it is now.
  */
 static __always_inline void follow_move(struct offcpu_totals *totals, struct task_struct *task,
-                                        bool scan_follows)
+                                        const struct move *move, bool scan_follows)
 {
     bool was_inside = totals->in_cgroup;
-    note_cgroup(totals, task);
-    if (totals->in_cgroup && !was_inside)
+    if (move && scan_follows) {
+        totals->thread.cgroup = move->cgroup;
+        totals->in_cgroup = move->is_target;
+        totals->moves_until = move->time;
+        totals->css_set = 0;
+        report.has_more_moves |= has_moved_on(task, move);
+        report.relabelled = true;
+    } else {
+        note_cgroup(totals, task);
+        if (move && has_moved_on(task, move) && (move->is_target || totals->in_cgroup))
+            __sync_fetch_and_add(&report.lost_labels, 1);
+    }
+    if (scan_follows || (totals->in_cgroup && !was_inside))
         list_process(totals->thread.pid);
     if (!totals->in_cgroup) {
         totals->bucket = BUCKET_NONE;
@@ -122,11 +104,16 @@ static __always_inline bool rotate_for_relabel(struct offcpu_totals *totals)
 /* Applies one change: the move if there is one, and otherwise the new name. */
 static __noinline void relabel(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
 {
-    __u64 css_set = (__u64)BPF_CORE_READ(task, cgroups);
-    __u64 cgroup = cgroup_id(cgroup_of(task, targets.unified));
-    bool moved = cgroup != totals->thread.cgroup;
-    if (!moved)
+    __u64 logged_until = last_move_at, css_set = (__u64)BPF_CORE_READ(task, cgroups);
+    fence();
+    const struct move *move = next_move(totals, task);
+    /* The kernel logs a move only after it has made it. */
+    bool moved = move || cgroup_id(cgroup_of(task, targets.unified)) != totals->thread.cgroup;
+    if (!moved) {
         totals->css_set = css_set;
+        if (totals->moves_until < logged_until)
+            totals->moves_until = logged_until;
+    }
     /*
      * Taking the seqlock changes the number of the open wait, and the host would no longer match its stacks.
      */
@@ -137,12 +124,15 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
 
     __u64 earlier_serial = totals->thread.serial;
     struct wait_end end = {.slot = slot, .goes_on = true};
-    end.time = moved ? time_of_move(totals, task, cgroup) : totals->renamed_at;
+    if (moved)
+        end.time = move ? move->time : bpf_ktime_get_ns();
+    else
+        end.time = totals->renamed_at;
     split_span(totals, task, &end);
     if (!rotate_for_relabel(totals)) {
         report.relabelled = true;
     } else if (moved) {
-        follow_move(totals, task, slot == SCRATCH_RELABEL);
+        follow_move(totals, task, move, slot == SCRATCH_RELABEL);
     } else {
         totals->renamed_at = 0;
         fence();
@@ -163,7 +153,9 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
 
 static __always_inline void follow_labels(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
 {
-    if (lacks_new_labels(totals, task) && totals->status == TOTALS_OPEN && !controls.frozen)
+    /* A thread that was moved away and back looks as it did before. */
+    bool may_have_changed = lacks_new_labels(totals, task) || totals->moves_until < last_move_at;
+    if (may_have_changed && totals->status == TOTALS_OPEN && !controls.frozen)
         relabel(totals, task, slot);
 }
 

@@ -202,6 +202,7 @@ static __always_inline void identify(struct offcpu_thread *thread, struct task_s
 
 static __noinline void note_cgroup(struct offcpu_totals *totals, struct task_struct *task)
 {
+    totals->moves_until = bpf_ktime_get_ns();
     totals->css_set = (__u64)BPF_CORE_READ(task, cgroups);
     struct cgroup *cgroup = cgroup_of(task, targets.unified);
     totals->thread.cgroup = cgroup_id(cgroup);

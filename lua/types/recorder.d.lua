@@ -54,7 +54,7 @@
 ---@field untracked number  threads for which the kernel had no memory
 ---@field unread number  threads whose seqlock was still held when a snapshot gave up
 ---@field switches number  that the kernel did not report
----@field labels number  changes of name or cgroup that found no room
+---@field labels number  changes of name or cgroup that came too fast or found no room
 ---@field waits number  long waits that found their list full
 
 ---@class core.RecorderResult

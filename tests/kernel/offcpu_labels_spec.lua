@@ -3,7 +3,7 @@ local counting = require "tests.support.counting"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
-local SIGUSR1 = 10
+local SIGUSR1, SIGCONT = 10, 18
 local list, total = waits.list, waits.total
 
 -- `from` and `to` each hold the clock before and after a change, in nanoseconds.
@@ -15,7 +15,7 @@ local function lasted(from, to, threads, actual)
   )
 end
 
-local function renamings(printed)
+local function changes_in(printed)
   local changes = {}
   for before, after in printed:gmatch "(%d+) (%d+)\n" do
     changes[#changes + 1] = { tonumber(before), tonumber(after) }
@@ -36,7 +36,7 @@ end
 describe("bs.offcpu labels time as the thread was at that moment", function()
   it("when a thread renames itself", function()
     local profile, printed = waits.record({ event = "cpu-clock", frequency = 499 }, "rename", 100)
-    local changes = renamings(printed)
+    local changes = changes_in(printed)
     lasted(changes[1], changes[2], 1, total(profile, { comm = "first" }))
     lasted(changes[2], changes[3], 1, total(profile, { comm = "second" }))
     for frame, comm in pairs {
@@ -64,14 +64,15 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
     local subject = waits.ready(support.start(waits.argv "renamed"))
     local session = waits.open({ pid = subject.pid }):start()
     for round = 1, 3 do
-      -- The session runs meanwhile, so it cannot fall behind the renamings.
-      bs.sleep(0.15)
+      bs.sleep(0.05)
+      -- A sleeping thread's name is kept only if a scan sees it, and every read makes one.
+      session:read()
       subject.child:kill(SIGUSR1)
       support.eventually(function()
-        return renamings(subject:stdout())[round]
+        return changes_in(subject:stdout())[round]
       end, "the renaming")
     end
-    local profile, changes = session:run(), renamings(subject:stdout())
+    local profile, changes = session:run(), changes_in(subject:stdout())
     lasted(changes[1], changes[2], 2, total(profile, { comm = "first" }))
     lasted(changes[2], changes[3], 2, total(profile, { comm = "second" }))
     lasted(changes[2], changes[3], 1, total(profile, { comm = "second", frame = "first_sleeper" }))
@@ -113,7 +114,7 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
       lasted(moves[index], moves[index + 1], 1, wait[1].total)
     end
     waits.at_least(3 * 0.1e9, profile, { cgroup = cgroups[3].name })
-    assert.same({}, profile.lost)
+    waits.nothing_lost(profile)
   end)
 
   it("when threads enter and leave the cgroup that is recorded", function()
@@ -132,5 +133,54 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
       total(profile, { pid = sleepers.pid, state = "sleeping", frame = "_sleeper" })
     )
     lasted(entered[2], left[2], 1, total(profile, { pid = busy.pid }))
+  end)
+
+  -- Moves the command through the cgroups while the recorder is stopped. Gives the clock around each move.
+  local function move_unseen(command, cgroups, afterwards)
+    local folder, pid = support.folder(), command.pid
+    local script = support.write(
+      folder .. "/move.lua",
+      [[
+      local bs = require "bpfscript"
+      for index = 2, #arg do
+        bs.sleep(0.05)
+        local before, file = bs.now(), assert(io.open(arg[index] .. "/cgroup.procs", "w"))
+        assert(file:write(arg[1]) and file:close())
+        print(("%.0f %.0f"):format(before * 1e9, bs.now() * 1e9))
+      end]]
+    )
+    local paths = table.concat(
+      bs.lists.map(cgroups, function(cgroup)
+        return cgroup.path
+      end),
+      " "
+    )
+    local moving = ("%s %s %d %s >%s/out"):format(support.binary, script, pid, paths, folder)
+    support.stopped_during(moving .. "; " .. (afterwards or ":"))
+    return changes_in(support.read(folder .. "/out"))
+  end
+
+  it("when sleeping threads pass through the cgroup twice while the recorder gets no CPU", function()
+    local target, outside, sleepers = new_cgroup(), new_cgroup(), waits.start "sleepers"
+    move(sleepers, outside)
+    local session = waits.open({ cgroup = target.name }):start()
+    local moves = move_unseen(sleepers, { target, outside, target, outside })
+    local profile = session:stop():read()
+    local from = { moves[1][1] + moves[3][1], moves[1][2] + moves[3][2] }
+    local to = { moves[2][1] + moves[4][1], moves[2][2] + moves[4][2] }
+    lasted(from, to, 3, total(profile, { cgroup = target.name, state = "sleeping", frame = "_sleeper" }))
+    lasted(from, to, 3, profile.total)
+    waits.nothing_lost(profile)
+  end)
+
+  it("or counts the change as lost, if a thread has run again before the recorder has", function()
+    local target, outside, sleepers = new_cgroup(), new_cgroup(), waits.start "sleepers"
+    move(sleepers, outside)
+    local session = waits.open({ cgroup = target.name }):start()
+    local wake = "kill -STOP %d; while grep -qv ') T ' /proc/%d/task/*/stat; do :; done"
+    move_unseen(sleepers, { target, outside }, wake:format(sleepers.pid, sleepers.pid))
+    sleepers.child:kill(SIGCONT)
+    local profile = session:stop():read()
+    assert.same({ 0, 3 }, { profile.total, profile.lost.labels })
   end)
 end)

@@ -23,7 +23,7 @@ describe("bs.offcpu", function()
       assert.equal(1, own.count)
       assert.is_true(list(own:waits())[1].unfinished)
     end
-    assert.same({}, profile.lost)
+    waits.nothing_lost(profile)
   end)
 
   it("makes each interval add up, and the intervals the whole", function()

@@ -89,6 +89,13 @@ function waits.at_least(least, profile, filter)
   end
 end
 
+-- The ring of mappings takes those of every process on the machine, so others can overflow it.
+function waits.nothing_lost(profile)
+  local lost = lists.copy(profile.lost)
+  lost.mappings = nil
+  assert(not next(lost), dump(profile))
+end
+
 function waits.list(iterator)
   local items = {}
   for item in iterator do

@@ -216,14 +216,28 @@ static int scan_once(struct bs_probes *probes, struct record_receiver *receiver,
     return bs_task_walker_run(probes->walker, &scan, error);
 }
 
+/* A thread's moves are applied one at a time, so that its wait gets a stack in each cgroup. */
+static int relabel_and_scan(struct bs_probes *probes, struct record_receiver *receiver, struct bs_error *error)
+{
+    volatile struct offcpu_report *report = bs_probes_report(probes);
+    int moves = 0;
+    do {
+        report->has_more_moves = false;
+        if (relabel(probes, error) < 0 ||
+            bs_record_ring_drain(probes->ring, receiver->handle, receiver->context, error) < 0 ||
+            scan_once(probes, receiver, error) < 0)
+            return -1;
+    } while (report->has_more_moves && ++moves < OFFCPU_MOVES_KEPT);
+    return 0;
+}
+
 int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler handle, void *context,
                    struct bs_error *error)
 {
     struct record_receiver receiver = {probes->ring, handle, context};
     volatile struct offcpu_report *report = bs_probes_report(probes);
     bs_probes_controls(probes)->scan_age = age;
-    if (relabel(probes, error) < 0 || bs_record_ring_drain(probes->ring, handle, context, error) < 0 ||
-        scan_once(probes, &receiver, error) < 0)
+    if (relabel_and_scan(probes, &receiver, error) < 0)
         return -1;
     if (age || !report->has_newly_put_off || bs_probes_controls(probes)->copies_nothing)
         return 0;

@@ -15,7 +15,7 @@ local OTHER_LOSSES = {
   {
     "labels",
     "change",
-    "of name or cgroup found no room, and the time before has the new one; " .. MORE_MEMORY,
+    "of name or cgroup came too fast or found no room, so some time has the next one; " .. MORE_MEMORY,
   },
   { "waits", "long wait", "could not be kept singly; " .. MORE_MEMORY },
   {
