@@ -9,7 +9,7 @@ char LICENSE[] SEC("license") = "GPL";
 
 /*
  * The totals of the running task. Some kernels occasionally skip a sched_switch event. If that was this
- * task's switch in, the scheduler still has its time, and only the wait's kernel stack is lost.
+ * task's switch in, the scheduler still has its time, but the wait's kernel stack can no longer be read.
  */
 static __always_inline struct offcpu_totals *totals_of_current(struct task_struct *task, __u32 slot)
 {

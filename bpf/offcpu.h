@@ -120,7 +120,7 @@ enum {
 };
 
 enum offcpu_record_kind {
-    RECORD_BEGIN, /* a sampled wait: the user stack */
+    RECORD_BEGIN, /* a sampled wait: the user stack, and for a rare wait the kernel stack */
     RECORD_WAKER, /* both stacks of whoever ends a wait */
     RECORD_END,   /* a sampled or long wait: its length and kernel stack */
     RECORD_SCAN,  /* an open wait: the kernel stack, and the user stack unless it was sampled */

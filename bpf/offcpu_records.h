@@ -48,7 +48,7 @@ static __always_inline void set_kernel_depth(struct offcpu_record *record, long 
     record->kernel_depth = bytes > 0 ? bytes / sizeof(__u64) : 0;
 }
 
-/* The task must be off the CPU. The kernel leaves out the scheduler's own functions. */
+/* The task must be off the CPU, or the current one. The kernel leaves out the scheduler's own functions. */
 static __always_inline void add_kernel_stack(struct offcpu_record *record, struct task_struct *task)
 {
     set_kernel_depth(record, bpf_get_task_stack(task, record->kernel, sizeof(record->kernel), 0));

@@ -7,6 +7,8 @@
 enum {
     /* The moving average of the gap covers about this many waits. It starts at this many sample intervals. */
     GAP_MEMORY = 16,
+    /* Waits are rare if they are this many sample intervals apart. */
+    RARE_GAP = 8,
     MAX_WEIGHT = 1 << 30,
 };
 
@@ -31,16 +33,23 @@ static __always_inline __u32 draw_sample_weight(struct offcpu_totals *totals, st
     return sample_weight < MAX_WEIGHT ? sample_weight : MAX_WEIGHT;
 }
 
-/* The user stack can be copied only now, before the wait's length is known. */
-static __noinline bool send_begin(struct offcpu_totals *totals, struct task_struct *task, __u64 now)
+/*
+ * The user stack can be copied only now, before the wait's length is known. The kernel stack is taken at the
+ * end, but some kernels occasionally skip that switch. So a rare wait, for which no other can stand in, gets a
+ * spare one now.
+ */
+static __noinline bool send_begin(struct offcpu_totals *totals, struct task_struct *task, __u64 now,
+                                  bool is_rare)
 {
-    if (!has_user_side(task))
+    if (!has_user_side(task) && !is_rare)
         return true;
     struct offcpu_record *record = scratch(SCRATCH_SWITCH);
     if (!record || !has_room_for_stack())
         return false;
     start_record(record, RECORD_BEGIN, totals, task, now);
     record->wait += 2;
+    if (is_rare)
+        add_kernel_stack(record, task);
     add_user_stack(record, task, false);
     return send_record(record);
 }
@@ -84,7 +93,7 @@ static __always_inline void begin_wait(struct offcpu_totals *totals, struct task
     if (totals->sample_weight) {
         /* Whether there is room does not depend on this wait, so the next sample can stand for it. */
         __u64 weight = at_most(bucket->owed + totals->sample_weight, MAX_WEIGHT);
-        bool is_sent = send_begin(totals, task, now);
+        bool is_sent = send_begin(totals, task, now, bucket->gap >= RARE_GAP * controls.sample_interval);
         totals->sample_weight = is_sent ? weight : 0;
         bucket->owed = is_sent ? 0 : weight;
     }

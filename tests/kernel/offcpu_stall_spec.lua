@@ -1,8 +1,10 @@
+local bs = require "bpfscript"
 local files = require "bpfscript.core.files"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
 local TASK_STORAGE = "29"
+local SIGKILL, SIGCONT = 9, 18
 
 local function own_task_storage()
   local ids = {}
@@ -21,7 +23,7 @@ local function own_task_storage()
 end
 
 local function stall(pid, milliseconds)
-  waits.ready(support.start { support.workload "stalled_switch", own_task_storage(), pid, milliseconds })
+  return waits.ready(support.start { support.workload "stalled_switch", own_task_storage(), pid, milliseconds })
 end
 
 local function stalled_for(milliseconds)
@@ -46,6 +48,32 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     waits.add_up(profile, 2)
     assert.same({ unread = 1 }, profile.lost)
     assert.matches("1 thread stalled", table.concat(profile.notes))
+  end)
+
+  -- Gives the stack of a wait whose end the programs do not see if `is_missed`, since its seqlock is held.
+  local function stack_of_stop(is_missed)
+    local child = support.closing(bs.spawn { "sh", "-c", "kill -STOP $$; while :; do :; done" })
+    local session = waits.open({ child = child }):start()
+    support.eventually(function()
+      return support.read(("/proc/%d/wchan"):format(child.pid)):find "signal_stop"
+    end, "the stop")
+    local holder = is_missed and stall(child.pid, 200)
+    child:kill(SIGCONT)
+    if holder then
+      holder:finish()
+    end
+    child:kill(SIGKILL)
+    local stop = session:run():filter({ frame = "do_signal_stop" }):samples()()
+    session:close()
+    return stop and require("bpfscript.profile.model").stack_key(stop.stack)
+  end
+
+  it("gives a wait its kernel stack though the switch that ends it goes unseen", function()
+    -- If the thread happens to be preempted when the seqlock is let go, the wait seems to end there.
+    local stack = support.eventually(function()
+      return stack_of_stop(true)
+    end, "a kernel stack")
+    assert.equal(stack_of_stop(false), stack)
   end)
 
   it("keeps the stacks of waiting threads that are killed after the window has closed", function()

@@ -64,6 +64,15 @@ static int kernel_stack(struct bs_stack_records_reader *reader, const struct off
     if (kernel_frames(reader, record, &frames, error) < 0)
         return -1;
     skip_through(&frames, "__switch_to");
+    /* The thread took this stack itself, from inside the tracepoint. */
+    if (record->kind == RECORD_BEGIN) {
+        size_t count = frames.count;
+        skip_through(&frames, "bpf_trace_run4");
+        skip_through(&frames, "__bpf_trace_sched_switch");
+        skip_through(&frames, "__traceiter_sched_switch");
+        if (frames.count == count)
+            frames.count = 0;
+    }
     *stack = stack_of(reader, frames.items, frames.count);
     return 0;
 }
@@ -137,6 +146,8 @@ int bs_stack_records_read(void *context, const struct offcpu_record *record, str
             return -1;
         if (!record->kernel_depth && thread->scan.wait == record->wait)
             kernel = thread->scan.kernel;
+        else if (!record->kernel_depth && thread->begin.wait == record->wait)
+            kernel = thread->begin.kernel;
         bs_thread_end_wait(thread, reader->threads->profile, record, kernel);
         return 0;
     }

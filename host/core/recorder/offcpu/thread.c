@@ -374,6 +374,7 @@ static void copy_waker(struct bs_waker *waker, struct bs_table_copy *copy)
 void bs_thread_carry_over(struct bs_thread *thread, struct bs_table_copy *copy)
 {
     copy_stack(&thread->begin.user, copy);
+    copy_stack(&thread->begin.kernel, copy);
     copy_stack(&thread->scan.user, copy);
     copy_stack(&thread->scan.kernel, copy);
     copy_waker(&thread->waker, copy);
