@@ -12,7 +12,7 @@ ffi.cdef [[
 
 local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu" } }
 
-local PAGES, RUNS = 50, 100
+local PAGES, RUNS, MOST_SPINNING = 50, 100, 5
 local READ_WRITE, PRIVATE_ANONYMOUS, PAGE = 3, 0x22, 4096
 local own_pid = tonumber(support.read("/proc/self/stat"):match "%d+")
 
@@ -47,23 +47,30 @@ local function program_counters(method)
   }
 end
 
-local function profiler(open, work)
+local function spin()
+  local last = os.clock() + 0.005
+  repeat
+  until os.clock() > last
+end
+
+-- No amount of spinning is sure to be sampled, since `os.clock` also counts the recorder's threads.
+local function profiler(open)
+  local function has_samples(result)
+    return result:filter({ pid = own_pid }).total > 0
+  end
   return {
     open = function()
       return open { pid = own_pid }
     end,
     check = function(session)
-      work()
+      local enough = os.clock() + MOST_SPINNING
+      repeat
+        spin()
+      until has_samples(session:read()) or os.clock() > enough
       local result = session:stop():read()
-      return result:filter({ pid = own_pid }).total > 0, result
+      return has_samples(result), result
     end,
   }
-end
-
-local function spin()
-  local last = os.clock() + 0.005
-  repeat
-  until os.clock() > last
 end
 
 -- `open()` gives a session. `check(session)` works, stops it, and gives whether its result is right, and that.
@@ -73,7 +80,7 @@ function kinds.get(name)
   elseif name == "stats" or name == "probe" then
     return program_counters(name)
   end
-  return profiler(bs[name], spin)
+  return profiler(bs[name])
 end
 
 -- What this process holds in the kernel: descriptors, and mappings of maps and rings.
