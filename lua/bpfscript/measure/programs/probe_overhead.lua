@@ -8,6 +8,9 @@ local statistics = require "bpfscript.core.statistics"
 
 local probe_overhead = {}
 
+-- With more meters than this, a round of the calibration has fewer runs.
+local USUAL_METERS, FEWEST_RUNS = 2, 20
+
 ---By meter. A meter is absent where its counter was never on the PMU.
 ---@class bs.ProbeOverheads
 ---@field once table<integer, number>  in a run whose counters are read once
@@ -70,13 +73,17 @@ end
 ---@return bs.ProbeOverheads
 local function measure(self, empty, probe)
   local overheads, once = { once = {} }, {}
+  local meters = lists.sorted_keys(self.meters)
+  -- Each meter makes a run longer, and most rounds have to fit between two interrupts.
+  local runs =
+    math.max(FEWEST_RUNS, math.floor(calibration.RUNS_PER_ROUND * math.min(1, USUAL_METERS / #meters)))
   overheads.twice = calibration.repeated(function()
-    local means = round(self, empty, probe, calibration.RUNS_PER_ROUND)
+    local means = round(self, empty, probe, runs)
     for meter, mean in pairs(means.once) do
       once[meter] = lists.extend(once[meter] or {}, { mean })
     end
     return means.twice
-  end, lists.sorted_keys(self.meters))
+  end, meters)
   for meter, means in pairs(once) do
     overheads.once[meter] = lists.median(means)
   end
