@@ -85,10 +85,10 @@ struct offcpu_totals {
     __u64 woken_at; /* kept only if `times_wakeup`; 0 until then */
     __u64 css_set;
     __u64 moves_until; /* the logged moves up to this time are in `thread.cgroup` */
-    __u64 scanned;    /* the last wait whose stacks a scan has read */
-    __u64 put_off;    /* the last wait whose user stack a scan has left for later */
-    __u64 obstacle;   /* what mmap_lock_obstacle gave then */
-    __u32 scanned_in; /* the number of the last scan that sent a record */
+    __u64 scanned;     /* the last wait whose stacks a scan has read */
+    __u64 put_off;     /* the last wait whose user stack a scan has left for later */
+    __u64 obstacle;    /* what mmap_lock_obstacle gave then */
+    __u32 scanned_in;  /* the number of the last scan that sent a record */
     __u32 run;
     __u32 bucket;
     __u32 left_in;       /* the kernel's state at the last switch out, kept only outside the chosen cgroups */
@@ -178,10 +178,10 @@ struct offcpu_report {
     __u64 serials;
     __u64 saved;
     __u64 lost_records, lost_threads, lost_switches, lost_labels, untracked;
-    __u64 unsaved[OFFCPU_STATES];        /* the time of the lost threads */
-    bool stackless;                      /* some wait may be open that has no stack */
-    bool relabelled;                     /* some thread's totals may lack its new name or cgroup */
-    bool has_more_moves;                 /* some thread was moved again after the move that was just applied */
+    __u64 unsaved[OFFCPU_STATES]; /* the time of the lost threads */
+    bool stackless;               /* some wait may be open that has no stack */
+    bool relabelled;              /* some thread's totals may lack its new name or cgroup */
+    bool has_more_moves;          /* some thread was moved again after the move that was just applied */
     bool has_put_off, has_newly_put_off; /* the scan left a user stack for later; for the first time */
     bool needs_wakeups;                  /* on this kernel, a wait may have `times_wakeup` */
 };

@@ -35,8 +35,8 @@ static __always_inline __u32 draw_sample_weight(struct offcpu_totals *totals, st
 
 /*
  * The user stack can be copied only now, before the wait's length is known. The kernel stack is taken at the
- * end, but some kernels occasionally skip that switch. So a rare wait, for which no other can stand in, gets a
- * spare one now.
+ * end, but some kernels occasionally skip that switch. So a rare wait, for which no other can stand in, gets
+ * a spare one now.
  */
 static __noinline bool send_begin(struct offcpu_totals *totals, struct task_struct *task, __u64 now,
                                   bool is_rare)

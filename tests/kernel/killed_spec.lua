@@ -147,7 +147,7 @@ describe("SIGKILL at any step", function()
     assert.equal(pins, #files.list "/sys/fs/bpf")
   end)
 
-  it("of record.lua --off-cpu leaves no program, and only whole files", function()
+  it("of record.lua --off-cpu leaves no program, and only whole files #portable", function()
     local path = folder .. "/waits"
     local seen = kill_at_each_step({ "record.lua", "--off-cpu", "-o", path, "--", "true" }, function()
       check_machine()

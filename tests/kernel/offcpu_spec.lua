@@ -184,7 +184,7 @@ describe("bs.offcpu", function()
     assert.is_true(profile.total <= 401 * profile.window.length)
   end)
 
-  it("forgets each interval unless it is cumulative", function()
+  it("forgets each interval unless it is cumulative #portable", function()
     local session = waits.open { pid = { waits.start("sleepers").pid, players().pid }, cumulative = false }
     for interval in session:every(0.2, 0.6) do
       waits.add_up(interval, 5)
@@ -202,7 +202,7 @@ describe("bs.offcpu", function()
     assert.equal("not_found", support.failure(bs.offcpu, { pid = 2 ^ 31 - 1 }).kind)
   end)
 
-  it("leaves no descriptor behind", function()
+  it("leaves no descriptor behind #portable", function()
     local pid = waits.start("sleepers").pid
     collectgarbage()
     local before = support.open_descriptors()

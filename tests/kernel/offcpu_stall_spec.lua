@@ -23,7 +23,9 @@ local function own_task_storage()
 end
 
 local function stall(pid, milliseconds)
-  return waits.ready(support.start { support.workload "stalled_switch", own_task_storage(), pid, milliseconds })
+  return waits.ready(
+    support.start { support.workload "stalled_switch", own_task_storage(), pid, milliseconds }
+  )
 end
 
 local function stalled_for(milliseconds)

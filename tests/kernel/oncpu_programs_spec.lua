@@ -43,7 +43,7 @@ describe("bs.oncpu on programs", function()
     assert.matches("/%* update %*/\n +%-> [%w_]*map_update_elem %d+%.%d%%", tostring(bs.annotate(profile)))
   end)
 
-  it("leaves out the programs that were not selected, and says that it saw nothing", function()
+  it("leaves out the programs that were not selected, and says that it saw nothing #portable", function()
     local program = sampled.load()
     local idle = support.closing(bs.oncpu { program = program "calls_helper", frequency = FREQUENCY }):start()
     profile_of(program "one_hot_line", 100)
@@ -79,7 +79,7 @@ describe("bs.oncpu on programs", function()
     end, "samples of the new program")
   end)
 
-  it("follows a pin to a new program, and warns when the pin becomes something else", function()
+  it("follows a pin to a new program, and warns when the pin becomes something else #portable", function()
     local program = sampled.load()
     local pin = "/sys/fs/bpf/followed" .. program("chain_first").id
     support.defer(function()
@@ -142,7 +142,7 @@ describe("bs.oncpu on programs", function()
     end, "samples with the first program's name")
   end)
 
-  it("gives intervals that add up to the whole", function()
+  it("gives intervals that add up to the whole #portable", function()
     local program = sampled.load() "one_hot_line"
     local session = support.closing(bs.oncpu { program = program, frequency = FREQUENCY })
     sampled.keep_running(program)
@@ -240,7 +240,7 @@ describe("bs.annotate", function()
     assert.matches("bpf_redirect", cold.source)
   end)
 
-  it("has the whole of a program that has gone only if its code was kept", function()
+  it("has the whole of a program that has gone only if its code was kept #portable", function()
     local program, unload = sampled.load()
     local hot = program "one_hot_line"
     local kept = profile_of(hot, 200, { keep_code = true })

@@ -169,7 +169,7 @@ describe("bs.oncpu on tasks", function()
     assert.equal(0, session:read().count)
   end)
 
-  it("keeps no stacks in Lua between results, where `memory` would not bound them", function()
+  it("keeps no stacks in Lua between results, where `memory` would not bound them #portable", function()
     local child = support.closing(bs.spawn { "sh", "-c", "while :; do ls -lR /usr/lib >/dev/null; done" })
     local session = support.closing(bs.oncpu { child = child, frequency = FREQUENCY }):start()
     -- The JIT compiler's traces are on the heap too.

@@ -19,7 +19,7 @@ local function sample(name, seconds, flags)
 end
 
 describe("profile.lua --prog", function()
-  it("gives an object for each key, largest first, and notes apart", function()
+  it("gives an object for each key, largest first, and notes apart #portable", function()
     local rows = support.json_lines(sample("chain_first", 1, { "--by", "prog", "-j" }).stdout)
     assert.same(
       { "chain_second", "chain_third", "chain_first" },
@@ -30,7 +30,7 @@ describe("profile.lua --prog", function()
     assert.is_true(rows[1].samples > rows[2].samples)
   end)
 
-  it("opens with programs, then lines, then helpers", function()
+  it("opens with programs, then lines, then helpers #portable", function()
     local shown = sample("calls_helper", 0.3, {}).stdout
     assert.matches("^[%d,]+ samples of .*PROG\n.*calls_helper\n.*LINE\n[^\n]*/%* update.*HELPER\n", shown)
   end)

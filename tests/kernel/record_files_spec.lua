@@ -257,7 +257,7 @@ describe("a partial file #portable", function()
   end)
 end)
 
-describe("a partial file of a real session", function()
+describe("a partial file of a real session #portable", function()
   for _, kind in ipairs { "oncpu", "offcpu" } do
     it(("of bs.%s adds up to the period, of which it takes nothing"):format(kind), function()
       support.needs_linux(kind == "offcpu" and "5.18" or "5.10")

@@ -84,7 +84,7 @@ describe("record.lua", function()
     assert.equal("sleep", long.waker.comm)
   end)
 
-  it("writes what it has at Ctrl-C, and nothing when it is killed", function()
+  it("writes what it has at Ctrl-C, and nothing when it is killed #portable", function()
     support.needs_linux "5.18"
     local folder = support.folder()
     local function recording()
@@ -104,7 +104,7 @@ describe("record.lua", function()
     assert.is_true(bs.load(folder .. "/bpfscript.pb.gz"):filter({ comm = "touch" }).total > 0)
   end)
 
-  it("rotates with no gap, and keeps the newest files", function()
+  it("rotates with no gap, and keeps the newest files #portable", function()
     local folder, sleepers = support.folder(), waits.start "sleepers"
     support.write(folder .. "/shop-20200101T000000.000Z.pb.gz", "from an earlier run")
     support.write(folder .. "/shop-notes.pb.gz", "not ours")
@@ -132,7 +132,7 @@ describe("record.lua", function()
     assert.equal(0, profile:filter({ comm = "sha256sum" }).total)
   end)
 
-  it("saves a BPF program's samples, period by period", function()
+  it("saves a BPF program's samples, period by period #portable", function()
     local folder = support.folder()
     local program = programs.load("known"):program "large"
     sampled.keep_running(program)

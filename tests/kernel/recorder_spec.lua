@@ -45,7 +45,7 @@ local function files_on_disk()
   return select(2, support.read("/proc/self/maps"):gsub("/%.bpfscript%-%w+ %(deleted%)", ""))
 end
 
-describe("a table of stacks that is full", function()
+describe("a table of stacks that is full #portable", function()
   it("moves to disk, and loses nothing", function()
     local command = faulter()
     local session = sample_faults(command, {})
@@ -181,7 +181,7 @@ describe("a recorder", function()
     assert.is_true(profile.total > 0.7 * ran)
   end)
 
-  it("gives no total above what the CPUs had, however much it lost", function()
+  it("gives no total above what the CPUs had, however much it lost #portable", function()
     local cpu = require("bpfscript.system.cpus").online()[1]
     support.start { "taskset", "-c", cpu, support.workload "wandering", "spin" }
     local frequency = support.guest and 200 or 10000
@@ -236,7 +236,7 @@ describe("a recorder", function()
   end)
 end)
 
-describe("the option last", function()
+describe("the option last #portable", function()
   -- A result is longer than `last` by one segment, and a slow machine makes that longer.
   local function await_forgetting(session, moment)
     return support.eventually(function()

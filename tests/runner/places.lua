@@ -1,6 +1,7 @@
 -- Which spec files run in which place.
 --   specs  the files and folders that the place runs
 --   first  the kernel specs of `make test`, if that is not all of them. `make test-all` runs the others.
+--   but    the kernel specs that it leaves out, because its kernel adds nothing to what other places show of them
 
 local function kernel_specs(names)
   local paths = {}
@@ -20,8 +21,8 @@ return {
     name = "5.10",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs [[bench counters doctor environment export export_cgroups oncpu_tasks probes
-      profile_sampling programs top]],
+    first = kernel_specs "bench counters doctor environment export_cgroups probes programs top",
+    but = kernel_specs "bpftool_words misuse",
   },
   -- The oldest kernel that has every feature. It runs what the machine may have to skip.
   {
@@ -29,8 +30,8 @@ return {
     guest = true,
     specs = KERNEL,
     first = kernel_specs [[environment capabilities churn callbacks counters export freplace losses
-      offcpu_accuracy offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes
-      program_counters shared_perf shared_programs stalls stat_programs]],
+      offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes
+      program_counters shared_perf stalls stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
   {
@@ -38,12 +39,16 @@ return {
     guest = true,
     specs = KERNEL,
     first = kernel_specs "environment callbacks export_cgroups freplace offcpu_states probes shared_targets",
+    -- These depend on none of that, and run on an older kernel and on a newer one.
+    but = kernel_specs [[bpftool_words capabilities ending failing killed misuse offcpu_stall oncpu_programs priority
+      profile_sampling recorder shared_folders shared_sessions stalls symbols unwinding]],
   },
   {
     name = "newest",
     guest = true,
     specs = KERNEL,
     first = kernel_specs "bench callbacks doctor environment probes sched_ext",
+    but = kernel_specs "bpftool_words failing misuse",
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },

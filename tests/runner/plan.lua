@@ -37,6 +37,24 @@ local function spec_files(paths)
   return files
 end
 
+local function without(files, unwanted)
+  local is_unwanted, rest = set_of(unwanted), {}
+  for _, file in ipairs(files) do
+    if not is_unwanted[file] then
+      rest[#rest + 1] = file
+    end
+  end
+  return rest
+end
+
+local function files_of(place)
+  return without(spec_files(place.specs), place.but or {})
+end
+
+local function first_files_of(place)
+  return place.first and spec_files(place.first) or files_of(place)
+end
+
 local function has_tag(text, tag)
   return text:find("#" .. tag .. "%f[%W]") ~= nil
 end
@@ -123,21 +141,15 @@ end
 
 function suites.test()
   for _, place in ipairs(places) do
-    add_files(place, spec_files(place.first or place.specs), "long", left_out_in(place))
+    add_files(place, first_files_of(place), "long", left_out_in(place))
   end
 end
 
 function suites.rest()
   for _, place in ipairs(places) do
-    local first, others = spec_files(place.first or place.specs), {}
-    local is_first = set_of(first)
-    for _, file in ipairs(spec_files(place.specs)) do
-      if not is_first[file] then
-        others[#others + 1] = file
-      end
-    end
+    local first = first_files_of(place)
     add_jobs(place, first, { only = "long", without = { left_out_in(place) } })
-    add_files(place, others, left_out_in(place))
+    add_files(place, without(files_of(place), first), left_out_in(place))
   end
 end
 
@@ -160,7 +172,7 @@ local function add_named(words)
     if specs[1] then
       add_files(place, spec_files(specs))
     else
-      add_files(place, spec_files(place.specs), left_out_in(place))
+      add_files(place, files_of(place), left_out_in(place))
     end
   end
 end

@@ -53,15 +53,22 @@ describe("the runner", function()
 
   local PASSING = { "machine", 0, { "a", "passed" } }
 
-  it("gives every kernel spec file to every general guest, once, between make test and the rest", function()
+  it("gives each general guest every kernel spec file that it does not leave out, once", function()
     local jobs = plan "test"
     for _, job in ipairs(plan "rest") do
       if not job:find "%-%-tags=long" then
         jobs[#jobs + 1] = job
       end
     end
+    local left_out = {}
+    for _, place in ipairs(require "tests.runner.places") do
+      left_out[place.name] = place.but
+    end
+    assert.is_nil(left_out["6.1"])
     for _, guest in ipairs { "5.10", "6.1", "6.12", "newest" } do
-      local given = {}
+      local given = bs.lists.map(left_out[guest] or {}, function(path)
+        return path:match "[^/]*$"
+      end)
       for _, job in ipairs(jobs) do
         if job:match "%S+" == guest then
           for name in job:gmatch "tests/kernel/(%S+)" do

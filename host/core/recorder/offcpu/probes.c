@@ -217,7 +217,8 @@ static int scan_once(struct bs_probes *probes, struct record_receiver *receiver,
 }
 
 /* A thread's moves are applied one at a time, so that its wait gets a stack in each cgroup. */
-static int relabel_and_scan(struct bs_probes *probes, struct record_receiver *receiver, struct bs_error *error)
+static int relabel_and_scan(struct bs_probes *probes, struct record_receiver *receiver,
+                            struct bs_error *error)
 {
     volatile struct offcpu_report *report = bs_probes_report(probes);
     int moves = 0;
