@@ -75,6 +75,7 @@ struct sched_info {
 } KERNEL_TYPE;
 
 struct thread_info {
+    __u32 status; /* x86 */
     __u32 cpu;
 } KERNEL_TYPE;
 
@@ -122,16 +123,55 @@ struct pt_regs {
     unsigned long sp;
 #ifdef __TARGET_ARCH_arm64
     unsigned long pc;
+    int syscallno;
 #else
     unsigned long ip;
+    unsigned long orig_ax;
 #endif
 } KERNEL_TYPE;
 
+struct qstr {
+    __u32 len;
+    const unsigned char *name;
+} KERNEL_TYPE;
+
+struct super_block {
+    unsigned long s_magic;
+} KERNEL_TYPE;
+
+struct inode {
+    struct super_block *i_sb;
+    unsigned long i_ino;
+} KERNEL_TYPE;
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+} KERNEL_TYPE;
+
+struct vfsmount {
+    struct dentry *mnt_root;
+} KERNEL_TYPE;
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+} KERNEL_TYPE;
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+} KERNEL_TYPE;
+
 struct file {
+    struct path f_path;
+    struct inode *f_inode;
     void *private_data;
 } KERNEL_TYPE;
 
 struct fdtable {
+    unsigned int max_fds;
     struct file **fd;
 } KERNEL_TYPE;
 

@@ -2,74 +2,12 @@
  * Passes the on-CPU samples of some threads, and drops the rest. So whole CPUs can be sampled, with one event
  * each, however many threads there are and however briefly they live.
  */
-#include "target_choice.h"
+#include "target_marks.h"
 
 char LICENSE[] SEC("license") = "GPL";
-
-const volatile __u32 held_pid;
-
-/* Threads for which the kernel had no memory. */
-__u64 untracked;
-
-struct mark {
-    __u8 role;
-    bool counts;
-};
-
-/* The kernel frees a mark with its task, so it lasts through the whole of an exit. */
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, struct mark);
-} oncpu_marks SEC(".maps");
-
-static __always_inline struct mark *mark_of(struct task_struct *task)
-{
-    return bpf_task_storage_get(&oncpu_marks, task, NULL, 0);
-}
-
-static __always_inline void add_mark(struct task_struct *task, struct mark mark)
-{
-    /* It fails also if the iterator and the tracepoint's program mark a task at the same time. */
-    if (!bpf_task_storage_get(&oncpu_marks, task, &mark, BPF_LOCAL_STORAGE_GET_F_CREATE) && !mark_of(task))
-        atomic_add(&untracked, 1);
-}
-
-SEC("iter/task")
-int bpfscript_oncpu_add_targets(struct bpf_iter__task *context)
-{
-    struct task_struct *task = context->task;
-    if (!task || task->exit_state)
-        return 0;
-    begin_choosing();
-    enum target_role role = role_of_existing(task);
-    if (role != ROLE_NONE)
-        add_mark(task, (struct mark){role, !is_held(task, held_pid)});
-    return 0;
-}
-
-SEC("tp_btf/task_newtask")
-int BPF_PROG(bpfscript_oncpu_new_task, struct task_struct *task, __u64 clone_flags)
-{
-    struct mark *creator = mark_of(bpf_get_current_task_btf());
-    if (is_new_target(task, clone_flags, creator ? creator->role : ROLE_NONE))
-        add_mark(task, (struct mark){ROLE_PROCESS, true});
-    return 0;
-}
-
-SEC("tp_btf/sched_process_exec")
-int BPF_PROG(bpfscript_oncpu_exec, struct task_struct *task)
-{
-    struct mark *mark = mark_of(task);
-    if (mark)
-        mark->counts = true;
-    return 0;
-}
 
 SEC("perf_event")
 int bpfscript_oncpu_sample_filter(void *context)
 {
-    struct mark *mark = mark_of(bpf_get_current_task_btf());
-    return mark && mark->counts;
+    return counts(bpf_get_current_task_btf());
 }

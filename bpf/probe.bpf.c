@@ -11,6 +11,7 @@
  */
 #include "probe.h"
 
+#include "histogram.h"
 #include "program_types.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -112,19 +113,6 @@ static __always_inline __u32 cell_of_verdict(struct probe_cpu *here, void *conte
             return cell;
     }
     return PROBE_VERDICTS;
-}
-
-/* Without branches, which the verifier would follow one by one for every meter. */
-static __always_inline __u64 bucket_of(__u64 cost)
-{
-    __u64 shift = 0;
-#pragma unroll
-    for (__u64 step = 32; step > 0; step /= 2) {
-        __u64 above = -(cost >> (shift + step + PROBE_BUCKET_BITS));
-        barrier_var(above);
-        shift += (above >> 63) * step;
-    }
-    return (shift << PROBE_BUCKET_BITS) + (cost >> shift);
 }
 
 static __always_inline void add_to_histogram(__u32 row, __u32 meter, __s64 cost)

@@ -1,5 +1,5 @@
 /*
- * Decides which threads are targets, for on-CPU and off-CPU recording alike. Each keeps a thread's role in
+ * Decides which threads are targets, for recordings and probe points alike. Each keeps a thread's role in
  * task-local storage. A task iterator gives roles to the threads that exist, and a program on task_newtask to
  * those that are created later.
  */
@@ -64,14 +64,21 @@ static __always_inline bool in_target_process(struct task_struct *task)
     return false;
 }
 
-static __always_inline bool in_target_cgroup(struct cgroup *cgroup)
+/* The id of the innermost target that the cgroup lies in, or 0. */
+static __always_inline __u64 wanted_cgroup(struct cgroup *cgroup)
 {
-    for (int depth = 0; targets.by_cgroup && cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
-        if (is_wanted(WANTED_CGROUP, cgroup_id(cgroup)))
-            return true;
+    for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
+        __u64 id = cgroup_id(cgroup);
+        if (is_wanted(WANTED_CGROUP, id))
+            return id;
         cgroup = cgroup_parent(cgroup);
     }
-    return !targets.by_cgroup;
+    return 0;
+}
+
+static __always_inline bool in_target_cgroup(struct cgroup *cgroup)
+{
+    return !targets.by_cgroup || wanted_cgroup(cgroup);
 }
 
 /* For the iterator, which runs in the host. Returns whether this is the session's first call. */
@@ -85,10 +92,10 @@ static __always_inline bool begin_choosing(void)
 }
 
 /* A number, where a cast would leave the verifier with a pointer. */
-static __always_inline __u64 address_of(struct task_struct *task)
+static __always_inline __u64 address_of(const void *pointer)
 {
     __u64 address = 0;
-    bpf_probe_read_kernel(&address, sizeof(address), &task);
+    bpf_probe_read_kernel(&address, sizeof(address), &pointer);
     return address;
 }
 

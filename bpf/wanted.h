@@ -1,4 +1,4 @@
-/* The types in which the host tells the on-CPU and off-CPU programs what to record. */
+/* The types in which the host tells our programs which threads to measure. */
 #ifndef BS_BPF_WANTED_H
 #define BS_BPF_WANTED_H
 

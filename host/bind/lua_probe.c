@@ -1,5 +1,6 @@
 /* Gives Lua the fentry and fexit probes on BPF programs. */
 #include "bind/support/event_attr.h"
+#include "bind/support/event_tables.h"
 #include "core/counters/program_probe.h"
 #include "core/system/descriptors.h"
 
@@ -38,47 +39,10 @@ static int open_prober(lua_State *L)
     return 1;
 }
 
-/* Lua names an event by its meter, from 1. */
-static uint32_t read_event_index(lua_State *L, int index, const struct bs_prober *prober)
+static int event_table(lua_State *L)
 {
-    return bind_integer(L, index, 1, bs_prober_options(prober)->event_count) - 1;
-}
-
-static uint32_t read_cpu(lua_State *L, int index, const struct bs_prober *prober)
-{
-    return bind_integer(L, index, 0, (int64_t)bs_prober_options(prober)->cpu_count - 1);
-}
-
-static int open_event(lua_State *L)
-{
-    struct bs_error error;
-    struct perf_event_attr attr;
-    const char *name = bind_event(L, 4, &attr);
-    struct bs_prober *prober = bind_handle(L, 1, &prober_type);
-    int leader = lua_isnoneornil(L, 5) ? -1 : (int)read_event_index(L, 5, prober);
-    uint32_t event = read_event_index(L, 2, prober), cpu = read_cpu(L, 3, prober);
-    bind_check(L, bs_prober_open_event(prober, event, cpu, leader, attr, name, &error), &error);
-    return 0;
-}
-
-static int event_enabled(lua_State *L)
-{
-    struct bs_error error;
-    struct bs_event_reading reading;
     const struct bs_prober *prober = bind_handle(L, 1, &prober_type);
-    int result = bs_prober_read_event(prober, read_event_index(L, 2, prober), read_cpu(L, 3, prober),
-                                      &reading, &error);
-    bind_check(L, result, &error);
-    if (result == 0)
-        return 0;
-    lua_pushnumber(L, (double)reading.enabled);
-    return 1;
-}
-
-static int close_events(lua_State *L)
-{
-    bs_prober_close_events(bind_handle(L, 1, &prober_type));
-    return 0;
+    return bind_push_event_table(L, bs_prober_events_map(prober), bs_prober_options(prober)->cpu_count);
 }
 
 static int references(lua_State *L)
@@ -212,10 +176,7 @@ static void free_probe(void *probe)
 }
 
 static const luaL_Reg prober_methods[] = {
-    {"open_event", open_event},     {"event_enabled", event_enabled},
-    {"close_events", close_events}, {"references", references},
-    {"probe", open_probe},          {0},
-};
+    {"event_table", event_table}, {"references", references}, {"probe", open_probe}, {0}};
 static const luaL_Reg probe_methods[] = {
     {"attach", attach},
     {"detach", detach},

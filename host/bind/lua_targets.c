@@ -1,11 +1,13 @@
-/* Lets Lua watch a process, list cgroups and match their names. */
+/* Lets Lua watch a process, list cgroups, name them by id and match their names. */
 #include <fcntl.h>
 #include <limits.h>
 #include <regex.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "bind/support/bytes.h"
 #include "bind/support/descriptor.h"
+#include "core/perf/cgroup_names.h"
 #include "core/system/cgroups.h"
 #include "core/system/process.h"
 
@@ -71,8 +73,45 @@ static int cgroups(lua_State *L)
     return bind_return_strings(L, paths);
 }
 
+static const struct bind_type names_type;
+
+static int find_name(lua_State *L)
+{
+    uint64_t id = bind_integer(L, 2, 0, BIND_MAX_INTEGER);
+    char name[PATH_MAX];
+    snprintf(name, sizeof(name), "%s", bs_cgroup_names_find(bind_handle(L, 1, &names_type), id));
+    lua_pushstring(L, name);
+    return 1;
+}
+
+static int drain_names(lua_State *L)
+{
+    bs_cgroup_names_drain(bind_handle(L, 1, &names_type));
+    return 0;
+}
+
+static void close_names(void *names)
+{
+    bs_cgroup_names_close(names);
+}
+
+static const luaL_Reg names_methods[] = {{"find", find_name}, {"drain", drain_names}, {0}};
+static const struct bind_type names_type = {"bpfscript.cgroup_names", close_names, names_methods};
+
+static int cgroup_names(lua_State *L)
+{
+    struct bs_error error;
+    const char *mount = bind_string(L, 1);
+    void **slot = bind_new_handle(L, &names_type);
+    *slot = bs_cgroup_names_open(mount, &error);
+    if (!*slot)
+        bind_raise(L, &error);
+    return 1;
+}
+
 BIND_MODULE(targets)
 {
-    static const luaL_Reg functions[] = {{"watch", watch}, {"matching", matching}, {"cgroups", cgroups}, {0}};
+    static const luaL_Reg functions[] = {
+        {"watch", watch}, {"matching", matching}, {"cgroups", cgroups}, {"cgroup_names", cgroup_names}, {0}};
     return bind_functions(L, functions);
 }

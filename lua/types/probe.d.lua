@@ -21,10 +21,14 @@
 ---@field set_overheads fun(self: core.Probe, meter: integer, once: integer, twice: integer)  for histograms
 ---@field close fun(self: core.Probe)
 
+---@class core.EventTable
+---@field add fun(self: core.EventTable, meter: integer, cpu: integer, event: bs.Event, leader: integer?)
+---@field times fun(self: core.EventTable, meter: integer, cpu: integer): enabled: number?, running: number?
+---@field clear fun(self: core.EventTable)
+---@field close fun(self: core.EventTable)
+
 ---@class core.Prober
----@field open_event fun(self: core.Prober, meter: integer, cpu: integer, event: bs.Event, leader: integer?)
----@field event_enabled fun(self: core.Prober, meter: integer, cpu: integer): nanoseconds: number?
----@field close_events fun(self: core.Prober)
+---@field event_table fun(self: core.Prober): core.EventTable
 ---@field references fun(self: core.Prober): table<integer, integer>  the kernel's count, by program
 ---@field probe fun(self: core.Prober): core.Probe
 ---@field close fun(self: core.Prober)

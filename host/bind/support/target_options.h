@@ -3,7 +3,7 @@
 #define BIND_TARGET_OPTIONS_H
 
 #include "bind/support/bind.h"
-#include "core/recorder/target_set.h"
+#include "core/bpf/target_set.h"
 
 /* Pushes the list in the field `key` of the table at `index`, and a block with its numbers. */
 const int64_t *bind_integers_field(lua_State *L, int index, const char *key, int64_t minimum, int64_t maximum,

@@ -19,13 +19,7 @@ struct bs_prober {
     uint32_t workarounds; /* the PROBE_* flags for what this kernel lacks */
     struct probe_bpf *skeleton;
     bs_references references;
-    int events[]; /* as in the map: for each CPU, each event */
 };
-
-static uint32_t slot_count(struct bs_prober_options options)
-{
-    return options.cpu_count * PROBE_MAX_EVENTS;
-}
 
 /* Loads an exit probe of one instruction, with a word of stack in r2, and drops it. Returns 0 or -errno. */
 static int try_instruction(struct bs_prober_target target, struct bpf_insn instruction)
@@ -99,7 +93,7 @@ static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
                                  (options.with_histograms ? PROBE_HISTOGRAMS : 0) | prober->workarounds;
     skeleton->rodata->multiplexable = options.multiplexable;
 
-    if (bpf_map__set_max_entries(skeleton->maps.probe_events, slot_count(options)) < 0 ||
+    if (bpf_map__set_max_entries(skeleton->maps.probe_events, options.cpu_count * PROBE_MAX_EVENTS) < 0 ||
         bpf_program__set_attach_target(skeleton->progs.bpfscript_entry, empty->fd, "bpfscript_empty") < 0 ||
         bpf_program__set_attach_target(skeleton->progs.bpfscript_exit, empty->fd, "bpfscript_empty") < 0 ||
         probe_bpf__load(skeleton) < 0)
@@ -112,14 +106,12 @@ static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
 
 struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_error *error)
 {
-    struct bs_prober *prober = calloc(1, sizeof(*prober) + slot_count(options) * sizeof(prober->events[0]));
+    struct bs_prober *prober = calloc(1, sizeof(*prober));
     if (!prober) {
         bs_fail_memory(error);
         return NULL;
     }
     prober->options = options;
-    for (uint32_t slot = 0; slot < slot_count(options); slot++)
-        prober->events[slot] = -1;
 
     struct bs_empty *empty = bs_empty_load(BS_EMPTY_PLAIN, error);
     bool loaded =
@@ -137,43 +129,9 @@ const struct bs_prober_options *bs_prober_options(const struct bs_prober *prober
     return &prober->options;
 }
 
-static void close_event(struct bs_prober *prober, uint32_t slot)
+int bs_prober_events_map(const struct bs_prober *prober)
 {
-    if (prober->events[slot] >= 0)
-        bpf_map_delete_elem(bpf_map__fd(prober->skeleton->maps.probe_events), &slot);
-    bs_close(&prober->events[slot]);
-}
-
-int bs_prober_open_event(struct bs_prober *prober, uint32_t event, uint32_t cpu, int leader,
-                         struct perf_event_attr attr, const char *name, struct bs_error *error)
-{
-    uint32_t first = cpu * PROBE_MAX_EVENTS, slot = first + event;
-    close_event(prober, slot);
-
-    struct bs_event_place place = BS_ON_CPU((int)cpu);
-    place.group = leader < 0 ? -1 : prober->events[first + leader];
-    attr.read_format = BS_EVENT_READ_FORMAT;
-    int fd = prober->events[slot] = bs_event_open(&attr, place, name, error);
-    if (fd < 0)
-        return -1;
-    int result = bpf_map_update_elem(bpf_map__fd(prober->skeleton->maps.probe_events), &slot, &fd, BPF_ANY);
-    if (result == 0)
-        return 0;
-    close_event(prober, slot);
-    return bs_fail_kernel(error, result, BS_NEEDS_BPF, "cannot read %s from a probe", name);
-}
-
-void bs_prober_close_events(struct bs_prober *prober)
-{
-    for (uint32_t slot = 0; slot < slot_count(prober->options); slot++)
-        close_event(prober, slot);
-}
-
-int bs_prober_read_event(const struct bs_prober *prober, uint32_t event, uint32_t cpu,
-                         struct bs_event_reading *reading, struct bs_error *error)
-{
-    int fd = prober->events[cpu * PROBE_MAX_EVENTS + event];
-    return fd < 0 ? 0 : bs_event_read(fd, reading, error);
+    return bpf_map__fd(prober->skeleton->maps.probe_events);
 }
 
 static int read_references(FILE *stream, bs_references *references, struct bs_error *error)
@@ -253,7 +211,6 @@ int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_prober_t
 
 void bs_prober_free(struct bs_prober *prober)
 {
-    bs_prober_close_events(prober);
     probe_bpf__destroy(prober->skeleton);
     free(prober->references.items);
     free(prober);

@@ -12,7 +12,6 @@
 #include <stdint.h>
 
 #include "core/base/array.h"
-#include "core/perf/event.h"
 #include "probe.h"
 
 struct bs_prober_options {
@@ -28,14 +27,8 @@ struct bs_prober;
 struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_error *error);
 const struct bs_prober_options *bs_prober_options(const struct bs_prober *prober);
 
-/* Opens an event, counting, in place of any that was there. `leader` is an earlier event, or -1. */
-int bs_prober_open_event(struct bs_prober *prober, uint32_t event, uint32_t cpu, int leader,
-                         struct perf_event_attr attr, const char *name, struct bs_error *error);
-void bs_prober_close_events(struct bs_prober *prober);
-
-/* As bs_event_read; 0 also where no event is open. */
-int bs_prober_read_event(const struct bs_prober *prober, uint32_t event, uint32_t cpu,
-                         struct bs_event_reading *reading, struct bs_error *error);
+/* For bs_event_table_open. */
+int bs_prober_events_map(const struct bs_prober *prober);
 
 typedef BS_ARRAY(struct probe_references) bs_references;
 

@@ -21,16 +21,16 @@ static int load(struct bs_sample_filter *filter, const struct bs_target_set *tar
         return bs_fail_errno(error, errno, "cannot open the filter of samples");
     skeleton->rodata->targets = bs_target_set_prepare(targets, skeleton->maps.wanted_ids);
     skeleton->rodata->held_pid = held;
-    bpf_program__set_autoload(skeleton->progs.bpfscript_oncpu_exec, held != 0);
-    bpf_program__set_autoattach(skeleton->progs.bpfscript_oncpu_add_targets, false);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_mark_exec, held != 0);
+    bpf_program__set_autoattach(skeleton->progs.bpfscript_mark_existing, false);
     if (oncpu_bpf__load(skeleton) < 0)
         return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the filter of samples");
     if (bs_target_set_store(targets, skeleton->maps.wanted_ids, error) < 0)
         return -1;
     if (oncpu_bpf__attach(skeleton) < 0)
         return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot attach to the scheduler");
-    return bs_target_set_add_existing(skeleton->progs.bpfscript_oncpu_add_targets,
-                                      &skeleton->bss->adds_targets, error);
+    return bs_target_set_add_existing(skeleton->progs.bpfscript_mark_existing, &skeleton->bss->adds_targets,
+                                      error);
 }
 
 struct bs_sample_filter *bs_sample_filter_open(const struct bs_target_set *targets, pid_t held,

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "core/recorder/target_set.h"
+#include "core/bpf/target_set.h"
 
 struct bs_sample_filter;
 

@@ -5,10 +5,10 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
+#include "core/bpf/target_set.h"
 #include "core/recorder/sample_queue.h"
 #include "core/recorder/stack_table.h"
 #include "core/recorder/symbolizers.h"
-#include "core/recorder/target_set.h"
 
 struct bs_sampler;
 

@@ -11,6 +11,13 @@ bool bs_kernel_has_task_storage(void)
     return libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_storage_get, NULL) != 0;
 }
 
+/* Nothing shows that directly, so this asks for bpf_user_ringbuf_drain, which came with it. */
+bool bs_kernel_allocates_in_probes(void)
+{
+    const enum bpf_func_id user_ringbuf_drain = 209;
+    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, user_ringbuf_drain, NULL) != 0;
+}
+
 bool bs_kernel_lacks_function(const char *name)
 {
     struct btf *btf = btf__parse_raw("/sys/kernel/btf/vmlinux");

@@ -10,6 +10,9 @@
 /* In tracing programs. True where the kernel will not say, so that the real load tells what is wrong. */
 bool bs_kernel_has_task_storage(void);
 
+/* Whether a hash map can grow safely in any program, as from Linux 6.1. Likewise true if it will not say. */
+bool bs_kernel_allocates_in_probes(void);
+
 /* By the kernel's BTF, and false without it. It takes milliseconds, so ask only to explain a failure. */
 bool bs_kernel_lacks_function(const char *name);
 

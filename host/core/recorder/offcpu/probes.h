@@ -8,8 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/bpf/target_set.h"
 #include "core/recorder/offcpu/record_ring.h"
-#include "core/recorder/target_set.h"
 
 struct bs_probes_options {
     struct offcpu_settings settings; /* ring_bytes is a power of two */

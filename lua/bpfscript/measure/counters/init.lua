@@ -53,6 +53,7 @@ local counters = {}
 
 ---@class bs.CounterOptions
 ---@field program? string|integer|table
+---@field at? string|string[]
 ---@field pid? integer|integer[]
 ---@field tid? integer|integer[]
 ---@field child? bs.Child
@@ -279,7 +280,11 @@ local function open_sources(self, options)
   end
   for _, event in ipairs(list) do
     if event.run_time then
-      errors.raise("bad_data", "run-time is an event of BPF programs only", "task-clock is the time of tasks")
+      errors.raise(
+        "bad_data",
+        "run-time is an event of BPF programs and probe points only",
+        "task-clock is the time of tasks"
+      )
     end
   end
   local parts = divide(self, list, options)
@@ -307,7 +312,9 @@ end
 ---@param options? bs.CounterOptions
 ---@return bs.Session
 function counters.open(options)
-  if type(options) == "table" and options.program ~= nil then
+  if type(options) == "table" and options.at ~= nil then
+    return require("bpfscript.measure.points").open(options --[[@as bs.PointCounterOptions]])
+  elseif type(options) == "table" and options.program ~= nil then
     return require("bpfscript.measure.programs").open(options --[[@as bs.ProgramCounterOptions]])
   end
   options = check.options(options, OPTIONS, "bs.counters")

@@ -138,7 +138,7 @@ end
 ---@param self bs.ProbeMethod
 ---@param cell core.ProbeNews
 ---@param taken bs.ProbeTake
----@param alive table<integer, table<integer, boolean>>
+---@param alive table<integer, table<integer, bs.EventTimes|false>>
 ---@return bs.RunTotals
 local function run_totals(self, cell, taken, alive)
   local runs = cell.measured + cell.lost
@@ -380,6 +380,7 @@ end
 
 function Probe:close()
   self:stop()
+  self.counters:close()
   self.prober:close()
 end
 
@@ -444,7 +445,8 @@ function probe.open(events, options)
     by_verdict = options.by == "retval",
     with_histograms = options.hist,
   }
-  self.counters = probe_events.new(self.prober, counted)
+  self.counters =
+    probe_events.new(errors.closing_on_failure(self.prober, self.prober.event_table, self.prober), counted)
   if options.duty and options.duty < 100 then
     self.bursts = { share = options.duty / 100, count = 0, due = 0 }
   end

@@ -18,11 +18,20 @@ function probe_events.needs_no_counter(event)
 end
 
 ---@class bs.ProbeEvents
----@field prober core.Prober
+---@field table core.EventTable
 ---@field events bs.Event[]  by meter
----@field times table<integer, table<integer, { enabled: number, at: number }>>  by meter, CPU
+---@field times table<integer, table<integer, { enabled: number, running: number, at: number }>>  by meter, CPU
 local Events = {}
 Events.__index = Events
+
+---@param self bs.ProbeEvents
+---@param meter integer
+---@param cpu integer
+---@return { enabled: number, running: number, at: number }?  nil where no event is open
+local function read_times(self, meter, cpu)
+  local enabled, running = self.table:times(meter, cpu)
+  return enabled and { enabled = enabled, running = running, at = wait.now() }
+end
 
 ---@param self bs.ProbeEvents
 ---@param meter integer
@@ -36,8 +45,8 @@ local function open(self, meter, cpu)
     end
   end
   self.times[meter][cpu] = nil
-  self.prober:open_event(meter, cpu, event, leader)
-  self.times[meter][cpu] = { enabled = self.prober:event_enabled(meter, cpu) or 0, at = wait.now() }
+  self.table:add(meter, cpu, event, leader)
+  self.times[meter][cpu] = read_times(self, meter, cpu) or { enabled = 0, running = 0, at = wait.now() }
 end
 
 function Events:start()
@@ -51,33 +60,42 @@ function Events:start()
 end
 
 function Events:stop()
-  self.prober:close_events()
+  self.table:clear()
 end
+
+function Events:close()
+  self.table:close()
+end
+
+---@alias bs.EventTimes { enabled: number, running: number }
 
 ---@param self bs.ProbeEvents
 ---@param meter integer
 ---@param cpu integer
----@return boolean  since the last call
-local function was_alive(self, meter, cpu)
+---@return bs.EventTimes?  since the last call; nil unless the event was alive all that time
+local function take_times(self, meter, cpu)
   local before = self.times[meter][cpu]
   local earliest = wait.now()
-  local enabled = self.prober:event_enabled(meter, cpu)
-  if not (before and enabled) then
-    return false
+  local now = read_times(self, meter, cpu)
+  if not (before and now) then
+    return nil
   end
-  self.times[meter][cpu] = { enabled = enabled, at = wait.now() }
-  return (enabled - before.enabled) / 1e9 >= (earliest - before.at) * (1 - LAG_SHARE) - LAG_SECONDS
+  self.times[meter][cpu] = now
+  local enabled = now.enabled - before.enabled
+  if enabled / 1e9 >= (earliest - before.at) * (1 - LAG_SHARE) - LAG_SECONDS then
+    return { enabled = enabled, running = now.running - before.running }
+  end
 end
 
 ---Also opens events again on CPUs that have come online.
----@return table<integer, table<integer, boolean>> alive  since the last call, by meter and CPU
+---@return table<integer, table<integer, bs.EventTimes|false>> alive  since the last call, by meter and CPU
 function Events:take_alive()
   local alive = {}
   local online = self.events[1] and cpus.online()
   for meter, event in ipairs(self.events) do
     alive[meter] = {}
     for _, cpu in ipairs(cpus.within(online, event.cpus)) do
-      alive[meter][cpu] = was_alive(self, meter, cpu)
+      alive[meter][cpu] = take_times(self, meter, cpu) or false
       if not alive[meter][cpu] then
         errors.try(open, self, meter, cpu)
       end
@@ -86,11 +104,11 @@ function Events:take_alive()
   return alive
 end
 
----@param prober core.Prober
+---@param event_table core.EventTable  which it closes
 ---@param events bs.Event[]
 ---@return bs.ProbeEvents
-function probe_events.new(prober, events)
-  return setmetatable({ prober = prober, events = events, times = {} }, Events)
+function probe_events.new(event_table, events)
+  return setmetatable({ table = event_table, events = events, times = {} }, Events)
 end
 
 return probe_events

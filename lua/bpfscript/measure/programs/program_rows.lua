@@ -29,7 +29,7 @@ end
 ---A name that several PMUs answer to is several events, which make one row.
 ---@param events bs.Event[]
 ---@return bs.Event[][]
-local function columns_of(events)
+function program_rows.columns_of(events)
   local columns, by_item = {}, {}
   for _, event in ipairs(events) do
     local item = event.item or event
@@ -294,7 +294,7 @@ end
 ---@return bs.Counts
 function program_rows.result(session, subjects, totals, window)
   local list, methods, runs, lost = {}, {}, 0, 0
-  local columns = columns_of(session.events)
+  local columns = program_rows.columns_of(session.events)
   local by = session.options.by
   for _, subject in ipairs(subjects) do
     local counted = totals_of(session, subject, totals.subjects)

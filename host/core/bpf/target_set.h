@@ -1,4 +1,4 @@
-/* What on-CPU and off-CPU recording measure, and how that reaches the programs of bpf/target_choice.h. */
+/* Which threads a session measures, and how that reaches the programs of bpf/target_choice.h. */
 #ifndef BS_TARGET_SET_H
 #define BS_TARGET_SET_H
 

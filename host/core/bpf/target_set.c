@@ -1,4 +1,4 @@
-#include "core/recorder/target_set.h"
+#include "core/bpf/target_set.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,0 +1,194 @@
+/*
+ * Pairs the beginning of a call with its end, and works out what it cost.
+ *
+ * A function's open calls are told apart by their stack pointers, and not by a stack of our own. So
+ * recursion, coroutines, and exceptions that skip any number of ends need no more than a plain call does.
+ */
+#ifndef BS_BPF_POINT_CALLS_H
+#define BS_BPF_POINT_CALLS_H
+
+#include "point_sums.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(key_size, sizeof(struct point_call_key));
+    __uint(value_size, sizeof(struct point_call));
+} point_calls SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct point_site));
+} point_sites SEC(".maps");
+
+/* What a program knows of a hit. */
+struct hit {
+    void *program_context;
+    __u64 context; /* as in point_thread */
+    __u64 stack_pointer, goroutine;
+    __u32 site;
+};
+
+static __noinline void finish_call(const struct point_thread *thread, const struct point_call *call,
+                                   enum point_outcome outcome)
+{
+    if (is_filtered_out(call))
+        return;
+    if (is_known(call, settings.where) || call->is_trial)
+        add_call(thread, call, outcome);
+    else
+        atomic_add(&state.losses.undecided, 1);
+}
+
+static __always_inline void key_of_call(struct point_call_key *key, const struct hit *hit,
+                                        const struct point_site *site, struct task_struct *task)
+{
+    __u64 position = hit->stack_pointer + site->stack_offset;
+    if (site->pairing == BY_STACK) {
+        *key = (struct point_call_key){task->tgid, position, site->point};
+    } else if (site->pairing == BY_GOROUTINE) {
+        /* Go moves stacks. A goroutine begins with the bounds of its own, and its address is its name. */
+        __u64 top = 0;
+        bpf_probe_read_user(&top, sizeof(top), (void *)hit->goroutine + sizeof(top));
+        *key =
+            (struct point_call_key){hit->goroutine, (top - position) ^ (__u64)task->tgid << 32, site->point};
+    } else {
+        *key = (struct point_call_key){bpf_get_current_task(), 0, site->point};
+    }
+}
+
+static __always_inline void forget_call(struct point_thread *thread, const struct point_call_key *key,
+                                        const struct point_call *call)
+{
+    if (call->task == bpf_get_current_task())
+        thread->open_calls--;
+    bpf_map_delete_elem(&point_calls, key);
+}
+
+/* The meters are read last, so that little of this work lies inside the call. */
+static __noinline void begin_call(struct point_thread *thread, const struct point_site *site,
+                                  const struct point_call_key *key)
+{
+    struct point_call *call = site->pairing == BY_NOTHING ? NULL : bpf_map_lookup_elem(&point_calls, key);
+    if (call && site->repeats)
+        return;
+    if (call) {
+        finish_call(thread, call, UNFINISHED);
+        forget_call(thread, key, call);
+    }
+    const struct point_overhead *overhead = &state.overheads[site->class % POINT_MAX_CLASSES];
+    FOR_EACH_METER(meter)
+    thread->call.spent[meter] = thread->spent[meter] += overhead->whole[meter];
+
+    call = &thread->call;
+    call->task = bpf_get_current_task();
+    call->memory = current_memory();
+    call->point = site->point;
+    call->cpu = bpf_get_smp_processor_id();
+    call->class = site->class;
+    call->is_trial = site->is_trial;
+    if (!evaluate_at_beginning(thread, site))
+        return;
+    if (site->pairing == BY_NOTHING) {
+        finish_call(thread, call, INSTANT);
+        return;
+    }
+    bpf_map_update_elem(&point_calls, key, call, BPF_NOEXIST);
+    call = bpf_map_lookup_elem(&point_calls, key);
+    if (!call) {
+        finish_call(thread, &thread->call, UNFINISHED);
+        return;
+    }
+    thread->open_calls++;
+    read_meters(thread, call->started);
+}
+
+static __noinline void end_call(struct point_thread *thread, const struct point_site *site,
+                                const struct point_call_key *key, struct point_call *call)
+{
+    read_meters(thread, thread->readings);
+    const struct point_overhead *overhead = &state.overheads[call->class % POINT_MAX_CLASSES];
+    enum point_outcome outcome = call->task == bpf_get_current_task() ? ENDED : ENDED_ELSEWHERE;
+    FOR_EACH_METER(meter)
+    {
+        __u64 nested = outcome == ENDED ? thread->spent[meter] - call->spent[meter] : 0;
+        thread->overheads[meter] = overhead->inside[meter] + nested;
+        thread->costs[meter] = thread->readings[meter] - call->started[meter] - thread->overheads[meter];
+    }
+    if (call->is_trial) {
+        FOR_EACH_METER(meter)
+        {
+            state.trial.began[meter] = call->started[meter];
+            state.trial.inside[meter] = thread->readings[meter] - call->started[meter];
+        }
+        state.trial.count++;
+    }
+    evaluate_at_end(thread, call, site);
+    finish_call(thread, call, outcome);
+    forget_call(thread, key, call);
+}
+
+static __always_inline bool is_wanted_hit(const struct point_site *site, struct task_struct *task)
+{
+    if (site->is_trial)
+        return state.is_calibrating && task->tgid == state.host;
+    return state.is_active && is_target_thread(task) && (site->is_end || is_in_target_place(task));
+}
+
+static __always_inline void handle_hit(const struct hit *hit)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct point_site *site = bpf_map_lookup_elem(&point_sites, &hit->site);
+    if (!site || !is_wanted_hit(site, task))
+        return;
+    struct point_call_key key;
+    key_of_call(&key, hit, site, task);
+    struct point_call *ending = NULL;
+    if (site->is_end) {
+        ending = bpf_map_lookup_elem(&point_calls, &key);
+        if (!ending)
+            return;
+    }
+    struct point_thread *thread = claim_thread(task);
+    if (!thread) {
+        /* An end that is skipped leaves an unfinished call, which is counted as one. */
+        if (!ending)
+            atomic_add(&state.losses.skipped, 1);
+        return;
+    }
+    thread->context = hit->context;
+    if (!ending) {
+        begin_call(thread, site, &key);
+        ending = site->is_whole ? bpf_map_lookup_elem(&point_calls, &key) : NULL;
+    }
+    if (ending)
+        end_call(thread, site, &key, ending);
+    release_thread(thread);
+}
+
+static long finish_if_own(void *map, const struct point_call_key *key, const struct point_call *call,
+                          struct point_thread **exiting)
+{
+    struct point_thread *thread = *exiting;
+    if (call->task == bpf_get_current_task()) {
+        finish_call(thread, call, UNFINISHED);
+        forget_call(thread, key, call);
+    }
+    return thread->open_calls == 0;
+}
+
+/* The calls that a thread leaves open when it exits will never end. */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(bpfscript_point_exit, struct task_struct *task)
+{
+    struct point_thread *thread = bpf_task_storage_get(&point_threads, task, NULL, 0);
+    if (!thread || !thread->open_calls || !state.is_active || thread->is_busy)
+        return 0;
+    thread->is_busy = true;
+    bpf_for_each_map_elem(&point_calls, finish_if_own, &thread, 0);
+    release_thread(thread);
+    return 0;
+}
+
+#endif

@@ -1,0 +1,144 @@
+/*
+ * The programs on probe points. There is one for each kind of hook, and all do the same with a hit. A link's
+ * cookie, or a system call's number, says which site was hit.
+ */
+#include "point_calls.h"
+
+char LICENSE[] SEC("license") = "GPL";
+
+/* Words of struct pt_regs, whose layout is part of the kernel's interface. */
+#ifdef __TARGET_ARCH_arm64
+enum {
+    GOROUTINE_WORD = 28,
+    STACK_WORD = 31,
+    STATUS_WORD = 33,
+    STATUS_32_BIT = 0x10,
+};
+#else
+enum {
+    GOROUTINE_WORD = 1,
+    STACK_WORD = 19,
+    STATUS_32_BIT = 0x2,
+};
+#endif
+
+/* With any other result, perf events on the same tracepoint would miss the hit. */
+enum {
+    PASS_ON = 1
+};
+
+/* The new processes among the targets, for a host that has to attach to each. */
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 4096);
+    __type(value, __u32);
+} point_forks SEC(".maps");
+
+/* The host runs it once. */
+SEC("raw_tp")
+int bpfscript_point_host(void *context)
+{
+    view = current_pid_view();
+    state.host = bpf_get_current_pid_tgid() >> 32;
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(bpfscript_point_fork, struct task_struct *parent, struct task_struct *child)
+{
+    if (child->pid == child->tgid && mark_of(child)) {
+        __u32 pid = process_id(child);
+        bpf_map_push_elem(&point_forks, &pid, BPF_EXIST);
+    }
+    return 0;
+}
+
+static __always_inline int handle_registers(__u64 *registers)
+{
+    handle_hit(&(struct hit){.program_context = registers,
+                             .context = (__u64)registers,
+                             .stack_pointer = registers[STACK_WORD],
+                             .goroutine = registers[GOROUTINE_WORD],
+                             .site = bpf_get_attach_cookie(registers)});
+    return PASS_ON;
+}
+
+/* For kprobes, and for uprobes that have a perf event each. */
+SEC("kprobe")
+int bpfscript_point_probe(__u64 *registers)
+{
+    return handle_registers(registers);
+}
+
+/* For uprobes that share a link, which the kernel wants a program to be loaded for. */
+SEC("kprobe")
+int bpfscript_point_uprobes(__u64 *registers)
+{
+    return handle_registers(registers);
+}
+
+/* An fentry and an fexit program get the same address for one call, on that call's stack. */
+static __always_inline void handle_record(void *record)
+{
+    handle_hit(&(struct hit){.program_context = record,
+                             .context = (__u64)record,
+                             .stack_pointer = address_of(record),
+                             .site = bpf_get_attach_cookie(record)});
+}
+
+SEC("tracepoint")
+int bpfscript_point_tracepoint(void *record)
+{
+    handle_record(record);
+    return PASS_ON;
+}
+
+SEC("fentry")
+int bpfscript_point_fentry(void *arguments)
+{
+    handle_record(arguments);
+    return 0;
+}
+
+/* 32-bit programs number their system calls differently. */
+static __always_inline bool is_32_bit_call(const __u64 *registers)
+{
+#ifdef __TARGET_ARCH_arm64
+    __u64 status = 0;
+    bpf_probe_read_kernel(&status, sizeof(status), registers + STATUS_WORD);
+    return status & STATUS_32_BIT;
+#else
+    return bpf_get_current_task_btf()->thread_info.status & STATUS_32_BIT;
+#endif
+}
+
+static __always_inline int handle_syscall(void *context, const __u64 *registers, __u64 number, bool is_exit)
+{
+    if (number >= POINT_SYSCALLS)
+        return 0;
+    __u32 site = settings.syscall_sites[is_exit][number];
+    if (state.is_calibrating && number == settings.trial_syscall &&
+        bpf_get_current_pid_tgid() >> 32 == state.host)
+        site = settings.trial_sites[is_exit];
+    if (site && !is_32_bit_call(registers))
+        handle_hit(&(struct hit){.program_context = context, .context = (__u64)registers, .site = site});
+    return 0;
+}
+
+/* One link serves all system calls. Their own tracepoints would each take a grace period to detach. */
+SEC("tp_btf/sys_enter")
+int bpfscript_point_sys_enter(__u64 *arguments)
+{
+    return handle_syscall(arguments, (void *)arguments[0], arguments[1], false);
+}
+
+SEC("tp_btf/sys_exit")
+int bpfscript_point_sys_exit(__u64 *arguments)
+{
+    const struct pt_regs *registers = (void *)arguments[0];
+#ifdef __TARGET_ARCH_arm64
+    return handle_syscall(arguments, (void *)registers, (__u32)registers->syscallno, true);
+#else
+    return handle_syscall(arguments, (void *)registers, registers->orig_ax, true);
+#endif
+}

@@ -1,0 +1,43 @@
+/*
+ * Finds what a pair of probes costs, by putting the same programs around work of our own that costs nothing.
+ *
+ * Most of a uprobe's cost is in how the kernel runs the instruction that the probe displaced. So there is a
+ * function for each pair of the three ways. Probes in the kernel are tried on a system call that does
+ * nothing.
+ */
+#ifndef BS_TRIALS_H
+#define BS_TRIALS_H
+
+#include "core/points/point_programs.h"
+
+/* In the order of the list in lua/bpfscript/measure/points/overhead.lua. */
+enum bs_instruction {
+    BS_INSTRUCTION_EMULATED,
+    BS_INSTRUCTION_NOP,
+    BS_INSTRUCTION_STEPPED,
+    BS_INSTRUCTIONS
+};
+
+/* A trial is the number of a function, or this. */
+enum {
+    BS_SYSCALL_TRIAL = BS_INSTRUCTIONS * BS_INSTRUCTIONS
+};
+
+struct bs_trial_function {
+    int trial;
+    const char *path;
+    uint64_t first, second; /* the offsets of its two instructions in that file */
+};
+
+struct bs_trial_function bs_trial_function(enum bs_instruction first, enum bs_instruction second);
+
+/* The number of sched_get_priority_min. */
+uint16_t bs_trial_syscall(void);
+
+/*
+ * Runs a trial whose sites are attached, and gives what it found `weight`, from 0 to 1, in the overhead of
+ * the class. Returns false if the probes were not hit.
+ */
+bool bs_trial_run(struct bs_point_programs *programs, int trial, uint32_t class, double weight);
+
+#endif
