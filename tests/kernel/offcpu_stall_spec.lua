@@ -4,7 +4,6 @@ local support = require "tests.support"
 local waits = require "tests.support.waits"
 
 local TASK_STORAGE = "29"
-local SIGKILL, SIGCONT = 9, 18
 
 local function own_task_storage()
   local ids = {}
@@ -52,30 +51,17 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     assert.matches("1 thread stalled", table.concat(profile.notes))
   end)
 
-  -- Gives the stack of a wait whose end the programs do not see if `is_missed`, since its seqlock is held.
-  local function stack_of_stop(is_missed)
-    local child = support.closing(bs.spawn { "sh", "-c", "kill -STOP $$; while :; do :; done" })
-    local session = waits.open({ child = child }):start()
-    support.eventually(function()
-      return support.read(("/proc/%d/wchan"):format(child.pid)):find "signal_stop"
-    end, "the stop")
-    local holder = is_missed and stall(child.pid, 200)
-    child:kill(SIGCONT)
-    if holder then
-      holder:finish()
-    end
-    child:kill(SIGKILL)
-    local stop = session:run():filter({ frame = "do_signal_stop" }):samples()()
-    session:close()
-    return stop and require("bpfscript.profile.model").stack_key(stop.stack)
-  end
-
   it("gives a wait its kernel stack though the switch that ends it goes unseen", function()
-    -- If the thread happens to be preempted when the seqlock is let go, the wait seems to end there.
-    local stack = support.eventually(function()
-      return stack_of_stop(true)
-    end, "a kernel stack")
-    assert.equal(stack_of_stop(false), stack)
+    local id_file = support.folder() .. "/id"
+    local script = 'read -r id <"$1"; exec "$0" "$id"'
+    local child = support.closing(bs.spawn { "sh", "-c", script, support.workload "stalled_switch", id_file })
+    local session = waits.open { child = child }
+    support.write(id_file, own_task_storage() .. "\n")
+    local own = session:run():filter { pid = child.pid, state = "sleeping", frame = "wait" }
+    assert.same({ 0, 2 }, { child:wait(), own.count })
+    local stacks = own:group "stack"
+    assert.equal(1, #stacks)
+    assert.matches("do_wait", stacks[1].key)
   end)
 
   it("keeps the stacks of waiting threads that are killed after the window has closed", function()
