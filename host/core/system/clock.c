@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 
 enum {
     SECOND = 1000000000
@@ -73,4 +72,12 @@ uint64_t bs_kernel_time_of(uint64_t boot_time)
 {
     uint64_t now = bs_kernel_now(), age = read_clock(CLOCK_BOOTTIME, offsets.boottime) - boot_time;
     return age < now ? now - age : 0;
+}
+
+struct timespec bs_file_time_of(uint64_t time)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t real = (uint64_t)(now.tv_sec * SECOND + now.tv_nsec) - bs_kernel_now() + time;
+    return (struct timespec){(time_t)(real / SECOND), (long)(real % SECOND)};
 }

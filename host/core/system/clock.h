@@ -6,6 +6,7 @@
 #define BS_CLOCK_H
 
 #include <stdint.h>
+#include <time.h>
 
 #include "core/base/error.h"
 
@@ -17,5 +18,8 @@ uint64_t bs_kernel_now(void);
 
 /* The moment at which the kernel's CLOCK_BOOTTIME read `boot_time`, if the machine has not slept since. */
 uint64_t bs_kernel_time_of(uint64_t boot_time);
+
+/* That moment by the clock of file times. */
+struct timespec bs_file_time_of(uint64_t time);
 
 #endif

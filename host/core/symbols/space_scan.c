@@ -1,0 +1,74 @@
+#include "core/symbols/space_scan.h"
+
+#include <stdlib.h>
+
+#include "core/symbols/proc.h"
+#include "core/symbols/space_regions.h"
+#include "core/system/clock.h"
+
+struct bs_scan_request {
+    struct bs_request request;
+    /* For `finish` alone. The space is NULL once the answer would be out of date. */
+    struct bs_address_spaces *spaces;
+    struct bs_address_space *space;
+    pid_t tid;
+    bs_bytes maps;
+};
+
+void bs_space_scan_give_up(struct bs_address_space *space)
+{
+    if (space->scan)
+        space->scan->space = NULL;
+    space->scan = NULL;
+}
+
+static void scan_proc(struct bs_job *job)
+{
+    struct bs_scan_request *scan = (struct bs_scan_request *)job;
+    scan->tid = bs_proc_living_thread(scan->tid);
+    bs_request_root(&scan->request, scan->tid);
+    bs_proc_maps(scan->tid, &scan->maps);
+}
+
+static int finish_scan(struct bs_request *request, struct bs_error *error)
+{
+    struct bs_scan_request *scan = (struct bs_scan_request *)request;
+    struct bs_address_space *space = scan->space;
+    if (space)
+        space->scan = NULL;
+    if (!space || !request->has_run)
+        return 0;
+    space->is_followed = true;
+    space->tid = scan->tid;
+    bs_request_take_root(request, &space->root);
+    struct bs_mapped mapped = {.tid = scan->tid, .when = bs_file_time_of(bs_kernel_now())};
+    int result = 0;
+    for (size_t position = 0; result == 0 && bs_proc_next_mapping(&scan->maps, &position, &mapped);)
+        result = bs_space_regions_add(scan->spaces, space, &mapped, 0, error);
+    space->seen = bs_kernel_now();
+    for (size_t i = 0; i < space->regions.count; i++)
+        space->regions.items[i].seen = space->seen;
+    return result;
+}
+
+static void free_scan(struct bs_job *job)
+{
+    free(((struct bs_scan_request *)job)->maps.items);
+    free(job);
+}
+
+int bs_space_scan_begin(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                        struct bs_error *error)
+{
+    static const struct bs_request_type type = {sizeof(struct bs_scan_request), scan_proc, finish_scan,
+                                                free_scan};
+    struct bs_subject subject = {BS_OF_PROCESS, (uint64_t)space->pid, 0};
+    struct bs_scan_request *scan = bs_requests_begin(&spaces->requests, &type, subject, space->root);
+    if (!scan)
+        return 0;
+    scan->spaces = spaces;
+    scan->space = space;
+    scan->tid = space->pid;
+    space->scan = scan;
+    return bs_requests_make(&spaces->requests, &scan->request, error) < 0 ? -1 : space->is_followed;
+}

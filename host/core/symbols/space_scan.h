@@ -1,0 +1,13 @@
+/* Reads the regions of an address space from /proc, in a reader process. */
+#ifndef BS_SPACE_SCAN_H
+#define BS_SPACE_SCAN_H
+
+#include "core/symbols/address_spaces.h"
+
+void bs_space_scan_give_up(struct bs_address_space *space);
+
+/* Returns 1 if the space is followed now, and 0 if the answer is late or cannot be had. */
+int bs_space_scan_begin(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                        struct bs_error *error);
+
+#endif
