@@ -165,8 +165,7 @@ function Collector:poll()
     self.due.calibrate = wait.now() + CALIBRATE_SECONDS
     self.methods:calibrate()
   end
-  local descriptors, due = self.methods:poll()
-  return descriptors, math.min(due, self.follower.due, self.due.read)
+  return nil, math.min(self.methods:poll(), self.follower.due, self.due.read)
 end
 
 ---@alias bs.ProgramCounterTotals { subjects: bs.TotalsBySubject, health: bs.SamplerHealth[]? }

@@ -286,14 +286,13 @@ function Methods:calibrate()
   end
 end
 
----@return integer[] descriptors
 ---@return number due
 function Methods:poll()
   local due = self.callbacks:poll()
   for _, method in ipairs(self.running) do
     due = math.min(due, method:poll())
   end
-  return {}, due
+  return due
 end
 
 function Methods:stop()
