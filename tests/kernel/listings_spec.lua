@@ -76,6 +76,15 @@ describe("bs.files #portable", function()
     assert.equal("not_found", select(2, bs.files.status(folder .. "/b")).kind)
   end)
 
+  it("puts TMPDIR first among the temporary folders, unless it is relative", function()
+    local script = 'print(table.concat(require("bpfscript").files.temporary_folders(), " "))'
+    local path = support.write(support.folder() .. "/folders.lua", script)
+    for value, first in pairs { ["/own"] = "/own ", own = "" } do
+      local printed = support.must(support.bpfscript { path, env = { TMPDIR = value } })
+      assert.equal(first .. "/var/tmp /tmp /dev/shm\n", printed)
+    end
+  end)
+
   it("reads up to 64 MiB unless told otherwise", function()
     assert.equal(support.read "/proc/version", bs.files.read "/proc/version")
     assert.matches("limit of 67108864 bytes", select(2, bs.files.read "/dev/zero").message)

@@ -61,6 +61,7 @@ return {
     tostring(bs.cgroups({ pid = pid }, { required = true }))
     bs.cgroups { "/" }
     bs.files.status(bs.files.list("/")[1])
+    bs.files.temporary_folders()
     bs.wall_clock()
     assert(not bs.terminal())
     -- The sweep has a network namespace of its own, where loopback may be down.

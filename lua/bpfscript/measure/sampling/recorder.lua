@@ -11,6 +11,7 @@ local model = require "bpfscript.profile.model"
 local profile = require "bpfscript.profile"
 local session = require "bpfscript.session"
 local tasks = require "bpfscript.system.tasks"
+local temporary = require "bpfscript.system.temporary"
 local wait = require "bpfscript.system.wait"
 
 local recorder = {}
@@ -18,8 +19,6 @@ local recorder = {}
 local SMALLEST_MEMORY, LARGEST_MEMORY = 2 ^ 20, 2 ^ 40
 local EVERY_PROCESS = -1
 local DEFAULT_DISK = 4 * 2 ^ 30
--- Unlike /tmp, it is seldom in memory.
-local DISK_FOLDER = "/var/tmp"
 local TRIM_SECONDS = 10
 
 ---@class bs.RecorderOptions
@@ -74,7 +73,7 @@ end
 function recorder.open(options, settings)
   settings.memory = options.memory or settings.memory
   settings.disk = options.disk or DEFAULT_DISK
-  settings.disk_folder = (os.getenv "TMPDIR" or ""):match "^/.*" or DISK_FOLDER
+  settings.disk_folder = temporary.folders()[1]
   settings.last = options.last and recorder.nanoseconds(options.last, "last")
   settings.symfs = options.symfs
   if settings.threads then

@@ -8,7 +8,6 @@ local new_file = {}
 local EEXIST = 17
 local MOST_NAMES = 1000
 local PIECE_BYTES = 2 ^ 20
-local TEMPORARY_FOLDERS = { "/var/tmp", "/tmp", "/dev/shm" }
 -- Some file systems keep less than this beside the file's name, where there may still be space.
 local BLOCK = ("\0"):rep(4096)
 
@@ -122,8 +121,7 @@ end
 ---@param ending string
 ---@return string? path  in the first temporary folder that takes it
 function new_file.write_elsewhere(content, ending)
-  local own = (os.getenv "TMPDIR" or ""):match "^/.*"
-  for _, folder in ipairs(bs.lists.extend({ own }, TEMPORARY_FOLDERS)) do
+  for _, folder in ipairs(bs.files.temporary_folders()) do
     -- Others can write there, and should not be able to take every name beforehand.
     local stem = ("%s/bpfscript-%.0f"):format(folder, bs.wall_clock() * 1e6)
     local path = bs.errors.try(new_file.write, function(attempt)
