@@ -10,12 +10,19 @@ local flags = bs.script.parse(arg, {
     "bpfscript list.lua type:xdp 'balancer_*'",
     "bpfscript list.lua -j dev:eth0",
     "bpfscript list.lua --events 'sched:*'",
+    "bpfscript list.lua --points 'uprobe:libc:mall*' 'syscall:open*'",
+    "bpfscript list.lua --points 'usdt:*' -p 1234",
     "bpfscript list.lua --shared",
   },
 }, function(parser)
   parser:argument("selector", bs.script.SELECTOR_HELP):args "*"
   parser:option("--prog", "The same as a SELECTOR."):argname("SELECTOR"):count "*"
   parser:flag("--events", "List the events that can be counted here; a word after it narrows them.")
+  parser:flag("--points", "List the probe points that match the words after it, with their arguments.")
+  parser
+    :option("-p --pid", "With --points: look in these processes' files.")
+    :argname("PID,...")
+    :convert(bs.script.ids)
   parser:flag("--shared", "List the shared counters that are live.")
   parser:option("--bpf-attr-map", "The registry of shared counters."):argname "PATH"
   bs.script.output_flags(parser)
@@ -52,6 +59,12 @@ if flags.shared and (flags.events or flags.selector[1] or flags.prog[1]) then
   bs.script.usage "--shared cannot be combined with --events or a selector"
 elseif flags.bpf_attr_map and not flags.shared then
   bs.script.usage "--bpf-attr-map needs --shared"
+elseif flags.points and (flags.events or flags.shared or flags.prog[1]) then
+  bs.script.usage "--points cannot be combined with --events, --shared or --prog"
+elseif flags.points and not flags.selector[1] then
+  bs.script.usage "--points needs a pattern, such as 'syscall:*', 'tracepoint:sched:*' or 'uprobe:libc:*'"
+elseif flags.pid and not flags.points then
+  bs.script.usage "-p needs --points; the programs that a process holds are selected by pid:N"
 end
 
 bs.with(bs.output(flags.output), function(output)
@@ -61,6 +74,12 @@ bs.with(bs.output(flags.output), function(output)
     if not events[1] then
       bs.script.note "no such event can be counted here; doctor.lua says which kinds can"
     end
+  elseif flags.points then
+    print_list(
+      output,
+      bs.points(flags.selector, { pid = flags.pid }),
+      { "name", "kind", "type", "arguments" }
+    )
   elseif flags.shared then
     local counters = bs.shared_counters { attr_map = flags.bpf_attr_map }
     print_list(output, counters, { "event", "sessions", "cpus", "leader", "link" })

@@ -68,6 +68,19 @@ local PARSERS = {
     "42,xdp_*,tag:ab12,type:xdp,pid:1,dev:lo,/sys/fs/bpf/x",
     require("bpfscript.bpf.selector").parse,
   },
+  point = {
+    'uprobe:"../a:b":ns::f(char*)..usdt:/bin/*:provider:name',
+    require("bpfscript.events.points.spelling").parse,
+  },
+  usdt_operands = {
+    "-4@%edi 8@16(%rbp) -2@8+table(%rip) 1@(%rax,%rdx,4) -8@$-5 4@[sp, 12] 8@[x0, x1, lsl 3] -4@x2 4@7",
+    function(operands)
+      require("bpfscript.events.points.usdt_operands").parse(
+        operands,
+        { address = 4096, variable = string.len }
+      )
+    end,
+  },
   duration = { "1.5ms", bs.script.seconds },
   cpus = { "0-3,5,8-9", require("bpfscript.system.cpus").parse },
   bpftool = {

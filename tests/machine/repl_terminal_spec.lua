@@ -115,6 +115,7 @@ describe("the REPL on a terminal", function()
     completes(terminal, "bs.top { sort = 'id', by_", "bs.top { sort = 'id', by_name")
     completes(terminal, "session:ev", "session:every")
     completes(terminal, "'x'..result.rows[1].ena", "'x'..result.rows[1].enabled")
+    completes(terminal, "bs.counters { at = 'sysc", "bs.counters { at = 'syscall:")
     completes(terminal, "bs.program 'calls_t", "bs.program 'calls_twice")
     completes(terminal, 'bs.counters { program = "small,verd', 'bs.counters { program = "small,verdicts')
     completes(

@@ -133,6 +133,7 @@ return {
       child:kill(15)
     end)
     tostring(bs.events "cpu-*")
+    tostring(bs.points({ "syscall:read", "uprobe:libc:getpid" }, { arguments = false }))
     bs.parse_events { "cs,faults" }
     bs.shared_events()
   end,

@@ -61,6 +61,8 @@ static void decode_other(uint32_t word, struct bs_decoded *decoded)
     bool is_exclusive = IS(word, 0x3f800000, 0x08000000);
     bool is_literal = IS(word, 0x3b000000, 0x18000000), is_adr = IS(word, 0x1f000000, 0x10000000);
     decoded->is_harmless = is_hint;
+    if (is_literal)
+        decoded->data = decoded->address + signed_field(word, 5, 19) * INSTRUCTION_BYTES;
     if (IS(word, 0xff000000, 0xd4000000) || IS(word, 0xffff0000, 0)) /* svc, brk, udf */
         decoded->flow = IS(word, 0xffe0001f, 0xd4000001) ? BS_FLOW_SYSTEM : BS_FLOW_TRAP;
     else if (word == NOP)

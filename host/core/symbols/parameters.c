@@ -84,9 +84,11 @@ static bool find_below(Dwarf_Die *parent, uint64_t address, int depth, Dwarf_Die
     return false;
 }
 
-/* clang writes no .debug_aranges, so each unit is asked. */
+/* clang writes no .debug_aranges, so each unit is asked if that does not help. */
 static bool find_function(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit, Dwarf_Die *function)
 {
+    if (dwarf_addrdie(dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
+        return find_below(unit, address, 0, function);
     size_t header_size;
     for (Dwarf_Off at = 0, next; dwarf_nextcu(dwarf, at, &next, &header_size, NULL, NULL, NULL) == 0;
          at = next)

@@ -1,4 +1,5 @@
--- Tab completion in the REPL: names, fields, methods and option keys, and inside a string, programs and events.
+-- Tab completion in the REPL: names, fields, methods and option keys, and inside a string, programs, events
+-- and probe points.
 
 local bs = require "bpfscript"
 local errors = require "bpfscript.util.errors"
@@ -116,7 +117,11 @@ end
 local function candidates_for(scope, line)
   local code, unfinished = split_strings(line)
   if unfinished then
-    local source = STRINGS[code:match '([%a_][%w_]*)[%s=({",%d]*$']
+    local key = code:match '([%a_][%w_]*)[%s=({",%d]*$'
+    if key == "at" or key == "points" then
+      return require("bpfscript.cli.repl.point_completion").candidates(unfinished)
+    end
+    local source = STRINGS[key]
     return unfinished:match "[^,{%s]*$", source and source() or {}
   end
   local before, word = code:match "^(.-)([%w_]*)$"

@@ -116,7 +116,7 @@ end
 ---@return table<string, bs.Argument>  once it returns
 function calling_convention.results(convention)
   local result = convention.signature and convention.signature.result
-  if convention.abi == "go_stack" or result and result.class == "float" then
+  if convention.abi == "go_stack" or result and (result.class == "float" or result.class == "void") then
     return {}
   end
   local place = { from = "register", offset = pt_regs.offsets[pt_regs.RESULT] }

@@ -82,7 +82,7 @@ function function_begin.find(file, code, is_go)
   if cheap and (cheap.flow == "next" and cheap.probing == "emulated" or not has_indirect_jump(code)) then
     return { instruction = cheap, has_arguments = true }
   end
-  for position = first, #code.instructions do
+  for position = first, math.min(first + REACH, #code.instructions) do
     local instruction = code.instructions[position]
     if instruction.probing then
       return { instruction = instruction, has_arguments = has_arguments }

@@ -147,6 +147,7 @@ end
 
 ---@class bs.EndsWanted
 ---@field address integer
+---@field begin core.Decoded
 ---@field body? bs.Body  absent if the function cannot be decoded
 ---@field exports table<string, boolean>  the symbols by which other files call it
 ---@field importers fun(): bs.ProbedFile[]  the targets' files
@@ -171,8 +172,13 @@ end
 ---@return bs.Site[]
 ---@return string? why_unfinished
 function function_ends.find(file, wanted)
-  local body, returns, obstacle = wanted.body, {}, "cannot be decoded with certainty" ---@type bs.Body?, core.Decoded[], string?
-  if body then
+  local body, returns = wanted.body, {}
+  ---@type string?
+  local obstacle = "cannot be decoded with certainty"
+  if wanted.begin.flow == "return" then
+    -- Two probes on one instruction run in no promised order.
+    body, obstacle = nil, "has nothing to probe but its return"
+  elseif body then
     returns, obstacle = follow_tail_calls(file, body, not file.is_go)
   end
   local callers = obstacle and in_callers(file, wanted) or {}

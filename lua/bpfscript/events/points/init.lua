@@ -32,7 +32,6 @@ local FINDERS = {
 ---@field relative? boolean  dynamic_text: a __rel_loc field
 ---@field position? integer  parameter: from 0
 
----A function's begin and end can lie on one instruction, if that is all it has and no uretprobe may be used.
 ---@class bs.Site
 ---@field hook "uprobe"|"uretprobe"|"tracepoint"|"syscall_enter"|"syscall_exit"|"kernel_entry"|"kernel_exit"
 ---@field arguments table<string, bs.Argument>

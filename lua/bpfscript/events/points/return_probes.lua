@@ -111,7 +111,10 @@ function return_probes.are_safe(file, code, begin)
     -- arm64 emulates `ret`, so a probe there is as cheap, unless the calls begin on that same instruction.
     return begin.flow == "return"
   end
-  return is_closed({ file = file, budget = MAX_INSTRUCTIONS, states = {} }, code, 1)
+  local base, offset = file.handle:frame(begin.address)
+  return base == "sp"
+    and offset == pt_regs.RETURN_ADDRESS_BYTES
+    and is_closed({ file = file, budget = MAX_INSTRUCTIONS, states = {} }, code, 1)
 end
 
 return return_probes

@@ -132,7 +132,8 @@ local function build(search, file, func, wants_ends)
   local convention = { abi = abi, is_clone = is_clone, signature = signature }
   local arguments = calling_convention.arguments(convention)
   if search.options.for_listing then
-    return { begins = { { hook = "uprobe", arguments = arguments } }, ends = {} }
+    local last = signature and { hook = "uprobe", arguments = calling_convention.results(convention) }
+    return { begins = { { hook = "uprobe", arguments = arguments } }, ends = { last } }
   end
 
   local code = extent.size > 0 and machine_code.of(file, extent) or nil
@@ -157,6 +158,7 @@ local function build(search, file, func, wants_ends)
   elseif wants_ends then
     point.ends, point.why_unfinished = function_ends.find(file, {
       address = extent.address,
+      begin = begin.instruction,
       body = body,
       exports = func.exports,
       importers = function()
