@@ -58,6 +58,8 @@ describe("a BTF value", function()
     local shape =
       struct(9, { { "a", integer(1, true), 0, 3 }, { "b", integer(8), 3, 64 }, { "", integer(1), 67, 5 } })
     round_trip(shape, "\13\0\0\0\0\0\0\0\4", { a = -3, b = bs.integer "0x8000000000000001" })
+    local widest = struct(8, { { "a", integer(8), 0, 63 } })
+    round_trip(widest, ("\255"):rep(7) .. "\127", { a = bs.integer "0x7fffffffffffffff" })
     local signed = struct(8, { { "a", integer(8, true), 4, 60 } })
     round_trip(signed, "\16\0\0\0\0\0\0\128", { a = bs.integer "-0x7ffffffffffffff" })
     assert.error_matches(function()

@@ -170,7 +170,8 @@ local function array_reader(layout, reader_of, cut_text)
   end
 end
 
----`offset` counts from 0. `length` is the record's, if that is not the type's size. What the record lacks reads as zeros.
+---`offset` counts from 0. `length` is the record's, if that is not the type's size.
+---What the record lacks reads as zeros.
 ---@alias bs.Decoder fun(bytes: string, offset?: integer, length?: integer): any
 
 ---@param whole bs.Layout

@@ -25,7 +25,10 @@ local function whole_number(value, bits, name)
   elseif math.abs(value) > 2 ^ 53 then
     errors.misuse("%s: a number above 2^53 is not exact; give its digits to bs.integer", name)
   end
-  if bits < 64 and (value > 0 and value >= 2 ^ bits or value < 0 and value < -(2 ^ (bits - 1))) then
+  -- Rounded down to what a Lua number holds, which leaves it on the same side of either bound.
+  local high, low = integers.to_halves(value)
+  local rounded = (value < 0 and high - 2 ^ 32 or high) * 2 ^ 32 + (bits > 32 and 0 or low)
+  if rounded >= 2 ^ bits or rounded < -(2 ^ (bits - 1)) then
     errors.misuse("%s: %s does not fit in %d bits", name, integers.text(value), bits)
   end
   return value

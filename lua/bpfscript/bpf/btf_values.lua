@@ -14,7 +14,8 @@ end
 ---For events, in which whatever follows the NUL of a text is left over from earlier ones.
 ---
 ---A type can also be written out, with other types in the place of their ids:
----`{ kind = "struct", size = 16, members = { { name = "comm", bit_offset = 0, type = { kind = "text", size = 16 } } } }`.
+---`{ kind = "struct", size = 16,
+---   members = { { name = "comm", bit_offset = 0, type = { kind = "text", size = 16 } } } }`.
 ---@param shape core.DataType
 ---@param type_of? bs.TypeOf  needed if it names other types by their ids
 ---@return bs.Decoder

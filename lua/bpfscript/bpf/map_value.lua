@@ -165,7 +165,8 @@ function Map:set(key, value)
   if variable then
     return set_variable(self, offset, variable.encode(value))
   end
-  local place, open_value = key_bytes(self, key), nil
+  local place = key_bytes(self, key)
+  local open_value
   if self.type == "prog_array" then
     open_value = self.source.find_program(value)
   elseif HOLDS_MAPS[self.type] then

@@ -68,7 +68,7 @@ local function find_variable(file, name)
     local members = has_variables and file.type_of(about.value_type).members
     for _, member in ipairs(members or {}) do
       if member.name == name then
-        return about, file.type_of(member.type), member.bit_offset / 8
+        return about, file.type_of(member.type --[[@as integer]]), member.bit_offset / 8
       elseif not member.name:find ".%." then
         names[#names + 1] = member.name
       end

@@ -121,11 +121,12 @@ end
 ---@param term bs.MapSelectorTerm
 ---@return core.Map[]
 local function match(term)
-  if not term.name then
+  local name = term.name
+  if not name then
     return candidates(term)
   end
   -- libbpf puts the start of the object's name before that of a section of global variables.
-  return selector.named(candidates(term), term.name:find "^%." and "*" .. term.name or term.name)
+  return selector.named(candidates(term), name:find "^%." and "*" .. name or name)
 end
 
 ---@param term bs.MapSelectorTerm

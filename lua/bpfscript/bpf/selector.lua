@@ -142,7 +142,7 @@ function selector.parse(given, subject, depth)
   return terms
 end
 
----@param term bs.SelectorTerm
+---@param term bs.SelectorTerm|bs.MapSelectorTerm
 ---@return string  as a user would type it
 function selector.describe(term)
   local words = lists.map(lists.sorted_keys(term), function(key)

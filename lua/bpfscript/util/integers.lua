@@ -72,8 +72,7 @@ function integers.to_halves(value)
     return math.floor(value / HALF) % HALF, value % HALF
   end
   local bits = uint64(value)
-  return tonumber(bits / HALF), --[[@as integer]]
-    tonumber(bits % HALF) --[[@as integer]]
+  return assert(tonumber(bits / HALF)), (assert(tonumber(bits % HALF)))
 end
 
 ---@param text string  decimal, or hexadecimal after "0x"; either may follow a minus

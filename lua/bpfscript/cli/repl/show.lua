@@ -48,9 +48,11 @@ local function as_table(value)
       return stand_ins.resolve(item)
     end,
   })
-  return (shown:gsub('"' .. MARK .. '(%d+)%."', function(index)
-    return placeholders[tonumber(index)]
-  end))
+  return (
+    shown:gsub('"' .. MARK .. '(%d+)%."', function(index)
+      return placeholders[tonumber(index)]
+    end)
+  )
 end
 
 ---@param value any
