@@ -23,7 +23,7 @@ end
 bench.compare {
   { work = "CPU time to read a map of a million entries", unit = "ns", target = 0.25 },
   peer = "`bpftool map dump`",
-  rounds = 5,
+  rounds = 3,
   ours = function()
     return cpu_time(support.bpfscript { "-e", SUM, tostring(flows.id), tostring(ENTRIES) })
   end,

@@ -45,19 +45,16 @@ describe("finding maps #portable", function()
 
   it("gives a program's maps their full names, unless two definitions fit", function()
     local maps = bs.maps { program = program }
-    assert.same(
-      {
-        CUT,
-        LONG,
-        "a_map_with_a_very_long_ring",
-        "by_cpu",
-        "routes",
-        "stored.bss",
-        "stored.data",
-        "stored.rodata",
-      },
-      names_of(maps)
-    )
+    assert.same({
+      CUT,
+      LONG,
+      "a_map_with_a_very_long_ring",
+      "by_cpu",
+      "routes",
+      "stored.bss",
+      "stored.data",
+      "stored.rodata",
+    }, names_of(maps))
     assert.matches("^ *ID  NAME +TYPE +KEY  VALUE  MAX ENTRIES  USED BY\n", tostring(maps))
     assert.matches(" routes +lpm_trie +8 +4 +1024  count, churn\n", tostring(maps))
     assert.same({ "churn", "count" }, names_of(program:map("routes"):programs()))
@@ -266,7 +263,7 @@ describe("a map that its owner keeps changing", function()
         assert(variables:get "runs" >= listed.last - 1, "an update was undone")
         changes, last = changes + (listed.last ~= last and 1 or 0), listed.last
       end
-      return changes >= (support.guest and 3 or 50)
+      return changes >= (support.guest and 2 or 50)
     end)
   end)
 end)

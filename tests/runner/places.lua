@@ -21,7 +21,7 @@ return {
     name = "5.10",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "bench counters doctor environment export_cgroups probes programs top",
+    first = kernel_specs "bench counters doctor environment export_cgroups maps probes programs top",
     but = kernel_specs "bpftool_words misuse",
   },
   -- The oldest kernel that has every feature. It runs what the machine may have to skip.
