@@ -18,6 +18,14 @@
 /* Newer clangs make __sync_fetch_and_add fetch even where nobody looks, which needs Linux 5.12. */
 #define atomic_add(counter, amount) ((void)__atomic_fetch_add(counter, amount, __ATOMIC_RELAXED))
 
+/* In assembly, because clang would test one copy of the value and use another, which the verifier refuses. */
+#define at_most(value, limit)                                                                                \
+    ({                                                                                                       \
+        __u64 bounded = (value);                                                                             \
+        asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded) : "i"(limit));                           \
+        bounded;                                                                                             \
+    })
+
 struct bpf_local_storage;
 struct cgroup;
 struct pid_namespace;

@@ -35,14 +35,6 @@ struct {
 
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
 
-/* In assembly, because clang would test one copy of the value and use another, which the verifier refuses. */
-#define at_most(value, limit)                                                                                \
-    ({                                                                                                       \
-        __u64 bounded = (value);                                                                             \
-        asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded) : "i"(limit));                           \
-        bounded;                                                                                             \
-    })
-
 /* x86 keeps loads in order, and stores too. Elsewhere an exchange is the only barrier that BPF has. */
 static __always_inline void fence(void)
 {

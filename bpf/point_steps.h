@@ -13,7 +13,7 @@ static __always_inline __u64 resized(__u64 value, __u32 size, bool is_signed)
 static __always_inline __u64 context_word(const struct point_thread *thread, __u32 offset, __u32 size)
 {
     __u64 word = 0;
-    bpf_probe_read_kernel(&word, size < sizeof(word) ? size : sizeof(word), (void *)thread->context + offset);
+    bpf_probe_read_kernel(&word, at_most(size, sizeof(word)), (void *)thread->context + offset);
     return word;
 }
 
@@ -27,7 +27,7 @@ static __noinline bool read_number(const struct point_thread *thread, const stru
     } else if (argument->from == FROM_MEMORY) {
         __u64 address = word + context_word(thread, argument->offset, sizeof(word)) +
                         context_word(thread, argument->index, sizeof(word)) * argument->scale;
-        if (read_memory(&word, size < sizeof(word) ? size : sizeof(word), address))
+        if (read_memory(&word, at_most(size, sizeof(word)), address))
             return false;
     } else if (argument->from != FROM_CONSTANT) {
         return false;
@@ -219,17 +219,27 @@ static __always_inline bool is_filtered_out(const struct point_call *call)
     return where != POINT_NONE && is_known(call, where) && !value_of(call, where) && !call->is_trial;
 }
 
+/* Unrolled, since the verifier merges its paths far less often inside a loop. */
+#define FOR_EACH_STEP(index) _Pragma("unroll") for (__u32 index = 0; index < POINT_MAX_STEPS; index++)
+
 /* Returns false as soon as `where` does. */
+static __noinline bool begin_step(struct point_thread *thread, const struct point_site *site, __u64 index)
+{
+    if (index >= POINT_MAX_STEPS)
+        return false;
+    thread->call.values[index] = 0;
+    if (!settings.steps[index].at_end)
+        take_step(thread, &thread->call, site, index);
+    return index != settings.where || !is_filtered_out(&thread->call);
+}
+
 static __noinline bool evaluate_at_beginning(struct point_thread *thread, const struct point_site *site)
 {
-    struct point_call *call = &thread->call;
-    call->unknown = (1ULL << settings.step_count) - 1;
-    for (__u32 index = 0; index < POINT_MAX_STEPS && index < settings.step_count; index++)
-        call->values[index] = 0;
-    for (__u32 index = 0; index < POINT_MAX_STEPS && index < settings.step_count; index++) {
-        if (!settings.steps[index].at_end)
-            take_step(thread, call, site, index);
-        if (index == settings.where && is_filtered_out(call))
+    __u32 count = settings.step_count;
+    thread->call.unknown = (1ULL << count) - 1;
+    FOR_EACH_STEP (index) {
+        barrier_var(count);
+        if (index < count && !begin_step(thread, site, index))
             return false;
     }
     return true;
@@ -239,14 +249,24 @@ static __noinline bool evaluate_at_beginning(struct point_thread *thread, const 
  * A program cannot wait for a page, but the call itself has usually brought it in by its end. So memory that
  * could not be read at the beginning is tried again, unless an exec has replaced it.
  */
+static __noinline void end_step(struct point_thread *thread, struct point_call *call,
+                                const struct point_site *site, __u64 index)
+{
+    if (index >= POINT_MAX_STEPS)
+        return;
+    const volatile struct point_step *step = &settings.steps[index];
+    if (step->at_end || (step->can_retry && !is_known(call, index) && call->memory == current_memory()))
+        take_step(thread, call, site, index);
+}
+
 static __noinline void evaluate_at_end(struct point_thread *thread, struct point_call *call,
                                        const struct point_site *site)
 {
-    for (__u32 index = 0; index < POINT_MAX_STEPS && index < settings.step_count; index++) {
-        const volatile struct point_step *step = &settings.steps[index];
-        bool can_retry = step->a != POINT_NONE && step->op != OP_FILE;
-        if (step->at_end || (can_retry && !is_known(call, index) && call->memory == current_memory()))
-            take_step(thread, call, site, index);
+    __u32 count = settings.step_count;
+    FOR_EACH_STEP (index) {
+        barrier_var(count);
+        if (index < count)
+            end_step(thread, call, site, index);
     }
 }
 

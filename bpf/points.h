@@ -95,6 +95,7 @@ struct point_step {
     __u8 a, b; /* earlier steps */
     __u8 text; /* where it puts its text, if it has one */
     bool at_end;
+    bool can_retry; /* it reads memory through a pointer, or uses a step that does */
     __u64 constant;
 };
 

@@ -7,6 +7,7 @@
 ---@field b? integer
 ---@field text? integer  where it puts its text, from 1
 ---@field at_end boolean
+---@field can_retry boolean
 ---@field high? integer
 ---@field low? integer
 ---@field literal? string  its hash takes the place of the word

@@ -46,6 +46,7 @@ static struct point_step read_step(lua_State *L, int index, size_t earlier, size
         .b = position_field(L, index, "b", earlier),
         .text = position_field(L, index, "text", text_count),
         .at_end = bind_boolean_field(L, index, "at_end"),
+        .can_retry = bind_boolean_field(L, index, "can_retry"),
         .constant = word_of(L, index),
     };
     const char *literal = bind_string_field(L, index, "literal");

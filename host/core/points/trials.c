@@ -12,7 +12,7 @@ enum {
     ROUNDS = 31,
 };
 
-/* The functions, in the order of enum bs_instruction. Each begins as the target of an indirect call must. */
+/* The functions, in the order of enum bs_displaced. Each begins as the target of an indirect call must. */
 #ifdef __aarch64__
 enum {
     INSTRUCTION_BYTES = 4
@@ -55,9 +55,9 @@ static int find_in_module(struct dl_phdr_info *module, size_t size, void *contex
     return 0;
 }
 
-struct bs_trial_function bs_trial_function(enum bs_instruction first, enum bs_instruction second)
+struct bs_trial_function bs_trial_function(enum bs_displaced first, enum bs_displaced second)
 {
-    struct bs_trial_function function = {.trial = (int)(first * BS_INSTRUCTIONS + second)};
+    struct bs_trial_function function = {.trial = (int)(first * BS_DISPLACED_KINDS + second)};
     function.first = function.trial * FUNCTION_BYTES + LANDING_BYTES;
     dl_iterate_phdr(find_in_module, &function);
     function.second = function.first + INSTRUCTION_BYTES;

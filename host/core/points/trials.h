@@ -11,16 +11,16 @@
 #include "core/points/point_programs.h"
 
 /* In the order of the list in lua/bpfscript/measure/points/overhead.lua. */
-enum bs_instruction {
-    BS_INSTRUCTION_EMULATED,
-    BS_INSTRUCTION_NOP,
-    BS_INSTRUCTION_STEPPED,
-    BS_INSTRUCTIONS
+enum bs_displaced {
+    BS_DISPLACED_EMULATED,
+    BS_DISPLACED_NOP,
+    BS_DISPLACED_STEPPED,
+    BS_DISPLACED_KINDS
 };
 
 /* A trial is the number of a function, or this. */
 enum {
-    BS_SYSCALL_TRIAL = BS_INSTRUCTIONS * BS_INSTRUCTIONS
+    BS_SYSCALL_TRIAL = BS_DISPLACED_KINDS * BS_DISPLACED_KINDS
 };
 
 struct bs_trial_function {
@@ -29,7 +29,7 @@ struct bs_trial_function {
     uint64_t first, second; /* the offsets of its two instructions in that file */
 };
 
-struct bs_trial_function bs_trial_function(enum bs_instruction first, enum bs_instruction second);
+struct bs_trial_function bs_trial_function(enum bs_displaced first, enum bs_displaced second);
 
 /* The number of sched_get_priority_min. */
 uint16_t bs_trial_syscall(void);

@@ -16,14 +16,14 @@ enum {
     MAX_TEXT_BYTES = 512 << 20
 };
 
-struct path {
+struct proc_path {
     char text[64];
 };
 
 /* /proc does not list threads at its top, but has a folder there for each. Only that one has map_files. */
-static struct path path_of(pid_t tid, const char *name)
+static struct proc_path path_of(pid_t tid, const char *name)
 {
-    struct path path;
+    struct proc_path path;
     snprintf(path.text, sizeof(path.text), "/proc/%d/%s", tid, name);
     return path;
 }

@@ -40,6 +40,9 @@ function plan.steps(steps)
   local list, text_count = {}, 0
   for index, step in ipairs(steps) do
     local planned = { op = OPS[step.op], a = step.a, b = step.b, at_end = step.at_end }
+    local uses_memory = (list[step.a] or {}).can_retry or (list[step.b] or {}).can_retry
+    -- A descriptor may be another file's by the end.
+    planned.can_retry = step.op == "str" or step.op == "load" or (uses_memory and step.op ~= "file") or false
     if step.op == "literal" then
       planned.op, planned.literal = OPS.constant, step.constant
     elseif step.op == "argument" then
