@@ -178,6 +178,7 @@ describe("an expression", function()
       assert.equal(negative, holds("retval < 0", register))
       assert.equal(negative, holds("retval == -1", register))
     end
+    assert.matches("int32(retval) or int64(retval)", compile(output "retval < 0", CHECKOUT).notes[1], 1, true)
     assert.equal("slt(to_signed(end.retval 8) 0)", (spelled("int64(retval) < 0", CHECKOUT)))
   end)
 

@@ -84,7 +84,7 @@ describe("counts of points", function()
     assert.equal("/slow", files().rows[1].key)
     assert.same({ 9, 5 }, column(result({ row("a", nil, 7, 5), row("b", nil, 1, 9) }):ranked().rows, "value"))
     assert.same({ 7, 1 }, column(result({ hits("a", nil, 1), hits("b", nil, 7) }):ranked().rows, "runs"))
-    local cpus = result { row(READ, { 10 }, 1, 9, { cpu = 10 }), row(READ, { 2 }, 1, 1, { cpu = 2 }) }
+    local cpus = result { row(READ, nil, 1, 9, { cpu = 10 }), row(READ, nil, 1, 1, { cpu = 2 }) }
     assert.same({ 2, 10 }, column(cpus:ranked().rows, "cpu"))
     assert.matches("^40,960 +retval +syscall:read /big +# 4 runs", tostring(files()):match "\n(.*)")
   end)
@@ -226,7 +226,7 @@ describe("comparing points", function()
     assert.equal("regressed", compare({ hits(READ, nil, 10) }, { hits(READ, nil, 20) }).verdict)
     assert.equal(-5, compare({ value_row(nil, 2, -10) }, { value_row(nil, 2, -10) }).rows[1].after)
     local function thread(tid)
-      return row(READ, { "w", tid }, 1, 5, { tid = tid, comm = "w" })
+      return row(READ, nil, 1, 5, { tid = tid, comm = "w" })
     end
     assert.same({ "same" }, column(compare({ thread(1), thread(2) }, { thread(3) }).rows, "verdict"))
   end)

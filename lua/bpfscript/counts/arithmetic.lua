@@ -66,6 +66,12 @@ local function add_runs(sum, more)
   end
 end
 
+---@param row bs.CountRow
+---@return boolean  whether it is about one key, CPU or thread of a probe point
+local function is_keyed(row)
+  return row.point ~= nil and (row.key or row.cpu or row.tid) ~= nil
+end
+
 ---@return fun(row: bs.CountRow): string  a key for each row of one result; an event may be asked for twice
 local function row_keys()
   local repeats = {}
@@ -100,6 +106,24 @@ local function row_sum(earlier, row)
   return sum
 end
 
+---Where no key occurred, a point has a row without a key, which says so. A sum with keys has no use for that row.
+---@param rows bs.CountRow[]
+---@return bs.CountRow[]
+local function without_placeholders(rows)
+  local has_keys = {}
+  local function target_of(row)
+    return row.point .. "\0" .. (row.cgroup or "")
+  end
+  for _, row in ipairs(rows) do
+    if is_keyed(row) then
+      has_keys[target_of(row)] = true
+    end
+  end
+  return lists.filter(rows, function(row)
+    return not row.point or row.runs > 0 or is_keyed(row) or not has_keys[target_of(row)]
+  end)
+end
+
 ---@param all bs.Counts[]
 ---@return bs.Counts
 function arithmetic.sum(all)
@@ -131,6 +155,7 @@ function arithmetic.sum(all)
     sum.lost = sum.lost + result.lost
     record:add(result)
   end
+  sum.rows = without_placeholders(sum.rows)
   sum.method = methods[1] and table.concat(lists.unique(methods), "+") or "none"
   return counts.new(record:write_to(sum))
 end
@@ -141,8 +166,8 @@ function arithmetic.mean(result)
   local mean, parts = arithmetic.sum { result }, result.parts
   for _, row in ipairs(mean.rows) do
     -- A key has no row in a result in which it did not occur, and counts as zero there.
-    local absences = row.key and row.value and parts - (row.parts or 1) or 0
-    if absences > 0 then
+    local absences = parts - (row.parts or 1)
+    if absences > 0 and row.value and is_keyed(row) then
       add_with_scatter(row, { value = 0, parts = absences }, "value")
     end
     divide_by_parts(row, "value")

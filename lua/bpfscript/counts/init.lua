@@ -118,12 +118,7 @@ function Row:subject()
   check.self(self, Row, "row")
   local place = self.tid or self:place()
   if self.point then
-    return ("%s\0%s\0%s\0%s"):format(
-      self.point,
-      self.cgroup or "",
-      place or "",
-      place and "" or keys_of(self)
-    )
+    return ("%s\0%s\0%s\0%s"):format(self.point, self.cgroup or "", place or "", keys_of(self))
   end
   local program = self.program and self.program.id or ""
   return ("%s\0%s\0%s\0%s\0%s"):format(

@@ -16,6 +16,9 @@ local MAX_TEXTS = 6
 local MAX_TEXT_BYTES = 255
 local SIGN_BIT = integers.exact "0x8000000000000000"
 
+local UNTYPED_NOTE = "the type of NAME is not known, so values from 2^31 to 2^32 - 1 are taken for negative ints; "
+  .. "int32(NAME) or int64(NAME) says which it is"
+
 -- The operation for unsigned inputs, and then the one for signed inputs where it differs.
 local OPERATIONS = {
   ["+"] = { "add" },
@@ -334,6 +337,7 @@ function Compiler:comparison(node)
   self:check_number(subject, a)
   if a.may_be_int and (is_negative(other) or (is_zero(other) and not is_equality)) then
     a = self:with_sign_of_int(node, a)
+    table.insert(self.notes, (UNTYPED_NOTE:gsub("NAME", subject.value)))
   end
   local b = self:number(other)
   local is_signed = (a.type == "signed" and b.type == "signed") or is_negative(other)

@@ -47,7 +47,7 @@ end
 ---@return any never
 function Source:refuse(place, complaint, hint, kind)
   local failure = errors.new(kind or "bad_data", ("%s: %s"):format(self.what, complaint), hint)
-  failure.excerpt = self:excerpt(place)
+  failure.excerpt = self.text:find "%S" and self:excerpt(place) or nil
   error(failure)
 end
 

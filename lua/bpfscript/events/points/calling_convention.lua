@@ -24,6 +24,8 @@ function calling_convention.typed(argument, value)
   if value and calling_convention.is_integer(value) then
     argument.size, argument.signed = value.size, value.class == "signed"
     argument.is_address = value.class == "address" or nil
+  else
+    argument.untyped = true
   end
   return argument
 end

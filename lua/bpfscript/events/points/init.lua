@@ -23,6 +23,7 @@ local FINDERS = {
 ---@field size 1|2|4|8
 ---@field signed boolean
 ---@field is_address? boolean
+---@field untyped? boolean  its type is not known, so it may be narrower than `size`
 ---@field offset? integer  of a register in struct pt_regs, or of a field in a tracepoint's record
 ---@field index? integer  memory: the offset in pt_regs of a register that is multiplied by `scale`
 ---@field scale? integer

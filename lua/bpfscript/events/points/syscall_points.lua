@@ -47,7 +47,7 @@ local function build(search, name, number, wants_ends)
   local arguments, parameters = {}, parameters_of(search, name)
   for position = 0, PARAMETERS - 1 do
     local argument, field =
-      calling_convention.typed { from = "parameter", position = position }, parameters[position + 1]
+      { from = "parameter", position = position, size = 8, signed = true }, parameters[position + 1]
     arguments["arg" .. position] = argument
     if field then
       calling_convention.add_name(
@@ -59,7 +59,7 @@ local function build(search, name, number, wants_ends)
   end
   local point = { begins = { { hook = "syscall_enter", number = number, arguments = arguments } }, ends = {} }
   if wants_ends and not NEVER_RETURN[name] then
-    local retval = calling_convention.typed { from = "result" }
+    local retval = { from = "result", size = 8, signed = true }
     point.ends[1] = { hook = "syscall_exit", number = number, arguments = { retval = retval } }
   end
   return point

@@ -20,12 +20,14 @@ local point_counters = {}
 ---@field by? string|string[]
 ---@field value? string
 ---@field hist? boolean
+---@field forget? boolean  a key leaves the totals when an interval lacks it
 
 local OPTIONS = point_probes.schema {
   events = "string|table",
   by = "string|table",
   value = "string",
   hist = "boolean",
+  forget = "boolean",
   -- Probes read counters of their own, so these two are taken and change nothing.
   shared = "boolean|table",
   attr_map = "string",
@@ -44,6 +46,7 @@ local MAX_KEYS = 4
 ---@field probes bs.PointProbes
 ---@field subjects bs.PointSubjects
 ---@field package times table  of the counters, since the last `collect`
+---@field package recent table<bs.PointSubject, boolean>  with `forget`, those of the current interval
 ---@field package is_running? boolean
 local Collector = {}
 Collector.__index = Collector
@@ -109,15 +112,31 @@ function Collector:collect()
     end
   end
   self.subjects:hold(by_subject)
+  for subject in pairs(self.options.forget and by_subject or {}) do
+    self.recent[subject] = true
+  end
   local news = { subjects = by_subject, times = self.times, losses = self.probes:take_losses() }
   self.times = {}
   return news
 end
 
 ---@param totals bs.PointTotals
+function Collector:trim(totals)
+  for subject in pairs(self.options.forget and totals.subjects or {}) do
+    if (subject.key or subject.tid) and not self.recent[subject] then
+      totals.subjects[subject] = nil
+    end
+  end
+end
+
+---@param totals bs.PointTotals
 ---@param window bs.Window
+---@param request bs.ResultRequest
 ---@return bs.Counts
-function Collector:result(totals, window)
+function Collector:result(totals, window, request)
+  if request.ends_interval then
+    self.recent = {}
+  end
   return point_rows.result(self, totals, window)
 end
 
@@ -217,7 +236,8 @@ function point_counters.open(options)
   local names = lists.map(lists.of(options.at), tostring)
   local title = ("counters at %s on %s"):format(lists.some_of(names), measured.title)
   return session.open(require("bpfscript.util.text").printable(title), options, function()
-    local self = { options = options, targets = measured, meter_of = {}, failures = {}, times = {} }
+    local self =
+      { options = options, targets = measured, meter_of = {}, failures = {}, times = {}, recent = {} }
     setmetatable(self, Collector)
     errors.closing_on_failure(self, open_probes, self)
     return self

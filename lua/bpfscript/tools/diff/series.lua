@@ -64,9 +64,8 @@ local function subject_of(row)
     local value = row[name]
     if name == "thread" and value then
       value = value:match "^(.*)%-%d+$" or value
-    elseif name == "key" and value then
-      -- A thread's key has its id, and a CPU's says nothing more. An empty text is a key like any other.
-      value = not (row.thread or row.cpu) and (value == "" and '""' or value) or nil
+    elseif name == "key" and value == "" then
+      value = '""'
     end
     if value ~= "" then
       subject[name] = value

@@ -263,7 +263,7 @@ local function events_of_runs(options)
   local named, has_run_time = bs.lists.extend({}, bs.lists.of(options.events or {})), false
   -- A mistake shows now, even if no target is there yet.
   for _, event in ipairs(bs.parse_events(named)) do
-    has_run_time = has_run_time or event.run_time
+    has_run_time = has_run_time or event.run_time == true
     if event.tool then
       bs.errors.raise("unsupported", ("%s is not a counter, and cannot be used here"):format(event.tool))
     end

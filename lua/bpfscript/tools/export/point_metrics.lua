@@ -20,7 +20,7 @@ for power = 0, 32 do
 end
 
 ---@class bs.PointMetricSource: bs.MetricSource
----@field options bs.CounterOptions
+---@field options bs.PointCounterOptions
 ---@field max_keys integer
 ---@field keyed table<string, boolean>  the labels of the groups that have a key of their own
 local Source = { name = "points" }
@@ -28,7 +28,7 @@ Source.__index = Source
 
 function Source:replacement()
   if not self.session then
-    return bs.counters(self.options)
+    return bs.counters(self.options --[[@as bs.CounterOptions]])
   end
 end
 
@@ -85,11 +85,11 @@ end
 function Source:add(store, result, now)
   local room = self:room(store)
   local function group_of(row)
-    local point = label("point", row.point)
-    if not row.key then
+    local point, key = label("point", row.point), row.key or row:place()
+    if not key then
       return store:group(point, now)
     end
-    local labels = point .. "," .. label("key", row.key)
+    local labels = point .. "," .. label("key", key)
     if not self.keyed[labels] and room > 0 then
       self.keyed[labels], room = true, room - 1
     end
@@ -141,6 +141,7 @@ function point_metrics.new(options, events, method)
       max_points = options.max_points,
       events = events,
       method = method,
+      forget = true,
     },
   }, Source)
 end

@@ -72,7 +72,9 @@ end
 ---@param flags table
 ---@return string
 local function key_heading(flags)
-  return flags.split and flags.by and ("%s, %s"):format(flags.by, flags.split)
+  return flags.split
+      and flags.by
+      and ("%s, %s"):format(flags.by == "thread" and "comm, tid" or "cpu", flags.split)
     or flags.split
     or flags.by
     or ""
@@ -175,6 +177,8 @@ end
 ---@param targets string  in words
 ---@return bs.StatStyle
 function point_style.of(flags, targets)
+  local cgroups = flags.for_each_cgroup or flags.cgroup[1] and table.concat(flags.cgroup, ",")
+  targets = cgroups and ("cgroup(s) '%s'"):format(cgroups) or targets
   local title = ("'%s' in %s"):format(table.concat(flags.at, "', '"), targets)
   return {
     descriptor = STANDARD_OUTPUT,

@@ -19,9 +19,7 @@ local point_table = {}
 ---@param row bs.ProgramRow
 ---@return string?  what its cells cannot say
 local function remark_on(row)
-  if row.status == "not supported" then
-    return ("%s: %s"):format(row.event, row.reason)
-  elseif row.value and row.running < row.enabled * 0.9999 then
+  if row.value and row.running < row.enabled * 0.9999 then
     return row.event .. " was counted for a part of the time, and is scaled up"
   end
 end

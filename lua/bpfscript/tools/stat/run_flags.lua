@@ -18,7 +18,6 @@ local NOT_FOR_PROGRAMS = {
   no_merge = "--no-merge",
 }
 
-local ACROSS_CPUS = "a call has a CPU and no other place; use -A"
 local WHY_NOT_FOR_POINTS = {
   prog = { "--prog", "measure programs and points in two runs" },
   bpf_prog = { "-b", "measure programs and points in two runs" },
@@ -158,7 +157,10 @@ end
 ---@return string?  the keys of --by, after those of -A or --per-thread
 local function point_keys(flags)
   if flags.by and flags.by ~= "cpu" and flags.by ~= "thread" then
-    bs.script.usage("--at cannot be combined with --per-%s: %s", flags.by, ACROSS_CPUS)
+    bs.script.usage(
+      "--at cannot be combined with --per-%s: calls are split by CPU (-A) or by thread",
+      flags.by
+    )
   elseif flags.by and flags.split then
     return ("%s, %s"):format(flags.by == "thread" and "comm, tid" or "cpu", flags.split)
   end
