@@ -4,13 +4,19 @@
 #include "bind/support/bind.h"
 #include "bind/support/data_type.h"
 #include "bind/support/descriptor.h"
+#include "bind/support/objects.h"
 #include "core/bpf/object_maps.h"
 
 static const struct bind_type object_type;
 
+struct bs_object *bind_object(lua_State *L, int index)
+{
+    return bind_handle(L, index, &object_type);
+}
+
 static struct bs_object *self(lua_State *L)
 {
-    return bind_handle(L, 1, &object_type);
+    return bind_object(L, 1);
 }
 
 static size_t program_index(lua_State *L)
@@ -41,10 +47,24 @@ static int open_object(lua_State *L)
     return 1;
 }
 
-static int skip(lua_State *L)
+static int choose(lua_State *L)
 {
-    bs_object_skip(self(L), program_index(L));
+    bs_object_choose(self(L), program_index(L), lua_toboolean(L, 3));
     return 0;
+}
+
+static int resize(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_object_resize_map(chosen_map(L), bind_integer(L, 3, 1, UINT32_MAX), &error), &error);
+    return 0;
+}
+
+static int find_type(lua_State *L)
+{
+    uint32_t id = bs_object_find_type(self(L), bind_string(L, 2), bind_string(L, 3));
+    lua_pushnumber(L, id);
+    return id != 0;
 }
 
 static int load(lua_State *L)
@@ -64,10 +84,12 @@ static int programs(lua_State *L)
         lua_newtable(L);
         bind_set_number(L, "index", (double)i + 1);
         bind_set_string(L, "name", program.name);
+        bind_set_string(L, "section", program.section);
         bind_set_string(L, "type", program.type);
         if (program.fd >= 0) {
             bind_set_number(L, "fd", program.fd);
             bind_set_number(L, "id", program.id);
+            bind_set_number(L, "misses", (double)program.misses);
         }
         bind_append(L);
     }
@@ -133,7 +155,9 @@ static void free_object(void *object)
 }
 
 static const luaL_Reg methods[] = {
-    {"skip", skip},
+    {"choose", choose},
+    {"resize", resize},
+    {"find_type", find_type},
     {"load", load},
     {"programs", programs},
     {"load_empty", load_empty},

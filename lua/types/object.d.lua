@@ -3,9 +3,11 @@
 ---@class core.ObjectProgram
 ---@field index integer
 ---@field name string
+---@field section string
 ---@field type? string
 ---@field fd? integer  once it is loaded
 ---@field id? integer
+---@field misses? integer  runs that the kernel skipped
 
 ---@class core.ObjectMap
 ---@field index integer
@@ -37,7 +39,9 @@
 ---@field enumerators? table<string, string>  the bytes of each
 
 ---@class core.Object
----@field skip fun(self: core.Object, program: integer)
+---@field choose fun(self: core.Object, program: integer, is_wanted: boolean)
+---@field resize fun(self: core.Object, map: integer, entries: integer)
+---@field find_type fun(self: core.Object, kind: string, name: string): integer?
 ---@field load fun(self: core.Object, path: string)
 ---@field programs fun(self: core.Object): core.ObjectProgram[]
 ---@field load_empty fun(self: core.Object, program: integer): handle: { close: function }, fd: integer

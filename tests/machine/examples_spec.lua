@@ -98,6 +98,16 @@ describe("the examples", function()
     assert.matches("<svg.*nanosleep.*</svg>", support.read(path))
   end)
 
+  it("kills names the sender and the target of a signal", function()
+    local watcher = support.start(example("kills", support.build .. "/examples/kills.bpf.o"))
+    support.eventually(function()
+      return watcher:stderr():find "waiting for signals"
+    end, "the example to start")
+    local pid = support.must({ "sh", "-c", "kill -CONT $$; echo $$" }):match "%d+"
+    local shown = watcher:finish(2).stdout
+    assert.matches(("sh(%d) sent signal 18 to %d\n"):format(pid, pid), shown, 1, true)
+  end)
+
   it("lock_holder names the function that held the mutex", function()
     assert.matches("hold_lock > ", support.must(example("lock_holder", WAITS, "lock", "300")))
   end)

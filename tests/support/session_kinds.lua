@@ -10,7 +10,7 @@ ffi.cdef [[
   int munmap(void *, size_t);
 ]]
 
-local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu" } }
+local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu", "attach" } }
 
 local PAGES, RUNS, MOST_SPINNING = 50, 100, 5
 local READ_WRITE, PRIVATE_ANONYMOUS, PAGE = 3, 0x22, 4096
@@ -47,6 +47,30 @@ local function program_counters(method)
   }
 end
 
+local function attached_object()
+  local object = programs.load "sending"
+  return {
+    open = function()
+      local session = object:attach { programs = "to_ring", at = { to_ring = "task_rename" } }
+      -- An object opens its buffers only for its first session, so the next one gets a new object.
+      function session.close()
+        session.close = nil
+        object:close()
+        object = bs.object(object.path)
+      end
+      return session
+    end,
+    check = function(session)
+      support.write("/proc/self/comm", "renamed")
+      local is_found = false
+      for event in session:stop():events("ring", "struct event", { wait = false }) do
+        is_found = is_found or event.pid == own_pid
+      end
+      return is_found, session:read()
+    end,
+  }
+end
+
 local function spin()
   local last = os.clock() + 0.005
   repeat
@@ -79,6 +103,8 @@ function kinds.get(name)
     return counters(name == "plain" and "faults,cs" or "faults:b,cs:b")
   elseif name == "stats" or name == "probe" then
     return program_counters(name)
+  elseif name == "attach" then
+    return attached_object()
   end
   return profiler(bs[name])
 end

@@ -119,6 +119,21 @@ return {
       object:map("routes"):programs()
     end)
   end,
+  attached_objects = function(build)
+    local options = { programs = { "to_*" }, sizes = { ring = 4096, perf = 4096 } }
+    bs.with(bs.object(build .. "/tests/sending.bpf.o", options), function(object)
+      local session = object:attach { programs = { "to_ring" }, at = { to_ring = { "task_rename" } } }
+      object:run { program = "to_ring", runs = 2 }
+      object:run { program = "to_perf", runs = 2 }
+      for _ in session:events("ring", "struct event", { duration = 0 }) do
+        tostring(session)
+      end
+      for bytes in session:events("perf", { wait = false }) do
+        object:decoder "struct event"(bytes)
+      end
+      tostring(exercise(session))
+    end)
+  end,
   task_counters = function(build)
     bs.with(sleepers(build), function(child)
       local tally = bs.stat.tally()

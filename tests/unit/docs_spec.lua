@@ -58,6 +58,7 @@ local VALUES = {
   { "handler", "system/signal_handler", "Handler" },
   { "map", "bpf/map_value", "Map" },
   { "object", "bpf/object", "Object" },
+  { "object", "init", "Object" },
   { "output", "system/output", "Output" },
   { "printer", "tools/stat/printer", "Printer" },
   { "profile", "init", "Profile" },

@@ -3,6 +3,8 @@
 
 #include <bpf/bpf_helpers.h>
 
+#define BURST 100
+
 struct event {
     __u64 serial;
     __u64 wide;
@@ -26,24 +28,30 @@ struct {
 } perf SEC(".maps");
 
 __u64 sent, dropped, ring_flags;
+__u64 first_wide = 0xffff800000000001;
 __u32 length = sizeof(struct event);
 
 static __always_inline __u32 fill(struct event *event)
 {
     *event = (struct event){.serial = ++sent, .negative = -7, .text = "hello"};
-    event->wide = 0xffff800000000001 + event->serial;
+    event->wide = first_wide + event->serial;
     event->pid = bpf_get_current_pid_tgid() >> 32;
     __u32 size = length;
     return size < sizeof(*event) ? size : sizeof(*event);
 }
 
-SEC("raw_tp")
-int to_ring(void *context)
+static __always_inline void send_to_ring(void)
 {
     struct event event;
     __u32 size = fill(&event);
     if (bpf_ringbuf_output(&ring, &event, size, ring_flags) < 0)
         dropped++;
+}
+
+SEC("raw_tp")
+int to_ring(void *context)
+{
+    send_to_ring();
     return 0;
 }
 
@@ -54,6 +62,15 @@ int to_perf(void *context)
     __u32 size = fill(&event);
     if (bpf_perf_event_output(context, &perf, BPF_F_CURRENT_CPU, &event, size) < 0)
         dropped++;
+    return 0;
+}
+
+/* Only the benchmark loads it. */
+SEC("?raw_tp")
+int burst(void *context)
+{
+    for (int i = 0; i < BURST; i++)
+        send_to_ring();
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* A BPF object file, loaded and not attached. Its programs and maps are known by their index in it. */
+/* A BPF object file, which can be loaded. Its programs and maps are known by their index in it. */
 #ifndef BS_OBJECT_H
 #define BS_OBJECT_H
 
@@ -8,24 +8,34 @@
 #include "core/bpf/program.h"
 #include "core/bpf/test_run.h"
 
+struct bpf_map;
+
 struct bs_object {
     struct bpf_object *file;
     BS_ARRAY(struct bpf_program *) programs;
     BS_ARRAY(struct bpf_map *) maps;
+    unsigned users; /* each calls bs_object_free */
 };
 
 struct bs_object_program {
-    const char *name;
+    const char *name, *section;
     const char *type; /* NULL where its section's name does not tell */
     int fd;           /* negative unless it is loaded */
     uint32_t id;
+    uint64_t misses; /* runs that the kernel skipped, since a program was already running on that CPU */
 };
 
 /* Reads the file and leaves the kernel alone. Its maps will be its own, even those that ask to be pinned. */
 struct bs_object *bs_object_open(const char *path, struct bs_error *error);
 
-/* Before the load: leaves a program out, unless it is of the type struct_ops. */
-void bs_object_skip(struct bs_object *object, size_t index);
+/* Before the load: says whether to load a program. One of the type struct_ops is never left out. */
+void bs_object_choose(struct bs_object *object, size_t index, bool is_wanted);
+
+/* Before the load: sets a map's number of entries, which for a ring buffer is its bytes. */
+int bs_object_resize_map(struct bpf_map *map, uint32_t entries, struct bs_error *error);
+
+/* The BTF id of a "struct", "union", "enum" or "typedef"; or 0. */
+uint32_t bs_object_find_type(const struct bs_object *object, const char *kind, const char *name);
 
 int bs_object_load(struct bs_object *object, const char *path, struct bs_error *error);
 int bs_object_program(const struct bs_object *object, size_t index, struct bs_object_program *program,

@@ -1,4 +1,4 @@
--- bs.object: a BPF object file that is loaded but not attached, and test runs of its programs.
+-- bs.object: a BPF object file that is loaded, and test runs of its programs.
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
@@ -14,9 +14,10 @@ local object = {}
 ---@class bs.Object
 ---@field path string
 ---@field programs bs.Program[]  in the file's order
----@field package file bs.ObjectFile
+---@field file bs.ObjectFile
+---@field attach fun(self: bs.Object, options: bs.AttachOptions?): bs.Session  from init.lua
 ---@field package refusal? bs.Error  why `programs` cannot be read
-local Object = {}
+local Object = require("bpfscript.util.classes").Object
 
 -- An empty list would pass for the truth.
 function Object:__index(key)
@@ -63,6 +64,19 @@ end
 ---@param value any
 function Object:set(name, value)
   maps.set_variable(file_of(self), name, value)
+end
+
+---@param name string  of a type, such as "struct event"
+---@return fun(bytes: string): any
+function Object:decoder(name)
+  local decode =
+    require("bpfscript.bpf.record_decoder").new(file_of(self), check.type(name, "string", "decoder"))
+  return function(bytes)
+    if type(bytes) ~= "string" then
+      check.type(bytes, "bytes", "a decoder")
+    end
+    return decode(bytes, 0, #bytes)
+  end
 end
 
 ---@class bs.TestRunOptions
@@ -119,16 +133,20 @@ end
 
 ---@class bs.ObjectOptions
 ---@field types? string|string[]  only the programs of these types are loaded
+---@field programs? string|string[]  only those with these names or globs are loaded
+---@field sizes? table<string, integer>  of maps: entries, or the bytes of a ring or of each CPU's perf buffer
 ---@field globals? table<string, any>  set before the load, so that constants can be
+
+local OPTIONS = { types = "string|table", programs = "string|table", sizes = "table", globals = "table" }
 
 ---@param path string
 ---@param options? bs.ObjectOptions
 ---@return bs.Object
 function object.load(path, options)
-  options = check.options(options, { types = "string|table", globals = "table" }, "bs.object")
+  options = check.options(options, OPTIONS, "bs.object")
   local file = object_file.open(check.type(path, "string", "bs.object"))
   return errors.closing_on_failure(file, function()
-    file:load(options.types and lists.set(lists.of(options.types)), options.globals)
+    file:load(options)
     return object_of(file)
   end)
 end

@@ -1,5 +1,6 @@
 -- Opens and loads a BPF object file, and explains the verifier's refusals.
 
+local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.object"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
@@ -14,6 +15,8 @@ local LOG_LINES = 20
 ---@field is_loaded? boolean
 ---@field is_closed? boolean
 ---@field type_of bs.TypeOf
+---@field perf_bytes table<string, integer>  for each CPU, of the perf buffers that were given a size
+---@field dependents table<{ close: function }, boolean>  are closed with it, and held weakly
 ---@field package opened core.Object
 local File = {}
 File.__index = File
@@ -54,6 +57,42 @@ function File:program(name)
   error(errors.new("not_found", self.path .. " has no programs"))
 end
 
+---@param patterns string|string[]  names or globs, each of which has to match
+---@return core.ObjectProgram[]  in the file's order
+function File:select(patterns)
+  local matches_glob, chosen = require("bpfscript.core.text").matches_glob, {}
+  for _, pattern in ipairs(check.strings(patterns, "programs")) do
+    local found = lists.filter(self.programs, function(program)
+      return matches_glob(program.name, pattern)
+    end)
+    for _, program in ipairs(found[1] and found or { self:program(pattern) }) do
+      chosen[program] = true
+    end
+  end
+  return lists.filter(self.programs, function(program)
+    return chosen[program]
+  end)
+end
+
+---@param self bs.ObjectFile
+---@param sizes table<string, integer>
+local function resize_maps(self, sizes)
+  local maps = {}
+  for _, map in ipairs(self.opened:maps()) do
+    maps[map.name] = not map.is_global and map or nil
+  end
+  for name, size in pairs(sizes) do
+    local map = maps[name] or error(self:lacks("map", tostring(name), lists.sorted_keys(maps)))
+    if check.type(size, "integer", "sizes: " .. name) < 1 or size > 2 ^ 30 then
+      errors.misuse("sizes: %s: expected a number from 1 to 2^30, got %d", name, size)
+    elseif map.type == "perf_event_array" then
+      self.perf_bytes[name] = 2 ^ select(2, math.frexp(size - 1))
+    else
+      self.opened:resize(map.index, size)
+    end
+  end
+end
+
 ---The verifier's EACCES and EINVAL say nothing; the end of its log does.
 ---@param path string
 ---@param failure bs.Error
@@ -90,14 +129,18 @@ local function explained(path, failure)
   return failure
 end
 
----@param types? table<string, boolean>  only the programs of these types
----@param globals? table<string, any>
-function File:load(types, globals)
+---@param options bs.ObjectOptions
+function File:load(options)
+  local types, globals = options.types and lists.set(lists.of(options.types)), options.globals
+  local named = options.programs and lists.set(self:select(options.programs))
   for _, program in ipairs(self.programs) do
     if types and not types[program.type] then
-      self.opened:skip(program.index)
+      self.opened:choose(program.index, false)
+    elseif named then
+      self.opened:choose(program.index, named[program])
     end
   end
+  resize_maps(self, options.sizes or {})
   for _, name in ipairs(lists.sorted_keys(globals or {})) do
     -- Whether a value fits depends on the file, so one that does not is bad data rather than a bug.
     local ok, failure = pcall(require("bpfscript.bpf.maps").set_variable, self, name, (globals or {})[name])
@@ -118,6 +161,9 @@ function File:load(types, globals)
 end
 
 function File:close()
+  for dependent in pairs(self.dependents) do
+    dependent:close()
+  end
   self.is_closed = true
   self.opened:close()
 end
@@ -134,6 +180,7 @@ function object_file.open(path)
     error(failure)
   end
   local self = setmetatable({ path = path, opened = opened, programs = opened:programs() }, File)
+  self.perf_bytes, self.dependents = {}, setmetatable({}, { __mode = "k" })
   local types = {}
   function self.type_of(id)
     types[id] = types[id] or self:handle():type(id)

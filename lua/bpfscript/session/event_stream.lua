@@ -125,28 +125,39 @@ function Stream:iterate(session, decode, go_on, at_end)
         serve(true)
       end
     elseif not read_up_to_mark(self, patience) then
-      has_ended = true
+      has_ended, countdown = true, 0
       at_end(session)
     end
   end
 
-  return function()
+  local function await_record()
     while not has_ended and session.state ~= "closed" do
-      local position = self.position + 1
       if countdown == 0 then
         serve_if_due()
-      elseif position > self.count then
+      elseif self.position == self.count then
         refill()
       else
-        countdown, self.position = countdown - 1, position
-        local event = decode(self.bytes, self.offsets[position], self.sizes[position])
-        if event ~= nil then
-          return event
-        end
+        return true
       end
     end
-    return nil
+    return false
   end
+
+  -- The usual way through has no loop, so LuaJIT compiles it into the script's own.
+  local function next_event()
+    local is_at_hand = countdown > 0 and self.position < self.count and session.state ~= "closed"
+    if not (is_at_hand or await_record()) then
+      return nil
+    end
+    local position = self.position + 1
+    countdown, self.position = countdown - 1, position
+    local event = decode(self.bytes, self.offsets[position], self.sizes[position])
+    if event == nil then
+      return next_event()
+    end
+    return event
+  end
+  return next_event
 end
 
 ---@param buffer core.EventBuffer  which the stream closes

@@ -26,6 +26,7 @@ local THREAD_CHECK_SECONDS = 0.1
 ---@field cpus integer[]  where to measure: every online CPU unless `some_cpus`
 ---@field some_cpus boolean
 ---@field package watches table<integer, core.Descriptor>  the processes that still run, by pidfd
+---@field package watched_pids table<integer, integer>  by pidfd
 ---@field package living table<integer, integer>  the pids, by tid, of the threads that still run
 local Targets = {}
 Targets.__index = Targets
@@ -80,6 +81,17 @@ function Targets:finished()
     end
   end
   return not next(self.watches) and not next(self.living)
+end
+
+---@return integer[]  those of `pids` that have not ended, whose ids are therefore still theirs
+function Targets:running_pids()
+  if self.child then
+    return self.child:ended() and {} or { self.child.pid }
+  end
+  self:finished()
+  return lists.map(lists.sorted_keys(self.watches), function(pidfd)
+    return self.watched_pids[pidfd]
+  end)
 end
 
 ---For a collector's `poll`: what may change the answer of `finished`.
@@ -149,7 +161,7 @@ local function add_tasks(self, options)
   self.tids = lists.unique(self.tids)
   for _, pid in ipairs(self.pids) do
     local watch, pidfd = core.watch(pid)
-    self.watches[pidfd] = watch
+    self.watches[pidfd], self.watched_pids[pidfd] = watch, pid
   end
   for _, tid in ipairs(self.tids) do
     self.living[tid] = tasks.process_of_living(tid)
@@ -184,7 +196,7 @@ end
 ---@return bs.Targets
 function targets.open(options)
   local self = setmetatable({ pids = {}, tids = {}, cgroups = {}, watches = {}, living = {} }, Targets)
-  self.command = options.child
+  self.command, self.watched_pids = options.child, {}
   self.cpus = cpus.select(options.cpus or "all")
   self.some_cpus = options.cpus ~= nil and #self.cpus < #cpus.online()
   local where = "all CPUs"

@@ -21,8 +21,9 @@ cgroups.ROOT_ID = 1
 ---@field root string  the cgroup that is seen there
 ---@field version 1|2
 
+---@param needs_v2? boolean  as cgroup programs do
 ---@return bs.Hierarchy
-function cgroups.hierarchy()
+function cgroups.hierarchy(needs_v2)
   local found = {}
   for _, mount in ipairs(sysfs.mounts()) do
     local version
@@ -35,7 +36,9 @@ function cgroups.hierarchy()
       found[version] = { path = mount.path, root = mount.root, version = version }
     end
   end
-  if not next(found) then
+  if needs_v2 then
+    return found[2] or errors.raise("unsupported", "cgroup v2 is not mounted")
+  elseif not next(found) then
     errors.raise("unsupported", "neither cgroup v2 nor v1's perf_event is mounted")
   end
   return found[1] or found[2]

@@ -9,7 +9,7 @@ local hotplug = {}
 local NOTE = "%s %s came online after the session was opened, so samples and names of the first moments there "
   .. "may be missing"
 
----@param targets bs.Targets
+---@param targets? bs.Targets  every CPU unless given
 ---@return integer[]  the CPUs to sample, with those that may yet come online
 function hotplug.cpus(targets)
   if targets.some_cpus then
@@ -25,7 +25,7 @@ end
 ---@return fun(): table<integer, boolean>  gives the measured CPUs that have come online since its last call
 function hotplug.watch(targets)
   local before = cpus.generations()
-  local allowed = targets.some_cpus and targets.cpus or nil
+  local allowed = targets and targets.some_cpus and targets.cpus or nil
   return function()
     local now, arrived = cpus.generations(), {}
     for _, cpu in ipairs(cpus.within(lists.sorted_keys(now), allowed)) do

@@ -81,6 +81,21 @@ function check.numbers(values, name)
   return values
 end
 
+---@param value any  has to be a string, or a list of at least one
+---@param name string
+---@return string[]
+function check.strings(value, name)
+  local list = lists.of(check.type(value, "string|table", name))
+  check.type(list[1], "string", name)
+  for key, item in pairs(list) do
+    if not is(key, "integer") or key < 1 or key > #list then
+      errors.misuse("%s: expected a list, got a table with the key %s", name, tostring(key))
+    end
+    check.type(item, "string", name)
+  end
+  return list
+end
+
 ---@param value any
 ---@param name string  of the function
 ---@return integer value

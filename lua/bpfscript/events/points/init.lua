@@ -64,6 +64,8 @@ local FINDERS = {
 ---@field max_points? number
 ---@field entries_only? boolean  ends are not searched for
 ---@field untyped? boolean  no expression reads an argument, so DWARF need not be loaded
+---@field unpaired? boolean  for a user's own programs: see unpaired_sites.lua
+---@field return_probes? boolean  with `unpaired`: the user vouches that they are safe
 ---@field for_listing? boolean  no code is decoded, so the sites must not be attached to
 
 ---What the finders share during one call of `resolve`.

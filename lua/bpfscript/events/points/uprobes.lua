@@ -10,6 +10,7 @@ local machine_code = require "bpfscript.events.points.machine_code"
 local pt_regs = require "bpfscript.events.points.pt_regs"
 local return_probes = require "bpfscript.events.points.return_probes"
 local target_files = require "bpfscript.events.points.target_files"
+local unpaired_sites = require "bpfscript.events.points.unpaired_sites"
 
 local uprobes = {}
 
@@ -141,6 +142,11 @@ local function build(search, file, func, wants_ends)
     or not code and abi == "c" and begin_without_code(file, extent.address)
     or refuse(file, func, "starts with code that the kernel cannot probe")
   local body = code and function_ends.body_of(file, code, func.stem .. function_names.clone_suffix(func))
+  if search.options.unpaired then
+    local point = unpaired_sites.find(file, body, begin.instruction, search.options)
+    point.notes = notes
+    return point
+  end
   local site = machine_code.site(file, begin.instruction, 0)
   site.arguments = begin.has_arguments and arguments or {}
   site.goroutine = abi == "go" or nil
