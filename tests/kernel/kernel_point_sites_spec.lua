@@ -54,6 +54,25 @@ describe("the kernel's points", function()
   end)
 end)
 
+describe("the sites of user functions", function()
+  it("see every call end, whatever its way out", function()
+    support.needs_linux "6.1"
+    assert.same(point_sites.measure_shapes())
+  end)
+
+  it("read arguments from registers, the stack, arrays and variables #portable", function()
+    support.needs_linux "6.1"
+    assert.same(point_sites.measure_arguments())
+  end)
+
+  it("leave setjmp and longjmp working #portable", function()
+    support.needs_linux "6.1"
+    local sums =
+      point_sites.measure("uprobe:libc:_setjmp", "retval", { support.workload "function_shapes", "10" })
+    assert.is_true(sums._setjmp[1] >= 10)
+  end)
+end)
+
 describe("a point in a container #portable", function()
   it("is in the file that the process sees, even behind an absolute link", function()
     local folder, shapes = support.folder(), support.workload "function_shapes"

@@ -1,4 +1,5 @@
 -- Probe points in what real compilers make.
+local bs = require "bpfscript"
 local point_sites = require "tests.support.point_sites"
 local points = require "bpfscript.events.points"
 local support = require "tests.support"
@@ -32,7 +33,8 @@ describe("probe points", function()
       }
       int main(int argc, char **argv) {
         shop::Cart *cart = new shop::Cart;
-        return cart->add(argc) + cart->add(*argv) + *cart * 2 + shop::twice(1) + shop::twice(1L) + shop::scaled(1, argc);
+        int sum = cart->add(argc) + cart->add(*argv) + *cart * 2;
+        return sum + shop::twice(1) + shop::twice(1L) + shop::scaled(1, argc);
       }
     ]]
     )
@@ -95,7 +97,13 @@ describe("probe points", function()
       func (cart *Cart) Add(name string, count int32) int32 { println(name); return cart.items + count }
       //go:noinline
       func leaf(number int) int { return number + 1 }
-      func main() { new(Cart).Add("a", int32(leaf(1))) }
+      //go:noinline
+      func deep(depth int) int {
+        var room [99]int
+        if depth > 1 { room[depth%99] = deep(depth - 1) }
+        return room[depth%99] + 1
+      }
+      func main() { new(Cart).Add("a", int32(leaf(1))); deep(500) }
     ]]
     )
     local instructions = point_sites.disassemble(program)
@@ -110,11 +118,32 @@ describe("probe points", function()
       { "ret in main.leaf" },
       point_sites.describe_ends(one("uprobe:" .. program .. ":main.leaf"), instructions)
     )
+    -- The stack grows, and so moves, several times on the way down.
+    local sums = point_sites.measure("uprobe:" .. program .. ":main.deep", "retval", { program })
+    assert.same({ 500, 0, 500 * 501 / 2 }, sums["main.deep"])
     support.must { "strip", program }
     assert.matches(
       "without %-ldflags=%-s",
       support.failure(points.resolve, "uprobe:" .. program .. ":main.leaf").hint
     )
+  end)
+
+  it("end a library's tail call in the program that calls it through the PLT or the GOT", function()
+    local library = compiled(
+      "parse.c",
+      "gcc -O2 -shared -fPIC",
+      "long atol(const char *); long parse(char *s) { return atol(s); }"
+    )
+    for _, flags in ipairs { "", "-fno-plt", "-fcf-protection -Wl,-z,ibtplt", "-s -no-pie" } do
+      if jit.arch == "x64" or flags == "" then
+        local source = 'long parse(char *); int main() { return parse("3") + parse("4") - 7; }'
+        local program =
+          compiled("main.c", ("gcc -O2 %s -Wl,--no-as-needed %s"):format(flags, library), source)
+        local child = support.closing(bs.spawn { program })
+        local row = bs.counters({ at = "uprobe:parse", value = "retval", child = child }):run().rows[2]
+        assert.same({ 2, 0, 7 }, { row.runs, row.lost, row.value }, flags)
+      end
+    end
   end)
 
   it("of the C library all lie on instructions, as objdump decodes them", function()

@@ -17,9 +17,12 @@ local function references_to(file, target)
   local found, seen = {}, {}
   for _, address in ipairs(file.handle:references(target, 2 * call_sites.MAX)) do
     local code = not machine_code.stubs_around(file, address) and machine_code.around(file, address)
-    for position, instruction in ipairs(code and not seen[code] and code.instructions or {}) do
-      if instruction.flow ~= "next" and (instruction.target or instruction.data) == target then
-        found[#found + 1], seen[code] = { code = code, position = position }, true
+    if code and not seen[code] then
+      seen[code] = true
+      for position, instruction in ipairs(code.instructions) do
+        if instruction.flow ~= "next" and (instruction.target or instruction.data) == target then
+          found[#found + 1] = { code = code, position = position }
+        end
       end
     end
   end

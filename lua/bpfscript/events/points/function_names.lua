@@ -46,12 +46,42 @@ end
 ---@return boolean is_glob
 local function search(file, pattern)
   -- A star may be part of the name, as in f(char*) and in Go's main.(*T).Method.
-  local found = pattern:find "^[%w_:.*?]*[*?][%w_:.*?]*$" and not pattern:find "operator" and {}
-    or file.handle:functions(pattern)
+  local found = file.handle:functions(pattern)
   if found[1] or not spelling.is_glob(pattern) then
     return found, false
   end
   return file.handle:functions(pattern:gsub("%(%*([%w_]+)%)", "(\\*%1)"), true), true
+end
+
+---@param found core.FoundFunction[]
+---@param version string
+---@return core.FoundFunction[]  those of that version if it is an old one, and otherwise the default ones
+local function of_version(found, version)
+  local old = lists.filter(found, function(one)
+    return old_version_of(one) == version
+  end)
+  return old[1] and old or lists.filter(found, function(one)
+    return not old_version_of(one)
+  end)
+end
+
+---A function calls its own .part, and in Go the .abi0 one is a wrapper, so these count only alone.
+---@param found core.FoundFunction[]
+---@return core.FoundFunction[]
+local function without_pieces(found)
+  local function is_piece(one)
+    return one.suffix:find "%.part%." or one.suffix == ".abi0"
+  end
+  local has_whole = {}
+  found = lists.filter(found, function(one)
+    return not one.suffix:find "%.cold"
+  end)
+  for _, one in ipairs(found) do
+    has_whole[one.stem] = has_whole[one.stem] or not is_piece(one)
+  end
+  return lists.filter(found, function(one)
+    return not (is_piece(one) and has_whole[one.stem])
+  end)
 end
 
 ---@param file bs.ProbedFile
@@ -59,7 +89,7 @@ end
 ---@return core.FoundFunction[]
 ---@return boolean is_glob
 local function search_functions(file, pattern)
-  local name, marks, version = pattern:match "^([^@/]+)(@@?)([%w_.]+)$"
+  local name, version = pattern:match "^([^@/]+)@@?([%w_.]+)$"
   local name_of_clone, suffix = pattern:match "^(.-)(%.%l[%l_]*%.[%w.]+)$"
   local found, is_glob = search(file, name or pattern)
   if not found[1] and name_of_clone then
@@ -67,23 +97,7 @@ local function search_functions(file, pattern)
       return function_names.clone_suffix(one) == suffix
     end)
   end
-  local old = lists.filter(found, function(one)
-    return version and old_version_of(one) == version
-  end)
-  found = old[1] and marks == "@" and old
-    or lists.filter(found, function(one)
-      return not one.suffix:find "%.cold" and not (version and old_version_of(one))
-    end)
-  -- A function calls its own .part, and in Go the .abi0 one is a wrapper, so these count only alone.
-  local has_whole = {}
-  for _, one in ipairs(found) do
-    one.is_piece = one.suffix:find "%.part%." or one.suffix == ".abi0"
-    has_whole[one.stem] = has_whole[one.stem] or not one.is_piece
-  end
-  return lists.filter(found, function(one)
-    return not (one.is_piece and has_whole[one.stem])
-  end),
-    is_glob
+  return without_pieces(version and of_version(found, version) or found), is_glob
 end
 
 ---@param file bs.ProbedFile

@@ -133,11 +133,11 @@ end
 ---@return bs.ResolvedPoint
 local function build_span(sides)
   local span, names = { kind = "span", begins = {}, ends = {} }, {}
-  for position, field in ipairs { "begins", "ends" } do
+  for position, sites in ipairs { span.begins, span.ends } do
     local side = sides[position]
     local built = build_all(side.matches, false)
     for _, point in ipairs(built) do
-      lists.extend(span[field], point.begins)
+      lists.extend(sites, point.begins)
       merge_notes(span, point)
     end
     names[position] = #built == 1 and built[1].name or side.written.text

@@ -104,7 +104,7 @@ local function parse_point(text)
 end
 
 ---@param text string
----@return bs.WrittenPoint[]  one, or the two of a span
+---@return bs.WrittenPoint[]  one point or the two of a span
 function spelling.parse(text)
   if #text > MAX_LENGTH then
     refuse(text:sub(1, 40) .. "...", ("it is longer than %d bytes"):format(MAX_LENGTH))

@@ -67,7 +67,7 @@ local function extent_of(file, func, notes)
         "is an IFUNC, which picks one of several functions",
         "probe those by their own names"
       )
-    notes[#notes + 1] = ("%s is an IFUNC: this is the implementation for this processor, which others may share"):format(
+    notes[#notes + 1] = ("%s is an IFUNC, whose code for this processor other functions may share"):format(
       func.name
     )
   elseif func.size > 0 then

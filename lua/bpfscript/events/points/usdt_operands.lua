@@ -42,6 +42,7 @@ end
 local function sum_of(text, scope)
   local sum, has_symbol = 0, false
   for sign, term in text:gmatch "([+-]?)([^+-]*)" do
+    ---@type number|false|nil
     local value = (term:find "^%d+$" or term:find "^0x%x+$") and tonumber(term) or term .. sign == "" and 0
     if not value and sign ~= "-" and not has_symbol and term:find "^[%a_.][%w_.$]*$" then
       value, has_symbol = scope.variable(term), true
@@ -107,7 +108,7 @@ end
 ---@return bs.Argument?  nil for a float, and for a place that we cannot read
 local function parse_operand(text, scope)
   local sign, digits, operand = text:match "^(%-?)(%d+)@(.+)$"
-  local size = tonumber(digits or 8)
+  local size = tonumber(digits) or 8
   local place = (pt_regs.IS_X86 and x86_place or arm64_place)(operand or text, scope)
   if not place or not SIZES[size] or math.abs(place.displacement or 0) >= 2 ^ 31 then
     return nil
