@@ -5,7 +5,10 @@ local support = require "tests.support"
 
 -- A tool of libbpf-tools has its object inside it. libelf ignores what follows the object's end.
 local function object_inside(tool)
-  local bytes = support.read("/usr/sbin/" .. tool)
+  -- Debian 13 adds the suffix.
+  local path =
+    support.must { "sh", "-c", "PATH=$PATH:/usr/sbin; command -v $0-libbpf || command -v $0", tool }
+  local bytes = support.read(path:match "[^\n]+")
   local start = assert(bytes:find("\127ELF\2\1\1" .. ("%z"):rep(9) .. "\1%z\247%z"))
   return support.write(support.folder() .. "/" .. tool .. ".bpf.o", bytes:sub(start))
 end

@@ -6,7 +6,7 @@ local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
 local hotplug = require "bpfscript.system.hotplug"
 local lists = require "bpfscript.util.lists"
-local plan = require "bpfscript.measure.objects.plan"
+local link_plan = require "bpfscript.measure.objects.link_plan"
 local session = require "bpfscript.session"
 local sums = require "bpfscript.util.sums"
 local targets = require "bpfscript.session.targets"
@@ -77,7 +77,7 @@ function Collector:start()
       if link.is_per_cpu then
         self.arrived_cpus = self.arrived_cpus or hotplug.watch()
       end
-      plan.naming_failures(link.program, link.place, link.attach, keep)
+      link_plan.naming_failures(link.program, link.place, link.attach, keep)
     end
   end)
 end
@@ -182,7 +182,7 @@ function objects.open(file, options)
     local self = setmetatable({ file = file, links = {}, before = { buffers = {}, misses = {} } }, Collector)
     self.targets = targets.open { pid = options.pid, child = options.child }
     return errors.closing_on_failure(self, function()
-      self.planned, self.notes = plan.make(file, options, self.targets)
+      self.planned, self.notes = link_plan.make(file, options, self.targets)
       -- What an earlier session of this object read or lost is not this one's.
       self.buffers = buffers.already_open(file)
       self:collect()

@@ -6,7 +6,7 @@ local hooks = require "bpfscript.measure.objects.hooks"
 local lists = require "bpfscript.util.lists"
 local text = require "bpfscript.util.text"
 
-local plan = {}
+local link_plan = {}
 
 -- By the first word of a section's name. The rest of the name is the place.
 local HOOK_OF_SECTION = {
@@ -88,7 +88,7 @@ local LEAVE_OUT = "choose the programs to attach with the option `programs`"
 ---@param place string?
 ---@param action function
 ---@return any result
-function plan.naming_failures(program, place, action, ...)
+function link_plan.naming_failures(program, place, action, ...)
   local result, failure = errors.try(action, ...)
   if failure then
     local cause = failure.message:gsub("^cannot %l+ it: ", "")
@@ -182,7 +182,7 @@ end
 ---@param targets bs.Targets
 ---@return bs.PlannedLink[]
 ---@return string[] notes
-function plan.make(file, options, targets)
+function link_plan.make(file, options, targets)
   local programs = options.programs and file:select(options.programs) or file.programs
   if not programs[1] then
     errors.raise("not_found", file.path .. " has no programs")
@@ -196,7 +196,7 @@ function plan.make(file, options, targets)
   end
   for _, program in ipairs(programs) do
     local request = { file = file, program = program, options = options, targets = targets }
-    lists.extend(planned, plan.naming_failures(program, nil, links_of, request))
+    lists.extend(planned, link_plan.naming_failures(program, nil, links_of, request))
   end
   planned = without_repeats(planned)
   local notes = check_options_are_followed(planned, options, targets)
@@ -206,4 +206,4 @@ function plan.make(file, options, targets)
   return planned, lists.map(notes, text.printable)
 end
 
-return plan
+return link_plan
