@@ -145,19 +145,9 @@ end)
 describe("export.lua --at #portable", function()
   it("publishes runs, values and histograms, for a bounded number of keys", function()
     local process = waiting("takes", 100)
-    local server = exported.start(
-      "--at",
-      TAKES,
-      "-p",
-      process.pid,
-      "--by",
-      "arg0",
-      "--value",
-      "arg0",
-      "--hist",
-      "--max-keys",
-      "3"
-    )
+    local flags = { "--at", TAKES, "-p", process.pid, "--by", "arg0", "--value", "arg0", "--hist" }
+    -- Only the scrape reads, so that it has every call.
+    local server = exported.start("--max-keys", "3", "--interval", "1h", unpack(flags))
     process:finish(SIGUSR1)
     local other = ('{point="%s",key="[other]"}'):format(TAKES)
     local values = server.await("point_runs_total" .. other, 97)
@@ -168,7 +158,8 @@ describe("export.lua --at #portable", function()
       end
     end
     assert.same({ 4, 4950 }, { keys, sum })
-    server.await("point_duration_seconds_count" .. other, 97)
+    assert.equal(97, values["point_duration_seconds_count" .. other])
+    assert.equal(1, values[('point_runs_total{point="%s",key="99"}'):format(TAKES)])
     assert.equal(0, server:finish(SIGINT).status)
   end)
 

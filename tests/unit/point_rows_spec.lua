@@ -126,6 +126,20 @@ describe("stat.lua --at", function()
     assert.matches("nothing ran", printed(result {}, "--by", "comm"))
   end)
 
+  it("keeps the largest keys on a terminal's screen, and gives a file all of them", function()
+    local rows = {}
+    for key = 1, 100 do
+      rows[key] = hits(READ, { key }, key)
+    end
+    assert.matches(" 1  1\n", printed(result(rows), "--by", "arg0"))
+    local path = support.folder() .. "/out"
+    bs.with(bs.stat.printer(parse { "--at", READ, "--by", "arg0", "-o", path }), function(printer)
+      printer.output.is_terminal = true
+      printer:total(result(rows))
+    end)
+    assert.matches(" 71  71\n  and 70 more", support.read(path))
+  end)
+
   it("prints one point as it prints a program", function()
     local shown =
       printed(result { row(READ, nil, 3, 6e6, { histogram = histogram.summarise { [500] = 3 } }) }, "--hist")

@@ -13,7 +13,7 @@ local AVERAGED = { "enabled", "running", "runs", "lost", "raw", "nested" }
 
 ---Adds `more[field]` to `sum[field]`, and joins their scatter by Chan's formula.
 ---@param sum bs.CountRow|bs.CountsFields
----@param more bs.CountRow|bs.Counts|table
+---@param more bs.CountRow|bs.Counts
 ---@param field "value"|"seconds"
 local function add_with_scatter(sum, more, field)
   local parts, more_parts = sum.parts or 1, more.parts or 1
@@ -168,7 +168,8 @@ function arithmetic.mean(result)
     -- A key has no row in a result in which it did not occur, and counts as zero there.
     local absences = parts - (row.parts or 1)
     if absences > 0 and row.value and is_keyed(row) then
-      add_with_scatter(row, { value = 0, parts = absences }, "value")
+      local zeros = { value = 0, parts = absences } --[[@as table]]
+      add_with_scatter(row, zeros, "value")
     end
     divide_by_parts(row, "value")
     for _, key in ipairs(AVERAGED) do

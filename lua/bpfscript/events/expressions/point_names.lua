@@ -82,7 +82,7 @@ local function common_type(arguments)
   if #types == 1 then
     return types[1]
   end
-  local present = lists.set(types)
+  local present = lists.set(types) --[[@as table<string, boolean>]]
   if not present.text then
     return present.signed and "signed" or "unsigned"
   end

@@ -47,21 +47,19 @@ Histogram.__index = Histogram
 
 ---@param most number  which no run's value exceeds
 ---@param runs number
----@param mean number
-function Histogram:observe(most, runs, mean)
+function Histogram:observe(most, runs)
   local index = 1
   while self.bounds[index] and most > self.bounds[index] do
     index = index + 1
   end
   self.counts[index] = (self.counts[index] or 0) + runs
-  self.sum = self.sum + mean * runs
 end
 
 ---The metrics of one program name, one point and key, one cgroup or one source.
 ---@class bs.MetricGroup
 ---@field labels string  as they are written
 ---@field seen number  when it was last in a read
----@field values table<string, table<string, any>>  numbers or histograms: by metric, then by its further labels as written
+---@field values table<string, table<string, any>>  numbers or histograms, by metric and further labels
 ---@field times table<string, number[]>  by labels: enabled and running in this minute, then in the one before
 ---@field minute_began number
 local Group = {}

@@ -57,8 +57,9 @@ local function add_histogram(group, row)
   local function observe(metric, bounds, scale)
     local histogram = group:histogram(metric, bounds)
     for _, bucket in ipairs(buckets) do
-      histogram:observe(bucket.high * scale, bucket.runs, row.per_run * scale)
+      histogram:observe(bucket.high * scale, bucket.runs)
     end
+    histogram.sum = histogram.sum + (row.per_run or 0) * (row.runs - row.lost) * scale
   end
   if row.is_value then
     observe("point_value_per_run", VALUE_BOUNDS, 1)
