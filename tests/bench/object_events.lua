@@ -35,7 +35,12 @@ end
 
 bench.limit {
   { work = "CPU time to bring an event of five members from a ring into Lua", unit = "ns", target = 1000 },
-  { work = "The same, where one member is a new value above 2^53 each time", unit = "ns", target = 1000 },
+  {
+    work = "The same, where one member is a new value above 2^53 each time",
+    unit = "ns",
+    target = 1000,
+    ceiling = 2000,
+  },
   { work = "The same, as a string of bytes", unit = "ns", target = 1000 },
   measure = function()
     local small, large = decoded(1), decoded(integers.from_halves(0xffff8000, 1))

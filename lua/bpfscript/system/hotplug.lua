@@ -9,7 +9,7 @@ local hotplug = {}
 local NOTE = "%s %s came online after the session was opened, so samples and names of the first moments there "
   .. "may be missing"
 
----@param targets? bs.Targets  every CPU unless given
+---@param targets bs.Targets
 ---@return integer[]  the CPUs to sample, with those that may yet come online
 function hotplug.cpus(targets)
   if targets.some_cpus then
@@ -21,7 +21,7 @@ function hotplug.cpus(targets)
 end
 
 ---Call it before the events are opened.
----@param targets bs.Targets
+---@param targets? bs.Targets  every CPU unless given
 ---@return fun(): table<integer, boolean>  gives the measured CPUs that have come online since its last call
 function hotplug.watch(targets)
   local before = cpus.generations()
