@@ -133,10 +133,12 @@ describe("probe points", function()
       "parse.c",
       "gcc -O2 -shared -fPIC",
       "long atol(const char *); long parse(char *s) { return atol(s); }"
+        .. 'long read_number(char *) __attribute__((alias("parse")));'
     )
     for _, flags in ipairs { "", "-fno-plt", "-fcf-protection -Wl,-z,ibtplt", "-s -no-pie" } do
       if jit.arch == "x64" or flags == "" then
-        local source = 'long parse(char *); int main() { return parse("3") + parse("4") - 7; }'
+        local source =
+          'long parse(char *), read_number(char *); int main() { return parse("3") + read_number("4") - 7; }'
         local program =
           compiled("main.c", ("gcc -O2 %s -Wl,--no-as-needed %s"):format(flags, library), source)
         local child = support.closing(bs.spawn { program })

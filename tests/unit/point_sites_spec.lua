@@ -76,7 +76,7 @@ describe("a function's point", function()
   end
 
   it("has a uretprobe if all that can run under it is known", function()
-    for _, name in ipairs { "leaf", "calls_leaf" } do
+    for _, name in ipairs { "mixed", "calls_leaf" } do
       assert.same({ HAS_URETPROBES and "uretprobe" or "ret in " .. name }, ends_of(name))
     end
   end)

@@ -158,6 +158,8 @@ static bool has_wanted_name(const struct function_query *query, const char *symb
 
 static bool matches(const struct function_query *query, const char *symbol, bool is_go)
 {
+    if (query->is_glob && strcmp(query->pattern, "*") == 0)
+        return true;
     if (!strstr(symbol, query->word))
         return false;
     char stem[4 * BS_MAX_NAME];

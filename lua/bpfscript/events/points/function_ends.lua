@@ -1,8 +1,12 @@
 -- Finds the sites at which a user function's calls end. docs/points.md explains the choices.
 
 local call_sites = require "bpfscript.events.points.call_sites"
+local function_names = require "bpfscript.events.points.function_names"
 local lists = require "bpfscript.util.lists"
 local machine_code = require "bpfscript.events.points.machine_code"
+local pt_regs = require "bpfscript.events.points.pt_regs"
+local return_probes = require "bpfscript.events.points.return_probes"
+local text = require "bpfscript.util.text"
 
 local function_ends = {}
 
@@ -148,20 +152,22 @@ end
 ---@class bs.EndsWanted
 ---@field address integer
 ---@field begin core.Decoded
+---@field repeats? boolean
 ---@field body? bs.Body  absent if the function cannot be decoded
----@field exports table<string, boolean>  the symbols by which other files call it
+---@field symbol_address integer  which for an IFUNC is another
 ---@field importers fun(): bs.ProbedFile[]  the targets' files
 
 ---@param file bs.ProbedFile
 ---@param wanted bs.EndsWanted
 ---@return bs.Site[]
 local function in_callers(file, wanted)
-  local is_exported = next(wanted.exports) ~= nil
-  local ways = is_exported and machine_code.ways_to(file, wanted.exports) or {}
+  local exports = function_names.exports_at(file, wanted.symbol_address)
+  local is_exported = next(exports) ~= nil
+  local ways = is_exported and machine_code.ways_to(file, exports) or {}
   local sites = call_sites.find(file, lists.extend({ wanted.address }, ways))
-  for _, other in ipairs(is_exported and file.is_library and wanted.importers() or {}) do
+  for _, other in ipairs(is_exported and wanted.importers() or {}) do
     if other ~= file and not other.is_go and #sites < call_sites.MAX then
-      lists.extend(sites, call_sites.find(other, machine_code.ways_to(other, wanted.exports)))
+      lists.extend(sites, call_sites.find(other, machine_code.ways_to(other, exports)))
     end
   end
   return { unpack(sites, 1, math.min(#sites, call_sites.MAX)) }
@@ -173,6 +179,12 @@ end
 ---@return string? why_unfinished
 function function_ends.find(file, wanted)
   local body, returns = wanted.body, {}
+  -- The kernel would chain one more uretprobe at each turn of a loop.
+  if body and not wanted.repeats and return_probes.are_safe(file, body.parts[1], wanted.begin) then
+    local site = machine_code.site(file, wanted.begin, 0 - pt_regs.RETURN_ADDRESS_BYTES)
+    site.hook, site.instruction = "uretprobe", nil
+    return { site }
+  end
   ---@type string?
   local obstacle = "cannot be decoded with certainty"
   if wanted.begin.flow == "return" then
@@ -190,9 +202,10 @@ function function_ends.find(file, wanted)
   local sites = lists.map(returns, function(instruction)
     return machine_code.site(file, instruction, 0)
   end)
-  local seen = callers[1] and ("only in the %d direct callers that were found"):format(#callers) or "nowhere"
-  return lists.extend(sites, callers),
-    obstacle and ("the function %s, and such a call's end is seen %s"):format(obstacle, seen)
+  local seen = callers[1] and "is seen only after " .. text.plural(#callers, "direct call")
+    or "cannot be seen"
+  local why_unfinished = obstacle and ("the function %s, so its end %s"):format(obstacle, seen)
+  return lists.extend(sites, callers), why_unfinished
 end
 
 return function_ends

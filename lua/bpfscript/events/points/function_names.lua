@@ -8,7 +8,6 @@ local function_names = {}
 
 ---@class bs.NamedFunction: core.FoundFunction
 ---@field name string
----@field exports table<string, boolean>  the symbols by which other files call it
 ---@field is_optional boolean  a glob matched it
 
 ---@param found core.FoundFunction
@@ -105,17 +104,15 @@ end
 ---@return bs.NamedFunction[]  one for each address, in order of name
 function function_names.find(file, pattern)
   local found, is_glob = search_functions(file, pattern)
-  local best, exports = {}, {}
+  local best = {}
   for _, one in ipairs(found) do
     local address = one.address
     best[address] = best[address] and rank(best[address]) <= rank(one) and best[address] or one
-    exports[address] = exports[address] or {}
-    exports[address][one.stem] = exports[address][one.stem] or one.is_exported or nil
   end
   local named, stems = {}, {}
-  for address, one in pairs(best) do
+  for _, one in pairs(best) do
     one.name = with_suffixes(one, file.is_go and one.stem or core.demangle(one.stem, true))
-    one.exports, one.is_optional = exports[address], is_glob
+    one.is_optional = is_glob
     stems[one.name] = stems[one.name] == nil and one.stem or stems[one.name] == one.stem and one.stem
     named[#named + 1] = one
   end
@@ -129,6 +126,23 @@ function function_names.find(file, pattern)
     return a.name < b.name or a.name == b.name and a.address < b.address
   end)
   return named
+end
+
+---@param file bs.ProbedFile
+---@param address integer
+---@return table<string, boolean>  every symbol by which other files can call the function there
+function function_names.exports_at(file, address)
+  if not file.cache.exports then
+    file.cache.exports = lists.filter(
+      file.is_library and file.handle:functions("*", true) or {},
+      function(found)
+        return found.is_exported
+      end
+    )
+  end
+  return lists.set(lists.map(file.cache.exports, function(found)
+    return found.address == address and found.stem or nil
+  end))
 end
 
 ---@param file bs.ProbedFile

@@ -7,8 +7,6 @@ local function_ends = require "bpfscript.events.points.function_ends"
 local function_names = require "bpfscript.events.points.function_names"
 local lists = require "bpfscript.util.lists"
 local machine_code = require "bpfscript.events.points.machine_code"
-local pt_regs = require "bpfscript.events.points.pt_regs"
-local return_probes = require "bpfscript.events.points.return_probes"
 local target_files = require "bpfscript.events.points.target_files"
 local unpaired_sites = require "bpfscript.events.points.unpaired_sites"
 
@@ -31,12 +29,7 @@ end
 ---@return "c"|"go"|"go_stack"
 local function abi_of(file, func)
   -- cgo's C functions have no package in their names.
-  if
-    not file.is_go
-    or not func.stem:find "%."
-    or func.stem:find "^[%w_]+%.%l+%.%d+$"
-    or func.stem:find "^_.*%.cold$"
-  then
+  if not file.is_go or not func.stem:find "%." or func.stem:find "^[%w_]+%.%l+%.%d+$" then
     return func.suffix == ".abi0" and "go_stack" or "c"
   end
   if file.cache.has_register_abi == nil then
@@ -158,15 +151,13 @@ local function build(search, file, func, wants_ends)
   end
 
   local point = { begins = { site }, ends = {} }
-  if wants_ends and code and not site.repeats and return_probes.are_safe(file, code, begin.instruction) then
-    point.ends[1] = machine_code.site(file, begin.instruction, 0 - pt_regs.RETURN_ADDRESS_BYTES)
-    point.ends[1].hook, point.ends[1].instruction = "uretprobe", nil
-  elseif wants_ends then
+  if wants_ends then
     point.ends, point.why_unfinished = function_ends.find(file, {
       address = extent.address,
+      symbol_address = func.address,
       begin = begin.instruction,
+      repeats = site.repeats,
       body = body,
-      exports = func.exports,
       importers = function()
         return files_of_targets(search)
       end,
