@@ -65,7 +65,7 @@ static __always_inline void follow_move(struct offcpu_totals *totals, struct tas
                                         const struct move *move, bool scan_follows)
 {
     bool was_inside = totals->in_cgroup;
-    if (move && scan_follows) {
+    if (move->time && scan_follows) {
         totals->thread.cgroup = move->cgroup;
         totals->in_cgroup = move->is_target;
         totals->moves_until = move->time;
@@ -74,7 +74,7 @@ static __always_inline void follow_move(struct offcpu_totals *totals, struct tas
         report.relabelled = true;
     } else {
         note_cgroup(totals, task);
-        if (move && has_moved_on(task, move) && (move->is_target || totals->in_cgroup))
+        if (move->time && has_moved_on(task, move) && (move->is_target || totals->in_cgroup))
             __sync_fetch_and_add(&report.lost_labels, 1);
     }
     if (scan_follows || (totals->in_cgroup && !was_inside))
@@ -106,9 +106,9 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
 {
     __u64 logged_until = last_move_at, css_set = (__u64)BPF_CORE_READ(task, cgroups);
     fence();
-    const struct move *move = next_move(totals, task);
+    struct move move = *next_move(totals, task);
     /* The kernel logs a move only after it has made it. */
-    bool moved = move || cgroup_id(cgroup_of(task, targets.unified)) != totals->thread.cgroup;
+    bool moved = move.time || cgroup_id(cgroup_of(task, targets.unified)) != totals->thread.cgroup;
     if (!moved) {
         totals->css_set = css_set;
         if (totals->moves_until < logged_until)
@@ -125,14 +125,14 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
     __u64 earlier_serial = totals->thread.serial;
     struct wait_end end = {.slot = slot, .goes_on = true};
     if (moved)
-        end.time = move ? move->time : bpf_ktime_get_ns();
+        end.time = move.time ? move.time : bpf_ktime_get_ns();
     else
         end.time = totals->renamed_at;
     split_span(totals, task, &end);
     if (!rotate_for_relabel(totals)) {
         report.relabelled = true;
     } else if (moved) {
-        follow_move(totals, task, move, slot == SCRATCH_RELABEL);
+        follow_move(totals, task, &move, slot == SCRATCH_RELABEL);
     } else {
         totals->renamed_at = 0;
         fence();

@@ -21,8 +21,8 @@ static struct move {
     __u64 cgroup;
     __u32 id;
     bool whole_process;
-    bool is_target; /* the cgroup is one of those that are recorded */
-} moves[MOVE_SLOTS];
+    bool is_target;      /* the cgroup is one of those that are recorded */
+} moves[MOVE_SLOTS + 1]; /* the last stays empty */
 
 static __u32 moves_in_set[MOVE_SETS];
 
@@ -30,7 +30,7 @@ static volatile __u64 last_move_at;
 
 static __always_inline struct move *move_at(__u64 slot)
 {
-    return &moves[at_most(slot, MOVE_SLOTS - 1)];
+    return &moves[at_most(slot, MOVE_SLOTS)];
 }
 
 static __always_inline __u32 slot_of_move(__u32 id, __u32 position)
@@ -56,37 +56,41 @@ static __always_inline void log_move(struct task_struct *task, struct cgroup *cg
     last_move_at = now;
 }
 
-/*
- * The slot of the first move after `after` that is logged under `id` and leads out of the cgroup `from`, or
- * MOVE_SLOTS. It is global so that the verifier checks it only once.
- */
-__noinline int first_move_of(__u32 id, bool whole_process, __u64 after, __u64 from)
+struct move_search {
+    __u64 after, before, from;
+    __u32 tid, pid, found;
+};
+
+/* A thread moves by itself or with its process, so two sets are searched. */
+static long consider_move(__u32 step, struct move_search *search)
 {
-    __u32 oldest = moves_in_set[at_most(id % MOVE_SETS, MOVE_SETS - 1)];
-    for (__u32 i = 0; i < OFFCPU_MOVES_KEPT; i++) {
-        __u32 slot = slot_of_move(id, oldest + i);
-        struct move *move = move_at(slot);
-        if (move->id == id && move->time > after && move->cgroup != from &&
-            move->whole_process >= whole_process)
-            return (int)slot;
+    __u32 slot = slot_of_move(step < OFFCPU_MOVES_KEPT ? search->tid : search->pid, step);
+    const struct move *move = move_at(slot);
+    __u64 time = READ_ONCE(move->time);
+    fence();
+    if (time > search->after && time < search->before && move->cgroup != search->from &&
+        move->id == (move->whole_process ? search->pid : search->tid)) {
+        search->before = time;
+        search->found = slot;
     }
-    return MOVE_SLOTS;
+    return 0;
 }
 
-/* The same for a thread, which moves by itself or with its process. */
+/*
+ * The slot of a thread's first move after `after` that leads out of the cgroup `from`, or MOVE_SLOTS. It is
+ * global so that the verifier checks it only once.
+ */
 __noinline int first_move_of_thread(__u32 tid, __u32 pid, __u64 after, __u64 from)
 {
-    __u32 own = first_move_of(tid, false, after, from), shared = first_move_of(pid, true, after, from);
-    if (own == MOVE_SLOTS)
-        return (int)shared;
-    return (int)(shared == MOVE_SLOTS || move_at(own)->time < move_at(shared)->time ? own : shared);
+    struct move_search search = {after, ~0ULL, from, tid, pid, MOVE_SLOTS};
+    bpf_loop(2 * OFFCPU_MOVES_KEPT, consider_move, &search, 0);
+    return (int)search.found;
 }
 
-/* The first move that the thread's totals lack, or NULL. */
+/* The first move that the thread's totals lack, or an empty one. NULL would double the verifier's work. */
 static __always_inline const struct move *next_move(struct offcpu_totals *totals, struct task_struct *task)
 {
-    __u32 slot = first_move_of_thread(task->pid, task->tgid, totals->moves_until, totals->thread.cgroup);
-    return slot < MOVE_SLOTS ? move_at(slot) : NULL;
+    return move_at(first_move_of_thread(task->pid, task->tgid, totals->moves_until, totals->thread.cgroup));
 }
 
 static __always_inline bool has_moved_on(struct task_struct *task, const struct move *move)
