@@ -210,6 +210,27 @@ static void run_library(void)
         getppid();
 }
 
+/* Each call has another argument. */
+static void run_numbers(void)
+{
+    for (long i = 0; i < count; i++)
+        syscall(SYS_getpgid, i);
+}
+
+/* Prints the nanoseconds that the calls of one of the functions above took. */
+static void run_timed(void)
+{
+    int64_t start = clock_of(CLOCK_MONOTONIC);
+    if (strcmp(words[0], "library") == 0)
+        run_library();
+    else if (strcmp(words[0], "empty") == 0)
+        run_empty();
+    else
+        for (long i = 0; i < count; i++)
+            spins(0);
+    printf("%lld\n", (long long)(clock_of(CLOCK_MONOTONIC) - start));
+}
+
 /* The child goes on calling until its parent is killed. */
 static void run_library_child(void)
 {
@@ -257,7 +278,7 @@ int main(int argc, char **argv)
         {"spins", run_spins},     {"loops", run_loops},         {"recurses", run_recurses},
         {"wanders", run_wanders}, {"escapes", run_escapes},     {"coroutines", run_coroutines},
         {"family", run_family},   {"library", run_library},     {"library-child", run_library_child},
-        {"reads", run_reads},     {"cold-path", run_cold_path},
+        {"reads", run_reads},     {"cold-path", run_cold_path}, {"numbers", run_numbers}, {"timed", run_timed},
     };
     if (argc > 1 && strcmp(argv[1], "wait") == 0) {
         sigset_t go;
