@@ -129,11 +129,14 @@ static __noinline void end_call(struct point_thread *thread, const struct point_
     forget_call(thread, key, call);
 }
 
+/* An end counts if its beginning did. That also gives it the same cost as the end of a trial. */
 static __always_inline bool is_wanted_hit(const struct point_site *site, struct task_struct *task)
 {
+    if (site->is_end)
+        return state.is_active | site->is_trial;
     if (site->is_trial)
         return state.is_calibrating && task->tgid == state.host;
-    return state.is_active && is_target_thread(task) && (site->is_end || is_in_target_place(task));
+    return state.is_active && is_target_thread(task) && is_in_target_place(task);
 }
 
 static __always_inline void handle_hit(const struct hit *hit)

@@ -91,7 +91,7 @@ describe("the expressions of a probe point", function()
     assert.same({ false, "calls", child.pid }, result.rows[2].keys)
   end)
 
-  it("put what does not fit under [other], and make room for new keys #portable", function()
+  it("put what does not fit under [other], and make room for new keys #portable #long", function()
     local most = require("bpfscript.core.point_probes").max_cells
     local first, second = calls.waiting("numbers", most + 5000), calls.waiting("numbers", 10)
     local options = { at = "syscall:getpgid", by = "arg0 + pid * 0x100000", pid = { first.pid, second.pid } }

@@ -21,7 +21,7 @@ return {
     name = "5.10",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "bench counters doctor environment export_cgroups maps probes programs top",
+    first = kernel_specs "bench counters doctor environment export_cgroups maps point_counters probes programs top",
     but = kernel_specs "bpftool_words misuse",
   },
   -- The oldest kernel that has every feature. It runs what the machine may have to skip.
@@ -31,7 +31,7 @@ return {
     specs = KERNEL,
     first = kernel_specs [[environment capabilities churn callbacks counters export freplace losses
       offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes
-      program_counters shared_perf stalls stat_programs]],
+      point_counters point_values program_counters shared_perf stalls stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.
   {

@@ -101,14 +101,16 @@ function Collector:collect()
   local buckets = self.options.hist and self.probes.handle:take_buckets() or {}
   local by_subject = {}
   for _, cell in ipairs(self.probes.handle:take_cells()) do
-    for _, subject in ipairs(self.subjects:of(cell)) do
-      by_subject[subject] = sums.add(by_subject[subject] or {}, cell.sums)
+    local subjects = self.subjects:of(cell)
+    for _, subject in ipairs(subjects) do
+      local is_sole_owner = not (by_subject[subject] or subjects[2])
+      by_subject[subject] = is_sole_owner and cell.sums or sums.add(by_subject[subject] or {}, cell.sums)
     end
   end
   for _, bucket in ipairs(buckets) do
     for _, subject in ipairs(self.subjects:of(bucket)) do
       local more = { buckets = { [bucket.meter] = { [bucket.bucket] = bucket.runs } } }
-      by_subject[subject] = sums.add(by_subject[subject] or {}, more)
+      by_subject[subject] = sums.add(by_subject[subject] or sums.add({}, point_rows.NO_RUNS), more)
     end
   end
   self.subjects:hold(by_subject)

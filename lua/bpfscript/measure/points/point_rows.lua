@@ -11,7 +11,7 @@ local text = require "bpfscript.util.text"
 
 local point_rows = {}
 
-local NO_RUNS = { runs = 0, unfinished = 0, moved = 0, valued = 0, value = 0, costs = {}, overheads = {} }
+point_rows.NO_RUNS = { runs = 0, unfinished = 0, moved = 0, valued = 0, value = 0, costs = {}, overheads = {} }
 -- Reading a counter's two times takes a moment, so they are never quite equal.
 local FULL_TIME = 0.999
 
@@ -59,9 +59,9 @@ local function add_costs(row, session, column, own, times)
     row.status, row.running, row.estimate = "counted", round(row.enabled * share), share < 1 or nil
     row.raw_per_run, row.per_run = raw / measured, math.max(0, raw - overhead) / measured
     row.raw, row.value = round(row.raw_per_run * own.runs), round(row.per_run * own.runs)
-    -- The runs that a counter missed would be in it as costing nothing.
-    row.histogram = share == 1 and not column[2] and histogram_of(buckets) or nil
   end
+  -- The runs that a counter missed would be in it as costing nothing.
+  row.histogram = share == 1 and not column[2] and histogram_of(buckets) or nil
 end
 
 ---@param row bs.ProgramRow
@@ -132,11 +132,9 @@ end
 ---@return bs.PointSubject[]  in order, with one for each point and cgroup that had no run
 local function subjects_of(session, by_subject)
   local list, has_run, order = {}, {}, {}
-  for subject, own in pairs(by_subject) do
-    if own.runs then
-      table.insert(list, subject)
-      has_run[subject.number .. " " .. (subject.cgroup or "")] = true
-    end
+  for subject in pairs(by_subject) do
+    table.insert(list, subject)
+    has_run[subject.number .. " " .. (subject.cgroup or "")] = true
   end
   for position, cgroup in ipairs(session.targets.cgroups[1] and session.targets.cgroups or { {} }) do
     order[cgroup.name or ""] = position
@@ -200,7 +198,7 @@ function point_rows.result(session, totals, window)
   local warning = record.warnings[1] and table.concat(record.warnings, "; ")
   local runs, lost = 0, totals.losses.skipped + totals.losses.undecided
   for _, subject in ipairs(subjects_of(session, totals.subjects)) do
-    local own = totals.subjects[subject] or NO_RUNS
+    local own = totals.subjects[subject] or point_rows.NO_RUNS
     local own_rows = rows_of(session, subject, own, totals, window)
     for _, row in ipairs(own_rows) do
       row.gap, row.warning = row.gap or has_gap or nil, warning
