@@ -31,9 +31,9 @@ static __noinline void save_at_exit(struct offcpu_totals *totals, struct task_st
      * wait.
      */
     if (controls.frozen && totals->bucket != BUCKET_RUNNING)
-        split_span(totals, task,
-                   &(struct wait_end){.time = controls.snapshot_at, .slot = slot, .goes_on = true});
-    add_current_span(totals, bpf_ktime_get_ns());
+        split_stretch(totals, task,
+                      &(struct wait_end){.time = controls.snapshot_at, .slot = slot, .goes_on = true});
+    add_current_stretch(totals, bpf_ktime_get_ns());
     if (!save_totals(totals, status)) {
         add_to_unsaved(totals);
         status = TOTALS_CLOSED;
@@ -99,7 +99,7 @@ int BPF_PROG(bpfscript_offcpu_exec, struct task_struct *task)
     if (!totals || controls.frozen)
         return 0;
     seqlock_force_lock(totals);
-    add_current_span(totals, bpf_ktime_get_ns());
+    add_current_stretch(totals, bpf_ktime_get_ns());
     totals->awaits_exec = false;
     if (!rotate_totals(totals, TOTALS_CLOSED))
         __sync_fetch_and_add(&report.lost_labels, 1);

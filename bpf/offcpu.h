@@ -106,8 +106,8 @@ struct offcpu_totals {
     char next_comm[16];
 
     /*
-     * Set only in a copy: `buckets` count the time up to `until`, and include `open`, the span that has not
-     * ended.
+     * Set only in a copy: `buckets` count the time up to `until`, and include `open`, the stretch that has
+     * not ended.
      */
     __u64 until;
     struct offcpu_sums open;

@@ -64,7 +64,7 @@ static __always_inline bool copy_totals(struct offcpu_totals *totals, struct tas
     return false;
 }
 
-/* Copies out each thread's totals, with the open span counted up to the snapshot. It changes nothing. */
+/* Copies out each thread's totals, with the open stretch counted up to the snapshot. It changes nothing. */
 SEC("iter/task")
 int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
 {
@@ -78,7 +78,7 @@ int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
     __u64 snapshot_at = controls.snapshot_at;
     struct offcpu_bucket *bucket = bucket_of(&totals_copy);
     if (bucket) {
-        totals_copy.open = span_of(&totals_copy, snapshot_at, queued);
+        totals_copy.open = stretch_of(&totals_copy, snapshot_at, queued);
         add_to(&bucket->all, &totals_copy.open);
     }
     totals_copy.until = totals_copy.since > snapshot_at ? totals_copy.since : snapshot_at;

@@ -7,7 +7,7 @@
 #define BS_BPF_OFFCPU_LABELS_H
 
 #include "offcpu_moves.h"
-#include "offcpu_spans.h"
+#include "offcpu_stretches.h"
 #include "offcpu_walks.h"
 
 static __always_inline bool same_comm(const char *left, const char *right)
@@ -26,9 +26,9 @@ static __always_inline void note_rename(struct offcpu_totals *totals, const char
         totals->renamed_at = bpf_ktime_get_ns();
 }
 
-/* Ends the current span at `end->time`, and begins another in the same bucket. */
-static __always_inline void split_span(struct offcpu_totals *totals, struct task_struct *task,
-                                       struct wait_end *end)
+/* Ends the current stretch at `end->time`, and begins another in the same bucket. */
+static __always_inline void split_stretch(struct offcpu_totals *totals, struct task_struct *task,
+                                          struct wait_end *end)
 {
     /* Time that a snapshot has counted stays under the old labels. */
     __u64 earliest = controls.snapshot_at > totals->since ? controls.snapshot_at : totals->since;
@@ -51,7 +51,7 @@ static __always_inline void send_split(struct offcpu_totals *totals, struct task
     start_record(record, RECORD_SPLIT, totals, task, end->time);
     record->wait += 2;
     record->earlier_serial = earlier_serial;
-    record->length = end->span;
+    record->length = end->stretch;
     record->size = RECORD_UP_TO(kernel);
     send_record(record);
 }
@@ -82,7 +82,7 @@ static __always_inline void follow_move(struct offcpu_totals *totals, struct tas
     if (!totals->in_cgroup) {
         totals->bucket = BUCKET_NONE;
     } else if (!was_inside && counts_on(totals, task->thread_info.cpu)) {
-        begin_span(totals, totals->since);
+        begin_stretch(totals, totals->since);
         totals->must_report = scan_follows;
         totals->bucket = is_on_cpu(task) ? BUCKET_RUNNING : bucket_for(task, totals->left_in);
     }
@@ -128,7 +128,7 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
         end.time = move.time ? move.time : bpf_ktime_get_ns();
     else
         end.time = totals->renamed_at;
-    split_span(totals, task, &end);
+    split_stretch(totals, task, &end);
     if (!rotate_for_relabel(totals)) {
         report.relabelled = true;
     } else if (moved) {
@@ -140,7 +140,7 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
     }
     totals->used |= totals->bucket != BUCKET_NONE;
     if (wants_stack(totals->bucket)) {
-        totals->must_report |= end.span.time + end.span.queued >= controls.long_wait;
+        totals->must_report |= end.stretch.time + end.stretch.queued >= controls.long_wait;
         report.stackless = true;
         send_split(totals, task, earlier_serial, &end);
     }

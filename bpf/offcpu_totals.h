@@ -149,9 +149,9 @@ static __always_inline __s64 queued_time(const struct offcpu_totals *totals, str
     return (__s64)(run_delay_of(task) - totals->run_delay);
 }
 
-/* The part of the current span that lies between the window's start and `until`. */
-static __always_inline struct offcpu_sums span_of(const struct offcpu_totals *totals, __u64 until,
-                                                  __s64 queued)
+/* The part of the current stretch that lies between the window's start and `until`. */
+static __always_inline struct offcpu_sums stretch_of(const struct offcpu_totals *totals, __u64 until,
+                                                     __s64 queued)
 {
     __u64 from = controls.started_at;
     if (from < totals->since)
@@ -165,22 +165,22 @@ static __always_inline struct offcpu_sums span_of(const struct offcpu_totals *to
     return (struct offcpu_sums){until - from - queued, queued, 1};
 }
 
-static __always_inline void add_to(struct offcpu_sums *sum, const struct offcpu_sums *span)
+static __always_inline void add_to(struct offcpu_sums *sum, const struct offcpu_sums *stretch)
 {
-    sum->time += span->time;
-    sum->queued += span->queued;
-    sum->count += span->count;
+    sum->time += stretch->time;
+    sum->queued += stretch->queued;
+    sum->count += stretch->count;
 }
 
-/* Adds the current span to its bucket, up to `now` or the window's end. None of it counts as queued. */
-static __always_inline void add_current_span(struct offcpu_totals *totals, __u64 now)
+/* Adds the current stretch to its bucket, up to `now` or the window's end. None of it counts as queued. */
+static __always_inline void add_current_stretch(struct offcpu_totals *totals, __u64 now)
 {
     struct offcpu_bucket *bucket = bucket_of(totals);
     if (controls.frozen)
         now = controls.snapshot_at;
-    struct offcpu_sums span = span_of(totals, now, 0);
+    struct offcpu_sums stretch = stretch_of(totals, now, 0);
     if (bucket)
-        add_to(&bucket->all, &span);
+        add_to(&bucket->all, &stretch);
     if (totals->since < now)
         totals->since = now;
 }

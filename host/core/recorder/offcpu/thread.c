@@ -123,7 +123,7 @@ static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *pro
 }
 
 /* The time that a thread was off the CPU, as far as it was seen. */
-struct off_cpu_span {
+struct off_cpu_stretch {
     uint64_t wait;
     struct bs_amount amount;
     uint64_t end;
@@ -136,13 +136,13 @@ struct off_cpu_span {
  * queued time is listed only if it does too.
  */
 static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profile,
-                         const struct bs_weight_key *key, struct off_cpu_span span)
+                         const struct bs_weight_key *key, struct off_cpu_stretch stretch)
 {
-    uint64_t waited = (uint64_t)span.amount.time, queued = (uint64_t)span.amount.queued;
-    uint64_t before = thread->split_wait == span.wait ? thread->before_split : 0;
+    uint64_t waited = (uint64_t)stretch.amount.time, queued = (uint64_t)stretch.amount.queued;
+    uint64_t before = thread->split_wait == stretch.wait ? thread->before_split : 0;
     if (before + waited + queued < profile->threshold)
         return;
-    span.began_earlier |= thread->split_wait == span.wait;
+    stretch.began_earlier |= thread->split_wait == stretch.wait;
     struct bs_wall_entry entry = {
         .thread = &thread->id,
         .stack = key->stack,
@@ -150,19 +150,19 @@ static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profi
         .state = offcpu_state_of(key->bucket),
     };
     struct bs_long_wait wait = {
-        .begin = span.end - queued - waited,
-        .end = span.end - queued,
-        .unfinished = span.began_earlier || (span.goes_on && !queued),
-        .open = span.open,
-        .late = span.late,
+        .begin = stretch.end - queued - waited,
+        .end = stretch.end - queued,
+        .unfinished = stretch.began_earlier || (stretch.goes_on && !queued),
+        .open = stretch.open,
+        .late = stretch.late,
     };
     bs_wall_profile_keep_wait(profile, &entry, wait);
     if (before + waited >= profile->threshold && queued < profile->threshold)
         return;
     entry.state = OFFCPU_QUEUED;
     wait.begin = wait.end;
-    wait.end = span.end;
-    wait.unfinished = span.goes_on || (span.began_earlier && !waited);
+    wait.end = stretch.end;
+    wait.unfinished = stretch.goes_on || (stretch.began_earlier && !waited);
     bs_wall_profile_keep_wait(profile, &entry, wait);
 }
 
@@ -205,13 +205,13 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
 
     struct bs_amount whole = amount_of(&record->length);
     attribute_wait(thread, profile, &key, record->wait, whole, is_borrowed);
-    struct off_cpu_span span = {record->wait,
-                                whole,
-                                record->time,
-                                .began_earlier = record->clipped,
-                                .goes_on = record->goes_on,
-                                .late = !thread->share};
-    keep_if_long(thread, profile, &key, span);
+    struct off_cpu_stretch stretch = {record->wait,
+                                      whole,
+                                      record->time,
+                                      .began_earlier = record->clipped,
+                                      .goes_on = record->goes_on,
+                                      .late = !thread->share};
+    keep_if_long(thread, profile, &key, stretch);
     /* Every long wait has a record, so none of them represents others. */
     if (record->sample_weight > WEIGHT_ONE && length_of(whole) < (double)record->long_wait)
         add_weight(thread, profile, key, scaled(whole, (double)record->sample_weight / WEIGHT_ONE - 1));
@@ -270,8 +270,8 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_if_long(thread, profile, &key,
-                     (struct off_cpu_span){totals->sequence, whole, totals->until, .began_earlier = clipped,
-                                           .goes_on = true, .open = true});
+                     (struct off_cpu_stretch){totals->sequence, whole, totals->until,
+                                              .began_earlier = clipped, .goes_on = true, .open = true});
     } else if (!thread->buckets[key.bucket].last) {
         /* The wait began after the scan, so its time is divided like that of the waits without a record. */
         thread->buckets[key.bucket].last = user;

@@ -1,6 +1,6 @@
-/* Updates a thread's totals at a switch, which ends one span of running or waiting and begins the next. */
-#ifndef BS_BPF_OFFCPU_SPANS_H
-#define BS_BPF_OFFCPU_SPANS_H
+/* Updates a thread's totals at a switch, which ends one stretch of running or waiting and begins the next. */
+#ifndef BS_BPF_OFFCPU_STRETCHES_H
+#define BS_BPF_OFFCPU_STRETCHES_H
 
 #include "offcpu_records.h"
 
@@ -60,7 +60,7 @@ struct wait_end {
     __s64 queued;
     __u32 slot; /* of the scratch record */
     bool goes_on;
-    struct offcpu_sums span; /* filled by end_wait */
+    struct offcpu_sums stretch; /* filled by end_wait */
 };
 
 static __noinline bool send_end(struct offcpu_totals *totals, struct task_struct *task,
@@ -70,7 +70,7 @@ static __noinline bool send_end(struct offcpu_totals *totals, struct task_struct
     if (!record)
         return false;
     start_record(record, RECORD_END, totals, task, end->time);
-    record->length = end->span;
+    record->length = end->stretch;
     record->long_wait = controls.long_wait;
     record->clipped = totals->since < controls.started_at;
     record->goes_on = end->goes_on;
@@ -107,11 +107,11 @@ static __always_inline void end_wait(struct offcpu_totals *totals, struct task_s
     struct offcpu_bucket *bucket = bucket_of(totals);
     if (!bucket)
         return;
-    end->span = span_of(totals, end->time, end->queued);
-    __u64 length = end->span.time + end->span.queued;
-    add_to(&bucket->all, &end->span);
+    end->stretch = stretch_of(totals, end->time, end->queued);
+    __u64 length = end->stretch.time + end->stretch.queued;
+    add_to(&bucket->all, &end->stretch);
     if (length < settings.min_wait && totals->since >= controls.started_at)
-        add_to(&bucket->brief, &end->span);
+        add_to(&bucket->brief, &end->stretch);
     else if (!length || !wants_stack(totals->bucket))
         return;
     else if (length >= controls.long_wait || totals->must_report)
@@ -130,7 +130,7 @@ static __always_inline bool begin_change(struct offcpu_totals *totals, bool runs
     return true;
 }
 
-static __always_inline void begin_span(struct offcpu_totals *totals, __u64 now)
+static __always_inline void begin_stretch(struct offcpu_totals *totals, __u64 now)
 {
     totals->since = now;
     totals->sample_weight = totals->must_report = 0;
@@ -148,8 +148,8 @@ static __always_inline void reset_queued_time(struct offcpu_totals *totals, stru
 static __always_inline void switch_out(struct offcpu_totals *totals, struct task_struct *task, __u32 state,
                                        __u64 now)
 {
-    add_current_span(totals, now);
-    begin_span(totals, now);
+    add_current_stretch(totals, now);
+    begin_stretch(totals, now);
     reset_queued_time(totals, task);
     totals->bucket = counts_on(totals, task->thread_info.cpu) ? bucket_for(task, state) : BUCKET_NONE;
     begin_wait(totals, task, now);
@@ -160,7 +160,7 @@ static __always_inline void switch_in(struct offcpu_totals *totals, struct task_
                                       __u32 slot)
 {
     end_wait(totals, task, &(struct wait_end){now, queued_time(totals, task, now), slot});
-    begin_span(totals, now);
+    begin_stretch(totals, now);
     bool counts = counts_on(totals, task->thread_info.cpu);
     totals->bucket = counts ? BUCKET_RUNNING : BUCKET_NONE;
     totals->used |= counts;
