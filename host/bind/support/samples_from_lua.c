@@ -154,6 +154,13 @@ struct bs_table_sample bind_intern_sample(lua_State *L, int index, struct bs_sam
     labels.cgroup = text_field(L, index, "cgroup", table);
     labels.host = text_field(L, index, "host", table);
     read_ids(L, index, &labels, BS_LABEL_PID);
+    labels.cause = text_field(L, index, "cause", table);
+    labels.span = bind_integer_field(L, index, "span", 0, UINT32_MAX);
+    if (push_if_given(L, index, "holder", LUA_TTABLE)) {
+        labels.holder_pid = bind_integer_field(L, lua_gettop(L), "pid", 0, UINT32_MAX);
+        labels.holder_tid = bind_integer_field(L, lua_gettop(L), "tid", 0, UINT32_MAX);
+        lua_pop(L, 1);
+    }
     if (push_if_given(L, index, "root", LUA_TTABLE)) {
         sample.stack = call(L, 0, table, cache);
         labels.flags |= BS_ROOTED;

@@ -201,6 +201,14 @@ static void push_thread(lua_State *L, const struct bs_sample_table *table,
     set_text(L, "host", table, labels.host);
     bind_set_string(L, "state", bs_label_state_names[labels.state]);
     bind_set_number(L, "total", sample->sums.total);
+    set_text(L, "cause", table, labels.cause);
+    set_unless_zero(L, "span", labels.span);
+    if (labels.holder_pid || labels.holder_tid) {
+        lua_createtable(L, 0, 2);
+        set_unless_zero(L, "pid", labels.holder_pid);
+        set_unless_zero(L, "tid", labels.holder_tid);
+        lua_setfield(L, -2, "holder");
+    }
     if (labels.flags & BS_HAS_WAKER) {
         lua_createtable(L, 0, 4);
         set_stack(L, table, sample->waker_stack, false, cache);

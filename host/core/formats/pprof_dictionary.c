@@ -11,8 +11,8 @@ static const struct bs_id_shape ENTRY = {sizeof(uint64_t), sizeof(struct bs_ppro
 
 /* From BS_WORD_COMM on. */
 static const char *const LABEL_KEYS[] = {
-    "comm", "thread", "thread_name", "thread name", "cgroup",    "state",
-    "host", "pid",    "tid",         "thread_id",   "thread id",
+    "comm", "thread",    "thread_name", "thread name", "cgroup",     "state",      "host", "pid",
+    "tid",  "thread_id", "thread id",   "cause",       "holder_pid", "holder_tid", "span",
 };
 
 void bs_pprof_dictionary_free(struct bs_pprof_dictionary *dictionary)
@@ -84,7 +84,8 @@ uint64_t bs_pprof_labels_bytes(const struct bs_pprof_dictionary *dictionary,
                                const struct bs_table_labels *labels)
 {
     return length_of(dictionary, labels->comm) + length_of(dictionary, labels->cgroup) +
-           length_of(dictionary, labels->host) + length_of(dictionary, labels->waker_comm);
+           length_of(dictionary, labels->host) + length_of(dictionary, labels->waker_comm) +
+           length_of(dictionary, labels->cause);
 }
 
 int bs_pprof_count_text(struct bs_pprof_dictionary *dictionary, uint64_t bytes, struct bs_error *error)

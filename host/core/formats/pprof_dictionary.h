@@ -20,6 +20,10 @@ enum bs_pprof_word {
     BS_WORD_PID,
     BS_WORD_TID,
     BS_WORD_LAST_TID = BS_WORD_TID + 2,
+    BS_WORD_CAUSE,
+    BS_WORD_HOLDER_PID,
+    BS_WORD_HOLDER_TID,
+    BS_WORD_SPAN,
 };
 
 enum {

@@ -27,10 +27,15 @@ enum label_key {
     STATE,
     HOST,
     WAKER,
+    CAUSE,
+    HOLDER_PID,
+    HOLDER_TID,
+    SPAN,
     LABEL_KEYS
 };
 
-static const char *const KEY_NAMES[LABEL_KEYS] = {"comm", "pid", "tid", "cgroup", "state", "host", "waker"};
+static const char *const KEY_NAMES[LABEL_KEYS] = {
+    "comm", "pid", "tid", "cgroup", "state", "host", "waker", "cause", "holder_pid", "holder_tid", "span"};
 
 struct bs_pprof_encoder {
     struct bs_pprof_ids ids;
@@ -184,6 +189,12 @@ static uint8_t *put_text_label(struct bs_pprof_encoder *encoder, uint8_t *at, en
     return put_label(at, encoder->keys[key], BS_TAG_LABEL_TEXT, bs_pprof_string_index(&encoder->ids, string));
 }
 
+static uint8_t *put_number_label(const struct bs_pprof_encoder *encoder, uint8_t *at, enum label_key key,
+                                 uint32_t number)
+{
+    return number ? put_label(at, encoder->keys[key], BS_TAG_LABEL_NUMBER, number) : at;
+}
+
 static uint8_t *put_thread(struct bs_pprof_encoder *encoder, uint8_t *at,
                            const struct bs_table_labels *labels, bool is_waker)
 {
@@ -227,6 +238,10 @@ static uint8_t *put_sample(struct bs_pprof_encoder *encoder, uint8_t *at,
     if (labels.state)
         at = put_label(at, encoder->keys[STATE], BS_TAG_LABEL_TEXT, encoder->states[labels.state]);
     at = put_text_label(encoder, at, HOST, labels.host);
+    at = put_text_label(encoder, at, CAUSE, labels.cause);
+    at = put_number_label(encoder, at, HOLDER_PID, labels.holder_pid);
+    at = put_number_label(encoder, at, HOLDER_TID, labels.holder_tid);
+    at = put_number_label(encoder, at, SPAN, labels.span);
     if (labels.flags & BS_HAS_WAKER) {
         uint8_t *waker =
             open_field(put_text_label(encoder, at, WAKER, labels.waker_comm), BS_TAG_SAMPLE_WAKER);

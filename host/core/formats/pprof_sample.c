@@ -108,8 +108,20 @@ static void set_text(struct bs_table_labels *labels, uint32_t key, uint32_t text
         labels->cgroup = text;
     else if (key == BS_WORD_HOST)
         labels->host = text;
+    else if (key == BS_WORD_CAUSE)
+        labels->cause = text;
     else if (key == BS_WORD_STATE && text - BS_WORD_FIRST_STATE < BS_LABEL_STATES)
         labels->state = text - BS_WORD_FIRST_STATE + 1;
+}
+
+static void set_number(struct bs_table_labels *labels, uint32_t key, uint32_t number)
+{
+    if (key == BS_WORD_HOLDER_PID)
+        labels->holder_pid = number;
+    else if (key == BS_WORD_HOLDER_TID)
+        labels->holder_tid = number;
+    else if (key == BS_WORD_SPAN)
+        labels->span = number;
 }
 
 static int add_label(const struct bs_pprof_dictionary *dictionary, struct bs_table_labels *labels,
@@ -132,6 +144,8 @@ static int add_label(const struct bs_pprof_dictionary *dictionary, struct bs_tab
         set_id(dictionary->table, labels, key == BS_WORD_PID ? BS_LABEL_PID : BS_LABEL_TID, text, number);
     else if (text)
         set_text(labels, key, text);
+    else if (number > 0 && number <= UINT32_MAX)
+        set_number(labels, key, number);
     return 0;
 }
 

@@ -36,6 +36,9 @@ struct bs_table_labels {
     uint32_t comm, cgroup, host, pid, tid;
     uint32_t state; /* its position in model.STATES, from 1 */
     uint32_t waker_comm, waker_pid, waker_tid;
+    uint32_t cause;                  /* a string */
+    uint32_t holder_pid, holder_tid; /* whom the cause names; a process alone has no tid */
+    uint32_t span;                   /* the number of a kept span */
     uint32_t flags;
 };
 

@@ -103,6 +103,7 @@ static uint32_t copy_labels(struct bs_table_copy *copy, uint32_t id)
     labels.cgroup = copy_string(copy, labels.cgroup);
     labels.host = copy_string(copy, labels.host);
     labels.waker_comm = copy_string(copy, labels.waker_comm);
+    labels.cause = copy_string(copy, labels.cause);
     return add(copy, BS_LABELS, id, &labels);
 }
 

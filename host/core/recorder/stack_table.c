@@ -259,6 +259,7 @@ void bs_row_key_copy(struct bs_row_key *key, struct bs_table_copy *copy)
     key->labels.comm = bs_table_copy_item(copy, BS_STRINGS, key->labels.comm);
     key->labels.cgroup = bs_table_copy_item(copy, BS_STRINGS, key->labels.cgroup);
     key->labels.waker_comm = bs_table_copy_item(copy, BS_STRINGS, key->labels.waker_comm);
+    key->labels.cause = bs_table_copy_item(copy, BS_STRINGS, key->labels.cause);
 }
 
 int bs_stack_table_renew(struct bs_stack_table *table, bs_carry_over *carry_over, void *context,

@@ -24,6 +24,7 @@ local FRAME = {
   program_id = "integer",
 }
 local WAKER = { stack = "table", comm = "bytes", pid = "integer", tid = "integer" }
+local HOLDER = { pid = "integer", tid = "integer" }
 local SAMPLE = {
   stack = "table",
   total = "number",
@@ -38,6 +39,9 @@ local SAMPLE = {
   host = "bytes",
   state = model.STATES,
   waker = "table",
+  cause = "bytes",
+  holder = "table",
+  span = "integer",
 }
 local WINDOW = { start = "number", length = "number" }
 local ABOUT = {
@@ -53,8 +57,14 @@ local ABOUT = {
 
 -- The formats store ids in 32 bits, and amounts and times in nanoseconds in 63.
 local ID_LIMIT, AMOUNT_LIMIT = 2 ^ 32, 2 ^ 63
-local LIMITS =
-  { pid = ID_LIMIT, tid = ID_LIMIT, line = ID_LIMIT, program_id = ID_LIMIT, start = AMOUNT_LIMIT / 1e9 }
+local LIMITS = {
+  pid = ID_LIMIT,
+  tid = ID_LIMIT,
+  span = ID_LIMIT,
+  line = ID_LIMIT,
+  program_id = ID_LIMIT,
+  start = AMOUNT_LIMIT / 1e9,
+}
 local ADDRESSES = lists.set { "address", "start", "limit", "offset" }
 
 ---@param value any
@@ -138,6 +148,7 @@ local function checked_sample(given, known, name)
   local sample = checked_copy(given, SAMPLE, { "stack", "total" }, name)
   sample.stack = checked_stack(sample.stack, known, name)
   sample.root = sample.root and checked_frame(sample.root, name .. ": root")
+  sample.holder = sample.holder and checked_copy(sample.holder, HOLDER, {}, name .. ": holder")
   if sample.waker then
     sample.waker = checked_copy(sample.waker, WAKER, { "stack" }, name .. ": waker")
     sample.waker.stack = checked_stack(sample.waker.stack, known, name .. ": waker")

@@ -19,6 +19,7 @@ keys.NAMES = {
   "state",
   "activity",
   "waker",
+  "cause",
   "frame",
   "stack",
   "prog",
@@ -33,7 +34,7 @@ keys.OF_STACKS = lists.set { "frame", "stack", "prog", "func", "line", "helper" 
 ---@type table<string, fun(sample: bs.Sample): any>
 local READERS = {}
 
-for _, name in ipairs { "comm", "pid", "tid", "cgroup", "host", "state" } do
+for _, name in ipairs { "comm", "pid", "tid", "cgroup", "host", "state", "cause" } do
   READERS[name] = function(sample)
     return sample[name]
   end

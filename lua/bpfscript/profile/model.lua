@@ -31,6 +31,11 @@ local model = {}
 ---@field pid? integer
 ---@field tid? integer
 
+---The thread that a cause names, or only its process.
+---@class bs.Holder
+---@field pid? integer
+---@field tid? integer
+
 ---@class bs.Sample
 ---@field stack bs.Frame[]  root first; may be empty
 ---@field total number  in the profile's unit
@@ -45,6 +50,9 @@ local model = {}
 ---@field host? string  only where profiles of several hosts were merged
 ---@field state? bs.State
 ---@field waker? bs.Waker
+---@field cause? string  what the thread waited for; one line that begins with its kind
+---@field holder? bs.Holder
+---@field span? integer  the number of the kept span that the time is in
 
 ---One long wait, whose `total` is its length. That time is in the samples too.
 ---@class bs.Wait: bs.Sample
