@@ -5,6 +5,7 @@
 #ifndef BS_BPF_OFFCPU_H
 #define BS_BPF_OFFCPU_H
 
+#include "offcpu_cause.h"
 #include "wanted.h"
 
 enum {
@@ -139,6 +140,7 @@ struct offcpu_record {
     struct offcpu_sums length;
     __u64 long_wait;
     __u64 earlier_serial;
+    struct offcpu_cause blocked, runnable;
     __u32 bucket;
     __u32 sample_weight;
     bool clipped; /* the wait began before the window */
@@ -154,6 +156,7 @@ struct offcpu_record {
 
 struct offcpu_settings {
     bool by_cpu;
+    bool causes;
     __u32 states; /* a bit for each state whose stacks are wanted */
     __u64 min_wait;
     __u64 ring_bytes;

@@ -41,6 +41,7 @@ static __always_inline void start_record(struct offcpu_record *record, __u32 kin
     record->in_user_space = has_user_side(task);
     record->is_unreadable = false;
     record->kernel_depth = 0;
+    record->blocked.kind = record->runnable.kind = CAUSE_NONE;
 }
 
 static __always_inline void set_kernel_depth(struct offcpu_record *record, long bytes)

@@ -28,6 +28,7 @@ static struct bs_wall_options read_waits(lua_State *L)
     struct bs_wall_options waits = {
         .probes.settings.states = bind_integer_field(L, 1, "states", 0, (1 << OFFCPU_STATES) - 1),
         .probes.settings.min_wait = bind_integer_field(L, 1, "min_wait", 0, BIND_MAX_INTEGER),
+        .probes.settings.causes = bind_boolean_field(L, 1, "causes"),
         .probes.wakers = bind_boolean_field(L, 1, "wakers"),
         .threshold = bind_integer_field(L, 1, "threshold", 0, BIND_MAX_INTEGER),
     };

@@ -22,6 +22,7 @@
 ---@field states? integer  a bit for each state that keeps its stacks
 ---@field min_wait? integer
 ---@field threshold? integer
+---@field causes? boolean
 ---@field wakers? boolean
 
 ---@class core.SamplerPlace

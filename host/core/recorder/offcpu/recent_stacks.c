@@ -19,7 +19,7 @@ static void remember(struct bs_recent_stacks *recent, const struct bs_thread *th
 {
     struct bs_recent_slot *slot = slot_of(recent, key);
     for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++) {
-        if (!thread->buckets[bucket].last)
+        if (!thread->buckets[bucket].last.stack)
             continue;
         if (slot->key != key)
             *slot = (struct bs_recent_slot){.key = key};
@@ -31,7 +31,7 @@ static void fill(struct bs_recent_stacks *recent, struct bs_thread *thread, uint
 {
     const struct bs_recent_slot *slot = slot_of(recent, key);
     for (size_t bucket = 0; slot->key == key && bucket < OFFCPU_BUCKETS; bucket++)
-        if (!thread->buckets[bucket].last)
+        if (!thread->buckets[bucket].last.stack)
             thread->buckets[bucket].last = slot->last[bucket];
 }
 

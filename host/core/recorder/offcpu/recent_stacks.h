@@ -16,7 +16,7 @@ enum {
 struct bs_recent_stacks {
     struct bs_recent_slot {
         uint64_t key;
-        uint32_t last[OFFCPU_BUCKETS];
+        struct bs_last_wait last[OFFCPU_BUCKETS];
     } slots[BS_RECENT_SLOTS];
 };
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/recorder/offcpu/cause_records.h"
+
 _Static_assert((int)BS_PT_REGS_WORDS <= (int)OFFCPU_REGISTER_WORDS, "a record holds the registers");
 
 static uint32_t stack_of(struct bs_stack_records_reader *reader, const struct bs_frame *frames, size_t count)
@@ -112,6 +114,7 @@ static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct
     *stacks = (struct bs_wait_stacks){.wait = record->wait};
     if (record->kernel_depth && kernel_stack(reader, record, &stacks->kernel, error) < 0)
         return -1;
+    stacks->causes = bs_cause_records_read(reader, record, stacks->kernel);
     if (!record->is_unreadable)
         return user_stack(reader, record, record->thread.pid, &stacks->user, error);
     stacks->user = reader->threads->profile->table->marks[BS_MARK_UNREADABLE];
@@ -148,7 +151,8 @@ int bs_stack_records_read(void *context, const struct offcpu_record *record, str
             kernel = thread->scan.kernel;
         else if (!record->kernel_depth && thread->begin.wait == record->wait)
             kernel = thread->begin.kernel;
-        bs_thread_end_wait(thread, reader->threads->profile, record, kernel);
+        bs_thread_end_wait(thread, reader->threads->profile, record, kernel,
+                           bs_cause_records_read(reader, record, kernel));
         return 0;
     }
 }

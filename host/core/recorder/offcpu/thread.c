@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The estimated time of the unsampled waits that the samples with one stack and waker represent. */
+/* The estimated time of the unsampled waits that the samples with one key represent. */
 struct bs_weight {
     struct bs_weight_key {
         uint32_t stack, bucket;
         struct bs_waker waker;
+        struct bs_causes causes;
     } key;
     struct bs_amount amount;
     struct bs_weight *next;
@@ -64,6 +65,7 @@ static void attribute(struct bs_thread *thread, struct bs_wall_profile *profile,
         .thread = &thread->id,
         .stack = key->stack,
         .waker = key->waker,
+        .causes = key->causes,
         .state = offcpu_state_of(key->bucket),
         .total = amount.time,
         .count = amount.count,
@@ -110,6 +112,15 @@ static uint32_t user_stack_of(const struct bs_thread *thread, uint64_t wait)
     return thread->scan.wait == wait ? thread->scan.user : 0;
 }
 
+/* A scan comes after the wait's beginning, and knows more: who holds a lock now, for example. */
+static struct bs_causes causes_of(const struct bs_thread *thread, uint64_t wait)
+{
+    struct bs_causes causes = thread->scan.wait == wait ? thread->scan.causes : (struct bs_causes){0};
+    if (thread->begin.wait == wait)
+        bs_causes_fill(&causes, &thread->begin.causes);
+    return causes;
+}
+
 /* Attributes a wait to its own stack, less the part that an earlier snapshot attributed. */
 static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
                            const struct bs_weight_key *key, uint64_t wait, struct bs_amount whole,
@@ -119,7 +130,7 @@ static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *pro
                                   thread->scan.user == profile->table->marks[BS_MARK_UNREADABLE];
     struct bs_amount earlier = thread->open_wait == wait ? thread->open_attributed : (struct bs_amount){0};
     attribute(thread, profile, key, remainder_of(whole, earlier), is_estimate ? NULL : &whole);
-    thread->buckets[key->bucket].last = key->stack;
+    thread->buckets[key->bucket].last = (struct bs_last_wait){key->stack, key->causes};
 }
 
 /* The time that a thread was off the CPU, as far as it was seen. */
@@ -147,6 +158,7 @@ static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profi
         .thread = &thread->id,
         .stack = key->stack,
         .waker = key->waker,
+        .causes = key->causes,
         .state = offcpu_state_of(key->bucket),
     };
     struct bs_long_wait wait = {
@@ -189,17 +201,32 @@ static uint32_t user_stack_at_end(struct bs_thread *thread, struct bs_wall_profi
     if (!is_missing && length >= record->long_wait / 2) {
         bucket->long_kernel = kernel;
         bucket->long_user = user;
+        bucket->long_cause = causes_of(thread, record->wait).blocked;
     }
     return user;
 }
 
+/* What a thread was blocked on is best seen while it sleeps, and who kept it from a CPU only at the end. */
+static struct bs_causes causes_at_end(const struct bs_thread *thread, const struct offcpu_record *record,
+                                      struct bs_causes at_end, bool is_borrowed)
+{
+    struct bs_causes causes = causes_of(thread, record->wait);
+    if (!causes.blocked.text && is_borrowed)
+        causes.blocked = thread->buckets[record->bucket].long_cause;
+    if (at_end.runnable.text)
+        causes.runnable = at_end.runnable;
+    bs_causes_fill(&causes, &at_end);
+    return causes;
+}
+
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
-                        const struct offcpu_record *record, uint32_t kernel)
+                        const struct offcpu_record *record, uint32_t kernel, struct bs_causes causes)
 {
     bool is_borrowed;
     uint32_t user = user_stack_at_end(thread, profile, record, kernel, &is_borrowed);
     struct bs_weight_key key = {.stack = bs_stack_table_join(profile->table, user, kernel),
-                                .bucket = record->bucket};
+                                .bucket = record->bucket,
+                                .causes = causes_at_end(thread, record, causes, is_borrowed)};
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
 
@@ -227,10 +254,14 @@ void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *e
     thread->before_split = before + record->length.time + record->length.queued;
     if (!earlier)
         return;
-    if (earlier->begin.wait == first_part)
-        thread->begin = (struct bs_wait_stacks){wait, earlier->begin.kernel, earlier->begin.user};
-    if (earlier->scan.wait == first_part)
-        thread->scan = (struct bs_wait_stacks){wait, earlier->scan.kernel, earlier->scan.user};
+    if (earlier->begin.wait == first_part) {
+        thread->begin = earlier->begin;
+        thread->begin.wait = wait;
+    }
+    if (earlier->scan.wait == first_part) {
+        thread->scan = earlier->scan;
+        thread->scan.wait = wait;
+    }
     if (earlier->woken_wait == first_part) {
         thread->woken_wait = wait;
         thread->waker = earlier->waker;
@@ -267,14 +298,15 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
         attribute(thread, profile, &key, remainder_of(whole, earlier), &whole);
     } else if (thread->scan.wait == totals->sequence) {
         key.stack = bs_stack_table_join(profile->table, user, thread->scan.kernel);
+        key.causes = causes_of(thread, totals->sequence);
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_if_long(thread, profile, &key,
                      (struct off_cpu_stretch){totals->sequence, whole, totals->until,
                                               .began_earlier = clipped, .goes_on = true, .open = true});
-    } else if (!thread->buckets[key.bucket].last) {
+    } else if (!thread->buckets[key.bucket].last.stack) {
         /* The wait began after the scan, so its time is divided like that of the waits without a record. */
-        thread->buckets[key.bucket].last = user;
+        thread->buckets[key.bucket].last = (struct bs_last_wait){user, causes_of(thread, totals->sequence)};
     }
     thread->open_wait = totals->sequence;
     thread->open_attributed = whole;
@@ -330,9 +362,10 @@ static void spread(struct bs_thread *thread, struct bs_wall_profile *profile, ui
     }
     if (sum.count > 0)
         return;
-    uint32_t last = thread->buckets[bucket].last;
-    if (last)
-        attribute(thread, profile, &(struct bs_weight_key){.stack = last, .bucket = bucket}, rest, NULL);
+    struct bs_last_wait last = thread->buckets[bucket].last;
+    struct bs_weight_key key = {.stack = last.stack, .bucket = bucket, .causes = last.causes};
+    if (last.stack)
+        attribute(thread, profile, &key, rest, NULL);
     else
         attribute_to_mark(thread, profile, bucket,
                           bucket == BUCKET_STARTING ? BS_MARK_STARTING : BS_MARK_UNSAMPLED, rest);
@@ -377,14 +410,19 @@ void bs_thread_carry_over(struct bs_thread *thread, struct bs_table_copy *copy)
     copy_stack(&thread->begin.kernel, copy);
     copy_stack(&thread->scan.user, copy);
     copy_stack(&thread->scan.kernel, copy);
+    bs_causes_carry_over(&thread->begin.causes, copy);
+    bs_causes_carry_over(&thread->scan.causes, copy);
     copy_waker(&thread->waker, copy);
     for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++) {
-        copy_stack(&thread->buckets[bucket].last, copy);
+        copy_stack(&thread->buckets[bucket].last.stack, copy);
+        bs_causes_carry_over(&thread->buckets[bucket].last.causes, copy);
+        bs_cause_carry_over(&thread->buckets[bucket].long_cause, copy);
         copy_stack(&thread->buckets[bucket].long_kernel, copy);
         copy_stack(&thread->buckets[bucket].long_user, copy);
     }
     for (struct bs_weight *weight = thread->first_weight; weight; weight = weight->next) {
         copy_stack(&weight->key.stack, copy);
         copy_waker(&weight->key.waker, copy);
+        bs_causes_carry_over(&weight->key.causes, copy);
     }
 }

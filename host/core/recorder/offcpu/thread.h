@@ -14,10 +14,17 @@ struct bs_amount {
     double time, queued, count;
 };
 
-/* Stacks that were taken during one wait. */
+/* The stacks and causes that were read during one wait. */
 struct bs_wait_stacks {
     uint64_t wait;
     uint32_t kernel, user;
+    struct bs_causes causes;
+};
+
+/* What a bucket's latest wait had. It stands in for waits that no sample represents. */
+struct bs_last_wait {
+    uint32_t stack;
+    struct bs_causes causes;
 };
 
 struct bs_thread {
@@ -40,16 +47,17 @@ struct bs_thread {
         struct bs_amount attributed;
         struct offcpu_sums brief;
         uint64_t lost;
-        uint32_t last;
+        struct bs_last_wait last;
         uint32_t long_kernel, long_user; /* of its latest long wait that had a user stack */
+        struct bs_cause long_cause;      /* of the same wait */
     } buckets[OFFCPU_BUCKETS];
 };
 
 void bs_thread_clear(struct bs_thread *thread);
 
-/* Attributes the wait that `record` ends. */
+/* Attributes the wait that `record` ends. `kernel` and `causes` are those of the record. */
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
-                        const struct offcpu_record *record, uint32_t kernel);
+                        const struct offcpu_record *record, uint32_t kernel, struct bs_causes causes);
 
 /* Takes over what `earlier`, which may be NULL, knows of the wait that `record` splits. */
 void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *earlier,

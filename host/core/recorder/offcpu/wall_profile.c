@@ -11,6 +11,7 @@ void bs_wall_profile_init(struct bs_wall_profile *profile, const struct bs_wall_
     profile->states = options->states | 1U << OFFCPU_RUNNING;
     profile->min_wait = options->min_wait;
     profile->threshold = options->threshold;
+    profile->has_causes = options->has_causes;
 }
 
 void bs_wall_profile_free(struct bs_wall_profile *profile)
@@ -30,6 +31,18 @@ uint32_t bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offc
     return bs_stack_table_string(profile->table, memcpy(comm, thread->comm, sizeof(thread->comm)));
 }
 
+/* Time that has no stack has no known cause either. */
+static struct bs_cause cause_of(struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
+{
+    if (!profile->has_causes || entry->state == OFFCPU_RUNNING)
+        return (struct bs_cause){0};
+    bool is_runnable = entry->state == OFFCPU_PREEMPTED || entry->state == OFFCPU_QUEUED;
+    struct bs_cause cause = is_runnable ? entry->causes.runnable : entry->causes.blocked;
+    if (cause.text && keeps_stacks(profile, entry->state))
+        return cause;
+    return (struct bs_cause){.text = bs_stack_table_string(profile->table, is_runnable ? "CPU" : "unknown")};
+}
+
 static struct bs_row_key key_of(struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
 {
     struct bs_row_key key = {.stack = profile->table->marks[BS_MARK_FILTERED],
@@ -42,6 +55,10 @@ static struct bs_row_key key_of(struct bs_wall_profile *profile, const struct bs
         key.labels.waker_tid = entry->waker.tid;
         key.labels.flags = entry->waker.stack || entry->waker.comm ? BS_HAS_WAKER : 0;
     }
+    struct bs_cause cause = cause_of(profile, entry);
+    key.labels.cause = cause.text;
+    key.labels.holder_pid = cause.holder_pid;
+    key.labels.holder_tid = cause.holder_tid;
     const struct offcpu_thread *thread = entry->thread;
     if (thread) {
         key.labels.comm = bs_wall_profile_comm(profile, thread);

@@ -7,6 +7,7 @@
 
 #include "core/base/array.h"
 #include "core/perf/cgroup_names.h"
+#include "core/recorder/offcpu/wait_cause.h"
 #include "core/recorder/stack_table.h"
 
 /* Zeroed where there is none. It has no padding. */
@@ -18,6 +19,7 @@ struct bs_wall_entry {
     const struct offcpu_thread *thread; /* may be NULL */
     uint32_t stack;
     struct bs_waker waker;
+    struct bs_causes causes; /* `state` says which of them applies */
     enum offcpu_state state;
     double total, count, longest;
     bool estimated;
@@ -41,6 +43,7 @@ struct bs_wall_profile_options {
     size_t wait_bytes, weight_bytes;
     uint32_t states; /* a bit for each state that keeps its stacks */
     uint64_t min_wait, threshold;
+    bool has_causes;
 };
 
 struct bs_wall_profile {
@@ -53,6 +56,7 @@ struct bs_wall_profile {
     size_t room; /* the bytes left for the threads' sample weights */
     uint32_t states;
     uint64_t min_wait, threshold;
+    bool has_causes;
 
     bool in_snapshot;
     uint64_t snapshot_at;

@@ -13,12 +13,14 @@ local offcpu_options = {}
 ---@field states? string|string[]  whose stacks are kept
 ---@field min_wait? bs.Duration
 ---@field threshold? bs.Duration  waits this long are also listed one by one
+---@field causes? boolean  false leaves out why each thread waits
 ---@field wakers? boolean
 
 local SCHEMA = recorder.schema {
   states = "string|table",
   min_wait = "number|string",
   threshold = "number|string",
+  causes = "boolean",
   wakers = "boolean",
 }
 
@@ -79,6 +81,7 @@ function offcpu_options.for_recorder(own, targets, frequency)
   options.states = state_bits(own.states or model.STATES)
   options.min_wait = recorder.nanoseconds(own.min_wait or 0, "bs.offcpu: min_wait")
   options.threshold = recorder.nanoseconds(own.threshold, "bs.offcpu: threshold")
+  options.causes = own.causes ~= false
   options.wakers, options.frequency = own.wakers, frequency
   return options
 end

@@ -10,7 +10,7 @@ local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --
   .. "--switch-output"
 
 -- The flags that mean nothing without --off-cpu, by their keys.
-local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "wakers" }
+local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "no_causes", "wakers" }
 -- And those that mean nothing without a series of files.
 local SERIES_ONLY = { "keep", "keep_size", "keep_age" }
 
@@ -71,6 +71,7 @@ function record_flags.define(parser)
   option("--off-cpu-thresh", "MS", "Keep waits this long singly, with their time (500).", milliseconds)
   option("--state", "STATE,...", "Keep stacks only for sleeping, uninterruptible, preempted or queued waits."):count "*"
   option("--min-wait", "MS", "Keep stacks only for waits this long, such as 5 or 200us.", milliseconds)
+  parser:flag("--no-causes", "Do not record what each wait was for.")
   parser:flag("--wakers", "Record the thread and stack that ended each wait.")
   option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 128M with --off-cpu).", size_from "1M")
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
@@ -152,6 +153,9 @@ function record_flags.options(given)
   options.threshold = given.off_cpu_thresh
   options.min_wait = given.min_wait
   options.wakers = given.wakers
+  if given.no_causes then
+    options.causes = false
+  end
   if given.no_inherit then
     options.inherit = false
   end

@@ -1,0 +1,29 @@
+/* Why a thread waits, as the off-CPU programs tell the host. docs/causes.md lists the causes. */
+#ifndef BS_BPF_OFFCPU_CAUSE_H
+#define BS_BPF_OFFCPU_CAUSE_H
+
+#include <linux/types.h>
+
+enum offcpu_cause_kind {
+    CAUSE_NONE, /* this record does not know; the other fields are undefined */
+
+    /* Of the time that a thread is runnable. */
+
+    /* Of the time that a thread is blocked. */
+    CAUSE_SYSTEM_CALL,
+};
+
+/* Whom a cause names. A whole process has no `tid`, and nobody has no `pid` either. */
+struct offcpu_holder {
+    __u32 pid, tid;
+    char comm[16];
+};
+
+struct offcpu_cause {
+    __u32 kind;
+    __u32 number; /* its meaning depends on the kind, as does that of `detail` */
+    __u64 detail;
+    struct offcpu_holder holder;
+};
+
+#endif

@@ -1,0 +1,11 @@
+/* Turns the causes in the kernel's records into text. */
+#ifndef BS_OFFCPU_CAUSE_RECORDS_H
+#define BS_OFFCPU_CAUSE_RECORDS_H
+
+#include "core/recorder/offcpu/stack_records.h"
+
+/* `kernel` is the record's kernel stack, or 0. */
+struct bs_causes bs_cause_records_read(struct bs_stack_records_reader *reader,
+                                       const struct offcpu_record *record, uint32_t kernel);
+
+#endif

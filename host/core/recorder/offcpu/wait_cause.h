@@ -1,0 +1,28 @@
+/* The cause of a wait as a profile has it: one line of text, and the thread that the text names. */
+#ifndef BS_OFFCPU_WAIT_CAUSE_H
+#define BS_OFFCPU_WAIT_CAUSE_H
+
+#include "core/recorder/stack_table.h"
+
+/* Zeroed where it is not known. `text` is a string of the stack table. It has no padding. */
+struct bs_cause {
+    uint32_t text, holder_pid, holder_tid;
+};
+
+/* A wait is blocked and then queued, or it is runnable throughout. */
+struct bs_causes {
+    struct bs_cause blocked, runnable;
+};
+
+/* Takes from `other` each cause that `causes` lacks. */
+void bs_causes_fill(struct bs_causes *causes, const struct bs_causes *other);
+
+/* For the renewal of the stack table. */
+void bs_cause_carry_over(struct bs_cause *cause, struct bs_table_copy *copy);
+void bs_causes_carry_over(struct bs_causes *causes, struct bs_table_copy *copy);
+
+/* Gives a cause that names nobody a holder, and adds ", RELATION COMM/ID" to its text. */
+void bs_cause_add_holder(struct bs_cause *cause, struct bs_stack_table *table, const char *relation,
+                         const struct offcpu_holder *holder);
+
+#endif
