@@ -95,13 +95,34 @@ static int read_samples(lua_State *L)
     return 2;
 }
 
+static void push_bytes(lua_State *L, ProtobufCBinaryData bytes)
+{
+    lua_pushlstring(L, bytes.len ? (const char *)bytes.data : "", bytes.len);
+}
+
+static int next_record(lua_State *L)
+{
+    const Bpfscript__Record *record;
+    struct bs_error error;
+    bind_check(L, bs_pprof_next_record(bind_handle(L, 1, &decoder_type), &record, &error), &error);
+    if (!record)
+        return 0;
+    push_bytes(L, record->kind);
+    push_bytes(L, record->json);
+    if (!record->has_data)
+        return 2;
+    push_bytes(L, record->data);
+    return 3;
+}
+
 static void free_decoder(void *decoder)
 {
     bs_pprof_decoder_free(decoder);
     free(decoder);
 }
 
-static const luaL_Reg methods[] = {{"header", read_header}, {"samples", read_samples}, {0}};
+static const luaL_Reg methods[] = {
+    {"header", read_header}, {"samples", read_samples}, {"next_record", next_record}, {0}};
 static const struct bind_type decoder_type = {"bpfscript.pprof_decoder", free_decoder, methods};
 
 BIND_MODULE(pprof_decoder)

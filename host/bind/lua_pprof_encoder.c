@@ -52,6 +52,26 @@ static int waits(lua_State *L)
     return 0;
 }
 
+static ProtobufCBinaryData bytes_at(lua_State *L, int index)
+{
+    ProtobufCBinaryData bytes;
+    bytes.data = (uint8_t *)luaL_optlstring(L, index, "", &bytes.len);
+    return bytes;
+}
+
+static int record(lua_State *L)
+{
+    Bpfscript__Record message = BPFSCRIPT__RECORD__INIT;
+    message.has_kind = message.has_json = true;
+    message.has_data = !lua_isnoneornil(L, 4);
+    message.kind = bytes_at(L, 2);
+    message.json = bytes_at(L, 3);
+    message.data = bytes_at(L, 4);
+    struct bs_error error;
+    bind_check(L, bs_pprof_encode_record(self(L), &message, &error), &error);
+    return 0;
+}
+
 static int comment(lua_State *L)
 {
     size_t size;
@@ -100,8 +120,9 @@ static void free_encoder(void *encoder)
 }
 
 static const luaL_Reg methods[] = {
-    {"samples", samples}, {"waits", waits},           {"comment", comment}, {"window", window},
-    {"type", type},       {"end_member", end_member}, {"take", take},       {0},
+    {"samples", samples}, {"waits", waits},   {"comment", comment},
+    {"window", window},   {"type", type},     {"end_member", end_member},
+    {"take", take},       {"record", record}, {0},
 };
 static const struct bind_type encoder_type = {"bpfscript.pprof_encoder", free_encoder, methods};
 

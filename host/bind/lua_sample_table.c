@@ -118,6 +118,29 @@ static int add_frame(lua_State *L)
     return 1;
 }
 
+/* `index` has a list like that of `by_labels`, with the ids of `other`. */
+static const uint32_t *intern_new_labels(lua_State *L, int index, struct bs_sample_table *table,
+                                         const struct bs_sample_table *other)
+{
+    uint32_t count = other->parts[BS_LABELS].count, *ids = bind_scratch(L, count + 1, sizeof(*ids));
+    lua_newtable(L);
+    int cache = lua_gettop(L);
+    for (size_t i = 0, length = bind_length(L, index, (size_t)count + 1); i < length; i++) {
+        lua_rawgeti(L, index, (int)i + 1);
+        luaL_checktype(L, cache + 1, LUA_TTABLE);
+        uint32_t id = bind_integer_field(L, cache + 1, "id", 0, count);
+        struct bs_table_labels labels =
+            bs_labels_of(table, bind_intern_sample(L, cache + 1, table, cache).labels);
+        labels.flags |= bs_labels_of(other, id).flags & BS_ROOTED;
+        if (!(ids[id] = bs_sample_table_intern(table, BS_LABELS, &labels))) {
+            struct bs_error error;
+            bind_check(L, bs_fail_memory(&error), &error);
+        }
+        lua_pop(L, 1);
+    }
+    return ids;
+}
+
 static int add_all(lua_State *L)
 {
     struct bs_table_changes changes = {
@@ -128,6 +151,9 @@ static int add_all(lua_State *L)
     changes.host = lua_tolstring(L, -1, &changes.host_length);
     struct bs_sample_table *table = bind_unfinished_table(L, 1), *other = bind_sample_table(L, 2);
     luaL_argcheck(L, table != other, 2, "the same table");
+    lua_getfield(L, 3, "labels");
+    if (lua_istable(L, -1))
+        changes.labels = intern_new_labels(L, lua_gettop(L), table, other);
     struct bs_error error;
     bind_check(L, bs_table_add_all(table, other, &changes, &error), &error);
     return 0;

@@ -11,6 +11,7 @@
 ---Errors are worded to follow the file's name.
 ---@class core.PprofDecoder
 ---@field header fun(self: core.PprofDecoder, input: core.Input): core.PprofHeader?  nil if it is no pprof file
+---@field next_record fun(self: core.PprofDecoder): string?, string, string?  after `samples`: kind, JSON and bytes
 ---@field close fun(self: core.PprofDecoder)
 local Decoder = {}
 

@@ -4,6 +4,7 @@
 ---@class core.PprofEncoder
 ---@field samples fun(self: core.PprofEncoder, samples: core.SampleTable, first: integer): integer  the next id
 ---@field waits fun(self: core.PprofEncoder, waits: bs.WaitPart[])
+---@field record fun(self: core.PprofEncoder, kind: string, json: string, bytes: string?)
 ---@field comment fun(self: core.PprofEncoder, text: string)
 ---@field window fun(self: core.PprofEncoder, start: number?, length: number?)  in nanoseconds
 ---@field type fun(self: core.PprofEncoder, name: string, unit: string)

@@ -8,6 +8,7 @@
 ---@class core.TableChanges
 ---@field host? string  for the samples that have none
 ---@field drops_roots? boolean
+---@field labels? core.LabelSums[]  what `by_labels` gave, with changes that the samples are to have
 ---@field is_before? boolean  the samples are the earlier side of a difference
 
 ---Samples, known by ids from 1 up. Those of a table that is not finished may be equal. A `cache` is a table

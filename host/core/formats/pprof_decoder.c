@@ -49,6 +49,15 @@ static struct bs_wire wire_of(const bs_bytes *bytes)
     return (struct bs_wire){start, start + bytes->count};
 }
 
+static int keep_field(bs_bytes *kept, struct bs_wire whole, struct bs_error *error)
+{
+    if (bs_bytes_reserve(kept, whole.end - whole.at, error) < 0)
+        return -1;
+    memcpy(kept->items + kept->count, whole.at, whole.end - whole.at);
+    kept->count += whole.end - whole.at;
+    return 0;
+}
+
 /* Where a field is kept, if it is. */
 static bs_bytes *place_of(struct bs_pprof_decoder *decoder, uint64_t tag)
 {
@@ -104,13 +113,12 @@ static enum pprof_step scan(struct bs_pprof_decoder *decoder, struct bs_input *i
         if (field.tag == BS_TAG_SAMPLE || field.tag == BS_TAG_WAIT) {
             stacks++;
             frames += frames_in(field.bytes);
+        } else if (field.tag == BS_TAG_RECORD) {
+            stacks++;
         } else if (kept) {
             others += field.tag == BS_TAG_LOCATION ? MAX(lines_in(field.bytes), 1U) : 1;
-            if (bs_bytes_reserve(kept, whole.end - whole.at, error) < 0)
-                return FAILED;
-            memcpy(kept->items + kept->count, whole.at, whole.end - whole.at);
-            kept->count += whole.end - whole.at;
-            if (bs_input_check_header(input, decoder->header_fields.count, error) < 0)
+            if (keep_field(kept, whole, error) < 0 ||
+                bs_input_check_header(input, decoder->header_fields.count, error) < 0)
                 return FAILED;
         }
         if (bs_input_check_limits(input, MAX(stacks, others / OTHER_FIELDS_FOR_A_STACK), frames, error) < 0)
@@ -198,10 +206,13 @@ static int read_samples(struct bs_pprof_decoder *decoder, struct bs_input *input
     struct bs_wire_field field;
     struct bs_wire whole;
     enum pprof_step step;
-    while ((step = next_field(input, &field, &whole, error)) == GOT_FIELD)
+    while ((step = next_field(input, &field, &whole, error)) == GOT_FIELD) {
         if ((field.tag == BS_TAG_SAMPLE || field.tag == BS_TAG_WAIT) &&
             add_sample(decoder, reader, &field, error) < 0)
             return -1;
+        if (field.tag == BS_TAG_RECORD && keep_field(&decoder->record_fields, whole, error) < 0)
+            return -1;
+    }
     if (step == MALFORMED)
         return bs_fail(error, BS_BAD_DATA, "changed while it was read");
     return step == ENDED ? 0 : -1;
@@ -228,11 +239,27 @@ int bs_pprof_decode_samples(struct bs_pprof_decoder *decoder, struct bs_input *i
     return result;
 }
 
+int bs_pprof_next_record(struct bs_pprof_decoder *decoder, const Bpfscript__Record **record,
+                         struct bs_error *error)
+{
+    struct bs_wire all = wire_of(&decoder->record_fields), rest = {all.at + decoder->records_given, all.end};
+    struct bs_wire_field field;
+    *record = NULL;
+    if (!bs_wire_read_field(&rest, &field))
+        return 0;
+    decoder->records_given = rest.at - all.at;
+    bs_arena_clear(&decoder->record_arena);
+    *record = bs_message_unpack(&decoder->record_arena, &bpfscript__record__descriptor, field.bytes, error);
+    return *record ? 0 : -1;
+}
+
 void bs_pprof_decoder_free(struct bs_pprof_decoder *decoder)
 {
     bs_sample_table_release(decoder->dictionary.table);
     bs_pprof_dictionary_free(&decoder->dictionary);
     bs_arena_free(&decoder->arena);
+    bs_arena_free(&decoder->record_arena);
+    free(decoder->record_fields.items);
     free(decoder->header_fields.items);
     free(decoder->dictionary_fields.items);
     free(decoder->waits.items);

@@ -21,7 +21,9 @@ struct bs_pprof_decoder {
     BS_ARRAY(struct bs_table_wait) waits;
 
     bs_bytes header_fields, dictionary_fields;
-    struct bs_arena arena;
+    bs_bytes record_fields;
+    size_t records_given; /* in bytes of those */
+    struct bs_arena arena, record_arena;
 };
 
 /* Returns 1, or 0 if the input is no pprof file. */
@@ -30,6 +32,10 @@ int bs_pprof_decode_header(struct bs_pprof_decoder *decoder, struct bs_input *in
 /* Call it once, after the header. It finishes the table. */
 int bs_pprof_decode_samples(struct bs_pprof_decoder *decoder, struct bs_input *input,
                             struct bs_pprof_columns columns, struct bs_error *error);
+
+/* After the samples, this gives each record in turn, and then NULL. One lasts until the next call. */
+int bs_pprof_next_record(struct bs_pprof_decoder *decoder, const Bpfscript__Record **record,
+                         struct bs_error *error);
 
 void bs_pprof_decoder_free(struct bs_pprof_decoder *decoder);
 

@@ -8,7 +8,6 @@
 #include "core/formats/wire.h"
 #include "core/profile/stack_frames.h"
 #include "core/profile/table_fields.h"
-#include "recording.pb-c.h"
 
 enum {
     BATCH_BYTES = 256 * 1024,
@@ -345,6 +344,16 @@ int bs_pprof_encode_waits(struct bs_pprof_encoder *encoder, struct bs_sample_tab
             result = flush(encoder, error);
     }
     return result < 0 ? -1 : flush(encoder, error);
+}
+
+int bs_pprof_encode_record(struct bs_pprof_encoder *encoder, const Bpfscript__Record *record,
+                           struct bs_error *error)
+{
+    if (bs_pprof_put_message(&encoder->plain, BS_TAG_RECORD, &record->base, error) < 0)
+        return -1;
+    if (encoder->plain.count < BATCH_BYTES)
+        return 0;
+    return bs_gzip_write(&encoder->stream, &encoder->plain, false, &encoder->packed, error);
 }
 
 static int encode_fields(struct bs_pprof_encoder *encoder, const Bpfscript__Profile *fields,

@@ -7,6 +7,7 @@
 
 #include "core/profile/sample_table.h"
 #include "core/system/files.h"
+#include "recording.pb-c.h"
 
 struct bs_pprof_encoder;
 
@@ -22,6 +23,9 @@ int bs_pprof_encode_samples(struct bs_pprof_encoder *encoder, struct bs_sample_t
 
 int bs_pprof_encode_waits(struct bs_pprof_encoder *encoder, struct bs_sample_table *table,
                           const struct bs_table_wait *waits, size_t count, struct bs_error *error);
+
+int bs_pprof_encode_record(struct bs_pprof_encoder *encoder, const Bpfscript__Record *record,
+                           struct bs_error *error);
 
 int bs_pprof_encode_comment(struct bs_pprof_encoder *encoder, const char *text, size_t size,
                             struct bs_error *error);

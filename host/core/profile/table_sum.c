@@ -59,6 +59,8 @@ static void add_changed(struct table_adder *adder, const struct bs_table_sample 
 {
     struct bs_table_copy *copy = &adder->copy;
     struct bs_table_sample sample = bs_table_copy_sample(copy, *original);
+    if (adder->changes->labels)
+        sample.labels = adder->changes->labels[original->labels];
     struct bs_table_labels labels = bs_labels_of(copy->to, sample.labels);
     if (adder->changes->drops_roots && labels.flags & BS_ROOTED) {
         sample.stack = copy_without_root(adder, original->stack);
@@ -82,7 +84,7 @@ int bs_table_add_all(struct bs_sample_table *to, const struct bs_sample_table *f
         adder.host = bs_sample_table_intern_string(to, changes->host, changes->host_length);
         adder.copy.failed |= !adder.host;
     }
-    adder.copy.is_distinct &= !changes->host && !changes->drops_roots;
+    adder.copy.is_distinct &= !changes->host && !changes->drops_roots && !changes->labels;
     for (uint32_t id = 1; id <= from->parts[BS_SAMPLES].count && !adder.copy.failed; id++)
         add_changed(&adder, &BS_TABLE_SAMPLES(from)[id]);
     bs_sample_table_page_out(from);

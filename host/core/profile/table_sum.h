@@ -23,6 +23,8 @@ struct bs_table_changes {
     const char *host; /* is given to those that have none */
     size_t host_length;
     bool drops_roots;
+    const uint32_t
+        *labels;    /* NULL, or by their ids: the labels that replace them, as ids in the other table */
     uint32_t flags; /* are set in each */
 };
 

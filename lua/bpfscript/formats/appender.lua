@@ -2,11 +2,13 @@
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
+local extra_records = require "bpfscript.formats.extra_records"
 local lists = require "bpfscript.util.lists"
 local merge = require "bpfscript.profile.merge"
 local pprof_encoder = require "bpfscript.core.pprof_encoder"
 local pprof_writer = require "bpfscript.formats.pprof_writer"
 local profile = require "bpfscript.profile"
+local span_numbers = require "bpfscript.profile.span_numbers"
 local wait_parts = require "bpfscript.profile.wait_parts"
 
 local appender = {}
@@ -22,6 +24,7 @@ local RECURRED =
 ---@field package comments table<string, boolean>  those of `about`
 ---@field package wordings table<string, string>  the first note of each wording
 ---@field package open_waits bs.OpenWaits
+---@field package span_numbers bs.SpanNumbers
 ---@field package has_start? boolean
 local Appender = {}
 Appender.__index = Appender
@@ -92,8 +95,10 @@ local function write(self, encoder, added)
   local about = without_new_figures(self, added)
   self.about = merge.about(self.about and { self.about, about } or { about })
   added = added.host ~= self.host and merge.with_host(added) or added
+  added = self.span_numbers:claim(added)
   pprof_writer.write_samples(encoder, added.tables, put)
   encoder:waits(wait_parts.mark(added, self.open_waits))
+  extra_records.write(encoder, added.extras, put)
   encode_about(self, encoder)
   encoder:end_member()
   put(encoder:take())
@@ -133,8 +138,14 @@ function appender.new(output)
   if type(output) ~= "table" or type(output.write) ~= "function" then
     errors.misuse("bs.appender: expected what bs.output returns, got %s", type(output))
   end
-  local self =
-    { output = output, encoder = pprof_encoder.new(), comments = {}, wordings = {}, open_waits = {} }
+  local self = {
+    output = output,
+    encoder = pprof_encoder.new(),
+    comments = {},
+    wordings = {},
+    open_waits = {},
+    span_numbers = span_numbers.new(),
+  }
   return setmetatable(self, Appender)
 end
 

@@ -1,6 +1,7 @@
 -- Reads pprof files: our recordings, and other tools'. Errors are worded to follow the file's name.
 
 local errors = require "bpfscript.util.errors"
+local extra_records = require "bpfscript.formats.extra_records"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local pprof_decoder = require "bpfscript.core.pprof_decoder"
@@ -165,6 +166,7 @@ local function decode(decoder, input, options)
     about.event = columns.name
   end
   local samples, waits = decoder:samples(input, columns.total, columns.count or 0, columns.scale)
+  about.extras = about.version and extra_records.read(decoder)
   return profile.from_tables(
     about,
     { samples },

@@ -2,6 +2,7 @@
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
+local extra_records = require "bpfscript.formats.extra_records"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local pprof_encoder = require "bpfscript.core.pprof_encoder"
@@ -69,6 +70,7 @@ function pprof_writer.write(profile, options, put)
   errors.finally(function()
     pprof_writer.write_samples(encoder, profile.tables, put)
     encoder:waits(profile.wait_list)
+    extra_records.write(encoder, profile.extras, put)
     encoder:comment(pprof_writer.FIRST_COMMENT)
     for _, comment in ipairs(pprof_writer.comments(profile)) do
       encoder:comment(comment)

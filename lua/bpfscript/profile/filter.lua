@@ -15,6 +15,8 @@ local filter = {}
 ---@field tid? integer|integer[]
 ---@field cgroup? string|string[]  with those below it
 ---@field state? string|string[]  states or activities
+---@field cause? string|string[]  text or a Lua pattern, found in the cause
+---@field span? integer|integer[]
 ---@field frame? string|string[]  text or a Lua pattern, found in a name on the stack
 ---@field prog? string|integer|(string|integer)[]  the name or id of a BPF program on the stack
 ---@field from? number|string  seconds since 1970, or text such as "1.5s" or "14:05:09"
@@ -26,6 +28,8 @@ local SCHEMA = {
   tid = "integer|table",
   cgroup = "string|table",
   state = "string|table",
+  cause = "bytes|table",
+  span = "integer|table",
   frame = "bytes|table",
   prog = "string|integer|table",
   from = "number|string",
@@ -57,6 +61,17 @@ function filter.matches(pattern, name)
   return valid and found ~= nil
 end
 
+---@param patterns string[]
+---@param name string
+---@return string?  the first that matches
+function filter.first_match(patterns, name)
+  for _, pattern in ipairs(patterns) do
+    if filter.matches(pattern, name) then
+      return pattern
+    end
+  end
+end
+
 ---@param path string
 ---@return string  with one slash at each end
 local function folder(path)
@@ -66,7 +81,7 @@ end
 ---@type table<string, fun(values: any[]): fun(sample: bs.Sample): any>
 local TESTS = {}
 
-for _, name in ipairs { "comm", "pid", "tid" } do
+for _, name in ipairs { "comm", "pid", "tid", "span" } do
   TESTS[name] = function(values)
     local wanted = lists.set(values)
     return function(sample)
@@ -86,6 +101,15 @@ function TESTS.cgroup(paths)
   end
 end
 
+function TESTS.cause(patterns)
+  local wanted = cached_test(function(cause)
+    return filter.first_match(patterns, cause)
+  end)
+  return function(sample)
+    return sample.cause and wanted[sample.cause]
+  end
+end
+
 function TESTS.state(names)
   local wanted = lists.set(lists.map(names, function(name)
     return check.choice(name, STATE_NAMES, "filter: state")
@@ -100,11 +124,7 @@ local FRAME_TESTS = {}
 
 function FRAME_TESTS.frame(patterns)
   return function(frame)
-    for _, pattern in ipairs(patterns) do
-      if filter.matches(pattern, frame.name) then
-        return true
-      end
-    end
+    return filter.first_match(patterns, frame.name)
   end
 end
 

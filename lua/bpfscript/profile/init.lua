@@ -3,6 +3,7 @@
 local check = require "bpfscript.util.check"
 local classes = require "bpfscript.util.classes"
 local errors = require "bpfscript.util.errors"
+local extras = require "bpfscript.profile.extras"
 local filter = require "bpfscript.profile.filter"
 local groups = require "bpfscript.profile.groups"
 local lists = require "bpfscript.util.lists"
@@ -60,10 +61,10 @@ function Profile:waits()
 end
 
 ---Is cheap, since it joins no tables. So equal samples may count more than once.
----@return integer  how many samples and long waits a recording of it stores
+---@return integer  how many samples, long waits and other records a recording of it stores
 function Profile:size()
   check.self(self, Profile, "profile")
-  local size = #self.wait_list
+  local size = #self.wait_list + extras.size(self.extras)
   for _, samples in ipairs(self.tables) do
     size = size + samples:size()
   end
@@ -97,14 +98,18 @@ end
 ---@return bs.Profile
 function Profile:filter(conditions)
   check.self(self, Profile, "profile")
+  local kept
   if type(check.type(conditions, "table|function", "filter")) == "function" then
     ---@cast conditions function
-    return profile.from_tables(self, filter.by_function(self, conditions))
+    kept = profile.from_tables(self, filter.by_function(self, conditions))
+  else
+    ---@cast conditions bs.Filter
+    local tests = filter.compile(conditions)
+    local source = (conditions.from or conditions.to) and between(self, conditions) or self
+    kept = profile.from_tables(self, filter.by_tests(source, tests))
   end
-  ---@cast conditions bs.Filter
-  local tests = filter.compile(conditions)
-  local source = (conditions.from or conditions.to) and between(self, conditions) or self
-  return profile.from_tables(self, filter.by_tests(source, tests))
+  kept.extras = extras.filtered(kept, conditions)
+  return kept
 end
 
 ---@param by bs.GroupKey

@@ -20,6 +20,7 @@ keys.NAMES = {
   "activity",
   "waker",
   "cause",
+  "span",
   "frame",
   "stack",
   "prog",
@@ -34,7 +35,7 @@ keys.OF_STACKS = lists.set { "frame", "stack", "prog", "func", "line", "helper" 
 ---@type table<string, fun(sample: bs.Sample): any>
 local READERS = {}
 
-for _, name in ipairs { "comm", "pid", "tid", "cgroup", "host", "state", "cause" } do
+for _, name in ipairs { "comm", "pid", "tid", "cgroup", "host", "state", "cause", "span" } do
   READERS[name] = function(sample)
     return sample[name]
   end

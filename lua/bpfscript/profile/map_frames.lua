@@ -20,17 +20,6 @@ local map_frames = {}
 
 local RULES = { rename = "table", fold = "bytes|table", drop = "bytes|table" }
 
----@param patterns string[]
----@param name string
----@return string?  the first that matches
-local function first_match(patterns, name)
-  for _, pattern in ipairs(patterns) do
-    if filter.matches(pattern, name) then
-      return pattern
-    end
-  end
-end
-
 ---@param rules bs.MapRules
 ---@return bs.MapFunction convert
 ---@return string[] folding  patterns
@@ -48,10 +37,10 @@ local function compile(rules)
   end
   local renamed = lists.sorted_keys(names)
   local function convert(frame)
-    if first_match(dropped, frame.name) then
+    if filter.first_match(dropped, frame.name) then
       return false
     end
-    return names[first_match(renamed, frame.name)] or true
+    return names[filter.first_match(renamed, frame.name)] or true
   end
   return convert, patterns "fold"
 end
@@ -105,7 +94,7 @@ function map_frames.apply(profile, how)
   local new_ids, last = {}, {}
   for _, id in ipairs(table_views.used_frames(old)) do
     local frame = old:frame(id)
-    last[#last + 1] = first_match(folding, frame.name) and id
+    last[#last + 1] = filter.first_match(folding, frame.name) and id
     local changed = converted(frame, convert --[[@as bs.MapFunction]])
     new_ids[id] = changed and new:add_frame(changed)
   end

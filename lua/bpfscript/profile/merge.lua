@@ -1,10 +1,12 @@
 -- Profile:merge: adds several profiles up.
 
 local errors = require "bpfscript.util.errors"
+local extras = require "bpfscript.profile.extras"
 local lists = require "bpfscript.util.lists"
 local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local span_numbers = require "bpfscript.profile.span_numbers"
 local tables = require "bpfscript.profile.tables"
 local wait_parts = require "bpfscript.profile.wait_parts"
 
@@ -94,7 +96,7 @@ end
 
 ---An id names a thread only together with its host.
 ---@param profile bs.Profile
----@return bs.Profile  in which samples and waits name the profile's host, unless they have their own
+---@return bs.Profile  in which samples, waits and records name the profile's host, unless they have their own
 function merge.with_host(profile)
   local waits = lists.map(profile.wait_list, function(wait)
     local copy = lists.copy(wait)
@@ -102,7 +104,11 @@ function merge.with_host(profile)
     return copy
   end)
   local samples = tables.copy(profile.tables, { host = profile.host })
-  return require("bpfscript.profile").from_tables(profile, { samples }, waits)
+  local named = require("bpfscript.profile").from_tables(profile, { samples }, waits)
+  named.extras = extras.changed(profile.extras, function(copy)
+    copy.host = copy.host or profile.host
+  end)
+  return named
 end
 
 ---@param profiles bs.Profile[]
@@ -130,6 +136,11 @@ function merge.all(profiles)
     return profile.host
   end))
   profiles = hosts[2] and lists.map(profiles, merge.with_host) or profiles
+  local numbers = span_numbers.new()
+  profiles = lists.map(profiles, function(profile)
+    return numbers:claim(profile)
+  end)
+  about.extras = extras.joined(profiles)
   for _, profile in ipairs(profiles) do
     lists.extend(list, profile.tables)
   end

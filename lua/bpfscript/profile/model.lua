@@ -32,7 +32,7 @@ local model = {}
 ---@field tid? integer
 
 ---The thread that a cause names, or only its process.
----@class bs.Holder
+---@class bs.CauseHolder
 ---@field pid? integer
 ---@field tid? integer
 
@@ -51,7 +51,7 @@ local model = {}
 ---@field state? bs.State
 ---@field waker? bs.Waker
 ---@field cause? string  what the thread waited for; one line that begins with its kind
----@field holder? bs.Holder
+---@field holder? bs.CauseHolder
 ---@field span? integer  the number of the kept span that the time is in
 
 ---One long wait, whose `total` is its length. That time is in the samples too.
@@ -75,8 +75,10 @@ local model = {}
 ---@field host? string
 ---@field window? bs.Window
 ---@field version? integer  of the format, in a recording that was loaded
+---@field extras? bs.Extras  not public
 
-model.ABOUT = { "unit", "event", "method", "lost", "notes", "warnings", "gap", "host", "window", "version" }
+model.ABOUT =
+  { "unit", "event", "method", "lost", "notes", "warnings", "gap", "host", "window", "version", "extras" }
 
 ---Of the recording format.
 model.VERSION = 1

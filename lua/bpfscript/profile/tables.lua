@@ -66,4 +66,24 @@ function tables.by_labels(profile)
   return all
 end
 
+---@param profile bs.Profile
+---@param change fun(copy: bs.Sample)  is given each distinct set of labels, and each long wait
+---@return bs.Profile
+function tables.relabelled(profile, change)
+  local sum = sample_table.new()
+  for _, samples in ipairs(profile.tables) do
+    local labels = samples:by_labels()
+    for _, copy in ipairs(labels) do
+      change(copy)
+    end
+    sum:add_all(samples, { labels = labels })
+  end
+  local waits = lists.map(profile.wait_list, function(wait)
+    local copy = lists.copy(wait)
+    change(copy)
+    return copy
+  end)
+  return require("bpfscript.profile").from_tables(profile, { sum:finish() }, waits)
+end
+
 return tables
