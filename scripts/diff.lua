@@ -2,7 +2,8 @@
 local bs = require "bpfscript"
 
 local STATUS = { pass = 0, error = 1, regressed = 3 }
-local KEYS = { "stack", "frame", "func", "line", "prog", "helper", "comm", "cgroup", "state", "waker" }
+local KEYS =
+  { "stack", "frame", "func", "line", "prog", "helper", "comm", "cgroup", "state", "waker", "cause" }
 
 local flags = bs.script.parse(arg, {
   name = "diff.lua",

@@ -4,6 +4,7 @@ local bs = require "bpfscript"
 bs.script.raise_priority()
 
 local DEFAULT_FILE = "bpfscript.pb.gz"
+local LISTED_CAUSES = 3
 local READERS =
   { pprof = "bpfscript report.lua -i", folded = "bpfscript report.lua -i", perf = "perf report -i" }
 
@@ -32,11 +33,22 @@ local file = not flags.rotate and bs.record.file(path) or nil
 local session, progress, latest
 
 ---@param profile bs.Profile
+local function list_causes(profile)
+  local caused = profile:filter { cause = "" }
+  for _, cause in ipairs(caused:top(LISTED_CAUSES, "cause")) do
+    io.stderr:write(("%10s  %s\n"):format(bs.text.time(cause.total), bs.text.printable(cause.key)))
+  end
+end
+
+---@param profile bs.Profile
 ---@param name string
 local function announce(profile, name)
   latest = name
   if not flags.quiet then
     io.stderr:write(("Recorded %s (%s)\n"):format(bs.record.summary(profile), bs.text.printable(name)))
+    if not flags.rotate then
+      list_causes(profile)
+    end
   end
   bs.script.notes(profile.notes)
 end

@@ -4,7 +4,7 @@ local bs = require "bpfscript"
 local DEFAULT_INPUT = "bpfscript.pb.gz"
 local TABLE_ROWS, ALL_ROWS = 20, 2 ^ 53
 local FORMATS = "folded html svg pprof perf"
-local KEYS = "comm pid tid cgroup host state activity waker frame stack prog func line helper"
+local KEYS = "comm pid tid cgroup host state activity waker cause span frame stack prog func line helper"
 local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
 
 local flags = bs.script.parse(arg, {
@@ -12,8 +12,9 @@ local flags = bs.script.parse(arg, {
   summary = "Show where the time in a recording went, or convert it for another tool.",
   usage = "[OPTIONS] [FILE...]",
   examples = {
-    "bpfscript report.lua                                # the split of wall time, the largest waits",
+    "bpfscript report.lua                                # the split of wall time, the largest causes",
     "bpfscript report.lua --state blocked --by comm",
+    "bpfscript report.lua --cause futex --by stack",
     "bpfscript report.lua --callers fsync",
     "bpfscript report.lua --waits --from 14:05:09 --to 14:05:12",
     "bpfscript report.lua -i web1.pb.gz -i web2.pb.gz -o fleet.html",
@@ -44,6 +45,7 @@ local flags = bs.script.parse(arg, {
   option("-t --tid", "TID,...", "Keep these threads."):count "*"
   option("-G --cgroup", "NAME,...", "Keep these cgroups and those below."):count "*"
   option("--state", "STATE,...", "Keep these states: " .. STATES:gsub(" ", ", ") .. "."):count "*"
+  option("--cause", "PATTERN", "Keep the waits with this text or Lua pattern in their cause."):count "*"
   option("--frame", "PATTERN", "Keep the stacks with this text or Lua pattern in a frame."):count "*"
   option("--prog", "NAME,...", "Keep the stacks in these BPF programs, by name or id."):count "*"
   option("--from", "TIME", "Keep only long waits that last past this time: 1.5s, 14:05:09 or with a date.")
@@ -95,9 +97,8 @@ local conditions = {
   from = flags.from,
   to = flags.to,
 }
-if #flags.frame > 0 then
-  conditions.frame = flags.frame
-end
+conditions.frame = flags.frame[1] and flags.frame
+conditions.cause = flags.cause[1] and flags.cause
 if conditions.comm then
   -- A thread's name may itself hold a comma.
   bs.lists.extend(conditions.comm, flags.comm)

@@ -64,6 +64,8 @@ static const char *kind_name(uint32_t kind)
 {
     if (kind >= BS_NAME_OF_WAIT)
         return bs_label_state_names[kind - BS_NAME_OF_WAIT];
+    if (kind == BS_NAME_OF_CAUSE)
+        return "cause";
     return kind == BS_NAME_OF_THREAD ? "thread" : bs_frame_kind_names[kind];
 }
 

@@ -158,6 +158,7 @@ describe("a flame graph in Chromium", function()
     for _, name in ipairs(example_profiles.HOSTILE) do
       page:hover(BOX, require("bpfscript").text.printable(name))
     end
+    assert.matches(example_profiles.HOSTILE[2], text ".card.cause li", 1, true)
     page:click ".card.bpf button"
     assert.matches("11.1%", text "#matched", 1, true)
     assert.equal(title, page:value "document.title")

@@ -55,6 +55,18 @@ describe("go tool pprof", function()
     assert.matches("filter filter.bpf.c:12", pprof("-top", "-lines", STORED))
   end)
 
+  it("shows causes as a label", function()
+    local path, cause = support.folder() .. "/causes.pb.gz", "futex lock, held by w/12"
+    local holder = { pid = 10, tid = 12 }
+    bs.profile({
+      { stack = { "a" }, total = 3e9, cause = cause, holder = holder },
+      { stack = { "a" }, total = 1e9 },
+    })
+      :save(path)
+    assert.matches("cause: Total [^\n]*\n[^\n]*" .. cause, pprof("-tags", path))
+    assert.same({ 3e9, 3e9 }, pprof_top("-tagfocus=cause=futex", path).a)
+  end)
+
   it("is told the sampling period, and merges recordings that have none with those that do", function()
     local folder, busy = support.folder(), "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
     bs.oncpu({ child = bs.spawn { "sh", "-c", busy }, frequency = 500 }):run():save(folder .. "/cpu.pb.gz")

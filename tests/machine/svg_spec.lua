@@ -30,7 +30,7 @@ describe("a still flame graph, read by xmllint", function()
   it("stays well formed with hostile names", function()
     local hostile = example_profiles.hostile()
     assert.equal(
-      tostring(1 + 3 * #example_profiles.HOSTILE),
+      tostring(1 + 4 * #example_profiles.HOSTILE),
       query(hostile, "count(/*/*[local-name() = 'g'])")
     )
     assert.equal("0", query(hostile:diff(hostile), "count(//*[local-name() = 'script'] | //@onmouseover)"))

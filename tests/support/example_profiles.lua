@@ -60,7 +60,8 @@ function example_profiles.hostile()
     local frame = { name = name, kind = "bpf", program = name, file = name, line = index, source = name }
     for _, state in ipairs { "running", "sleeping" } do
       local waker = state == "sleeping" and { comm = name, stack = {} } or nil
-      profile:add { stack = { frame }, comm = name, state = state, total = 1e9, waker = waker }
+      local cause = waker and name
+      profile:add { stack = { frame }, comm = name, state = state, total = 1e9, waker = waker, cause = cause }
     end
   end
   local all = table.concat(example_profiles.HOSTILE)

@@ -53,6 +53,8 @@ function random_profiles.make(seed)
     if sample.state and sample.state ~= "running" then
       sample.longest, sample.estimated = sample.total, math.random(3) == 1
       sample.waker = math.random(3) == 1 and thread() or nil
+      sample.cause, sample.span = perhaps(pick(random_profiles.NAMES)), perhaps(math.random(3))
+      sample.holder = sample.cause and perhaps { pid = math.random(2), tid = perhaps(math.random(4)) }
     end
     profile:add(sample)
     if sample.longest and math.random(3) == 1 then

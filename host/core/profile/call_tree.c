@@ -54,6 +54,8 @@ static uint32_t flame_leaf(struct tree_builder *builder, const struct bs_table_s
     node = bs_stack_fold(&builder->fold, node, sample->stack);
     if (labels.state > BS_LABEL_RUNNING)
         node = child(builder, node, name_id(builder, labels.waker_comm, BS_NAME_OF_WAIT + labels.state));
+    if (labels.cause)
+        node = child(builder, node, name_id(builder, labels.cause, BS_NAME_OF_CAUSE));
     return node;
 }
 

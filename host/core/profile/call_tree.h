@@ -11,6 +11,7 @@ enum {
 /* The kinds of a name, after those of frames. */
 enum {
     BS_NAME_OF_THREAD = BS_FRAME_KINDS,
+    BS_NAME_OF_CAUSE,
     BS_NAME_OF_WAIT, /* plus the state; its text is the waker's comm */
 };
 
@@ -37,7 +38,8 @@ struct bs_call_tree {
 #define BS_TREE_NODES(tree) ((const struct bs_table_stack *)(tree)->nodes.items)
 #define BS_TREE_NAMES(tree) ((const struct bs_tree_name *)(tree)->names.items)
 
-/* Free the tree whatever the result. A sample's path is its thread, its frames, and last the state of a wait.
+/* Free the tree whatever the result. A sample's path is its thread, its frames, and last the state and cause
+ * of a wait.
  */
 int bs_call_tree_of_flames(struct bs_call_tree *tree, struct bs_sample_table *table, struct bs_error *error);
 

@@ -1,5 +1,6 @@
 -- The difference of two profiles. Stacks are matched by their names, since addresses and ids change between runs.
 
+local causes = require "bpfscript.profile.causes"
 local check = require "bpfscript.util.check"
 local classes = require "bpfscript.util.classes"
 local groups = require "bpfscript.profile.groups"
@@ -46,6 +47,7 @@ local difference = {}
 ---@field complete boolean  both sides are
 ---@field per_second boolean  false if either profile has no window, when totals are compared as they are
 ---@field total { before: number, after: number, change: number, relative: number? }
+---@field comparable? table<string, bs.Profile>  not public
 ---@field samples_of_both? core.SampleTable  not public
 ---@field render fun(self: bs.Diff, format: string, options?: table): string  init.lua installs it
 ---@field save fun(self: bs.Diff, target: string|bs.Output, options?: bs.SaveOptions)  likewise
@@ -70,6 +72,18 @@ function difference.divisors(self)
   return { before = divisor(self, "before"), after = divisor(self, "after") }
 end
 
+---@param self bs.Diff
+---@param side "before"|"after"
+---@return bs.Profile  whose causes match those of the other side
+local function with_comparable_causes(self, side)
+  self.comparable = self.comparable
+    or {
+      before = causes.comparable(self.before, self.after),
+      after = causes.comparable(self.after, self.before),
+    }
+  return self.comparable[side]
+end
+
 ---In one table, equal names have equal ids.
 ---@param self bs.Diff
 ---@return core.SampleTable  in which the earlier side's samples are marked
@@ -77,7 +91,7 @@ function difference.both_sides(self)
   if not self.samples_of_both then
     local both = sample_table.new()
     for _, side in ipairs(SIDES) do
-      for _, samples in ipairs(self[side].tables) do
+      for _, samples in ipairs(with_comparable_causes(self, side).tables) do
         both:add_all(samples, { is_before = side == "before" })
       end
     end
@@ -143,7 +157,8 @@ end
 local function changes_by_samples(self, by, count)
   local list, found = {}, {}
   for _, side in ipairs(SIDES) do
-    for _, group in ipairs(groups.sums(self[side], by)) do
+    local profile = by == "cause" and with_comparable_causes(self, side) or self[side]
+    for _, group in ipairs(groups.sums(profile, by)) do
       local identity = keys.identity(group.key, group.host)
       local row = found[identity]
       if not row then
@@ -227,12 +242,18 @@ function Diff:samples()
   end
 end
 
----@param count? integer  of the stacks shown
+---@param count? integer  of the rows in each table
 ---@return string
 function Diff:summary(count)
   check.self(self, Diff, "diff")
   local figures = cells(self.total, self)
-  return ("%s before, %s after: %s %s\n\n"):format(unpack(figures)) .. tostring(self:top(count))
+  local parts = { ("%s before, %s after: %s %s"):format(unpack(figures)) }
+  -- Against a recording without causes, each would be new.
+  if causes.are_in(self.before) and causes.are_in(self.after) then
+    parts[2] = tostring(self:filter({ cause = "" }):top(count, "cause"))
+  end
+  table.insert(parts, tostring(self:top(count)))
+  return table.concat(parts, "\n\n")
 end
 
 function Diff:__tostring()

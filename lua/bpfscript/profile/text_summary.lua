@@ -1,4 +1,4 @@
--- Profile:summary: one screen of text on how wall time splits, the largest waits, and where threads ran.
+-- Profile:summary: one screen of text on how wall time splits, the largest causes and waits, and where threads ran.
 
 local check = require "bpfscript.util.check"
 local core_grouping = require "bpfscript.core.grouping"
@@ -94,6 +94,7 @@ end
 
 ---@class bs.SummaryRow: bs.Group
 ---@field example bs.Sample
+---@field caused? string  a line on its main cause
 ---@field woken? string  a line on its main waker
 
 ---@param samples core.SampleTable  of one row
@@ -109,6 +110,18 @@ local function main_waker(samples, total)
     local waker = assert(samples:sample(grouping:origin(main), {}).waker)
     local part = text.percent(model.share(grouping:sums(main), total))
     return ("%s woken by %s: %s"):format(part, waker.comm or model.NONE, rows.brief(waker.stack, WAKER_NAMES))
+  end
+end
+
+---@param samples core.SampleTable  of one row
+---@param total number
+---@return string?
+local function main_cause(samples, total)
+  local grouping = stack_groups.new(samples, "nothing", { label_key = keys.reader "cause" }):leave_open()
+  local main = stack_groups.largest(grouping, 1)[1]
+  if main then
+    local part = text.percent(model.share(grouping:sums(main), total))
+    return ("%s %s"):format(part, samples:sample(grouping:origin(main), {}).cause)
   end
 end
 
@@ -133,12 +146,59 @@ local function largest(profile, section, count)
   local shown = lists.map(stack_groups.largest(grouping, count), function(id)
     local row = { example = samples:sample(grouping:origin(id), {}) }
     stack_groups.fill_figures(row, grouping, id)
-    row.woken = section == "waiting" and main_waker(grouping:members(id), row.total) or nil
+    if section == "waiting" then
+      local members = grouping:members(id)
+      row.caused, row.woken = main_cause(members, row.total), main_waker(members, row.total)
+    end
     return row
   end)
   local omitted = grouping:size() - #shown
   grouping:close()
   return shown, omitted
+end
+
+---@param label_sums core.LabelSums[]
+---@return table<string, string>  by cause: the name of the threads that waited longest, and how many others did
+local function waiters(label_sums)
+  local totals = model.memo(function()
+    return {}
+  end)
+  for _, sum in ipairs(label_sums) do
+    if sum.cause and sum.comm then
+      totals[sum.cause][sum.comm] = (totals[sum.cause][sum.comm] or 0) + sum.total
+    end
+  end
+  return model.memo(function(cause)
+    local by_name = totals[cause]
+    local names = rows.first(lists.sorted_keys(by_name), nil, function(a, b)
+      return by_name[a] > by_name[b]
+    end)
+    return lists.some_of(names, 1)
+  end)
+end
+
+---@param profile bs.Profile
+---@param label_sums core.LabelSums[]
+---@param count integer
+---@return string?
+local function largest_causes(profile, label_sums, count)
+  local all = lists.filter(profile:group "cause", function(group)
+    return group.key ~= model.NONE
+  end)
+  local lines, names = {}, waiters(label_sums)
+  for index = 1, math.min(count, #all) do
+    local group = all[index]
+    lines[index] = {
+      amount(profile, group.total),
+      share(profile, group.total),
+      rows.count(group, profile.unit),
+      group.longest and text.time(group.longest) or "",
+      names[group.key],
+      group.key,
+    }
+  end
+  local headings = { rows.heading(profile.unit), ">SHARE", ">COUNT", ">LONGEST", "THREAD", "CAUSE" }
+  return all[1] and "Largest causes\n" .. text.table(headings, lines) .. rows.more(#all - #lines)
 end
 
 ---@param profile bs.Profile
@@ -158,8 +218,8 @@ local function waits(profile, count)
       example.comm or "",
       rows.brief(example.stack, NAMES),
     }
-    if group.woken then
-      lines[#lines + 1] = { [7] = "  " .. group.woken }
+    for _, remark in ipairs { "caused", "woken" } do
+      lines[#lines + 1] = group[remark] and { [7] = "  " .. group[remark] }
     end
   end
   local headings = { rows.heading(profile.unit), ">SHARE", ">COUNT", ">LONGEST", "STATE", "THREAD", "STACK" }
@@ -188,7 +248,7 @@ local function stacks(profile, section, count, title)
 end
 
 ---@param profile bs.Profile
----@param count integer?  of the stacks in each table
+---@param count integer?  of the rows in each table
 ---@return string  without a final newline
 function text_summary.of(profile, count)
   count = check.type(count, "integer|nil", "summary") or STACKS
@@ -204,7 +264,9 @@ function text_summary.of(profile, count)
   end
   local parts = { headline(profile, label_sums, has.waiting) }
   if has.waiting then
-    parts = { parts[1] .. "\n" .. split(profile, totals), waits(profile, count) }
+    parts[1] = parts[1] .. "\n" .. split(profile, totals)
+    parts[2] = largest_causes(profile, label_sums, count)
+    parts[#parts + 1] = waits(profile, count)
   end
   if has.running then
     parts[#parts + 1] = stacks(profile, "running", count, "Running")

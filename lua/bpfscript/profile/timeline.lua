@@ -1,6 +1,7 @@
 -- Profile:timeline: the long waits of a profile as rows, with times that can be matched to a log.
 
 local json = require "bpfscript.util.json"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
@@ -12,8 +13,22 @@ local timeline = {}
 ---@class bs.Timeline: bs.Rows
 ---@field [integer] bs.Wait
 
-local ORDER =
-  { "time", "total", "unfinished", "state", "comm", "pid", "tid", "cgroup", "host", "stack", "waker" }
+local ORDER = {
+  "time",
+  "total",
+  "unfinished",
+  "state",
+  "comm",
+  "pid",
+  "tid",
+  "cgroup",
+  "host",
+  "cause",
+  "holder",
+  "span",
+  "stack",
+  "waker",
+}
 
 ---@param thread bs.Wait|bs.Waker
 ---@return table
@@ -29,22 +44,29 @@ end
 ---@return string
 local function render(shown)
   local headings = { "BEGAN", ">LENGTH", "STATE", ">TID", "THREAD", "STACK" }
+  local has_causes = lists.filter(shown, keys.reader "cause")[1] ~= nil
+  if has_causes then
+    headings[7] = "CAUSE"
+  end
+  local waker_column = #headings + 1
   local lines = lists.map(shown, function(wait)
     local length = (wait.unfinished and ">" or "") .. text.time(wait.total)
     local waker
     if wait.waker then
       waker = ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack, 2))
-      headings[7] = "WOKEN BY"
+      headings[waker_column] = "WOKEN BY"
     end
-    return {
+    local cells = {
       timestamps.text(wait.time),
       length,
       wait.state,
       wait.tid,
       wait.comm,
       rows.brief(wait.stack),
-      waker,
+      wait.cause,
     }
+    cells[waker_column] = waker
+    return cells
   end)
   return text.table(headings, lines)
 end

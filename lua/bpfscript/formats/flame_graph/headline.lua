@@ -135,16 +135,16 @@ local function waits(title, activity)
   return { title = title, colour = activity, by = "wait_site", label_key = label_key, fill = fill }
 end
 
----@type bs.HeadlineKind
-local THREADS = {
-  title = "Threads",
-  colour = "thread",
-  by = "nothing",
-  label_key = keys.reader "comm",
-  fill = function(row, sum)
-    row.label, row.frame = assert(sum.example.comm), sum.example.comm
-  end,
-}
+---@param title string
+---@param colour string
+---@param label "comm"|"cause"
+---@return bs.HeadlineKind
+local function values_of(title, colour, label)
+  local function fill(row, sum)
+    row.label, row.frame = sum.example[label], sum.example[label]
+  end
+  return { title = title, colour = colour, by = "nothing", label_key = keys.reader(label), fill = fill }
+end
 
 ---@type bs.HeadlineKind
 local SOURCE_LINES = {
@@ -162,11 +162,12 @@ local SOURCE_LINES = {
 }
 
 local KINDS = {
+  values_of("Causes of waits", "cause", "cause"),
   functions "Functions",
   functions("Running in", "running"),
   waits("Waiting for a CPU in", "runnable"),
   waits("Blocked in", "blocked"),
-  THREADS,
+  values_of("Threads", "thread", "comm"),
   SOURCE_LINES,
 }
 

@@ -1,4 +1,4 @@
--- The stacks that a flame graph draws: the thread's name, its frames, and last the state of a wait.
+-- The stacks that a flame graph draws: the thread's name, its frames, and last the state and the cause of a wait.
 
 local call_tree = require "bpfscript.core.call_tree"
 local difference = require "bpfscript.profile.difference"

@@ -14,9 +14,10 @@ style.SHADES = {
   running = { "#7cc98f" },
   runnable = { "#f29bbd" },
   blocked = { "#85b9ee" },
+  cause = { "#7fd6cf", "#98dfd9" },
 }
 
-style.KINDS = { "thread", "user", "kernel", "bpf", "marker", "runnable", "blocked" }
+style.KINDS = { "thread", "user", "kernel", "bpf", "marker", "runnable", "blocked", "cause" }
 style.KIND_NAMES = { bpf = "BPF", marker = "no code" }
 
 ---The colours of a difference. A box takes the first whose `upto` is not below its after / before.
