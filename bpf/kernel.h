@@ -125,6 +125,7 @@ struct rw_semaphore___rt {
 struct mm_struct {
     struct rw_semaphore mmap_lock;
     unsigned long start_stack;
+    unsigned long arg_start, arg_end;
 } KERNEL_TYPE;
 
 struct pt_regs {

@@ -2,8 +2,21 @@
 local bs = require "bpfscript"
 
 local STATUS = { pass = 0, error = 1, regressed = 3 }
-local KEYS =
-  { "stack", "frame", "func", "line", "prog", "helper", "comm", "cgroup", "state", "waker", "cause" }
+local KEYS = {
+  "stack",
+  "frame",
+  "func",
+  "line",
+  "prog",
+  "helper",
+  "comm",
+  "cgroup",
+  "executable",
+  "command",
+  "state",
+  "waker",
+  "cause",
+}
 
 local flags = bs.script.parse(arg, {
   name = "diff.lua",

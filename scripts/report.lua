@@ -4,7 +4,8 @@ local bs = require "bpfscript"
 local DEFAULT_INPUT = "bpfscript.pb.gz"
 local TABLE_ROWS, ALL_ROWS = 20, 2 ^ 53
 local FORMATS = "folded html svg pprof perf"
-local KEYS = "comm pid tid cgroup host state activity waker cause span frame stack prog func line helper"
+local KEYS = "comm pid tid cgroup executable command host state activity waker cause span "
+  .. "frame stack prog func line helper"
 local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
 
 local flags = bs.script.parse(arg, {

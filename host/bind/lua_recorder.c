@@ -47,6 +47,8 @@ static int open_recorder(lua_State *L)
         .disk = bind_integer_field(L, 1, "disk", 0, BIND_MAX_INTEGER),
         .last = bind_integer_field(L, 1, "last", 0, BIND_MAX_INTEGER),
         .threads = bind_boolean_field(L, 1, "threads"),
+        .command = (pid_t)bind_integer_field(L, 1, "command", 0, INT_MAX),
+        .keeps_command_lines = bind_boolean_field(L, 1, "command_lines"),
         .frequency = bind_integer_field(L, 1, "frequency", 0, INT_MAX),
         .period = bind_integer_field(L, 1, "period", 0, BIND_MAX_INTEGER),
         .is_estimate = bind_boolean_field(L, 1, "is_estimate"),
@@ -133,29 +135,18 @@ static int stop(lua_State *L)
 static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
 {
     static const char *const names[BS_RECORDER_COUNTS] = {
-        [BS_COUNT_LENGTH] = "length",
-        [BS_COUNT_FAILURES] = "failures",
-        [BS_COUNT_OVERFLOWS] = "overflows",
-        [BS_COUNT_EVICTED] = "evicted",
-        [BS_COUNT_MAPPINGS] = "mappings",
-        [BS_COUNT_UNANSWERED] = "unanswered",
-        [BS_COUNT_SAMPLES] = "samples",
-        [BS_COUNT_SKIPPED] = "skipped",
-        [BS_COUNT_LOST_SAMPLES] = "lost_samples",
-        [BS_COUNT_THROTTLES] = "throttles",
-        [BS_COUNT_PAUSED] = "paused",
-        [BS_COUNT_TIMED] = "timed",
-        [BS_COUNT_RING] = "ring",
-        [BS_COUNT_STACKS] = "stacks",
-        [BS_COUNT_UNREADABLE] = "unreadable",
-        [BS_COUNT_THREADS] = "threads",
-        [BS_COUNT_UNTRACKED] = "untracked",
-        [BS_COUNT_UNREAD] = "unread",
-        [BS_COUNT_SWITCHES] = "switches",
-        [BS_COUNT_LABELS] = "labels",
-        [BS_COUNT_WAITS] = "waits",
-        [BS_COUNT_NAMELESS] = "nameless",
-        [BS_COUNT_EXITS] = "exits",
+        [BS_COUNT_LENGTH] = "length",         [BS_COUNT_FAILURES] = "failures",
+        [BS_COUNT_OVERFLOWS] = "overflows",   [BS_COUNT_EVICTED] = "evicted",
+        [BS_COUNT_MAPPINGS] = "mappings",     [BS_COUNT_PROCESSES] = "processes",
+        [BS_COUNT_UNANSWERED] = "unanswered", [BS_COUNT_SAMPLES] = "samples",
+        [BS_COUNT_SKIPPED] = "skipped",       [BS_COUNT_LOST_SAMPLES] = "lost_samples",
+        [BS_COUNT_THROTTLES] = "throttles",   [BS_COUNT_PAUSED] = "paused",
+        [BS_COUNT_TIMED] = "timed",           [BS_COUNT_RING] = "ring",
+        [BS_COUNT_STACKS] = "stacks",         [BS_COUNT_UNREADABLE] = "unreadable",
+        [BS_COUNT_THREADS] = "threads",       [BS_COUNT_UNTRACKED] = "untracked",
+        [BS_COUNT_UNREAD] = "unread",         [BS_COUNT_SWITCHES] = "switches",
+        [BS_COUNT_LABELS] = "labels",         [BS_COUNT_WAITS] = "waits",
+        [BS_COUNT_NAMELESS] = "nameless",     [BS_COUNT_EXITS] = "exits",
     };
     lua_newtable(L);
     for (size_t i = 0; i < BS_RECORDER_COUNTS; i++)
@@ -180,6 +171,31 @@ static void set_waits(lua_State *L, const struct bs_recording_result *result)
         bind_push_sample_table(L, result->wait_keys);
         lua_setfield(L, -2, "wait_keys");
     }
+}
+
+static void set_text_if_known(lua_State *L, const char *key, const char *text)
+{
+    if (*text)
+        bind_set_string(L, key, text);
+}
+
+static void set_processes(lua_State *L, const struct bs_process_list *list)
+{
+    lua_newtable(L);
+    for (size_t i = 0; i < list->processes.count; i++) {
+        const struct bs_listed_process *process = &list->processes.items[i];
+        lua_newtable(L);
+        bind_set_number(L, "pid", process->pid);
+        if (process->parent)
+            bind_set_number(L, "parent", process->parent);
+        if (process->forked_at)
+            bind_set_number(L, "started", (double)process->forked_at);
+        set_text_if_known(L, "comm", list->texts.items + process->comm);
+        set_text_if_known(L, "executable", list->texts.items + process->executable);
+        set_text_if_known(L, "command", list->texts.items + process->command);
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    lua_setfield(L, -2, "processes");
 }
 
 static void release_result(void *result)
@@ -217,6 +233,7 @@ static int read_result(lua_State *L)
     }
     lua_setfield(L, -2, "tables");
     set_waits(L, result);
+    set_processes(L, &result->processes);
     bind_close(L, handle, &result_type);
     return 1;
 }

@@ -8,6 +8,8 @@
 ---@field last? integer
 ---@field threads? boolean  without, it keeps only the samples that fall in BPF programs
 ---@field symfs? string
+---@field command? integer  the process whose command line is kept, with those of its descendants
+---@field command_lines? boolean  all are kept
 ---@field cgroup_mount? string
 ---@field frequency? integer  without this or a period, it takes no on-CPU samples
 ---@field period? integer
@@ -39,6 +41,7 @@
 ---@field overflows number  stacks that found no room in the table
 ---@field evicted number  segments that `last` wanted, and that found no room
 ---@field mappings number  records of mappings that did not fit in a ring
+---@field processes number  processes, executables and command lines that found no room
 ---@field unanswered number  stacks for which a process, a file or a server had not answered
 ---@field samples number  on-CPU samples that were read, whether kept or not
 ---@field nameless number  those of them that were kept without a thread's id
@@ -68,6 +71,7 @@
 ---@field obstacle string  why there was no room, if `counts.overflows` or `counts.evicted` says so
 ---@field tables core.SampleTable[]
 ---@field waits { key: integer, time: number, total: number, unfinished: boolean }[]
+---@field processes bs.Process[]  `started` is a moment
 ---@field wait_keys? core.SampleTable  the stacks and labels of the long waits, by their `key`
 
 ---@class core.Recorder

@@ -202,6 +202,7 @@ return {
     )
     profile:render "pprof"
     profile:size()
+    profile:processes()
     bs.with(bs.output "grown.pb.gz", function(output)
       bs.appender(output):append(profile)
     end)

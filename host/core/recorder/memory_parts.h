@@ -7,6 +7,7 @@ enum {
     BS_SEGMENTS_PART = 8,
     BS_BACKLOG_PART = 8, /* for samples and for waits, each */
     BS_SAVED_PART = 4,
+    BS_PROCESSES_PART = 8,
     BS_WAITS_PART = 16,
     BS_WEIGHTS_PART = 16,
     BS_RING_PART = 16

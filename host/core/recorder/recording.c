@@ -29,7 +29,10 @@ static int open_symbolizers(struct bs_symbolizers *symbolizers, const struct bs_
         return -1;
     if (!options->threads)
         return 0;
-    if (!(symbolizers->user = bs_symbolizer_open(&(struct bs_symbolizer_options){options->symfs}, error)))
+    struct bs_symbolizer_options user = {
+        options->symfs,
+        {options->memory / BS_PROCESSES_PART, options->command, options->keeps_command_lines}};
+    if (!(symbolizers->user = bs_symbolizer_open(&user, error)))
         return -1;
     if (options->cgroup_mount && !(symbolizers->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
         return -1;
@@ -112,6 +115,8 @@ static int attach(struct bs_recording *recording, pid_t held, struct bs_error *e
 {
     if (bs_kernel_symbolizer_prepare(recording->symbolizers.kernel, error) < 0 ||
         follow_mappings(recording, true, error) < 0 ||
+        (held && recording->symbolizers.user &&
+         bs_symbolizer_hold(recording->symbolizers.user, held, error) < 0) ||
         (recording->wall && bs_wall_recorder_attach(recording->wall, held, error) < 0))
         return -1;
     if (recording->sampler && !recording->wall)
@@ -143,6 +148,12 @@ static uint64_t length_at(const struct bs_recording *recording, uint64_t time)
     return recording->latest.counts[BS_COUNT_LENGTH] + time - recording->latest.time;
 }
 
+static int keep_processes(struct bs_recording *recording, struct bs_error *error)
+{
+    struct bs_symbolizer *user = recording->symbolizers.user;
+    return user ? bs_process_list_keep(user, recording->table.samples, &recording->labels_seen, error) : 0;
+}
+
 /* Brings the table and the counts up to the present. */
 static int take_snapshot(struct bs_recording *recording, bool last, struct bs_error *error)
 {
@@ -164,8 +175,9 @@ static int take_snapshot(struct bs_recording *recording, bool last, struct bs_er
     if (recording->symbolizers.user) {
         counts[BS_COUNT_MAPPINGS] = bs_symbolizer_lost(recording->symbolizers.user);
         counts[BS_COUNT_UNANSWERED] = bs_symbolizer_unanswered(recording->symbolizers.user);
+        counts[BS_COUNT_PROCESSES] = bs_symbolizer_dropped_images(recording->symbolizers.user);
     }
-    return 0;
+    return keep_processes(recording, error);
 }
 
 int bs_recording_stop(struct bs_recording *recording, struct bs_error *error)
@@ -191,6 +203,10 @@ static int renew_table(struct bs_recording *recording, struct bs_error *error)
     if (bs_stack_table_renew(&recording->table, carry_over, recording, error) < 0)
         return -1;
     recording->sealed_length = recording->latest.counts[BS_COUNT_LENGTH];
+    recording->labels_seen = 0;
+    if (recording->symbolizers.user)
+        bs_images_forget(bs_symbolizer_images(recording->symbolizers.user),
+                         recording->whole_began.time ? recording->whole_began.time : recording->latest.time);
     return 0;
 }
 
@@ -283,6 +299,8 @@ static int poll_sources(struct bs_recording *recording, uint64_t *due, struct bs
             return -1;
         done_until = MIN(done_until, bs_sampler_horizon(recording->sampler));
     }
+    if (keep_processes(recording, error) < 0)
+        return -1;
     bs_symbolizers_forget(&recording->symbolizers, done_until);
     return 0;
 }
@@ -353,6 +371,10 @@ int bs_recording_read(struct bs_recording *recording, struct bs_result_request r
     if (bs_result_add_tables(result, &recording->segments, &recording->table, !request.whole, error) < 0 ||
         (recording->wall &&
          bs_result_add_waits(result, bs_wall_recorder_profile(recording->wall), error) < 0))
+        return -1;
+    struct bs_symbolizer *user = recording->symbolizers.user;
+    if (user && result->began &&
+        bs_process_list_fill(&result->processes, bs_symbolizer_images(user), result->began, error) < 0)
         return -1;
     return request.ends_interval ? begin_interval(recording, request.forgets, error) : 0;
 }

@@ -17,7 +17,9 @@ struct bs_recording_options {
 
     bool threads;                     /* without, it keeps only the samples that fall in BPF programs */
     const char *cgroup_mount, *symfs; /* may be NULL */
-    uint32_t frequency;               /* as in bs_sampler_options; with neither, it takes no samples */
+    pid_t command;                    /* as in bs_image_options, and the next too */
+    bool keeps_command_lines;
+    uint32_t frequency; /* as in bs_sampler_options; with neither, it takes no samples */
     uint64_t period;
     bool is_estimate;
     const struct bs_wall_options *waits; /* NULL for an on-CPU recording */
@@ -30,6 +32,7 @@ struct bs_recording {
     struct bs_sampler *sampler;    /* may be NULL */
     struct bs_wall_recorder *wall; /* likewise */
     uint64_t last;
+    uint32_t labels_seen; /* those of the table whose processes are kept */
     bool is_running;
     bool is_in_batch; /* the last turn of unwinding left some samples */
 

@@ -3,6 +3,7 @@
 #define BS_RECORDING_RESULT_H
 
 #include "core/recorder/offcpu/wall_profile.h"
+#include "core/recorder/process_list.h"
 #include "core/recorder/segments.h"
 
 struct bs_result_wait {
@@ -24,6 +25,8 @@ struct bs_recording_result {
 
     struct bs_sample_table *wait_keys; /* the stacks and labels of the long waits, or NULL */
     BS_ARRAY(struct bs_result_wait) waits;
+
+    struct bs_process_list processes;
 };
 
 int bs_result_add_tables(struct bs_recording_result *result, const struct bs_segments *segments,

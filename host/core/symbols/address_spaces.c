@@ -10,10 +10,12 @@ enum {
     LOOKS_AFTER_EXIT = 10
 };
 
-int bs_address_spaces_open(struct bs_address_spaces *spaces, const char *symfs, struct bs_error *error)
+int bs_address_spaces_open(struct bs_address_spaces *spaces, const char *symfs,
+                           const struct bs_image_options *images, struct bs_error *error)
 {
     TAILQ_INIT(&spaces->changed);
     TAILQ_INIT(&spaces->quiet);
+    bs_images_open(&spaces->images, images);
     if (bs_modules_open(&spaces->modules, &spaces->requests, symfs, error) < 0)
         return -1;
     return bs_requests_open(&spaces->requests, error);
@@ -66,6 +68,7 @@ int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs
         bs_space_scan_give_up(space);
         return 0;
     }
+    bs_images_map(&spaces->images, space->image, mapped->path);
     mapped->when = bs_file_time_of(time);
     if (bs_space_regions_map(spaces, space, mapped, time, error) < 0)
         return -1;
@@ -85,6 +88,17 @@ int bs_address_spaces_fork(struct bs_address_spaces *spaces, pid_t parent, pid_t
         return -1;
     /* A target may have been named to us before we read of its fork. */
     process->is_target = model || space->earlier->seen > time;
+    /* The command was forked before we listened, so its pid has come round again. */
+    if (pid == spaces->images.options.command)
+        spaces->images.options.command = 0;
+    if (process->is_target)
+        space->image = bs_images_fork(&spaces->images, model ? model->image : NULL, parent, pid, time);
+    if (space->earlier->seen > time && space->earlier->image) {
+        if (space->image)
+            space->image->is_used = space->earlier->image->is_used;
+        space->earlier->image->is_used = false;
+    }
+    space->is_forked = true;
     space->start_time = bs_file_time_of(time).tv_sec;
     space->is_followed = model && model->regions.count;
     for (size_t i = 0; model && i < model->regions.count; i++)
@@ -105,16 +119,22 @@ static void discard_proc_regions(struct bs_address_spaces *spaces, uint64_t seen
                     space->regions.items[i].until = 0;
 }
 
-int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, uint64_t time, struct bs_error *error)
+int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, const char *comm, uint64_t time,
+                           struct bs_error *error)
 {
     struct bs_process *process = bs_process_table_get(spaces, pid, error);
     if (!process)
         return -1;
-    if (process->space->seen > time)
+    if (process->space->seen > time) {
         discard_proc_regions(spaces, process->space->seen);
+        bs_images_retract(&spaces->images, process->space->image);
+    }
+    const struct bs_image *earlier = bs_process_latest_image(process->space);
     if (!bs_process_begin_space(process, process->space, time, error))
         return -1;
     process->space->is_followed = spaces->follows_all || process->is_target;
+    if (process->space->is_followed)
+        process->space->image = bs_images_exec(&spaces->images, earlier, pid, comm);
     return 0;
 }
 
@@ -141,6 +161,21 @@ int bs_address_spaces_invalidate(struct bs_address_spaces *spaces, uint64_t time
     return 0;
 }
 
+void bs_address_spaces_use_images(struct bs_address_spaces *spaces, pid_t pid)
+{
+    for (const struct bs_process *process; (process = bs_process_table_find(spaces, pid));) {
+        pid = 0;
+        for (struct bs_address_space *space = process->space; space; space = space->earlier) {
+            if (space->image && !space->image->is_used) {
+                space->image->is_used = true;
+                pid = pid ? pid : space->image->parent;
+            }
+            if (space->is_forked)
+                break;
+        }
+    }
+}
+
 struct bs_address_space *bs_address_spaces_at(struct bs_address_spaces *spaces, pid_t pid, uint64_t time)
 {
     struct bs_process *process = bs_process_table_find(spaces, pid);
@@ -154,7 +189,8 @@ void bs_address_spaces_close(struct bs_address_spaces *spaces)
 {
     struct bs_process *process;
     BS_HASH_TABLE_FOR_EACH (&spaces->processes, process)
-        bs_process_free_spaces(process->space);
+        bs_process_free_spaces(spaces, process->space);
+    bs_images_forget(&spaces->images, BS_FOREVER);
     bs_hash_table_free(&spaces->processes);
     bs_requests_close(&spaces->requests);
     bs_modules_close(&spaces->modules);

@@ -3,6 +3,7 @@
 #define BS_ADDRESS_SPACES_H
 
 #include "core/base/array.h"
+#include "core/symbols/images.h"
 #include "core/symbols/jit_names.h"
 #include "core/symbols/modules.h"
 #include "core/symbols/region_index.h"
@@ -21,6 +22,7 @@ struct bs_address_space {
     struct bs_address_space *earlier;
     pid_t pid, tid; /* the thread is the latest known to live */
     uint64_t since;
+    bool is_forked;    /* so the earlier ones are those of another process */
     time_t start_time; /* of the process, by the clock of file times, or 0 */
     /* Until it is followed it has no regions: records of them are ignored, and /proc will have them. */
     bool is_followed;
@@ -30,6 +32,7 @@ struct bs_address_space {
     struct bs_process_root *root;
     struct bs_scan_request *scan;   /* of /proc, while that has not answered */
     struct bs_jit_names *jit_names; /* NULL unless it has had code that is no ELF file's */
+    struct bs_image *image;         /* NULL unless it is a target's */
 };
 
 TAILQ_HEAD(bs_process_queue, bs_process);
@@ -41,11 +44,13 @@ struct bs_address_spaces {
     /* Each process is in one. Only those that have changed lately can have something to forget. */
     struct bs_process_queue changed, quiet;
     struct bs_modules modules;
+    struct bs_images images;
     bool follows_all;
     uint64_t last_serial; /* of a region */
 };
 
-int bs_address_spaces_open(struct bs_address_spaces *spaces, const char *symfs, struct bs_error *error);
+int bs_address_spaces_open(struct bs_address_spaces *spaces, const char *symfs,
+                           const struct bs_image_options *images, struct bs_error *error);
 void bs_address_spaces_close(struct bs_address_spaces *spaces);
 
 /* Whether the mappings of a process are of interest. */
@@ -55,7 +60,7 @@ int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs
                           uint64_t time, struct bs_error *error);
 int bs_address_spaces_fork(struct bs_address_spaces *spaces, pid_t parent, pid_t pid, uint64_t time,
                            struct bs_error *error);
-int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, uint64_t time,
+int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, const char *comm, uint64_t time,
                            struct bs_error *error);
 void bs_address_spaces_exit(struct bs_address_spaces *spaces, pid_t pid); /* of any of its threads */
 
@@ -68,6 +73,9 @@ int bs_address_spaces_invalidate(struct bs_address_spaces *spaces, uint64_t time
  * the space.
  */
 int bs_address_spaces_follow(struct bs_address_spaces *spaces, pid_t pid, struct bs_error *error);
+
+/* Marks the images of a process as used, and those of its ancestors that are known. */
+void bs_address_spaces_use_images(struct bs_address_spaces *spaces, pid_t pid);
 
 /* Each gives NULL if there is none. */
 struct bs_address_space *bs_address_spaces_at(struct bs_address_spaces *spaces, pid_t pid, uint64_t time);

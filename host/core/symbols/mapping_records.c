@@ -41,6 +41,11 @@ struct mmap2_record {
     char path[];
 };
 
+struct exec_record {
+    uint32_t pid, tid;
+    char comm[];
+};
+
 struct task_record {
     uint32_t pid, parent;
 };
@@ -152,7 +157,8 @@ static int apply(struct bs_address_spaces *spaces, const struct bs_record *recor
     if (record->type == PERF_RECORD_MMAP2)
         return is_target ? apply_mapping(spaces, record, error) : 0;
     if (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC))
-        return bs_address_spaces_exec(spaces, pid, record->time, error);
+        return bs_address_spaces_exec(spaces, pid, ((const struct exec_record *)record->body)->comm,
+                                      record->time, error);
     if (record->type == PERF_RECORD_FORK && task->parent != task->pid)
         return bs_address_spaces_fork(spaces, (pid_t)task->parent, pid, record->time, error);
     if (record->type == PERF_RECORD_EXIT)

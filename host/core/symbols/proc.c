@@ -13,7 +13,8 @@
 #include "core/system/wait.h"
 
 enum {
-    MAX_TEXT_BYTES = 512 << 20
+    MAX_TEXT_BYTES = 512 << 20,
+    MAX_GENERATIONS = 128
 };
 
 struct proc_path {
@@ -118,6 +119,47 @@ void bs_proc_credentials(pid_t tid, struct bs_credentials *credentials)
         credentials->own_pid = pid > 0 ? (pid_t)pid : credentials->own_pid;
     }
     free(status.items);
+}
+
+/* 0 if it is not known. */
+static pid_t parent_of(pid_t pid)
+{
+    bs_bytes status = {0};
+    long long parent = read_text(pid, "status", &status) ? last_in_line(status.items, "\nPPid:") : 0;
+    free(status.items);
+    return parent > 0 ? (pid_t)parent : 0;
+}
+
+static bool descends_from(pid_t pid, pid_t ancestor)
+{
+    for (int generation = 0; pid && pid != ancestor && generation < MAX_GENERATIONS; generation++)
+        pid = parent_of(pid);
+    return pid == ancestor;
+}
+
+static size_t read_start(pid_t tid, const char *name, char *bytes, size_t size)
+{
+    int fd = open(path_of(tid, name).text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, bytes, size);
+    bs_close(&fd);
+    return length > 0 ? (size_t)length : 0;
+}
+
+void bs_proc_identify(pid_t pid, pid_t tid, pid_t command, bool all_arguments,
+                      struct bs_proc_identity *identity)
+{
+    size_t length = read_start(pid, "comm", identity->comm, sizeof(identity->comm));
+    if (!length)
+        return;
+    identity->comm[length - 1] = '\0';
+    identity->parent = parent_of(pid);
+    if (readlink(path_of(tid, "exe").text, identity->executable, sizeof(identity->executable) - 1) <= 0)
+        return;
+    bs_proc_trim_deleted(identity->executable);
+    identity->is_of_command = command && (pid == command || descends_from(identity->parent, command));
+    if (all_arguments || identity->is_of_command)
+        identity->argument_size =
+            read_start(tid, "cmdline", identity->arguments, sizeof(identity->arguments));
 }
 
 time_t bs_proc_start_time(pid_t pid)

@@ -3,6 +3,9 @@
 #ifndef BS_PROC_H
 #define BS_PROC_H
 
+#include <limits.h>
+
+#include "arguments.h"
 #include "core/perf/registers.h"
 #include "core/symbols/mapped_file.h"
 #include "core/system/files.h"
@@ -30,6 +33,22 @@ struct bs_credentials {
 
 /* Leaves alone what it cannot learn. */
 void bs_proc_credentials(pid_t tid, struct bs_credentials *credentials);
+
+struct bs_proc_identity {
+    char comm[16]; /* empty if the process has gone */
+    pid_t parent;
+    bool is_of_command;
+    char executable[PATH_MAX];
+    char arguments[ARGUMENT_BYTES + 1]; /* the one more tells that they were cut */
+    size_t argument_size;
+};
+
+/*
+ * Fills a zeroed identity, through the living thread `tid`. It reads the arguments only with `all_arguments`,
+ * or if the process is `command` or a descendant. `command` may be 0.
+ */
+void bs_proc_identify(pid_t pid, pid_t tid, pid_t command, bool all_arguments,
+                      struct bs_proc_identity *identity);
 
 /* By the clock of file times, or 0. */
 time_t bs_proc_start_time(pid_t pid);

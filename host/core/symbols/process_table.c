@@ -15,7 +15,14 @@ void bs_process_move_to(struct bs_process *process, struct bs_process_queue *que
         TAILQ_INSERT_TAIL(queue, process, link);
 }
 
-void bs_process_free_spaces(struct bs_address_space *space)
+struct bs_image *bs_process_latest_image(const struct bs_address_space *space)
+{
+    while (!space->image && !space->is_forked && space->earlier)
+        space = space->earlier;
+    return space->image;
+}
+
+void bs_process_free_spaces(struct bs_address_spaces *spaces, struct bs_address_space *space)
 {
     for (struct bs_address_space *earlier; space; space = earlier) {
         earlier = space->earlier;
@@ -24,6 +31,7 @@ void bs_process_free_spaces(struct bs_address_space *space)
         bs_process_root_release(space->root);
         bs_jit_names_free(space->jit_names);
         bs_space_scan_give_up(space);
+        bs_images_release(&spaces->images, space->image);
         free(space);
     }
 }
@@ -59,7 +67,7 @@ struct bs_process *bs_process_table_find(struct bs_address_spaces *spaces, pid_t
 void bs_process_table_remove(struct bs_address_spaces *spaces, struct bs_process *process)
 {
     bs_process_move_to(process, NULL);
-    bs_process_free_spaces(process->space);
+    bs_process_free_spaces(spaces, process->space);
     bs_hash_table_remove(&spaces->processes, process, sizeof(*process));
 }
 

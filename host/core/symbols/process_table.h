@@ -16,7 +16,10 @@ struct bs_process {
 
 void bs_process_move_to(struct bs_process *process, struct bs_process_queue *queue);
 
-void bs_process_free_spaces(struct bs_address_space *space);
+void bs_process_free_spaces(struct bs_address_spaces *spaces, struct bs_address_space *space);
+
+/* That of this space, or else of an earlier one of the same process; or NULL. */
+struct bs_image *bs_process_latest_image(const struct bs_address_space *space);
 
 /* A new, empty space, which takes after `model` if there is one. */
 struct bs_address_space *bs_process_begin_space(struct bs_process *process,

@@ -9,13 +9,13 @@ enum {
 };
 
 /* Says whether some is left. */
-static bool forget_history(struct bs_process *process, uint64_t time)
+static bool forget_history(struct bs_address_spaces *spaces, struct bs_process *process, uint64_t time)
 {
     struct bs_address_space *space = process->space;
     do {
         bs_space_regions_drop(space, time < BS_FOREVER ? time : BS_FOREVER - 1);
         if (space->since <= time) {
-            bs_process_free_spaces(space->earlier);
+            bs_process_free_spaces(spaces, space->earlier);
             space->earlier = NULL;
         }
     } while ((space = space->earlier));
@@ -48,7 +48,7 @@ static void forget_process(struct bs_address_spaces *spaces, struct bs_process *
     process->looks_left -= process->looks_left > 0;
     if (process->ended < time)
         bs_process_table_remove(spaces, process);
-    else if (!forget_history(process, time) && !process->looks_left && process->ended == BS_FOREVER)
+    else if (!forget_history(spaces, process, time) && !process->looks_left && process->ended == BS_FOREVER)
         bs_process_move_to(process, &spaces->quiet);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/symbols/proc.h"
+#include "core/symbols/process_table.h"
 #include "core/symbols/space_regions.h"
 #include "core/system/clock.h"
 
@@ -13,6 +14,8 @@ struct bs_scan_request {
     struct bs_address_space *space;
     pid_t tid;
     bs_bytes maps;
+    struct bs_image_options options;
+    struct bs_proc_identity identity;
 };
 
 void bs_space_scan_give_up(struct bs_address_space *space)
@@ -25,9 +28,12 @@ void bs_space_scan_give_up(struct bs_address_space *space)
 static void scan_proc(struct bs_job *job)
 {
     struct bs_scan_request *scan = (struct bs_scan_request *)job;
-    scan->tid = bs_proc_living_thread(scan->tid);
+    pid_t pid = scan->tid;
+    scan->tid = bs_proc_living_thread(pid);
     bs_request_root(&scan->request, scan->tid);
     bs_proc_maps(scan->tid, &scan->maps);
+    bs_proc_identify(pid, scan->tid, scan->options.command, scan->options.keeps_command_lines,
+                     &scan->identity);
 }
 
 static int finish_scan(struct bs_request *request, struct bs_error *error)
@@ -41,6 +47,9 @@ static int finish_scan(struct bs_request *request, struct bs_error *error)
     space->is_followed = true;
     space->tid = scan->tid;
     bs_request_take_root(request, &space->root);
+    if (!space->image)
+        space->image = bs_images_found(&scan->spaces->images, bs_process_latest_image(space), space->pid,
+                                       &scan->identity);
     struct bs_mapped mapped = {.tid = scan->tid, .when = bs_file_time_of(bs_kernel_now())};
     int result = 0;
     for (size_t position = 0; result == 0 && bs_proc_next_mapping(&scan->maps, &position, &mapped);)
@@ -69,6 +78,7 @@ int bs_space_scan_begin(struct bs_address_spaces *spaces, struct bs_address_spac
     scan->spaces = spaces;
     scan->space = space;
     scan->tid = space->pid;
+    scan->options = spaces->images.options;
     space->scan = scan;
     return bs_requests_make(&spaces->requests, &scan->request, error) < 0 ? -1 : space->is_followed;
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "arguments.h"
+#include "core/symbols/argument_probe.h"
 #include "core/symbols/mapping_records.h"
 #include "core/system/clock.h"
 #include "core/unwind/live_stack.h"
@@ -14,6 +16,7 @@ enum {
 
 struct bs_symbolizer {
     struct bs_mapping_records *records;
+    struct bs_argument_probe *arguments; /* NULL unless command lines are wanted and can be had */
     struct bs_address_spaces spaces;
     uint64_t horizon; /* all records up to this time have been applied */
     uint64_t forgotten, lost, arrivals, unanswered;
@@ -23,12 +26,23 @@ struct bs_symbolizer {
     struct bs_live_stack live;
 };
 
+/* Sampling needs no BPF, so it goes on without the command lines of new programs where that is refused. */
+static int open_arguments(struct bs_symbolizer *symbolizer, const struct bs_image_options *options,
+                          struct bs_error *error)
+{
+    if (!options->command && !options->keeps_command_lines)
+        return 0;
+    symbolizer->arguments = bs_argument_probe_open(error);
+    return symbolizer->arguments || error->kind == BS_PERMISSION || error->kind == BS_UNSUPPORTED ? 0 : -1;
+}
+
 struct bs_symbolizer *bs_symbolizer_open(const struct bs_symbolizer_options *options, struct bs_error *error)
 {
     struct bs_symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
     if (!symbolizer)
         bs_fail_memory(error);
-    else if (bs_address_spaces_open(&symbolizer->spaces, options ? options->symfs : NULL, error) == 0 &&
+    else if (bs_address_spaces_open(&symbolizer->spaces, options->symfs, &options->images, error) == 0 &&
+             open_arguments(symbolizer, &options->images, error) == 0 &&
              (symbolizer->records = bs_mapping_records_open(error)))
         return symbolizer;
     bs_symbolizer_close(symbolizer);
@@ -40,6 +54,7 @@ void bs_symbolizer_close(struct bs_symbolizer *symbolizer)
     if (!symbolizer)
         return;
     bs_mapping_records_close(symbolizer->records);
+    bs_argument_probe_close(symbolizer->arguments);
     bs_code_cache_free(&symbolizer->cache);
     bs_address_spaces_close(&symbolizer->spaces);
     free(symbolizer);
@@ -50,11 +65,27 @@ int bs_symbolizer_descriptor(const struct bs_symbolizer *symbolizer)
     return bs_mapping_records_descriptor(symbolizer->records);
 }
 
+static void apply_arguments(struct bs_address_spaces *spaces, const struct bs_event_batch *batch)
+{
+    for (size_t i = 0; i < batch->records.count; i++) {
+        const struct arguments_record *record = (const void *)(batch->bytes + batch->records.items[i].offset);
+        struct bs_address_space *space = bs_address_spaces_at(spaces, (pid_t)record->pid, record->time);
+        if (space)
+            bs_images_set_arguments(&spaces->images, space->image, record->bytes, record->size);
+    }
+}
+
 int bs_symbolizer_drain(struct bs_symbolizer *symbolizer, struct bs_error *error)
 {
+    /* These are read first, so that the records of their execs have come when they are applied. */
+    const struct bs_event_batch *arguments = NULL;
+    if (symbolizer->arguments && !(arguments = bs_argument_probe_read(symbolizer->arguments, error)))
+        return -1;
     if (bs_requests_collect(&symbolizer->spaces.requests, error) < 0 ||
         bs_mapping_records_drain(symbolizer->records, &symbolizer->spaces, &symbolizer->horizon, error) < 0)
         return -1;
+    if (arguments)
+        apply_arguments(&symbolizer->spaces, arguments);
     struct bs_rings *rings = bs_mapping_records_rings(symbolizer->records);
     uint64_t lost = bs_rings_lost(rings), arrivals = bs_rings_arrivals(rings);
     if (lost == symbolizer->lost && arrivals == symbolizer->arrivals)
@@ -69,6 +100,7 @@ int bs_symbolizer_enable(struct bs_symbolizer *symbolizer, bool enabled, struct 
     if (enabled == !symbolizer->is_disabled)
         return 0;
     if (bs_symbolizer_drain(symbolizer, error) < 0 ||
+        (symbolizer->arguments && bs_argument_probe_enable(symbolizer->arguments, enabled, error) < 0) ||
         bs_rings_enable(bs_mapping_records_rings(symbolizer->records), enabled, error) < 0)
         return -1;
     symbolizer->is_disabled = !enabled;
@@ -91,6 +123,36 @@ int bs_symbolizer_follow(struct bs_symbolizer *symbolizer, pid_t pid, struct bs_
 {
     symbolizer->spaces.follows_all |= pid == BS_EVERY_PROCESS;
     return catch_up(symbolizer, pid, bs_kernel_now(), error) < 0 ? -1 : 0;
+}
+
+int bs_symbolizer_keep_images(struct bs_symbolizer *symbolizer, pid_t pid, struct bs_error *error)
+{
+    if (catch_up(symbolizer, pid, 0, error) < 0)
+        return -1;
+    bs_address_spaces_use_images(&symbolizer->spaces, pid);
+    return 0;
+}
+
+struct bs_images *bs_symbolizer_images(struct bs_symbolizer *symbolizer)
+{
+    return &symbolizer->spaces.images;
+}
+
+int bs_symbolizer_hold(struct bs_symbolizer *symbolizer, pid_t pid, struct bs_error *error)
+{
+    if (catch_up(symbolizer, pid, 0, error) < 0)
+        return -1;
+    struct bs_address_space *space = bs_address_spaces_at(&symbolizer->spaces, pid, UINT64_MAX);
+    for (; space; space = space->earlier)
+        if (space->image)
+            space->image->is_held = true;
+    return 0;
+}
+
+uint64_t bs_symbolizer_dropped_images(const struct bs_symbolizer *symbolizer)
+{
+    return symbolizer->spaces.images.dropped +
+           (symbolizer->arguments ? bs_argument_probe_dropped(symbolizer->arguments) : 0);
 }
 
 void bs_symbolizer_forget(struct bs_symbolizer *symbolizer, uint64_t time)
@@ -118,6 +180,7 @@ static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *
     int is_followed = catch_up(symbolizer, stack->pid, stack->time, error);
     if (is_followed < 0)
         return -1;
+    bs_address_spaces_use_images(spaces, stack->pid);
     uint64_t misses = spaces->requests.misses;
     bs_walk(spaces, &symbolizer->cache, stack, memory, &symbolizer->result);
     symbolizer->unanswered += !is_followed || spaces->requests.misses > misses;

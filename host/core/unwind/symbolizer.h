@@ -24,11 +24,13 @@
 #include "core/base/error.h"
 #include "core/perf/raw_stack.h"
 #include "core/symbols/frame.h"
+#include "core/symbols/images.h"
 
 struct bs_symbolizer;
 
 struct bs_symbolizer_options {
     const char *symfs; /* a folder that stands for / in the search for binaries and debug files, or NULL */
+    struct bs_image_options images;
 };
 
 /*
@@ -60,6 +62,16 @@ int bs_symbolizer_drain(struct bs_symbolizer *symbolizer, struct bs_error *error
 
 /* The caller will bring no more stacks that were taken before `time`. */
 void bs_symbolizer_forget(struct bs_symbolizer *symbolizer, uint64_t time);
+
+/* Keeps the images of a process and of its known ancestors, until bs_images_forget. */
+int bs_symbolizer_keep_images(struct bs_symbolizer *symbolizer, pid_t pid, struct bs_error *error);
+struct bs_images *bs_symbolizer_images(struct bs_symbolizer *symbolizer);
+
+/* The process runs our own code until its next exec. */
+int bs_symbolizer_hold(struct bs_symbolizer *symbolizer, pid_t pid, struct bs_error *error);
+
+/* How many images or command lines found no room. */
+uint64_t bs_symbolizer_dropped_images(const struct bs_symbolizer *symbolizer);
 
 /* How many records of mappings, forks and exits the kernel had to drop. */
 uint64_t bs_symbolizer_lost(const struct bs_symbolizer *symbolizer);

@@ -44,7 +44,9 @@ local extras = {}
 
 ---The module of each kind, by the name that a recording stores.
 ---@type table<string, string>
-extras.KINDS = {}
+extras.KINDS = {
+  process = "bpfscript.profile.process_records",
+}
 
 extras.MOST_BYTES = 16 * 2 ^ 20
 

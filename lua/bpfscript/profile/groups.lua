@@ -128,6 +128,8 @@ function groups.sums(profile, by)
     read = function(sample)
       return sample.host or profile.host
     end
+  elseif by == "executable" or by == "command" then
+    read = require("bpfscript.profile.process_records").reader(profile, by)
   end
   local each_sample = type(by) == "function" and profile:samples() or model.each(tables.by_labels(profile))
   local list = by_key(each_sample, read, DETAILS[by])

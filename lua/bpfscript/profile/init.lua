@@ -60,6 +60,12 @@ function Profile:waits()
   return model.each(self.wait_list)
 end
 
+---@return fun(): bs.Process?
+function Profile:processes()
+  check.self(self, Profile, "profile")
+  return model.each(extras.of(self, "process"))
+end
+
 ---Is cheap, since it joins no tables. So equal samples may count more than once.
 ---@return integer  how many samples, long waits and other records a recording of it stores
 function Profile:size()

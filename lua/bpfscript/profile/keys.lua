@@ -15,6 +15,8 @@ keys.NAMES = {
   "pid",
   "tid",
   "cgroup",
+  "executable",
+  "command",
   "host",
   "state",
   "activity",

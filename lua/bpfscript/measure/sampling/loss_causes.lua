@@ -144,6 +144,9 @@ function loss_causes.of_recording(result, amount, record)
       record:count(key, counts[key])
     end
   end
+  if counts.processes > 0 then
+    record:note("some processes lack their executable or command line, for want of room; " .. MORE_MEMORY)
+  end
   if counts.evicted > 0 then
     record:warn("the recording reaches less far back than was asked for, because " .. result.obstacle)
   end

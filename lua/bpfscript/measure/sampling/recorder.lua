@@ -8,6 +8,7 @@ local errors = require "bpfscript.util.errors"
 local host_services = require "bpfscript.system.host_services"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local process_records = require "bpfscript.profile.process_records"
 local profile = require "bpfscript.profile"
 local session = require "bpfscript.session"
 local tasks = require "bpfscript.system.tasks"
@@ -35,11 +36,12 @@ local TRIM_SECONDS = 10
 ---@field last? bs.Duration  keeps only this much of the recent past
 ---@field cumulative? boolean  false forgets each interval once it is given
 ---@field symfs? string
+---@field command_lines? boolean  keeps those of all processes, and not only of `child` and its descendants
 
 ---@param own table<string, string>  the options of one kind of recording
 ---@return table<string, string|string[]>
 function recorder.schema(own)
-  own.inherit, own.cumulative = "boolean", "boolean"
+  own.inherit, own.cumulative, own.command_lines = "boolean", "boolean", "boolean"
   own.frequency, own.memory, own.disk = "integer", "integer", "integer"
   own.event, own.symfs = "string", "string"
   own.last = "number|string"
@@ -76,6 +78,7 @@ function recorder.open(options, settings)
   settings.disk_folder = temporary.folders()[1]
   settings.last = options.last and recorder.nanoseconds(options.last, "last")
   settings.symfs = options.symfs
+  settings.command, settings.command_lines = options.child and options.child.pid, options.command_lines
   if settings.threads then
     require("bpfscript.system.namespaces").check_proc()
     -- Without a mounted hierarchy, threads only lack their cgroup's name.
@@ -172,6 +175,13 @@ function recorder.profile(result, about, samples)
       built:add(sample)
     end
     return built:finish(about)
+  end
+  for _, process in ipairs(result.processes) do
+    process.started = process.started and epoch + process.started / 1e9
+  end
+  if result.processes[1] then
+    about.extras = about.extras or {}
+    about.extras.process = process_records.join(result.processes)
   end
   local frames = {}
   local keys = model.memo(function(id)

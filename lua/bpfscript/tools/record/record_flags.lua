@@ -73,6 +73,7 @@ function record_flags.define(parser)
   option("--min-wait", "MS", "Keep stacks only for waits this long, such as 5 or 200us.", milliseconds)
   parser:flag("--no-causes", "Do not record what each wait was for.")
   parser:flag("--wakers", "Record the thread and stack that ended each wait.")
+  parser:flag("--command-lines", "Keep every process's arguments, and not only the command's.")
   option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 128M with --off-cpu).", size_from "1M")
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
@@ -149,6 +150,7 @@ function record_flags.options(given)
   options.disk = given.disk
   options.last = given.last
   options.symfs = given.symfs
+  options.command_lines = given.command_lines
   options.states = bs.script.items(given.state, "--state", bs.script.choice(STATES))
   options.threshold = given.off_cpu_thresh
   options.min_wait = given.min_wait
