@@ -237,7 +237,8 @@ static __noinline bool evaluate_at_beginning(struct point_thread *thread, const 
 {
     __u32 count = settings.step_count;
     thread->call.unknown = (1ULL << count) - 1;
-    FOR_EACH_STEP (index) {
+    FOR_EACH_STEP(index)
+    {
         barrier_var(count);
         if (index < count && !begin_step(thread, site, index))
             return false;
@@ -263,7 +264,8 @@ static __noinline void evaluate_at_end(struct point_thread *thread, struct point
                                        const struct point_site *site)
 {
     __u32 count = settings.step_count;
-    FOR_EACH_STEP (index) {
+    FOR_EACH_STEP(index)
+    {
         barrier_var(count);
         if (index < count)
             end_step(thread, call, site, index);

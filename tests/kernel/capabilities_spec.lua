@@ -107,6 +107,19 @@ describe("with the documented capabilities", function()
     assert.matches(result.status == 0 and "cpu%-clock" or "CAP_SYS_RESOURCE .*ulimit %-l", result.stderr)
   end)
 
+  it("a command's system calls and functions are counted", function()
+    support.needs_linux "6.1"
+    support.must { "cp", support.workload "calls", folder }
+    local function count(capabilities, point)
+      return output(capabilities, "stat.lua", "--at", point, "--", "./calls", "library", 7)
+    end
+    assert.matches(" 7 +runs", count("bpf perfmon", "syscall:getppid"))
+    assert.matches(
+      " 1 +runs",
+      run("sys_admin", "stat.lua", "--at", "uprobe:loops", "--", "./calls", "loops", 1, 1).stdout
+    )
+  end)
+
   it("an object is benchmarked", function()
     assert.matches(
       "large .* XDP_PASS",

@@ -17,6 +17,10 @@ describe("doctor.lua", function()
       local finding = programs.row(findings, { feature = feature })
       assert.is_true(finding.works, finding.reason)
     end
+    for _, feature in ipairs { "probe points", "uprobes", support.guest and "kernel functions" or nil } do
+      local finding = programs.row(findings, { feature = feature })
+      assert.equal(support.has_linux "6.1", finding.works, finding.reason)
+    end
     local probe = programs.row(findings, { feature = "method probe" })
     assert.equal(programs.can_probe(programs.load("known"):program "empty"), probe.works)
     assert.equal(not probe.works, probe.reason ~= nil and probe.remedy ~= nil)

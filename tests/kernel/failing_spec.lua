@@ -19,9 +19,10 @@ local function where_it_runs(name)
 end
 
 -- These kinds have hundreds of steps, and load BPF programs or the kernel's symbols for most of them.
-local SLOW_TO_FAIL = { shared = " #long", probe = " #long", oncpu = " #long", offcpu = " #long" }
+local SLOW_TO_FAIL =
+  { shared = " #long", probe = " #long", oncpu = " #long", offcpu = " #long", points = " #long" }
 -- Probes may need a guest, and closing an off-CPU session waits for the kernel.
-local SLOW_TO_DROP = { probe = " #long", offcpu = " #long" }
+local SLOW_TO_DROP = { probe = " #long", offcpu = " #long", points = " #long" }
 
 describe("each failing step gives a clear error or a right result, and no leak,", function()
   for _, name in ipairs(kinds.names) do

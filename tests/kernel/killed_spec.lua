@@ -147,6 +147,14 @@ describe("SIGKILL at any step", function()
     assert.equal(pins, #files.list "/sys/fs/bpf")
   end)
 
+  it("of stat.lua --at leaves no probe #portable", function()
+    support.needs_linux "6.1"
+    local calls = support.workload "calls"
+    local seen =
+      kill_at_each_step({ "stat.lua", "--at", "uprobe:loops", "--", calls, "loops", 1, 1 }, check_machine)
+    assert.is_true(seen.prog and seen.map and seen.link and seen.child)
+  end)
+
   it("of record.lua --off-cpu leaves no program, and only whole files #portable", function()
     local path = folder .. "/waits"
     local seen = kill_at_each_step({ "record.lua", "--off-cpu", "-o", path, "--", "true" }, function()

@@ -81,7 +81,8 @@ describe("bs.counters at a function", function()
     local outer = counting.cgroup(counting.unique_name())
     local inner = counting.cgroup(outer.name .. "/inner")
     local options = { at = "syscall:getppid", cgroup = { outer.name, inner.name }, by = "cgroup" }
-    local commands = { calls.waiting("library", 3), calls.waiting("library", 40), calls.waiting("library", 500) }
+    local commands =
+      { calls.waiting("library", 3), calls.waiting("library", 40), calls.waiting("library", 500) }
     support.write(outer.path .. "/cgroup.procs", commands[1].pid)
     support.write(inner.path .. "/cgroup.procs", commands[2].pid)
     local session = support.closing(bs.counters(options)):start()
@@ -111,6 +112,13 @@ describe("bs.counters at a function", function()
 end)
 
 describe("a probe in a library", function()
+  -- A copy, so that no other process has the probes, and none puts any in these.
+  before_each(function()
+    local folder = support.folder()
+    support.must { "cp", support.read("/proc/self/maps"):match "(/%S*/libc%.so%.6)\n", folder }
+    support.set_environment("LD_LIBRARY_PATH", folder)
+  end)
+
   local function first_byte(pid, point)
     local site = require("bpfscript.events.points").resolve(point, { pids = { pid } })[1].begins[1]
     for line in support.read(("/proc/%d/maps"):format(pid)):gmatch "[^\n]+" do
@@ -132,6 +140,20 @@ describe("a probe in a library", function()
     calls.finish(target)
     local result = session:stop():read()
     assert.same({ 25, true }, { result.runs, result.complete })
+  end)
+
+  it("is put in all processes only for a command that starts others #portable", function()
+    local other = calls.waiting("library", 1)
+    local before = first_byte(other.pid, "uprobe:libc:getppid")
+    local function start(...)
+      local child = support.closing(bs.spawn { ... })
+      return support.closing(bs.counters { at = "uprobe:libc:getppid", child = child }):start()
+    end
+    start("sleep", "100")
+    assert.equal(before, (first_byte(other.pid, "uprobe:libc:getppid")))
+    local result = start("xargs", "-a", "/dev/null", calls.path, "library", 30):run()
+    assert.same({ 30, true }, { result.runs, result.complete })
+    assert.matches("in every process that uses the library", result.notes[1])
   end)
 
   it("reaches a child that the target starts, and says that it came late", function()
@@ -168,7 +190,8 @@ describe("a function of the kernel", function()
   end
 
   it("takes kprobes where fentry is refused, or says that there is neither", function()
-    local words = { "stat.lua", "--at", "kernel:vfs_read", "-j", "--", "true", env = support.lacking "fentry" }
+    local words =
+      { "stat.lua", "--at", "kernel:vfs_read", "-j", "--", "true", env = support.lacking "fentry" }
     local run = support.run(support.bpfscript(words))
     if support.exists "/sys/bus/event_source/devices/kprobe" then
       assert.equal("kprobe", support.json_lines(run.stdout)[1].method)
@@ -181,8 +204,10 @@ end)
 describe("probe points", function()
   it("leave a tracepoint's other listeners their events", function()
     local command = calls.waiting("family", 1)
-    local plain = support.closing(bs.counters { events = "sched:sched_process_fork", pid = command.pid }):start()
-    local ours = support.closing(bs.counters { at = "tracepoint:sched:sched_process_fork", pid = command.pid })
+    local plain =
+      support.closing(bs.counters { events = "sched:sched_process_fork", pid = command.pid }):start()
+    local ours =
+      support.closing(bs.counters { at = "tracepoint:sched:sched_process_fork", pid = command.pid })
     ours:start()
     calls.finish(command)
     assert.same({ 2, 2 }, { ours:stop():read().counts.runs, plain:stop():read().rows[1].value })

@@ -45,7 +45,8 @@ describe("the expressions of a probe point", function()
   end)
 
   it("count a hit as lost if `where` cannot be decided #portable", function()
-    local result = calls.count({ at = calls.at "takes", where = 'str(arg1, 2) == "ab"' }, "text", 0, "abc", "a")
+    local result =
+      calls.count({ at = calls.at "takes", where = 'str(arg1, 2) == "ab"' }, "text", 0, "abc", "a")
     assert.same({ 1, 1, false }, { result.runs, result.lost, result.complete })
   end)
 
@@ -86,7 +87,8 @@ describe("the expressions of a probe point", function()
   it("read a tracepoint's fields", function()
     local child = support.closing(bs.spawn { calls.path, "empty", 0 })
     local at = { "tracepoint:sched:sched_process_exec", "tracepoint:sched:sched_process_exit" }
-    local result = support.closing(bs.counters { at = at, by = "filename, args.comm, args.pid", child = child }):run()
+    local result =
+      support.closing(bs.counters { at = at, by = "filename, args.comm, args.pid", child = child }):run()
     assert.same({ calls.path, false, child.pid }, result.rows[1].keys)
     assert.same({ false, "calls", child.pid }, result.rows[2].keys)
   end)

@@ -1,6 +1,7 @@
 -- Probe points against exact answers. The clock here advances by one nanosecond for each instruction.
 local calls = require "tests.support.calls"
 local counting = require "tests.support.counting"
+local support = require "tests.support"
 
 describe("probe points on a PMU", function()
   local function per_run(at, event, ...)
@@ -13,8 +14,10 @@ describe("probe points on a PMU", function()
     end
     local truth = (total(2000) - total(0)) / 1000
     for _, event in ipairs { "instructions", "instructions:u", "run-time", "task-clock" } do
-      local row = per_run(calls.at "loops", event, "loops", 1000, 2000)
-      assert.near(1, row.per_run / truth, 0.01, event)
+      local words =
+        { "stat.lua", "--at", "uprobe:loops", "-e", event, "-j", "--", calls.path, "loops", 1000, 2000 }
+      local row = support.json_lines(support.must(support.bpfscript(words)))[1]
+      assert.near(1, row["per-run"] / truth, 0.01, event)
     end
   end)
 
@@ -39,7 +42,10 @@ describe("probe points on a PMU", function()
     for _, at in ipairs { "syscall:getppid", "kernel:__arm64_sys_getppid" } do
       local row = per_run(at, "instructions", "library", 1000)
       assert.equal(1000, row.runs)
-      assert.is_true(row.per_run > 0 and row.per_run < 120 and row.raw_per_run > 300, at .. " " .. row.per_run)
+      assert.is_true(
+        row.per_run > 0 and row.per_run < 120 and row.raw_per_run > 300,
+        at .. " " .. row.per_run
+      )
     end
   end)
 end)

@@ -8,9 +8,10 @@ local support = require "tests.support"
 ffi.cdef [[
   void *mmap(void *, size_t, int, int, int, long);
   int munmap(void *, size_t);
+  int getpgid(int);
 ]]
 
-local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu", "attach" } }
+local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu", "attach", "points" } }
 
 local PAGES, RUNS, MOST_SPINNING = 50, 100, 5
 local READ_WRITE, PRIVATE_ANONYMOUS, PAGE = 3, 0x22, 4096
@@ -43,6 +44,22 @@ local function program_counters(method)
       object:run { program = "small", runs = RUNS }
       local result = session:stop():read()
       return result.runs == RUNS and result.method == method, result
+    end,
+  }
+end
+
+local function point_counters()
+  return {
+    open = function()
+      local at = { "uprobe:libc:getpgid", "syscall:getpgid" }
+      return bs.counters { at = at, pid = own_pid, inherit = false, events = "run-time,faults" }
+    end,
+    check = function(session)
+      for _ = 1, RUNS do
+        ffi.C.getpgid(0)
+      end
+      local result = session:stop():read()
+      return result.runs == 2 * RUNS, result
     end,
   }
 end
@@ -105,6 +122,8 @@ function kinds.get(name)
     return program_counters(name)
   elseif name == "attach" then
     return attached_object()
+  elseif name == "points" then
+    return point_counters()
   end
   return profiler(bs[name])
 end

@@ -1,10 +1,7 @@
 -- Sysfs trees of processors that no test machine has.
 
-local ffi = require "ffi"
 local lfs = require "lfs"
 local support = require "tests.support"
-
-ffi.cdef "int setenv(const char *, const char *, int); int unsetenv(const char *);"
 
 local trees = {}
 
@@ -29,10 +26,7 @@ function trees.use(files)
     end
     support.write(root .. "/" .. path, content .. "\n")
   end
-  ffi.C.setenv("SYSFS_PATH", root, 1)
-  support.defer(function()
-    ffi.C.unsetenv "SYSFS_PATH"
-  end)
+  support.set_environment("SYSFS_PATH", root)
 end
 
 -- Two sockets of two cores of two threads, with CPU 7 offline and three memory controllers.

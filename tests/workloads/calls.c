@@ -278,7 +278,8 @@ int main(int argc, char **argv)
         {"spins", run_spins},     {"loops", run_loops},         {"recurses", run_recurses},
         {"wanders", run_wanders}, {"escapes", run_escapes},     {"coroutines", run_coroutines},
         {"family", run_family},   {"library", run_library},     {"library-child", run_library_child},
-        {"reads", run_reads},     {"cold-path", run_cold_path}, {"numbers", run_numbers}, {"timed", run_timed},
+        {"reads", run_reads},     {"cold-path", run_cold_path}, {"numbers", run_numbers},
+        {"timed", run_timed},
     };
     if (argc > 1 && strcmp(argv[1], "wait") == 0) {
         sigset_t go;

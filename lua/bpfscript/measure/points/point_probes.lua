@@ -191,7 +191,7 @@ local LOSSES = {
   {
     "late",
     "fork",
-    "after %s, the child got the probes in a library some milliseconds late; a command, a cgroup or the whole machine has no such gap",
+    "after %s, the child got the probes in a library some milliseconds late",
   },
 }
 
@@ -206,6 +206,9 @@ function Probes:report(lost, record)
   end
   local failure = self.processes.failure
   record:warn(failure and "a new process has no probes: " .. failure.message)
+  if self.processes.slows_others then
+    record:note "to reach new processes in time, the probes were in every process that uses the library"
+  end
   for _, note in ipairs(self.request.steps.notes) do
     record:note(note)
   end

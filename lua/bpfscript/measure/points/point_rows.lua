@@ -11,7 +11,8 @@ local text = require "bpfscript.util.text"
 
 local point_rows = {}
 
-point_rows.NO_RUNS = { runs = 0, unfinished = 0, moved = 0, valued = 0, value = 0, costs = {}, overheads = {} }
+point_rows.NO_RUNS =
+  { runs = 0, unfinished = 0, moved = 0, valued = 0, value = 0, costs = {}, overheads = {} }
 -- Reading a counter's two times takes a moment, so they are never quite equal.
 local FULL_TIME = 0.999
 

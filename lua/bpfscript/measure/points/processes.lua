@@ -1,8 +1,9 @@
 -- Decides which processes get a session's uprobes, and gives them to the targets' new children.
 --
 -- A uprobe slows down every process that has it, and the kernel can put it in one process or in all. In all, a child
--- has it from its first instruction. That suits a program's own file, and a command. But a library such as libc
--- is in every process of a machine at work, so for running targets its probes go into each of them alone.
+-- has it from its first instruction, which suits a program's own file. But a library such as libc is in every
+-- process of the machine, so its probes go into each target alone. The exception is a command that starts
+-- processes, most of which would be gone before their probes came.
 
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
@@ -11,7 +12,11 @@ local tasks = require "bpfscript.system.tasks"
 
 local processes = {}
 
+local FORKING =
+  lists.set { "fork", "vfork", "clone", "daemon", "posix_spawn", "posix_spawnp", "popen", "system" }
+
 ---@class bs.ProbedProcesses
+---@field slows_others? boolean  a library's probes are in every process, though only some are targets
 ---@field sites bs.PlannedSite[]  those that go into each process
 ---@field follows_forks boolean
 ---@field late integer  how many processes got their probes after they had begun
@@ -77,6 +82,24 @@ function Processes:forget_ended(probes)
   probes:detach { groups = ended }
 end
 
+---@param command string
+---@return boolean  by what its program takes from libraries; true if that cannot be told
+local function may_fork(command)
+  local path = require("bpfscript.events.points.file_lookup").executable(command)
+  local file = path and errors.try(require("bpfscript.core.probed_file").open, path, path)
+  if not file then
+    return true
+  end
+  local imports = errors.try(file.imports, file) or {}
+  file:close()
+  for _, symbol in pairs(imports) do
+    if FORKING[symbol] then
+      return true
+    end
+  end
+  return not next(imports)
+end
+
 ---@param sites bs.PlannedSite[]
 ---@param targets bs.Targets
 ---@param inherit boolean
@@ -84,13 +107,18 @@ end
 ---@return bs.PlannedSite[] rest  which are attached once
 function processes.divide(sites, targets, inherit)
   local has_children = inherit and targets.pids[1] ~= nil
+  local has_library = lists.filter(sites, function(site)
+    return site.is_library
+  end)[1] ~= nil
+  local forks = has_library and has_children and targets.child and may_fork(targets.child.argv[1])
   local own, rest = {}, {}
   for _, site in ipairs(sites) do
-    local suits_all = has_children and (targets.child or not site.is_library)
+    local suits_all = has_children and (forks or not site.is_library)
     table.insert(site.is_uprobe and targets.kind == "tasks" and not suits_all and own or rest, site)
   end
   local self = { sites = own, targets = targets, pids = {}, late = 0 }
   self.follows_forks = has_children and own[1] ~= nil
+  self.slows_others = forks or (has_library and targets.kind == "cgroups")
   return setmetatable(self, Processes), rest
 end
 

@@ -57,6 +57,19 @@ local function counting_of(event)
   end
 end
 
+---@return integer
+local function own_pid()
+  return tonumber(read_proc("self/stat"):match "^%d+") or 1
+end
+
+---@param point string
+---@return function
+local function counting_at(point)
+  return function()
+    count { at = point, pid = own_pid(), inherit = false }
+  end
+end
+
 ---@param name string  under /proc/sys
 ---@return number
 local function sysctl(name)
@@ -169,8 +182,26 @@ local TRIALS = {
     serves = "record.lua --off-cpu",
     remedy = "Linux 5.18 or later with CONFIG_DEBUG_INFO_BTF",
     try = function()
-      run_briefly(bs.offcpu { pid = tonumber(read_proc("self/stat"):match "^%d+") or 1 })
+      run_briefly(bs.offcpu { pid = own_pid() })
     end,
+  },
+  {
+    feature = "probe points",
+    serves = "stat.lua --at, trace.lua",
+    remedy = "Linux 6.1 or later with CONFIG_DEBUG_INFO_BTF and CONFIG_FTRACE_SYSCALLS",
+    try = counting_at "syscall:sched_get_priority_max",
+  },
+  {
+    feature = "uprobes",
+    serves = "uprobe: and usdt: points",
+    remedy = "Linux 6.1 or later with CONFIG_UPROBE_EVENTS",
+    try = counting_at "uprobe:sched_get_priority_max",
+  },
+  {
+    feature = "kernel functions",
+    serves = "kernel: points",
+    remedy = "Linux 6.1 or later, with CONFIG_KPROBE_EVENTS or a policy that lets fentry programs load",
+    try = counting_at(("kernel:__%s_sys_sched_get_priority_max"):format(jit.arch)),
   },
 }
 
