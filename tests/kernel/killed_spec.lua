@@ -151,7 +151,7 @@ describe("SIGKILL at any step", function()
     support.needs_linux "6.1"
     local calls = support.workload "calls"
     local seen =
-      kill_at_each_step({ "stat.lua", "--at", "uprobe:loops", "--", calls, "loops", 1, 1 }, check_machine)
+      kill_at_each_step({ "stat.lua", "--at", "uprobe:spins", "--", calls, "spins", 1, 1 }, check_machine)
     assert.is_true(seen.prog and seen.map and seen.link and seen.child)
   end)
 

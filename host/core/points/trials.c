@@ -87,7 +87,8 @@ static int compare(const void *left, const void *right)
 static __u64 blend(__u64 before, uint64_t rounds[ROUNDS], double weight)
 {
     qsort(rounds, ROUNDS, sizeof(*rounds), compare);
-    return (__u64)((double)before * (1 - weight) + (double)rounds[ROUNDS / 2] * weight + 0.5);
+    uint64_t median = rounds[ROUNDS / 2];
+    return (__u64)((double)before * (1 - weight) + (double)median * weight + 0.5);
 }
 
 bool bs_trial_run(struct bs_point_programs *programs, int trial, uint32_t class, double weight)

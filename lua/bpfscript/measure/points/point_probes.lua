@@ -91,7 +91,7 @@ end
 ---@field package request bs.PointRequest
 ---@field package overhead bs.PointOverhead
 ---@field package processes bs.ProbedProcesses
----@field package shared core.PointPlace[]  what is attached once
+---@field package shared (core.PointPlace|bs.PlannedSite)[]  what is attached once
 ---@field package losses table<string, number>  as of the last `take_losses`
 ---@field package dropped integer  calls that had not ended at a stop
 ---@field package upkeep_due number
@@ -342,7 +342,7 @@ function point_probes.open(request)
     return open_with(request, "fentry")
   end
   local probes, no_fentry = errors.catch("unsupported", open_with, request, "fentry")
-  if probes then
+  if not no_fentry then
     return probes
   end
   local no_kprobes

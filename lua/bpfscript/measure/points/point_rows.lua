@@ -35,7 +35,7 @@ end
 ---@param own bs.PointSubjectTotals
 ---@param times table
 local function add_costs(row, session, column, own, times)
-  local raw, overhead, share, buckets = 0, 0, 1, {}
+  local raw, overhead, share = 0, 0, 1
   for _, event in ipairs(column) do
     local meter = session.meter_of[event]
     local time = times[meter] or {}
@@ -44,7 +44,6 @@ local function add_costs(row, session, column, own, times)
     local taken_off = own.overheads[meter] or 0
     overhead, share = overhead + taken_off, math.min(share, running)
     raw = raw + ((own.costs[meter] or 0) + taken_off) / running
-    buckets = own.buckets and own.buckets[meter]
     row.gap = row.gap or time.was_dead
   end
   local measured = own.runs - own.unfinished - (column[1].run_time and 0 or own.moved)
@@ -61,6 +60,7 @@ local function add_costs(row, session, column, own, times)
     row.raw_per_run, row.per_run = raw / measured, math.max(0, raw - overhead) / measured
     row.raw, row.value = round(row.raw_per_run * own.runs), round(row.per_run * own.runs)
   end
+  local buckets = own.buckets and own.buckets[session.meter_of[column[1]]]
   -- The runs that a counter missed would be in it as costing nothing.
   row.histogram = share == 1 and not column[2] and histogram_of(buckets) or nil
 end
@@ -92,7 +92,7 @@ end
 local function rows_of(session, subject, own, totals, window)
   local point, rows = session.points[subject.number], {}
   local function new_row(event)
-    local row = lists.copy(subject)
+    local row = lists.copy(subject) --[[@as table]]
     row.number, row.keys, row.point = nil, subject.keys and lists.copy(subject.keys), point.name
     row.event, row.generic, row.modifiers = event.name, event.generic, event.modifiers
     row.unit, row.scale = event.unit or "", event.scale or 1
@@ -220,7 +220,7 @@ function point_rows.result(session, totals, window)
     report_point(record, point, by_point[number], session.options.value ~= nil)
   end
   for _, time in pairs(totals.times) do
-    record:warn(time.was_dead and "a CPU came online, and its events have a gap")
+    record:warn(time.was_dead and "a CPU came online, and its events have a gap" or nil)
   end
   if totals.losses.dropped > 0 then
     record:note(("not counted: %s that had not ended yet"):format(text.plural(totals.losses.dropped, "run")))

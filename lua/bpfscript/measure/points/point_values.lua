@@ -24,7 +24,7 @@ function Values:of(index, bytes, texts)
     return texts[self.planned[index].text]
   end
   local number = integers.from_bytes(bytes, step.type == "signed")
-  return step.type == "cgroup" and self.cgroup_names:find(tonumber(number)) or number
+  return step.type == "cgroup" and self.cgroup_names:find(number --[[@as integer]]) or number
 end
 
 ---@param index integer  of the step
