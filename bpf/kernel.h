@@ -125,6 +125,8 @@ struct rw_semaphore___rt {
 struct mm_struct {
     struct rw_semaphore mmap_lock;
     unsigned long start_stack;
+    unsigned long arg_start;
+    unsigned long arg_end;
 } KERNEL_TYPE;
 
 struct pt_regs {
@@ -187,6 +189,16 @@ struct files_struct {
     struct fdtable *fdt;
 } KERNEL_TYPE;
 
+struct return_instance {
+    unsigned long stack;
+    unsigned long orig_ret_vaddr;
+    struct return_instance *next;
+} KERNEL_TYPE;
+
+struct uprobe_task {
+    struct return_instance *return_instances;
+} KERNEL_TYPE;
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT: the kernel's name */
@@ -210,6 +222,7 @@ struct task_struct {
     struct signal_struct *signal;
     struct css_set *cgroups;
     struct files_struct *files;
+    struct uprobe_task *utask;
     struct bpf_local_storage *bpf_storage;
 } KERNEL_TYPE;
 

@@ -5,7 +5,6 @@
 #include "offcpu_totals.h"
 
 enum {
-    PAGE_BYTES = 4096,
     SCRATCH_SWITCH = 0,
     SCRATCH_WAKE,
     SCRATCH_EXEC,
@@ -63,13 +62,10 @@ static __always_inline void add_user_stack(struct offcpu_record *record, struct 
 {
     if (!has_user_side(task))
         return;
-    struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
-    __u64 words = bpf_core_type_size(struct pt_regs) / sizeof(__u64);
-    words = words < OFFCPU_REGISTER_WORDS ? words : OFFCPU_REGISTER_WORDS;
-    bpf_probe_read_kernel(record->registers, words * sizeof(__u64), registers);
+    __u64 bottom = copy_user_registers(record->registers, OFFCPU_REGISTER_WORDS, task);
     record->size = RECORD_UP_TO(stack);
 
-    __u64 bottom = registers->sp, first_frame = task->mm->start_stack;
+    __u64 first_frame = task->mm->start_stack;
     for (int page = 0; page < OFFCPU_STACK_BYTES / PAGE_BYTES; page++) {
         __u64 done = at_most(record->size - RECORD_UP_TO(stack), OFFCPU_STACK_BYTES - PAGE_BYTES);
         __u64 address = bottom + done, size = at_most(PAGE_BYTES - address % PAGE_BYTES, PAGE_BYTES);

@@ -4,14 +4,13 @@
 
 #include "offcpu.h"
 #include "target_choice.h"
+#include "user_stacks.h"
 
 enum {
     TASK_UNINTERRUPTIBLE = 0x2,
     TASK_DEAD = 0x80,
     TASK_NOLOAD = 0x400,
     TASK_RTLOCK_WAIT = 0x1000,
-    PF_IO_WORKER = 0x10,
-    PF_KTHREAD = 0x200000,
 };
 
 const volatile struct offcpu_settings settings;
@@ -89,11 +88,6 @@ static __always_inline bool counts_on(const struct offcpu_totals *totals, __u32 
     if (!totals->in_cgroup || totals->awaits_exec)
         return false;
     return !settings.by_cpu || settings.cpus[cpu / 8 % sizeof(settings.cpus)] >> cpu % 8 & 1;
-}
-
-static __always_inline bool has_user_side(struct task_struct *task)
-{
-    return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER));
 }
 
 static __always_inline bool is_on_cpu(struct task_struct *task)

@@ -7,6 +7,7 @@
 #ifndef BS_BPF_POINT_CALLS_H
 #define BS_BPF_POINT_CALLS_H
 
+#include "point_stream.h"
 #include "point_sums.h"
 
 struct {
@@ -22,23 +23,17 @@ struct {
     __uint(value_size, sizeof(struct point_site));
 } point_sites SEC(".maps");
 
-/* What a program knows of a hit. */
-struct hit {
-    void *program_context;
-    __u64 context; /* as in point_thread */
-    __u64 stack_pointer, goroutine;
-    __u32 site;
-};
-
 static __noinline void finish_call(const struct point_thread *thread, const struct point_call *call,
                                    enum point_outcome outcome)
 {
     if (is_filtered_out(call))
         return;
-    if (is_known(call, settings.where) || call->is_trial)
-        add_call(thread, call, outcome);
-    else
+    if (!is_known(call, settings.where) && !call->is_trial)
         atomic_add(&state.losses.undecided, 1);
+    else if (!settings.stream.ring_bytes)
+        add_call(thread, call, outcome);
+    else if (!call->is_trial)
+        send_call(call, outcome);
 }
 
 static __always_inline void key_of_call(struct point_call_key *key, const struct hit *hit,
@@ -63,12 +58,13 @@ static __always_inline void forget_call(struct point_thread *thread, const struc
 {
     if (call->task == bpf_get_current_task())
         thread->open_calls--;
+    drop_stack(call);
     bpf_map_delete_elem(&point_calls, key);
 }
 
 /* The meters are read last, so that little of this work lies inside the call. */
 static __noinline void begin_call(struct point_thread *thread, const struct point_site *site,
-                                  const struct point_call_key *key)
+                                  const struct point_call_key *key, const struct hit *hit)
 {
     struct point_call *call = site->pairing == BY_NOTHING ? NULL : bpf_map_lookup_elem(&point_calls, key);
     if (call && site->repeats)
@@ -90,14 +86,19 @@ static __noinline void begin_call(struct point_thread *thread, const struct poin
     call->is_trial = site->is_trial;
     if (!evaluate_at_beginning(thread, site))
         return;
-    if (site->pairing == BY_NOTHING) {
+    bool is_trace = settings.stream.ring_bytes;
+    if (is_trace && !note_origin(call, hit, site))
+        return;
+    if (site->pairing == BY_NOTHING || (is_trace && site->is_eager && !has_unread_memory(call))) {
         finish_call(thread, call, INSTANT);
         return;
     }
+    keep_stack(call);
     bpf_map_update_elem(&point_calls, key, call, BPF_NOEXIST);
     call = bpf_map_lookup_elem(&point_calls, key);
     if (!call) {
         finish_call(thread, &thread->call, UNFINISHED);
+        drop_stack(&thread->call);
         return;
     }
     thread->open_calls++;
@@ -105,7 +106,8 @@ static __noinline void begin_call(struct point_thread *thread, const struct poin
 }
 
 static __noinline void end_call(struct point_thread *thread, const struct point_site *site,
-                                const struct point_call_key *key, struct point_call *call)
+                                const struct point_call_key *key, struct point_call *call,
+                                const struct hit *hit)
 {
     read_meters(thread, thread->readings);
     const struct point_overhead *overhead = &state.overheads[call->class % POINT_MAX_CLASSES];
@@ -125,6 +127,8 @@ static __noinline void end_call(struct point_thread *thread, const struct point_
         state.trial.count++;
     }
     evaluate_at_end(thread, call, site);
+    if (settings.stream.has_stacks && !is_filtered_out(call))
+        renew_stack(call, hit, site);
     finish_call(thread, call, outcome);
     forget_call(thread, key, call);
 }
@@ -162,11 +166,11 @@ static __always_inline void handle_hit(const struct hit *hit)
     }
     thread->context = hit->context;
     if (!ending) {
-        begin_call(thread, site, &key);
+        begin_call(thread, site, &key, hit);
         ending = site->is_whole ? bpf_map_lookup_elem(&point_calls, &key) : NULL;
     }
     if (ending)
-        end_call(thread, site, &key, ending);
+        end_call(thread, site, &key, ending, hit);
     release_thread(thread);
 }
 
@@ -191,6 +195,26 @@ int BPF_PROG(bpfscript_point_exit, struct task_struct *task)
     thread->is_busy = true;
     bpf_for_each_map_elem(&point_calls, finish_if_own, &thread, 0);
     release_thread(thread);
+    return 0;
+}
+
+static long send_unfinished(void *map, const struct point_call_key *key, const struct point_call *call,
+                            void *unused)
+{
+    if (!is_known(call, settings.where))
+        atomic_add(&sending.cut_short, 1);
+    else if (!call->is_trial)
+        send_call(call, UNDER_WAY);
+    drop_stack(call);
+    bpf_map_delete_elem(&point_calls, key);
+    return 0;
+}
+
+/* The host runs it when a trace has stopped, for the calls that are still under way. */
+SEC("raw_tp")
+int bpfscript_point_flush(void *context)
+{
+    bpf_for_each_map_elem(&point_calls, send_unfinished, NULL, 0);
     return 0;
 }
 

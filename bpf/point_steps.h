@@ -130,6 +130,8 @@ static __noinline bool take_text_step(struct point_thread *thread, struct point_
     case OP_COMM:
         clear_text(text);
         return bpf_get_current_comm(text, sizeof(((struct task_struct *)0)->comm)) == 0;
+    case OP_CMDLINE:
+        return read_command_line(text, &thread->walk);
     case OP_FILE:
         read_file_name(text, &thread->walk, a);
         return true;

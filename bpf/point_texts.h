@@ -1,4 +1,4 @@
-/* Reads the texts of expressions: strings in memory, and the names of open files. */
+/* Reads the texts of expressions: strings in memory, command lines, and the names of open files. */
 #ifndef BS_BPF_POINT_TEXTS_H
 #define BS_BPF_POINT_TEXTS_H
 
@@ -114,6 +114,27 @@ static __always_inline void read_path(struct point_text *text, struct path_walk 
     } else {
         bpf_probe_read_kernel_str(bytes, POINT_TEXT_BYTES, path);
     }
+}
+
+/* The arguments lie one after another, each ended by a NUL. It borrows the memory of `walk`. */
+static __noinline bool read_command_line(struct point_text *text, struct path_walk *walk)
+{
+    const __u64 low_bits = 0x7f7f7f7f7f7f7f7fULL;
+    struct mm_struct *memory = bpf_get_current_task_btf()->mm;
+    __u64 size = memory->arg_end - memory->arg_start, *words = (__u64 *)walk->bytes;
+    __u64 length = at_most(size - 1, LONGEST_TEXT);
+    if (!size || bpf_probe_read_user(words, length, (void *)memory->arg_start))
+        return false;
+    for (unsigned word = 0; word < POINT_TEXT_BYTES / sizeof(__u64); word++) {
+        __u64 top_bits_of_nuls = ~(((words[word] & low_bits) + low_bits) | words[word] | low_bits);
+        words[word] |= top_bits_of_nuls / (0x80 / ' ');
+    }
+    walk->bytes[length] = 0;
+    clear_text(text);
+    bpf_probe_read_kernel_str(text, POINT_TEXT_BYTES, walk->bytes);
+    if (size > POINT_TEXT_BYTES)
+        mark_cut((char *)text + LONGEST_TEXT - 3);
+    return true;
 }
 
 static __always_inline struct file *open_file(__u32 descriptor)

@@ -78,25 +78,26 @@ int bpfscript_point_uprobes(__u64 *registers)
 }
 
 /* An fentry and an fexit program get the same address for one call, on that call's stack. */
-static __always_inline void handle_record(void *record)
+static __always_inline void handle_record(void *record, __u64 function)
 {
     handle_hit(&(struct hit){.program_context = record,
                              .context = (__u64)record,
                              .stack_pointer = address_of(record),
+                             .function = function,
                              .site = bpf_get_attach_cookie(record)});
 }
 
 SEC("tracepoint")
 int bpfscript_point_tracepoint(void *record)
 {
-    handle_record(record);
+    handle_record(record, 0);
     return PASS_ON;
 }
 
 SEC("fentry")
 int bpfscript_point_fentry(void *arguments)
 {
-    handle_record(arguments);
+    handle_record(arguments, settings.stream.has_stacks ? bpf_get_func_ip(arguments) : 0);
     return 0;
 }
 

@@ -10,6 +10,7 @@ enum {
     POINT_MAX_ARGUMENTS = 12,
     POINT_MAX_TEXTS = 6,
     POINT_MAX_KEYS = 6,
+    POINT_MAX_FIELDS = 16,
     POINT_MAX_EVENTS = 8,
     POINT_METERS = POINT_MAX_EVENTS + 1, /* meter 0 is the clock, and meter N is the Nth perf event */
     POINT_TEXT_BYTES = 256,
@@ -30,6 +31,7 @@ enum point_op {
     OP_CGROUP,
     OP_TARGET_CGROUP, /* the innermost of the session's cgroups that the thread is in */
     OP_COMM,
+    OP_CMDLINE,
     OP_DURATION,
     OP_STR,
     OP_FILE,
@@ -87,6 +89,7 @@ enum point_outcome {
     ENDED,
     ENDED_ELSEWHERE, /* in another thread */
     UNFINISHED,
+    UNDER_WAY, /* when a trace stopped */
 };
 
 /* A text's value is its hash. */
@@ -114,8 +117,18 @@ struct point_site {
     bool is_whole; /* the function is this one instruction, so a call ends as soon as it has begun */
     bool repeats;  /* a second hit is the same call */
     bool is_trial; /* it is in the host, and serves to find that overhead */
+    bool is_eager; /* a trace sends the call from here, unless memory could not be read yet */
+    bool is_in_kernel,
+        renews_stack; /* in a trace: it has a kernel stack; at an end, its stack is the call's */
     __s32 stack_offset;
     struct point_argument arguments[POINT_MAX_ARGUMENTS];
+};
+
+struct point_stream_settings {
+    __u32 ring_bytes; /* 0 where calls are summed */
+    __u32 wakeup_bytes;
+    bool has_stacks;
+    __u8 field_count, fields[POINT_MAX_FIELDS]; /* steps */
 };
 
 struct point_settings {
@@ -124,6 +137,7 @@ struct point_settings {
     bool has_histograms;
     bool measures_host; /* our own process is a target by its id */
     bool some_cpus;
+    struct point_stream_settings stream;
     __u16 trial_syscall;
     __u32 trial_sites[2];                   /* of that system call: where it is entered, and where it exits */
     __u32 syscall_sites[2][POINT_SYSCALLS]; /* likewise. 0 is no site */
@@ -140,6 +154,12 @@ struct point_losses {
     __u64 skipped;    /* hits that interrupted one of our programs, or for which there was no memory */
     __u64 undecided;  /* hits whose `where` is unknown */
     __u64 unbucketed; /* values that a histogram had no room for */
+};
+
+struct point_sending {
+    __u64 sent, lost;
+    __u64 cut_short; /* calls whose `where` waited for an end when the trace stopped */
+    __u64 stacks;    /* that have been kept */
 };
 
 struct point_state {
@@ -160,6 +180,13 @@ struct point_call_key {
     __u64 owner, position, point;
 };
 
+/* Only a trace fills it. */
+struct point_origin {
+    __u32 pid, tid;
+    char comm[16];
+    __u64 stack; /* the key under which its stack is kept, or 0 if the sender has that */
+};
+
 /* A call that has begun. In the map, only the texts that are in use follow it. */
 struct point_call {
     __u64 task, memory; /* the addresses of its thread and of that thread's mm_struct */
@@ -168,6 +195,7 @@ struct point_call {
     __u8 class;
     bool is_trial;
     __u64 started[POINT_METERS], spent[POINT_METERS]; /* the thread's meters and overhead at its beginning */
+    struct point_origin origin;
     __u64 values[POINT_MAX_STEPS];
     struct point_text texts[POINT_MAX_TEXTS];
 };

@@ -1,8 +1,7 @@
 /* Lets Lua read a BPF ring buffer or perf buffer. */
 #include <limits.h>
 
-#include "bind/support/bind.h"
-#include "core/bpf/event_buffer.h"
+#include "bind/support/event_batches.h"
 
 static const struct bind_type buffer_type;
 
@@ -29,7 +28,6 @@ static int descriptor(lua_State *L)
     return 1;
 }
 
-/* The caller's two lists are filled again for each batch, which spares the garbage collector. */
 static int read_batch(lua_State *L)
 {
     struct bs_error error;
@@ -38,15 +36,7 @@ static int read_batch(lua_State *L)
     const struct bs_event_batch *batch = bs_event_buffer_read(self(L), &error);
     if (!batch)
         bind_raise(L, &error);
-    for (size_t i = 0; i < batch->records.count; i++) {
-        lua_pushnumber(L, (double)batch->records.items[i].offset);
-        lua_rawseti(L, 2, (int)i + 1);
-        lua_pushnumber(L, (double)batch->records.items[i].size);
-        lua_rawseti(L, 3, (int)i + 1);
-    }
-    lua_pushnumber(L, (double)batch->records.count);
-    lua_pushlstring(L, batch->bytes ? batch->bytes : "", batch->size);
-    return 2;
+    return bind_push_event_batch(L, batch);
 }
 
 static int has_records(lua_State *L)

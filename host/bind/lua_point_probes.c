@@ -7,6 +7,7 @@
 #include "bind/support/target_options.h"
 #include "core/points/cell_reader.h"
 #include "core/points/trials.h"
+#include "core/system/clock.h"
 
 struct shape {
     int cpu_count, event_count, key_count, text_count;
@@ -83,6 +84,37 @@ static int activate(lua_State *L)
 static int drop_calls(lua_State *L)
 {
     lua_pushnumber(L, bs_point_programs_drop_calls(probes_of(L)->programs));
+    return 1;
+}
+
+static int flush(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_point_programs_flush(probes_of(L)->programs, &error), &error);
+    return 0;
+}
+
+static int ring(lua_State *L)
+{
+    lua_pushinteger(L, bs_point_programs_map(probes_of(L)->programs, BS_POINT_RING).fd);
+    return 1;
+}
+
+static int sending(lua_State *L)
+{
+    struct point_sending counted = bs_point_programs_sending(probes_of(L)->programs);
+    lua_newtable(L);
+    bind_set_number(L, "sent", (double)counted.sent);
+    bind_set_number(L, "lost", (double)counted.lost);
+    bind_set_number(L, "cut_short", (double)counted.cut_short);
+    return 1;
+}
+
+static int clock_offset(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_kernel_clock_prepare(&error), &error);
+    lua_pushnumber(L, (double)bs_kernel_clock_offset());
     return 1;
 }
 
@@ -223,6 +255,9 @@ static const luaL_Reg probes_methods[] = {
     {"detach", detach},
     {"activate", activate},
     {"drop_calls", drop_calls},
+    {"flush", flush},
+    {"ring", ring},
+    {"sending", sending},
     {"next_fork", next_fork},
     {"run_trial", run_trial},
     {"losses", losses},
@@ -234,9 +269,11 @@ static const struct bind_type probes_type = {"bpfscript.point_probes", free_prob
 
 BIND_MODULE(point_probes)
 {
-    static const luaL_Reg functions[] = {{"open", open_probes}, {"trial_function", trial_function}, {0}};
+    static const luaL_Reg functions[] = {
+        {"open", open_probes}, {"trial_function", trial_function}, {"clock_offset", clock_offset}, {0}};
     bind_functions(L, functions);
     bind_set_number(L, "max_events", POINT_MAX_EVENTS);
+    bind_set_number(L, "max_fields", POINT_MAX_FIELDS);
     bind_set_number(L, "max_syscall", POINT_SYSCALLS - 1);
     bind_set_number(L, "max_cells", BS_POINT_MAX_CELLS);
     bind_set_number(L, "syscall_trial", BS_SYSCALL_TRIAL);

@@ -39,6 +39,8 @@
 ---@field is_end? boolean
 ---@field is_whole? boolean
 ---@field repeats? boolean
+---@field is_eager? boolean
+---@field renews_stack? boolean
 ---@field stack_offset? integer
 ---@field number? integer  of a system call
 ---@field arguments core.PointArgument[]
@@ -57,6 +59,9 @@
 ---@field cpus integer[]  none for all
 ---@field has_histograms? boolean
 ---@field measures_host? boolean
+---@field ring_bytes? integer  makes it a trace; a power of two
+---@field fields? integer[]  the steps that a trace sends
+---@field has_stacks? boolean
 ---@field held integer
 ---@field pids integer[]
 ---@field tids integer[]
@@ -100,6 +105,9 @@
 ---@field detach fun(self: core.PointProbes, some: { groups: integer[] }?)
 ---@field activate fun(self: core.PointProbes, active: boolean)
 ---@field drop_calls fun(self: core.PointProbes): integer  how many had begun
+---@field flush fun(self: core.PointProbes)  sends a trace's calls that have begun
+---@field ring fun(self: core.PointProbes): integer  the descriptor of a trace's map
+---@field sending fun(self: core.PointProbes): { sent: number, lost: number, cut_short: number }  so far
 ---@field next_fork fun(self: core.PointProbes): integer?
 ---@field run_trial fun(self: core.PointProbes, trial: integer, class: integer, weight: number): was_hit: boolean
 ---@field losses fun(self: core.PointProbes): core.PointLosses  so far
@@ -110,7 +118,9 @@
 ---@class core.point_probes
 ---@field open fun(plan: core.PointPlan): core.PointProbes
 ---@field trial_function fun(first: integer, second: integer): { trial: integer, path: string, first: integer, second: integer }
+---@field clock_offset fun(): number  nanoseconds from the time of a record to that of `bs.now`
 ---@field max_events integer
+---@field max_fields integer
 ---@field max_syscall integer
 ---@field max_cells integer
 ---@field syscall_trial integer

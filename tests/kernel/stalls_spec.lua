@@ -153,6 +153,15 @@ describe("a process whose mmap_lock is stuck", function()
     end
   end)
 
+  it_in_guest("has its events in a trace with stacks", function()
+    support.needs_linux "6.1"
+    local _, stuck = stuck_processes(1)
+    local session = support.closing(bs.trace { at = "syscall:*sleep", pid = stuck[1].pid, stack = true })
+    local event = session:events(120)()
+    assert.same({ stuck[1].pid, "[truncated]" }, { event.pid, event.stack[1].name })
+    assert.matches(WARNING, table.concat(session:stop():read().warnings))
+  end)
+
   it_in_guest("is in an off-CPU recording with its kernel stacks", function()
     support.needs_linux "5.18"
     local healthy = stacks.start_asleep { stacks.shapes, "hang", "plain" }

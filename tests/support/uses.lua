@@ -152,6 +152,19 @@ return {
     bs.parse_events { "cs,faults" }
     bs.shared_events()
   end,
+  traces = function(build)
+    pcall(function()
+      bs.with(bs.spawn { build .. "/tests/calls", "library", "2" }, function(child)
+        local session =
+          bs.trace { at = "syscall:getppid", fields = { n = "arg0" }, stack = true, child = child }
+        local format = bs.trace_format(session, { json = true })
+        for event in session:events(0.01) do
+          format.line(event)
+        end
+        tostring(exercise(session))
+      end)
+    end)
+  end,
   shared_counters = function()
     local session = bs.counters({ cpus = { 0 }, events = "cs:b" }):start()
     tostring(bs.shared_counters {})

@@ -1,12 +1,15 @@
 #include "bind/support/point_plans.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "bind/support/target_options.h"
 #include "core/points/trials.h"
 
 enum {
-    MAX_SITES = 1 << 18
+    MAX_SITES = 1 << 18,
+    MAX_RING_BYTES = 1 << 30,
+    MOST_WAKEUP_BYTES = 128 << 10,
 };
 
 /* Pushes the list in a field of the table on top, and returns its length. */
@@ -87,6 +90,22 @@ static void read_settings(lua_State *L, int index, struct point_settings *settin
         settings->cpus[cpus[i] / 64] |= 1ULL << cpus[i] % 64;
 }
 
+static void read_stream(lua_State *L, int index, struct point_settings *settings)
+{
+    struct point_stream_settings *stream = &settings->stream;
+    stream->ring_bytes = bind_integer_field(L, index, "ring_bytes", 0, MAX_RING_BYTES);
+    stream->wakeup_bytes = MIN(stream->ring_bytes / 8, MOST_WAKEUP_BYTES);
+    stream->has_stacks = stream->ring_bytes && bind_boolean_field(L, index, "has_stacks");
+    if (!stream->ring_bytes)
+        return;
+    size_t count;
+    const int64_t *fields = bind_integers_field(L, index, "fields", 1, settings->step_count, &count);
+    luaL_argcheck(L, count <= POINT_MAX_FIELDS, index, "too many fields");
+    for (stream->field_count = 0; stream->field_count < count; stream->field_count++)
+        stream->fields[stream->field_count] = fields[stream->field_count] - 1;
+    lua_pop(L, 2);
+}
+
 static struct point_argument read_argument(lua_State *L, int index)
 {
     return (struct point_argument){
@@ -111,10 +130,13 @@ static void read_site(lua_State *L, struct bs_point_plan *plan, struct point_sit
     site->is_end = bind_boolean_field(L, index, "is_end");
     site->is_whole = bind_boolean_field(L, index, "is_whole");
     site->repeats = bind_boolean_field(L, index, "repeats");
+    site->is_eager = bind_boolean_field(L, index, "is_eager");
+    site->renews_stack = bind_boolean_field(L, index, "renews_stack");
     site->stack_offset = (int32_t)bind_integer_field(L, index, "stack_offset", INT32_MIN, INT32_MAX);
 
     enum bs_hook hook = bind_integer_field(L, index, "hook", 0, BS_HOOKS - 1);
     plan->hooks[hook] = true;
+    site->is_in_kernel = hook >= BS_HOOK_KPROBE && hook <= BS_HOOK_TRACEPOINT;
     if (hook == BS_HOOK_FENTRY || hook == BS_HOOK_FEXIT)
         plan->fentry_function = bind_string_field(L, index, "name");
     if (hook == BS_HOOK_SYSCALL_ENTER || hook == BS_HOOK_SYSCALL_EXIT) {
@@ -141,6 +163,7 @@ const struct bs_point_plan *bind_point_plan(lua_State *L, int index)
     plan->held = (pid_t)bind_integer_field(L, index, "held", 0, INT32_MAX);
     plan->targets = bind_target_set(L, index);
     read_settings(L, index, &plan->settings);
+    read_stream(L, index, &plan->settings);
 
     size_t count;
     const int64_t *hooks = bind_integers_field(L, index, "hooks", 0, BS_HOOKS - 1, &count);

@@ -244,7 +244,7 @@ static void read_queue(struct bs_event_buffer *buffer, size_t index)
     note_fullness(buffer, queue, before);
 }
 
-const struct bs_event_batch *bs_event_buffer_read(struct bs_event_buffer *buffer, struct bs_error *error)
+struct bs_event_batch *bs_event_buffer_read(struct bs_event_buffer *buffer, struct bs_error *error)
 {
     struct bs_event_batch *batch = &buffer->batch;
     batch->size = batch->records.count = 0;

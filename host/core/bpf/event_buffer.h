@@ -36,7 +36,7 @@ void bs_event_buffer_close(struct bs_event_buffer *buffer); /* takes NULL */
 int bs_event_buffer_descriptor(const struct bs_event_buffer *buffer);
 
 /* Never waits. The batch may be empty, and holds until the next read. */
-const struct bs_event_batch *bs_event_buffer_read(struct bs_event_buffer *buffer, struct bs_error *error);
+struct bs_event_batch *bs_event_buffer_read(struct bs_event_buffer *buffer, struct bs_error *error);
 
 /* Whether anything waits to be read. Like the two below, it makes no system call. */
 bool bs_event_buffer_has_records(const struct bs_event_buffer *buffer);

@@ -15,6 +15,11 @@ struct bs_kernel_stack {
     uint64_t link_register; /* of that sample, on arm64; or 0 */
 };
 
+/* A return address that a return probe has replaced, and the stack pointer at the entry of its function. */
+struct bs_probed_return {
+    uint64_t stack_pointer, address;
+};
+
 struct bs_user_stack {
     pid_t pid; /* of the process, not the thread */
     uint64_t time;
@@ -24,6 +29,8 @@ struct bs_user_stack {
     /* Optional: the kernel's walk of the frame pointers, innermost first. It goes on where `bytes` end. */
     const uint64_t *chain;
     size_t chain_length;
+    const struct bs_probed_return *returns; /* optional; innermost first */
+    size_t return_count;
 };
 
 #endif

@@ -3,6 +3,8 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "core/base/array.h"
 #include "core/bpf/statistics.h"
@@ -62,6 +64,8 @@ static int choose_programs(struct bs_point_programs *programs, const struct bs_p
         if (plan->hooks[hook])
             bpf_program__set_autoload(program_of(programs, hook), true);
     bpf_program__set_autoload(skeleton->progs.bpfscript_point_host, true);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_point_flush,
+                              plan->settings.stream.ring_bytes && plan->hooks[BS_HOOK_EXIT]);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_existing, by_task);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_new, by_task);
     bpf_program__set_autoattach(skeleton->progs.bpfscript_mark_new, true);
@@ -71,6 +75,20 @@ static int choose_programs(struct bs_point_programs *programs, const struct bs_p
     if (!plan->fentry_function)
         return 0;
     return bpf_program__set_attach_target(skeleton->progs.bpfscript_point_fentry, 0, plan->fentry_function);
+}
+
+static int size_stream_maps(struct points_bpf *skeleton, const struct bs_point_plan *plan)
+{
+    const struct point_stream_settings *stream = &plan->settings.stream;
+    bool keeps_stacks = stream->has_stacks && plan->hooks[BS_HOOK_EXIT];
+    return bpf_map__set_max_entries(skeleton->maps.point_ring, MAX(stream->ring_bytes, getpagesize())) ||
+           bpf_map__set_max_entries(skeleton->maps.point_stacks, keeps_stacks ? BS_POINT_MAX_CALLS : 1);
+}
+
+static int run_once(const struct bpf_program *program)
+{
+    return bpf_prog_test_run_opts(bpf_program__fd(program),
+                                  &(struct bpf_test_run_opts){.sz = sizeof(struct bpf_test_run_opts)});
 }
 
 static int size_maps(struct points_bpf *skeleton, const struct bs_point_plan *plan)
@@ -91,7 +109,7 @@ static int size_maps(struct points_bpf *skeleton, const struct bs_point_plan *pl
            bpf_map__set_key_size(skeleton->maps.point_cells, key) ||
            bpf_map__set_value_size(skeleton->maps.point_cells, offsetof(struct point_cell, texts) + texts) ||
            bpf_map__set_max_entries(buckets, settings->has_histograms ? 2 * BS_POINT_MAX_CELLS : 1) ||
-           bpf_map__set_key_size(buckets, key);
+           bpf_map__set_key_size(buckets, key) || size_stream_maps(skeleton, plan);
 }
 
 static int fill_maps(struct points_bpf *skeleton, const struct bs_point_plan *plan, struct bs_error *error)
@@ -105,8 +123,7 @@ static int fill_maps(struct points_bpf *skeleton, const struct bs_point_plan *pl
                                      &(struct point_cell_key){.point = point, .unknown = POINT_OTHER},
                                      &skeleton->rodata->empty_cell, BPF_ANY);
     if (result == 0)
-        result = bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.bpfscript_point_host),
-                                        &(struct bpf_test_run_opts){.sz = sizeof(struct bpf_test_run_opts)});
+        result = run_once(skeleton->progs.bpfscript_point_host);
     if (result < 0)
         return bs_fail_kernel(error, result, BS_NEEDS_TRACING, "cannot set up the probes");
     return bs_target_set_store(&plan->targets, skeleton->maps.wanted_ids, error);
@@ -177,6 +194,7 @@ struct bs_point_map bs_point_programs_map(const struct bs_point_programs *progra
         [BS_POINT_EVENTS] = programs->skeleton->maps.point_events,
         [BS_POINT_CELLS] = programs->skeleton->maps.point_cells,
         [BS_POINT_BUCKETS] = programs->skeleton->maps.point_buckets,
+        [BS_POINT_RING] = programs->skeleton->maps.point_ring,
     };
     const struct bpf_map *map = maps[name];
     return (struct bs_point_map){bpf_map__fd(map), bpf_map__key_size(map), bpf_map__value_size(map),
@@ -232,6 +250,18 @@ uint32_t bs_point_programs_drop_calls(struct bs_point_programs *programs)
         bpf_map_delete_elem(map, &key);
     }
     return count;
+}
+
+int bs_point_programs_flush(struct bs_point_programs *programs, struct bs_error *error)
+{
+    const struct bpf_program *program = programs->skeleton->progs.bpfscript_point_flush;
+    int result = bpf_program__autoload(program) ? run_once(program) : 0;
+    return result < 0 ? bs_fail_kernel(error, result, BS_NEEDS_TRACING, "cannot send the open calls") : 0;
+}
+
+struct point_sending bs_point_programs_sending(const struct bs_point_programs *programs)
+{
+    return *(const volatile struct point_sending *)&programs->skeleton->bss->sending;
 }
 
 pid_t bs_point_programs_next_fork(struct bs_point_programs *programs)

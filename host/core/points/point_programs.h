@@ -55,6 +55,7 @@ enum bs_point_map_name {
     BS_POINT_EVENTS,
     BS_POINT_CELLS,
     BS_POINT_BUCKETS,
+    BS_POINT_RING,
 };
 
 struct bs_point_map {
@@ -75,6 +76,12 @@ int bs_point_programs_for(struct bs_point_programs *programs, enum bs_hook hook,
 
 /* Drops the calls that have begun, and returns their number. Call it while the programs are not active. */
 uint32_t bs_point_programs_drop_calls(struct bs_point_programs *programs);
+
+/* Sends a trace's calls that have begun, as unfinished. Call it while the programs are not active. */
+int bs_point_programs_flush(struct bs_point_programs *programs, struct bs_error *error);
+
+/* What a trace has sent and lost so far. */
+struct point_sending bs_point_programs_sending(const struct bs_point_programs *programs);
 
 /* A process that has become a target since the last call, or 0. */
 pid_t bs_point_programs_next_fork(struct bs_point_programs *programs);

@@ -68,6 +68,11 @@ uint64_t bs_kernel_now(void)
     return read_clock(CLOCK_MONOTONIC, offsets.monotonic);
 }
 
+int64_t bs_kernel_clock_offset(void)
+{
+    return offsets.monotonic;
+}
+
 uint64_t bs_kernel_time_of(uint64_t boot_time)
 {
     uint64_t now = bs_kernel_now(), age = read_clock(CLOCK_BOOTTIME, offsets.boottime) - boot_time;

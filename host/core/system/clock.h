@@ -16,6 +16,9 @@ int bs_kernel_clock_prepare(struct bs_error *error);
 /* In nanoseconds. */
 uint64_t bs_kernel_now(void);
 
+/* What this process's CLOCK_MONOTONIC is ahead of that, in nanoseconds. */
+int64_t bs_kernel_clock_offset(void);
+
 /* The moment at which the kernel's CLOCK_BOOTTIME read `boot_time`, if the machine has not slept since. */
 uint64_t bs_kernel_time_of(uint64_t boot_time);
 

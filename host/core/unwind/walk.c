@@ -206,6 +206,27 @@ static bool is_in_exec(struct walk *walk, struct place *place)
     return true;
 }
 
+/* Call it after a step. A return probe's trampoline stands for the address that the kernel has put aside. */
+static void undo_return_probe(struct walk *walk)
+{
+#ifdef __x86_64__
+    const uint64_t pushed_by_call = sizeof(uint64_t);
+#else
+    const uint64_t pushed_by_call = 0;
+#endif
+    uint64_t *values = walk->registers.values;
+    const struct bs_region *region =
+        walk->space ? bs_address_space_region(walk->space, values[BS_REGISTER_PC], walk->stack->time) : NULL;
+    if (region && strncmp(region->path, "[uprobes", strlen("[uprobes")) != 0)
+        return;
+    for (size_t i = 0; i < walk->stack->return_count; i++) {
+        if (walk->stack->returns[i].stack_pointer + pushed_by_call == values[BS_REGISTER_SP]) {
+            values[BS_REGISTER_PC] = walk->stack->returns[i].address;
+            return;
+        }
+    }
+}
+
 /* Returns whether it reached the outermost frame. */
 static bool climb(struct walk *walk)
 {
@@ -218,6 +239,8 @@ static bool climb(struct walk *walk)
             follow_chain(walk, place);
         if (outcome != BS_STEPPED)
             return outcome == BS_OUTERMOST;
+        if (walk->stack->return_count)
+            undo_return_probe(walk);
         uint64_t counter = walk->registers.values[BS_REGISTER_PC];
         if (walk->is_interrupted)
             locate(walk, counter, &place);

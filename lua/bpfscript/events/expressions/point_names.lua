@@ -15,6 +15,7 @@ local BUILT_INS = {
   cpu = { type = "signed", meaning = "the current CPU" },
   cgroup = { type = "cgroup", meaning = "the current thread's cgroup" },
   comm = { type = "text", meaning = "the current thread's name", longest = COMM_BYTES },
+  cmdline = { type = "text", meaning = "the current process's command line" },
   duration = { type = "signed", meaning = "the length of the call", at_end = true },
 }
 

@@ -23,6 +23,7 @@ local FINDERS = {
 ---@field size 1|2|4|8
 ---@field signed boolean
 ---@field is_address? boolean
+---@field is_string? boolean  it is the address of a text that the caller has filled in
 ---@field untyped? boolean  its type is not known, so it may be narrower than `size`
 ---@field offset? integer  of a register in struct pt_regs, or of a field in a tracepoint's record
 ---@field index? integer  memory: the offset in pt_regs of a register that is multiplied by `scale`
@@ -48,6 +49,9 @@ local FINDERS = {
 ---@field argument_count? integer
 ---@field stack_offset? integer  added to the stack pointer here, it gives that at the function's entry
 ---@field goroutine? boolean  calls are paired by goroutine, whose stack may move
+---@field lacks_names? boolean  nothing says which parameters the system call has
+---@field is_eager? boolean  as in bpf/points.h; a trace sets it, and the next
+---@field renews_stack? boolean
 ---@field repeats? boolean  the function loops back to this site, so a second hit is the same call
 
 ---@class bs.ResolvedPoint

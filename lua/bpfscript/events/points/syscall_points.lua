@@ -29,13 +29,13 @@ local NEVER_RETURN = lists.set { "exit", "exit_group", "rt_sigreturn" }
 
 ---@param search bs.PointSearch
 ---@param name string
----@return bs.TracepointField[]  none if tracefs does not say
+---@return bs.TracepointField[]?  nil if tracefs does not say
 local function parameters_of(search, name)
   local tracepoint = "syscalls:sys_enter_" .. (TRACEPOINT_NAMES[name] or name)
   local fields = not search.options.untyped and errors.try(tracepoint_points.fields, search, tracepoint)
-  return lists.filter(fields or {}, function(field)
+  return fields and lists.filter(fields, function(field)
     return field.size == 8
-  end)
+  end) or nil
 end
 
 ---@param search bs.PointSearch
@@ -47,7 +47,8 @@ local function build(search, name, number, wants_ends)
   local arguments, parameters = {}, parameters_of(search, name)
   for position = 0, PARAMETERS - 1 do
     local argument, field =
-      { from = "parameter", position = position, size = 8, signed = true }, parameters[position + 1]
+      { from = "parameter", position = position, size = 8, signed = true },
+      parameters and parameters[position + 1]
     arguments["arg" .. position] = argument
     if field then
       calling_convention.add_name(
@@ -58,6 +59,7 @@ local function build(search, name, number, wants_ends)
     end
   end
   local point = { begins = { { hook = "syscall_enter", number = number, arguments = arguments } }, ends = {} }
+  point.begins[1].lacks_names = not parameters or nil
   if wants_ends and not NEVER_RETURN[name] then
     local retval = { from = "result", size = 8, signed = true }
     point.ends[1] = { hook = "syscall_exit", number = number, arguments = { retval = retval } }

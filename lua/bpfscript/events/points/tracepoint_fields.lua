@@ -6,6 +6,8 @@ local tracepoint_fields = {}
 
 local SIZES = lists.set { 1, 2, 4, 8 }
 local MAX_ELEMENTS = 16
+-- Beside those that end in "name" or "path". Other parameters of the type char * are buffers.
+local STRINGS = lists.set { "special", "specialfile", "new_root", "put_old", "type", "_type", "_description" }
 
 -- The format of a system call gives every parameter eight bytes without a sign, so its type's name decides.
 local TYPES = {}
@@ -60,6 +62,8 @@ function tracepoint_fields.typed_as_parameter(argument, field)
   local size = TYPES[field.type] or field.type:find "^enum [%w_]+$" and 4 or 8
   argument.size, argument.signed = math.abs(size), size < 0
   argument.is_address = (field.type:find "%*" or field.type:find "^cap_user_") and true or nil
+  local is_named_so = STRINGS[field.name] or field.name:find "name$" or field.name:find "path$"
+  argument.is_string = is_named_so and field.type:find "^char %*$" and true or nil
   return argument
 end
 

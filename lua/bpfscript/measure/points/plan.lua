@@ -18,7 +18,8 @@ local function enumerate(words)
   return numbers
 end
 
-local OPS = enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm duration str file load
+local OPS =
+  enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
   to_signed to_unsigned add sub mul div mod sdiv smod band bor bxor shl shr sar eq ne lt le slt sle and or max]]
 local SOURCES = enumerate "nowhere constant context memory inline_text dynamic_text relative_text"
 local PAIRINGS = enumerate "nothing thread stack goroutine"
@@ -187,6 +188,8 @@ local function plan_site(self, point, site, is_end)
     is_end = is_end,
     is_uprobe = kind == "uprobe",
     is_library = site.is_library,
+    is_eager = site.is_eager,
+    renews_stack = site.renews_stack,
     repeats = point.kind == "uprobe" and site.repeats,
     stack_offset = hook == "kretprobe" and -REGISTERS.popped or site.stack_offset,
     arguments = lists.map(self.arguments, function(wanted)

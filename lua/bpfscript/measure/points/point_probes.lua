@@ -81,6 +81,7 @@ end
 ---@field steps bs.Steps
 ---@field events bs.Event[]  by meter
 ---@field package has_kernel_functions? boolean
+---@field is_untimed? boolean  nothing looks at what a call costs, so the probes need no trials
 ---@field settings table  more fields of the core.PointPlan
 
 ---@class bs.PointProbes
@@ -150,6 +151,7 @@ end
 function Probes:detach()
   self.handle:detach()
   self.counters:stop()
+  self.handle:flush()
   self.dropped = self.dropped + self.handle:drop_calls()
 end
 
@@ -244,7 +246,8 @@ local function plan_sites(self, sites)
       own,
       sites:add(point, number, function(site)
         -- For a function of the kernel, the trial also shows whether the method works.
-        return (point.ends[1] or site.func) and self.overhead:class_of(point, site) or 0
+        local needs_trial = point.ends[1] and not request.is_untimed or site.func
+        return needs_trial and self.overhead:class_of(point, site) or 0
       end)
     )
   end

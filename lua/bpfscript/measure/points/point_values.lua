@@ -42,6 +42,12 @@ function Values:text(index, value)
   return integers.text(value)
 end
 
+---@param index integer  of the step
+---@return boolean  its value is a text that the programs do not send
+function Values:is_literal(index)
+  return self.steps[index].op == "literal"
+end
+
 function Values:poll()
   if self.cgroup_names then
     self.cgroup_names:drain()

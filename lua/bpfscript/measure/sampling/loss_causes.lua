@@ -115,6 +115,20 @@ local function count_lost_stacks(result, record)
   return causes
 end
 
+---The losses that need only their count.
+---@param counts table<string, any>  may lack some
+---@param record bs.Losses
+function loss_causes.of_counts(counts, record)
+  for _, cause in ipairs(OTHER_LOSSES) do
+    local key, noun, consequence = unpack(cause)
+    if (counts[key] or 0) > 0 then
+      local warn = cause.gap and record.warn_of_gap or record.warn
+      warn(record, ("%s %s"):format(text.plural(counts[key], noun), consequence))
+      record:count(key, counts[key])
+    end
+  end
+end
+
 ---@class bs.LostAmount
 ---@field is_time boolean
 ---@field other_cause? string  of something under [lost]
@@ -136,14 +150,7 @@ function loss_causes.of_recording(result, amount, record)
   end
   record:count("samples", counts.lost_samples)
 
-  for _, cause in ipairs(OTHER_LOSSES) do
-    local key, noun, consequence = unpack(cause)
-    if counts[key] > 0 then
-      local warn = cause.gap and record.warn_of_gap or record.warn
-      warn(record, ("%s %s"):format(text.plural(counts[key], noun), consequence))
-      record:count(key, counts[key])
-    end
-  end
+  loss_causes.of_counts(counts, record)
   if counts.evicted > 0 then
     record:warn("the recording reaches less far back than was asked for, because " .. result.obstacle)
   end

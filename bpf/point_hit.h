@@ -1,0 +1,15 @@
+/* What a program on a probe point knows of a hit. */
+#ifndef BS_BPF_POINT_HIT_H
+#define BS_BPF_POINT_HIT_H
+
+#include <linux/types.h>
+
+struct hit {
+    void *program_context;
+    __u64 context; /* as in point_thread */
+    __u64 stack_pointer, goroutine;
+    __u64 function; /* as in point_stack */
+    __u32 site;
+};
+
+#endif
