@@ -1,4 +1,5 @@
--- examples/embed.c is run by embedding_spec.lua, and those that need a PMU by tests/pmu/examples_spec.lua.
+-- examples/embed.c is run by embedding_spec.lua, those on probe points by trace_examples_spec.lua, and those that need a
+-- PMU by tests/pmu/examples_spec.lua.
 local counting = require "tests.support.counting"
 local support = require "tests.support"
 
@@ -29,7 +30,7 @@ end
 describe("the examples", function()
   it("are under 40 lines, and a spec runs each", function()
     local specs =
-      support.must { "sh", "-c", "cat tests/*/examples_spec.lua tests/machine/embedding_spec.lua" }
+      support.must { "sh", "-c", "cat tests/*/*examples_spec.lua tests/machine/embedding_spec.lua" }
     for name in support.must({ "ls", "examples" }):gmatch "[^\n]+" do
       assert.is_true(select(2, support.read("examples/" .. name):gsub("\n", "")) < 40, name)
       assert.matches('["/]' .. name:match "^[^.]+" .. '[".]', specs)
