@@ -143,7 +143,7 @@ describe("a trace", function()
     assert.matches("3,830 events found the buffer full", result.warnings[1])
   end)
 
-  it("counts exactly while several processes overflow the buffer #portable", function()
+  it("counts exactly while processes preempt each other and overflow the buffer", function()
     local options = { at = "syscall:getppid", where = 'comm == "calls"', buffer = 2 ^ 16 }
     local script = 'for i in 1 2 3; do "$0" library 50000 & done; wait'
     local session, count = tracing.open(options, { "sh", "-c", script, CALLS }), 0

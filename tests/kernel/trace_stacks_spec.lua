@@ -66,7 +66,10 @@ describe("an event's stack", function()
         pending "the machine may have neither"
       end
       local options = { at = "kernel:do_sys_openat2", method = method, fields = "retval" }
-      local stack = stacks_of(options, { CALLS, "empty", 0 })[1]
+      -- The kernel skips an fentry program while another thread is preempted in it.
+      local stack = support.eventually(function()
+        return stacks_of(options, { CALLS, "empty", 0 })[1]
+      end, "an event")
       assert.matches("^_start;.*;__%w+_sys_openat;do_sys_openat2$", stack)
     end)
   end

@@ -47,7 +47,7 @@ return {
     name = "newest",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "bench callbacks doctor environment probes sched_ext trace_stacks",
+    first = kernel_specs "bench callbacks doctor environment probes sched_ext trace trace_stacks",
     but = kernel_specs "bpftool_words failing misuse",
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },

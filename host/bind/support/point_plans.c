@@ -141,6 +141,7 @@ static void read_site(lua_State *L, struct bs_point_plan *plan, struct point_sit
         plan->fentry_function = bind_string_field(L, index, "name");
     if (hook == BS_HOOK_SYSCALL_ENTER || hook == BS_HOOK_SYSCALL_EXIT) {
         bool is_exit = hook == BS_HOOK_SYSCALL_EXIT;
+        plan->syscalls_use_perf = bind_integer_field(L, index, "id", 0, UINT32_MAX) != 0;
         int64_t syscall = bind_integer_field(L, index, "number", 0, POINT_SYSCALLS - 1);
         if (site->is_trial)
             plan->settings.trial_sites[is_exit] = number;

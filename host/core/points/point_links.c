@@ -48,7 +48,7 @@ static int link_uprobes(int program, const struct bs_point_place *places, size_t
 static int link_perf_event(int program, const struct bs_point_place *place, pid_t pid)
 {
     struct perf_event_attr attr = {.size = sizeof(attr), .type = PERF_TYPE_TRACEPOINT, .config = place->id};
-    if (place->hook != BS_HOOK_TRACEPOINT) {
+    if (place->hook < BS_HOOK_TRACEPOINT) {
         bool returns = place->hook == BS_HOOK_URETPROBE || place->hook == BS_HOOK_KRETPROBE;
         attr.type = place->id;
         attr.config = place->semaphore << SEMAPHORE_SHIFT | (returns ? RETURN_PROBE_BIT : 0);
@@ -74,7 +74,8 @@ static int link_place(int program, const struct bs_point_place *place, pid_t pid
         return bpf_link_create(program, 0, place->hook == BS_HOOK_FEXIT ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
                                &options);
     }
-    if (place->hook <= BS_HOOK_TRACEPOINT)
+    bool is_syscall = place->hook == BS_HOOK_SYSCALL_ENTER || place->hook == BS_HOOK_SYSCALL_EXIT;
+    if (place->hook <= BS_HOOK_TRACEPOINT || (is_syscall && place->id))
         return link_perf_event(program, place, pid);
     return bpf_raw_tracepoint_open(place->hook == BS_HOOK_RESUME ? "sched_exit_tp" : NULL, program);
 }

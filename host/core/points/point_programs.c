@@ -23,7 +23,7 @@ struct function_program {
 
 struct bs_point_programs {
     struct points_bpf *skeleton;
-    bool shares_links;
+    bool shares_links, syscalls_use_perf;
     BS_ARRAY(struct function_program) function_programs;
 };
 
@@ -32,6 +32,10 @@ static struct bpf_program *program_of(const struct bs_point_programs *programs, 
     const struct points_bpf *skeleton = programs->skeleton;
     struct bpf_program *probe = skeleton->progs.bpfscript_point_probe;
     struct bpf_program *uprobe = programs->shares_links ? skeleton->progs.bpfscript_point_uprobes : probe;
+    if (programs->syscalls_use_perf && hook == BS_HOOK_SYSCALL_ENTER)
+        return skeleton->progs.bpfscript_point_perf_enter;
+    if (programs->syscalls_use_perf && hook == BS_HOOK_SYSCALL_EXIT)
+        return skeleton->progs.bpfscript_point_perf_exit;
     struct bpf_program *by_hook[BS_HOOKS] = {
         [BS_HOOK_UPROBE] = uprobe,
         [BS_HOOK_URETPROBE] = uprobe,
@@ -135,6 +139,7 @@ static int load(struct bs_point_programs *programs, const struct bs_point_plan *
         return bs_fail_old_kernel(error, "a probe point", "6.1");
     bool has_uprobes = plan->hooks[BS_HOOK_UPROBE] || plan->hooks[BS_HOOK_URETPROBE];
     programs->shares_links = has_uprobes && bs_uprobe_links_work();
+    programs->syscalls_use_perf = plan->syscalls_use_perf;
     struct points_bpf *skeleton = programs->skeleton = points_bpf__open();
     if (!skeleton)
         return bs_fail_errno(error, errno, "cannot open the probes");

@@ -148,6 +148,7 @@ end
 ---@field method string  as for `hook_of`
 ---@field arguments { name: string, at_end: boolean }[]  those that the expressions use
 ---@field package pmus table<string, integer>
+---@field package syscall_ids? table<string, integer>
 ---@field package syscalls table<string, string>  the point that has each side of a system call
 local Sites = {}
 Sites.__index = Sites
@@ -177,11 +178,16 @@ local function plan_site(self, point, site, is_end)
   if kind then
     self.pmus[kind] = self.pmus[kind] or pmu_of(kind)
   end
+  local id = kind and self.pmus[kind] or site.id or site.btf_id
+  if hook == "syscall_enter" or hook == "syscall_exit" then
+    self.syscall_ids = self.syscall_ids or require("bpfscript.measure.points.syscall_route").perf_ids()
+    id = self.syscall_ids[hook]
+  end
   return {
     hook = plan.HOOKS[hook],
     title = point.name,
     name = site.path or site.func or "",
-    id = kind and self.pmus[kind] or site.id or site.btf_id,
+    id = id,
     offset = site.offset,
     semaphore = site.semaphore,
     number = site.number,
