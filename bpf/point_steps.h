@@ -130,6 +130,8 @@ static __noinline bool take_text_step(struct point_thread *thread, struct point_
     case OP_COMM:
         clear_text(text);
         return bpf_get_current_comm(text, sizeof(((struct task_struct *)0)->comm)) == 0;
+    case OP_CMDLINE:
+        return read_command_line(text, &thread->walk);
     case OP_FILE:
         read_file_name(text, &thread->walk, a);
         return true;
@@ -237,7 +239,8 @@ static __noinline bool evaluate_at_beginning(struct point_thread *thread, const 
 {
     __u32 count = settings.step_count;
     thread->call.unknown = (1ULL << count) - 1;
-    FOR_EACH_STEP (index) {
+    FOR_EACH_STEP(index)
+    {
         barrier_var(count);
         if (index < count && !begin_step(thread, site, index))
             return false;
@@ -263,7 +266,8 @@ static __noinline void evaluate_at_end(struct point_thread *thread, struct point
                                        const struct point_site *site)
 {
     __u32 count = settings.step_count;
-    FOR_EACH_STEP (index) {
+    FOR_EACH_STEP(index)
+    {
         barrier_var(count);
         if (index < count)
             end_step(thread, call, site, index);

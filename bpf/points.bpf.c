@@ -78,25 +78,26 @@ int bpfscript_point_uprobes(__u64 *registers)
 }
 
 /* An fentry and an fexit program get the same address for one call, on that call's stack. */
-static __always_inline void handle_record(void *record)
+static __always_inline void handle_record(void *record, __u64 function)
 {
     handle_hit(&(struct hit){.program_context = record,
                              .context = (__u64)record,
                              .stack_pointer = address_of(record),
+                             .function = function,
                              .site = bpf_get_attach_cookie(record)});
 }
 
 SEC("tracepoint")
 int bpfscript_point_tracepoint(void *record)
 {
-    handle_record(record);
+    handle_record(record, 0);
     return PASS_ON;
 }
 
 SEC("fentry")
 int bpfscript_point_fentry(void *arguments)
 {
-    handle_record(arguments);
+    handle_record(arguments, settings.stream.has_stacks ? bpf_get_func_ip(arguments) : 0);
     return 0;
 }
 
@@ -141,4 +142,23 @@ int bpfscript_point_sys_exit(__u64 *arguments)
 #else
     return handle_syscall(arguments, (void *)registers, registers->orig_ax, true);
 #endif
+}
+
+/* The same under perf events; see syscall_route.lua. The second word of their records is the call's number. */
+static __always_inline int handle_syscall_record(__u64 *record, bool is_exit)
+{
+    handle_syscall(record, (void *)bpf_task_pt_regs(bpf_get_current_task_btf()), record[1], is_exit);
+    return PASS_ON;
+}
+
+SEC("tracepoint")
+int bpfscript_point_perf_enter(__u64 *record)
+{
+    return handle_syscall_record(record, false);
+}
+
+SEC("tracepoint")
+int bpfscript_point_perf_exit(__u64 *record)
+{
+    return handle_syscall_record(record, true);
 }

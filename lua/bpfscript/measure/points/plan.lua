@@ -18,7 +18,8 @@ local function enumerate(words)
   return numbers
 end
 
-local OPS = enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm duration str file load
+local OPS =
+  enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
   to_signed to_unsigned add sub mul div mod sdiv smod band bor bxor shl shr sar eq ne lt le slt sle and or max]]
 local SOURCES = enumerate "nowhere constant context memory inline_text dynamic_text relative_text"
 local PAIRINGS = enumerate "nothing thread stack goroutine"
@@ -147,6 +148,7 @@ end
 ---@field method string  as for `hook_of`
 ---@field arguments { name: string, at_end: boolean }[]  those that the expressions use
 ---@field package pmus table<string, integer>
+---@field package syscall_ids? table<string, integer>
 ---@field package syscalls table<string, string>  the point that has each side of a system call
 local Sites = {}
 Sites.__index = Sites
@@ -176,17 +178,24 @@ local function plan_site(self, point, site, is_end)
   if kind then
     self.pmus[kind] = self.pmus[kind] or pmu_of(kind)
   end
+  local id = kind and self.pmus[kind] or site.id or site.btf_id
+  if hook == "syscall_enter" or hook == "syscall_exit" then
+    self.syscall_ids = self.syscall_ids or require("bpfscript.measure.points.syscall_route").perf_ids()
+    id = self.syscall_ids[hook]
+  end
   return {
     hook = plan.HOOKS[hook],
     title = point.name,
     name = site.path or site.func or "",
-    id = kind and self.pmus[kind] or site.id or site.btf_id,
+    id = id,
     offset = site.offset,
     semaphore = site.semaphore,
     number = site.number,
     is_end = is_end,
     is_uprobe = kind == "uprobe",
     is_library = site.is_library,
+    is_eager = site.is_eager,
+    renews_stack = site.renews_stack,
     repeats = point.kind == "uprobe" and site.repeats,
     stack_offset = hook == "kretprobe" and -REGISTERS.popped or site.stack_offset,
     arguments = lists.map(self.arguments, function(wanted)

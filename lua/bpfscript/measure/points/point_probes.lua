@@ -81,6 +81,7 @@ end
 ---@field steps bs.Steps
 ---@field events bs.Event[]  by meter
 ---@field package has_kernel_functions? boolean
+---@field is_untimed? boolean  nothing looks at what a call costs, so the probes need no trials
 ---@field settings table  more fields of the core.PointPlan
 
 ---@class bs.PointProbes
@@ -91,7 +92,7 @@ end
 ---@field package request bs.PointRequest
 ---@field package overhead bs.PointOverhead
 ---@field package processes bs.ProbedProcesses
----@field package shared core.PointPlace[]  what is attached once
+---@field package shared (core.PointPlace|bs.PlannedSite)[]  what is attached once
 ---@field package losses table<string, number>  as of the last `take_losses`
 ---@field package dropped integer  calls that had not ended at a stop
 ---@field package upkeep_due number
@@ -150,6 +151,7 @@ end
 function Probes:detach()
   self.handle:detach()
   self.counters:stop()
+  self.handle:flush()
   self.dropped = self.dropped + self.handle:drop_calls()
 end
 
@@ -191,7 +193,7 @@ local LOSSES = {
   {
     "late",
     "fork",
-    "after %s, the child got the probes in a library some milliseconds late; a command, a cgroup or the whole machine has no such gap",
+    "after %s, the child got the probes in a library some milliseconds late",
   },
 }
 
@@ -206,6 +208,9 @@ function Probes:report(lost, record)
   end
   local failure = self.processes.failure
   record:warn(failure and "a new process has no probes: " .. failure.message)
+  if self.processes.slows_others then
+    record:note "to reach new processes in time, the probes were in every process that uses the library"
+  end
   for _, note in ipairs(self.request.steps.notes) do
     record:note(note)
   end
@@ -241,7 +246,8 @@ local function plan_sites(self, sites)
       own,
       sites:add(point, number, function(site)
         -- For a function of the kernel, the trial also shows whether the method works.
-        return (point.ends[1] or site.func) and self.overhead:class_of(point, site) or 0
+        local needs_trial = point.ends[1] and not request.is_untimed or site.func
+        return needs_trial and self.overhead:class_of(point, site) or 0
       end)
     )
   end
@@ -339,7 +345,7 @@ function point_probes.open(request)
     return open_with(request, "fentry")
   end
   local probes, no_fentry = errors.catch("unsupported", open_with, request, "fentry")
-  if probes then
+  if not no_fentry then
     return probes
   end
   local no_kprobes

@@ -24,7 +24,7 @@ function Values:of(index, bytes, texts)
     return texts[self.planned[index].text]
   end
   local number = integers.from_bytes(bytes, step.type == "signed")
-  return step.type == "cgroup" and self.cgroup_names:find(tonumber(number)) or number
+  return step.type == "cgroup" and self.cgroup_names:find(number --[[@as integer]]) or number
 end
 
 ---@param index integer  of the step
@@ -40,6 +40,12 @@ function Values:text(index, value)
     return high > 0 and ("0x%x%08x"):format(high, low) or ("0x%x"):format(low)
   end
   return integers.text(value)
+end
+
+---@param index integer  of the step
+---@return boolean  its value is a text that the programs do not send
+function Values:is_literal(index)
+  return self.steps[index].op == "literal"
 end
 
 function Values:poll()
