@@ -75,7 +75,7 @@ $(BUILD)/bpfscript: $(CLI_OBJECTS) $(LIBRARY_OBJECTS)
 $(BUILD)/bpfscript.so: $(LIBRARY_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--as-needed -Wl,-z,nodelete -o $@ $^ $(HOST_LIBS)
 
-# One object with one global name, so that ours cannot clash with those of the program that links it.
+# One object with only the global names of bpfscript.h, so that ours cannot clash with those of the program that links it.
 $(BUILD)/libbpfscript.a: $(LIBRARY_OBJECTS)
 	$(CC) -r -nostdlib -o $(GENERATED)/library.o $^
 	$$($(CC) -print-prog-name=objcopy) --localize-hidden $(GENERATED)/library.o

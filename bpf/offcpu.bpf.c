@@ -210,5 +210,7 @@ SEC("perf_event")
 int bpfscript_offcpu_sample_filter(void *context)
 {
     struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
-    return totals && totals->run == controls.run && totals->bucket == BUCKET_RUNNING;
+    if (!totals || totals->run != controls.run)
+        return false;
+    return settings.spans ? tag_sample(totals) : totals->bucket == BUCKET_RUNNING;
 }

@@ -6,6 +6,7 @@
 #define BS_BPF_OFFCPU_H
 
 #include "offcpu_cause.h"
+#include "span_state.h"
 #include "wanted.h"
 
 enum {
@@ -105,6 +106,7 @@ struct offcpu_totals {
     __u64 renamed_at; /* when the thread got `next_comm`, if `thread` does not have it yet; or 0 */
     struct offcpu_thread thread;
     char next_comm[16];
+    struct span_thread span;
 
     /*
      * Set only in a copy: `buckets` count the time up to `until`, and include `open`, the stretch that has
@@ -125,6 +127,7 @@ enum offcpu_record_kind {
     RECORD_WAKER, /* both stacks of whoever ends a wait */
     RECORD_END,   /* a sampled or long wait: its length and kernel stack */
     RECORD_SCAN,  /* an open wait: the kernel stack, and the user stack unless it was sampled */
+    RECORD_SPAN,  /* a struct span_record */
     RECORD_SPLIT, /* a wait goes on under new labels: the serial and length of its earlier part */
 };
 
@@ -138,6 +141,7 @@ struct offcpu_record {
     struct offcpu_thread waker;
 
     struct offcpu_sums length;
+    __u64 span; /* the tag of the span that an ended wait was in, or 0 */
     __u64 long_wait;
     __u64 earlier_serial;
     struct offcpu_cause blocked, runnable;
@@ -155,6 +159,7 @@ struct offcpu_record {
 };
 
 struct offcpu_settings {
+    bool spans;
     bool by_cpu;
     bool causes;
     __u32 states; /* a bit for each state whose stacks are wanted */

@@ -3,6 +3,7 @@
 #define BS_BPF_OFFCPU_STRETCHES_H
 
 #include "offcpu_records.h"
+#include "offcpu_spans.h"
 
 enum {
     /* The moving average of the gap covers about this many waits. It starts at this many sample intervals. */
@@ -71,6 +72,7 @@ static __noinline bool send_end(struct offcpu_totals *totals, struct task_struct
         return false;
     start_record(record, RECORD_END, totals, task, end->time);
     record->length = end->stretch;
+    record->span = tag_wait(totals);
     record->long_wait = controls.long_wait;
     record->clipped = totals->since < controls.started_at;
     record->goes_on = end->goes_on;
@@ -86,6 +88,7 @@ static __always_inline void begin_wait(struct offcpu_totals *totals, struct task
     if (!bucket)
         return;
     totals->used = true;
+    begin_wait_in_span(totals, task);
     if (!wants_stack(totals->bucket))
         return;
     totals->must_report = !controls.sample_interval;
@@ -110,6 +113,7 @@ static __always_inline void end_wait(struct offcpu_totals *totals, struct task_s
     end->stretch = stretch_of(totals, end->time, end->queued);
     __u64 length = end->stretch.time + end->stretch.queued;
     add_to(&bucket->all, &end->stretch);
+    end_wait_in_span(totals, &end->stretch);
     if (length < settings.min_wait && totals->since >= controls.started_at)
         add_to(&bucket->brief, &end->stretch);
     else if (!length || !wants_stack(totals->bucket))

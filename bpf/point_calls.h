@@ -7,6 +7,7 @@
 #ifndef BS_BPF_POINT_CALLS_H
 #define BS_BPF_POINT_CALLS_H
 
+#include "point_spans.h"
 #include "point_stream.h"
 #include "point_sums.h"
 
@@ -26,6 +27,13 @@ struct {
 static __noinline void finish_call(const struct point_thread *thread, const struct point_call *call,
                                    enum point_outcome outcome)
 {
+    if (settings.spans.are_recorded && !call->is_trial) {
+        if (outcome == ENDED)
+            end_span(call, (struct span_totals *)&thread->span_end);
+        else
+            abandon_span(call, outcome == ENDED_ELSEWHERE);
+        return;
+    }
     if (is_filtered_out(call))
         return;
     if (!is_known(call, settings.where) && !call->is_trial)
@@ -49,7 +57,7 @@ static __always_inline void key_of_call(struct point_call_key *key, const struct
         *key =
             (struct point_call_key){hit->goroutine, (top - position) ^ (__u64)task->tgid << 32, site->point};
     } else {
-        *key = (struct point_call_key){bpf_get_current_task(), 0, site->point};
+        *key = (struct point_call_key){bpf_get_current_task(), position_of_span(site), site->point};
     }
 }
 
@@ -102,7 +110,10 @@ static __noinline void begin_call(struct point_thread *thread, const struct poin
         return;
     }
     thread->open_calls++;
-    read_meters(thread, call->started);
+    if (settings.spans.are_recorded && !call->is_trial)
+        begin_span(call);
+    else
+        read_meters(thread, call->started);
 }
 
 static __noinline void end_call(struct point_thread *thread, const struct point_site *site,

@@ -5,6 +5,8 @@
 #include <linux/types.h>
 #include <stdbool.h>
 
+#include "span_state.h"
+
 enum {
     POINT_MAX_STEPS = 40,
     POINT_MAX_ARGUMENTS = 12,
@@ -131,6 +133,12 @@ struct point_stream_settings {
     __u8 field_count, fields[POINT_MAX_FIELDS]; /* steps */
 };
 
+struct point_span_settings {
+    bool are_recorded; /* calls are the spans of an off-CPU recording, and `value` is their label */
+    bool nest;         /* those that are paired by thread */
+    __u64 slower;
+};
+
 struct point_settings {
     __u8 step_count, event_count, key_count, text_count;
     __u8 where, value, keys[POINT_MAX_KEYS]; /* steps */
@@ -139,6 +147,7 @@ struct point_settings {
     bool some_cpus;
     struct point_stream_settings stream;
     __u16 trial_syscall;
+    struct point_span_settings spans;
     __u32 trial_sites[2];                   /* of that system call: where it is entered, and where it exits */
     __u32 syscall_sites[2][POINT_SYSCALLS]; /* likewise. 0 is no site */
     __u64 cpus[POINT_MAX_CPUS / 64];
@@ -191,6 +200,7 @@ struct point_origin {
 struct point_call {
     __u64 task, memory; /* the addresses of its thread and of that thread's mm_struct */
     __u64 unknown;      /* a bit for each step */
+    struct span_start span;
     __u32 point, cpu;
     __u8 class;
     bool is_trial;

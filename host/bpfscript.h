@@ -17,6 +17,13 @@ struct lua_State;
  */
 __attribute__((visibility("default"))) int luaopen_bpfscript(struct lua_State *L);
 
+/*
+ * Mark a span of the calling thread, such as a request, for a recording whose `span` is "marks". Spans may
+ * nest, and `label` may be NULL. They need no lua_State, and do nothing while nobody records.
+ */
+__attribute__((visibility("default"))) void bpfscript_span_begin(const char *label);
+__attribute__((visibility("default"))) void bpfscript_span_end(void);
+
 #ifdef __cplusplus
 }
 #endif

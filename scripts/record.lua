@@ -19,6 +19,7 @@ local flags = bs.script.parse(arg, {
     "bpfscript record.lua --off-cpu -e dummy -a --state uninterruptible --min-wait 1ms",
     "bpfscript record.lua --off-cpu --cgroup-of 1234 --rotate 60s --keep 30 -o /var/log/shop.pb.gz",
     "bpfscript record.lua --off-cpu -a --last 30s        # kill -USR2 saves the last 30 s",
+    "bpfscript record.lua --off-cpu -p 1234 --span uprobe:checkout --label arg0 --slower 50ms",
     "bpfscript record.lua --prog xdp_lb --duration 10s -o before.pb.gz",
   },
 }, bs.record.flags)

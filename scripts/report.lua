@@ -18,6 +18,8 @@ local flags = bs.script.parse(arg, {
     "bpfscript report.lua --cause futex --by stack",
     "bpfscript report.lua --callers fsync",
     "bpfscript report.lua --waits --from 14:05:09 --to 14:05:12",
+    "bpfscript report.lua --spans",
+    "bpfscript report.lua --against-typical -o slow.html",
     "bpfscript report.lua -i web1.pb.gz -i web2.pb.gz -o fleet.html",
     "bpfscript report.lua -i after.pb.gz --diff before.pb.gz -o change.svg",
   },
@@ -35,6 +37,7 @@ local flags = bs.script.parse(arg, {
       .. "."
   ):count "*"
   option("--diff", "BEFORE", "Show what changed since this recording."):count "*"
+  parser:flag("--against-typical", "Show what a slow span has more of than a typical one.")
   option("--unit", "UNIT", "What folded stacks weigh in: ns, us, ms or s."):convert(one_of "ns us ms s")
   option(
     "--values",
@@ -47,6 +50,7 @@ local flags = bs.script.parse(arg, {
   option("-G --cgroup", "NAME,...", "Keep these cgroups and those below."):count "*"
   option("--state", "STATE,...", "Keep these states: " .. STATES:gsub(" ", ", ") .. "."):count "*"
   option("--cause", "PATTERN", "Keep the waits with this text or Lua pattern in their cause."):count "*"
+  option("--span", "N,...", "Keep the slow spans with these numbers."):count "*"
   option("--frame", "PATTERN", "Keep the stacks with this text or Lua pattern in a frame."):count "*"
   option("--prog", "NAME,...", "Keep the stacks in these BPF programs, by name or id."):count "*"
   option("--from", "TIME", "Keep only long waits that last past this time: 1.5s, 14:05:09 or with a date.")
@@ -54,6 +58,7 @@ local flags = bs.script.parse(arg, {
   parser:mutex(
     option("--by", "KEY", "Add up by " .. KEYS:gsub(" ", ", ") .. "."):convert(one_of(KEYS)),
     parser:flag("--waits", "List the long waits by time."),
+    parser:flag("--spans", "List the slowest spans, below a histogram of all."),
     parser:flag("--tree", "Show the tree of callers, from the innermost frames."),
     option("--callers", "FUNCTION", "Show the tree of what calls a function."),
     option("--callees", "FUNCTION", "Show the tree of what a function calls.")
@@ -70,8 +75,9 @@ if flags.output and not format then
   format = bs.format_of(flags.output)
 end
 local is_flame_graph = format == "html" or format == "svg"
+local comparison = flags.diff[1] and "--diff" or flags.against_typical and "--against-typical"
 local is_tree = flags.tree or flags.callers or flags.callees
-if format and (flags.by or flags.waits or is_tree or flags.top or flags.json) then
+if format and (flags.by or flags.waits or flags.spans or is_tree or flags.top or flags.json) then
   bs.script.usage(
     "the format %s holds the whole profile, so it takes no --by, --top, -j or other view",
     format
@@ -80,8 +86,10 @@ elseif not (format or flags.json) and (flags.output or ""):lower():find "%.jsonl
   bs.script.usage("%s would hold a table as text: add -j for JSON", flags.output)
 elseif flags.title and not is_flame_graph then
   bs.script.usage "--title is for the formats html and svg"
-elseif flags.diff[1] and (flags.waits or is_tree or (format and not is_flame_graph)) then
-  bs.script.usage "--diff goes with --by, -j and the formats html and svg"
+elseif flags.against_typical and (flags.diff[1] or flags.span[1] or flags.from or flags.to) then
+  bs.script.usage "--against-typical compares all slow spans, so it takes no --diff, --span, --from or --to"
+elseif comparison and (flags.waits or flags.spans or is_tree or (format and not is_flame_graph)) then
+  bs.script.usage("%s goes with --by, -j and the formats html and svg", comparison)
 end
 
 local items = bs.script.items
@@ -90,6 +98,7 @@ local conditions = {
   comm = items(flags.comm, "--comm"),
   pid = items(flags.pid, "--pid", id),
   tid = items(flags.tid, "--tid", id),
+  span = items(flags.span, "--span", id),
   cgroup = items(flags.cgroup, "--cgroup"),
   state = items(flags.state, "--state", bs.script.choice(STATES)),
   prog = items(flags.prog, "--prog", function(name)
@@ -144,7 +153,9 @@ if not ok then
 elseif not named[1] then
   bs.script.notes { partial_hint(measured) }
 end
-local value = flags.diff[1] and profile:diff(open(flags.diff)) or profile
+local value = flags.diff[1] and profile:diff(open(flags.diff))
+  or flags.against_typical and profile:slow_against_typical()
+  or profile
 
 local inputs = bs.lists.extend(bs.lists.copy(measured), flags.diff)
 if format then
@@ -155,6 +166,15 @@ end
 local shown
 if flags.waits then
   shown = profile:timeline(flags.top)
+elseif flags.spans then
+  local counts = profile:span_counts()
+    or bs.errors.raise(
+      "usage",
+      "this recording has no spans",
+      "record.lua --off-cpu --span makes one that has"
+    )
+  shown = flags.json and profile:slowest(flags.top)
+    or ("%s\n\n%s"):format(counts, profile:slowest(flags.top or TABLE_ROWS))
 elseif is_tree then
   shown = flags.callees and profile:callees(flags.callees) or profile:callers(flags.callers)
   if flags.top then

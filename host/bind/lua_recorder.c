@@ -4,6 +4,7 @@
 
 #include "bind/support/event_attr.h"
 #include "bind/support/sample_tables.h"
+#include "bind/support/span_results.h"
 #include "bind/support/target_options.h"
 #include "core/recorder/recorder.h"
 #include "core/system/clock.h"
@@ -29,6 +30,9 @@ static struct bs_wall_options read_waits(lua_State *L)
         .probes.settings.states = bind_integer_field(L, 1, "states", 0, (1 << OFFCPU_STATES) - 1),
         .probes.settings.min_wait = bind_integer_field(L, 1, "min_wait", 0, BIND_MAX_INTEGER),
         .probes.settings.causes = bind_boolean_field(L, 1, "causes"),
+        .probes.settings.spans = bind_boolean_field(L, 1, "spans"),
+        .spans.slower = bind_integer_field(L, 1, "slower", 0, BIND_MAX_INTEGER),
+        .spans.has_text_labels = bind_boolean_field(L, 1, "has_text_labels"),
         .probes.wakers = bind_boolean_field(L, 1, "wakers"),
         .threshold = bind_integer_field(L, 1, "threshold", 0, BIND_MAX_INTEGER),
     };
@@ -117,6 +121,17 @@ static int learn(lua_State *L)
     return 0;
 }
 
+static int span_maps(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_span_maps maps;
+    bind_check(L, bs_recorder_span_maps(recorder_of(L), &maps, &error), &error);
+    lua_pushnumber(L, maps.threads);
+    lua_pushnumber(L, maps.ring);
+    lua_pushnumber(L, maps.sums);
+    return 3;
+}
+
 static int start(lua_State *L)
 {
     struct bs_error error;
@@ -134,7 +149,7 @@ static int stop(lua_State *L)
 
 static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
 {
-    static const char *const names[BS_RECORDER_COUNTS] = {
+    static const char *const names[BS_COUNT_SLOW_SPANS] = {
         [BS_COUNT_LENGTH] = "length",         [BS_COUNT_FAILURES] = "failures",
         [BS_COUNT_OVERFLOWS] = "overflows",   [BS_COUNT_EVICTED] = "evicted",
         [BS_COUNT_MAPPINGS] = "mappings",     [BS_COUNT_PROCESSES] = "processes",
@@ -149,7 +164,7 @@ static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
         [BS_COUNT_NAMELESS] = "nameless",     [BS_COUNT_EXITS] = "exits",
     };
     lua_newtable(L);
-    for (size_t i = 0; i < BS_RECORDER_COUNTS; i++)
+    for (size_t i = 0; i < BS_LENGTH(names); i++)
         bind_set_number(L, names[i], (double)counts[i]);
     lua_setfield(L, -2, "counts");
 }
@@ -234,6 +249,7 @@ static int read_result(lua_State *L)
     lua_setfield(L, -2, "tables");
     set_waits(L, result);
     set_processes(L, &result->processes);
+    bind_set_spans(L, result);
     bind_close(L, handle, &result_type);
     return 1;
 }
@@ -249,9 +265,9 @@ static void close_recorder(void *recorder)
     bs_recorder_close(recorder);
 }
 
-static const luaL_Reg methods[] = {
-    {"choose", choose}, {"sample", sample}, {"follow", follow},    {"learn", learn},
-    {"start", start},   {"stop", stop},     {"read", read_result}, {0}};
+static const luaL_Reg methods[] = {{"choose", choose},    {"sample", sample},       {"follow", follow},
+                                   {"learn", learn},      {"start", start},         {"stop", stop},
+                                   {"read", read_result}, {"span_maps", span_maps}, {0}};
 static const struct bind_type recorder_type = {"bpfscript.recorder", close_recorder, methods};
 
 BIND_MODULE(recorder)

@@ -63,6 +63,12 @@
 ---@field fields? integer[]  the steps that a trace sends
 ---@field has_stacks? boolean
 ---@field held integer
+---@field records_spans? boolean  calls are the spans of a recorder, by the fields below; `value` is their label
+---@field spans_nest? boolean
+---@field slower? integer
+---@field thread_map? integer
+---@field ring_map? integer
+---@field sum_map? integer
 ---@field pids integer[]
 ---@field tids integer[]
 ---@field cgroups integer[]

@@ -26,6 +26,9 @@
 ---@field threshold? integer
 ---@field causes? boolean
 ---@field wakers? boolean
+---@field spans? boolean  it keeps only the time of spans, which programs on probe points mark
+---@field slower? integer
+---@field has_text_labels? boolean
 
 ---@class core.SamplerPlace
 ---@field tid integer  -1 for any
@@ -61,7 +64,30 @@
 ---@field labels number  changes of name or cgroup that came too fast or found no room
 ---@field waits number  long waits that found their list full
 
+---@class core.KeptSpan
+---@field span integer
+---@field pid integer
+---@field tid integer
+---@field comm string
+---@field began number  a moment
+---@field parts number[]  in the order of model.STATES
+---@field own number  its time without the slow spans inside it
+---@field label? string  a text, or the eight bytes of a number
+
+---@class core.RecordedSpans
+---@field kept core.KeptSpan[]
+---@field buckets table<integer, number>  of the lengths of all that ended
+---@field slow number
+---@field nested number
+---@field unfinished number
+---@field moved number  they ended in another thread
+---@field unkept number  slow ones for which the list had no room
+---@field unsent number  slow ones that found the ring full
+---@field stacks number  stacks of open spans that found no room
+---@field typical integer  the `span` of the samples that hold the typical spans' time
+
 ---@class core.RecorderResult
+---@field spans core.RecordedSpans
 ---@field counts core.RecorderCounts
 ---@field began? number  a moment; nil if it has no time
 ---@field total number  of all samples
@@ -81,6 +107,7 @@
 ---@field learn fun(self: core.Recorder, program_id: integer)  reads its source lines while it is loaded
 ---@field start fun(self: core.Recorder, held_pid: integer)  a held child counts from its exec; 0 for none
 ---@field stop fun(self: core.Recorder)
+---@field span_maps fun(self: core.Recorder): integer, integer, integer  the descriptors of threads, ring and sums
 ---@field read fun(self: core.Recorder, request: bs.ResultRequest): core.RecorderResult
 ---@field close fun(self: core.Recorder)
 

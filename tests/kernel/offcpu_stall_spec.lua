@@ -5,7 +5,8 @@ local waits = require "tests.support.waits"
 
 local TASK_STORAGE = "29"
 
-local function own_task_storage()
+-- The recorder makes its map before the probes of spans make theirs.
+local function own_task_storage(has_spans)
   local ids = {}
   for _, descriptor in ipairs(files.list "/proc/self/fdinfo") do
     local file = io.open("/proc/self/fdinfo/" .. descriptor)
@@ -13,12 +14,12 @@ local function own_task_storage()
       local info = file:read "*a"
       file:close()
       if info:match "map_type:%s*(%d+)" == TASK_STORAGE then
-        ids[#ids + 1] = info:match "map_id:%s*(%d+)"
+        ids[#ids + 1] = tonumber(info:match "map_id:%s*(%d+)")
       end
     end
   end
-  assert.equal(1, #ids)
-  return ids[1]
+  assert.is_true(#ids == 1 or has_spans)
+  return tostring(math.min(unpack(ids)))
 end
 
 local function stall(pid, milliseconds)
@@ -62,6 +63,20 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     local stacks = own:group "stack"
     assert.equal(1, #stacks)
     assert.matches("do_wait", stacks[1].key)
+  end)
+
+  it("gives a span its wait though the switch that ends it goes unseen", function()
+    support.needs_linux "6.1"
+    local id_file, program = support.folder() .. "/id", support.workload "stalled_switch"
+    local child = support.closing(bs.spawn { "sh", "-c", 'read -r id <"$1"; exec "$0" "$id"', program, id_file })
+    local span = ("uprobe:%s:wait_for_child"):format(program)
+    local session = waits.open { child = child, span = span, label = "arg2 & 1" }
+    support.write(id_file, own_task_storage(true) .. "\n")
+    local unseen = session:run():filter({ pid = child.pid }):spans()
+    unseen = unseen() and unseen()
+    assert.same({ 0, "1" }, { child:wait(), unseen.label })
+    assert.is_true(unseen.blocked > 0)
+    waits.at_least(unseen.blocked / 2, unseen.profile, { frame = "do_wait", state = "sleeping" })
   end)
 
   it("keeps the stacks of waiting threads that are killed after the window has closed", function()

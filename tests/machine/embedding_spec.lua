@@ -15,22 +15,23 @@ describe("the library", function()
     assert.is_true(faults > 10 and faults < 1000)
   end)
 
-  it("has one global symbol, and calls nothing that prints, exits or catches a signal", function()
-    local archive = support.build .. "/libbpfscript.a"
-    local function symbols(...)
-      return (support.must({ "nm", "--format=just-symbols", ... }):gsub("\n", " "))
+  it(
+    "has only the global symbols of its header, and calls nothing that prints, exits or catches a signal",
+    function()
+      local archive = support.build .. "/libbpfscript.a"
+      local function symbols(...)
+        return (support.must({ "nm", "--format=just-symbols", ... }):gsub("\n", " "))
+      end
+      local declared = "bpfscript_span_begin bpfscript_span_end luaopen_bpfscript "
+      assert.equal(declared, symbols("--extern-only", "--defined-only", archive))
+      assert.equal(declared, symbols("--dynamic", "--defined-only", support.build .. "/bpfscript.so"))
+      local used = " " .. symbols("--undefined-only", archive)
+      assert.matches(" bpf_object__load ", used)
+      for name in ("exit abort err errx printf puts perror stdout stderr signal sigaction"):gmatch "%S+" do
+        assert.not_matches(" " .. name .. " ", used)
+      end
     end
-    assert.equal("luaopen_bpfscript ", symbols("--extern-only", "--defined-only", archive))
-    assert.equal(
-      "luaopen_bpfscript ",
-      symbols("--dynamic", "--defined-only", support.build .. "/bpfscript.so")
-    )
-    local used = " " .. symbols("--undefined-only", archive)
-    assert.matches(" bpf_object__load ", used)
-    for name in ("exit abort err errx printf puts perror stdout stderr signal sigaction"):gmatch "%S+" do
-      assert.not_matches(" " .. name .. " ", used)
-    end
-  end)
+  )
 
   it("raises its failures, and prints nothing", function()
     local code = [[

@@ -201,6 +201,22 @@ return {
     end
     tostring(bs.compare("a.pb.gz", loaded, {}))
   end,
+  spans = function()
+    local pid = tonumber(bs.files.read("/proc/self/stat", 4096):match "%d+")
+    local options =
+      { pid = pid, inherit = false, span = "marks", label = "arg0", slower = "1us", memory = 2 ^ 22 }
+    local profile = bs.with(bs.offcpu(options), function(session)
+      session:start()
+      bs.begin_span "x"
+      bs.end_span()
+      return session:stop():read()
+    end)
+    tostring(profile:spans()().profile)
+    tostring(profile:slowest(1):json())
+    tostring(profile:span_counts())
+    tostring(profile:typical())
+    tostring(profile:slow_against_typical())
+  end,
   own_profile = function()
     local frame = { name = "f", address = "0x10", mapping = { path = "/x", start = "0x0" }, line = 1 }
     local profile = bs.profile(

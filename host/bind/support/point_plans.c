@@ -156,12 +156,27 @@ static void read_site(lua_State *L, struct bs_point_plan *plan, struct point_sit
     lua_pop(L, 1);
 }
 
+static void read_spans(lua_State *L, int index, struct bs_point_plan *plan)
+{
+    plan->settings.spans = (struct point_span_settings){
+        .are_recorded = bind_boolean_field(L, index, "records_spans"),
+        .nest = bind_boolean_field(L, index, "spans_nest"),
+        .slower = bind_integer_field(L, index, "slower", 0, BIND_MAX_INTEGER),
+    };
+    plan->span_maps = (struct bs_span_maps){
+        .threads = (int)bind_integer_field(L, index, "thread_map", 0, INT32_MAX),
+        .ring = (int)bind_integer_field(L, index, "ring_map", 0, INT32_MAX),
+        .sums = (int)bind_integer_field(L, index, "sum_map", 0, INT32_MAX),
+    };
+}
+
 const struct bs_point_plan *bind_point_plan(lua_State *L, int index)
 {
     struct bs_point_plan *plan = bind_scratch(L, 1, sizeof(*plan));
     plan->point_count = bind_integer_field(L, index, "point_count", 1, MAX_SITES);
     plan->cpu_count = bind_integer_field(L, index, "cpu_count", 1, POINT_MAX_CPUS);
     plan->held = (pid_t)bind_integer_field(L, index, "held", 0, INT32_MAX);
+    read_spans(L, index, plan);
     plan->targets = bind_target_set(L, index);
     read_settings(L, index, &plan->settings);
     read_stream(L, index, &plan->settings);

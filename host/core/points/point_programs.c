@@ -116,6 +116,19 @@ static int size_maps(struct points_bpf *skeleton, const struct bs_point_plan *pl
            bpf_map__set_key_size(buckets, key) || size_stream_maps(skeleton, plan);
 }
 
+static int share_map(struct bpf_map *map, const struct bs_point_plan *plan, int fd)
+{
+    return plan->settings.spans.are_recorded ? bpf_map__reuse_fd(map, fd)
+                                             : bpf_map__set_autocreate(map, false);
+}
+
+static int share_span_maps(struct points_bpf *skeleton, const struct bs_point_plan *plan)
+{
+    return share_map(skeleton->maps.span_threads, plan, plan->span_maps.threads) ||
+           share_map(skeleton->maps.span_ring, plan, plan->span_maps.ring) ||
+           share_map(skeleton->maps.span_sums, plan, plan->span_maps.sums);
+}
+
 static int fill_maps(struct points_bpf *skeleton, const struct bs_point_plan *plan, struct bs_error *error)
 {
     int result = 0;
@@ -146,7 +159,8 @@ static int load(struct bs_point_programs *programs, const struct bs_point_plan *
     skeleton->rodata->settings = plan->settings;
     skeleton->rodata->targets = bs_target_set_prepare(&plan->targets, skeleton->maps.wanted_ids);
     skeleton->rodata->held_pid = plan->held;
-    if (choose_programs(programs, plan) || size_maps(skeleton, plan) || points_bpf__load(skeleton))
+    if (choose_programs(programs, plan) || size_maps(skeleton, plan) || share_span_maps(skeleton, plan) ||
+        points_bpf__load(skeleton))
         return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the probes");
     if (fill_maps(skeleton, plan, error) < 0)
         return -1;

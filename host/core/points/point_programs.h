@@ -31,6 +31,11 @@ enum {
     BS_POINT_MAX_CELLS = 1 << 17,
 };
 
+/* The descriptors of a recorder's maps, for point_spans.h. */
+struct bs_span_maps {
+    int threads, ring, sums;
+};
+
 struct bs_point_plan {
     struct point_settings settings;
     const struct point_site *sites; /* site 0 is not used */
@@ -39,6 +44,7 @@ struct bs_point_plan {
     bool syscalls_use_perf; /* their places have the ids of tracepoints */
     const char *fentry_function; /* any of those that get fentry or fexit programs */
     struct bs_target_set targets;
+    struct bs_span_maps span_maps;
     pid_t held; /* a child that counts only from its exec, or 0 */
 };
 

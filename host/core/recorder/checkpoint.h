@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "probe.h"
+
 /* lua/types/recorder.d.lua says what each one counts. */
 enum bs_recorder_count {
     BS_COUNT_LENGTH,
@@ -32,7 +34,17 @@ enum bs_recorder_count {
     BS_COUNT_SWITCHES,
     BS_COUNT_LABELS,
     BS_COUNT_WAITS,
-    BS_RECORDER_COUNTS
+
+    BS_COUNT_SLOW_SPANS,
+    BS_COUNT_NESTED_SPANS,
+    BS_COUNT_UNFINISHED_SPANS,
+    BS_COUNT_MOVED_SPANS,
+    BS_COUNT_KEPT_SPANS,
+    BS_COUNT_UNKEPT_SPANS,
+    BS_COUNT_UNSENT_SPANS,
+    BS_COUNT_SPAN_STACKS,
+    BS_COUNT_SPAN_BUCKETS, /* the first of the histogram of their lengths */
+    BS_RECORDER_COUNTS = BS_COUNT_SPAN_BUCKETS + PROBE_BUCKETS
 };
 
 struct bs_checkpoint {

@@ -9,6 +9,7 @@ enum {
     BS_SAVED_PART = 4,
     BS_PROCESSES_PART = 8,
     BS_WAITS_PART = 16,
+    BS_SPANS_PART = 8,
     BS_WEIGHTS_PART = 16,
     BS_RING_PART = 16
 };

@@ -178,6 +178,18 @@ int bs_recorder_learn(struct bs_recorder *recorder, uint32_t program_id, struct 
     return call(recorder, learn, (struct recorder_call){.program_id = program_id}, error);
 }
 
+int bs_recorder_span_maps(struct bs_recorder *recorder, struct bs_span_maps *maps, struct bs_error *error)
+{
+    /* None of these changes once the recording is open, so any thread may read them. */
+    const struct bs_recording *recording = &recorder->recording;
+    if (!recording->spans)
+        return bs_fail(error, BS_UNSUPPORTED, "this recording has no spans");
+    const struct bs_probes *probes = bs_wall_recorder_probes(recording->wall);
+    *maps = (struct bs_span_maps){bs_probes_thread_map(probes), bs_probes_ring_map(probes),
+                                  bs_span_recorder_sums(recording->spans)};
+    return 0;
+}
+
 static int start(void *context, struct bs_error *error)
 {
     struct recorder_call *arguments = context;

@@ -8,6 +8,7 @@
 #ifndef BS_RECORDER_H
 #define BS_RECORDER_H
 
+#include "core/points/point_programs.h"
 #include "core/recorder/recording.h"
 
 struct bs_recorder;
@@ -28,6 +29,9 @@ int bs_recorder_follow(struct bs_recorder *recorder, pid_t pid, struct bs_error 
 
 /* As bs_bpf_code_learn. */
 int bs_recorder_learn(struct bs_recorder *recorder, uint32_t program_id, struct bs_error *error);
+
+/* For the programs that mark the spans of a recording that has them. The descriptors stay the recorder's. */
+int bs_recorder_span_maps(struct bs_recorder *recorder, struct bs_span_maps *maps, struct bs_error *error);
 
 /* As those of bs_recording. */
 int bs_recorder_start(struct bs_recorder *recorder, pid_t held, struct bs_error *error);

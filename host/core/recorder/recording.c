@@ -50,6 +50,7 @@ static int open_sampler(struct bs_recording *recording, const struct bs_recordin
         .frequency = options->frequency,
         .period = options->period,
         .is_estimate = options->is_estimate,
+        .spans = recording->spans,
         .backlog_bytes = options->memory / BS_BACKLOG_PART * (options->waits ? 1 : 2),
     };
     if (!(recording->sampler = bs_sampler_open(&sampler, error)))
@@ -70,8 +71,11 @@ int bs_recording_open(struct bs_recording *recording, const struct bs_recording_
         return bs_fail_memory(error);
     if (bs_kernel_clock_prepare(error) < 0 ||
         (options->waits &&
-         !(recording->wall = bs_wall_recorder_open(options->waits, options->memory, error))) ||
-        bs_stack_table_open(&recording->table, options->memory / BS_TABLE_PART, options->waits, error) < 0 ||
+         !(recording->wall = bs_wall_recorder_open(options->waits, options->memory, error))))
+        return -1;
+    recording->spans = recording->wall ? bs_wall_recorder_profile(recording->wall)->spans : NULL;
+    bool has_waits = recording->wall && !recording->spans;
+    if (bs_stack_table_open(&recording->table, options->memory / BS_TABLE_PART, has_waits, error) < 0 ||
         open_symbolizers(&recording->symbolizers, options, error) < 0 ||
         open_sampler(recording, options, error) < 0)
         return -1;
@@ -171,6 +175,8 @@ static int take_snapshot(struct bs_recording *recording, bool last, struct bs_er
             return -1;
         bs_sampler_count(recording->sampler, counts);
     }
+    if (recording->spans && bs_span_recorder_snapshot(recording->spans, now, counts, error) < 0)
+        return -1;
     counts[BS_COUNT_OVERFLOWS] = recording->table.overflows;
     if (recording->symbolizers.user) {
         counts[BS_COUNT_MAPPINGS] = bs_symbolizer_lost(recording->symbolizers.user);
@@ -210,12 +216,20 @@ static int renew_table(struct bs_recording *recording, struct bs_error *error)
     return 0;
 }
 
+static void forget_spans(struct bs_recording *recording)
+{
+    if (recording->spans)
+        bs_kept_spans_forget(bs_span_recorder_kept(recording->spans),
+                             recording->whole_began.counts[BS_COUNT_KEPT_SPANS]);
+}
+
 static void forget_oldest_segment(struct bs_recording *recording)
 {
     recording->whole_began = recording->segments.list.items[0].end;
     if (recording->interval_began.counts[BS_COUNT_LENGTH] < recording->whole_began.counts[BS_COUNT_LENGTH])
         recording->interval_began = recording->whole_began;
     bs_segments_drop_oldest(&recording->segments);
+    forget_spans(recording);
 }
 
 static void forget_old_segments(struct bs_recording *recording)
@@ -302,7 +316,8 @@ static int poll_sources(struct bs_recording *recording, uint64_t *due, struct bs
     if (keep_processes(recording, error) < 0)
         return -1;
     bs_symbolizers_forget(&recording->symbolizers, done_until);
-    return 0;
+    uint64_t horizon = recording->sampler ? bs_sampler_horizon(recording->sampler) : now;
+    return recording->spans ? bs_span_recorder_poll(recording->spans, horizon, error) : 0;
 }
 
 /* Memory or descriptors may be back by the next round, and what has been recorded is still good. */
@@ -336,6 +351,7 @@ static int forget_all(struct bs_recording *recording, const struct bs_checkpoint
     }
     while (recording->segments.list.count)
         bs_segments_drop_newest(&recording->segments);
+    forget_spans(recording);
     return 0;
 }
 
@@ -375,6 +391,9 @@ int bs_recording_read(struct bs_recording *recording, struct bs_result_request r
     struct bs_symbolizer *user = recording->symbolizers.user;
     if (user && result->began &&
         bs_process_list_fill(&result->processes, bs_symbolizer_images(user), result->began, error) < 0)
+        return -1;
+    if (recording->spans && bs_kept_spans_copy(&result->spans, bs_span_recorder_kept(recording->spans),
+                                               began->counts[BS_COUNT_KEPT_SPANS], error) < 0)
         return -1;
     return request.ends_interval ? begin_interval(recording, request.forgets, error) : 0;
 }

@@ -29,8 +29,9 @@ struct bs_recording {
     struct bs_stack_table table;
     struct bs_segments segments;
     struct bs_symbolizers symbolizers;
-    struct bs_sampler *sampler;    /* may be NULL */
-    struct bs_wall_recorder *wall; /* likewise */
+    struct bs_sampler *sampler;     /* may be NULL */
+    struct bs_wall_recorder *wall;  /* likewise */
+    struct bs_span_recorder *spans; /* likewise; it belongs to `wall` */
     uint64_t last;
     uint32_t labels_seen; /* those of the table whose processes are kept */
     bool is_running;

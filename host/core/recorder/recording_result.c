@@ -75,4 +75,5 @@ void bs_result_free(struct bs_recording_result *result)
     bs_sample_table_release(result->wait_keys);
     free(result->waits.items);
     bs_process_list_free(&result->processes);
+    bs_kept_spans_free(&result->spans);
 }

@@ -1,10 +1,11 @@
-/* What a recording holds for some span of time. It is a copy, and outlives the recording. */
+/* What a recording holds for some period. It is a copy, and outlives the recording. */
 #ifndef BS_RECORDING_RESULT_H
 #define BS_RECORDING_RESULT_H
 
 #include "core/recorder/offcpu/wall_profile.h"
 #include "core/recorder/process_list.h"
 #include "core/recorder/segments.h"
+#include "core/recorder/spans/kept_spans.h"
 
 struct bs_result_wait {
     uint32_t sample; /* in `wait_keys` */
@@ -27,6 +28,7 @@ struct bs_recording_result {
     BS_ARRAY(struct bs_result_wait) waits;
 
     struct bs_process_list processes;
+    struct bs_kept_spans spans;
 };
 
 int bs_result_add_tables(struct bs_recording_result *result, const struct bs_segments *segments,

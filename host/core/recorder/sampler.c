@@ -10,6 +10,7 @@
 
 #include "core/perf/comms.h"
 #include "core/recorder/sample_filter.h"
+#include "core/recorder/spans/span_recorder.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
 
@@ -234,7 +235,10 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
         key.labels.tid = record->tid;
         key.labels.comm = bs_stack_table_string(table, bs_comms_find(sampler->comms, record->tid));
     }
-    add_row(sampler, &key, (double)sample->period, 1);
+    if (sampler->options.spans)
+        bs_span_recorder_add_sample(sampler->options.spans, &key, record->time, (double)sample->period);
+    else
+        add_row(sampler, &key, (double)sample->period, 1);
     sampler->nameless += !has_id;
     sampler->periods_kept += (double)sample->period;
     return 0;
@@ -310,7 +314,7 @@ uint64_t bs_sampler_horizon(const struct bs_sampler *sampler)
 static void add_lost_samples(struct bs_sampler *sampler, const uint64_t counts[BS_RECORDER_COUNTS])
 {
     uint64_t more = counts[BS_COUNT_LOST_SAMPLES] - sampler->lost;
-    if (!more || !sampler->comms || !sampler->samples)
+    if (!more || !sampler->comms || !sampler->samples || sampler->options.spans)
         return;
     double total =
         (double)more * sampler->periods_kept / (double)(sampler->samples + counts[BS_COUNT_SKIPPED]);

@@ -20,6 +20,7 @@ struct bs_sampler_options {
     uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
     bool is_estimate;   /* totals are scaled up from some of the events */
     size_t backlog_bytes;
+    struct bs_span_recorder *spans; /* unless it is NULL, it gets the samples in place of the table */
 };
 
 /* Where to sample. */

@@ -37,7 +37,7 @@ struct bs_recent_callee;
 
 struct bs_stack_table {
     struct bs_sample_table *samples;
-    bool has_waits;                      /* it is of an off-CPU recording */
+    bool has_waits;                      /* its on-CPU samples only divide the threads' running time */
     uint32_t marks[BS_MARKS];            /* stacks of one marker frame */
     uint32_t last_resort[OFFCPU_STATES]; /* the samples for lost time that has no room for its thread */
     struct bs_id_set known_frames;       /* by origin and address */

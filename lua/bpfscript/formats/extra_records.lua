@@ -4,6 +4,7 @@ local errors = require "bpfscript.util.errors"
 local extras = require "bpfscript.profile.extras"
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
+local nested_profiles = require "bpfscript.formats.nested_profiles"
 
 local extra_records = {}
 
@@ -29,13 +30,19 @@ function extra_records.write(encoder, all, put)
   for _, name in ipairs(lists.sorted_keys(all or {})) do
     for _, record in ipairs(assert(all)[name]) do
       local fields = lists.copy(record)
-      fields.bytes = nil
-      local bytes = extras.bytes(record)
-      assert(#(bytes or "") <= extras.MOST_BYTES, "a record has too many bytes")
-      encoder:record(name, json.encode(exact(fields)), bytes)
-      local packed = encoder:take()
-      if packed ~= "" then
-        put(packed)
+      fields.bytes, fields.profile = nil, nil
+      local function write(bytes)
+        assert(#(bytes or "") <= extras.MOST_BYTES, "a record has too many bytes")
+        encoder:record(name, json.encode(exact(fields)), bytes)
+        local packed = encoder:take()
+        if packed ~= "" then
+          put(packed)
+        end
+      end
+      if record.profile and not record.bytes then
+        nested_profiles.encode(record.profile(), write)
+      else
+        write(extras.bytes(record))
       end
     end
   end
@@ -108,7 +115,9 @@ function extra_records.read(decoder)
     local kind = extras.kind(name)
     if kind then
       all[name] = all[name] or {}
-      table.insert(all[name], decode(name, kind.shape, text, bytes))
+      local record = decode(name, kind.shape, text, bytes)
+      record.profile = kind.holds_profile and nested_profiles.decoder(record.bytes) or nil
+      table.insert(all[name], record)
     end
   end
   return extras.joined { { extras = all } }

@@ -46,6 +46,7 @@ local difference = {}
 ---@field estimated? boolean  as in a profile, for either side
 ---@field complete boolean  both sides are
 ---@field per_second boolean  false if either profile has no window, when totals are compared as they are
+---@field spans? { before: number, after: number }  if figures are for each span: how many each side has
 ---@field total { before: number, after: number, change: number, relative: number? }
 ---@field comparable? table<string, bs.Profile>  not public
 ---@field samples_of_both? core.SampleTable  not public
@@ -63,7 +64,16 @@ local PRINTED = 10
 ---@param side "before"|"after"
 ---@return number  what that side's totals are divided by
 local function divisor(self, side)
-  return self.per_second and self[side].window.length / 1e9 or 1
+  return self.per_second and self[side].window.length / 1e9 or self.spans and self.spans[side] or 1
+end
+
+---@param value bs.Profile|bs.Diff
+---@return string  what follows its amounts
+function difference.suffix(value)
+  if not difference.is(value) then
+    return ""
+  end
+  return value.per_second and "/s" or value.spans and "/span" or ""
 end
 
 ---@param self bs.Diff
@@ -115,7 +125,7 @@ end
 ---@return string[]
 local function cells(pair, self)
   local sign = pair.change > 0 and "+" or ""
-  local suffix = self.per_second and "/s" or ""
+  local suffix = difference.suffix(self)
   local relative = pair.change ~= 0 and "new" or ""
   if pair.relative then
     relative = sign .. text.percent(pair.relative)
@@ -193,7 +203,16 @@ local function changes(self, by, count)
     local lines = lists.map(shown, function(row)
       return lists.extend(cells(row, self), { rows.label(row) })
     end)
-    return text.table({ ">BEFORE", ">AFTER", ">CHANGE", ">", name:upper() }, lines)
+    return text.table(
+      {
+        self.spans and ">TYPICAL" or ">BEFORE",
+        self.spans and ">SLOW" or ">AFTER",
+        ">CHANGE",
+        ">",
+        name:upper(),
+      },
+      lines
+    )
   end
   return rows.new(list, { by = name, fields = FIELDS, render = render, omitted = omitted })
 end
@@ -217,7 +236,12 @@ end
 ---@return bs.Diff
 function Diff:filter(conditions)
   check.self(self, Diff, "diff")
-  return difference.new(self.before:filter(conditions), self.after:filter(conditions), not self.per_second)
+  return difference.new(
+    self.before:filter(conditions),
+    self.after:filter(conditions),
+    not self.per_second,
+    self.spans
+  )
 end
 
 ---Each stack with its figure on both sides, apart for each thread name and state.
@@ -247,7 +271,8 @@ end
 function Diff:summary(count)
   check.self(self, Diff, "diff")
   local figures = cells(self.total, self)
-  local parts = { ("%s before, %s after: %s %s"):format(unpack(figures)) }
+  local headline = self.spans and "%s typical, %s slow: %s %s" or "%s before, %s after: %s %s"
+  local parts = { headline:format(unpack(figures)) }
   -- Against a recording without causes, each would be new.
   if causes.are_in(self.before) and causes.are_in(self.after) then
     parts[2] = tostring(self:filter({ cause = "" }):top(count, "cause"))
@@ -294,13 +319,15 @@ end
 ---@param before bs.Profile
 ---@param after bs.Profile
 ---@param totals? boolean  never divide by the windows
+---@param spans? { before: number, after: number }  with `totals`, divide by these
 ---@return bs.Diff
-function difference.new(before, after, totals)
+function difference.new(before, after, totals, spans)
   merge.check_units(after, before, "compare")
   before, after = comparable_with(before, after), comparable_with(after, before)
   local per_second = not totals and has_duration(before) and has_duration(after)
   local self =
     setmetatable({ before = before, after = after, unit = after.unit, per_second = per_second }, Diff)
+  self.spans = spans
   self.complete = before.complete and after.complete
   self.estimated = before.estimated or after.estimated
   self.total = with_change {

@@ -33,6 +33,7 @@ local extras = {}
 
 ---@class bs.ExtraKind
 ---@field shape table<string, bs.ExtraShape>
+---@field holds_profile? boolean  a record's `profile` is a function that gives one, which is stored as its bytes
 ---@field join? fun(records: table[]): table[]  tidies lists that were put end to end, by merging or in a file
 ---@field filter? fun(records: table[], kept: bs.Profile, conditions: bs.Filter|function): table[]  all stay without it
 
@@ -46,6 +47,9 @@ local extras = {}
 ---@type table<string, string>
 extras.KINDS = {
   process = "bpfscript.profile.process_records",
+  span = "bpfscript.profile.spans",
+  span_counts = "bpfscript.profile.span_counts",
+  typical = "bpfscript.profile.typical",
 }
 
 extras.MOST_BYTES = 16 * 2 ^ 20

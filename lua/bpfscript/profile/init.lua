@@ -66,6 +66,38 @@ function Profile:processes()
   return model.each(extras.of(self, "process"))
 end
 
+---@return fun(): bs.Span?  the slow spans that were kept, earliest first
+function Profile:spans()
+  check.self(self, Profile, "profile")
+  local spans = require "bpfscript.profile.spans"
+  return model.each(spans.list(spans.index(self)))
+end
+
+---@param count? integer  all unless given
+---@return bs.SpanRows  the same spans, the slowest first
+function Profile:slowest(count)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.span_rows").of(self, count)
+end
+
+---@return bs.SpanCounts?  nil if it was recorded without spans
+function Profile:span_counts()
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.span_counts").of(self)
+end
+
+---@return bs.Profile  the time of the spans that were not slow
+function Profile:typical()
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.typical").of(self)
+end
+
+---@return bs.Diff  from the mean typical span to the mean slow one
+function Profile:slow_against_typical()
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.typical").against_slow(self)
+end
+
 ---Is cheap, since it joins no tables. So equal samples may count more than once.
 ---@return integer  how many samples, long waits and other records a recording of it stores
 function Profile:size()
@@ -165,7 +197,14 @@ end
 ---@return string  what report.lua opens with
 function Profile:summary(count)
   check.self(self, Profile, "profile")
-  return require("bpfscript.profile.text_summary").of(self, count)
+  local summary, counts = require("bpfscript.profile.text_summary").of(self, count), self:span_counts()
+  if not counts then
+    return summary
+  end
+  return ("%s\n\nIn the slow spans: %s"):format(
+    require("bpfscript.profile.span_counts").headline(counts),
+    summary
+  )
 end
 
 ---@param ... bs.Profile

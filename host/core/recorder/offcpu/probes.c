@@ -106,6 +106,16 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
     return &probes->skeleton->bss->report;
 }
 
+int bs_probes_thread_map(const struct bs_probes *probes)
+{
+    return bpf_map__fd(probes->skeleton->maps.offcpu_threads);
+}
+
+int bs_probes_ring_map(const struct bs_probes *probes)
+{
+    return bpf_map__fd(probes->skeleton->maps.offcpu_ring);
+}
+
 int bs_probes_sample_filter(const struct bs_probes *probes)
 {
     return bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_sample_filter);

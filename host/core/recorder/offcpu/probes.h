@@ -37,6 +37,10 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes);
 int bs_probes_attach(struct bs_probes *probes, struct bs_error *error);
 void bs_probes_detach(struct bs_probes *probes);
 
+/* The descriptors of the map of totals and of the ring, for programs that take part in the recording. */
+int bs_probes_thread_map(const struct bs_probes *probes);
+int bs_probes_ring_map(const struct bs_probes *probes);
+
 /* A perf_event program that passes the samples of the targets, and no others. */
 int bs_probes_sample_filter(const struct bs_probes *probes);
 

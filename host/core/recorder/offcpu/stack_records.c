@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/recorder/offcpu/cause_records.h"
+#include "core/recorder/spans/span_recorder.h"
 
 _Static_assert((int)BS_PT_REGS_WORDS <= (int)OFFCPU_REGISTER_WORDS, "a record holds the registers");
 
@@ -121,9 +122,34 @@ static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct
     return 0;
 }
 
+static int read_span(struct bs_stack_records_reader *reader, const struct span_record *record,
+                     struct bs_error *error)
+{
+    if (record->event != SPAN_WAIT_ENDED) {
+        bs_span_recorder_read(reader->threads->profile->spans, record);
+        return 0;
+    }
+    struct offcpu_record end = {
+        .size = offsetof(struct offcpu_record, kernel),
+        .kind = RECORD_END,
+        .time = record->time,
+        .wait = record->wait,
+        .thread = record->thread,
+        .length = record->length,
+        .span = record->tag,
+        .long_wait = reader->threads->profile->threshold,
+        .bucket = record->bucket,
+        .sample_weight = record->sample_weight,
+        .in_user_space = true,
+    };
+    return bs_stack_records_read(reader, &end, error);
+}
+
 int bs_stack_records_read(void *context, const struct offcpu_record *record, struct bs_error *error)
 {
     struct bs_stack_records_reader *reader = context;
+    if (record->kind == RECORD_SPAN)
+        return read_span(reader, (const void *)record, error);
     struct bs_thread *thread;
     if (bs_thread_table_find_for_record(reader->threads, record, &thread, error) < 0)
         return -1;

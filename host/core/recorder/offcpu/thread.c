@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/recorder/spans/span_recorder.h"
+
 /* The estimated time of the unsampled waits that the samples with one key represent. */
 struct bs_weight {
     struct bs_weight_key {
@@ -222,6 +224,8 @@ static struct bs_causes causes_at_end(const struct bs_thread *thread, const stru
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
                         const struct offcpu_record *record, uint32_t kernel, struct bs_causes causes)
 {
+    if (profile->spans && !record->span)
+        return;
     bool is_borrowed;
     uint32_t user = user_stack_at_end(thread, profile, record, kernel, &is_borrowed);
     struct bs_weight_key key = {.stack = bs_stack_table_join(profile->table, user, kernel),
@@ -229,6 +233,12 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
                                 .causes = causes_at_end(thread, record, causes, is_borrowed)};
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
+    if (profile->spans) {
+        struct bs_wall_entry entry = {&thread->id, key.stack, key.waker, key.causes,
+                                      .estimated = is_borrowed};
+        bs_span_recorder_add_wait(profile->spans, entry, record);
+        return;
+    }
 
     struct bs_amount whole = amount_of(&record->length);
     attribute_wait(thread, profile, &key, record->wait, whole, is_borrowed);

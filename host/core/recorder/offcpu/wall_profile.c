@@ -43,7 +43,7 @@ static struct bs_cause cause_of(struct bs_wall_profile *profile, const struct bs
     return (struct bs_cause){.text = bs_stack_table_string(profile->table, is_runnable ? "CPU" : "unknown")};
 }
 
-static struct bs_row_key key_of(struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
+struct bs_row_key bs_wall_profile_key(struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
 {
     struct bs_row_key key = {.stack = profile->table->marks[BS_MARK_FILTERED],
                              .labels.state = bs_state_label(entry->state)};
@@ -73,9 +73,9 @@ static struct bs_row_key key_of(struct bs_wall_profile *profile, const struct bs
 void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share)
 {
     double total = round(entry->total);
-    if (total <= 0)
+    if (total <= 0 || profile->spans)
         return;
-    struct bs_row_key key = key_of(profile, entry);
+    struct bs_row_key key = bs_wall_profile_key(profile, entry);
     struct bs_table_sums sums = {total, entry->count, round(entry->longest)};
     uint32_t flags = entry->estimated ? BS_ESTIMATED : 0;
     struct bs_error ignored;
@@ -93,7 +93,15 @@ void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_e
 void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
                                struct bs_long_wait wait)
 {
-    if (wait.end == wait.begin || !keeps_stacks(profile, entry->state))
+    if (wait.end == wait.begin || profile->spans)
+        return;
+    wait.key = bs_wall_profile_key(profile, entry);
+    bs_wall_profile_list_wait(profile, wait);
+}
+
+void bs_wall_profile_list_wait(struct bs_wall_profile *profile, struct bs_long_wait wait)
+{
+    if (!keeps_stacks(profile, wait.key.labels.state - bs_state_label(0)))
         return;
     struct bs_error ignored;
     struct bs_long_wait *kept =
@@ -103,7 +111,6 @@ void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_
         return;
     }
     *kept = wait;
-    kept->key = key_of(profile, entry);
     kept->late &= profile->in_snapshot;
 }
 

@@ -51,6 +51,7 @@ struct bs_wall_profile {
     BS_ARRAY(struct bs_long_wait) waits;
     BS_ARRAY(struct bs_late_row) late;
     struct bs_cgroup_names *cgroups;
+    struct bs_span_recorder *spans; /* unless it is NULL, it alone adds time and long waits */
 
     size_t max_waits;
     size_t room; /* the bytes left for the threads' sample weights */
@@ -74,6 +75,11 @@ void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_e
 /* Lists a long wait, unless it is empty or its state keeps no stacks. Its key comes from `entry`. */
 void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
                                struct bs_long_wait wait);
+
+/* Lists a long wait that has its key. */
+void bs_wall_profile_list_wait(struct bs_wall_profile *profile, struct bs_long_wait wait);
+
+struct bs_row_key bs_wall_profile_key(struct bs_wall_profile *profile, const struct bs_wall_entry *entry);
 
 uint32_t bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread);
 

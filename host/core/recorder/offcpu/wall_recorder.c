@@ -21,7 +21,7 @@ enum {
     FULL_RING_CPUS = 8
 };
 
-static const uint64_t SECOND = 1000000000;
+static const uint64_t SECOND = 1000000000, SHORTEST_SCANNED_WAIT = 4000000;
 
 struct bs_wall_recorder {
     struct bs_probes *probes;
@@ -30,6 +30,7 @@ struct bs_wall_recorder {
     struct bs_stack_records_reader reader;
     struct bs_pacing pacing;
     size_t memory;
+    uint64_t scanned_waits; /* the length from which every wait should have its stacks */
     uint64_t scanned_at, unread;
 };
 
@@ -42,6 +43,21 @@ static struct bs_probes *open_probes(struct bs_probes_options probes, size_t mem
         probes.settings.ring_bytes *= 2;
     probes.max_saved = memory / BS_SAVED_PART / sizeof(struct offcpu_totals) / 2;
     return bs_probes_open(&probes, error);
+}
+
+/* Scans have to find a wait that makes up much of a slow span, as far as that is affordable. */
+static int open_spans(struct bs_wall_recorder *recorder, const struct bs_wall_options *options,
+                      struct bs_error *error)
+{
+    recorder->scanned_waits = options->threshold;
+    if (!options->probes.settings.spans)
+        return 0;
+    if (options->spans.slower)
+        recorder->scanned_waits =
+            MIN(options->threshold, MAX(options->spans.slower / 2, SHORTEST_SCANNED_WAIT));
+    recorder->profile.spans =
+        bs_span_recorder_open(&recorder->profile, &options->spans, recorder->memory, error);
+    return recorder->profile.spans ? 0 : -1;
 }
 
 struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *options, size_t memory,
@@ -64,9 +80,10 @@ struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *opt
         .has_causes = options->probes.settings.causes,
     };
     bs_wall_profile_init(&recorder->profile, &profile);
-    if ((recorder->probes = open_probes(options->probes, memory, error)))
+    if ((recorder->probes = open_probes(options->probes, memory, error)) &&
+        open_spans(recorder, options, error) == 0)
         return recorder;
-    free(recorder);
+    bs_wall_recorder_close(recorder);
     return NULL;
 }
 
@@ -92,6 +109,7 @@ void bs_wall_recorder_close(struct bs_wall_recorder *recorder)
         return;
     bs_probes_close(recorder->probes);
     bs_thread_table_clear(&recorder->threads);
+    bs_span_recorder_close(recorder->profile.spans);
     bs_wall_profile_free(&recorder->profile);
     free(recorder);
 }
@@ -106,6 +124,8 @@ void bs_wall_recorder_detach(struct bs_wall_recorder *recorder)
     bs_probes_detach(recorder->probes);
     bs_thread_table_clear(&recorder->threads);
     bs_wall_profile_end_window(&recorder->profile);
+    if (recorder->profile.spans)
+        bs_span_recorder_stop(recorder->profile.spans);
 }
 
 static uint64_t processor_time(void)
@@ -204,7 +224,7 @@ int bs_wall_recorder_attach(struct bs_wall_recorder *recorder, pid_t held, struc
         bs_symbolizers_drain(&recorder->reader.symbolizers, error) < 0 ||
         bs_probes_attach(recorder->probes, error) < 0 || scan(recorder, 0, error) < 0)
         return -1;
-    bs_pacing_start(&recorder->pacing, recorder->profile.threshold, bs_kernel_now());
+    bs_pacing_start(&recorder->pacing, recorder->scanned_waits, bs_kernel_now());
     apply_pacing(recorder);
     return scan(recorder, 0, error);
 }
@@ -262,6 +282,8 @@ void bs_wall_recorder_carry_over(struct bs_wall_recorder *recorder, uint64_t sin
                                  struct bs_table_copy *copy)
 {
     bs_thread_table_carry_over(&recorder->threads, since, copy);
+    if (recorder->profile.spans)
+        bs_span_recorder_carry_over(recorder->profile.spans, copy);
 }
 
 void bs_wall_recorder_count(const struct bs_wall_recorder *recorder, uint64_t counts[BS_RECORDER_COUNTS])

@@ -10,11 +10,13 @@
 #include "core/recorder/checkpoint.h"
 #include "core/recorder/offcpu/probes.h"
 #include "core/recorder/offcpu/wall_profile.h"
+#include "core/recorder/spans/span_recorder.h"
 #include "core/recorder/symbolizers.h"
 
 struct bs_wall_options {
     struct bs_probes_options probes; /* the sizes in it are set from the ceiling on memory */
     uint64_t threshold;
+    struct bs_span_options spans; /* if the settings of the probes ask for spans */
 };
 
 struct bs_wall_recorder;

@@ -31,7 +31,7 @@ local ROWS, LINES = 5, 8
 ---@param amount number
 ---@return string
 function headline.amount(value, amount)
-  return rows.amount(amount, value.unit, value.estimated) .. (value.per_second and "/s" or "")
+  return rows.amount(amount, value.unit, value.estimated) .. difference.suffix(value)
 end
 
 ---@param value bs.Profile|bs.Diff
@@ -42,7 +42,7 @@ function headline.change(value, pair)
   local change = pair.after - pair.before
   local sign = change > 0 and "+" or ""
   local share = pair.before == 0 and "new" or sign .. text.percent(change / pair.before)
-  local amount = rows.amount(change, value.unit) .. (value.per_second and "/s" or "")
+  local amount = rows.amount(change, value.unit) .. difference.suffix(value)
   return sign .. amount, change == 0 and text.percent(0) or share
 end
 

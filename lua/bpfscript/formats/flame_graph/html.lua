@@ -155,7 +155,7 @@ local function about(value)
     unit = value.unit == model.NANOSECONDS and value.unit or text.printable(value.unit),
     isEstimate = value.estimated or false,
     isDiff = difference.is(value),
-    perSecond = value.per_second or false,
+    suffix = difference.suffix(value),
     activities = model.ACTIVITIES,
     shades = style.SHADES,
     kindNames = style.KIND_NAMES,

@@ -7,7 +7,7 @@ const element = id => /** @type {HTMLInputElement} */ (document.getElementById(i
 const data = id => JSON.parse(element(id).textContent || "");
 
 /**
- * @type {{unit: string, isDiff: boolean, isEstimate: boolean, perSecond: boolean, activities: string[],
+ * @type {{unit: string, isDiff: boolean, isEstimate: boolean, suffix: string, activities: string[],
  *     kindNames: Record<string, string>, shades: Record<string, string[]>, tones: {upto?:
  *     number, colour: string}[]}}
  */
@@ -38,7 +38,7 @@ const view = {
 
 /** @param {number} value */
 function amount(value) {
-  const suffix = about.perSecond ? "/s" : "";
+  const suffix = about.suffix;
   const mark = about.isEstimate && value !== 0 ? "~" : "";
   if (about.unit !== "nanoseconds")
     return `${mark}${value.toLocaleString("en", {maximumFractionDigits: 2})} ${about.unit}${suffix}`;

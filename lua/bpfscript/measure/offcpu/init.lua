@@ -22,26 +22,35 @@ local ANY_THREAD = -1
 ---The recorder holds the stacks and the counts, since a wait that spans two reads is still one wait.
 ---@class bs.OffCpuTotals
 ---@field new_cpus table<integer, boolean>
+---@field point_losses? bs.PointLosses
 
 ---@class bs.OffCpuCollector: bs.Collector
 ---@field recorder core.Recorder
 ---@field targets bs.Targets
 ---@field event? bs.Event
 ---@field frequency_note? string
+---@field spans? bs.SpanProbes
 ---@field new_cpus fun(): table<integer, boolean>
 local Collector = { has_threads = true }
 Collector.__index = Collector
 
 function Collector:start()
   recorder.start(self.recorder, self.targets)
+  if self.spans then
+    self.spans:start(self.recorder)
+  end
 end
 
 function Collector:stop()
+  if self.spans then
+    return self.spans:stop(self.recorder)
+  end
   self.recorder:stop()
 end
 
 function Collector:poll()
-  return self.targets:poll()
+  local descriptors, due = self.targets:poll()
+  return descriptors, self.spans and math.min(due, self.spans.probes:poll()) or due
 end
 
 function Collector:finished()
@@ -50,7 +59,7 @@ end
 
 ---@return bs.OffCpuTotals
 function Collector:collect()
-  return { new_cpus = self.new_cpus() }
+  return { new_cpus = self.new_cpus(), point_losses = self.spans and self.spans.probes:take_losses() }
 end
 
 ---@param totals bs.OffCpuTotals
@@ -72,10 +81,17 @@ function Collector:result(totals, _, request)
   -- Time is kept by thread, so a new CPU costs only samples and symbols.
   record:warn(hotplug.warning(totals.new_cpus))
   local event = self.event and (self.event.merged_name or self.event.name)
-  return recorder.profile(result, record:write_to { method = "off-cpu", event = event })
+  local about = { method = "off-cpu", event = event }
+  if self.spans then
+    self.spans:add_result(result, assert(totals.point_losses), record, about)
+  end
+  return recorder.profile(result, record:write_to(about))
 end
 
 function Collector:close()
+  if self.spans then
+    self.spans:close()
+  end
   if self.recorder then
     self.recorder:close()
   end
@@ -90,7 +106,12 @@ function Collector:open(own)
   self.new_cpus = hotplug.watch(self.targets)
   local granted
   granted, self.frequency_note = frequency.grant(self.event and own.frequency or 0)
-  self.recorder = recorder.open(own, offcpu_options.for_recorder(own, self.targets, granted))
+  local settings = offcpu_options.for_recorder(own, self.targets, granted)
+  self.spans = own.span and require("bpfscript.measure.offcpu.span_probes").new(own, self.targets, settings)
+  self.recorder = recorder.open(own, settings)
+  if self.spans then
+    self.spans:load(self.recorder)
+  end
   for _, pid in ipairs(recorder.followed(self.targets)) do
     self.recorder:follow(pid)
   end

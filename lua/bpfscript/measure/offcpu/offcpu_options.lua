@@ -15,6 +15,9 @@ local offcpu_options = {}
 ---@field threshold? bs.Duration  waits this long are also listed one by one
 ---@field causes? boolean  false leaves out why each thread waits
 ---@field wakers? boolean
+---@field span? string  a probe point that has an end, or "marks"
+---@field label? string  an expression
+---@field slower? bs.Duration  spans this long are slow
 
 local SCHEMA = recorder.schema {
   states = "string|table",
@@ -22,6 +25,9 @@ local SCHEMA = recorder.schema {
   threshold = "number|string",
   causes = "boolean",
   wakers = "boolean",
+  span = "string",
+  label = "string",
+  slower = "number|string",
 }
 
 local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory = 128 * 2 ^ 20 }
@@ -37,6 +43,10 @@ function offcpu_options.check(given)
   end
   if own.program then
     errors.misuse "bs.offcpu: a BPF program has no waits of its own; bs.oncpu samples one"
+  elseif not own.span and (own.label or own.slower) then
+    errors.misuse("bs.offcpu: %s needs span", own.label and "label" or "slower")
+  elseif own.span and (own.cpus or own.min_wait) then
+    errors.misuse("bs.offcpu: span cannot be combined with %s", own.cpus and "cpus" or "min_wait")
   end
   recorder.check(own, "bs.offcpu")
   return own

@@ -139,7 +139,7 @@ end
 
 ---A preemption between reading the two clocks can only raise their difference, so the least of a few is right.
 ---@return number  when the recorder's clock was 0, in seconds since 1970
-local function recorder_epoch()
+function recorder.epoch()
   local least = math.huge
   for _ = 1, 3 do
     local moment = core.now()
@@ -166,7 +166,7 @@ end
 ---@return bs.Profile
 function recorder.profile(result, about, samples)
   trim_heap_if_due()
-  local epoch = recorder_epoch()
+  local epoch = recorder.epoch()
   about.host = builder.host()
   about.window = { start = result.began and epoch + result.began / 1e9, length = result.counts.length }
   if samples then

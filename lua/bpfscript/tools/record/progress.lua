@@ -112,6 +112,11 @@ function progress.summary(profile)
     local about = profile.estimated and "about " or ""
     parts = { ("%s%s in %s"):format(about, bs.text.plural(profile.total, "event"), parts[1]) }
   end
+  local spans = profile:span_counts()
+  if spans then
+    local slow = ("%s slow of %s"):format(bs.text.number(spans.slow), bs.text.plural(spans.count, "span"))
+    table.insert(parts, 1, slow)
+  end
   local whose = thread_count > 0 and " of " .. bs.text.plural(thread_count, "thread") or ""
   local length = bs.text.time(profile.window and profile.window.length or 0)
   return ("%s%s: %s"):format(length, whose, parts[1] and table.concat(parts, ", ") or "no thread was seen")

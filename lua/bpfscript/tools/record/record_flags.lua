@@ -10,7 +10,7 @@ local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --
   .. "--switch-output"
 
 -- The flags that mean nothing without --off-cpu, by their keys.
-local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "no_causes", "wakers" }
+local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "no_causes", "wakers", "span" }
 -- And those that mean nothing without a series of files.
 local SERIES_ONLY = { "keep", "keep_size", "keep_age" }
 
@@ -74,6 +74,14 @@ function record_flags.define(parser)
   parser:flag("--no-causes", "Do not record what each wait was for.")
   parser:flag("--wakers", "Record the thread and stack that ended each wait.")
   parser:flag("--command-lines", "Keep every process's arguments, and not only the command's.")
+  option("--span", "POINT", "Keep only the time of slow spans: calls of a function, or from point A..B.")
+  option("--label", "EXPR", "Name each span by this expression, such as 'str(arg0)'.")
+  option(
+    "--slower",
+    "MS",
+    "Spans of this length or more are slow, such as 50ms. Without it, all are.",
+    milliseconds
+  )
   option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 128M with --off-cpu).", size_from "1M")
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
@@ -119,6 +127,10 @@ local function check_together(given, options)
     bs.script.usage "--cgroup-of cannot be combined with -p or -t"
   elseif not given.off_cpu and (given.event[1] or ""):match "^[^:]*" == "dummy" then
     bs.script.usage "-e dummy records nothing without --off-cpu"
+  elseif (given.label or given.slower) and not given.span then
+    bs.script.usage("--%s needs --span", given.label and "label" or "slower")
+  elseif given.span and (options.cpus or given.min_wait) then
+    bs.script.usage("--span cannot be combined with %s", given.min_wait and "--min-wait" or "-C")
   end
   for _, key in ipairs(SERIES_ONLY) do
     if given[key] and not series then
@@ -155,6 +167,7 @@ function record_flags.options(given)
   options.threshold = given.off_cpu_thresh
   options.min_wait = given.min_wait
   options.wakers = given.wakers
+  options.span, options.label, options.slower = given.span, given.label, given.slower
   if given.no_causes then
     options.causes = false
   end

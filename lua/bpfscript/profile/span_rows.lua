@@ -1,0 +1,121 @@
+-- Profile:slowest: the kept spans as rows, for a table or for JSON.
+
+local json = require "bpfscript.util.json"
+local lists = require "bpfscript.util.lists"
+local model = require "bpfscript.profile.model"
+local rows = require "bpfscript.profile.rows"
+local spans = require "bpfscript.profile.spans"
+local tables = require "bpfscript.profile.tables"
+local text = require "bpfscript.util.text"
+local timestamps = require "bpfscript.profile.timestamps"
+
+local span_rows = {}
+
+---@class bs.SpanRows: bs.Rows
+---@field [integer] bs.Span
+
+local ORDER = {}
+for name in ("span label time total running runnable blocked comm pid tid host causes stacks"):gmatch "%S+" do
+  table.insert(ORDER, name)
+end
+
+local LABEL_COLUMNS = 60
+
+---@param shown bs.Span[]
+---@return string
+local function render(shown)
+  local headings = {
+    ">SPAN",
+    "BEGAN",
+    ">TOTAL",
+    ">RUNNING",
+    ">RUNNABLE",
+    ">BLOCKED",
+    ">TID",
+    "THREAD",
+    "LABEL AND MAIN CAUSE",
+  }
+  local lines = {}
+  for _, span in ipairs(shown) do
+    local line = { span.span, timestamps.text(span.time) }
+    lists.extend(line, lists.map({ span.total, span.running, span.runnable, span.blocked }, text.time))
+    local label = text.printable(span.label or model.NONE)
+    if text.width(label) > LABEL_COLUMNS then
+      label = text.cut(label, LABEL_COLUMNS - 3) .. "..."
+    end
+    table.insert(lines, lists.extend(line, { span.tid, span.comm, label }))
+    local main = span.causes[1]
+    if main and main.total > span.running then
+      local share = text.percent(model.share(main.total, span.total))
+      table.insert(lines, { [#headings] = ("  %s %s"):format(share, main.cause) })
+    end
+  end
+  return text.table(headings, lines)
+end
+
+---One pass serves all spans, where a profile of each would take a pass of its own.
+---@param index bs.SpanIndex
+---@return table<integer, table[]>  by span
+local function stacks_by_span(index)
+  local stacks = model.memo(function()
+    return {}
+  end)
+  for sample in tables.each(index.samples) do
+    if sample.span then
+      local stack = model.stack_key(sample.stack)
+      table.insert(
+        stacks[sample.span],
+        { stack = stack, state = sample.state, cause = sample.cause, total = sample.total }
+      )
+    end
+  end
+  return stacks
+end
+
+---@param stacks table[]
+---@return table[]  with equal ones added up, the largest first
+local function summed(stacks)
+  local sums, by_key = {}, {}
+  for _, stack in ipairs(stacks) do
+    local key = ("%s\0%s\0%s"):format(stack.stack, stack.state, stack.cause)
+    if by_key[key] then
+      by_key[key].total = by_key[key].total + stack.total
+    else
+      by_key[key] = lists.copy(stack)
+      table.insert(sums, by_key[key])
+    end
+  end
+  return rows.first(sums, nil, function(a, b)
+    return a.total > b.total or (a.total == b.total and a.stack < b.stack)
+  end)
+end
+
+---@param profile bs.Profile
+---@param count integer?
+---@return bs.SpanRows  the slowest first
+function span_rows.of(profile, count)
+  local index, stacks = spans.index(profile), nil
+  local all = spans.list(index)
+  local shown = rows.first(all, count, function(a, b)
+    return a.total > b.total
+  end)
+  local function as_json(span)
+    stacks = stacks or stacks_by_span(index)
+    local object, own = lists.copy(span), {}
+    for _, member in ipairs(spans.members(index, span.span)) do
+      lists.extend(own, stacks[member])
+    end
+    object.time, object.profile, object.stacks = json.fixed(span.time, 6), nil, summed(own)
+    return object
+  end
+  return rows.new(shown, {
+    by = "span",
+    fields = ORDER,
+    object = as_json,
+    render = render,
+    empty = "no slow spans",
+    omitted = #all - #shown,
+  })
+end
+
+return span_rows
