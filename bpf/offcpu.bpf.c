@@ -4,6 +4,7 @@
  */
 #include "offcpu_iterators.h"
 #include "offcpu_scans.h"
+#include "offcpu_wakeups.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -33,7 +34,9 @@ static __noinline void save_at_exit(struct offcpu_totals *totals, struct task_st
     if (controls.frozen && totals->bucket != BUCKET_RUNNING)
         split_stretch(totals, task,
                       &(struct wait_end){.time = controls.snapshot_at, .slot = slot, .goes_on = true});
-    add_current_stretch(totals, bpf_ktime_get_ns());
+    __u64 now = bpf_ktime_get_ns();
+    log_run(totals, now, status == TOTALS_CLOSED ? ENDING_EXIT : ENDING_PLAIN);
+    add_current_stretch(totals, now);
     if (!save_totals(totals, status)) {
         add_to_unsaved(totals);
         status = TOTALS_CLOSED;
@@ -86,6 +89,8 @@ int BPF_PROG(bpfscript_offcpu_new_task, struct task_struct *task, __u64 clone_fl
     struct offcpu_totals *totals = new_totals(task, ROLE_PROCESS);
     if (!totals)
         return 0;
+    if (settings.timeline_slots)
+        woken_by_current_task(&totals->wakeup);
     publish(totals, BUCKET_STARTING, bpf_get_smp_processor_id());
     list_if_needed(totals, task);
     return 0;
@@ -99,7 +104,9 @@ int BPF_PROG(bpfscript_offcpu_exec, struct task_struct *task)
     if (!totals || controls.frozen)
         return 0;
     seqlock_force_lock(totals);
-    add_current_stretch(totals, bpf_ktime_get_ns());
+    __u64 now = bpf_ktime_get_ns();
+    log_run(totals, now, ENDING_PLAIN);
+    add_current_stretch(totals, now);
     totals->awaits_exec = false;
     if (!rotate_totals(totals, TOTALS_CLOSED))
         __sync_fetch_and_add(&report.lost_labels, 1);

@@ -7,6 +7,7 @@
 
 #include "offcpu_cause.h"
 #include "span_state.h"
+#include "timeline_types.h"
 #include "wanted.h"
 
 enum {
@@ -107,6 +108,8 @@ struct offcpu_totals {
     struct offcpu_thread thread;
     char next_comm[16];
     struct span_thread span;
+    struct timeline_wakeup wakeup; /* these two are kept only for a timeline */
+    __u16 call_site;
 
     /*
      * Set only in a copy: `buckets` count the time up to `until`, and include `open`, the stretch that has
@@ -165,6 +168,7 @@ struct offcpu_settings {
     __u32 states; /* a bit for each state whose stacks are wanted */
     __u64 min_wait;
     __u64 ring_bytes;
+    __u32 timeline_slots; /* in the ring of each CPU: a power of two, or 0 for no timeline */
     __u8 cpus[OFFCPU_MAX_CPUS / 8];
 };
 

@@ -4,6 +4,7 @@
 
 #include "offcpu_records.h"
 #include "offcpu_spans.h"
+#include "offcpu_timeline.h"
 
 enum {
     /* The moving average of the gap covers about this many waits. It starts at this many sample intervals. */
@@ -114,6 +115,7 @@ static __always_inline void end_wait(struct offcpu_totals *totals, struct task_s
     __u64 length = end->stretch.time + end->stretch.queued;
     add_to(&bucket->all, &end->stretch);
     end_wait_in_span(totals, &end->stretch);
+    log_wait(totals, end->time, &end->stretch, end->goes_on);
     if (length < settings.min_wait && totals->since >= controls.started_at)
         add_to(&bucket->brief, &end->stretch);
     else if (!length || !wants_stack(totals->bucket))
@@ -152,6 +154,8 @@ static __always_inline void reset_queued_time(struct offcpu_totals *totals, stru
 static __always_inline void switch_out(struct offcpu_totals *totals, struct task_struct *task, __u32 state,
                                        __u64 now)
 {
+    log_run(totals, now, ENDING_PLAIN);
+    note_call_site(totals, task);
     add_current_stretch(totals, now);
     begin_stretch(totals, now);
     reset_queued_time(totals, task);

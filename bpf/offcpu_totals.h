@@ -289,6 +289,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     totals->run_delay = run_delay_of(task);
     totals->times_wakeup = !keeps_queue_times(task) || (task->__state && task->sched_info.last_queued);
     totals->woken_at = 0;
+    totals->wakeup.time = totals->call_site = 0;
     totals->since = bpf_ktime_get_ns();
     return totals;
 }

@@ -3,7 +3,7 @@ local bs = require "bpfscript"
 
 local DEFAULT_INPUT = "bpfscript.pb.gz"
 local TABLE_ROWS, ALL_ROWS = 20, 2 ^ 53
-local FORMATS = "folded html svg pprof perf"
+local FORMATS = "folded html svg pprof perf perfetto"
 local KEYS = "comm pid tid cgroup executable command host state activity waker cause span "
   .. "frame stack prog func line helper"
 local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
@@ -20,6 +20,7 @@ local flags = bs.script.parse(arg, {
     "bpfscript report.lua --waits --from 14:05:09 --to 14:05:12",
     "bpfscript report.lua --spans",
     "bpfscript report.lua --against-typical -o slow.html",
+    "bpfscript report.lua --critical-path                # after record.lua --off-cpu --timeline",
     "bpfscript report.lua -i web1.pb.gz -i web2.pb.gz -o fleet.html",
     "bpfscript report.lua -i after.pb.gz --diff before.pb.gz -o change.svg",
   },
@@ -44,6 +45,8 @@ local flags = bs.script.parse(arg, {
     "NAME",
     "Which values of a pprof file to read, such as alloc_space, or which of perf's events."
   )
+  parser:flag("--critical-path", "Keep only the time that decided when the command, or one --span, ended.")
+  option("--path-of", "ID", "Take the critical path of this process or thread."):convert(bs.script.integer(1))
   option("--comm", "NAME,...", "Keep the threads with these names."):count "*"
   option("-p --pid", "PID,...", "Keep these processes."):count "*"
   option("-t --tid", "TID,...", "Keep these threads."):count "*"
@@ -114,10 +117,29 @@ if conditions.comm then
   bs.lists.extend(conditions.comm, flags.comm)
 end
 
+local path_span
+if flags.critical_path and conditions.span then
+  if conditions.span[2] or flags.path_of then
+    bs.script.usage "a critical path is of one span, process or thread"
+  end
+  path_span, conditions.span = conditions.span[1], nil
+end
+
+---@param whole bs.Profile
+---@return bs.Profile
+local function critical_path(whole)
+  if not flags.path_of then
+    return whole:critical_path { span = path_span }
+  end
+  local is_process = whole:filter({ pid = flags.path_of }).total > 0
+  return whole:critical_path { [is_process and "pid" or "tid"] = flags.path_of }
+end
+
 ---@param paths string[]
 ---@return bs.Profile
 local function open(paths)
   local whole = bs.load(paths, { unit = flags.unit, values = flags.values })
+  whole = (flags.critical_path or flags.path_of) and critical_path(whole) or whole
   local kept = next(conditions) and whole:filter(conditions) or whole
   bs.script.notes(whole.notes)
   if flags.from or flags.to then

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "bind/support/event_attr.h"
+#include "bind/support/log_slices.h"
 #include "bind/support/sample_tables.h"
 #include "bind/support/span_results.h"
 #include "bind/support/target_options.h"
@@ -34,6 +35,7 @@ static struct bs_wall_options read_waits(lua_State *L)
         .spans.slower = bind_integer_field(L, 1, "slower", 0, BIND_MAX_INTEGER),
         .spans.has_text_labels = bind_boolean_field(L, 1, "has_text_labels"),
         .probes.wakers = bind_boolean_field(L, 1, "wakers"),
+        .timeline = bind_boolean_field(L, 1, "timeline"),
         .threshold = bind_integer_field(L, 1, "threshold", 0, BIND_MAX_INTEGER),
     };
     luaL_checkstack(L, LUA_MINSTACK, NULL);
@@ -150,18 +152,33 @@ static int stop(lua_State *L)
 static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
 {
     static const char *const names[BS_COUNT_SLOW_SPANS] = {
-        [BS_COUNT_LENGTH] = "length",         [BS_COUNT_FAILURES] = "failures",
-        [BS_COUNT_OVERFLOWS] = "overflows",   [BS_COUNT_EVICTED] = "evicted",
-        [BS_COUNT_MAPPINGS] = "mappings",     [BS_COUNT_PROCESSES] = "processes",
-        [BS_COUNT_UNANSWERED] = "unanswered", [BS_COUNT_SAMPLES] = "samples",
-        [BS_COUNT_SKIPPED] = "skipped",       [BS_COUNT_LOST_SAMPLES] = "lost_samples",
-        [BS_COUNT_THROTTLES] = "throttles",   [BS_COUNT_PAUSED] = "paused",
-        [BS_COUNT_TIMED] = "timed",           [BS_COUNT_RING] = "ring",
-        [BS_COUNT_STACKS] = "stacks",         [BS_COUNT_UNREADABLE] = "unreadable",
-        [BS_COUNT_THREADS] = "threads",       [BS_COUNT_UNTRACKED] = "untracked",
-        [BS_COUNT_UNREAD] = "unread",         [BS_COUNT_SWITCHES] = "switches",
-        [BS_COUNT_LABELS] = "labels",         [BS_COUNT_WAITS] = "waits",
-        [BS_COUNT_NAMELESS] = "nameless",     [BS_COUNT_EXITS] = "exits",
+        [BS_COUNT_LENGTH] = "length",
+        [BS_COUNT_FAILURES] = "failures",
+        [BS_COUNT_OVERFLOWS] = "overflows",
+        [BS_COUNT_EVICTED] = "evicted",
+        [BS_COUNT_MAPPINGS] = "mappings",
+        [BS_COUNT_PROCESSES] = "processes",
+        [BS_COUNT_UNANSWERED] = "unanswered",
+        [BS_COUNT_SAMPLES] = "samples",
+        [BS_COUNT_SKIPPED] = "skipped",
+        [BS_COUNT_LOST_SAMPLES] = "lost_samples",
+        [BS_COUNT_THROTTLES] = "throttles",
+        [BS_COUNT_PAUSED] = "paused",
+        [BS_COUNT_TIMED] = "timed",
+        [BS_COUNT_RING] = "ring",
+        [BS_COUNT_STACKS] = "stacks",
+        [BS_COUNT_UNREADABLE] = "unreadable",
+        [BS_COUNT_THREADS] = "threads",
+        [BS_COUNT_UNTRACKED] = "untracked",
+        [BS_COUNT_UNREAD] = "unread",
+        [BS_COUNT_SWITCHES] = "switches",
+        [BS_COUNT_LABELS] = "labels",
+        [BS_COUNT_WAITS] = "waits",
+        [BS_COUNT_NAMELESS] = "nameless",
+        [BS_COUNT_EXITS] = "exits",
+        [BS_COUNT_TIMELINE_BYTES] = "timeline_bytes",
+        [BS_COUNT_STRETCHES] = "stretches",
+        [BS_COUNT_LOST_STRETCHES] = "lost_stretches",
     };
     lua_newtable(L);
     for (size_t i = 0; i < BS_LENGTH(names); i++)
@@ -248,6 +265,7 @@ static int read_result(lua_State *L)
     }
     lua_setfield(L, -2, "tables");
     set_waits(L, result);
+    bind_set_timeline(L, result);
     set_processes(L, &result->processes);
     bind_set_spans(L, result);
     bind_close(L, handle, &result_type);

@@ -29,6 +29,7 @@
 ---@field spans? boolean  it keeps only the time of spans, which programs on probe points mark
 ---@field slower? integer
 ---@field has_text_labels? boolean
+---@field timeline? boolean
 
 ---@class core.SamplerPlace
 ---@field tid integer  -1 for any
@@ -63,6 +64,16 @@
 ---@field switches number  that the kernel did not report
 ---@field labels number  changes of name or cgroup that came too fast or found no room
 ---@field waits number  long waits that found their list full
+---@field timeline_bytes number
+---@field stretches number  that were added to the timeline
+---@field lost_stretches number  others, which found no room
+
+---@class core.RecordedTimeline
+---@field from number  a moment
+---@field to number
+---@field dropped number  the stretches at its start that made room for later ones
+---@field obstacle string  why there was no other room
+---@field [integer] { size: integer, slice: { read: fun(self: any): string } }  its bytes
 
 ---@class core.KeptSpan
 ---@field span integer
@@ -99,6 +110,7 @@
 ---@field waits { key: integer, time: number, total: number, unfinished: boolean }[]
 ---@field processes bs.Process[]  `started` is a moment
 ---@field wait_keys? core.SampleTable  the stacks and labels of the long waits, by their `key`
+---@field timeline? core.RecordedTimeline
 
 ---@class core.Recorder
 ---@field choose fun(self: core.Recorder, targets: core.RecorderOptions, held_pid: integer)  filters the samples of CPUs

@@ -182,9 +182,14 @@ return {
   end,
   waits = function(build)
     local profile = bs.with(sleepers(build), function(child)
-      return exercise(
-        bs.offcpu { child = child, wakers = true, threshold = 0.001, frequency = 99, memory = 2 ^ 22 }
-      )
+      return exercise(bs.offcpu {
+        child = child,
+        wakers = true,
+        timeline = true,
+        threshold = 0.001,
+        frequency = 99,
+        memory = 2 ^ 22,
+      })
     end)
     profile:save("a.pb.gz", {})
     local loaded = bs.load({ "a.pb.gz" }, {})
@@ -196,7 +201,8 @@ return {
     tostring(loaded:callers "usleep")
     tostring(loaded:callees "main")
     tostring(loaded:timeline(2))
-    for _, format in ipairs { "folded", "perf", "svg", "html" } do
+    tostring(loaded:critical_path {})
+    for _, format in ipairs { "folded", "perf", "svg", "html", "perfetto" } do
       loaded:render(format, {})
     end
     tostring(bs.compare("a.pb.gz", loaded, {}))

@@ -35,6 +35,7 @@ local C_LAYERS = {
   "core/counters",
   "core/points",
   "core/profile",
+  "core/timeline",
   "core/recorder",
   "core/trace",
   "core/formats",

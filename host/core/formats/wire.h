@@ -10,6 +10,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "core/base/varint.h"
+
 enum bs_wire_type {
     BS_WIRE_VARINT = 0,
     BS_WIRE_64_BITS = 1,
@@ -58,11 +60,6 @@ enum bs_pprof_tag {
     BS_TAG_LABEL_NUMBER = BS_TAG(3, VARINT),
 };
 
-/* Bytes that are yet to be read. */
-struct bs_wire {
-    const uint8_t *at, *end;
-};
-
 struct bs_wire_field {
     uint64_t tag;
     uint64_t value; /* of BS_WIRE_BYTES, the length */
@@ -70,26 +67,6 @@ struct bs_wire_field {
 };
 
 /* Each of these returns false if the bytes are malformed or end too soon. */
-
-static inline bool bs_wire_read_varint(struct bs_wire *wire, uint64_t *value)
-{
-    /* Ids of up to three bytes come in no order, so a branch on their length would be mispredicted. */
-    const uint8_t *at = wire->at;
-    if (wire->end - at >= 3 && (at[0] & at[1] & at[2]) < 0x80) {
-        unsigned has_second = at[0] >> 7, has_third = (at[0] & at[1]) >> 7;
-        *value = (at[0] & 0x7f) | ((at[1] & 0x7f) << 7 & -has_second) | (at[2] << 14 & -has_third);
-        wire->at += 1 + has_second + has_third;
-        return true;
-    }
-    *value = 0;
-    for (unsigned shift = 0; wire->at < wire->end && shift < 64; shift += 7) {
-        uint8_t byte = *wire->at++;
-        *value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
 
 /* Reads a field, but for its bytes. */
 static inline bool bs_wire_read_head(struct bs_wire *wire, struct bs_wire_field *field)
@@ -121,15 +98,6 @@ static inline bool bs_wire_read_field(struct bs_wire *wire, struct bs_wire_field
     field->bytes = (struct bs_wire){wire->at, wire->at + bs_wire_length(field)};
     wire->at = field->bytes.end;
     return true;
-}
-
-/* Returns the place after it. */
-static inline uint8_t *bs_wire_put_varint(uint8_t *at, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        *at++ = value | 0x80;
-    *at++ = value;
-    return at;
 }
 
 #endif

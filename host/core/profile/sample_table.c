@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
+
+#include "core/system/disk_room.h"
 
 /* Strings with one hash differ in `collision`, which counts from 0. */
 struct table_string {
@@ -193,23 +194,15 @@ static size_t bytes_of_items(const struct bs_sample_table *table, size_t part)
     return table->parts[part].items ? (table->parts[part].count + 1) * SHAPES[part].item_size : 0;
 }
 
-static int write_whole(int fd, const char *bytes, size_t size)
-{
-    for (ssize_t written; size; bytes += written, size -= written)
-        if ((written = write(fd, bytes, size)) < 0)
-            return -1;
-    return 0;
-}
-
 int bs_sample_table_move_to_disk(struct bs_sample_table *table, int fd, struct bs_error *error)
 {
     size_t size = table->text_bytes;
     for (size_t part = 0; part < BS_TABLE_PARTS; part++) {
-        if (write_whole(fd, table->parts[part].items, bytes_of_items(table, part)) < 0)
+        if (bs_disk_write(fd, table->parts[part].items, bytes_of_items(table, part)) < 0)
             return bs_fail_errno(error, errno, "cannot write stacks to disk");
         size += bytes_of_items(table, part);
     }
-    if (write_whole(fd, table->text, table->text_bytes) < 0)
+    if (bs_disk_write(fd, table->text, table->text_bytes) < 0)
         return bs_fail_errno(error, errno, "cannot write stacks to disk");
     char *at = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
     if (at == MAP_FAILED)

@@ -11,6 +11,8 @@ enum {
     BS_WAITS_PART = 16,
     BS_SPANS_PART = 8,
     BS_WEIGHTS_PART = 16,
+    BS_TIMELINE_PART = 8,
+    BS_TIMELINE_RINGS_PART = 16,
     BS_RING_PART = 16
 };
 

@@ -33,9 +33,9 @@ static int call(struct bs_recorder *recorder, bs_call *function, struct recorder
 static uint64_t drain_round(void *context)
 {
     struct bs_recorder *recorder = context;
-    bs_recording_collect(&recorder->recording);
+    uint64_t due = bs_recording_collect(&recorder->recording);
     bs_worker_wake(recorder->worker);
-    return BS_NO_ROUND_DUE;
+    return due;
 }
 
 static uint64_t recording_round(void *context)

@@ -61,6 +61,18 @@ static int open_sampler(struct bs_recording *recording, const struct bs_recordin
     return 0;
 }
 
+/* The timeline and the segments each get half of the disk. */
+static int open_timeline(struct bs_recording *recording, const struct bs_recording_options *options,
+                         struct bs_error *error)
+{
+    recording->segments.max_disk = options->disk / 2;
+    recording->timeline = bs_timeline_recorder_open(
+        bs_probes_object(bs_wall_recorder_probes(recording->wall)), options->memory / BS_TIMELINE_PART,
+        options->disk / 2, recording->segments.folder, error);
+    bs_wall_recorder_set_timeline(recording->wall, recording->timeline);
+    return recording->timeline ? 0 : -1;
+}
+
 int bs_recording_open(struct bs_recording *recording, const struct bs_recording_options *options,
                       struct bs_error *error)
 {
@@ -81,12 +93,15 @@ int bs_recording_open(struct bs_recording *recording, const struct bs_recording_
         return -1;
     if (!recording->wall)
         return 0;
+    if (options->waits->timeline && open_timeline(recording, options, error) < 0)
+        return -1;
     return bs_wall_recorder_connect(recording->wall, &recording->table, &recording->symbolizers, error);
 }
 
 void bs_recording_close(struct bs_recording *recording)
 {
     bs_sampler_close(recording->sampler);
+    bs_timeline_recorder_close(recording->timeline);
     bs_wall_recorder_close(recording->wall);
     bs_symbolizers_close(&recording->symbolizers);
     bs_stack_table_close(&recording->table);
@@ -110,6 +125,8 @@ static void detach(struct bs_recording *recording)
     struct bs_error ignored;
     if (recording->wall)
         bs_wall_recorder_detach(recording->wall);
+    if (recording->timeline)
+        bs_timeline_probes_detach(&recording->timeline->probes);
     enable_samples(recording, false, &ignored);
     follow_mappings(recording, false, &ignored);
 }
@@ -121,6 +138,7 @@ static int attach(struct bs_recording *recording, pid_t held, struct bs_error *e
         follow_mappings(recording, true, error) < 0 ||
         (held && recording->symbolizers.user &&
          bs_symbolizer_hold(recording->symbolizers.user, held, error) < 0) ||
+        (recording->timeline && bs_timeline_probes_attach(&recording->timeline->probes, error) < 0) ||
         (recording->wall && bs_wall_recorder_attach(recording->wall, held, error) < 0))
         return -1;
     if (recording->sampler && !recording->wall)
@@ -128,6 +146,8 @@ static int attach(struct bs_recording *recording, pid_t held, struct bs_error *e
     recording->latest.time = bs_kernel_now();
     if (recording->wall)
         bs_wall_recorder_open_window(recording->wall, recording->latest.time);
+    if (recording->timeline)
+        recording->timeline->started_at = recording->latest.time;
     return enable_samples(recording, true, error);
 }
 
@@ -168,6 +188,8 @@ static int take_snapshot(struct bs_recording *recording, bool last, struct bs_er
         now = bs_wall_recorder_profile(recording->wall)->snapshot_at;
         bs_wall_recorder_count(recording->wall, counts);
     }
+    if (recording->timeline)
+        bs_timeline_recorder_count(recording->timeline, counts);
     counts[BS_COUNT_LENGTH] = length_at(recording, now);
     recording->latest.time = now;
     if (recording->sampler) {
@@ -329,16 +351,21 @@ uint64_t bs_recording_poll(struct bs_recording *recording)
         due = bs_kernel_now() + POLL_PERIOD;
     }
     seal_if_due(recording);
+    if (recording->timeline) {
+        bs_timeline_log_forget(&recording->timeline->log, bs_timeline_position(&recording->whole_began));
+        bs_timeline_log_make_room(&recording->timeline->log);
+    }
     uint64_t now = bs_kernel_now();
     return due > now ? due - now : 0;
 }
 
-void bs_recording_collect(struct bs_recording *recording)
+uint64_t bs_recording_collect(struct bs_recording *recording)
 {
     if (recording->wall)
         bs_record_ring_collect(bs_probes_ring(bs_wall_recorder_probes(recording->wall)));
     if (recording->sampler)
         bs_sample_queue_collect(bs_sampler_queue(recording->sampler));
+    return recording->timeline ? bs_timeline_recorder_collect(recording->timeline) : UINT64_MAX;
 }
 
 static int forget_all(struct bs_recording *recording, const struct bs_checkpoint *end, struct bs_error *error)
@@ -394,6 +421,9 @@ int bs_recording_read(struct bs_recording *recording, struct bs_result_request r
         return -1;
     if (recording->spans && bs_kept_spans_copy(&result->spans, bs_span_recorder_kept(recording->spans),
                                                began->counts[BS_COUNT_KEPT_SPANS], error) < 0)
+        return -1;
+    if (recording->timeline &&
+        bs_result_add_timeline(result, recording->timeline, began, &recording->latest, error) < 0)
         return -1;
     return request.ends_interval ? begin_interval(recording, request.forgets, error) : 0;
 }

@@ -29,9 +29,10 @@ struct bs_recording {
     struct bs_stack_table table;
     struct bs_segments segments;
     struct bs_symbolizers symbolizers;
-    struct bs_sampler *sampler;     /* may be NULL */
-    struct bs_wall_recorder *wall;  /* likewise */
-    struct bs_span_recorder *spans; /* likewise; it belongs to `wall` */
+    struct bs_sampler *sampler;            /* may be NULL */
+    struct bs_wall_recorder *wall;         /* likewise */
+    struct bs_span_recorder *spans;        /* likewise; it belongs to `wall` */
+    struct bs_timeline_recorder *timeline; /* may be NULL */
     uint64_t last;
     uint32_t labels_seen; /* those of the table whose processes are kept */
     bool is_running;
@@ -68,8 +69,11 @@ int bs_recording_stop(struct bs_recording *recording, struct bs_error *error);
  */
 uint64_t bs_recording_poll(struct bs_recording *recording);
 
-/* Moves what the kernel's rings hold to the backlogs. Any thread may call it. */
-void bs_recording_collect(struct bs_recording *recording);
+/*
+ * Moves what the kernel's rings hold to the backlogs. Any thread may call it. Returns the nanoseconds after
+ * which that is due even if no ring's descriptor is readable, or UINT64_MAX.
+ */
+uint64_t bs_recording_collect(struct bs_recording *recording);
 
 /* Fills a zeroed result. */
 int bs_recording_read(struct bs_recording *recording, struct bs_result_request request,

@@ -67,8 +67,23 @@ int bs_result_add_waits(struct bs_recording_result *result, const struct bs_wall
     return bs_table_copy_end(&copy, error);
 }
 
+int bs_result_add_timeline(struct bs_recording_result *result, struct bs_timeline_recorder *timeline,
+                           const struct bs_checkpoint *from, const struct bs_checkpoint *until,
+                           struct bs_error *error)
+{
+    if (!from->time)
+        return 0;
+    /* No path leads across the time in which a session was stopped. */
+    result->timeline_from = MAX(from->time, timeline->started_at);
+    result->timeline_until = until->time;
+    result->timeline_obstacle = timeline->log.obstacle;
+    return bs_timeline_log_extract(&timeline->log, bs_timeline_position(from), bs_timeline_position(until),
+                                   &result->timeline, error);
+}
+
 void bs_result_free(struct bs_recording_result *result)
 {
+    bs_log_extract_free(&result->timeline);
     for (size_t i = 0; i < result->tables.count; i++)
         bs_sample_table_release(result->tables.items[i]);
     free(result->tables.items);

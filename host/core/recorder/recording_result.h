@@ -27,6 +27,10 @@ struct bs_recording_result {
     struct bs_sample_table *wait_keys; /* the stacks and labels of the long waits, or NULL */
     BS_ARRAY(struct bs_result_wait) waits;
 
+    uint64_t timeline_from, timeline_until; /* 0 without a timeline */
+    struct bs_log_extract timeline;
+    struct bs_error timeline_obstacle; /* why its start was dropped, if it was */
+
     struct bs_process_list processes;
     struct bs_kept_spans spans;
 };
@@ -37,6 +41,11 @@ int bs_result_add_tables(struct bs_recording_result *result, const struct bs_seg
 /* Adds the parts of the long waits that lie between `began` and the profile's snapshot. */
 int bs_result_add_waits(struct bs_recording_result *result, const struct bs_wall_profile *profile,
                         struct bs_error *error);
+
+/* Adds what the timeline has between two checkpoints. */
+int bs_result_add_timeline(struct bs_recording_result *result, struct bs_timeline_recorder *timeline,
+                           const struct bs_checkpoint *from, const struct bs_checkpoint *until,
+                           struct bs_error *error);
 
 void bs_result_free(struct bs_recording_result *result);
 

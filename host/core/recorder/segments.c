@@ -1,12 +1,7 @@
 #include "core/recorder/segments.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "core/system/descriptors.h"
 #include "core/system/disk_room.h"
@@ -38,30 +33,13 @@ static struct segment_usage usage_of(const struct bs_segments *segments)
     return usage;
 }
 
-/* Not every file system has O_TMPFILE. */
-static int open_nameless(const char *folder)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/.bpfscript-XXXXXX", folder);
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(path);
-    return fd;
-}
-
 /* An empty file that may take `bytes`; or -1, with the reason in `obstacle`. */
 static int open_file(struct bs_segments *segments, size_t bytes)
 {
     struct bs_error *obstacle = &segments->obstacle;
     if (usage_of(segments).disk + bytes > segments->max_disk)
         return bs_fail(obstacle, BS_LIMIT, "the ceiling on disk space (--disk) is reached");
-    int fd = open_nameless(segments->folder);
-    if (fd < 0)
-        return bs_fail_errno(obstacle, errno, "cannot write in %s", segments->folder);
-    if (bs_disk_room(fd) >= bytes)
-        return fd;
-    bs_close(&fd);
-    return bs_fail(obstacle, BS_LIMIT, "the disk of %s is nearly full", segments->folder);
+    return bs_disk_open_nameless(segments->folder, bytes, obstacle);
 }
 
 bool bs_segments_have_room(struct bs_segments *segments, size_t bytes)

@@ -35,6 +35,7 @@ local FORMATS = {
     diffs = true,
   },
   { name = "svg", module = "bpfscript.formats.flame_graph.svg", endings = { ".svg" }, diffs = true },
+  { name = "perfetto", module = "bpfscript.formats.perfetto", endings = { ".perfetto.json", ".trace.json" } },
 }
 
 -- Endings of formats that we cannot write. Anything written under one would be a file that nothing opens.

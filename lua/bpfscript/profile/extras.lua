@@ -50,6 +50,7 @@ extras.KINDS = {
   span = "bpfscript.profile.spans",
   span_counts = "bpfscript.profile.span_counts",
   typical = "bpfscript.profile.typical",
+  timeline = "bpfscript.profile.thread_history",
 }
 
 extras.MOST_BYTES = 16 * 2 ^ 20

@@ -193,6 +193,13 @@ function Profile:timeline(count)
   return require("bpfscript.profile.timeline").of(self, count)
 end
 
+---@param options? bs.PathOptions
+---@return bs.Profile  whose total is the time that the command, span, process or thread took
+function Profile:critical_path(options)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.critical_path").of(self, options)
+end
+
 ---@param count? integer  of the stacks in each table
 ---@return string  what report.lua opens with
 function Profile:summary(count)

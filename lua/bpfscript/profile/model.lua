@@ -85,6 +85,9 @@ model.VERSION = 1
 
 model.NANOSECONDS = "nanoseconds"
 
+---The `method` of what Profile:critical_path returns.
+model.CRITICAL_PATH = "critical path"
+
 ---The units that can be given to weights that have none.
 model.NANOSECONDS_IN = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
 ---The same, by pprof's names.

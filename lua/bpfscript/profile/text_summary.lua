@@ -5,6 +5,7 @@ local core_grouping = require "bpfscript.core.grouping"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local process_records = require "bpfscript.profile.process_records"
 local rows = require "bpfscript.profile.rows"
 local stack_groups = require "bpfscript.profile.stack_groups"
 local tables = require "bpfscript.profile.tables"
@@ -43,7 +44,8 @@ local function headline(profile, label_sums, has_waits)
     end
   end
   local is_time = profile.unit == model.NANOSECONDS
-  local what = has_waits and is_time and "wall time" or profile.event
+  local is_path = profile.method == model.CRITICAL_PATH
+  local what = is_path and "critical path" or has_waits and is_time and "wall time" or profile.event
   local line = amount(profile, profile.total)
   if profile.unit == "weight" then
     line = line .. " in weight"
@@ -57,7 +59,7 @@ local function headline(profile, label_sums, has_waits)
     line = line .. " in " .. text.plural(threads, "thread")
   end
   local window, origin = profile.window, ""
-  if window then
+  if window and not is_path then
     origin = " recorded for " .. text.time(window.length)
   end
   if window and window.start then
@@ -109,7 +111,12 @@ local function main_waker(samples, total)
   if main then
     local waker = assert(samples:sample(grouping:origin(main), {}).waker)
     local part = text.percent(model.share(grouping:sums(main), total))
-    return ("%s woken by %s: %s"):format(part, waker.comm or model.NONE, rows.brief(waker.stack, WAKER_NAMES))
+    local stack = rows.brief(waker.stack, WAKER_NAMES)
+    return ("%s woken by %s%s"):format(
+      part,
+      waker.comm or model.NONE,
+      stack == waker.comm and "" or ": " .. stack
+    )
   end
 end
 
@@ -248,6 +255,39 @@ local function stacks(profile, section, count, title)
 end
 
 ---@param profile bs.Profile
+---@param label_sums core.LabelSums[]
+---@param count integer
+---@return string
+local function processes(profile, label_sums, count)
+  local command_of = process_records.reader(profile, "command")
+  local all, known = {}, {}
+  for _, sum in ipairs(label_sums) do
+    local command = command_of(sum) or sum.comm or model.NONE
+    local key = ("%s\0%s\0%s"):format(sum.pid, sum.host, command)
+    if not known[key] then
+      known[key] = { pid = sum.pid, command = command, total = 0, running = 0 }
+      table.insert(all, known[key])
+    end
+    local row = known[key]
+    row.total, row.running = row.total + sum.total, row.running + (sum.state == "running" and sum.total or 0)
+  end
+  local shown = rows.first(all, count, function(a, b)
+    return a.total > b.total
+  end)
+  local lines = lists.map(shown, function(row)
+    return {
+      amount(profile, row.total),
+      share(profile, row.total),
+      amount(profile, row.running),
+      row.pid or "",
+      row.command,
+    }
+  end)
+  local listing = text.table({ ">TIME", ">SHARE", ">RUNNING", ">PID", "COMMAND" }, lines)
+  return "Processes on the path\n" .. listing .. rows.more(#all - #shown)
+end
+
+---@param profile bs.Profile
 ---@param count integer?  of the rows in each table
 ---@return string  without a final newline
 function text_summary.of(profile, count)
@@ -265,7 +305,12 @@ function text_summary.of(profile, count)
   local parts = { headline(profile, label_sums, has.waiting) }
   if has.waiting then
     parts[1] = parts[1] .. "\n" .. split(profile, totals)
-    parts[2] = largest_causes(profile, label_sums, count)
+  end
+  if profile.method == model.CRITICAL_PATH then
+    parts[2] = processes(profile, label_sums, count)
+  end
+  if has.waiting then
+    parts[#parts + 1] = largest_causes(profile, label_sums, count)
     parts[#parts + 1] = waits(profile, count)
   end
   if has.running then

@@ -8,6 +8,7 @@
 
 #include "core/base/array.h"
 #include "core/recorder/offcpu/task_walk.h"
+#include "core/recorder/offcpu/timeline_probes.h"
 #include "core/system/features.h"
 #include "core/system/kernel_error.h"
 #include "offcpu.skel.h"
@@ -66,6 +67,7 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     bpf_map__set_max_entries(skeleton->maps.offcpu_saved, options->max_saved);
     skeleton->rodata->targets = bs_target_set_prepare(&options->targets, skeleton->maps.wanted_ids);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
+    bs_timeline_probes_prepare(skeleton->obj, options->settings.timeline_slots);
     if (offcpu_bpf__load(skeleton) < 0)
         return fail_to_load(error);
     return bs_target_set_store(&options->targets, skeleton->maps.wanted_ids, error);
@@ -114,6 +116,11 @@ int bs_probes_thread_map(const struct bs_probes *probes)
 int bs_probes_ring_map(const struct bs_probes *probes)
 {
     return bpf_map__fd(probes->skeleton->maps.offcpu_ring);
+}
+
+struct bpf_object *bs_probes_object(const struct bs_probes *probes)
+{
+    return probes->skeleton->obj;
 }
 
 int bs_probes_sample_filter(const struct bs_probes *probes)

@@ -32,6 +32,7 @@ struct bs_record_ring *bs_probes_ring(const struct bs_probes *probes);
 
 volatile struct offcpu_controls *bs_probes_controls(struct bs_probes *probes);
 volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes);
+struct bpf_object *bs_probes_object(const struct bs_probes *probes);
 
 /* Attaches, and gives the targets zeroed totals. Nothing is counted until `started_at` is set. */
 int bs_probes_attach(struct bs_probes *probes, struct bs_error *error);

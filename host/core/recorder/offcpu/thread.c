@@ -69,6 +69,7 @@ static void attribute(struct bs_thread *thread, struct bs_wall_profile *profile,
         .waker = key->waker,
         .causes = key->causes,
         .state = offcpu_state_of(key->bucket),
+        .bucket = key->bucket,
         .total = amount.time,
         .count = amount.count,
         .longest = whole ? whole->time : 0,
@@ -145,17 +146,14 @@ struct off_cpu_stretch {
 };
 
 /*
- * Lists a long wait and the queued time after it separately. If the sleep alone reaches the threshold, the
- * queued time is listed only if it does too.
+ * Tells the timeline of a wait that has its own stack. Lists a long wait and the queued time after it
+ * separately. If the sleep alone reaches the threshold, the queued time is listed only if it does too.
  */
-static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profile,
-                         const struct bs_weight_key *key, struct off_cpu_stretch stretch)
+static void keep_singly(struct bs_thread *thread, struct bs_wall_profile *profile,
+                        const struct bs_weight_key *key, struct off_cpu_stretch stretch)
 {
     uint64_t waited = (uint64_t)stretch.amount.time, queued = (uint64_t)stretch.amount.queued;
     uint64_t before = thread->split_wait == stretch.wait ? thread->before_split : 0;
-    if (before + waited + queued < profile->threshold)
-        return;
-    stretch.began_earlier |= thread->split_wait == stretch.wait;
     struct bs_wall_entry entry = {
         .thread = &thread->id,
         .stack = key->stack,
@@ -163,6 +161,10 @@ static void keep_if_long(struct bs_thread *thread, struct bs_wall_profile *profi
         .causes = key->causes,
         .state = offcpu_state_of(key->bucket),
     };
+    bs_wall_profile_note_own_stack(profile, entry, stretch.end);
+    if (before + waited + queued < profile->threshold)
+        return;
+    stretch.began_earlier |= thread->split_wait == stretch.wait;
     struct bs_long_wait wait = {
         .begin = stretch.end - queued - waited,
         .end = stretch.end - queued,
@@ -248,7 +250,7 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
                                       .began_earlier = record->clipped,
                                       .goes_on = record->goes_on,
                                       .late = !thread->share};
-    keep_if_long(thread, profile, &key, stretch);
+    keep_singly(thread, profile, &key, stretch);
     /* Every long wait has a record, so none of them represents others. */
     if (record->sample_weight > WEIGHT_ONE && length_of(whole) < (double)record->long_wait)
         add_weight(thread, profile, key, scaled(whole, (double)record->sample_weight / WEIGHT_ONE - 1));
@@ -311,9 +313,9 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
         key.causes = causes_of(thread, totals->sequence);
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
-        keep_if_long(thread, profile, &key,
-                     (struct off_cpu_stretch){totals->sequence, whole, totals->until,
-                                              .began_earlier = clipped, .goes_on = true, .open = true});
+        keep_singly(thread, profile, &key,
+                    (struct off_cpu_stretch){totals->sequence, whole, totals->until, .began_earlier = clipped,
+                                             .goes_on = true, .open = true});
     } else if (!thread->buckets[key.bucket].last.stack) {
         /* The wait began after the scan, so its time is divided like that of the waits without a record. */
         thread->buckets[key.bucket].last = (struct bs_last_wait){user, causes_of(thread, totals->sequence)};

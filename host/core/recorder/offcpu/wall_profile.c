@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/timeline/fingerprint.h"
+
 void bs_wall_profile_init(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options)
 {
     profile->max_waits = options->wait_bytes / sizeof(struct bs_long_wait);
@@ -70,12 +72,46 @@ struct bs_row_key bs_wall_profile_key(struct bs_wall_profile *profile, const str
     return key;
 }
 
+static uint64_t fingerprint_of(const struct bs_wall_profile *profile, struct bs_row_key key)
+{
+    const struct bs_sample_table *samples = profile->table->samples;
+    return bs_fingerprint(samples, bs_fingerprint_stack(samples, key.stack), key.labels.cause);
+}
+
+void bs_wall_profile_note_own_stack(struct bs_wall_profile *profile, struct bs_wall_entry entry, uint64_t end)
+{
+    if (!profile->timeline)
+        return;
+    struct bs_timeline_entry note = {BS_ENTRY_OWN_STACK, .own_stack = {entry.thread->serial, end}};
+    note.own_stack.blocked = fingerprint_of(profile, bs_wall_profile_key(profile, &entry));
+    entry.state = entry.state == OFFCPU_PREEMPTED ? OFFCPU_PREEMPTED : OFFCPU_QUEUED;
+    note.own_stack.runnable = fingerprint_of(profile, bs_wall_profile_key(profile, &entry));
+    bs_timeline_recorder_add(profile->timeline, &note);
+}
+
+/* Only the time of waits without a stack of their own has no longest wait. */
+static void note_share(struct bs_wall_profile *profile, const struct bs_wall_entry *entry,
+                       struct bs_row_key key)
+{
+    if (!profile->timeline || !entry->thread || entry->longest > 0 || entry->state == OFFCPU_RUNNING)
+        return;
+    struct bs_share_entry share = {
+        .serial = entry->thread->serial,
+        .bucket = entry->bucket,
+        .is_runnable = entry->state == OFFCPU_PREEMPTED || entry->state == OFFCPU_QUEUED,
+        .fingerprint = fingerprint_of(profile, key),
+        .time = (uint64_t)round(entry->total),
+    };
+    bs_timeline_recorder_add(profile->timeline, &(struct bs_timeline_entry){BS_ENTRY_SHARE, .share = share});
+}
+
 void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share)
 {
     double total = round(entry->total);
     if (total <= 0 || profile->spans)
         return;
     struct bs_row_key key = bs_wall_profile_key(profile, entry);
+    note_share(profile, entry, key);
     struct bs_table_sums sums = {total, entry->count, round(entry->longest)};
     uint32_t flags = entry->estimated ? BS_ESTIMATED : 0;
     struct bs_error ignored;

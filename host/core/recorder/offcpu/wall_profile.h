@@ -7,6 +7,7 @@
 
 #include "core/base/array.h"
 #include "core/perf/cgroup_names.h"
+#include "core/recorder/offcpu/timeline_recorder.h"
 #include "core/recorder/offcpu/wait_cause.h"
 #include "core/recorder/stack_table.h"
 
@@ -21,6 +22,7 @@ struct bs_wall_entry {
     struct bs_waker waker;
     struct bs_causes causes; /* `state` says which of them applies */
     enum offcpu_state state;
+    uint32_t bucket;
     double total, count, longest;
     bool estimated;
 };
@@ -51,7 +53,8 @@ struct bs_wall_profile {
     BS_ARRAY(struct bs_long_wait) waits;
     BS_ARRAY(struct bs_late_row) late;
     struct bs_cgroup_names *cgroups;
-    struct bs_span_recorder *spans; /* unless it is NULL, it alone adds time and long waits */
+    struct bs_span_recorder *spans;        /* unless it is NULL, it alone adds time and long waits */
+    struct bs_timeline_recorder *timeline; /* may be NULL */
 
     size_t max_waits;
     size_t room; /* the bytes left for the threads' sample weights */
@@ -80,6 +83,10 @@ void bs_wall_profile_keep_wait(struct bs_wall_profile *profile, const struct bs_
 void bs_wall_profile_list_wait(struct bs_wall_profile *profile, struct bs_long_wait wait);
 
 struct bs_row_key bs_wall_profile_key(struct bs_wall_profile *profile, const struct bs_wall_entry *entry);
+
+/* Tells the timeline, if there is one, that the wait which ended at `end` has the stack of `entry`. */
+void bs_wall_profile_note_own_stack(struct bs_wall_profile *profile, struct bs_wall_entry entry,
+                                    uint64_t end);
 
 uint32_t bs_wall_profile_comm(struct bs_wall_profile *profile, const struct offcpu_thread *thread);
 

@@ -80,8 +80,10 @@ struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *opt
         .has_causes = options->probes.settings.causes,
     };
     bs_wall_profile_init(&recorder->profile, &profile);
-    if ((recorder->probes = open_probes(options->probes, memory, error)) &&
-        open_spans(recorder, options, error) == 0)
+    struct bs_probes_options probes = options->probes;
+    probes.settings.timeline_slots =
+        options->timeline ? bs_timeline_slots(memory / BS_TIMELINE_RINGS_PART) : 0;
+    if ((recorder->probes = open_probes(probes, memory, error)) && open_spans(recorder, options, error) == 0)
         return recorder;
     bs_wall_recorder_close(recorder);
     return NULL;
@@ -112,6 +114,11 @@ void bs_wall_recorder_close(struct bs_wall_recorder *recorder)
     bs_span_recorder_close(recorder->profile.spans);
     bs_wall_profile_free(&recorder->profile);
     free(recorder);
+}
+
+void bs_wall_recorder_set_timeline(struct bs_wall_recorder *recorder, struct bs_timeline_recorder *timeline)
+{
+    recorder->profile.timeline = timeline;
 }
 
 struct bs_probes *bs_wall_recorder_probes(const struct bs_wall_recorder *recorder)
@@ -146,6 +153,8 @@ static void apply_pacing(struct bs_wall_recorder *recorder)
 static int receive(void *context, const struct offcpu_totals *totals, struct bs_error *error)
 {
     struct bs_wall_recorder *recorder = context;
+    if (recorder->profile.timeline)
+        bs_timeline_recorder_add_totals(recorder->profile.timeline, totals);
     return bs_thread_table_receive(&recorder->threads, totals, error);
 }
 

@@ -17,6 +17,7 @@ struct bs_wall_options {
     struct bs_probes_options probes; /* the sizes in it are set from the ceiling on memory */
     uint64_t threshold;
     struct bs_span_options spans; /* if the settings of the probes ask for spans */
+    bool timeline;
 };
 
 struct bs_wall_recorder;
@@ -29,6 +30,9 @@ void bs_wall_recorder_close(struct bs_wall_recorder *recorder); /* takes NULL */
 /* Call it before any of the functions below. The table and the symbolizers stay the caller's. */
 int bs_wall_recorder_connect(struct bs_wall_recorder *recorder, struct bs_stack_table *table,
                              const struct bs_symbolizers *symbolizers, struct bs_error *error);
+
+/* Before it is attached, if it was opened for a timeline. That stays the caller's. */
+void bs_wall_recorder_set_timeline(struct bs_wall_recorder *recorder, struct bs_timeline_recorder *timeline);
 
 struct bs_probes *bs_wall_recorder_probes(const struct bs_wall_recorder *recorder);
 

@@ -4,6 +4,7 @@ local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local frequency = require "bpfscript.measure.sampling.frequency"
 local hotplug = require "bpfscript.system.hotplug"
+local kept_timeline = require "bpfscript.measure.offcpu.kept_timeline"
 local lists = require "bpfscript.util.lists"
 local loss_causes = require "bpfscript.measure.sampling.loss_causes"
 local losses = require "bpfscript.util.losses"
@@ -30,6 +31,7 @@ local ANY_THREAD = -1
 ---@field event? bs.Event
 ---@field frequency_note? string
 ---@field spans? bs.SpanProbes
+---@field origin? bs.TimelineOrigin
 ---@field new_cpus fun(): table<integer, boolean>
 local Collector = { has_threads = true }
 Collector.__index = Collector
@@ -81,9 +83,13 @@ function Collector:result(totals, _, request)
   -- Time is kept by thread, so a new CPU costs only samples and symbols.
   record:warn(hotplug.warning(totals.new_cpus))
   local event = self.event and (self.event.merged_name or self.event.name)
-  local about = { method = "off-cpu", event = event }
+  local about = { method = "off-cpu", event = event, extras = {} }
   if self.spans then
     self.spans:add_result(result, assert(totals.point_losses), record, about)
+  end
+  if result.timeline then
+    kept_timeline.count_losses(result, record)
+    about.extras.timeline = kept_timeline.records(result.timeline, assert(self.origin), recorder.epoch())
   end
   return recorder.profile(result, record:write_to(about))
 end
@@ -104,6 +110,7 @@ function Collector:open(own)
   local events = offcpu_options.events(own)
   self.event = events[1]
   self.new_cpus = hotplug.watch(self.targets)
+  self.origin = own.timeline and kept_timeline.origin(self.targets, own.child) or nil
   local granted
   granted, self.frequency_note = frequency.grant(self.event and own.frequency or 0)
   local settings = offcpu_options.for_recorder(own, self.targets, granted)

@@ -18,6 +18,7 @@ local offcpu_options = {}
 ---@field span? string  a probe point that has an end, or "marks"
 ---@field label? string  an expression
 ---@field slower? bs.Duration  spans this long are slow
+---@field timeline? boolean  keeps every switch and wake-up
 
 local SCHEMA = recorder.schema {
   states = "string|table",
@@ -28,6 +29,7 @@ local SCHEMA = recorder.schema {
   span = "string",
   label = "string",
   slower = "number|string",
+  timeline = "boolean",
 }
 
 local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory = 128 * 2 ^ 20 }
@@ -93,6 +95,7 @@ function offcpu_options.for_recorder(own, targets, frequency)
   options.threshold = recorder.nanoseconds(own.threshold, "bs.offcpu: threshold")
   options.causes = own.causes ~= false
   options.wakers, options.frequency = own.wakers, frequency
+  options.timeline = own.timeline
   return options
 end
 

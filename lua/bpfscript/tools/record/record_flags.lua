@@ -10,7 +10,7 @@ local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --
   .. "--switch-output"
 
 -- The flags that mean nothing without --off-cpu, by their keys.
-local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "no_causes", "wakers", "span" }
+local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "no_causes", "wakers", "span", "timeline" }
 -- And those that mean nothing without a series of files.
 local SERIES_ONLY = { "keep", "keep_size", "keep_age" }
 
@@ -82,6 +82,7 @@ function record_flags.define(parser)
     "Spans of this length or more are slow, such as 50ms. Without it, all are.",
     milliseconds
   )
+  parser:flag("--timeline", "Keep every switch and wake-up, for report.lua --critical-path and Perfetto.")
   option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 128M with --off-cpu).", size_from "1M")
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
@@ -168,6 +169,7 @@ function record_flags.options(given)
   options.min_wait = given.min_wait
   options.wakers = given.wakers
   options.span, options.label, options.slower = given.span, given.label, given.slower
+  options.timeline = given.timeline
   if given.no_causes then
     options.causes = false
   end
