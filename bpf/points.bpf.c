@@ -144,7 +144,8 @@ int bpfscript_point_sys_exit(__u64 *arguments)
 #endif
 }
 
-/* The same under perf events; see syscall_route.lua. The second word of their records is the call's number. */
+/* The same under perf events; see syscall_route.lua. The second word of their records is the call's number.
+ */
 static __always_inline int handle_syscall_record(__u64 *record, bool is_exit)
 {
     handle_syscall(record, (void *)bpf_task_pt_regs(bpf_get_current_task_btf()), record[1], is_exit);

@@ -62,15 +62,9 @@ local function print_events(session, output)
       output:print(table.concat(held, "\n"))
     end
   end
-  -- The heading says that the probes are in place, and it must come before a command's own output.
-  local events
-  if options.child then
-    output:print(format.heading)
-    events = session:events(flags.duration)
-  else
-    events = session:events(flags.duration)
-    output:print(format.heading)
-  end
+  local events = session:events(flags.duration)
+  -- Only now, so that the heading says that the probes are in place.
+  output:print(format.heading)
   bs.with(bs.timer(FLUSH_SECONDS, flush), function()
     for event in events do
       lines[#lines + 1] = format.line(event)

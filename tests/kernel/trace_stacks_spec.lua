@@ -95,6 +95,36 @@ describe("an event's stack", function()
   end)
 end)
 
+-- Each process has its code at other addresses, and so has frames of its own.
+describe("more stacks than there is memory for #portable", function()
+  local COUNT = 700
+  local COMMAND = { "sh", "-c", 'for i in $(seq "$1"); do "$0" library 1; done', CALLS, COUNT }
+
+  local function open(options)
+    options.at, options.where = { "syscall:mmap", "syscall:openat", "syscall:getppid" }, 'comm == "calls"'
+    options.memory = 2 ^ 20
+    return tracing.open(options, COMMAND)
+  end
+
+  it("cost no event its stack", function()
+    local count = 0
+    for event in open({ stack = true }):events() do
+      if event.point == "syscall:getppid" then
+        assert.matches("^main;run_library;", from_main(names(event.stack)))
+        count = count + 1
+      end
+    end
+    assert.equal(COUNT, count)
+  end)
+
+  it("are summed under [lost]", function()
+    local profile = open({ sum = true }):run()
+    assert.equal(0, profile.total % COUNT)
+    assert.is_true(profile:filter({ frame = "[lost]" }).total > 0)
+    assert.matches("memory for stacks", table.concat(profile.warnings))
+  end)
+end)
+
 describe("a sum of stacks #portable", function()
   local function summed(sum, count)
     return tracing.open({ at = "uprobe:inner", sum = sum }, { TRACED, "callers", count }):run()

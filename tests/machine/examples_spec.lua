@@ -1,5 +1,5 @@
--- examples/embed.c is run by embedding_spec.lua, those on probe points by trace_examples_spec.lua, and those that need a
--- PMU by tests/pmu/examples_spec.lua.
+-- examples/embed.c is run by embedding_spec.lua, those on probe points by trace_examples_spec.lua, and those that
+-- need a PMU by tests/pmu/examples_spec.lua.
 local counting = require "tests.support.counting"
 local support = require "tests.support"
 

@@ -36,7 +36,7 @@ struct bs_point_plan {
     const struct point_site *sites; /* site 0 is not used */
     uint32_t site_count, point_count, cpu_count;
     bool hooks[BS_HOOKS];
-    bool syscalls_use_perf; /* their places have the ids of tracepoints */
+    bool syscalls_use_perf;      /* their places have the ids of tracepoints */
     const char *fentry_function; /* any of those that get fentry or fexit programs */
     struct bs_target_set targets;
     pid_t held; /* a child that counts only from its exec, or 0 */

@@ -48,10 +48,10 @@ function trace_points.resolve(options, targets)
   if options.sum then
     wanted = { options.sum ~= true and { name = "sum", text = options.sum, is_sum = true } or nil }
   end
-  local texts = lists.map(wanted or {}, function(field)
-    return field.text
-  end)
-  texts[#texts + 1] = options.where
+  local texts = { options.where }
+  for _, field in ipairs(wanted or {}) do
+    table.insert(texts, field.text)
+  end
   local needs = { entries_only = not may_use_end(texts), untyped = wanted and not texts[1] }
   local points = point_probes.resolve(options, targets, needs)
   local fields = wanted and trace_fields.compile(options, points, wanted) or trace_fields.own(options, points)

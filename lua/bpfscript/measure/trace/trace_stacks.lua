@@ -20,7 +20,7 @@ local LOST = { { name = "[lost]", kind = "marker" } }
 ---@field reader core.StackReader
 ---@field package options bs.TraceOptions
 ---@field package targets bs.Targets
----@field package counts core.StackReaderCounts|{}  as of the last `collect`
+---@field package counts table  the core.StackReaderCounts of the last `collect`
 ---@field package past core.SampleTable[]  the sums of the intervals that have been taken
 ---@field package current core.SampleTable[]  those since then
 local Stacks = {}
