@@ -203,6 +203,7 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT: the kernel's name */
     int exit_state;
+    int exit_signal;
     int on_cpu;
     struct sched_entity se;
     struct sched_info sched_info;

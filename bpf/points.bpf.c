@@ -40,6 +40,7 @@ int bpfscript_point_host(void *context)
 {
     view = current_pid_view();
     state.host = bpf_get_current_pid_tgid() >> 32;
+    state.host_memory = current_memory();
     return 0;
 }
 

@@ -165,6 +165,7 @@ struct point_sending {
 struct point_state {
     bool is_active, is_calibrating;
     __u32 host; /* its process id, as the kernel has it */
+    __u64 host_memory;
     struct point_losses losses;
     struct point_overhead overheads[POINT_MAX_CLASSES];
     struct {

@@ -74,6 +74,29 @@ describe("an event's stack", function()
     end)
   end
 
+  it("makes no events of its own when its symbols are read #portable", function()
+    local child = support.closing(bs.spawn { CALLS, "library", "1" })
+    local where = ('comm == "bpfscript-read" || pid == %d'):format(child.pid)
+    local session =
+      support.closing(bs.trace { at = "syscall:*read*", where = where, fields = {}, stack = true })
+    session:start()
+    child:wait()
+    local pids = {}
+    local function read_events()
+      for event in session:events { wait = false } do
+        pids[event.pid] = true
+      end
+    end
+    read_events()
+    read_events()
+    assert.is_true(pids[child.pid])
+    local ours = require("bpfscript.system.tasks").with_descendants { require("bpfscript.core.wait").pid() }
+    assert.is_true(#ours > 1)
+    for _, pid in ipairs(ours) do
+      assert.is_nil(pids[pid])
+    end
+  end)
+
   it("is that of a span's second point #portable", function()
     local stacks = stacks_of({ at = "uprobe:outer..uprobe:inner" }, { TRACED, "nested", 1 })
     assert.same({ "main;outer;middle;inner" }, bs.lists.map(stacks, from_main))
