@@ -115,9 +115,11 @@
 ---@field take_buckets fun(self: core.PointProbes): core.PointBucket[]  likewise
 ---@field close fun(self: core.PointProbes)
 
+---@alias core.TrialFunction { trial: integer, path: string, first: integer, second: integer }
+
 ---@class core.point_probes
 ---@field open fun(plan: core.PointPlan): core.PointProbes
----@field trial_function fun(first: integer, second: integer): { trial: integer, path: string, first: integer, second: integer }
+---@field trial_function fun(first: integer, second: integer): core.TrialFunction
 ---@field clock_offset fun(): number  nanoseconds from the time of a record to that of `bs.now`
 ---@field max_events integer
 ---@field max_fields integer

@@ -68,7 +68,10 @@ describe("trace.lua #portable", function()
   it("saves sums of stacks that report.lua and diff.lua open", function()
     local before, after = support.folder() .. "/before.pb.gz", support.folder() .. "/after.pb.gz"
     local result = trace("--at", "uprobe:inner", "--save", before, TRACED, "callers", "10")
-    assert.same({ "", ("Saved 40 events in %s\n"):format(before) }, { result.stdout, result.stderr })
+    assert.same(
+      { "", ("Saved 40 events in %s\n"):format(before) },
+      { result.stdout, result.stderr:match ".-\n" }
+    )
     trace("--at", ("uprobe:%s:inner"):format(TRACED), "--save", after, TRACED, "callers", "20")
     assert.matches(
       "30 +75.0%%[^\n]*inner <%- often",

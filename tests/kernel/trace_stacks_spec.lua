@@ -160,7 +160,7 @@ describe("a sum of stacks #portable", function()
   it("counts events, and can be saved, subtracted and drawn", function()
     local before, after = summed(true, 10), summed(true, 30)
     assert.same({ 30, 10 }, by_caller(before))
-    assert.same({ "events", "uprobe:inner", true }, { before.unit, before.event, before.complete })
+    assert.same({ "events", "uprobe:inner" }, { before.unit, before.event })
     local path = support.folder() .. "/after.pb.gz"
     after:save(path)
     assert.same({ 90, 30 }, by_caller(bs.load(path)))

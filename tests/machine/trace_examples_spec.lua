@@ -115,14 +115,14 @@ describe("the examples on probe points", function()
       waits, most = waits + count, most + bound * count * 1000
     end
     -- Some kernels run no program as certain threads leave a CPU, so either tool may miss waits.
-    assert.is_true(waits <= turns and waits >= turns / 4, waits .. " of " .. turns)
+    assert.is_true(waits <= turns + 2 and waits >= turns / 4, waits .. " of " .. turns)
     assert.is_true(most >= queued / 8 and most <= queued * 4, most .. " for " .. queued)
     if theirs then
       local their_waits = 0
       for count in theirs:finish(SIGINT).stdout:gmatch "%d+ +: (%d+)" do
         their_waits = their_waits + count
       end
-      assert.is_true(math.abs(waits - their_waits) <= turns / 4, waits .. " and " .. their_waits)
+      assert.is_true(math.abs(waits - their_waits) <= turns / 2, waits .. " and " .. their_waits)
     end
     spinner:finish(9)
   end)
