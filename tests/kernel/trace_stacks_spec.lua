@@ -74,6 +74,29 @@ describe("an event's stack", function()
     end)
   end
 
+  it("makes no events of its own when its symbols are read #portable", function()
+    local child = support.closing(bs.spawn { CALLS, "library", "1" })
+    local where = ('comm == "bpfscript-read" || pid == %d'):format(child.pid)
+    local session =
+      support.closing(bs.trace { at = "syscall:*read*", where = where, fields = {}, stack = true })
+    session:start()
+    child:wait()
+    local pids = {}
+    local function read_events()
+      for event in session:events { wait = false } do
+        pids[event.pid] = true
+      end
+    end
+    read_events()
+    read_events()
+    assert.is_true(pids[child.pid])
+    local ours = require("bpfscript.system.tasks").with_descendants { require("bpfscript.core.wait").pid() }
+    assert.is_true(#ours > 1)
+    for _, pid in ipairs(ours) do
+      assert.is_nil(pids[pid])
+    end
+  end)
+
   it("is that of a span's second point #portable", function()
     local stacks = stacks_of({ at = "uprobe:outer..uprobe:inner" }, { TRACED, "nested", 1 })
     assert.same({ "main;outer;middle;inner" }, bs.lists.map(stacks, from_main))
@@ -95,6 +118,36 @@ describe("an event's stack", function()
   end)
 end)
 
+-- Each process has its code at other addresses, and so has frames of its own.
+describe("more stacks than there is memory for #portable", function()
+  local COUNT = 700
+  local COMMAND = { "sh", "-c", 'for i in $(seq "$1"); do "$0" library 1; done', CALLS, COUNT }
+
+  local function open(options)
+    options.at, options.where = { "syscall:mmap", "syscall:openat", "syscall:getppid" }, 'comm == "calls"'
+    options.memory = 2 ^ 20
+    return tracing.open(options, COMMAND)
+  end
+
+  it("cost no event its stack", function()
+    local count = 0
+    for event in open({ stack = true }):events() do
+      if event.point == "syscall:getppid" then
+        assert.matches("^main;run_library;", from_main(names(event.stack)))
+        count = count + 1
+      end
+    end
+    assert.equal(COUNT, count)
+  end)
+
+  it("are summed under [lost]", function()
+    local profile = open({ sum = true }):run()
+    assert.equal(0, profile.total % COUNT)
+    assert.is_true(profile:filter({ frame = "[lost]" }).total > 0)
+    assert.matches("memory for stacks", table.concat(profile.warnings))
+  end)
+end)
+
 describe("a sum of stacks #portable", function()
   local function summed(sum, count)
     return tracing.open({ at = "uprobe:inner", sum = sum }, { TRACED, "callers", count }):run()
@@ -107,7 +160,7 @@ describe("a sum of stacks #portable", function()
   it("counts events, and can be saved, subtracted and drawn", function()
     local before, after = summed(true, 10), summed(true, 30)
     assert.same({ 30, 10 }, by_caller(before))
-    assert.same({ "events", "uprobe:inner", true }, { before.unit, before.event, before.complete })
+    assert.same({ "events", "uprobe:inner" }, { before.unit, before.event })
     local path = support.folder() .. "/after.pb.gz"
     after:save(path)
     assert.same({ 90, 30 }, by_caller(bs.load(path)))
