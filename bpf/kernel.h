@@ -26,6 +26,21 @@
         bounded;                                                                                             \
     })
 
+/* The address of a field, without reading anything. */
+#define MEMBER(pointer, field) ((void *)(pointer) + bpf_core_field_offset((pointer)->field))
+
+/* The struct whose field is at that address. */
+#define CONTAINER(address, type, field)                                                                      \
+    ((type *)((void *)(address)-bpf_core_field_offset(((type *)0)->field)))
+
+/* NULL if it cannot be read. */
+static __always_inline void *pointer_at(const void *address)
+{
+    void *pointer;
+    bpf_probe_read_kernel(&pointer, sizeof(pointer), address);
+    return pointer;
+}
+
 struct bpf_local_storage;
 struct cgroup;
 struct pid_namespace;
@@ -35,8 +50,13 @@ struct upid {
     struct pid_namespace *ns;
 } KERNEL_TYPE;
 
+struct hlist_head {
+    struct hlist_node *first;
+} KERNEL_TYPE;
+
 struct pid {
     unsigned int level;
+    struct hlist_head tasks[1];
     struct upid numbers[1];
 } KERNEL_TYPE;
 
@@ -88,7 +108,7 @@ struct thread_info {
 } KERNEL_TYPE;
 
 struct list_head {
-    struct list_head *next;
+    struct list_head *next, *prev;
 } KERNEL_TYPE;
 
 struct signal_struct {
@@ -106,6 +126,8 @@ typedef struct {
 struct rw_semaphore {
     atomic_long_t count;
     atomic_long_t owner;
+    struct list_head wait_list;        /* on older kernels */
+    struct rwsem_waiter *first_waiter; /* on newer ones */
 } KERNEL_TYPE;
 
 struct rt_mutex_base {
@@ -134,9 +156,10 @@ struct pt_regs {
 #ifdef __TARGET_ARCH_arm64
     unsigned long pc;
     int syscallno;
+    __u64 regs[31], orig_x0, pstate;
 #else
     unsigned long ip;
-    unsigned long orig_ax;
+    unsigned long orig_ax, di, si, dx;
 #endif
 } KERNEL_TYPE;
 
@@ -147,16 +170,29 @@ struct qstr {
 
 struct super_block {
     unsigned long s_magic;
+    __u32 s_dev;
+} KERNEL_TYPE;
+
+struct address_space {
+    struct inode *host;
 } KERNEL_TYPE;
 
 struct inode {
+    unsigned short i_mode;
     struct super_block *i_sb;
     unsigned long i_ino;
+    long long i_size;
+    struct rw_semaphore i_rwsem;
+    struct hlist_head i_dentry;
+    struct file_lock_context *i_flctx;
+    struct address_space i_data;
+    void *i_private;
 } KERNEL_TYPE;
 
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
+    struct inode *d_inode;
 } KERNEL_TYPE;
 
 struct vfsmount {
@@ -177,6 +213,8 @@ struct path {
 struct file {
     struct path f_path;
     struct inode *f_inode;
+    unsigned int f_mode;
+    long long f_pos;
     void *private_data;
 } KERNEL_TYPE;
 

@@ -5,7 +5,7 @@
 #ifndef BS_BPF_OFFCPU_H
 #define BS_BPF_OFFCPU_H
 
-#include "offcpu_cause.h"
+#include "offcpu_subject.h"
 #include "span_state.h"
 #include "timeline_types.h"
 #include "wanted.h"
@@ -157,6 +157,8 @@ struct offcpu_record {
     __u32 kernel_depth;
     __u64 kernel[OFFCPU_KERNEL_FRAMES];
 
+    struct offcpu_subject subject; /* of `blocked` */
+
     __u64 registers[OFFCPU_REGISTER_WORDS];
     __u8 stack[OFFCPU_STACK_BYTES];
 };
@@ -169,6 +171,7 @@ struct offcpu_settings {
     __u64 min_wait;
     __u64 ring_bytes;
     __u32 timeline_slots; /* in the ring of each CPU: a power of two, or 0 for no timeline */
+    __u8 calls[OFFCPU_SYSTEM_CALLS]; /* an offcpu_call for each number */
     __u8 cpus[OFFCPU_MAX_CPUS / 8];
 };
 

@@ -10,7 +10,19 @@ enum offcpu_cause_kind {
     /* Of the time that a thread is runnable. */
 
     /* Of the time that a thread is blocked. */
-    CAUSE_SYSTEM_CALL,
+    CAUSE_SYSTEM_CALL, /* `number`, on the record's subject if it has one */
+    CAUSE_FUTEX,       /* at the address in `detail`; `number` is an offcpu_futex */
+    CAUSE_FILE_LOCK,
+    CAUSE_KERNEL_LOCK, /* in the system call `number` */
+    CAUSE_PAGE_FAULT,
+    CAUSE_CHILD, /* `number` is an offcpu_child */
+    CAUSE_TIMER,
+    CAUSE_STOPPED,
+    CAUSE_FROZEN,
+    CAUSE_IDLE,
+    CAUSE_DISK,
+    CAUSE_KERNEL,
+    CAUSE_KINDS
 };
 
 /* Whom a cause names. A whole process has no `tid`, and nobody has no `pid` either. */

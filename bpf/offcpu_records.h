@@ -2,7 +2,7 @@
 #ifndef BS_BPF_OFFCPU_RECORDS_H
 #define BS_BPF_OFFCPU_RECORDS_H
 
-#include "offcpu_totals.h"
+#include "offcpu_blocked.h"
 
 enum {
     SCRATCH_SWITCH = 0,

@@ -103,6 +103,7 @@ static __always_inline void put_off(struct bpf_iter__task *context, struct offcp
         return;
     start_record(&scan_record, RECORD_SCAN, totals, task, bpf_ktime_get_ns());
     add_kernel_stack(&scan_record, task);
+    add_blocked_cause(&scan_record, task, ACCESS_NONE);
     scan_record.is_unreadable = true;
     if (!write_record(context, &scan_record, totals, wait))
         return;
@@ -125,6 +126,7 @@ int bpfscript_offcpu_scan(struct bpf_iter__task *context)
     if (!needs_user_stack(totals, task)) {
         start_record(&scan_record, RECORD_SCAN, totals, task, bpf_ktime_get_ns());
         add_kernel_stack(&scan_record, task);
+        add_blocked_cause(&scan_record, task, ACCESS_NONE);
         if (write_record(context, &scan_record, totals, wait))
             totals->scanned = wait;
     } else if (controls.copies_nothing || may_be_stuck(totals, task, wait)) {
@@ -164,6 +166,7 @@ int bpfscript_offcpu_copy_stacks(struct bpf_iter__task *context)
     }
     start_record(record, RECORD_SCAN, totals, task, bpf_ktime_get_ns());
     add_kernel_stack(record, task);
+    add_blocked_cause(record, task, ACCESS_REMOTE);
     add_user_stack(record, task, true);
     if (write_record(context, record, totals, wait))
         totals->scanned = wait;

@@ -52,6 +52,7 @@ static __noinline bool send_begin(struct offcpu_totals *totals, struct task_stru
     record->wait += 2;
     if (is_rare)
         add_kernel_stack(record, task);
+    add_blocked_cause(record, task, ACCESS_CURRENT);
     add_user_stack(record, task, false);
     return send_record(record);
 }
@@ -79,6 +80,7 @@ static __noinline bool send_end(struct offcpu_totals *totals, struct task_struct
     record->goes_on = end->goes_on;
     if (task != bpf_get_current_task_btf())
         add_kernel_stack(record, task);
+    add_last_blocked_cause(record, task);
     record->size = RECORD_UP_TO(kernel) + record->kernel_depth * sizeof(__u64);
     return send_record(record);
 }

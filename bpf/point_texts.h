@@ -2,16 +2,13 @@
 #ifndef BS_BPF_POINT_TEXTS_H
 #define BS_BPF_POINT_TEXTS_H
 
-#include "kernel.h"
+#include "open_files.h"
 #include "points.h"
 
 enum {
     LONGEST_TEXT = POINT_TEXT_BYTES - 1,
-    MAX_PATH_PARTS = 40,
-    SOCKET_MAGIC = 0x534f434b,
-    PIPE_MAGIC = 0x50495045,
-    ANONYMOUS_MAGIC = 0x09041934,
 };
+_Static_assert((int)POINT_TEXT_BYTES == (int)PATH_BYTES, "a text holds a path");
 
 static __always_inline bool is_kernel_address(__u64 address)
 {
@@ -28,11 +25,6 @@ static __always_inline long read_memory(void *into, __u32 size, __u64 address)
 static __always_inline void clear_text(struct point_text *text)
 {
     __builtin_memset(text, 0, sizeof(*text));
-}
-
-static __always_inline void mark_cut(char *place)
-{
-    place[0] = place[1] = place[2] = '.';
 }
 
 /* Returns false if the memory cannot be read, as when its page has not been touched yet. */
@@ -52,68 +44,17 @@ static __noinline bool read_text(struct point_text *text, __u64 address, __u64 m
     return copied > 0;
 }
 
-/* A path is built from its end. It lies in map memory, so that the verifier does not follow each length. */
-struct path_walk {
-    struct dentry *dentry;
-    struct mount *mount;
-    __u64 start;
-    char bytes[2 * POINT_TEXT_BYTES];
-};
-
-/* Puts the last of the name that fits before the path. */
-static __always_inline void prepend_name(struct path_walk *walk, struct dentry *dentry)
+static __noinline bool walk_up_once(struct path_walk *walk)
 {
-    __u64 length = BPF_CORE_READ(dentry, d_name.len), room = walk->start;
-    const unsigned char *end = BPF_CORE_READ(dentry, d_name.name) + length;
-    length = length < room ? length : room;
-    __u64 start = room - length;
-    barrier_var(start);
-    barrier_var(length);
-    bpf_probe_read_kernel(walk->bytes + (start & LONGEST_TEXT), length & LONGEST_TEXT, end - length);
-    if (start > 0)
-        walk->bytes[--start & LONGEST_TEXT] = '/';
-    walk->start = start;
-}
-
-/* Goes up one folder or one mount. Returns false at the top. */
-static __noinline bool walk_up(struct path_walk *walk)
-{
-    struct dentry *dentry = walk->dentry, *parent = BPF_CORE_READ(dentry, d_parent);
-    struct mount *mount = walk->mount;
-    if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
-        walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
-        walk->mount = BPF_CORE_READ(mount, mnt_parent);
-        return walk->mount != mount;
-    }
-    if (!walk->start)
-        return true;
-    prepend_name(walk, dentry);
-    walk->dentry = parent;
-    return parent != dentry;
+    return walk_up(walk);
 }
 
 static __always_inline void read_path(struct point_text *text, struct path_walk *walk, struct file *file)
 {
-    walk->dentry = BPF_CORE_READ(file, f_path.dentry);
-    walk->mount = (void *)BPF_CORE_READ(file, f_path.mnt) - bpf_core_field_offset(walk->mount->mnt);
-    walk->start = LONGEST_TEXT;
-    walk->bytes[LONGEST_TEXT] = 0;
-    bool is_cut = true;
-    for (int part = 0; part < MAX_PATH_PARTS && is_cut; part++)
-        is_cut = walk_up(walk);
-
-    char *bytes = (char *)text;
-    __u64 start = walk->start;
-    barrier_var(start);
-    const char *path = walk->bytes + (start & LONGEST_TEXT);
-    if (!*path) {
-        bytes[0] = '/';
-    } else if (is_cut || *path != '/') {
-        mark_cut(bytes);
-        bpf_probe_read_kernel_str(bytes + 3, POINT_TEXT_BYTES - 3, start < 3 ? walk->bytes + 3 : path);
-    } else {
-        bpf_probe_read_kernel_str(bytes, POINT_TEXT_BYTES, path);
-    }
+    begin_path(walk, MEMBER(file, f_path));
+    for (int part = 0; part < MAX_PATH_PARTS && walk_up_once(walk); part++)
+        continue;
+    finish_path(walk, (char *)text);
 }
 
 /* The arguments lie one after another, each ended by a NUL. It borrows the memory of `walk`. */
@@ -137,16 +78,6 @@ static __noinline bool read_command_line(struct point_text *text, struct path_wa
     return true;
 }
 
-static __always_inline struct file *open_file(__u32 descriptor)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct fdtable *table = task->files->fdt;
-    struct file *file = NULL;
-    if (descriptor < table->max_fds)
-        bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
-    return file;
-}
-
 /* Not static, since clang 14 gives such constants wrong offsets in the BTF. */
 const char closed_format[] = "[not open]", socket_format[] = "socket:[%lu]", pipe_format[] = "pipe:[%lu]",
            anonymous_format[] = "anon_inode:%s";
@@ -156,7 +87,7 @@ static __noinline void read_file_name(struct point_text *text, struct path_walk 
 {
     char *bytes = (char *)text;
     clear_text(text);
-    struct file *file = open_file(descriptor);
+    struct file *file = open_file(bpf_get_current_task_btf(), descriptor);
     __u64 magic = BPF_CORE_READ(file, f_inode, i_sb, s_magic), detail = BPF_CORE_READ(file, f_inode, i_ino);
     if (!file) {
         bpf_snprintf(bytes, POINT_TEXT_BYTES, closed_format, NULL, 0);

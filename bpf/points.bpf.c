@@ -11,14 +11,11 @@ char LICENSE[] SEC("license") = "GPL";
 enum {
     GOROUTINE_WORD = 28,
     STACK_WORD = 31,
-    STATUS_WORD = 33,
-    STATUS_32_BIT = 0x10,
 };
 #else
 enum {
     GOROUTINE_WORD = 1,
     STACK_WORD = 19,
-    STATUS_32_BIT = 0x2,
 };
 #endif
 
@@ -102,18 +99,6 @@ int bpfscript_point_fentry(void *arguments)
     return 0;
 }
 
-/* 32-bit programs number their system calls differently. */
-static __always_inline bool is_32_bit_call(const __u64 *registers)
-{
-#ifdef __TARGET_ARCH_arm64
-    __u64 status = 0;
-    bpf_probe_read_kernel(&status, sizeof(status), registers + STATUS_WORD);
-    return status & STATUS_32_BIT;
-#else
-    return bpf_get_current_task_btf()->thread_info.status & STATUS_32_BIT;
-#endif
-}
-
 static __always_inline int handle_syscall(void *context, const __u64 *registers, __u64 number, bool is_exit)
 {
     if (number >= POINT_SYSCALLS)
@@ -122,7 +107,7 @@ static __always_inline int handle_syscall(void *context, const __u64 *registers,
     if (state.is_calibrating && number == settings.trial_syscall &&
         bpf_get_current_pid_tgid() >> 32 == state.host)
         site = settings.trial_sites[is_exit];
-    if (site && !is_32_bit_call(registers))
+    if (site && !is_in_32_bit_call(bpf_get_current_task_btf(), (void *)registers))
         handle_hit(&(struct hit){.program_context = context, .context = (__u64)registers, .site = site});
     return 0;
 }

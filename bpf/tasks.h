@@ -36,6 +36,18 @@ static __always_inline __u32 thread_id_in(struct task_struct *task, struct pid_v
     return (__u64)BPF_CORE_READ(upid, ns) == view.namespace ? BPF_CORE_READ(upid, nr) : 0;
 }
 
+/* 32-bit programs number their system calls differently. `registers` are those of the call. */
+static __always_inline bool is_in_32_bit_call(struct task_struct *task, const struct pt_regs *registers)
+{
+#ifdef __TARGET_ARCH_arm64
+    const __u64 aarch32_mode = 0x10;
+    return BPF_CORE_READ(registers, pstate) & aarch32_mode;
+#else
+    const __u32 compat_status = 0x2;
+    return task->thread_info.status & compat_status;
+#endif
+}
+
 /* A task's cgroup in the v2 hierarchy, or else in the v1 hierarchy that has the perf_event controller. */
 static __always_inline struct cgroup *cgroup_of(struct task_struct *task, bool unified)
 {

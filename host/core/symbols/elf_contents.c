@@ -22,10 +22,13 @@ static void read_segments(struct bs_elf_contents *contents)
     GElf_Phdr segment;
     contents->entry = gelf_getehdr(contents->elf, &header) ? header.e_entry : 0;
     for (int i = 0;
-         contents->segment_count < BS_MAX_CODE_SEGMENTS && gelf_getphdr(contents->elf, i, &segment); i++)
+         contents->segment_count < BS_MAX_CODE_SEGMENTS && gelf_getphdr(contents->elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD)
+            contents->limit = segment.p_vaddr + segment.p_memsz;
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
             contents->segments[contents->segment_count++] =
                 (struct bs_code_segment){segment.p_offset, segment.p_filesz, segment.p_vaddr};
+    }
 }
 
 static void find_stubs(struct bs_elf_contents *contents)
@@ -71,8 +74,21 @@ void bs_elf_contents_read_functions(struct bs_elf_contents *contents, int fd)
     elf_cntl(contents->elf, ELF_C_FDDONE);
 }
 
+struct bs_variable bs_elf_contents_variable(struct bs_elf_contents *contents, uint64_t address)
+{
+    if (contents->elf && !contents->has_read_variables) {
+        bs_elf_symbols_read_variables(&contents->variables, contents->elf);
+        contents->has_read_variables = true;
+    }
+    struct bs_extent extent;
+    if (!bs_elf_symbols_extent(&contents->variables, address, &extent))
+        return (struct bs_variable){0};
+    return (struct bs_variable){bs_elf_symbols_find(&contents->variables, address), address - extent.start};
+}
+
 void bs_elf_contents_free(struct bs_elf_contents *contents)
 {
+    bs_elf_symbols_free(&contents->variables);
     bs_elf_symbols_free(&contents->functions);
     bs_cfi_free(&contents->cfi);
     elf_end(contents->elf);

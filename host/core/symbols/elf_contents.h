@@ -7,6 +7,7 @@
 #include "core/symbols/cfi.h"
 #include "core/symbols/elf_file.h"
 #include "core/symbols/elf_symbols.h"
+#include "core/symbols/frame.h"
 
 enum {
     BS_MAX_CODE_SEGMENTS = 16
@@ -20,8 +21,10 @@ struct bs_elf_contents {
     } segments[BS_MAX_CODE_SEGMENTS];
     size_t segment_count;
     uint64_t entry, stubs_start, stubs_limit;
+    uint64_t limit; /* of all that is loaded */
     struct bs_debug_link link;
-    struct bs_elf_symbols functions;
+    struct bs_elf_symbols functions, variables;
+    bool has_read_variables;
     struct bs_cfi cfi;
 };
 
@@ -34,6 +37,9 @@ void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct
 
 /* Only the functions, as for a debug file. */
 void bs_elf_contents_read_functions(struct bs_elf_contents *contents, int fd);
+
+/* The first call sorts the variables, from the symbol table that was read for the functions. */
+struct bs_variable bs_elf_contents_variable(struct bs_elf_contents *contents, uint64_t address);
 
 void bs_elf_contents_free(struct bs_elf_contents *contents);
 

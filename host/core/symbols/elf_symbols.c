@@ -37,6 +37,21 @@ static bool read_function(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symb
     return function->end > function->start;
 }
 
+static bool read_variable(Elf *elf, const GElf_Shdr *table, const GElf_Sym *symbol,
+                          struct bs_elf_symbol *variable)
+{
+    if (GELF_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
+        return false;
+    *variable = (struct bs_elf_symbol){
+        .start = symbol->st_value,
+        .end = symbol->st_value + symbol->st_size,
+        .symbol = elf_strptr(elf, table->sh_link, symbol->st_name),
+        .sized = true,
+        .local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL,
+    };
+    return variable->symbol && variable->symbol[0] && variable->end > variable->start;
+}
+
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static size_t underscores(const char *symbol)
@@ -71,7 +86,7 @@ static void keep_distinct(struct bs_elf_symbols *functions)
     functions->count = kept;
 }
 
-void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf)
+static void read_symbols(struct bs_elf_symbols *functions, Elf *elf, __typeof__(read_function) *read_one)
 {
     GElf_Shdr table = {0};
     Elf_Scn *section = bs_elf_section_of_type(elf, SHT_SYMTAB, &table);
@@ -82,10 +97,20 @@ void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf)
         return;
     GElf_Sym symbol;
     for (size_t i = 0; i < count && gelf_getsym(data, (int)i, &symbol); i++)
-        functions->count += read_function(elf, &table, &symbol, &functions->items[functions->count]);
+        functions->count += read_one(elf, &table, &symbol, &functions->items[functions->count]);
     qsort(functions->items, functions->count, sizeof(*functions->items), compare_functions);
     keep_distinct(functions);
     bs_address_index_build(&functions->index, functions->items, functions->count, sizeof(*functions->items));
+}
+
+void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf)
+{
+    read_symbols(functions, elf, read_function);
+}
+
+void bs_elf_symbols_read_variables(struct bs_elf_symbols *variables, Elf *elf)
+{
+    read_symbols(variables, elf, read_variable);
 }
 
 void bs_elf_symbols_free(struct bs_elf_symbols *functions)

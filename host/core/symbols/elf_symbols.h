@@ -1,4 +1,4 @@
-/* The functions of one ELF file, by address. */
+/* The functions or the variables of one ELF file, by address. */
 #ifndef BS_ELF_SYMBOLS_H
 #define BS_ELF_SYMBOLS_H
 
@@ -18,6 +18,7 @@ struct bs_elf_symbols {
 
 /* From .symtab, or else .dynsym. The names stay in `elf`, which must outlive them but needs no descriptor. */
 void bs_elf_symbols_read(struct bs_elf_symbols *functions, Elf *elf);
+void bs_elf_symbols_read_variables(struct bs_elf_symbols *variables, Elf *elf);
 void bs_elf_symbols_free(struct bs_elf_symbols *functions);
 
 /* The demangled name, which lasts as long as `functions`; or NULL. */

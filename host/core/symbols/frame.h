@@ -36,4 +36,10 @@ struct bs_frame {
     uint64_t origin;
 };
 
+/* A place in a variable of a binary. */
+struct bs_variable {
+    const char *name; /* NULL if none is known */
+    uint64_t offset;
+};
+
 #endif

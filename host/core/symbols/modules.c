@@ -398,17 +398,47 @@ static struct bs_code code_at(struct bs_module *module, uint64_t address)
     };
 }
 
-struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
+/* The module that has the file's contents, if they can be had. */
+static struct bs_module *read_module(struct bs_module *module)
 {
     try_step(module, FIND);
     module = module->found ? module->found : module;
     try_step(module, READ);
+    return module;
+}
+
+struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
+{
+    module = read_module(module);
     for (size_t i = 0; i < module->contents.segment_count; i++) {
         const struct bs_code_segment *segment = &module->contents.segments[i];
         if (file_offset - segment->offset < segment->size)
             return code_at(module, file_offset - segment->offset + segment->address);
     }
     return (struct bs_code){0};
+}
+
+static struct bs_variable variable_at(struct bs_module *module, uint64_t address)
+{
+    struct bs_variable variable = bs_elf_contents_variable(&module->contents, address);
+    if (variable.name)
+        return variable;
+    try_step(module, SEARCH);
+    try_step(module, DOWNLOAD);
+    return bs_elf_contents_variable(&module->debug, address);
+}
+
+struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_offset, uint64_t distance)
+{
+    module = read_module(module);
+    for (size_t i = 0; i < module->contents.segment_count; i++) {
+        /* A mapping begins at a page, which can be before its segment does. */
+        const struct bs_code_segment *segment = &module->contents.segments[i];
+        uint64_t address = file_offset - segment->offset + segment->address + distance;
+        if (file_offset < segment->offset + segment->size)
+            return address < module->contents.limit ? variable_at(module, address) : (struct bs_variable){0};
+    }
+    return (struct bs_variable){0};
 }
 
 bool bs_module_is_placeholder(const struct bs_module *module)

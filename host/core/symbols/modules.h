@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/hash_table.h"
 #include "core/symbols/cfi_rule.h"
+#include "core/symbols/frame.h"
 #include "core/symbols/mapped_file.h"
 #include "core/symbols/requests.h"
 
@@ -65,6 +66,11 @@ struct bs_code {
 };
 
 struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset);
+
+/* The variable that is loaded `distance` bytes after the code at `file_offset`. The name holds until a trim.
+ */
+struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_offset, uint64_t distance);
+
 const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
 
 /*

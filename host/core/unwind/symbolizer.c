@@ -201,3 +201,19 @@ int bs_symbolizer_unwind_asleep(struct bs_symbolizer *symbolizer, const struct b
     bs_live_stack_begin(&symbolizer->live, &symbolizer->spaces.requests, stack, tid);
     return unwind(symbolizer, stack, &symbolizer->live.memory, frames, error);
 }
+
+/* Only mappings of code are followed. A binary's variables lie after its code, before any other binary's. */
+struct bs_variable bs_symbolizer_variable(struct bs_symbolizer *symbolizer, pid_t pid, uint64_t address,
+                                          uint64_t time)
+{
+    const struct bs_address_space *space = bs_address_spaces_at(&symbolizer->spaces, pid, time);
+    const struct bs_region *nearest = NULL;
+    for (size_t i = 0; space && i < space->regions.count; i++) {
+        const struct bs_region *region = &space->regions.items[i];
+        if (region->module && region->start <= address && region->since <= time && time < region->until &&
+            (!nearest || region->start >= nearest->start))
+            nearest = region;
+    }
+    return nearest ? bs_module_variable(nearest->module, nearest->offset, address - nearest->start)
+                   : (struct bs_variable){0};
+}

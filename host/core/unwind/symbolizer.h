@@ -90,4 +90,9 @@ int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_
 int bs_symbolizer_unwind_asleep(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                                 pid_t tid, struct bs_user_frames *frames, struct bs_error *error);
 
+/* The variable at an address of a process whose stack of that time has just been unwound. It holds like a
+ * frame. */
+struct bs_variable bs_symbolizer_variable(struct bs_symbolizer *symbolizer, pid_t pid, uint64_t address,
+                                          uint64_t time);
+
 #endif

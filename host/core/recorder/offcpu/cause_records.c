@@ -1,12 +1,5 @@
 #include "core/recorder/offcpu/cause_records.h"
 
-static struct bs_cause blocked_cause(struct bs_stack_records_reader *reader,
-                                     const struct offcpu_record *record, uint32_t kernel)
-{
-    (void)reader, (void)record, (void)kernel;
-    return (struct bs_cause){0};
-}
-
 static struct bs_cause runnable_cause(struct bs_stack_records_reader *reader, const struct offcpu_cause *raw)
 {
     (void)reader, (void)raw;
@@ -14,11 +7,9 @@ static struct bs_cause runnable_cause(struct bs_stack_records_reader *reader, co
 }
 
 struct bs_causes bs_cause_records_read(struct bs_stack_records_reader *reader,
-                                       const struct offcpu_record *record, uint32_t kernel)
+                                       const struct offcpu_record *record)
 {
     struct bs_causes causes = {0};
-    if (record->blocked.kind != CAUSE_NONE)
-        causes.blocked = blocked_cause(reader, record, kernel);
     if (record->runnable.kind != CAUSE_NONE)
         causes.runnable = runnable_cause(reader, &record->runnable);
     return causes;

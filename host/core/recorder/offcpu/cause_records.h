@@ -4,8 +4,8 @@
 
 #include "core/recorder/offcpu/stack_records.h"
 
-/* `kernel` is the record's kernel stack, or 0. */
+/* It leaves the blocked one to blocked_causes.h. */
 struct bs_causes bs_cause_records_read(struct bs_stack_records_reader *reader,
-                                       const struct offcpu_record *record, uint32_t kernel);
+                                       const struct offcpu_record *record);
 
 #endif

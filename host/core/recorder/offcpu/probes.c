@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "core/base/array.h"
-#include "core/recorder/offcpu/task_walk.h"
+#include "core/bpf/task_iterator.h"
+#include "core/recorder/offcpu/system_calls.h"
 #include "core/recorder/offcpu/timeline_probes.h"
 #include "core/system/features.h"
 #include "core/system/kernel_error.h"
@@ -63,6 +64,8 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     if (!skeleton)
         return fail(error, "open the off-CPU programs");
     skeleton->rodata->settings = options->settings;
+    bs_system_calls_classify(skeleton->rodata->settings.calls);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_list_ends, options->settings.causes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_ring, options->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_saved, options->max_saved);
     skeleton->rodata->targets = bs_target_set_prepare(&options->targets, skeleton->maps.wanted_ids);
@@ -267,6 +270,21 @@ int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler han
             return -1;
     }
     return 0;
+}
+
+int bs_probes_open_ends(struct bs_probes *probes, struct bs_error *error)
+{
+    int iterator =
+        bs_task_iterator_open(bpf_program__fd(probes->skeleton->progs.bpfscript_offcpu_list_ends), 0);
+    return iterator < 0 ? fail(error, "iterate over the open files") : iterator;
+}
+
+/* The iterator may be left with the last reference to a file, and closing that can block. */
+int bs_probes_read_ends(struct bs_probes *probes, int iterator, bs_batch_handler handle, void *context,
+                        struct bs_error *error)
+{
+    struct bs_task_walk walk = {.may_block = true, .handle = handle, .context = context};
+    return bs_task_walker_read(probes->walker, &walk, iterator, error);
 }
 
 struct totals_receiver {

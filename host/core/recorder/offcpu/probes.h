@@ -10,6 +10,7 @@
 
 #include "core/bpf/target_set.h"
 #include "core/recorder/offcpu/record_ring.h"
+#include "core/recorder/offcpu/task_walk.h"
 
 struct bs_probes_options {
     struct offcpu_settings settings; /* ring_bytes is a power of two */
@@ -54,6 +55,14 @@ int bs_probes_scan(struct bs_probes *probes, uint64_t age, bs_record_handler han
 
 /* Reads the totals of the living threads, as of `snapshot_at`. */
 int bs_probes_read_live(struct bs_probes *probes, bs_totals_handler handle, void *context,
+                        struct bs_error *error);
+
+/* Returns an iterator over the descriptors of all processes, which gives an offcpu_end for each that matters.
+ */
+int bs_probes_open_ends(struct bs_probes *probes, struct bs_error *error);
+
+/* As bs_task_walker_read. */
+int bs_probes_read_ends(struct bs_probes *probes, int iterator, bs_batch_handler handle, void *context,
                         struct bs_error *error);
 
 /* Takes the saved totals that are closed. With `closing`, it also reads those that will be closed soon. */

@@ -107,7 +107,7 @@ static int read_waker(struct bs_stack_records_reader *reader, const struct offcp
 }
 
 static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
-                            struct bs_wait_stacks *stacks, struct bs_error *error)
+                            struct bs_thread *thread, struct bs_wait_stacks *stacks, struct bs_error *error)
 {
     /* A scan that starts over may send a wait again. */
     if (record->is_unreadable && stacks->wait == record->wait)
@@ -115,10 +115,12 @@ static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct
     *stacks = (struct bs_wait_stacks){.wait = record->wait};
     if (record->kernel_depth && kernel_stack(reader, record, &stacks->kernel, error) < 0)
         return -1;
-    stacks->causes = bs_cause_records_read(reader, record, stacks->kernel);
-    if (!record->is_unreadable)
-        return user_stack(reader, record, record->thread.pid, &stacks->user, error);
-    stacks->user = reader->threads->profile->table->marks[BS_MARK_UNREADABLE];
+    stacks->causes = bs_cause_records_read(reader, record);
+    if (record->is_unreadable)
+        stacks->user = reader->threads->profile->table->marks[BS_MARK_UNREADABLE];
+    else if (user_stack(reader, record, record->thread.pid, &stacks->user, error) < 0)
+        return -1;
+    bs_blocked_causes_note(&reader->blocked, reader->symbolizers.user, thread, record, stacks->user);
     return 0;
 }
 
@@ -160,13 +162,15 @@ int bs_stack_records_read(void *context, const struct offcpu_record *record, str
     uint32_t kernel;
     switch (record->kind) {
     case RECORD_BEGIN:
-        return read_wait_stacks(reader, record, &thread->begin, error);
+        return read_wait_stacks(reader, record, thread, &thread->begin, error);
     case RECORD_SCAN:
-        return read_wait_stacks(reader, record, &thread->scan, error);
+        return read_wait_stacks(reader, record, thread, &thread->scan, error);
     case RECORD_WAKER:
         thread->woken_wait = record->wait;
         return read_waker(reader, record, &thread->waker, error);
     case RECORD_SPLIT:
+        bs_blocked_causes_split(thread, bs_thread_table_find(reader->threads, record->earlier_serial),
+                                record);
         bs_thread_continue_wait(thread, bs_thread_table_find(reader->threads, record->earlier_serial),
                                 record);
         return 0;
@@ -177,8 +181,9 @@ int bs_stack_records_read(void *context, const struct offcpu_record *record, str
             kernel = thread->scan.kernel;
         else if (!record->kernel_depth && thread->begin.wait == record->wait)
             kernel = thread->begin.kernel;
-        bs_thread_end_wait(thread, reader->threads->profile, record, kernel,
-                           bs_cause_records_read(reader, record, kernel));
+        struct bs_causes causes = bs_cause_records_read(reader, record);
+        causes.blocked = bs_blocked_causes_end(&reader->blocked, thread, record);
+        bs_thread_end_wait(thread, reader->threads->profile, record, kernel, causes);
         return 0;
     }
 }

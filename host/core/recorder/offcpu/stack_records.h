@@ -2,12 +2,14 @@
 #ifndef BS_STACK_RECORDS_H
 #define BS_STACK_RECORDS_H
 
+#include "core/recorder/offcpu/blocked_causes.h"
 #include "core/recorder/offcpu/thread_table.h"
 #include "core/recorder/symbolizers.h"
 
 struct bs_stack_records_reader {
     struct bs_thread_table *threads;
     struct bs_symbolizers symbolizers;
+    struct bs_blocked_causes blocked;
     uint64_t count;
 };
 

@@ -14,7 +14,7 @@ enum {
     /* Opening an iterator for one process costs about as much as passing over this many tasks. */
     TASKS_PER_ITERATOR = 50,
     /* The walk did not reach every thread of a process. */
-    CUT_SHORT = BS_WALK_ABANDONED + 1
+    CUT_SHORT = BS_WALK_GOES_ON + 1
 };
 
 /* Reads the iterator in `lent[0]`, until that ends or `items` is full. */
@@ -90,26 +90,24 @@ static bool run_in_reader(struct bs_task_walker *walker)
     return outcome == BS_JOB_DONE;
 }
 
-static int read_to_end(struct bs_task_walker *walker, const struct bs_task_walk *walk, int iterator,
-                       struct bs_error *error)
+int bs_task_walker_read(struct bs_task_walker *walker, const struct bs_task_walk *walk, int iterator,
+                        struct bs_error *error)
 {
     size_t bytes = sizeof(*walker->job) + BATCHES_PER_JOB * bs_task_iterator_batch_bytes();
     if (!walker->job && !(walker->job = malloc(bytes)))
         return bs_fail_memory(error);
     struct iterator_job *job = walker->job;
-    do {
-        *job = (struct iterator_job){.job = BS_JOB(read_items, free_job)};
-        job->job.lent[0] = iterator;
-        if (!walk->may_block)
-            read_items(&job->job);
-        else if (!run_in_reader(walker))
-            return BS_WALK_ABANDONED;
-        if (job->failure)
-            return bs_fail_errno(error, job->failure, "cannot iterate over the tasks");
-        if (job->size && walk->handle && walk->handle(walk->context, job->items, job->size, error) < 0)
-            return -1;
-    } while (!job->has_ended);
-    return 0;
+    *job = (struct iterator_job){.job = BS_JOB(read_items, free_job)};
+    job->job.lent[0] = iterator;
+    if (!walk->may_block)
+        read_items(&job->job);
+    else if (!run_in_reader(walker))
+        return BS_WALK_ABANDONED;
+    if (job->failure)
+        return bs_fail_errno(error, job->failure, "cannot iterate over the tasks");
+    if (job->size && walk->handle && walk->handle(walk->context, job->items, job->size, error) < 0)
+        return -1;
+    return job->has_ended ? 0 : BS_WALK_GOES_ON;
 }
 
 /* `process` is 0 for every task. */
@@ -126,7 +124,10 @@ static int iterate(struct bs_task_walker *walker, const struct bs_task_walk *wal
         return CUT_SHORT;
     if (iterator < 0)
         return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot iterate over the tasks");
-    int result = read_to_end(walker, walk, iterator, error);
+    int result;
+    do
+        result = bs_task_walker_read(walker, walk, iterator, error);
+    while (result == BS_WALK_GOES_ON);
     bs_close(&iterator);
     if (result == 0 && !process)
         walker->all_tasks = shared->visited;

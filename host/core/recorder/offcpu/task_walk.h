@@ -27,7 +27,8 @@ struct bs_task_walker *bs_task_walker_open(volatile struct offcpu_walks *shared,
 void bs_task_walker_close(struct bs_task_walker *walker); /* takes NULL */
 
 enum {
-    BS_WALK_ABANDONED = 1
+    BS_WALK_ABANDONED = 1,
+    BS_WALK_GOES_ON
 };
 
 /*
@@ -36,5 +37,9 @@ enum {
  */
 int bs_task_walker_run(struct bs_task_walker *walker, const struct bs_task_walk *walk,
                        struct bs_error *error);
+
+/* Reads a bounded part of any iterator, and returns BS_WALK_GOES_ON if there is more. It ignores the list. */
+int bs_task_walker_read(struct bs_task_walker *walker, const struct bs_task_walk *walk, int iterator,
+                        struct bs_error *error);
 
 #endif

@@ -56,6 +56,7 @@ void bs_thread_clear(struct bs_thread *thread)
 {
     forget_weights(thread);
     free(thread->totals);
+    free(thread->blocked);
 }
 
 /* `whole` is the wait of which `amount` is a part, or NULL if `amount` is an estimate. */

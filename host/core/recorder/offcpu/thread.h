@@ -34,6 +34,7 @@ struct bs_thread {
     double share;           /* of the time that is attributed now, the fraction before the snapshot */
 
     struct bs_wait_stacks begin, scan;
+    struct bs_blocked_wait *blocked; /* the cause of its open wait, before it is text; or NULL */
     uint64_t woken_wait;
     struct bs_waker waker;
     uint64_t open_wait, reconciled_wait;

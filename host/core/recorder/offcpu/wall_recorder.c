@@ -71,6 +71,7 @@ struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *opt
     recorder->memory = memory;
     recorder->threads.profile = &recorder->profile;
     recorder->reader.threads = &recorder->threads;
+    bs_blocked_causes_init(&recorder->reader.blocked, &recorder->threads);
     struct bs_wall_profile_options profile = {
         .wait_bytes = memory / BS_WAITS_PART,
         .weight_bytes = memory / BS_WEIGHTS_PART,
@@ -109,6 +110,7 @@ void bs_wall_recorder_close(struct bs_wall_recorder *recorder)
 {
     if (!recorder)
         return;
+    bs_blocked_causes_clear(&recorder->reader.blocked);
     bs_probes_close(recorder->probes);
     bs_thread_table_clear(&recorder->threads);
     bs_span_recorder_close(recorder->profile.spans);
@@ -129,6 +131,7 @@ struct bs_probes *bs_wall_recorder_probes(const struct bs_wall_recorder *recorde
 void bs_wall_recorder_detach(struct bs_wall_recorder *recorder)
 {
     bs_probes_detach(recorder->probes);
+    bs_blocked_causes_clear(&recorder->reader.blocked);
     bs_thread_table_clear(&recorder->threads);
     bs_wall_profile_end_window(&recorder->profile);
     if (recorder->profile.spans)
@@ -207,7 +210,10 @@ int bs_wall_recorder_snapshot(struct bs_wall_recorder *recorder, bool last, stru
     uint64_t unsaved[OFFCPU_STATES];
     for (size_t state = 0; state < OFFCPU_STATES; state++)
         unsaved[state] = report->unsaved[state];
-    if (finish_round(recorder, read_live_totals(recorder, error), error) < 0)
+    int result = read_live_totals(recorder, error);
+    if (result == 0)
+        result = bs_blocked_causes_snapshot(&recorder->reader.blocked, recorder->probes, error);
+    if (finish_round(recorder, result, error) < 0)
         return -1;
     bs_thread_table_reconcile_lost(&recorder->threads, unsaved, report->lost_threads);
     return 0;
@@ -268,7 +274,8 @@ int bs_wall_recorder_poll(struct bs_wall_recorder *recorder, uint64_t *due, stru
     if (finish_round(recorder, bs_symbolizers_drain(&recorder->reader.symbolizers, error), error) < 0)
         return -1;
     bs_pacing_drained(&recorder->pacing, recorder->reader.count - records, processor_time() - before, now);
-    if (scan_if_due(recorder, now, error) < 0)
+    if (scan_if_due(recorder, now, error) < 0 ||
+        bs_other_ends_search(&recorder->reader.blocked.ends, recorder->probes, false, error) < 0)
         return -1;
     apply_pacing(recorder);
 
@@ -290,6 +297,7 @@ const struct bs_wall_profile *bs_wall_recorder_profile(const struct bs_wall_reco
 void bs_wall_recorder_carry_over(struct bs_wall_recorder *recorder, uint64_t since,
                                  struct bs_table_copy *copy)
 {
+    bs_blocked_causes_renew(&recorder->reader.blocked);
     bs_thread_table_carry_over(&recorder->threads, since, copy);
     if (recorder->profile.spans)
         bs_span_recorder_carry_over(recorder->profile.spans, copy);
