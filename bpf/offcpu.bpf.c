@@ -219,5 +219,6 @@ int bpfscript_offcpu_sample_filter(void *context)
     struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
     if (!totals || totals->run != controls.run)
         return false;
-    return settings.spans ? tag_sample(totals) : totals->bucket == BUCKET_RUNNING;
+    bool runs = totals->bucket == BUCKET_RUNNING;
+    return settings.spans ? tag_sample(totals) || (settings.timeline_slots && runs) : runs;
 }

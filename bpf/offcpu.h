@@ -153,6 +153,7 @@ struct offcpu_record {
     bool clipped; /* the wait began before the window */
     bool goes_on; /* the wait continues, under new labels or after the window */
     bool in_user_space;
+    bool is_for_span; /* the host made it up for a span, and the wait's own record may follow */
     bool is_unreadable; /* copying the user stack might not return; a later scan may still send it */
     __u32 kernel_depth;
     __u64 kernel[OFFCPU_KERNEL_FRAMES];

@@ -96,6 +96,7 @@
 ---@field unsent number  slow ones that found the ring full
 ---@field stacks number  stacks of open spans that found no room
 ---@field typical integer  the `span` of the samples that hold the typical spans' time
+---@field all_time integer  that of those that hold all the time once more, for a timeline
 
 ---@class core.RecorderResult
 ---@field spans core.RecordedSpans

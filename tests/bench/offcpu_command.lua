@@ -32,3 +32,16 @@ bench.compare {
   theirs = cpu_time_of_a_switch(perf, "record", "--off-cpu", "--"),
   baseline = cpu_time_of_a_switch(),
 }
+
+bench.compare {
+  {
+    work = "CPU time that `record.lua --off-cpu --timeline` adds to each of a million switches",
+    unit = "ns",
+    target = 1,
+  },
+  peer = "`perf sched record`",
+  rounds = 5,
+  ours = cpu_time_of_a_switch(support.binary, "record.lua", "--off-cpu", "--timeline", "--"),
+  theirs = cpu_time_of_a_switch(perf, "sched", "record", "--"),
+  baseline = cpu_time_of_a_switch(),
+}

@@ -49,6 +49,20 @@ describe("the critical path", function()
     sleep_leads "timed"
   end)
 
+  it("of a span has the stacks of the threads that it waited for #portable", function()
+    local file = support.folder() .. "/spans.pb.gz"
+    record({ span = "uprobe:take_lock", event = "cpu-clock" }, "pipe", 1000):save(file)
+    local profile = bs.load(file)
+    local span = profile:spans()()
+    local path = profile:critical_path { span = span }
+    assert.equal(span.total, profile.total)
+    assert.equal(span.total, path.total)
+    waits.at_least(0.9e9, path, { frame = "slow_sleep", state = "sleeping" })
+    local words = { "report.lua", file, "--critical-path", "--span", span.span, "--by", "comm", "-j" }
+    assert.equal(#path:group "comm", #support.json_lines(support.must(support.bpfscript(words))))
+    waits.at_least(0.9e9, profile:critical_path(), { frame = "slow_sleep", state = "sleeping" })
+  end)
+
   it("names a waker outside the targets #portable", function()
     local fifo = support.folder() .. "/fifo"
     support.must { "mkfifo", fifo }

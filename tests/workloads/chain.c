@@ -80,6 +80,13 @@ NAMED int lock_in_time(void)
     return pthread_mutex_timedlock(&table_lock, &due);
 }
 
+NAMED void take_lock(void)
+{
+    send_byte(go[1]);
+    while (is_timed ? lock_in_time() : pthread_mutex_lock(&table_lock))
+        continue;
+}
+
 static void connect_to_self(int ends[2])
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -108,9 +115,7 @@ static void wait_in_chain(long milliseconds)
     sem_init(&is_held, 0, 0);
     pthread_create(&thread, NULL, hold, NULL);
     sem_wait(&is_held);
-    send_byte(go[1]);
-    while (is_timed ? lock_in_time() : pthread_mutex_lock(&table_lock))
-        continue;
+    take_lock();
 }
 
 NAMED void rally(long trips)

@@ -49,7 +49,7 @@ end
 ---@param put bs.PutBytes
 function perfetto.write(profile, options, put)
   check.options(options, {}, "the format perfetto")
-  thread_history.read(profile, "the format perfetto", function(history, window)
+  thread_history.read(profile, "the format perfetto", nil, function(history, window)
     local is_first = true
     ---@param events string  each has a comma before it
     local function put_events(events)

@@ -46,12 +46,10 @@ local function checked(given)
 end
 
 ---@param source bs.Profile
----@param wanted integer|{ span: integer }
+---@param number integer
 ---@param window bs.HistoryWindow
 ---@return core.PathBounds
-local function bounds_of_span(source, wanted, window)
-  local number = type(wanted) == "table" and check.type(wanted.span, "integer", "critical_path: span")
-    or wanted
+local function bounds_of_span(source, number, window)
   local span = lists.filter(extras.of(source, "span"), function(record)
     return record.span == number
   end)[1]
@@ -142,8 +140,13 @@ function critical_path.of(source, given)
   if source.method == model.CRITICAL_PATH then
     errors.raise("usage", "this profile is a critical path already")
   end
-  return thread_history.read(source, "a critical path", function(history, window)
-    local bounds = options.span and bounds_of_span(source, options.span, window)
+  local span = options.span
+  if type(span) == "table" then
+    span = check.type(span.span, "integer", "critical_path: span")
+  end
+  ---@cast span integer?
+  return thread_history.read(source, "a critical path", span, function(history, window)
+    local bounds = span and bounds_of_span(source, span, window)
       or bounds_of_task(history, window, options)
     window.from, window.to = bounds.from, bounds.to
     return profile_of(source, history:critical_path(bounds), window)

@@ -51,6 +51,7 @@ extras.KINDS = {
   span_counts = "bpfscript.profile.span_counts",
   typical = "bpfscript.profile.typical",
   timeline = "bpfscript.profile.thread_history",
+  all_time = "bpfscript.profile.all_time",
 }
 
 extras.MOST_BYTES = 16 * 2 ^ 20

@@ -1,12 +1,12 @@
 -- The switches and wake-ups that the option `timeline` keeps, as extra records of a profile.
 -- They are not what Profile:timeline lists, which is the long waits.
 
+local all_time = require "bpfscript.profile.all_time"
 local core = require "bpfscript.core.history"
 local errors = require "bpfscript.util.errors"
 local extras = require "bpfscript.profile.extras"
 local lists = require "bpfscript.util.lists"
 local rows = require "bpfscript.profile.rows"
-local tables = require "bpfscript.profile.tables"
 
 local thread_history = {}
 
@@ -94,9 +94,10 @@ end
 
 ---@param profile bs.Profile
 ---@param purpose string  what needs it, for an error
+---@param span integer?  the span whose own running time is wanted too
 ---@param use fun(history: core.History, window: bs.HistoryWindow): any  the history is closed afterwards
 ---@return any  what that returns
-function thread_history.read(profile, purpose, use)
+function thread_history.read(profile, purpose, span, use)
   local records = extras.of(profile, "timeline")
   if not records[1] then
     local message = ("%s needs a timeline, and this recording has none"):format(purpose)
@@ -110,7 +111,7 @@ function thread_history.read(profile, purpose, use)
     for _, record in ipairs(records) do
       history:add(extras.bytes(record) or "")
     end
-    history:finish(tables.summed(profile))
+    history:finish(all_time.samples(profile, span))
     result = use(history, joint_window(records))
   end, function()
     history:close()

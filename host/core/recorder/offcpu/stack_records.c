@@ -143,6 +143,7 @@ static int read_span(struct bs_stack_records_reader *reader, const struct span_r
         .bucket = record->bucket,
         .sample_weight = record->sample_weight,
         .in_user_space = true,
+        .is_for_span = true,
     };
     return bs_stack_records_read(reader, &end, error);
 }

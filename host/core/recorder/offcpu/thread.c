@@ -227,7 +227,8 @@ static struct bs_causes causes_at_end(const struct bs_thread *thread, const stru
 void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profile,
                         const struct offcpu_record *record, uint32_t kernel, struct bs_causes causes)
 {
-    if (profile->spans && !record->span)
+    bool keeps_all = bs_wall_profile_keeps_all(profile) && !record->is_for_span;
+    if (!keeps_all && !record->span)
         return;
     bool is_borrowed;
     uint32_t user = user_stack_at_end(thread, profile, record, kernel, &is_borrowed);
@@ -236,12 +237,13 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
                                 .causes = causes_at_end(thread, record, causes, is_borrowed)};
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
-    if (profile->spans) {
+    if (profile->spans && record->span) {
         struct bs_wall_entry entry = {&thread->id, key.stack, key.waker, key.causes,
                                       .estimated = is_borrowed};
         bs_span_recorder_add_wait(profile->spans, entry, record);
-        return;
     }
+    if (!keeps_all)
+        return;
 
     struct bs_amount whole = amount_of(&record->length);
     attribute_wait(thread, profile, &key, record->wait, whole, is_borrowed);

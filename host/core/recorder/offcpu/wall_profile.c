@@ -108,9 +108,11 @@ static void note_share(struct bs_wall_profile *profile, const struct bs_wall_ent
 void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_entry *entry, double share)
 {
     double total = round(entry->total);
-    if (total <= 0 || profile->spans)
+    /* Beside spans, the on-CPU samples stand for the running time themselves. */
+    if (total <= 0 || !bs_wall_profile_keeps_all(profile) || (profile->spans && entry->state == OFFCPU_RUNNING))
         return;
     struct bs_row_key key = bs_wall_profile_key(profile, entry);
+    key.labels.span = profile->spans ? BS_ALL_TIME : 0;
     note_share(profile, entry, key);
     struct bs_table_sums sums = {total, entry->count, round(entry->longest)};
     uint32_t flags = entry->estimated ? BS_ESTIMATED : 0;

@@ -53,7 +53,7 @@ struct bs_wall_profile {
     BS_ARRAY(struct bs_long_wait) waits;
     BS_ARRAY(struct bs_late_row) late;
     struct bs_cgroup_names *cgroups;
-    struct bs_span_recorder *spans;        /* unless it is NULL, it alone adds time and long waits */
+    struct bs_span_recorder *spans;        /* unless it is NULL, it alone adds the results' time and long waits */
     struct bs_timeline_recorder *timeline; /* may be NULL */
 
     size_t max_waits;
@@ -67,6 +67,17 @@ struct bs_wall_profile {
 
     uint64_t stacks_missed, stacks_unreadable, waits_dropped;
 };
+
+/*
+ * A span's critical path leads through time that is in no span. So with both spans and a timeline, the table
+ * also has all the time as it would be without spans, under this number of a span.
+ */
+#define BS_ALL_TIME (UINT32_MAX - 1)
+
+static inline bool bs_wall_profile_keeps_all(const struct bs_wall_profile *profile)
+{
+    return !profile->spans || profile->timeline;
+}
 
 /* Fills a zeroed profile, but for `table` and `cgroups`, which are the caller's. */
 void bs_wall_profile_init(struct bs_wall_profile *profile, const struct bs_wall_profile_options *options);

@@ -111,6 +111,10 @@ void bs_span_recorder_add_sample(struct bs_span_recorder *recorder, const struct
     stack.key.labels.state = bs_state_label(OFFCPU_RUNNING);
     if (stack.tag)
         bs_span_stacks_add(&recorder->held, &stack);
+    if (recorder->profile->timeline) {
+        stack.key.labels.span = BS_ALL_TIME;
+        bs_stack_table_add(recorder->profile->table, &stack.key, 0, &(struct bs_table_sums){period, 1, 0});
+    }
 }
 
 /* Typical spans are divided all together, and only some of them have stacks. So each stack is a weight. */

@@ -176,23 +176,23 @@ local function span_record(self, kept, epoch)
   return record
 end
 
----Leaves the result only the slow spans' time.
 ---@param result core.RecorderResult
----@return core.SampleTable[]  that of the typical ones
-local function take_typical(result)
+---@param number integer  that stands for no single span
+---@return core.SampleTable[]  the samples with that number, which the result loses
+local function take_samples(result, number)
   local list = {}
   for index, samples in ipairs(result.tables) do
-    local slow_ids, typical_ids, labels = {}, {}, samples:by_labels()
+    local other_ids, taken_ids, labels = {}, {}, samples:by_labels()
     for _, sum in ipairs(labels) do
-      table.insert(sum.span == result.spans.typical and typical_ids or slow_ids, sum.id)
+      table.insert(sum.span == number and taken_ids or other_ids, sum.id)
     end
-    result.tables[index] = table_views.select(samples, "labels", slow_ids)
-    list[index] = table_views.select(samples, "labels", typical_ids)
+    result.tables[index] = table_views.select(samples, "labels", other_ids)
+    list[index] = table_views.select(samples, "labels", taken_ids)
   end
   return list
 end
 
----@param result core.RecorderResult  loses the typical spans' time
+---@param result core.RecorderResult  keeps only the slow spans' time
 ---@param lost bs.PointLosses
 ---@param record bs.Losses
 ---@param about bs.ProfileAbout  gets the records of spans
@@ -217,7 +217,8 @@ function Spans:add_result(result, lost, record, about)
   local extras = about.extras or {}
   about.extras = extras
   extras.span, extras.span_counts = kept[1] and kept, { counts }
-  extras.typical = { typical.record(take_typical(result)) }
+  extras.typical = { typical.record(take_samples(result, spans.typical)) }
+  extras.all_time = result.timeline and { typical.record(take_samples(result, spans.all_time)) }
 end
 
 return span_probes
