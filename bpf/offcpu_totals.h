@@ -280,7 +280,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     totals->renamed_at = totals->left_in = totals->relabel_failed = 0;
     begin_program(totals, task);
     note_cgroup(totals, task);
-    totals->span.innermost = totals->span.of_wait = totals->span.left_at = 0;
+    totals->span.innermost = totals->span.of_wait = totals->span.left_at = totals->span.holds_call = 0;
     totals->sequence = 2;
     totals->scanned = totals->put_off = totals->sample_weight = 0;
     totals->status = TOTALS_OPEN;

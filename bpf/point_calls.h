@@ -7,7 +7,7 @@
 #ifndef BS_BPF_POINT_CALLS_H
 #define BS_BPF_POINT_CALLS_H
 
-#include "point_spans.h"
+#include "point_held_calls.h"
 #include "point_stream.h"
 #include "point_sums.h"
 
@@ -61,9 +61,31 @@ static __always_inline void key_of_call(struct point_call_key *key, const struct
     }
 }
 
+static __always_inline struct point_call *find_call(const struct point_call_key *key)
+{
+    struct point_call *held = held_call(key);
+    return held ? held : bpf_map_lookup_elem(&point_calls, key);
+}
+
+/* Frees the thread's scratch space of the call that it holds. */
+static __always_inline void store_held_call(struct point_thread *thread)
+{
+    if (!holds_call())
+        return;
+    let_go_of_call();
+    if (bpf_map_update_elem(&point_calls, &thread->held_key, &thread->call, BPF_NOEXIST))
+        abandon_span(&thread->call, false);
+    else
+        thread->open_calls++;
+}
+
 static __always_inline void forget_call(struct point_thread *thread, const struct point_call_key *key,
                                         const struct point_call *call)
 {
+    if (held_call(key)) {
+        let_go_of_call();
+        return;
+    }
     if (call->task == bpf_get_current_task())
         thread->open_calls--;
     drop_stack(call);
@@ -74,13 +96,14 @@ static __always_inline void forget_call(struct point_thread *thread, const struc
 static __noinline void begin_call(struct point_thread *thread, const struct point_site *site,
                                   const struct point_call_key *key, const struct hit *hit)
 {
-    struct point_call *call = site->pairing == BY_NOTHING ? NULL : bpf_map_lookup_elem(&point_calls, key);
+    struct point_call *call = site->pairing == BY_NOTHING ? NULL : find_call(key);
     if (call && site->repeats)
         return;
     if (call) {
         finish_call(thread, call, UNFINISHED);
         forget_call(thread, key, call);
     }
+    store_held_call(thread);
     const struct point_overhead *overhead = &state.overheads[site->class % POINT_MAX_CLASSES];
     FOR_EACH_METER(meter)
     thread->call.spent[meter] = thread->spent[meter] += overhead->whole[meter];
@@ -99,6 +122,12 @@ static __noinline void begin_call(struct point_thread *thread, const struct poin
         return;
     if (site->pairing == BY_NOTHING || (is_trace && site->is_eager && !has_unread_memory(call))) {
         finish_call(thread, call, INSTANT);
+        return;
+    }
+    if (settings.spans.are_recorded && !call->is_trial)
+        count_begun_span();
+    if (hold_call(thread, site, key)) {
+        begin_span(call);
         return;
     }
     keep_stack(call);
@@ -164,7 +193,7 @@ static __always_inline void handle_hit(const struct hit *hit)
     key_of_call(&key, hit, site, task);
     struct point_call *ending = NULL;
     if (site->is_end) {
-        ending = bpf_map_lookup_elem(&point_calls, &key);
+        ending = find_call(&key);
         if (!ending)
             return;
     }
@@ -178,7 +207,7 @@ static __always_inline void handle_hit(const struct hit *hit)
     thread->context = hit->context;
     if (!ending) {
         begin_call(thread, site, &key, hit);
-        ending = site->is_whole ? bpf_map_lookup_elem(&point_calls, &key) : NULL;
+        ending = site->is_whole ? find_call(&key) : NULL;
     }
     if (ending)
         end_call(thread, site, &key, ending, hit);
@@ -201,10 +230,15 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(bpfscript_point_exit, struct task_struct *task)
 {
     struct point_thread *thread = bpf_task_storage_get(&point_threads, task, NULL, 0);
-    if (!thread || !thread->open_calls || !state.is_active || thread->is_busy)
+    if (!thread || !state.is_active || thread->is_busy)
         return 0;
     thread->is_busy = true;
-    bpf_for_each_map_elem(&point_calls, finish_if_own, &thread, 0);
+    if (holds_call()) {
+        let_go_of_call();
+        abandon_span(&thread->call, false);
+    }
+    if (thread->open_calls)
+        bpf_for_each_map_elem(&point_calls, finish_if_own, &thread, 0);
     release_thread(thread);
     return 0;
 }

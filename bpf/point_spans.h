@@ -167,6 +167,14 @@ static __always_inline struct span_sums *sums_of_spans(void)
     return bpf_map_lookup_elem(&span_sums, &(__u32){0});
 }
 
+/* The host takes those that neither end nor are abandoned to be unfinished. */
+static __always_inline void count_begun_span(void)
+{
+    struct span_sums *sums = sums_of_spans();
+    if (sums)
+        atomic_add(&sums->begun, 1);
+}
+
 /* Without a branch, which would double the verifier's paths for each part. */
 static __always_inline __u64 excess(__u64 amount, __u64 taken)
 {
@@ -267,8 +275,10 @@ static __noinline void end_span(const struct point_call *call, struct span_total
         send_slow_span(totals, call, end, now, sums);
         return;
     }
-    for (int part = 0; part < SPAN_PARTS; part++)
-        atomic_add(&sums->typical_parts[part], end->claimed[SPAN_TYPICAL][part]);
+    for (int part = 0; part < SPAN_PARTS; part++) {
+        if (end->claimed[SPAN_TYPICAL][part])
+            atomic_add(&sums->typical_parts[part], end->claimed[SPAN_TYPICAL][part]);
+    }
     release_stacks(totals, start->tag, SPAN_WAS_TYPICAL, thread->innermost, now);
 }
 

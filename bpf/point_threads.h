@@ -22,6 +22,7 @@ struct point_thread {
     __u64 readings[POINT_METERS], costs[POINT_METERS], overheads[POINT_METERS];
     __u64 context; /* the address that the offsets of arguments are from */
     struct span_totals span_end;
+    struct point_call_key held_key;
     struct point_call call;
     struct path_walk walk;
 };

@@ -39,7 +39,7 @@ struct span_record {
 };
 
 struct span_sums {
-    __u64 slow, nested, unfinished, moved;
+    __u64 begun, slow, nested, unfinished, moved;
     __u64 unsent;                    /* slow spans that found the ring full */
     __u64 unsent_parts[SPAN_PARTS];  /* their own time */
     __u64 typical_parts[SPAN_PARTS]; /* a nested span's time counts once */

@@ -6,6 +6,7 @@
 #define BS_BPF_SPAN_STATE_H
 
 #include <linux/types.h>
+#include <stdbool.h>
 
 enum {
     SPAN_PARTS = 5, /* one for each enum offcpu_state */
@@ -34,6 +35,7 @@ struct span_thread {
     __u64 last_stack; /* the latest tag under which the host has got a stack */
     __u64 left_at;    /* the last switch out by the scheduler's clock, or 0 */
     __u64 depth;
+    bool holds_call; /* see point_held_calls.h */
 };
 
 struct span_start {

@@ -197,7 +197,7 @@ static int take_snapshot(struct bs_recording *recording, bool last, struct bs_er
             return -1;
         bs_sampler_count(recording->sampler, counts);
     }
-    if (recording->spans && bs_span_recorder_snapshot(recording->spans, now, counts, error) < 0)
+    if (recording->spans && bs_span_recorder_snapshot(recording->spans, now, last, counts, error) < 0)
         return -1;
     counts[BS_COUNT_OVERFLOWS] = recording->table.overflows;
     if (recording->symbolizers.user) {

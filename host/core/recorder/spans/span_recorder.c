@@ -16,6 +16,7 @@ struct bs_span_recorder {
     struct bs_wall_profile *profile;
     struct bs_kept_spans kept;
     uint64_t unkept;
+    uint64_t cut_short; /* the spans that were open when the recording stopped */
 
     struct bs_span_stacks held;
     struct bs_span_stack_list taken, typical;
@@ -225,15 +226,25 @@ int bs_span_recorder_poll(struct bs_span_recorder *recorder, uint64_t horizon, s
     return recorder->typical.all.count > recorder->held.most / 2 ? add_sums(recorder, error) : 0;
 }
 
-int bs_span_recorder_snapshot(struct bs_span_recorder *recorder, uint64_t horizon,
+static uint64_t open_spans_in(const struct span_sums *sums)
+{
+    uint64_t closed = sums->unfinished + sums->moved;
+    for (size_t i = 0; i < PROBE_BUCKETS; i++)
+        closed += sums->buckets[i];
+    return sums->begun - MIN(closed, sums->begun);
+}
+
+int bs_span_recorder_snapshot(struct bs_span_recorder *recorder, uint64_t horizon, bool last,
                               uint64_t counts[BS_RECORDER_COUNTS], struct bs_error *error)
 {
     if (bs_span_recorder_poll(recorder, horizon, error) < 0 || add_sums(recorder, error) < 0)
         return -1;
     const struct span_sums *sums = &recorder->sums;
+    if (last)
+        recorder->cut_short = MAX(recorder->cut_short, open_spans_in(sums));
     counts[BS_COUNT_SLOW_SPANS] = sums->slow;
     counts[BS_COUNT_NESTED_SPANS] = sums->nested;
-    counts[BS_COUNT_UNFINISHED_SPANS] = sums->unfinished;
+    counts[BS_COUNT_UNFINISHED_SPANS] = sums->unfinished + recorder->cut_short;
     counts[BS_COUNT_MOVED_SPANS] = sums->moved;
     counts[BS_COUNT_UNSENT_SPANS] = sums->unsent;
     counts[BS_COUNT_KEPT_SPANS] = recorder->kept.latest;

@@ -39,8 +39,9 @@ void bs_span_recorder_read(struct bs_span_recorder *recorder, const struct span_
 /* Adds the spans that had ended by `horizon`, before which no on-CPU sample is left. */
 int bs_span_recorder_poll(struct bs_span_recorder *recorder, uint64_t horizon, struct bs_error *error);
 
-/* The same, and it adds the typical spans so far and sets the counts of spans. */
-int bs_span_recorder_snapshot(struct bs_span_recorder *recorder, uint64_t horizon,
+/* The same, and it adds the typical spans so far and sets the counts of spans. At the `last` one, the open
+ * spans count as unfinished. */
+int bs_span_recorder_snapshot(struct bs_span_recorder *recorder, uint64_t horizon, bool last,
                               uint64_t counts[BS_RECORDER_COUNTS], struct bs_error *error);
 
 /* Forgets the spans that are open, after the last snapshot. */

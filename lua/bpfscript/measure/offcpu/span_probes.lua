@@ -115,16 +115,15 @@ function Spans:close()
 end
 
 ---@param spans core.RecordedSpans
----@param unfinished number
 ---@param record bs.Losses
-local function report_losses(spans, unfinished, record)
+local function report_losses(spans, record)
   local function warn(cause, count, noun, consequence)
     record:count(cause, count)
     record:warn(count > 0 and ("%s %s"):format(text.plural(count, noun), consequence) or nil)
   end
-  if unfinished > 0 then
+  if spans.unfinished > 0 then
     local consequence = "showed no end before the thread or the recording ended; that time is left out"
-    record:note(("%s %s"):format(text.plural(unfinished, "span"), consequence))
+    record:note(("%s %s"):format(text.plural(spans.unfinished, "span"), consequence))
   end
   warn(
     "moved_spans",
@@ -198,15 +197,14 @@ end
 ---@param about bs.ProfileAbout  gets the records of spans
 function Spans:add_result(result, lost, record, about)
   local spans, epoch = result.spans, recorder.epoch()
-  local unfinished = spans.unfinished + lost.dropped
   self.probes:report(lost, record)
-  report_losses(spans, unfinished, record)
+  report_losses(spans, record)
   local counts = {
     point = self.point,
     slower = self.slower,
     slow = spans.slow,
     nested = spans.nested,
-    unfinished = unfinished,
+    unfinished = spans.unfinished,
     moved = spans.moved,
     dropped = spans.unkept + spans.unsent,
     buckets = span_counts.bucket_list(spans.buckets),
