@@ -1,5 +1,6 @@
 -- Off-CPU recordings of spans. The workload `requests` times its own requests.
 local bs = require "bpfscript"
+local counting = require "tests.support.counting"
 local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
@@ -152,10 +153,22 @@ describe("the spans of a recording", function()
     local profile = record({ span = MARKED, label = "arg0", memory = 2 ^ 20 }, "flood", 5000)
     local counts, kept = profile:span_counts(), support.all(profile:spans())
     assert.same({ 5000, 5000, 5000 }, { counts.count, counts.slow, #kept + counts.dropped })
-    assert.is_true(#kept > 100 and #kept < 1000)
+    assert.is_true(#kept > 50 and #kept < 200)
     assert.same({ counts.dropped, false }, { profile.lost.spans, profile.complete })
     assert.matches("slow spans could not be kept singly", table.concat(profile.warnings, "\n"))
     assert.is_true(profile.total >= DISK and profile.total > sum(kept, "total"))
+    local slowest = profile:slowest(1)[1].total
+    assert.is_true(slowest >= DISK or table.concat(profile.warnings):find "ring full" ~= nil)
+  end)
+
+  it("are forgotten with the rest of the past #portable", function()
+    local session = open({ span = HANDLE, last = "200ms" }, "serve", 1e9):start()
+    local recent = support.eventually(function()
+      local profile = session:read()
+      local first = profile:spans()()
+      return first and first.span > 1 and profile
+    end, "the first span to be forgotten")
+    assert.equal(sum(support.all(recent:spans()), "total"), recent.total)
   end)
 
   it("are each in one interval, and the intervals add up #portable", function()
@@ -168,6 +181,16 @@ describe("the spans of a recording", function()
     for _, part in ipairs(parts) do
       assert.equal(sum(by_label(part), "total"), part.total)
     end
+  end)
+
+  it("are only those of the target cgroup #portable", function()
+    local name = "/" .. counting.unique_name()
+    local procs = counting.cgroup(name).path .. "/cgroup.procs"
+    local session = waits.open({ cgroup = name, span = HANDLE }):start()
+    support.must { REQUESTS, "serve", "7" }
+    support.must { "sh", "-c", 'echo $$ >"$0" && exec "$@"', procs, REQUESTS, "serve", "5" }
+    local profile = session:stop():read()
+    assert.same({ 5, name }, { profile:span_counts().count, profile:group("cgroup")[1].key })
   end)
 
   it("can be marked by the program that records them #portable", function()

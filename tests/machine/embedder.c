@@ -41,6 +41,14 @@ static int meet(lua_State *L)
     return 0;
 }
 
+static int serve(lua_State *L)
+{
+    bpfscript_span_begin(luaL_checkstring(L, 1));
+    usleep(20000);
+    bpfscript_span_end();
+    return 0;
+}
+
 static void expect(int holds, const char *complaint)
 {
     if (!holds) {
@@ -73,6 +81,7 @@ static void *work(void *argument)
     lua_State *L = luaL_newstate();
     luaL_openlibs(L);
     lua_register(L, "meet", meet);
+    lua_register(L, "serve", serve);
     lua_pushcfunction(L, module ? (lua_CFunction)dlsym(module, "luaopen_bpfscript") : luaopen_bpfscript);
     lua_call(L, 0, 0);
     int failed = luaL_loadstring(L, worker->code);

@@ -33,6 +33,17 @@ describe("the library", function()
     end
   )
 
+  it("records the spans that the program marks in C", function()
+    support.needs_linux "6.1"
+    local code = [[
+      local pid = tonumber(bs.files.read("/proc/self/stat"):match "%d+")
+      local session = bs.offcpu({ pid = pid, span = "marks" }):start()
+      serve("request " .. ...)
+      local span = session:stop():read():slowest()[1]
+      return span.label .. " " .. tostring(span.total >= 20e6)]]
+    assert.same({ status = 0, stdout = "request 1 true\n", stderr = "" }, embed(1, code))
+  end)
+
   it("raises its failures, and prints nothing", function()
     local code = [[
       local _, rejected = pcall(bs.object, %q)

@@ -48,12 +48,55 @@ func main() {
 }
 ]]
 
+-- The goroutine's first thread is taken by another while it waits, so it goes on in a second.
+local CHANGING_THREADS = [[
+package main
+
+import ("runtime"; "syscall")
+
+//go:noinline
+func serve() bool {
+	before, taken := syscall.Gettid(), make(chan bool)
+	go func() { runtime.LockOSThread(); taken <- true; select {} }()
+	<-taken
+	return syscall.Gettid() != before
+}
+
+func main() {
+	runtime.GOMAXPROCS(1)
+	moved := 0
+	for i := 0; i < 20; i++ {
+		if serve() {
+			moved++
+		}
+	}
+	syscall.Exit(moved)
+}
+]]
+
 local function build(name, source, ...)
   local folder = support.folder()
   support.write(folder .. "/" .. name, source)
   support.must { cwd = folder, env = { GOCACHE = folder .. "/cache", HOME = folder }, ... }
   return support.closing(bs.spawn { folder .. "/program" })
 end
+
+describe("the spans of a function", function()
+  it("are unfinished if an exception ends them", function()
+    local child = build("main.cc", THROWING, "g++", "-O2", "-o", "program", "main.cc")
+    local counts = support.closing(bs.offcpu { span = "uprobe:shop::checkout", child = child }):run():span_counts()
+    assert.same({ 75, 25, 0 }, { counts.count, counts.unfinished, counts.nested })
+  end)
+
+  it("leave out the calls that change threads, and say so", function()
+    local child = build("main.go", CHANGING_THREADS, "go", "build", "-o", "program", "main.go")
+    local profile = support.closing(bs.offcpu { span = "uprobe:main.serve", child = child }):run()
+    local moved, counts = child:close(), profile:span_counts()
+    assert.is_true(moved > 0)
+    assert.same({ 20 - moved, moved, 0 }, { counts.count, counts.moved, counts.unfinished })
+    assert.matches("a request that changes threads has no span", table.concat(profile.warnings))
+  end)
+end)
 
 describe("bs.counters at a function", function()
   it("lets exceptions pass, and counts the calls that they end", function()

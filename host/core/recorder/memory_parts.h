@@ -9,7 +9,7 @@ enum {
     BS_SAVED_PART = 4,
     BS_PROCESSES_PART = 8,
     BS_WAITS_PART = 16,
-    BS_SPANS_PART = 8,
+    BS_SPANS_PART = 32, /* a span takes several times as much in a result */
     BS_WEIGHTS_PART = 16,
     BS_TIMELINE_PART = 8,
     BS_TIMELINE_RINGS_PART = 16,

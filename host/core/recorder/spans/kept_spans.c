@@ -62,11 +62,11 @@ uint32_t bs_kept_spans_add(struct bs_kept_spans *spans, const struct span_record
         span.number >= BS_ALL_TIME || !append(spans, span, &ignored))
         return 0;
 
-    /* A stage takes half of the room that is left, and the next admits only what beats its mean. */
+    /* A stage takes half of the room that is left, and the next admits only what is twice its mean. */
     spans->stage_time += (double)length;
     spans->stage_count++;
     if (spans->bytes - spans->stage_bytes >= (spans->room - spans->stage_bytes) / 2)
-        begin_stage(spans, (uint64_t)(spans->stage_time / spans->stage_count));
+        begin_stage(spans, (uint64_t)(2 * spans->stage_time / spans->stage_count));
     return ++spans->latest;
 }
 
