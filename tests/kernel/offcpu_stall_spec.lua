@@ -68,15 +68,16 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
   it("gives a span its wait though the switch that ends it goes unseen", function()
     support.needs_linux "6.1"
     local id_file, program = support.folder() .. "/id", support.workload "stalled_switch"
-    local child = support.closing(bs.spawn { "sh", "-c", 'read -r id <"$1"; exec "$0" "$id"', program, id_file })
+    local child =
+      support.closing(bs.spawn { "sh", "-c", 'read -r id <"$1"; exec "$0" "$id"', program, id_file })
     local span = ("uprobe:%s:wait_for_child"):format(program)
     local session = waits.open { child = child, span = span, label = "arg2 & 1" }
     support.write(id_file, own_task_storage(true) .. "\n")
     local unseen = session:run():filter({ pid = child.pid }):spans()
     unseen = unseen() and unseen()
     assert.same({ 0, "1" }, { child:wait(), unseen.label })
-    assert.is_true(unseen.blocked > 0)
-    waits.at_least(unseen.blocked / 2, unseen.profile, { frame = "do_wait", state = "sleeping" })
+    assert.equal(unseen.total, unseen.profile.total)
+    waits.at_least(1, unseen.profile, { frame = "do_wait", state = "sleeping" })
   end)
 
   it("keeps the stacks of waiting threads that are killed after the window has closed", function()

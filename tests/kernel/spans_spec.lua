@@ -88,7 +88,9 @@ describe("the spans of a recording", function()
       assert.is_true(worker.running > 0.9 * DISK)
       assert.equal(0, waits.total(worker.profile, { frame = "wait_for_disk" }))
     end
-    waits.at_least(DISK, profile, { frame = "wait_for_disk" })
+    -- A recorder that is late misses the user stack of a wait, and says so.
+    local missed = profile.lost.stacks or 0
+    waits.at_least((3.5 - missed) * DISK, profile, { frame = "wait_for_disk" })
     waits.at_least(2 * DISK, profile, { frame = "compute", state = "running" })
     assert.is_true(#support.all(profile:waits()) >= 1)
     for wait in profile:waits() do
@@ -267,8 +269,8 @@ describe("record.lua --span and report.lua #portable", function()
       sleeper.total,
       sum(support.json_lines(report("--span", tostring(sleeper.span), "-j")), "total")
     )
-    assert.matches("^%S+ %a+/span typical, .- slow: %+.*wait_for_disk", report "--against-typical")
-    assert.matches("wait_for_disk", report("--against-typical", "--format", "svg"))
+    assert.matches("^%S+ %a+/span typical, .- slow: %+.*compute", report "--against-typical")
+    assert.matches("compute", report("--against-typical", "--format", "svg"))
   end)
 
   it("refuse flags that do not go together", function()

@@ -84,7 +84,8 @@ end
 describe("the spans of a function", function()
   it("are unfinished if an exception ends them", function()
     local child = build("main.cc", THROWING, "g++", "-O2", "-o", "program", "main.cc")
-    local counts = support.closing(bs.offcpu { span = "uprobe:shop::checkout", child = child }):run():span_counts()
+    local counts =
+      support.closing(bs.offcpu { span = "uprobe:shop::checkout", child = child }):run():span_counts()
     assert.same({ 75, 25, 0 }, { counts.count, counts.unfinished, counts.nested })
   end)
 

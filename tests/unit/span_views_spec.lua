@@ -9,7 +9,15 @@ local MS = 1e6
 local function sample(name, total, span, cause)
   local state = cause and "sleeping" or "running"
   local stack = { { name = "main", kind = "user" }, { name = name, kind = "user" } }
-  return { stack = stack, total = total * MS, span = span, cause = cause, state = state, comm = "shop", tid = 7 }
+  return {
+    stack = stack,
+    total = total * MS,
+    span = span,
+    cause = cause,
+    state = state,
+    comm = "shop",
+    tid = 7,
+  }
 end
 
 local function built(samples, about)
@@ -57,14 +65,18 @@ local function reloaded(profile)
   return bs.load("x", { content = profile:render "pprof" })
 end
 
-local OUTLINE = { { "cart", 60, 60 }, { "pay", 120, 120, "futex table" }, { "query\27", 80, 80, "futex table" } }
+local OUTLINE =
+  { { "cart", 60, 60 }, { "pay", 120, 120, "futex table" }, { "query\27", 80, 80, "futex table" } }
 
 describe("a profile with spans", function()
   it("gives each its own time and that of the spans inside it, also once it is saved", function()
     for _, profile in ipairs { recording(), reloaded(recording()), reloaded(reloaded(recording())) } do
       assert.same(OUTLINE, outline(profile))
       assert.same({ 180 * MS, 10 * MS }, { profile.total, profile:typical().total })
-      assert.same({ 13, 3, 2 }, { profile:span_counts().count, profile:span_counts().slow, profile:span_counts().unfinished })
+      assert.same(
+        { 13, 3, 2 },
+        { profile:span_counts().count, profile:span_counts().slow, profile:span_counts().unfinished }
+      )
     end
   end)
 
@@ -101,12 +113,18 @@ describe("a profile with spans", function()
     local rows = recording():slowest(2)
     assert.matches("pay\n.*66.7%% futex table\n.*query\\x1b\n.*and 1 more$", tostring(rows))
     local first = support.json_lines(rows:json())[1]
-    assert.same({ "pay", "main;lock", 80 * MS }, { first.label, first.stacks[1].stack, first.stacks[1].total })
+    assert.same(
+      { "pay", "main;lock", 80 * MS },
+      { first.label, first.stacks[1].stack, first.stacks[1].total }
+    )
   end)
 
   it("is told apart from one without", function()
     local plain = built({ sample("parse", 1) }, {})
-    assert.same({ {}, "no slow spans" }, { support.all(plain:spans()), tostring(plain:slowest()), plain:span_counts() })
+    assert.same(
+      { {}, "no slow spans" },
+      { support.all(plain:spans()), tostring(plain:slowest()), plain:span_counts() }
+    )
     assert.matches("has no spans", support.failure(plain.slow_against_typical, plain).message)
   end)
 end)

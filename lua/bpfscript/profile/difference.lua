@@ -203,16 +203,13 @@ local function changes(self, by, count)
     local lines = lists.map(shown, function(row)
       return lists.extend(cells(row, self), { rows.label(row) })
     end)
-    return text.table(
-      {
-        self.spans and ">TYPICAL" or ">BEFORE",
-        self.spans and ">SLOW" or ">AFTER",
-        ">CHANGE",
-        ">",
-        name:upper(),
-      },
-      lines
-    )
+    return text.table({
+      self.spans and ">TYPICAL" or ">BEFORE",
+      self.spans and ">SLOW" or ">AFTER",
+      ">CHANGE",
+      ">",
+      name:upper(),
+    }, lines)
   end
   return rows.new(list, { by = name, fields = FIELDS, render = render, omitted = omitted })
 end

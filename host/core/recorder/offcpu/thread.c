@@ -184,8 +184,8 @@ static void keep_singly(struct bs_thread *thread, struct bs_wall_profile *profil
 }
 
 /*
- * A long wait can end before a scan has read its user stack. Unless it is to be listed singly, it borrows
- * that of the bucket's previous long wait, if their kernel stacks are the same.
+ * A long wait can end before a scan has read its user stack. Unless it is to be listed singly or is in a
+ * span, it borrows that of the bucket's previous long wait, if their kernel stacks are the same.
  */
 static uint32_t user_stack_at_end(struct bs_thread *thread, struct bs_wall_profile *profile,
                                   const struct offcpu_record *record, uint32_t kernel, bool *is_borrowed)
@@ -195,7 +195,7 @@ static uint32_t user_stack_at_end(struct bs_thread *thread, struct bs_wall_profi
     uint32_t user = user_stack_of(thread, record->wait);
     bool is_missing = record->in_user_space && (!user || user == profile->table->marks[BS_MARK_UNREADABLE]);
     *is_borrowed = is_missing && bucket->long_user && bucket->long_kernel == kernel &&
-                   length < profile->threshold && thread->split_wait != record->wait;
+                   length < profile->threshold && thread->split_wait != record->wait && !record->span;
     if (*is_borrowed)
         return bucket->long_user;
     if (is_missing && !user) {
