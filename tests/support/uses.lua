@@ -202,6 +202,9 @@ return {
     tostring(loaded:callees "main")
     tostring(loaded:timeline(2))
     tostring(loaded:critical_path {})
+    local diagnosis = loaded:why { count = 2, holders = { profile } }
+    tostring(diagnosis)
+    diagnosis:json()
     for _, format in ipairs { "folded", "perf", "svg", "html", "perfetto" } do
       loaded:render(format, {})
     end

@@ -54,6 +54,7 @@ local VALUES = {
   { "child", "system/child", "Child" },
   { "comparison", "tools/diff/comparison", "Comparison" },
   { "counts", "counts/init", "Counts" },
+  { "diagnosis", "profile/why/init", "Diagnosis" },
   { "file", "tools/record/recording_file", "File" },
   { "handler", "system/signal_handler", "Handler" },
   { "map", "bpf/map_value", "Map" },

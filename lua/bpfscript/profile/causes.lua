@@ -37,6 +37,13 @@ function causes.without_holder_id(sample)
 end
 
 ---@param cause string
+---@return boolean  it names the client's end of a TCP connection
+function causes.is_of_client(cause)
+  local own, remote = cause:match "^%l+ tcp %S+:(%d+) %-> %S+:(%d+)"
+  return own ~= nil and tonumber(own) >= FIRST_EPHEMERAL_PORT and tonumber(remote) < FIRST_EPHEMERAL_PORT
+end
+
+---@param cause string
 ---@param convert fun(address: string, port: string): string?
 ---@return string
 local function replace_endpoints(cause, convert)

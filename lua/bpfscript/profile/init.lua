@@ -214,6 +214,13 @@ function Profile:summary(count)
   )
 end
 
+---@param options? { count: integer?, holders: bs.Profile[]? }
+---@return bs.Diagnosis  what why.lua prints
+function Profile:why(options)
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.why").diagnose(self, options)
+end
+
 ---@param ... bs.Profile
 ---@return bs.Profile
 function Profile:merge(...)

@@ -15,6 +15,18 @@ function record.options(flags)
   return require("bpfscript.tools.record.record_flags").options(flags)
 end
 
+---Adds only those of record.lua's flags that choose what to record.
+---@param parser table
+function record.target_flags(parser)
+  require("bpfscript.tools.record.record_flags").define_targets(parser)
+end
+
+---@param flags table
+---@return table options  of bs.offcpu or bs.oncpu, for those flags
+function record.targets(flags)
+  return require("bpfscript.tools.record.record_flags").targets(flags)
+end
+
 ---Raises now if the file cannot be written.
 ---@param path string
 ---@return bs.RecordingFile

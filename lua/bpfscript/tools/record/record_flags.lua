@@ -49,6 +49,16 @@ local function period(word)
 end
 
 ---@param parser table
+function record_flags.define_targets(parser)
+  bs.script.target_flags(parser)
+  parser
+    :option("--cgroup-of", "Measure the cgroup, or container, of this process.")
+    :argname("PID")
+    :convert(bs.script.integer(1))
+  parser:flag("-i --no-inherit", "Leave out child processes.")
+end
+
+---@param parser table
 function record_flags.define(parser)
   local milliseconds, positive = bs.script.milliseconds, bs.script.integer(1)
   local function option(names, argument, help, convert)
@@ -58,10 +68,8 @@ function record_flags.define(parser)
   parser:flag("--off-cpu", "Record waits too, so that all wall time is there.")
   option("-o --output", "FILE", "Write here, not to bpfscript.pb.gz. An existing file becomes FILE.old.")
   bs.script.duration_flag(parser)
-  bs.script.target_flags(parser)
-  option("--cgroup-of", "PID", "Measure the cgroup, or container, of this process.", positive)
+  record_flags.define_targets(parser)
   parser:flag("--all-cgroups", "As in perf. Every thread's cgroup is recorded in any case.")
-  parser:flag("-i --no-inherit", "Leave out child processes.")
   option("--prog", "SELECTOR", "Sample " .. bs.script.SELECTOR_HELP):count "*"
   option("-e --event", "EVENT", "Sample this on the CPU, not cpu-clock. dummy turns sampling off."):count "*"
   option("-F --freq", "HZ", "Samples a second on each busy CPU.", positive)
@@ -124,8 +132,6 @@ local function check_together(given, options)
     bs.script.usage "--prog cannot be combined with --off-cpu: a BPF program has no waits of its own"
   elseif given.prog[1] and (tasks or options.cgroup or given.cgroup_of) then
     bs.script.usage "--prog cannot be combined with -p, -t, -G or --cgroup-of"
-  elseif given.cgroup_of and tasks then
-    bs.script.usage "--cgroup-of cannot be combined with -p or -t"
   elseif not given.off_cpu and (given.event[1] or ""):match "^[^:]*" == "dummy" then
     bs.script.usage "-e dummy records nothing without --off-cpu"
   elseif (given.label or given.slower) and not given.span then
@@ -147,12 +153,24 @@ end
 
 ---@param given table
 ---@return table options
-function record_flags.options(given)
+function record_flags.targets(given)
   local options = bs.script.targets(given)
-  check_together(given, options)
-  if given.cgroup_of then
+  if given.cgroup_of and (options.pid or options.tid) then
+    bs.script.usage "--cgroup-of cannot be combined with -p or -t"
+  elseif given.cgroup_of then
     options.cgroup = bs.lists.extend(options.cgroup or {}, { cgroup_of(given.cgroup_of) })
   end
+  if given.no_inherit then
+    options.inherit = false
+  end
+  return options
+end
+
+---@param given table
+---@return table options
+function record_flags.options(given)
+  check_together(given, bs.script.targets(given))
+  local options = record_flags.targets(given)
   if given.prog[1] then
     options.program = given.prog
   end
@@ -172,9 +190,6 @@ function record_flags.options(given)
   options.timeline = given.timeline
   if given.no_causes then
     options.causes = false
-  end
-  if given.no_inherit then
-    options.inherit = false
   end
   if given.rotate then
     options.cumulative = false

@@ -1,0 +1,160 @@
+-- What each thread of a profile did with its time, arranged for going from a wait to its holder.
+
+local keys = require "bpfscript.profile.keys"
+local lists = require "bpfscript.util.lists"
+local model = require "bpfscript.profile.model"
+local process_records = require "bpfscript.profile.process_records"
+local tables = require "bpfscript.profile.tables"
+local wait_roles = require "bpfscript.profile.why.wait_roles"
+
+local thread_times = {}
+
+---All the time that one thread spent in one activity for one cause.
+---@class bs.ThreadPart
+---@field thread bs.TimedThread
+---@field comm? string
+---@field activity bs.Activity
+---@field cause? string
+---@field holder? bs.CauseHolder
+---@field role bs.WaitRole
+---@field total number
+---@field count number
+---@field waits bs.Wait[]  the long ones, by time
+
+---@class bs.TimedThread
+---@field profile bs.Profile
+---@field pid integer
+---@field tid integer
+---@field host? string
+---@field total number
+---@field parts bs.ThreadPart[]
+---@field last_wait? bs.Wait  of the long ones
+---@field last_part? bs.ThreadPart  which has that wait
+
+---@class bs.ThreadTimes
+---@field threads bs.TimedThread[]
+---@field package by_tid table<any, bs.TimedThread>
+---@field package by_pid table<any, bs.TimedThread[]>
+---@field package children table<any, integer[]>  pids, by their parent
+---@field package parts table<bs.Profile, table<string, bs.ThreadPart>>
+local Times = {}
+Times.__index = Times
+
+---@param sample bs.Sample
+---@return string
+local function part_key(sample)
+  local activity = model.ACTIVITY[sample.state]
+  return ("%s\0%s\0%s\0%s\0%s"):format(sample.host, sample.tid, activity, sample.comm, sample.cause)
+end
+
+---@param profile bs.Profile
+---@param sample bs.Sample
+---@return bs.ThreadPart?  that has its time
+function Times:part_of(profile, sample)
+  return self.parts[profile][part_key(sample)]
+end
+
+---@param part bs.ThreadPart
+---@return bs.TimedThread[]  its holder, or all threads of a process; none if the holder was not recorded
+function Times:holders_of(part)
+  local holder, host = part.holder or {}, part.thread.host
+  if holder.tid then
+    return { self.by_tid[keys.identity(holder.tid, host)] }
+  elseif part.cause == "child" then
+    return self:children_of(part.thread)
+  end
+  return holder.pid and self:threads_of(holder.pid, host) or {}
+end
+
+---@param pid integer
+---@param host string?
+---@return bs.TimedThread[]  none if only some were recorded, as far as that shows
+function Times:threads_of(pid, host)
+  local identity = keys.identity(pid, host)
+  return self.by_tid[identity] and self.by_pid[identity] or {}
+end
+
+---@param parent bs.TimedThread
+---@return bs.TimedThread[]  of the children of its process
+function Times:children_of(parent)
+  local threads = {}
+  for _, pid in ipairs(lists.unique(self.children[keys.identity(parent.pid, parent.host)] or {})) do
+    lists.extend(threads, self:threads_of(pid, parent.host))
+  end
+  return threads
+end
+
+---@param self bs.ThreadTimes
+---@param profile bs.Profile
+---@param sample bs.Sample
+---@return bs.TimedThread
+local function find_thread(self, profile, sample)
+  local identity = keys.identity(sample.tid, sample.host)
+  if not self.by_tid[identity] then
+    local pid = sample.pid or sample.tid
+    local thread =
+      { profile = profile, pid = pid, tid = sample.tid, host = sample.host, total = 0, parts = {} }
+    local process = keys.identity(pid, sample.host)
+    self.by_tid[identity], self.by_pid[process] = thread, self.by_pid[process] or {}
+    table.insert(self.by_pid[process], thread)
+    table.insert(self.threads, thread)
+  end
+  return self.by_tid[identity]
+end
+
+---@param self bs.ThreadTimes
+---@param profile bs.Profile
+local function add_profile(self, profile)
+  local parts, role_of = {}, wait_roles.reader(profile)
+  for _, sum in ipairs(tables.by_labels(profile)) do
+    local thread = sum.tid and sum.state and sum.total > 0 and find_thread(self, profile, sum)
+    if thread and thread.profile == profile then
+      local key = part_key(sum)
+      if not parts[key] then
+        parts[key] = {
+          thread = thread,
+          comm = sum.comm,
+          activity = model.ACTIVITY[sum.state],
+          cause = sum.cause,
+          holder = sum.holder,
+          role = role_of(sum),
+          total = 0,
+          count = 0,
+          waits = {},
+        }
+        table.insert(thread.parts, parts[key])
+      end
+      local part = parts[key]
+      part.total, part.count, thread.total =
+        part.total + sum.total, part.count + sum.count, thread.total + sum.total
+    end
+  end
+  for wait in profile:waits() do
+    local part = parts[part_key(wait)]
+    if part then
+      table.insert(part.waits, wait)
+    end
+    -- A hung thread that is killed waits for a CPU once more.
+    if part and part.activity == "blocked" then
+      part.thread.last_wait, part.thread.last_part = wait, part
+    end
+  end
+  self.parts[profile] = parts
+  for _, process in ipairs(process_records.of(profile)) do
+    local parent = keys.identity(process.parent or 0, process.host)
+    self.children[parent] = self.children[parent] or {}
+    table.insert(self.children[parent], process.pid)
+  end
+end
+
+---@param profiles bs.Profile[]  a thread that is in several is taken from the first
+---@return bs.ThreadTimes
+function thread_times.new(profiles)
+  local self = setmetatable({ threads = {}, by_tid = {}, by_pid = {}, children = {}, parts = {} }, Times)
+  for _, profile in ipairs(lists.unique(profiles)) do
+    add_profile(self, profile)
+  end
+  return self
+end
+
+return thread_times

@@ -1,0 +1,264 @@
+local bs = require "bpfscript"
+local builder = require "bpfscript.profile.builder"
+local example_profiles = require "tests.support.example_profiles"
+local support = require "tests.support"
+
+local START, LENGTH = 1.7e9, 10
+
+---Each row is { "COMM/PID/TID", SECONDS, CAUSE or a state, ... }. It is one long wait if it has `at`.
+local function profile_of(list, processes)
+  local built = builder.new()
+  for _, row in ipairs(list) do
+    local comm, pid, tid = row[1]:match "^(.*)/(%d+)/(%d+)$"
+    local is_running = row[3] == "running"
+    local sample = {
+      stack = example_profiles.stack(row.stack or comm .. "_loop"),
+      comm = comm,
+      pid = tonumber(pid),
+      tid = tonumber(tid),
+      total = row[2] * 1e9,
+      count = row.at and 1 or 100,
+      state = row.state or is_running and "running" or "sleeping",
+      cause = not is_running and row[3] or nil,
+      holder = row.by and { pid = row.by[1], tid = row.by[2] },
+    }
+    built:add(sample)
+    if row.at then
+      sample.time, sample.unfinished = START + row.at, row.at + row[2] == LENGTH
+      built:add_wait(sample)
+    end
+  end
+  return built:finish { window = { start = START, length = LENGTH * 1e9 }, extras = { process = processes } }
+end
+
+local function hung(thread, cause, ...)
+  return { thread, LENGTH, cause, at = 0, by = ... and { ... } }
+end
+
+local function story(finding)
+  return bs.lists.map(finding.steps, function(step)
+    return ("%s: %s%s"):format(step.comm, step.cause or step.activity, step.guessed and "?" or "")
+  end)
+end
+
+local function stories(findings)
+  return bs.lists.map(findings, story)
+end
+
+local LOCK, PIPE = "futex lock, held by b/3", "read pipe:[8], other end c/9"
+
+local function chain()
+  return {
+    hung("main/1/1", "child c/9", 9),
+    { "a/1/2", 6, LOCK, by = { 1, 3 } },
+    { "b/1/3", 6, PIPE, by = { 9 } },
+    { "c/9/9", 6, "timer" },
+    hung("pool/1/4", "futex queue"),
+    hung("pool/1/5", "futex queue"),
+    hung("signals/1/6", "read pipe:[7], other end main/1", 1),
+  }
+end
+
+describe("a diagnosis", function()
+  it("follows a lock to its root, and sets idle threads and parents aside", function()
+    local diagnosis = profile_of(chain()):why()
+    assert.same({ { "a: " .. LOCK, "b: " .. PIPE, "c: timer" } }, stories(diagnosis.findings))
+    assert.equal(
+      [[
+Largest causes
+1.  6.00 s  a/2     futex lock, held by b/3
+                      a_loop
+    6.00 s  -> b/3  read pipe:[8], other end c/9
+                      b_loop
+    6.00 s  -> c/9  timer
+                      c_loop
+
+Other waits, which may be idleness
+  20.0 s  pool/4 and 1 more  futex queue
+  10.0 s  signals/6          read pipe:[7], other end main/1]],
+      tostring(diagnosis)
+    )
+    assert.same({}, diagnosis.deadlocks)
+  end)
+
+  it("tells by the times of long waits what a holder did while it held the lock", function()
+    local diagnosis = profile_of({
+      { "a/1/2", 2, LOCK, by = { 1, 3 }, at = 1 },
+      { "b/1/3", 5, "timer", at = 0 },
+      { "b/1/3", 2, "poll", at = 6 },
+    }):why()
+    assert.same({ "a: " .. LOCK, "b: timer" }, story(diagnosis.findings[1]))
+  end)
+
+  it("guesses by the totals of short waits, and says so", function()
+    local diagnosis = profile_of({
+      { "a/1/2", 2, LOCK, by = { 1, 3 } },
+      { "b/1/3", 7.8, "timer" },
+      { "b/1/3", 2.2, "fsync /wal", state = "uninterruptible" },
+    }):why()
+    assert.same({ { "a: " .. LOCK, "b: fsync /wal?" } }, stories(diagnosis.findings))
+  end)
+
+  it("counts a lock once, whoever holds it, and leads to what its holders do", function()
+    local diagnosis = profile_of({
+      { "a/1/2", 6, LOCK, by = { 1, 3 } },
+      { "a/1/2", 4, "running" },
+      { "b/1/3", 4, "futex lock, held by a/2", by = { 1, 2 } },
+      { "b/1/3", 6, "running" },
+    }):why()
+    local first = diagnosis.findings[1]
+    assert.same({ 10e9, 2, { "a: " .. LOCK, "b: running" } }, { first.total, first.threads, story(first) })
+  end)
+
+  it("puts the busy child of a build before those who wait for it or read its output", function()
+    local profile = profile_of({
+      hung("make/1/1", "child cc1/9", 9),
+      { "as/8/8", 10, "read pipe:[8], other end cc1/9", by = { 9 } },
+      { "cc1/9/9", 10, "running" },
+    }, { { pid = 9, parent = 1, comm = "cc1", command = "cc1 slow.c" } })
+    assert.same({ "cc1: running" }, story(profile:why().findings[1]))
+    assert.matches("\n +%$ cc1 slow.c\n", tostring(profile:why()))
+    assert.is_nil(tostring(profile:why()):find "make")
+  end)
+
+  it("takes a client to wait for its server, but not a server for its client", function()
+    local asking = "read tcp 10.0.0.1:40000 -> 10.0.0.2:5432"
+    local diagnosis = profile_of({
+      { "client/1/1", 5, asking },
+      { "server/2/2", 9, "read tcp 10.0.0.1:80 -> 10.0.0.3:40000" },
+    }):why()
+    assert.same({ { "client: " .. asking } }, stories(diagnosis.findings))
+  end)
+
+  it("says when nothing is held up", function()
+    local diagnosis = profile_of({ { "a/1/1", 9.99, "timer" }, { "a/1/1", 0.01, "running" } }):why()
+    assert.matches("^No thread was busy or held up for long.-a/1 +timer\n +a_loop$", tostring(diagnosis))
+    assert.equal("no thread ran or waited", tostring(bs.profile({}):why()))
+  end)
+
+  it("names the holders that it lacks, and follows them in other profiles", function()
+    local whole = profile_of(chain())
+    local own = whole:filter { pid = 1 }
+    assert.same({ 9 }, own:why().unrecorded)
+    assert.matches("other end c/9 %(which was not recorded%)", tostring(own:why()))
+    local diagnosis = own:why { holders = { whole:filter { pid = 9 } } }
+    assert.same({ "a: " .. LOCK, "b: " .. PIPE, "c: timer" }, story(diagnosis.findings[1]))
+    assert.same({}, diagnosis.unrecorded)
+  end)
+
+  it("keeps other people's text as text", function()
+    local diagnosis = profile_of({ { "a\27[2J/1/1", 5, "fsync /a\nb\27", state = "uninterruptible" } }):why()
+    assert.is_nil(tostring(diagnosis):find "\27")
+    assert.equal("fsync /a\nb\27", bs.json.decode(diagnosis:json()).steps[1].cause)
+  end)
+end)
+
+describe("a deadlock", function()
+  local LEFT, RIGHT = "file lock /a, held by right/2", "file lock /b, held by left/1"
+
+  local function verdicts(list, processes)
+    return bs.lists.map(profile_of(list, processes):why().deadlocks, function(deadlock)
+      return ("%s of %d"):format(deadlock.certain and "certain" or "probable", deadlock.threads)
+    end)
+  end
+
+  it("is named with its threads, and with those that wait behind it", function()
+    local victim = "file lock /a, held by right/2"
+    local diagnosis = profile_of({
+      hung("left/1/1", LEFT, 2),
+      hung("right/2/2", RIGHT, 1),
+      hung("late/3/3", victim, 2),
+    }):why()
+    assert.same({ { "left: " .. LEFT, "right: " .. RIGHT } }, stories(diagnosis.deadlocks))
+    assert.same({ { "late: " .. victim, "right: " .. RIGHT } }, stories(diagnosis.findings))
+    assert.matches("^Deadlock of 2 threads\n.*%(in the deadlock%)", tostring(diagnosis))
+  end)
+
+  it("may be of one thread", function()
+    assert.same({ "certain of 1" }, verdicts { hung("a/1/2", "futex m, held by a/2", 1, 2) })
+    assert.same({ "certain of 1" }, verdicts { hung("a/1/1", "write pipe:[1], other end a/1", 1) })
+  end)
+
+  it("is only probable if another thread could end it", function()
+    local list = { hung("left/1/1", LEFT, 2), hung("right/2/2", RIGHT, 1), { "busy/2/3", LENGTH, "running" } }
+    assert.same({ "probable of 2" }, verdicts(list))
+  end)
+
+  it("is not a circle of waits that came one after the other, or that are over", function()
+    local function wait(thread, cause, pid, at)
+      return { thread, 4, cause, by = { pid }, at = at }
+    end
+    assert.same({}, verdicts { wait("left/1/1", LEFT, 2, 0), wait("right/2/2", RIGHT, 1, 6) })
+    assert.same({}, verdicts { wait("left/1/1", LEFT, 2, 0), wait("right/2/2", RIGHT, 1, 0) })
+    assert.same({ "certain of 2" }, verdicts { wait("left/1/1", LEFT, 2, 6), wait("right/2/2", RIGHT, 1, 6) })
+  end)
+
+  it("is not idle threads that read from each other, or from their own process", function()
+    local readers =
+      { hung("a/1/1", "read pipe:[1], other end b/2", 2), hung("b/2/2", "read pipe:[2], other end a/1", 1) }
+    assert.same({ "certain of 2" }, verdicts(readers))
+    table.insert(readers, hung("events/2/3", "poll"))
+    assert.same({}, verdicts(readers))
+    assert.same({}, verdicts { hung("a/1/1", "read pipe:[1], other end a/1", 1) })
+  end)
+
+  it("is not a parent with a child that still works", function()
+    local list =
+      { hung("make/1/1", "child make/2", 2), hung("make/2/2", "read pipe:[1], other end make/1", 1) }
+    local processes = { { pid = 2, parent = 1 }, { pid = 3, parent = 1 } }
+    assert.same({ "certain of 2" }, verdicts(list, processes))
+    table.insert(list, { "cc1/3/3", 3, "running" })
+    assert.same({}, verdicts(list, processes))
+  end)
+
+  it("may pass through a parent that waits for any child", function()
+    local list = {
+      hung("sh/1/1", "child"),
+      hung("a/2/2", "write pipe:[1], other end sh/1", 1),
+      hung("b/3/3", "write pipe:[1], other end sh/1", 1),
+    }
+    assert.same({ "certain of 2" }, verdicts(list, { { pid = 2, parent = 1 }, { pid = 3, parent = 1 } }))
+  end)
+
+  it("is found behind a queue of any length", function()
+    local list = {}
+    for tid = 1, 5000 do
+      local holder = tid < 5000 and tid + 1 or 4999
+      list[tid] = hung("w/1/" .. tid, ("futex m%d, held by w/%d"):format(tid, holder), 1, holder)
+    end
+    assert.same({ "certain of 2" }, verdicts(list))
+  end)
+end)
+
+describe("why.lua", function()
+  local function run(...)
+    return support.run(support.bpfscript { "why.lua", ... })
+  end
+
+  it("reads a recording", function()
+    local path = support.folder() .. "/chain.pb.gz"
+    profile_of(chain()):save(path)
+    assert.matches(
+      "^10.0 s of 7 threads: .-\n\nLargest causes\n1. +6.00 s +a/2 ",
+      run("--input", path).stdout
+    )
+    local rows = support.json_lines(run("--input", path, "-j", "--top", "1").stdout)
+    assert.same(
+      { "finding", "c_loop", "idle", 2 },
+      { rows[1].kind, rows[1].steps[3].stack, rows[2].kind, #rows }
+    )
+  end)
+
+  it("says that an earlier recording has no causes", function()
+    local result = run("--input", "tests/unit/fixtures/format-1.pb.gz")
+    assert.matches("the recording has no causes", result.stderr)
+    assert.matches("1. +4.75 s +logger/101 +blocked\n[^\n]*fsync", result.stdout)
+  end)
+
+  it("refuses what it cannot diagnose", function()
+    assert.matches("name what to look at", run().stderr)
+    assert.matches("cannot be combined", run("--input", "x", "-p", "1").stderr)
+    local folded = support.write(support.folder() .. "/in.folded", "a;b 1\n")
+    assert.matches("has no thread states", run("--input", folded).stderr)
+  end)
+end)
