@@ -1,3 +1,4 @@
+local browser = require "tests.support.browser"
 local bs = require "bpfscript"
 local support = require "tests.support"
 
@@ -43,5 +44,51 @@ describe("report.lua --critical-path", function()
       total = total + row.total
     end
     assert.equal(bs.load(file):critical_path().window.length, total)
+  end)
+end)
+
+-- Parses a trace with the engine of the Performance panel, and gives what that made of it.
+local READ_TRACE = [[import('./models/trace/trace.js').then(async engine => {
+  const model = engine.TraceModel.Model.createWithAllHandlers();
+  const events = JSON.parse(arguments[0]).traceEvents;
+  await model.parse(events);
+  const data = model.parsedTrace().data;
+  const threads = {}, processes = [];
+  for (const thread of engine.Handlers.Threads.threadsInTrace(data)) {
+    const own = threads[thread.name] ??= {};
+    for (const slice of thread.entries)
+      own[slice.name] = (own[slice.name] ?? 0) + (slice.dur ?? 0) * 1000;
+  }
+  for (const named of data.Meta.processNames.values())
+    processes.push(named.args.name);
+  const nameOf = event => data.Meta.threadsInProcess.get(event.pid).get(event.tid).args.name;
+  const spans = engine.Helpers.Trace.createMatchedSortedSyntheticEvents(
+    events.filter(event => event.cat === 'span'));
+  return {
+    threads,
+    processes,
+    flows: data.Flows.flows.map(flow => flow.map(nameOf).join(' > ')),
+    spans: spans.map(span => ({name: span.name, total: span.dur * 1000})),
+  };
+})]]
+
+describe("the format perfetto, in the trace engine of Chromium's DevTools,", function()
+  it("has the threads' states, their wake-ups and names, and the spans", function()
+    local child = support.closing(bs.spawn { support.workload "chain", "pipe", "1000" })
+    local options = { child = child, timeline = true, span = "uprobe:take_lock", label = "42" }
+    local profile = support.closing(bs.offcpu(options)):run()
+    local page = support.closing(browser.start())
+    page:call("POST", "/url", { url = "devtools://devtools/bundled/trace_app.html" })
+    local read = page:value(READ_TRACE, profile:render "perfetto")
+
+    assert.is_true(read.threads.sleeper.sleeping >= 0.99e9)
+    assert.is_true(read.threads.holder.running > 0)
+    assert.is_true(read.threads.decoy.queued > 0)
+    assert.matches("chain pipe 1000$", read.processes[1])
+    local flows = table.concat(read.flows, "\n")
+    assert.matches("sleeper > holder", flows)
+    assert.matches("holder > chain", flows)
+    assert.equal("42", read.spans[1].name)
+    assert.near(profile:spans()().total, read.spans[1].total, 2)
   end)
 end)

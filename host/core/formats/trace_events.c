@@ -133,21 +133,25 @@ static char *put_state(char *at, const struct traced_stretch *traced, enum offcp
     return stpcpy(put_waker(at, traced), "}}");
 }
 
-/* Each end of an arrow binds to the slice around it, so it must not lie on the edge of one. */
+static char *put_instant(char *at, const char *name, const struct timeline_waker *thread, uint64_t time)
+{
+    return stpcpy(put_microseconds(begin_event(at, "i", name, thread), ",\"ts\":", time), ",\"s\":\"t\"}");
+}
+
+/* Some readers bind each end of an arrow only to an event of the same time: an instant, and the queued slice. */
 static char *put_wakeup(char *at, const struct traced_stretch *traced)
 {
     struct bs_trace_writer *writer = traced->writer;
     const struct bs_stretch *wait = traced->stretch;
-    uint64_t end = MIN(wait->end, writer->until);
     if (wait->ending != ENDING_TARGET || !traced->waker.tid || wait->woken <= writer->from ||
-        wait->woken + 1 >= end)
+        wait->woken >= MIN(wait->end, writer->until))
         return at;
     const char *name = wait->bucket == BUCKET_STARTING ? "fork" : "wake-up";
-    at = put_microseconds(begin_event(at, "s", name, &traced->waker),
-                          ",\"ts\":", wait->woken - 1 - writer->from);
+    uint64_t time = wait->woken - writer->from;
+    at = put_instant(at, name, &traced->waker, time - 1);
+    at = put_microseconds(begin_event(at, "s", name, &traced->waker), ",\"ts\":", time - 1);
     at = stpcpy(put_field(at, ",\"id\":", ++writer->flows), "}");
-    at = put_microseconds(begin_event(at, "f", name, &traced->thread),
-                          ",\"ts\":", wait->woken + 1 - writer->from);
+    at = put_microseconds(begin_event(at, "f", name, &traced->thread), ",\"ts\":", time);
     return stpcpy(put_field(at, ",\"bp\":\"e\",\"id\":", writer->flows), "}");
 }
 
@@ -169,9 +173,7 @@ static char *put_stretch(char *at, struct bs_trace_writer *writer, const struct 
                    stretch->end);
     if (stretch->ending != ENDING_EXIT || stretch->end < writer->from || stretch->end > writer->until)
         return put_wakeup(at, &traced);
-    at = put_microseconds(begin_event(at, "i", "exit", &traced.thread),
-                          ",\"ts\":", stretch->end - writer->from);
-    return stpcpy(at, ",\"s\":\"t\"}");
+    return put_instant(at, "exit", &traced.thread, stretch->end - writer->from);
 }
 
 int bs_trace_events_write(struct bs_trace_writer *writer, bs_bytes *bytes, struct bs_error *error)
