@@ -153,7 +153,7 @@ struct offcpu_record {
     bool clipped; /* the wait began before the window */
     bool goes_on; /* the wait continues, under new labels or after the window */
     bool in_user_space;
-    bool is_for_span; /* the host made it up for a span, and the wait's own record may follow */
+    bool is_for_span;   /* the host made it up for a span, and the wait's own record may follow */
     bool is_unreadable; /* copying the user stack might not return; a later scan may still send it */
     __u32 kernel_depth;
     __u64 kernel[OFFCPU_KERNEL_FRAMES];
@@ -171,7 +171,7 @@ struct offcpu_settings {
     __u32 states; /* a bit for each state whose stacks are wanted */
     __u64 min_wait;
     __u64 ring_bytes;
-    __u32 timeline_slots; /* in the ring of each CPU: a power of two, or 0 for no timeline */
+    __u32 timeline_slots;            /* in the ring of each CPU: a power of two, or 0 for no timeline */
     __u8 calls[OFFCPU_SYSTEM_CALLS]; /* an offcpu_call for each number */
     __u8 cpus[OFFCPU_MAX_CPUS / 8];
 };

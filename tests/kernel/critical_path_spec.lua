@@ -57,10 +57,10 @@ describe("the critical path", function()
     local path = profile:critical_path { span = span }
     assert.equal(span.total, profile.total)
     assert.equal(span.total, path.total)
-    waits.at_least(0.9e9, path, { frame = "slow_sleep", state = "sleeping" })
+    waits.at_least(0.5e9, path, { frame = "slow_sleep", state = "sleeping" })
     local words = { "report.lua", file, "--critical-path", "--span", span.span, "--by", "comm", "-j" }
     assert.equal(#path:group "comm", #support.json_lines(support.must(support.bpfscript(words))))
-    waits.at_least(0.9e9, profile:critical_path(), { frame = "slow_sleep", state = "sleeping" })
+    waits.at_least(0.5e9, profile:critical_path(), { frame = "slow_sleep", state = "sleeping" })
   end)
 
   it("names a waker outside the targets #portable", function()

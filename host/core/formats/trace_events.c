@@ -138,21 +138,33 @@ static char *put_instant(char *at, const char *name, const struct timeline_waker
     return stpcpy(put_microseconds(begin_event(at, "i", name, thread), ",\"ts\":", time), ",\"s\":\"t\"}");
 }
 
-/* Some readers bind each end of an arrow only to an event of the same time: an instant, and the queued slice. */
-static char *put_wakeup(char *at, const struct traced_stretch *traced)
+/* The name of the arrow that leads to the stretch, or NULL. */
+static const char *arrow_of(const struct traced_stretch *traced)
 {
-    struct bs_trace_writer *writer = traced->writer;
     const struct bs_stretch *wait = traced->stretch;
-    if (wait->ending != ENDING_TARGET || !traced->waker.tid || wait->woken <= writer->from ||
-        wait->woken >= MIN(wait->end, writer->until))
-        return at;
-    const char *name = wait->bucket == BUCKET_STARTING ? "fork" : "wake-up";
-    uint64_t time = wait->woken - writer->from;
-    at = put_instant(at, name, &traced->waker, time - 1);
-    at = put_microseconds(begin_event(at, "s", name, &traced->waker), ",\"ts\":", time - 1);
-    at = stpcpy(put_field(at, ",\"id\":", ++writer->flows), "}");
+    if (wait->ending != ENDING_TARGET || !traced->waker.tid || wait->woken <= traced->writer->from ||
+        wait->woken >= MIN(wait->end, traced->writer->until))
+        return NULL;
+    return wait->bucket == BUCKET_STARTING ? "fork" : "wake-up";
+}
+
+/*
+ * Some readers bind each end of an arrow only to an event of the same time, and take them in the order of the
+ * file. So an arrow starts at an instant that comes before the queued slice, and ends after that.
+ */
+static char *put_arrow_start(char *at, const struct traced_stretch *traced, const char *name)
+{
+    uint64_t time = traced->stretch->woken - 1 - traced->writer->from;
+    at = put_instant(at, name, &traced->waker, time);
+    at = put_microseconds(begin_event(at, "s", name, &traced->waker), ",\"ts\":", time);
+    return stpcpy(put_field(at, ",\"id\":", ++traced->writer->flows), "}");
+}
+
+static char *put_arrow_end(char *at, const struct traced_stretch *traced, const char *name)
+{
+    uint64_t time = traced->stretch->woken - traced->writer->from;
     at = put_microseconds(begin_event(at, "f", name, &traced->thread), ",\"ts\":", time);
-    return stpcpy(put_field(at, ",\"bp\":\"e\",\"id\":", writer->flows), "}");
+    return stpcpy(put_field(at, ",\"bp\":\"e\",\"id\":", traced->writer->flows), "}");
 }
 
 static char *put_stretch(char *at, struct bs_trace_writer *writer, const struct bs_thread_history *thread,
@@ -169,10 +181,13 @@ static char *put_stretch(char *at, struct bs_trace_writer *writer, const struct 
     }
     enum offcpu_state state = offcpu_state_of(stretch->bucket);
     at = put_state(at, &traced, state, stretch->begin, stretch->woken);
+    const char *arrow = arrow_of(&traced);
+    if (arrow)
+        at = put_arrow_start(at, &traced, arrow);
     at = put_state(at, &traced, bs_bucket_blocks(stretch->bucket) ? OFFCPU_QUEUED : state, stretch->woken,
                    stretch->end);
     if (stretch->ending != ENDING_EXIT || stretch->end < writer->from || stretch->end > writer->until)
-        return put_wakeup(at, &traced);
+        return arrow ? put_arrow_end(at, &traced, arrow) : at;
     return put_instant(at, "exit", &traced.thread, stretch->end - writer->from);
 }
 

@@ -146,8 +146,7 @@ function critical_path.of(source, given)
   end
   ---@cast span integer?
   return thread_history.read(source, "a critical path", span, function(history, window)
-    local bounds = span and bounds_of_span(source, span, window)
-      or bounds_of_task(history, window, options)
+    local bounds = span and bounds_of_span(source, span, window) or bounds_of_task(history, window, options)
     window.from, window.to = bounds.from, bounds.to
     return profile_of(source, history:critical_path(bounds), window)
   end)

@@ -109,7 +109,8 @@ void bs_wall_profile_add(struct bs_wall_profile *profile, const struct bs_wall_e
 {
     double total = round(entry->total);
     /* Beside spans, the on-CPU samples stand for the running time themselves. */
-    if (total <= 0 || !bs_wall_profile_keeps_all(profile) || (profile->spans && entry->state == OFFCPU_RUNNING))
+    if (total <= 0 || !bs_wall_profile_keeps_all(profile) ||
+        (profile->spans && entry->state == OFFCPU_RUNNING))
         return;
     struct bs_row_key key = bs_wall_profile_key(profile, entry);
     key.labels.span = profile->spans ? BS_ALL_TIME : 0;

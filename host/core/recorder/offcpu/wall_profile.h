@@ -53,7 +53,7 @@ struct bs_wall_profile {
     BS_ARRAY(struct bs_long_wait) waits;
     BS_ARRAY(struct bs_late_row) late;
     struct bs_cgroup_names *cgroups;
-    struct bs_span_recorder *spans;        /* unless it is NULL, it alone adds the results' time and long waits */
+    struct bs_span_recorder *spans; /* unless it is NULL, it alone adds the results' time and long waits */
     struct bs_timeline_recorder *timeline; /* may be NULL */
 
     size_t max_waits;
