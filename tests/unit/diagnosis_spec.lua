@@ -130,6 +130,17 @@ Other waits, which may be idleness
     assert.same({ { "client: " .. asking } }, stories(diagnosis.findings))
   end)
 
+  it("tells a lock from idleness by the stack, where their cause is the same", function()
+    local cause = "epoll on 2 descriptors"
+    local diagnosis = profile_of({
+      { "db/1/1", 7, cause, stack = "main;ReadCommand;epoll_wait" },
+      { "db/1/1", 3, cause, stack = "main;LockAcquire;epoll_wait" },
+    }):why()
+    local held, idle = diagnosis.findings[1], diagnosis.idle[1]
+    assert.same({ 3e9, "LockAcquire" }, { held.total, held.steps[1].stack[2].name })
+    assert.same({ 7e9, "ReadCommand" }, { idle.total, idle.steps[1].stack[2].name })
+  end)
+
   it("says when nothing is held up", function()
     local diagnosis = profile_of({ { "a/1/1", 9.99, "timer" }, { "a/1/1", 0.01, "running" } }):why()
     assert.matches("^No thread was busy or held up for long.-a/1 +timer\n +a_loop$", tostring(diagnosis))

@@ -153,14 +153,16 @@ local function add_stacks(draft, profile)
     wanted[part] = tostring(part)
   end
   local function label_key(labels)
-    return wanted[draft.times:part_of(profile, labels)]
+    return wanted[draft.times:part_of(profile, labels)] or wanted[draft.times:part_of(profile, labels, true)]
   end
   local samples, frames = tables.summed(profile), {}
   local grouping = stack_groups.new(samples, "brief", { label_key = label_key })
   for _, id in ipairs(stack_groups.largest(grouping)) do
     local sample = samples:sample(grouping:origin(id), frames)
-    local part = assert(draft.times:part_of(profile, sample))
-    stacks[part] = stacks[part] or sample.stack
+    local part = draft.times:part_of(profile, sample)
+    if part and not stacks[part] then
+      stacks[part] = sample.stack
+    end
   end
   grouping:close()
   for step, part in pairs(draft.stackless) do

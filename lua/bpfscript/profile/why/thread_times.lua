@@ -9,7 +9,7 @@ local wait_roles = require "bpfscript.profile.why.wait_roles"
 
 local thread_times = {}
 
----All the time that one thread spent in one activity for one cause.
+---All the time that one thread spent in one activity for one cause, inside or outside lock functions.
 ---@class bs.ThreadPart
 ---@field thread bs.TimedThread
 ---@field comm? string
@@ -41,17 +41,26 @@ local Times = {}
 Times.__index = Times
 
 ---@param sample bs.Sample
+---@param is_locking boolean
 ---@return string
-local function part_key(sample)
+local function part_key(sample, is_locking)
   local activity = model.ACTIVITY[sample.state]
-  return ("%s\0%s\0%s\0%s\0%s"):format(sample.host, sample.tid, activity, sample.comm, sample.cause)
+  return ("%s\0%s\0%s\0%s\0%s\0%s"):format(
+    is_locking,
+    sample.host,
+    sample.tid,
+    activity,
+    sample.comm,
+    sample.cause
+  )
 end
 
 ---@param profile bs.Profile
 ---@param sample bs.Sample
+---@param is_locking? boolean  for labels, which have no stack to tell that by
 ---@return bs.ThreadPart?  that has its time
-function Times:part_of(profile, sample)
-  return self.parts[profile][part_key(sample)]
+function Times:part_of(profile, sample, is_locking)
+  return self.parts[profile][part_key(sample, is_locking or wait_roles.is_locking(sample))]
 end
 
 ---@param part bs.ThreadPart
@@ -104,33 +113,52 @@ end
 
 ---@param self bs.ThreadTimes
 ---@param profile bs.Profile
+---@param sum core.LabelSums
+---@param is_locking boolean
+---@return bs.ThreadPart?  unless its thread is unknown, or is taken from another profile
+local function find_part(self, profile, sum, is_locking)
+  local thread = sum.tid and sum.state and sum.total > 0 and find_thread(self, profile, sum)
+  local parts, key = self.parts[profile], part_key(sum, is_locking)
+  if thread and thread.profile == profile and not parts[key] then
+    parts[key] = {
+      thread = thread,
+      comm = sum.comm,
+      activity = model.ACTIVITY[sum.state],
+      cause = sum.cause,
+      holder = sum.holder,
+      role = wait_roles.of(sum, is_locking),
+      total = 0,
+      count = 0,
+      waits = {},
+    }
+    table.insert(thread.parts, parts[key])
+  end
+  return parts[key]
+end
+
+---@param part bs.ThreadPart?
+---@param sum core.LabelSums
+---@param sign 1|-1
+local function charge(part, sum, sign)
+  if part then
+    part.total, part.count = part.total + sign * sum.total, part.count + sign * sum.count
+    part.thread.total = part.thread.total + sign * sum.total
+  end
+end
+
+---@param self bs.ThreadTimes
+---@param profile bs.Profile
 local function add_profile(self, profile)
-  local parts, role_of = {}, wait_roles.reader(profile)
+  self.parts[profile] = {}
   for _, sum in ipairs(tables.by_labels(profile)) do
-    local thread = sum.tid and sum.state and sum.total > 0 and find_thread(self, profile, sum)
-    if thread and thread.profile == profile then
-      local key = part_key(sum)
-      if not parts[key] then
-        parts[key] = {
-          thread = thread,
-          comm = sum.comm,
-          activity = model.ACTIVITY[sum.state],
-          cause = sum.cause,
-          holder = sum.holder,
-          role = role_of(sum),
-          total = 0,
-          count = 0,
-          waits = {},
-        }
-        table.insert(thread.parts, parts[key])
-      end
-      local part = parts[key]
-      part.total, part.count, thread.total =
-        part.total + sum.total, part.count + sum.count, thread.total + sum.total
-    end
+    charge(find_part(self, profile, sum, false), sum, 1)
+  end
+  for _, sum in ipairs(tables.by_labels(wait_roles.locking(profile))) do
+    charge(find_part(self, profile, sum, false), sum, -1)
+    charge(find_part(self, profile, sum, true), sum, 1)
   end
   for wait in profile:waits() do
-    local part = parts[part_key(wait)]
+    local part = self:part_of(profile, wait)
     if part then
       table.insert(part.waits, wait)
     end
@@ -139,7 +167,6 @@ local function add_profile(self, profile)
       part.thread.last_wait, part.thread.last_part = wait, part
     end
   end
-  self.parts[profile] = parts
   for _, process in ipairs(process_records.of(profile)) do
     local parent = keys.identity(process.parent or 0, process.host)
     self.children[parent] = self.children[parent] or {}
@@ -153,6 +180,11 @@ function thread_times.new(profiles)
   local self = setmetatable({ threads = {}, by_tid = {}, by_pid = {}, children = {}, parts = {} }, Times)
   for _, profile in ipairs(lists.unique(profiles)) do
     add_profile(self, profile)
+  end
+  for _, thread in ipairs(self.threads) do
+    thread.parts = lists.filter(thread.parts, function(part)
+      return part.total > 0
+    end)
   end
   return self
 end

@@ -1,8 +1,8 @@
--- Tells a thread that is held up from one that has nothing to do, by the cause of its wait.
+-- Tells a thread that is held up from one that has nothing to do, by the cause and the stack of its wait.
 
+local filter = require "bpfscript.profile.filter"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
-local tables = require "bpfscript.profile.tables"
 
 local wait_roles = {}
 
@@ -35,29 +35,45 @@ for role, kinds in pairs {
   end
 end
 
--- Under these, a futex is a lock even if nobody knows its holder.
-local LOCK_FUNCTIONS = { "mutex_%a*lock", "rwlock_%a*lock", "lock_contended" }
+-- Under these functions of glibc, Rust and PostgreSQL, a wait is for a lock whatever its cause says.
+local LOCK_FUNCTIONS = { "mutex_%a*lock", "rwlock_%a*lock", "lock_contended", "LockAcquire" }
 
 ---@param profile bs.Profile
----@return fun(sample: bs.Sample): bs.WaitRole
-function wait_roles.reader(profile)
-  local locks = lists.set(
-    lists.map(tables.by_labels(profile:filter { cause = "^futex", frame = LOCK_FUNCTIONS }), function(sum)
-      return sum.cause
-    end)
-  )
-  return function(sample)
-    local activity, cause = model.ACTIVITY[sample.state], sample.cause or ""
-    local role = ROLES[cause:match "^%l* ?%l*"] or ROLES[cause:match "^%l*"]
-    if activity ~= "blocked" then
-      return activity == "running" and "running" or "stalled"
-    elseif locks[cause] or (sample.holder and cause:find(", held by ", 1, true)) then
-      return "locked"
-    elseif sample.state == "uninterruptible" and role ~= "parent" and role ~= "locked" then
-      return "stalled"
+---@return bs.Profile  its waits in lock functions
+function wait_roles.locking(profile)
+  return profile:filter { state = "blocked", frame = LOCK_FUNCTIONS }
+end
+
+local is_lock_function = setmetatable({}, { __mode = "k" })
+
+---@param sample bs.Sample
+---@return boolean  it would be among those
+function wait_roles.is_locking(sample)
+  for _, frame in ipairs(model.ACTIVITY[sample.state] == "blocked" and sample.stack or {}) do
+    if is_lock_function[frame] == nil then
+      is_lock_function[frame] = filter.first_match(LOCK_FUNCTIONS, frame.name) ~= nil
     end
-    return role or "idle"
+    if is_lock_function[frame] then
+      return true
+    end
   end
+  return false
+end
+
+---@param sample bs.Sample
+---@param is_locking boolean
+---@return bs.WaitRole
+function wait_roles.of(sample, is_locking)
+  local activity, cause = model.ACTIVITY[sample.state], sample.cause or ""
+  local role = ROLES[cause:match "^%l* ?%l*"] or ROLES[cause:match "^%l*"]
+  if activity ~= "blocked" then
+    return activity == "running" and "running" or "stalled"
+  elseif is_locking or role == "locked" or (sample.holder and cause:find(", held by ", 1, true)) then
+    return "locked"
+  elseif sample.state == "uninterruptible" and role ~= "parent" then
+    return "stalled"
+  end
+  return role or "idle"
 end
 
 return wait_roles
