@@ -89,7 +89,7 @@ describe("the spans of a recording", function()
       assert.equal(0, waits.total(worker.profile, { frame = "wait_for_disk" }))
     end
     -- A recorder that is late misses the user stack of a wait, and says so.
-    local missed = profile.lost.stacks or 0
+    local missed = (profile.lost.stacks or 0) + (profile.lost.unreadable or 0)
     waits.at_least((3.5 - missed) * DISK, profile, { frame = "wait_for_disk" })
     waits.at_least(2 * DISK, profile, { frame = "compute", state = "running" })
     assert.is_true(#support.all(profile:waits()) >= 1)

@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PROBED __attribute__((noipa))
+#define PROBED __attribute__((weak, noinline))
 
 static const long MILLISECOND = 1000000;
 

@@ -33,7 +33,7 @@ static void add_to_sequence(int map, int thread, int step)
         err(1, "write the totals");
 }
 
-__attribute__((noipa)) static void wait_for_child(int map, int own, bool is_unseen)
+__attribute__((weak, noinline)) void wait_for_child(int map, int own, bool is_unseen)
 {
     if (fork() == 0) {
         for (;; usleep(1000)) {

@@ -238,8 +238,7 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
     if (thread->woken_wait == record->wait)
         key.waker = thread->waker;
     if (profile->spans && record->span) {
-        struct bs_wall_entry entry = {&thread->id, key.stack, key.waker, key.causes,
-                                      .estimated = is_borrowed};
+        struct bs_wall_entry entry = {&thread->id, key.stack, key.waker, .causes = key.causes};
         bs_span_recorder_add_wait(profile->spans, entry, record);
     }
     if (!keeps_all)

@@ -81,7 +81,6 @@ static void add_part_of_wait(struct bs_span_recorder *recorder, const struct bs_
         .tag = record->span,
         .ended_at = length >= recorder->profile->threshold ? end : 0,
         .key = bs_wall_profile_key(recorder->profile, entry),
-        .is_estimated = entry->estimated,
         .exact = (double)length,
         .exact_count = 1,
         .longest = (double)length,

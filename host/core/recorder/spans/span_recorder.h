@@ -25,7 +25,7 @@ void bs_span_recorder_close(struct bs_span_recorder *recorder); /* takes NULL */
 /* The map of struct span_sums, for the programs on probe points. */
 int bs_span_recorder_sums(const struct bs_span_recorder *recorder);
 
-/* `entry` has the stack, thread and causes of the wait that `record` ends, and `estimated`. */
+/* `entry` has the stack, thread and causes of the wait that `record` ends. */
 void bs_span_recorder_add_wait(struct bs_span_recorder *recorder, struct bs_wall_entry entry,
                                const struct offcpu_record *record);
 

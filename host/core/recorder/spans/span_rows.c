@@ -37,7 +37,7 @@ static void add_row(struct bs_wall_profile *profile, const struct bs_span_stack 
     key.labels.span = span;
     struct bs_table_sums sums = {total, stack->exact_count + others, stack->longest};
     if (total > 0)
-        bs_stack_table_add(profile->table, &key, stack->is_estimated || others > 0 ? BS_ESTIMATED : 0, &sums);
+        bs_stack_table_add(profile->table, &key, others > 0 ? BS_ESTIMATED : 0, &sums);
     if (stack->ended_at)
         bs_wall_profile_list_wait(
             profile,

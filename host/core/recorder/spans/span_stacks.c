@@ -21,7 +21,7 @@ struct thread_stacks {
 
 static int compare(const void *left, const void *right)
 {
-    return memcmp(left, right, offsetof(struct bs_span_stack, is_typical) + sizeof(uint16_t));
+    return memcmp(left, right, offsetof(struct bs_span_stack, is_typical) + sizeof(uint32_t));
 }
 
 static void sum_equal_stacks(struct bs_span_stack_list *list)

@@ -11,8 +11,7 @@ struct bs_span_stack {
     uint64_t tag;
     uint64_t ended_at; /* only for a wait that is to be listed singly */
     struct bs_row_key key;
-    uint16_t is_estimated;
-    uint16_t is_typical; /* a typical span has had it, and it is kept for the span around that */
+    uint32_t is_typical; /* a typical span has had it, and it is kept for the span around that */
 
     double exact, exact_count, longest; /* of the waits that have a record */
     double weight, weight_count;        /* of what those waits, or on-CPU samples, represent besides */
