@@ -39,10 +39,7 @@ local function render(shown)
   for _, span in ipairs(shown) do
     local line = { span.span, timestamps.text(span.time) }
     lists.extend(line, lists.map({ span.total, span.running, span.runnable, span.blocked }, text.time))
-    local label = text.printable(span.label or model.NONE)
-    if text.width(label) > LABEL_COLUMNS then
-      label = text.cut(label, LABEL_COLUMNS - 3) .. "..."
-    end
+    local label = text.cut(text.printable(span.label or model.NONE), LABEL_COLUMNS)
     table.insert(lines, lists.extend(line, { span.tid, span.comm, label }))
     local main = span.causes[1]
     if main and main.total > span.running then
