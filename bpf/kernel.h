@@ -243,6 +243,7 @@ struct task_struct {
     int exit_state;
     int exit_signal;
     int on_cpu;
+    int on_rq;
     struct sched_entity se;
     struct sched_info sched_info;
     struct mm_struct *mm;

@@ -63,6 +63,8 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
              __u32 state)
 {
+    if (settings.causes)
+        log_switch(prev, next);
     struct offcpu_totals *leaving = totals_of_current(prev, SCRATCH_SWITCH), *arriving = totals_of(next);
     __u64 now = 0;
     if (leaving && state & TASK_DEAD && !preempt) {
@@ -166,6 +168,7 @@ int BPF_PROG(bpfscript_offcpu_exit, struct task_struct *task)
 SEC("tp_btf/sched_migrate_task")
 int BPF_PROG(bpfscript_offcpu_migrate, struct task_struct *task)
 {
+    note_migration(task);
     if (!bpf_core_field_exists(task->se.sched_delayed) || !task->se.sched_delayed)
         return 0;
     struct offcpu_totals *totals = totals_of(task);

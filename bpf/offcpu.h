@@ -81,6 +81,13 @@ enum offcpu_totals_status {
     TOTALS_INCONSISTENT, /* a copy that was made while the seqlock was held */
 };
 
+/* The state of a thread's cgroup on its CPU, when the wait that began at `since` did. */
+struct offcpu_quota_note {
+    __u64 since;
+    __u64 group;
+    __u64 clock, throttled;
+};
+
 struct offcpu_totals {
     __u64 sequence; /* the seqlock: odd during a change. While the thread waits, it identifies the wait */
     __u64 since;    /* the last switch */
@@ -104,6 +111,10 @@ struct offcpu_totals {
     bool used, relabel_failed;
     bool times_wakeup; /* the scheduler's queued time is missing or wrong for the open wait */
     __u64 random;
+    struct offcpu_quota_note quota;
+    __u64 migrated_at; /* when it left the run queue of `earlier_cpu`, by the scheduler's clock */
+    __u32 earlier_cpu;
+    __u32 moments_drawn;
     __u64 renamed_at; /* when the thread got `next_comm`, if `thread` does not have it yet; or 0 */
     struct offcpu_thread thread;
     char next_comm[16];

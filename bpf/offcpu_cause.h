@@ -8,6 +8,10 @@ enum offcpu_cause_kind {
     CAUSE_NONE, /* this record does not know; the other fields are undefined */
 
     /* Of the time that a thread is runnable. */
+    CAUSE_RIVAL, /* the holder had the CPU, in the cgroup with the id `detail` */
+    CAUSE_UNSEEN_RIVAL,
+    CAUSE_IDLE_CPU,
+    CAUSE_QUOTA, /* of the cgroup with the id `detail`, in the hierarchy that has the cpu controller */
 
     /* Of the time that a thread is blocked. */
     CAUSE_SYSTEM_CALL, /* `number`, on the record's subject if it has one */

@@ -7,6 +7,7 @@
 #define BS_BPF_OFFCPU_SCANS_H
 
 #include "offcpu_records.h"
+#include "offcpu_rivals.h"
 #include "offcpu_walks.h"
 
 enum {
@@ -86,6 +87,9 @@ static __always_inline bool needs_user_stack(struct offcpu_totals *totals, struc
 static __always_inline bool write_record(struct bpf_iter__task *context, struct offcpu_record *record,
                                          struct offcpu_totals *totals, __u64 wait)
 {
+    struct task_struct *task = context->task;
+    if (task)
+        add_runnable_cause_so_far(record, totals, task);
     fence();
     if (READ_ONCE(totals->sequence) != wait || is_abandoned(context) ||
         bpf_seq_write(context->meta->seq, record, size_of_record(record)))

@@ -5,6 +5,7 @@
 #include "offcpu_records.h"
 #include "offcpu_spans.h"
 #include "offcpu_timeline.h"
+#include "offcpu_rivals.h"
 
 enum {
     /* The moving average of the gap covers about this many waits. It starts at this many sample intervals. */
@@ -78,7 +79,10 @@ static __noinline bool send_end(struct offcpu_totals *totals, struct task_struct
     record->long_wait = controls.long_wait;
     record->clipped = totals->since < controls.started_at;
     record->goes_on = end->goes_on;
-    if (task != bpf_get_current_task_btf())
+    /* The switch to a thread that is not yet the current one has just set the scheduler's clock. */
+    bool is_arriving = task != bpf_get_current_task_btf() && !end->goes_on;
+    add_runnable_cause(record, totals, task, end->stretch, is_arriving ? 0 : bpf_ktime_get_ns() - end->time);
+    if (task != bpf_get_current_task_btf() && totals->bucket != BUCKET_STARTING)
         add_kernel_stack(record, task);
     add_last_blocked_cause(record, task);
     record->size = RECORD_UP_TO(kernel) + record->kernel_depth * sizeof(__u64);
@@ -92,6 +96,8 @@ static __always_inline void begin_wait(struct offcpu_totals *totals, struct task
         return;
     totals->used = true;
     begin_wait_in_span(totals, task);
+    if (settings.causes && totals->bucket == BUCKET_PREEMPTED)
+        note_quota(totals, task);
     if (!wants_stack(totals->bucket))
         return;
     totals->must_report = !controls.sample_interval;
@@ -120,9 +126,9 @@ static __always_inline void end_wait(struct offcpu_totals *totals, struct task_s
     log_wait(totals, end->time, &end->stretch, end->goes_on);
     if (length < settings.min_wait && totals->since >= controls.started_at)
         add_to(&bucket->brief, &end->stretch);
-    else if (!length || !wants_stack(totals->bucket))
+    else if (!length || !(wants_stack(totals->bucket) || wants_first_rival(totals->bucket)))
         return;
-    else if (length >= controls.long_wait || totals->must_report)
+    else if (length >= controls.long_wait || totals->must_report || totals->bucket == BUCKET_STARTING)
         bucket->lost += send_end(totals, task, end) ? 0 : length;
     else if (totals->sample_weight && !send_end(totals, task, end))
         bucket->owed += totals->sample_weight;

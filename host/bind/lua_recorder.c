@@ -67,6 +67,7 @@ static int open_recorder(lua_State *L)
     void **slot = bind_new_handle(L, &recorder_type);
     options.disk_folder = bind_string_field(L, 1, "disk_folder");
     options.cgroup_mount = bind_string_field(L, 1, "cgroup_mount");
+    options.quota_mount = bind_string_field(L, 1, "quota_mount");
     options.symfs = bind_string_field(L, 1, "symfs");
     luaL_argcheck(L, options.memory && options.disk_folder, 1, "expected a size of memory, and a folder");
     if (!(*slot = bs_recorder_open(&options, &error)))

@@ -11,6 +11,7 @@
 ---@field command? integer  the process whose command line is kept, with those of its descendants
 ---@field command_lines? boolean  all are kept
 ---@field cgroup_mount? string
+---@field quota_mount? string  that of the cpu controller, if it is another
 ---@field frequency? integer  without this or a period, it takes no on-CPU samples
 ---@field period? integer
 ---@field is_estimate? boolean  totals are scaled up from some of the events

@@ -29,7 +29,7 @@ struct name {
 
 struct bs_cgroup_names {
     int mount;
-    struct bs_rings *rings; /* empty without the privilege */
+    struct bs_rings *rings; /* empty without the privilege; NULL for a hierarchy that is not announced */
     uint64_t drained_at;
     char *top; /* the mount's path from the root, as records have it, and "" for the root; NULL until known */
     struct bs_hash_table table; /* of struct name */
@@ -108,7 +108,7 @@ static int open_mount(struct bs_cgroup_names *names, const char *mount, struct b
     return status.st_ino != ROOT_ID || (names->top = strdup("")) ? 0 : bs_fail_memory(error);
 }
 
-struct bs_cgroup_names *bs_cgroup_names_open(const char *mount, struct bs_error *error)
+struct bs_cgroup_names *bs_cgroup_names_open_unannounced(const char *mount, struct bs_error *error)
 {
     struct bs_cgroup_names *names = calloc(1, sizeof(*names));
     if (!names) {
@@ -116,7 +116,17 @@ struct bs_cgroup_names *bs_cgroup_names_open(const char *mount, struct bs_error 
         return NULL;
     }
     names->mount = -1;
-    if ((mount && open_mount(names, mount, error) < 0) || listen_for_new_cgroups(names, error) < 0) {
+    if (mount && open_mount(names, mount, error) < 0) {
+        bs_cgroup_names_close(names);
+        return NULL;
+    }
+    return names;
+}
+
+struct bs_cgroup_names *bs_cgroup_names_open(const char *mount, struct bs_error *error)
+{
+    struct bs_cgroup_names *names = bs_cgroup_names_open_unannounced(mount, error);
+    if (!names || listen_for_new_cgroups(names, error) < 0) {
         bs_cgroup_names_close(names);
         return NULL;
     }
@@ -159,8 +169,8 @@ void bs_cgroup_names_drain(struct bs_cgroup_names *names)
     if (!names)
         return;
     struct bs_record record;
-    names->drained_at = bs_rings_refresh(names->rings);
-    while (bs_rings_next(names->rings, names->drained_at, &record)) {
+    names->drained_at = names->rings ? bs_rings_refresh(names->rings) : bs_kernel_now();
+    while (names->rings && bs_rings_next(names->rings, names->drained_at, &record)) {
         if (record.type == PERF_RECORD_CGROUP)
             take_new_cgroup(names, record.body);
     }

@@ -17,6 +17,7 @@ struct bs_recording_options {
 
     bool threads;                     /* without, it keeps only the samples that fall in BPF programs */
     const char *cgroup_mount, *symfs; /* may be NULL */
+    const char *quota_mount;          /* the cpu controller's, if it is not `cgroup_mount`; or NULL */
     pid_t command;                    /* as in bs_image_options, and the next too */
     bool keeps_command_lines;
     uint32_t frequency; /* as in bs_sampler_options; with neither, it takes no samples */

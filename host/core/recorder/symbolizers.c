@@ -18,6 +18,7 @@ void bs_symbolizers_forget(const struct bs_symbolizers *symbolizers, uint64_t ti
 void bs_symbolizers_close(const struct bs_symbolizers *symbolizers)
 {
     bs_cgroup_names_close(symbolizers->cgroups);
+    bs_cgroup_names_close(symbolizers->quotas);
     bs_symbolizer_close(symbolizers->user);
     bs_kernel_symbolizer_close(symbolizers->kernel);
 }

@@ -10,6 +10,7 @@ struct bs_symbolizers {
     struct bs_kernel_symbolizer *kernel;
     struct bs_symbolizer *user;      /* NULL where BPF programs are sampled */
     struct bs_cgroup_names *cgroups; /* with NULL, rows have no cgroup */
+    struct bs_cgroup_names *quotas;  /* of the cpu controller, if that has a hierarchy of its own */
 };
 
 /* Takes in the kernel's news of mappings, programs and cgroups. */

@@ -21,21 +21,34 @@ cgroups.ROOT_ID = 1
 ---@field root string  the cgroup that is seen there
 ---@field version 1|2
 
----@param needs_v2? boolean  as cgroup programs do
----@return bs.Hierarchy
-function cgroups.hierarchy(needs_v2)
+---@param controller string
+---@return table<1|2, bs.Hierarchy>  by version; that of v1 has the controller
+local function hierarchies(controller)
   local found = {}
   for _, mount in ipairs(sysfs.mounts()) do
     local version
     if mount.type == "cgroup2" then
       version = 2
-    elseif mount.type == "cgroup" and mount.options:find ",perf_event," then
+    elseif mount.type == "cgroup" and mount.options:find("," .. controller .. ",", 1, true) then
       version = 1
     end
     if version and not (found[version] and #found[version].root <= #mount.root) then
       found[version] = { path = mount.path, root = mount.root, version = version }
     end
   end
+  return found
+end
+
+---@return bs.Hierarchy?  the one that has CPU quotas
+function cgroups.cpu_hierarchy()
+  local found = hierarchies "cpu"
+  return found[1] or found[2]
+end
+
+---@param needs_v2? boolean  as cgroup programs do
+---@return bs.Hierarchy
+function cgroups.hierarchy(needs_v2)
+  local found = hierarchies "perf_event"
   if needs_v2 then
     return found[2] or errors.raise("unsupported", "cgroup v2 is not mounted")
   elseif not next(found) then

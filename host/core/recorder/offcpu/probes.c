@@ -68,6 +68,10 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_list_ends, options->settings.causes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_ring, options->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_saved, options->max_saved);
+    int cpus = options->settings.causes ? libbpf_num_possible_cpus() : 1;
+    if (cpus < 0)
+        return fail(error, "count the CPUs");
+    bpf_map__set_max_entries(skeleton->maps.offcpu_cpu_logs, cpus);
     skeleton->rodata->targets = bs_target_set_prepare(&options->targets, skeleton->maps.wanted_ids);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->wakers);
     bs_timeline_probes_prepare(skeleton->obj, options->settings.timeline_slots);

@@ -192,7 +192,7 @@ static uint32_t user_stack_at_end(struct bs_thread *thread, struct bs_wall_profi
 {
     __auto_type bucket = &thread->buckets[record->bucket];
     uint64_t length = record->length.time + record->length.queued;
-    uint32_t user = user_stack_of(thread, record->wait);
+    uint32_t user = record->bucket == BUCKET_STARTING ? profile->table->marks[BS_MARK_STARTING] : user_stack_of(thread, record->wait);
     bool is_missing = record->in_user_space && (!user || user == profile->table->marks[BS_MARK_UNREADABLE]);
     *is_borrowed = is_missing && bucket->long_user && bucket->long_kernel == kernel &&
                    length < profile->threshold && thread->split_wait != record->wait && !record->span;

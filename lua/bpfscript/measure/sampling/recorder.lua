@@ -84,6 +84,8 @@ function recorder.open(options, settings)
     -- Without a mounted hierarchy, threads only lack their cgroup's name.
     local hierarchy = errors.try(cgroups.hierarchy) or { version = 2 }
     settings.cgroup_mount, settings.unified = hierarchy.path, hierarchy.version == 2
+    local of_quotas = settings.causes and errors.try(cgroups.cpu_hierarchy)
+    settings.quota_mount = of_quotas and of_quotas.path ~= hierarchy.path and of_quotas.path or nil
   end
   return core.open(settings)
 end
