@@ -189,26 +189,7 @@ int BPF_PROG(bpfscript_offcpu_queue, struct task_struct *task)
 SEC("tp_btf/sched_waking")
 int BPF_PROG(bpfscript_offcpu_wake, struct task_struct *task)
 {
-    struct offcpu_totals *totals = totals_of(task);
-    if (!totals || totals->bucket < BUCKET_UNINTERRUPTIBLE || !wants_stack(totals->bucket) || controls.frozen)
-        return 0;
-    __u64 now = bpf_ktime_get_ns();
-    if (!totals->sample_weight && !totals->must_report && now - totals->since < controls.long_wait)
-        return 0;
-    struct offcpu_record *record = scratch(SCRATCH_WAKE);
-    if (!record)
-        return 0;
-    if (!has_room_for_stack()) {
-        __sync_fetch_and_add(&report.lost_records, 1);
-        return 0;
-    }
-    struct task_struct *waker = bpf_get_current_task_btf();
-    start_record(record, RECORD_WAKER, totals, task, now);
-    identify(&record->waker, waker);
-    set_kernel_depth(record, bpf_get_stack(ctx, record->kernel, sizeof(record->kernel), 0));
-    if (record->waker.pid)
-        add_user_stack(record, waker, false);
-    send_record(record);
+    send_waker(ctx, task);
     return 0;
 }
 

@@ -115,6 +115,7 @@ struct offcpu_totals {
     __u64 migrated_at; /* when it left the run queue of `earlier_cpu`, by the scheduler's clock */
     __u32 earlier_cpu;
     __u32 moments_drawn;
+    __u32 awaits_waker;
     __u64 renamed_at; /* when the thread got `next_comm`, if `thread` does not have it yet; or 0 */
     struct offcpu_thread thread;
     char next_comm[16];
@@ -179,6 +180,7 @@ struct offcpu_settings {
     bool spans;
     bool by_cpu;
     bool causes;
+    bool wakers; /* of all waits that have a record, and with their user stacks */
     __u32 states; /* a bit for each state whose stacks are wanted */
     __u64 min_wait;
     __u64 ring_bytes;

@@ -8,6 +8,7 @@
 
 #include "offcpu_records.h"
 #include "offcpu_rivals.h"
+#include "offcpu_wakers.h"
 #include "offcpu_walks.h"
 
 enum {
@@ -127,6 +128,7 @@ int bpfscript_offcpu_scan(struct bpf_iter__task *context)
     __u64 wait = READ_ONCE(totals->sequence);
     if (!is_due(totals, wait))
         return 0;
+    await_waker(totals, task);
     if (!needs_user_stack(totals, task)) {
         start_record(&scan_record, RECORD_SCAN, totals, task, bpf_ktime_get_ns());
         add_kernel_stack(&scan_record, task);

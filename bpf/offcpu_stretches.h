@@ -5,6 +5,7 @@
 #include "offcpu_records.h"
 #include "offcpu_spans.h"
 #include "offcpu_timeline.h"
+#include "offcpu_wakers.h"
 #include "offcpu_rivals.h"
 
 enum {
@@ -108,6 +109,7 @@ static __always_inline void begin_wait(struct offcpu_totals *totals, struct task
         bool is_sent = send_begin(totals, task, now, bucket->gap >= RARE_GAP * controls.sample_interval);
         totals->sample_weight = is_sent ? weight : 0;
         bucket->owed = is_sent ? 0 : weight;
+        await_waker(totals, task);
     }
     if (!totals->sample_weight && !report.stackless)
         report.stackless = true;

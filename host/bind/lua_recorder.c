@@ -34,7 +34,7 @@ static struct bs_wall_options read_waits(lua_State *L)
         .probes.settings.spans = bind_boolean_field(L, 1, "spans"),
         .spans.slower = bind_integer_field(L, 1, "slower", 0, BIND_MAX_INTEGER),
         .spans.has_text_labels = bind_boolean_field(L, 1, "has_text_labels"),
-        .probes.wakers = bind_boolean_field(L, 1, "wakers"),
+        .probes.settings.wakers = bind_boolean_field(L, 1, "wakers"),
         .timeline = bind_boolean_field(L, 1, "timeline"),
         .threshold = bind_integer_field(L, 1, "threshold", 0, BIND_MAX_INTEGER),
     };

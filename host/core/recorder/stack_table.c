@@ -209,6 +209,36 @@ void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *k
         bs_table_sums_add(&table->interval.items[sample - 1], sums);
 }
 
+void bs_row_part_add(struct bs_row_part *part, const struct bs_stack_table *table, const struct bs_table_sums *sums)
+{
+    if (part->interval_number != table->intervals)
+        part->interval = (struct bs_table_sums){0};
+    part->interval_number = table->intervals;
+    bs_table_sums_add(&part->whole, sums);
+    bs_table_sums_add(&part->interval, sums);
+}
+
+static void move_sums(struct bs_table_sums *from, struct bs_table_sums *to, struct bs_table_sums sums)
+{
+    sums.total = sums.total < from->total ? sums.total : from->total;
+    sums.count = sums.count < from->count ? sums.count : from->count;
+    from->total -= sums.total;
+    from->count -= sums.count;
+    from->longest = from->longest < from->total ? from->longest : from->total;
+    bs_table_sums_add(to, &sums);
+}
+
+void bs_stack_table_move(struct bs_stack_table *table, const struct bs_row_part *part, const struct bs_row_key *to)
+{
+    uint32_t source = find_sample(table, &part->key, 0), target = find_sample(table, to, 0);
+    if (!source || !target || source == target || !make_room_in_interval(table, source > target ? source : target))
+        return;
+    struct bs_table_sample *samples = BS_TABLE_SAMPLES(table->samples);
+    move_sums(&samples[source].sums, &samples[target].sums, part->whole);
+    if (table->has_interval && part->interval_number == table->intervals)
+        move_sums(&table->interval.items[source - 1], &table->interval.items[target - 1], part->interval);
+}
+
 struct bs_table_sums bs_stack_table_sums(const struct bs_stack_table *table, uint32_t sample,
                                          bool is_interval)
 {
@@ -220,6 +250,7 @@ struct bs_table_sums bs_stack_table_sums(const struct bs_stack_table *table, uin
 void bs_stack_table_begin_interval(struct bs_stack_table *table)
 {
     table->has_interval = true;
+    table->intervals++;
     table->interval.count = 0;
 }
 

@@ -45,6 +45,7 @@ struct bs_stack_table {
 
     bool has_interval; /* until an interval begins, its sums are the whole ones */
     BS_ARRAY(struct bs_table_sums) interval;
+    uint64_t intervals; /* how many have begun */
 
     size_t ceiling, carried; /* what a renewal carried over does not count towards the ceiling */
     uint64_t overflows;      /* how many stacks have found no room */
@@ -72,6 +73,18 @@ uint32_t bs_stack_table_join(struct bs_stack_table *table, uint32_t caller, uint
 
 void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *key, uint32_t flags,
                         const struct bs_table_sums *sums);
+
+/* Some of what has been added to a row without flags. */
+struct bs_row_part {
+    struct bs_row_key key;
+    struct bs_table_sums whole, interval;
+    uint64_t interval_number; /* of the interval that `interval` belongs to */
+};
+
+void bs_row_part_add(struct bs_row_part *part, const struct bs_stack_table *table, const struct bs_table_sums *sums);
+
+/* Moves the part to another row, as far as its own has that much. What an earlier interval had stays in that. */
+void bs_stack_table_move(struct bs_stack_table *table, const struct bs_row_part *part, const struct bs_row_key *to);
 
 /* The sums of a sample: the whole ones, or those of the current interval. */
 struct bs_table_sums bs_stack_table_sums(const struct bs_stack_table *table, uint32_t sample,

@@ -16,7 +16,6 @@ struct bs_probes_options {
     struct offcpu_settings settings; /* ring_bytes is a power of two */
     struct bs_target_set targets;
     uint32_t max_saved; /* how many saved totals can wait to be taken */
-    bool wakers;
 };
 
 /* The data is valid until the handler returns. A negative result ends the round. */

@@ -19,7 +19,7 @@ static struct bs_cause rival_cause(struct bs_stack_table *table, const struct of
     bool names_cgroup = cgroup && strcmp(cgroup, "/") != 0;
     snprintf(text, sizeof(text), "CPU taken by %.*s%s%s%s", (int)sizeof(rival->comm), rival->comm, id,
              names_cgroup ? " in " : "", names_cgroup ? cgroup : "");
-    uint32_t string = bs_stack_table_string(table, text);
+    uint32_t string = bs_cause_text(table, text);
     return string ? (struct bs_cause){string, rival->pid, rival->tid} : (struct bs_cause){0};
 }
 
@@ -27,7 +27,7 @@ static struct bs_cause quota_cause(struct bs_stack_table *table, const char *cgr
 {
     char text[PATH_MAX];
     snprintf(text, sizeof(text), "CPU quota of %s", cgroup ? cgroup : "a cgroup");
-    return plain_cause(table, text);
+    return (struct bs_cause){.text = bs_cause_text(table, text)};
 }
 
 struct bs_cause bs_runnable_cause(struct bs_stack_table *table, const struct bs_symbolizers *symbolizers,

@@ -81,28 +81,25 @@ static int kernel_stack(struct bs_stack_records_reader *reader, const struct off
 }
 
 /* A wake-up from an interrupt has nothing to do with the thread that happened to run. */
-static int read_waker(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
-                      struct bs_waker *waker, struct bs_error *error)
+static int read_wakeup(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
+                       struct bs_wakeup *wakeup, struct bs_error *error)
 {
     struct bs_wall_profile *profile = reader->threads->profile;
     struct bs_kernel_frames frames;
     if (kernel_frames(reader, record, &frames, error) < 0)
         return -1;
     skip_through(&frames, "try_to_wake_up");
-    for (size_t i = 0; i < frames.count; i++) {
-        if (bs_frame_is_interrupt(&frames.items[i])) {
-            *waker = (struct bs_waker){stack_of(reader, frames.items, i + 1),
-                                       bs_stack_table_string(profile->table, "[interrupt]"), 0, 0};
-            return 0;
-        }
+    *wakeup = (struct bs_wakeup){.wait = record->wait, .source = bs_wake_source_of(frames.items, &frames.count)};
+    uint32_t kernel = profile->has_wakers ? stack_of(reader, frames.items, frames.count) : 0, user;
+    if (wakeup->source == BS_WOKEN_BY_INTERRUPT || wakeup->source == BS_WOKEN_BY_TIMER) {
+        wakeup->waker = (struct bs_waker){kernel, bs_stack_table_string(profile->table, "[interrupt]"), 0, 0};
+        return 0;
     }
-
-    uint32_t kernel = stack_of(reader, frames.items, frames.count), user;
     if (user_stack(reader, record, record->waker.pid, &user, error) < 0)
         return -1;
-    *waker = (struct bs_waker){bs_stack_table_join(profile->table, user, kernel),
-                               bs_wall_profile_comm(profile, &record->waker), record->waker.pid,
-                               record->waker.tid};
+    wakeup->waker = (struct bs_waker){bs_stack_table_join(profile->table, user, kernel),
+                                      bs_wall_profile_comm(profile, &record->waker), record->waker.pid,
+                                      record->waker.tid};
     return 0;
 }
 
@@ -167,8 +164,7 @@ int bs_stack_records_read(void *context, const struct offcpu_record *record, str
     case RECORD_SCAN:
         return read_wait_stacks(reader, record, thread, &thread->scan, error);
     case RECORD_WAKER:
-        thread->woken_wait = record->wait;
-        return read_waker(reader, record, &thread->waker, error);
+        return read_wakeup(reader, record, &thread->wakeup, error);
     case RECORD_SPLIT:
         bs_blocked_causes_split(thread, bs_thread_table_find(reader->threads, record->earlier_serial),
                                 record);

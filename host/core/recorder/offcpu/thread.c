@@ -57,6 +57,7 @@ void bs_thread_clear(struct bs_thread *thread)
     forget_weights(thread);
     free(thread->totals);
     free(thread->blocked);
+    free(thread->chain);
 }
 
 /* `whole` is the wait of which `amount` is a part, or NULL if `amount` is an estimate. */
@@ -135,6 +136,17 @@ static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *pro
     struct bs_amount earlier = thread->open_wait == wait ? thread->open_attributed : (struct bs_amount){0};
     attribute(thread, profile, key, remainder_of(whole, earlier), is_estimate ? NULL : &whole);
     thread->buckets[key->bucket].last = (struct bs_last_wait){key->stack, key->causes};
+}
+
+/* Call it before attribute_wait. `part` has the wait's number, its end and whether it goes on. */
+static void follow_chain(struct bs_thread *thread, struct bs_wall_profile *profile, const struct bs_weight_key *key,
+                         struct bs_amount whole, struct bs_wait_part part)
+{
+    struct bs_amount added = thread->open_wait == part.wait ? remainder_of(whole, thread->open_attributed) : whole;
+    part.begin = part.end - (uint64_t)length_of(whole);
+    part.entry = (struct bs_wall_entry){&thread->id, key->stack, key->waker, key->causes, .state = offcpu_state_of(key->bucket),
+                                        .total = added.time, .count = added.count, .longest = whole.time};
+    bs_waker_credit_chain(&thread->chain, profile, &part, &thread->wakeup);
 }
 
 /* The time that a thread was off the CPU, as far as it was seen. */
@@ -235,8 +247,15 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
     struct bs_weight_key key = {.stack = bs_stack_table_join(profile->table, user, kernel),
                                 .bucket = record->bucket,
                                 .causes = causes_at_end(thread, record, causes, is_borrowed)};
-    if (thread->woken_wait == record->wait)
-        key.waker = thread->waker;
+    if (thread->wakeup.wait == record->wait) {
+        struct bs_wall_entry woken = {.causes = key.causes, .state = offcpu_state_of(key.bucket)};
+        bs_waker_credit_wait(profile, &woken, &thread->wakeup);
+        key.waker = woken.waker;
+        key.causes = woken.causes;
+    }
+    if (!record->is_for_span)
+        follow_chain(thread, profile, &key, amount_of(&record->length),
+                     (struct bs_wait_part){.wait = record->wait, .end = record->time, .span = record->span, .goes_on = record->goes_on});
     if (profile->spans && record->span) {
         struct bs_wall_entry entry = {&thread->id, key.stack, key.waker, .causes = key.causes};
         bs_span_recorder_add_wait(profile->spans, entry, record);
@@ -276,9 +295,9 @@ void bs_thread_continue_wait(struct bs_thread *thread, const struct bs_thread *e
         thread->scan = earlier->scan;
         thread->scan.wait = wait;
     }
-    if (earlier->woken_wait == first_part) {
-        thread->woken_wait = wait;
-        thread->waker = earlier->waker;
+    if (earlier->wakeup.wait == first_part) {
+        thread->wakeup = earlier->wakeup;
+        thread->wakeup.wait = wait;
     }
     thread->buckets[record->bucket].last = earlier->buckets[record->bucket].last;
 }
@@ -313,6 +332,7 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
     } else if (thread->scan.wait == totals->sequence) {
         key.stack = bs_stack_table_join(profile->table, user, thread->scan.kernel);
         key.causes = causes_of(thread, totals->sequence);
+        follow_chain(thread, profile, &key, whole, (struct bs_wait_part){.wait = totals->sequence, .end = totals->until, .goes_on = true});
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_singly(thread, profile, &key,
@@ -426,7 +446,9 @@ void bs_thread_carry_over(struct bs_thread *thread, struct bs_table_copy *copy)
     copy_stack(&thread->scan.kernel, copy);
     bs_causes_carry_over(&thread->begin.causes, copy);
     bs_causes_carry_over(&thread->scan.causes, copy);
-    copy_waker(&thread->waker, copy);
+    copy_waker(&thread->wakeup.waker, copy);
+    free(thread->chain);
+    thread->chain = NULL;
     for (size_t bucket = 0; bucket < OFFCPU_BUCKETS; bucket++) {
         copy_stack(&thread->buckets[bucket].last.stack, copy);
         bs_causes_carry_over(&thread->buckets[bucket].last.causes, copy);

@@ -7,7 +7,7 @@
 #define BS_OFFCPU_THREAD_H
 
 #include "core/base/hash_table.h"
-#include "core/recorder/offcpu/wall_profile.h"
+#include "core/recorder/offcpu/waker_credit.h"
 
 /* Nanoseconds in a bucket's own state, nanoseconds queued, and the number of waits. */
 struct bs_amount {
@@ -35,8 +35,8 @@ struct bs_thread {
 
     struct bs_wait_stacks begin, scan;
     struct bs_blocked_wait *blocked; /* the cause of its open wait, before it is text; or NULL */
-    uint64_t woken_wait;
-    struct bs_waker waker;
+    struct bs_wakeup wakeup;
+    struct bs_wait_chain *chain; /* may be NULL */
     uint64_t open_wait, reconciled_wait;
     struct bs_amount open_attributed;  /* of `open_wait` */
     uint64_t split_wait, before_split; /* a wait that began under other labels, and its length under those */

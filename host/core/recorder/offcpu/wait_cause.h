@@ -21,8 +21,7 @@ void bs_causes_fill(struct bs_causes *causes, const struct bs_causes *other);
 void bs_cause_carry_over(struct bs_cause *cause, struct bs_table_copy *copy);
 void bs_causes_carry_over(struct bs_causes *causes, struct bs_table_copy *copy);
 
-/* Gives a cause that names nobody a holder, and adds ", RELATION COMM/ID" to its text. */
-void bs_cause_add_holder(struct bs_cause *cause, struct bs_stack_table *table, const char *relation,
-                         const struct offcpu_holder *holder);
+/* Interns a text, after turning its control characters into '?'. 0 if there is no room. */
+uint32_t bs_cause_text(struct bs_stack_table *table, char *text);
 
 #endif

@@ -13,6 +13,7 @@ void bs_wall_profile_init(struct bs_wall_profile *profile, const struct bs_wall_
     profile->states = options->states | 1U << OFFCPU_RUNNING;
     profile->min_wait = options->min_wait;
     profile->threshold = options->threshold;
+    profile->has_wakers = options->has_wakers;
     profile->has_causes = options->has_causes;
 }
 
@@ -213,6 +214,7 @@ void bs_wall_profile_end_window(struct bs_wall_profile *profile)
 void bs_wall_profile_carry_over(struct bs_wall_profile *profile, uint64_t since, struct bs_table_copy *copy)
 {
     keep_waits(profile, ended_after, since);
+    profile->woken_causes = 0;
     for (size_t i = 0; i < profile->waits.count; i++)
         bs_row_key_copy(&profile->waits.items[i].key, copy);
     for (size_t i = 0; i < profile->late.count; i++)

@@ -45,7 +45,7 @@ struct bs_wall_profile_options {
     size_t wait_bytes, weight_bytes;
     uint32_t states; /* a bit for each state that keeps its stacks */
     uint64_t min_wait, threshold;
-    bool has_causes;
+    bool has_causes, has_wakers;
 };
 
 struct bs_wall_profile {
@@ -60,7 +60,9 @@ struct bs_wall_profile {
     size_t room; /* the bytes left for the threads' sample weights */
     uint32_t states;
     uint64_t min_wait, threshold;
-    bool has_causes;
+    bool has_causes, has_wakers;
+
+    uint32_t woken_causes; /* how many in the table name a waker */
 
     bool in_snapshot;
     uint64_t snapshot_at;

@@ -78,6 +78,7 @@ struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *opt
         .states = options->probes.settings.states,
         .min_wait = options->probes.settings.min_wait,
         .threshold = options->threshold,
+        .has_wakers = options->probes.settings.wakers,
         .has_causes = options->probes.settings.causes,
     };
     bs_wall_profile_init(&recorder->profile, &profile);

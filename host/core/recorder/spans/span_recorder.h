@@ -8,6 +8,7 @@
 #include "core/recorder/checkpoint.h"
 #include "core/recorder/offcpu/wall_profile.h"
 #include "core/recorder/spans/kept_spans.h"
+#include "core/recorder/spans/span_stacks.h"
 
 struct bs_span_options {
     uint64_t slower;
@@ -51,5 +52,8 @@ struct bs_kept_spans *bs_span_recorder_kept(struct bs_span_recorder *recorder);
 
 /* For the renewal of the stack table. */
 void bs_span_recorder_carry_over(struct bs_span_recorder *recorder, struct bs_table_copy *copy);
+
+/* As bs_span_stacks_change_keys, for a span that has not been settled. */
+void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t tid, uint64_t tag, bs_key_changer *change, void *context);
 
 #endif

@@ -173,6 +173,14 @@ void bs_span_stacks_take(struct bs_span_stacks *stacks, uint32_t tid, uint64_t f
         take_from(stacks, thread, first, last, taken);
 }
 
+void bs_span_stacks_change_keys(struct bs_span_stacks *stacks, uint32_t tid, uint64_t tag, bs_key_changer *change, void *context)
+{
+    struct thread_stacks *thread = find(stacks, tid);
+    for (size_t i = 0; thread && i < thread->list.all.count; i++)
+        if (thread->list.all.items[i].tag == tag)
+            change(context, &thread->list.all.items[i].key);
+}
+
 void bs_span_stacks_carry_over(struct bs_span_stacks *stacks, struct bs_table_copy *copy)
 {
     struct thread_stacks *thread;
