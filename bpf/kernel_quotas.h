@@ -1,4 +1,5 @@
-/* The kernel's types for CPU quotas. Most extend those of kernel.h, as flavours that CO-RE takes for the same. */
+/* The kernel's types for CPU quotas. Most extend those of kernel.h, as flavours that CO-RE takes for the
+ * same. */
 #ifndef BS_BPF_KERNEL_QUOTAS_H
 #define BS_BPF_KERNEL_QUOTAS_H
 

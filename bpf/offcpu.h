@@ -180,7 +180,7 @@ struct offcpu_settings {
     bool spans;
     bool by_cpu;
     bool causes;
-    bool wakers; /* of all waits that have a record, and with their user stacks */
+    bool wakers;  /* of all waits that have a record, and with their user stacks */
     __u32 states; /* a bit for each state whose stacks are wanted */
     __u64 min_wait;
     __u64 ring_bytes;

@@ -1,7 +1,7 @@
 /*
  * Logs which threads have run on each CPU. A log keeps the runs that crossed the lines of a grid in time, so
- * it samples the past evenly however often the CPU switches. Coarser grids reach further back. Only its own CPU
- * writes to a log. Times are those of the scheduler's clock.
+ * it samples the past evenly however often the CPU switches. Coarser grids reach further back. Only its own
+ * CPU writes to a log. Times are those of the scheduler's clock.
  */
 #ifndef BS_BPF_OFFCPU_CPU_LOGS_H
 #define BS_BPF_OFFCPU_CPU_LOGS_H

@@ -65,8 +65,8 @@ static __always_inline bool is_throttled(struct cfs_rq___quota *queue)
 }
 
 /*
- * The task group whose quota last stopped `group`, or 0 if it has no quota. A quota stops the cgroups below it
- * too, so this is the outermost that has one and was stopped then.
+ * The task group whose quota last stopped `group`, or 0 if it has no quota. A quota stops the cgroups below
+ * it too, so this is the outermost that has one and was stopped then.
  */
 __noinline __u64 limiting_group(__u64 group)
 {
@@ -111,7 +111,8 @@ static __always_inline bool was_throttled_at(__u64 group, __u64 limiting, __u64 
         return true;
     struct task_group *limit = (void *)limiting; /* NOLINT(performance-no-int-to-ptr) */
     __u64 began = age_of_throttling(group), period = BPF_CORE_READ(limit, cfs_bandwidth.period);
-    __u64 refilled = bpf_ktime_get_ns() + period - BPF_CORE_READ(limit, cfs_bandwidth.period_timer._softexpires);
+    __u64 refilled =
+        bpf_ktime_get_ns() + period - BPF_CORE_READ(limit, cfs_bandwidth.period_timer._softexpires);
     __u64 lasted = began < refilled ? began : (began - refilled) % period;
     return age <= began && age >= began - lasted;
 }

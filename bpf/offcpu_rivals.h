@@ -1,6 +1,6 @@
 /*
- * Finds what kept a runnable thread from a CPU: another thread, a CPU that was idle, or a quota. It asks about
- * one moment of each wait, so over many waits each cause gets its share of the time.
+ * Finds what kept a runnable thread from a CPU: another thread, a CPU that was idle, or a quota. It asks
+ * about one moment of each wait, so over many waits each cause gets its share of the time.
  */
 #ifndef BS_BPF_OFFCPU_RIVALS_H
 #define BS_BPF_OFFCPU_RIVALS_H
@@ -9,7 +9,8 @@
 #include "offcpu_quotas.h"
 
 enum {
-    /* A CPU that stays idle for longer than the first, within the second of a throttling, is being held back. */
+    /* A CPU that stays idle for longer than the first, within the second of a throttling, is being held back.
+     */
     SLOWEST_IDLE_EXIT = 1000 * 1000,
     RECENT_THROTTLING = 1000 * 1000 * 1000,
 };
@@ -31,7 +32,8 @@ static __always_inline void read_running_task(struct logged_run *run, __u64 addr
 {
     struct task_struct *task = (void *)address; /* NOLINT(performance-no-int-to-ptr) */
     struct cgroup *cgroup = targets.unified ? BPF_CORE_READ(task, cgroups, dfl_cgrp) : cgroup_of(task, false);
-    *run = (struct logged_run){0, address, cgroup_id(cgroup), BPF_CORE_READ(task, tgid), BPF_CORE_READ(task, pid)};
+    *run = (struct logged_run){0, address, cgroup_id(cgroup), BPF_CORE_READ(task, tgid),
+                               BPF_CORE_READ(task, pid)};
     BPF_CORE_READ_INTO(&run->comm, task, comm);
 }
 
@@ -60,7 +62,8 @@ __noinline int find_rival(struct offcpu_cause *cause, __u64 waiter, __u32 cpu, _
     if (logged)
         run = *logged;
     else
-        read_running_task(&run, moment < log->switched_at || log->current == waiter ? log->previous : log->current);
+        read_running_task(&run,
+                          moment < log->switched_at || log->current == waiter ? log->previous : log->current);
     if (!run.task || run.task == waiter) {
         cause->kind = CAUSE_UNSEEN_RIVAL;
         return 0;
@@ -79,7 +82,8 @@ __noinline int find_quota(struct offcpu_cause *cause, const struct runnable_time
     struct task_struct___quota *task = (void *)wait->task; /* NOLINT(performance-no-int-to-ptr) */
     bool has_note = wait->quota.since == wait->since;
     __u64 group = has_note ? wait->quota.group : (__u64)BPF_CORE_READ(task, se.parent);
-    if (!group || BPF_CORE_READ(task, prio) < FIRST_FAIR_PRIORITY || (throttles_at_return() && wait->bucket != BUCKET_PREEMPTED))
+    if (!group || BPF_CORE_READ(task, prio) < FIRST_FAIR_PRIORITY ||
+        (throttles_at_return() && wait->bucket != BUCKET_PREEMPTED))
         return 0;
     struct task_group *limit = (void *)limiting_group(group); /* NOLINT(performance-no-int-to-ptr) */
     if (!limit)
@@ -109,13 +113,15 @@ __noinline int find_runnable_cause(struct offcpu_cause *cause, const struct runn
 {
     if (!wait || !wait->length)
         return 0;
-    find_rival(cause, wait->task, wait->moment < wait->migrated_at ? wait->earlier_cpu : wait->cpu, wait->moment);
+    find_rival(cause, wait->task, wait->moment < wait->migrated_at ? wait->earlier_cpu : wait->cpu,
+               wait->moment);
     return find_quota(cause, wait);
 }
 
 /* For a record whose wait so far is `stretch`, which ended `delay` nanoseconds ago. */
 static __always_inline void add_runnable_cause(struct offcpu_record *record, struct offcpu_totals *totals,
-                                               struct task_struct *task, struct offcpu_sums stretch, __u64 delay)
+                                               struct task_struct *task, struct offcpu_sums stretch,
+                                               __u64 delay)
 {
     if (!settings.causes)
         return;
@@ -136,11 +142,12 @@ static __always_inline void add_runnable_cause(struct offcpu_record *record, str
 }
 
 /* For a record of a wait that has not ended. */
-static __always_inline void add_runnable_cause_so_far(struct offcpu_record *record, struct offcpu_totals *totals,
-                                                      struct task_struct *task)
+static __always_inline void add_runnable_cause_so_far(struct offcpu_record *record,
+                                                      struct offcpu_totals *totals, struct task_struct *task)
 {
     if (settings.causes)
-        add_runnable_cause(record, totals, task, stretch_of(totals, record->time, queued_time(totals, task, record->time)), 0);
+        add_runnable_cause(record, totals, task,
+                           stretch_of(totals, record->time, queued_time(totals, task, record->time)), 0);
 }
 
 /* A new thread's wait for its first CPU has no stack, so it gets a record only for its cause. */
@@ -149,10 +156,12 @@ static __always_inline bool wants_first_rival(__u32 bucket)
     return settings.causes && settings.states & 1 << OFFCPU_QUEUED && bucket == BUCKET_STARTING;
 }
 
-/* For a task that is being moved to another CPU. If it was waiting for this one, its rivals so far ran here. */
+/* For a task that is being moved to another CPU. If it was waiting for this one, its rivals so far ran here.
+ */
 static __always_inline void note_migration(struct task_struct *task)
 {
-    struct offcpu_totals *totals = settings.causes && BPF_CORE_READ_BITFIELD_PROBED(task, on_rq) ? totals_of(task) : NULL;
+    struct offcpu_totals *totals =
+        settings.causes && BPF_CORE_READ_BITFIELD_PROBED(task, on_rq) ? totals_of(task) : NULL;
     if (!totals)
         return;
     totals->earlier_cpu = task->thread_info.cpu;

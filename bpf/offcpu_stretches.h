@@ -3,10 +3,10 @@
 #define BS_BPF_OFFCPU_STRETCHES_H
 
 #include "offcpu_records.h"
+#include "offcpu_rivals.h"
 #include "offcpu_spans.h"
 #include "offcpu_timeline.h"
 #include "offcpu_wakers.h"
-#include "offcpu_rivals.h"
 
 enum {
     /* The moving average of the gap covers about this many waits. It starts at this many sample intervals. */

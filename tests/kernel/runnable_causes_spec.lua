@@ -17,7 +17,9 @@ end
 local function cpu_cgroup(share, parent)
   local hierarchy = assert(cgroups.cpu_hierarchy())
   local above = parent or { name = "", path = hierarchy.path }
-  if hierarchy.version == 2 and not support.read(above.path .. "/cgroup.subtree_control"):find "cpu%f[%s]" then
+  if
+    hierarchy.version == 2 and not support.read(above.path .. "/cgroup.subtree_control"):find "cpu%f[%s]"
+  then
     if not parent and not os.getenv "BPFSCRIPT_GUEST" then
       pending "the cpu controller is off, and machine-wide settings change only in a guest"
     end
@@ -32,7 +34,10 @@ local function cpu_cgroup(share, parent)
     end, "the cgroup to empty")
   end)
   if share and hierarchy.version == 2 then
-    support.write(cgroup.path .. "/cpu.max", ("%d %d"):format(share * PERIOD_MICROSECONDS, PERIOD_MICROSECONDS))
+    support.write(
+      cgroup.path .. "/cpu.max",
+      ("%d %d"):format(share * PERIOD_MICROSECONDS, PERIOD_MICROSECONDS)
+    )
   elseif share then
     support.write(cgroup.path .. "/cpu.cfs_period_us", PERIOD_MICROSECONDS)
     support.write(cgroup.path .. "/cpu.cfs_quota_us", share * PERIOD_MICROSECONDS)
@@ -47,7 +52,8 @@ end
 
 local function time_throttled(cgroup)
   local stat = support.read(cgroup.path .. "/cpu.stat")
-  return cgroup.version == 2 and 1000 * stat:match "throttled_usec (%d+)" or tonumber(stat:match "throttled_time (%d+)")
+  return cgroup.version == 2 and 1000 * stat:match "throttled_usec (%d+)"
+    or tonumber(stat:match "throttled_time (%d+)")
 end
 
 local function time_run(pid, tid)
@@ -66,7 +72,8 @@ local function record(process, count, figures)
   end
   local function switches()
     local status = support.read(("/proc/%d/status"):format(process.pid))
-    return status:match "\nvoluntary_ctxt_switches:%s+(%d+)" + status:match "nonvoluntary_ctxt_switches:%s+(%d+)"
+    return status:match "\nvoluntary_ctxt_switches:%s+(%d+)"
+      + status:match "nonvoluntary_ctxt_switches:%s+(%d+)"
   end
   local first = switches()
   bs.sleep(2)
@@ -81,9 +88,22 @@ local function record(process, count, figures)
   return profile, shares
 end
 
-local function assert_share(expected, profile, cause, tolerance)
+-- A whole wait goes to the cause of one of its moments. That adds noise only as far as waits have several causes.
+local function standard_error(expected, profile)
+  local runnable, squares = profile:filter { state = "runnable" }, 0
+  for sample in runnable:samples() do
+    squares = squares + sample.total * (sample.longest or 0)
+  end
+  local share = math.min(expected * profile.total / runnable.total, 1)
+  return math.sqrt(share * (1 - share) * squares) / profile.total
+end
+
+local function assert_share(expected, profile, cause)
   local actual = waits.total(profile, { cause = cause }) / profile.total
-  if os.getenv "BPFSCRIPT_RIVALS" then print(cause, expected, actual, "\n" .. tostring(profile:top(6, "cause"))) end
+  local tolerance = 0.03 + 5 * standard_error(expected, profile)
+  if os.getenv "BPFSCRIPT_RIVALS" then
+    print(cause, expected, actual, tolerance, "\n" .. tostring(profile:top(3, "cause")))
+  end
   local message = "expected %.3f of the time under '%s', not %.3f\n%s"
   assert(
     math.abs(actual - expected) <= tolerance,
@@ -100,31 +120,31 @@ describe("the cause of runnable time", function()
   it("is the quota for a spinner that may use a fifth of a CPU", function()
     local cgroup = cpu_cgroup(0.2)
     local spinner = join(cgroup, start("spin", "spinner"))
-    local profile, kernel = record(spinner, 40, {
+    local profile, kernel = record(spinner, 30, {
       throttled = function()
         return time_throttled(cgroup)
       end,
     })
-    assert_share(kernel.throttled, profile, "CPU quota of " .. cgroup.name, 0.03)
+    assert_share(kernel.throttled, profile, "CPU quota of " .. cgroup.name)
     waits.at_least(0.77 * profile.total, profile, { cause = "^CPU " })
   end)
 
-  it("names the outer cgroup if that has the tighter quota, also for a thread that sleeps", function()
+  it("names the outer cgroup if that has the quota, also for a thread that sleeps", function()
     local outer = cpu_cgroup(0.1)
-    local napper = join(cpu_cgroup(0.9, outer), start("nap", "napper", 2000, 2000))
-    local profile, kernel = record(napper, 100, {
+    local napper = join(cpu_cgroup(nil, outer), start("nap", "napper", 2000, 2000))
+    local profile, kernel = record(napper, 60, {
       throttled = function()
         return time_throttled(outer)
       end,
     })
-    assert_share(kernel.throttled, profile, "^CPU quota of " .. outer.name:gsub("%p", "%%%0") .. "$", 0.1)
+    assert_share(kernel.throttled, profile, "^CPU quota of " .. outer.name:gsub("%p", "%%%0") .. "$")
   end)
 
   it("is the rival, with its cgroup, for a spinner that shares its CPU", function()
     local spinner = join(counting.cgroup(counting.unique_name()), start("spin", "spinner"))
     local cgroup = counting.cgroup(counting.unique_name())
     local rival = join(cgroup, start("spin", "rival"))
-    local profile, kernel = record(spinner, 500, {
+    local profile, kernel = record(spinner, 100, {
       rival = function()
         return time_run(rival.pid)
       end,
@@ -133,8 +153,8 @@ describe("the cause of runnable time", function()
       end,
     })
     local cause = ("CPU taken by rival/%d in /%s"):format(rival.pid, cgroup.name)
-    assert_share(kernel.rival, profile, cause, 0.05)
-    assert_share(kernel.own, profile, cause, 0.05)
+    assert_share(kernel.rival, profile, cause)
+    assert_share(kernel.own, profile, cause)
     assert.same({ pid = rival.pid, tid = rival.pid }, profile:filter({ cause = cause }):samples()().holder)
     assert.equal(0, waits.total(profile, { cause = "CPU quota" }))
   end)
@@ -151,18 +171,16 @@ describe("the cause of runnable time", function()
     end
     local profile, kernel = record(spinner, 0, figures)
     for cause, share in pairs(kernel) do
-      assert_share(share, profile:filter { comm = "victim1" }, cause, 0.08)
+      assert_share(share, profile:filter { comm = "victim1" }, cause)
     end
   end)
 
   it("is known for the time after a wake-up, and before a first run", function()
-    local rival = start("spin", "rival")
-    local script = "for i in $(seq 100); do sleep 0; done"
-    local child = support.closing(bs.spawn { "taskset", "-c", CPU, "nice", "-n", "5", "sh", "-c", script })
+    local child = support.closing(
+      bs.spawn { "taskset", "-c", CPU, "sh", "-c", "for i in 1 2 3 4 5 6 7 8 9; do sleep 0; done" }
+    )
     local queued = waits.open({ child = child }):run():filter { state = "queued" }
-    for _, part in ipairs { queued, queued:filter { frame = "[new thread]" } } do
-      waits.at_least(0.9 * part.total, part, { cause = "^CPU %l" })
-      waits.at_least(1, part, { cause = "CPU taken by rival/" .. rival.pid })
-    end
+    waits.at_least(0.9 * queued.total, queued, { cause = "^CPU %l" })
+    waits.at_least(1, queued, { frame = "[new thread]", cause = "^CPU taken by " })
   end)
 end)

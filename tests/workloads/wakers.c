@@ -1,6 +1,6 @@
 /*
- * Waits that name no holder. The thread "waiter" waits, and prints "ready". The thread "waker" ends its wait at
- * SIGUSR1, and the process then exits.
+ * Waits that name no holder. The thread "waiter" waits, and prints "ready". The thread "waker" ends its wait
+ * at SIGUSR1, and the process then exits.
  *
  *   wakers retry MS     for a semaphore, again and again with that timeout
  *   wakers work MS      the same, with as much work after each timeout
@@ -59,7 +59,8 @@ static int poll_two_sockets(void)
         int fd = socket(AF_INET, SOCK_DGRAM, 0);
         socklen_t size = sizeof(address);
         address = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-        if (bind(fd, (struct sockaddr *)&address, size) < 0 || getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
+        if (bind(fd, (struct sockaddr *)&address, size) < 0 ||
+            getsockname(fd, (struct sockaddr *)&address, &size) < 0 ||
             epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) < 0)
             exit(1);
     }

@@ -14,7 +14,8 @@ struct bs_cgroup_names;
 /* Without a mount, which is NULL, all are outside it. */
 struct bs_cgroup_names *bs_cgroup_names_open(const char *mount, struct bs_error *error);
 
-/* For a hierarchy that perf events do not follow. It knows only the cgroups that exist when one is asked for. */
+/* For a hierarchy that perf events do not follow. It knows only the cgroups that exist when one is asked for.
+ */
 struct bs_cgroup_names *bs_cgroup_names_open_unannounced(const char *mount, struct bs_error *error);
 void bs_cgroup_names_close(struct bs_cgroup_names *names); /* takes NULL */
 

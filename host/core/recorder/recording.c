@@ -36,7 +36,8 @@ static int open_symbolizers(struct bs_symbolizers *symbolizers, const struct bs_
         return -1;
     if (options->cgroup_mount && !(symbolizers->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
         return -1;
-    if (options->quota_mount && !(symbolizers->quotas = bs_cgroup_names_open_unannounced(options->quota_mount, error)))
+    if (options->quota_mount &&
+        !(symbolizers->quotas = bs_cgroup_names_open_unannounced(options->quota_mount, error)))
         return -1;
     return 0;
 }

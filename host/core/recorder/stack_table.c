@@ -209,7 +209,8 @@ void bs_stack_table_add(struct bs_stack_table *table, const struct bs_row_key *k
         bs_table_sums_add(&table->interval.items[sample - 1], sums);
 }
 
-void bs_row_part_add(struct bs_row_part *part, const struct bs_stack_table *table, const struct bs_table_sums *sums)
+void bs_row_part_add(struct bs_row_part *part, const struct bs_stack_table *table,
+                     const struct bs_table_sums *sums)
 {
     if (part->interval_number != table->intervals)
         part->interval = (struct bs_table_sums){0};
@@ -228,10 +229,12 @@ static void move_sums(struct bs_table_sums *from, struct bs_table_sums *to, stru
     bs_table_sums_add(to, &sums);
 }
 
-void bs_stack_table_move(struct bs_stack_table *table, const struct bs_row_part *part, const struct bs_row_key *to)
+void bs_stack_table_move(struct bs_stack_table *table, const struct bs_row_part *part,
+                         const struct bs_row_key *to)
 {
     uint32_t source = find_sample(table, &part->key, 0), target = find_sample(table, to, 0);
-    if (!source || !target || source == target || !make_room_in_interval(table, source > target ? source : target))
+    if (!source || !target || source == target ||
+        !make_room_in_interval(table, source > target ? source : target))
         return;
     struct bs_table_sample *samples = BS_TABLE_SAMPLES(table->samples);
     move_sums(&samples[source].sums, &samples[target].sums, part->whole);

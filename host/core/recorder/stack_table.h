@@ -81,10 +81,13 @@ struct bs_row_part {
     uint64_t interval_number; /* of the interval that `interval` belongs to */
 };
 
-void bs_row_part_add(struct bs_row_part *part, const struct bs_stack_table *table, const struct bs_table_sums *sums);
+void bs_row_part_add(struct bs_row_part *part, const struct bs_stack_table *table,
+                     const struct bs_table_sums *sums);
 
-/* Moves the part to another row, as far as its own has that much. What an earlier interval had stays in that. */
-void bs_stack_table_move(struct bs_stack_table *table, const struct bs_row_part *part, const struct bs_row_key *to);
+/* Moves the part to another row, as far as its own has that much. What an earlier interval had stays in that.
+ */
+void bs_stack_table_move(struct bs_stack_table *table, const struct bs_row_part *part,
+                         const struct bs_row_key *to);
 
 /* The sums of a sample: the whole ones, or those of the current interval. */
 struct bs_table_sums bs_stack_table_sums(const struct bs_stack_table *table, uint32_t sample,

@@ -7,6 +7,7 @@ struct bs_causes bs_cause_records_read(struct bs_stack_records_reader *reader,
 {
     struct bs_causes causes = {0};
     if (record->runnable.kind != CAUSE_NONE)
-        causes.runnable = bs_runnable_cause(reader->threads->profile->table, &reader->symbolizers, &record->runnable);
+        causes.runnable =
+            bs_runnable_cause(reader->threads->profile->table, &reader->symbolizers, &record->runnable);
     return causes;
 }

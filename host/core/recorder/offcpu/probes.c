@@ -73,7 +73,8 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
         return fail(error, "count the CPUs");
     bpf_map__set_max_entries(skeleton->maps.offcpu_cpu_logs, cpus);
     skeleton->rodata->targets = bs_target_set_prepare(&options->targets, skeleton->maps.wanted_ids);
-    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake, options->settings.wakers || options->settings.causes);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake,
+                              options->settings.wakers || options->settings.causes);
     bs_timeline_probes_prepare(skeleton->obj, options->settings.timeline_slots);
     if (offcpu_bpf__load(skeleton) < 0)
         return fail_to_load(error);

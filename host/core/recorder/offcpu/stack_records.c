@@ -89,7 +89,8 @@ static int read_wakeup(struct bs_stack_records_reader *reader, const struct offc
     if (kernel_frames(reader, record, &frames, error) < 0)
         return -1;
     skip_through(&frames, "try_to_wake_up");
-    *wakeup = (struct bs_wakeup){.wait = record->wait, .source = bs_wake_source_of(frames.items, &frames.count)};
+    *wakeup =
+        (struct bs_wakeup){.wait = record->wait, .source = bs_wake_source_of(frames.items, &frames.count)};
     uint32_t kernel = profile->has_wakers ? stack_of(reader, frames.items, frames.count) : 0, user;
     if (wakeup->source == BS_WOKEN_BY_INTERRUPT || wakeup->source == BS_WOKEN_BY_TIMER) {
         wakeup->waker = (struct bs_waker){kernel, bs_stack_table_string(profile->table, "[interrupt]"), 0, 0};

@@ -139,13 +139,20 @@ static void attribute_wait(struct bs_thread *thread, struct bs_wall_profile *pro
 }
 
 /* Call it before attribute_wait. `part` has the wait's number, its end and whether it goes on. */
-static void follow_chain(struct bs_thread *thread, struct bs_wall_profile *profile, const struct bs_weight_key *key,
-                         struct bs_amount whole, struct bs_wait_part part)
+static void follow_chain(struct bs_thread *thread, struct bs_wall_profile *profile,
+                         const struct bs_weight_key *key, struct bs_amount whole, struct bs_wait_part part)
 {
-    struct bs_amount added = thread->open_wait == part.wait ? remainder_of(whole, thread->open_attributed) : whole;
+    struct bs_amount added =
+        thread->open_wait == part.wait ? remainder_of(whole, thread->open_attributed) : whole;
     part.begin = part.end - (uint64_t)length_of(whole);
-    part.entry = (struct bs_wall_entry){&thread->id, key->stack, key->waker, key->causes, .state = offcpu_state_of(key->bucket),
-                                        .total = added.time, .count = added.count, .longest = whole.time};
+    part.entry = (struct bs_wall_entry){&thread->id,
+                                        key->stack,
+                                        key->waker,
+                                        key->causes,
+                                        .state = offcpu_state_of(key->bucket),
+                                        .total = added.time,
+                                        .count = added.count,
+                                        .longest = whole.time};
     bs_waker_credit_chain(&thread->chain, profile, &part, &thread->wakeup);
 }
 
@@ -204,7 +211,8 @@ static uint32_t user_stack_at_end(struct bs_thread *thread, struct bs_wall_profi
 {
     __auto_type bucket = &thread->buckets[record->bucket];
     uint64_t length = record->length.time + record->length.queued;
-    uint32_t user = record->bucket == BUCKET_STARTING ? profile->table->marks[BS_MARK_STARTING] : user_stack_of(thread, record->wait);
+    uint32_t user = record->bucket == BUCKET_STARTING ? profile->table->marks[BS_MARK_STARTING]
+                                                      : user_stack_of(thread, record->wait);
     bool is_missing = record->in_user_space && (!user || user == profile->table->marks[BS_MARK_UNREADABLE]);
     *is_borrowed = is_missing && bucket->long_user && bucket->long_kernel == kernel &&
                    length < profile->threshold && thread->split_wait != record->wait && !record->span;
@@ -254,8 +262,10 @@ void bs_thread_end_wait(struct bs_thread *thread, struct bs_wall_profile *profil
         key.causes = woken.causes;
     }
     if (!record->is_for_span)
-        follow_chain(thread, profile, &key, amount_of(&record->length),
-                     (struct bs_wait_part){.wait = record->wait, .end = record->time, .span = record->span, .goes_on = record->goes_on});
+        follow_chain(
+            thread, profile, &key, amount_of(&record->length),
+            (struct bs_wait_part){
+                .wait = record->wait, .end = record->time, .span = record->span, .goes_on = record->goes_on});
     if (profile->spans && record->span) {
         struct bs_wall_entry entry = {&thread->id, key.stack, key.waker, .causes = key.causes};
         bs_span_recorder_add_wait(profile->spans, entry, record);
@@ -332,7 +342,8 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
     } else if (thread->scan.wait == totals->sequence) {
         key.stack = bs_stack_table_join(profile->table, user, thread->scan.kernel);
         key.causes = causes_of(thread, totals->sequence);
-        follow_chain(thread, profile, &key, whole, (struct bs_wait_part){.wait = totals->sequence, .end = totals->until, .goes_on = true});
+        follow_chain(thread, profile, &key, whole,
+                     (struct bs_wait_part){.wait = totals->sequence, .end = totals->until, .goes_on = true});
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_singly(thread, profile, &key,

@@ -13,7 +13,8 @@ enum bs_wake_source {
     BS_WOKEN_BY_TIMER,
 };
 
-/* `frames` are innermost first. For an interrupt or a timer, `*count` is lowered to leave out the thread's. */
+/* `frames` are innermost first. For an interrupt or a timer, `*count` is lowered to leave out the thread's.
+ */
 enum bs_wake_source bs_wake_source_of(const struct bs_frame *frames, size_t *count);
 
 #endif

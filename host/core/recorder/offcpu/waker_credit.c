@@ -40,15 +40,18 @@ static const char *text_of(const struct bs_wall_profile *profile, uint32_t strin
 /* Whoever ends such a wait is not what it was for. */
 static bool waits_for_nobody(const char *cause)
 {
-    return !strcmp(cause, "timer") || !strcmp(cause, "idle") || !strcmp(cause, "stopped") || !strcmp(cause, "frozen");
+    return !strcmp(cause, "timer") || !strcmp(cause, "idle") || !strcmp(cause, "stopped") ||
+           !strcmp(cause, "frozen");
 }
 
-static struct bs_cause woken_by(struct bs_wall_profile *profile, struct bs_cause cause, const struct bs_waker *waker)
+static struct bs_cause woken_by(struct bs_wall_profile *profile, struct bs_cause cause,
+                                const struct bs_waker *waker)
 {
     if (!cause.text || cause.holder_pid || !waker->tid || waits_for_nobody(text_of(profile, cause.text)))
         return cause;
     char text[LONGEST_CAUSE];
-    snprintf(text, sizeof(text), "%s, woken by %s/%u", text_of(profile, cause.text), text_of(profile, waker->comm), waker->tid);
+    snprintf(text, sizeof(text), "%s, woken by %s/%u", text_of(profile, cause.text),
+             text_of(profile, waker->comm), waker->tid);
     struct bs_id_set *strings = &profile->table->samples->parts[BS_STRINGS];
     uint32_t known = strings->count;
     bool was_closed = strings->is_closed;
@@ -112,7 +115,8 @@ static void credit_chain(struct credit *credit, uint64_t span)
         bs_span_recorder_change_keys(profile->spans, chain->tid, span, credit_key, credit);
 }
 
-static void add_row(struct bs_wait_chain *chain, struct bs_wall_profile *profile, const struct bs_wall_entry *entry)
+static void add_row(struct bs_wait_chain *chain, struct bs_wall_profile *profile,
+                    const struct bs_wall_entry *entry)
 {
     if (!bs_wall_profile_keeps_all(profile))
         return;
@@ -125,12 +129,14 @@ static void add_row(struct bs_wait_chain *chain, struct bs_wall_profile *profile
         return;
     if (at == chain->count)
         chain->rows[chain->count++] = (struct bs_row_part){.key = key};
-    bs_row_part_add(&chain->rows[at], profile->table, &(struct bs_table_sums){round(entry->total), entry->count, round(entry->longest)});
+    bs_row_part_add(&chain->rows[at], profile->table,
+                    &(struct bs_table_sums){round(entry->total), entry->count, round(entry->longest)});
 }
 
 static bool continues(const struct bs_wait_chain *chain, const struct bs_wait_part *part)
 {
-    return part->entry.stack == chain->stack && (part->wait == chain->wait || part->begin <= chain->restart_by);
+    return part->entry.stack == chain->stack &&
+           (part->wait == chain->wait || part->begin <= chain->restart_by);
 }
 
 void bs_waker_credit_chain(struct bs_wait_chain **place, struct bs_wall_profile *profile,
@@ -143,11 +149,13 @@ void bs_waker_credit_chain(struct bs_wait_chain **place, struct bs_wall_profile 
             chain->restart_by += part->end - part->begin;
         return;
     }
-    enum bs_wake_source source = wakeup->wait == part->wait && !part->goes_on ? wakeup->source : BS_WOKEN_BY_UNKNOWN;
+    enum bs_wake_source source =
+        wakeup->wait == part->wait && !part->goes_on ? wakeup->source : BS_WOKEN_BY_UNKNOWN;
     bool is_continued = chain && continues(chain, part);
     if (is_continued && source == BS_WOKEN_BY_THREAD)
         credit_chain(&(struct credit){profile, chain, &wakeup->waker}, part->span);
-    bool may_restart = source == BS_WOKEN_BY_TIMER && !waits_for_nobody(text_of(profile, entry->causes.blocked.text));
+    bool may_restart =
+        source == BS_WOKEN_BY_TIMER && !waits_for_nobody(text_of(profile, entry->causes.blocked.text));
     if (!(part->goes_on || may_restart) || !(profile->has_causes || profile->has_wakers)) {
         free(chain);
         *place = NULL;
@@ -156,7 +164,8 @@ void bs_waker_credit_chain(struct bs_wait_chain **place, struct bs_wall_profile 
     if (!chain && !(chain = *place = malloc(sizeof(*chain))))
         return;
     if (!is_continued)
-        *chain = (struct bs_wait_chain){.stack = entry->stack, .tid = entry->thread->tid, .began = part->begin};
+        *chain =
+            (struct bs_wait_chain){.stack = entry->stack, .tid = entry->thread->tid, .began = part->begin};
     chain->wait = part->wait;
     chain->is_listed |= may_restart && part->end - part->begin >= profile->threshold;
     chain->restart_by = may_restart ? part->end + (part->end - part->begin) / RESTART_PART : 0;

@@ -1,7 +1,7 @@
 /*
  * Gives a wait to the thread that ended it. A wait is attributed before that is known if a snapshot comes
- * first, or if a timeout ends it and the thread just waits again. Such parts form a chain, which is attributed
- * anew when a thread ends it.
+ * first, or if a timeout ends it and the thread just waits again. Such parts form a chain, which is
+ * attributed anew when a thread ends it.
  */
 #ifndef BS_OFFCPU_WAKER_CREDIT_H
 #define BS_OFFCPU_WAKER_CREDIT_H

@@ -99,7 +99,8 @@ void bs_span_recorder_add_wait(struct bs_span_recorder *recorder, struct bs_wall
     add_part_of_wait(recorder, &entry, record, record->length.queued, record->time);
 }
 
-void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t tid, uint64_t tag, bs_key_changer *change, void *context)
+void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t tid, uint64_t tag,
+                                  bs_key_changer *change, void *context)
 {
     bs_span_stacks_change_keys(&recorder->held, tid, tag, change, context);
 }

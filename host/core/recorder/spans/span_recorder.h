@@ -54,6 +54,7 @@ struct bs_kept_spans *bs_span_recorder_kept(struct bs_span_recorder *recorder);
 void bs_span_recorder_carry_over(struct bs_span_recorder *recorder, struct bs_table_copy *copy);
 
 /* As bs_span_stacks_change_keys, for a span that has not been settled. */
-void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t tid, uint64_t tag, bs_key_changer *change, void *context);
+void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t tid, uint64_t tag,
+                                  bs_key_changer *change, void *context);
 
 #endif

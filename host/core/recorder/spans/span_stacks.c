@@ -173,7 +173,8 @@ void bs_span_stacks_take(struct bs_span_stacks *stacks, uint32_t tid, uint64_t f
         take_from(stacks, thread, first, last, taken);
 }
 
-void bs_span_stacks_change_keys(struct bs_span_stacks *stacks, uint32_t tid, uint64_t tag, bs_key_changer *change, void *context)
+void bs_span_stacks_change_keys(struct bs_span_stacks *stacks, uint32_t tid, uint64_t tag,
+                                bs_key_changer *change, void *context)
 {
     struct thread_stacks *thread = find(stacks, tid);
     for (size_t i = 0; thread && i < thread->list.all.count; i++)

@@ -50,7 +50,8 @@ void bs_span_stacks_take(struct bs_span_stacks *stacks, uint32_t tid, uint64_t f
 
 /* Passes the keys of a thread's stacks with this tag to a function that may change them. */
 typedef void bs_key_changer(void *context, struct bs_row_key *key);
-void bs_span_stacks_change_keys(struct bs_span_stacks *stacks, uint32_t tid, uint64_t tag, bs_key_changer *change, void *context);
+void bs_span_stacks_change_keys(struct bs_span_stacks *stacks, uint32_t tid, uint64_t tag,
+                                bs_key_changer *change, void *context);
 
 void bs_span_stacks_carry_over(struct bs_span_stacks *stacks, struct bs_table_copy *copy);
 
