@@ -5,13 +5,13 @@
 
 #include "kernel.h"
 
-struct hrtimer {
+struct hrtimer___quota {
     __s64 _softexpires; /* NOLINT: the kernel's name */
 } KERNEL_TYPE;
 
 struct cfs_bandwidth {
     __s64 period;
-    struct hrtimer period_timer;
+    struct hrtimer___quota period_timer;
 } KERNEL_TYPE;
 
 struct task_group {

@@ -66,12 +66,8 @@ static __always_inline void add_run(struct cpu_log *log, struct task_struct *tas
         run->tid = task->pid;
         BPF_CORE_READ_INTO(&run->comm, task, comm);
     }
-#pragma unroll
-    for (int grid = 1; grid < LOG_GRIDS; grid++) {
-        if (!(crossed >>= GRID_STEP_BITS))
-            return;
+    for (int grid = 1; grid < LOG_GRIDS && (crossed >>= GRID_STEP_BITS); grid++)
         *next_run(log, grid) = *run;
-    }
 }
 
 /* It is global so that the verifier is done with it before the rest of the switch. */

@@ -101,9 +101,6 @@ end
 local function assert_share(expected, profile, cause)
   local actual = waits.total(profile, { cause = cause }) / profile.total
   local tolerance = 0.03 + 5 * standard_error(expected, profile)
-  if os.getenv "BPFSCRIPT_RIVALS" then
-    print(cause, expected, actual, tolerance, "\n" .. tostring(profile:top(3, "cause")))
-  end
   local message = "expected %.3f of the time under '%s', not %.3f\n%s"
   assert(
     math.abs(actual - expected) <= tolerance,

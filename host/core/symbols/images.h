@@ -36,7 +36,7 @@ struct bs_image {
 
 /* Arguments may be passwords, so they are kept only where this says so. */
 struct bs_image_options {
-    size_t max_bytes;
+    size_t max_bytes;         /* with 0, there are no images */
     pid_t command;            /* it keeps the command lines of this process and its descendants; or 0 */
     bool keeps_command_lines; /* of all */
 };

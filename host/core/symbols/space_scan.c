@@ -32,8 +32,9 @@ static void scan_proc(struct bs_job *job)
     scan->tid = bs_proc_living_thread(pid);
     bs_request_root(&scan->request, scan->tid);
     bs_proc_maps(scan->tid, &scan->maps);
-    bs_proc_identify(pid, scan->tid, scan->options.command, scan->options.keeps_command_lines,
-                     &scan->identity);
+    if (scan->options.max_bytes)
+        bs_proc_identify(pid, scan->tid, scan->options.command, scan->options.keeps_command_lines,
+                         &scan->identity);
 }
 
 static int finish_scan(struct bs_request *request, struct bs_error *error)

@@ -111,7 +111,7 @@ static int open_parts(void *context, struct bs_error *error)
         !(reader->buffer = bs_event_buffer_open(call->options->ring, 0, error)) ||
         !(symbolizers->kernel = bs_kernel_symbolizer_open(error)) ||
         !(symbolizers->user =
-              bs_symbolizer_open(&(struct bs_symbolizer_options){call->options->symfs}, error)))
+              bs_symbolizer_open(&(struct bs_symbolizer_options){.symfs = call->options->symfs}, error)))
         return -1;
     return bs_stack_table_open(&reader->table, call->options->memory, false, error);
 }
