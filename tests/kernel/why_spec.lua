@@ -44,14 +44,16 @@ local function assert_deadlock(expected, ...)
 end
 
 describe("why.lua", function()
-  local CHAIN = { "asker: futex table_lock, held by keeper", "keeper: read pipe, other end napper", "napper: timer" }
+  local CHAIN =
+    { "asker: futex table_lock, held by keeper", "keeper: read pipe, other end napper", "napper: timer" }
 
   -- On a crowded machine, the wait for a CPU can rightly come first.
   local function first_blocked(...)
     local output = why("-j", "--top", "20", ...)
-    return bs.lists.filter(support.json_lines(output), function(finding)
+    local blocked = bs.lists.filter(support.json_lines(output), function(finding)
       return finding.steps[1].activity == "blocked"
-    end)[1], output
+    end)
+    return blocked[1], output
   end
 
   it("follows a mutex through a pipe to a sleep, beside idle threads", function()
@@ -80,7 +82,11 @@ describe("why.lua", function()
   end)
 
   it("names a deadlock of pipes", function()
-    assert_deadlock({ "left: read pipe, other end right", "right: read pipe, other end left" }, "-p", (settled "pipes"))
+    assert_deadlock(
+      { "left: read pipe, other end right", "right: read pipe, other end left" },
+      "-p",
+      (settled "pipes")
+    )
   end)
 
   it("names a deadlock of file locks, whose other holder is no target", function()

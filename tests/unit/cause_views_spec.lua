@@ -77,7 +77,11 @@ describe("causes in a difference", function()
     { "futex 0x7f12a0, held by w/12", "futex 0x55e0, held by w/345", "futex 0x*, held by w" },
     { "futex libc.so.6+0x1d3c60", "futex libc.so.6+0x1d3c60", "futex libc.so.6+0x1d3c60" },
     { "read pipe:[88], other end cc1/12", "read pipe:[9], other end cc1/345", "read pipe, other end cc1" },
-    { "file lock /base/5/12, held by db/12", "file lock /base/5/12, held by db/345", "file lock /base/5/12, held by db" },
+    {
+      "file lock /base/5/12, held by db/12",
+      "file lock /base/5/12, held by db/345",
+      "file lock /base/5/12, held by db",
+    },
     { "CPU taken by kworker/u4:1/12 in /", "CPU taken by kworker/0:2/345 in /", "CPU taken by kworker in /" },
     { "CPU taken by job/12 in /a/12", "CPU taken by job/345 in /a/12", "CPU taken by job in /a/12" },
     {

@@ -145,14 +145,20 @@ static pid_t fork_with_pipes(const char *comm)
     return child;
 }
 
-static void chain(void)
+static KEPT void nap_for_each_request(void)
 {
-    pid_t child = fork_with_pipes("napper");
-    while (!child) {
+    for (;;) {
         await_byte(requests[0]);
         usleep(300000);
         send_byte(answers[1]);
     }
+}
+
+static void chain(void)
+{
+    pid_t child = fork_with_pipes("napper");
+    if (!child)
+        nap_for_each_request();
     start_decoys();
     start(keeper, NULL);
     start(asker, NULL);

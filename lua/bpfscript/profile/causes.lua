@@ -36,6 +36,12 @@ function causes.without_holder_id(sample)
   return before and before .. after or cause
 end
 
+---@param cause string  of a wait for a lock
+---@return string  what it says before it names the holder
+function causes.subject(cause)
+  return cause:match "^(.*), held by " or cause:match "^(.*), woken by " or cause
+end
+
 ---@param cause string
 ---@return boolean  it names the client's end of a TCP connection
 function causes.is_of_client(cause)

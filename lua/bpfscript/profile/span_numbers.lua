@@ -44,7 +44,7 @@ local function shifted(profile, offset)
 end
 
 ---@param profile bs.Profile
----@return bs.Profile  itself, or a copy with new numbers if one of its own was taken
+---@return bs.Profile  a copy with new numbers if one of its own was taken; or else itself
 function Numbers:claim(profile)
   local clashes = lists.filter(numbers_in(profile), function(number)
     return self.taken[number]

@@ -120,7 +120,9 @@ end
 ---@return bs.TimedThread[]?  unless it is not hung, or may well be served by a thread that is not
 local function holders_of_hung(times, thread)
   local part = deadlocks.is_hung(thread) and thread.last_part
-  local all = part and DEPENDENT[part.role] and living(times:holders_of(part), thread) or {}
+  -- A wait that its holder ended is over.
+  local is_dependent = part and DEPENDENT[part.role] and not (part.cause or ""):find(", woken by ", 1, true)
+  local all = part and is_dependent and living(times:holders_of(part), thread) or {}
   local holders = lists.filter(all, function(holder)
     return holder ~= thread or not all[2]
   end)

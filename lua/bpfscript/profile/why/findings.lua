@@ -27,7 +27,7 @@ local LEAST_SHARE = 0.02
 local function group_key(part)
   local cause = part.cause and causes.without_holder_id(part --[[@as bs.Sample]])
   local is_shared = cause and cause:find " " and part.role ~= "idle"
-  local subject = part.role == "locked" and cause and cause:gsub(", held by .*", "") or cause
+  local subject = part.role == "locked" and cause and causes.subject(cause) or cause
   return ("%s\0%s\0%s\0%s\0%s"):format(
     part.thread.host,
     part.activity,

@@ -3,7 +3,9 @@
 -- Long waits have times, which show what happened meanwhile. Of the rest there are only totals. There, the holder's
 -- activity that took about as long as the wait is the best guess.
 
+local causes = require "bpfscript.profile.causes"
 local lists = require "bpfscript.util.lists"
+local rows = require "bpfscript.profile.rows"
 local wait_roles = require "bpfscript.profile.why.wait_roles"
 
 local wait_chains = {}
@@ -84,7 +86,7 @@ end
 ---@param part bs.ThreadPart
 ---@return string?
 local function lock_of(part)
-  return part.role == "locked" and part.cause and part.cause:gsub(", held by .*", "") or nil
+  return part.role == "locked" and part.cause and causes.subject(part.cause) or nil
 end
 
 ---Outside a deadlock, a holder does not wait for its own waiter, nor for the lock that it holds.
@@ -139,10 +141,9 @@ local function next_link(times, wait, seen, deadlocked)
   local candidates = lists.map(times:holders_of(wait), function(holder)
     return not seen[holder] and best_of_thread(wait, holder, deadlocked) or nil
   end)
-  local best = candidates[1]
-  for _, candidate in ipairs(candidates) do
-    best = likelihood(candidate) > likelihood(best) and candidate or best
-  end
+  local best = rows.first(candidates, 1, function(a, b)
+    return likelihood(a) > likelihood(b)
+  end)[1]
   if best then
     best.rivals = best.rivals + #candidates - 1
   end
