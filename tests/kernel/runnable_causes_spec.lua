@@ -124,6 +124,12 @@ describe("the cause of runnable time", function()
     })
     assert_share(kernel.throttled, profile, "CPU quota of " .. cgroup.name)
     waits.at_least(0.77 * profile.total, profile, { cause = "^CPU " })
+    local output = support.must(support.bpfscript { "why.lua", "-j", "-p", spinner.pid, "--duration", "1" })
+    local causes = bs.lists.map(support.json_lines(output), function(finding)
+      return finding.kind == "finding" and finding.steps[1].cause or nil
+    end)
+    -- Other work on the CPU can outweigh the quota.
+    assert.is_true(bs.lists.set(causes)["CPU quota of " .. cgroup.name], output)
   end)
 
   it("names the outer cgroup if that has the quota, also for a thread that sleeps", function()

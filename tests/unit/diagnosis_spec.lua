@@ -141,6 +141,32 @@ Other waits, which may be idleness
     assert.same({ 7e9, "ReadCommand" }, { idle.total, idle.steps[1].stack[2].name })
   end)
 
+  it("pools causes that matter only together", function()
+    local list = {}
+    for number = 1, 100 do
+      list[number] = { "db/1/1", number == 7 and 0.1 or 0.05, "fsync /table" .. number }
+    end
+    assert.matches(
+      "1. +5.05 s +db/1 +fsync /table7, and 99 similar causes\n",
+      tostring(profile_of(list):why())
+    )
+  end)
+
+  it("leads with a quota", function()
+    local profile =
+      profile_of { { "spin/1/1", 8, "CPU quota of /web", state = "preempted" }, { "spin/1/1", 2, "running" } }
+    assert.same({ { "spin: CPU quota of /web" }, { "spin: running" } }, stories(profile:why().findings))
+  end)
+
+  it("follows a queue of wakers to its head", function()
+    local function queued(thread, ahead)
+      local cause = ("epoll on 2 descriptors, woken by db/%d"):format(ahead)
+      return { thread, 5, cause, by = { ahead, ahead }, at = 1, stack = "LockAcquire" }
+    end
+    local profile = profile_of { queued("db/1/1", 2), queued("db/2/2", 3), { "db/3/3", 6, "timer", at = 0 } }
+    assert.equal("db: timer", story(profile:why().findings[1])[3])
+  end)
+
   it("says when nothing is held up", function()
     local diagnosis = profile_of({ { "a/1/1", 9.99, "timer" }, { "a/1/1", 0.01, "running" } }):why()
     assert.matches("^No thread was busy or held up for long.-a/1 +timer\n +a_loop$", tostring(diagnosis))

@@ -36,16 +36,21 @@ local function subject(finding)
 end
 
 ---@param finding bs.DiagnosisFinding
+---@return string  to follow its first cause
+local function similar(finding)
+  return finding.similar and (", and %s"):format(text.plural(finding.similar, "similar cause")) or ""
+end
+
+---@param finding bs.DiagnosisFinding
 ---@return string[][]  rows of a table
 local function chain_lines(finding)
   local lines, is_chain = {}, finding.certain == nil
   for position, step in ipairs(finding.steps) do
-    local total, name = step.total, thread_name(step)
+    local total, name, what = step.total, thread_name(step), doing(step, is_chain)
     if is_chain and position == 1 then
-      total, name = finding.total, subject(finding)
+      total, name, what = finding.total, subject(finding), what .. similar(finding)
     end
-    lines[#lines + 1] =
-      { "", text.time(total), (position > 1 and "-> " or "") .. name, doing(step, is_chain) }
+    lines[#lines + 1] = { "", text.time(total), (position > 1 and "-> " or "") .. name, what }
     lines[#lines + 1] = { "", "", "", "  " .. rows.brief(step.stack, STACK_NAMES) }
     if step.command and step.activity == "running" then
       local shown = step.command:sub(1, COMMAND_BYTES) .. (#step.command > COMMAND_BYTES and "..." or "")
@@ -102,7 +107,12 @@ function diagnosis_text.of(diagnosis)
   elseif diagnosis.idle[1] then
     local lines = lists.map(diagnosis.idle, function(finding)
       local step = finding.steps[1]
-      return { "", text.time(finding.total), subject(finding), step.cause or rows.brief(step.stack) }
+      return {
+        "",
+        text.time(finding.total),
+        subject(finding),
+        (step.cause or rows.brief(step.stack)) .. similar(finding),
+      }
     end)
     table.insert(parts, section("Other waits, which may be idleness", lines, omitted.idle))
   end

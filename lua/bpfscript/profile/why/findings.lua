@@ -18,6 +18,7 @@ local LEAST_SHARE = 0.02
 ---@field main bs.ThreadPart  the largest of its parts
 ---@field parts bs.ThreadPart[]
 ---@field total number
+---@field similar integer  how many further causes are pooled in it
 ---@field links bs.ChainLink[]  from `main`
 ---@field weight number
 
@@ -45,24 +46,52 @@ local function is_longer(a, b)
 end
 
 ---@param parts bs.ThreadPart[]
+---@param key_of fun(part: bs.ThreadPart): string
 ---@return bs.RankedCause[]  without links or weights
-local function largest_groups(parts)
-  local found, by_role = {}, {}
+local function grouped(parts, key_of)
+  local groups, found = {}, {}
   for _, part in ipairs(parts) do
-    local key = group_key(part)
+    local key = key_of(part)
     if not found[key] then
-      found[key], by_role[part.role] = { main = part, parts = {}, total = 0 }, by_role[part.role] or {}
-      table.insert(by_role[part.role], found[key])
+      found[key] = { main = part, parts = {}, total = 0, similar = 0 }
+      table.insert(groups, found[key])
     end
     local group = found[key]
     group.main, group.total = is_longer(part, group.main) and part or group.main, group.total + part.total
     table.insert(group.parts, part)
   end
-  local groups = {}
-  for _, role in ipairs(lists.sorted_keys(by_role)) do
-    lists.extend(groups, rows.first(by_role[role], MOST_FOLLOWED, is_longer))
-  end
   return groups
+end
+
+---@param part bs.ThreadPart
+---@return string
+local function kind_key(part)
+  return ("%s %s %s"):format(part.activity, part.role, (part.cause or ""):match "^%a*")
+end
+
+---A thousand files or rivals can matter together though none does alone, so small causes of one kind are pooled.
+---@param parts bs.ThreadPart[]
+---@param least number
+---@return bs.RankedCause[]  without links or weights
+local function largest_groups(parts, least)
+  local groups, small = {}, {}
+  for _, group in ipairs(grouped(parts, group_key)) do
+    if group.total > least then
+      table.insert(groups, group)
+    else
+      lists.extend(small, group.parts)
+    end
+  end
+  for _, pool in ipairs(grouped(small, kind_key)) do
+    pool.similar = #grouped(pool.parts, group_key) - 1
+    groups[#groups + 1] = pool.total > least and pool or nil
+  end
+  local taken = {}
+  return lists.filter(rows.first(groups, nil, is_longer), function(group)
+    local role = group.main.role
+    taken[role] = (taken[role] or 0) + 1
+    return taken[role] <= MOST_FOLLOWED
+  end)
 end
 
 ---@param part bs.ThreadPart
@@ -147,7 +176,7 @@ function findings.rank(times, profile, deadlocked)
       longest = math.max(longest, thread.total)
     end
   end
-  local groups = largest_groups(parts)
+  local groups = largest_groups(parts, LEAST_SHARE * longest)
   for _, group in ipairs(groups) do
     group.links = wait_chains.follow(times, group.main, deadlocked)
     group.weight = weight_of(group)
@@ -155,7 +184,7 @@ function findings.rank(times, profile, deadlocked)
   local busy = held_up(groups, longest)
   local is_busy = lists.set(busy)
   local idle = lists.filter(untold(groups, busy), function(group)
-    return not is_busy[group] and not wait_roles.BUSY[group.main.role] and group.total > LEAST_SHARE * longest
+    return not is_busy[group] and not wait_roles.BUSY[group.main.role]
   end)
   return busy,
     rows.first(idle, nil, function(a, b)

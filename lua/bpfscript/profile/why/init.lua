@@ -37,6 +37,7 @@ local FINDINGS = 5
 ---@field total number
 ---@field threads integer
 ---@field steps bs.DiagnosisStep[]
+---@field similar? integer
 ---@field certain? boolean  of a deadlock
 
 ---@class bs.Diagnosis
@@ -141,7 +142,12 @@ local function finding_of(draft, group)
     step.guessed = link.guessed
     return step
   end)
-  return { total = group.total, threads = #threads, steps = steps }
+  return {
+    total = group.total,
+    threads = #threads,
+    similar = group.similar > 0 and group.similar or nil,
+    steps = steps,
+  }
 end
 
 ---Gives each step the stack that has most of its time, in one pass over the samples.

@@ -3,7 +3,6 @@
 -- Long waits have times, which show what happened meanwhile. Of the rest there are only totals. There, the holder's
 -- activity that took about as long as the wait is the best guess.
 
-local causes = require "bpfscript.profile.causes"
 local lists = require "bpfscript.util.lists"
 local rows = require "bpfscript.profile.rows"
 local wait_roles = require "bpfscript.profile.why.wait_roles"
@@ -84,9 +83,9 @@ local function is_held_by(part, thread)
 end
 
 ---@param part bs.ThreadPart
----@return string?
+---@return string?  unless its holder is only a waker, which may have queued for the same lock
 local function lock_of(part)
-  return part.role == "locked" and part.cause and causes.subject(part.cause) or nil
+  return part.cause and part.cause:match "^(.*), held by "
 end
 
 ---Outside a deadlock, a holder does not wait for its own waiter, nor for the lock that it holds.
@@ -160,11 +159,11 @@ function wait_chains.follow(times, first, deadlocked)
   while #links < MOST_LINKS and links[#links].part.activity == "blocked" do
     local last = links[#links]
     local found = not deadlocked[last.part] and next_link(times, last.part, seen, deadlocked)
-    if not found then
+    local total = found and last.total * math.min(found.share, 1) or 0
+    if not found or total < CONTRIBUTES * first.total then
       break
     end
     seen[found.part.thread] = true
-    local total = last.total * math.min(found.share, 1)
     links[#links + 1] = { part = found.part, total = total, guessed = found.rivals > 0 or nil }
   end
   return links
