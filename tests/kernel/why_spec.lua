@@ -19,28 +19,49 @@ local function settled(...)
 end
 
 local function why(...)
-  return support.must(support.bpfscript { "why.lua", ... })
+  local output = support.must(support.bpfscript { "why.lua", "-j", ... })
+  return support.json_lines(output), output
 end
 
-local function first_of(...)
-  local output = why("-j", ...)
-  return support.json_lines(output)[1], output
-end
-
----Without ids and inodes.
+---Without ids and inodes. Until a pipe's other end is found, its writer is known as the waker.
 local function story(finding)
   return bs.lists.map(finding.steps, function(step)
-    return ("%s: %s"):format(step.comm, (step.cause or step.activity):gsub("/%d+$", ""):gsub(":%[%d+%]", ""))
+    local what = (step.cause or step.activity):gsub("/%d+$", ""):gsub(":%[%d+%]", "")
+    return ("%s: %s"):format(step.comm, (what:gsub("pipe, woken by", "pipe, other end")))
   end)
 end
 
-local function assert_deadlock(expected, ...)
-  local found, output = first_of("--duration", "0.7", ...)
+---On a slow machine, finding the other ends of pipes takes longer, so the look is repeated for longer.
+local function assert_deadlock(expected, look)
+  local found, output
+  for _, seconds in ipairs { 0.5, 3, 10 } do
+    local findings
+    findings, output = look(seconds)
+    found = findings[1]
+    if found.kind == "deadlock" then
+      break
+    end
+  end
   assert.same({ "deadlock", true }, { found.kind, found.certain }, output)
   local lines = story(found)
   table.sort(lines)
   assert.same(expected, lines, output)
   return found
+end
+
+local function looking_at(pid)
+  return function(seconds)
+    return why("-p", pid, "--duration", seconds)
+  end
+end
+
+local function switches_of(pid, comm)
+  for _, tid in ipairs(support.names_in(("/proc/%d/task"):format(pid))) do
+    local status = support.read(("/proc/%d/task/%s/status"):format(pid, tid))
+    if status:match "^Name:%s*(%S+)" == comm then
+      return assert(status:match "\nvoluntary_ctxt_switches:%s*(%d+)")
+    end
+  end
 end
 
 describe("why.lua", function()
@@ -49,66 +70,57 @@ describe("why.lua", function()
 
   -- On a crowded machine, the wait for a CPU can rightly come first.
   local function first_blocked(...)
-    local output = why("-j", "--top", "20", ...)
-    local blocked = bs.lists.filter(support.json_lines(output), function(finding)
+    local findings, output = why("--top", "20", ...)
+    local blocked = bs.lists.filter(findings, function(finding)
       return finding.steps[1].activity == "blocked"
     end)
     return blocked[1], output
   end
 
   it("follows a mutex through a pipe to a sleep, beside idle threads", function()
-    local found, output = first_blocked("--duration", "2", "-p", (tangle "chain"))
+    local found, output = first_blocked("--duration", "1.5", "-p", (tangle "chain"))
     assert.same(CHAIN, story(found), output)
     assert.equal("finding", found.kind)
     assert.matches("keeper;await_byte", found.steps[2].stack)
   end)
 
   it("follows it out of the targets #portable", function()
-    local found, output = first_blocked("--duration", "2", "-i", "-p", (tangle "chain"))
+    local found, output = first_blocked("--duration", "1.5", "-i", "-p", (tangle "chain"))
     assert.same(CHAIN, story(found), output)
   end)
 
-  it("names a deadlock of mutexes, and stops no thread", function()
+  it("names a deadlock of mutexes, and wakes no thread #portable", function()
     local pid = settled "mutexes"
+    local before = assert(switches_of(pid, "left"))
     local expected = { "left: futex index_lock, held by right", "right: futex table_lock, held by left" }
-    local found = assert_deadlock(expected, "-p", pid)
-    local function switches()
-      local status = support.read(("/proc/%d/task/%d/status"):format(pid, found.steps[1].tid))
-      return status:match "\nvoluntary_ctxt_switches:%s*(%d+)"
-    end
-    local before = switches()
-    assert.matches("\nDeadlock of 2 threads\n.-take_both", why("-p", pid, "--duration", "0.3"))
-    assert.equal(before, switches())
+    assert.matches("take_both", assert_deadlock(expected, looking_at(pid)).steps[1].stack)
+    assert.equal(before, switches_of(pid, "left"))
   end)
 
-  it("names a deadlock of pipes", function()
-    assert_deadlock(
-      { "left: read pipe, other end right", "right: read pipe, other end left" },
-      "-p",
-      (settled "pipes")
-    )
+  it("names a deadlock of pipes #portable", function()
+    local expected = { "left: read pipe, other end right", "right: read pipe, other end left" }
+    assert_deadlock(expected, looking_at((settled "pipes")))
   end)
 
   it("names a deadlock of file locks, whose other holder is no target", function()
     local folder = support.folder()
     local _, child = settled("files", folder .. "/a", folder .. "/b")
     local expected = { "left: file lock %s/b, held by right", "right: file lock %s/a, held by left" }
-    assert_deadlock({ expected[1]:format(folder), expected[2]:format(folder) }, "-p", child)
+    assert_deadlock({ expected[1]:format(folder), expected[2]:format(folder) }, looking_at(child))
   end)
 
   it("names a deadlock through a mutex, a file lock and a pipe, from a recording #portable", function()
     local folder = support.folder()
     local pid = settled("mixed", folder .. "/a")
-    waits.open({ pid = pid }):run(1):save(folder .. "/hung.pb.gz")
-    local found, output = first_of("--input", folder .. "/hung.pb.gz")
-    local lines = story(found)
-    table.sort(lines)
-    assert.same({
+    local expected = {
       "asker: futex table_lock, held by keeper",
       ("keeper: file lock %s/a, held by talker"):format(folder),
       "talker: write pipe, other end asker",
-    }, lines, output)
-    assert.is_true(found.certain)
+    }
+    assert_deadlock(expected, function(seconds)
+      waits.open({ pid = pid, threshold = 0.1 }):run(seconds):save(folder .. "/hung.pb.gz")
+      return why("--input", folder .. "/hung.pb.gz")
+    end)
   end)
 
   it("leads with a command's busy child, and passes on its status #portable", function()

@@ -180,6 +180,10 @@ static void mutexes(void)
     start_decoys();
     start(take_both, &table_lock);
     pthread_t right = start(take_both, &index_lock);
+    /* glibc sets the word of a mutex to 2 when a thread is about to wait for it. */
+    while (__atomic_load_n(&table_lock.__data.__lock, __ATOMIC_RELAXED) != 2 ||
+           __atomic_load_n(&index_lock.__data.__lock, __ATOMIC_RELAXED) != 2)
+        usleep(1000);
     ready(0);
     pthread_join(right, NULL);
 }
