@@ -40,13 +40,15 @@ static __always_inline void woken_by_current_task(struct timeline_wakeup *wakeup
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct offcpu_totals *totals = totals_of(task);
-    if (totals && totals->bucket != BUCKET_NONE) {
+    /* A kernel thread works for the whole machine, so the waiter's own stack and cause say more. */
+    bool is_kernel = task->flags & PF_KTHREAD;
+    if (totals && totals->bucket != BUCKET_NONE && !is_kernel) {
         wakeup->ending = ENDING_TARGET;
         wakeup->waker.tid = totals->thread.tid;
     } else {
         wakeup->ending = ENDING_OUTSIDER;
         wakeup->waker.tid = thread_id_in(task, view);
-        wakeup->waker.pid = process_id(task);
+        wakeup->waker.pid = is_kernel ? TIMELINE_KERNEL_PID : process_id(task);
         BPF_CORE_READ_INTO(&wakeup->waker.comm, task, comm);
     }
     wakeup->time = bpf_ktime_get_ns();

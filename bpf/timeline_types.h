@@ -8,7 +8,7 @@
 enum timeline_ending {
     ENDING_PLAIN,    /* a switch; for a blocked thread, a wake-up that the kernel did not report */
     ENDING_TARGET,   /* a recorded thread woke or created it */
-    ENDING_OUTSIDER, /* another thread did */
+    ENDING_OUTSIDER, /* another thread did, or a kernel thread */
     ENDING_TIMER,
     ENDING_INTERRUPT,
     ENDING_OPEN, /* nothing yet: the stretch was cut by a snapshot, or by new labels */
@@ -18,7 +18,8 @@ enum timeline_ending {
 };
 
 enum {
-    TIMELINE_NO_CPU = 0xffff
+    TIMELINE_NO_CPU = 0xffff,
+    TIMELINE_KERNEL_PID = 0x7fffffff, /* of a waker that is a kernel thread */
 };
 
 struct timeline_waker {

@@ -75,6 +75,7 @@ static int bounds(lua_State *L)
     if (!found.tid)
         return 0;
     lua_newtable(L);
+    bind_set_number(L, "pid", found.pid);
     bind_set_number(L, "tid", found.tid);
     bind_set_number(L, "from", (double)found.begin);
     bind_set_number(L, "to", (double)found.end);
@@ -104,7 +105,8 @@ static void set_waits(lua_State *L, const struct bs_path_profile *path)
 static int critical_path(lua_State *L)
 {
     static const struct bind_type path_type = {"bpfscript.path", release_path, NULL};
-    struct bs_path_bounds within = {id_field(L, "tid"), time_field(L, "from"), time_field(L, "to")};
+    struct bs_path_bounds within = {id_field(L, "tid"), time_field(L, "from"), time_field(L, "to"),
+                                    id_field(L, "pid")};
     uint32_t span = id_field(L, "span");
     struct bs_path_profile *path = bind_new_block(L, &path_type, sizeof(*path));
     int handle = lua_gettop(L);

@@ -160,6 +160,13 @@ describe("a critical path", function()
     assert.equal(80, path_of({ main, ticker })["ticker sleeping tick < [timer]"])
   end)
 
+  it("has an unrelated waker only for as long as it was waited for", function()
+    local main = { tid = 1, comm = "a", { "running", 0, 60 }, { "sleeping", 60, 100, by = 2 } }
+    local other =
+      { tid = 2, comm = "b", { "sleeping", 0, 50, by = "interrupt", frame = "idle" }, { "running", 50, 100 } }
+    assert.same({ ["a running [running]"] = 60, ["b running [running]"] = 40 }, path_of { main, other })
+  end)
+
   it("ends in a deadlock", function()
     local function stuck(tid, other)
       local wait =

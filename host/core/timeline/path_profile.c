@@ -109,10 +109,12 @@ static struct part_key key_of(const struct path_builder *builder, const struct b
     return key;
 }
 
-static void count_doubts(struct bs_path_profile *profile, const struct part_key *key, uint64_t length)
+static void count_doubts(struct path_builder *builder, const struct part_key *key, uint64_t length)
 {
+    struct bs_path_profile *profile = builder->profile;
     if (key->ending == ENDING_OUTSIDER)
-        profile->waker_outside += length;
+        profile->waker_outside +=
+            bs_history_outsider(builder->index->history, key->waker).pid == TIMELINE_KERNEL_PID ? 0 : length;
     else if (key->kind == STEP_UNRECORDED)
         profile->unrecorded += length;
     else if (key->kind == STEP_UNSEEN)
@@ -156,7 +158,7 @@ static int add_step(void *context, const struct bs_path_step *step, struct bs_er
     part->total += length;
     part->count++;
     part->longest = MAX(part->longest, length);
-    count_doubts(builder->profile, &key, length);
+    count_doubts(builder, &key, length);
     if (step->stretch && log_step(builder, step, key.fingerprint, error) < 0)
         return -1;
     return key.fingerprint ? list_if_long(builder, step, id, error) : 0;
@@ -196,6 +198,10 @@ static void set_waker(struct path_builder *builder, const struct part_key *key,
     struct timeline_waker waker = {.tid = key->waker};
     if (key->ending == ENDING_OUTSIDER)
         waker = bs_history_outsider(builder->index->history, key->waker);
+    if (waker.pid == TIMELINE_KERNEL_PID) {
+        waker.pid = waker.tid;
+        marker = "[kernel thread]";
+    }
     labels->flags |= BS_HAS_WAKER;
     labels->waker_comm = string_of(builder, *waker.comm ? waker.comm : marker);
     labels->waker_pid = waker.pid;

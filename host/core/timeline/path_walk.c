@@ -1,5 +1,6 @@
 #include "core/timeline/path_walk.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -8,9 +9,10 @@ enum {
     /* A thread restarts a wait if it runs for less than this, or than a part of the wait, before the next. */
     RESTART_NANOSECONDS = 1000000,
     RESTART_DIVISOR = 10,
-    /* These two only bound the work. */
+    /* These only bound the work. */
     MOST_STRETCHES_IN_RESTART = 32,
     MOST_RESTARTS_AHEAD = 1024,
+    MOST_PASSES = 32,
 };
 
 /* The walk's place on one thread. */
@@ -23,6 +25,7 @@ struct path_place {
 struct walker {
     const struct bs_sample_index *index;
     struct bs_id_set threaded; /* the pids that have had several threads */
+    uint64_t *involved_at;     /* by thread: since when it has worked for the path's own, or UINT64_MAX */
     bs_step_handler *handle;
     void *context;
 
@@ -71,10 +74,32 @@ static const struct bs_thread_history *leave_for(struct walker *walker, uint32_t
     return thread;
 }
 
-static bool follow_waker(struct walker *walker, const struct bs_stretch *wait)
+/* Goes to another thread until the wait's beginning, and then comes back. */
+static bool visit(struct walker *walker, uint32_t tid, const struct bs_stretch *wait)
 {
-    const struct bs_thread_history *waker =
-        wait->ending == ENDING_TARGET ? leave_for(walker, wait->waker) : NULL;
+    if (walker->time <= wait->begin || walker->place == &walker->places[LONGEST_CHAIN - 1])
+        return false;
+    const struct bs_thread_history *thread = leave_for(walker, tid);
+    uint64_t floor = MAX(wait->begin, walker->place->floor);
+    if (thread)
+        *++walker->place = (struct path_place){.thread = thread, .floor = floor};
+    return thread;
+}
+
+static bool is_involved(const struct walker *walker, uint32_t tid, uint64_t time)
+{
+    uint32_t id = bs_history_thread(walker->index->history, tid);
+    return id && walker->involved_at[id] <= time;
+}
+
+/* `last` ended `wait` for good. The past of a thread that is not involved would never lead to the start. */
+static bool follow_waker(struct walker *walker, const struct bs_stretch *wait, const struct bs_stretch *last)
+{
+    if (last->ending != ENDING_TARGET)
+        return false;
+    if (walker->place == walker->places && !is_involved(walker, last->waker, walker->time))
+        return visit(walker, last->waker, wait);
+    const struct bs_thread_history *waker = leave_for(walker, last->waker);
     if (waker)
         *walker->place = (struct path_place){.thread = waker, .floor = walker->place->floor};
     return waker;
@@ -85,16 +110,12 @@ static bool follow_holder(struct walker *walker, const struct bs_stretch *wait)
 {
     const struct bs_table_labels *labels = bs_sample_index_own_labels(
         walker->index, walker->place->thread->tid, wait, offcpu_state_of(wait->bucket));
-    if (!labels || walker->time <= wait->begin || walker->place == &walker->places[LONGEST_CHAIN - 1])
+    if (!labels)
         return false;
     uint32_t tid = labels->holder_tid;
     if (!tid && !bs_id_set_find(&walker->threaded, PID, &(uint64_t){labels->holder_pid}))
         tid = labels->holder_pid;
-    const struct bs_thread_history *holder = tid ? leave_for(walker, tid) : NULL;
-    uint64_t floor = MAX(wait->begin, walker->place->floor);
-    if (holder)
-        *++walker->place = (struct path_place){.thread = holder, .floor = floor};
-    return holder;
+    return tid && visit(walker, tid, wait);
 }
 
 static bool may_have_timed_out(const struct bs_stretch *wait)
@@ -162,7 +183,7 @@ static int pass_wait(struct walker *walker, const struct bs_stretch *wait, struc
     const struct bs_stretch *last = last_restart(walker, wait);
     place->passed = wait;
     place->last = last;
-    if (follow_waker(walker, last))
+    if (follow_waker(walker, wait, last))
         return 0;
     if (may_have_timed_out(last) &&
         (last != wait || wait->ending != ENDING_TIMER || is_restart(place->thread, wait)) &&
@@ -194,7 +215,7 @@ static int pass_stretch(struct walker *walker, struct bs_error *error)
     if (take_step(walker, stretch->begin, step, error) < 0)
         return -1;
     if (stretch->bucket == BUCKET_STARTING && walker->time > walker->place->floor)
-        follow_waker(walker, stretch);
+        follow_waker(walker, stretch, stretch);
     return 0;
 }
 
@@ -210,6 +231,43 @@ static int find_threaded(struct walker *walker, struct bs_error *error)
     return 0;
 }
 
+/* Returns whether an involved thread woke or created this one earlier than was known. */
+static bool involve(struct walker *walker, uint32_t id, struct bs_path_bounds bounds)
+{
+    const struct bs_thread_history *thread = &BS_HISTORY_THREADS(walker->index->history)[id];
+    uint64_t until = MIN(walker->involved_at[id], bounds.end);
+    for (size_t i = MAX(bs_history_count_before(thread, bounds.begin), 1UL) - 1;
+         i < thread->stretches.count && thread->stretches.items[i].woken < until; i++) {
+        const struct bs_stretch *wait = &thread->stretches.items[i];
+        if (wait->ending == ENDING_TARGET && is_involved(walker, wait->waker, wait->woken)) {
+            walker->involved_at[id] = wait->woken;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int find_involved(struct walker *walker, struct bs_path_bounds bounds, struct bs_error *error)
+{
+    struct bs_history *history = walker->index->history;
+    if (!(walker->involved_at = calloc(history->threads.count + 1UL, sizeof(*walker->involved_at))))
+        return bs_fail_memory(error);
+    for (uint32_t id = 1; id <= history->threads.count; id++) {
+        const struct bs_thread_history *thread = &BS_HISTORY_THREADS(history)[id];
+        const struct bs_stretch *last = stretch_before(thread, bounds.end);
+        bool is_own = thread->tid == bounds.tid ||
+                      (bounds.pid && last && bs_history_name(history, last->serial).pid == bounds.pid);
+        walker->involved_at[id] = is_own ? bounds.begin : UINT64_MAX;
+    }
+    bool has_changed = true;
+    for (int pass = 0; has_changed && pass < MOST_PASSES; pass++) {
+        has_changed = false;
+        for (uint32_t id = 1; id <= history->threads.count; id++)
+            has_changed |= involve(walker, id, bounds);
+    }
+    return 0;
+}
+
 int bs_path_walk(const struct bs_sample_index *index, struct bs_path_bounds bounds, bs_step_handler *handle,
                  void *context, struct bs_error *error)
 {
@@ -219,7 +277,7 @@ int bs_path_walk(const struct bs_sample_index *index, struct bs_path_bounds boun
     walker.place = walker.places;
     walker.place->thread = id ? &BS_HISTORY_THREADS(index->history)[id] : &unknown;
     walker.place->floor = bounds.begin;
-    int result = find_threaded(&walker, error);
+    int result = find_threaded(&walker, error) < 0 ? -1 : find_involved(&walker, bounds, error);
     while (result == 0 && walker.time > bounds.begin) {
         if (walker.time <= walker.place->floor)
             walker.place--;
@@ -227,6 +285,7 @@ int bs_path_walk(const struct bs_sample_index *index, struct bs_path_bounds boun
             result = pass_stretch(&walker, error);
     }
     bs_id_set_free(&walker.threaded);
+    free(walker.involved_at);
     return result;
 }
 
@@ -250,7 +309,7 @@ static uint64_t birth_of(const struct bs_thread_history *thread, const struct bs
 struct bs_path_bounds bs_path_bounds_of(struct bs_history *history, uint32_t pid, uint32_t tid, uint64_t from,
                                         uint64_t until)
 {
-    struct bs_path_bounds bounds = {.begin = until};
+    struct bs_path_bounds bounds = {.begin = until, .pid = pid};
     uint64_t latest_run = 0;
     for (uint32_t id = 1; id <= history->threads.count; id++) {
         const struct bs_thread_history *thread = &BS_HISTORY_THREADS(history)[id];

@@ -8,6 +8,7 @@
 struct bs_path_bounds {
     uint32_t tid;
     uint64_t begin, end;
+    uint32_t pid; /* unless it is 0, the path is of this whole process */
 };
 
 /* The steps of a path do not overlap, and fill its bounds. */
