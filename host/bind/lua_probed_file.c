@@ -1,4 +1,5 @@
 /* Lets Lua look into an executable or a library for places to probe. */
+#include <errno.h>
 #include <stdlib.h>
 
 #include "bind/support/bytes.h"
@@ -37,9 +38,23 @@ static int return_closing_array(lua_State *L)
     return 1;
 }
 
+/* Begins a query, which `check_reads` or `check_query` ends. */
 static struct bs_probed_file *file_of(lua_State *L)
 {
+    errno = 0;
     return bind_handle(L, 1, &file_type);
+}
+
+static void check_reads(lua_State *L)
+{
+    struct bs_error error;
+    bind_check(L, bs_probed_file_check_reads(bind_handle(L, 1, &file_type), &error), &error);
+}
+
+static void check_query(lua_State *L, int result, const struct bs_error *error)
+{
+    check_reads(L);
+    bind_check(L, result, error);
 }
 
 static uint64_t address_at(lua_State *L, int index)
@@ -56,6 +71,7 @@ static void set_address(lua_State *L, const char *key, uint64_t address)
 
 static int return_address(lua_State *L, uint64_t address)
 {
+    check_reads(L);
     lua_pushnumber(L, (double)address);
     return address != 0;
 }
@@ -65,7 +81,7 @@ static int describe(lua_State *L)
     struct bs_error error;
     struct bs_probed_file *file = file_of(L);
     struct bs_linkage *linkage = bind_new_block(L, &array_type, sizeof(*linkage));
-    bind_check(L, bs_linkage_read(file, linkage, &error), &error);
+    check_query(L, bs_linkage_read(file, linkage, &error), &error);
     lua_newtable(L);
     bind_set_boolean(L, "is_go", file->is_go);
     bind_set_boolean(L, "is_library", linkage->is_library);
@@ -83,6 +99,7 @@ static int describe(lua_State *L)
 static int is_stripped(lua_State *L)
 {
     lua_pushboolean(L, !bs_elf_section(bs_probed_file_symbols(file_of(L)), ".symtab"));
+    check_reads(L);
     return 1;
 }
 
@@ -93,7 +110,7 @@ static int functions(lua_State *L)
     const char *pattern = bind_string(L, 2);
     bool is_glob = lua_toboolean(L, 3);
     bs_found_functions *found = bind_new_block(L, &array_type, sizeof(*found));
-    bind_check(L, bs_function_search(file, pattern, is_glob, found, &error), &error);
+    check_query(L, bs_function_search(file, pattern, is_glob, found, &error), &error);
     lua_newtable(L);
     for (size_t i = 0; i < found->count; i++) {
         const struct bs_found_function *function = &found->items[i];
@@ -131,7 +148,9 @@ static int offset(lua_State *L)
 static int extent(lua_State *L)
 {
     struct bs_extent found;
-    if (!bs_probed_file_extent(file_of(L), address_at(L, 2), &found))
+    bool is_found = bs_probed_file_extent(file_of(L), address_at(L, 2), &found);
+    check_reads(L);
+    if (!is_found)
         return 0;
     lua_newtable(L);
     bind_set_number(L, "address", (double)found.start);
@@ -156,6 +175,7 @@ static int section(lua_State *L)
 static int frame(lua_State *L)
 {
     const struct bs_rule *rule = bs_probed_file_rule(file_of(L), address_at(L, 2));
+    check_reads(L);
     if (!rule || rule->cfa.kind != BS_IS_OFFSET)
         return 0;
     lua_pushstring(L, rule->cfa.number == BS_REGISTER_SP   ? "sp"
@@ -198,8 +218,8 @@ static int decode(lua_State *L)
     bs_bytes *code = bind_new_bytes(L);
     int code_index = lua_gettop(L);
     bs_decoded_list *list = bind_new_block(L, &array_type, sizeof(*list));
-    bind_check(L, bs_probed_file_read_code(file, address, size, code, &error), &error);
-    bind_check(L, bs_control_flow_decode((const uint8_t *)code->items, size, address, list, &error), &error);
+    check_query(L, bs_probed_file_read_code(file, address, size, code, &error), &error);
+    check_query(L, bs_control_flow_decode((const uint8_t *)code->items, size, address, list, &error), &error);
     bind_close_bytes(L, code_index);
     lua_createtable(L, (int)list->count, 0);
     for (size_t i = 0; i < list->count; i++) {
@@ -214,7 +234,7 @@ static int imports(lua_State *L)
     struct bs_error error;
     struct bs_probed_file *file = file_of(L);
     bs_imports *list = bind_new_block(L, &array_type, sizeof(*list));
-    bind_check(L, bs_linkage_imports(file, list, &error), &error);
+    check_query(L, bs_linkage_imports(file, list, &error), &error);
     lua_newtable(L);
     for (size_t i = 0; i < list->count; i++) {
         if (list->items[i].slot >= BS_MAX_FILE_ADDRESS)
@@ -233,7 +253,7 @@ static int references(lua_State *L)
     uint64_t target = address_at(L, 2);
     size_t most = bind_integer(L, 3, 1, INT32_MAX);
     bs_addresses *found = bind_new_block(L, &array_type, sizeof(*found));
-    bind_check(L, bs_linkage_references(file, target, most, found, &error), &error);
+    check_query(L, bs_linkage_references(file, target, most, found, &error), &error);
     lua_newtable(L);
     for (size_t i = 0; i < found->count; i++) {
         lua_pushnumber(L, (double)found->items[i]);
@@ -247,7 +267,7 @@ static int usdt_notes(lua_State *L)
     struct bs_error error;
     struct bs_probed_file *file = file_of(L);
     bs_usdt_notes *notes = bind_new_block(L, &array_type, sizeof(*notes));
-    bind_check(L, bs_usdt_notes_read(file, notes, &error), &error);
+    check_query(L, bs_usdt_notes_read(file, notes, &error), &error);
     lua_newtable(L);
     for (size_t i = 0; i < notes->count; i++) {
         const struct bs_usdt_note *note = &notes->items[i];
@@ -266,7 +286,9 @@ static int usdt_notes(lua_State *L)
 static int signature(lua_State *L)
 {
     struct bs_signature found;
-    if (!bs_parameters_read(file_of(L), address_at(L, 2), &found))
+    bool is_found = bs_parameters_read(file_of(L), address_at(L, 2), &found);
+    check_reads(L);
+    if (!is_found)
         return 0;
     bind_push_signature(L, &found);
     return 1;

@@ -17,9 +17,14 @@ static struct bs_lazy_library library = {{LIBRARY(CS_API_MAJOR)},
 
 const struct bs_capstone *bs_capstone_open(csh *handle, struct bs_error *error)
 {
-    if (!bs_lazy_library_load(&library))
+    if (!bs_lazy_library_load(&library)) {
         bs_fail(error, BS_UNSUPPORTED, "machine code needs %s, which is not installed", library.files[0]);
-    else if (capstone.cs_open(ARCHITECTURE, handle) != CS_ERR_OK)
+        return NULL;
+    }
+    cs_err outcome = capstone.cs_open(ARCHITECTURE, handle);
+    if (outcome == CS_ERR_MEM)
+        bs_fail_memory(error);
+    else if (outcome != CS_ERR_OK)
         bs_fail(error, BS_UNSUPPORTED, "capstone was built without this architecture");
     else
         return &capstone;

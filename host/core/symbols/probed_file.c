@@ -16,6 +16,12 @@
 #define MACHINE_NAME "arm64"
 #endif
 
+int bs_probed_file_check_reads(const struct bs_probed_file *file, struct bs_error *error)
+{
+    bool has_failed = bs_is_shortage(errno) || errno == EIO || errno == ESTALE || errno == ENOTCONN;
+    return has_failed ? bs_fail_errno(error, errno, "cannot read %s", file->name) : 0;
+}
+
 static int open_elf(struct bs_probed_file *file, const char *path, struct bs_error *error)
 {
     struct stat status;
@@ -46,7 +52,7 @@ struct bs_probed_file *bs_probed_file_open(const char *path, const char *root, c
     int result = root && bs_process_root_open(&file->root, root) < 0
                      ? bs_fail_errno(error, errno, "cannot open %s", root)
                      : open_elf(file, path, error);
-    if (result == 0)
+    if (bs_probed_file_check_reads(file, error) == 0 && result == 0)
         return file;
     bs_probed_file_close(file);
     return NULL;

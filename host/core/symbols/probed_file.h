@@ -28,6 +28,12 @@ struct bs_probed_file *bs_probed_file_open(const char *path, const char *root, c
                                            struct bs_error *error);
 void bs_probed_file_close(struct bs_probed_file *file);
 
+/*
+ * libelf, libdw and capstone give the same nothing for what a file lacks and for what they failed to read,
+ * and probes that rest on half a file would miscount. So clear errno before a query, and call this after it.
+ */
+int bs_probed_file_check_reads(const struct bs_probed_file *file, struct bs_error *error);
+
 /* The separate debug file, or NULL. */
 Elf *bs_probed_file_debug(struct bs_probed_file *file);
 

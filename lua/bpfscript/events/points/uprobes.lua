@@ -104,8 +104,9 @@ end
 ---@param search bs.PointSearch
 ---@return bs.ProbedFile[]
 local function files_of_targets(search)
-  local found = {}
-  local targets = errors.try(target_files.of_targets, search, { text = "" })
+  local found, options = {}, search.options
+  local targets = (options.command or options.pids and options.pids[1])
+    and errors.catch("not_found", target_files.of_targets, search, { text = "" })
   for _, target in ipairs(targets or {}) do
     found[#found + 1] = target.executable
     lists.extend(found, target.libraries())
