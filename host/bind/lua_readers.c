@@ -32,12 +32,28 @@ static int blocks(lua_State *L)
     return ask(L, bs_read_blocks);
 }
 
+static int file_system_answers(lua_State *L)
+{
+    return ask(L, bs_file_system_answers);
+}
+
+static int read_answers(lua_State *L)
+{
+    return ask(L, bs_read_answers);
+}
+
 static void close_readers(void *readers)
 {
     bs_readers_close(readers);
 }
 
-static const luaL_Reg methods[] = {{"is_file", is_file}, {"blocks", blocks}, {0}};
+static const luaL_Reg methods[] = {
+    {"is_file", is_file},
+    {"blocks", blocks},
+    {"file_system_answers", file_system_answers},
+    {"read_answers", read_answers},
+    {0},
+};
 static const struct bind_type readers_type = {"bpfscript.readers", close_readers, methods};
 
 BIND_MODULE(readers)

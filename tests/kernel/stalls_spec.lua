@@ -174,6 +174,22 @@ describe("a process whose mmap_lock is stuck", function()
   end)
 end)
 
+describe("a probe point", function()
+  it_in_guest("is refused in a stuck process and on a file system that does not answer", function()
+    support.needs_linux "6.1"
+    local fs = mount()
+    local stuck = fs:start_stuck "lock"
+    fs:stall()
+    await_stuck_lock(stuck)
+    local function start(...)
+      return support.start(support.bpfscript { "stat.lua", "--at", ... })
+    end
+    local in_process, on_disk = start("uprobe:main", "-p", stuck.pid), start(("u:%s/dat*:f"):format(fs.path))
+    assert.matches(("process %d is stuck"):format(stuck.pid), in_process:finish().stderr)
+    assert.matches("the file system of .*/dat%* does not answer", on_disk:finish().stderr)
+  end)
+end)
+
 describe("a user stack that an off-CPU scan cannot copy", function()
   local function await_stack(session, filter)
     support.eventually(function()

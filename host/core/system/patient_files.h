@@ -10,4 +10,11 @@ int bs_is_file_in_time(struct bs_readers *readers, const char *path, struct bs_e
 /* Whether reading from `path` blocks. One that fails at once does not. */
 int bs_read_blocks(struct bs_readers *readers, const char *path, struct bs_error *error);
 
+/*
+ * Like those two, for work that cannot go on without the answer, and so waits some seconds for it. The first
+ * asks the file system of `path`, and the second reads from it. A failure is an answer too.
+ */
+int bs_file_system_answers(struct bs_readers *readers, const char *path, struct bs_error *error);
+int bs_read_answers(struct bs_readers *readers, const char *path, struct bs_error *error);
+
 #endif

@@ -6,6 +6,7 @@ local file_lookup = require "bpfscript.events.points.file_lookup"
 local files = require "bpfscript.core.files"
 local lists = require "bpfscript.util.lists"
 local matches_glob = require("bpfscript.core.text").matches_glob
+local stalls = require "bpfscript.events.points.stalls"
 local sysfs = require "bpfscript.system.sysfs"
 local tasks = require "bpfscript.system.tasks"
 
@@ -17,6 +18,7 @@ local MAX_LIBRARIES = 1000
 ---@field name string  its path as its processes see it
 ---@field root string  their root folder, or "" for our own
 ---@field path? string  that opens it, if `root .. name` does not
+---@field is_on_disk? boolean  `root .. name` will do if `path` is refused
 
 ---@class bs.ProbedFile: core.Linkage
 ---@field name string
@@ -48,8 +50,13 @@ end
 ---@return bs.ProbedFile
 local function open(search, place)
   local path = place.path or place.root .. place.name
+  stalls.check_file(search, path, place.name)
+  if place.is_on_disk and not identity(path) then
+    path = place.root .. place.name
+  end
   local key = assert(identity(path))
   if not search.kept[key] then
+    stalls.check_file(search, place.name)
     -- A plain path outlasts the process.
     path = identity(place.name) == key and place.name or path
     local handle = core.open(path, place.name, path ~= place.name and place.root ~= "" and place.root or nil)
@@ -69,7 +76,9 @@ local function open_all(search, places)
   local opened, first_failure = {}, nil
   for _, place in ipairs(places) do
     local file, failure = errors.try(open, search, place)
-    if failure and failure.kind ~= "bad_data" and failure.kind ~= "not_found" then
+    -- Without CAP_SYS_ADMIN, a deleted library is out of reach.
+    local is_out_of_reach = errors.is(failure, "permission") and place.is_on_disk == false
+    if failure and failure.kind ~= "bad_data" and failure.kind ~= "not_found" and not is_out_of_reach then
       error(failure)
     end
     opened[#opened + 1], first_failure = file, first_failure or failure
@@ -96,16 +105,17 @@ local function mapped_files(folder)
     if name and not seen[name] then
       local link = ("%s/map_files/%s-%s"):format(folder, start, limit)
       local place = { name = name:gsub(" %(deleted%)$", ""), root = folder .. "/root" }
-      place.path = identity(link) and link or nil
-      places[#places + 1], seen[name] = (place.path or place.name == name) and place or nil, true
+      place.path, place.is_on_disk = link, place.name == name
+      places[#places + 1], seen[name] = place, true
     end
   end
   return places
 end
 
+---@param search bs.PointSearch
 ---@param pid integer
 ---@return bs.FileTarget?  nil for a kernel thread, and for a process that has ended
-local function process_target(pid)
+local function process_target(search, pid)
   local folder = "/proc/" .. pid
   local name, failure = files.read_link(folder .. "/exe")
   if errors.is(failure, "permission") then
@@ -121,6 +131,7 @@ local function process_target(pid)
   if not name then
     return nil
   end
+  stalls.check_process(search, folder)
   local root = folder .. "/root"
   return {
     root = root,
@@ -166,7 +177,10 @@ end
 ---@param search bs.PointSearch
 ---@return bs.FileTarget[]
 local function targets_of(search)
-  local targets, command = lists.map(search.options.pids or {}, process_target), search.options.command
+  local targets = lists.map(search.options.pids or {}, function(pid)
+    return process_target(search, pid)
+  end)
+  local command = search.options.command
   local name = command and file_lookup.executable(command[1])
   if name then
     local executable = { name = name, root = "" }
@@ -181,10 +195,14 @@ local function targets_of(search)
   return targets
 end
 
+---@param search bs.PointSearch
 ---@param root string
 ---@param path string
 ---@return bs.FilePlace[]
-local function on_disk(root, path)
+local function on_disk(search, root, path)
+  -- Only the folders before a glob's first wildcard exist by that name.
+  local known = path:find "/" and path:gsub("[^/]*[*?[].*$", "") or "/"
+  stalls.check_file(search, known:find "^/" and root .. known or known, path)
   if path:find "/" then
     return places_in(root, file_lookup.expand(root, path))
   end
@@ -194,10 +212,11 @@ local function on_disk(root, path)
 end
 
 ---What the target has mapped comes first, since the file on disk may be a newer one.
+---@param search bs.PointSearch
 ---@param target bs.FileTarget
 ---@param path string
 ---@return bs.FilePlace[]
-local function in_target(target, path)
+local function in_target(search, target, path)
   local mapped = lists.extend({ target.executable }, target.libraries())
   local found = lists.filter(mapped, function(place)
     return path:find "/" and matches_glob(place.name, path) or file_lookup.is_called(place.name, path)
@@ -205,7 +224,7 @@ local function in_target(target, path)
   if found[1] then
     return found
   end
-  return lists.map(on_disk(target.root, path), function(place)
+  return lists.map(on_disk(search, target.root, path), function(place)
     return lists.filter(mapped, function(other)
       return other.name == place.name
     end)[1] or place
@@ -219,15 +238,15 @@ local function places_named(search, path)
   local root, inner = path:match "^(/proc/%d+/root)(/.*)$"
   local owner = tonumber(path:match "^/proc/(%d+)/exe$")
   if root then
-    return on_disk(root, inner)
+    return on_disk(search, root, inner)
   elseif owner then
-    return { (process_target(owner) or {}).executable }
+    return { (process_target(search, owner) or {}).executable }
   end
   local places = {}
   for _, target in ipairs(targets_of(search)) do
-    lists.extend(places, in_target(target, path))
+    lists.extend(places, in_target(search, target, path))
   end
-  return places[1] and places or on_disk("", path)
+  return places[1] and places or on_disk(search, "", path)
 end
 
 ---@param search bs.PointSearch
