@@ -202,6 +202,15 @@ describe("a function of the kernel", function()
 end)
 
 describe("probe points", function()
+  it("count a call that never returns, lose nothing, and say why it has no time #portable", function()
+    local at = { "syscall:exit_group", "syscall:exit", "syscall:getppid" }
+    local result = calls.count({ at = at, value = "retval" }, "library", 2)
+    assert.same({ "runs", "runs", "run-time", "retval" }, counting.column(result.rows, "event"))
+    assert.same({ 3, true }, { result.runs, result.complete })
+    local note = "syscall:exit_group is only counted, and has no time or result: it never returns"
+    assert.same({ note }, result.notes)
+  end)
+
   it("leave a tracepoint's other listeners their events", function()
     local command = calls.waiting("family", 1)
     local plain =
@@ -216,6 +225,7 @@ describe("probe points", function()
   it("refuse what they cannot do, with the reason #portable", function()
     for message, options in pairs {
       ["is a moment"] = { at = "tracepoint:sched:sched_switch", events = "faults" },
+      ["has no end (it never returns)"] = { at = "syscall:exit", events = "faults" },
       ["at most 4 keys"] = { at = "syscall:read", by = "arg0, arg1, arg2, pid, tid" },
       ["at most 8 events"] = { at = "syscall:read", events = ("faults"):rep(9, ",") },
       ["the same place"] = { at = "syscall:read..syscall:read" },

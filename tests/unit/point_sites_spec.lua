@@ -116,7 +116,7 @@ describe("a function's point", function()
   it("knows a loop to its start, and a function that never returns", function()
     assert.is_true(shape("counts_down").begins[1].repeats)
     assert.is_nil(shape("recurses").begins[1].repeats)
-    assert.same({ "never_returns is only counted: it never returns" }, shape("never_returns").notes)
+    assert.equal("it never returns", shape("never_returns").why_unfinished)
   end)
 
   it("begins where the kernel can probe, and at a push rather than an endbr64", function()

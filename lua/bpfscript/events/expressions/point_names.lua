@@ -151,7 +151,8 @@ local function refuse_unknown(source, node, points)
   elseif is_span(points[1]) then
     return source:refuse(node, "a span has no return value", "end.NAME is an argument of its second point")
   end
-  return source:refuse(node, "there is no return value at " .. subject, hint_for(node, points))
+  local why = not points[1].ends[1] and points[1].why_unfinished
+  return source:refuse(node, "there is no return value at " .. subject, why or hint_for(node, points))
 end
 
 ---@param source bs.ExpressionSource

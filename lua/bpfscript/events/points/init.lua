@@ -9,6 +9,8 @@ local points = {}
 
 local DEFAULT_MAX_POINTS = 100
 
+local CALLS = lists.set { "uprobe", "syscall", "kernel" }
+
 local FINDERS = {
   uprobe = "bpfscript.events.points.uprobes",
   usdt = "bpfscript.events.points.usdt",
@@ -60,7 +62,7 @@ local FINDERS = {
 ---@field begins bs.Site[]
 ---@field ends bs.Site[]
 ---@field notes? string[]
----@field why_unfinished? string  why some calls may show no end
+---@field why_unfinished? string  why some calls may show no end; without `ends`, why none does
 
 ---@class bs.ResolveOptions
 ---@field pids? integer[]  the targets, in whose files and mount namespaces paths are looked up
@@ -110,6 +112,9 @@ local function build_all(matches, wants_ends)
       merge_notes(first, point)
     else
       point.name, point.kind = match.name, match.kind
+      if wants_ends and CALLS[point.kind] and not point.ends[1] then
+        point.why_unfinished = point.why_unfinished or "it never returns"
+      end
       built[#built + 1], by_name[match.name] = point, point
     end
   end

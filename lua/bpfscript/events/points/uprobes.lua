@@ -167,12 +167,6 @@ local function build(search, file, func, wants_ends)
   for _, last in ipairs(point.ends) do
     last.arguments, last.goroutine = calling_convention.results(convention), site.goroutine
   end
-  if wants_ends and not point.ends[1] then
-    notes[#notes + 1] = ("%s is only counted: %s"):format(
-      func.name,
-      point.why_unfinished or "it never returns"
-    )
-  end
   if site.repeats and not point.ends[1] then
     notes[#notes + 1] = ("%s loops back to its start, so each turn counts as a call"):format(func.name)
   end

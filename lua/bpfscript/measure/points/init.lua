@@ -45,6 +45,7 @@ local MAX_KEYS = 4
 ---@field failures table<bs.Event, bs.Error>
 ---@field probes bs.PointProbes
 ---@field subjects bs.PointSubjects
+---@field value_needs_end? boolean
 ---@field package times table  of the counters, since the last `collect`
 ---@field package recent table<bs.PointSubject, boolean>  with `forget`, those of the current interval
 ---@field package is_running? boolean
@@ -161,7 +162,9 @@ local function choose_events(self)
     return point.ends[1]
   end)[1]
   if named and not has_calls then
-    local message = ("%s is a moment, so there is nothing to count events in"):format(self.points[1].name)
+    local point = self.points[1]
+    local what = point.why_unfinished and ("has no end (%s)"):format(point.why_unfinished) or "is a moment"
+    local message = ("%s %s, so there is nothing to count events in"):format(point.name, what)
     errors.raise("usage", message, "A..B counts from one point to another")
   end
   local counted = {}
@@ -208,6 +211,7 @@ local function open_probes(self)
   local steps = point_probes.compile(options, self.points, outputs)
   local key_steps = lists.copy(steps.outputs)
   local value = options.value and table.remove(key_steps)
+  self.value_needs_end = value and steps.steps[value].at_end
   local all_keys = lists.copy(key_steps)
   if self.targets.cgroups[1] then
     table.insert(steps.steps, { op = "target_cgroup", type = "unsigned", at_end = false })

@@ -84,6 +84,13 @@ local function method_of(session, point)
 end
 
 ---@param session bs.PointCollector
+---@param point bs.ResolvedPoint
+---@return boolean
+local function has_value(session, point)
+  return session.options.value ~= nil and (point.ends[1] ~= nil or not session.value_needs_end)
+end
+
+---@param session bs.PointCollector
 ---@param subject bs.PointSubject
 ---@param own bs.PointSubjectTotals
 ---@param totals bs.PointTotals
@@ -113,7 +120,7 @@ local function rows_of(session, subject, own, totals, window)
       row.status, row.reason = "not supported", session.failures[column[1]].message
     end
   end
-  if session.options.value then
+  if has_value(session, point) then
     local row = new_row { name = session.options.value }
     row.is_value, row.lost = true, own.runs - own.valued
     row.histogram = histogram_of(own.buckets and own.buckets[core.value_meter])
@@ -161,8 +168,11 @@ end
 ---@param record bs.Losses
 ---@param point bs.ResolvedPoint
 ---@param all table<string, number>  the sums of its subjects
----@param has_value boolean
-local function report_point(record, point, all, has_value)
+---@param is_valued boolean
+local function report_point(record, point, all, is_valued)
+  if point.why_unfinished and not point.ends[1] and all.runs > 0 then
+    record:note(("%s is only counted, and has no time or result: %s"):format(point.name, point.why_unfinished))
+  end
   local function warn(count, words)
     if count > 0 then
       record:warn(("%s of %s %s"):format(text.plural(count, "run"), point.name, words))
@@ -173,7 +183,7 @@ local function report_point(record, point, all, has_value)
     why = "the thread began the next, or exited"
   end
   warn(all.unfinished, ("showed no end, and are costed at the others' mean: %s"):format(why))
-  warn(has_value and all.runs - all.valued or 0, "had no value that could be read, and add nothing to it")
+  warn(is_valued and all.runs - all.valued or 0, "had no value that could be read, and add nothing to it")
   warn(
     all.other,
     ("are under [other], since a session keeps %s keys at a time, counting each CPU's"):format(
@@ -217,7 +227,7 @@ function point_rows.result(session, totals, window)
     })
   end
   for number, point in ipairs(session.points) do
-    report_point(record, point, by_point[number], session.options.value ~= nil)
+    report_point(record, point, by_point[number], has_value(session, point))
   end
   for _, time in pairs(totals.times) do
     record:warn(time.was_dead and "a CPU came online, and its events have a gap" or nil)
