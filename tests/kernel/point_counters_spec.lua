@@ -222,6 +222,27 @@ describe("probe points", function()
     assert.same({ 2, 2 }, { ours:stop():read().counts.runs, plain:stop():read().rows[1].value })
   end)
 
+  it("go on counting when a fork of the host uses or closes their session #portable", function()
+    local command = calls.waiting("wanders", 40)
+    local script = [[
+      local bs, ffi = require "bpfscript", require "ffi"
+      ffi.cdef "int fork(void), wait(int *), kill(int, int); void _exit(int);"
+      local pid = tonumber(arg[2])
+      local session = bs.counters { at = arg[1], pid = pid, events = "faults", where = "arg1 > 1" }:start()
+      if ffi.C.fork() == 0 then
+        pcall(session.stop, session)
+        session:close()
+        ffi.C._exit(0)
+      end
+      ffi.C.wait(nil)
+      ffi.C.kill(pid, 10)
+      print(session:run().counts.faults)]]
+    local path = support.folder() .. "/forks.lua"
+    support.write(path, script)
+    local output = support.must(support.bpfscript { path, calls.at "wanders", command.pid })
+    counting.assert_faults(40, tonumber(output), 8)
+  end)
+
   it("refuse what they cannot do, with the reason #portable", function()
     for message, options in pairs {
       ["is a moment"] = { at = "tracepoint:sched:sched_switch", events = "faults" },

@@ -4,12 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/system/descriptors.h"
 #include "probe.h"
 
 struct bs_event_table {
     int map;
+    pid_t owner; /* a forked child shares the map, and must leave it alone */
     uint32_t slot_count;
     int events[]; /* as in the map: for each CPU, each event */
 };
@@ -22,6 +24,7 @@ struct bs_event_table *bs_event_table_open(int map, uint32_t cpu_count, struct b
         bs_fail_memory(error);
         return NULL;
     }
+    table->owner = getpid();
     table->slot_count = slot_count;
     for (uint32_t slot = 0; slot < slot_count; slot++)
         table->events[slot] = -1;
@@ -40,7 +43,7 @@ uint32_t bs_event_table_cpu_count(const struct bs_event_table *table)
 
 static void close_event(struct bs_event_table *table, uint32_t slot)
 {
-    if (table->events[slot] >= 0)
+    if (table->events[slot] >= 0 && getpid() == table->owner)
         bpf_map_delete_elem(table->map, &slot);
     bs_close(&table->events[slot]);
 }

@@ -27,7 +27,7 @@ local session = {}
 ---@field close fun(self: any)
 ---@field trim? fun(self: any, totals: bs.Sums)  removes or merges the keys of things that are gone
 ---@field poll? bs.Poll  cheap when idle
----@field has_threads? boolean  so it is of no use after a fork
+---@field stays_in_parent? boolean  a forked child lacks its threads, or would disturb its maps
 ---@field finished? fun(self: any): any  all its targets have ended
 ---@field events? fun(self: any, ...): bs.EventStream, bs.EventDecoder, any  is given the arguments of
 ---`session:events`, and gives back the one that is the duration or the options
@@ -72,7 +72,7 @@ end
 ---@param self bs.Session
 ---@return boolean?
 local function was_forked(self)
-  return self.collector.has_threads and self.process ~= core.pid()
+  return self.collector.stays_in_parent and self.process ~= core.pid()
 end
 
 ---@param self bs.Session

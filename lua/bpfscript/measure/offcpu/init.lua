@@ -29,7 +29,7 @@ local ANY_THREAD = -1
 ---@field event? bs.Event
 ---@field frequency_note? string
 ---@field new_cpus fun(): table<integer, boolean>
-local Collector = { has_threads = true }
+local Collector = { stays_in_parent = true }
 Collector.__index = Collector
 
 function Collector:start()

@@ -39,7 +39,7 @@ local MOST_LEARNED = 64
 ---@field cross_check? bs.CrossCheck
 ---@field has_last boolean
 ---@field running? boolean
-local Collector = { has_threads = true }
+local Collector = { stays_in_parent = true }
 Collector.__index = Collector
 
 ---@param self bs.OncpuCollector

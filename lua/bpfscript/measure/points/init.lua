@@ -49,7 +49,7 @@ local MAX_KEYS = 4
 ---@field package times table  of the counters, since the last `collect`
 ---@field package recent table<bs.PointSubject, boolean>  with `forget`, those of the current interval
 ---@field package is_running? boolean
-local Collector = {}
+local Collector = { stays_in_parent = true }
 Collector.__index = Collector
 
 ---@param self bs.PointCollector

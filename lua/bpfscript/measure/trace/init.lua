@@ -77,7 +77,7 @@ end
 ---@field stream? bs.EventStream  unless it sums
 ---@field decode? bs.EventDecoder
 ---@field package counted table<string, number>  as of the last `collect`
-local Collector = {}
+local Collector = { stays_in_parent = true }
 Collector.__index = Collector
 
 function Collector:start()
@@ -200,7 +200,7 @@ local function open_parts(self)
   for position, step in ipairs(sent) do
     positions[step] = position
   end
-  self.has_threads = options.stack or options.sum and true
+  local has_stacks = options.stack or options.sum and true
   self.probes = point_probes.open {
     options = options,
     targets = self.targets,
@@ -208,10 +208,10 @@ local function open_parts(self)
     steps = steps,
     events = {},
     is_untimed = not trace_points.uses(steps, { "duration" }),
-    settings = { ring_bytes = ring_bytes(options), fields = sent, has_stacks = self.has_threads },
+    settings = { ring_bytes = ring_bytes(options), fields = sent, has_stacks = has_stacks },
   }
   local ring = self.probes.handle:ring()
-  if self.has_threads then
+  if has_stacks then
     self.stacks =
       require("bpfscript.measure.trace.trace_stacks").open(options, self.targets, self.points, ring)
   end
