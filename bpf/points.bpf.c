@@ -44,13 +44,27 @@ int bpfscript_point_host(void *context)
     return 0;
 }
 
+static __always_inline void announce_process(struct task_struct *task)
+{
+    __u32 pid = process_id(task);
+    if (mark_of(task))
+        bpf_map_push_elem(&point_forks, &pid, BPF_EXIST);
+}
+
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(bpfscript_point_fork, struct task_struct *parent, struct task_struct *child)
 {
-    if (child->pid == child->tgid && mark_of(child)) {
-        __u32 pid = process_id(child);
-        bpf_map_push_elem(&point_forks, &pid, BPF_EXIST);
-    }
+    if (child->pid == child->tgid)
+        announce_process(child);
+    return 0;
+}
+
+/* A process's uprobes belong to its first thread, which an exec by another thread replaces. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(bpfscript_point_exec, struct task_struct *task, int old_pid)
+{
+    if (old_pid != task->pid)
+        announce_process(task);
     return 0;
 }
 

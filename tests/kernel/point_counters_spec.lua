@@ -153,20 +153,41 @@ describe("a probe in a library", function()
     assert.equal(before, (first_byte(other.pid, "uprobe:libc:getppid")))
     local result = start("xargs", "-a", "/dev/null", calls.path, "library", 30):run()
     assert.same({ 30, true }, { result.runs, result.complete })
-    assert.matches("in every process that uses the library", result.notes[1])
+    assert.matches("in every process that uses the file", result.notes[1])
   end)
 
-  it("reaches a child that the target starts, and says that it came late", function()
-    local target = calls.waiting("library-child", 0)
-    local session = support.closing(bs.counters { at = "uprobe:libc:getppid", pid = target.pid }):start()
-    calls.go(target)
-    local result = support.eventually(function()
+  local function start_on(target)
+    return support.closing(bs.counters { at = "uprobe:libc:getppid", pid = target.pid }):start()
+  end
+
+  local function await_runs(session, has_gap)
+    return support.eventually(function()
       session:poll()
       local so_far = session:read()
-      return so_far.runs > 0 and so_far
-    end, "the child's calls")
-    assert.is_true(result.rows[1].gap)
-    assert.matches("after 1 fork,", result.warnings[1])
+      return so_far.runs > 20 and so_far.rows[1].gap == has_gap and so_far
+    end, "the calls")
+  end
+
+  for mode, what in pairs {
+    ["library-child"] = "a child that the target starts",
+    ["library-exec"] = "a target in which a second thread runs exec",
+    ["library-orphan"] = "a target whose first thread ends",
+  } do
+    it(("reaches %s, and says that it came late"):format(what), function()
+      local target = calls.waiting(mode, 0)
+      local session = start_on(target)
+      calls.go(target)
+      assert.matches("got its probes late", await_runs(session, true).warnings[1])
+    end)
+  end
+
+  it("reaches a target whose first thread had ended before", function()
+    local target = calls.waiting("library-orphan", 0)
+    calls.go(target)
+    support.eventually(function()
+      return support.read(("/proc/%d/status"):format(target.pid)):find "State:%s*Z"
+    end, "its first thread to end")
+    assert.matches("in every process", await_runs(start_on(target), nil).notes[1])
   end)
 end)
 

@@ -241,6 +241,39 @@ static void run_library_child(void)
         usleep(1000);
 }
 
+static void *poll_parent(void *unused)
+{
+    for (pid_t parent = getppid(); getppid() == parent;)
+        usleep(1000);
+    return unused;
+}
+
+/* The first thread ends, and another goes on calling. */
+static void run_library_orphan(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, poll_parent, NULL);
+    syscall(SYS_exit, 0);
+}
+
+static void run_library_forever(void)
+{
+    poll_parent(NULL);
+}
+
+static void *exec_self(void *unused)
+{
+    execl("/proc/self/exe", "calls", "library-forever", "0", NULL);
+    return unused;
+}
+
+static void run_library_exec(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, exec_self, NULL);
+    pthread_join(thread, NULL);
+}
+
 /* Reads each file to its end, COUNT bytes at a time, and then other kinds of descriptors once. */
 static void run_reads(void)
 {
@@ -280,6 +313,9 @@ int main(int argc, char **argv)
         {"family", run_family},   {"library", run_library},     {"library-child", run_library_child},
         {"reads", run_reads},     {"cold-path", run_cold_path}, {"numbers", run_numbers},
         {"timed", run_timed},
+        {"library-orphan", run_library_orphan},
+        {"library-forever", run_library_forever},
+        {"library-exec", run_library_exec},
     };
     if (argc > 1 && strcmp(argv[1], "wait") == 0) {
         sigset_t go;

@@ -50,6 +50,7 @@ static struct bpf_program *program_of(const struct bs_point_programs *programs, 
         [BS_HOOK_RESUME] = skeleton->progs.bpfscript_point_resume,
         [BS_HOOK_EXIT] = skeleton->progs.bpfscript_point_exit,
         [BS_HOOK_FORK] = skeleton->progs.bpfscript_point_fork,
+        [BS_HOOK_EXEC] = skeleton->progs.bpfscript_point_exec,
     };
     return by_hook[hook];
 }

@@ -23,6 +23,7 @@ enum bs_hook {
     BS_HOOK_RESUME, /* likewise; attaching it does nothing where the kernel lacks it */
     BS_HOOK_EXIT,   /* needed for calls */
     BS_HOOK_FORK,   /* needed for bs_point_programs_next_fork */
+    BS_HOOK_EXEC,   /* likewise */
     BS_HOOKS
 };
 

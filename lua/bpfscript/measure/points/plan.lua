@@ -24,7 +24,7 @@ local OPS =
 local SOURCES = enumerate "nowhere constant context memory inline_text dynamic_text relative_text"
 local PAIRINGS = enumerate "nothing thread stack goroutine"
 plan.HOOKS = enumerate [[uprobe uretprobe kprobe kretprobe fentry fexit tracepoint syscall_enter syscall_exit
-  switch resume exit fork]]
+  switch resume exit fork exec]]
 
 local WORD = 8
 

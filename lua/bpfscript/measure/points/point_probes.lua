@@ -157,12 +157,10 @@ end
 
 ---@return number due
 function Probes:poll()
-  if self.processes.follows_forks then
-    self.processes:follow(self.handle)
-  end
+  self.processes:follow(self.handle)
   if wait.now() >= self.upkeep_due then
     self.overhead:try_uprobes(self.handle)
-    self.processes:forget_ended(self.handle)
+    self.processes:review(self.handle)
     self.values:poll()
     self.upkeep_due = wait.now() + UPKEEP_SECONDS
   end
@@ -190,11 +188,7 @@ local LOSSES = {
     "the kernel skipped %s, of any thread, that came while another BPF program was running",
   },
   { "untracked", "thread", "the kernel had no memory to follow %s" },
-  {
-    "late",
-    "fork",
-    "after %s, the child got the probes in a library some milliseconds late",
-  },
+  { "late", "time", "a process got its probes late (%s), so some of its calls may be missing" },
 }
 
 ---@param lost bs.PointLosses
@@ -209,7 +203,7 @@ function Probes:report(lost, record)
   local failure = self.processes.failure
   record:warn(failure and "a new process has no probes: " .. failure.message)
   if self.processes.slows_others then
-    record:note "to reach new processes in time, the probes were in every process that uses the library"
+    record:note "to reach every target in time, the probes were in every process that uses the file"
   end
   for _, note in ipairs(self.request.steps.notes) do
     record:note(note)
@@ -260,6 +254,7 @@ local function plan_sites(self, sites)
     switch = request.events[1],
     resume = request.events[1],
     fork = self.processes.follows_forks,
+    exec = self.processes.sites[1],
   }
   for _, hook in ipairs(lists.sorted_keys(needs)) do
     if needs[hook] then

@@ -3,14 +3,18 @@
 -- A uprobe slows down every process that has it, and the kernel can put it in one process or in all. In all, a child
 -- has it from its first instruction, which suits a program's own file. But a library such as libc is in every
 -- process of the machine, so its probes go into each target alone. The exception is a command that starts
--- processes, most of which would be gone before their probes came.
+-- processes, most of which would be gone before their probes came. Another is a process whose first thread
+-- has ended, since the kernel knows a process by that thread.
 
 local errors = require "bpfscript.util.errors"
+local files = require "bpfscript.core.files"
 local lists = require "bpfscript.util.lists"
 local recorder = require "bpfscript.measure.sampling.recorder"
 local tasks = require "bpfscript.system.tasks"
 
 local processes = {}
+
+local EVERY_PROCESS = 0
 
 local FORKING =
   lists.set { "fork", "vfork", "clone", "daemon", "posix_spawn", "posix_spawnp", "popen", "system" }
@@ -21,17 +25,39 @@ local FORKING =
 ---@field follows_forks boolean
 ---@field late integer  how many processes got their probes after they had begun
 ---@field failure? bs.Error
+---@field package is_everywhere? boolean
 ---@field package targets bs.Targets
 ---@field package pids table<integer, boolean>  which have them; each is also the group of its links
 local Processes = {}
 Processes.__index = Processes
 
+---@param pid integer
+---@return boolean
+local function outlives_first_thread(pid)
+  for _, thread in ipairs(tasks.process_of_living(pid) and {} or tasks.threads(pid)) do
+    if files.read_link(("/proc/%d/exe"):format(thread.tid)) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param self bs.ProbedProcesses
+---@param probes core.PointProbes
+local function attach_everywhere(self, probes)
+  probes:detach { groups = lists.sorted_keys(self.pids) }
+  self.pids, self.is_everywhere, self.slows_others = {}, true, true
+  probes:attach(self.sites, EVERY_PROCESS, EVERY_PROCESS)
+end
+
 ---@param self bs.ProbedProcesses
 ---@param probes core.PointProbes
 ---@param pid integer
 local function attach(self, probes, pid)
-  if self.pids[pid] then
+  if self.pids[pid] or self.is_everywhere then
     return
+  elseif outlives_first_thread(pid) then
+    return attach_everywhere(self, probes)
   end
   self.pids[pid] = true
   local _, failure = errors.try(probes.attach, probes, self.sites, pid, pid)
@@ -42,7 +68,7 @@ end
 
 ---@param probes core.PointProbes  which already tells of forks, if that is needed
 function Processes:start(probes)
-  self.pids = {}
+  self.pids, self.is_everywhere = {}, false
   if not self.sites[1] then
     return
   end
@@ -60,9 +86,9 @@ end
 ---@param probes core.PointProbes
 function Processes:follow(probes)
   for pid in probes.next_fork, probes do
-    self.late = self.late + 1
+    self.late = self.late + (self.is_everywhere and 0 or 1)
     if self.pids[pid] then
-      -- The id has been reused.
+      -- The id has been reused, or has passed to a thread that ran exec.
       probes:detach { groups = { pid } }
       self.pids[pid] = nil
     end
@@ -71,8 +97,13 @@ function Processes:follow(probes)
   end
 end
 
+---Catches up with the processes, and the first threads, that have ended.
 ---@param probes core.PointProbes
-function Processes:forget_ended(probes)
+function Processes:review(probes)
+  if lists.filter(lists.sorted_keys(self.pids), outlives_first_thread)[1] then
+    local _, failure = errors.try(attach_everywhere, self, probes)
+    self.late, self.failure = self.late + 1, self.failure or failure
+  end
   local ended = lists.filter(lists.sorted_keys(self.pids), function(pid)
     return not tasks.comm(pid)
   end)
