@@ -228,7 +228,7 @@ static int take_buckets(lua_State *L)
 
 static int trial_function(lua_State *L)
 {
-    struct bs_trial_function function = bs_trial_function(bind_integer(L, 1, 0, BS_DISPLACED_KINDS - 1),
+    struct bs_trial_function function = bs_trial_function(bind_integer(L, 1, 0, BS_DISPLACED_STEPPED),
                                                           bind_integer(L, 2, 0, BS_DISPLACED_KINDS - 1));
     lua_newtable(L);
     bind_set_number(L, "trial", function.trial);

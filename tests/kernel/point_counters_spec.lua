@@ -264,6 +264,16 @@ describe("probe points", function()
     counting.assert_faults(40, tonumber(output), 8)
   end)
 
+  it("try each pair of probes in a place of its own #portable", function()
+    local core, places = require "bpfscript.core.point_probes", {}
+    for first = 0, 2 do
+      for second = 0, 3 do
+        table.insert(places, core.trial_function(first, second).first)
+      end
+    end
+    assert.equal(12, #bs.lists.unique(places))
+  end)
+
   it("refuse what they cannot do, with the reason #portable", function()
     for message, options in pairs {
       ["is a moment"] = { at = "tracepoint:sched:sched_switch", events = "faults" },

@@ -18,12 +18,14 @@ enum {
     INSTRUCTION_BYTES = 4
 };
 #define INSTRUCTIONS "\"b .+4\", \"nop\", \"mov x9, x9\""
+#define NOP "nop"
 #define BODY "hint 34\n \\first\n \\second\n ret\n"
 #else
 enum {
     INSTRUCTION_BYTES = 1
 };
 #define INSTRUCTIONS "0x50, 0x90, 0xfc" /* push %rax, nop, cld */
+#define NOP "0x90"
 #define BODY                                                                                                 \
     "endbr64\n .byte \\first, \\second\n"                                                                    \
     ".rept (-(\\first == 0x50) & 1) + (-(\\second == 0x50) & 1)\n pop %rax\n .endr\n ret\n"
@@ -34,7 +36,7 @@ enum {
 };
 
 __asm__(".pushsection .text\n .balign 32\n trial_functions:\n"
-        ".irp first, " INSTRUCTIONS "\n .irp second, " INSTRUCTIONS "\n .balign 32\n" BODY ".endr\n .endr\n"
+        ".irp first, " INSTRUCTIONS "\n .irp second, " INSTRUCTIONS ", " NOP "\n .balign 32\n" BODY ".endr\n .endr\n"
         ".popsection\n");
 
 __attribute__((visibility("hidden"))) extern const char trial_functions[];

@@ -2,8 +2,8 @@
  * Finds what a pair of probes costs, by putting the same programs around work of our own that costs nothing.
  *
  * Most of a uprobe's cost is in how the kernel runs the instruction that the probe displaced. So there is a
- * function for each pair of the three ways. Probes in the kernel are tried on a system call that does
- * nothing.
+ * function for each pair of the ways, and no trial meets another's probes. Probes in the kernel are tried on
+ * a system call that does nothing.
  */
 #ifndef BS_TRIALS_H
 #define BS_TRIALS_H
@@ -15,12 +15,13 @@ enum bs_displaced {
     BS_DISPLACED_EMULATED,
     BS_DISPLACED_NOP,
     BS_DISPLACED_STEPPED,
+    BS_DISPLACED_NOTHING, /* a return probe, which can only be the second */
     BS_DISPLACED_KINDS
 };
 
 /* A trial is the number of a function, or this. */
 enum {
-    BS_SYSCALL_TRIAL = BS_DISPLACED_KINDS * BS_DISPLACED_KINDS
+    BS_SYSCALL_TRIAL = BS_DISPLACED_NOTHING * BS_DISPLACED_KINDS
 };
 
 struct bs_trial_function {

@@ -7,7 +7,7 @@ local plan = require "bpfscript.measure.points.plan"
 
 local overhead = {}
 
-local INSTRUCTIONS = { emulated = 0, nop = 1, stepped = 2 }
+local INSTRUCTIONS = { emulated = 0, nop = 1, stepped = 2, ["return"] = 3 }
 local TRIAL_SYSCALL = "sched_get_priority_min"
 local TRIAL_FUNCTION = ({ x64 = "__x64_sys_", arm64 = "__arm64_sys_" })[jit.arch] .. TRIAL_SYSCALL
 -- A uprobe's cost drifts with the machine's state, and one trial alone is noisy.
@@ -33,7 +33,7 @@ Overhead.__index = Overhead
 ---@return bs.ResolvedPoint
 ---@return integer trial
 local function user_trial(first, second)
-  local code = core.trial_function(INSTRUCTIONS[first], INSTRUCTIONS[second] or 0)
+  local code = core.trial_function(INSTRUCTIONS[first], INSTRUCTIONS[second])
   local begins = { hook = "uprobe", path = code.path, offset = code.first, arguments = {} }
   local ends = { hook = "uprobe", path = code.path, offset = code.second, arguments = {} }
   if second == "return" then
@@ -93,12 +93,20 @@ function Overhead:class_of(point, site)
 end
 
 ---These share one system call, so each is attached only for its own trial. It raises if the kernel refuses one.
----@param probes core.PointProbes  with nothing of the kernel's attached
+---@param probes core.PointProbes
 ---@param group integer
-function Overhead:try_kernel(probes, group)
+---@param attached core.PointPlace[]  a link on system calls serves the trial too, and to attach it twice is slow
+function Overhead:try_kernel(probes, group, attached)
+  local has_link = {}
+  for _, place in ipairs(attached) do
+    has_link[place.hook] = place.hook == plan.HOOKS.syscall_enter or place.hook == plan.HOOKS.syscall_exit
+  end
   for _, class in ipairs(self.classes) do
     if class.is_in_kernel and not class.is_known then
-      probes:attach(class.sites, group, 0)
+      local sites = lists.filter(class.sites, function(site)
+        return not has_link[site.hook]
+      end)
+      probes:attach(sites, group, 0)
       class.is_known = probes:run_trial(class.trial, class.number, 1)
       probes:detach { groups = { group } }
     end

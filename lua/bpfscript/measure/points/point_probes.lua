@@ -122,8 +122,8 @@ end
 local function attach(self)
   local handle = self.handle
   self.counters:start()
-  self.overhead:try_kernel(handle, KERNEL_TRIAL)
   handle:attach(self.shared, SHARED, 0)
+  self.overhead:try_kernel(handle, KERNEL_TRIAL, self.shared)
   handle:attach(by_file(self.overhead:uprobes()), SHARED, own_pid())
   self.overhead:try_uprobes(handle)
   self.processes:start(handle)
@@ -294,7 +294,7 @@ local function load(self)
   self.values = point_values.open(request.steps.steps, settings.steps, request.steps.outputs)
   if request.has_kernel_functions then
     self.counters:start()
-    self.overhead:try_kernel(self.handle, KERNEL_TRIAL)
+    self.overhead:try_kernel(self.handle, KERNEL_TRIAL, {})
     self.counters:stop()
   end
 end
