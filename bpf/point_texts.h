@@ -11,6 +11,8 @@ enum {
     SOCKET_MAGIC = 0x534f434b,
     PIPE_MAGIC = 0x50495045,
     ANONYMOUS_MAGIC = 0x09041934,
+    PROCESS_MAGIC = 0x50494446,
+    NAMESPACE_MAGIC = 0x6e736673,
 };
 
 static __always_inline bool is_kernel_address(__u64 address)
@@ -149,7 +151,8 @@ static __always_inline struct file *open_file(__u32 descriptor)
 
 /* Not static, since clang 14 gives such constants wrong offsets in the BTF. */
 const char closed_format[] = "[not open]", socket_format[] = "socket:[%lu]", pipe_format[] = "pipe:[%lu]",
-           anonymous_format[] = "anon_inode:%s";
+           anonymous_format[] = "anon_inode:%s", process_format[] = "anon_inode:[pidfd]",
+           namespace_format[] = "namespace:[%lu]";
 
 /* The names are those in /proc/PID/fd, as the thread's mount namespace has them. */
 static __noinline void read_file_name(struct point_text *text, struct path_walk *walk, __u32 descriptor)
@@ -164,6 +167,10 @@ static __noinline void read_file_name(struct point_text *text, struct path_walk 
         bpf_snprintf(bytes, POINT_TEXT_BYTES, socket_format, &detail, sizeof(detail));
     } else if (magic == PIPE_MAGIC) {
         bpf_snprintf(bytes, POINT_TEXT_BYTES, pipe_format, &detail, sizeof(detail));
+    } else if (magic == NAMESPACE_MAGIC) {
+        bpf_snprintf(bytes, POINT_TEXT_BYTES, namespace_format, &detail, sizeof(detail));
+    } else if (magic == PROCESS_MAGIC) {
+        bpf_snprintf(bytes, POINT_TEXT_BYTES, process_format, NULL, 0);
     } else if (magic == ANONYMOUS_MAGIC) {
         detail = (__u64)BPF_CORE_READ(file, f_path.dentry, d_name.name);
         bpf_snprintf(bytes, POINT_TEXT_BYTES, anonymous_format, &detail, sizeof(detail));

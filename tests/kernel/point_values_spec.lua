@@ -80,6 +80,8 @@ describe("the expressions of a probe point", function()
       ["pipe:[N]"] = 5,
       ["socket:[N]"] = 3,
       ["anon_inode:[eventfd]"] = 8,
+      ["anon_inode:[pidfd]"] = 0,
+      ["namespace:[N]"] = 0,
       ["[not open]"] = 0,
     }, bytes)
   end)

@@ -288,7 +288,7 @@ static void run_reads(void)
     if (pipe(ends) < 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends + 2) < 0 ||
         write(ends[1], "12345", 5) < 0 || write(ends[3], "123", 3) < 0)
         exit(1);
-    const int others[] = {ends[0], ends[2], eventfd(1, 0), 999};
+    const int others[] = {ends[0], ends[2], eventfd(1, 0), 999, open("/proc/self/ns/net", O_RDONLY), (int)syscall(SYS_pidfd_open, getpid(), 0)};
     for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
         syscall(SYS_read, others[i], buffer, 8);
 }
