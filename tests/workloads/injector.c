@@ -21,6 +21,7 @@
 #include <linux/bpf.h>
 #include <luajit-2.1/lauxlib.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -338,6 +339,14 @@ int pthread_create(pthread_t *newthread, const pthread_attr_t *attr, void *(*sta
     int code = next(newthread, attr, start_routine, arg);
     armed = before;
     return code;
+}
+
+/* Nor can this one. It starts a reader process, which takes over the thread's storage, so the steps end here. */
+int clone(int (*fn)(void *), void *child_stack, int flags, void *arg, ...)
+{
+    NEXT(clone);
+    armed = false;
+    return next(fn, child_stack, flags, arg);
 }
 
 /* Behind our malloc, LeakSanitizer would take the loader's own blocks for leaks. */
