@@ -33,6 +33,9 @@ local function choose_ends(point, steps)
     point.ends = { { hook = "syscall_exit", number = point.begins[1].number, arguments = {} } }
   elseif point.kind ~= "span" and not steps.uses_end then
     point.ends = {}
+  elseif not point.ends[1] and point.why_unfinished then
+    local note = ("%s has no result or duration: %s"):format(point.name, point.why_unfinished)
+    point.notes = lists.extend(point.notes or {}, { note })
   end
   for _, site in ipairs(point.ends) do
     site.renews_stack = point.kind == "span" or site.goroutine
