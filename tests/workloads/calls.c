@@ -288,7 +288,12 @@ static void run_reads(void)
     if (pipe(ends) < 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends + 2) < 0 ||
         write(ends[1], "12345", 5) < 0 || write(ends[3], "123", 3) < 0)
         exit(1);
-    const int others[] = {ends[0], ends[2], eventfd(1, 0), 999, open("/proc/self/ns/net", O_RDONLY), (int)syscall(SYS_pidfd_open, getpid(), 0)};
+    const int others[] = {ends[0],
+                          ends[2],
+                          eventfd(1, 0),
+                          999,
+                          open("/proc/self/ns/net", O_RDONLY),
+                          (int)syscall(SYS_pidfd_open, getpid(), 0)};
     for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
         syscall(SYS_read, others[i], buffer, 8);
 }
@@ -307,11 +312,21 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"empty", run_empty},     {"takes", run_takes},         {"text", run_text},
-        {"spins", run_spins},     {"loops", run_loops},         {"recurses", run_recurses},
-        {"wanders", run_wanders}, {"escapes", run_escapes},     {"coroutines", run_coroutines},
-        {"family", run_family},   {"library", run_library},     {"library-child", run_library_child},
-        {"reads", run_reads},     {"cold-path", run_cold_path}, {"numbers", run_numbers},
+        {"empty", run_empty},
+        {"takes", run_takes},
+        {"text", run_text},
+        {"spins", run_spins},
+        {"loops", run_loops},
+        {"recurses", run_recurses},
+        {"wanders", run_wanders},
+        {"escapes", run_escapes},
+        {"coroutines", run_coroutines},
+        {"family", run_family},
+        {"library", run_library},
+        {"library-child", run_library_child},
+        {"reads", run_reads},
+        {"cold-path", run_cold_path},
+        {"numbers", run_numbers},
         {"timed", run_timed},
         {"library-orphan", run_library_orphan},
         {"library-forever", run_library_forever},

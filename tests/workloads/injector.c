@@ -341,7 +341,8 @@ int pthread_create(pthread_t *newthread, const pthread_attr_t *attr, void *(*sta
     return code;
 }
 
-/* Nor can this one. It starts a reader process, which takes over the thread's storage, so the steps end here. */
+/* Nor can this one. It starts a reader process, which takes over the thread's storage, so the steps end here.
+ */
 int clone(int (*fn)(void *), void *child_stack, int flags, void *arg, ...)
 {
     NEXT(clone);

@@ -36,7 +36,8 @@ enum {
 };
 
 __asm__(".pushsection .text\n .balign 32\n trial_functions:\n"
-        ".irp first, " INSTRUCTIONS "\n .irp second, " INSTRUCTIONS ", " NOP "\n .balign 32\n" BODY ".endr\n .endr\n"
+        ".irp first, " INSTRUCTIONS "\n .irp second, " INSTRUCTIONS ", " NOP "\n .balign 32\n" BODY
+        ".endr\n .endr\n"
         ".popsection\n");
 
 __attribute__((visibility("hidden"))) extern const char trial_functions[];

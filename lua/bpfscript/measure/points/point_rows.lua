@@ -171,7 +171,9 @@ end
 ---@param is_valued boolean
 local function report_point(record, point, all, is_valued)
   if point.why_unfinished and not point.ends[1] and all.runs > 0 then
-    record:note(("%s is only counted, and has no time or result: %s"):format(point.name, point.why_unfinished))
+    record:note(
+      ("%s is only counted, and has no time or result: %s"):format(point.name, point.why_unfinished)
+    )
   end
   local function warn(count, words)
     if count > 0 then
