@@ -121,6 +121,7 @@ static bool can_fail(long number, const long *arguments)
     case SYS_munmap:
     case SYS_madvise:
     case SYS_close:
+    case SYS_shutdown:
     case SYS_dup3: /* only ever onto a descriptor that is open */
     case SYS_getpid:
     case SYS_gettid:

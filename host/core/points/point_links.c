@@ -18,6 +18,7 @@ enum {
     SEMAPHORE_SHIFT = 32,
     KERNEL_ENOTSUPP = 524,
     MOST_CLOSERS = 16,
+    CLOSER_STACK_BYTES = 128 << 10,
 };
 
 static bool is_uprobe(enum bs_hook hook)
@@ -141,13 +142,17 @@ static void close_together(struct bs_point_link *links, size_t count)
     struct closing closing = {links, count, 0};
     pthread_t closers[MOST_CLOSERS];
     size_t started = 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, CLOSER_STACK_BYTES);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     while (started + 1 < MIN(count, MOST_CLOSERS) &&
-           pthread_create(&closers[started], NULL, close_links, &closing) == 0)
+           pthread_create(&closers[started], &attributes, close_links, &closing) == 0)
         started++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     close_links(&closing);
     while (started > 0)
         pthread_join(closers[--started], NULL);
