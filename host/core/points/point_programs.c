@@ -140,6 +140,8 @@ static int load(struct bs_point_programs *programs, const struct bs_point_plan *
         return bs_fail_old_kernel(error, "a probe point", "6.1");
     bool has_uprobes = plan->hooks[BS_HOOK_UPROBE] || plan->hooks[BS_HOOK_URETPROBE];
     programs->shares_links = has_uprobes && bs_uprobe_links_work();
+    if (has_uprobes && !programs->shares_links && bs_is_shortage(errno))
+        return bs_fail_errno(error, errno, "cannot open the probes");
     programs->syscalls_use_perf = plan->syscalls_use_perf;
     struct points_bpf *skeleton = programs->skeleton = points_bpf__open();
     if (!skeleton)
