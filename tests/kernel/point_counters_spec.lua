@@ -243,6 +243,13 @@ describe("probe points", function()
     assert.same({ 2, 2 }, { ours:stop():read().counts.runs, plain:stop():read().rows[1].value })
   end)
 
+  it("add no return value for a function that has none #portable", function()
+    local at = { calls.at "empty", calls.at "takes" }
+    local result = calls.count({ at = at, value = "retval + 1" }, "empty", 2)
+    assert.same({ "run-time", "run-time", "retval + 1" }, counting.column(result.rows, "event"))
+    assert.same({ 2, true }, { result.runs, result.complete })
+  end)
+
   it("go on counting when a fork of the host uses or closes their session #portable", function()
     local command = calls.waiting("wanders", 40)
     local script = [[

@@ -45,7 +45,7 @@ local MAX_KEYS = 4
 ---@field failures table<bs.Event, bs.Error>
 ---@field probes bs.PointProbes
 ---@field subjects bs.PointSubjects
----@field value_needs_end? boolean
+---@field is_valued table<bs.ResolvedPoint, boolean>  the points that have a row for `value`
 ---@field package times table  of the counters, since the last `collect`
 ---@field package recent table<bs.PointSubject, boolean>  with `forget`, those of the current interval
 ---@field package is_running? boolean
@@ -198,6 +198,22 @@ local function keys_of(by)
   return keys
 end
 
+---@param point bs.ResolvedPoint
+---@param steps bs.Steps
+---@param index? integer  of a step
+---@return boolean  false if the step uses an end or a return value, and the point has none
+local function has_what_it_needs(point, steps, index)
+  local step = steps.steps[index]
+  if not (step and step.at_end) then
+    return true
+  elseif not point.ends[1] then
+    return false
+  elseif step.op == "argument" and steps.arguments[step.constant].name == "retval" then
+    return point.ends[1].arguments.retval ~= nil
+  end
+  return has_what_it_needs(point, steps, step.a) and has_what_it_needs(point, steps, step.b)
+end
+
 ---@param self bs.PointCollector
 local function open_probes(self)
   local options, keys = self.options, keys_of(self.options.by)
@@ -211,7 +227,9 @@ local function open_probes(self)
   local steps = point_probes.compile(options, self.points, outputs)
   local key_steps = lists.copy(steps.outputs)
   local value = options.value and table.remove(key_steps)
-  self.value_needs_end = value and steps.steps[value].at_end
+  self.is_valued = lists.set(lists.filter(value and self.points or {}, function(point)
+    return has_what_it_needs(point, steps, value)
+  end))
   local all_keys = lists.copy(key_steps)
   if self.targets.cgroups[1] then
     table.insert(steps.steps, { op = "target_cgroup", type = "unsigned", at_end = false })

@@ -84,13 +84,6 @@ local function method_of(session, point)
 end
 
 ---@param session bs.PointCollector
----@param point bs.ResolvedPoint
----@return boolean
-local function has_value(session, point)
-  return session.options.value ~= nil and (point.ends[1] ~= nil or not session.value_needs_end)
-end
-
----@param session bs.PointCollector
 ---@param subject bs.PointSubject
 ---@param own bs.PointSubjectTotals
 ---@param totals bs.PointTotals
@@ -120,7 +113,7 @@ local function rows_of(session, subject, own, totals, window)
       row.status, row.reason = "not supported", session.failures[column[1]].message
     end
   end
-  if has_value(session, point) then
+  if session.is_valued[point] then
     local row = new_row { name = session.options.value }
     row.is_value, row.lost = true, own.runs - own.valued
     row.histogram = histogram_of(own.buckets and own.buckets[core.value_meter])
@@ -168,7 +161,7 @@ end
 ---@param record bs.Losses
 ---@param point bs.ResolvedPoint
 ---@param all table<string, number>  the sums of its subjects
----@param is_valued boolean
+---@param is_valued? boolean
 local function report_point(record, point, all, is_valued)
   if point.why_unfinished and not point.ends[1] and all.runs > 0 then
     record:note(
@@ -229,7 +222,7 @@ function point_rows.result(session, totals, window)
     })
   end
   for number, point in ipairs(session.points) do
-    report_point(record, point, by_point[number], has_value(session, point))
+    report_point(record, point, by_point[number], session.is_valued[point])
   end
   for _, time in pairs(totals.times) do
     record:warn(time.was_dead and "a CPU came online, and its events have a gap" or nil)
