@@ -172,8 +172,9 @@ end
 
 function Collector:close()
   for _, part in ipairs { "probes", "stream", "stacks", "targets" } do
-    if self[part] then
-      self[part]:close()
+    local resource = self[part] --[[@as { close: function }?]]
+    if resource then
+      resource:close()
     end
   end
 end
