@@ -148,6 +148,7 @@ describe("export.lua --at #portable", function()
     local flags = { "--at", TAKES, "-p", process.pid, "--by", "arg0", "--value", "arg0", "--hist" }
     -- Only the scrape reads, so that it has every call.
     local server = exported.start("--max-keys", "3", "--interval", "1h", unpack(flags))
+    server.scrape() -- which waits for the exporter's own first read
     process:finish(SIGUSR1)
     local other = ('{point="%s",key="[other]"}'):format(TAKES)
     local values = server.await("point_runs_total" .. other, 97)

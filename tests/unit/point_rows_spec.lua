@@ -269,6 +269,13 @@ describe("the metrics of points", function()
     assert.equal(2, add({ row(READ, { "b" }, 2, 2) }, 21)[runs_of "b"])
   end)
 
+  it("keep the bucket of a run that an earlier read counted", function()
+    local add = exporter { by = "comm", hist = true }
+    add({ row(READ, { "a" }, 1, 5) }, 0)
+    local values = add({ row(READ, { "a" }, 0, 0, { histogram = histogram.summarise { [5] = 1 } }) }, 1)
+    assert.equal(1, values['point_duration_seconds_count{point="syscall:read",key="a"}'])
+  end)
+
   it("keep a value that falls exact, and have cumulative histograms", function()
     local add = exporter { hist = true }
     local spread = histogram.summarise { [5] = 2, [500] = 1 }

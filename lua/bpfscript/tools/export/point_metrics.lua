@@ -101,7 +101,8 @@ function Source:add(store, result, now)
   -- The largest keys get the labels that are left.
   for _, row in ipairs(result:ranked().rows) do
     ---@cast row bs.ProgramRow
-    local is_idle = self.options.by and row.runs == 0 and row.lost == 0
+    -- A call's bucket can come one read after its run.
+    local is_idle = self.options.by and row.runs == 0 and row.lost == 0 and not row.histogram
     if row.status ~= "not supported" and not is_idle then
       if row:subject() ~= subject then
         subject, group, added = row:subject(), group_of(row), {}
