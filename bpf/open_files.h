@@ -11,6 +11,8 @@ enum {
     SOCKET_MAGIC = 0x534f434b,
     PIPE_MAGIC = 0x50495045,
     ANONYMOUS_MAGIC = 0x09041934,
+    PROCESS_MAGIC = 0x50494446,
+    NAMESPACE_MAGIC = 0x6e736673,
 };
 
 static __always_inline void mark_cut(char *place)

@@ -80,7 +80,8 @@ static __noinline bool read_command_line(struct point_text *text, struct path_wa
 
 /* Not static, since clang 14 gives such constants wrong offsets in the BTF. */
 const char closed_format[] = "[not open]", socket_format[] = "socket:[%lu]", pipe_format[] = "pipe:[%lu]",
-           anonymous_format[] = "anon_inode:%s";
+           anonymous_format[] = "anon_inode:%s", process_format[] = "anon_inode:[pidfd]",
+           namespace_format[] = "namespace:[%lu]";
 
 /* The names are those in /proc/PID/fd, as the thread's mount namespace has them. */
 static __noinline void read_file_name(struct point_text *text, struct path_walk *walk, __u32 descriptor)
@@ -95,6 +96,10 @@ static __noinline void read_file_name(struct point_text *text, struct path_walk 
         bpf_snprintf(bytes, POINT_TEXT_BYTES, socket_format, &detail, sizeof(detail));
     } else if (magic == PIPE_MAGIC) {
         bpf_snprintf(bytes, POINT_TEXT_BYTES, pipe_format, &detail, sizeof(detail));
+    } else if (magic == NAMESPACE_MAGIC) {
+        bpf_snprintf(bytes, POINT_TEXT_BYTES, namespace_format, &detail, sizeof(detail));
+    } else if (magic == PROCESS_MAGIC) {
+        bpf_snprintf(bytes, POINT_TEXT_BYTES, process_format, NULL, 0);
     } else if (magic == ANONYMOUS_MAGIC) {
         detail = (__u64)BPF_CORE_READ(file, f_path.dentry, d_name.name);
         bpf_snprintf(bytes, POINT_TEXT_BYTES, anonymous_format, &detail, sizeof(detail));

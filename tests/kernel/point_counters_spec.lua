@@ -153,20 +153,41 @@ describe("a probe in a library", function()
     assert.equal(before, (first_byte(other.pid, "uprobe:libc:getppid")))
     local result = start("xargs", "-a", "/dev/null", calls.path, "library", 30):run()
     assert.same({ 30, true }, { result.runs, result.complete })
-    assert.matches("in every process that uses the library", result.notes[1])
+    assert.matches("in every process that uses the file", result.notes[1])
   end)
 
-  it("reaches a child that the target starts, and says that it came late", function()
-    local target = calls.waiting("library-child", 0)
-    local session = support.closing(bs.counters { at = "uprobe:libc:getppid", pid = target.pid }):start()
-    calls.go(target)
-    local result = support.eventually(function()
+  local function start_on(target)
+    return support.closing(bs.counters { at = "uprobe:libc:getppid", pid = target.pid }):start()
+  end
+
+  local function await_runs(session, has_gap)
+    return support.eventually(function()
       session:poll()
       local so_far = session:read()
-      return so_far.runs > 0 and so_far
-    end, "the child's calls")
-    assert.is_true(result.rows[1].gap)
-    assert.matches("after 1 fork,", result.warnings[1])
+      return so_far.runs > 20 and so_far.rows[1].gap == has_gap and so_far
+    end, "the calls")
+  end
+
+  for mode, what in pairs {
+    ["library-child"] = "a child that the target starts",
+    ["library-exec"] = "a target in which a second thread runs exec",
+    ["library-orphan"] = "a target whose first thread ends",
+  } do
+    it(("reaches %s, and says that it came late"):format(what), function()
+      local target = calls.waiting(mode, 0)
+      local session = start_on(target)
+      calls.go(target)
+      assert.matches("got its probes late", await_runs(session, true).warnings[1])
+    end)
+  end
+
+  it("reaches a target whose first thread had ended before", function()
+    local target = calls.waiting("library-orphan", 0)
+    calls.go(target)
+    support.eventually(function()
+      return support.read(("/proc/%d/status"):format(target.pid)):find "State:%s*Z"
+    end, "its first thread to end")
+    assert.matches("in every process", await_runs(start_on(target), nil).notes[1])
   end)
 end)
 
@@ -202,6 +223,15 @@ describe("a function of the kernel", function()
 end)
 
 describe("probe points", function()
+  it("count a call that never returns, lose nothing, and say why it has no time #portable", function()
+    local at = { "syscall:exit_group", "syscall:exit", "syscall:getppid" }
+    local result = calls.count({ at = at, value = "retval" }, "library", 2)
+    assert.same({ "runs", "runs", "run-time", "retval" }, counting.column(result.rows, "event"))
+    assert.same({ 3, true }, { result.runs, result.complete })
+    local note = "syscall:exit_group is only counted, and has no time or result: it never returns"
+    assert.same({ note }, result.notes)
+  end)
+
   it("leave a tracepoint's other listeners their events", function()
     local command = calls.waiting("family", 1)
     local plain =
@@ -213,9 +243,48 @@ describe("probe points", function()
     assert.same({ 2, 2 }, { ours:stop():read().counts.runs, plain:stop():read().rows[1].value })
   end)
 
+  it("add no return value for a function that has none #portable", function()
+    local at = { calls.at "empty", calls.at "takes" }
+    local result = calls.count({ at = at, value = "retval + 1" }, "empty", 2)
+    assert.same({ "run-time", "run-time", "retval + 1" }, counting.column(result.rows, "event"))
+    assert.same({ 2, true }, { result.runs, result.complete })
+  end)
+
+  it("go on counting when a fork of the host uses or closes their session #portable", function()
+    local command = calls.waiting("wanders", 40)
+    local script = [[
+      local bs, ffi = require "bpfscript", require "ffi"
+      ffi.cdef "int fork(void), wait(int *), kill(int, int); void _exit(int);"
+      local pid = tonumber(arg[2])
+      local session = bs.counters { at = arg[1], pid = pid, events = "faults", where = "arg1 > 1" }:start()
+      if ffi.C.fork() == 0 then
+        pcall(session.stop, session)
+        session:close()
+        ffi.C._exit(0)
+      end
+      ffi.C.wait(nil)
+      ffi.C.kill(pid, 10)
+      print(session:run().counts.faults)]]
+    local path = support.folder() .. "/forks.lua"
+    support.write(path, script)
+    local output = support.must(support.bpfscript { path, calls.at "wanders", command.pid })
+    counting.assert_faults(40, tonumber(output), 8)
+  end)
+
+  it("try each pair of probes in a place of its own #portable", function()
+    local core, places = require "bpfscript.core.point_probes", {}
+    for first = 0, 2 do
+      for second = 0, 3 do
+        table.insert(places, core.trial_function(first, second).first)
+      end
+    end
+    assert.equal(12, #bs.lists.unique(places))
+  end)
+
   it("refuse what they cannot do, with the reason #portable", function()
     for message, options in pairs {
       ["is a moment"] = { at = "tracepoint:sched:sched_switch", events = "faults" },
+      ["has no end (it never returns)"] = { at = "syscall:exit", events = "faults" },
       ["at most 4 keys"] = { at = "syscall:read", by = "arg0, arg1, arg2, pid, tid" },
       ["at most 8 events"] = { at = "syscall:read", events = ("faults"):rep(9, ",") },
       ["the same place"] = { at = "syscall:read..syscall:read" },

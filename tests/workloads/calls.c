@@ -241,6 +241,39 @@ static void run_library_child(void)
         usleep(1000);
 }
 
+static void *poll_parent(void *unused)
+{
+    for (pid_t parent = getppid(); getppid() == parent;)
+        usleep(1000);
+    return unused;
+}
+
+/* The first thread ends, and another goes on calling. */
+static void run_library_orphan(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, poll_parent, NULL);
+    syscall(SYS_exit, 0);
+}
+
+static void run_library_forever(void)
+{
+    poll_parent(NULL);
+}
+
+static void *exec_self(void *unused)
+{
+    execl("/proc/self/exe", "calls", "library-forever", "0", NULL);
+    return unused;
+}
+
+static void run_library_exec(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, exec_self, NULL);
+    pthread_join(thread, NULL);
+}
+
 /* Reads each file to its end, COUNT bytes at a time, and then other kinds of descriptors once. */
 static void run_reads(void)
 {
@@ -255,7 +288,12 @@ static void run_reads(void)
     if (pipe(ends) < 0 || socketpair(AF_UNIX, SOCK_STREAM, 0, ends + 2) < 0 ||
         write(ends[1], "12345", 5) < 0 || write(ends[3], "123", 3) < 0)
         exit(1);
-    const int others[] = {ends[0], ends[2], eventfd(1, 0), 999};
+    const int others[] = {ends[0],
+                          ends[2],
+                          eventfd(1, 0),
+                          999,
+                          open("/proc/self/ns/net", O_RDONLY),
+                          (int)syscall(SYS_pidfd_open, getpid(), 0)};
     for (size_t i = 0; i < sizeof(others) / sizeof(*others); i++)
         syscall(SYS_read, others[i], buffer, 8);
 }
@@ -274,12 +312,25 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } modes[] = {
-        {"empty", run_empty},     {"takes", run_takes},         {"text", run_text},
-        {"spins", run_spins},     {"loops", run_loops},         {"recurses", run_recurses},
-        {"wanders", run_wanders}, {"escapes", run_escapes},     {"coroutines", run_coroutines},
-        {"family", run_family},   {"library", run_library},     {"library-child", run_library_child},
-        {"reads", run_reads},     {"cold-path", run_cold_path}, {"numbers", run_numbers},
+        {"empty", run_empty},
+        {"takes", run_takes},
+        {"text", run_text},
+        {"spins", run_spins},
+        {"loops", run_loops},
+        {"recurses", run_recurses},
+        {"wanders", run_wanders},
+        {"escapes", run_escapes},
+        {"coroutines", run_coroutines},
+        {"family", run_family},
+        {"library", run_library},
+        {"library-child", run_library_child},
+        {"reads", run_reads},
+        {"cold-path", run_cold_path},
+        {"numbers", run_numbers},
         {"timed", run_timed},
+        {"library-orphan", run_library_orphan},
+        {"library-forever", run_library_forever},
+        {"library-exec", run_library_exec},
     };
     if (argc > 1 && strcmp(argv[1], "wait") == 0) {
         sigset_t go;

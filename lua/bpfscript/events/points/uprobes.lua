@@ -104,8 +104,9 @@ end
 ---@param search bs.PointSearch
 ---@return bs.ProbedFile[]
 local function files_of_targets(search)
-  local found = {}
-  local targets = errors.try(target_files.of_targets, search, { text = "" })
+  local found, options = {}, search.options
+  local targets = (options.command or options.pids and options.pids[1])
+    and errors.catch("not_found", target_files.of_targets, search, { text = "" })
   for _, target in ipairs(targets or {}) do
     found[#found + 1] = target.executable
     lists.extend(found, target.libraries())
@@ -165,12 +166,6 @@ local function build(search, file, func, wants_ends)
   end
   for _, last in ipairs(point.ends) do
     last.arguments, last.goroutine = calling_convention.results(convention), site.goroutine
-  end
-  if wants_ends and not point.ends[1] then
-    notes[#notes + 1] = ("%s is only counted: %s"):format(
-      func.name,
-      point.why_unfinished or "it never returns"
-    )
   end
   if site.repeats and not point.ends[1] then
     notes[#notes + 1] = ("%s loops back to its start, so each turn counts as a call"):format(func.name)

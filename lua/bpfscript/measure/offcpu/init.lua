@@ -33,7 +33,7 @@ local ANY_THREAD = -1
 ---@field spans? bs.SpanProbes
 ---@field origin? bs.TimelineOrigin
 ---@field new_cpus fun(): table<integer, boolean>
-local Collector = { has_threads = true }
+local Collector = { stays_in_parent = true }
 Collector.__index = Collector
 
 function Collector:start()
