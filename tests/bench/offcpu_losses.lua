@@ -2,6 +2,7 @@
 local bench = require "tests.bench.support"
 local bs = require "bpfscript"
 local lists = require "bpfscript.util.lists"
+local postgres = require "tests.support.postgres"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
@@ -35,26 +36,9 @@ measure("10,000 new threads", function()
   return lists.extend({ "--" }, waits.argv("crowd", 10000, 2000))
 end)
 
--- PostgreSQL refuses to run as root. It listens only on a socket in its own folder.
-local function start_postgres(folder)
-  local programs = support.must({ "sh", "-c", "ls -d /usr/lib/postgresql/*/bin" }):match "([^\n]+)\n$"
-  local function as_nobody(program, ...)
-    local user = { "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", cwd = folder }
-    return lists.extend(user, { programs .. "/" .. program, ... })
-  end
-  support.must { "chown", "nobody", folder }
-  support.must(as_nobody("initdb", "--no-sync", "--username=bench", "data"))
-  local server = support.start(as_nobody("postgres", "-D", "data", "-k", folder, "-h", "", "-F"))
-  support.eventually(function()
-    return support.run({ "pg_isready", "-h", folder }).status == 0
-  end, "PostgreSQL")
-  return server
-end
-
-local folder = support.folder()
-local server = start_postgres(folder)
+local server = postgres.start()
 local function pgbench(...)
-  return { "pgbench", "-h", folder, "-U", "bench", ... }
+  return server.client("pgbench", ...)
 end
 support.must(pgbench("-i", "postgres"))
 measure("PostgreSQL under `pgbench -c3`, with `--wakers`", function()
