@@ -174,6 +174,8 @@ struct offcpu_record {
 
     __u64 registers[OFFCPU_REGISTER_WORDS];
     __u8 stack[OFFCPU_STACK_BYTES];
+
+    __u64 workspace[20]; /* for what does not fit on the BPF stack; it is never sent */
 };
 
 struct offcpu_settings {

@@ -26,6 +26,7 @@ struct runnable_time {
     __u32 cpu, earlier_cpu;
     __u32 bucket;
     struct offcpu_quota_note quota;
+    struct logged_run rival;
 };
 
 static __always_inline void read_running_task(struct logged_run *run, __u64 address)
@@ -52,32 +53,36 @@ static __always_inline void name_rival(struct offcpu_holder *holder, const struc
 }
 
 /* These are global, so that the verifier checks each once in a program. */
-__noinline int find_rival(struct offcpu_cause *cause, __u64 waiter, __u32 cpu, __u64 moment)
+__noinline int find_rival(struct offcpu_cause *cause, struct runnable_time *wait)
 {
-    const struct cpu_log *log = bpf_map_lookup_elem(&offcpu_cpu_logs, &cpu);
-    if (!cause || !log)
+    if (!cause || !wait || !wait->length)
         return 0;
-    const struct logged_run *logged = run_after(log, moment);
-    struct logged_run run;
+    __u32 cpu = wait->moment < wait->migrated_at ? wait->earlier_cpu : wait->cpu;
+    const struct cpu_log *log = bpf_map_lookup_elem(&offcpu_cpu_logs, &cpu);
+    if (!log)
+        return 0;
+    const struct logged_run *logged = run_after(log, wait->moment);
+    struct logged_run *run = &wait->rival;
     if (logged)
-        run = *logged;
+        *run = *logged;
+    else if (wait->moment < log->switched_at || log->current == wait->task)
+        read_running_task(run, log->previous);
     else
-        read_running_task(&run,
-                          moment < log->switched_at || log->current == waiter ? log->previous : log->current);
-    if (!run.task || run.task == waiter) {
+        read_running_task(run, log->current);
+    if (!run->task || run->task == wait->task) {
         cause->kind = CAUSE_UNSEEN_RIVAL;
         return 0;
     }
-    cause->kind = run.tid ? CAUSE_RIVAL : CAUSE_IDLE_CPU;
-    cause->detail = run.cgroup;
-    name_rival(&cause->holder, &run);
+    cause->kind = run->tid ? CAUSE_RIVAL : CAUSE_IDLE_CPU;
+    cause->detail = run->cgroup;
+    name_rival(&cause->holder, run);
     return 0;
 }
 
 /* It replaces the cause that find_rival gave, if the thread could not have run in any case. */
 __noinline int find_quota(struct offcpu_cause *cause, const struct runnable_time *wait)
 {
-    if (!cause || !wait || !has_quotas())
+    if (!cause || !wait || !wait->length || !has_quotas())
         return 0;
     struct task_struct___quota *task = (void *)wait->task; /* NOLINT(performance-no-int-to-ptr) */
     bool has_note = wait->quota.since == wait->since;
@@ -109,15 +114,6 @@ static __always_inline __u64 next_fraction(struct offcpu_totals *totals)
     return (totals->moments_drawn++ + (__u32)totals->thread.first_serial) * step / FRACTION_ONE;
 }
 
-__noinline int find_runnable_cause(struct offcpu_cause *cause, const struct runnable_time *wait)
-{
-    if (!wait || !wait->length)
-        return 0;
-    find_rival(cause, wait->task, wait->moment < wait->migrated_at ? wait->earlier_cpu : wait->cpu,
-               wait->moment);
-    return find_quota(cause, wait);
-}
-
 /* For a record whose wait so far is `stretch`, which ended `delay` nanoseconds ago. */
 static __always_inline void add_runnable_cause(struct offcpu_record *record, struct offcpu_totals *totals,
                                                struct task_struct *task, struct offcpu_sums stretch,
@@ -125,20 +121,21 @@ static __always_inline void add_runnable_cause(struct offcpu_record *record, str
 {
     if (!settings.causes)
         return;
-    struct runnable_time wait = {
-        .task = address_of(task),
-        .length = totals->bucket < BUCKET_UNINTERRUPTIBLE ? stretch.time : stretch.queued,
-        .fraction = next_fraction(totals),
-        .since = totals->since,
-        .migrated_at = totals->migrated_at,
-        .cpu = task->thread_info.cpu,
-        .earlier_cpu = totals->earlier_cpu,
-        .bucket = totals->bucket,
-        .quota = totals->quota,
-    };
-    wait.age = delay + wait.length - wait.length * wait.fraction / FRACTION_ONE;
-    wait.moment = scheduler_clock(task) - wait.age;
-    find_runnable_cause(&record->runnable, &wait);
+    _Static_assert(sizeof(struct runnable_time) <= sizeof(record->workspace), "it fits");
+    struct runnable_time *wait = (void *)record->workspace;
+    wait->length = totals->bucket < BUCKET_UNINTERRUPTIBLE ? stretch.time : stretch.queued;
+    wait->task = (__u64)task;
+    wait->cpu = task->thread_info.cpu;
+    wait->fraction = next_fraction(totals);
+    wait->age = delay + wait->length - wait->length * wait->fraction / FRACTION_ONE;
+    wait->moment = scheduler_clock(task) - wait->age;
+    wait->since = totals->since;
+    wait->migrated_at = totals->migrated_at;
+    wait->earlier_cpu = totals->earlier_cpu;
+    wait->bucket = totals->bucket;
+    wait->quota = totals->quota;
+    find_rival(&record->runnable, wait);
+    find_quota(&record->runnable, wait);
 }
 
 /* For a record of a wait that has not ended. */
