@@ -38,8 +38,8 @@ local function group_key(part)
   )
 end
 
----@param a { total: number }
----@param b { total: number }
+---@param a bs.ThreadPart|bs.RankedCause
+---@param b bs.ThreadPart|bs.RankedCause
 ---@return boolean
 local function is_longer(a, b)
   return a.total > b.total
@@ -87,7 +87,8 @@ local function largest_groups(parts, least)
     groups[#groups + 1] = pool.total > least and pool or nil
   end
   local taken = {}
-  return lists.filter(rows.first(groups, nil, is_longer), function(group)
+  groups = rows.first(groups, nil, is_longer) --[=[@as bs.RankedCause[]]=]
+  return lists.filter(groups, function(group)
     local role = group.main.role
     taken[role] = (taken[role] or 0) + 1
     return taken[role] <= MOST_FOLLOWED

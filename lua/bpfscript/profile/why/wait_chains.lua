@@ -137,6 +137,7 @@ end
 ---@param deadlocked table<bs.ThreadPart, boolean>
 ---@return bs.ChainCandidate?
 local function next_link(times, wait, seen, deadlocked)
+  ---@type bs.ChainCandidate[]
   local candidates = lists.map(times:holders_of(wait), function(holder)
     return not seen[holder] and best_of_thread(wait, holder, deadlocked) or nil
   end)
