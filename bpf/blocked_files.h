@@ -206,11 +206,20 @@ static __always_inline __u64 socket_key(struct file *file, struct inode *inode)
     return read_endpoints(socket, family, &local, &remote) ? connection_key(socket, &local, &remote) : 0;
 }
 
+/* A process's descriptors come one after another, so it is named only once. */
+static struct offcpu_end last_end __attribute__((used));
+static __u64 last_walk, last_task;
+
 static __noinline void list_end(struct bpf_iter__task_file *context, struct task_struct *task, __u64 key)
 {
-    struct offcpu_end end = {key, task->group_leader->start_time};
-    name_process(&end.process, task);
-    bpf_seq_write(context->meta->seq, &end, sizeof(end));
+    if (last_walk != context->meta->session_id || last_task != task->pid) {
+        last_walk = context->meta->session_id;
+        last_task = task->pid;
+        last_end.started_at = task->group_leader->start_time;
+        name_process(&last_end.process, task);
+    }
+    last_end.key = key;
+    bpf_seq_write(context->meta->seq, &last_end, sizeof(last_end));
 }
 
 static __u32 other_files;

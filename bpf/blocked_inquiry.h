@@ -35,7 +35,9 @@ struct inquiry {
     void *registers;
     __u32 number, call; /* of the system call, and its offcpu_call */
     __u64 arguments[3];
-    bool is_uninterruptible;
+    bool is_32_bit;
+    __u32 state, flags; /* the kernel's, of the task */
+    __u32 bucket;
     struct user_part user[USER_PARTS];
 
     void *cursor, *end, *found; /* of the list that is being searched */

@@ -27,39 +27,54 @@ enum user_access {
     ACCESS_REMOTE, /* it may sleep */
 };
 
-static __always_inline bool is_kernel_thread(struct task_struct *task)
-{
-    return task->flags & (PF_KTHREAD | PF_IO_WORKER);
-}
-
-/* The inquiry borrows the room of the user stack, which is copied afterwards. */
+/*
+ * The inquiry borrows the room of the user stack, which is copied afterwards. This has no branches, since the
+ * verifier goes through it on every path that leads here.
+ */
 static __always_inline struct inquiry *begin_inquiry(struct offcpu_record *record, struct task_struct *task)
 {
     _Static_assert(sizeof(struct inquiry) <= sizeof(record->stack), "an inquiry fits");
     struct inquiry *inquiry = (void *)record->stack;
     struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
 #ifdef __TARGET_ARCH_arm64
-    __u32 number = registers->syscallno;
+    inquiry->number = registers->syscallno;
     inquiry->arguments[0] = registers->orig_x0;
     inquiry->arguments[1] = registers->regs[1];
     inquiry->arguments[2] = registers->regs[2];
 #else
-    __u32 number = registers->orig_ax;
+    inquiry->number = registers->orig_ax;
     inquiry->arguments[0] = registers->di;
     inquiry->arguments[1] = registers->si;
     inquiry->arguments[2] = registers->dx;
 #endif
-    if ((__s32)number < 0 || is_kernel_thread(task))
-        number = OFFCPU_NO_CALL;
-    else if (number >= OFFCPU_SYSTEM_CALLS || is_in_32_bit_call(task, registers))
-        number = OFFCPU_32_BIT_CALL;
     inquiry->task = task;
     inquiry->registers = registers;
-    inquiry->number = number;
-    inquiry->call =
-        number < OFFCPU_SYSTEM_CALLS ? settings.calls[at_most(number, OFFCPU_SYSTEM_CALLS - 1)] : CALL_OTHER;
-    inquiry->is_uninterruptible = record->bucket < BUCKET_SLEEPING;
+    inquiry->state = task->__state;
+    inquiry->flags = task->flags;
+    inquiry->bucket = record->bucket;
+    inquiry->is_32_bit = is_in_32_bit_call(task, registers);
     return inquiry;
+}
+
+static __always_inline bool is_kernel_thread(const struct inquiry *inquiry)
+{
+    return inquiry->flags & (PF_KTHREAD | PF_IO_WORKER);
+}
+
+static __always_inline bool is_uninterruptible(const struct inquiry *inquiry)
+{
+    return inquiry->bucket < BUCKET_SLEEPING;
+}
+
+static __always_inline void identify_call(struct inquiry *inquiry)
+{
+    inquiry->call = CALL_OTHER;
+    if ((__s32)inquiry->number < 0 || is_kernel_thread(inquiry))
+        inquiry->number = OFFCPU_NO_CALL;
+    else if (inquiry->number >= OFFCPU_SYSTEM_CALLS || inquiry->is_32_bit)
+        inquiry->number = OFFCPU_32_BIT_CALL;
+    else
+        inquiry->call = settings.calls[at_most(inquiry->number, OFFCPU_SYSTEM_CALLS - 1)];
 }
 
 /* After a stop, a wait with a timeout goes on as restart_syscall, with its old arguments. */
@@ -87,6 +102,7 @@ __noinline int plan_user_reads(struct inquiry *inquiry)
     const __u64 *arguments = inquiry->arguments;
     struct user_part *user = inquiry->user;
     user[0].size = user[1].size = 0;
+    identify_call(inquiry);
     if (inquiry->call == CALL_RESTART)
         inquiry->call = restarted_call(inquiry);
     if (inquiry->call == CALL_FUTEX) {
@@ -135,9 +151,10 @@ __noinline int describe_system_call(struct inquiry *inquiry)
 }
 
 /* A thread that is stopped or frozen has left its system call, though its registers still show it. */
-__noinline int describe_halt(struct inquiry *inquiry, __u32 state, __u32 flags)
+__noinline int describe_halt(struct inquiry *inquiry)
 {
     RETURN_UNLESS_ASKED(inquiry);
+    __u32 state = inquiry->state, flags = inquiry->flags;
     struct task_struct___waiting *task = waiting(inquiry->task);
     if (state & (TASK_STOPPED | TASK_TRACED)) {
         inquiry->cause.kind = CAUSE_STOPPED;
@@ -152,27 +169,28 @@ __noinline int describe_halt(struct inquiry *inquiry, __u32 state, __u32 flags)
     return true;
 }
 
-__noinline int describe_blocked(struct inquiry *inquiry, __u32 state, __u32 flags)
+__noinline int describe_blocked(struct inquiry *inquiry)
 {
     RETURN_UNLESS_ASKED(inquiry);
     struct task_struct___waiting *task = waiting(inquiry->task);
     struct offcpu_subject *subject = &inquiry->subject;
     inquiry->cause = (struct offcpu_cause){CAUSE_KERNEL, inquiry->number};
-    subject->type = subject->descriptors = subject->other_end = subject->text[0] = 0;
-    if (describe_halt(inquiry, state, flags))
+    subject->type = subject->descriptors = subject->other_end = 0;
+    subject->text[0] = 0;
+    if (describe_halt(inquiry))
         return 0;
     bool has_file = inquiry->call >= CALL_ON_FILE && inquiry->call <= CALL_FCNTL;
     inquiry->file = has_file ? open_file(inquiry->task, inquiry->arguments[0]) : NULL;
-    bool awaits_disk = inquiry->is_uninterruptible && BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
-    if (inquiry->is_uninterruptible && !awaits_disk && describe_kernel_lock(inquiry))
+    bool awaits_disk = is_uninterruptible(inquiry) && BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
+    if (is_uninterruptible(inquiry) && !awaits_disk && describe_kernel_lock(inquiry))
         return 0;
     if (inquiry->number != OFFCPU_NO_CALL)
         return describe_system_call(inquiry);
     if (awaits_disk)
         inquiry->cause.kind = CAUSE_DISK;
-    if (!(flags & (PF_KTHREAD | PF_IO_WORKER)))
+    if (!is_kernel_thread(inquiry))
         return describe_page_fault(inquiry, awaits_disk);
-    if (!inquiry->is_uninterruptible)
+    if (!is_uninterruptible(inquiry))
         inquiry->cause.kind = CAUSE_IDLE;
     return 0;
 }
@@ -201,26 +219,35 @@ static __always_inline void add_blocked_cause(struct offcpu_record *record, stru
         return;
     read_user_part(&inquiry->user[0], task, access);
     read_user_part(&inquiry->user[1], task, access);
-    describe_blocked(inquiry, task->__state, task->flags);
+    describe_blocked(inquiry);
     record->blocked = inquiry->cause;
     bpf_probe_read_kernel(&record->subject, sizeof(record->subject), &inquiry->subject);
 }
 
 /*
- * For the record that ends a wait. It has the system call, in case no other record has the cause. A child is
- * named again, since it has usually run another program by now.
+ * Gives the system call, in case no other record has the cause. A child is named again, since it has usually
+ * run another program by now.
  */
-static __always_inline void add_last_blocked_cause(struct offcpu_record *record, struct task_struct *task)
+__noinline int describe_ended(struct inquiry *inquiry)
 {
-    if (!settings.causes || record->bucket < BUCKET_UNINTERRUPTIBLE)
-        return;
-    struct inquiry *inquiry = begin_inquiry(record, task);
+    RETURN_UNLESS_ASKED(inquiry);
+    identify_call(inquiry);
     inquiry->cause = (struct offcpu_cause){CAUSE_SYSTEM_CALL, inquiry->number};
     if (inquiry->call == CALL_WAIT4 || inquiry->call == CALL_WAITID)
         describe_child(inquiry);
     else if (inquiry->number == OFFCPU_NO_CALL)
         inquiry->cause.kind =
-            is_kernel_thread(task) && !inquiry->is_uninterruptible ? CAUSE_IDLE : CAUSE_KERNEL;
+            is_kernel_thread(inquiry) && !is_uninterruptible(inquiry) ? CAUSE_IDLE : CAUSE_KERNEL;
+    return 0;
+}
+
+/* For the record that ends a wait. */
+static __always_inline void add_last_blocked_cause(struct offcpu_record *record, struct task_struct *task)
+{
+    if (!settings.causes || record->bucket < BUCKET_UNINTERRUPTIBLE)
+        return;
+    struct inquiry *inquiry = begin_inquiry(record, task);
+    describe_ended(inquiry);
     record->blocked = inquiry->cause;
 }
 

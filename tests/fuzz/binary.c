@@ -30,10 +30,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
     int fd = memfd_create("binary", 0);
     Elf *elf = write(fd, input, size) == (ssize_t)size ? bs_elf_open(fd) : NULL;
     if (elf) {
-        struct bs_elf_symbols functions = {0};
+        struct bs_elf_symbols functions = {0}, variables = {0};
         struct bs_cfi cfi = {0};
         bs_elf_build_id(elf);
         bs_elf_symbols_read(&functions, elf);
+        bs_elf_symbols_read_variables(&variables, elf);
         bs_cfi_read(&cfi, elf);
         for (uint64_t address = CODE_START; address < CODE_END; address += 7) {
             bs_elf_symbols_find(&functions, address);
@@ -41,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
             if (rule)
                 unwind(rule, input, size);
         }
+        bs_elf_symbols_free(&variables);
         bs_cfi_free(&cfi);
         bs_elf_symbols_free(&functions);
         elf_end(elf);

@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local counting = require "tests.support.counting"
 local lists = require "bpfscript.util.lists"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
@@ -68,7 +69,7 @@ describe("the causes of blocked waits", function()
     assert_causes(expected, started { pid = pids })
   end)
 
-  it("name a holder in another PID namespace by our id for it", function()
+  it("name a holder in another PID namespace by our id for it #portable", function()
     local folder = support.folder()
     local script =
       '"$0" futexes "$1" >"$1/out" & until grep -qs ready "$1/out"; do sleep 0.01; done; kill -USR1 $!; wait'
@@ -92,11 +93,22 @@ describe("the causes of blocked waits", function()
     assert_causes({ mutex = ("futex table_lock, held by blocked/%d (%d/%d)"):format(pid, pid, pid) }, session)
   end)
 
-  it("name the kernel's idle threads", function()
+  it("name the kernel's idle threads #portable", function()
     if support.read "/proc/2/comm" ~= "kthreadd\n" then
       return pending "this PID namespace has no kernel threads"
     end
     assert_causes({ kthreadd = "idle (0/0)" }, started { pid = 2, inherit = false })
+  end)
+
+  it("name a thread that a cgroup has frozen", function()
+    local cgroup = counting.cgroup(counting.unique_name())
+    if not support.exists(cgroup.path .. "/cgroup.freeze") then
+      return pending "the cgroups are not v2"
+    end
+    local subject = start "pipes"
+    support.write(cgroup.path .. "/cgroup.procs", subject.pid)
+    support.write(cgroup.path .. "/cgroup.freeze", 1)
+    assert_causes({ blocked = "frozen (0/0)" }, started { pid = subject.pid })
   end)
 
   it("name a child by the program that it went on to run #portable", function()

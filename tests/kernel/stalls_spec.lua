@@ -209,6 +209,7 @@ describe("a user stack that an off-CPU scan cannot copy", function()
     assert.is_table(stacks.frame(own, "mu?n?map"))
     assert.equal(own.total, own:filter({ frame = "[unreadable]" }).total)
     assert.is_true(profile.lost.unreadable > 0)
+    assert.equal("kernel lock mmap_lock", own:group("cause")[1].key)
     -- The scan saw the lock, so none of its copies waits for it.
     for _, pid in ipairs(tasks.pids()) do
       local ok, stack = pcall(support.read, ("/proc/%d/stack"):format(pid))

@@ -26,6 +26,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
@@ -324,6 +325,20 @@ static void connect_to_full(long fd)
     must(connect((int)fd, (struct sockaddr *)&address, sizeof(address)));
 }
 
+static void plant_ipv6(void)
+{
+    struct sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int listener = socket(AF_INET6, SOCK_STREAM, 0), client = socket(AF_INET6, SOCK_STREAM, 0);
+    if (bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return;
+    must(listen(listener, 1));
+    address.sin6_port = htons(port_of(listener));
+    must(connect(client, (struct sockaddr *)&address, sizeof(address)));
+    struct holder server = start_child("server", (int)must(accept(listener, NULL, NULL)), NULL, 0);
+    PLANT("tcp 6", read_from, client, server, "read tcp [::1]:%d -> [::1]:%d, other end server/%d",
+          port_of(client), port_of(listener), server.pid);
+}
+
 static void plant_sockets(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
@@ -340,6 +355,8 @@ static void plant_sockets(void)
     PLANT("tcp", read_from, client, server, "read %s, other end server/%d", name, server.pid);
     PLANT("event loop", wait_for_events, watch(client, 2), nobody, "epoll %s and 2 more", name);
     PLANT("accept", accept_from, listener, nobody, "accept tcp 127.0.0.1:%d", port);
+
+    plant_ipv6();
 
     struct sockaddr_un path = unix_address("socket");
     listener = (int)must(socket(AF_UNIX, SOCK_STREAM, 0));
@@ -454,6 +471,11 @@ static void stop(long unused)
 
 static void plant_children_and_timers(void)
 {
+    pid_t traced = start_child("traced", -1, NULL, 0).pid;
+    must(ptrace(PTRACE_SEIZE, traced, NULL, NULL));
+    must(ptrace(PTRACE_INTERRUPT, traced, NULL, NULL));
+    must(waitpid(traced, NULL, 0));
+    expect("traced", (struct holder){self, self}, "stopped by blocked/%d", self);
     struct holder child = start_child("job", -1, NULL, 0);
     PLANT("waitpid", wait_for, child.pid, child, "child job/%d", child.pid);
     PLANT("pidfd", wait_for_pidfd, child.pid, child, "child job/%d", child.pid);

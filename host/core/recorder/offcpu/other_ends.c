@@ -8,10 +8,10 @@
 
 enum {
     MAX_ASKED = 16384,
-    WALK_COST_FACTOR = 50, /* walks take one part in this many of the time */
+    WALK_COST_FACTOR = 50, /* walks take one part in this many of a CPU */
     MILLISECOND = 1000000,
     SAVED_TIME = 50 * MILLISECOND,
-    BORROWED_TIME = 250 * MILLISECOND,
+    BORROWED_TIME = 950 * MILLISECOND,
     ANSWER_LIFE = 1000 * MILLISECOND,
     /* A new process may yet run another program or pass its descriptors on, and a new pipe may be passed on.
      */
@@ -124,7 +124,12 @@ static int walk_slice(struct bs_other_ends *ends, struct bs_probes *probes, uint
         ends->walk_began = now;
         ends->due = 0;
     }
-    int result = bs_probes_read_ends(probes, ends->iterator, read_ends, ends, error);
+    uint64_t cost = 0;
+    struct bs_task_walk walk = {.handle = read_ends, .context = ends, .cost = &cost};
+    int result = bs_probes_read_ends(probes, ends->iterator, walk, error);
+    if (result == BS_WALK_ABANDONED)
+        cost = bs_kernel_now() - now;
+    ends->paid_until = MAX(ends->paid_until, now) + cost * WALK_COST_FACTOR;
     if (result != BS_WALK_GOES_ON)
         end_walk(ends, result == 0);
     return result < 0 ? -1 : 0;
@@ -139,11 +144,9 @@ int bs_other_ends_search(struct bs_other_ends *ends, struct bs_probes *probes, b
         if (!ends->is_walking &&
             (!ends->due || ends->walk_began >= start || (ends->due > now && !before_result)))
             break;
-        uint64_t before = now;
         if (walk_slice(ends, probes, now, error) < 0)
             return -1;
         now = bs_kernel_now();
-        ends->paid_until = MAX(ends->paid_until, now) + (now - before) * WALK_COST_FACTOR;
         if (!before_result)
             break;
     }

@@ -285,10 +285,10 @@ int bs_probes_open_ends(struct bs_probes *probes, struct bs_error *error)
 }
 
 /* The iterator may be left with the last reference to a file, and closing that can block. */
-int bs_probes_read_ends(struct bs_probes *probes, int iterator, bs_batch_handler handle, void *context,
+int bs_probes_read_ends(struct bs_probes *probes, int iterator, struct bs_task_walk walk,
                         struct bs_error *error)
 {
-    struct bs_task_walk walk = {.may_block = true, .handle = handle, .context = context};
+    walk.may_block = true;
     return bs_task_walker_read(probes->walker, &walk, iterator, error);
 }
 

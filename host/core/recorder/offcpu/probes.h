@@ -61,7 +61,7 @@ int bs_probes_read_live(struct bs_probes *probes, bs_totals_handler handle, void
 int bs_probes_open_ends(struct bs_probes *probes, struct bs_error *error);
 
 /* As bs_task_walker_read. */
-int bs_probes_read_ends(struct bs_probes *probes, int iterator, bs_batch_handler handle, void *context,
+int bs_probes_read_ends(struct bs_probes *probes, int iterator, struct bs_task_walk walk,
                         struct bs_error *error);
 
 /* Takes the saved totals that are closed. With `closing`, it also reads those that will be closed soon. */

@@ -8,6 +8,7 @@
 #include "core/system/descriptors.h"
 #include "core/system/kernel_error.h"
 #include "core/system/readers.h"
+#include "core/system/wait.h"
 
 enum {
     BATCHES_PER_JOB = 16,
@@ -23,6 +24,8 @@ struct iterator_job {
     size_t size;
     int failure; /* an errno */
     bool has_ended;
+    bool is_timed;
+    double seconds; /* of CPU time */
     uint64_t items[];
 };
 
@@ -40,12 +43,14 @@ static void read_items(struct bs_job *base)
     struct iterator_job *job = (struct iterator_job *)base;
     size_t batch = bs_task_iterator_batch_bytes();
     ssize_t size = 1;
+    double before = job->is_timed ? bs_clock_seconds(CLOCK_THREAD_CPUTIME_ID) : 0;
     for (job->size = 0; size > 0 && job->size + batch <= BATCHES_PER_JOB * batch;) {
         size = bs_task_iterator_read(base->lent[0], (char *)job->items + job->size, batch);
         job->size += size > 0 ? size : 0;
     }
     job->failure = size < 0 ? errno : 0;
     job->has_ended = size == 0;
+    job->seconds = job->is_timed ? bs_clock_seconds(CLOCK_THREAD_CPUTIME_ID) - before : 0;
 }
 
 static void free_job(struct bs_job *job)
@@ -97,12 +102,14 @@ int bs_task_walker_read(struct bs_task_walker *walker, const struct bs_task_walk
     if (!walker->job && !(walker->job = malloc(bytes)))
         return bs_fail_memory(error);
     struct iterator_job *job = walker->job;
-    *job = (struct iterator_job){.job = BS_JOB(read_items, free_job)};
+    *job = (struct iterator_job){.job = BS_JOB(read_items, free_job), .is_timed = walk->cost};
     job->job.lent[0] = iterator;
     if (!walk->may_block)
         read_items(&job->job);
     else if (!run_in_reader(walker))
         return BS_WALK_ABANDONED;
+    if (walk->cost)
+        *walk->cost += (uint64_t)(job->seconds * 1e9);
     if (job->failure)
         return bs_fail_errno(error, job->failure, "cannot iterate over the tasks");
     if (job->size && walk->handle && walk->handle(walk->context, job->items, job->size, error) < 0)

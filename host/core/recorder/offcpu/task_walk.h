@@ -6,6 +6,7 @@
 #define BS_TASK_WALK_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "core/base/error.h"
 #include "offcpu.h"
@@ -19,6 +20,7 @@ struct bs_task_walk {
     bool may_block;                            /* so the program runs in a reader process */
     bs_batch_handler handle;                   /* may be NULL */
     void *context;
+    uint64_t *cost; /* the program's CPU time is added to it; may be NULL */
 };
 
 struct bs_task_walker;
