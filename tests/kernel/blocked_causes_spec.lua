@@ -136,13 +136,20 @@ describe("the causes of blocked waits", function()
   it("have only their kind after a thousand of it, unless the wait is long #portable", function()
     local subject = start "churn"
     local session = started { pid = subject.pid }
+    subject.child:kill(SIGUSR1)
+    local reads = 0
+    local blocked = support.eventually(function()
+      bs.sleep(0.2)
+      reads = reads + 1
+      local profile = session:read():filter { state = "blocked" }
+      return profile:filter({ cause = "^poll pipe$" }).count > 300 and profile
+    end, "the limit")
+    local brief = lists.filter(blocked:group "cause", function(row)
+      return (row.longest or 0) < 40e6
+    end)
+    -- The wait that is open at a read keeps its whole cause.
+    assert.is_true(#brief <= 1010 + reads)
     assert_causes(plant(subject, {}), session)
-    local blocked, brief = session:read():filter { state = "blocked", comm = "blocked" }, {}
-    for sample in blocked:samples() do
-      brief[sample.cause] = (sample.longest or 0) < 40e6 or nil
-    end
-    assert.is_true(#lists.sorted_keys(brief) <= 1010)
-    waits.at_least(1, blocked, { cause = "poll pipe" })
   end)
 
   it("are left out on request", function()

@@ -544,11 +544,11 @@ static void plant_in_kernel(void)
     PLANT("fault", touch, absent_page(-1), nobody, "page fault");
 }
 
-/* Waits briefly on each of thousands of pipes, and then for ever on one more. */
+/* Waits briefly on one new pipe after another until SIGUSR1 comes, and then for ever on one more. */
 static void plant_churn(void)
 {
     int ends[2];
-    for (int i = 0; i < 3000; i++) {
+    for (sigset_t pending; sigpending(&pending) == 0 && !sigismember(&pending, SIGUSR1);) {
         must(pipe(ends));
         ppoll(&(struct pollfd){.fd = ends[0], .events = POLLIN}, 1, &(struct timespec){.tv_nsec = 1000000},
               NULL);
