@@ -216,7 +216,9 @@ function Spans:add_result(result, lost, record, about)
   about.extras = extras
   extras.span, extras.span_counts = kept[1] and kept, { counts }
   extras.typical = { typical.record(take_samples(result, spans.typical)) }
-  extras.all_time = result.timeline and { typical.record(take_samples(result, spans.all_time)) }
+  if result.timeline then
+    extras.all_time = { typical.record(take_samples(result, spans.all_time)) }
+  end
 end
 
 return span_probes
