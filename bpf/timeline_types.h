@@ -46,8 +46,8 @@ struct timeline_stretch {
 
 /* Each CPU has a ring of its own, so that no lock is shared. */
 struct timeline_cursors {
-    __u64 head, lost;
-    __u64 tail __attribute__((aligned(64))); /* the host's */
+    __u64 head, lost, rest_of_line[6];
+    __u64 tail, rest_of_hosts_line[7]; /* the host writes to a cache line of its own */
 };
 
 #endif

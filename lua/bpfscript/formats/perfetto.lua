@@ -57,10 +57,11 @@ function perfetto.write(profile, options, put)
       is_first = false
     end
     put '{"traceEvents":['
-    local events = history:trace_events(window)
+    local within = { from = window.from, to = window.to }
+    local events = history:trace_events(within)
     while events ~= "" do
       put_events(events)
-      events = history:trace_events(window)
+      events = history:trace_events(within)
     end
     put_commands(profile, put_events)
     put_spans(profile, window, put_events)

@@ -84,6 +84,7 @@ local function bounds_of_task(history, window, options)
     local what = task.tid and "thread " .. task.tid or task.pid and "process " .. task.pid or "any thread"
     errors.raise("not_found", "the timeline has nothing of " .. what)
   end
+  ---@cast bounds -?
   bounds.from = window.cut and window.from or bounds.from
   return bounds
 end

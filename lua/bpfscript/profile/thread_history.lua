@@ -42,7 +42,7 @@ local LATEST_MOMENT, LARGEST_ID = 2 ^ 62, 2 ^ 31 - 1
 ---@return bs.HistoryRecord[]
 function thread_history.records(window, pieces)
   return lists.map(pieces[1] and pieces or { "" }, function(bytes)
-    local record = lists.copy(window)
+    local record = lists.copy(window) --[[@as bs.HistoryRecord]]
     record.bytes = bytes
     return record
   end)

@@ -53,7 +53,7 @@ end
 ---@param epoch number
 ---@return bs.HistoryRecord[]
 function kept_timeline.records(timeline, origin, epoch)
-  local window = lists.copy(origin)
+  local window = lists.copy(origin) --[[@as bs.HistoryWindow]]
   window.epoch, window.from, window.to = epoch, timeline.from, timeline.to
   window.cut = timeline.dropped > 0 or nil
   local pieces = lists.map(timeline, function(piece)
