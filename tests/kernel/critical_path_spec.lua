@@ -20,7 +20,8 @@ local function sleep_leads(mode)
     assert.equal(path.window.length, path.total)
     assert.is_true(path.total >= milliseconds * 1e6 and path.total <= profile.window.length)
     local sleep = path:filter { comm = "sleeper", frame = "slow_sleep", state = "sleeping" }
-    if sleep.total >= 0.95 * path.total then
+    -- Under emulation they take seconds, so there it is enough that the path has the sleep.
+    if sleep.total >= 0.95 * (os.getenv "BPFSCRIPT_GUEST" and milliseconds * 1e6 or path.total) then
       assert.equal(0, path:filter({ comm = "decoy", state = "sleeping" }).total)
       return
     end

@@ -135,8 +135,9 @@ static void add_up_shares(struct bs_history *history)
 {
     struct bs_stack_share *all = history->shares.items;
     size_t kept = 0;
-    if (all)
-        qsort(all, history->shares.count, sizeof(*all), compare_shares);
+    if (!all)
+        return;
+    qsort(all, history->shares.count, sizeof(*all), compare_shares);
     for (size_t i = 0; i < history->shares.count; i++) {
         if (kept && compare_shares(&all[kept - 1], &all[i]) == 0)
             all[kept - 1].time += all[i].time;
