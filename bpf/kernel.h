@@ -127,6 +127,7 @@ struct mm_struct {
     unsigned long start_stack;
     unsigned long arg_start;
     unsigned long arg_end;
+    unsigned long env_end;
 } KERNEL_TYPE;
 
 struct pt_regs {
@@ -202,6 +203,7 @@ struct uprobe_task {
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT: the kernel's name */
+    void *stack;
     int exit_state;
     int exit_signal;
     int on_cpu;

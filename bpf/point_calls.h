@@ -7,6 +7,7 @@
 #ifndef BS_BPF_POINT_CALLS_H
 #define BS_BPF_POINT_CALLS_H
 
+#include "point_host.h"
 #include "point_stream.h"
 #include "point_sums.h"
 
@@ -134,20 +135,22 @@ static __noinline void end_call(struct point_thread *thread, const struct point_
 }
 
 /* An end counts if its beginning did. That also gives it the same cost as the end of a trial. */
-static __always_inline bool is_wanted_hit(const struct point_site *site, struct task_struct *task)
+static __always_inline bool is_wanted_hit(const struct point_site *site, struct task_struct *task,
+                                          const struct hit *hit)
 {
     if (site->is_end)
         return state.is_active | site->is_trial;
     if (site->is_trial)
         return state.is_calibrating && task->tgid == state.host;
-    return state.is_active && is_target_thread(task) && is_in_target_place(task);
+    return state.is_active && !is_work_of_host(task, site, hit) && is_target_thread(task) &&
+           is_in_target_place(task);
 }
 
 static __always_inline void handle_hit(const struct hit *hit)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct point_site *site = bpf_map_lookup_elem(&point_sites, &hit->site);
-    if (!site || !is_wanted_hit(site, task))
+    if (!site || !is_wanted_hit(site, task, hit))
         return;
     struct point_call_key key;
     key_of_call(&key, hit, site, task);

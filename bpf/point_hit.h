@@ -6,8 +6,9 @@
 
 struct hit {
     void *program_context;
-    __u64 context; /* as in point_thread */
-    __u64 stack_pointer, goroutine;
+    __u64 context;       /* as in point_thread */
+    __u64 stack_pointer; /* 0 at a tracepoint or a system call */
+    __u64 goroutine;
     __u64 function; /* as in point_stack */
     __u32 site;
 };

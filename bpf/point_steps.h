@@ -117,6 +117,27 @@ static __always_inline __u64 value_of(const struct point_call *call, __u32 step)
     return step < POINT_MAX_STEPS ? call->values[step] : 0;
 }
 
+/* After an exec, the addresses that a call began with mean nothing. */
+static __always_inline bool has_lost_memory(const struct point_call *call,
+                                            const volatile struct point_step *step)
+{
+    return !step->at_end && call->memory != current_memory();
+}
+
+/* The kernel gives the new program a copy of its path, right after the environment. */
+static __always_inline bool read_executed_path(struct point_text *text, const struct point_site *site,
+                                               const volatile struct point_step *step)
+{
+    __u64 input = step->a;
+    if (input >= POINT_MAX_STEPS)
+        return false;
+    const volatile struct point_step *address = &settings.steps[input];
+    __u64 argument = address->constant;
+    return address->op == OP_ARGUMENT && argument < POINT_MAX_ARGUMENTS &&
+           site->arguments[argument].from == FROM_EXECUTED_PATH &&
+           read_text(text, bpf_get_current_task_btf()->mm->env_end, step->constant);
+}
+
 static __noinline bool take_text_step(struct point_thread *thread, struct point_call *call,
                                       const struct point_site *site, const volatile struct point_step *step)
 {
@@ -136,6 +157,8 @@ static __noinline bool take_text_step(struct point_thread *thread, struct point_
         read_file_name(text, &thread->walk, a);
         return true;
     default:
+        if (has_lost_memory(call, step))
+            return read_executed_path(text, site, step);
         return read_text(text, a, constant);
     }
 }
@@ -173,7 +196,8 @@ static __always_inline bool take_number_step(struct point_thread *thread, const 
         *value = (__s64)thread->costs[0] > 0 ? thread->costs[0] : 0;
         return true;
     case OP_LOAD:
-        return constant <= sizeof(*value) && read_memory(value, constant, a) == 0;
+        return constant <= sizeof(*value) && !has_lost_memory(call, step) &&
+               read_memory(value, constant, a) == 0;
     case OP_TO_SIGNED:
     case OP_TO_UNSIGNED:
         *value = resized(a, constant, step->op == OP_TO_SIGNED);
@@ -250,7 +274,7 @@ static __noinline bool evaluate_at_beginning(struct point_thread *thread, const 
 
 /*
  * A program cannot wait for a page, but the call itself has usually brought it in by its end. So memory that
- * could not be read at the beginning is tried again, unless an exec has replaced it.
+ * could not be read at the beginning is tried again.
  */
 static __noinline void end_step(struct point_thread *thread, struct point_call *call,
                                 const struct point_site *site, __u64 index)
@@ -258,7 +282,7 @@ static __noinline void end_step(struct point_thread *thread, struct point_call *
     if (index >= POINT_MAX_STEPS)
         return;
     const volatile struct point_step *step = &settings.steps[index];
-    if (step->at_end || (step->can_retry && !is_known(call, index) && call->memory == current_memory()))
+    if (step->at_end || (step->can_retry && !is_known(call, index)))
         take_step(thread, call, site, index);
 }
 

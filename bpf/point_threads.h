@@ -54,17 +54,8 @@ static __always_inline __u64 target_cgroup_of(struct task_struct *task)
     return wanted_cgroup(cgroup_of(task, targets.unified));
 }
 
-/* The host's reader processes share its memory, and unlike a child of vfork have no signal for their exit. */
-static __always_inline bool is_of_host(struct task_struct *task)
-{
-    return task->tgid == state.host || (task->exit_signal == 0 && (__u64)task->mm == state.host_memory);
-}
-
-/* What the host does about a hit would be a hit again, so it is left out unless it was asked for. */
 static __always_inline bool is_target_thread(struct task_struct *task)
 {
-    if (!settings.measures_host && is_of_host(task))
-        return false;
     return !targets.by_task || counts(task);
 }
 

@@ -92,12 +92,11 @@ int bpfscript_point_uprobes(__u64 *registers)
     return handle_registers(registers);
 }
 
-/* An fentry and an fexit program get the same address for one call, on that call's stack. */
-static __always_inline void handle_record(void *record, __u64 function)
+static __always_inline void handle_record(void *record, __u64 stack_pointer, __u64 function)
 {
     handle_hit(&(struct hit){.program_context = record,
                              .context = (__u64)record,
-                             .stack_pointer = address_of(record),
+                             .stack_pointer = stack_pointer,
                              .function = function,
                              .site = bpf_get_attach_cookie(record)});
 }
@@ -105,14 +104,16 @@ static __always_inline void handle_record(void *record, __u64 function)
 SEC("tracepoint")
 int bpfscript_point_tracepoint(void *record)
 {
-    handle_record(record, 0);
+    handle_record(record, 0, 0);
     return PASS_ON;
 }
 
+/* An fentry and an fexit program get the same address for one call, on that call's stack. */
 SEC("fentry")
 int bpfscript_point_fentry(void *arguments)
 {
-    handle_record(arguments, settings.stream.has_stacks ? bpf_get_func_ip(arguments) : 0);
+    handle_record(arguments, address_of(arguments),
+                  settings.stream.has_stacks ? bpf_get_func_ip(arguments) : 0);
     return 0;
 }
 
@@ -152,11 +153,7 @@ SEC("tp_btf/sys_exit")
 int bpfscript_point_sys_exit(__u64 *arguments)
 {
     const struct pt_regs *registers = (void *)arguments[0];
-#ifdef __TARGET_ARCH_arm64
-    return handle_syscall(arguments, (void *)registers, (__u32)registers->syscallno, true);
-#else
-    return handle_syscall(arguments, (void *)registers, registers->orig_ax, true);
-#endif
+    return handle_syscall(arguments, (void *)registers, (__u32)syscall_number(registers), true);
 }
 
 /* The same under perf events; see syscall_route.lua. The second word of their records is the call's number.

@@ -72,6 +72,7 @@ enum point_source {
     FROM_INLINE_TEXT, /* of `value` bytes */
     FROM_DYNAMIC_TEXT,
     FROM_RELATIVE_TEXT,
+    FROM_EXECUTED_PATH, /* at the end of an execve: the argument was the address of its path */
     POINT_SOURCES
 };
 
@@ -114,10 +115,11 @@ struct point_site {
     __u8 pairing;
     __u8 class; /* calls of one class have the same overhead */
     bool is_end;
-    bool is_whole; /* the function is this one instruction, so a call ends as soon as it has begun */
-    bool repeats;  /* a second hit is the same call */
-    bool is_trial; /* it is in the host, and serves to find that overhead */
-    bool is_eager; /* a trace sends the call from here, unless memory could not be read yet */
+    bool is_whole;        /* the function is this one instruction, so a call ends as soon as it has begun */
+    bool repeats;         /* a second hit is the same call */
+    bool is_trial;        /* it is in the host, and serves to find that overhead */
+    bool is_eager;        /* a trace sends the call from here, unless memory could not be read yet */
+    bool is_about_others; /* a hit is no work of the thread that is on the CPU */
     bool is_in_kernel,
         renews_stack; /* in a trace: it has a kernel stack; at an end, its stack is the call's */
     __s32 stack_offset;

@@ -40,6 +40,7 @@
 ---@field is_whole? boolean
 ---@field repeats? boolean
 ---@field is_eager? boolean
+---@field is_about_others? boolean
 ---@field renews_stack? boolean
 ---@field stack_offset? integer
 ---@field number? integer  of a system call

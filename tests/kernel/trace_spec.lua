@@ -5,6 +5,7 @@ local tracing = require "tests.support.tracing"
 
 local it = support.needing_linux("6.1", it)
 local CALLS, TRACED, column = tracing.CALLS, tracing.TRACED, tracing.column
+local OWN_PID = require("bpfscript.core.wait").pid()
 
 local function names_of(fields)
   return column(fields, "name")
@@ -98,6 +99,16 @@ describe("a trace", function()
     assert.is_nil(events[1].unfinished)
   end)
 
+  it("has the path of an execve whose page was not there, though the exec replaces all memory", function()
+    local script = support.write(support.folder() .. "/script", "#!/bin/sh\n")
+    support.must { "chmod", "+x", script }
+    local argv = { CALLS, "cold-path", 0, support.write(script .. ".path", script .. "\0"), "exec" }
+    local options = { at = "syscall:execve", where = ("str(arg0) == %q"):format(script) }
+    options.fields = "path = str(filename), start = str(arg0, 1), word = *arg0, rest = str(arg0 + 1)"
+    local event = tracing.events(options, argv)[1]
+    assert.same({ script, "/" }, { event.path, event.start, event.word, event.rest })
+  end)
+
   it("does not wait for the end of a system call whose text it has read #portable", function()
     local fifo = support.folder() .. "/fifo"
     support.must { "mkfifo", fifo }
@@ -161,6 +172,47 @@ describe("a trace", function()
     support.write(path, "")
     support.must { "cat", path }
     assert.same({ "cat" }, column(support.all(session:events(0)), "comm"))
+  end)
+
+  it("has the wake-ups and context switches that its own process makes", function()
+    local sleeper = support.start { "sleep", "600" }
+    support.eventually(function()
+      return support.read(("/proc/%d/stack"):format(sleeper.pid)):find "nanosleep"
+    end, "the workload to sleep")
+    local where = ("args.pid == %d && pid == %d"):format(sleeper.pid, OWN_PID)
+    local wakings = support.closing(bs.trace { at = "tracepoint:sched:sched_waking", where = where }):start()
+    sleeper:finish(9)
+    assert.equal("sleep", support.all(wakings:events(0))[1]["args.comm"])
+    local options = { at = "tracepoint:sched:sched_switch", where = "prev_state == 1 && tid == " .. OWN_PID }
+    assert.equal(OWN_PID, support.closing(bs.trace(options)):events(120)().tid)
+  end)
+
+  it("has the interrupts of its own process, inside system calls and outside", function()
+    local options =
+      { at = "tracepoint:timer:hrtimer_expire_entry", where = "tid == " .. OWN_PID, stack = true }
+    local session = support.closing(bs.trace(options)):start()
+    local zeros = support.closing(assert(io.open("/dev/zero", "rb")))
+    local seen = {}
+    support.eventually(function()
+      local deadline = os.clock() + 0.02
+      repeat
+        zeros:read(2 ^ 20):reverse()
+      until os.clock() > deadline
+      for event in session:events { wait = false } do
+        local stack = tracing.names(event.stack)
+        seen.inside, seen.outside =
+          seen.inside or stack:find "sys_read", seen.outside or not stack:find "sys_"
+      end
+      return seen.inside and seen.outside
+    end, "both kinds of interrupt")
+  end)
+
+  it("leaves out what the kernel does inside its own system calls", function()
+    local at = { "tracepoint:task:task_rename", "tracepoint:syscalls:sys_enter_write" }
+    table.insert(at, support.guest and "kernel:vfs_write" or nil)
+    local session = support.closing(bs.trace { at = at, where = "pid == " .. OWN_PID, fields = {} }):start()
+    support.write("/proc/self/comm", support.read("/proc/self/comm"):match "[^\n]*")
+    assert.same({}, support.all(session:events(0)))
   end)
 
   it("refuses bad options with their cause #portable", function()

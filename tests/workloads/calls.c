@@ -298,12 +298,17 @@ static void run_reads(void)
         syscall(SYS_read, others[i], buffer, 8);
 }
 
-/* The path is in a page of a file that nothing has touched, so a probe cannot read it before the call does.
+/*
+ * The path is in a page of a file that nothing has touched, so a probe cannot read it before the call does.
+ * With a second word, it is executed.
  */
 static void run_cold_path(void)
 {
     const char *path = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, open(words[0], O_RDONLY), 0);
-    syscall(SYS_faccessat, AT_FDCWD, path, F_OK);
+    if (words[1])
+        syscall(SYS_execve, path, words, words);
+    else
+        syscall(SYS_faccessat, AT_FDCWD, path, F_OK);
 }
 
 int main(int argc, char **argv)

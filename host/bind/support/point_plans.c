@@ -131,6 +131,7 @@ static void read_site(lua_State *L, struct bs_point_plan *plan, struct point_sit
     site->is_whole = bind_boolean_field(L, index, "is_whole");
     site->repeats = bind_boolean_field(L, index, "repeats");
     site->is_eager = bind_boolean_field(L, index, "is_eager");
+    site->is_about_others = bind_boolean_field(L, index, "is_about_others");
     site->renews_stack = bind_boolean_field(L, index, "renews_stack");
     site->stack_offset = (int32_t)bind_integer_field(L, index, "stack_offset", INT32_MIN, INT32_MAX);
 

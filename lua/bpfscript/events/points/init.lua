@@ -52,6 +52,7 @@ local FINDERS = {
 ---@field stack_offset? integer  added to the stack pointer here, it gives that at the function's entry
 ---@field goroutine? boolean  calls are paired by goroutine, whose stack may move
 ---@field lacks_names? boolean  nothing says which parameters the system call has
+---@field is_about_others? boolean  a tracepoint that concerns other threads than the one on the CPU
 ---@field is_eager? boolean  as in bpf/points.h; a trace sets it, and the next
 ---@field renews_stack? boolean
 ---@field repeats? boolean  the function loops back to this site, so a second hit is the same call

@@ -55,10 +55,9 @@ function tracepoint_points.find(written, search)
       build = function()
         local fields = tracepoint_points.fields(search, event.name) or {}
         local arguments = tracepoint_fields.arguments(fields, event.name:find "^syscalls:" ~= nil)
-        return {
-          begins = { { hook = "tracepoint", id = tonumber(event.config), arguments = arguments } },
-          ends = {},
-        }
+        local site = { hook = "tracepoint", id = tonumber(event.config), arguments = arguments }
+        site.is_about_others = event.name:find "^sched:" and not event.name:find "^sched:sched_process_"
+        return { begins = { site }, ends = {} }
       end,
     }
   end)

@@ -21,7 +21,8 @@ end
 local OPS =
   enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
   to_signed to_unsigned add sub mul div mod sdiv smod band bor bxor shl shr sar eq ne lt le slt sle and or max]]
-local SOURCES = enumerate "nowhere constant context memory inline_text dynamic_text relative_text"
+local SOURCES =
+  enumerate "nowhere constant context memory inline_text dynamic_text relative_text executed_path"
 local PAIRINGS = enumerate "nothing thread stack goroutine"
 plan.HOOKS = enumerate [[uprobe uretprobe kprobe kretprobe fentry fexit tracepoint syscall_enter syscall_exit
   switch resume exit fork exec]]
@@ -116,6 +117,14 @@ local function plan_argument(argument, site, hook)
   return planned
 end
 
+---@param point bs.ResolvedPoint
+---@param name string  of an argument
+---@return boolean
+local function is_executed_path(point, name)
+  local argument = point.name == "syscall:execve" and point.begins[1].arguments[name]
+  return argument and argument.position == 0 or false
+end
+
 ---@param kind "uprobe"|"kprobe"
 ---@return integer
 local function pmu_of(kind)
@@ -195,10 +204,14 @@ local function plan_site(self, point, site, is_end)
     is_uprobe = kind == "uprobe",
     is_library = site.is_library,
     is_eager = site.is_eager,
+    is_about_others = site.is_about_others,
     renews_stack = site.renews_stack,
     repeats = point.kind == "uprobe" and site.repeats,
     stack_offset = hook == "kretprobe" and -REGISTERS.popped or site.stack_offset,
     arguments = lists.map(self.arguments, function(wanted)
+      if is_end and not wanted.at_end and is_executed_path(point, wanted.name) then
+        return { from = SOURCES.executed_path }
+      end
       return plan_argument(wanted.at_end == is_end and site.arguments[wanted.name] or nil, site, hook)
     end),
   }
