@@ -2,26 +2,15 @@
 -- code that LuaJIT compiles.
 
 local errors = require "bpfscript.util.errors"
-local from_halves = require("bpfscript.util.integers").from_halves
+local integers = require "bpfscript.util.integers"
 
 local btf_decoder = {}
 
 local byte, find, sub, floor = string.byte, string.find, string.sub, math.floor
+local from_halves, read_16, read_32 = integers.from_halves, integers.read_16, integers.read_32
 
 ---The value starts after `at` bytes, and its record ends after `finish`.
 ---@alias bs.ValueReader fun(bytes: string, at: integer, finish?: integer): any
-
----@type bs.ValueReader
-local function read_16(bytes, at)
-  local a, b = byte(bytes, at + 1, at + 2)
-  return a + b * 2 ^ 8
-end
-
----@type bs.ValueReader
-local function read_32(bytes, at)
-  local a, b, c, d = byte(bytes, at + 1, at + 4)
-  return a + b * 2 ^ 8 + c * 2 ^ 16 + d * 2 ^ 24
-end
 
 ---@type table<integer, bs.ValueReader>
 local UNSIGNED = {

@@ -9,19 +9,28 @@ local integers = {}
 ---@alias bs.Integer integer|ffi.cdata*
 
 local int64, uint64 = ffi.typeof "int64_t", ffi.typeof "uint64_t"
-local band, rshift, char = bit.band, bit.rshift, string.char
 
 local HALF, SIGN = 2 ^ 32, 2 ^ 31
 local EXACT_HIGH = 2 ^ 53 / HALF
 
--- By their eight bytes, which a negative value shares with a positive one.
-local negatives = setmetatable({}, { __mode = "v" })
-local positives = setmetatable({}, { __mode = "v" })
+-- The boxes, by their top bits with the sign, and then by the 53 bits below those.
+local boxes = {}
+local WEAK = { __mode = "v" }
 
----@param half integer
----@return integer, integer, integer, integer
-local function bytes_of(half)
-  return band(half, 255), band(rshift(half, 8), 255), band(rshift(half, 16), 255), rshift(half, 24)
+---@param bytes string
+---@param at integer  how many bytes come before the lowest
+---@return integer
+function integers.read_16(bytes, at)
+  local a, b = string.byte(bytes, at + 1, at + 2)
+  return a + b * 2 ^ 8
+end
+
+---@param bytes string
+---@param at integer  as for `read_16`
+---@return integer
+function integers.read_32(bytes, at)
+  local a, b, c, d = string.byte(bytes, at + 1, at + 4)
+  return a + b * 2 ^ 8 + c * 2 ^ 16 + d * 2 ^ 24
 end
 
 ---@param high integer  from 0 to 2^32 - 1, as is `low`
@@ -35,9 +44,9 @@ function integers.from_halves(high, low, signed)
   if high >= -EXACT_HIGH and high < EXACT_HIGH or high == EXACT_HIGH and low == 0 then
     return high * HALF + low
   end
-  local a, b, c, d = bytes_of(low)
-  local key = char(a, b, c, d, bytes_of(high))
-  local known = high < 0 and negatives or positives
+  local top, key = math.floor(high / EXACT_HIGH), high % EXACT_HIGH * HALF + low
+  local known = boxes[top] or setmetatable({}, WEAK)
+  boxes[top] = known
   local value = known[key]
   if not value then
     value = (high < SIGN and int64 or uint64)(high) * HALF + low
@@ -53,9 +62,7 @@ function integers.from_bytes(bytes, signed)
   if #bytes < 8 then
     bytes = bytes .. (signed and bytes:byte(-1) >= 128 and "\255" or "\0"):rep(8 - #bytes)
   end
-  local a, b, c, d, e, f, g, h = bytes:byte(1, 8)
-  local high = e + f * 2 ^ 8 + g * 2 ^ 16 + h * 2 ^ 24
-  return integers.from_halves(high, a + b * 2 ^ 8 + c * 2 ^ 16 + d * 2 ^ 24, signed)
+  return integers.from_halves(integers.read_32(bytes, 4), integers.read_32(bytes, 0), signed)
 end
 
 ---@param value any

@@ -2,27 +2,16 @@
 -- compiles it into the script's loop.
 
 local core = require "bpfscript.core.point_probes"
-local from_halves = require("bpfscript.util.integers").from_halves
+local integers = require "bpfscript.util.integers"
 
 local decoder = {}
 
 local band, byte, find, sub = bit.band, string.byte, string.find, string.sub
+local from_halves, read_16, read_32 = integers.from_halves, integers.read_16, integers.read_32
 
 local TIME, PID, TID, COMM, POINT, CPU, UNKNOWN, UNFINISHED, STACK, VALUES =
   0, 8, 12, 16, 32, 36, 38, 42, 44, 48
 local WORD = 8
-
----@type bs.ValueReader
-local function read_16(bytes, at)
-  local a, b = byte(bytes, at + 1, at + 2)
-  return a + b * 2 ^ 8
-end
-
----@type bs.ValueReader
-local function read_32(bytes, at)
-  local a, b, c, d = byte(bytes, at + 1, at + 4)
-  return a + b * 2 ^ 8 + c * 2 ^ 16 + d * 2 ^ 24
-end
 
 ---@param field bs.TraceField
 ---@param position integer  among the record's values
