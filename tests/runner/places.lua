@@ -40,8 +40,9 @@ return {
     specs = KERNEL,
     first = kernel_specs "environment callbacks export_cgroups freplace offcpu_states probes shared_targets",
     -- These depend on none of that, and run on an older kernel and on a newer one.
-    but = kernel_specs [[bpftool_words capabilities ending failing killed misuse offcpu_stall oncpu_programs priority
-      profile_sampling recorder shared_folders shared_sessions stalls symbols unwinding]],
+    but = kernel_specs [[attach attach_uprobes bpftool_words capabilities ending event_stream failing killed maps
+      misuse object_events offcpu_stall oncpu_programs priority profile_sampling recorder shared_folders
+      shared_sessions stalls symbols unwinding]],
   },
   {
     name = "newest",
