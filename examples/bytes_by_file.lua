@@ -3,7 +3,8 @@
 local bs = require "bpfscript"
 
 local child = bs.spawn(arg[1] and { unpack(arg) } or bs.script.usage "expected a command")
-local at = { "syscall:read", "syscall:readv", "syscall:pread64", "syscall:preadv", "syscall:preadv2" }
+-- All of these take the file first. What a command maps into memory or passes to sendfile is not seen.
+local at = { "syscall:read", "syscall:readv", "syscall:pread*", "syscall:copy_file_range", "syscall:splice" }
 local result = bs.counters({ at = at, by = "file(arg0)", value = "retval", child = child }):run()
 
 local bytes = {}

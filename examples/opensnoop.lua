@@ -3,8 +3,8 @@
 local bs = require "bpfscript"
 
 local session = bs.trace {
-  at = { "syscall:openat", "syscall:openat2" },
-  fields = { path = "str(arg1)", result = "retval" },
+  at = "syscall:open*",
+  fields = { path = "str(filename)", result = "retval" },
   pid = arg[1] and (tonumber(arg[1]) or bs.script.usage "expected a process id"),
 }
 local opens = session:events()

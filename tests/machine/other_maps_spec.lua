@@ -70,7 +70,7 @@ describe("the maps", function()
       folder
     )
     local target = support.start { "sh", "-c", calls }
-    local tool = support.start { "stdbuf", "-oL", "syscount", "-p", tostring(target.pid) }
+    local tool = support.start { "stdbuf", "-oL", support.peer_tool "syscount", "-p", tostring(target.pid) }
     support.eventually(function()
       return tool:stdout():find "Tracing"
     end)

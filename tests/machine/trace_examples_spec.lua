@@ -22,9 +22,14 @@ end
 
 -- A peer that this kernel does not let run gives nil. The workload's own answer is checked in any case.
 local function peer(ready, argv)
-  local command = support.start { "stdbuf", "-oL", unpack(argv) }
+  local command = support.start { "stdbuf", "-oL", support.peer_tool(argv[1]), unpack(argv, 2) }
+  -- Some print their heading before they open their buffer, so they are ready only once they wait.
+  local function is_waiting()
+    local stack = tostring(select(2, pcall(support.read, ("/proc/%d/stack"):format(command.pid))))
+    return stack:find "poll" or stack:find "nanosleep"
+  end
   support.eventually(function()
-    return command.child:ended() or command:stdout():find(ready)
+    return command.child:ended() or command:stdout():find(ready) and is_waiting()
   end, argv[1] .. " to be ready")
   return not command.child:ended() and command or nil
 end
@@ -57,12 +62,25 @@ describe("the examples on probe points", function()
     local theirs = peer("PID", { "opensnoop", "-p", workload.pid })
     workload:finish(SIGUSR1)
     local opens = matches_of(ours:finish().stdout, "calls +(%-?%d+)  (%S+)\n")
-    assert.same({ "-2 /no/such/file", "-2 /no/last" }, { unpack(opens, 2) })
+    assert.same({ "-2 /no/such/file", "-2 /no/last" }, { unpack(opens, 2, 3) })
     assert.matches("^%d+ /dev/null$", opens[1])
     if theirs then
-      local shown = await_output(theirs, "/no/last"):gsub("%-1 +2 ", "-2 0 ")
+      local shown = await_output(theirs, opens[#opens]:match "%S+$"):gsub("%-1 +2 ", "-2 0 ")
       assert.same(opens, matches_of(shown, "calls +(%-?%d+) +0 (%S+)\n"))
     end
+  end)
+
+  it("opensnoop has the calls of open, which musl makes in place of openat", function()
+    if jit.arch ~= "x64" then
+      pending "only x86-64 has that system call"
+    end
+    local source = [[local ffi = require "ffi"
+      ffi.cdef "long syscall(long, const char *, long); int usleep(int);"
+      print() io.stdout:flush()
+      while true do ffi.C.syscall(2, "/no/such/file", 0) ffi.C.usleep(10000) end]]
+    local workload = started { "luajit", "-e", source }
+    local shown = await_output(started(example("opensnoop", workload.pid)), "/no/such/file")
+    assert.matches("luajit +%-2  /no/such/file\n", shown)
   end)
 
   it("execsnoop has each command and its arguments, as libbpf-tools does", function()
@@ -81,22 +99,18 @@ describe("the examples on probe points", function()
   end)
 
   it("runqlat has the waits that the scheduler and libbpf-tools count", function()
-    local cpus = bs.cpus()
-    if not cpus[2] then
-      pending "the example leaves itself out, so it needs another CPU than the workload's"
+    local function on_one_cpu(argv)
+      return bs.lists.extend({ "taskset", "-c", bs.cpus()[1] }, argv)
     end
-    local function on(cpu, argv)
-      return bs.lists.extend({ "taskset", "-c", cpu }, argv)
-    end
-    local rival = started(on(cpus[1], { "sh", "-c", "echo; while :; do :; done" }))
-    local spinner = started(on(cpus[1], { CALLS, "wait", "spins", "1", "1000000000000" }))
+    local rival = started(on_one_cpu({ "sh", "-c", "echo; while :; do :; done" }))
+    local spinner = started(on_one_cpu({ CALLS, "wait", "spins", "1", "1000000000000" }))
     local function schedstat()
       return bs.lists.map(
         { support.read(("/proc/%d/schedstat"):format(spinner.pid)):match "(%d+) (%d+)\n" },
         tonumber
       )
     end
-    local ours = started(on(cpus[2], example("runqlat", spinner.pid)))
+    local ours = started(example("runqlat", spinner.pid))
     local theirs = peer("Tracing", { "runqlat", "-p", spinner.pid })
     local before = schedstat()
     spinner.child:kill(SIGUSR1)
@@ -110,9 +124,13 @@ describe("the examples on probe points", function()
     local queued, turns = schedstat()[1] - before[1], schedstat()[2] - before[2]
     rival:finish(9)
 
-    local waits, most = 0, 0
-    for bound, count in ours:finish(SIGINT).stdout:gmatch "(%d+) +(%d+)\n" do
+    local waits, most, result = 0, 0, ours:finish(SIGINT)
+    for bound, count in result.stdout:gmatch "(%d+) +(%d+)\n" do
       waits, most = waits + count, most + bound * count * 1000
+    end
+    -- Other programs on the machine can cause more events than the example keeps up with. It then says so.
+    if result.stderr:find "found the buffer full" then
+      return assert.is_true(waits <= turns + 2, waits .. " of " .. turns)
     end
     -- Some kernels run no program as certain threads leave a CPU, so either tool may miss waits.
     assert.is_true(waits <= turns + 2 and waits >= turns / 4, waits .. " of " .. turns)
@@ -163,6 +181,9 @@ describe("the examples on probe points", function()
     assert.matches("^BYTES  FILE\n99999  " .. large .. "\n", shown)
     assert.matches("\n +3  " .. small .. "\n", shown)
     assert.matches("\n +5  pipe:", shown)
+    -- Into a file, cat has the kernel do the copying.
+    shown = support.must(example("bytes_by_file", "sh", "-c", 'exec cat "$0" >"$0.copy"', large))
+    assert.matches("^BYTES  FILE\n99999  " .. large .. "\n", shown)
     if theirs then
       assert.matches(("@bytes[%s]: 99999\n"):format(large), theirs:finish().stdout, 1, true)
     end
