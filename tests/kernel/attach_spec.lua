@@ -85,6 +85,26 @@ describe("object:attach", function()
     assert_runs_only_while_started("on_fentry", "fentry:__set_task_comm")
   end)
 
+  it("attaches kprobe.multi, ksyscall and lsm programs", function()
+    if not (support.guest and support.has_linux "6.1") then
+      pending "the kernel may have none of these"
+    end
+    -- Debian 12 builds its kernel without them.
+    if support.has_linux "6.12" then
+      assert_runs_only_while_started("on_multi", "kprobe.multi:__set_task_comm")
+    else
+      assert.matches("this kernel has no fprobes", refusal(load "on_multi"))
+    end
+    local ffi = require "ffi"
+    ffi.cdef "int getppid(void); int getpgid(int);"
+    local object = load { "on_syscall", "on_lsm" }
+    support.closing(object:attach()):start()
+    ffi.C.getppid()
+    assert.equal(1, object:get "hits")
+    ffi.C.getpgid(own_pid)
+    assert.equal(2, object:get "hits")
+  end)
+
   it("runs a perf_event program in a command alone, from its exec", function()
     local child = support.closing(bs.spawn { counting.faults, "now", 500 })
     local object = load("on_sample", child.pid)

@@ -77,6 +77,24 @@ describe("object:attach in user space #portable", function()
     assert.same({ 3003, 3006 }, in_command("on_return", "jumping", { return_probes = true }))
   end)
 
+  it("lets a place choose the return of a function", function()
+    assert.same({ 2, 4 }, in_command("on_return", "uretprobe:doubled"))
+    local child = support.closing(bs.spawn { support.workload "attached_calls", 2 })
+    local attached = attach("on_entry", "uretprobe:doubled", { child = child }):read().attachments
+    assert.matches("^uretprobe:.*:doubled$", attached[1].place)
+  end)
+
+  it("takes an offset only where an instruction begins", function()
+    local code = support.must { "objdump", "--disassemble=doubled", support.workload "attached_calls" }
+    local start, last = code:match "(%x+) <doubled>:\n.- (%x+):[^\n]*\tret"
+    local offset = tonumber(last, 16) - tonumber(start, 16)
+    assert.equal(2, #in_command("on_entry", ("doubled+0x%x"):format(offset)))
+    local message = tostring(support.failure(in_command, "on_entry", "doubled+" .. offset - 1))
+    assert.matches("^cannot attach on_entry: no instruction that can be probed begins at %+0x", message)
+    message = tostring(support.failure(in_command, "on_return", "doubled+" .. offset))
+    assert.matches("a return probe needs a whole function", message)
+  end)
+
   it("names a function that is not there", function()
     local message = tostring(support.failure(in_command, "on_entry", "dubled"))
     assert.matches("^cannot attach on_entry: no function 'dubled'.*doubled", message)

@@ -85,7 +85,7 @@ describe("the events of an object #portable", function()
   it("are bytes without a type, which object:decoder decodes", function()
     local session, object = open()
     object:run { program = "to_ring" }
-    local bytes = session:events("ring", NOW)()
+    local bytes = session:events("ring", "1ms")()
     assert.equal(40, #bytes)
     assert.equal("hello", object:decoder "event"(bytes).text)
   end)

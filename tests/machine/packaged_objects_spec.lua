@@ -5,10 +5,7 @@ local support = require "tests.support"
 
 -- A tool of libbpf-tools has its object inside it. libelf ignores what follows the object's end.
 local function object_inside(tool)
-  -- Debian 13 adds the suffix.
-  local path =
-    support.must { "sh", "-c", "PATH=$PATH:/usr/sbin; command -v $0-libbpf || command -v $0", tool }
-  local bytes = support.read(path:match "[^\n]+")
+  local bytes = support.read(support.peer_tool(tool))
   local start = assert(bytes:find("\127ELF\2\1\1" .. ("%z"):rep(9) .. "\1%z\247%z"))
   return support.write(support.folder() .. "/" .. tool .. ".bpf.o", bytes:sub(start))
 end
@@ -31,6 +28,19 @@ describe("an object from Debian's packages:", function()
     }
     assert.same(expected, seen)
     assert.equal(0, session:read().lost)
+  end)
+
+  it("funclatency of libbpf-tools times a user function, though its sections say kprobe", function()
+    local options = { programs = "dummy_k*" }
+    local object = support.closing(bs.object(object_inside "funclatency", options))
+    local child = support.closing(bs.spawn { support.workload "attached_calls", 7 })
+    local at = { dummy_kprobe = "uprobe:doubled", dummy_kretprobe = "uprobe:doubled" }
+    support.closing(object:attach { child = child, at = at }):run()
+    local calls = 0
+    for _, count in ipairs(object:get "hist") do
+      calls = calls + count
+    end
+    assert.equal(7, calls)
   end)
 
   it("xdp-filter of xdp-tools drops packets while it is attached", function()

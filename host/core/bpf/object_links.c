@@ -41,6 +41,8 @@ static int refused(int code, struct bs_error *error)
 int bs_object_link_section(struct bs_object_link *link, struct bs_error *error)
 {
     link->libbpf = bpf_program__attach(link->program);
+    if (!link->libbpf && errno == EOPNOTSUPP && bpf_program__type(link->program) == BPF_PROG_TYPE_KPROBE)
+        return bs_fail(error, BS_UNSUPPORTED, "cannot attach it: this kernel has no fprobes (CONFIG_FPROBE)");
     return link->libbpf ? 0 : refused(errno, error);
 }
 

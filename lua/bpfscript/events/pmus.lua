@@ -203,4 +203,11 @@ function pmus.event(pmu)
   }
 end
 
+---@param kind "uprobe"|"kprobe"
+---@return integer type  of the perf events that are such probes
+function pmus.probe_type(kind)
+  return tonumber((sysfs.read(sysfs.path(("%s/%s/type"):format(DEVICES, kind))))) --[[@as integer?]]
+    or errors.raise("unsupported", ("this kernel has no %ss (CONFIG_%s_EVENTS)"):format(kind, kind:upper()))
+end
+
 return pmus

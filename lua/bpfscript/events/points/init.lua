@@ -72,6 +72,7 @@ local FINDERS = {
 ---@field entries_only? boolean  ends are not searched for
 ---@field untyped? boolean  no expression reads an argument, so DWARF need not be loaded
 ---@field unpaired? boolean  for a user's own programs: see unpaired_sites.lua
+---@field offset? integer  with `unpaired`: the site is this many bytes into the function
 ---@field return_probes? boolean  with `unpaired`: the user vouches that they are safe
 ---@field for_listing? boolean  no code is decoded, so the sites must not be attached to
 

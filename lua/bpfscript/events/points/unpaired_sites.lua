@@ -1,11 +1,29 @@
 -- The sites of a user function for programs that were not written here. Those expect the stack as the caller left
 -- it, and take every hit at an end for a return of this function, since they do not pair hits by stack pointer.
 
+local errors = require "bpfscript.util.errors"
 local machine_code = require "bpfscript.events.points.machine_code"
 local return_probes = require "bpfscript.events.points.return_probes"
 local lists = require "bpfscript.util.lists"
 
 local unpaired_sites = {}
+
+---A probe in the middle of an instruction would corrupt it.
+---@param body? bs.Body
+---@param offset integer
+---@return core.Decoded
+local function instruction_at(body, offset)
+  local code = body and body.parts[1]
+  if not code then
+    errors.raise("unsupported", "the function cannot be decoded with certainty, so it takes no offset")
+  end
+  for _, instruction in ipairs(assert(code).instructions) do
+    if instruction.address == assert(code).address + offset and instruction.probing then
+      return instruction
+    end
+  end
+  return errors.raise("bad_data", ("no instruction that can be probed begins at +0x%x"):format(offset))
+end
 
 ---@param file bs.ProbedFile
 ---@param body? bs.Body  absent if the function cannot be decoded
@@ -14,8 +32,10 @@ local unpaired_sites = {}
 ---@return bs.ResolvedPoint  with all of its ends, or with none
 function unpaired_sites.find(file, body, begin, options)
   local code = body and body.parts[1]
-  -- Go runs the first instruction again after it has grown the stack.
-  if code and not file.is_go and code.instructions[1].probing then
+  if (options.offset or 0) > 0 then
+    begin = instruction_at(body, options.offset)
+  elseif code and not file.is_go and code.instructions[1].probing then
+    -- Go runs the first instruction again after it has grown the stack.
     begin = code.instructions[1]
   end
   local point = { begins = { machine_code.site(file, begin, 0) }, ends = {} }

@@ -5,6 +5,7 @@ local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local links = require "bpfscript.core.links"
 local lists = require "bpfscript.util.lists"
+local pmus = require "bpfscript.events.pmus"
 local sysfs = require "bpfscript.system.sysfs"
 local tasks = require "bpfscript.system.tasks"
 
@@ -65,20 +66,13 @@ local function everywhere()
 end
 
 ---@param name "kprobe"|"uprobe"
----@return integer type  of its perf events
-local function probe_type(name)
-  return tonumber((sysfs.read(sysfs.path(("bus/event_source/devices/%s/type"):format(name)))))
-    or errors.raise("unsupported", ("this kernel has no %ss (CONFIG_%s_EVENTS)"):format(name, name:upper()))
-end
-
----@param name "kprobe"|"uprobe"
 ---@param probed string  the function, or the file
 ---@param offset integer
 ---@param is_return boolean
 ---@return table event
 local function probe_event(name, probed, offset, is_return)
   local config, config2 = is_return and "0x1" or "0x0", ("0x%x"):format(offset)
-  return { name = name, type = probe_type(name), config = config, probed = probed, config2 = config2 }
+  return { name = name, type = pmus.probe_type(name), config = config, probed = probed, config2 = config2 }
 end
 
 ---@param place string  such as "vfs_read+0x10"
@@ -117,7 +111,7 @@ end
 
 -- Without the kprobe PMU, libbpf would write a probe into tracefs, where it outlives the process.
 function hooks.kprobe_section(request)
-  probe_type "kprobe"
+  pmus.probe_type "kprobe"
   return hooks.section(request)
 end
 
@@ -152,7 +146,7 @@ end
 ---@param kind "kprobe"|"kretprobe"
 ---@return bs.PlannedLink[]
 local function kernel_probe(request, kind)
-  local place = place_of(request, kind, "FUNCTION"):gsub("^kernel:", "")
+  local place = place_of(request, kind, "FUNCTION")
   local name, offset = split_offset(place)
   local event = probe_event("kprobe", name, offset, kind == "kretprobe")
   return { single_link(request, kind .. ":" .. place, {}, links.event, event, everywhere()) }
@@ -169,14 +163,15 @@ end
 ---@param request bs.LinkRequest
 ---@param at string
 ---@param entries_only boolean
+---@param offset? integer  within each function
 ---@return bs.ResolvedPoint[]
-local function resolve(request, at, entries_only)
+local function resolve(request, at, entries_only, offset)
   local child = request.targets.child
   local command = child and child.held and child.argv or nil
   local pids = not command and request.targets.pids[1] and request.targets.pids or nil
   local options =
     { pids = pids, command = command, entries_only = entries_only, unpaired = true, untyped = true }
-  options.return_probes = request.options.return_probes
+  options.return_probes, options.offset = request.options.return_probes, offset
   local points = require("bpfscript.events.points").resolve(at, options)
   for _, point in ipairs(points) do
     if point.kind == "span" then
@@ -229,14 +224,19 @@ end
 ---@param kind "uprobe"|"uretprobe"
 ---@return bs.PlannedLink[]
 local function user_probe(request, kind)
-  local place = place_of(request, kind, "PATH:FUNCTION"):gsub("^uprobe:", "")
-  return lists.map(resolve(request, "uprobe:" .. place, kind == "uprobe"), function(point)
+  local place = place_of(request, kind, "PATH:FUNCTION")
+  local name, offset = split_offset(place)
+  if offset > 0 and kind == "uretprobe" then
+    errors.raise("bad_data", ("%s has an offset, and a return probe needs a whole function"):format(place))
+  end
+  return lists.map(resolve(request, "uprobe:" .. name, kind == "uprobe", offset), function(point)
     local sites = kind == "uprobe" and point.begins or point.ends
     if not sites[1] then
       local message = ("%s %s"):format(point.name, point.why_unfinished or "never returns")
       errors.raise("unsupported", message, point.why_unfinished and RETURN_PROBES_HINT)
     end
-    local link = in_processes(request, (point.name:gsub("^uprobe", kind)), function(keep, pid)
+    local shown = point.name:gsub("^uprobe", kind) .. (offset > 0 and ("+0x%x"):format(offset) or "")
+    local link = in_processes(request, shown, function(keep, pid)
       for _, site in ipairs(sites) do
         local event = probe_event("uprobe", site.path, site.offset, site.hook == "uretprobe")
         attach_uprobe(request, keep, event, pid)

@@ -124,7 +124,9 @@ end
 ---@param type_name? string
 ---@param options? any
 function Collector:events(name, type_name, options)
-  if (type(type_name) == "table" or type(type_name) == "number") and options == nil then
+  -- No type's name begins with a digit, as "5s" does.
+  local is_type = type(type_name) == "string" and not type_name:find "^[%d.]"
+  if not is_type and options == nil then
     type_name, options = nil, type_name
   end
   check.type(name, "string", "events: the name of a buffer")

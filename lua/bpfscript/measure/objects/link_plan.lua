@@ -51,6 +51,13 @@ local HOOK_OF_TYPE = {
   sock_ops = "cgroup",
 }
 
+-- One type of program serves all four, so the first word of a place may choose another than the section does.
+local PROBES = {
+  kprobe = { kernel = "kprobe", kprobe = "kprobe", uprobe = "uprobe" },
+  kretprobe = { kernel = "kretprobe", kprobe = "kretprobe", uprobe = "uretprobe" },
+}
+PROBES.uprobe, PROBES.uretprobe = PROBES.kprobe, PROBES.kretprobe
+
 -- The options that only some programs follow, and those programs.
 local FOLLOWERS = {
   { "pid", "uprobe, usdt and perf_event programs" },
@@ -100,6 +107,16 @@ function link_plan.naming_failures(program, place, action, ...)
   return result
 end
 
+---@param hook string  of the program's section
+---@param place string?
+---@return string hook
+---@return string? place  without a first word that chose the hook
+local function hook_for(hook, place)
+  local word, rest = (place or ""):match "^(%l+):([^:].*)$"
+  local chosen = PROBES[hook] and (PROBES[hook][word] or PROBES[word] and word)
+  return chosen or hook, chosen and rest or place
+end
+
 ---@param request bs.LinkRequest
 ---@return bs.PlannedLink[]
 local function links_of(request)
@@ -113,8 +130,9 @@ local function links_of(request)
   local places, planned = lists.of((request.options.at or {})[program.name] or {}), {}
   for index = 1, math.max(1, #places) do
     local one = lists.copy(request)
-    one.at = places[index]
-    lists.extend(planned, hooks[hook](one))
+    local chosen, place = hook_for(hook, places[index])
+    one.at = place
+    lists.extend(planned, hooks[chosen](one))
   end
   return planned
 end

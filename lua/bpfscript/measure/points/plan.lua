@@ -4,7 +4,7 @@ local core = require "bpfscript.core.point_probes"
 local errors = require "bpfscript.util.errors"
 local integers = require "bpfscript.util.integers"
 local lists = require "bpfscript.util.lists"
-local sysfs = require "bpfscript.system.sysfs"
+local pmus = require "bpfscript.events.pmus"
 
 local plan = {}
 
@@ -125,16 +125,6 @@ local function is_executed_path(point, name)
   return argument and argument.position == 0 or false
 end
 
----@param kind "uprobe"|"kprobe"
----@return integer
-local function pmu_of(kind)
-  local number = tonumber(sysfs.read(sysfs.path(("bus/event_source/devices/%s/type"):format(kind))) or "")
-  if not number then
-    errors.raise("unsupported", ("this kernel has no %ss (CONFIG_%s_EVENTS)"):format(kind, kind:upper()))
-  end
-  return number --[[@as integer]]
-end
-
 ---@param point bs.ResolvedPoint
 ---@param site bs.Site
 ---@param is_paired boolean
@@ -185,7 +175,7 @@ local function plan_site(self, point, site, is_end)
   local hook = plan.hook_of(site, self.method)
   local kind = hook:match "^[uk].*probe$" and hook:sub(1, 1) .. "probe"
   if kind then
-    self.pmus[kind] = self.pmus[kind] or pmu_of(kind)
+    self.pmus[kind] = self.pmus[kind] or pmus.probe_type(kind)
   end
   local id = kind and self.pmus[kind] or site.id or site.btf_id
   if hook == "syscall_enter" or hook == "syscall_exit" then
