@@ -99,7 +99,7 @@ describe("a trace", function()
     assert.is_nil(events[1].unfinished)
   end)
 
-  it("has the path of an execve whose page was not there, though the exec replaces all memory", function()
+  it("has the path of an execve whose page was not there, though all memory is replaced #portable", function()
     local script = support.write(support.folder() .. "/script", "#!/bin/sh\n")
     support.must { "chmod", "+x", script }
     local argv = { CALLS, "cold-path", 0, support.write(script .. ".path", script .. "\0"), "exec" }
@@ -174,7 +174,7 @@ describe("a trace", function()
     assert.same({ "cat" }, column(support.all(session:events(0)), "comm"))
   end)
 
-  it("has the wake-ups and context switches that its own process makes", function()
+  it("has the wake-ups and context switches that its own process makes #portable", function()
     local sleeper = support.start { "sleep", "600" }
     support.eventually(function()
       return support.read(("/proc/%d/stack"):format(sleeper.pid)):find "nanosleep"
