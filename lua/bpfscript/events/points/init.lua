@@ -52,6 +52,7 @@ local FINDERS = {
 ---@field stack_offset? integer  added to the stack pointer here, it gives that at the function's entry
 ---@field goroutine? boolean  calls are paired by goroutine, whose stack may move
 ---@field lacks_names? boolean  nothing says which parameters the system call has
+---@field is_about_others? boolean  a tracepoint that concerns other threads than the one on the CPU
 ---@field is_eager? boolean  as in bpf/points.h; a trace sets it, and the next
 ---@field renews_stack? boolean
 ---@field repeats? boolean  the function loops back to this site, so a second hit is the same call
@@ -71,6 +72,7 @@ local FINDERS = {
 ---@field entries_only? boolean  ends are not searched for
 ---@field untyped? boolean  no expression reads an argument, so DWARF need not be loaded
 ---@field unpaired? boolean  for a user's own programs: see unpaired_sites.lua
+---@field offset? integer  with `unpaired`: the site is this many bytes into the function
 ---@field return_probes? boolean  with `unpaired`: the user vouches that they are safe
 ---@field for_listing? boolean  no code is decoded, so the sites must not be attached to
 

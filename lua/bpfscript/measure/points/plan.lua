@@ -4,7 +4,7 @@ local core = require "bpfscript.core.point_probes"
 local errors = require "bpfscript.util.errors"
 local integers = require "bpfscript.util.integers"
 local lists = require "bpfscript.util.lists"
-local sysfs = require "bpfscript.system.sysfs"
+local pmus = require "bpfscript.events.pmus"
 
 local plan = {}
 
@@ -21,7 +21,8 @@ end
 local OPS =
   enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
   to_signed to_unsigned add sub mul div mod sdiv smod band bor bxor shl shr sar eq ne lt le slt sle and or max]]
-local SOURCES = enumerate "nowhere constant context memory inline_text dynamic_text relative_text"
+local SOURCES =
+  enumerate "nowhere constant context memory inline_text dynamic_text relative_text executed_path"
 local PAIRINGS = enumerate "nothing thread stack goroutine"
 plan.HOOKS = enumerate [[uprobe uretprobe kprobe kretprobe fentry fexit tracepoint syscall_enter syscall_exit
   switch resume exit fork exec]]
@@ -116,14 +117,12 @@ local function plan_argument(argument, site, hook)
   return planned
 end
 
----@param kind "uprobe"|"kprobe"
----@return integer
-local function pmu_of(kind)
-  local number = tonumber(sysfs.read(sysfs.path(("bus/event_source/devices/%s/type"):format(kind))) or "")
-  if not number then
-    errors.raise("unsupported", ("this kernel has no %ss (CONFIG_%s_EVENTS)"):format(kind, kind:upper()))
-  end
-  return number --[[@as integer]]
+---@param point bs.ResolvedPoint
+---@param name string  of an argument
+---@return boolean
+local function is_executed_path(point, name)
+  local argument = point.name == "syscall:execve" and point.begins[1].arguments[name]
+  return argument and argument.position == 0 or false
 end
 
 ---@param point bs.ResolvedPoint
@@ -176,7 +175,7 @@ local function plan_site(self, point, site, is_end)
   local hook = plan.hook_of(site, self.method)
   local kind = hook:match "^[uk].*probe$" and hook:sub(1, 1) .. "probe"
   if kind then
-    self.pmus[kind] = self.pmus[kind] or pmu_of(kind)
+    self.pmus[kind] = self.pmus[kind] or pmus.probe_type(kind)
   end
   local id = kind and self.pmus[kind] or site.id or site.btf_id
   if hook == "syscall_enter" or hook == "syscall_exit" then
@@ -195,10 +194,14 @@ local function plan_site(self, point, site, is_end)
     is_uprobe = kind == "uprobe",
     is_library = site.is_library,
     is_eager = site.is_eager,
+    is_about_others = site.is_about_others,
     renews_stack = site.renews_stack,
     repeats = point.kind == "uprobe" and site.repeats,
     stack_offset = hook == "kretprobe" and -REGISTERS.popped or site.stack_offset,
     arguments = lists.map(self.arguments, function(wanted)
+      if is_end and not wanted.at_end and is_executed_path(point, wanted.name) then
+        return { from = SOURCES.executed_path }
+      end
       return plan_argument(wanted.at_end == is_end and site.arguments[wanted.name] or nil, site, hook)
     end),
   }
