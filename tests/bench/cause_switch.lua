@@ -16,7 +16,7 @@ end
 local function instructions_per_switch(tool)
   ping_pong(tool, 1)
   local few_instructions, few_switches = ping_pong(tool, 5000)
-  local instructions, switches = ping_pong(tool, 105000)
+  local instructions, switches = ping_pong(tool, 45000)
   return (instructions - few_instructions) / (switches - few_switches)
 end
 

@@ -25,7 +25,7 @@ local function totals_by(profile, key)
 end
 
 describe("a recording's processes", function()
-  it("include those that live for a moment, with parent, executable and arguments", function()
+  it("include those that live for a moment, with parent, executable and arguments #portable", function()
     local script = "for i in 1 2 3 4 5; do sleep 0.00$i; done; :"
     local child = support.closing(bs.spawn { "sh", "-c", script })
     local profile = waits.open({ child = child }):run()

@@ -162,7 +162,7 @@ describe("the cause of runnable time", function()
     assert.equal(0, waits.total(profile, { cause = "CPU quota" }))
   end)
 
-  it("is divided among rivals by how long each had the CPU, in whatever order they ran", function()
+  it("is divided among rivals by how long each had the CPU, in any order #portable", function()
     local relay = start("relay", "runner", 100, 600, 200)
     local spinner = start("relay", "victim", 100)
     local figures = {}
@@ -178,7 +178,7 @@ describe("the cause of runnable time", function()
     end
   end)
 
-  it("is known for the time after a wake-up, and before a first run", function()
+  it("is known for the time after a wake-up, and before a first run #portable", function()
     local child = support.closing(
       bs.spawn { "taskset", "-c", CPU, "sh", "-c", "for i in 1 2 3 4 5 6 7 8 9; do sleep 0; done" }
     )
