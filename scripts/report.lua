@@ -189,14 +189,12 @@ local shown
 if flags.waits then
   shown = profile:timeline(flags.top)
 elseif flags.spans then
-  local counts = profile:span_counts()
-    or bs.errors.raise(
-      "usage",
-      "this recording has no spans",
-      "record.lua --off-cpu --span makes one that has"
-    )
+  local stuck = profile:stuck()
   shown = flags.json and profile:slowest(flags.top)
-    or ("%s\n\n%s"):format(counts, profile:slowest(flags.top or TABLE_ROWS))
+    or ("%s\n\n%s"):format(profile:span_counts(), profile:slowest(flags.top or TABLE_ROWS))
+  if stuck.total > 0 and not flags.json then
+    shown = ("%s\n\nStill waiting inside a span at the end: %s"):format(shown, stuck:summary(flags.top))
+  end
 elseif is_tree then
   shown = flags.callees and profile:callees(flags.callees) or profile:callers(flags.callers)
   if flags.top then

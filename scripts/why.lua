@@ -70,9 +70,11 @@ local function watch_holders(profile)
   end
   -- A holder may end at any moment. The diagnosis then says that it was not recorded.
   local session = pids[1] and bs.errors.try(bs.offcpu, { pid = pids, inherit = false, threshold = THRESHOLD })
-  if session then
-    table.insert(holder_sessions, session:start())
+  if session and bs.errors.try(session.start, session) then
+    table.insert(holder_sessions, session)
     holders_due = bs.now() + HOLDER_LOOK
+  elseif session then
+    session:close()
   end
 end
 
@@ -95,13 +97,20 @@ local function look(session)
   return profile
 end
 
+---@param profile bs.Profile
+---@return boolean  it has waits, and none has a cause
+local function lacks_causes(profile)
+  local waits = profile:filter { state = { "runnable", "blocked" } }
+  return waits.total > 0 and waits:filter({ cause = "" }).total == 0
+end
+
 ---@param output bs.Output
 local function report(output)
   options.threshold = THRESHOLD
   local profile = flags.input[1] and bs.load(flags.input) or bs.with(bs.offcpu(options), look)
   if profile.total > 0 and profile:filter({ state = { "running", "runnable", "blocked" } }).total == 0 then
     bs.errors.raise("bad_data", "the profile has no thread states", "make one with record.lua --off-cpu")
-  elseif profile:filter({ cause = "" }).total == 0 and flags.input[1] then
+  elseif flags.input[1] and lacks_causes(profile) then
     bs.script.note "the recording has no causes; record.lua --off-cpu records them"
   end
   bs.script.notes(profile.notes)

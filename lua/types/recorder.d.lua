@@ -98,6 +98,7 @@
 ---@field stacks number  stacks of open spans that found no room
 ---@field typical integer  the `span` of the samples that hold the typical spans' time
 ---@field all_time integer  that of those that hold all the time once more, for a timeline
+---@field stuck integer  that of the waits that open spans were stuck in at the end
 
 ---@class core.RecorderResult
 ---@field spans core.RecordedSpans

@@ -69,23 +69,31 @@ describe("why.lua", function()
     { "asker: futex table_lock, held by keeper", "keeper: read pipe, other end napper", "napper: timer" }
 
   -- On a crowded machine, the wait for a CPU can rightly come first.
+  -- On a slow one, a short look may end before the holders are found.
   local function first_blocked(...)
-    local findings, output = why("--top", "20", ...)
-    local blocked = bs.lists.filter(findings, function(finding)
-      return finding.steps[1].activity == "blocked"
-    end)
-    return blocked[1], output
+    local found, output
+    for _, seconds in ipairs { 1, 4, 10 } do
+      local findings
+      findings, output = why("--top", "20", "--duration", seconds, ...)
+      found = bs.lists.filter(findings, function(finding)
+        return finding.steps[1].activity == "blocked"
+      end)[1]
+      if found and table.concat(story(found)) == table.concat(CHAIN) then
+        break
+      end
+    end
+    return found, output
   end
 
-  it("follows a mutex through a pipe to a sleep, beside idle threads", function()
-    local found, output = first_blocked("--duration", "1.5", "-p", (tangle "chain"))
+  it("follows a mutex through a pipe to a sleep, beside idle threads #portable", function()
+    local found, output = first_blocked("-p", (tangle "chain"))
     assert.same(CHAIN, story(found), output)
     assert.equal("finding", found.kind)
     assert.matches("keeper;await_byte", found.steps[2].stack)
   end)
 
   it("follows it out of the targets #portable", function()
-    local found, output = first_blocked("--duration", "1.5", "-i", "-p", (tangle "chain"))
+    local found, output = first_blocked("-i", "-p", (tangle "chain"))
     assert.same(CHAIN, story(found), output)
   end)
 

@@ -224,6 +224,7 @@ return {
     tostring(profile:slowest(1):json())
     tostring(profile:span_counts())
     tostring(profile:typical())
+    tostring(profile:stuck())
     tostring(profile:slow_against_typical())
   end,
   own_profile = function()

@@ -141,6 +141,12 @@ Other waits, which may be idleness
     assert.same({ 7e9, "ReadCommand" }, { idle.total, idle.steps[1].stack[2].name })
   end)
 
+  it("counts a wait for Python's interpreter lock, though that is a condition variable", function()
+    local stack = "main;take_gil;pthread_cond_timedwait"
+    local diagnosis = profile_of({ { "python3/1/1", 5, "futex _PyRuntime+0x1a8", stack = stack } }):why()
+    assert.same({ 5e9, 0 }, { diagnosis.findings[1].total, #diagnosis.idle })
+  end)
+
   it("pools causes that matter only together", function()
     local list = {}
     for number = 1, 100 do

@@ -120,6 +120,16 @@ PROBED void fail_often(long number)
     stay_idle();
 }
 
+/* The second request never returns. */
+PROBED void hang(void)
+{
+    begin(1);
+    finish();
+    begin(2);
+    pause();
+    finish();
+}
+
 static void *idle(void *unused)
 {
     pause();
@@ -137,6 +147,8 @@ int main(int argc, char **argv)
         descend(count);
     } else if (!strcmp(mode, "nest")) {
         nest(count);
+    } else if (!strcmp(mode, "hang")) {
+        hang();
     } else if (!strcmp(mode, "flood")) {
         for (long number = 1; number <= count; number++) {
             begin(number);

@@ -51,6 +51,7 @@ void bind_set_spans(lua_State *L, const struct bs_recording_result *result)
     bind_set_number(L, "stacks", (double)counts[BS_COUNT_SPAN_STACKS]);
     bind_set_number(L, "typical", BS_TYPICAL_SPANS);
     bind_set_number(L, "all_time", BS_ALL_TIME);
+    bind_set_number(L, "stuck", BS_STUCK_SPANS);
     set_buckets(L, &counts[BS_COUNT_SPAN_BUCKETS]);
     lua_newtable(L);
     for (size_t i = 0; i < result->spans.list.count; i++) {

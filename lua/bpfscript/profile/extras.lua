@@ -50,6 +50,7 @@ extras.KINDS = {
   span = "bpfscript.profile.spans",
   span_counts = "bpfscript.profile.span_counts",
   typical = "bpfscript.profile.typical",
+  stuck = "bpfscript.profile.typical",
   timeline = "bpfscript.profile.thread_history",
   all_time = "bpfscript.profile.all_time",
 }

@@ -89,7 +89,13 @@ end
 ---@return bs.Profile  the time of the spans that were not slow
 function Profile:typical()
   check.self(self, Profile, "profile")
-  return require("bpfscript.profile.typical").of(self)
+  return require("bpfscript.profile.typical").of(self, "typical")
+end
+
+---@return bs.Profile  the waits that unfinished spans were stuck in when the recording ended
+function Profile:stuck()
+  check.self(self, Profile, "profile")
+  return require("bpfscript.profile.typical").of(self, "stuck")
 end
 
 ---@return bs.Diff  from the mean typical span to the mean slow one

@@ -1,5 +1,5 @@
--- The time of the spans that were not slow. It is no part of a profile's total, so it is a kind of extra record,
--- whose `profile` is a function that gives it.
+-- The time of the spans that were not slow, and that of those that were stuck at the end. Neither is part of a
+-- profile's total, so each is a kind of extra record, whose `profile` is a function that gives it.
 
 local errors = require "bpfscript.util.errors"
 local extras = require "bpfscript.profile.extras"
@@ -46,7 +46,7 @@ function typical.join(records)
   return lists.extend(stored, { typical.record(tables.joined_in_memory(tables_of(in_memory))) })
 end
 
----Typical spans have neither numbers nor times, so the conditions on those leave them as they are.
+---These spans have neither numbers nor times, so the conditions on those leave them as they are.
 ---@param records table[]
 ---@param conditions bs.Filter|function
 ---@return table[]
@@ -66,12 +66,13 @@ local function counts_of(profile)
 end
 
 ---@param profile bs.Profile
+---@param kind "typical"|"stuck"
 ---@return bs.Profile
-function typical.of(profile)
+function typical.of(profile, kind)
   counts_of(profile)
   local about = lists.copy(profile)
   about.extras = nil
-  local marked = require("bpfscript.profile").from_tables(about, tables_of(extras.of(profile, "typical")), {})
+  local marked = require("bpfscript.profile").from_tables(about, tables_of(extras.of(profile, kind)), {})
   -- The recorder tells them from the slow spans' samples by a number of their own.
   return tables.relabelled(marked, function(copy)
     copy.span = nil
@@ -83,7 +84,7 @@ end
 function typical.against_slow(profile)
   local counts = counts_of(profile)
   local spans = { before = math.max(counts.count - counts.slow, 1), after = math.max(counts.slow, 1) }
-  return require("bpfscript.profile.difference").new(typical.of(profile), profile, true, spans)
+  return require("bpfscript.profile.difference").new(typical.of(profile, "typical"), profile, true, spans)
 end
 
 return typical

@@ -345,6 +345,9 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
         follow_chain(thread, profile, &key, whole,
                      (struct bs_wait_part){.wait = totals->sequence, .end = totals->until, .goes_on = true});
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
+        if (profile->spans)
+            bs_span_recorder_add_open_wait(
+                profile->spans, (struct bs_wall_entry){&thread->id, key.stack, .causes = key.causes}, totals);
         bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
         keep_singly(thread, profile, &key,
                     (struct off_cpu_stretch){totals->sequence, whole, totals->until, .began_earlier = clipped,

@@ -64,7 +64,7 @@ struct bs_wall_profile {
 
     uint32_t woken_causes; /* how many in the table name a waker */
 
-    bool in_snapshot;
+    bool in_snapshot, is_last_snapshot;
     uint64_t snapshot_at;
 
     uint64_t stacks_missed, stacks_unreadable, waits_dropped;
@@ -75,6 +75,9 @@ struct bs_wall_profile {
  * also has all the time as it would be without spans, under this number of a span.
  */
 #define BS_ALL_TIME (UINT32_MAX - 1)
+
+/* The waits that open spans are stuck in at the end have this one. Real spans have lower numbers. */
+#define BS_STUCK_SPANS (UINT32_MAX - 2)
 
 static inline bool bs_wall_profile_keeps_all(const struct bs_wall_profile *profile)
 {

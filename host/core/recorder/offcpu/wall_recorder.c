@@ -208,6 +208,7 @@ int bs_wall_recorder_snapshot(struct bs_wall_recorder *recorder, bool last, stru
     controls->snapshot_at = bs_kernel_now();
     __atomic_store_n(&controls->frozen, last, __ATOMIC_RELEASE);
     bs_wall_profile_begin_snapshot(&recorder->profile, controls->snapshot_at);
+    recorder->profile.is_last_snapshot = last;
     uint64_t unsaved[OFFCPU_STATES];
     for (size_t state = 0; state < OFFCPU_STATES; state++)
         unsaved[state] = report->unsaved[state];

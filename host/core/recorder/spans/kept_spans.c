@@ -59,7 +59,7 @@ uint32_t bs_kept_spans_add(struct bs_kept_spans *spans, const struct span_record
     }
     uint64_t length = record->time - record->tag;
     if (length < spans->shortest || spans->bytes + bytes_of(&span) > spans->room ||
-        span.number >= BS_ALL_TIME || !append(spans, span, &ignored))
+        span.number >= BS_STUCK_SPANS || !append(spans, span, &ignored))
         return 0;
 
     /* A stage takes half of the room that is left, and the next admits only what is twice its mean. */

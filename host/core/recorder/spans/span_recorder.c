@@ -14,6 +14,7 @@
 
 struct bs_span_recorder {
     struct bs_wall_profile *profile;
+    uint64_t slower;
     struct bs_kept_spans kept;
     uint64_t unkept;
     uint64_t cut_short; /* the spans that were open when the recording stopped */
@@ -37,6 +38,7 @@ struct bs_span_recorder *bs_span_recorder_open(struct bs_wall_profile *profile,
         return NULL;
     }
     recorder->profile = profile;
+    recorder->slower = options->slower;
     recorder->kept.room = memory / BS_SPANS_PART;
     recorder->kept.has_texts = options->has_text_labels;
     /* The threads have no sample weights of their own, so this takes their room. */
@@ -97,6 +99,24 @@ void bs_span_recorder_add_wait(struct bs_span_recorder *recorder, struct bs_wall
     add_part_of_wait(recorder, &entry, record, record->length.time, record->time - record->length.queued);
     entry.state = OFFCPU_QUEUED;
     add_part_of_wait(recorder, &entry, record, record->length.queued, record->time);
+}
+
+void bs_span_recorder_add_open_wait(struct bs_span_recorder *recorder, struct bs_wall_entry entry,
+                                    const struct offcpu_totals *totals)
+{
+    struct bs_wall_profile *profile = recorder->profile;
+    if (!profile->in_snapshot || !profile->is_last_snapshot || !totals->span.innermost ||
+        totals->open.time + totals->open.queued < recorder->slower)
+        return;
+    const double lengths[] = {(double)totals->open.time, (double)totals->open.queued};
+    for (size_t part = 0; part < 2; part++) {
+        entry.state = part ? OFFCPU_QUEUED : offcpu_state_of(totals->bucket);
+        struct bs_row_key key = bs_wall_profile_key(profile, &entry);
+        key.labels.span = BS_STUCK_SPANS;
+        if (lengths[part] > 0)
+            bs_stack_table_add(profile->table, &key, 0,
+                               &(struct bs_table_sums){lengths[part], 1, lengths[part]});
+    }
 }
 
 void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t tid, uint64_t tag,
@@ -193,7 +213,7 @@ static int read_sums(const struct bs_span_recorder *recorder, struct span_sums *
     int cpus = libbpf_num_possible_cpus();
     if (cpus < 0)
         return bs_fail_errno(error, -cpus, "cannot count the CPUs");
-    __u64 *words = calloc(cpus, sizeof(*sums));
+    __u64 *words = calloc((size_t)cpus * WORDS, sizeof(*words));
     if (!words)
         return bs_fail_memory(error);
     int result = bpf_map_lookup_elem(recorder->map, &(uint32_t){0}, words);

@@ -30,6 +30,10 @@ int bs_span_recorder_sums(const struct bs_span_recorder *recorder);
 void bs_span_recorder_add_wait(struct bs_span_recorder *recorder, struct bs_wall_entry entry,
                                const struct offcpu_record *record);
 
+/* The same for the wait that is open in `totals`. It is kept only if a span is stuck in it at the end. */
+void bs_span_recorder_add_open_wait(struct bs_span_recorder *recorder, struct bs_wall_entry entry,
+                                    const struct offcpu_totals *totals);
+
 /* An on-CPU sample. The ring must have been drained up to its time. */
 void bs_span_recorder_add_sample(struct bs_span_recorder *recorder, const struct bs_row_key *key,
                                  uint64_t time, double period);

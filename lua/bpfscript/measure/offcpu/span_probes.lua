@@ -216,6 +216,13 @@ function Spans:add_result(result, lost, record, about)
   about.extras = extras
   extras.span, extras.span_counts = kept[1] and kept, { counts }
   extras.typical = { typical.record(take_samples(result, spans.typical)) }
+  local stuck = typical.record(take_samples(result, spans.stuck))
+  local threads = stuck.profile():group "tid"
+  if threads[1] then
+    extras.stuck = { stuck }
+    local note = "%s still waited inside a span at the end, for up to %s; report.lua --spans shows where"
+    record:note(note:format(text.plural(#threads, "thread"), text.time(threads[1].total)))
+  end
   if result.timeline then
     extras.all_time = { typical.record(take_samples(result, spans.all_time)) }
   end

@@ -35,8 +35,8 @@ for role, kinds in pairs {
   end
 end
 
--- Under these functions of glibc, Rust and PostgreSQL, a wait is for a lock whatever its cause says.
-local LOCK_FUNCTIONS = { "mutex_%a*lock", "rwlock_%a*lock", "lock_contended", "LockAcquire" }
+-- Under these functions of glibc, Rust, PostgreSQL and Python, a wait is for a lock whatever its cause says.
+local LOCK_FUNCTIONS = { "mutex_%a*lock", "rwlock_%a*lock", "lock_contended", "LockAcquire", "take_gil" }
 
 ---@param profile bs.Profile
 ---@return bs.Profile  its waits in lock functions
