@@ -112,25 +112,29 @@ describe("the causes of blocked waits", function()
   end)
 
   it("name a child by the program that it went on to run #portable", function()
-    local child = support.closing(bs.spawn { "sh", "-c", waits.awaited_sleep(0.1) .. "; true" })
-    local profile = waits.open({ child = child }):run()
-    local sleeper = profile:filter({ comm = "sleep" }):group("pid")[1].key
-    waits.at_least(0.1e9, profile, { pid = child.pid, cause = "child sleep/" .. sleeper })
+    support.undisturbed(function()
+      local child = support.closing(bs.spawn { "sh", "-c", waits.awaited_sleep(0.1) .. "; true" })
+      local profile = waits.open({ child = child }):run()
+      local sleeper = profile:filter({ comm = "sleep" }):group("pid")[1].key
+      waits.at_least(0.1e9, profile, { pid = child.pid, cause = "child sleep/" .. sleeper })
+    end)
   end)
 
   it("divide the time of waits that were not sampled #portable", function()
-    local subject = start "shares"
-    local session = started { pid = subject.pid, threshold = 1 }
-    plant(subject, {})
-    local inodes = { subject:stdout():match "(%d+) (%d+)" }
-    local counts = { 0, 0 }
-    for _, group in ipairs(session:read():filter({ state = "blocked" }):group "cause") do
-      for i, inode in ipairs(inodes) do
-        counts[i] = counts[i]
-          + (group.key:find(("poll pipe:[%s]"):format(inode), 1, true) and group.samples or 0)
+    support.undisturbed(function()
+      local subject = start "shares"
+      local session = started { pid = subject.pid, threshold = 1 }
+      plant(subject, {})
+      local inodes = { subject:stdout():match "(%d+) (%d+)" }
+      local counts = { 0, 0 }
+      for _, group in ipairs(session:read():filter({ state = "blocked" }):group "cause") do
+        for i, inode in ipairs(inodes) do
+          counts[i] = counts[i]
+            + (group.key:find(("poll pipe:[%s]"):format(inode), 1, true) and group.samples or 0)
+        end
       end
-    end
-    assert.near(0.75, counts[1] / (counts[1] + counts[2]), 0.22)
+      assert.near(0.75, counts[1] / (counts[1] + counts[2]), 0.22)
+    end)
   end)
 
   it("have only their kind after a thousand of it, unless the wait is long #portable", function()

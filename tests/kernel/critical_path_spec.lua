@@ -51,35 +51,39 @@ describe("the critical path", function()
   end)
 
   it("of a span has the stacks of the threads that it waited for #portable", function()
-    local file = support.folder() .. "/spans.pb.gz"
-    record({ span = "uprobe:take_lock", event = "cpu-clock" }, "pipe", 1000):save(file)
-    local profile = bs.load(file)
-    local span = profile:spans()()
-    local path = profile:critical_path { span = span }
-    assert.equal(span.total, profile.total)
-    assert.equal(span.total, path.total)
-    waits.at_least(0.5e9, path, { frame = "slow_sleep", state = "sleeping" })
-    local words = { "report.lua", file, "--critical-path", "--span", span.span, "--by", "comm", "-j" }
-    assert.equal(#path:group "comm", #support.json_lines(support.must(support.bpfscript(words))))
-    waits.at_least(0.5e9, profile:critical_path(), { frame = "slow_sleep", state = "sleeping" })
+    support.undisturbed(function()
+      local file = support.folder() .. "/spans.pb.gz"
+      record({ span = "uprobe:take_lock", event = "cpu-clock" }, "pipe", 1000):save(file)
+      local profile = bs.load(file)
+      local span = profile:spans()()
+      local path = profile:critical_path { span = span }
+      assert.equal(span.total, profile.total)
+      assert.equal(span.total, path.total)
+      waits.at_least(0.5e9, path, { frame = "slow_sleep", state = "sleeping" })
+      local words = { "report.lua", file, "--critical-path", "--span", span.span, "--by", "comm", "-j" }
+      assert.equal(#path:group "comm", #support.json_lines(support.must(support.bpfscript(words))))
+      waits.at_least(0.5e9, profile:critical_path(), { frame = "slow_sleep", state = "sleeping" })
+    end)
   end)
 
   it("names a waker outside the targets #portable", function()
-    local fifo = support.folder() .. "/fifo"
-    support.must { "mkfifo", fifo }
-    local reader = support.start { "cat", fifo }
-    support.eventually(function()
-      return support.read(("/proc/%d/stat"):format(reader.pid)):find "%(cat%) S "
-    end, "the reader")
-    local session = waits.open { pid = reader.pid, timeline = true }
-    session:start()
-    support.must { "sh", "-c", 'echo >"$0"', fifo }
-    local path = session:run():critical_path()
-    assert.is_true(path:filter(function(sample)
-      return sample.waker
-        and sample.waker.comm == "sh"
-        and sample.waker.stack[1].name == "[outside the targets]"
-    end).total > 0)
+    support.undisturbed(function()
+      local fifo = support.folder() .. "/fifo"
+      support.must { "mkfifo", fifo }
+      local reader = support.start { "cat", fifo }
+      support.eventually(function()
+        return support.read(("/proc/%d/stat"):format(reader.pid)):find "%(cat%) S "
+      end, "the reader")
+      local session = waits.open { pid = reader.pid, timeline = true }
+      session:start()
+      support.must { "sh", "-c", 'echo >"$0"', fifo }
+      local path = session:run():critical_path()
+      assert.is_true(path:filter(function(sample)
+        return sample.waker
+          and sample.waker.comm == "sh"
+          and sample.waker.stack[1].name == "[outside the targets]"
+      end).total > 0)
+    end)
   end)
 
   it("is the same from a session's intervals as from its whole #portable", function()

@@ -24,39 +24,47 @@ local function totals_by(profile, key)
   return totals
 end
 
+-- All programs on the machine share the rings of mappings and of arguments, so others can overflow them.
 describe("a recording's processes", function()
   it("include those that live for a moment, with parent, executable and arguments #portable", function()
-    local script = "for i in 1 2 3 4 5; do sleep 0.00$i; done; :"
-    local child = support.closing(bs.spawn { "sh", "-c", script })
-    local profile = waits.open({ child = child }):run()
-    assert.same(
-      { "sh -c " .. script },
-      lists.map(where(profile, "pid", child.pid), function(process)
-        return process.command
-      end)
-    )
-    local commands = totals_by(profile, "command")
-    for index = 1, 5 do
-      local command = "sleep 0.00" .. index
-      local process = assert(where(profile, "command", command)[1], command)
+    support.undisturbed(function()
+      local script = "for i in 1 2 3 4 5; do sleep 0.00$i; done; :"
+      local child = support.closing(bs.spawn { "sh", "-c", script })
+      local profile = waits.open({ child = child }):run()
       assert.same(
-        { child.pid, "sleep", path_of "sleep" },
-        { process.parent, process.comm, process.executable }
+        { "sh -c " .. script },
+        lists.map(where(profile, "pid", child.pid), function(process)
+          return process.command
+        end)
       )
-      assert.is_true(process.started > profile.window.start - 0.1)
-      assert.equal(waits.total(profile, { pid = process.pid, comm = "sleep" }), commands[command])
-    end
-    assert.equal(waits.total(profile, { comm = "sleep" }), totals_by(profile, "executable")[path_of "sleep"])
+      local commands = totals_by(profile, "command")
+      for index = 1, 5 do
+        local command = "sleep 0.00" .. index
+        local process = assert(where(profile, "command", command)[1], command)
+        assert.same(
+          { child.pid, "sleep", path_of "sleep" },
+          { process.parent, process.comm, process.executable }
+        )
+        assert.is_true(process.started > profile.window.start - 0.1)
+        assert.equal(waits.total(profile, { pid = process.pid, comm = "sleep" }), commands[command])
+      end
+      assert.equal(
+        waits.total(profile, { comm = "sleep" }),
+        totals_by(profile, "executable")[path_of "sleep"]
+      )
+    end)
   end)
 
   it("are in on-CPU recordings, with a long command line cut", function()
-    local long = ("x"):rep(5000)
-    local child = support.closing(bs.spawn { "sh", "-c", 'sh -c "$0" "$1"; :', SPIN, long })
-    local profile = support.closing(bs.oncpu { child = child, event = "page-faults" }):run()
-    local inner = where(profile, "parent", child.pid)
-    assert.equal(path_of "sh", inner[#inner].executable)
-    assert.equal(("sh -c %s %s"):format(SPIN, long):sub(1, 4096) .. "...", inner[#inner].command)
-    assert.is_true(totals_by(profile, "command")[inner[#inner].command] > 0)
+    support.undisturbed(function()
+      local long = ("x"):rep(5000)
+      local child = support.closing(bs.spawn { "sh", "-c", 'sh -c "$0" "$1"; :', SPIN, long })
+      local profile = support.closing(bs.oncpu { child = child, event = "page-faults" }):run()
+      local inner = where(profile, "parent", child.pid)
+      assert.equal(path_of "sh", inner[#inner].executable)
+      assert.equal(("sh -c %s %s"):format(SPIN, long):sub(1, 4096) .. "...", inner[#inner].command)
+      assert.is_true(totals_by(profile, "command")[inner[#inner].command] > 0)
+    end)
   end)
 
   it("are listed once when intervals are merged, and come back from a file #portable", function()
@@ -100,11 +108,13 @@ describe("a recording's processes", function()
 
     it("with --command-lines", function()
       support.needs_linux "5.18"
-      local bytes, profile = record "--command-lines"
-      assert.is_not_nil(bytes:find(SECRET, 1, true))
-      assert.is_not_nil(lists.filter(waits.list(profile:processes()), function(process)
-        return (process.command or ""):find "^sh %-c echo >.*/done hunter2"
-      end)[1])
+      support.undisturbed(function()
+        local bytes, profile = record "--command-lines"
+        assert.is_not_nil(bytes:find(SECRET, 1, true))
+        assert.is_not_nil(lists.filter(waits.list(profile:processes()), function(process)
+          return (process.command or ""):find "^sh %-c echo >.*/done hunter2"
+        end)[1])
+      end)
     end)
   end)
 end)

@@ -117,49 +117,55 @@ describe("the cause of runnable time", function()
   it("is the quota for a spinner that may use a fifth of a CPU", function()
     local cgroup = cpu_cgroup(0.2)
     local spinner = join(cgroup, start("spin", "spinner"))
-    local profile, kernel = record(spinner, 30, {
-      throttled = function()
-        return time_throttled(cgroup)
-      end,
-    })
-    assert_share(kernel.throttled, profile, "CPU quota of " .. cgroup.name)
-    waits.at_least(0.77 * profile.total, profile, { cause = "^CPU " })
-    local output = support.must(support.bpfscript { "why.lua", "-j", "-p", spinner.pid, "--duration", "1" })
-    local causes = bs.lists.map(support.json_lines(output), function(finding)
-      return finding.kind == "finding" and finding.steps[1].cause or nil
+    support.undisturbed(function()
+      local profile, kernel = record(spinner, 30, {
+        throttled = function()
+          return time_throttled(cgroup)
+        end,
+      })
+      assert_share(kernel.throttled, profile, "CPU quota of " .. cgroup.name)
+      waits.at_least(0.77 * profile.total, profile, { cause = "^CPU " })
+      local output = support.must(support.bpfscript { "why.lua", "-j", "-p", spinner.pid, "--duration", "1" })
+      local causes = bs.lists.map(support.json_lines(output), function(finding)
+        return finding.kind == "finding" and finding.steps[1].cause or nil
+      end)
+      -- Other work on the CPU can outweigh the quota.
+      assert.is_true(bs.lists.set(causes)["CPU quota of " .. cgroup.name], output)
     end)
-    -- Other work on the CPU can outweigh the quota.
-    assert.is_true(bs.lists.set(causes)["CPU quota of " .. cgroup.name], output)
   end)
 
   it("names the outer cgroup if that has the quota, also for a thread that sleeps", function()
     local outer = cpu_cgroup(0.1)
     local napper = join(cpu_cgroup(nil, outer), start("nap", "napper", 2000, 2000))
-    local profile, kernel = record(napper, 60, {
-      throttled = function()
-        return time_throttled(outer)
-      end,
-    })
-    assert_share(kernel.throttled, profile, "^CPU quota of " .. outer.name:gsub("%p", "%%%0") .. "$")
+    support.undisturbed(function()
+      local profile, kernel = record(napper, 60, {
+        throttled = function()
+          return time_throttled(outer)
+        end,
+      })
+      assert_share(kernel.throttled, profile, "^CPU quota of " .. outer.name:gsub("%p", "%%%0") .. "$")
+    end)
   end)
 
   it("is the rival, with its cgroup, for a spinner that shares its CPU", function()
     local spinner = join(counting.cgroup(counting.unique_name()), start("spin", "spinner"))
     local cgroup = counting.cgroup(counting.unique_name())
     local rival = join(cgroup, start("spin", "rival"))
-    local profile, kernel = record(spinner, 100, {
-      rival = function()
-        return time_run(rival.pid)
-      end,
-      own = function()
-        return time_run(spinner.pid)
-      end,
-    })
-    local cause = ("CPU taken by rival/%d in /%s"):format(rival.pid, cgroup.name)
-    assert_share(kernel.rival, profile, cause)
-    assert_share(kernel.own, profile, cause)
-    assert.same({ pid = rival.pid, tid = rival.pid }, profile:filter({ cause = cause }):samples()().holder)
-    assert.equal(0, waits.total(profile, { cause = "CPU quota" }))
+    support.undisturbed(function()
+      local profile, kernel = record(spinner, 100, {
+        rival = function()
+          return time_run(rival.pid)
+        end,
+        own = function()
+          return time_run(spinner.pid)
+        end,
+      })
+      local cause = ("CPU taken by rival/%d in /%s"):format(rival.pid, cgroup.name)
+      assert_share(kernel.rival, profile, cause)
+      assert_share(kernel.own, profile, cause)
+      assert.same({ pid = rival.pid, tid = rival.pid }, profile:filter({ cause = cause }):samples()().holder)
+      assert.equal(0, waits.total(profile, { cause = "CPU quota" }))
+    end)
   end)
 
   it("is divided among rivals by how long each had the CPU, in any order #portable", function()
@@ -172,18 +178,22 @@ describe("the cause of runnable time", function()
         return time_run(relay.pid, tonumber(tid))
       end
     end
-    local profile, kernel = record(spinner, 0, figures)
-    for cause, share in pairs(kernel) do
-      assert_share(share, profile:filter { comm = "victim1" }, cause)
-    end
+    support.undisturbed(function()
+      local profile, kernel = record(spinner, 0, figures)
+      for cause, share in pairs(kernel) do
+        assert_share(share, profile:filter { comm = "victim1" }, cause)
+      end
+    end)
   end)
 
   it("is known for the time after a wake-up, and before a first run #portable", function()
-    local child = support.closing(
-      bs.spawn { "taskset", "-c", CPU, "sh", "-c", "for i in 1 2 3 4 5 6 7 8 9; do sleep 0; done" }
-    )
-    local queued = waits.open({ child = child }):run():filter { state = "queued" }
-    waits.at_least(0.9 * queued.total, queued, { cause = "^CPU %l" })
-    waits.at_least(1, queued, { frame = "[new thread]", cause = "^CPU taken by " })
+    support.undisturbed(function()
+      local child = support.closing(
+        bs.spawn { "taskset", "-c", CPU, "sh", "-c", "for i in 1 2 3 4 5 6 7 8 9; do sleep 0; done" }
+      )
+      local queued = waits.open({ child = child }):run():filter { state = "queued" }
+      waits.at_least(0.9 * queued.total, queued, { cause = "^CPU %l" })
+      waits.at_least(1, queued, { frame = "[new thread]", cause = "^CPU taken by " })
+    end)
   end)
 end)

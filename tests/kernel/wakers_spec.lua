@@ -25,50 +25,50 @@ local function record(options, timeouts, ...)
   return profile:filter { comm = "waiter", state = "sleeping" }
 end
 
--- The wake-up can fall between two waits, and then no thread ends any.
-local function record_until_woken(options, ...)
-  for _ = 1, 5 do
-    local slept = record(options, ...)
-    if waits.total(slept, { cause = "woken by" }) > 0 then
-      return slept
-    end
-  end
-  error "no wait names its waker"
-end
-
+-- The wake-up can fall between two waits, and a stall after a timeout looks like work. So these measure again.
 describe("the thread that ends a wait", function()
   it("is the holder, also of the waits that a timeout or a read of the result ended before", function()
-    local slept = record_until_woken({}, 2, "retry", TIMEOUT_MS)
-    waits.at_least(0.99 * slept.total, slept, { cause = "^futex .*, woken by waker/%d+$" })
-    local listed = waits.list(slept:waits())
-    assert.is_true(#listed >= 1)
-    for _, wait in ipairs(listed) do
-      assert.equal(("waker/%d"):format(wait.holder.tid), wait.cause:match "woken by (.*)")
-      assert.equal(wait.pid, wait.holder.pid)
-      assert.is_nil(wait.waker)
-    end
+    support.undisturbed(function()
+      local slept = record({}, 2, "retry", TIMEOUT_MS)
+      waits.at_least(0.99 * slept.total, slept, { cause = "^futex .*, woken by waker/%d+$" })
+      local listed = waits.list(slept:waits())
+      assert.is_true(#listed >= 1)
+      for _, wait in ipairs(listed) do
+        assert.equal(("waker/%d"):format(wait.holder.tid), wait.cause:match "woken by (.*)")
+        assert.equal(wait.pid, wait.holder.pid)
+        assert.is_nil(wait.waker)
+      end
+    end)
   end)
 
   it("is the waker of those waits too, with its stack #portable", function()
-    local slept = record_until_woken({ wakers = true }, 2, "retry", TIMEOUT_MS)
-    local top = slept:group("waker")[1]
-    assert.equal("waker", top.key)
-    assert.is_true(top.share > 0.99, tostring(slept:group "waker"))
+    support.undisturbed(function()
+      local slept = record({ wakers = true }, 2, "retry", TIMEOUT_MS)
+      local top = slept:group("waker")[1]
+      assert.equal("waker", top.key)
+      assert.is_true(top.share > 0.99, tostring(slept:group "waker"))
+    end)
   end)
 
   it("gets no credit for timeouts that were followed by work #portable", function()
-    local slept = record({}, 3, "work", 100)
-    waits.at_least(2 * 95e6, slept, { cause = "^futex [^,]*$" })
+    support.undisturbed(function()
+      local slept = record({}, 3, "work", 100)
+      waits.at_least(2 * 95e6, slept, { cause = "^futex [^,]*$" })
+    end)
   end)
 
   it("gets none for a periodic sleep #portable", function()
-    local slept = record({ wakers = true }, 3, "tick", 100)
-    waits.at_least(0.99 * slept.total, slept, { cause = "^timer$" })
-    assert.equal("[interrupt]", slept:group("waker")[1].key)
+    support.undisturbed(function()
+      local slept = record({ wakers = true }, 3, "tick", 100)
+      waits.at_least(0.99 * slept.total, slept, { cause = "^timer$" })
+      assert.equal("[interrupt]", slept:group("waker")[1].key)
+    end)
   end)
 
   it("is the sender of a packet over the loopback device", function()
-    local slept = record_until_woken({}, 0, "loopback")
-    waits.at_least(0.99 * slept.total, slept, { cause = "^epoll.*, woken by waker/%d+$" })
+    support.undisturbed(function()
+      local slept = record({}, 0, "loopback")
+      waits.at_least(0.99 * slept.total, slept, { cause = "^epoll.*, woken by waker/%d+$" })
+    end)
   end)
 end)

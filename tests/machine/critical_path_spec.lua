@@ -33,17 +33,19 @@ end
 
 describe("report.lua --critical-path", function()
   it("leads with the compiler of the one slow file in make -j2", function()
-    local file = record_build(support.folder())
-    local report = support.must(support.bpfscript { "report.lua", file, "--critical-path" })
-    assert.matches("cc1 .*slow%.c", report:match "Processes on the path\n[^\n]*\n([^\n]*)")
-    local rows = support.json_lines(
-      support.must(support.bpfscript { "report.lua", file, "--critical-path", "--by", "command", "-j" })
-    )
-    local total = 0
-    for _, row in ipairs(rows) do
-      total = total + row.total
-    end
-    assert.equal(bs.load(file):critical_path().window.length, total)
+    support.undisturbed(function()
+      local file = record_build(support.folder())
+      local report = support.must(support.bpfscript { "report.lua", file, "--critical-path" })
+      assert.matches("cc1 .*slow%.c", report:match "Processes on the path\n[^\n]*\n([^\n]*)")
+      local rows = support.json_lines(
+        support.must(support.bpfscript { "report.lua", file, "--critical-path", "--by", "command", "-j" })
+      )
+      local total = 0
+      for _, row in ipairs(rows) do
+        total = total + row.total
+      end
+      assert.equal(bs.load(file):critical_path().window.length, total)
+    end)
   end)
 end)
 
