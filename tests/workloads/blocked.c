@@ -289,8 +289,8 @@ static void plant_pipes(void)
     PLANT("epoll 20", wait_for_events, watch(-1, 20), nobody, "epoll on more than 8 descriptors");
     PLANT("eventfd", read_from, eventfd(0, 0), nobody, "read anon_inode:[eventfd]");
 
-    must(mkfifo("two\nlines", 0600));
-    PLANT("open fifo", open_to_read, "two\nlines", nobody, "open %s/two?lines", folder);
+    must(mkfifo("two\nlines\x7f", 0600));
+    PLANT("open fifo", open_to_read, "two\nlines\x7f", nobody, "open %s/two?lines?", folder);
     must(mkfifo("fifo", 0600));
     int writer = (int)must(open("fifo", O_RDWR)), reader = (int)must(open("fifo", O_RDONLY));
     struct holder feeder = start_child("feeder", writer, NULL, 0);

@@ -4,11 +4,13 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "core/recorder/offcpu/wait_cause.h"
+
 /* Every sampled wait comes through here, and printf would take longer than all else that its cause costs. */
 static void add_bytes(struct bs_blocked_text *text, const char *bytes, size_t most)
 {
     for (size_t i = 0; i < most && bytes[i] && text->length < sizeof(text->bytes); i++)
-        text->bytes[text->length++] = (char)((unsigned char)bytes[i] < ' ' ? '?' : bytes[i]);
+        text->bytes[text->length++] = bs_cause_character(bytes[i]);
 }
 
 static void add(struct bs_blocked_text *text, const char *words)

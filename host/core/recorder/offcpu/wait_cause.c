@@ -24,7 +24,6 @@ void bs_causes_carry_over(struct bs_causes *causes, struct bs_table_copy *copy)
 uint32_t bs_cause_text(struct bs_stack_table *table, char *text)
 {
     for (char *at = text; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '\x7f')
-            *at = '?';
+        *at = bs_cause_character(*at);
     return bs_sample_table_intern_string(table->samples, text, strlen(text));
 }

@@ -21,7 +21,13 @@ void bs_causes_fill(struct bs_causes *causes, const struct bs_causes *other);
 void bs_cause_carry_over(struct bs_cause *cause, struct bs_table_copy *copy);
 void bs_causes_carry_over(struct bs_causes *causes, struct bs_table_copy *copy);
 
-/* Interns a text, after turning its control characters into '?'. 0 if there is no room. */
+/* A cause has '?' for each control character. */
+static inline char bs_cause_character(char byte)
+{
+    return (char)((unsigned char)byte < ' ' || byte == '\x7f' ? '?' : byte);
+}
+
+/* Interns a text, after replacing its control characters. 0 if there is no room. */
 uint32_t bs_cause_text(struct bs_stack_table *table, char *text);
 
 #endif
