@@ -11,7 +11,8 @@ local function record(options, ...)
   return waits.open(options):run()
 end
 
--- Starting and ending take longer on a busy machine, so the sleep grows until it outweighs them.
+-- Starting and ending take longer on a busy machine, so the sleep grows until it outweighs them. Time that
+-- other work took from the path's threads does not count.
 local function sleep_leads(mode)
   local path
   for _, milliseconds in ipairs { 400, 1500, 4000, 10000, 25000 } do
@@ -20,8 +21,9 @@ local function sleep_leads(mode)
     assert.equal(path.window.length, path.total)
     assert.is_true(path.total >= milliseconds * 1e6 and path.total <= profile.window.length)
     local sleep = path:filter { comm = "sleeper", frame = "slow_sleep", state = "sleeping" }
+    local unhindered = path.total - waits.total(path, { state = "runnable" })
     -- Under emulation they take seconds, so there it is enough that the path has the sleep.
-    if sleep.total >= 0.95 * (os.getenv "BPFSCRIPT_GUEST" and milliseconds * 1e6 or path.total) then
+    if sleep.total >= 0.95 * (os.getenv "BPFSCRIPT_GUEST" and milliseconds * 1e6 or unhindered) then
       assert.equal(0, path:filter({ comm = "decoy", state = "sleeping" }).total)
       return
     end
