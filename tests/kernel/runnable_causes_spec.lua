@@ -6,6 +6,8 @@ local lfs = require "lfs"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
+local it = support.needing_linux("5.19", it)
+
 local CPU = cpus.online()[#cpus.online()]
 local PERIOD_MICROSECONDS = 50000
 
@@ -110,10 +112,6 @@ end
 
 -- Other work on the CPU takes its own share, so each expected share is what the kernel counted meanwhile.
 describe("the cause of runnable time", function()
-  before_each(function()
-    support.needs_linux "5.19"
-  end)
-
   it("is the quota for a spinner that may use a fifth of a CPU", function()
     local cgroup = cpu_cgroup(0.2)
     local spinner = join(cgroup, start("spin", "spinner"))
