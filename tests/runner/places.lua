@@ -40,16 +40,20 @@ return {
     specs = KERNEL,
     first = kernel_specs "environment callbacks export_cgroups freplace offcpu_states probes shared_targets",
     -- These depend on none of that, and run on an older kernel and on a newer one.
-    but = kernel_specs [[attach attach_uprobes bpftool_words capabilities ending event_stream failing killed maps
-      misuse object_events offcpu_stall oncpu_programs priority profile_sampling recorder shared_folders
-      shared_sessions stalls symbols unwinding]],
+    but = kernel_specs [[attach attach_uprobes bpftool_words capabilities critical_path ending event_stream failing
+      killed losses maps misuse object_events offcpu offcpu_labels offcpu_stall offcpu_walks oncpu_programs
+      oncpu_tasks priority processes profile_sampling record record_namespaces record_safety recorder
+      shared_folders shared_sessions spans stalls symbols trace trace_stacks unwinding why]],
   },
   {
     name = "newest",
     guest = true,
     specs = KERNEL,
     first = kernel_specs "bench callbacks doctor environment probes sched_ext trace trace_stacks",
-    but = kernel_specs "bpftool_words failing misuse",
+    -- These need nothing that a machine may lack, such as fentry, and run there and on Linux 6.1.
+    but = kernel_specs [[bpftool_words capabilities counter_namespaces ending failing killed losses misuse offcpu
+      offcpu_labels offcpu_stall offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes profile_sampling
+      record record_files record_namespaces record_safety recorder shared_sessions stat symbols unwinding why]],
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },
