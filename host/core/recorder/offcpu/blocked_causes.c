@@ -109,28 +109,20 @@ void bs_blocked_causes_split(struct bs_thread *thread, struct bs_thread *earlier
     earlier->blocked = NULL;
 }
 
-/* Each new cause makes new rows in the table. So beyond the limits, one that is not in it yet has only its
- * kind. */
+/* Each new cause makes new rows in the table. So beyond the limits, a new one has only its kind. */
 static struct bs_cause intern(struct bs_blocked_causes *causes, const struct offcpu_cause *cause,
                               const struct offcpu_subject *subject, bool is_long)
 {
     struct bs_blocked_text text;
     bs_blocked_text_write(&text, causes->calls, cause, subject);
     struct bs_sample_table *table = causes->threads->profile->table->samples;
-    struct bs_id_set *strings = &table->parts[BS_STRINGS];
     uint32_t *of_kind = &causes->of_kind[bs_hash_bytes(text.bytes, text.kind_length) % BS_CAUSE_GROUPS];
     uint32_t *used = *of_kind < MAX_OF_KIND                                 ? of_kind
                      : is_long && causes->of_long_waits < MAX_OF_LONG_WAITS ? &causes->of_long_waits
                                                                             : NULL;
-    uint32_t known = strings->count;
-    bool was_closed = strings->is_closed;
-    strings->is_closed |= !used;
-    uint32_t id = bs_sample_table_intern_string(table, text.bytes, text.length);
-    strings->is_closed = was_closed;
+    uint32_t id = bs_cause_text_counted(table, text.bytes, text.length, used);
     if (!id)
         return (struct bs_cause){.text = bs_sample_table_intern_string(table, text.bytes, text.kind_length)};
-    if (used && id > known)
-        ++*used;
     return (struct bs_cause){id, cause->holder.pid, cause->holder.tid};
 }
 

@@ -27,7 +27,13 @@ static inline char bs_cause_character(char byte)
     return (char)((unsigned char)byte < ' ' || byte == '\x7f' ? '?' : byte);
 }
 
+void bs_cause_replace_controls(char *text);
+
 /* Interns a text, after replacing its control characters. 0 if there is no room. */
 uint32_t bs_cause_text(struct bs_stack_table *table, char *text);
+
+/* Interns a text as it is. A new one is counted in `*used`, or gives 0 if `used` is NULL. */
+uint32_t bs_cause_text_counted(struct bs_sample_table *table, const char *text, size_t length,
+                               uint32_t *used);
 
 #endif

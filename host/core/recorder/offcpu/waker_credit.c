@@ -52,13 +52,9 @@ static struct bs_cause woken_by(struct bs_wall_profile *profile, struct bs_cause
     char text[LONGEST_CAUSE];
     snprintf(text, sizeof(text), "%s, woken by %s/%u", text_of(profile, cause.text),
              text_of(profile, waker->comm), waker->tid);
-    struct bs_id_set *strings = &profile->table->samples->parts[BS_STRINGS];
-    uint32_t known = strings->count;
-    bool was_closed = strings->is_closed;
-    strings->is_closed |= profile->woken_causes >= MAX_WOKEN_CAUSES;
-    uint32_t id = bs_cause_text(profile->table, text);
-    strings->is_closed = was_closed;
-    profile->woken_causes += id > known;
+    uint32_t *used = profile->woken_causes < MAX_WOKEN_CAUSES ? &profile->woken_causes : NULL;
+    bs_cause_replace_controls(text);
+    uint32_t id = bs_cause_text_counted(profile->table->samples, text, strlen(text), used);
     return id ? (struct bs_cause){id, waker->pid, waker->tid} : cause;
 }
 
