@@ -22,10 +22,11 @@ struct lock_request {
     __s64 start, length;
 };
 
+#define HAS_LOCK_CORE bpf_core_field_exists(((struct file_lock___with_core *)0)->c.flc_owner)
+
 #define READ_LOCK(lock, field)                                                                               \
-    (bpf_core_type_exists(struct file_lock_core)                                                             \
-         ? BPF_CORE_READ((struct file_lock_core *)(lock), flc_##field)                                       \
-         : BPF_CORE_READ(lock, fl_##field))
+    (HAS_LOCK_CORE ? BPF_CORE_READ((struct file_lock___with_core *)(lock), c.flc_##field)                    \
+                   : BPF_CORE_READ(lock, fl_##field))
 
 static __always_inline bool is_locking(struct inquiry *inquiry)
 {
@@ -65,9 +66,9 @@ static long find_conflict(__u32 index, struct inquiry **context)
     inquiry->cursor = pointer_at(inquiry->cursor);
     if (inquiry->cursor == inquiry->end)
         return true;
-    struct file_lock *lock = bpf_core_type_exists(struct file_lock_core)
-                                 ? (void *)CONTAINER(inquiry->cursor, struct file_lock_core, flc_list)
-                                 : CONTAINER(inquiry->cursor, struct file_lock, fl_list);
+    struct file_lock *lock =
+        HAS_LOCK_CORE ? (void *)CONTAINER(inquiry->cursor, struct file_lock___with_core, c.flc_list)
+                      : CONTAINER(inquiry->cursor, struct file_lock, fl_list);
     bool is_of_process = inquiry->call == CALL_FCNTL && (__u32)inquiry->arguments[1] == F_SETLKW;
     void *own = is_of_process ? (void *)BPF_CORE_READ(task, files) : inquiry->file;
     if (READ_LOCK(lock, owner) == own || (request->type != F_WRLCK && READ_LOCK(lock, type) != F_WRLCK) ||

@@ -94,13 +94,18 @@ struct file_lock_context {
     struct list_head flc_flock, flc_posix;
 } KERNEL_TYPE;
 
-/* From Linux 6.9. It is the first member of a file_lock. */
-struct file_lock_core {
-    struct list_head flc_list;
-    void *flc_owner;
-    unsigned char flc_type;
-    int flc_pid;
-    struct file *flc_file;
+/*
+ * From Linux 6.9. The member's own type is not named, since libbpf looks for a type that the kernel lacks in
+ * the modules, which takes CAP_SYS_ADMIN.
+ */
+struct file_lock___with_core {
+    struct {
+        struct list_head flc_list;
+        void *flc_owner;
+        unsigned char flc_type;
+        int flc_pid;
+        struct file *flc_file;
+    } c;
 } KERNEL_TYPE;
 
 struct file_lock {
