@@ -49,7 +49,7 @@ return {
     name = "newest",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "bench callbacks doctor environment probes sched_ext trace trace_stacks",
+    first = kernel_specs "attach bench callbacks environment probes sched_ext trace trace_stacks",
     -- These need nothing that a machine may lack, such as fentry, and run there and on Linux 6.1.
     but = kernel_specs [[bpftool_words capabilities counter_namespaces ending failing killed losses misuse offcpu
       offcpu_labels offcpu_stall offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes profile_sampling

@@ -19,12 +19,14 @@ local function enumerate(words)
 end
 
 local OPS =
-  enumerate [[constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
+  enumerate [[
+  constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
   to_signed to_unsigned add sub mul div mod sdiv smod band bor bxor shl shr sar eq ne lt le slt sle and or max]]
 local SOURCES =
   enumerate "nowhere constant context memory inline_text dynamic_text relative_text executed_path"
 local PAIRINGS = enumerate "nothing thread stack goroutine"
-plan.HOOKS = enumerate [[uprobe uretprobe kprobe kretprobe fentry fexit tracepoint syscall_enter syscall_exit
+plan.HOOKS = enumerate [[
+  uprobe uretprobe kprobe kretprobe fentry fexit tracepoint syscall_enter syscall_exit
   switch resume exit fork exec]]
 
 local WORD = 8
