@@ -27,7 +27,12 @@ local function added_with(...)
 end
 
 bench.compare {
-  { work = "Instructions added to a switch by `record.lua --off-cpu`", unit = "instructions", target = 1.1 },
+  {
+    work = "Instructions added to a switch by `record.lua --off-cpu`",
+    unit = "instructions",
+    target = 1.1,
+    ceiling = 1.25,
+  },
   peer = "with `--no-causes`",
   rounds = 1,
   ours = function()

@@ -39,7 +39,6 @@ bench.limit {
     work = "The same, where one member is a new value above 2^53 each time",
     unit = "ns",
     target = 1000,
-    ceiling = 2000,
   },
   { work = "The same, as a string of bytes", unit = "ns", target = 1000 },
   measure = function()

@@ -24,11 +24,16 @@ local function theirs(point, command)
   return { "bpftrace", "-q", "-e", point.script, "-c", table.concat(command, " ") }
 end
 
-for _, case in ipairs { { "a function", in_program "empty" }, { "a system call", SYSCALL } } do
+for _, case in ipairs { { "a function", in_program "empty", ceiling = 0.55 }, { "a system call", SYSCALL } } do
   local command = { calls.path, "empty", 1 }
   bench.compare {
-    { work = "Time of `stat.lua --at --hist` on " .. case[1] .. ", start to end", unit = "ns", target = 0.2 },
-    { work = "The same, peak memory", unit = "bytes", target = 0.2 },
+    {
+      work = "Time of `stat.lua --at --hist` on " .. case[1] .. ", start to end",
+      unit = "ns",
+      target = 0.2,
+      ceiling = case.ceiling,
+    },
+    { work = "The same, peak memory", unit = "bytes", target = 0.2, ceiling = 0.33 },
     peer = "bpftrace",
     rounds = 7,
     ours = function()
@@ -42,7 +47,14 @@ end
 
 for _, case in ipairs {
   { "an empty function", in_program "empty", "empty", 10000 },
-  { "a function that calls a library", in_program "spins", "spins", 10000 },
+  { "a function that reads the clock", in_program "spins", "spins", 10000 },
+  {
+    "a function that calls other code in a library",
+    in_program "asks_libc",
+    "asks_libc",
+    10000,
+    ceiling = 12,
+  },
   { "a system call", SYSCALL, "library", 300000 },
 } do
   local command = { calls.path, "timed", case[4], case[3] }
@@ -50,7 +62,7 @@ for _, case in ipairs {
     return tonumber(support.must(argv):match "%d+") / case[4]
   end
   bench.compare {
-    { work = "Time added to a call of " .. case[1], unit = "ns", target = 1 },
+    { work = "Time added to a call of " .. case[1], unit = "ns", target = 1, ceiling = case.ceiling },
     peer = "bpftrace",
     rounds = 7,
     ours = function()

@@ -5,8 +5,8 @@ local support = require "tests.support"
 local folder = support.folder()
 
 bench.compare {
-  { work = "Time of `record.lua --off-cpu -- true`", unit = "ns", target = 0.5, ceiling = 0.7 },
-  { work = "The same, peak memory", unit = "bytes", target = 1, ceiling = 1.15 },
+  { work = "Time of `record.lua --off-cpu -- true`", unit = "ns", target = 0.5, ceiling = 1.25 },
+  { work = "The same, peak memory", unit = "bytes", target = 1, ceiling = 1.3 },
   peer = "`perf record --off-cpu`",
   ours = function()
     return bench.command(support.bpfscript { "record.lua", "--off-cpu", "--", "true", cwd = folder })

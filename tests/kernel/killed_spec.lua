@@ -150,8 +150,9 @@ describe("SIGKILL at any step", function()
   it("of stat.lua --at leaves no probe #portable", function()
     support.needs_linux "6.1"
     local calls = support.workload "calls"
-    local seen =
-      kill_at_each_step({ "stat.lua", "--at", "uprobe:spins", "--", calls, "spins", 1, 1 }, check_machine)
+    -- A uretprobe would make a system call that the injector cannot pass on.
+    local words = { "stat.lua", "--at", "uprobe:asks_libc", "--", calls, "empty", 1 }
+    local seen = kill_at_each_step(words, check_machine)
     assert.is_true(seen.prog and seen.map and seen.link and seen.child)
   end)
 

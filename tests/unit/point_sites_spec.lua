@@ -81,6 +81,11 @@ describe("a function's point", function()
     end
   end)
 
+  it("has one too if it only asks libc for the time", function()
+    local point = points.resolve(("uprobe:%s:spins"):format(support.workload "calls"))[1]
+    assert.equal(HAS_URETPROBES and "uretprobe" or "uprobe", point.ends[1].hook)
+  end)
+
   it("has none if it recurses, calls a library, reads its return address or switches stacks", function()
     assert.same({ "ret in recurses" }, ends_of "recurses")
     assert.same({ "ret in rarely" }, ends_of "rarely")

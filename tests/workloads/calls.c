@@ -59,6 +59,12 @@ PROBED int64_t spins(int64_t nanoseconds)
     return now - start;
 }
 
+PROBED void asks_libc(void)
+{
+    sched_getcpu();
+    KEEP();
+}
+
 PROBED void loops(long rounds)
 {
     while (rounds-- > 0)
@@ -225,6 +231,9 @@ static void run_timed(void)
         run_library();
     else if (strcmp(words[0], "empty") == 0)
         run_empty();
+    else if (strcmp(words[0], "asks_libc") == 0)
+        for (long i = 0; i < count; i++)
+            asks_libc();
     else
         for (long i = 0; i < count; i++)
             spins(0);

@@ -12,6 +12,23 @@ local MAX_INSTRUCTIONS = 20000
 local MAX_DEPTH = 16
 local END_THE_PROCESS =
   lists.set { "__stack_chk_fail", "__chk_fail", "__fortify_fail", "__assert_fail", "abort", "_exit" }
+-- Of the C library. They call nothing back, never block, and are no points at which a thread is cancelled.
+local PLAIN_IMPORTS = lists.set {
+  "clock_gettime",
+  "gettimeofday",
+  "time",
+  "__errno_location",
+  "memchr",
+  "memcmp",
+  "memcpy",
+  "memmove",
+  "memset",
+  "strchr",
+  "strcmp",
+  "strcpy",
+  "strlen",
+  "strncmp",
+}
 
 ---In these kernels a uretprobe makes a system call of its own, for which seccomp kills the process.
 ---@return boolean
@@ -55,7 +72,8 @@ local function leads_to_closed(walk, code, instruction, depth)
   if machine_code.contains(code, target) then
     return instruction.flow ~= "call"
   elseif not target or machine_code.stubs_around(file, target) then
-    return END_THE_PROCESS[machine_code.import_of(file, instruction)] == true
+    local import = machine_code.import_of(file, instruction)
+    return END_THE_PROCESS[import] or PLAIN_IMPORTS[import] or false
   end
   local extent = file.handle:extent(target)
   if extent and END_THE_PROCESS[extent.symbol] then

@@ -18,8 +18,7 @@ local function enumerate(words)
   return numbers
 end
 
-local OPS =
-  enumerate [[
+local OPS = enumerate [[
   constant argument pid tid uid cpu cgroup target_cgroup comm cmdline duration str file load
   to_signed to_unsigned add sub mul div mod sdiv smod band bor bxor shl shr sar eq ne lt le slt sle and or max]]
 local SOURCES =
