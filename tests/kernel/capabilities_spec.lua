@@ -17,6 +17,10 @@ describe("with the documented capabilities", function()
   local function run(capabilities, ...)
     local set = "-all" .. capabilities:gsub("%S+", ",+%0"):gsub(" ", "")
     local user = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", cwd = folder }
+    if not support.has_linux "5.11" then
+      -- There BPF counts against this limit.
+      user = require("bpfscript.util.lists").extend({ "prlimit", "--memlock=unlimited", cwd = folder }, user)
+    end
     local words = { "--inh-caps=" .. set, "--ambient-caps=" .. set, "./bpfscript", ... }
     return support.run(require("bpfscript.util.lists").extend(user, words))
   end

@@ -432,6 +432,8 @@ static int never_exec(void *unused)
 {
     (void)unused;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* The spec knows waits by their threads' names. */
+    prctl(PR_SET_NAME, "unborn");
     forked = getpid();
     sem_post(&has_forked);
     rest();
@@ -489,7 +491,7 @@ static void plant_children_and_timers(void)
     expect("stopped", nobody, "stopped");
     start("vfork", spawn, 0);
     sem_wait(&has_forked);
-    expect("vfork", (struct holder){forked, 0}, "child vfork/%d, until it execs", forked);
+    expect("vfork", (struct holder){forked, 0}, "child unborn/%d, until it execs", forked);
 
     PLANT("sleep", sleep_long, 0, nobody, "timer");
     PLANT("poll nothing", poll_nothing, 0, nobody, "timer");

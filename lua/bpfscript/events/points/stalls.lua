@@ -29,7 +29,11 @@ end
 ---@param search bs.PointSearch
 ---@param folder string  the process's, in /proc
 function stalls.check_process(search, folder)
-  if is_stalled(search, "read_answers", folder .. "/maps") then
+  -- Newer kernels give `maps` without the lock that a uprobe needs.
+  if
+    is_stalled(search, "read_answers", folder .. "/maps")
+    or is_stalled(search, "read_answers", folder .. "/cmdline")
+  then
     local message = ("process %s is stuck, and its mappings cannot be read"):format(folder:match "%d+")
     errors.raise("system", message, "record.lua --off-cpu shows what it waits for")
   end
