@@ -37,7 +37,7 @@ local session, progress, latest
 local function list_causes(profile)
   local caused = profile:filter { cause = "" }
   for _, cause in ipairs(caused:top(LISTED_CAUSES, "cause")) do
-    io.stderr:write(("%10s  %s\n"):format(bs.text.time(cause.total), bs.text.printable(cause.key)))
+    io.stderr:write(("%10s  %s\n"):format(bs.text.time(cause.total), bs.text.printable(tostring(cause.key))))
   end
 end
 

@@ -4,7 +4,7 @@
 ---`numbers` for some nodes or samples from `first` on, and return how many numbers that is.
 ---@class core.CallTree
 ---@field name_count fun(self: core.CallTree): integer
----@field name fun(self: core.CallTree, id: integer): string?, string  the text; a kind of frame, "thread", "cause" or a state
+---@field name fun(self: core.CallTree, id: integer): string?, string  the text, and its kind or state
 ---The lines "KIND NAME" from that name on, as in a JSON string, for as long as they need no escape; and how many.
 ---@field plain_names fun(self: core.CallTree, first: integer): string, integer
 ---@field kinds fun(self: core.CallTree): string[]  that its names have

@@ -53,7 +53,7 @@ for _, case in ipairs {
     in_program "asks_libc",
     "asks_libc",
     10000,
-    ceiling = 12,
+    ceiling = 2.3,
   },
   { "a system call", SYSCALL, "library", 300000 },
 } do

@@ -58,11 +58,11 @@ describe("go tool pprof", function()
   it("shows causes as a label", function()
     local path, cause = support.folder() .. "/causes.pb.gz", "futex lock, held by w/12"
     local holder = { pid = 10, tid = 12 }
-    bs.profile({
+    local profile = bs.profile({
       { stack = { "a" }, total = 3e9, cause = cause, holder = holder },
       { stack = { "a" }, total = 1e9 },
     })
-      :save(path)
+    profile:save(path)
     assert.matches("cause: Total [^\n]*\n[^\n]*" .. cause, pprof("-tags", path))
     assert.same({ 3e9, 3e9 }, pprof_top("-tagfocus=cause=futex", path).a)
   end)

@@ -94,7 +94,7 @@ int bs_recording_open(struct bs_recording *recording, const struct bs_recording_
         open_symbolizers(&recording->symbolizers, options, error) < 0 ||
         open_sampler(recording, options, error) < 0)
         return -1;
-    if (!recording->wall)
+    if (!options->waits)
         return 0;
     if (options->waits->timeline && open_timeline(recording, options, error) < 0)
         return -1;

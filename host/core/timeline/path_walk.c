@@ -235,6 +235,8 @@ static int find_threaded(struct walker *walker, struct bs_error *error)
 static bool involve(struct walker *walker, uint32_t id, struct bs_path_bounds bounds)
 {
     const struct bs_thread_history *thread = &BS_HISTORY_THREADS(walker->index->history)[id];
+    if (!thread->stretches.items)
+        return false;
     uint64_t until = MIN(walker->involved_at[id], bounds.end);
     for (size_t i = MAX(bs_history_count_before(thread, bounds.begin), 1UL) - 1;
          i < thread->stretches.count && thread->stretches.items[i].woken < until; i++) {

@@ -31,8 +31,8 @@ struct bs_wait_chain;
 void bs_waker_credit_wait(struct bs_wall_profile *profile, struct bs_wall_entry *entry,
                           const struct bs_wakeup *wakeup);
 
-/* Call it for each part of a thread, in order. `*chain` may be NULL, and `wakeup` is the thread's latest. */
-void bs_waker_credit_chain(struct bs_wait_chain **chain, struct bs_wall_profile *profile,
+/* Call it for each part of a thread, in order. `*place` may be NULL, and `wakeup` is the thread's latest. */
+void bs_waker_credit_chain(struct bs_wait_chain **place, struct bs_wall_profile *profile,
                            const struct bs_wait_part *part, const struct bs_wakeup *wakeup);
 
 #endif

@@ -83,7 +83,8 @@ void bs_wall_profile_note_own_stack(struct bs_wall_profile *profile, struct bs_w
 {
     if (!profile->timeline)
         return;
-    struct bs_timeline_entry note = {BS_ENTRY_OWN_STACK, .own_stack = {entry.thread->serial, end}};
+    struct bs_timeline_entry note = {BS_ENTRY_OWN_STACK,
+                                     .own_stack = {.serial = entry.thread->serial, .end = end}};
     note.own_stack.blocked = fingerprint_of(profile, bs_wall_profile_key(profile, &entry));
     entry.state = entry.state == OFFCPU_PREEMPTED ? OFFCPU_PREEMPTED : OFFCPU_QUEUED;
     note.own_stack.runnable = fingerprint_of(profile, bs_wall_profile_key(profile, &entry));

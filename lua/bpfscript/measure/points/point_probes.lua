@@ -30,7 +30,7 @@ local FORK_SECONDS, UPKEEP_SECONDS = 0.02, 0.5
 ---@field at string|string[]
 ---@field where? string
 ---@field max_points? integer
----@field method? "auto"|"probe"|"fentry"|"kprobe"
+---@field method? string  "auto", "probe", "fentry" or "kprobe"
 ---@field inherit? boolean
 ---@field child? bs.Child
 ---@field cumulative? boolean
