@@ -4,6 +4,7 @@ local json = require "dkjson"
 local times = require "tests.runner.times"
 
 local GUEST_IS_GONE = 77 -- as in tests/setup/common.sh
+local CONDA_IS_GONE = "needs conda-forge" -- as in tests/support/conda.lua
 local SLOWEST_SHOWN = 5
 
 local folder, suite = arg[1], arg[2]
@@ -107,6 +108,9 @@ end
 
 -- `make test` has every place for its specs, and the rest has every place for the long ones.
 local function must_run_somewhere(skip)
+  if skip.message:find(CONDA_IS_GONE, 1, true) then
+    return false
+  end
   return suite == "test" or suite == "rest" and title(skip):find "#long"
 end
 
