@@ -257,6 +257,7 @@ static int read_result(lua_State *L)
     bind_set_number(L, "total", result->total);
     bind_set_number(L, "lost", result->lost);
     bind_set_boolean(L, "is_kernel_hidden", result->is_kernel_hidden);
+    bind_set_string(L, "unwind_notes", result->unwind_notes.lines);
     bind_set_string(L, "failure", result->failure.message);
     bind_set_string(L, "obstacle", result->obstacle.message);
     lua_newtable(L);

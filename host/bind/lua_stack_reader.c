@@ -137,6 +137,7 @@ static int counts(lua_State *L)
     bind_set_number(L, "unanswered", (double)counted.unanswered);
     bind_set_number(L, "failures", (double)counted.failures);
     bind_set_boolean(L, "is_kernel_hidden", counted.is_kernel_hidden);
+    bind_set_string(L, "unwind_notes", counted.unwind_notes.lines);
     bind_set_string(L, "failure", counted.failure.message);
     return 1;
 }

@@ -107,6 +107,7 @@
 ---@field total number  of all samples
 ---@field lost number  the total of those under [lost]
 ---@field is_kernel_hidden boolean  the kernel hides its symbols
+---@field unwind_notes string  a sentence on each line
 ---@field failure string  the latest of `counts.failures`
 ---@field obstacle string  why there was no room, if `counts.overflows` or `counts.evicted` says so
 ---@field tables core.SampleTable[]

@@ -15,6 +15,7 @@
 ---@field mappings number  records of mappings that the kernel dropped
 ---@field unanswered number
 ---@field failures number
+---@field unwind_notes string  a sentence on each line
 ---@field failure string  the latest
 ---@field is_kernel_hidden boolean
 

@@ -419,6 +419,8 @@ int bs_recording_read(struct bs_recording *recording, struct bs_result_request r
          bs_result_add_waits(result, bs_wall_recorder_profile(recording->wall), error) < 0))
         return -1;
     struct bs_symbolizer *user = recording->symbolizers.user;
+    if (user)
+        result->unwind_notes = *bs_symbolizer_notes(user);
     if (user && result->began &&
         bs_process_list_fill(&result->processes, bs_symbolizer_images(user), result->began, error) < 0)
         return -1;

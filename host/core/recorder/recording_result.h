@@ -6,6 +6,7 @@
 #include "core/recorder/process_list.h"
 #include "core/recorder/segments.h"
 #include "core/recorder/spans/kept_spans.h"
+#include "core/unwind/unwind_notes.h"
 
 struct bs_result_wait {
     uint32_t sample; /* in `wait_keys` */
@@ -20,6 +21,7 @@ struct bs_recording_result {
     bool is_kernel_hidden;
     struct bs_error failure;  /* the latest of those that the counts have */
     struct bs_error obstacle; /* why the table could not be emptied, if it has overflowed */
+    struct bs_unwind_notes unwind_notes;
 
     BS_ARRAY(struct bs_sample_table *) tables;
     double total, lost; /* as in bs_export */

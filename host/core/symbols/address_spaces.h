@@ -15,6 +15,15 @@ struct bs_region {
     uint64_t since, until;    /* `until` is known only where another region took its place */
     uint64_t seen;            /* when it was found in /proc; 0 if a record told of it */
     uint64_t serial;          /* from 1; regions with the same one differ only in their times */
+    bool is_examined;         /* for a language's runtime */
+};
+
+/* What a language's runtime keeps about one address space. See unwind/runtime.h. */
+struct bs_space_runtime {
+    struct bs_space_runtime *next;
+    const struct bs_runtime *runtime;
+    void *state;
+    void (*close)(void *state); /* or NULL */
 };
 
 /* What one pid stands for from a fork or exec until the next. */
@@ -33,6 +42,8 @@ struct bs_address_space {
     struct bs_scan_request *scan;   /* of /proc, while that has not answered */
     struct bs_jit_names *jit_names; /* NULL unless it has had code that is no ELF file's */
     struct bs_image *image;         /* NULL unless it is a target's */
+    struct bs_space_runtime *runtimes;
+    bool has_new_regions; /* that are not examined */
 };
 
 TAILQ_HEAD(bs_process_queue, bs_process);

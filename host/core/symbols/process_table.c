@@ -22,10 +22,21 @@ struct bs_image *bs_process_latest_image(const struct bs_address_space *space)
     return space->image;
 }
 
+static void close_runtimes(struct bs_space_runtime *runtime)
+{
+    for (struct bs_space_runtime *next; runtime; runtime = next) {
+        next = runtime->next;
+        if (runtime->close)
+            runtime->close(runtime->state);
+        free(runtime);
+    }
+}
+
 void bs_process_free_spaces(struct bs_address_spaces *spaces, struct bs_address_space *space)
 {
     for (struct bs_address_space *earlier; space; space = earlier) {
         earlier = space->earlier;
+        close_runtimes(space->runtimes);
         bs_space_regions_drop(space, BS_FOREVER);
         free(space->regions.items);
         bs_process_root_release(space->root);

@@ -42,6 +42,8 @@ int bs_space_regions_copy(struct bs_address_spaces *spaces, struct bs_address_sp
     }
     bs_module_share(region.module);
     *slot = region;
+    slot->is_examined = false;
+    space->has_new_regions = true;
     return 0;
 }
 

@@ -249,6 +249,7 @@ static int count(void *context, struct bs_error *error)
     call->counts->overflows = reader->table.overflows;
     call->counts->mappings = bs_symbolizer_lost(reader->symbolizers.user);
     call->counts->unanswered = bs_symbolizer_unanswered(reader->symbolizers.user);
+    call->counts->unwind_notes = *bs_symbolizer_notes(reader->symbolizers.user);
     call->counts->is_kernel_hidden = bs_kernel_symbolizer_hidden(reader->symbolizers.kernel);
     return 0;
 }

@@ -12,6 +12,7 @@
 
 #include "core/bpf/event_buffer.h"
 #include "core/profile/sample_table.h"
+#include "core/unwind/unwind_notes.h"
 
 enum bs_summing {
     BS_SUM_NOTHING,
@@ -34,6 +35,7 @@ struct bs_stack_reader_counts {
     uint64_t overflows, mappings, unanswered, failures;
     bool is_kernel_hidden;
     struct bs_error failure; /* the latest */
+    struct bs_unwind_notes unwind_notes;
 };
 
 struct bs_stack_reader;

@@ -173,6 +173,11 @@ uint64_t bs_symbolizer_unanswered(const struct bs_symbolizer *symbolizer)
     return symbolizer->unanswered;
 }
 
+const struct bs_unwind_notes *bs_symbolizer_notes(const struct bs_symbolizer *symbolizer)
+{
+    return &symbolizer->result.notes;
+}
+
 static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                   struct bs_stack_memory *memory, struct bs_user_frames *frames, struct bs_error *error)
 {

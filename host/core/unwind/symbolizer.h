@@ -25,6 +25,7 @@
 #include "core/perf/raw_stack.h"
 #include "core/symbols/frame.h"
 #include "core/symbols/images.h"
+#include "core/unwind/unwind_notes.h"
 
 struct bs_symbolizer;
 
@@ -78,6 +79,8 @@ uint64_t bs_symbolizer_lost(const struct bs_symbolizer *symbolizer);
 
 /* How many stacks went without names or frames because a process, a file or a server had not answered yet. */
 uint64_t bs_symbolizer_unanswered(const struct bs_symbolizer *symbolizer);
+
+const struct bs_unwind_notes *bs_symbolizer_notes(const struct bs_symbolizer *symbolizer);
 
 /* Drains first if it has to. Fails only for want of memory: what cannot be read costs symbols or frames. */
 int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,

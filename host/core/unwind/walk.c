@@ -1,32 +1,18 @@
 #include "core/unwind/walk.h"
 
 #include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
-struct walk {
-    struct bs_code_cache *cache;
-    struct bs_address_space *space; /* or NULL */
-    const struct bs_user_stack *stack;
-    struct bs_stack_memory *memory;
-    struct bs_walk_result *result;
-    struct bs_registers registers;
-    bool is_interrupted; /* the program counter is an instruction to come, and not a return address */
-    bool came_by_frame_pointer;
-};
-
-struct place {
-    uint64_t address;
-    const struct bs_region *region; /* or NULL */
-    struct bs_cached_code code;
-    bool has_jit_name;
-};
+#include "core/unwind/runtimes.h"
 
 /* Places and frames are filled where they lie: to copy one that was just written stalls the CPU. */
-static void locate(const struct walk *walk, uint64_t address, struct place *place)
+static void locate(const struct bs_walk *walk, uint64_t address, struct bs_place *place)
 {
     const struct bs_region *region =
         walk->space ? bs_address_space_region(walk->space, address, walk->stack->time) : NULL;
-    *place = (struct place){.address = address, .region = region};
+    *place = (struct bs_place){.address = address, .region = region};
     if (region && region->module)
         place->code =
             *bs_code_cache_find(walk->cache, region->module, address - region->start + region->offset);
@@ -36,15 +22,15 @@ static void locate(const struct walk *walk, uint64_t address, struct place *plac
     }
 }
 
-static const struct bs_rule *rule_at(const struct walk *walk, uint64_t address)
+static const struct bs_rule *rule_at(const struct bs_walk *walk, uint64_t address)
 {
-    struct place place;
+    struct bs_place place;
     locate(walk, address, &place);
     return place.code.rule;
 }
 
 /* A call can be the last instruction of its function, so a return address is looked up one byte early. */
-static void locate_caller(const struct walk *walk, uint64_t return_address, struct place *place)
+static void locate_caller(const struct bs_walk *walk, uint64_t return_address, struct bs_place *place)
 {
     locate(walk, return_address - 1, place);
     /* But a signal handler returns to the first instruction of a function that never called it. */
@@ -68,7 +54,7 @@ static void write_hexadecimal(char *text, uint64_t number)
         text[--digits] = "0123456789abcdef"[number & 15];
 }
 
-static const char *make_name(struct bs_walk_result *result, const struct place *place)
+static const char *make_name(struct bs_walk_result *result, const struct bs_place *place)
 {
     const struct bs_region *region = place->region;
     if (!region)
@@ -81,11 +67,13 @@ static const char *make_name(struct bs_walk_result *result, const struct place *
 }
 
 /* Keeps the last slot for the mark. */
-static bool add_frame(struct bs_walk_result *result, const struct place *place)
+struct bs_frame *bs_walk_add_frame(struct bs_walk *walk, const struct bs_place *place, const char *name)
 {
-    if (result->count == BS_MAX_USER_FRAMES - 1)
-        return false;
-    const char *name = place->code.name ? place->code.name : make_name(result, place);
+    struct bs_walk_result *result = walk->result;
+    if (result->count == BS_MAX_USER_FRAMES - 1) {
+        result->is_full = true;
+        return NULL;
+    }
     struct bs_frame *frame = &result->frames[result->count++];
     *frame = (struct bs_frame){.kind = BS_FRAME_USER, .address = place->address, .name = name};
     const struct bs_region *region = place->region;
@@ -95,21 +83,46 @@ static bool add_frame(struct bs_walk_result *result, const struct place *place)
         frame->start = region->start;
         frame->limit = region->limit;
         frame->offset = region->offset;
-        /* A file's name for an address, and its build id, may come late, but do not change once they have. */
-        if (!place->has_jit_name)
-            frame->origin = region->serial << 2 | (place->code.name != NULL) << 1 | (frame->build_id != NULL);
     }
-    return true;
+    return frame;
 }
 
-static bool is_code(const struct place *place)
+void bs_walk_note(struct bs_walk *walk, const char *format, ...)
+{
+    char sentence[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof(sentence), format, arguments);
+    va_end(arguments);
+    bs_unwind_notes_add(&walk->result->notes, sentence);
+}
+
+static void add_native_frame(struct bs_walk *walk, const struct bs_place *place)
+{
+    const char *name = place->code.name ? place->code.name : make_name(walk->result, place);
+    struct bs_frame *frame = bs_walk_add_frame(walk, place, name);
+    /* A file's name for an address, and its build id, may come late, but do not change once they have. */
+    if (frame && place->region && !place->has_jit_name)
+        frame->origin =
+            place->region->serial << 2 | (place->code.name != NULL) << 1 | (frame->build_id != NULL);
+}
+
+/* Adds all the frames that a place stands for. Returns whether they found room. */
+static bool add_frames(struct bs_walk *walk, const struct bs_place *place)
+{
+    if (!walk->has_runtimes || !bs_runtimes_add_frames(walk, place))
+        add_native_frame(walk, place);
+    return !walk->result->is_full;
+}
+
+static bool is_code(const struct bs_place *place)
 {
     return place->region || place->code.name;
 }
 
 /* Where the kernel's chain has the caller of the function whose frame record is at `record`; or its length.
  */
-static size_t position_in_chain(const struct walk *walk, uint64_t record)
+static size_t position_in_chain(const struct bs_walk *walk, uint64_t record)
 {
     uint64_t next = walk->stack->registers.values[BS_REGISTER_FP];
     size_t position = 1;
@@ -120,7 +133,7 @@ static size_t position_in_chain(const struct walk *walk, uint64_t record)
 
 /* The chain skips the caller of any function that keeps no frame pointer, so it is followed only up to one.
  */
-static void follow_chain(struct walk *walk, struct place place)
+static void follow_chain(struct bs_walk *walk, struct bs_place place)
 {
     if (!bs_register_is_known(&walk->registers, BS_REGISTER_FP))
         return;
@@ -129,13 +142,13 @@ static void follow_chain(struct walk *walk, struct place place)
         if (place.code.rule && !bs_rule_keeps_frame_pointer(place.code.rule))
             return;
         locate_caller(walk, bs_code_address(walk->stack->chain[i]), &place);
-        if (!is_code(&place) || !add_frame(walk->result, &place))
+        if (!is_code(&place) || !add_frames(walk, &place))
             return;
     }
 }
 
 /* arm64's vDSO and PLT stubs have neither rules nor frame records, but leave the link register alone. */
-static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
+static bool leaves_frameless_leaf(struct bs_walk *walk, const struct bs_place *place)
 {
     struct bs_registers caller = walk->registers;
     if (!place->region || !place->region->module ||
@@ -152,7 +165,7 @@ static bool leaves_frameless_leaf(struct walk *walk, const struct place *place)
 }
 
 /* glibc's rule for clone ends before its system call, for the child's sake. It still holds in the parent. */
-static bool leaves_clone(struct walk *walk, const struct place *place)
+static bool leaves_clone(struct bs_walk *walk, const struct bs_place *place)
 {
 #ifdef __x86_64__
     enum {
@@ -170,8 +183,13 @@ static bool leaves_clone(struct walk *walk, const struct place *place)
 #endif
 }
 
-static enum bs_step step(struct walk *walk, const struct place *place)
+static enum bs_step step(struct bs_walk *walk, const struct bs_place *place)
 {
+    enum bs_step outcome;
+    if (walk->has_runtimes && bs_runtimes_step(walk, place, &outcome)) {
+        walk->is_interrupted = walk->came_by_frame_pointer = false;
+        return outcome;
+    }
     struct bs_registers *registers = &walk->registers;
     bool ends_chain = bs_register_is_known(registers, BS_REGISTER_FP) &&
                       registers->values[BS_REGISTER_FP] == 0 &&
@@ -192,13 +210,13 @@ static enum bs_step step(struct walk *walk, const struct place *place)
 }
 
 /* Through most of an exec, the registers are still those of a program whose mappings and stack have gone. */
-static bool is_in_exec(struct walk *walk, struct place *place)
+static bool is_in_exec(struct bs_walk *walk, struct bs_place *place)
 {
     if (is_code(place) || !walk->space || !walk->space->earlier)
         return false;
-    struct walk before = *walk;
+    struct bs_walk before = *walk;
     before.space = walk->space->earlier;
-    struct place old;
+    struct bs_place old;
     locate(&before, place->address, &old);
     if (!old.code.name || !strstr(old.code.name, "execve"))
         return false;
@@ -207,7 +225,7 @@ static bool is_in_exec(struct walk *walk, struct place *place)
 }
 
 /* Call it after a step. A return probe's trampoline stands for the address that the kernel has put aside. */
-static void undo_return_probe(struct walk *walk)
+static void undo_return_probe(struct bs_walk *walk)
 {
 #ifdef __x86_64__
     const uint64_t pushed_by_call = sizeof(uint64_t);
@@ -228,12 +246,12 @@ static void undo_return_probe(struct walk *walk)
 }
 
 /* Returns whether it reached the outermost frame. */
-static bool climb(struct walk *walk)
+static bool climb(struct bs_walk *walk)
 {
-    struct place place;
+    struct bs_place place;
     locate(walk, walk->registers.values[BS_REGISTER_PC], &place);
     bool can_climb = !is_in_exec(walk, &place) && !walk->registers.compat;
-    while (add_frame(walk->result, &place) && can_climb) {
+    while (add_frames(walk, &place) && can_climb) {
         enum bs_step outcome = step(walk, &place);
         if (outcome == BS_STUCK)
             follow_chain(walk, place);
@@ -266,7 +284,8 @@ static void prefetch_stack(const struct bs_stack_memory *memory)
 void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, const struct bs_user_stack *stack,
              struct bs_stack_memory *memory, struct bs_walk_result *result)
 {
-    struct walk walk = {
+    struct bs_walk walk = {
+        .spaces = spaces,
         .cache = cache,
         .space = bs_address_spaces_at(spaces, stack->pid, stack->time),
         .stack = stack,
@@ -277,6 +296,8 @@ void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, cons
     };
     prefetch_stack(memory);
     result->count = 0;
+    result->is_full = false;
+    walk.has_runtimes = bs_runtimes_begin(&walk);
     if (!climb(&walk))
         result->frames[result->count++] = (struct bs_frame){.kind = BS_FRAME_MARK, .name = "[truncated]"};
 }

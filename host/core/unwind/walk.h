@@ -7,10 +7,13 @@
 #include "core/symbols/frame.h"
 #include "core/unwind/code_cache.h"
 #include "core/unwind/step.h"
+#include "core/unwind/unwind_notes.h"
 
 struct bs_walk_result {
     struct bs_frame frames[BS_MAX_USER_FRAMES];
     size_t count;
+    bool is_full;                             /* a frame found no room */
+    struct bs_unwind_notes notes;             /* of all walks so far */
     char made_names[BS_MAX_USER_FRAMES][288]; /* a file's name and an offset */
 };
 

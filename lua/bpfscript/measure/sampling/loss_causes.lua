@@ -129,6 +129,14 @@ function loss_causes.of_counts(counts, record)
   end
 end
 
+---@param lines string?  the unwinder's notes, one on each line
+---@param record bs.Losses
+function loss_causes.of_unwinding(lines, record)
+  for sentence in (lines or ""):gmatch "[^\n]+" do
+    record:note(sentence)
+  end
+end
+
 ---@class bs.LostAmount
 ---@field is_time boolean
 ---@field other_cause? string  of something under [lost]
@@ -151,6 +159,7 @@ function loss_causes.of_recording(result, amount, record)
   record:count("samples", counts.lost_samples)
 
   loss_causes.of_counts(counts, record)
+  loss_causes.of_unwinding(result.unwind_notes, record)
   if counts.processes > 0 then
     record:note("some processes lack their executable or command line, for want of room; " .. MORE_MEMORY)
   end

@@ -79,6 +79,7 @@ function Stacks:report(counts, record)
     record:note(sentence:format(text.plural(counts.unweighed, "event")))
   end
   loss_causes.of_counts(counts, record)
+  loss_causes.of_unwinding(self.counts.unwind_notes, record)
   if counts.failures > 0 then
     local sentence = "unwinding failed %s, so some stacks may be missing: %s"
     record:warn(sentence:format(text.plural(counts.failures, "time"), self.counts.failure))
