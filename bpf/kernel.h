@@ -238,6 +238,16 @@ struct uprobe_task {
     struct return_instance *return_instances;
 } KERNEL_TYPE;
 
+struct thread_struct {
+#ifdef __TARGET_ARCH_arm64
+    struct {
+        unsigned long tp_value;
+    } KERNEL_TYPE uw;
+#else
+    unsigned long fsbase;
+#endif
+} KERNEL_TYPE;
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* NOLINT: the kernel's name */
@@ -265,6 +275,9 @@ struct task_struct {
     struct css_set *cgroups;
     struct files_struct *files;
     struct uprobe_task *utask;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
+    struct thread_struct thread;
     struct bpf_local_storage *bpf_storage;
 } KERNEL_TYPE;
 
@@ -283,11 +296,24 @@ enum perf_event_state {
     PERF_EVENT_STATE_ACTIVE
 };
 
+struct perf_event_mmap_page {
+    __u64 data_head, data_tail, data_size;
+} KERNEL_TYPE;
+
+struct perf_buffer {
+    struct perf_event_mmap_page *user_page;
+} KERNEL_TYPE;
+
 struct perf_event {
+    struct perf_buffer *rb;
     enum perf_event_state state;
     int cpu;
     __u64 total_time_enabled;
     __u64 total_time_running;
+} KERNEL_TYPE;
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
 } KERNEL_TYPE;
 
 struct bpf_event_entry {

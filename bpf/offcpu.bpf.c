@@ -204,5 +204,6 @@ int bpfscript_offcpu_sample_filter(void *context)
     if (!totals || totals->run != controls.run)
         return false;
     bool runs = totals->bucket == BUCKET_RUNNING;
-    return settings.spans ? tag_sample(totals) || (settings.timeline_slots && runs) : runs;
+    bool keeps = settings.spans ? tag_sample(totals) || (settings.timeline_slots && runs) : runs;
+    return keeps ? extend_sample(context) : 0;
 }

@@ -3,6 +3,7 @@
 #define BS_BPF_OFFCPU_RECORDS_H
 
 #include "offcpu_blocked.h"
+#include "sample_extension.h"
 
 enum {
     SCRATCH_SWITCH = 0,
@@ -70,7 +71,7 @@ static __always_inline void add_user_stack(struct offcpu_record *record, struct 
     for (int page = 0; page < OFFCPU_STACK_BYTES / PAGE_BYTES; page++) {
         __u64 done = at_most(record->size - RECORD_UP_TO(stack), OFFCPU_STACK_BYTES - PAGE_BYTES);
         __u64 address = bottom + done, size = at_most(PAGE_BYTES - address % PAGE_BYTES, PAGE_BYTES);
-        if (bottom <= first_frame && address > first_frame)
+        if ((bottom <= first_frame && address > first_frame) || done >= stack_copying.limit)
             return;
         if (remote ? bpf_copy_from_user_task(record->stack + done, size, (void *)address, task, 0)
                    : bpf_probe_read_user(record->stack + done, size, (void *)address))
@@ -91,13 +92,51 @@ static __always_inline bool has_room_for_stack(void)
            bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA) < settings.ring_bytes / 4 * 3;
 }
 
+/* Parts leave half of the ring to records. */
+static __always_inline bool has_room_for_part(void)
+{
+    return bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA) < settings.ring_bytes / 2;
+}
+
 /* The host reads on a timer, and is woken early only when another eighth of the ring has filled. */
+static __always_inline __u64 wakeup_flags(__u64 size)
+{
+    __u64 mark = settings.ring_bytes / 8, used = bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA);
+    return used % mark + size >= mark ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+static long send_wait_page(__u32 index, struct page_sending *sending)
+{
+    __u64 address = page_to_send(&sending->plan, index);
+    if (address && !has_room_for_part())
+        return 1;
+    if (address)
+        send_page_to_ring(&offcpu_ring, sending, address, wakeup_flags(sizeof(struct stack_page)));
+    return 0;
+}
+
+/* Global, so that it is verified once. */
+__noinline int send_wait_pages(__u32 owner, __u64 stamp, __u64 copied)
+{
+    __u64 bottom = ((struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf()))->sp;
+    struct page_sending sending = {.stamp = stamp, .owner = owner};
+    if (plan_pages(&sending.plan, bottom, bottom + copied, chosen_copying()))
+        bpf_loop(sending.plan.count, send_wait_page, &sending, 0);
+    return 0;
+}
+
+/* Copies the current thread's stack into the record, and sends its parts ahead. */
+static __always_inline void add_current_stack(struct offcpu_record *record, struct task_struct *task)
+{
+    add_user_stack(record, task, false);
+    if (has_user_side(task))
+        send_wait_pages(record->thread.tid, record->time, record->size - RECORD_UP_TO(stack));
+}
+
 static __always_inline bool send_record(struct offcpu_record *record)
 {
-    __u64 size = size_of_record(record), mark = settings.ring_bytes / 8;
-    __u64 used = bpf_ringbuf_query(&offcpu_ring, BPF_RB_AVAIL_DATA);
-    __u64 flags = used % mark + size >= mark ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
-    if (bpf_ringbuf_output(&offcpu_ring, record, size, flags) == 0)
+    __u64 size = size_of_record(record);
+    if (bpf_ringbuf_output(&offcpu_ring, record, size, wakeup_flags(size)) == 0)
         return true;
     __sync_fetch_and_add(&report.lost_records, 1);
     return false;

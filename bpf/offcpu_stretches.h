@@ -55,7 +55,7 @@ static __noinline bool send_begin(struct offcpu_totals *totals, struct task_stru
     if (is_rare)
         add_kernel_stack(record, task);
     add_blocked_cause(record, task, ACCESS_CURRENT);
-    add_user_stack(record, task, false);
+    add_current_stack(record, task);
     return send_record(record);
 }
 

@@ -61,7 +61,7 @@ static __always_inline void send_waker(void *context, struct task_struct *task)
     identify(&record->waker, waker);
     set_kernel_depth(record, bpf_get_stack(context, record->kernel, sizeof(record->kernel), 0));
     if (settings.wakers && record->waker.pid)
-        add_user_stack(record, waker, false);
+        add_current_stack(record, waker);
     send_record(record);
 }
 

@@ -4,7 +4,7 @@
 
 #include "point_hit.h"
 #include "point_records.h"
-#include "user_stacks.h"
+#include "stack_pages.h"
 
 static __always_inline void take_returns(struct point_stack *stack, struct task_struct *task)
 {
@@ -37,12 +37,12 @@ static __noinline void take_stack(struct point_stack *stack, const struct hit *h
     take_returns(stack, task);
 }
 
-static __always_inline __u64 start_of_copy(const struct point_stack *stack)
+static __always_inline __u64 bottom_of(const struct point_stack *stack)
 {
     __u64 bottom = 0;
     bpf_probe_read_kernel(&bottom, sizeof(bottom),
                           (void *)stack->registers + bpf_core_field_offset(struct pt_regs, sp));
-    return bottom - bottom % POINT_STACK_CHUNK;
+    return bottom;
 }
 
 /* A record's size is fixed before it is filled, so this finds the top of the stack first. */

@@ -137,6 +137,32 @@ static __always_inline void add_field(struct point_sender *sender, const struct 
     event->unknown |= unknown << field;
 }
 
+/* Parts leave most of the ring to calls. */
+static __always_inline bool has_room_for_part(void)
+{
+    return bpf_ringbuf_query(&point_ring, BPF_RB_AVAIL_DATA) < settings.stream.ring_bytes / 4;
+}
+
+static long send_call_page(__u32 index, struct page_sending *pages)
+{
+    __u64 address = page_to_send(&pages->plan, index);
+    if (address && !has_room_for_part())
+        return 1;
+    if (address)
+        send_page_to_ring(&point_ring, pages, address, wakeup_for(sizeof(struct stack_page)));
+    return 0;
+}
+
+/* Global, so that it is verified once. */
+__noinline int send_call_pages(__u32 owner, __u64 stamp, __u64 bottom, __u64 covered)
+{
+    struct page_sending pages = {.stamp = stamp, .owner = owner};
+    if (settings.stream.has_stacks &&
+        plan_pages(&pages.plan, bottom, covered, (struct stack_copying){USUAL_STACK_LIMIT}))
+        bpf_loop(pages.plan.count, send_call_page, &pages, 0);
+    return 0;
+}
+
 static __noinline bool send_with_stack(struct point_sender *sender, const struct point_call *call,
                                        bool has_callers)
 {
@@ -147,9 +173,11 @@ static __noinline bool send_with_stack(struct point_sender *sender, const struct
     __u64 event_bytes = at_most((sender->event.size + 7) & ~7ULL, EVENT_BYTES);
     __u64 stack_bytes =
         at_most(offsetof(struct point_stack, kernel) + stack->kernel_depth * sizeof(__u64), sizeof(*stack));
-    __u64 start = start_of_copy(stack);
+    __u64 bottom = bottom_of(stack), start = bottom - bottom % POINT_STACK_CHUNK;
     sender->copy_bytes = has_callers && stack->has_registers ? readable_bytes(start) : 0;
     barrier();
+    if (has_callers && stack->has_registers)
+        send_call_pages(sender->event.tid, sender->event.time, bottom, start + sender->copy_bytes);
     __u64 size = event_bytes + stack_bytes + sender->copy_bytes, flags = wakeup_for(size);
 
     struct bpf_dynptr record;

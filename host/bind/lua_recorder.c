@@ -59,8 +59,11 @@ static int open_recorder(lua_State *L)
         .period = bind_integer_field(L, 1, "period", 0, BIND_MAX_INTEGER),
         .is_estimate = bind_boolean_field(L, 1, "is_estimate"),
     };
+    uint32_t stack_size = bind_integer_field(L, 1, "stack_size", 0, LARGEST_STACK_LIMIT);
+    options.copying = (struct stack_copying){stack_size, bind_boolean_field(L, 1, "is_stack_size_chosen")};
     if (bind_boolean_field(L, 1, "waits")) {
         waits = read_waits(L);
+        waits.probes.copying = options.copying;
         options.waits = &waits;
         options.threads = true;
     }

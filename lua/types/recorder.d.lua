@@ -8,6 +8,8 @@
 ---@field last? integer
 ---@field threads? boolean  without, it keeps only the samples that fall in BPF programs
 ---@field symfs? string
+---@field stack_size? integer  the most bytes that are copied of a user stack
+---@field is_stack_size_chosen? boolean  by the user, so it holds for stacks of unknown size too
 ---@field command? integer  the process whose command line is kept, with those of its descendants
 ---@field command_lines? boolean  all are kept
 ---@field cgroup_mount? string

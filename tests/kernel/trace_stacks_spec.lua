@@ -27,10 +27,11 @@ describe("an event's stack", function()
     )
   end)
 
-  it("is whole in a thread, and marked where it is deeper than the copy #portable", function()
+  it("is whole in a thread, and under a large frame", function()
     local stack = stacks_of({ at = "uprobe:inner" }, { TRACED, "relay", 1 })[1]
     assert.matches("^[^[]+;runner;inner$", stack)
-    assert.same({ "[truncated];deep;inner" }, stacks_of({ at = "uprobe:inner" }, { TRACED, "deep", 1 }))
+    local deep = stacks_of({ at = "uprobe:inner" }, { TRACED, "deep", 1 })
+    assert.same({ "main;deep;inner" }, bs.lists.map(deep, from_main))
   end)
 
   it("has symbols although the command came and went while nothing was read #portable", function()

@@ -64,7 +64,7 @@ describe("unwinding a running thread", function()
   end)
 
   it("marks a stack that is too deep", function()
-    local callers = stacks.callers(spin("deep", "1000"))
+    local callers = stacks.callers(spin("deep", "2000"))
     assert.is_true(#callers > 0)
     for _, caller in ipairs(callers) do
       assert.equal("[truncated]", (caller:gsub(";recurse", "")))
@@ -72,7 +72,7 @@ describe("unwinding a running thread", function()
   end)
 
   it("marks a stack that is larger than its copy", function()
-    local callers = stacks.callers(spin("roomy", "100000"))
+    local callers = stacks.callers(spin("roomy", "300000"))
     assert.equal(1, #callers)
     assert.matches("^%[truncated%];.*roomy$", callers[1])
   end)

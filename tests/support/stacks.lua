@@ -14,8 +14,10 @@ stacks.MAIN = "_start;libc;main"
 -- The on-CPU profile of a command, or of a child that is still held.
 function stacks.record(command, options)
   local child = support.closing(command.pid and command or bs.spawn(command))
-  local session =
-    support.closing(bs.oncpu { child = child, frequency = 999, symfs = options and options.symfs })
+  options = options or {}
+  local session = support.closing(
+    bs.oncpu { child = child, frequency = 999, symfs = options.symfs, stack_size = options.stack_size }
+  )
   local profile = session:run()
   assert(child:wait() == 0, "the workload failed")
   return profile

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define FRAME __attribute__((noinline, used))
@@ -66,8 +67,17 @@ FRAME static void handler(int number)
 
 FRAME static void interrupted(void)
 {
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
     raise(SIGUSR1);
+}
+
+static void use_alternate_stack(void)
+{
+    enum {
+        BYTES = 1 << 18
+    };
+    if (sigaltstack(&(stack_t){.ss_sp = malloc(BYTES), .ss_size = BYTES}, NULL) < 0)
+        exit(1);
 }
 
 FRAME static void read_clock(void)
@@ -93,13 +103,36 @@ FRAME static void recurse(long depth)
         act();
 }
 
-/* Its frame is larger than any copy of the stack, and it can be left only through its frame pointer. */
+/* Its frame is large and mostly untouched, and it can be left only through its frame pointer. */
 FRAME WITH_FRAME_POINTER static void roomy(size_t size)
 {
     volatile char room[size + 1];
     room[0] = 0;
     act();
     room[size] = room[0];
+}
+
+FRAME static void *roomy_thread(void *size)
+{
+    roomy((size_t)size);
+    return NULL;
+}
+
+FRAME static void roomy_coroutine(void)
+{
+    roomy(30000);
+}
+
+/* Nothing tells where its stack ends. */
+static void run_coroutine(void)
+{
+    static char stack[1 << 17];
+    static ucontext_t back, coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof(stack)};
+    coroutine.uc_link = &back;
+    makecontext(&coroutine, roomy_coroutine, 0);
+    swapcontext(&back, &coroutine);
 }
 
 FRAME static void *orphan(void *unused)
@@ -172,7 +205,9 @@ int main(int count, char **words)
         return execv(words[3], words + 3);
     if (strcmp(shape, "callback") == 0)
         qsort((int[]){2, 1}, 2, sizeof(int), compare);
-    if (strcmp(shape, "signal") == 0)
+    if (strcmp(shape, "altstack") == 0)
+        use_alternate_stack();
+    if (strcmp(shape, "signal") == 0 || strcmp(shape, "altstack") == 0)
         interrupted();
     if (strcmp(shape, "vdso") == 0)
         read_clock();
@@ -182,6 +217,11 @@ int main(int count, char **words)
         recurse(number);
     if (strcmp(shape, "roomy") == 0)
         roomy((size_t)number);
+    if (strcmp(shape, "roomy_thread") == 0 &&
+        pthread_create(&thread, NULL, roomy_thread, (void *)number) == 0)
+        pthread_join(thread, NULL);
+    if (strcmp(shape, "coroutine") == 0)
+        run_coroutine();
     if (strcmp(shape, "jit") == 0)
         generate();
     if (strcmp(shape, "mangled") == 0)

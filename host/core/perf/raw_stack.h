@@ -31,6 +31,8 @@ struct bs_user_stack {
     size_t chain_length;
     const struct bs_probed_return *returns; /* optional; innermost first */
     size_t return_count;
+    const char *parts; /* optional: what BPF has added, for bs_stack_part_next */
+    size_t part_bytes;
 };
 
 #endif

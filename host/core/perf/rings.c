@@ -1,5 +1,6 @@
 #include "core/perf/rings.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -26,7 +27,8 @@ struct ids {
 };
 
 struct ring {
-    int owner; /* an event that never counts, so that the ring outlives any target */
+    int owner;  /* an event that never counts, so that the ring outlives any target */
+    int outlet; /* through which BPF writes, or -1. Like the owner, it is set once there is a page */
     struct perf_event_mmap_page *page;
     uint64_t head, tail;
     uint64_t searched;               /* the losses that are reported before here have been counted */
@@ -39,6 +41,7 @@ struct ring {
 struct bs_rings {
     size_t bytes, wake_bytes;
     int epoll, cpu_count;
+    int outlets; /* a map, or -1 */
     struct ring *by_cpu;
     struct ring **heap; /* those with a record, the earliest on top */
     size_t heap_count;
@@ -67,6 +70,7 @@ struct bs_rings *bs_rings_open(size_t bytes, size_t wake_bytes, struct bs_error 
     for (rings->bytes = getpagesize(); rings->bytes < bytes;)
         rings->bytes *= 2;
     rings->wake_bytes = wake_bytes;
+    rings->outlets = -1;
     rings->by_cpu = calloc(cpu_count, sizeof(*rings->by_cpu));
     rings->heap = calloc(cpu_count, sizeof(*rings->heap));
     rings->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -91,6 +95,7 @@ void bs_rings_close(struct bs_rings *rings)
         bs_ring_events_close(&ring->events);
         if (ring->page) {
             munmap(ring->page, ring->page->data_offset + ring->page->data_size);
+            bs_close(&ring->outlet);
             bs_close(&ring->owner);
         }
     }
@@ -124,6 +129,7 @@ static int map_ring(struct bs_rings *rings, struct ring *ring, int cpu)
     if (page != MAP_FAILED) {
         if (bs_rings_watch(rings, ring->owner) == 0) {
             ring->page = page;
+            ring->outlet = -1;
             return 0;
         }
         munmap(page, length);
@@ -198,6 +204,44 @@ void bs_rings_replace(struct bs_rings *rings, int cpu)
         bs_ring_events_replace(&ring->events, cpu, ring->owner);
 }
 
+void bs_rings_unfilter(struct bs_rings *rings)
+{
+    for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
+        struct bs_ring_events *events = &rings->by_cpu[cpu].events;
+        for (size_t i = 0; i < events->list.count; i++)
+            events->list.items[i].filter = -1;
+        bs_rings_replace(rings, cpu);
+    }
+}
+
+/* Fails with errno. */
+static int open_outlet(struct bs_rings *rings, int cpu)
+{
+    struct ring *ring = &rings->by_cpu[cpu];
+    if (!ring->page || rings->outlets < 0)
+        return 0;
+    const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_BPF_OUTPUT,
+                                         .sample_period = 1,
+                                         .sample_type = PERF_SAMPLE_RAW};
+    bs_close(&ring->outlet);
+    if ((ring->outlet = bs_ring_event_open(attr, -1, cpu, 0)) < 0)
+        return errno == ENODEV ? 0 : -1;
+    if (ioctl(ring->outlet, PERF_EVENT_IOC_SET_OUTPUT, ring->owner) < 0)
+        return -1;
+    return bpf_map_update_elem(rings->outlets, &cpu, &ring->outlet, BPF_ANY) < 0 ? -1 : 0;
+}
+
+int bs_rings_open_outlets(struct bs_rings *rings, int map, struct bs_error *error)
+{
+    rings->outlets = map;
+    for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
+        if (open_outlet(rings, cpu) < 0)
+            return bs_fail_errno(error, errno, "cannot let BPF write into a perf ring");
+    }
+    return 0;
+}
+
 int bs_rings_cpu_count(const struct bs_rings *rings)
 {
     return rings->cpu_count;
@@ -253,6 +297,7 @@ static void follow_hotplug(struct bs_rings *rings)
     for (int cpu = 0; cpu < rings->cpu_count; cpu++) {
         if (bs_hotplug_has_arrived(rings->hotplug, cpu)) {
             bs_rings_replace(rings, cpu);
+            open_outlet(rings, cpu);
             rings->arrivals++;
         }
     }

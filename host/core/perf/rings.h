@@ -50,6 +50,15 @@ int bs_rings_enable(struct bs_rings *rings, bool enabled, struct bs_error *error
 /* The events that are attached keep only the samples for which this perf_event program returns 1. */
 int bs_rings_filter(struct bs_rings *rings, int program, struct bs_error *error);
 
+/* Takes the filter off the events that are not a task's. */
+void bs_rings_unfilter(struct bs_rings *rings);
+
+/*
+ * Fills a BPF_MAP_TYPE_PERF_EVENT_ARRAY, which must outlive the rings, so that BPF can write into those that
+ * have events. What it writes comes as a sample whose body is that of PERF_SAMPLE_RAW.
+ */
+int bs_rings_open_outlets(struct bs_rings *rings, int map, struct bs_error *error);
+
 /* Puts new events in the place of those on this CPU that are not a task's. */
 void bs_rings_replace(struct bs_rings *rings, int cpu);
 

@@ -1,5 +1,7 @@
 #include "core/perf/sample.h"
 
+#include <sys/param.h>
+
 #if defined(__aarch64__)
 #define LINK_REGISTER (1ULL << 30)
 #else
@@ -18,6 +20,18 @@
  * That pushes the last field out of the record, so the last is one that we do not read.
  */
 #define SPARE_FIELD PERF_SAMPLE_AUX
+
+enum {
+    USUAL_STACK_BYTES = 8192,
+    /* A record is under 64 KB, and the kernel cuts the copy to fit. This leaves room for the call chain. */
+    MOST_STACK_BYTES = 56 << 10,
+};
+
+uint32_t bs_sample_stack_bytes(struct stack_copying copying)
+{
+    return copying.is_chosen ? MIN(roundup(copying.limit, sizeof(uint64_t)), MOST_STACK_BYTES)
+                             : USUAL_STACK_BYTES;
+}
 
 bool bs_event_is_clock(const struct perf_event_attr *attr)
 {
@@ -48,7 +62,7 @@ void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *fo
         attr->sample_type |=
             PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP | SPARE_FIELD;
         attr->sample_regs_user = BS_PERF_REGISTERS;
-        attr->sample_stack_user = BS_SAMPLE_STACK_BYTES;
+        attr->sample_stack_user = form->stack_bytes;
         attr->comm = attr->task = 1;
     } else {
         attr->exclude_user = attr->exclude_callchain_user = 1;

@@ -4,11 +4,7 @@
 
 #include "core/perf/raw_stack.h"
 #include "core/perf/rings.h"
-
-/* How much of the top of a user stack is copied. */
-enum {
-    BS_SAMPLE_STACK_BYTES = 8192
-};
+#include "stack_parts.h"
 
 /* It points into its record. */
 struct bs_sample {
@@ -23,7 +19,11 @@ struct bs_sample_form {
     uint32_t frequency; /* samples a second on a busy CPU */
     uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
     bool threads;       /* without, a sample has its period and kernel stack only */
+    uint32_t stack_bytes;
 };
+
+/* How much of the top of a user stack the kernel copies into each sample. */
+uint32_t bs_sample_stack_bytes(struct stack_copying copying);
 
 void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *form);
 void bs_sample_read(const struct bs_record *record, const struct bs_sample_form *form,

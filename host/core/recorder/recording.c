@@ -54,13 +54,15 @@ static int open_sampler(struct bs_recording *recording, const struct bs_recordin
         .period = options->period,
         .is_estimate = options->is_estimate,
         .spans = recording->spans,
+        .copying = options->copying,
         .backlog_bytes = options->memory / BS_BACKLOG_PART * (options->waits ? 1 : 2),
     };
     if (!(recording->sampler = bs_sampler_open(&sampler, error)))
         return -1;
-    if (recording->wall)
-        bs_sampler_filter(recording->sampler,
-                          bs_probes_sample_filter(bs_wall_recorder_probes(recording->wall)));
+    if (recording->wall) {
+        struct bs_probes *probes = bs_wall_recorder_probes(recording->wall);
+        bs_sampler_filter(recording->sampler, bs_probes_sample_filter(probes), bs_probes_object(probes));
+    }
     return 0;
 }
 

@@ -23,6 +23,7 @@ struct bs_recording_options {
     uint32_t frequency; /* as in bs_sampler_options; with neither, it takes no samples */
     uint64_t period;
     bool is_estimate;
+    struct stack_copying copying;
     const struct bs_wall_options *waits; /* NULL for an on-CPU recording */
 };
 

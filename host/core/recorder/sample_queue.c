@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "core/perf/held_parts.h"
 #include "core/perf/throttle.h"
 
 enum {
@@ -26,6 +27,11 @@ enum {
 _Static_assert(sizeof(struct bs_queued_record) + UINT16_MAX <= BS_MAX_BACKLOG_RECORD,
                "a backlog takes any record");
 
+struct sampled_cpu {
+    uint64_t skipped_periods;
+    bool has_decided, skips; /* about the next sample, whose parts share its fate */
+};
+
 /* The backlog's lock guards all of it. */
 struct bs_sample_queue {
     struct bs_sample_form form;
@@ -33,7 +39,7 @@ struct bs_sample_queue {
     struct bs_throttle *throttle;
     struct bs_backlog backlog;
     uint64_t collected_until, skipped, lost;
-    uint64_t *skipped_periods; /* by CPU */
+    struct sampled_cpu *cpus;
     unsigned short random[3];
 };
 
@@ -53,7 +59,7 @@ static size_t ring_bytes(const struct bs_sample_form *form)
         size_t share = (size_t)sysconf(_SC_PHYS_PAGES) * getpagesize() / BURST_MEMORY_DIVISOR;
         return fit_ring(BURST_RING, MAX(MIN(share, MAX_ALL_BURST_RINGS), MAX_ALL_RINGS));
     }
-    size_t sample = KERNEL_SAMPLE_BYTES + (form->threads ? BS_SAMPLE_STACK_BYTES : 0);
+    size_t sample = KERNEL_SAMPLE_BYTES + (form->threads ? form->stack_bytes : 0);
     if (form->period)
         return fit_ring(USUAL_RING, MAX_ALL_RINGS);
     size_t each_second = sample * form->frequency;
@@ -74,7 +80,7 @@ struct bs_sample_queue *bs_sample_queue_open(const struct bs_sample_form *form, 
     size_t bytes = ring_bytes(form);
     if ((queue->rings = bs_rings_open(bytes, MIN(bytes / 4, MAX_WAKE_BYTES), error)) &&
         (queue->throttle = bs_throttle_open(queue->rings, error))) {
-        if ((queue->skipped_periods = calloc(bs_rings_cpu_count(queue->rings), sizeof(uint64_t))))
+        if ((queue->cpus = calloc(bs_rings_cpu_count(queue->rings), sizeof(*queue->cpus))))
             return queue;
         bs_fail_memory(error);
     }
@@ -89,7 +95,7 @@ void bs_sample_queue_close(struct bs_sample_queue *queue)
     bs_throttle_close(queue->throttle);
     bs_rings_close(queue->rings);
     bs_backlog_free(&queue->backlog);
-    free(queue->skipped_periods);
+    free(queue->cpus);
     free(queue);
 }
 
@@ -112,11 +118,26 @@ int bs_sample_queue_filter(struct bs_sample_queue *queue, int program, struct bs
     return result;
 }
 
+void bs_sample_queue_unfilter(struct bs_sample_queue *queue)
+{
+    pthread_mutex_lock(&queue->backlog.lock);
+    bs_rings_unfilter(queue->rings);
+    pthread_mutex_unlock(&queue->backlog.lock);
+}
+
+int bs_sample_queue_open_outlets(struct bs_sample_queue *queue, int map, struct bs_error *error)
+{
+    pthread_mutex_lock(&queue->backlog.lock);
+    int result = bs_rings_open_outlets(queue->rings, map, error);
+    pthread_mutex_unlock(&queue->backlog.lock);
+    return result;
+}
+
 int bs_sample_queue_enable(struct bs_sample_queue *queue, bool enabled, struct bs_error *error)
 {
     pthread_mutex_lock(&queue->backlog.lock);
     if (enabled)
-        memset(queue->skipped_periods, 0, bs_rings_cpu_count(queue->rings) * sizeof(uint64_t));
+        memset(queue->cpus, 0, bs_rings_cpu_count(queue->rings) * sizeof(*queue->cpus));
     bs_throttle_enable(queue->throttle, enabled);
     int result = bs_rings_enable(queue->rings, enabled, error);
     pthread_mutex_unlock(&queue->backlog.lock);
@@ -142,10 +163,14 @@ double bs_sample_queue_fullness(struct bs_sample_queue *queue)
 }
 
 /* The choice depends only on earlier samples. A period of 1 asks for an exact count, so it skips none. */
-static bool should_skip(struct bs_sample_queue *queue)
+static bool should_skip(struct bs_sample_queue *queue, struct sampled_cpu *cpu)
 {
+    if (cpu->has_decided)
+        return cpu->skips;
     double excess = 2 * bs_backlog_fullness(&queue->backlog) - 1;
-    return excess > 0 && queue->form.period != 1 && erand48(queue->random) >= exp2(-HALVINGS * excess);
+    cpu->has_decided = true;
+    cpu->skips = excess > 0 && queue->form.period != 1 && erand48(queue->random) >= exp2(-HALVINGS * excess);
+    return cpu->skips;
 }
 
 /* Copies bytes to `*at`, which it advances, and returns where they are now. */
@@ -160,13 +185,16 @@ static void queue_sample(struct bs_sample_queue *queue, const struct bs_record *
 {
     struct bs_sample sample;
     bs_sample_read(record, &queue->form, &sample);
-    queue->skipped_periods[record->cpu] += sample.period;
-    if (should_skip(queue)) {
+    struct sampled_cpu *cpu = &queue->cpus[record->cpu];
+    bool skips = should_skip(queue, cpu);
+    cpu->has_decided = false;
+    cpu->skipped_periods += sample.period;
+    if (skips) {
         queue->skipped++;
         return;
     }
-    sample.period = queue->skipped_periods[record->cpu];
-    queue->skipped_periods[record->cpu] = 0;
+    sample.period = cpu->skipped_periods;
+    cpu->skipped_periods = 0;
 
     /* The kernel leaves room for a whole copy of the stack, of which a shallow one fills little. */
     size_t kernel_bytes = sample.kernel.count * sizeof(uint64_t);
@@ -198,6 +226,11 @@ static void collect_until(struct bs_sample_queue *queue, uint64_t horizon)
             return;
         }
         queue->collected_until = MAX(queue->collected_until, record.time);
+        if (record.type == PERF_RECORD_SAMPLE && bs_is_stack_part(record.body, record.size)) {
+            if (!should_skip(queue, &queue->cpus[record.cpu]))
+                queue_other(queue, &record);
+            continue;
+        }
         bs_throttle_take(queue->throttle, &record);
         if (record.type == PERF_RECORD_SAMPLE)
             queue_sample(queue, &record);

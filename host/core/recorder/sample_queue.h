@@ -13,7 +13,7 @@
 #include "core/recorder/checkpoint.h"
 
 struct bs_queued_record {
-    struct bs_record record; /* a sample has no body */
+    struct bs_record record; /* a sample has no body, unless it is a struct stack_part for the next */
     struct bs_sample sample;
     uint64_t words[]; /* what the two point to */
 };
@@ -24,10 +24,12 @@ struct bs_sample_queue *bs_sample_queue_open(const struct bs_sample_form *form, 
                                              struct bs_error *error);
 void bs_sample_queue_close(struct bs_sample_queue *queue); /* takes NULL */
 
-/* As bs_rings_attach, _filter and _enable. */
+/* As the functions of rings.h. */
 int bs_sample_queue_attach(struct bs_sample_queue *queue, const struct perf_event_attr *attr, pid_t pid,
                            int cpu, unsigned long flags, const char *what, struct bs_error *error);
 int bs_sample_queue_filter(struct bs_sample_queue *queue, int program, struct bs_error *error);
+void bs_sample_queue_unfilter(struct bs_sample_queue *queue);
+int bs_sample_queue_open_outlets(struct bs_sample_queue *queue, int map, struct bs_error *error);
 int bs_sample_queue_enable(struct bs_sample_queue *queue, bool enabled, struct bs_error *error);
 
 /* Readable when a ring is filling up, or a timer must be replaced. */

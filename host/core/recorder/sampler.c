@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "core/perf/comms.h"
-#include "core/recorder/sample_filter.h"
+#include "core/perf/held_parts.h"
 #include "core/recorder/spans/span_recorder.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
@@ -24,7 +24,10 @@ struct bs_sampler {
     struct bs_sample_queue *queue;
     struct bs_sample_filter *own_filter; /* may be NULL */
     int filter;                          /* a program, or -1 */
-    bool is_clock, keeps_idle;
+    const struct bpf_object *filter_object;
+    struct bs_sample_extension extension;
+    struct bs_held_parts parts;
+    bool is_clock, keeps_idle, is_per_thread;
     uint32_t awaited_tid;      /* or 0 */
     struct bs_comms *comms;    /* NULL where programs are sampled */
     BS_ARRAY(pid_t) only_pids; /* unless empty; old kernels sample their child processes too */
@@ -50,8 +53,11 @@ struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, str
     }
     sampler->options = *options;
     sampler->filter = -1;
-    sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads};
-    if ((sampler->queue = bs_sample_queue_open(&sampler->form, options->backlog_bytes, error)))
+    sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads,
+                                            bs_sample_stack_bytes(options->copying)};
+    sampler->queue = bs_sample_queue_open(&sampler->form, options->backlog_bytes, error);
+    sampler->extension.queue = sampler->queue;
+    if (sampler->queue)
         return sampler;
     bs_sampler_close(sampler);
     return NULL;
@@ -63,14 +69,25 @@ void bs_sampler_close(struct bs_sampler *sampler)
         return;
     bs_sample_queue_close(sampler->queue);
     bs_sample_filter_close(sampler->own_filter);
+    bs_sample_extension_close(&sampler->extension);
+    bs_held_parts_free(&sampler->parts);
     free(sampler->comms);
     free(sampler->only_pids.items);
     free(sampler);
 }
 
-void bs_sampler_filter(struct bs_sampler *sampler, int program)
+void bs_sampler_filter(struct bs_sampler *sampler, int program, const struct bpf_object *object)
 {
     sampler->filter = program;
+    sampler->filter_object = object;
+}
+
+/* A filter could cost an exact count some events, and would not reach the threads that have inherited one. */
+const struct bs_sample_extension *bs_sampler_extend(struct bs_sampler *sampler)
+{
+    if (sampler->filter < 0 && sampler->comms && !sampler->keeps_idle && !sampler->is_per_thread)
+        bs_sample_extension_start(&sampler->extension, sampler->options.copying);
+    return sampler->extension.object ? &sampler->extension : NULL;
 }
 
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
@@ -78,9 +95,10 @@ int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *ta
 {
     if (sampler->filter >= 0 || !sampler->comms)
         return bs_fail(error, BS_UNSUPPORTED, "this recording cannot take a choice of threads");
-    if (!(sampler->own_filter = bs_sample_filter_open(targets, held, error)))
+    if (!(sampler->own_filter = bs_sample_filter_open(targets, held, sampler->options.copying, error)))
         return -1;
-    bs_sampler_filter(sampler, bs_sample_filter_program(sampler->own_filter));
+    bs_sampler_filter(sampler, bs_sample_filter_program(sampler->own_filter),
+                      bs_sample_filter_object(sampler->own_filter));
     for (size_t i = 0; i < targets->count; i++)
         bs_comms_find(sampler->comms, (pid_t)targets->ids[i].id);
     return 0;
@@ -103,6 +121,7 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     sampler->is_clock = bs_event_is_clock(&attr);
     sampler->keeps_idle =
         attr.type == PERF_TYPE_TRACEPOINT || (attr.type == PERF_TYPE_SOFTWARE && !sampler->is_clock);
+    sampler->is_per_thread |= place->tid >= 0;
     sampler->cpu_count += !sampler->is_sampled[place->cpu];
     sampler->is_sampled[place->cpu] = true;
     attr.disabled = 1;
@@ -139,7 +158,13 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
 
 int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error *error)
 {
-    if (enabled && sampler->filter >= 0 && bs_sample_queue_filter(sampler->queue, sampler->filter, error) < 0)
+    struct bs_sample_extension *extension = &sampler->extension;
+    if (enabled && sampler->filter_object &&
+        bs_sample_extension_use(extension, sampler->filter_object, error) < 0)
+        return -1;
+    int filter = extension->filter && extension->object ? bs_sample_filter_program(extension->filter)
+                                                        : sampler->filter;
+    if (enabled && filter >= 0 && bs_sample_queue_filter(sampler->queue, filter, error) < 0)
         return -1;
     return bs_sample_queue_enable(sampler->queue, enabled, error);
 }
@@ -224,6 +249,8 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     if (has_id && sample->has_user &&
         bs_symbolizer_unwind(sampler->options.symbolizers.user, &sample->user, &user, error) < 0)
         return -1;
+    if (user.wants_more_stack)
+        bs_sampler_extend(sampler);
 
     struct bs_row_key key = {.stack = bs_stack_table_extend(table, 0, user.items, user.count)};
     if (key.stack != table->marks[BS_MARK_LOST])
@@ -244,10 +271,18 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     return 0;
 }
 
-static int take_record(struct bs_sampler *sampler, const struct bs_queued_record *queued,
-                       struct bs_error *error)
+static int take_record(struct bs_sampler *sampler, struct bs_queued_record *queued, struct bs_error *error)
 {
     const struct bs_record *record = &queued->record;
+    if (record->type == PERF_RECORD_SAMPLE && record->body) {
+        struct stack_part *part = (struct stack_part *)queued->words;
+        part->owner = record->cpu;
+        bs_held_parts_add(&sampler->parts, part);
+        return 0;
+    }
+    struct bs_user_stack *user = &queued->sample.user;
+    if (record->type == PERF_RECORD_SAMPLE)
+        bs_held_parts_take(&sampler->parts, record->cpu, user->registers.values[BS_REGISTER_SP], user);
     if (sampler->awaited_tid && record->tid == sampler->awaited_tid) {
         if (record->type == PERF_RECORD_SAMPLE)
             return 0;
@@ -272,7 +307,7 @@ static int take_record(struct bs_sampler *sampler, const struct bs_queued_record
 static int take_records(struct bs_sampler *sampler, uint64_t until, uint64_t deadline, struct bs_error *error)
 {
     struct bs_backlog *backlog = bs_sample_queue_backlog(sampler->queue);
-    const struct bs_queued_record *queued;
+    struct bs_queued_record *queued;
     while ((queued = bs_backlog_peek(backlog)) && queued->record.time <= until) {
         bs_backlog_pop(backlog);
         sampler->horizon = queued->record.time;
@@ -288,6 +323,7 @@ static int take_records(struct bs_sampler *sampler, uint64_t until, uint64_t dea
 int bs_sampler_drain(struct bs_sampler *sampler, uint64_t until, uint64_t deadline, struct bs_error *error)
 {
     const struct bs_backlog *backlog = bs_sample_queue_backlog(sampler->queue);
+    bs_sample_extension_check(&sampler->extension);
     int result;
     do {
         uint64_t collected = bs_sample_queue_collect(sampler->queue), read = backlog->read;

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "core/bpf/target_set.h"
-#include "core/recorder/sample_queue.h"
+#include "core/recorder/sample_extension.h"
 #include "core/recorder/stack_table.h"
 #include "core/recorder/symbolizers.h"
 
@@ -20,6 +20,7 @@ struct bs_sampler_options {
     uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
     bool is_estimate;   /* totals are scaled up from some of the events */
     size_t backlog_bytes;
+    struct stack_copying copying;
     struct bs_span_recorder *spans; /* unless it is NULL, it gets the samples in place of the table */
 };
 
@@ -36,8 +37,14 @@ struct bs_sampler_place {
 struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error);
 void bs_sampler_close(struct bs_sampler *sampler); /* takes NULL */
 
-/* Events on whole CPUs keep only the samples for which this perf_event program returns 1. Call it first. */
-void bs_sampler_filter(struct bs_sampler *sampler, int program);
+/*
+ * Events on whole CPUs keep only the samples for which this perf_event program returns 1. Call it first. If
+ * it adds parts to them, `object` is the one that it is from, and otherwise NULL.
+ */
+void bs_sampler_filter(struct bs_sampler *sampler, int program, const struct bpf_object *object);
+
+/* For a runtime that wants to add to the samples of a running sampler. NULL if nothing can be added. */
+const struct bs_sample_extension *bs_sampler_extend(struct bs_sampler *sampler);
 
 /* The same with a filter of the sampler's own: see bs_sample_filter_open. A failure changes nothing. */
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* A deeper user stack keeps its innermost frames and ends in "[truncated]". */
-#define BS_MAX_USER_FRAMES 256
+#define BS_MAX_USER_FRAMES 1024
 
 enum bs_frame_kind {
     BS_FRAME_USER,

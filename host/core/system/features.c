@@ -18,6 +18,11 @@ bool bs_kernel_allocates_in_probes(void)
     return libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, user_ringbuf_drain, NULL) != 0;
 }
 
+bool bs_kernel_extends_samples(void)
+{
+    return libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 1;
+}
+
 bool bs_kernel_lacks_function(const char *name)
 {
     struct btf *btf = btf__parse_raw("/sys/kernel/btf/vmlinux");

@@ -13,6 +13,9 @@ bool bs_kernel_has_task_storage(void);
 /* Whether a hash map can grow safely in any program, as from Linux 6.1. Likewise true if it will not say. */
 bool bs_kernel_allocates_in_probes(void);
 
+/* Whether a perf_event program can add to its sample, as from Linux 5.17. False if it will not say. */
+bool bs_kernel_extends_samples(void);
+
 /* By the kernel's BTF, and false without it. It takes milliseconds, so ask only to explain a failure. */
 bool bs_kernel_lacks_function(const char *name);
 

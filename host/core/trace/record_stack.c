@@ -66,7 +66,8 @@ static void restore_top(struct bs_user_stack *stack, const struct point_stack *t
 }
 
 int bs_record_stack(const struct bs_symbolizers *symbolizers, struct bs_stack_table *table,
-                    struct point_event *record, size_t size, uint32_t *stack, struct bs_error *error)
+                    struct bs_held_parts *parts, struct point_event *record, size_t size, uint32_t *stack,
+                    struct bs_error *error)
 {
     char *bytes = (char *)record;
     size_t used = roundup(record->size, sizeof(uint64_t));
@@ -85,6 +86,7 @@ int bs_record_stack(const struct bs_symbolizers *symbolizers, struct bs_stack_ta
         }
         bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)taken->registers);
         restore_top(&copy, taken, bytes + used, size - used);
+        bs_held_parts_take(parts, record->tid, record->time, &copy);
         int result = record->is_under_way ? bs_symbolizer_unwind_asleep(symbolizers->user, &copy,
                                                                         (pid_t)record->tid, &user, error)
                                           : bs_symbolizer_unwind(symbolizers->user, &copy, &user, error);

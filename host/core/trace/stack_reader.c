@@ -25,6 +25,7 @@ struct bs_stack_reader {
     struct bs_event_buffer *buffer;
     struct bs_symbolizers symbolizers;
     struct bs_stack_table table;
+    struct bs_held_parts parts;
     uint64_t read_until; /* the time of the latest record that was read */
     uint64_t summed, unweighed;
     struct bs_stack_reader_counts counts;
@@ -45,26 +46,35 @@ struct reader_call {
 static struct bs_event_batch *read_batch(struct bs_stack_reader *reader, struct bs_error *error)
 {
     struct bs_event_batch *batch = bs_event_buffer_read(reader->buffer, error);
-    for (size_t i = 0; batch && i < batch->records.count; i++) {
+    if (!batch)
+        return NULL;
+    size_t calls = 0;
+    for (size_t i = 0; i < batch->records.count; i++) {
         struct bs_batch_record *record = &batch->records.items[i];
         struct point_event *event = (struct point_event *)(batch->bytes + record->offset);
+        if (bs_is_stack_part(event, record->size)) {
+            bs_held_parts_add(&reader->parts, (const void *)event);
+            continue;
+        }
         if (record->size < offsetof(struct point_event, values) + sizeof(*event->values) ||
             event->size > record->size) {
             bs_fail(error, BS_BAD_DATA, "the ring is not that of a trace with stacks");
             return NULL;
         }
-        if (bs_record_stack(&reader->symbolizers, &reader->table, event, record->size, &event->stack,
-                            &reader->counts.failure) < 0) {
+        if (bs_record_stack(&reader->symbolizers, &reader->table, &reader->parts, event, record->size,
+                            &event->stack, &reader->counts.failure) < 0) {
             event->stack = reader->table.marks[BS_MARK_LOST];
             reader->counts.failures++;
         }
         record->size = event->size;
+        batch->records.items[calls++] = *record;
         reader->read_until = event->time;
         if (reader->summing) {
             reader->unweighed += !bs_stack_sums_add(&reader->table, event, reader->summing == BS_SUM_VALUES);
             reader->summed++;
         }
     }
+    batch->records.count = calls;
     return batch;
 }
 
@@ -142,6 +152,7 @@ static int close_parts(void *context, struct bs_error *error)
     bs_event_buffer_close(reader->buffer);
     bs_symbolizers_close(&reader->symbolizers);
     bs_stack_table_close(&reader->table);
+    bs_held_parts_free(&reader->parts);
     return 0;
 }
 

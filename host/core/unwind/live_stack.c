@@ -60,7 +60,7 @@ void bs_live_stack_begin(struct bs_live_stack *live, struct bs_requests *request
                          const struct bs_user_stack *stack, pid_t tid)
 {
     live->memory = (struct bs_stack_memory){stack->registers.values[BS_REGISTER_SP], stack->bytes,
-                                            stack->size, move_window};
+                                            stack->size, .move = move_window};
     live->requests = requests;
     live->stack = stack;
     live->tid = tid;

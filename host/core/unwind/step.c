@@ -21,11 +21,6 @@ uint64_t bs_code_address(uint64_t word)
     return word & UINT64_MAX >> (64 - ADDRESS_BITS);
 }
 
-static bool holds(const struct bs_stack_memory *memory, uint64_t address)
-{
-    return memory->size >= sizeof(uint64_t) && address - memory->start <= memory->size - sizeof(uint64_t);
-}
-
 static uint64_t word_at(const struct bs_stack_memory *memory, uint64_t address)
 {
     uint64_t word;
@@ -35,10 +30,12 @@ static uint64_t word_at(const struct bs_stack_memory *memory, uint64_t address)
 
 bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *word)
 {
-    if (!holds(memory, address) && memory->move)
+    if (!bs_stack_holds(memory, address) && memory->move)
         memory->move(memory, address);
-    if (!holds(memory, address))
+    if (!bs_stack_holds(memory, address)) {
+        memory->has_missed = true;
         return false;
+    }
     *word = word_at(memory, address);
     return true;
 }
@@ -151,7 +148,8 @@ enum bs_step bs_step_by_rule(const struct bs_rule *rule, struct bs_stack_memory 
 {
     uint64_t cfa;
     if (!rule->is_plain || !read_register(registers, rule->cfa.number, rule->cfa.operand, &cfa) ||
-        !holds(memory, cfa + (uint64_t)rule->lowest) || !holds(memory, cfa + (uint64_t)rule->highest))
+        !bs_stack_holds(memory, cfa + (uint64_t)rule->lowest) ||
+        !bs_stack_holds(memory, cfa + (uint64_t)rule->highest))
         return step_by_any_rule(rule, memory, registers);
 
     const struct bs_stack_memory stack = *memory;

@@ -10,7 +10,14 @@ struct bs_stack_memory {
     const unsigned char *bytes;
     size_t size;
     void (*move)(struct bs_stack_memory *memory, uint64_t address); /* tries to cover it; NULL for a copy */
+    bool has_missed; /* a word was asked for that it could not give */
 };
+
+/* Whether the word is at hand without a move. */
+static inline bool bs_stack_holds(const struct bs_stack_memory *memory, uint64_t address)
+{
+    return memory->size >= sizeof(uint64_t) && address - memory->start <= memory->size - sizeof(uint64_t);
+}
 
 bool bs_stack_read(struct bs_stack_memory *memory, uint64_t address, uint64_t *word);
 

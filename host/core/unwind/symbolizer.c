@@ -6,6 +6,7 @@
 #include "core/symbols/argument_probe.h"
 #include "core/symbols/mapping_records.h"
 #include "core/system/clock.h"
+#include "core/unwind/copied_stack.h"
 #include "core/unwind/live_stack.h"
 #include "core/unwind/walk.h"
 
@@ -189,15 +190,17 @@ static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *
     uint64_t misses = spaces->requests.misses;
     bs_walk(spaces, &symbolizer->cache, stack, memory, &symbolizer->result);
     symbolizer->unanswered += !is_followed || spaces->requests.misses > misses;
-    *frames = (struct bs_user_frames){symbolizer->result.frames, symbolizer->result.count};
+    *frames = (struct bs_user_frames){symbolizer->result.frames, symbolizer->result.count, false};
+    frames->wants_more_stack = memory->has_missed && frames->items[frames->count - 1].kind == BS_FRAME_MARK;
     return 0;
 }
 
 int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                          struct bs_user_frames *frames, struct bs_error *error)
 {
-    struct bs_stack_memory copy = {stack->registers.values[BS_REGISTER_SP], stack->bytes, stack->size, NULL};
-    return unwind(symbolizer, stack, &copy, frames, error);
+    struct bs_copied_stack copy;
+    bs_copied_stack_begin(&copy, stack);
+    return unwind(symbolizer, stack, &copy.memory, frames, error);
 }
 
 int bs_symbolizer_unwind_asleep(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,

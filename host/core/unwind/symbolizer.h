@@ -42,6 +42,7 @@ struct bs_symbolizer_options {
 struct bs_user_frames {
     const struct bs_frame *items;
     size_t count;
+    bool wants_more_stack; /* it was cut short where the copy ends */
 };
 
 struct bs_symbolizer *bs_symbolizer_open(const struct bs_symbolizer_options *options, struct bs_error *error);

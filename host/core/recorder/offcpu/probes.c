@@ -8,6 +8,7 @@
 
 #include "core/base/array.h"
 #include "core/bpf/task_iterator.h"
+#include "core/perf/sample.h"
 #include "core/recorder/offcpu/system_calls.h"
 #include "core/recorder/offcpu/timeline_probes.h"
 #include "core/system/features.h"
@@ -64,6 +65,8 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     if (!skeleton)
         return fail(error, "open the off-CPU programs");
     skeleton->rodata->settings = options->settings;
+    skeleton->rodata->stack_copying = options->copying;
+    skeleton->rodata->sample_copy_bytes = bs_sample_stack_bytes(options->copying);
     bs_system_calls_classify(skeleton->rodata->settings.calls);
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_list_ends, options->settings.causes);
     bpf_map__set_max_entries(skeleton->maps.offcpu_ring, options->settings.ring_bytes);

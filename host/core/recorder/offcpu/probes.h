@@ -11,10 +11,12 @@
 #include "core/bpf/target_set.h"
 #include "core/recorder/offcpu/record_ring.h"
 #include "core/recorder/offcpu/task_walk.h"
+#include "stack_parts.h"
 
 struct bs_probes_options {
     struct offcpu_settings settings; /* ring_bytes is a power of two */
     struct bs_target_set targets;
+    struct stack_copying copying;
     uint32_t max_saved; /* how many saved totals can wait to be taken */
 };
 

@@ -104,8 +104,9 @@ static bool collect_until(struct bs_record_ring *ring, uint64_t end)
         }
         if (!bs_backlog_has_room(&ring->backlog))
             return false;
-        memcpy(bs_backlog_add(&ring->backlog, size), header + BPF_RINGBUF_HDR_SZ, size);
-        at += BPF_RINGBUF_HDR_SZ + size;
+        if (!(size & BPF_RINGBUF_DISCARD_BIT))
+            memcpy(bs_backlog_add(&ring->backlog, size), header + BPF_RINGBUF_HDR_SZ, size);
+        at += BPF_RINGBUF_HDR_SZ + (size & ~BPF_RINGBUF_DISCARD_BIT);
         __atomic_store_n(ring->consumer, at, __ATOMIC_RELEASE);
     }
     return true;

@@ -26,6 +26,8 @@ static int user_stack(struct bs_stack_records_reader *reader, const struct offcp
         .size = record->size - offsetof(struct offcpu_record, stack),
     };
     bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
+    if (record->kind != RECORD_SCAN)
+        bs_held_parts_take(&reader->parts, record->thread.tid, record->time, &copy);
     struct bs_user_frames frames;
     int result = record->kind == RECORD_SCAN
                      ? bs_symbolizer_unwind_asleep(reader->symbolizers.user, &copy, (pid_t)record->thread.tid,
@@ -149,6 +151,10 @@ static int read_span(struct bs_stack_records_reader *reader, const struct span_r
 int bs_stack_records_read(void *context, const struct offcpu_record *record, struct bs_error *error)
 {
     struct bs_stack_records_reader *reader = context;
+    if (record->kind == STACK_PART_MARK) {
+        bs_held_parts_add(&reader->parts, (const void *)record);
+        return 0;
+    }
     if (record->kind == RECORD_SPAN)
         return read_span(reader, (const void *)record, error);
     struct bs_thread *thread;

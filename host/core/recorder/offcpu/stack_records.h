@@ -2,6 +2,7 @@
 #ifndef BS_STACK_RECORDS_H
 #define BS_STACK_RECORDS_H
 
+#include "core/perf/held_parts.h"
 #include "core/recorder/offcpu/blocked_causes.h"
 #include "core/recorder/offcpu/thread_table.h"
 #include "core/recorder/symbolizers.h"
@@ -10,6 +11,7 @@ struct bs_stack_records_reader {
     struct bs_thread_table *threads;
     struct bs_symbolizers symbolizers;
     struct bs_blocked_causes blocked;
+    struct bs_held_parts parts;
     uint64_t count;
 };
 

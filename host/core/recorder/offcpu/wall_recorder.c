@@ -113,6 +113,7 @@ void bs_wall_recorder_close(struct bs_wall_recorder *recorder)
         return;
     bs_blocked_causes_clear(&recorder->reader.blocked);
     bs_probes_close(recorder->probes);
+    bs_held_parts_free(&recorder->reader.parts);
     bs_thread_table_clear(&recorder->threads);
     bs_span_recorder_close(recorder->profile.spans);
     bs_wall_profile_free(&recorder->profile);

@@ -18,6 +18,7 @@ local wait = require "bpfscript.system.wait"
 local recorder = {}
 
 local SMALLEST_MEMORY, LARGEST_MEMORY = 2 ^ 20, 2 ^ 40
+local DEFAULT_STACK_SIZE, LARGEST_STACK_SIZE = 256 * 2 ^ 10, 2 ^ 20
 local EVERY_PROCESS = -1
 local DEFAULT_DISK = 4 * 2 ^ 30
 local TRIM_SECONDS = 10
@@ -36,6 +37,7 @@ local TRIM_SECONDS = 10
 ---@field last? bs.Duration  keeps only this much of the recent past
 ---@field cumulative? boolean  false forgets each interval once it is given
 ---@field symfs? string
+---@field stack_size? integer  the most bytes that are copied of a user stack
 ---@field command_lines? boolean  keeps those of all processes, and not only of `child` and its descendants
 
 ---@param own table<string, string>  the options of one kind of recording
@@ -44,6 +46,7 @@ function recorder.schema(own)
   own.inherit, own.cumulative, own.command_lines = "boolean", "boolean", "boolean"
   own.frequency, own.memory, own.disk = "integer", "integer", "integer"
   own.event, own.symfs = "string", "string"
+  own.stack_size = "integer"
   own.last = "number|string"
   return session.schema(own)
 end
@@ -64,6 +67,8 @@ function recorder.check(options, name)
     errors.misuse("%s: disk: expected a number of bytes, or 0", name)
   elseif options.frequency and options.frequency < 1 then
     errors.misuse("%s: frequency: expected at least 1", name)
+  elseif options.stack_size and (options.stack_size < 1 or options.stack_size > LARGEST_STACK_SIZE) then
+    errors.misuse("%s: stack_size: expected at least 1 byte, and at most 1 MB", name)
   elseif options.last then
     duration.period(options.last, name .. ": last")
   end
@@ -78,6 +83,8 @@ function recorder.open(options, settings)
   settings.disk_folder = temporary.folders()[1]
   settings.last = options.last and recorder.nanoseconds(options.last, "last")
   settings.symfs = options.symfs
+  settings.stack_size = options.stack_size or DEFAULT_STACK_SIZE
+  settings.is_stack_size_chosen = options.stack_size ~= nil
   settings.command, settings.command_lines = options.child and options.child.pid, options.command_lines
   if settings.threads then
     require("bpfscript.system.namespaces").check_proc()

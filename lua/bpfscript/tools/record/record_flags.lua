@@ -38,6 +38,17 @@ local function size_from(least)
   end
 end
 
+---@param word string  such as "fp" or "dwarf,65528"
+---@return { stack_size: integer? }?, string?
+local function call_graph(word)
+  local size = word:match "^dwarf,(.*)"
+  local bytes = size and bytes_in(size)
+  if size and not (bytes and bytes >= 1 and bytes <= BYTES.M) then
+    return nil, ("'%s' is not a size from 1 to 1M, such as 64K"):format(size)
+  end
+  return { stack_size = bytes }
+end
+
 ---@param word string
 ---@return number?, string?
 local function period(word)
@@ -75,7 +86,12 @@ function record_flags.define(parser)
   option("-F --freq", "HZ", "Samples a second on each busy CPU.", positive)
   option("-c --count", "N", "Or a sample for every N events: 1 for tracepoints and faults.", positive)
   parser:flag("-g", "As in perf. Stacks are recorded in any case.")
-  option("--call-graph", "MODE", "The same, whatever the mode.")
+  option(
+    "--call-graph",
+    "MODE",
+    "The same. dwarf,SIZE sets how much of a stack is copied (up to 256K).",
+    call_graph
+  )
   option("--off-cpu-thresh", "MS", "Keep waits this long singly, with their time (500).", milliseconds)
   option("--state", "STATE,...", "Keep stacks only for sleeping, uninterruptible, preempted or queued waits."):count "*"
   option("--min-wait", "MS", "Keep stacks only for waits this long, such as 5 or 200us.", milliseconds)
@@ -180,6 +196,7 @@ function record_flags.options(given)
   options.memory = given.memory
   options.disk = given.disk
   options.last = given.last
+  options.stack_size = given.call_graph and given.call_graph.stack_size
   options.symfs = given.symfs
   options.command_lines = given.command_lines
   options.states = bs.script.items(given.state, "--state", bs.script.choice(STATES))

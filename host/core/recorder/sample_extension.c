@@ -1,0 +1,89 @@
+#include "core/recorder/sample_extension.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <stdlib.h>
+
+#include "core/bpf/program.h"
+#include "core/system/features.h"
+
+static const char HIDES_PROGRAMS[] =
+    "the machine has kprobe or tracepoint programs, whose samples would be lost "
+    "if BPF added to those of whole CPUs or cgroups";
+
+int bs_sample_extension_outlets(const struct bs_sample_extension *extension)
+{
+    return extension->object ? bpf_object__find_map_fd_by_name(extension->object, "sample_outlets") : -1;
+}
+
+int bs_sample_extension_use(struct bs_sample_extension *extension, const struct bpf_object *object,
+                            struct bs_error *error)
+{
+    extension->has_tried = true;
+    extension->object = object;
+    return bs_sample_queue_open_outlets(extension->queue, bs_sample_extension_outlets(extension), error);
+}
+
+/* The kernel drops a sample that has a filter if it interrupts one of these programs. */
+static bool finds_guarded_program(struct bs_sample_extension *extension)
+{
+    bs_ids ids = {0};
+    struct bs_error error;
+    bool is_found = bs_program_ids(extension->checked_program, &ids, &error) < 0;
+    for (size_t i = 0; i < ids.count && !is_found; i++) {
+        struct bs_program program;
+        extension->checked_program = ids.items[i];
+        is_found =
+            bs_program_describe(ids.items[i], &program, &error) == 0 &&
+            (program.info.type == BPF_PROG_TYPE_KPROBE || program.info.type == BPF_PROG_TYPE_TRACEPOINT);
+    }
+    free(ids.items);
+    return is_found;
+}
+
+static void stop(struct bs_sample_extension *extension, const char *obstacle)
+{
+    bs_sample_queue_unfilter(extension->queue);
+    extension->object = NULL;
+    extension->obstacle = obstacle;
+}
+
+void bs_sample_extension_start(struct bs_sample_extension *extension, struct stack_copying copying)
+{
+    if (extension->has_tried)
+        return;
+    extension->has_tried = true;
+    struct bs_error error;
+    if (!bs_kernel_extends_samples())
+        return;
+    if (finds_guarded_program(extension)) {
+        extension->obstacle = HIDES_PROGRAMS;
+    } else if ((extension->filter = bs_sample_filter_open(NULL, 0, copying, &error)) &&
+               (bs_sample_extension_use(extension, bs_sample_filter_object(extension->filter), &error) < 0 ||
+                bs_sample_queue_filter(extension->queue, bs_sample_filter_program(extension->filter),
+                                       &error) < 0)) {
+        stop(extension, NULL);
+    }
+}
+
+void bs_sample_extension_check(struct bs_sample_extension *extension)
+{
+    if (extension->filter && extension->object && finds_guarded_program(extension))
+        stop(extension, HIDES_PROGRAMS);
+}
+
+int bs_sample_extension_chain(const struct bs_sample_extension *extension, int program,
+                              struct bs_error *error)
+{
+    const uint32_t only = 0;
+    int map = extension->object ? bpf_object__find_map_fd_by_name(extension->object, "sample_runtime") : -1;
+    if (bpf_map_update_elem(map, &only, &program, BPF_ANY) < 0)
+        return bs_fail_errno(error, errno, "cannot add a runtime's frames to samples");
+    return 0;
+}
+
+void bs_sample_extension_close(struct bs_sample_extension *extension)
+{
+    bs_sample_filter_close(extension->filter);
+}
