@@ -3,7 +3,7 @@
 #define BS_BPF_OFFCPU_RECORDS_H
 
 #include "offcpu_blocked.h"
-#include "sample_extension.h"
+#include "sample_pages.h"
 
 enum {
     SCRATCH_SWITCH = 0,

@@ -2,7 +2,7 @@
  * Passes the on-CPU samples of some threads, and drops the rest. So whole CPUs can be sampled, with one event
  * each, however many threads there are and however briefly they live.
  */
-#include "sample_extension.h"
+#include "sample_pages.h"
 #include "target_marks.h"
 
 char LICENSE[] SEC("license") = "GPL";

@@ -11,7 +11,7 @@
 /* A zeroed value with a queue is off. */
 struct bs_sample_extension {
     struct bs_sample_queue *queue;
-    const struct bpf_object *object; /* which includes bpf/sample_extension.h; NULL while it is off */
+    const struct bpf_object *object; /* which includes bpf/sample_pages.h; NULL while it is off */
     struct bs_sample_filter *filter; /* its own, or NULL */
     uint32_t checked_program;        /* the highest id that has been looked at */
     bool has_tried;

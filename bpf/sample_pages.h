@@ -1,6 +1,6 @@
 /* Adds the rest of a deep stack to an on-CPU sample, and then lets a runtime's program add its frames. */
-#ifndef BS_BPF_SAMPLE_EXTENSION_H
-#define BS_BPF_SAMPLE_EXTENSION_H
+#ifndef BS_BPF_SAMPLE_PAGES_H
+#define BS_BPF_SAMPLE_PAGES_H
 
 #include "sample_parts.h"
 #include "stack_pages.h"
