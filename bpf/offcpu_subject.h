@@ -38,6 +38,7 @@ enum offcpu_futex {
     FUTEX_OF_LOCK,       /* the words around it, which look like a lock of glibc */
     FUTEX_OF_TIMED_LOCK, /* the same, in the kind of wait that condition variables make too */
     FUTEX_OF_JOIN,
+    FUTEX_OF_RUNTIME, /* the host found a runtime's lock on the stack; `text` has its kind and name */
 };
 
 enum offcpu_child {

@@ -33,6 +33,7 @@ struct bs_user_stack {
     size_t return_count;
     const char *parts; /* optional: what BPF has added, for bs_stack_part_next */
     size_t part_bytes;
+    bool asks_for_lock; /* the thread waits for a futex, which may stand for a runtime's lock */
 };
 
 #endif

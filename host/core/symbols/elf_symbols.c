@@ -86,11 +86,29 @@ static void keep_distinct(struct bs_elf_symbols *functions)
     functions->count = kept;
 }
 
+static Elf_Data *symbol_table(Elf *elf, GElf_Shdr *header)
+{
+    Elf_Scn *section = bs_elf_section_of_type(elf, SHT_SYMTAB, header);
+    return elf_getdata(section ? section : bs_elf_section_of_type(elf, SHT_DYNSYM, header), NULL);
+}
+
+void bs_elf_symbols_look_up(Elf *elf, const char *const *symbols, size_t count, uint64_t *addresses)
+{
+    GElf_Shdr table = {0};
+    Elf_Data *data = symbol_table(elf, &table);
+    GElf_Sym symbol;
+    struct bs_elf_symbol variable;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+        if (read_variable(elf, &table, &symbol, &variable))
+            for (size_t j = 0; j < count; j++)
+                if (strcmp(variable.symbol, symbols[j]) == 0)
+                    addresses[j] = variable.start;
+}
+
 static void read_symbols(struct bs_elf_symbols *functions, Elf *elf, __typeof__(read_function) *read_one)
 {
     GElf_Shdr table = {0};
-    Elf_Scn *section = bs_elf_section_of_type(elf, SHT_SYMTAB, &table);
-    Elf_Data *data = elf_getdata(section ? section : bs_elf_section_of_type(elf, SHT_DYNSYM, &table), NULL);
+    Elf_Data *data = symbol_table(elf, &table);
     size_t count = data ? data->d_size / gelf_fsize(elf, ELF_T_SYM, 1, EV_CURRENT) : 0;
     functions->items = count ? calloc(count, sizeof(*functions->items)) : NULL;
     if (!functions->items)

@@ -24,6 +24,9 @@ void bs_elf_symbols_free(struct bs_elf_symbols *functions);
 /* The demangled name, which lasts as long as `functions`; or NULL. */
 const char *bs_elf_symbols_find(struct bs_elf_symbols *functions, uint64_t address);
 
+/* Sets the address of each of these symbols that the table defines, and leaves the others alone. */
+void bs_elf_symbols_look_up(Elf *elf, const char *const *symbols, size_t count, uint64_t *addresses);
+
 struct bs_extent {
     uint64_t start, size;
     const char *symbol; /* as the file spells it, or NULL */

@@ -441,6 +441,23 @@ struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_of
     return (struct bs_variable){0};
 }
 
+bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, uint64_t start,
+                              const char *const *symbols, size_t count, uint64_t *addresses)
+{
+    const struct bs_elf_contents *contents = &read_module(module)->contents;
+    for (size_t i = 0; i < contents->segment_count; i++) {
+        const struct bs_code_segment *segment = &contents->segments[i];
+        if (file_offset >= segment->offset + segment->size)
+            continue;
+        memset(addresses, 0, count * sizeof(*addresses));
+        bs_elf_symbols_look_up(contents->elf, symbols, count, addresses);
+        for (size_t j = 0; j < count; j++)
+            addresses[j] += addresses[j] ? start - (file_offset - segment->offset + segment->address) : 0;
+        return true;
+    }
+    return false;
+}
+
 bool bs_module_is_placeholder(const struct bs_module *module)
 {
     return module->step == FIND;

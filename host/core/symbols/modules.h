@@ -71,6 +71,13 @@ struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset);
  */
 struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_offset, uint64_t distance);
 
+/*
+ * Sets the addresses of those variables that it has, in a process that maps its code from `file_offset` on at
+ * `start`. Returns false if the file could not be read.
+ */
+bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, uint64_t start,
+                              const char *const *symbols, size_t count, uint64_t *addresses);
+
 const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
 
 /*

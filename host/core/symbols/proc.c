@@ -145,6 +145,33 @@ static size_t read_start(pid_t tid, const char *name, char *bytes, size_t size)
     return length > 0 ? (size_t)length : 0;
 }
 
+static bool is_thread(pid_t pid, pid_t tid, pid_t own_tid)
+{
+    bs_bytes status = {0};
+    bool is_it = tid > 0 && read_text(tid, "status", &status) && last_in_line(status.items, "\nTgid:") == pid;
+    /* A kernel without PID namespaces has no such line. */
+    long long innermost = is_it ? last_in_line(status.items, "\nNSpid:") : 0;
+    free(status.items);
+    return is_it && (innermost < 0 ? tid : innermost) == own_tid;
+}
+
+pid_t bs_proc_find_thread(pid_t pid, pid_t own_tid, char comm[16])
+{
+    pid_t tid = is_thread(pid, own_tid, own_tid) ? own_tid : 0;
+    DIR *threads = tid ? NULL : opendir(path_of(pid, "task").text);
+    for (struct dirent *entry; threads && !tid && (entry = readdir(threads));) {
+        tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        tid = is_thread(pid, tid, own_tid) ? tid : 0;
+    }
+    if (threads)
+        closedir(threads);
+    size_t length = tid ? read_start(tid, "comm", comm, 16) : 0;
+    if (!length)
+        return 0;
+    comm[length - 1] = '\0';
+    return tid;
+}
+
 void bs_proc_identify(pid_t pid, pid_t tid, pid_t command, bool all_arguments,
                       struct bs_proc_identity *identity)
 {

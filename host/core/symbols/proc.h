@@ -34,6 +34,9 @@ struct bs_credentials {
 /* Leaves alone what it cannot learn. */
 void bs_proc_credentials(pid_t tid, struct bs_credentials *credentials);
 
+/* Our id of the thread of `pid` that has `own_tid` in its own namespace, and its name; or 0. */
+pid_t bs_proc_find_thread(pid_t pid, pid_t own_tid, char comm[16]);
+
 struct bs_proc_identity {
     char comm[16]; /* empty if the process has gone */
     pid_t parent;

@@ -35,6 +35,7 @@ static int take_window(struct bs_request *request, struct bs_error *error)
     memory->start = answer->start;
     memory->bytes = memcpy(answer->live->window, answer->bytes, answer->size);
     memory->size = answer->size;
+    answer->live->reads++;
     return 0;
 }
 
@@ -64,4 +65,14 @@ void bs_live_stack_begin(struct bs_live_stack *live, struct bs_requests *request
     live->requests = requests;
     live->stack = stack;
     live->tid = tid;
+}
+
+bool bs_live_stack_still_sleeps(struct bs_stack_memory *memory)
+{
+    if (memory->move != move_window)
+        return false;
+    const struct bs_live_stack *live = (struct bs_live_stack *)memory;
+    uint64_t reads = live->reads;
+    move_window(memory, memory->start);
+    return live->reads > reads;
 }

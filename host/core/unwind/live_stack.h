@@ -15,6 +15,7 @@ struct bs_live_stack {
     struct bs_requests *requests;
     const struct bs_user_stack *stack;
     pid_t tid;
+    uint64_t reads; /* that found the thread asleep */
     unsigned char window[BS_WINDOW_BYTES];
 };
 
@@ -22,5 +23,8 @@ struct bs_live_stack {
  */
 void bs_live_stack_begin(struct bs_live_stack *live, struct bs_requests *requests,
                          const struct bs_user_stack *stack, pid_t tid);
+
+/* Whether that is the memory of a live stack, whose thread sleeps even now where the copy was taken. */
+bool bs_live_stack_still_sleeps(struct bs_stack_memory *memory);
 
 #endif

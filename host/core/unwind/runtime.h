@@ -8,6 +8,7 @@
 #include "core/perf/raw_stack.h"
 #include "core/symbols/address_spaces.h"
 #include "core/unwind/code_cache.h"
+#include "core/unwind/runtime_lock.h"
 #include "core/unwind/step.h"
 
 struct bs_walk_result;
@@ -24,6 +25,7 @@ struct bs_walk {
     bool is_interrupted; /* the program counter is an instruction to come, and not a return address */
     bool came_by_frame_pointer;
     bool has_runtimes;
+    struct bs_runtime_lock *lock; /* zeroed, for a runtime to fill; NULL if nobody asks */
 };
 
 /* The code of one native frame. */

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "core/unwind/hotspot/hotspot.h"
+
 static const struct bs_runtime *const RUNTIMES[] = {
+    &bs_hotspot_runtime,
     NULL,
 };
 

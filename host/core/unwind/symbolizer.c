@@ -210,6 +210,11 @@ int bs_symbolizer_unwind_asleep(struct bs_symbolizer *symbolizer, const struct b
     return unwind(symbolizer, stack, &symbolizer->live.memory, frames, error);
 }
 
+const struct bs_runtime_lock *bs_symbolizer_lock(const struct bs_symbolizer *symbolizer)
+{
+    return symbolizer->result.lock.kind ? &symbolizer->result.lock : NULL;
+}
+
 /* Only mappings of code are followed. A binary's variables lie after its code, before any other binary's. */
 struct bs_variable bs_symbolizer_variable(struct bs_symbolizer *symbolizer, pid_t pid, uint64_t address,
                                           uint64_t time)

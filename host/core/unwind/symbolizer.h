@@ -25,6 +25,7 @@
 #include "core/perf/raw_stack.h"
 #include "core/symbols/frame.h"
 #include "core/symbols/images.h"
+#include "core/unwind/runtime_lock.h"
 #include "core/unwind/unwind_notes.h"
 
 struct bs_symbolizer;
@@ -93,6 +94,9 @@ int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_
  */
 int bs_symbolizer_unwind_asleep(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                                 pid_t tid, struct bs_user_frames *frames, struct bs_error *error);
+
+/* The lock of the stack that has just been unwound, which must have asked for it; or NULL. */
+const struct bs_runtime_lock *bs_symbolizer_lock(const struct bs_symbolizer *symbolizer);
 
 /* The variable at an address of a process whose stack of that time has just been unwound. It holds like a
  * frame. */

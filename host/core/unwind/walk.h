@@ -6,6 +6,7 @@
 #include "core/symbols/address_spaces.h"
 #include "core/symbols/frame.h"
 #include "core/unwind/code_cache.h"
+#include "core/unwind/runtime_lock.h"
 #include "core/unwind/step.h"
 #include "core/unwind/unwind_notes.h"
 
@@ -13,6 +14,7 @@ struct bs_walk_result {
     struct bs_frame frames[BS_MAX_USER_FRAMES];
     size_t count;
     bool is_full;                             /* a frame found no room */
+    struct bs_runtime_lock lock;              /* only if the stack asks for it */
     struct bs_unwind_notes notes;             /* of all walks so far */
     char made_names[BS_MAX_USER_FRAMES][288]; /* a file's name and an offset */
 };

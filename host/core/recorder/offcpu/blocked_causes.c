@@ -20,6 +20,7 @@ enum {
 struct bs_blocked_wait {
     uint64_t wait, seen_at;
     bool is_from_beginning;
+    uint64_t holder_read_at; /* if that was later than the record, or else 0 */
     struct offcpu_cause cause;
     struct offcpu_subject subject;
 };
@@ -67,6 +68,16 @@ static void name_futex(struct bs_blocked_wait *wait, struct bs_symbolizer *symbo
     wait->subject.type = SUBJECT_SYMBOL;
 }
 
+static void describe_lock(struct bs_blocked_wait *wait, const struct bs_runtime_lock *lock, uint32_t pid)
+{
+    wait->cause.number = FUTEX_OF_RUNTIME;
+    snprintf(wait->subject.text, sizeof(wait->subject.text), "%s%s%s", lock->kind, lock->name[0] ? " " : "",
+             lock->name);
+    wait->cause.holder = (struct offcpu_holder){.pid = lock->holder ? pid : 0, .tid = (uint32_t)lock->holder};
+    memcpy(wait->cause.holder.comm, lock->holder_comm, sizeof(lock->holder_comm));
+    wait->holder_read_at = lock->read_at;
+}
+
 static struct bs_blocked_wait *kept_for(const struct bs_thread *thread, uint64_t wait)
 {
     return thread->blocked && thread->blocked->wait == wait ? thread->blocked : NULL;
@@ -77,12 +88,18 @@ void bs_blocked_causes_note(struct bs_blocked_causes *causes, struct bs_symboliz
 {
     /* A scan may come after the wake-up, when there is nothing left to see. */
     const struct bs_blocked_wait *earlier = kept_for(thread, record->wait);
-    if (record->blocked.kind == CAUSE_NONE ||
-        (earlier && earlier->is_from_beginning && !record->blocked.holder.pid))
+    bool was_unwound = user && !record->is_unreadable;
+    const struct bs_runtime_lock *lock =
+        record->blocked.kind == CAUSE_FUTEX && was_unwound ? bs_symbolizer_lock(symbolizer) : NULL;
+    bool has_holder =
+        lock ? lock->holder && !(earlier && earlier->cause.holder.pid) : record->blocked.holder.pid;
+    if (record->blocked.kind == CAUSE_NONE || (earlier && earlier->is_from_beginning && !has_holder))
         return;
-    struct bs_blocked_wait wait = {record->wait, record->time, record->kind == RECORD_BEGIN, record->blocked,
-                                   record->subject};
-    if (wait.cause.kind == CAUSE_FUTEX) {
+    struct bs_blocked_wait wait = {record->wait, record->time, record->kind == RECORD_BEGIN,
+                                   .cause = record->blocked, .subject = record->subject};
+    if (lock) {
+        describe_lock(&wait, lock, record->thread.pid);
+    } else if (wait.cause.kind == CAUSE_FUTEX) {
         bool is_inferred = wait.cause.number == FUTEX_OF_LOCK || wait.cause.number == FUTEX_OF_TIMED_LOCK;
         if (is_inferred && wait.cause.holder.pid &&
             is_other_futex(causes->threads->profile->table->samples, user, wait.cause.number))
@@ -154,6 +171,9 @@ struct bs_cause bs_blocked_causes_end(struct bs_blocked_causes *causes, struct b
         return intern(causes, &record->blocked, &no_subject, is_long);
     if (wait->cause.kind == CAUSE_CHILD && record->blocked.holder.pid)
         wait->cause = record->blocked;
+    /* Whoever had the lock after the wait did not cause it. */
+    if (wait->holder_read_at > record->time && !record->goes_on)
+        wait->cause.holder = (struct offcpu_holder){0};
     struct bs_cause cause = settle(causes, thread, is_long);
     if (!record->goes_on) {
         free(thread->blocked);

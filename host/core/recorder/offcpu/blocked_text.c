@@ -135,6 +135,12 @@ static void add_futex(struct bs_blocked_text *text, uint64_t address, const stru
     add_number(text, address, 16);
 }
 
+static void add_runtime_lock(struct bs_blocked_text *text, const struct offcpu_subject *subject)
+{
+    add_text_of(text, "", subject);
+    text->kind_length = strcspn(subject->text, " ");
+}
+
 /* A recording must not give away the kernel's addresses, so a lock without a name has only its system call.
  */
 static void add_kernel_lock(struct bs_blocked_text *text, const char *call,
@@ -184,7 +190,10 @@ void bs_blocked_text_write(struct bs_blocked_text *text, const char *const calls
             end_kind(text, "join");
             return add_holder(text, " ", &cause->holder);
         }
-        add_futex(text, cause->detail, subject);
+        if (cause->number == FUTEX_OF_RUNTIME)
+            add_runtime_lock(text, subject);
+        else
+            add_futex(text, cause->detail, subject);
         return add_holder(text, ", held by ", &cause->holder);
     case CAUSE_KERNEL_LOCK:
         add_kernel_lock(text, cause->number == OFFCPU_NO_CALL ? NULL : call, subject);

@@ -24,6 +24,7 @@ static int user_stack(struct bs_stack_records_reader *reader, const struct offcp
         .time = record->time,
         .bytes = record->stack,
         .size = record->size - offsetof(struct offcpu_record, stack),
+        .asks_for_lock = record->kind != RECORD_WAKER && record->blocked.kind == CAUSE_FUTEX,
     };
     bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
     if (record->kind != RECORD_SCAN)

@@ -44,14 +44,20 @@ static bool waits_for_nobody(const char *cause)
            !strcmp(cause, "frozen");
 }
 
+/* A monitor's waiter is woken by the thread that lets go of it. */
+static const char *relation_to_waker(const char *cause)
+{
+    return strncmp(cause, "monitor", strlen("monitor")) == 0 ? "held" : "woken";
+}
+
 static struct bs_cause woken_by(struct bs_wall_profile *profile, struct bs_cause cause,
                                 const struct bs_waker *waker)
 {
     if (!cause.text || cause.holder_pid || !waker->tid || waits_for_nobody(text_of(profile, cause.text)))
         return cause;
     char text[LONGEST_CAUSE];
-    snprintf(text, sizeof(text), "%s, woken by %s/%u", text_of(profile, cause.text),
-             text_of(profile, waker->comm), waker->tid);
+    snprintf(text, sizeof(text), "%s, %s by %s/%u", text_of(profile, cause.text),
+             relation_to_waker(text_of(profile, cause.text)), text_of(profile, waker->comm), waker->tid);
     uint32_t *used = profile->woken_causes < MAX_WOKEN_CAUSES ? &profile->woken_causes : NULL;
     bs_cause_replace_controls(text);
     uint32_t id = bs_cause_text_counted(profile->table->samples, text, strlen(text), used);

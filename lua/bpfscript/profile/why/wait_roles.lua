@@ -24,7 +24,7 @@ wait_roles.BUSY = lists.set { "running", "stalled", "locked", "writing" }
 local ROLES = {}
 for role, kinds in pairs {
   stalled = { "page fault", "disk", "fsync", "fdatasync", "connect", "stopped", "frozen" },
-  locked = { "file lock", "kernel lock" },
+  locked = { "file lock", "kernel lock", "monitor" },
   writing = { "write" },
   reading = { "read" },
   polling = { "poll", "epoll", "select" },

@@ -1,0 +1,16 @@
+/* A lock of a language's runtime, for which a stack shows its thread to be waiting. */
+#ifndef BS_RUNTIME_LOCK_H
+#define BS_RUNTIME_LOCK_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct bs_runtime_lock {
+    const char *kind; /* a constant word, such as "monitor"; NULL if there is no such lock */
+    char name[200];   /* or empty */
+    pid_t holder;     /* a thread of the same process, or 0 */
+    char holder_comm[16];
+    uint64_t read_at; /* when that thread held it, which is after the stack was taken */
+};
+
+#endif
