@@ -97,16 +97,32 @@ static uint64_t entering_from(const struct frame_reader *reader)
     return sp - reader->sp < MAX_ENTRY_BYTES ? sp : 0;
 }
 
-static bool return_from_entry(const struct frame_reader *reader)
+/* Until the frame has its method, that is in a register. */
+static bool read_entered_frame(const struct frame_reader *reader)
 {
     uint64_t sp = entering_from(reader);
-    if (!sp)
+    bool is_begun = reader->fp - reader->sp < METHOD_SLOT;
+    if (!sp && !(is_begun && read_stack(reader, reader->fp - CALLER_STACK_SLOT, &sp)))
         return false;
-    if (reader->fp >= reader->sp && reader->fp < sp)
-        return return_by_frame_pointer(reader, sp);
-    return return_by_slot(reader, reader->sp, false, sp) ||
-           return_to(reader, register_or_zero(reader, HELD_RETURN), sp, reader->fp) ||
-           return_by_slot(reader, reader->sp + WORD, true, sp);
+    struct bs_jvm_site *site = find_site(reader, JVM_AT_BYTECODE, 0, register_or_zero(reader, CALLEE));
+    if (!site)
+        return false;
+    bool has_caller = reader->fp >= reader->sp && reader->fp < sp
+                          ? return_by_frame_pointer(reader, sp)
+                          : return_by_slot(reader, reader->sp, false, sp) ||
+                                return_to(reader, register_or_zero(reader, HELD_RETURN), sp, reader->fp) ||
+                                return_by_slot(reader, reader->sp + WORD, true, sp);
+    reader->frame->site = has_caller ? site : NULL;
+    return has_caller;
+}
+
+/* The frame has been dropped, and its caller is compiled. */
+static bool return_from_exit(const struct frame_reader *reader)
+{
+    uint64_t sp = register_or_zero(reader, CALLEE);
+    return sp - reader->sp < MAX_ENTRY_BYTES &&
+           (return_to(reader, register_or_zero(reader, NEXT_BYTECODE), sp, reader->fp) ||
+            return_by_slot(reader, reader->sp, false, sp));
 }
 
 /* The slot of the bytecode is written only before a call. */
@@ -136,22 +152,9 @@ static void read_interpreted(const struct frame_reader *reader)
         read_interpreted_frame(reader);
         return;
     }
-    if (return_from_entry(reader)) {
-        frame->site = find_site(reader, JVM_AT_BYTECODE, 0, register_or_zero(reader, CALLEE));
-    } else if (!read_interpreted_frame(reader) && !frame->site) {
-        uint64_t sp = register_or_zero(reader, CALLEE);
-        if (reader->fp - METHOD_SLOT < reader->sp && reader->fp >= reader->sp) {
-            /* The frame is being built, and its first slot has been pushed. */
-            frame->site = find_site(reader, JVM_AT_BYTECODE, 0, sp);
-            if (read_stack(reader, reader->fp - CALLER_STACK_SLOT, &sp))
-                return_by_frame_pointer(reader, sp);
-        } else if (sp - reader->sp < MAX_ENTRY_BYTES) {
-            /* It has been dropped. */
-            if (!return_to(reader, register_or_zero(reader, NEXT_BYTECODE), sp, reader->fp))
-                return_by_slot(reader, reader->sp, false, sp);
-        }
-    }
     frame->name = "Interpreter";
+    if (!read_entered_frame(reader) && !read_interpreted_frame(reader) && !frame->site)
+        return_from_exit(reader);
 }
 
 static bool return_by_search(const struct frame_reader *reader, uint64_t from, bool has_saved_pointer)
@@ -162,17 +165,26 @@ static bool return_by_search(const struct frame_reader *reader, uint64_t from, b
     return false;
 }
 
+/* The barrier at a compiled method's entry pushes a word before it builds its frame. */
+static bool return_from_stub_frame(const struct frame_reader *reader)
+{
+    uint64_t fp, pc;
+    return return_by_frame_pointer(reader, 0) ||
+           (read_stack(reader, reader->fp, &fp) && read_stack(reader, reader->fp + 2 * WORD, &pc) &&
+            return_to(reader, pc, reader->fp + 3 * WORD, fp));
+}
+
 /* Stubs are written by hand. Most have no frame, or one with a frame pointer. */
 static bool return_from_stub(const struct frame_reader *reader)
 {
     uint64_t top;
     if (!reader->walk->is_interrupted)
-        return return_by_frame_pointer(reader, 0);
+        return return_from_stub_frame(reader) || return_by_search(reader, reader->sp, false);
     return return_by_slot(reader, reader->sp, false, 0) ||
            (read_stack(reader, reader->sp, &top) && top == reader->fp &&
             return_by_slot(reader, reader->sp + WORD, true, 0)) ||
            return_to(reader, register_or_zero(reader, HELD_RETURN), entering_from(reader), reader->fp) ||
-           return_by_frame_pointer(reader, 0) || return_by_search(reader, reader->sp, false);
+           return_from_stub_frame(reader) || return_by_search(reader, reader->sp, false);
 }
 
 static void read_generated(struct frame_reader *reader)

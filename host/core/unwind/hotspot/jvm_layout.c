@@ -187,16 +187,25 @@ static enum bs_jvm_status read_fields(struct bs_jvm_layout *layout, struct bs_jv
     return set && layout->at.pc_size ? JVM_READY : JVM_UNKNOWN_VERSION;
 }
 
+void bs_jvm_layout_find_interpreter(struct bs_jvm_layout *layout, struct bs_jvm_memory *memory)
+{
+    uint64_t queue = bs_jvm_word(memory, layout->at.interpreter);
+    uint64_t start = bs_jvm_word(memory, queue + layout->at.queue_buffer);
+    uint32_t size = (uint32_t)bs_jvm_int(memory, queue + layout->at.queue_limit);
+    if (!memory->has_failed) {
+        layout->interpreter_start = start;
+        layout->interpreter_limit = start + size;
+    }
+}
+
 enum bs_jvm_status bs_jvm_layout_read(struct bs_jvm_layout *layout, struct bs_jvm_memory *memory)
 {
     enum bs_jvm_status status = layout->version ? JVM_READY : read_fields(layout, memory);
     if (status != JVM_READY)
         return status;
     const struct bs_jvm_fields *at = &layout->at;
-    uint64_t queue = bs_jvm_word(memory, at->interpreter), list = bs_jvm_word(memory, at->heaps);
-    layout->interpreter_start = bs_jvm_word(memory, queue + at->queue_buffer);
-    layout->interpreter_limit =
-        layout->interpreter_start + (uint32_t)bs_jvm_int(memory, queue + at->queue_limit);
+    uint64_t list = bs_jvm_word(memory, at->heaps);
+    bs_jvm_layout_find_interpreter(layout, memory);
     layout->call_stub_return = bs_jvm_word(memory, at->call_stub_return);
     layout->code_start = bs_jvm_word(memory, at->code_start);
     layout->code_limit = bs_jvm_word(memory, at->code_limit);

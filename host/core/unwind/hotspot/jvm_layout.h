@@ -67,4 +67,7 @@ enum bs_jvm_status {
 /* Fills a layout that has its `variables`. After JVM_NOT_READY, a later call goes on from there. */
 enum bs_jvm_status bs_jvm_layout_read(struct bs_jvm_layout *layout, struct bs_jvm_memory *memory);
 
+/* A JVM that is starting reserves too much for its interpreter, and gives the rest to other code later. */
+void bs_jvm_layout_find_interpreter(struct bs_jvm_layout *layout, struct bs_jvm_memory *memory);
+
 #endif

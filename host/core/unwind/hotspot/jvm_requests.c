@@ -61,6 +61,8 @@ static void run_catch_up(struct bs_job *job)
     struct jvm_request *asked = (struct jvm_request *)job;
     if (asked->status == JVM_NOT_READY)
         asked->status = bs_jvm_layout_read(&asked->reader.layout, &asked->reader.memory);
+    else
+        bs_jvm_layout_find_interpreter(&asked->reader.layout, &asked->reader.memory);
     if (asked->status == JVM_READY)
         read_counters(asked);
 }
