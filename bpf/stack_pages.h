@@ -112,18 +112,19 @@ static __always_inline bool plan_pages(struct page_plan *plan, __u64 bottom, __u
     return true;
 }
 
-/* The address of a page of the plan, or 0 if the fixed copy has it. Large frames leave pages untouched. */
+/* The address of a page of the plan; or 0 if the fixed copy has it, or a large frame has left it untouched.
+ */
 static __always_inline __u64 page_to_send(struct page_plan *plan, __u64 index)
 {
-    if (index >= plan->first_count)
-        return plan->second + (index - plan->first_count) * STACK_PAGE_BYTES;
-    __u64 address = plan->first + index * STACK_PAGE_BYTES;
-    if (address + STACK_PAGE_BYTES > plan->covered)
-        return address;
+    bool is_first = index < plan->first_count;
+    __u64 address = is_first ? plan->first + index * STACK_PAGE_BYTES
+                             : plan->second + (index - plan->first_count) * STACK_PAGE_BYTES;
     char byte;
-    if (bpf_probe_read_user(&byte, 1, (void *)address))
+    if (bpf_probe_read_user(&byte, 1, (void *)address)) {
         plan->covered = 0;
-    return 0;
+        return 0;
+    }
+    return is_first && address + STACK_PAGE_BYTES <= plan->covered ? 0 : address;
 }
 
 /* Returns whether the page is in memory. */

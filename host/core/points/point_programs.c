@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/array.h"
+#include "core/bpf/program_copy.h"
 #include "core/bpf/statistics.h"
 #include "core/points/uprobe_link.h"
 #include "core/system/descriptors.h"
@@ -231,10 +232,7 @@ bool bs_point_programs_share_links(const struct bs_point_programs *programs)
 /* From the relocated instructions of the first, which spares a parse of the kernel's BTF for each. */
 static int load_for_function(const struct bpf_program *model, enum bs_hook hook, uint32_t function)
 {
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .attach_btf_id = function,
-                .expected_attach_type = hook == BS_HOOK_FEXIT ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY);
-    return bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(model), "GPL", bpf_program__insns(model),
-                         bpf_program__insn_cnt(model), &options);
+    return bs_program_load_copy(model, hook == BS_HOOK_FEXIT ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY, function);
 }
 
 int bs_point_programs_for(struct bs_point_programs *programs, enum bs_hook hook, uint32_t function,
