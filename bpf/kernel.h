@@ -97,6 +97,7 @@ struct sched_entity {
 } KERNEL_TYPE;
 
 struct sched_info {
+    unsigned long pcount;
     unsigned long long run_delay;
     unsigned long long last_arrival;
     unsigned long long last_queued;
@@ -146,6 +147,8 @@ struct rw_semaphore___rt {
 
 struct mm_struct {
     struct rw_semaphore mmap_lock;
+    unsigned long start_code;
+    unsigned long end_code;
     unsigned long start_stack;
     unsigned long arg_start;
     unsigned long arg_end;

@@ -172,6 +172,7 @@ struct offcpu_record {
 
     struct offcpu_subject subject; /* of `blocked` */
 
+    __u64 runs; /* how often the thread has had a CPU, or 0 */
     __u64 registers[OFFCPU_REGISTER_WORDS];
     __u8 stack[OFFCPU_STACK_BYTES];
 

@@ -66,6 +66,7 @@ static __always_inline void add_user_stack(struct offcpu_record *record, struct 
         return;
     __u64 bottom = copy_user_registers(record->registers, OFFCPU_REGISTER_WORDS, task);
     record->size = RECORD_UP_TO(stack);
+    record->runs = keeps_queue_times(task) ? task->sched_info.pcount : 0;
 
     __u64 first_frame = task->mm->start_stack;
     for (int page = 0; page < OFFCPU_STACK_BYTES / PAGE_BYTES; page++) {
@@ -125,12 +126,30 @@ __noinline int send_wait_pages(__u32 owner, __u64 stamp, __u64 copied)
     return 0;
 }
 
+static __always_inline void send_python_part(void *context, struct stack_part *part, __u64 size)
+{
+    if (has_room_for_part())
+        bpf_ringbuf_output(&offcpu_ring, part, sizeof(*part) + size, wakeup_flags(sizeof(*part) + size));
+}
+
+#define PYTHON_IS_WANTED true
+#define PYTHON_SLOTS 1
+#include "python_stacks.h"
+
+__noinline int send_wait_python(__u32 owner, __u64 stamp)
+{
+    send_python_stack(NULL, owner, stamp);
+    return 0;
+}
+
 /* Copies the current thread's stack into the record, and sends its parts ahead. */
 static __always_inline void add_current_stack(struct offcpu_record *record, struct task_struct *task)
 {
     add_user_stack(record, task, false);
-    if (has_user_side(task))
-        send_wait_pages(record->thread.tid, record->time, record->size - RECORD_UP_TO(stack));
+    if (!has_user_side(task))
+        return;
+    send_wait_pages(record->thread.tid, record->time, record->size - RECORD_UP_TO(stack));
+    send_wait_python(record->thread.tid, record->time);
 }
 
 static __always_inline bool send_record(struct offcpu_record *record)

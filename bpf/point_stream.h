@@ -163,6 +163,22 @@ __noinline int send_call_pages(__u32 owner, __u64 stamp, __u64 bottom, __u64 cov
     return 0;
 }
 
+static __always_inline void send_python_part(void *context, struct stack_part *part, __u64 size)
+{
+    if (has_room_for_part())
+        bpf_ringbuf_output(&point_ring, part, sizeof(*part) + size, wakeup_for(sizeof(*part) + size));
+}
+
+#define PYTHON_IS_WANTED settings.stream.has_stacks
+#define PYTHON_SLOTS 4 /* these programs can be preempted */
+#include "python_stacks.h"
+
+__noinline int send_call_python(__u32 owner, __u64 stamp)
+{
+    send_python_stack(NULL, owner, stamp);
+    return 0;
+}
+
 static __noinline bool send_with_stack(struct point_sender *sender, const struct point_call *call,
                                        bool has_callers)
 {
@@ -176,8 +192,10 @@ static __noinline bool send_with_stack(struct point_sender *sender, const struct
     __u64 bottom = bottom_of(stack), start = bottom - bottom % POINT_STACK_CHUNK;
     sender->copy_bytes = has_callers && stack->has_registers ? readable_bytes(start) : 0;
     barrier();
-    if (has_callers && stack->has_registers)
+    if (has_callers && stack->has_registers) {
         send_call_pages(sender->event.tid, sender->event.time, bottom, start + sender->copy_bytes);
+        send_call_python(sender->event.tid, sender->event.time);
+    }
     __u64 size = event_bytes + stack_bytes + sender->copy_bytes, flags = wakeup_for(size);
 
     struct bpf_dynptr record;

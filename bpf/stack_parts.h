@@ -19,7 +19,9 @@ enum {
 };
 
 enum stack_part_kind {
-    PART_STACK_PAGE, /* the stack's bytes at `address` */
+    PART_STACK_PAGE,   /* the stack's bytes at `address` */
+    PART_PYTHON_STACK, /* a struct python_stack */
+    PART_PYTHON_CODE,  /* a struct python_code */
 };
 
 /*

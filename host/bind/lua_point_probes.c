@@ -97,7 +97,8 @@ static int flush(lua_State *L)
 static int ring(lua_State *L)
 {
     lua_pushinteger(L, bs_point_programs_map(probes_of(L)->programs, BS_POINT_RING).fd);
-    return 1;
+    lua_pushinteger(L, bs_point_programs_map(probes_of(L)->programs, BS_POINT_PYTHON_PROGRAMS).fd);
+    return 2;
 }
 
 static int sending(lua_State *L)

@@ -25,6 +25,7 @@ static int open_reader(lua_State *L)
     struct bs_error error;
     struct bs_stack_reader_options options = {
         .ring = (int)bind_integer_field(L, 1, "ring", 0, INT_MAX),
+        .python_programs = (int)bind_integer_field(L, 1, "python_programs", 0, INT_MAX),
         .summing = bind_integer_field(L, 1, "summing", 0, BS_SUMMINGS - 1),
         .has_kernel_stacks = bind_boolean_field(L, 1, "has_kernel_stacks"),
         .memory = bind_integer_field(L, 1, "memory", 1, BIND_MAX_INTEGER),

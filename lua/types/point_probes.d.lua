@@ -113,7 +113,7 @@
 ---@field activate fun(self: core.PointProbes, active: boolean)
 ---@field drop_calls fun(self: core.PointProbes): integer  how many had begun
 ---@field flush fun(self: core.PointProbes)  sends a trace's calls that have begun
----@field ring fun(self: core.PointProbes): integer  the descriptor of a trace's map
+---@field ring fun(self: core.PointProbes): integer, integer  the descriptors of a trace's ring and python_programs
 ---@field sending fun(self: core.PointProbes): { sent: number, lost: number, cut_short: number }  so far
 ---@field next_fork fun(self: core.PointProbes): integer?
 ---@field run_trial fun(self: core.PointProbes, trial: integer, class: integer, weight: number): was_hit: boolean

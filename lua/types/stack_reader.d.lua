@@ -2,6 +2,7 @@
 
 ---@class core.StackReaderOptions
 ---@field ring integer  the descriptor of a trace's map
+---@field python_programs integer  the same
 ---@field summing? integer  `sums_counts` or `sums_values`; without, the records are read one by one
 ---@field has_kernel_stacks boolean
 ---@field memory integer  the most bytes for stacks

@@ -88,6 +88,8 @@ static int size_stream_maps(struct points_bpf *skeleton, const struct bs_point_p
     const struct point_stream_settings *stream = &plan->settings.stream;
     bool keeps_stacks = stream->has_stacks && plan->hooks[BS_HOOK_EXIT];
     return bpf_map__set_max_entries(skeleton->maps.point_ring, MAX(stream->ring_bytes, getpagesize())) ||
+           (!stream->has_stacks && (bpf_map__set_max_entries(skeleton->maps.python_programs, 1) ||
+                                    bpf_map__set_max_entries(skeleton->maps.python_work, 1))) ||
            bpf_map__set_max_entries(skeleton->maps.point_stacks, keeps_stacks ? BS_POINT_MAX_CALLS : 1);
 }
 
@@ -218,6 +220,7 @@ struct bs_point_map bs_point_programs_map(const struct bs_point_programs *progra
         [BS_POINT_CELLS] = programs->skeleton->maps.point_cells,
         [BS_POINT_BUCKETS] = programs->skeleton->maps.point_buckets,
         [BS_POINT_RING] = programs->skeleton->maps.point_ring,
+        [BS_POINT_PYTHON_PROGRAMS] = programs->skeleton->maps.python_programs,
     };
     const struct bpf_map *map = maps[name];
     return (struct bs_point_map){bpf_map__fd(map), bpf_map__key_size(map), bpf_map__value_size(map),

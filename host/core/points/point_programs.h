@@ -64,6 +64,7 @@ enum bs_point_map_name {
     BS_POINT_CELLS,
     BS_POINT_BUCKETS,
     BS_POINT_RING,
+    BS_POINT_PYTHON_PROGRAMS,
 };
 
 struct bs_point_map {

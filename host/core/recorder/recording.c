@@ -1,10 +1,12 @@
 #include "core/recorder/recording.h"
 
+#include <bpf/libbpf.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "core/recorder/memory_parts.h"
 #include "core/system/clock.h"
+#include "core/unwind/python/python_programs.h"
 
 static const uint64_t MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND;
 static const uint64_t POLL_PERIOD = 100 * MILLISECOND;
@@ -99,6 +101,11 @@ int bs_recording_open(struct bs_recording *recording, const struct bs_recording_
     if (!options->waits)
         return 0;
     if (options->waits->timeline && open_timeline(recording, options, error) < 0)
+        return -1;
+    struct bpf_object *object = bs_probes_object(bs_wall_recorder_probes(recording->wall));
+    if (recording->symbolizers.user &&
+        bs_python_programs_use_map(bs_symbolizer_python(recording->symbolizers.user),
+                                   bpf_object__find_map_fd_by_name(object, "python_programs"), error) < 0)
         return -1;
     return bs_wall_recorder_connect(recording->wall, &recording->table, &recording->symbolizers, error);
 }
@@ -317,7 +324,7 @@ static int poll_sampler(struct bs_recording *recording, uint64_t now, uint64_t *
     if (!recording->is_in_batch && now < horizon + POLL_PERIOD &&
         bs_sample_queue_fullness(bs_sampler_queue(sampler)) < BATCH_FULLNESS) {
         *due = MIN(*due, horizon + POLL_PERIOD);
-        return bs_symbolizers_drain(&recording->symbolizers, error);
+        return bs_sampler_follow(sampler, error);
     }
     if (bs_sampler_drain(sampler, now, bs_kernel_now() + UNWINDING_TURN, error) < 0)
         return -1;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,9 +11,11 @@
 
 #include "core/perf/comms.h"
 #include "core/perf/held_parts.h"
+#include "core/recorder/python_samples.h"
 #include "core/recorder/spans/span_recorder.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
+#include "core/unwind/python/python_programs.h"
 
 enum {
     RECORDS_PER_CLOCK_READING = 32
@@ -27,6 +30,9 @@ struct bs_sampler {
     const struct bpf_object *filter_object;
     struct bs_sample_extension extension;
     struct bs_held_parts parts;
+    struct python_samples_bpf *python; /* or NULL */
+    struct bs_error python_failure;
+    bool has_tried_python;
     bool is_clock, keeps_idle, is_per_thread;
     uint32_t awaited_tid;      /* or 0 */
     struct bs_comms *comms;    /* NULL where programs are sampled */
@@ -69,6 +75,7 @@ void bs_sampler_close(struct bs_sampler *sampler)
         return;
     bs_sample_queue_close(sampler->queue);
     bs_sample_filter_close(sampler->own_filter);
+    bs_python_samples_close(sampler->python);
     bs_sample_extension_close(&sampler->extension);
     bs_held_parts_free(&sampler->parts);
     free(sampler->comms);
@@ -88,6 +95,38 @@ const struct bs_sample_extension *bs_sampler_extend(struct bs_sampler *sampler)
     if (sampler->filter < 0 && sampler->comms && !sampler->keeps_idle && !sampler->is_per_thread)
         bs_sample_extension_start(&sampler->extension, sampler->options.copying);
     return sampler->extension.object ? &sampler->extension : NULL;
+}
+
+static void add_python_frames(struct bs_sampler *sampler)
+{
+    struct bs_symbolizer *user = sampler->options.symbolizers.user;
+    const struct bs_python_programs *python = user ? bs_symbolizer_python(user) : NULL;
+    if (!python || !python->has_any || sampler->has_tried_python)
+        return;
+    sampler->has_tried_python = true;
+    if (bs_sampler_extend(sampler))
+        sampler->python = bs_python_samples_open(&sampler->extension, python->map, &sampler->python_failure);
+}
+
+/* Call it for a sample of a process that runs CPython. */
+static void note_lack_of_python(struct bs_sampler *sampler)
+{
+    if (!sampler->has_tried_python || (sampler->python && sampler->extension.object))
+        return;
+    const char *reason = sampler->extension.object     ? sampler->python_failure.message
+                         : sampler->extension.obstacle ? sampler->extension.obstacle
+                         : sampler->keeps_idle         ? "they are taken only with timers and hardware events"
+                                                       : "they need BPF and Linux 5.17";
+    char sentence[sizeof(sampler->python_failure.message) + 64];
+    snprintf(sentence, sizeof(sentence), "on-CPU samples lack Python's frames: %s", reason);
+    bs_symbolizer_note(sampler->options.symbolizers.user, sentence);
+}
+
+int bs_sampler_follow(struct bs_sampler *sampler, struct bs_error *error)
+{
+    int result = bs_symbolizers_drain(&sampler->options.symbolizers, error);
+    add_python_frames(sampler);
+    return result;
 }
 
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
@@ -162,6 +201,8 @@ int bs_sampler_enable(struct bs_sampler *sampler, bool enabled, struct bs_error 
     if (enabled && sampler->filter_object &&
         bs_sample_extension_use(extension, sampler->filter_object, error) < 0)
         return -1;
+    if (enabled)
+        add_python_frames(sampler);
     int filter = extension->filter && extension->object ? bs_sample_filter_program(extension->filter)
                                                         : sampler->filter;
     if (enabled && filter >= 0 && bs_sample_queue_filter(sampler->queue, filter, error) < 0)
@@ -249,6 +290,8 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     if (has_id && sample->has_user &&
         bs_symbolizer_unwind(sampler->options.symbolizers.user, &sample->user, &user, error) < 0)
         return -1;
+    if (user.lacks_python)
+        note_lack_of_python(sampler);
     if (user.wants_more_stack)
         bs_sampler_extend(sampler);
 
@@ -281,6 +324,7 @@ static int take_record(struct bs_sampler *sampler, struct bs_queued_record *queu
         return 0;
     }
     struct bs_user_stack *user = &queued->sample.user;
+    user->tid = (pid_t)record->tid;
     if (record->type == PERF_RECORD_SAMPLE)
         bs_held_parts_take(&sampler->parts, record->cpu, user->registers.values[BS_REGISTER_SP], user);
     if (sampler->awaited_tid && record->tid == sampler->awaited_tid) {
@@ -328,7 +372,7 @@ int bs_sampler_drain(struct bs_sampler *sampler, uint64_t until, uint64_t deadli
     do {
         uint64_t collected = bs_sample_queue_collect(sampler->queue), read = backlog->read;
         /* After collecting, so that every program in which a sample fell is known. */
-        if (bs_symbolizers_drain(&sampler->options.symbolizers, error) < 0)
+        if (bs_sampler_follow(sampler, error) < 0)
             return -1;
         result = take_records(sampler, MIN(collected, until), deadline, error);
         /* The rings were not emptied although the backlog is empty. */

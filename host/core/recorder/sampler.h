@@ -46,6 +46,9 @@ void bs_sampler_filter(struct bs_sampler *sampler, int program, const struct bpf
 /* For a runtime that wants to add to the samples of a running sampler. NULL if nothing can be added. */
 const struct bs_sample_extension *bs_sampler_extend(struct bs_sampler *sampler);
 
+/* Takes note of new mappings, and of the runtimes in them. bs_sampler_drain does that too. */
+int bs_sampler_follow(struct bs_sampler *sampler, struct bs_error *error);
+
 /* The same with a filter of the sampler's own: see bs_sample_filter_open. A failure changes nothing. */
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
                       struct bs_error *error);

@@ -56,6 +56,10 @@ struct bs_address_spaces {
     struct bs_process_queue changed, quiet;
     struct bs_modules modules;
     struct bs_images images;
+    /* For a runtime that has to be known before its first stack. Not called for the copies of a fork. */
+    void (*on_mapped)(struct bs_address_spaces *spaces, const struct bs_address_space *space,
+                      const struct bs_region *region);
+    struct bs_python_programs *python;
     bool follows_all;
     uint64_t last_serial; /* of a region */
 };

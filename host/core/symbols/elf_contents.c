@@ -1,5 +1,6 @@
 #include "core/symbols/elf_contents.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -57,6 +58,7 @@ void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct
     if (fd < 0 || !(contents->elf = bs_elf_open(fd)))
         return;
     read_segments(contents);
+    contents->python = bs_python_binary_read(contents->elf);
     find_stubs(contents);
     contents->link = bs_elf_debug_link(contents->elf);
     bs_elf_symbols_read(&contents->functions, contents->elf);
@@ -88,6 +90,7 @@ struct bs_variable bs_elf_contents_variable(struct bs_elf_contents *contents, ui
 
 void bs_elf_contents_free(struct bs_elf_contents *contents)
 {
+    free(contents->python);
     bs_elf_symbols_free(&contents->variables);
     bs_elf_symbols_free(&contents->functions);
     bs_cfi_free(&contents->cfi);

@@ -8,6 +8,7 @@
 #include "core/symbols/elf_file.h"
 #include "core/symbols/elf_symbols.h"
 #include "core/symbols/frame.h"
+#include "core/symbols/python_binary.h"
 
 enum {
     BS_MAX_CODE_SEGMENTS = 16
@@ -21,7 +22,8 @@ struct bs_elf_contents {
     } segments[BS_MAX_CODE_SEGMENTS];
     size_t segment_count;
     uint64_t entry, stubs_start, stubs_limit;
-    uint64_t limit; /* of all that is loaded */
+    uint64_t limit;                  /* of all that is loaded */
+    struct bs_python_binary *python; /* or NULL */
     struct bs_debug_link link;
     struct bs_elf_symbols functions, variables;
     bool has_read_variables;

@@ -458,6 +458,19 @@ bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, ui
     return false;
 }
 
+const struct bs_python_binary *bs_module_python(struct bs_module *module, uint64_t file_offset,
+                                                uint64_t *address)
+{
+    module = read_module(module);
+    for (size_t i = 0; i < module->contents.segment_count; i++) {
+        const struct bs_code_segment *segment = &module->contents.segments[i];
+        *address = file_offset - segment->offset + segment->address;
+        if (file_offset < segment->offset + segment->size)
+            return module->contents.python;
+    }
+    return NULL;
+}
+
 bool bs_module_is_placeholder(const struct bs_module *module)
 {
     return module->step == FIND;

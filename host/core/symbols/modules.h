@@ -78,6 +78,10 @@ struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_of
 bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, uint64_t start,
                               const char *const *symbols, size_t count, uint64_t *addresses);
 
+/* The interpreter in the file, or NULL. Sets `address` to that of the code at `file_offset` in the file. */
+const struct bs_python_binary *bs_module_python(struct bs_module *module, uint64_t file_offset,
+                                                uint64_t *address);
+
 const char *bs_module_build_id(const struct bs_module *module); /* or NULL */
 
 /*

@@ -189,22 +189,52 @@ void bs_proc_identify(pid_t pid, pid_t tid, pid_t command, bool all_arguments,
             read_start(tid, "cmdline", identity->arguments, sizeof(identity->arguments));
 }
 
+/* Reads numbers that follow each other in /proc/TID/stat, whose fields count from 1. */
+static bool read_stat(pid_t tid, int first, uint64_t *numbers, size_t count)
+{
+    enum {
+        NAME_FIELD = 2
+    };
+    bs_bytes text = {0};
+    char *field = read_text(tid, "stat", &text) ? strrchr(text.items, ')') : NULL;
+    for (int i = NAME_FIELD; field && i < first; i++)
+        field = strchr(field + 1, ' ');
+    bool is_read = field != NULL;
+    for (size_t i = 0; is_read && i < count; i++)
+        numbers[i] = strtoull(field, &field, 10);
+    free(text.items);
+    return is_read;
+}
+
 time_t bs_proc_start_time(pid_t pid)
 {
     enum {
-        FIELDS_FROM_NAME_TO_START = 20
+        START_TIME_FIELD = 22
     };
-    bs_bytes text = {0};
-    const char *field = read_text(pid, "stat", &text) ? strrchr(text.items, ')') : NULL;
-    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
-        field = strchr(field + 1, ' ');
-    time_t start = 0;
-    if (field) {
-        double since_boot = (double)strtoull(field, NULL, 10) / (double)sysconf(_SC_CLK_TCK);
-        start = (time_t)(bs_clock_seconds(CLOCK_REALTIME) - bs_clock_seconds(CLOCK_BOOTTIME) + since_boot);
-    }
-    free(text.items);
-    return start;
+    uint64_t ticks;
+    if (!read_stat(pid, START_TIME_FIELD, &ticks, 1))
+        return 0;
+    double since_boot = (double)ticks / (double)sysconf(_SC_CLK_TCK);
+    return (time_t)(bs_clock_seconds(CLOCK_REALTIME) - bs_clock_seconds(CLOCK_BOOTTIME) + since_boot);
+}
+
+struct bs_proc_landmarks bs_proc_landmarks(pid_t tid)
+{
+    enum {
+        START_CODE_FIELD = 26
+    };
+    uint64_t numbers[3] = {0};
+    read_stat(tid, START_CODE_FIELD, numbers, BS_LENGTH(numbers));
+    return (struct bs_proc_landmarks){numbers[0], numbers[1], numbers[2]};
+}
+
+pid_t bs_proc_own_tid(pid_t tid)
+{
+    bs_bytes status = {0};
+    long long own = read_text(tid, "status", &status) ? last_in_line(status.items, "\nNSpid:") : 0;
+    free(status.items);
+    /* A kernel without namespaces has no such line. */
+    return own < 0 ? tid : (pid_t)own;
 }
 
 static bool is_blocked_at(pid_t tid, const struct bs_registers *registers)
@@ -216,6 +246,17 @@ static bool is_blocked_at(pid_t tid, const struct bs_registers *registers)
                     strtoull(counter, NULL, 16) == registers->values[BS_REGISTER_PC];
     free(text.items);
     return is_there;
+}
+
+bool bs_proc_has_not_run(pid_t tid, uint64_t runs, const struct bs_registers *registers)
+{
+    if (!runs)
+        return is_blocked_at(tid, registers);
+    bs_bytes text = {0};
+    const char *last = read_text(tid, "schedstat", &text) ? strrchr(text.items, ' ') : NULL;
+    bool is_same = last && strtoull(last, NULL, 10) == runs;
+    free(text.items);
+    return is_same;
 }
 
 size_t bs_proc_read_asleep(pid_t tid, const struct bs_registers *registers, uint64_t address, void *bytes,

@@ -56,6 +56,20 @@ void bs_proc_identify(pid_t pid, pid_t tid, pid_t command, bool all_arguments,
 /* By the clock of file times, or 0. */
 time_t bs_proc_start_time(pid_t pid);
 
+/* Addresses that the kernel sets at the end of an exec. They are 0 until then, or if they are not known. */
+struct bs_proc_landmarks {
+    uint64_t start_code, end_code, start_stack;
+};
+
+struct bs_proc_landmarks bs_proc_landmarks(pid_t tid);
+
+/* The id of a thread in its own namespace, or 0. */
+pid_t bs_proc_own_tid(pid_t tid);
+
+/* Whether a thread has had a CPU just `runs` times. If that is 0, whether it is blocked with those registers.
+ */
+bool bs_proc_has_not_run(pid_t tid, uint64_t runs, const struct bs_registers *registers);
+
 /*
  * Reads the memory of a thread that is blocked with that stack pointer and program counter, both before and
  * after the read. Gives the number of bytes, which is 0 otherwise.

@@ -59,6 +59,8 @@ int bs_space_regions_add(struct bs_address_spaces *spaces, struct bs_address_spa
         region.serial = bs_module_region_serial(region.module, mapped, region.serial);
     int result = bs_space_regions_copy(spaces, space, region, error);
     bs_module_release(region.module);
+    if (result == 0 && spaces->on_mapped)
+        spaces->on_mapped(spaces, space, &space->regions.items[space->regions.count - 1]);
     return result;
 }
 

@@ -85,6 +85,8 @@ int bs_record_stack(const struct bs_symbolizers *symbolizers, struct bs_stack_ta
             returns[copy.return_count] = (struct bs_probed_return){probed->stack_pointer, probed->address};
         }
         bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)taken->registers);
+        copy.tid = (pid_t)record->tid;
+        copy.may_be_asleep = record->is_under_way;
         restore_top(&copy, taken, bytes + used, size - used);
         bs_held_parts_take(parts, record->tid, record->time, &copy);
         int result = record->is_under_way ? bs_symbolizer_unwind_asleep(symbolizers->user, &copy,

@@ -8,6 +8,7 @@
 #include "core/system/worker.h"
 #include "core/trace/record_stack.h"
 #include "core/trace/stack_sums.h"
+#include "core/unwind/python/python_programs.h"
 
 static const uint64_t MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND;
 static const uint64_t ROUND_PERIOD = 50 * MILLISECOND;
@@ -121,7 +122,9 @@ static int open_parts(void *context, struct bs_error *error)
         !(reader->buffer = bs_event_buffer_open(call->options->ring, 0, error)) ||
         !(symbolizers->kernel = bs_kernel_symbolizer_open(error)) ||
         !(symbolizers->user =
-              bs_symbolizer_open(&(struct bs_symbolizer_options){.symfs = call->options->symfs}, error)))
+              bs_symbolizer_open(&(struct bs_symbolizer_options){.symfs = call->options->symfs}, error)) ||
+        bs_python_programs_use_map(bs_symbolizer_python(symbolizers->user), call->options->python_programs,
+                                   error) < 0)
         return -1;
     return bs_stack_table_open(&reader->table, call->options->memory, false, error);
 }

@@ -22,7 +22,7 @@ enum bs_summing {
 };
 
 struct bs_stack_reader_options {
-    int ring;
+    int ring, python_programs; /* maps */
     enum bs_summing summing;
     bool has_kernel_stacks;
     size_t memory; /* for the table of stacks */

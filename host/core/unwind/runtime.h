@@ -56,6 +56,10 @@ struct bs_runtime {
 
     /* Comes next. Returns whether the frame is the runtime's to step over, and if so sets `outcome`. */
     bool (*step)(void *state, struct bs_walk *walk, const struct bs_place *place, enum bs_step *outcome);
+
+    /* After the last frame of a stack that was cut short: adds the callers that it knows without the stack.
+     */
+    void (*add_lost_frames)(void *state, struct bs_walk *walk);
 };
 
 /*

@@ -10,7 +10,7 @@ struct bs_runtime_lock {
     char name[200];   /* or empty */
     pid_t holder;     /* a thread of the same process, or 0 */
     char holder_comm[16];
-    uint64_t read_at; /* when that thread held it, which is after the stack was taken */
+    uint64_t read_at; /* when that thread held it, if that is after the stack was taken; or 0 */
 };
 
 #endif

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "core/unwind/hotspot/hotspot.h"
+#include "core/unwind/python/python_runtime.h"
 
 static const struct bs_runtime *const RUNTIMES[] = {
     &bs_hotspot_runtime,
+    &bs_python_runtime,
     NULL,
 };
 
@@ -75,4 +77,11 @@ bool bs_runtimes_step(struct bs_walk *walk, const struct bs_place *place, enum b
         if (found->runtime->step && found->runtime->step(found->state, walk, place, outcome))
             return true;
     return false;
+}
+
+void bs_runtimes_add_lost_frames(struct bs_walk *walk)
+{
+    for (const struct bs_space_runtime *found = walk->space->runtimes; found; found = found->next)
+        if (found->runtime->add_lost_frames)
+            found->runtime->add_lost_frames(found->state, walk);
 }

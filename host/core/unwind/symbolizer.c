@@ -8,6 +8,7 @@
 #include "core/system/clock.h"
 #include "core/unwind/copied_stack.h"
 #include "core/unwind/live_stack.h"
+#include "core/unwind/python/python_programs.h"
 #include "core/unwind/walk.h"
 
 /* Forgetting makes system calls, so it waits until there may be something to gain. */
@@ -25,6 +26,7 @@ struct bs_symbolizer {
     struct bs_code_cache cache;
     struct bs_walk_result result;
     struct bs_live_stack live;
+    struct bs_python_programs python;
 };
 
 /* Sampling needs no BPF, so it goes on without the command lines of new programs where that is refused. */
@@ -40,11 +42,16 @@ static int open_arguments(struct bs_symbolizer *symbolizer, const struct bs_imag
 struct bs_symbolizer *bs_symbolizer_open(const struct bs_symbolizer_options *options, struct bs_error *error)
 {
     struct bs_symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
-    if (!symbolizer)
+    if (!symbolizer) {
         bs_fail_memory(error);
-    else if (bs_address_spaces_open(&symbolizer->spaces, options->symfs, &options->images, error) == 0 &&
-             open_arguments(symbolizer, &options->images, error) == 0 &&
-             (symbolizer->records = bs_mapping_records_open(error)))
+        return NULL;
+    }
+    symbolizer->python = BS_NO_PYTHON_PROGRAMS;
+    symbolizer->spaces.python = &symbolizer->python;
+    symbolizer->spaces.on_mapped = bs_python_programs_notice;
+    if (bs_address_spaces_open(&symbolizer->spaces, options->symfs, &options->images, error) == 0 &&
+        open_arguments(symbolizer, &options->images, error) == 0 &&
+        (symbolizer->records = bs_mapping_records_open(error)))
         return symbolizer;
     bs_symbolizer_close(symbolizer);
     return NULL;
@@ -56,6 +63,7 @@ void bs_symbolizer_close(struct bs_symbolizer *symbolizer)
         return;
     bs_mapping_records_close(symbolizer->records);
     bs_argument_probe_close(symbolizer->arguments);
+    bs_python_programs_close(&symbolizer->python);
     bs_code_cache_free(&symbolizer->cache);
     bs_address_spaces_close(&symbolizer->spaces);
     free(symbolizer);
@@ -179,6 +187,16 @@ const struct bs_unwind_notes *bs_symbolizer_notes(const struct bs_symbolizer *sy
     return &symbolizer->result.notes;
 }
 
+void bs_symbolizer_note(struct bs_symbolizer *symbolizer, const char *sentence)
+{
+    bs_unwind_notes_add(&symbolizer->result.notes, sentence);
+}
+
+struct bs_python_programs *bs_symbolizer_python(struct bs_symbolizer *symbolizer)
+{
+    return &symbolizer->python;
+}
+
 static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                   struct bs_stack_memory *memory, struct bs_user_frames *frames, struct bs_error *error)
 {
@@ -190,7 +208,8 @@ static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *
     uint64_t misses = spaces->requests.misses;
     bs_walk(spaces, &symbolizer->cache, stack, memory, &symbolizer->result);
     symbolizer->unanswered += !is_followed || spaces->requests.misses > misses;
-    *frames = (struct bs_user_frames){symbolizer->result.frames, symbolizer->result.count, false};
+    *frames = (struct bs_user_frames){symbolizer->result.frames, symbolizer->result.count, false,
+                                      symbolizer->result.lacks_python};
     frames->wants_more_stack = memory->has_missed && frames->items[frames->count - 1].kind == BS_FRAME_MARK;
     return 0;
 }

@@ -44,6 +44,7 @@ struct bs_user_frames {
     const struct bs_frame *items;
     size_t count;
     bool wants_more_stack; /* it was cut short where the copy ends */
+    bool lacks_python;     /* its process runs CPython, but BPF has added no frames */
 };
 
 struct bs_symbolizer *bs_symbolizer_open(const struct bs_symbolizer_options *options, struct bs_error *error);
@@ -83,6 +84,9 @@ uint64_t bs_symbolizer_lost(const struct bs_symbolizer *symbolizer);
 uint64_t bs_symbolizer_unanswered(const struct bs_symbolizer *symbolizer);
 
 const struct bs_unwind_notes *bs_symbolizer_notes(const struct bs_symbolizer *symbolizer);
+
+void bs_symbolizer_note(struct bs_symbolizer *symbolizer, const char *sentence);
+struct bs_python_programs *bs_symbolizer_python(struct bs_symbolizer *symbolizer);
 
 /* Drains first if it has to. Fails only for want of memory: what cannot be read costs symbols or frames. */
 int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,

@@ -296,12 +296,15 @@ void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, cons
     };
     prefetch_stack(memory);
     result->count = 0;
-    result->is_full = false;
+    result->is_full = result->lacks_python = false;
     if (stack->asks_for_lock) {
         result->lock = (struct bs_runtime_lock){0};
         walk.lock = &result->lock;
     }
     walk.has_runtimes = bs_runtimes_begin(&walk);
-    if (!climb(&walk))
-        result->frames[result->count++] = (struct bs_frame){.kind = BS_FRAME_MARK, .name = "[truncated]"};
+    if (climb(&walk))
+        return;
+    if (walk.has_runtimes && !result->is_full)
+        bs_runtimes_add_lost_frames(&walk);
+    result->frames[result->count++] = (struct bs_frame){.kind = BS_FRAME_MARK, .name = "[truncated]"};
 }

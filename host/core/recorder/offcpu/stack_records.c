@@ -14,17 +14,22 @@ static uint32_t stack_of(struct bs_stack_records_reader *reader, const struct bs
 
 /* Sets `*stack` to 0 if the record has no user stack. */
 static int user_stack(struct bs_stack_records_reader *reader, const struct offcpu_record *record,
-                      uint32_t pid, uint32_t *stack, struct bs_error *error)
+                      const struct offcpu_thread *thread, uint32_t *stack, struct bs_error *error)
 {
     *stack = 0;
     if (record->size < offsetof(struct offcpu_record, stack))
         return 0;
     struct bs_user_stack copy = {
-        .pid = (pid_t)pid,
+        .pid = (pid_t)thread->pid,
+        .tid = (pid_t)thread->tid,
+        .comm = thread->comm,
+        .may_be_asleep = record->kind != RECORD_WAKER,
+        .runs = record->runs,
         .time = record->time,
         .bytes = record->stack,
         .size = record->size - offsetof(struct offcpu_record, stack),
         .asks_for_lock = record->kind != RECORD_WAKER && record->blocked.kind == CAUSE_FUTEX,
+        .futex = record->blocked.detail,
     };
     bs_registers_from_pt_regs(&copy.registers, (const uint64_t *)record->registers);
     if (record->kind != RECORD_SCAN)
@@ -99,7 +104,7 @@ static int read_wakeup(struct bs_stack_records_reader *reader, const struct offc
         wakeup->waker = (struct bs_waker){kernel, bs_stack_table_string(profile->table, "[interrupt]"), 0, 0};
         return 0;
     }
-    if (user_stack(reader, record, record->waker.pid, &user, error) < 0)
+    if (user_stack(reader, record, &record->waker, &user, error) < 0)
         return -1;
     wakeup->waker = (struct bs_waker){bs_stack_table_join(profile->table, user, kernel),
                                       bs_wall_profile_comm(profile, &record->waker), record->waker.pid,
@@ -119,7 +124,7 @@ static int read_wait_stacks(struct bs_stack_records_reader *reader, const struct
     stacks->causes = bs_cause_records_read(reader, record);
     if (record->is_unreadable)
         stacks->user = reader->threads->profile->table->marks[BS_MARK_UNREADABLE];
-    else if (user_stack(reader, record, record->thread.pid, &stacks->user, error) < 0)
+    else if (user_stack(reader, record, &record->thread, &stacks->user, error) < 0)
         return -1;
     bs_blocked_causes_note(&reader->blocked, reader->symbolizers.user, thread, record, stacks->user);
     return 0;

@@ -44,10 +44,10 @@ static bool waits_for_nobody(const char *cause)
            !strcmp(cause, "frozen");
 }
 
-/* A monitor's waiter is woken by the thread that lets go of it. */
+/* Who waits for a monitor or the GIL is woken by the thread that has it. */
 static const char *relation_to_waker(const char *cause)
 {
-    return strncmp(cause, "monitor", strlen("monitor")) == 0 ? "held" : "woken";
+    return strncmp(cause, "monitor", strlen("monitor")) == 0 || !strcmp(cause, "GIL") ? "held" : "woken";
 }
 
 static struct bs_cause woken_by(struct bs_wall_profile *profile, struct bs_cause cause,

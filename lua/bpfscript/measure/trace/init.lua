@@ -211,10 +211,15 @@ local function open_parts(self)
     is_untimed = not trace_points.uses(steps, { "duration" }),
     settings = { ring_bytes = ring_bytes(options), fields = sent, has_stacks = has_stacks },
   }
-  local ring = self.probes.handle:ring()
+  local ring, python_programs = self.probes.handle:ring()
   if has_stacks then
-    self.stacks =
-      require("bpfscript.measure.trace.trace_stacks").open(options, self.targets, self.points, ring)
+    self.stacks = require("bpfscript.measure.trace.trace_stacks").open(
+      options,
+      self.targets,
+      self.points,
+      ring,
+      python_programs
+    )
   end
   if options.sum then
     return

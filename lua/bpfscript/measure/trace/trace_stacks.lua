@@ -129,14 +129,16 @@ end
 ---@param targets bs.Targets
 ---@param points bs.ResolvedPoint[]
 ---@param ring integer
+---@param python_programs integer  the descriptor of that map
 ---@return bs.TraceStacks
-function trace_stacks.open(options, targets, points, ring)
+function trace_stacks.open(options, targets, points, ring, python_programs)
   require("bpfscript.system.namespaces").check_proc()
   local in_kernel = lists.filter(points, function(point)
     return IN_KERNEL[point.begins[1].hook] or point.ends[1] and IN_KERNEL[point.ends[1].hook]
   end)
   local reader = core.open {
     ring = ring,
+    python_programs = python_programs,
     summing = options.sum == true and core.sums_counts or options.sum and core.sums_values or nil,
     has_kernel_stacks = in_kernel[1] ~= nil,
     memory = options.memory or DEFAULT_MEMORY,
