@@ -143,6 +143,21 @@ def lengthy():
     exec("def tall(x):\n" + " x = x + 1\n" * 5000 + " serve()\ntall(0)")
 
 
+def unqueued_ns():
+    with open("/proc/thread-self/schedstat") as times:
+        return time.monotonic_ns() - int(times.read().split()[1])
+
+
+def sums(depth=20):
+    """Does a fixed amount of work, and prints how long that took without the waits for a CPU."""
+    if depth:
+        return sums(depth - 1)
+    began, total = unqueued_ns(), 0
+    for number in range(20_000_000):
+        total += number
+    print("took", unqueued_ns() - began)
+
+
 def coroutines():
     import asyncio
 

@@ -34,9 +34,9 @@ struct bs_user_stack {
     const char *parts; /* optional: what BPF has added, for bs_stack_part_next */
     size_t part_bytes;
     bool asks_for_lock; /* the thread waits for a futex, which may stand for a runtime's lock */
-    uint64_t futex; /* its address */
+    uint64_t futex;     /* its address */
     pid_t tid;
-    const char *comm; /* optional: 16 bytes */
+    const char *comm;   /* optional: 16 bytes */
     bool may_be_asleep; /* it is of a wait, which may not have ended */
     uint64_t runs;      /* optional: how often the thread had had a CPU by then */
 };

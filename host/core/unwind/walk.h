@@ -13,7 +13,7 @@
 struct bs_walk_result {
     struct bs_frame frames[BS_MAX_USER_FRAMES];
     size_t count;
-    bool lacks_python; /* the process runs CPython, but BPF has added no frames */
+    bool lacks_python;                        /* the process runs CPython, but BPF has added no frames */
     bool is_full;                             /* a frame found no room */
     struct bs_runtime_lock lock;              /* only if the stack asks for it */
     struct bs_unwind_notes notes;             /* of all walks so far */

@@ -15,7 +15,7 @@ struct bs_python_process {
 };
 
 struct bs_python_known_thread {
-    uint32_t id;    /* in the process's own PID namespace */
+    uint32_t id; /* in the process's own PID namespace */
     bool is_identified;
     pid_t tid; /* or 0 */
     char comm[16];

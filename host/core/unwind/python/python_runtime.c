@@ -43,7 +43,8 @@ static void *open_interpreter(struct bs_walk *walk, const struct bs_region *regi
     }
     struct python_interpreter *interpreter = calloc(1, sizeof(*interpreter));
     if (interpreter)
-        *interpreter = (struct python_interpreter){{finding.program, walk->space->pid, {0}}, .code = region->start};
+        *interpreter =
+            (struct python_interpreter){{finding.program, walk->space->pid, {0}}, .code = region->start};
     return interpreter;
 }
 
@@ -88,10 +89,12 @@ static void read_sleeping_stack(struct python_interpreter *interpreter, struct b
         interpreter->stack = interpreter->read;
 }
 
-/* The GIL's holder may have ended by now, so each stack tells which thread an id of the process stands for. */
+/* The GIL's holder may have ended by now, so each stack tells which thread an id of the process stands for.
+ */
 static void remember_thread(struct python_interpreter *interpreter, const struct bs_user_stack *taken)
 {
-    struct bs_python_known_thread *known = bs_python_process_thread(&interpreter->process, interpreter->stack->thread);
+    struct bs_python_known_thread *known =
+        bs_python_process_thread(&interpreter->process, interpreter->stack->thread);
     if (!known)
         return;
     known->is_identified = true;
@@ -139,8 +142,8 @@ static void begin(void *state, struct bs_walk *walk)
         name_gil(interpreter, walk);
 }
 
-static const struct bs_python_function *function_of(struct python_interpreter *interpreter, struct bs_walk *walk,
-                                                    const struct python_frame *frame)
+static const struct bs_python_function *function_of(struct python_interpreter *interpreter,
+                                                    struct bs_walk *walk, const struct python_frame *frame)
 {
     struct bs_python_functions *functions = &walk->spaces->python->functions;
     const struct bs_python_function *function = bs_python_functions_find(functions, frame->id);
@@ -165,8 +168,8 @@ static uint64_t origin_of(const struct bs_python_function *function, uint32_t li
 }
 
 /* They have no address: the interpreter's would multiply each line by the instructions that run it. */
-static void add_calls(struct python_interpreter *interpreter, struct bs_walk *walk, const struct bs_region *region,
-                      uint32_t first, uint32_t end)
+static void add_calls(struct python_interpreter *interpreter, struct bs_walk *walk,
+                      const struct bs_region *region, uint32_t first, uint32_t end)
 {
     const struct bs_place place = {.region = region};
     for (const struct python_frame *call = &interpreter->stack->frames[first]; first < end; first++, call++) {
