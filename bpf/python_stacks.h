@@ -28,7 +28,7 @@ enum {
 
 struct python_work {
     struct python_walk walk;
-    __u64 period;
+    __u64 now, interpreters;
     __u32 is_taken;
     struct stack_part stack_part;
     struct python_stack stack;
@@ -80,47 +80,55 @@ static __always_inline struct python_memo *the_python_memo(void)
     return bpf_map_lookup_elem(&python_memo, &(__u32){0});
 }
 
-/* The steps are global functions, so that the verifier goes through each only once. */
+/* The steps are global, so that each is verified once. They call nothing, as calls can nest only 8 deep. */
 __noinline int search_python_state(struct python_work *work)
 {
     return !PYTHON_IS_WANTED || !work || python_search(&work->walk);
 }
 
-static long search_python_states(__u32 index, struct python_work **work)
+static long search_python_states(__u32 index, struct python_sending *sending)
 {
-    return search_python_state(*work) != 0;
+    return search_python_state(sending->work) != 0;
 }
 
-__noinline int find_python_state(struct python_work *work)
+static __always_inline struct python_kept_thread *kept_python_thread(void)
 {
     struct python_memo *memo = the_python_memo();
-    if (!PYTHON_IS_WANTED || !work || !memo)
-        return 0;
-    struct python_walk *walk = &work->walk;
-    __u64 ids = bpf_get_current_pid_tgid(), now = bpf_ktime_get_ns();
-    struct python_kept_thread *kept = &memo->threads[ids % PYTHON_KEPT_THREADS];
-    work->period = now >> PYTHON_PERIOD_BITS;
-    python_begin_search(walk);
-    __u64 interpreters = walk->interpreter;
-    if (kept->tid == (__u32)ids) {
-        walk->found = python_is_own_state(walk, kept->state) ? kept->state : 0;
-        if (now < kept->paused_until ||
-            (kept->interpreters == interpreters && python_enter_state(walk, walk->found)))
-            return 0;
-        walk->found = 0;
-    }
-    struct python_work *on_stack = work;
-    __u64 steps = bpf_loop(PYTHON_MAX_STATES, search_python_states, &on_stack, 0);
-    python_end_search(walk, ids >> 32 == (__u32)ids);
-    if (steps > PYTHON_SHORT_SEARCH)
-        *kept = (struct python_kept_thread){walk->found, interpreters, now + steps * PYTHON_PAUSE_NS, ids};
-    return 0;
+    return memo ? &memo->threads[bpf_get_current_pid_tgid() % PYTHON_KEPT_THREADS] : NULL;
 }
 
-__noinline int begin_python_stack(struct python_work *work)
+/* Returns whether the thread's state has to be searched for. */
+__noinline int recall_python_state(struct python_work *work)
 {
-    if (PYTHON_IS_WANTED && work)
-        python_begin_stack(&work->walk, &work->stack);
+    struct python_kept_thread *kept = kept_python_thread();
+    if (!PYTHON_IS_WANTED || !work || !kept)
+        return false;
+    struct python_walk *walk = &work->walk;
+    work->now = bpf_ktime_get_ns();
+    python_begin_search(walk);
+    work->interpreters = walk->interpreter;
+    if (kept->tid != (__u32)bpf_get_current_pid_tgid())
+        return true;
+    __u64 state = python_is_own_state(walk, kept->state) ? kept->state : 0;
+    if (work->now >= kept->paused_until &&
+        (kept->interpreters != work->interpreters || !python_enter_state(walk, state)))
+        return true;
+    walk->found = state;
+    return false;
+}
+
+/* `steps` are those of the search, or 0. */
+__noinline int begin_python_stack(struct python_work *work, __u64 steps)
+{
+    struct python_kept_thread *kept = kept_python_thread();
+    if (!PYTHON_IS_WANTED || !work || !kept)
+        return 0;
+    __u64 ids = bpf_get_current_pid_tgid();
+    python_end_search(&work->walk, ids >> 32 == (__u32)ids);
+    if (steps > PYTHON_SHORT_SEARCH)
+        *kept = (struct python_kept_thread){work->walk.found, work->interpreters,
+                                            work->now + steps * PYTHON_PAUSE_NS, ids};
+    python_begin_stack(&work->walk, &work->stack);
     return 0;
 }
 
@@ -139,7 +147,8 @@ __noinline int describe_python_code(struct python_work *work)
     struct python_memo *memo = the_python_memo();
     if (!PYTHON_IS_WANTED || !work || !memo || !work->code.id)
         return false;
-    __u64 *sent = &memo->codes[work->code.id / 2 % PYTHON_KEPT_CODES], mark = work->code.id ^ work->period;
+    __u64 *sent = &memo->codes[work->code.id / 2 % PYTHON_KEPT_CODES],
+          mark = work->code.id ^ work->now >> PYTHON_PERIOD_BITS;
     if (*sent == mark)
         return false;
     *sent = mark;
@@ -195,8 +204,9 @@ static __always_inline void send_python_stack(void *context, __u32 owner, __u64 
     if (!work)
         return;
     work->stack_part = (struct stack_part){0, STACK_PART_MARK, PART_PYTHON_STACK, 0, owner, stamp};
-    find_python_state(work);
-    begin_python_stack(work);
+    __u64 steps =
+        recall_python_state(work) ? bpf_loop(PYTHON_MAX_STATES, search_python_states, &sending, 0) : 0;
+    begin_python_stack(work, steps);
     bpf_loop(PYTHON_MAX_FRAMES, send_python_frame, &sending, 0);
     __u64 size = __builtin_offsetof(struct python_stack, frames) +
                  at_most(work->stack.count, PYTHON_MAX_FRAMES) * sizeof(struct python_frame);
