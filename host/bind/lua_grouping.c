@@ -8,20 +8,11 @@
 static const struct bind_type grouping_type;
 
 static const char *const KINDS[] = {
-    [BS_BY_STACK] = "stack",
-    [BS_BY_FRAME] = "frame",
-    [BS_BY_FUNC] = "func",
-    [BS_BY_PROG] = "prog",
-    [BS_BY_LINE] = "line",
-    [BS_BY_HELPER] = "helper",
-    [BS_BY_LEAF] = "leaf",
-    [BS_BY_BPF_LINE] = "bpf_line",
-    [BS_BY_WAIT_SITE] = "wait_site",
-    [BS_BY_BRIEF] = "brief",
-    [BS_BY_WAKER_BRIEF] = "waker_brief",
-    [BS_BY_FOLDED] = "folded",
-    [BS_BY_NOTHING] = "nothing",
-    NULL,
+    [BS_BY_STACK] = "stack",         [BS_BY_FRAME] = "frame",       [BS_BY_FUNC] = "func",
+    [BS_BY_PROG] = "prog",           [BS_BY_LINE] = "line",         [BS_BY_HELPER] = "helper",
+    [BS_BY_LEAF] = "leaf",           [BS_BY_BPF_LINE] = "bpf_line", [BS_BY_USER_LINE] = "user_line",
+    [BS_BY_WAIT_SITE] = "wait_site", [BS_BY_BRIEF] = "brief",       [BS_BY_WAKER_BRIEF] = "waker_brief",
+    [BS_BY_FOLDED] = "folded",       [BS_BY_NOTHING] = "nothing",   NULL,
 };
 
 static const uint32_t *read_label_keys(lua_State *L, int index, const struct bs_sample_table *table)

@@ -50,7 +50,7 @@ check_other_libraries() {
   need "libiberty, with demangle.h" has_demangler
   need "libunistring, with its headers" has_header uniwidth.h uc_width -lunistring
   for header in capstone:capstone/capstone.h libmicrohttpd:microhttpd.h libpcap:pcap/pcap.h \
-    libpfm:perfmon/pfmlib_perf_event.h; do
+    libpfm:perfmon/pfmlib_perf_event.h liblzma:lzma.h libzstd:zstd.h; do
     need "${header%:*}, with <${header#*:}>" has_header "${header#*:}"
   done
 }

@@ -10,6 +10,7 @@
 ---| "helper"
 ---| "leaf"
 ---| "bpf_line"
+---| "user_line"
 ---| "wait_site"
 ---| "brief"
 ---| "waker_brief"

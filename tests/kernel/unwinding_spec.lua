@@ -45,14 +45,14 @@ describe("unwinding a running thread", function()
     assert.same({ MAIN }, stacks.callers(profile, "call_stub"))
     -- Only the guest that keeps time by instructions is sure to sample so short a stub.
     if support.guest == "arm64" then
-      assert.matches(";call_stub;stack_shapes+0x", stacks.all(profile), 1, true)
+      assert.matches(";call_stub;[stack_shapes]", stacks.all(profile), 1, true)
     end
   end)
 
   it("follows the frame pointer through generated code", function()
     local callers = stacks.callers(spin "jit")
     assert.equal(1, #callers)
-    assert.matches("^" .. MAIN .. ";generate;%[anon%]%+0x%x$", callers[1])
+    assert.matches("^" .. MAIN .. ";generate;%[anon%]$", callers[1])
   end)
 
   it("reaches the start of a thread that outlives the first", function()

@@ -63,7 +63,7 @@ for kind, alter in pairs { ["with a build id"] = tostring, ["without a build id"
 
       it("never has its successor's names, though it was " .. how .. " before we looked", function()
         local text = stacks.all(stacks.record_unattended(script "true"))
-        assert.matches("app+0x", text, 1, true)
+        assert.matches("[app]", text, 1, true)
         assert.not_matches("other_caller", text)
       end)
     end
@@ -106,7 +106,7 @@ describe("a damaged binary", function()
   it("that claims 100 GB of symbols is not read", function()
     local path = copy(stacks.overwrite(PROGRAM, section ".symtab" + 0x20, "\0\0\0\0\24\0\0\0"))
     support.must { "truncate", "-s", "200G", path }
-    assert.matches("app+0x", record(path), 1, true)
+    assert.matches("[app]", record(path), 1, true)
   end)
 
   it("with an absurd register in its unwinding rules keeps its names", function()
@@ -128,7 +128,7 @@ describe("a damaged binary", function()
       local script = ("%s spin plain; rm %s; %s; %s spin plain"):format(path, path, swap, intact)
       local profile = stacks.record_unattended(script)
       assert.same({ OTHER }, stacks.callers(profile:filter { comm = "intact" }))
-      assert.matches("app+0x", stacks.all(profile:filter { comm = "app" }), 1, true)
+      assert.matches("[app]", stacks.all(profile:filter { comm = "app" }), 1, true)
       assert.same({}, stacks.callers(profile:filter { comm = "app" }))
     end)
   end
@@ -160,6 +160,6 @@ describe("a damaged binary", function()
     local command = start_asleep { stacks.shapes, "hang", "plugins", library }
     local session = support.closing(bs.offcpu { pid = command.pid })
     support.write(library, "")
-    assert.matches("large.so%+0x%x+;act;libc", stacks.all(session:run(0.05)))
+    assert.matches("%[large.so%];act;libc", stacks.all(session:run(0.05)))
   end)
 end)

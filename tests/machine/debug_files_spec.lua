@@ -26,11 +26,13 @@ local function assert_unnamed(profile)
 end
 
 describe("a stripped binary", function()
-  it("shows as file and offset", function()
+  it("shows as the file and the offset of a function", function()
     local profile = spin((split(PROGRAM)))
     assert_unnamed(profile)
-    local frame = stacks.frame(profile, "^app%+")
-    local offset = tonumber(frame.address) - tonumber(frame.mapping.start) + tonumber(frame.mapping.offset)
+    local frame = profile:group("stack")[1].stack[1]
+    local start = tonumber(support.must({ "nm", stacks.shapes }):match "(%x+) T _start\n", 16)
+    assert.is_true(tonumber(frame.address) > start)
+    local offset = start - tonumber(frame.mapping.start) + tonumber(frame.mapping.offset)
     assert.equal(("app+0x%x"):format(offset), frame.name)
   end)
 

@@ -9,7 +9,7 @@ local function generated(profile)
   local callers = stacks.callers(profile)
   assert.equal(1, #callers)
   local name = assert(callers[1]:match("^" .. stacks.MAIN .. ";generate;(.*)$"), callers[1])
-  return not name:find "^%[anon%]%+0x" and name or nil
+  return name ~= "[anon]" and name or nil
 end
 
 local function map_of(pid)

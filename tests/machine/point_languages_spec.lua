@@ -122,9 +122,11 @@ describe("probe points", function()
     local sums = point_sites.measure("uprobe:" .. program .. ":main.deep", "retval", { program })
     assert.same({ 500, 0, 500 * 501 / 2 }, sums["main.deep"])
     support.must { "strip", program }
+    assert.same(sums, point_sites.measure("uprobe:" .. program .. ":main.deep", "retval", { program }))
+    -- It is written in assembly.
     assert.matches(
       "without %-ldflags=%-s",
-      support.failure(points.resolve, "uprobe:" .. program .. ":main.leaf").hint
+      support.failure(points.resolve, "uprobe:" .. program .. ":runtime.futex").hint
     )
   end)
 

@@ -3,7 +3,7 @@
  * Compares the core's unwinding rule with libdw's at every STRIDE-th byte of the file's code. Prints the
  * first address at which they differ, or else how many rules agreed.
  */
-// build: -Ihost -lbpf -ldw -lelf
+// build: -Ihost -lbpf -ldw -lelf -lz
 #include <fcntl.h>
 #include <inttypes.h>
 
@@ -15,6 +15,8 @@
 #include "core/symbols/cfi_entry.c"
 #include "core/symbols/cfi_program.c"
 #include "core/symbols/elf_file.c"
+#include "core/symbols/packed_section.c"
+#include "core/system/lazy_library.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 static bool same_cfa(const struct bs_rule *ours, Dwarf_Frame *theirs)

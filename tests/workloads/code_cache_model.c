@@ -33,6 +33,18 @@ bool bs_module_version_is_current(const struct bs_module *module, uint64_t versi
     return version == modules[0].version || version == modules[1].version;
 }
 
+/* These modules have no source lines. */
+uint32_t bs_id_set_intern(struct bs_id_set *set, struct bs_id_shape shape, const void *key)
+{
+    (void)set, (void)shape, (void)key;
+    abort();
+}
+
+void bs_id_set_free(struct bs_id_set *set)
+{
+    (void)set;
+}
+
 static const char *name_at(const struct bs_module *module, uint64_t offset)
 {
     return names[(module->version + offset) % (sizeof(names) / sizeof(names[0]))];

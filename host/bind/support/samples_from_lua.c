@@ -87,6 +87,7 @@ uint32_t bind_intern_frame(lua_State *L, int index, struct bs_sample_table *tabl
     struct bs_table_frame frame = {
         .address = address_field(L, index, "address"),
         .kind = choice_field(L, index, "kind", bs_frame_kind_names, BS_FRAME_KINDS),
+        .is_inlined = bind_boolean_field(L, index, "inlined"),
         .line = bind_integer_field(L, index, "line", 0, UINT32_MAX),
         .program_id = bind_integer_field(L, index, "program_id", 0, UINT32_MAX),
     };

@@ -62,7 +62,7 @@ static void add_living(lua_State *L)
 
 /* All that a frame or a mapping holds. Its texts follow it in the key. */
 struct content_key {
-    uint64_t address, kind, line, program_id, start, limit, offset;
+    uint64_t address, kind, is_inlined, line, program_id, start, limit, offset;
     uint64_t lengths[KEY_TEXTS]; /* plus 1, or 0 for none */
 };
 
@@ -75,8 +75,9 @@ static void push_content_key(lua_State *L, const struct bs_sample_table *table,
         mapping = BS_TABLE_MAPPINGS(table)[frame->mapping];
     const uint32_t ids[KEY_TEXTS] = {frame->name,    frame->file,  frame->source,
                                      frame->program, mapping.path, mapping.build_id};
-    struct content_key head = {frame->address, frame->kind,   frame->line,    frame->program_id,
-                               mapping.start,  mapping.limit, mapping.offset, {0}};
+    struct content_key head = {frame->address, frame->kind,       frame->is_inlined,
+                               frame->line,    frame->program_id, mapping.start,
+                               mapping.limit,  mapping.offset,    {0}};
     size_t size = sizeof(head), length;
     for (size_t i = 0; i < KEY_TEXTS; i++) {
         bs_sample_table_string(table, ids[i], &length);
@@ -126,6 +127,8 @@ static void push_new_frame(lua_State *L, const struct bs_sample_table *table, ui
         bind_set_address(L, "address", frame->address);
     set_text(L, "file", table, frame->file);
     set_unless_zero(L, "line", frame->line);
+    if (frame->is_inlined)
+        bind_set_boolean(L, "inlined", true);
     set_text(L, "source", table, frame->source);
     set_text(L, "program", table, frame->program);
     set_unless_zero(L, "program_id", frame->program_id);

@@ -191,8 +191,8 @@ static uint32_t add_frame(struct bs_pprof_dictionary *dictionary, struct bs_tabl
     /* Only our recordings have kinds, and there an empty name is meant. */
     if (!frame.name)
         frame.name = kind ? BS_WORD_EMPTY : name_unknown(table, &frame);
-    frame.kind = kind - BS_WORD_FIRST_KIND;
-    if (frame.name && frame.kind >= BS_FRAME_KINDS) {
+    frame.kind = (uint16_t)(kind - BS_WORD_FIRST_KIND);
+    if (frame.name && kind - BS_WORD_FIRST_KIND >= BS_FRAME_KINDS) {
         uint32_t path = frame.mapping ? BS_TABLE_MAPPINGS(table)[frame.mapping].path : 0;
         frame.kind = bs_guess_frame_kind(bs_sample_table_string(table, frame.name, NULL), frame.address,
                                          bs_sample_table_string(table, path, NULL));
@@ -235,6 +235,7 @@ static int read_location(struct bs_pprof_dictionary *dictionary, const void *unp
     entry.frame = dictionary->inlined.count;
     entry.frame_count = message->n_lines ? message->n_lines : 1;
     for (size_t i = 0; i < entry.frame_count; i++) {
+        frame.is_inlined = i + 1 < entry.frame_count || message->inlined;
         uint32_t id = add_frame(dictionary, frame, kind, message->n_lines ? message->lines[i] : NULL, error);
         if (!id)
             return -1;

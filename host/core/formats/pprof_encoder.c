@@ -200,8 +200,9 @@ static uint8_t *put_thread(struct bs_pprof_encoder *encoder, uint8_t *at,
     const bs_frame_ids *frames = is_waker ? &encoder->waker_frames : &encoder->frames;
     if (frames->count) {
         uint8_t *locations = at = open_field(at, BS_TAG_SAMPLE_LOCATIONS);
-        for (const uint32_t *frame = frames->items, *end = frame + frames->count; frame < end; frame++)
-            at = put_id(at, bs_pprof_location_id(&encoder->ids, *frame));
+        for (size_t i = 0, taken; i < frames->count; i += taken)
+            at =
+                put_id(at, bs_pprof_location_id(&encoder->ids, frames->items + i, frames->count - i, &taken));
         at = close_field(locations, at);
     }
     at = put_text_label(encoder, at, COMM, is_waker ? labels->waker_comm : labels->comm);

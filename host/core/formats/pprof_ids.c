@@ -8,7 +8,8 @@
 #include "recording.pb-c.h"
 
 enum {
-    MOST_KNOWN_BYTES = 16 << 20
+    MOST_KNOWN_BYTES = 16 << 20,
+    MOST_LINES = 64, /* of one location */
 };
 
 struct pprof_function {
@@ -16,12 +17,15 @@ struct pprof_function {
 };
 
 static const struct bs_id_shape FUNCTION = {sizeof(struct pprof_function), sizeof(struct pprof_function)};
+static const struct bs_id_shape LOCATION = {sizeof(uint64_t), sizeof(uint64_t)};
 
 void bs_pprof_ids_free(struct bs_pprof_ids *ids)
 {
     bs_sample_table_release(ids->known);
     ids->known = NULL;
     bs_id_set_free(&ids->functions);
+    bs_id_set_free(&ids->chains);
+    bs_id_set_free(&ids->locations);
 }
 
 static void forget(struct bs_pprof_ids *ids)
@@ -43,11 +47,16 @@ int bs_pprof_ids_begin(struct bs_pprof_ids *ids, const struct bs_sample_table *t
     /* A file's first string must be empty. */
     if (!bs_sample_table_intern_string(ids->known, "", 0))
         return bs_fail_memory(error);
-    return bs_table_copy_begin(&ids->copy, table, ids->known, error);
+    if (bs_table_copy_begin(&ids->copy, table, ids->known, error) < 0)
+        return -1;
+    ids->plain_locations = calloc(table->parts[BS_FRAMES].count + 1, sizeof(*ids->plain_locations));
+    ids->copy.failed |= !ids->plain_locations;
+    return ids->copy.failed ? bs_pprof_ids_end(ids, error) : 0;
 }
 
 int bs_pprof_ids_end(struct bs_pprof_ids *ids, struct bs_error *error)
 {
+    free(ids->plain_locations);
     return bs_table_copy_end(&ids->copy, error);
 }
 
@@ -71,6 +80,35 @@ int64_t bs_pprof_text_index(struct bs_pprof_ids *ids, const char *text)
 int64_t bs_pprof_string_index(struct bs_pprof_ids *ids, uint32_t string)
 {
     return index_of(ids, bs_table_copy_item(&ids->copy, BS_STRINGS, string));
+}
+
+/* The lines of a location differ only in their functions, files and numbers. */
+static bool is_inlined_into(const struct bs_table_frame *inner, const struct bs_table_frame *outer)
+{
+    return inner->is_inlined && inner->address == outer->address && inner->mapping == outer->mapping &&
+           inner->kind == outer->kind && inner->source == outer->source && inner->program == outer->program &&
+           inner->program_id == outer->program_id;
+}
+
+uint64_t bs_pprof_find_location(struct bs_pprof_ids *ids, const uint32_t *frames, size_t count, size_t *taken)
+{
+    const struct bs_table_frame *all = BS_TABLE_FRAMES(ids->copy.from);
+    size_t length = 1;
+    while (length < count && length < MOST_LINES &&
+           is_inlined_into(&all[frames[length - 1]], &all[frames[length]]))
+        length++;
+    *taken = length;
+    uint64_t chain = 0;
+    while (length-- > 0 && !ids->copy.failed) {
+        uint32_t known = bs_table_copy_item(&ids->copy, BS_FRAMES, frames[length]);
+        chain = known ? bs_stacks_intern(&ids->chains, (uint32_t)chain, known) : 0;
+        ids->copy.failed |= !chain;
+    }
+    uint32_t location = ids->copy.failed ? 0 : bs_id_set_intern(&ids->locations, LOCATION, &chain);
+    ids->copy.failed |= !location;
+    if (!all[*frames].is_inlined)
+        ids->plain_locations[*frames] = location;
+    return ids->forgotten.locations + location;
 }
 
 /* Appends a field but for its bytes, and returns their place. */
@@ -161,17 +199,25 @@ static int write_function(const struct bs_pprof_ids *ids, uint32_t id, bs_bytes 
 
 static int write_location(struct bs_pprof_ids *ids, uint32_t id, bs_bytes *output, struct bs_error *error)
 {
-    const struct bs_table_frame *frame = &BS_TABLE_FRAMES(ids->known)[id];
-    uint32_t function =
-        bs_id_set_intern(&ids->functions, FUNCTION, &(struct pprof_function){frame->name, frame->file});
-    if (!function)
-        return bs_fail_memory(error);
-    Bpfscript__Line line = BPFSCRIPT__LINE__INIT, *lines = &line;
-    SET(line, function_id, ids->forgotten.functions + function);
-    SET(line, line, frame->line);
+    const struct bs_table_stack *chains = ids->chains.items;
+    const struct bs_table_frame *frame;
+    Bpfscript__Line lines[MOST_LINES], *pointers[MOST_LINES];
     Bpfscript__Location message = BPFSCRIPT__LOCATION__INIT;
-    message.lines = &lines;
-    message.n_lines = 1;
+    message.lines = pointers;
+    uint64_t chain = ((const uint64_t *)ids->locations.items)[id];
+    do {
+        frame = &BS_TABLE_FRAMES(ids->known)[chains[chain].frame];
+        uint32_t function =
+            bs_id_set_intern(&ids->functions, FUNCTION, &(struct pprof_function){frame->name, frame->file});
+        if (!function)
+            return bs_fail_memory(error);
+        Bpfscript__Line *line = pointers[message.n_lines] = &lines[message.n_lines];
+        message.n_lines++;
+        *line = (Bpfscript__Line)BPFSCRIPT__LINE__INIT;
+        SET(*line, function_id, ids->forgotten.functions + function);
+        SET(*line, line, frame->line);
+    } while ((chain = chains[chain].caller));
+    SET(message, inlined, frame->is_inlined);
     SET(message, id, ids->forgotten.locations + id);
     SET(message, mapping, frame->mapping ? ids->forgotten.mappings + frame->mapping : 0);
     SET(message, address, frame->address);
@@ -189,7 +235,7 @@ int bs_pprof_write_new_ids(struct bs_pprof_ids *ids, bs_bytes *output, struct bs
     int result = 0;
     while (result == 0 && written->mappings < parts[BS_MAPPINGS].count)
         result = write_mapping(ids, ++written->mappings, output, error);
-    while (result == 0 && written->locations < parts[BS_FRAMES].count)
+    while (result == 0 && written->locations < ids->locations.count)
         result = write_location(ids, ++written->locations, output, error);
     while (result == 0 && written->functions < ids->functions.count)
         result = write_function(ids, ++written->functions, output, error);

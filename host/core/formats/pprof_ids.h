@@ -16,6 +16,9 @@ struct bs_pprof_counts {
 struct bs_pprof_ids {
     struct bs_sample_table *known; /* has no stacks or samples */
     struct bs_id_set functions;
+    struct bs_id_set chains;    /* as stacks: a frame of `known`, and the chain that it was inlined into */
+    struct bs_id_set locations; /* the chains that samples have */
+    uint32_t *plain_locations;  /* by the table's frames that are not inlined; 0 until one is used */
     struct bs_pprof_counts forgotten; /* the ids of the file are those of `known`, plus these */
     struct bs_pprof_counts written;   /* of `known` */
     struct bs_table_copy copy;        /* from the table that is being written; `failed` if memory ran out */
@@ -31,10 +34,18 @@ int64_t bs_pprof_text_index(struct bs_pprof_ids *ids, const char *text);
 int64_t bs_pprof_bytes_index(struct bs_pprof_ids *ids, const char *bytes, size_t size);
 int64_t bs_pprof_string_index(struct bs_pprof_ids *ids, uint32_t string);
 
-static inline uint64_t bs_pprof_location_id(struct bs_pprof_ids *ids, uint32_t frame)
+/* The location of the first of `count` frames, which are innermost first. It may take in those that follow.
+ */
+uint64_t bs_pprof_find_location(struct bs_pprof_ids *ids, const uint32_t *frames, size_t count,
+                                size_t *taken);
+
+/* The same, and quick for most frames. */
+static inline uint64_t bs_pprof_location_id(struct bs_pprof_ids *ids, const uint32_t *frames, size_t count,
+                                            size_t *taken)
 {
-    uint32_t known = ids->copy.ids[BS_FRAMES][frame];
-    return ids->forgotten.locations + (known ? known : bs_table_copy_item(&ids->copy, BS_FRAMES, frame));
+    uint32_t known = ids->plain_locations[*frames];
+    *taken = 1;
+    return known ? ids->forgotten.locations + known : bs_pprof_find_location(ids, frames, count, taken);
 }
 
 /* Appends the fields of a Profile that define the ids that are new. */

@@ -21,7 +21,8 @@ struct bs_table_mapping {
 /* As bs.Frame. */
 struct bs_table_frame {
     uint64_t address;
-    uint32_t kind; /* an enum bs_frame_kind */
+    uint16_t kind; /* an enum bs_frame_kind */
+    uint16_t is_inlined;
     uint32_t name, mapping;
     uint32_t file, line, source;
     uint32_t program, program_id;

@@ -142,19 +142,32 @@ static struct bs_stack_key key_of_tuple(struct bs_stack_keys *keys, struct key_t
     return (struct bs_stack_key){.id = id, .frame = frame};
 }
 
+static bool is_by_line(enum bs_stack_key_kind kind)
+{
+    return kind == BS_BY_LINE || kind == BS_BY_BPF_LINE || kind == BS_BY_USER_LINE;
+}
+
 static struct bs_stack_key key_of_frame(struct bs_stack_keys *keys, uint32_t id)
 {
     const struct bs_table_frame *frame = id ? &BS_TABLE_FRAMES(keys->fold.table)[id] : NULL;
-    bool is_line = keys->kind == BS_BY_LINE || keys->kind == BS_BY_BPF_LINE;
+    bool is_line = is_by_line(keys->kind);
     if (!frame || (is_line && !(frame->file && frame->line)))
         return (struct bs_stack_key){.is_skipped =
-                                         keys->kind == BS_BY_HELPER || keys->kind == BS_BY_BPF_LINE};
+                                         keys->kind == BS_BY_HELPER || (is_line && keys->kind != BS_BY_LINE)};
     if (is_line) {
         uint32_t program = keys->kind == BS_BY_BPF_LINE ? frame->program : 0;
         return key_of_tuple(keys, (struct key_tuple){.words = {frame->file, frame->line, program}}, id);
     }
     return (struct bs_stack_key){
         .id = keys->kind == BS_BY_PROG && frame->program ? frame->program : frame->name, .frame = id};
+}
+
+/* Time in the kernel, or in a library without lines, belongs to the line that called it. */
+static uint32_t innermost_line(const struct bs_sample_table *table, uint32_t stack)
+{
+    while (stack && !(frame_of(table, stack)->file && frame_of(table, stack)->line))
+        stack = BS_TABLE_STACKS(table)[stack].caller;
+    return stack;
 }
 
 /* Time in a helper belongs to the BPF code that called it. */
@@ -168,7 +181,9 @@ static uint32_t charged_frame(const struct bs_stack_keys *keys, uint32_t stack)
     if (keys->kind == BS_BY_HELPER)
         return bpf && called && frame_of(table, called)->kind == BS_FRAME_KERNEL ? stacks[called].frame : 0;
     if (bpf)
-        return stacks[bpf].frame;
+        return keys->kind == BS_BY_USER_LINE ? 0 : stacks[bpf].frame;
+    if (keys->kind == BS_BY_LINE || keys->kind == BS_BY_USER_LINE)
+        stack = innermost_line(table, stack);
     return stack && keys->kind != BS_BY_PROG && keys->kind != BS_BY_BPF_LINE ? stacks[stack].frame : 0;
 }
 
@@ -266,7 +281,7 @@ int bs_stack_key_text(const struct bs_sample_table *table, enum bs_stack_key_kin
     if (!frame)
         return put_string(text, table, 0, error);
     const struct bs_table_frame *giver = &BS_TABLE_FRAMES(table)[frame];
-    if (kind != BS_BY_LINE && kind != BS_BY_BPF_LINE)
+    if (!is_by_line(kind))
         return put_string(text, table, kind == BS_BY_PROG && giver->program ? giver->program : giver->name,
                           error);
     char line[sizeof(":4294967295")];

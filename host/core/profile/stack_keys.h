@@ -15,6 +15,7 @@ enum bs_stack_key_kind {
     BS_BY_HELPER,
     BS_BY_LEAF,
     BS_BY_BPF_LINE,    /* the program and the source line; skips samples that have none */
+    BS_BY_USER_LINE,   /* the source line; skips samples that have none, or are in BPF */
     BS_BY_WAIT_SITE,   /* the innermost names outside the kernel, since all waits end in the scheduler */
     BS_BY_BRIEF,       /* what brief_stack.h shows */
     BS_BY_WAKER_BRIEF, /* the same, of the waker */

@@ -93,6 +93,7 @@ static uint32_t intern_frame(struct bs_stack_table *table, const struct bs_frame
     struct bs_table_frame key = {
         .address = is_hidden ? 0 : frame->address,
         .kind = frame->kind,
+        .is_inlined = frame->is_inlined,
         .line = frame->line,
         .program_id = frame->program_id,
     };

@@ -1,10 +1,12 @@
 #include "core/symbols/cfi.h"
 
+#include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/symbols/cfi_program.h"
 #include "core/symbols/elf_file.h"
+#include "core/symbols/packed_section.h"
 
 struct bs_cfi_function {
     uint64_t start;
@@ -12,26 +14,60 @@ struct bs_cfi_function {
     uint32_t entry; /* its offset in the section */
 };
 
-static uint64_t inflated_size(Elf_Scn *section, const GElf_Shdr *header)
+static bool read_section(struct bs_cfi_table *table, Elf *elf, const char *name)
 {
-    GElf_Chdr compressed;
-    if (header->sh_size > BS_MAX_ELF_BYTES || !(header->sh_flags & SHF_COMPRESSED))
-        return header->sh_size;
-    return gelf_getchdr(section, &compressed) ? compressed.ch_size : UINT64_MAX;
+    struct bs_packed_section found;
+    if (!bs_packed_section_find(&found, elf, name, BS_MAX_ELF_BYTES) || found.size > BS_MAX_ELF_BYTES)
+        return false;
+    table->section.address = found.header.sh_addr;
+    if (found.packing == BS_UNPACKED)
+        return (table->section.data = elf_getdata(found.section, NULL)) && table->section.data->d_buf;
+    Elf_Data *data = table->unpacked = malloc(sizeof(*data) + found.size);
+    if (!data)
+        return false;
+    *data = (Elf_Data){.d_buf = data + 1, .d_type = ELF_T_BYTE, .d_size = found.size};
+    table->section.data = data;
+    return bs_packed_section_unpack(&found, data->d_buf);
 }
 
-static bool read_section(struct bs_cfi_section *found, Elf *elf, const char *name)
+/* The address of .eh_frame, from the start of .eh_frame_hdr; or 0. */
+static uint64_t eh_frame_address(Elf *elf)
 {
-    const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
-    Elf_Scn *section = bs_elf_section(elf, name);
-    GElf_Shdr header;
-    if (!section || ident[EI_CLASS] != ELFCLASS64 || ident[EI_DATA] != ELFDATA2LSB ||
-        !gelf_getshdr(section, &header) || inflated_size(section, &header) > BS_MAX_ELF_BYTES ||
-        ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
-        return false;
-    *found = (struct bs_cfi_section){ident, elf_getdata(section, NULL), header.sh_addr,
-                                     .is_eh_frame = strcmp(name, ".eh_frame") == 0};
-    return found->data && found->data->d_buf;
+    struct {
+        uint8_t version, encoding, other_encodings[2];
+        int32_t distance;
+    } header;
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+        const Elf_Data *data =
+            segment.p_type == PT_GNU_EH_FRAME
+                ? elf_getdata_rawchunk(elf, (off_t)segment.p_offset, sizeof(header), ELF_T_BYTE)
+                : NULL;
+        if (!data)
+            continue;
+        memcpy(&header, data->d_buf, sizeof(header));
+        bool is_usual = header.encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
+        return is_usual ? segment.p_vaddr + offsetof(__typeof__(header), distance) + (uint64_t)header.distance
+                        : 0;
+    }
+    return 0;
+}
+
+/* For a file without section headers. The table marks its own end. */
+static bool read_loaded_eh_frame(struct bs_cfi_table *table, Elf *elf)
+{
+    uint64_t address = !elf_nextscn(elf, NULL) && bs_elf_is_native(elf) ? eh_frame_address(elf) : 0;
+    GElf_Phdr segment;
+    for (int i = 0; address && gelf_getphdr(elf, i, &segment); i++) {
+        uint64_t skipped = address - segment.p_vaddr;
+        if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz || segment.p_filesz > BS_MAX_ELF_BYTES)
+            continue;
+        table->section.address = address;
+        table->section.data = elf_getdata_rawchunk(elf, (off_t)(segment.p_offset + skipped),
+                                                   segment.p_filesz - skipped, ELF_T_BYTE);
+        return table->section.data != NULL;
+    }
+    return false;
 }
 
 /* Of two entries for one address, the first in the section counts, and so comes last. */
@@ -43,10 +79,10 @@ static int compare_functions(const void *left, const void *right)
     return (a->entry < b->entry) - (a->entry > b->entry);
 }
 
-static void read_table(struct bs_cfi_table *table, Elf *elf, const char *name)
+static void list_functions(struct bs_cfi_table *table, Elf *elf, bool is_eh_frame)
 {
-    if (!read_section(&table->section, elf, name))
-        return;
+    table->section.elf_ident = (const unsigned char *)elf_getident(elf, NULL);
+    table->section.is_eh_frame = is_eh_frame;
     struct bs_error ignored;
     const struct bs_cfi_entry *entry = &table->entry;
     for (Dwarf_Off at = 0, next = 0; bs_cfi_entry_read(&table->entry, &table->section, &next); at = next) {
@@ -66,15 +102,18 @@ static void read_table(struct bs_cfi_table *table, Elf *elf, const char *name)
 
 void bs_cfi_read(struct bs_cfi *cfi, Elf *elf)
 {
-    /* Go, and C built without unwinding tables, have only the second. */
-    read_table(&cfi->eh_frame, elf, ".eh_frame");
-    read_table(&cfi->debug_frame, elf, ".debug_frame");
+    if (read_section(&cfi->eh_frame, elf, ".eh_frame") || read_loaded_eh_frame(&cfi->eh_frame, elf))
+        list_functions(&cfi->eh_frame, elf, true);
+    /* C that is built without unwinding tables has only this. */
+    if (read_section(&cfi->debug_frame, elf, ".debug_frame"))
+        list_functions(&cfi->debug_frame, elf, false);
 }
 
 static void free_table(struct bs_cfi_table *table)
 {
     bs_address_index_free(&table->index);
     free(table->functions.items);
+    free(table->unpacked);
     *table = (struct bs_cfi_table){0};
 }
 

@@ -11,6 +11,7 @@ struct bs_cfi_function;
 
 struct bs_cfi_table {
     struct bs_cfi_section section;
+    Elf_Data *unpacked;                         /* the data of a compressed section, or NULL */
     BS_ARRAY(struct bs_cfi_function) functions; /* by address */
     struct bs_address_index index;
     struct bs_cfi_entry entry; /* the last that was read */

@@ -29,6 +29,7 @@ struct bs_rule {
     struct bs_recovery cfa;
     uint8_t link; /* the register with the return address */
     bool is_outermost, is_signal;
+    bool has_frame_record; /* the function keeps a frame pointer, though the CFA does not go by it */
 
     /* Nearly all are plain: they only load registers, the link among them, from `lowest` to `highest`. */
     bool is_plain;

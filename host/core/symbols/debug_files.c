@@ -1,5 +1,6 @@
 #include "core/symbols/debug_files.h"
 
+#include <libgen.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "core/symbols/packed_section.h"
 #include "core/system/descriptors.h"
 #include "core/system/lazy_library.h"
 #include "core/system/wait.h"
@@ -21,7 +23,11 @@ enum {
 
 struct wanted {
     const struct bs_binary *binary;
-    bool symbols; /* or else the binary itself */
+    enum {
+        BINARY,
+        DEBUG_FILE,
+        SPLIT_FILE, /* which has no build id */
+    } kind;
 };
 
 static bool has_crc(int fd, uint32_t expected)
@@ -37,14 +43,25 @@ static bool has_crc(int fd, uint32_t expected)
     return crc == expected;
 }
 
+static bool is_wanted(Elf *elf, int fd, const struct wanted *wanted)
+{
+    const struct bs_binary *binary = wanted->binary;
+    if (wanted->kind == SPLIT_FILE)
+        return bs_packed_section_exists(elf, ".debug_info.dwo");
+    bool has_contents = wanted->kind == BINARY ? bs_elf_section(elf, ".text") != NULL
+                                               : bs_elf_section(elf, ".symtab") ||
+                                                     bs_packed_section_exists(elf, ".debug_info") ||
+                                                     bs_packed_section_exists(elf, ".debug_str");
+    if (has_contents && binary->build_id.text[0])
+        return strcmp(bs_elf_build_id(elf).text, binary->build_id.text) == 0;
+    return has_contents && binary->link.name[0] && has_crc(fd, binary->link.crc);
+}
+
 /* Gives `fd` back if it is what is wanted, and closes it if not. */
 static int accept_file(int fd, const struct wanted *wanted)
 {
-    const struct bs_binary *binary = wanted->binary;
     Elf *elf = fd >= 0 ? bs_elf_open(fd) : NULL;
-    bool matches = elf && bs_elf_section(elf, wanted->symbols ? ".symtab" : ".text") &&
-                   (binary->build_id.text[0] ? strcmp(bs_elf_build_id(elf).text, binary->build_id.text) == 0
-                                             : binary->link.name[0] && has_crc(fd, binary->link.crc));
+    bool matches = elf && is_wanted(elf, fd, wanted);
     elf_end(elf);
     if (!matches)
         bs_close(&fd);
@@ -122,8 +139,8 @@ static int fetch(const struct wanted *wanted, double deadline)
     debuginfod.debuginfod_set_user_data(client, &deadline);
     debuginfod.debuginfod_set_progressfn(client, is_overdue);
     const char *id = wanted->binary->build_id.text;
-    int fd = wanted->symbols ? debuginfod.debuginfod_find_debuginfo(client, id, 0, NULL)
-                             : debuginfod.debuginfod_find_executable(client, id, 0, NULL);
+    int fd = wanted->kind == DEBUG_FILE ? debuginfod.debuginfod_find_debuginfo(client, id, 0, NULL)
+                                        : debuginfod.debuginfod_find_executable(client, id, 0, NULL);
     debuginfod.debuginfod_end(client);
     return fd;
 }
@@ -144,7 +161,7 @@ static int search_servers(const struct wanted *wanted)
 
 int bs_debug_files_find(const struct bs_process_root *symfs, const struct bs_binary *binary)
 {
-    struct wanted wanted = {binary, .symbols = true};
+    struct wanted wanted = {binary, DEBUG_FILE};
     int fd = search_symfs(symfs, &wanted);
     if (fd < 0 && symfs)
         fd = search_root(symfs, &wanted);
@@ -155,12 +172,64 @@ int bs_debug_files_find(const struct bs_process_root *symfs, const struct bs_bin
 
 int bs_debug_files_download(const struct bs_binary *binary)
 {
-    return search_servers(&(struct wanted){binary, .symbols = true});
+    return search_servers(&(struct wanted){binary, DEBUG_FILE});
+}
+
+/* Under symfs, under the binary's root, and under ours. */
+static int try_roots(const struct bs_process_root *symfs, const struct wanted *wanted, const char *folder,
+                     const char *name)
+{
+    const struct bs_process_root *root = wanted->binary->root;
+    folder = name[0] == '/' ? "" : folder;
+    int fd = symfs ? try_path(symfs, wanted, "/%s/%s", folder, name) : -1;
+    if (fd < 0 && root->fd >= 0)
+        fd = try_path(root, wanted, "/%s/%s", folder, name);
+    return fd >= 0 ? fd : try_path(NULL, wanted, "/%s/%s", folder, name);
+}
+
+/* The section has a path and then a build id. */
+static bool read_shared_link(int fd, char path[PATH_MAX], struct bs_build_id *id)
+{
+    Elf *elf = bs_elf_open(fd);
+    const Elf_Data *link = elf ? elf_rawdata(bs_elf_section(elf, ".gnu_debugaltlink"), NULL) : NULL;
+    const char *text = link ? link->d_buf : NULL, *end = text ? memchr(text, 0, link->d_size) : NULL;
+    if (end) {
+        snprintf(path, PATH_MAX, "%s", text);
+        *id = bs_build_id_from(end + 1, link->d_size - (size_t)(end + 1 - text));
+    }
+    elf_end(elf);
+    return end != NULL;
+}
+
+int bs_debug_files_find_shared(const struct bs_process_root *symfs, const struct bs_binary *binary, int fd)
+{
+    char path[PATH_MAX], link[32], home[PATH_MAX] = "";
+    struct bs_binary shared = {.path = "", .root = binary->root};
+    if (!read_shared_link(fd, path, &shared.build_id))
+        return -1;
+    /* A relative path counts from the file that has it. */
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    if (readlink(link, home, sizeof(home) - 1) < 0)
+        return -1;
+    int found = try_roots(symfs, &(struct wanted){&shared, DEBUG_FILE}, dirname(home), path);
+    found = found >= 0 ? found : bs_debug_files_find(symfs, &shared);
+    return found >= 0 ? found : bs_debug_files_download(&shared);
+}
+
+int bs_debug_files_find_split(const struct bs_process_root *symfs, const struct bs_binary *binary,
+                              const char *folder, const char *name)
+{
+    struct wanted wanted = {binary, SPLIT_FILE};
+    char home[PATH_MAX];
+    snprintf(home, sizeof(home), "%s", binary->path);
+    const char *slash = strrchr(name, '/');
+    int fd = folder || name[0] == '/' ? try_roots(symfs, &wanted, folder ? folder : "", name) : -1;
+    return fd >= 0 ? fd : try_roots(symfs, &wanted, dirname(home), slash ? slash + 1 : name);
 }
 
 int bs_debug_files_find_copy(const struct bs_process_root *symfs, const struct bs_binary *binary)
 {
-    struct wanted wanted = {binary, .symbols = false};
+    struct wanted wanted = {binary, BINARY};
     int fd = search_symfs(symfs, &wanted);
     return fd >= 0 ? fd : search_servers(&wanted);
 }

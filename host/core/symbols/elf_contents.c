@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/symbols/mini_debug_info.h"
+#include "core/symbols/packed_section.h"
+
 enum {
     /* arm64's PLT opens with the way into the dynamic linker, which pushes registers. */
     PLT_HEADER_BYTES = 32
@@ -41,7 +44,7 @@ static void find_stubs(struct bs_elf_contents *contents)
     contents->stubs_limit = header.sh_addr + header.sh_size;
 }
 
-static bool was_overwritten(int fd, const struct stat *then, const struct bs_build_id *id)
+bool bs_elf_contents_were_overwritten(int fd, const struct stat *then, const struct bs_build_id *id)
 {
     struct stat now;
     struct bs_build_id present;
@@ -50,6 +53,13 @@ static bool was_overwritten(int fd, const struct stat *then, const struct bs_bui
     if (memcmp(&now.st_mtim, &then->st_mtim, sizeof(now.st_mtim)) == 0)
         return false;
     return !id->text[0] || !bs_elf_contents_identify(fd, &present) || strcmp(present.text, id->text) != 0;
+}
+
+static void read_debug_parts(struct bs_elf_contents *contents)
+{
+    bs_elf_symbols_read(&contents->functions, contents->elf);
+    bs_cfi_read(&contents->cfi, contents->elf);
+    contents->has_lines = bs_packed_section_exists(contents->elf, ".debug_line");
 }
 
 void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct stat *status,
@@ -61,19 +71,28 @@ void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct
     contents->python = bs_python_binary_read(contents->elf);
     find_stubs(contents);
     contents->link = bs_elf_debug_link(contents->elf);
-    bs_elf_symbols_read(&contents->functions, contents->elf);
-    bs_cfi_read(&contents->cfi, contents->elf);
+    contents->status = *status;
+    read_debug_parts(contents);
+    if ((contents->mini_elf = bs_mini_debug_info_open(contents->elf)))
+        bs_elf_symbols_read(&contents->mini_functions, contents->mini_elf);
+    contents->go = bs_go_module_read(contents->elf);
     elf_cntl(contents->elf, ELF_C_FDDONE);
-    if (was_overwritten(fd, status, id))
+    if (bs_elf_contents_were_overwritten(fd, status, id))
         bs_elf_contents_free(contents);
 }
 
-void bs_elf_contents_read_functions(struct bs_elf_contents *contents, int fd)
+void bs_elf_contents_read_debug(struct bs_elf_contents *contents, int fd)
 {
-    if (fd < 0 || !(contents->elf = bs_elf_open(fd)))
+    if (fd < 0 || fstat(fd, &contents->status) < 0 || !(contents->elf = bs_elf_open(fd)))
         return;
-    bs_elf_symbols_read(&contents->functions, contents->elf);
+    read_debug_parts(contents);
     elf_cntl(contents->elf, ELF_C_FDDONE);
+}
+
+const char *bs_elf_contents_name(struct bs_elf_contents *contents, uint64_t address)
+{
+    const char *name = bs_elf_symbols_find(&contents->functions, address);
+    return name ? name : bs_elf_symbols_find(&contents->mini_functions, address);
 }
 
 struct bs_variable bs_elf_contents_variable(struct bs_elf_contents *contents, uint64_t address)
@@ -93,6 +112,8 @@ void bs_elf_contents_free(struct bs_elf_contents *contents)
     free(contents->python);
     bs_elf_symbols_free(&contents->variables);
     bs_elf_symbols_free(&contents->functions);
+    bs_elf_symbols_free(&contents->mini_functions);
+    elf_end(contents->mini_elf);
     bs_cfi_free(&contents->cfi);
     elf_end(contents->elf);
     *contents = (struct bs_elf_contents){0};

@@ -8,6 +8,7 @@
 #include "core/symbols/elf_file.h"
 #include "core/symbols/elf_symbols.h"
 #include "core/symbols/frame.h"
+#include "core/symbols/go_module.h"
 #include "core/symbols/python_binary.h"
 
 enum {
@@ -28,6 +29,11 @@ struct bs_elf_contents {
     struct bs_elf_symbols functions, variables;
     bool has_read_variables;
     struct bs_cfi cfi;
+    Elf *mini_elf; /* or NULL */
+    struct bs_elf_symbols mini_functions;
+    struct bs_go_module go;
+    bool has_lines;     /* in DWARF, which is left in the file */
+    struct stat status; /* of that file */
 };
 
 /* Says whether `fd` is an ELF file. */
@@ -37,8 +43,14 @@ bool bs_elf_contents_identify(int fd, struct bs_build_id *id);
 void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct stat *status,
                           const struct bs_build_id *id);
 
-/* Only the functions, as for a debug file. */
-void bs_elf_contents_read_functions(struct bs_elf_contents *contents, int fd);
+/* Only what a debug file has. */
+void bs_elf_contents_read_debug(struct bs_elf_contents *contents, int fd);
+
+/* Whether `fd` no longer has the contents that had that status and build id. */
+bool bs_elf_contents_were_overwritten(int fd, const struct stat *then, const struct bs_build_id *id);
+
+/* The name of the function at an address, or NULL. */
+const char *bs_elf_contents_name(struct bs_elf_contents *contents, uint64_t address);
 
 /* The first call sorts the variables, from the symbol table that was read for the functions. */
 struct bs_variable bs_elf_contents_variable(struct bs_elf_contents *contents, uint64_t address);

@@ -9,7 +9,7 @@ enum {
     MAX_NOTE_BYTES = 16 << 20
 };
 
-static struct bs_build_id build_id_from(const void *bytes, size_t size)
+struct bs_build_id bs_build_id_from(const void *bytes, size_t size)
 {
     struct bs_build_id id = {""};
     for (size_t i = 0; size <= BS_BUILD_ID_BYTES && i < size; i++)
@@ -62,8 +62,8 @@ static bool named_sections_fit(Elf *elf, uint64_t *budget)
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
         const char *name = bs_elf_section_name(elf, &header);
-        bool is_read =
-            strncmp(name, ".eh_frame", strlen(".eh_frame")) == 0 || strcmp(name, ".gnu_debuglink") == 0;
+        bool is_read = strncmp(name, ".eh_frame", strlen(".eh_frame")) == 0 ||
+                       strncmp(name, ".gnu_debug", strlen(".gnu_debug")) == 0;
         if (is_read && !spend(budget, header.sh_size))
             return false;
     }
@@ -92,11 +92,17 @@ Elf *bs_elf_open(int fd)
     return NULL;
 }
 
+bool bs_elf_is_native(Elf *elf)
+{
+    const char *ident = elf_getident(elf, NULL);
+    return ident && ident[EI_CLASS] == ELFCLASS64 && ident[EI_DATA] == ELFDATA2LSB;
+}
+
 struct bs_build_id bs_elf_build_id(Elf *elf)
 {
     const void *bytes = NULL;
     ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
-    return build_id_from(bytes, size > 0 ? (size_t)size : 0);
+    return bs_build_id_from(bytes, size > 0 ? (size_t)size : 0);
 }
 
 struct bs_debug_link bs_elf_debug_link(Elf *elf)

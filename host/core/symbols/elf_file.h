@@ -17,8 +17,13 @@ struct bs_build_id {
     char text[2 * BS_BUILD_ID_BYTES + 1];
 };
 
+struct bs_build_id bs_build_id_from(const void *bytes, size_t size);
+
 /* NULL unless `fd` is an ELF file within the limit. The descriptor stays the caller's. */
 Elf *bs_elf_open(int fd);
+
+/* Whether it is of 64 bits and little-endian. */
+bool bs_elf_is_native(Elf *elf);
 
 struct bs_build_id bs_elf_build_id(Elf *elf);
 

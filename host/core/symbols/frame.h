@@ -2,6 +2,7 @@
 #ifndef BS_FRAME_H
 #define BS_FRAME_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* A deeper user stack keeps its innermost frames and ends in "[truncated]". */
@@ -22,6 +23,7 @@ struct bs_frame {
 
     const char *file; /* the source position */
     uint32_t line;
+    bool is_inlined;  /* into its caller, which has the same address */
     const char *text; /* of that line */
 
     const char *object;            /* a mapped file's path, a kernel module, or a BPF program's name */

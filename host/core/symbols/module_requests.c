@@ -79,7 +79,9 @@ void bs_module_request_read(struct bs_job *job)
 
 static void take_debug_file(struct bs_module_request *asked, int fd)
 {
-    bs_elf_contents_read_functions(&asked->contents, fd);
+    bs_elf_contents_read_debug(&asked->contents, fd);
+    if (asked->contents.has_lines)
+        asked->request.job.returned[BS_FILE_SLOT] = bs_handle_of(fd);
     bs_close(&fd);
 }
 
@@ -97,8 +99,28 @@ void bs_module_request_download(struct bs_job *job)
     take_debug_file(asked, bs_debug_files_download(&binary));
 }
 
+void bs_module_request_lines(struct bs_job *job)
+{
+    struct bs_module_request *asked = (struct bs_module_request *)job;
+    const struct bs_lines_question *question = &asked->question;
+    struct bs_binary binary = binary_of(asked);
+    struct stat status;
+    struct bs_dwarf_files files = {bs_handle_open(job->lent[BS_FILE_SLOT], &status), symfs_of(asked),
+                                   &binary};
+    if (files.fd < 0 && question->is_in_debug_file) {
+        files.fd = bs_debug_files_find(files.symfs, &binary);
+        files.fd = files.fd >= 0 ? files.fd : bs_debug_files_download(&binary);
+        job->returned[BS_FILE_SLOT] = bs_handle_of(files.fd);
+    }
+    if (bs_elf_contents_were_overwritten(files.fd, &question->status, &asked->build_id))
+        bs_close(&files.fd);
+    bs_dwarf_lines_read(question->lines, &files, question->address, question->room);
+    bs_close(&files.fd);
+}
+
 void bs_module_request_free(struct bs_job *job)
 {
+    bs_dwarf_lines_free(((struct bs_module_request *)job)->question.lines);
     bs_elf_contents_free(&((struct bs_module_request *)job)->contents);
     free(job);
 }

@@ -5,18 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/symbols/module_requests.h"
+#include "core/symbols/module_state.h"
 #include "core/system/descriptors.h"
 
 enum {
-    MAX_IDLE_MODULES = 64,
-    ENTRY_CODE_BYTES = 128,
-};
-
-/* One version of one file. The vDSO has nothing set, and a placeholder only a number in `inode`. */
-struct identity {
-    uint64_t device, inode, size;
-    struct timespec changed;
+    MAX_IDLE_MODULES = 64
 };
 
 /* The module that was last found for a mapping with these numbers, which need not be those of stat(2). */
@@ -25,38 +18,6 @@ struct recent_module {
         uint64_t device, inode;
     } numbers;
     struct bs_module *module;
-};
-
-/* What a module needs next. */
-enum module_step {
-    FIND, /* It is a placeholder, which stands for a mapping until we know what file that has. */
-    FOUND,
-    READ,
-    SEARCH,
-    DOWNLOAD,
-    COMPLETE,
-};
-
-struct bs_module {
-    struct identity identity; /* the key */
-    struct bs_modules *modules;
-    uint64_t version;
-    unsigned users;
-    struct bs_module_queue *queue; /* in which it is while it has no users */
-    TAILQ_ENTRY(bs_module) link;
-    enum module_step step;
-    bool is_asking;
-
-    pid_t pid;
-    struct bs_mapped mapped; /* its first mapping, with a path of its own */
-    uint64_t serial;         /* of the regions that are just like that mapping, or 0 */
-    struct bs_process_root *root;
-    struct bs_module *found; /* by a placeholder; or NULL */
-
-    int handle; /* or -1 */
-    struct bs_file_facts facts;
-    struct bs_build_id build_id;
-    struct bs_elf_contents contents, debug;
 };
 
 int bs_modules_open(struct bs_modules *modules, struct bs_requests *requests, const char *symfs,
@@ -128,7 +89,7 @@ static void set_root(struct bs_process_root **slot, struct bs_process_root *root
 }
 
 /* A version that cannot be listed for want of memory only leaves the cache early. */
-static void set_version(struct bs_module *module, uint64_t version)
+void bs_module_set_version(struct bs_module *module, uint64_t version)
 {
     struct bs_hash_table *versions = &module->modules->versions;
     uint64_t *listed = bs_hash_table_find(versions, &module->version, sizeof(version));
@@ -142,6 +103,7 @@ static void set_version(struct bs_module *module, uint64_t version)
 static void let_go_of_files(struct bs_module *module)
 {
     bs_close(&module->handle);
+    bs_close(&module->debug_handle);
     set_root(&module->root, NULL);
 }
 
@@ -149,6 +111,8 @@ static void free_members(struct bs_module *module)
 {
     bs_elf_contents_free(&module->contents);
     bs_elf_contents_free(&module->debug);
+    bs_dwarf_lines_free(module->lines);
+    module->modules->line_bytes -= module->line_bytes;
     let_go_of_files(module);
     free((char *)module->mapped.path);
 }
@@ -157,7 +121,7 @@ static void remove_module(struct bs_module *module)
 {
     move_to(module, NULL);
     drop_recent(module);
-    set_version(module, 0);
+    bs_module_set_version(module, 0);
     bs_module_release(module->found);
     free_members(module);
     bs_hash_table_remove(&module->modules->table, module, sizeof(*module));
@@ -173,7 +137,7 @@ static struct bs_module *get(struct bs_modules *modules, const struct identity *
     if (module && !module->modules) {
         module->modules = modules;
         module->step = step;
-        module->handle = -1;
+        module->handle = module->debug_handle = -1;
         module->mapped = *mapped;
         if (!(module->mapped.path = strdup(mapped->path))) {
             remove_module(module);
@@ -190,7 +154,7 @@ static void advance(struct bs_module *module, struct bs_elf_contents *contents)
 {
     *(module->step == READ ? &module->contents : &module->debug) = *contents;
     *contents = (struct bs_elf_contents){0};
-    set_version(module, ++module->modules->last_version);
+    bs_module_set_version(module, ++module->modules->last_version);
     module->step++;
     if (module->debug.elf ||
         (module->step == DOWNLOAD && !(module->build_id.text[0] && bs_debug_files_have_servers())))
@@ -211,7 +175,7 @@ static int adopt_file(struct bs_module *placeholder, struct bs_module_request *a
     make_recent(module, &placeholder->mapped);
     if (module->step == READ && !module->is_asking && answer->contents.elf)
         advance(module, &answer->contents);
-    if (module->step == READ || module->facts.is_local)
+    if (module->step == READ || module->facts.is_local || module->contents.has_lines)
         bs_request_take_handle(&answer->request, &module->handle);
     placeholder->found = module;
     return 0;
@@ -226,6 +190,7 @@ static int finish_step(struct bs_request *request, struct bs_error *error)
     if (!request->has_run)
         return 0;
     if (module->step != FIND) {
+        bs_request_take_handle(request, &module->debug_handle);
         advance(module, &answer->contents);
         return 0;
     }
@@ -268,7 +233,16 @@ static void fill_request(struct bs_module_request *asked, struct bs_module *modu
     asked->request.job.lent[BS_SYMFS_SLOT] = symfs ? symfs->fd : -1;
 }
 
-/* If the module is at that step, tries to take it past. */
+struct bs_module_request *bs_module_begin_request(struct bs_module *module,
+                                                  const struct bs_request_type *type, enum module_step step)
+{
+    struct bs_module_request *asked =
+        bs_requests_begin(module->modules->requests, type, subject_of(module, step), module->root);
+    if (asked)
+        fill_request(asked, module);
+    return asked;
+}
+
 static int take_step(struct bs_module *module, enum module_step step, struct bs_error *error)
 {
     static void (*const runs[])(struct bs_job *) = {
@@ -285,13 +259,17 @@ static int take_step(struct bs_module *module, enum module_step step, struct bs_
         return 0;
     struct bs_request_type type = {sizeof(struct bs_module_request), runs[step], finish_step,
                                    bs_module_request_free};
-    struct bs_module_request *asked =
-        bs_requests_begin(requests, &type, subject_of(module, step), module->root);
+    struct bs_module_request *asked = bs_module_begin_request(module, &type, step);
     if (!asked)
         return 0;
-    fill_request(asked, module);
     module->is_asking = true;
     return bs_requests_make(requests, &asked->request, error);
+}
+
+void bs_module_try_step(struct bs_module *module, enum module_step step)
+{
+    struct bs_error ignored;
+    take_step(module, step, &ignored);
 }
 
 static int acquire_vdso(struct bs_modules *modules, const struct bs_mapped *mapped,
@@ -353,7 +331,7 @@ void bs_modules_trim(struct bs_modules *modules)
         else
             remove_module(module);
     }
-    while (modules->idle.count > MAX_IDLE_MODULES)
+    while (modules->idle.count > (modules->line_bytes > BS_MAX_LINE_BYTES / 2 ? 0 : MAX_IDLE_MODULES))
         remove_module(TAILQ_FIRST(&modules->idle.items));
 }
 
@@ -366,109 +344,6 @@ void bs_modules_close(struct bs_modules *modules)
     bs_hash_table_free(&modules->recent);
     bs_hash_table_free(&modules->versions);
     bs_process_root_release(modules->symfs);
-}
-
-/* A failure for want of memory costs names, like a file that cannot be read. */
-static void try_step(struct bs_module *module, enum module_step step)
-{
-    struct bs_error ignored;
-    take_step(module, step, &ignored);
-}
-
-static const char *name_at(struct bs_module *module, uint64_t address)
-{
-    const char *name = bs_elf_symbols_find(&module->contents.functions, address);
-    if (name)
-        return name;
-    try_step(module, SEARCH);
-    try_step(module, DOWNLOAD);
-    if (module->step != COMPLETE)
-        set_version(module, 0);
-    return bs_elf_symbols_find(&module->debug.functions, address);
-}
-
-static struct bs_code code_at(struct bs_module *module, uint64_t address)
-{
-    struct bs_elf_contents *contents = &module->contents;
-    return (struct bs_code){
-        .name = name_at(module, address),
-        .rule = bs_cfi_find(&contents->cfi, address),
-        .is_entry = address - contents->entry < ENTRY_CODE_BYTES,
-        .is_stub = address >= contents->stubs_start && address < contents->stubs_limit,
-    };
-}
-
-/* The module that has the file's contents, if they can be had. */
-static struct bs_module *read_module(struct bs_module *module)
-{
-    try_step(module, FIND);
-    module = module->found ? module->found : module;
-    try_step(module, READ);
-    return module;
-}
-
-struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
-{
-    module = read_module(module);
-    for (size_t i = 0; i < module->contents.segment_count; i++) {
-        const struct bs_code_segment *segment = &module->contents.segments[i];
-        if (file_offset - segment->offset < segment->size)
-            return code_at(module, file_offset - segment->offset + segment->address);
-    }
-    return (struct bs_code){0};
-}
-
-static struct bs_variable variable_at(struct bs_module *module, uint64_t address)
-{
-    struct bs_variable variable = bs_elf_contents_variable(&module->contents, address);
-    if (variable.name)
-        return variable;
-    try_step(module, SEARCH);
-    try_step(module, DOWNLOAD);
-    return bs_elf_contents_variable(&module->debug, address);
-}
-
-struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_offset, uint64_t distance)
-{
-    module = read_module(module);
-    for (size_t i = 0; i < module->contents.segment_count; i++) {
-        /* A mapping begins at a page, which can be before its segment does. */
-        const struct bs_code_segment *segment = &module->contents.segments[i];
-        uint64_t address = file_offset - segment->offset + segment->address + distance;
-        if (file_offset < segment->offset + segment->size)
-            return address < module->contents.limit ? variable_at(module, address) : (struct bs_variable){0};
-    }
-    return (struct bs_variable){0};
-}
-
-bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, uint64_t start,
-                              const char *const *symbols, size_t count, uint64_t *addresses)
-{
-    const struct bs_elf_contents *contents = &read_module(module)->contents;
-    for (size_t i = 0; i < contents->segment_count; i++) {
-        const struct bs_code_segment *segment = &contents->segments[i];
-        if (file_offset >= segment->offset + segment->size)
-            continue;
-        memset(addresses, 0, count * sizeof(*addresses));
-        bs_elf_symbols_look_up(contents->elf, symbols, count, addresses);
-        for (size_t j = 0; j < count; j++)
-            addresses[j] += addresses[j] ? start - (file_offset - segment->offset + segment->address) : 0;
-        return true;
-    }
-    return false;
-}
-
-const struct bs_python_binary *bs_module_python(struct bs_module *module, uint64_t file_offset,
-                                                uint64_t *address)
-{
-    module = read_module(module);
-    for (size_t i = 0; i < module->contents.segment_count; i++) {
-        const struct bs_code_segment *segment = &module->contents.segments[i];
-        *address = file_offset - segment->offset + segment->address;
-        if (file_offset < segment->offset + segment->size)
-            return module->contents.python;
-    }
-    return NULL;
 }
 
 bool bs_module_is_placeholder(const struct bs_module *module)

@@ -13,8 +13,12 @@
 #include "core/symbols/frame.h"
 #include "core/symbols/mapped_file.h"
 #include "core/symbols/requests.h"
+#include "core/symbols/source.h"
 
 struct bs_module;
+
+/* For the lines of all modules. One module may take half. */
+#define BS_MAX_LINE_BYTES (256 << 20)
 
 struct bs_module_queue {
     TAILQ_HEAD(, bs_module) items;
@@ -31,6 +35,9 @@ struct bs_modules {
     /* Those without users, oldest first: since the last trim, and since before it. */
     struct bs_module_queue released, idle;
     uint64_t last_version;
+    struct bs_rule rule; /* this and `source` are of the latest look-up */
+    struct bs_source source;
+    size_t line_bytes; /* that the lines of all modules take */
 };
 
 /* `symfs` is a folder, or NULL. */
@@ -57,12 +64,17 @@ void bs_module_release(struct bs_module *module);            /* takes NULL */
 /* Lets go of the files that nobody maps, but keeps what was read from the latest of them. */
 void bs_modules_trim(struct bs_modules *modules);
 
-/* What a module knows of one instruction. The rule holds until the next look-up, the name until a trim. */
+/* What a module knows of one instruction. What it points to holds until the next look-up, but strings until a
+ * trim. */
 struct bs_code {
-    const char *name;           /* or NULL */
-    const struct bs_rule *rule; /* or NULL */
-    bool is_entry;              /* where the kernel starts a process, so that there is no caller */
-    bool is_stub;               /* in an entry of the PLT, which on arm64 leaves the stack alone */
+    const char *name;               /* or NULL */
+    const struct bs_rule *rule;     /* or NULL */
+    bool is_entry;                  /* where the kernel starts a process, so that there is no caller */
+    bool is_stub;                   /* in an entry of the PLT, which on arm64 leaves the stack alone */
+    const struct bs_source *source; /* or NULL */
+    /* Of code without a name: 1 at the start of a function that has rules, and so on; or 0. */
+    uint64_t place_in_function;
+    const char *omission; /* what a note should say of the file, after its name; or NULL */
 };
 
 struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/symbols/debug_files.h"
+#include "core/symbols/go_functions.h"
 #include "core/system/descriptors.h"
 
 #if defined(__x86_64__)
@@ -35,7 +36,7 @@ static int open_elf(struct bs_probed_file *file, const char *path, struct bs_err
         return bs_fail(error, BS_BAD_DATA, "%s is not an ELF executable or library", file->name);
     if (header.e_machine != MACHINE || header.e_ident[EI_CLASS] != ELFCLASS64)
         return bs_fail(error, BS_BAD_DATA, "%s is not built for " MACHINE_NAME, file->name);
-    file->is_go = bs_elf_section(file->elf, ".go.buildinfo") || bs_elf_section(file->elf, ".gopclntab");
+    file->is_go = bs_go_module_exists(file->elf);
     return 0;
 }
 
@@ -90,6 +91,14 @@ Elf *bs_probed_file_symbols(struct bs_probed_file *file)
     return bs_elf_section(file->elf, ".symtab") || !bs_probed_file_debug(file) ? file->elf : file->debug_elf;
 }
 
+const struct bs_go_module *bs_probed_file_stripped_go(struct bs_probed_file *file)
+{
+    if (!file->has_go && file->is_go && !bs_elf_section(bs_probed_file_symbols(file), ".symtab"))
+        file->go = bs_go_module_read(file->elf);
+    file->has_go = true;
+    return &file->go;
+}
+
 int64_t bs_probed_file_offset(const struct bs_probed_file *file, uint64_t address, uint64_t size,
                               unsigned flags)
 {
@@ -124,13 +133,22 @@ static struct bs_cfi *cfi_of(struct bs_probed_file *file)
     return &file->cfi;
 }
 
+static bool find_go_extent(struct bs_probed_file *file, uint64_t address, struct bs_extent *extent)
+{
+    struct bs_go_function function;
+    if (!bs_go_function_find(bs_probed_file_stripped_go(file), address, &function))
+        return false;
+    *extent = (struct bs_extent){function.start, function.size, function.name};
+    return true;
+}
+
 bool bs_probed_file_extent(struct bs_probed_file *file, uint64_t address, struct bs_extent *extent)
 {
     if (!file->has_extents)
         bs_elf_symbols_read(&file->extents, bs_probed_file_symbols(file));
     file->has_extents = true;
     *extent = (struct bs_extent){0};
-    return (bs_elf_symbols_extent(&file->extents, address, extent) ||
+    return (bs_elf_symbols_extent(&file->extents, address, extent) || find_go_extent(file, address, extent) ||
             bs_cfi_extent(cfi_of(file), address, &extent->start, &extent->size)) &&
            bs_probed_file_offset(file, extent->start, extent->size, PF_X) >= 0;
 }

@@ -5,6 +5,7 @@
 #include "core/symbols/cfi.h"
 #include "core/symbols/elf_file.h"
 #include "core/symbols/elf_symbols.h"
+#include "core/symbols/go_module.h"
 #include "core/symbols/process_root.h"
 #include "core/system/files.h"
 
@@ -16,9 +17,10 @@ struct bs_probed_file {
     Elf *elf, *debug_elf;
     struct bs_process_root root;
     char name[PATH_MAX]; /* its path in `root` */
-    bool is_go, has_searched, has_extents, has_cfi, has_tried_dwarf;
+    bool is_go, has_searched, has_extents, has_cfi, has_go, has_tried_dwarf;
     struct bs_elf_symbols extents;
     struct bs_cfi cfi;
+    struct bs_go_module go;
     Dwarf *dwarf, *shared_dwarf; /* parameters.c opens them */
     int shared_dwarf_fd;
 };
@@ -39,6 +41,9 @@ Elf *bs_probed_file_debug(struct bs_probed_file *file);
 
 /* The file that has the full symbol table, or else the file itself. */
 Elf *bs_probed_file_symbols(struct bs_probed_file *file);
+
+/* The tables of a Go program that has no symbols. For any other file, they have no functions. */
+const struct bs_go_module *bs_probed_file_stripped_go(struct bs_probed_file *file);
 
 /* Where in the file `size` bytes at `address` lie, in a segment with all of `flags` (PF_X...); or -1. */
 int64_t bs_probed_file_offset(const struct bs_probed_file *file, uint64_t address, uint64_t size,

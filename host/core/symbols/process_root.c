@@ -106,6 +106,13 @@ int bs_handle_open(int handle, struct stat *status)
     return open(same_file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
+int bs_handle_of(int fd)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    return open(path, O_PATH | O_CLOEXEC);
+}
+
 int bs_process_root_open_file(const struct bs_process_root *root, const char *path, enum bs_links links,
                               struct stat *status)
 {

@@ -51,6 +51,9 @@ int bs_process_root_find(const struct bs_process_root *root, const char *path, e
  */
 int bs_handle_open(int handle, struct stat *status);
 
+/* A handle of an open file, or -1. */
+int bs_handle_of(int fd);
+
 /* Both steps. */
 int bs_process_root_open_file(const struct bs_process_root *root, const char *path, enum bs_links links,
                               struct stat *status);

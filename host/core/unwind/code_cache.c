@@ -9,6 +9,7 @@ enum {
     MAX_CAPACITY = 1 << 18,
     GROWTH = 4,
     MAX_RULES = 1 << 13,
+    MAX_POSITIONS = (1 << 17) - 2 * BS_MAX_POSITIONS,
     HUGE_PAGE_BYTES = 2 << 20,
 };
 
@@ -28,7 +29,7 @@ static struct bs_cached_code *allocate_slots(size_t capacity)
 {
     size_t bytes = capacity * sizeof(struct bs_cached_code);
     struct bs_cached_code *slots =
-        aligned_alloc(bytes < HUGE_PAGE_BYTES ? sizeof(*slots) : HUGE_PAGE_BYTES, bytes);
+        aligned_alloc(bytes < HUGE_PAGE_BYTES ? _Alignof(struct bs_cached_code) : HUGE_PAGE_BYTES, bytes);
     if (slots && bytes >= HUGE_PAGE_BYTES)
         madvise(slots, bytes, MADV_HUGEPAGE);
     return slots ? memset(slots, 0, bytes) : NULL;
@@ -47,7 +48,8 @@ static bool is_current(const struct bs_cached_code *slot, const struct bs_module
 /* Leaves behind the entries of modules that have gone, and makes room for at least as many as it keeps. */
 static bool rebuild(struct bs_code_cache *cache, const struct bs_module *any)
 {
-    struct bs_code_cache rebuilt = {.capacity = MIN_CAPACITY, .rules = cache->rules};
+    struct bs_code_cache rebuilt = {
+        .capacity = MIN_CAPACITY, .rules = cache->rules, .positions = cache->positions};
     for (size_t i = 0; i < cache->capacity; i++)
         rebuilt.count += is_current(&cache->slots[i], any);
     while (2 * rebuilt.count > most_entries(rebuilt.capacity))
@@ -67,13 +69,26 @@ static bool is_full(const struct bs_code_cache *cache)
     return cache->count >= most_entries(cache->capacity);
 }
 
-/* For one more slot and one more rule. */
+/* For one more slot with its rule and its positions. */
 static void make_room(struct bs_code_cache *cache, const struct bs_module *any)
 {
-    if (cache->rules.count < MAX_RULES && (!is_full(cache) || rebuild(cache, any)))
+    if (cache->rules.count < MAX_RULES && cache->positions.count < MAX_POSITIONS &&
+        (!is_full(cache) || rebuild(cache, any)))
         return;
     bs_code_cache_free(cache);
     rebuild(cache, any);
+}
+
+/* 0 for none, and if memory is out. */
+static uint32_t keep_source(struct bs_code_cache *cache, const struct bs_source *source)
+{
+    uint32_t id = 0;
+    for (size_t i = source ? source->count : 0; i-- > 0;) {
+        struct bs_cached_position key = {source->positions[i], id};
+        if (!(id = bs_id_set_intern(&cache->positions, (struct bs_id_shape){sizeof(key), sizeof(key)}, &key)))
+            break;
+    }
+    return id;
 }
 
 static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct bs_module *module,
@@ -91,7 +106,12 @@ static const struct bs_cached_code *look_up(struct bs_code_cache *cache, struct 
         .is_signal_return = code.name && strcmp(code.name, "__kernel_rt_sigreturn") == 0,
         .name = code.name,
         .rule = rule ? rule : code.rule,
+        .source = keep_source(cache, code.source),
+        .place_in_function = code.place_in_function,
     };
+    if (found.place_in_function != code.place_in_function)
+        found.place_in_function = 0;
+    cache->omission = code.omission;
     bool can_keep = found.version && found.offset == offset && found.rule == rule && !is_full(cache);
     struct bs_cached_code *slot = can_keep ? find_slot(cache, found.version, offset) : &cache->unkept;
     cache->count += can_keep;
@@ -110,6 +130,7 @@ const struct bs_cached_code *bs_code_cache_find(struct bs_code_cache *cache, str
 void bs_code_cache_free(struct bs_code_cache *cache)
 {
     bs_hash_table_free(&cache->rules);
+    bs_id_set_free(&cache->positions);
     free(cache->slots);
     *cache = (struct bs_code_cache){0};
 }

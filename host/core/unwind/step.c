@@ -105,7 +105,8 @@ static void recover(const struct general_step *step, struct bs_recovery recovery
             return;
         }
         /* In an epilogue the rule still names a slot that has been popped, and so lies below our copy. */
-        if (value < step->callee->values[BS_REGISTER_SP])
+        uint64_t stack_pointer = step->callee->values[BS_REGISTER_SP];
+        if (value < stack_pointer && step->cfa >= stack_pointer)
             return;
     }
     caller->known &= ~(1ULL << recovery.number);
@@ -222,5 +223,5 @@ bool bs_rule_keeps_frame_pointer(const struct bs_rule *rule)
 {
     if (!FRAME_RECORD_IS_TOPMOST)
         return frame_record(rule) != NULL;
-    return rule->cfa.kind == BS_IS_OFFSET && rule->cfa.number == BS_REGISTER_FP;
+    return rule->has_frame_record || (rule->cfa.kind == BS_IS_OFFSET && rule->cfa.number == BS_REGISTER_FP);
 }

@@ -1,10 +1,10 @@
 #include "core/unwind/walk.h"
 
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "core/unwind/native_frames.h"
 #include "core/unwind/runtimes.h"
 
 /* Places and frames are filled where they lie: to copy one that was just written stalls the CPU. */
@@ -43,29 +43,6 @@ static void locate_caller(const struct bs_walk *walk, uint64_t return_address, s
     }
 }
 
-/* A stripped program has a name made for most of its frames, and snprintf takes longer than unwinding one. */
-static void write_hexadecimal(char *text, uint64_t number)
-{
-    size_t digits = 1;
-    for (uint64_t rest = number >> 4; rest; rest >>= 4)
-        digits++;
-    text[digits] = '\0';
-    for (; digits > 0; number >>= 4)
-        text[--digits] = "0123456789abcdef"[number & 15];
-}
-
-static const char *make_name(struct bs_walk_result *result, const struct bs_place *place)
-{
-    const struct bs_region *region = place->region;
-    if (!region)
-        return "[unknown]";
-    const char *file = region->path[0] ? basename(region->path) : "[anon]";
-    char *name = result->made_names[result->count];
-    char *end = mempcpy(name, file, strnlen(file, NAME_MAX));
-    write_hexadecimal(stpcpy(end, "+0x"), place->address - region->start + region->offset);
-    return name;
-}
-
 /* Keeps the last slot for the mark. */
 struct bs_frame *bs_walk_add_frame(struct bs_walk *walk, const struct bs_place *place, const char *name)
 {
@@ -97,21 +74,11 @@ void bs_walk_note(struct bs_walk *walk, const char *format, ...)
     bs_unwind_notes_add(&walk->result->notes, sentence);
 }
 
-static void add_native_frame(struct bs_walk *walk, const struct bs_place *place)
-{
-    const char *name = place->code.name ? place->code.name : make_name(walk->result, place);
-    struct bs_frame *frame = bs_walk_add_frame(walk, place, name);
-    /* A file's name for an address, and its build id, may come late, but do not change once they have. */
-    if (frame && place->region && !place->has_jit_name)
-        frame->origin =
-            place->region->serial << 2 | (place->code.name != NULL) << 1 | (frame->build_id != NULL);
-}
-
 /* Adds all the frames that a place stands for. Returns whether they found room. */
 static bool add_frames(struct bs_walk *walk, const struct bs_place *place)
 {
     if (!walk->has_runtimes || !bs_runtimes_add_frames(walk, place))
-        add_native_frame(walk, place);
+        bs_native_frames_add(walk, place);
     return !walk->result->is_full;
 }
 
@@ -132,19 +99,23 @@ static size_t position_in_chain(const struct bs_walk *walk, uint64_t record)
 }
 
 /* The chain skips the caller of any function that keeps no frame pointer, so it is followed only up to one.
+ * Returns whether it reached the outermost frame.
  */
-static void follow_chain(struct bs_walk *walk, struct bs_place place)
+static bool follow_chain(struct bs_walk *walk, struct bs_place place)
 {
     if (!bs_register_is_known(&walk->registers, BS_REGISTER_FP))
-        return;
+        return false;
     for (size_t i = position_in_chain(walk, walk->registers.values[BS_REGISTER_FP]);
          i < walk->stack->chain_length; i++) {
         if (place.code.rule && !bs_rule_keeps_frame_pointer(place.code.rule))
-            return;
+            return false;
         locate_caller(walk, bs_code_address(walk->stack->chain[i]), &place);
         if (!is_code(&place) || !add_frames(walk, &place))
-            return;
+            return false;
+        if (place.code.rule && place.code.rule->is_outermost)
+            return true;
     }
+    return false;
 }
 
 /* arm64's vDSO and PLT stubs have neither rules nor frame records, but leave the link register alone. */
@@ -254,7 +225,7 @@ static bool climb(struct bs_walk *walk)
     while (add_frames(walk, &place) && can_climb) {
         enum bs_step outcome = step(walk, &place);
         if (outcome == BS_STUCK)
-            follow_chain(walk, place);
+            return follow_chain(walk, place);
         if (outcome != BS_STEPPED)
             return outcome == BS_OUTERMOST;
         if (walk->stack->return_count)

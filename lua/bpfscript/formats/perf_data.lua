@@ -138,7 +138,10 @@ local function chain_maker(data, readers)
         chain:put(perf_records.CONTEXTS[mode])
       end
       -- perf finds inlined functions by itself, from their one address.
-      if not (place.range and inner and inner.address == frame.address and inner.name ~= frame.name) then
+      local is_outer = inner
+        and inner.address == frame.address
+        and (inner.inlined or inner.name ~= frame.name)
+      if not (place.range and is_outer) then
         chain:put(place.address)
       end
       inner = frame

@@ -19,6 +19,7 @@ local FRAME = {
   mapping = "table",
   file = "bytes",
   line = "integer",
+  inlined = "boolean",
   source = "bytes",
   program = "bytes",
   program_id = "integer",

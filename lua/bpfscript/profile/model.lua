@@ -18,6 +18,7 @@ local model = {}
 ---@field mapping? bs.Mapping
 ---@field file? string
 ---@field line? integer
+---@field inlined? boolean  into its caller
 ---@field source? string  the text of that line
 ---@field program? string  the name of a BPF frame's program
 ---@field program_id? integer

@@ -33,7 +33,9 @@ local function abi_of(file, func)
     return func.suffix == ".abi0" and "go_stack" or "c"
   end
   if file.cache.has_register_abi == nil then
-    file.cache.has_register_abi = file.handle:variable "runtime.morestack.abi0" ~= nil
+    -- Without symbols, functions are found only in the tables of Go 1.18 and later.
+    file.cache.has_register_abi = file.handle:is_stripped()
+      or file.handle:variable "runtime.morestack.abi0" ~= nil
   end
   if not file.cache.has_register_abi then
     refuse(

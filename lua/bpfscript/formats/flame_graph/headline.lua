@@ -146,15 +146,32 @@ local function values_of(title, colour, label)
   return { title = title, colour = colour, by = "nothing", label_key = keys.reader(label), fill = fill }
 end
 
+---@param frame bs.Frame
+---@return string
+local function short_position(frame)
+  return ("%s:%d"):format(frame.file:match "^.*/(.*)" or frame.file, frame.line)
+end
+
 ---@type bs.HeadlineKind
-local SOURCE_LINES = {
+local USER_LINES = {
+  title = "Source lines",
+  colour = "user",
+  by = "user_line",
+  fill = function(row, sum)
+    local frame = assert(sum.frame)
+    row.label, row.frame, row.detail = short_position(frame), frame.name, frame.name
+  end,
+}
+
+---@type bs.HeadlineKind
+local BPF_LINES = {
   title = "BPF source lines",
   colour = "bpf",
   by = "bpf_line",
   count = LINES,
   fill = function(row, sum)
     local frame = assert(sum.frame)
-    local place = ("%s:%d"):format(frame.file:match "^.*/(.*)" or frame.file, frame.line)
+    local place = short_position(frame)
     row.label = frame.source and frame.source:match "%S.*" or place
     row.frame = frame.name
     row.detail = ("%s  %s"):format(frame.program or frame.name, place)
@@ -168,7 +185,8 @@ local KINDS = {
   waits("Waiting for a CPU in", "runnable"),
   waits("Blocked in", "blocked"),
   values_of("Threads", "thread", "comm"),
-  SOURCE_LINES,
+  USER_LINES,
+  BPF_LINES,
 }
 
 ---@param value bs.Profile|bs.Diff
