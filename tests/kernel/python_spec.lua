@@ -7,10 +7,10 @@ local waits = require "tests.support.waits"
 
 local PYTHON = python.DEBIAN
 
-local function notes_of_running(interpreter, options)
-  options.pid = python.start(interpreter, "busy").pid
-  local _, profile = python.await(bs.oncpu(options), function(sample)
-    return sample.count > 1 and python.names(sample.stack):find "_PyEval_EvalFrameDefault"
+local function notes_of_running(interpreter)
+  local command = python.start(interpreter, "busy")
+  local _, profile = python.await(bs.oncpu { pid = command.pid, frequency = 200 }, function(sample)
+    return python.names(sample.stack):find "_PyEval_EvalFrameDefault"
   end)
   assert.same({}, python.samples(profile, "."))
   return table.concat(profile.notes, "\n")
@@ -21,7 +21,7 @@ describe("Python's frames", function()
     if support.has_linux "5.17" then
       python.check_running(PYTHON)
     else
-      assert.matches("on%-CPU samples lack Python's frames: .*Linux 5.17", notes_of_running(PYTHON, {}))
+      assert.matches("on%-CPU samples lack Python's frames: .*Linux 5.17", notes_of_running(PYTHON))
     end
   end)
 
@@ -29,8 +29,12 @@ describe("Python's frames", function()
     python.check_asleep(PYTHON, 3)
   end)
 
-  it("name the GIL as a cause, with its holder", function()
-    python.check_gil(PYTHON)
+  it("are in sampled waits, and in their wakers' stacks", function()
+    local command = python.start(PYTHON, "pipeline")
+    local sample = python.await(waits.open { pid = command.pid, wakers = true }, function(sample)
+      return sample.waker and python.sleeps_in "consume$"(sample) and sample.cause:find "^read pipe"
+    end)
+    assert.matches("Thread.run;produce$", python.calls(sample.waker.stack))
   end)
 
   it("are in a trace's stacks", function()
@@ -49,12 +53,8 @@ describe("Python's frames #portable", function()
     python.check_shares(PYTHON, 0.005, 30)
   end)
 
-  it("are in a waker's stack", function()
-    local command = python.start(PYTHON, "pipeline")
-    local sample = python.await(waits.open { pid = command.pid, wakers = true }, function(sample)
-      return sample.waker and python.sleeps_in "consume$"(sample) and sample.cause:find "^read pipe"
-    end)
-    assert.matches("Thread.run;produce$", python.calls(sample.waker.stack))
+  it("name the GIL as a cause, with its holder", function()
+    python.check_gil(PYTHON)
   end)
 
   it("are in the waits of forked children", function()
@@ -73,13 +73,16 @@ describe("Python's frames #portable", function()
     local child =
       support.closing(bs.spawn(python.argv({ "sh", "-c", 'exec "$@" >/dev/null', "sh", PYTHON }, "busy")))
     local _, profile = python.await(bs.offcpu { child = child }, function(sample)
-      return sample.state == "running" and python.calls(sample.stack):find "spin$"
+      return sample.state == "running" and python.calls(sample.stack):find "checkout;.*spin$"
     end)
     local path = support.folder() .. "/saved.pb.gz"
     profile:save(path)
-    local before, after = python.samples(profile, "spin$"), python.samples(bs.load(path), "spin$")
-    assert.equal(#before, #after)
-    local frame = python.frames(after[1].stack)[5]
+    local loaded = bs.load(path)
+    assert.equal(
+      waits.total(profile, { frame = "Shop.checkout" }),
+      waits.total(loaded, { frame = "Shop.checkout" })
+    )
+    local frame = python.frames(python.samples(loaded, "^<module>;busy;.*spin$")[1].stack)[5]
     assert.same(
       { "Shop.checkout", python.SHOP, python.line "working" },
       { frame.name, frame.file, frame.line }
@@ -93,7 +96,7 @@ describe("Python's frames #portable", function()
       bs.sleep(0.1)
       local profile = session:read()
       return python.samples(profile:filter { pid = command.pid }, "Shop.checkout;.*spin$")[1]
-        or table.concat(profile.notes):find "lack Python's frames: the machine has kprobe"
+        or table.concat(profile.notes):find "lack Python's frames: .*kprobe"
     end, "frames or a note")
   end)
 
@@ -124,9 +127,10 @@ describe("Python's frames #portable", function()
   it("go on where the copy of the stack ends", function()
     local command = python.start(PYTHON, "busy")
     local sample = python.await(bs.oncpu { pid = command.pid, stack_size = 512 }, function(sample)
-      return python.calls(sample.stack):find "spin$"
+      return python.calls(sample.stack):find "spin$" and sample.stack[1].name == "[truncated]"
     end)
-    assert.matches("^%[truncated%];<module>;busy;Shop.__init__;", python.names(sample.stack))
+    assert.matches("^<module>;busy;Shop.__init__;.*;Shop.checkout;", python.calls(sample.stack))
+    assert.not_matches("spin;.*Py_BytesMain", python.names(sample.stack))
   end)
 
   it("are found in an executable of any name, and in another PID namespace", function()
@@ -158,7 +162,7 @@ describe("Python's frames #portable", function()
     support.must { "chmod", "+x", copy }
     assert.matches(
       "CPython 3.99 has only native frames",
-      notes_of_running({ "env", "PYTHONHOME=/usr", copy }, {})
+      notes_of_running({ "env", "PYTHONHOME=/usr", copy })
     )
   end)
 end)

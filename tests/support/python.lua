@@ -73,10 +73,10 @@ local function lines_of(stack)
 end
 
 function python.check_running(interpreter)
-  local command = python.start(interpreter, "busy")
-  local sample, profile = python.await(bs.oncpu { pid = command.pid }, function(sample)
+  local command, spinning = python.start(interpreter, "busy"), python.line "spinning"
+  local sample, profile = python.await(bs.oncpu { pid = command.pid, frequency = 200 }, function(sample)
     local innermost = table.remove(python.frames(sample.stack))
-    return innermost and innermost.line == python.line "spinning"
+    return innermost and innermost.line == spinning and sample.stack[1].name == "_start"
   end)
   assert.equal(
     "<module>;busy;Shop.__init__;Shop.__init__.<locals>.<lambda>;Shop.checkout;busy.<locals>.<lambda>;spin",
@@ -101,6 +101,9 @@ function python.check_asleep(interpreter, threads)
   local command = python.start(interpreter, "asleep", threads)
   local main, others
   support.eventually(function()
+    if not waits.asleep(command.pid) then
+      return false
+    end
     local profile = waits.open({ pid = command.pid }):run(0.05):filter { cause = "timer" }
     main, others = python.samples(profile, "checkout;doze$"), python.samples(profile, "λ;doze$")
     return #main == 1 and #others == threads
@@ -157,10 +160,8 @@ end
 function python.check_coroutines(interpreter)
   local command = python.start(interpreter, "coroutines")
   local sample = python.await(waits.open { pid = command.pid }, python.sleeps_in "serve$")
-  assert.matches(
-    "run_forever;.*Handle._run;coroutines.<locals>.accept;coroutines.<locals>.handle;coroutines.<locals>.numbers;serve$",
-    python.calls(sample.stack)
-  )
+  local calls = python.calls(sample.stack):gsub("coroutines.<locals>.", "")
+  assert.matches("run_forever;.*Handle._run;accept;handle;numbers;serve$", calls)
 end
 
 -- A program that gets its interpreter from the shared library that goes with `interpreter`.

@@ -13,7 +13,7 @@
 enum {
     MAX_FUNCTION_BYTES = 16 << 20,
     ANNOUNCING_PAUSE_NS = 500 * 1000 * 1000,
-    LARGEST_STACK = 1 << 28,
+    LARGEST_STACK = 64 << 20,
 };
 
 static const char EVALUATOR[] = "_PyEval_EvalFrameDefault";
@@ -119,23 +119,33 @@ static void name_gil(struct python_interpreter *interpreter, struct bs_walk *wal
     memcpy(walk->lock->holder_comm, holder->comm, sizeof(holder->comm));
 }
 
+/*
+ * BPF may not know of the program yet, or any more. And the first stack corrects an entry that was made for
+ * the program before it, just as that made an exec.
+ */
+static void announce_if_due(struct python_interpreter *interpreter, struct bs_walk *walk,
+                            bool has_sent_frames)
+{
+    struct bs_address_spaces *spaces = walk->spaces;
+    pid_t pid = walk->space->pid;
+    if (interpreter->announces_from && (has_sent_frames || walk->stack->time < interpreter->announces_from))
+        return;
+    if (walk->space == bs_address_spaces_at(spaces, pid, UINT64_MAX))
+        bs_python_programs_announce(spaces->python, &spaces->requests, pid, &interpreter->process.program);
+    interpreter->announces_from = bs_kernel_now() + ANNOUNCING_PAUSE_NS;
+}
+
 static void begin(void *state, struct bs_walk *walk)
 {
     struct python_interpreter *interpreter = state;
-    struct bs_python_programs *programs = walk->spaces->python;
-    take_functions(&programs->functions, walk->stack);
+    take_functions(&walk->spaces->python->functions, walk->stack);
     interpreter->stack = sent_stack(walk->stack);
     interpreter->next = 0;
     bool is_sent = interpreter->stack != NULL;
     walk->result->lacks_python = !is_sent;
     if (walk->stack->may_be_asleep && (!is_sent || interpreter->stack->is_partial))
         read_sleeping_stack(interpreter, walk);
-    if (!is_sent && walk->stack->time >= interpreter->announces_from &&
-        walk->space == bs_address_spaces_at(walk->spaces, walk->space->pid, UINT64_MAX)) {
-        bs_python_programs_announce(programs, &walk->spaces->requests, walk->space->pid,
-                                    &interpreter->process.program);
-        interpreter->announces_from = bs_kernel_now() + ANNOUNCING_PAUSE_NS;
-    }
+    announce_if_due(interpreter, walk, is_sent);
     if (interpreter->stack && walk->stack->comm)
         remember_thread(interpreter, walk->stack);
     if (interpreter->stack && walk->lock)
@@ -202,22 +212,32 @@ static bool may_be_evaluator(const struct python_interpreter *interpreter, const
            (!place->code.name || !strncmp(place->code.name, EVALUATOR, strlen(EVALUATOR)));
 }
 
+/* 0 where the copy of the stack has ended, and the walk can only follow the kernel's chain of frame pointers.
+ */
+static uint64_t size_of_frame(struct bs_walk *walk, const struct bs_place *place)
+{
+    struct bs_registers caller = walk->registers;
+    if (caller.values[BS_REGISTER_PC] - place->address > 1 ||
+        bs_step_by_rule(place->code.rule, walk->memory, &caller) != BS_STEPPED)
+        return 0;
+    return caller.values[BS_REGISTER_SP] - walk->registers.values[BS_REGISTER_SP];
+}
+
 static bool add_frames(void *state, struct bs_walk *walk, const struct bs_place *place)
 {
     struct python_interpreter *interpreter = state;
     const struct python_stack *stack = interpreter->stack;
-    struct bs_registers caller = walk->registers;
-    /* The registers fall behind once the walk follows the kernel's chain of frame pointers. */
-    if (!stack || interpreter->next >= stack->count || !may_be_evaluator(interpreter, place) ||
-        caller.values[BS_REGISTER_PC] - place->address > 1 ||
-        bs_step_by_rule(place->code.rule, walk->memory, &caller) != BS_STEPPED)
+    if (!stack || interpreter->next >= stack->count || !may_be_evaluator(interpreter, place))
         return false;
-    uint64_t bottom = walk->registers.values[BS_REGISTER_SP], top = caller.values[BS_REGISTER_SP];
+    uint64_t bottom = walk->registers.values[BS_REGISTER_SP], size = size_of_frame(walk, place);
+    /* Without its size, an evaluator has the next calls on this stack. */
+    if (!size && place->code.name)
+        size = LARGEST_STACK;
     for (uint32_t first = interpreter->next, end; first < stack->count; first = end + 1) {
         end = end_of_calls(stack, first);
         /* Calls that did not all fit have no address, and fill the stack. */
         bool is_here = end < stack->count
-                           ? stack->frames[end].address - bottom < top - bottom
+                           ? stack->frames[end].address - bottom < size
                            : first == interpreter->next && place->code.name && !stack->is_partial;
         if (is_here) {
             add_calls(interpreter, walk, place->region, first, end);
