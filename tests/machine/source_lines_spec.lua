@@ -91,6 +91,13 @@ describe("lines and inlined calls", function()
     assert.matches(("Source lines.*inlining%%.c:%d"):format(MARKS.mix), profile:render "html")
   end)
 
+  it("come from each of many units", function()
+    local profile = spin [[
+      echo 'static int filler[9]; __attribute__((used)) static int get(int i) { return filler[i]++; }' > filler.c
+      gcc -O2 -g -c filler.c; gcc -O2 -g $(yes filler.o | head -n 1500) "$0" -o app -fuse-ld=lld]]
+    assert.equal(HOT, hottest(profile))
+  end)
+
   -- The program's own unit comes first, and zeros follow it.
   local PADDED = "; objcopy --dump-section .debug_info=info app; truncate -s 140M info"
     .. "; objcopy --update-section .debug_info=info app; rm info"

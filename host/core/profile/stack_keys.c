@@ -114,6 +114,16 @@ static uint32_t extend_path(void *context, uint32_t path, uint32_t stack)
     return path;
 }
 
+static bool has_line(const struct bs_table_frame *frame)
+{
+    return frame->file && frame->line;
+}
+
+static bool is_interpreted(const struct bs_table_frame *frame)
+{
+    return has_line(frame) && frame->mapping && !frame->address;
+}
+
 void bs_stack_keys_begin(struct bs_stack_keys *keys, const struct bs_sample_table *table,
                          enum bs_stack_key_kind kind)
 {
@@ -123,8 +133,12 @@ void bs_stack_keys_begin(struct bs_stack_keys *keys, const struct bs_sample_tabl
     if (kind == BS_BY_BRIEF || kind == BS_BY_WAKER_BRIEF)
         keys->traits = calloc(frames + 1, sizeof(*keys->traits));
     /* A tree of callers makes a grouping by leaf for each of its rows. */
-    for (uint32_t id = 1; id <= frames && kind != BS_BY_LEAF && !keys->has_bpf; id++)
-        keys->has_bpf = BS_TABLE_FRAMES(table)[id].kind == BS_FRAME_BPF;
+    for (uint32_t id = 1; id <= frames && kind != BS_BY_LEAF; id++) {
+        const struct bs_table_frame *frame = &BS_TABLE_FRAMES(table)[id];
+        keys->has_bpf |= frame->kind == BS_FRAME_BPF;
+        keys->has_lines |= frame->kind != BS_FRAME_BPF && has_line(frame);
+        keys->has_interpreted |= is_interpreted(frame);
+    }
 }
 
 int bs_stack_keys_end(struct bs_stack_keys *keys, struct bs_error *error)
@@ -151,7 +165,7 @@ static struct bs_stack_key key_of_frame(struct bs_stack_keys *keys, uint32_t id)
 {
     const struct bs_table_frame *frame = id ? &BS_TABLE_FRAMES(keys->fold.table)[id] : NULL;
     bool is_line = is_by_line(keys->kind);
-    if (!frame || (is_line && !(frame->file && frame->line)))
+    if (!frame || (is_line && !has_line(frame)))
         return (struct bs_stack_key){.is_skipped =
                                          keys->kind == BS_BY_HELPER || (is_line && keys->kind != BS_BY_LINE)};
     if (is_line) {
@@ -162,11 +176,21 @@ static struct bs_stack_key key_of_frame(struct bs_stack_keys *keys, uint32_t id)
         .id = keys->kind == BS_BY_PROG && frame->program ? frame->program : frame->name, .frame = id};
 }
 
-/* Time in the kernel, or in a library without lines, belongs to the line that called it. */
-static uint32_t innermost_line(const struct bs_sample_table *table, uint32_t stack)
+/*
+ * Time in the kernel, or in a library without lines, belongs to the line that called it. So does time in an
+ * interpreter, whose program's frames have its mapping and no address.
+ */
+static uint32_t charged_line(const struct bs_stack_keys *keys, uint32_t stack)
 {
-    while (stack && !(frame_of(table, stack)->file && frame_of(table, stack)->line))
-        stack = BS_TABLE_STACKS(table)[stack].caller;
+    const struct bs_sample_table *table = keys->fold.table;
+    const struct bs_table_stack *stacks = BS_TABLE_STACKS(table);
+    if (!keys->has_lines)
+        return 0;
+    while (stack && !has_line(frame_of(table, stack)))
+        stack = stacks[stack].caller;
+    for (uint32_t outer = keys->has_interpreted ? stack : 0; outer; outer = stacks[outer].caller)
+        if (is_interpreted(frame_of(table, outer)))
+            return frame_of(table, outer)->mapping == frame_of(table, stack)->mapping ? outer : stack;
     return stack;
 }
 
@@ -183,7 +207,7 @@ static uint32_t charged_frame(const struct bs_stack_keys *keys, uint32_t stack)
     if (bpf)
         return keys->kind == BS_BY_USER_LINE ? 0 : stacks[bpf].frame;
     if (keys->kind == BS_BY_LINE || keys->kind == BS_BY_USER_LINE)
-        stack = innermost_line(table, stack);
+        stack = charged_line(keys, stack);
     return stack && keys->kind != BS_BY_PROG && keys->kind != BS_BY_BPF_LINE ? stacks[stack].frame : 0;
 }
 

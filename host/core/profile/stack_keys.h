@@ -36,8 +36,8 @@ struct bs_stack_key {
 
 struct bs_stack_keys {
     enum bs_stack_key_kind kind;
-    struct bs_stack_fold fold; /* has the table, and `failed` */
-    bool has_bpf;
+    struct bs_stack_fold fold;                /* has the table, and `failed` */
+    bool has_bpf, has_lines, has_interpreted; /* among the table's frames */
     struct bs_id_set paths, tuples;
     uint8_t *traits; /* by frame */
 };

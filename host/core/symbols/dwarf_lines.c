@@ -11,6 +11,8 @@
 enum {
     UNIT_HEAD_BYTES = 512, /* a unit's header and its first entry */
     MOST_KEPT_PIECE_BYTES = 4 << 20,
+    MOST_PARSED_BYTES = 16 << 20,
+    MANY_UNITS = 256,
     MOST_BORROWED_BYTES = 4 << 20,
 };
 
@@ -32,15 +34,16 @@ struct bs_dwarf_lines {
     BS_ARRAY(struct unit_range) ranges; /* by address */
     struct bs_address_index index;
     struct bs_hash_table texts;
-    size_t unit_bytes, head_bytes;
+    size_t unit_bytes;
+    Dwarf *dwarf, *shared_dwarf; /* or NULL */
+    uint64_t parsed_bytes;       /* of the units that `dwarf` has read */
 };
 
-/* libdw keeps all that it has parsed, so each read has handles of its own. */
 struct dwarf_reading {
     struct bs_dwarf_lines *lines;
     const struct bs_dwarf_files *files;
     size_t room;
-    Dwarf *dwarf, *shared, *split;
+    Dwarf *split;
     struct bs_dwarf_image split_image;
     struct listed_unit *unit; /* that is being read */
 };
@@ -61,6 +64,14 @@ static Dwarf *begin(const struct bs_dwarf_image *image)
     return dwarf;
 }
 
+static void end_dwarf(struct bs_dwarf_lines *lines)
+{
+    dwarf_end(lines->dwarf);
+    dwarf_end(lines->shared_dwarf);
+    lines->dwarf = lines->shared_dwarf = NULL;
+    lines->parsed_bytes = 0;
+}
+
 struct bs_dwarf_lines *bs_dwarf_lines_new(void)
 {
     return calloc(1, sizeof(struct bs_dwarf_lines));
@@ -72,6 +83,7 @@ void bs_dwarf_lines_free(struct bs_dwarf_lines *lines)
         return;
     for (size_t i = 0; i < lines->units.count; i++)
         bs_dwarf_unit_free(&lines->units.items[i].unit);
+    end_dwarf(lines);
     bs_dwarf_image_close(&lines->image);
     bs_dwarf_image_close(&lines->shared);
     bs_address_index_free(&lines->index);
@@ -137,6 +149,18 @@ static void load_entries(struct bs_dwarf_lines *lines, uint64_t offset, uint64_t
                         size);
 }
 
+static void unload_if_much(struct bs_dwarf_lines *lines)
+{
+    if (lines->image.piece_bytes > MOST_KEPT_PIECE_BYTES)
+        bs_dwarf_image_unload(&lines->image);
+}
+
+static void load_head(struct bs_dwarf_lines *lines, uint64_t offset)
+{
+    unload_if_much(lines);
+    load_entries(lines, offset, UNIT_HEAD_BYTES);
+}
+
 /* Code that the linker has dropped is at address 0, or 1 in a list. */
 static void list_ranges(struct dwarf_reading *reading, Dwarf_Die *entry)
 {
@@ -168,17 +192,16 @@ static void list_units(struct dwarf_reading *reading)
     struct bs_error ignored;
     size_t header_size;
     for (Dwarf_Off at = 0, next; has_room(reading); at = next) {
-        load_entries(lines, at, UNIT_HEAD_BYTES);
+        load_head(lines, at);
         Dwarf_Die entry;
         struct listed_unit *unit;
-        if (dwarf_nextcu(reading->dwarf, at, &next, &header_size, NULL, NULL, NULL) != 0 || next <= at ||
-            !dwarf_offdie(reading->dwarf, at + header_size, &entry) ||
+        if (dwarf_nextcu(lines->dwarf, at, &next, &header_size, NULL, NULL, NULL) != 0 || next <= at ||
+            !dwarf_offdie(lines->dwarf, at + header_size, &entry) ||
             !(unit = BS_PUSH(&lines->units, &ignored)))
             break;
         *unit = (struct listed_unit){.offset = at, .entry = at + header_size, .size = next - at};
         list_ranges(reading, &entry);
     }
-    lines->head_bytes = lines->image.piece_bytes;
     if (lines->ranges.count)
         qsort(lines->ranges.items, lines->ranges.count, sizeof(*lines->ranges.items), compare_ranges);
     bs_address_index_build(&lines->index, lines->ranges.items, lines->ranges.count,
@@ -228,12 +251,10 @@ static void read_unit(struct dwarf_reading *reading)
 {
     struct bs_dwarf_lines *lines = reading->lines;
     struct listed_unit *unit = reading->unit;
-    /* On its way to a unit, libdw reads the head of each one before. */
-    for (size_t i = 0; i < lines->units.count; i++)
-        load_entries(lines, lines->units.items[i].offset, UNIT_HEAD_BYTES);
     load_entries(lines, unit->offset, unit->size);
+    lines->parsed_bytes += unit->size;
     Dwarf_Die entry, split;
-    if (!dwarf_offdie(reading->dwarf, unit->entry, &entry))
+    if (!dwarf_offdie(lines->dwarf, unit->entry, &entry))
         return;
     struct bs_unit_input input = {.image = &lines->image, .texts = &lines->texts, .unit = &entry};
     input.split = find_split(reading, &entry, &split);
@@ -248,6 +269,20 @@ static struct listed_unit *unit_around(const struct bs_dwarf_lines *lines, uint6
     return range && address < range->end ? &lines->units.items[range->unit] : NULL;
 }
 
+/* libdw reads the head of each unit once. After that, the heads need not stay loaded. */
+static void begin_dwarf(struct bs_dwarf_lines *lines)
+{
+    if (!(lines->dwarf = begin(&lines->image)))
+        return;
+    if ((lines->shared_dwarf = begin(&lines->shared)))
+        dwarf_setalt(lines->dwarf, lines->shared_dwarf);
+    for (size_t i = 0; i < lines->units.count; i++) {
+        Dwarf_Die entry;
+        load_head(lines, lines->units.items[i].offset);
+        dwarf_offdie(lines->dwarf, lines->units.items[i].entry, &entry);
+    }
+}
+
 static void read_address(struct dwarf_reading *reading, uint64_t address)
 {
     struct bs_dwarf_lines *lines = reading->lines;
@@ -257,24 +292,26 @@ static void read_address(struct dwarf_reading *reading, uint64_t address)
         open_images(reading);
     lines->image.fd = reading->files->fd;
     lines->image.room = lines->image.whole_bytes + lines->image.piece_bytes + room_left(reading);
-    reading->dwarf = reading->files->fd >= 0 ? begin(&lines->image) : NULL;
-    if (reading->dwarf && (reading->shared = begin(&lines->shared)))
-        dwarf_setalt(reading->dwarf, reading->shared);
-    if (reading->dwarf && is_first)
+    if (!lines->dwarf && reading->files->fd >= 0)
+        begin_dwarf(lines);
+    if (lines->dwarf && is_first)
         list_units(reading);
     if (!(reading->unit = unit_around(lines, address)) || reading->unit->is_read)
         return;
     reading->unit->is_read = true;
-    if (reading->dwarf)
+    if (lines->dwarf && reading->files->fd >= 0)
         read_unit(reading);
 }
 
 static void try_reading(struct dwarf_reading *reading, uint64_t address)
 {
-    if (!setjmp(out_of_memory))
+    if (!setjmp(out_of_memory)) {
         read_address(reading, address);
-    else if (reading->unit)
+        return;
+    }
+    if (reading->unit)
         bs_dwarf_unit_free(&reading->unit->unit);
+    end_dwarf(reading->lines);
 }
 
 void bs_dwarf_lines_read(struct bs_dwarf_lines *lines, const struct bs_dwarf_files *files, uint64_t address,
@@ -283,11 +320,11 @@ void bs_dwarf_lines_read(struct bs_dwarf_lines *lines, const struct bs_dwarf_fil
     struct dwarf_reading reading = {.lines = lines, .files = files, .room = room};
     try_reading(&reading, address);
     dwarf_end(reading.split);
-    dwarf_end(reading.dwarf);
-    dwarf_end(reading.shared);
+    /* libdw keeps all that it has parsed, but is slow to begin again on a file of many units. */
+    if (lines->units.count < MANY_UNITS || lines->parsed_bytes > MOST_PARSED_BYTES)
+        end_dwarf(lines);
     bs_dwarf_image_close(&reading.split_image);
-    if (lines->image.piece_bytes > lines->head_bytes + MOST_KEPT_PIECE_BYTES)
-        bs_dwarf_image_unload(&lines->image);
+    unload_if_much(lines);
 }
 
 bool bs_dwarf_lines_find(const struct bs_dwarf_lines *lines, uint64_t address, struct bs_source *source)

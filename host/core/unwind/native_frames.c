@@ -39,10 +39,11 @@ static const char *make_name(struct bs_walk_result *result, const struct bs_plac
 /* What a file says of an address may come late, but does not change once it has. */
 static uint64_t origin_of(const struct bs_place *place, const struct bs_frame *frame, uint64_t depth)
 {
+    static const uint64_t NATIVE = 1ULL << 61; /* which no runtime's origins reach */
     const struct bs_cached_code *code = &place->code;
     if (!place->region || place->has_jit_name)
         return 0;
-    return (place->region->serial * BS_MAX_POSITIONS + depth) << 4 | (code->source != 0) << 3 |
+    return NATIVE | (place->region->serial * BS_MAX_POSITIONS + depth) << 4 | (code->source != 0) << 3 |
            (code->place_in_function != 0) << 2 | (code->name != NULL) << 1 | (frame->build_id != NULL);
 }
 

@@ -124,6 +124,7 @@ static void add_site(struct bs_walk *walk, const struct bs_place *place, const s
             return;
         frame->file = site->frames[i].file;
         frame->line = site->frames[i].line;
+        frame->is_inlined = i + 1 < site->count;
         frame->origin = (site->serial + i) << 2;
     }
 }
