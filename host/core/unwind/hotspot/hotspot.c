@@ -134,6 +134,11 @@ static bool add_frames(void *state, struct bs_walk *walk, const struct bs_place 
     struct hotspot *hotspot = state;
     struct bs_jvm *jvm = &hotspot->jvm;
     hotspot->has_frame = false;
+    if (!jvm->layout.version && jvm->failed_at > walk->stack->time && place->region &&
+        !place->region->path[0])
+        bs_walk_note(walk,
+                     "some stacks of a JVM have only native frames, because it had exited or its memory may "
+                     "not be read (CAP_SYS_PTRACE)");
     if (jvm->status != JVM_READY)
         return false;
     if (place->address < jvm->layout.code_start || place->address >= jvm->layout.code_limit) {

@@ -1,7 +1,9 @@
 #include "core/unwind/hotspot/jvm_cycles.h"
 
+#include <math.h>
+
 enum {
-    /* Where we cannot look, a JVM with less than one cycle in this time is taken to have had none. */
+    /* A JVM that was calm for this long is taken to stay so for as long, once it cannot be read. */
     CALM_NS = 1000 * 1000 * 1000,
     UNLOADING_CYCLE_VALUES = 3,
 };
@@ -59,21 +61,34 @@ static void count(struct bs_jvm_cycles *cycles, const struct bs_jvm_layout *layo
     cycles->counters = *new;
 }
 
+/*
+ * Before a JVM's first stack, and between rare ones, there was no reason to look. Cycles that are few for
+ * that long a time are taken to have come before the stack, and not in the moment since.
+ */
+static uint64_t started_by(const struct bs_jvm_cycles *cycles, const struct bs_jvm_reading *reading,
+                           int64_t new)
+{
+    enum {
+        LEAST_DELAY_NS = 100 * 1000 * 1000,
+        ODDS = 10,
+        ODDS_AT_FIRST = 100 /* a young JVM's past says little */
+    };
+    double delay = fmax((double)reading->until - (double)reading->stack_time, LEAST_DELAY_NS);
+    double unwatched = cycles->read_at ? ((double)reading->stack_time - (double)cycles->read_at) / ODDS
+                                       : (double)reading->age * 1e9 / ODDS_AT_FIRST;
+    bool are_few = new > 0 && (double)new *delay <= unwatched && reading->stack_time > LEAST_DELAY_NS;
+    return are_few ? reading->stack_time - LEAST_DELAY_NS : reading->until;
+}
+
 void bs_jvm_cycles_add(struct bs_jvm_cycles *cycles, const struct bs_jvm_layout *layout,
-                       const struct bs_jvm_counters *counters, uint64_t from, uint64_t until, time_t age)
+                       const struct bs_jvm_reading *reading)
 {
     int64_t before = cycles->started;
-    count(cycles, layout, counters);
-    if (cycles->started != before) {
-        /* Before the first stack, and between rare ones, there was no reason to look. */
-        int64_t unseen = cycles->read_at ? (int64_t)((from - cycles->read_at) / CALM_NS) : age;
-        uint64_t time = cycles->started - before > unseen ? until
-                        : cycles->read_at                 ? cycles->read_at + CALM_NS / 2
-                                                          : 0;
-        cycles->history[cycles->changes++ % BS_JVM_CYCLE_HISTORY] =
-            (struct bs_jvm_cycle_start){time, cycles->started};
-    }
-    cycles->read_at = from;
+    count(cycles, layout, &reading->counters);
+    if (cycles->started != before)
+        cycles->history[cycles->changes++ % BS_JVM_CYCLE_HISTORY] = (struct bs_jvm_cycle_start){
+            started_by(cycles, reading, cycles->started - before), cycles->started};
+    cycles->read_at = reading->from;
 }
 
 int64_t bs_jvm_cycles_started(const struct bs_jvm_cycles *cycles, uint64_t time)

@@ -35,10 +35,15 @@ struct bs_jvm_cycles {
 /* Returns false if the process is no longer that JVM. */
 bool bs_jvm_counters_read(struct bs_jvm_reader *reader, struct bs_jvm_counters *counters);
 
-/* Adds a reading that was made between two times. The process is `age` seconds old, or 0 if that is unknown.
- */
+struct bs_jvm_reading {
+    struct bs_jvm_counters counters;
+    uint64_t from, until; /* between which they were read */
+    uint64_t stack_time;  /* of the stack for which they were */
+    time_t age;           /* of the process, in seconds; or 0 */
+};
+
 void bs_jvm_cycles_add(struct bs_jvm_cycles *cycles, const struct bs_jvm_layout *layout,
-                       const struct bs_jvm_counters *counters, uint64_t from, uint64_t until, time_t age);
+                       const struct bs_jvm_reading *reading);
 
 /* At least this many had started by then. */
 int64_t bs_jvm_cycles_started(const struct bs_jvm_cycles *cycles, uint64_t time);

@@ -187,6 +187,15 @@ static bool return_from_stub(const struct frame_reader *reader)
            return_from_stub_frame(reader) || return_by_search(reader, reader->sp, false);
 }
 
+/* A virtual thread that has been parked returns to a stub, which fetches its next frames from the heap. */
+static bool is_return_barrier(const struct frame_reader *reader, uint64_t address)
+{
+    const struct bs_jvm_layout *layout = &reader->jvm->layout;
+    bool is_generated = address >= layout->code_start && address < layout->code_limit;
+    const struct bs_jvm_site *site = is_generated ? find_site(reader, JVM_AT_RETURN, address, 0) : NULL;
+    return site && site->shape.is_stub;
+}
+
 static void read_generated(struct frame_reader *reader)
 {
     bool is_interrupted = reader->walk->is_interrupted;
@@ -206,7 +215,8 @@ static void read_generated(struct frame_reader *reader)
     if (shape.depth != BS_JVM_UNKNOWN_DEPTH) {
         uint64_t slot = reader->sp + (uint64_t)shape.depth, word;
         /* Past the end of the copy there is nothing to search for. */
-        if (!read_stack(reader, slot, &word) || return_by_slot(reader, slot, shape.has_saved_pointer, 0))
+        if (!read_stack(reader, slot, &word) || return_by_slot(reader, slot, shape.has_saved_pointer, 0) ||
+            is_return_barrier(reader, word))
             return;
     }
     if (shape.is_stub) {

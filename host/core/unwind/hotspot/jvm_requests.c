@@ -19,8 +19,7 @@ struct jvm_request {
     enum bs_jvm_status status;
     pid_t pid;
     bool is_found, has_counters;
-    struct bs_jvm_counters counters;
-    uint64_t counted_from, counted_until;
+    struct bs_jvm_reading reading;
 };
 
 struct code_request {
@@ -51,9 +50,9 @@ struct jvm_question {
 static void read_counters(struct jvm_request *asked)
 {
     asked->reader.memory.fetches_left = FETCHES_FOR_CODE;
-    asked->counted_from = bs_kernel_now();
-    asked->has_counters = bs_jvm_counters_read(&asked->reader, &asked->counters);
-    asked->counted_until = bs_kernel_now();
+    asked->reading.from = bs_kernel_now();
+    asked->has_counters = bs_jvm_counters_read(&asked->reader, &asked->reading.counters);
+    asked->reading.until = bs_kernel_now();
 }
 
 static void run_catch_up(struct bs_job *job)
@@ -82,7 +81,7 @@ static void run_monitor(struct bs_job *job)
     if (!asked->common.is_found)
         return;
     struct bs_runtime_lock *lock = &asked->lock;
-    lock->read_at = asked->common.counted_from;
+    lock->read_at = asked->common.reading.from;
     snprintf(lock->name, sizeof(lock->name), "%.*s", (int)sizeof(lock->name) - 1, asked->monitor.class);
     if (asked->monitor.owner > 0)
         lock->holder = bs_proc_find_thread(asked->common.pid, asked->monitor.owner, lock->holder_comm);
@@ -99,9 +98,7 @@ static bool take_answer(const struct jvm_request *answer)
     jvm->status = answer->status;
     if (!answer->has_counters)
         return false;
-    time_t started = question->walk->space->start_time;
-    bs_jvm_cycles_add(&jvm->cycles, &jvm->layout, &answer->counters, answer->counted_from,
-                      answer->counted_until, started ? time(NULL) - started + 1 : 0);
+    bs_jvm_cycles_add(&jvm->cycles, &jvm->layout, &answer->reading);
     question->outcome = answer->is_found ? JVM_FOUND : JVM_NOT_FOUND;
     return answer->is_found;
 }
@@ -145,6 +142,8 @@ static void *begin(struct jvm_question *question, const struct bs_request_type *
         return NULL;
     asked->question = question;
     asked->pid = walk->space->pid;
+    asked->reading.stack_time = walk->stack->time;
+    asked->reading.age = walk->space->start_time ? time(NULL) - walk->space->start_time : 0;
     asked->status = question->jvm->status;
     asked->reader.layout = question->jvm->layout;
     bs_jvm_memory_begin(&asked->reader.memory, walk->space->tid, fetches);

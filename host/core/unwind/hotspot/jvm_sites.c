@@ -1,19 +1,12 @@
 #include "core/unwind/hotspot/jvm_sites.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/unwind/live_stack.h"
 
 enum {
     MAX_BYTES = 16 << 20
-};
-
-/* A piece of code or a method. All of its sites share its first sighting. */
-struct site_owner {
-    uint64_t address; /* the key */
-    uint64_t identity;
-    struct bs_jvm_sighting first;
-    int64_t last_finished;
 };
 
 struct site_search {
@@ -41,20 +34,22 @@ static const char *intern(struct bs_jvm_sites *sites, const char *text)
     return text[0] ? bs_hash_table_add(&sites->texts, text, strlen(text) + 1, 0, SIZE_MAX) : NULL;
 }
 
-static struct bs_jvm_sighting first_sighting(struct site_search *search, const struct bs_jvm_code *code)
+static struct bs_jvm_owner *note_owner(struct site_search *search, const struct bs_jvm_code *code)
 {
     struct bs_jvm_sighting now = {search->cycles->read_at, search->cycles->finished};
-    struct site_owner *owner = bs_hash_table_add(&search->sites->owners, &code->owner, sizeof(code->owner),
-                                                 sizeof(*owner) - sizeof(code->owner), SIZE_MAX);
+    struct bs_jvm_owner *owner = bs_hash_table_add(&search->sites->owners, &code->owner, sizeof(code->owner),
+                                                   sizeof(*owner) - sizeof(code->owner), SIZE_MAX);
     if (!owner)
-        return now;
-    /* No two compilations have one id. But in two cycles, a method can make way for another and come back. */
-    bool may_be_back = search->place->kind == JVM_AT_BYTECODE && now.finished - owner->last_finished > 1;
+        return NULL;
+    /*
+     * No two compilations have one id. But a method can make way for another and come back. That takes two
+     * cycles from when it last ran, and just one from when it was read, since freed memory keeps its bytes.
+     */
+    bool may_be_back = search->place->kind == JVM_AT_BYTECODE && now.finished != owner->first.finished &&
+                       now.finished > owner->lasts_through + 1;
     if (!owner->first.time || owner->identity != code->identity || may_be_back)
-        owner->first = now;
-    owner->identity = code->identity;
-    owner->last_finished = now.finished;
-    return owner->first;
+        *owner = (struct bs_jvm_owner){code->owner, code->identity, now, -1};
+    return owner;
 }
 
 static void add_site(struct site_search *search, const struct bs_jvm_code *code)
@@ -65,7 +60,6 @@ static void add_site(struct site_search *search, const struct bs_jvm_code *code)
     if (!site)
         return;
     site->shape = code->shape;
-    site->owner = code->owner;
     site->identity = code->identity;
     site->count = code->count;
     site->serial = search->walk->spaces->last_serial + 1;
@@ -81,13 +75,16 @@ static void take_code(void *context, const struct bs_jvm_code *code)
 {
     struct site_search *search = context;
     const struct bs_jvm_site *old = search->site;
-    if (!old || old->owner != code->owner || old->identity != code->identity ||
+    struct bs_jvm_owner *owner = note_owner(search, code);
+    if (!old || old->owner != owner || old->identity != code->identity ||
         old->frames[0].line != code->scopes[0].line) {
         drop_site(search);
-        add_site(search, code);
+        if (owner)
+            add_site(search, code);
     }
-    if (search->site) {
-        search->site->first = first_sighting(search, code);
+    if (search->site && owner) {
+        search->site->owner = owner;
+        search->site->first = owner->first;
         search->site->read_at = search->cycles->read_at;
         search->site->lasts_through = -1;
     }
@@ -122,7 +119,9 @@ bool bs_jvm_site_is_sure(struct bs_jvm_site *site, const struct bs_jvm *jvm, str
     if (time < site->first.time && started < site->first.finished &&
         !bs_live_stack_still_sleeps(walk->memory))
         return false;
-    site->lasts_through = started > site->lasts_through ? started : site->lasts_through;
+    site->lasts_through = MAX(started, site->lasts_through);
+    if (site->first.time == site->owner->first.time)
+        site->owner->lasts_through = MAX(started, site->owner->lasts_through);
     return true;
 }
 

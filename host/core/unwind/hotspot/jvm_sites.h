@@ -11,14 +11,23 @@ struct bs_jvm_sighting {
     int64_t finished; /* cycles of unloading */
 };
 
+/* The piece of code or the method that was last found at an address. */
+struct bs_jvm_owner {
+    uint64_t address; /* the key */
+    uint64_t identity;
+    struct bs_jvm_sighting first;
+    int64_t lasts_through; /* it is there as long as no more cycles have finished */
+};
+
 struct bs_jvm_site {
     struct bs_jvm_place place; /* the key */
     struct bs_jvm_shape shape;
-    uint64_t owner, identity;
+    struct bs_jvm_owner *owner;
+    uint64_t identity; /* this and the next are the owner's, as of `read_at` */
     struct bs_jvm_sighting first;
     uint64_t read_at;
-    int64_t lasts_through; /* it is there as long as no more cycles have finished */
-    uint64_t serial;       /* of the first of its frames, which have one each */
+    int64_t lasts_through;
+    uint64_t serial; /* of the first of its frames, which have one each */
     size_t count;
     struct bs_jvm_site_frame {
         const char *name, *file;
