@@ -88,7 +88,8 @@ __noinline int search_python_state(struct python_work *work)
 
 static long search_python_states(__u32 index, struct python_sending *sending)
 {
-    return search_python_state(sending->work) != 0;
+    /* Newer clangs know that it gives 0 or 1, and would leave out the test that the verifier needs. */
+    return at_most(search_python_state(sending->work), 1);
 }
 
 static __always_inline struct python_kept_thread *kept_python_thread(void)
