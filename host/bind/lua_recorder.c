@@ -1,5 +1,7 @@
 /* Gives Lua the recorder of on-CPU and off-CPU profiles. */
+#include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "bind/support/event_attr.h"
@@ -163,6 +165,12 @@ static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
         [BS_COUNT_MAPPINGS] = "mappings",
         [BS_COUNT_PROCESSES] = "processes",
         [BS_COUNT_UNANSWERED] = "unanswered",
+        [BS_COUNT_TRUNCATED + BS_CUT_AT_COPY] = "cut_at_copy",
+        [BS_COUNT_TRUNCATED + BS_CUT_AT_DEPTH] = "cut_at_depth",
+        [BS_COUNT_TRUNCATED + BS_CUT_WITHOUT_RULE] = "cut_without_rule",
+        [BS_COUNT_TRUNCATED + BS_CUT_WITHOUT_MAPPING] = "cut_without_mapping",
+        [BS_COUNT_TRUNCATED + BS_CUT_IN_EXEC] = "cut_in_exec",
+        [BS_COUNT_TRUNCATED + BS_CUT_IN_32_BITS] = "cut_in_32_bits",
         [BS_COUNT_SAMPLES] = "samples",
         [BS_COUNT_SKIPPED] = "skipped",
         [BS_COUNT_LOST_SAMPLES] = "lost_samples",
@@ -234,6 +242,18 @@ static void set_processes(lua_State *L, const struct bs_process_list *list)
     lua_setfield(L, -2, "processes");
 }
 
+static void set_late_names(lua_State *L, const bs_late_names *names)
+{
+    lua_newtable(L);
+    for (size_t i = 0; i < names->count; i++) {
+        const struct bs_late_name *late = &names->items[i];
+        char key[48];
+        snprintf(key, sizeof(key), "0x%" PRIx64 " 0x%" PRIx64, late->frame.address, late->frame.region_start);
+        bind_set_string(L, key, late->name);
+    }
+    lua_setfield(L, -2, "late_names");
+}
+
 static void release_result(void *result)
 {
     bs_result_free(result);
@@ -259,6 +279,10 @@ static int read_result(lua_State *L)
         bind_set_number(L, "began", (double)result->began);
     bind_set_number(L, "total", result->total);
     bind_set_number(L, "lost", result->lost);
+    bind_set_number(L, "truncated", result->truncated);
+    if (result->copy_obstacle)
+        bind_set_string(L, "copy_obstacle", result->copy_obstacle);
+    set_late_names(L, &result->late_names);
     bind_set_boolean(L, "is_kernel_hidden", result->is_kernel_hidden);
     bind_set_string(L, "unwind_notes", result->unwind_notes.lines);
     bind_set_string(L, "failure", result->failure.message);

@@ -49,6 +49,12 @@
 ---@field evicted number  segments that `last` wanted, and that found no room
 ---@field mappings number  records of mappings that did not fit in a ring
 ---@field processes number  processes, executables and command lines that found no room
+---@field cut_at_copy number  this and the next five count [truncated] stacks, as in core/unwind/truncation.h
+---@field cut_at_depth number
+---@field cut_without_rule number
+---@field cut_without_mapping number
+---@field cut_in_exec number
+---@field cut_in_32_bits number
 ---@field unanswered number  stacks for which a process, a file or a server had not answered
 ---@field samples number  on-CPU samples that were read, whether kept or not
 ---@field nameless number  those of them that were kept without a thread's id
@@ -108,6 +114,9 @@
 ---@field began? number  a moment; nil if it has no time
 ---@field total number  of all samples
 ---@field lost number  the total of those under [lost]
+---@field truncated number  and of those under [truncated]
+---@field copy_obstacle? string  why BPF adds nothing to samples
+---@field late_names table<string, string>  of frames that were recorded without, by "ADDRESS START" of the mapping
 ---@field is_kernel_hidden boolean  the kernel hides its symbols
 ---@field unwind_notes string  a sentence on each line
 ---@field failure string  the latest of `counts.failures`

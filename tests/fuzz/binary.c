@@ -5,6 +5,7 @@
 #include "core/symbols/cfi.h"
 #include "core/symbols/elf_file.h"
 #include "core/symbols/elf_symbols.h"
+#include "core/symbols/plt_stubs.h"
 #include "core/unwind/step.h"
 #include "fuzz.h"
 
@@ -33,6 +34,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
         struct bs_elf_symbols functions = {0}, variables = {0};
         struct bs_cfi cfi = {0};
         bs_elf_build_id(elf);
+        struct bs_hash_table stub_names = {0};
+        bs_stub_sections_find(elf);
+        bs_stub_names_read(&stub_names, elf);
+        bs_hash_table_free(&stub_names);
         bs_elf_symbols_read(&functions, elf);
         bs_elf_symbols_read_variables(&variables, elf);
         bs_cfi_read(&cfi, elf);

@@ -14,3 +14,12 @@ describe("the unwinding rules", function()
     end)
   end
 end)
+
+describe("the rules that are inferred from machine code", function()
+  it("are those of libc's CFI, nearly everywhere", function()
+    local libc = support.read("/proc/self/maps"):match "%S+/libc%.so%S*"
+    local text = support.must { support.workload "inference_compare", 23, libc }
+    local right, unknown, wrong = text:match "^(%d+) right, (%d+) unknown, (%d+) wrong\n$"
+    assert.is_true(tonumber(right) > 1000 and unknown / right < 0.15 and wrong / right < 0.01, text)
+  end)
+end)

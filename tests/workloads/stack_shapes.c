@@ -126,6 +126,7 @@ FRAME static void roomy_coroutine(void)
 /* Nothing tells where its stack ends. */
 static void run_coroutine(void)
 {
+#ifdef __GLIBC__
     static char stack[1 << 17];
     static ucontext_t back, coroutine;
     getcontext(&coroutine);
@@ -133,6 +134,7 @@ static void run_coroutine(void)
     coroutine.uc_link = &back;
     makecontext(&coroutine, roomy_coroutine, 0);
     swapcontext(&back, &coroutine);
+#endif
 }
 
 FRAME static void *orphan(void *unused)

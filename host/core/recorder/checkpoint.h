@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "core/unwind/truncation.h"
 #include "probe.h"
 
 /* lua/types/recorder.d.lua says what each one counts. */
@@ -15,8 +16,9 @@ enum bs_recorder_count {
     BS_COUNT_MAPPINGS,
     BS_COUNT_PROCESSES,
     BS_COUNT_UNANSWERED,
+    BS_COUNT_TRUNCATED, /* the first of one for each cause */
 
-    BS_COUNT_SAMPLES,
+    BS_COUNT_SAMPLES = BS_COUNT_TRUNCATED + BS_TRUNCATIONS,
     BS_COUNT_NAMELESS,
     BS_COUNT_EXITS,
     BS_COUNT_SKIPPED,

@@ -215,6 +215,7 @@ static int take_snapshot(struct bs_recording *recording, bool last, struct bs_er
     if (recording->symbolizers.user) {
         counts[BS_COUNT_MAPPINGS] = bs_symbolizer_lost(recording->symbolizers.user);
         counts[BS_COUNT_UNANSWERED] = bs_symbolizer_unanswered(recording->symbolizers.user);
+        bs_symbolizer_count_truncated(recording->symbolizers.user, &counts[BS_COUNT_TRUNCATED]);
         counts[BS_COUNT_PROCESSES] = bs_symbolizer_dropped_images(recording->symbolizers.user);
     }
     return keep_processes(recording, error);
@@ -391,6 +392,8 @@ static int forget_all(struct bs_recording *recording, const struct bs_checkpoint
     while (recording->segments.list.count)
         bs_segments_drop_newest(&recording->segments);
     forget_spans(recording);
+    if (recording->symbolizers.user)
+        bs_symbolizer_forget_late_names(recording->symbolizers.user);
     return 0;
 }
 
@@ -430,6 +433,9 @@ int bs_recording_read(struct bs_recording *recording, struct bs_result_request r
     struct bs_symbolizer *user = recording->symbolizers.user;
     if (user)
         result->unwind_notes = *bs_symbolizer_notes(user);
+    if (user && bs_symbolizer_copy_late_names(user, &result->late_names, error) < 0)
+        return -1;
+    result->copy_obstacle = recording->sampler ? bs_sampler_copy_obstacle(recording->sampler) : NULL;
     if (user && result->began &&
         bs_process_list_fill(&result->processes, bs_symbolizer_images(user), result->began, error) < 0)
         return -1;

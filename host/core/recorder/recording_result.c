@@ -14,6 +14,7 @@ static int add_export(struct bs_recording_result *result, const struct bs_export
     *slot = bs_sample_table_share(export->table);
     result->total += export->total;
     result->lost += export->lost;
+    result->truncated += export->truncated;
     return 0;
 }
 
@@ -90,5 +91,6 @@ void bs_result_free(struct bs_recording_result *result)
     bs_sample_table_release(result->wait_keys);
     free(result->waits.items);
     bs_process_list_free(&result->processes);
+    bs_late_names_free(&result->late_names);
     bs_kept_spans_free(&result->spans);
 }

@@ -6,6 +6,7 @@
 #include "core/recorder/process_list.h"
 #include "core/recorder/segments.h"
 #include "core/recorder/spans/kept_spans.h"
+#include "core/symbols/late_names.h"
 #include "core/unwind/unwind_notes.h"
 
 struct bs_result_wait {
@@ -22,9 +23,11 @@ struct bs_recording_result {
     struct bs_error failure;  /* the latest of those that the counts have */
     struct bs_error obstacle; /* why the table could not be emptied, if it has overflowed */
     struct bs_unwind_notes unwind_notes;
+    const char *copy_obstacle; /* as in bs_sample_extension */
+    bs_late_names late_names;
 
     BS_ARRAY(struct bs_sample_table *) tables;
-    double total, lost; /* as in bs_export */
+    double total, lost, truncated; /* as in bs_export */
 
     struct bs_sample_table *wait_keys; /* the stacks and labels of the long waits, or NULL */
     BS_ARRAY(struct bs_result_wait) waits;

@@ -129,6 +129,14 @@ int bs_sampler_follow(struct bs_sampler *sampler, struct bs_error *error)
     return result;
 }
 
+const char *bs_sampler_copy_obstacle(const struct bs_sampler *sampler)
+{
+    if (sampler->extension.object || sampler->extension.obstacle)
+        return sampler->extension.obstacle;
+    return sampler->keeps_idle ? "the event is a tracepoint or a software count"
+                               : "that needs Linux 5.17, BTF and CAP_BPF";
+}
+
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
                       struct bs_error *error)
 {

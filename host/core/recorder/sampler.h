@@ -49,6 +49,9 @@ const struct bs_sample_extension *bs_sampler_extend(struct bs_sampler *sampler);
 /* Takes note of new mappings, and of the runtimes in them. bs_sampler_drain does that too. */
 int bs_sampler_follow(struct bs_sampler *sampler, struct bs_error *error);
 
+/* Why nothing is added to the samples, for a note; or NULL. */
+const char *bs_sampler_copy_obstacle(const struct bs_sampler *sampler);
+
 /* The same with a filter of the sampler's own: see bs_sample_filter_open. A failure changes nothing. */
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
                       struct bs_error *error);

@@ -9,8 +9,8 @@ enum {
     RESERVE_DIVISOR = 8
 };
 
-static const char *const MARK_NAMES[BS_MARKS] = {"[lost]",       "[filtered]", "[unsampled]",
-                                                 "[new thread]", "[running]",  "[unreadable]"};
+static const char *const MARK_NAMES[BS_MARKS] = {"[lost]",    "[filtered]",   "[unsampled]", "[new thread]",
+                                                 "[running]", "[unreadable]", "[truncated]"};
 
 struct known_frame {
     uint64_t origin_and_kind, address;

@@ -20,6 +20,7 @@ enum bs_mark {
     BS_MARK_STARTING,
     BS_MARK_RUNNING,
     BS_MARK_UNREADABLE,
+    BS_MARK_TRUNCATED,
     BS_MARKS
 };
 

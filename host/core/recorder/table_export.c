@@ -115,19 +115,21 @@ static void export_sample(struct exporter *exporter, struct bs_table_sample samp
     exporter->copy.failed |= !id;
 }
 
-static int sum_lost(const struct bs_sample_table *table, uint32_t marker, double *lost,
-                    struct bs_error *error)
+static int sum_under(const struct bs_sample_table *table, uint32_t marker, double *sum,
+                     struct bs_error *error)
 {
+    if (!marker)
+        return 0;
     uint32_t count = table->parts[BS_STACKS].count;
-    bool *is_lost = calloc(count + 1, sizeof(*is_lost));
-    if (!is_lost)
+    bool *is_under = calloc(count + 1, sizeof(*is_under));
+    if (!is_under)
         return bs_fail_memory(error);
     for (uint32_t id = marker; id <= count; id++)
-        is_lost[id] = id == marker || is_lost[BS_TABLE_STACKS(table)[id].caller];
+        is_under[id] = id == marker || is_under[BS_TABLE_STACKS(table)[id].caller];
     for (uint32_t id = 1; id <= table->parts[BS_SAMPLES].count; id++)
-        if (is_lost[BS_TABLE_SAMPLES(table)[id].stack])
-            *lost += BS_TABLE_SAMPLES(table)[id].sums.total;
-    free(is_lost);
+        if (is_under[BS_TABLE_SAMPLES(table)[id].stack])
+            *sum += BS_TABLE_SAMPLES(table)[id].sums.total;
+    free(is_under);
     return 0;
 }
 
@@ -145,11 +147,14 @@ static int fill(struct exporter *exporter, struct bs_export *export, struct bs_e
             export->total += sample.sums.total;
         }
     }
-    uint32_t marker = exporter->copy.ids[BS_STACKS][from->marks[BS_MARK_LOST]];
+    uint32_t lost = exporter->copy.ids[BS_STACKS][from->marks[BS_MARK_LOST]];
+    uint32_t truncated = exporter->copy.ids[BS_STACKS][from->marks[BS_MARK_TRUNCATED]];
     if (bs_table_copy_end(&exporter->copy, error) < 0)
         return -1;
     bs_sample_table_drop_indexes(export->table);
-    return marker ? sum_lost(export->table, marker, &export->lost, error) : 0;
+    if (sum_under(export->table, lost, &export->lost, error) < 0)
+        return -1;
+    return sum_under(export->table, truncated, &export->truncated, error);
 }
 
 int bs_export_table(const struct bs_stack_table *table, bool is_interval, struct bs_export *export,

@@ -7,7 +7,7 @@
 struct bs_export {
     struct bs_sample_table *table; /* NULL for none */
     double total;
-    double lost; /* the total of the samples whose stacks begin with "[lost]" */
+    double lost, truncated; /* the totals of the samples whose stacks begin with those marks */
 };
 
 /*

@@ -1,5 +1,6 @@
 #include "core/symbols/address_spaces.h"
 
+#include "core/symbols/late_names.h"
 #include "core/symbols/process_table.h"
 #include "core/symbols/space_regions.h"
 #include "core/symbols/space_scan.h"
@@ -72,7 +73,7 @@ int bs_address_spaces_map(struct bs_address_spaces *spaces, pid_t pid, struct bs
     mapped->when = bs_file_time_of(time);
     if (bs_space_regions_map(spaces, space, mapped, time, error) < 0)
         return -1;
-    if (!mapped->path[0])
+    if (!mapped->path[0] && space->jit_names)
         bs_jit_names_expect(space->jit_names, space->tid, &space->root, time);
     return 0;
 }
@@ -192,6 +193,7 @@ void bs_address_spaces_close(struct bs_address_spaces *spaces)
         bs_process_free_spaces(spaces, process->space);
     bs_images_forget(&spaces->images, BS_FOREVER);
     bs_hash_table_free(&spaces->processes);
+    bs_late_names_forget(spaces);
     bs_requests_close(&spaces->requests);
     bs_modules_close(&spaces->modules);
 }

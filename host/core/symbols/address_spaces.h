@@ -26,6 +26,11 @@ struct bs_space_runtime {
     void (*close)(void *state); /* or NULL */
 };
 
+/* What tells a frame in compiled code from others, in a profile. */
+struct bs_unnamed_frame {
+    uint64_t address, region_start;
+};
+
 /* What one pid stands for from a fork or exec until the next. */
 struct bs_address_space {
     struct bs_address_space *earlier;
@@ -39,9 +44,11 @@ struct bs_address_space {
     BS_ARRAY(struct bs_region) regions; /* oldest first */
     struct bs_region_index index;
     struct bs_process_root *root;
-    struct bs_scan_request *scan;   /* of /proc, while that has not answered */
-    struct bs_jit_names *jit_names; /* NULL unless it has had code that is no ELF file's */
-    struct bs_image *image;         /* NULL unless it is a target's */
+    struct bs_scan_request *scan;              /* of /proc, while that has not answered */
+    struct bs_jit_names *jit_names;            /* NULL unless it has had code that is no ELF file's */
+    BS_ARRAY(struct bs_unnamed_frame) unnamed; /* for late_names.h */
+    uint64_t next_rescan, rescan_pause;        /* for bs_space_scan_for_address */
+    struct bs_image *image;                    /* NULL unless it is a target's */
     struct bs_space_runtime *runtimes;
     bool has_new_regions; /* that are not examined */
 };
@@ -60,6 +67,8 @@ struct bs_address_spaces {
     void (*on_mapped)(struct bs_address_spaces *spaces, const struct bs_address_space *space,
                       const struct bs_region *region);
     struct bs_python_programs *python;
+    struct bs_hash_table unnamed_frames; /* this and the next are for late_names.h */
+    size_t late_name_bytes;
     bool follows_all;
     uint64_t last_serial; /* of a region */
 };

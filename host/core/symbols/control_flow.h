@@ -1,6 +1,7 @@
 /*
- * Decodes machine code as far as placing probes needs: where control goes, what happens to the stack, and
- * what the kernel would do with a uprobe there. control_flow_x86.c and control_flow_arm64.c implement it.
+ * Decodes machine code as far as placing probes and inferring rules need: where control goes, what happens to
+ * the stack, and what the kernel would do with a uprobe there. control_flow_x86.c and control_flow_arm64.c
+ * implement it.
  */
 #ifndef BS_CONTROL_FLOW_H
 #define BS_CONTROL_FLOW_H
@@ -34,6 +35,24 @@ enum bs_stack_base {
     BS_BASE_OTHER,
 };
 
+/* What an instruction does to the registers that unwinding needs. A call counts with its return. */
+struct bs_stack_effect {
+    struct bs_new_value {
+        enum bs_stack_base base; /* BS_BASE_NONE if the register stays as it is */
+        int32_t addend;
+    } sp, fp;
+    struct bs_transfer {
+        enum {
+            BS_NOT_MOVED,
+            BS_SAVED,
+            BS_RESTORED
+        } kind;
+        int32_t slot; /* from the new stack pointer */
+    } of_fp, of_link;
+    bool clears_fp;
+    bool is_tail_call; /* through the GOT */
+};
+
 struct bs_decoded {
     uint64_t address;
     uint64_t target; /* of a direct call or jump, or 0 */
@@ -44,6 +63,8 @@ struct bs_decoded {
 
     /* It leaves the stack pointer, and the arguments in registers, as they were. */
     bool is_harmless;
+
+    struct bs_stack_effect effect;
 
     /* The rest is for x86-64 only. */
     enum bs_stack_base new_sp; /* what it computes the stack pointer from, other than by a push or pop */
@@ -63,5 +84,12 @@ int bs_control_flow_decode(const uint8_t *code, size_t size, uint64_t address, b
  */
 size_t bs_control_flow_find_jump(const uint8_t *code, size_t from, size_t size, uint64_t address,
                                  uint64_t target);
+
+enum {
+    BS_LONGEST_CALL = 8
+};
+
+/* Whether these bytes can end in a call. */
+bool bs_control_flow_ends_in_call(const uint8_t code[BS_LONGEST_CALL]);
 
 #endif

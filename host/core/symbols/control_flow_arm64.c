@@ -7,7 +7,10 @@
 #include <string.h>
 
 enum {
-    INSTRUCTION_BYTES = 4
+    INSTRUCTION_BYTES = 4,
+    FP = 29,
+    LINK = 30,
+    SP = 31,
 };
 
 #define NOP 0xd503201fU
@@ -83,6 +86,77 @@ static uint64_t slot_of_stub(const uint8_t *jump, uint64_t address)
     return ((address - 12) & ~0xfffULL) + (pages << 12) + (uint64_t)(load >> 10 & 0xfff) * 8;
 }
 
+static void note_transfer(struct bs_stack_effect *effect, unsigned number, bool loads, int32_t slot)
+{
+    struct bs_transfer transfer = {loads ? BS_RESTORED : BS_SAVED, slot};
+    if (number == FP)
+        effect->of_fp = transfer;
+    if (number == LINK)
+        effect->of_link = transfer;
+}
+
+/* Loads and stores whose base is the stack pointer. `mode` is 1 to move that afterwards, and 3 to do so
+ * first. */
+static struct bs_stack_effect effect_of_access(uint32_t word)
+{
+    struct bs_stack_effect effect = {0};
+    bool is_vector = word >> 26 & 1, loads = word >> 22 & 1, is_pair = IS(word, 0x3a000000, 0x28000000);
+    bool is_general = !is_vector && word >> 30 == (is_pair ? 2 : 3);
+    unsigned mode = 0;
+    int32_t offset;
+    if (is_pair) {
+        mode = word >> 23 & 3;
+        offset = (int32_t)signed_field(word, 15, 7) * (4 << (is_vector ? word >> 30 : word >> 31));
+    } else if (IS(word, 0x3b200000, 0x38000000)) {
+        mode = word >> 10 & 3;
+        offset = (int32_t)signed_field(word, 12, 9);
+    } else if (IS(word, 0x3b000000, 0x39000000)) {
+        offset = (int32_t)(word >> 10 & 0xfff) * 8;
+    } else {
+        return effect;
+    }
+    if (mode & 1)
+        effect.sp = (struct bs_new_value){BS_BASE_SP, offset};
+    int32_t slot = mode == 1 ? -offset : mode == 3 ? 0 : offset;
+    if (is_general)
+        note_transfer(&effect, word & 31, loads, slot);
+    if (is_general && is_pair)
+        note_transfer(&effect, word >> 10 & 31, loads, slot + 8);
+    return effect;
+}
+
+/* Compilers keep x29 for the frame pointer, so only arithmetic and moves are taken to change it. */
+static struct bs_stack_effect effect_of(uint32_t word)
+{
+    unsigned target = word & 31, source = word >> 5 & 31;
+    if (IS(word, 0x0a000000, 0x08000000))
+        return source == SP ? effect_of_access(word) : (struct bs_stack_effect){0};
+    struct bs_stack_effect effect = {
+        .clears_fp = word == 0xd280001d || word == 0xaa1f03fd,
+        .is_tail_call = word == 0xd61f0220, /* br x17 */
+    };
+    struct bs_new_value value = {.base = BS_BASE_OTHER};
+    bool adds_constant = IS(word, 0xbf800000, 0x91000000);
+    if (adds_constant && (source == SP || source == FP)) {
+        int32_t constant = (int32_t)(word >> 10 & 0xfff) << (word >> 22 & 1) * 12;
+        value = (struct bs_new_value){source == SP ? BS_BASE_SP : BS_BASE_FP,
+                                      word >> 30 & 1 ? -constant : constant};
+    }
+    /* Elsewhere, 31 is the register that is always zero. */
+    bool may_set_sp = adds_constant || IS(word, 0xbfe00000, 0x8b200000) || IS(word, 0xff800000, 0x92000000);
+    if (target == SP && may_set_sp)
+        effect.sp = value;
+    if (target == FP && (IS(word, 0x1c000000, 0x10000000) || IS(word, 0x0e000000, 0x0a000000)))
+        effect.fp = value;
+    return effect;
+}
+
+bool bs_control_flow_ends_in_call(const uint8_t code[BS_LONGEST_CALL])
+{
+    uint32_t word = word_at(code + BS_LONGEST_CALL - INSTRUCTION_BYTES);
+    return IS(word, 0xfc000000, 0x94000000) || IS(word, 0xfe600000, 0xd6200000);
+}
+
 int bs_control_flow_decode(const uint8_t *code, size_t size, uint64_t address, bs_decoded_list *list,
                            struct bs_error *error)
 {
@@ -94,6 +168,7 @@ int bs_control_flow_decode(const uint8_t *code, size_t size, uint64_t address, b
         uint32_t word = word_at(code + done);
         decoded->address = address + done;
         decoded->size = INSTRUCTION_BYTES;
+        decoded->effect = effect_of(word);
         decoded->flow = direct_flow(word, decoded->address, &decoded->target);
         if (decoded->flow != BS_FLOW_NEXT)
             decoded->probing = BS_PROBE_EMULATED;

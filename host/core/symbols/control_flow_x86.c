@@ -168,6 +168,66 @@ static void read_operands(const cs_insn *instruction, struct bs_decoded *decoded
     decoded->new_sp = new_sp_of(instruction);
 }
 
+static bool is_part_of_fp(const cs_x86_op *operand)
+{
+    return is_register(operand, X86_REG_RBP) || is_register(operand, X86_REG_EBP) ||
+           is_register(operand, X86_REG_BP) || is_register(operand, X86_REG_BPL);
+}
+
+static bool is_stack_slot(const cs_x86_op *operand)
+{
+    return operand->type == X86_OP_MEM && operand->mem.base == X86_REG_RSP &&
+           operand->mem.index == X86_REG_INVALID;
+}
+
+/* Of the first operand, which is rsp or rbp. */
+static struct bs_new_value value_written(const cs_insn *instruction)
+{
+    const cs_x86_op *target = instruction->detail->x86.operands, *source = target + 1;
+    unsigned id = instruction->id;
+    if (target->size != sizeof(uint64_t))
+        return (struct bs_new_value){.base = BS_BASE_OTHER};
+    if ((id == X86_INS_ADD || id == X86_INS_SUB) && source->type == X86_OP_IMM)
+        return (struct bs_new_value){base_of(target->reg),
+                                     (int32_t)(id == X86_INS_ADD ? source->imm : -source->imm)};
+    if (id == X86_INS_LEA && source->mem.index == X86_REG_INVALID)
+        return (struct bs_new_value){base_of(source->mem.base), (int32_t)source->mem.disp};
+    bool copies = id == X86_INS_MOV && source->type == X86_OP_REG;
+    return (struct bs_new_value){.base = copies ? base_of(source->reg) : BS_BASE_OTHER};
+}
+
+static struct bs_stack_effect effect_of(const cs_insn *instruction, const struct bs_decoded *decoded)
+{
+    const cs_x86_op *target = instruction->detail->x86.operands, *source = target + 1;
+    const int32_t word = sizeof(uint64_t);
+    unsigned id = instruction->id;
+    bool is_of_fp = is_register(target, X86_REG_RBP);
+    if (decoded->flow != BS_FLOW_NEXT || id == X86_INS_CMP || id == X86_INS_TEST || id == X86_INS_BT)
+        return (struct bs_stack_effect){.is_tail_call = decoded->flow == BS_FLOW_JUMP && decoded->data};
+    if (id == X86_INS_PUSH || id == X86_INS_PUSHFQ)
+        return (struct bs_stack_effect){.sp = {BS_BASE_SP, -word},
+                                        .of_fp.kind = is_of_fp ? BS_SAVED : BS_NOT_MOVED};
+    if ((id == X86_INS_POP && !is_register(target, X86_REG_RSP)) || id == X86_INS_POPFQ)
+        return (struct bs_stack_effect){.sp = {BS_BASE_SP, word},
+                                        .of_fp = {is_of_fp ? BS_RESTORED : BS_NOT_MOVED, -word}};
+    if (id == X86_INS_LEAVE)
+        return (struct bs_stack_effect){.sp = {BS_BASE_FP, word}, .of_fp = {BS_RESTORED, -word}};
+    if (id == X86_INS_MOV && is_stack_slot(target) && is_register(source, X86_REG_RBP))
+        return (struct bs_stack_effect){.of_fp = {BS_SAVED, (int32_t)target->mem.disp}};
+    if (id == X86_INS_MOV && is_stack_slot(source) && is_of_fp)
+        return (struct bs_stack_effect){.of_fp = {BS_RESTORED, (int32_t)source->mem.disp}};
+
+    struct bs_stack_effect effect = {.clears_fp =
+                                         id == X86_INS_XOR && is_part_of_fp(target) && is_part_of_fp(source)};
+    bool swaps = id == X86_INS_XCHG || id == X86_INS_XADD;
+    if (is_register(target, X86_REG_RSP) || (swaps && is_register(source, X86_REG_RSP)) ||
+        id == X86_INS_ENTER)
+        effect.sp = value_written(instruction);
+    if (is_part_of_fp(target) || (swaps && is_part_of_fp(source)) || id == X86_INS_ENTER)
+        effect.fp = value_written(instruction);
+    return effect;
+}
+
 static bool is_harmless(const cs_insn *instruction)
 {
     const cs_x86_op *written = &instruction->detail->x86.operands[0];
@@ -229,6 +289,7 @@ static bool decode_one(struct x86_decoder *decoder, const uint8_t *code, struct 
     decoded->size = instruction->size;
     decoded->flow = is_switch(&decoder->tracker, instruction) ? BS_FLOW_SWITCH : flow_of(instruction);
     read_operands(instruction, decoded);
+    decoded->effect = effect_of(instruction, decoded);
     decoded->probing = probing_of(instruction, code, decoded);
     decoded->is_harmless = is_harmless(instruction);
     /* capstone 4 takes ud1 for two bytes, without its operands. */
@@ -276,6 +337,18 @@ size_t bs_control_flow_find_jump(const uint8_t *code, size_t from, size_t size, 
             return i;
     }
     return size;
+}
+
+bool bs_control_flow_ends_in_call(const uint8_t code[BS_LONGEST_CALL])
+{
+    uint8_t padded[BS_LONGEST_CALL + 1] = {0};
+    memcpy(padded, code, BS_LONGEST_CALL);
+    for (size_t at = 0; at + 2 <= BS_LONGEST_CALL; at++) {
+        bool is_indirect = code[at] == 0xff && (code[at + 1] >> 3 & 7) == 2;
+        if (is_indirect && at + 1 + operand_bytes(padded + at + 1) == BS_LONGEST_CALL)
+            return true;
+    }
+    return code[BS_LONGEST_CALL - 5] == 0xe8;
 }
 
 #endif

@@ -70,6 +70,7 @@ void bs_elf_contents_read(struct bs_elf_contents *contents, int fd, const struct
     read_segments(contents);
     contents->python = bs_python_binary_read(contents->elf);
     find_stubs(contents);
+    contents->stub_sections = bs_stub_sections_find(contents->elf);
     contents->link = bs_elf_debug_link(contents->elf);
     contents->status = *status;
     read_debug_parts(contents);

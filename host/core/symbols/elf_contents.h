@@ -9,6 +9,7 @@
 #include "core/symbols/elf_symbols.h"
 #include "core/symbols/frame.h"
 #include "core/symbols/go_module.h"
+#include "core/symbols/plt_stubs.h"
 #include "core/symbols/python_binary.h"
 
 enum {
@@ -23,6 +24,7 @@ struct bs_elf_contents {
     } segments[BS_MAX_CODE_SEGMENTS];
     size_t segment_count;
     uint64_t entry, stubs_start, stubs_limit;
+    struct bs_stub_sections stub_sections;
     uint64_t limit;                  /* of all that is loaded */
     struct bs_python_binary *python; /* or NULL */
     struct bs_debug_link link;

@@ -99,7 +99,7 @@ void bs_elf_symbols_look_up(Elf *elf, const char *const *symbols, size_t count, 
     GElf_Sym symbol;
     struct bs_elf_symbol variable;
     for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
-        if (read_variable(elf, &table, &symbol, &variable))
+        if (read_variable(elf, &table, &symbol, &variable) || read_function(elf, &table, &symbol, &variable))
             for (size_t j = 0; j < count; j++)
                 if (strcmp(variable.symbol, symbols[j]) == 0)
                     addresses[j] = variable.start;

@@ -55,7 +55,7 @@ static uint64_t place_in_function(const struct bs_module *module, uint64_t addre
     return is_known ? address - start + 1 : 0;
 }
 
-static struct bs_code code_at(struct bs_module *module, uint64_t address)
+static struct bs_code code_at(struct bs_module *module, uint64_t address, uint64_t file_offset)
 {
     struct bs_elf_contents *contents = &module->contents;
     struct bs_code code = {
@@ -65,7 +65,8 @@ static struct bs_code code_at(struct bs_module *module, uint64_t address)
     if (describe_go(module, address, &code))
         return code;
     complete_from(contents, address, &code);
-    bool is_final = complete_from_debug_file(module, address, &code);
+    bool is_final = code.name || bs_module_name_stub(module, address, file_offset, &code.name);
+    is_final &= complete_from_debug_file(module, address, &code);
     if (!bs_module_find_lines(module, address, &code) || !is_final)
         bs_module_set_version(module, 0);
     if (!code.name)
@@ -73,8 +74,7 @@ static struct bs_code code_at(struct bs_module *module, uint64_t address)
     return code;
 }
 
-/* The module that has the file's contents, if they can be had. */
-static struct bs_module *read_module(struct bs_module *module)
+struct bs_module *bs_module_with_contents(struct bs_module *module)
 {
     bs_module_try_step(module, FIND);
     module = module->found ? module->found : module;
@@ -82,15 +82,22 @@ static struct bs_module *read_module(struct bs_module *module)
     return module;
 }
 
-struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
+const struct bs_code_segment *bs_module_segment(const struct bs_module *module, uint64_t file_offset)
 {
-    module = read_module(module);
     for (size_t i = 0; i < module->contents.segment_count; i++) {
         const struct bs_code_segment *segment = &module->contents.segments[i];
         if (file_offset - segment->offset < segment->size)
-            return code_at(module, file_offset - segment->offset + segment->address);
+            return segment;
     }
-    return (struct bs_code){0};
+    return NULL;
+}
+
+struct bs_code bs_module_code(struct bs_module *module, uint64_t file_offset)
+{
+    module = bs_module_with_contents(module);
+    const struct bs_code_segment *segment = bs_module_segment(module, file_offset);
+    return segment ? code_at(module, file_offset - segment->offset + segment->address, file_offset)
+                   : (struct bs_code){0};
 }
 
 static struct bs_variable variable_at(struct bs_module *module, uint64_t address)
@@ -119,7 +126,7 @@ static bool find_mapping(const struct bs_module *module, uint64_t file_offset, u
 struct bs_variable bs_module_variable(struct bs_module *module, uint64_t file_offset, uint64_t distance)
 {
     uint64_t address;
-    module = read_module(module);
+    module = bs_module_with_contents(module);
     if (!find_mapping(module, file_offset, &address) || address + distance >= module->contents.limit)
         return (struct bs_variable){0};
     return variable_at(module, address + distance);
@@ -129,7 +136,7 @@ bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, ui
                               const char *const *symbols, size_t count, uint64_t *addresses)
 {
     uint64_t address;
-    module = read_module(module);
+    module = bs_module_with_contents(module);
     if (!find_mapping(module, file_offset, &address))
         return false;
     memset(addresses, 0, count * sizeof(*addresses));
@@ -142,6 +149,6 @@ bool bs_module_find_variables(struct bs_module *module, uint64_t file_offset, ui
 const struct bs_python_binary *bs_module_python(struct bs_module *module, uint64_t file_offset,
                                                 uint64_t *address)
 {
-    module = read_module(module);
+    module = bs_module_with_contents(module);
     return find_mapping(module, file_offset, address) ? module->contents.python : NULL;
 }

@@ -46,11 +46,20 @@ struct bs_module {
     struct bs_dwarf_lines *lines; /* NULL before the first use, and while a request has them */
     size_t line_bytes;
     bool is_asking_for_lines;
+
+    uint64_t code_serial; /* its key in bs_machine_code, or 0 */
+    struct bs_stub_names stub_names;
 };
 
 /* If the module is at that step, tries to take it past. A failure costs names, like a file that cannot be
  * read. */
 void bs_module_try_step(struct bs_module *module, enum module_step step);
+
+/* The module that has the file's contents, if they can be had. */
+struct bs_module *bs_module_with_contents(struct bs_module *module);
+
+/* The segment of code that has this offset, or NULL. */
+const struct bs_code_segment *bs_module_segment(const struct bs_module *module, uint64_t file_offset);
 
 void bs_module_set_version(struct bs_module *module, uint64_t version);
 

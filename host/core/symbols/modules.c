@@ -111,6 +111,7 @@ static void free_members(struct bs_module *module)
 {
     bs_elf_contents_free(&module->contents);
     bs_elf_contents_free(&module->debug);
+    bs_hash_table_free(&module->stub_names.by_slot);
     bs_dwarf_lines_free(module->lines);
     module->modules->line_bytes -= module->line_bytes;
     let_go_of_files(module);
@@ -175,8 +176,7 @@ static int adopt_file(struct bs_module *placeholder, struct bs_module_request *a
     make_recent(module, &placeholder->mapped);
     if (module->step == READ && !module->is_asking && answer->contents.elf)
         advance(module, &answer->contents);
-    if (module->step == READ || module->facts.is_local || module->contents.has_lines)
-        bs_request_take_handle(&answer->request, &module->handle);
+    bs_request_take_handle(&answer->request, &module->handle);
     placeholder->found = module;
     return 0;
 }
@@ -343,6 +343,7 @@ void bs_modules_close(struct bs_modules *modules)
     bs_hash_table_free(&modules->table);
     bs_hash_table_free(&modules->recent);
     bs_hash_table_free(&modules->versions);
+    bs_machine_code_free(&modules->machine_code);
     bs_process_root_release(modules->symfs);
 }
 

@@ -11,6 +11,7 @@
 #include "core/base/hash_table.h"
 #include "core/symbols/cfi_rule.h"
 #include "core/symbols/frame.h"
+#include "core/symbols/machine_code.h"
 #include "core/symbols/mapped_file.h"
 #include "core/symbols/requests.h"
 #include "core/symbols/source.h"
@@ -35,6 +36,7 @@ struct bs_modules {
     /* Those without users, oldest first: since the last trim, and since before it. */
     struct bs_module_queue released, idle;
     uint64_t last_version;
+    struct bs_machine_code machine_code;
     struct bs_rule rule; /* this and `source` are of the latest look-up */
     struct bs_source source;
     size_t line_bytes; /* that the lines of all modules take */

@@ -69,13 +69,17 @@ void bs_proc_trim_deleted(char *path)
         path[length - strlen(suffix)] = '\0';
 }
 
-static bool parse_mapping(char *line, struct bs_mapped *mapped)
+static bool is_executable(const char *line)
 {
     const char *access = strchr(line, ' ');
+    return access && strnlen(access, strlen(" rwx")) == strlen(" rwx") && access[strlen(" rw")] == 'x';
+}
+
+static bool parse_mapping(char *line, struct bs_mapped *mapped)
+{
     unsigned major, minor;
     int path = 0;
-    if (!access || strnlen(access, strlen(" rwx")) < strlen(" rwx") || access[strlen(" rw")] != 'x' ||
-        sscanf(line, "%" SCNx64 "-%" SCNx64 " %*4c %" SCNx64 " %x:%x %" SCNu64 " %n", &mapped->start,
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %*4c %" SCNx64 " %x:%x %" SCNu64 " %n", &mapped->start,
                &mapped->limit, &mapped->offset, &major, &minor, &mapped->inode, &path) != 6)
         return false;
     bs_proc_trim_deleted(line + path);
@@ -89,14 +93,19 @@ void bs_proc_maps(pid_t tid, bs_bytes *maps)
     read_text(tid, "maps", maps);
 }
 
-bool bs_proc_next_mapping(bs_bytes *maps, size_t *position, struct bs_mapped *mapped)
+bool bs_proc_next_mapping(bs_bytes *maps, struct bs_maps_cursor *cursor, struct bs_mapped *mapped)
 {
-    while (*position < maps->count) {
-        char *line = maps->items + *position, *end = strchrnul(line, '\n');
+    while (cursor->position < maps->count) {
+        char *line = maps->items + cursor->position, *end = strchrnul(line, '\n'), *before = cursor->line;
         *end = '\0';
-        *position += (size_t)(end - line) + 1;
-        if (parse_mapping(line, mapped))
-            return true;
+        cursor->position += (size_t)(end - line) + 1;
+        cursor->line = line;
+        if (!is_executable(line) || !parse_mapping(line, mapped))
+            continue;
+        cursor->below = *mapped;
+        if (!before || !parse_mapping(before, &cursor->below))
+            cursor->below.inode = 0;
+        return true;
     }
     return false;
 }
@@ -259,13 +268,17 @@ bool bs_proc_has_not_run(pid_t tid, uint64_t runs, const struct bs_registers *re
     return is_same;
 }
 
+size_t bs_proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size)
+{
+    int fd = address > INT64_MAX ? -1 : open(path_of(tid, "mem").text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : pread(fd, bytes, size, (off_t)address);
+    bs_close(&fd);
+    return length > 0 ? (size_t)length : 0;
+}
+
 size_t bs_proc_read_asleep(pid_t tid, const struct bs_registers *registers, uint64_t address, void *bytes,
                            size_t size)
 {
-    if (address > INT64_MAX || !is_blocked_at(tid, registers))
-        return 0;
-    int fd = open(path_of(tid, "mem").text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : pread(fd, bytes, size, (off_t)address);
-    bs_close(&fd);
-    return length > 0 && is_blocked_at(tid, registers) ? (size_t)length : 0;
+    size_t length = is_blocked_at(tid, registers) ? bs_proc_read_memory(tid, address, bytes, size) : 0;
+    return length && is_blocked_at(tid, registers) ? length : 0;
 }

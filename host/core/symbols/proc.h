@@ -17,11 +17,18 @@ pid_t bs_proc_living_thread(pid_t pid);
 /* Fills an empty `maps` with the text of /proc/TID/maps. The caller frees it. */
 void bs_proc_maps(pid_t tid, bs_bytes *maps);
 
+/* A zeroed value is at the start. */
+struct bs_maps_cursor {
+    size_t position;
+    char *line;
+    struct bs_mapped below; /* the mapping of any kind before the one that was found; of inode 0 for none */
+};
+
 /*
- * Finds the next mapping of code in that text, from `*position` on, and sets the fields that the text has.
+ * Finds the next mapping of code in that text, and sets the fields that the text has.
  * `mapped->path` then points into it.
  */
-bool bs_proc_next_mapping(bs_bytes *maps, size_t *position, struct bs_mapped *mapped);
+bool bs_proc_next_mapping(bs_bytes *maps, struct bs_maps_cursor *cursor, struct bs_mapped *mapped);
 
 /* Removes the " (deleted)" that the kernel puts after a path. */
 void bs_proc_trim_deleted(char *path);
@@ -69,6 +76,9 @@ pid_t bs_proc_own_tid(pid_t tid);
 /* Whether a thread has had a CPU just `runs` times. If that is 0, whether it is blocked with those registers.
  */
 bool bs_proc_has_not_run(pid_t tid, uint64_t runs, const struct bs_registers *registers);
+
+/* Gives the number of bytes that it could read. */
+size_t bs_proc_read_memory(pid_t tid, uint64_t address, void *bytes, size_t size);
 
 /*
  * Reads the memory of a thread that is blocked with that stack pointer and program counter, both before and

@@ -39,6 +39,7 @@ void bs_process_free_spaces(struct bs_address_spaces *spaces, struct bs_address_
         close_runtimes(space->runtimes);
         bs_space_regions_drop(space, BS_FOREVER);
         free(space->regions.items);
+        free(space->unnamed.items);
         bs_process_root_release(space->root);
         bs_jit_names_free(space->jit_names);
         bs_space_scan_give_up(space);

@@ -1,4 +1,5 @@
 /* Forgets the regions, spaces and processes that no sample can need any more. */
+#include "core/symbols/late_names.h"
 #include "core/symbols/process_table.h"
 #include "core/symbols/space_regions.h"
 #include "core/system/clock.h"
@@ -46,10 +47,13 @@ static void forget_process(struct bs_address_spaces *spaces, struct bs_process *
     if (process->looks_left && process->ended == BS_FOREVER && bs_process_has_ended(process->pid))
         process->ended = bs_kernel_now();
     process->looks_left -= process->looks_left > 0;
-    if (process->ended < time)
+    if (process->ended < time) {
+        bs_late_names_look(spaces, process->space);
         bs_process_table_remove(spaces, process);
-    else if (!forget_history(spaces, process, time) && !process->looks_left && process->ended == BS_FOREVER)
+    } else if (!forget_history(spaces, process, time) && !process->looks_left &&
+               process->ended == BS_FOREVER) {
         bs_process_move_to(process, &spaces->quiet);
+    }
 }
 
 void bs_address_spaces_forget(struct bs_address_spaces *spaces, uint64_t time)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/symbols/moved_code.h"
+
 void bs_space_regions_drop(struct bs_address_space *space, uint64_t time)
 {
     size_t kept = 0;
@@ -47,8 +49,8 @@ int bs_space_regions_copy(struct bs_address_spaces *spaces, struct bs_address_sp
     return 0;
 }
 
-int bs_space_regions_add(struct bs_address_spaces *spaces, struct bs_address_space *space,
-                         const struct bs_mapped *mapped, uint64_t since, struct bs_error *error)
+static int add_mapping(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                       const struct bs_mapped *mapped, uint64_t since, struct bs_error *error)
 {
     struct bs_region region = {mapped->start,        mapped->limit,  mapped->path[0] ? mapped->offset : 0,
                                (char *)mapped->path, .since = since, .until = BS_FOREVER};
@@ -62,6 +64,28 @@ int bs_space_regions_add(struct bs_address_spaces *spaces, struct bs_address_spa
     if (result == 0 && spaces->on_mapped)
         spaces->on_mapped(spaces, space, &space->regions.items[space->regions.count - 1]);
     return result;
+}
+
+/* Takes the module of `copy`. */
+static int add_moved_code(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                          const struct bs_mapped *mapped, struct bs_region copy, uint64_t since,
+                          struct bs_error *error)
+{
+    struct bs_region region = {mapped->start, mapped->limit, copy.offset, copy.path,
+                               copy.module,   since,         BS_FOREVER,  .serial = ++spaces->last_serial};
+    int result = bs_space_regions_copy(spaces, space, region, error);
+    bs_module_release(copy.module);
+    return result;
+}
+
+int bs_space_regions_add(struct bs_address_spaces *spaces, struct bs_address_space *space,
+                         const struct bs_mapped *mapped, const struct bs_mapped *below,
+                         struct bs_error *error)
+{
+    struct bs_region copy;
+    return bs_moved_code_identify(spaces, space, mapped, below, &copy)
+               ? add_moved_code(spaces, space, mapped, copy, 0, error)
+               : add_mapping(spaces, space, mapped, 0, error);
 }
 
 /* A JIT compiler flips the same pages between writable and executable all the time, and each flip is a
@@ -93,10 +117,13 @@ static void end_covered_regions(struct bs_address_space *space, const struct bs_
 int bs_space_regions_map(struct bs_address_spaces *spaces, struct bs_address_space *space,
                          const struct bs_mapped *mapped, uint64_t time, struct bs_error *error)
 {
-    if (repeats_anonymous(space, mapped))
+    struct bs_region copy;
+    bool is_copy = bs_moved_code_identify(spaces, space, mapped, NULL, &copy);
+    if (!is_copy && repeats_anonymous(space, mapped))
         return 0;
     end_covered_regions(space, mapped, time);
-    return bs_space_regions_add(spaces, space, mapped, time, error);
+    return is_copy ? add_moved_code(spaces, space, mapped, copy, time, error)
+                   : add_mapping(spaces, space, mapped, time, error);
 }
 
 const struct bs_region *bs_address_space_region(struct bs_address_space *space, uint64_t address,

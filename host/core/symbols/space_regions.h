@@ -13,8 +13,10 @@ void bs_space_regions_drop(struct bs_address_space *space, uint64_t time);
 int bs_space_regions_copy(struct bs_address_spaces *spaces, struct bs_address_space *space,
                           struct bs_region region, struct bs_error *error);
 
+/* For a mapping that /proc shows, just above `below`. */
 int bs_space_regions_add(struct bs_address_spaces *spaces, struct bs_address_space *space,
-                         const struct bs_mapped *mapped, uint64_t since, struct bs_error *error);
+                         const struct bs_mapped *mapped, const struct bs_mapped *below,
+                         struct bs_error *error);
 
 int bs_space_regions_map(struct bs_address_spaces *spaces, struct bs_address_space *space,
                          const struct bs_mapped *mapped, uint64_t time, struct bs_error *error);

@@ -199,19 +199,27 @@ enum bs_step bs_step_by_link_register(struct bs_stack_memory *memory, struct bs_
     return BS_STEPPED;
 }
 
+static uint64_t place_in_signal_frame(unsigned number)
+{
+#ifdef __x86_64__
+    /* A ucontext_t has five words before its uc_mcontext, whose order is not DWARF's. */
+    static const uint8_t ORDER[BS_REGISTER_COUNT] = {13, 12, 14, 11, 9, 8, 10, 15, 0,
+                                                     1,  2,  3,  4,  5, 6, 7,  16};
+    return (5 + ORDER[number]) * sizeof(uint64_t);
+#else
+    /* A siginfo_t, a ucontext_t up to its uc_mcontext, and the fault address come before x0. */
+    return 128 + 176 + 8 + number * sizeof(uint64_t);
+#endif
+}
+
 enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_registers *registers)
 {
-    /* A siginfo_t, a ucontext_t up to its uc_mcontext, and the fault address come before x0. */
-    enum {
-        SAVED_REGISTERS = 128 + 176 + 8
-    };
     if (!bs_register_is_known(registers, BS_REGISTER_SP))
         return BS_STUCK;
     struct bs_registers interrupted = {0};
     for (unsigned number = 0; number < BS_REGISTER_COUNT; number++) {
         uint64_t value;
-        if (!bs_stack_read(
-                memory, registers->values[BS_REGISTER_SP] + SAVED_REGISTERS + number * sizeof(value), &value))
+        if (!bs_stack_read(memory, registers->values[BS_REGISTER_SP] + place_in_signal_frame(number), &value))
             return BS_STUCK;
         bs_register_set(&interrupted, number, value);
     }

@@ -35,7 +35,8 @@ enum bs_step bs_step_by_frame_pointer(struct bs_stack_memory *memory, struct bs_
 /* On arm64, from a function that has made no frame record and no call. Elsewhere it is always stuck. */
 enum bs_step bs_step_by_link_register(struct bs_stack_memory *memory, struct bs_registers *registers);
 
-/* From arm64's __kernel_rt_sigreturn, which has no rule, to the code that the signal interrupted. */
+/* From a return from a signal that has no rule, as arm64's and musl's, to the code that the signal
+ * interrupted. */
 enum bs_step bs_step_over_signal(struct bs_stack_memory *memory, struct bs_registers *registers);
 
 /* Whether the frame pointer is the function's own, rather than some caller's or just a number. */

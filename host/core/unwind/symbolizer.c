@@ -1,10 +1,12 @@
 #include "core/unwind/symbolizer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "arguments.h"
 #include "core/symbols/argument_probe.h"
 #include "core/symbols/mapping_records.h"
+#include "core/symbols/space_scan.h"
 #include "core/system/clock.h"
 #include "core/unwind/copied_stack.h"
 #include "core/unwind/live_stack.h"
@@ -22,6 +24,7 @@ struct bs_symbolizer {
     struct bs_address_spaces spaces;
     uint64_t horizon; /* all records up to this time have been applied */
     uint64_t forgotten, lost, arrivals, unanswered;
+    uint64_t truncated[BS_TRUNCATIONS];
     bool is_disabled;
     struct bs_code_cache cache;
     struct bs_walk_result result;
@@ -197,6 +200,22 @@ struct bs_python_programs *bs_symbolizer_python(struct bs_symbolizer *symbolizer
     return &symbolizer->python;
 }
 
+void bs_symbolizer_count_truncated(const struct bs_symbolizer *symbolizer, uint64_t counts[BS_TRUNCATIONS])
+{
+    memcpy(counts, symbolizer->truncated, sizeof(symbolizer->truncated));
+}
+
+int bs_symbolizer_copy_late_names(struct bs_symbolizer *symbolizer, bs_late_names *names,
+                                  struct bs_error *error)
+{
+    return bs_late_names_copy(&symbolizer->spaces, names, error);
+}
+
+void bs_symbolizer_forget_late_names(struct bs_symbolizer *symbolizer)
+{
+    bs_late_names_forget(&symbolizer->spaces);
+}
+
 static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,
                   struct bs_stack_memory *memory, struct bs_user_frames *frames, struct bs_error *error)
 {
@@ -206,11 +225,15 @@ static int unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *
         return -1;
     bs_address_spaces_use_images(spaces, stack->pid);
     uint64_t misses = spaces->requests.misses;
-    bs_walk(spaces, &symbolizer->cache, stack, memory, &symbolizer->result);
+    struct bs_walk_result *result = &symbolizer->result;
+    bs_walk(spaces, &symbolizer->cache, stack, memory, result);
+    if (result->unmapped && bs_space_scan_for_address(spaces, stack->pid, stack->time, result->unmapped))
+        bs_walk(spaces, &symbolizer->cache, stack, memory, result);
+    if (result->truncation != BS_NOT_CUT)
+        symbolizer->truncated[result->truncation]++;
     symbolizer->unanswered += !is_followed || spaces->requests.misses > misses;
-    *frames = (struct bs_user_frames){symbolizer->result.frames, symbolizer->result.count, false,
-                                      symbolizer->result.lacks_python};
-    frames->wants_more_stack = memory->has_missed && frames->items[frames->count - 1].kind == BS_FRAME_MARK;
+    *frames = (struct bs_user_frames){result->frames, result->count, result->truncation == BS_CUT_AT_COPY,
+                                      result->lacks_python};
     return 0;
 }
 

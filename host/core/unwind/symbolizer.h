@@ -25,7 +25,9 @@
 #include "core/perf/raw_stack.h"
 #include "core/symbols/frame.h"
 #include "core/symbols/images.h"
+#include "core/symbols/late_names.h"
 #include "core/unwind/runtime_lock.h"
+#include "core/unwind/truncation.h"
 #include "core/unwind/unwind_notes.h"
 
 struct bs_symbolizer;
@@ -87,6 +89,14 @@ const struct bs_unwind_notes *bs_symbolizer_notes(const struct bs_symbolizer *sy
 
 void bs_symbolizer_note(struct bs_symbolizer *symbolizer, const char *sentence);
 struct bs_python_programs *bs_symbolizer_python(struct bs_symbolizer *symbolizer);
+
+/* How many stacks were cut short, by cause. */
+void bs_symbolizer_count_truncated(const struct bs_symbolizer *symbolizer, uint64_t counts[BS_TRUNCATIONS]);
+
+/* As in late_names.h. */
+int bs_symbolizer_copy_late_names(struct bs_symbolizer *symbolizer, bs_late_names *names,
+                                  struct bs_error *error);
+void bs_symbolizer_forget_late_names(struct bs_symbolizer *symbolizer);
 
 /* Drains first if it has to. Fails only for want of memory: what cannot be read costs symbols or frames. */
 int bs_symbolizer_unwind(struct bs_symbolizer *symbolizer, const struct bs_user_stack *stack,

@@ -4,8 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/symbols/late_names.h"
+#include "core/unwind/inferred_step.h"
 #include "core/unwind/native_frames.h"
 #include "core/unwind/runtimes.h"
+#include "stack_parts.h"
 
 /* Places and frames are filled where they lie: to copy one that was just written stalls the CPU. */
 static void locate(const struct bs_walk *walk, uint64_t address, struct bs_place *place)
@@ -77,8 +80,11 @@ void bs_walk_note(struct bs_walk *walk, const char *format, ...)
 /* Adds all the frames that a place stands for. Returns whether they found room. */
 static bool add_frames(struct bs_walk *walk, const struct bs_place *place)
 {
-    if (!walk->has_runtimes || !bs_runtimes_add_frames(walk, place))
-        bs_native_frames_add(walk, place);
+    if (walk->has_runtimes && bs_runtimes_add_frames(walk, place))
+        return !walk->result->is_full;
+    bs_native_frames_add(walk, place);
+    if (!place->code.name && place->region && !place->region->module)
+        bs_late_names_want(walk->spaces, walk->space, place->region, place->address);
     return !walk->result->is_full;
 }
 
@@ -174,7 +180,11 @@ static enum bs_step step(struct bs_walk *walk, const struct bs_place *place)
         walk->is_interrupted = place->code.rule->is_signal;
         return bs_step_by_rule(place->code.rule, walk->memory, registers);
     }
-    if (was_interrupted && (leaves_frameless_leaf(walk, place) || leaves_clone(walk, place)))
+    if (was_interrupted && leaves_clone(walk, place))
+        return BS_STEPPED;
+    if ((outcome = bs_step_by_inference(walk, place, was_interrupted)) != BS_STUCK)
+        return outcome;
+    if (was_interrupted && leaves_frameless_leaf(walk, place))
         return BS_STEPPED;
     walk->came_by_frame_pointer = true;
     return ends_chain ? BS_OUTERMOST : bs_step_by_frame_pointer(walk->memory, registers);
@@ -216,18 +226,36 @@ static void undo_return_probe(struct bs_walk *walk)
     }
 }
 
-/* Returns whether it reached the outermost frame. */
-static bool climb(struct bs_walk *walk)
+/* A frame pointer that leads far away is just a number, and more of the stack would not help. */
+static enum bs_truncation why_stuck(const struct bs_walk *walk)
+{
+    if (walk->result->unmapped)
+        return BS_CUT_WITHOUT_MAPPING;
+    const uint64_t *values = walk->registers.values;
+    bool is_astray =
+        walk->came_by_frame_pointer && values[BS_REGISTER_FP] - values[BS_REGISTER_SP] > LARGEST_STACK_LIMIT;
+    return walk->memory->has_missed && !is_astray ? BS_CUT_AT_COPY : BS_CUT_WITHOUT_RULE;
+}
+
+static enum bs_truncation climb(struct bs_walk *walk)
 {
     struct bs_place place;
     locate(walk, walk->registers.values[BS_REGISTER_PC], &place);
-    bool can_climb = !is_in_exec(walk, &place) && !walk->registers.compat;
-    while (add_frames(walk, &place) && can_climb) {
+    if (is_in_exec(walk, &place) || walk->registers.compat) {
+        add_frames(walk, &place);
+        return walk->registers.compat ? BS_CUT_IN_32_BITS : BS_CUT_IN_EXEC;
+    }
+    while (add_frames(walk, &place)) {
+        if (!is_code(&place))
+            walk->result->unmapped = place.address;
+        walk->memory->has_missed = false;
         enum bs_step outcome = step(walk, &place);
-        if (outcome == BS_STUCK)
-            return follow_chain(walk, place);
-        if (outcome != BS_STEPPED)
-            return outcome == BS_OUTERMOST;
+        if (outcome == BS_OUTERMOST)
+            return BS_NOT_CUT;
+        if (outcome == BS_STUCK) {
+            enum bs_truncation cause = why_stuck(walk);
+            return follow_chain(walk, place) ? BS_NOT_CUT : cause;
+        }
         if (walk->stack->return_count)
             undo_return_probe(walk);
         uint64_t counter = walk->registers.values[BS_REGISTER_PC];
@@ -235,10 +263,12 @@ static bool climb(struct bs_walk *walk)
             locate(walk, counter, &place);
         else
             locate_caller(walk, counter, &place);
-        if (!is_code(&place))
-            break;
+        if (!is_code(&place)) {
+            walk->result->unmapped = walk->result->unmapped ? walk->result->unmapped : place.address;
+            return BS_CUT_WITHOUT_MAPPING;
+        }
     }
-    return false;
+    return BS_CUT_AT_DEPTH;
 }
 
 /* Another CPU made the copy, and each step needs the last, so its cache misses would come one at a time. */
@@ -266,14 +296,14 @@ void bs_walk(struct bs_address_spaces *spaces, struct bs_code_cache *cache, cons
         .is_interrupted = true,
     };
     prefetch_stack(memory);
-    result->count = 0;
+    result->count = result->unmapped = 0;
     result->is_full = result->lacks_python = false;
     if (stack->asks_for_lock) {
         result->lock = (struct bs_runtime_lock){0};
         walk.lock = &result->lock;
     }
     walk.has_runtimes = bs_runtimes_begin(&walk);
-    if (climb(&walk))
+    if ((result->truncation = climb(&walk)) == BS_NOT_CUT)
         return;
     if (walk.has_runtimes && !result->is_full)
         bs_runtimes_add_lost_frames(&walk);

@@ -8,12 +8,15 @@
 #include "core/unwind/code_cache.h"
 #include "core/unwind/runtime_lock.h"
 #include "core/unwind/step.h"
+#include "core/unwind/truncation.h"
 #include "core/unwind/unwind_notes.h"
 
 struct bs_walk_result {
     struct bs_frame frames[BS_MAX_USER_FRAMES];
     size_t count;
-    bool lacks_python;                        /* the process runs CPython, but BPF has added no frames */
+    bool lacks_python; /* the process runs CPython, but BPF has added no frames */
+    enum bs_truncation truncation;
+    uint64_t unmapped;                        /* the first address that no region has, or 0 */
     bool is_full;                             /* a frame found no room */
     struct bs_runtime_lock lock;              /* only if the stack asks for it */
     struct bs_unwind_notes notes;             /* of all walks so far */

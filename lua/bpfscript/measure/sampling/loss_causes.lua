@@ -1,6 +1,7 @@
 -- Describes what a recording missed: a count for each cause, and sentences about the effects.
 
 local text = require "bpfscript.util.text"
+local truncation = require "bpfscript.measure.sampling.truncation"
 
 local loss_causes = {}
 
@@ -160,6 +161,7 @@ function loss_causes.of_recording(result, amount, record)
 
   loss_causes.of_counts(counts, record)
   loss_causes.of_unwinding(result.unwind_notes, record)
+  record:note(truncation.note(result, amount.is_time))
   if counts.processes > 0 then
     record:note("some processes lack their executable or command line, for want of room; " .. MORE_MEMORY)
   end

@@ -169,6 +169,19 @@ local function trim_heap_if_due()
   end
 end
 
+---@param recorded bs.Profile
+---@param names table<string, string>
+---@return bs.Profile
+local function with_late_names(recorded, names)
+  if not next(names) then
+    return recorded
+  end
+  return recorded:map(function(frame)
+    local is_unnamed = frame.mapping and frame.address and frame.name:find "^%["
+    return is_unnamed and names[frame.address .. " " .. frame.mapping.start] or true
+  end)
+end
+
 ---@param result core.RecorderResult
 ---@param about bs.ProfileAbout  it gets the host and the window
 ---@param samples? bs.Sample[]  in the place of the result's
@@ -202,7 +215,7 @@ function recorder.profile(result, about, samples)
     long.unfinished = part.unfinished or nil
     return long
   end)
-  return profile.from_tables(about, result.tables, waits)
+  return with_late_names(profile.from_tables(about, result.tables, waits), result.late_names)
 end
 
 return recorder
