@@ -104,7 +104,7 @@ static __always_inline bool plan_pages(struct page_plan *plan, __u64 bottom, __u
     plan->covered = top <= covered ? ~0ULL : covered;
     plan->second = 0;
     if (!is_alternate)
-        return top > covered || plan->count > 2;
+        return top > covered || plan->count > 1;
     bottom = interrupted_stack_pointer(start, size);
     top = top_of_stack(task, bottom, copying) ?: bottom + 2 * STACK_PAGE_BYTES;
     plan->second = bottom - bottom % STACK_PAGE_BYTES;

@@ -169,7 +169,6 @@ static void set_counts(lua_State *L, const uint64_t counts[BS_RECORDER_COUNTS])
         [BS_COUNT_TRUNCATED + BS_CUT_AT_DEPTH] = "cut_at_depth",
         [BS_COUNT_TRUNCATED + BS_CUT_WITHOUT_RULE] = "cut_without_rule",
         [BS_COUNT_TRUNCATED + BS_CUT_WITHOUT_MAPPING] = "cut_without_mapping",
-        [BS_COUNT_TRUNCATED + BS_CUT_IN_EXEC] = "cut_in_exec",
         [BS_COUNT_TRUNCATED + BS_CUT_IN_32_BITS] = "cut_in_32_bits",
         [BS_COUNT_SAMPLES] = "samples",
         [BS_COUNT_SKIPPED] = "skipped",

@@ -49,11 +49,10 @@
 ---@field evicted number  segments that `last` wanted, and that found no room
 ---@field mappings number  records of mappings that did not fit in a ring
 ---@field processes number  processes, executables and command lines that found no room
----@field cut_at_copy number  this and the next five count [truncated] stacks, as in core/unwind/truncation.h
+---@field cut_at_copy number  this and the next four count [truncated] stacks, as in core/unwind/truncation.h
 ---@field cut_at_depth number
 ---@field cut_without_rule number
 ---@field cut_without_mapping number
----@field cut_in_exec number
 ---@field cut_in_32_bits number
 ---@field unanswered number  stacks for which a process, a file or a server had not answered
 ---@field samples number  on-CPU samples that were read, whether kept or not

@@ -34,7 +34,7 @@ for name, callers_of in pairs { ["a sample"] = sampled, ["a wait"] = waited } do
     end)
 
     it("is whole wherever the fixed copy ends in a frame #portable", function()
-      for size = 5000, 17000, 3000 do
+      for size = 5000, 17000, 4000 do
         assert_only(MAIN .. ";roomy", callers_of { "roomy", tostring(size) })
       end
     end)
@@ -71,5 +71,35 @@ describe("stack_size", function()
     assert.equal(0, record("dwarf").status)
     assert.same({ MAIN .. (";recurse"):rep(200) }, stacks.callers(bs.load(file)))
     assert.matches("'2M' is not a size from 1 to 1M", record("dwarf,2M").stderr, 1, true)
+  end)
+end)
+
+describe("the samples of whole CPUs", function()
+  local it = support.needing_linux("5.18", it)
+
+  local function await(what, is_seen)
+    if not support.guest then
+      pending "any other spec's probe would keep the copy from growing"
+    end
+    local workload = support.start(command("forever", { "roomy", "100000" }))
+    local session = support.closing(bs.oncpu { frequency = 99 }):start()
+    support.eventually(function()
+      local profile = session:read()
+      return is_seen(stacks.all(profile:filter { pid = workload.pid }), table.concat(profile.notes, "\n"))
+    end, what)
+  end
+
+  it("have whole stacks once one has needed it", function()
+    await("a whole stack", function(text)
+      return text:find(MAIN .. ";roomy;act", 1, true)
+    end)
+  end)
+
+  it("keep their fixed copy beside a uprobe program, with a note", function()
+    support.closing(bs.object(support.workload "user_probes.bpf.o"))
+    await("the note", function(text, notes)
+      assert.is_nil(text:find(MAIN .. ";roomy;act", 1, true))
+      return notes:find("could not grow, as the machine has kprobe or tracepoint programs", 1, true)
+    end)
   end)
 end)

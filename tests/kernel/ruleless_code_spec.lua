@@ -42,6 +42,16 @@ for _, way in ipairs { "copy", "remap" } do
   end)
 end
 
+describe("a thread in an exec #portable", function()
+  it("has a stack that starts at execve once the old one is gone", function()
+    support.eventually(function()
+      local profile = stacks.record { "sh", "-c", "for i in $(seq 20); do /bin/true; done" }
+      local all = "\n" .. stacks.all(profile:filter { frame = "execve" }) .. "\n"
+      return all:find("\nlibc\n", 1, true)
+    end, "a sample in an exec")
+  end)
+end)
+
 describe("a recording with much under [truncated] #portable", function()
   it("has a note that says why", function()
     local child = support.closing(bs.spawn { stacks.shapes, "forever", "deep", "2000" })

@@ -152,6 +152,13 @@ static bool leaves_clone(struct bs_walk *walk, const struct bs_place *place)
     if (!bs_register_is_known(&walk->registers, RESULT_REGISTER) ||
         !walk->registers.values[RESULT_REGISTER] || rule_at(walk, place->address - SYSCALL_BYTES))
         return false;
+    const struct bs_region *region = place->region;
+    char before[SYSCALL_BYTES];
+    if (!region || !region->module ||
+        !bs_module_read(region->module, place->address - SYSCALL_BYTES - region->start + region->offset,
+                        before, sizeof(before)) ||
+        memcmp(before, "\x0f\x05", sizeof(before)) != 0)
+        return false;
     const struct bs_rule *rule = rule_at(walk, place->address - SYSCALL_BYTES - 1);
     return rule && bs_step_by_rule(rule, walk->memory, &walk->registers) == BS_STEPPED;
 #else
@@ -243,7 +250,8 @@ static enum bs_truncation climb(struct bs_walk *walk)
     locate(walk, walk->registers.values[BS_REGISTER_PC], &place);
     if (is_in_exec(walk, &place) || walk->registers.compat) {
         add_frames(walk, &place);
-        return walk->registers.compat ? BS_CUT_IN_32_BITS : BS_CUT_IN_EXEC;
+        /* An exec has discarded its callers, so none is missing. */
+        return walk->registers.compat ? BS_CUT_IN_32_BITS : BS_NOT_CUT;
     }
     while (add_frames(walk, &place)) {
         if (!is_code(&place))

@@ -6,7 +6,7 @@ local text = require "bpfscript.util.text"
 local truncation = {}
 
 local NOTABLE_SHARE = 0.01
--- Every process has a few such samples, at its start.
+-- A few samples of a short recording are not worth a note.
 local LEAST_NANOSECONDS, LEAST_EVENTS = 100e6, 100
 local NOTABLE_SHARE_OF_CAUSES = 0.2
 
@@ -19,7 +19,6 @@ local CAUSES = {
   { "cut_at_depth", "stacks are deeper than 1,023 frames" },
   { "cut_without_rule", "some code has neither unwinding rules nor a frame pointer, or could not be read" },
   { "cut_without_mapping", "some code lies where no mapping is known" },
-  { "cut_in_exec", "threads were in the middle of an exec, which discards their stacks" },
   { "cut_in_32_bits", "32-bit code is not unwound" },
 }
 
