@@ -57,6 +57,15 @@ describe("Python's frames #portable", function()
     python.check_gil(PYTHON)
   end)
 
+  it("have their file and line in the output of trace.lua", function()
+    local target = python.start(PYTHON, "pipeline")
+    local trace =
+      support.start(support.bpfscript { "trace.lua", "--at", "syscall:write", "-g", "-p", target.pid })
+    support.eventually(function()
+      return trace:stdout():find(("produce (shop.py:%d)\n"):format(python.line "producing"), 1, true)
+    end, "a Python frame")
+  end)
+
   it("are in the waits of forked children", function()
     python.check_forks(PYTHON)
   end)

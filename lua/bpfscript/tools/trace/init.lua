@@ -74,13 +74,23 @@ local function remembering(make)
   end
 end
 
+-- An interpreted function has no address, and its interpreter's name would say little.
+---@param frame bs.Frame
+---@return string?
+local function place_of(frame)
+  if frame.file and frame.line and not frame.address then
+    return ("%s:%d"):format(frame.file:match "[^/]*$", frame.line)
+  end
+  return frame.kind == "kernel" and "kernel" or frame.mapping and frame.mapping.path:match "[^/]*$"
+end
+
 ---@param stack bs.Frame[]
 ---@return string  innermost first
 local function stack_lines(stack)
   local lines = {}
   for depth = #stack, 1, -1 do
     local frame = stack[depth]
-    local place = frame.kind == "kernel" and "kernel" or frame.mapping and frame.mapping.path:match "[^/]*$"
+    local place = place_of(frame)
     lines[#lines + 1] = "\n        "
       .. printable(place and ("%s (%s)"):format(frame.name, place) or frame.name)
   end
