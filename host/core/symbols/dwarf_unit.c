@@ -12,6 +12,7 @@ enum {
     MAX_NESTING = 200,
     MAX_REFERENCES = 8,
     MAX_ENTRY_BYTES = 1024,
+    MAX_LINE_PROGRAM_BYTES = 4 << 20,
     MAX_VISITS = 50 * 1000 * 1000,
 };
 
@@ -125,7 +126,8 @@ static const char *path_of(struct unit_reader *reader, const char *file)
     return known ? known->text : NULL;
 }
 
-static void load_line_program(const struct bs_unit_input *input)
+/* False if libdw would take too much memory for it. */
+static bool load_line_program(const struct bs_unit_input *input)
 {
     struct bs_dwarf_bytes program =
         bs_dwarf_image_bytes(input->image, BS_DEBUG_LINE, bs_dwarf_number(input->unit, DW_AT_stmt_list));
@@ -134,12 +136,14 @@ static void load_line_program(const struct bs_unit_input *input)
         uint64_t wide;
     } length;
     if (program.size < sizeof(length))
-        return;
+        return true;
     bs_dwarf_image_load(input->image, program.start, sizeof(length));
     memcpy(&length, program.start, sizeof(length));
-    bs_dwarf_image_load(input->image, program.start,
-                        sizeof(length) +
-                            (length.narrow == DWARF3_LENGTH_64_BIT ? length.wide : length.narrow));
+    uint64_t size = length.narrow == DWARF3_LENGTH_64_BIT ? length.wide : length.narrow;
+    if (size > MAX_LINE_PROGRAM_BYTES)
+        return false;
+    bs_dwarf_image_load(input->image, program.start, sizeof(length) + size);
+    return true;
 }
 
 /* Of several rows for one address, the last is that of its instruction. */
@@ -158,8 +162,8 @@ static void read_rows(struct unit_reader *reader)
 {
     Dwarf_Lines *lines;
     size_t count;
-    load_line_program(reader->input);
-    if (dwarf_getsrclines(reader->input->unit, &lines, &count) != 0)
+    reader->is_full = !load_line_program(reader->input);
+    if (reader->is_full || dwarf_getsrclines(reader->input->unit, &lines, &count) != 0)
         return;
     dwarf_getsrcfiles(reader->input->unit, &reader->files, NULL);
     for (size_t i = 0; i < count && !reader->is_full; i++) {

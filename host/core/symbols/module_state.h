@@ -29,7 +29,7 @@ struct bs_module {
     struct bs_module_queue *queue; /* in which it is while it has no users */
     TAILQ_ENTRY(bs_module) link;
     enum module_step step;
-    bool is_asking;
+    bool is_asking, is_asking_for_lines;
 
     pid_t pid;
     struct bs_mapped mapped; /* its first mapping, with a path of its own */
@@ -37,15 +37,13 @@ struct bs_module {
     struct bs_process_root *root;
     struct bs_module *found; /* by a placeholder; or NULL */
 
-    int handle; /* or -1 */
+    int handle, debug_handle; /* or -1 */
     struct bs_file_facts facts;
     struct bs_build_id build_id;
     struct bs_elf_contents contents, debug;
 
-    int debug_handle;             /* or -1 */
     struct bs_dwarf_lines *lines; /* NULL before the first use, and while a request has them */
     size_t line_bytes;
-    bool is_asking_for_lines;
 
     uint64_t code_serial; /* its key in bs_machine_code, or 0 */
     struct bs_stub_names stub_names;

@@ -27,8 +27,8 @@
 #define NAME "bpfscript-read"
 
 enum {
-    READER_STACK_BYTES = 512 << 10,
-    THREAD_STACK_BYTES = 2 * READER_STACK_BYTES,
+    READER_STACK_BYTES = 4 << 20, /* libdw and the demangler take much */
+    THREAD_STACK_BYTES = READER_STACK_BYTES + (512 << 10),
     READER_SOCKET = STDERR_FILENO + 1,
 };
 
