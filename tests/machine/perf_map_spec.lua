@@ -64,6 +64,27 @@ describe("a perf map", function()
     end)
   end
 
+  for how, by_pid in pairs { ["by its pid"] = true, ["with the whole machine"] = false } do
+    it(
+      ("is ignored when it is older than a process that was recorded %s, and is gone"):format(how),
+      function()
+        local folder = support.folder()
+        support.must { "mkfifo", folder .. "/gate", folder .. "/reaped" }
+        local script = [[
+        sh -c 'echo $$; : < gate; exec "$0" spin jit' "$0"
+        : > reaped]]
+        local parent = support.start { "sh", "-c", script, stacks.shapes, cwd = folder }
+        local pid = support.eventually(function()
+          return tonumber(parent:stdout())
+        end, "the pid")
+        support.must { "touch", "-d", "1 hour ago", support.write(map_of(pid), LINE) }
+        local session = support.closing(bs.oncpu { pid = by_pid and pid or nil }):start()
+        support.stopped_during((": > %s/gate; : < %s/reaped"):format(folder, folder))
+        assert.is_nil(generated(session:stop():read():filter { pid = pid }))
+      end
+    )
+  end
+
   for what, mode in pairs { grows = "a", ["is written anew"] = "w" } do
     it("is read again when it " .. what, function()
       local command = support.start { stacks.shapes, "forever", "jit" }
@@ -89,10 +110,17 @@ describe("a perf map", function()
       install /dev/fd/3 /tmp/app
       printf %s "$1" > /tmp/perf-1.map
       chown 12345 /tmp/perf-1.map
-      exec setpriv --reuid 12345 /tmp/app spin jit
+      exec setpriv --reuid 12345 /tmp/app forever jit
     ]]
-    local profile =
-      stacks.record { "unshare", "-mpf", "--mount-proc", "sh", "-ec", script, stacks.shapes, LINE }
+    -- Its /tmp goes with it, so it stays until it has been seen.
+    local child = support.closing(
+      bs.spawn { "unshare", "-mpf", "--kill-child", "--mount-proc", "sh", "-ec", script, stacks.shapes, LINE }
+    )
+    local session = support.closing(bs.oncpu { child = child }):start()
+    local profile = support.eventually(function()
+      local so_far = session:read()
+      return stacks.frame(so_far, "^act$") and so_far
+    end, "a sample")
     assert.equal("compiled", generated(profile))
   end)
 end)

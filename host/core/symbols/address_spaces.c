@@ -132,6 +132,9 @@ int bs_address_spaces_exec(struct bs_address_spaces *spaces, pid_t pid, const ch
     const struct bs_image *earlier = bs_process_latest_image(process->space);
     if (!bs_process_begin_space(process, process->space, time, error))
         return -1;
+    /* /proc may not have the process any more, and its new program can have written nothing before this. */
+    if (!process->space->start_time)
+        process->space->start_time = bs_file_time_of(time).tv_sec;
     process->space->is_followed = spaces->follows_all || process->is_target;
     if (process->space->is_followed)
         process->space->image = bs_images_exec(&spaces->images, earlier, pid, comm);

@@ -209,8 +209,6 @@ static int find_file(const struct bs_perf_map *map, const struct bs_process_root
 int bs_perf_map_look(struct bs_perf_map *map, pid_t tid, const struct bs_process_root *root)
 {
     bs_proc_credentials(tid, &map->owner);
-    if (!map->start_time)
-        map->start_time = bs_proc_start_time(map->pid);
     /* Under its own pid in its own /tmp; or where someone has copied it for tools that know no namespaces. */
     int handle = find_file(map, root, map->owner.own_pid);
     if (handle < 0 && (root->fd >= 0 || map->owner.own_pid != map->pid))

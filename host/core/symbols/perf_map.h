@@ -11,9 +11,7 @@
 
 struct bs_perf_map;
 
-/* `start_time` is when the process began, by the clock of file times, or 0 to ask /proc. NULL for want of
- * memory.
- */
+/* `start_time` is when the process began, by the clock of file times. NULL for want of memory. */
 struct bs_perf_map *bs_perf_map_new(pid_t pid, time_t start_time);
 void bs_perf_map_free(struct bs_perf_map *map); /* takes NULL */
 

@@ -13,6 +13,7 @@ struct bs_scan_request {
     struct bs_address_spaces *spaces;
     struct bs_address_space *space;
     pid_t tid;
+    time_t start_time;
     bs_bytes maps;
     struct bs_image_options options;
     struct bs_proc_identity identity;
@@ -31,6 +32,7 @@ static void scan_proc(struct bs_job *job)
     pid_t pid = scan->tid;
     scan->tid = bs_proc_living_thread(pid);
     bs_request_root(&scan->request, scan->tid);
+    scan->start_time = bs_proc_start_time(pid);
     bs_proc_maps(scan->tid, &scan->maps);
     if (scan->options.max_bytes)
         bs_proc_identify(pid, scan->tid, scan->options.command, scan->options.keeps_command_lines,
@@ -47,6 +49,8 @@ static int finish_scan(struct bs_request *request, struct bs_error *error)
         return 0;
     space->is_followed = true;
     space->tid = scan->tid;
+    if (scan->start_time)
+        space->start_time = scan->start_time;
     bs_request_take_root(request, &space->root);
     if (!space->image)
         space->image = bs_images_found(&scan->spaces->images, bs_process_latest_image(space), space->pid,
