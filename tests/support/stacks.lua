@@ -26,7 +26,8 @@ function stacks.record_unattended(script, event)
   local gate = support.folder() .. "/gate"
   support.must { "mkfifo", gate, gate .. ".back" }
   local gated = (": < %s; trap ': > %s.back' EXIT; %s"):format(gate, gate, script)
-  local child = support.closing(bs.spawn { "sh", "-ec", gated })
+  -- The longer it takes, the more of the ring of mappings other processes fill.
+  local child = support.closing(bs.spawn { "nice", "-n", "-15", "sh", "-ec", gated })
   local options = { child = child, event = event, frequency = not event and 999 or nil }
   local session = support.closing(bs.oncpu(options)):start()
   child:start()
@@ -58,8 +59,8 @@ end
 function stacks.start_asleep(argv)
   local command = support.start(argv)
   support.eventually(function()
-    local states = support.must { "sh", "-c", ("cat /proc/%d/task/*/stat || true"):format(command.pid) }
-    return command:stdout() == "ready\n" and not states:find "%) [RD] "
+    local states = ("cat /proc/%d/task/*/stat || true"):format(command.pid)
+    return command:stdout() == "ready\n" and not support.must({ "sh", "-c", states }):find "%) [RD] "
   end, "the workload to fall asleep")
   return command
 end

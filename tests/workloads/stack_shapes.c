@@ -24,6 +24,10 @@
 #define WITH_FRAME_POINTER __attribute__((optimize("no-omit-frame-pointer", "no-optimize-sibling-calls")))
 #endif
 
+enum {
+    LONGEST_STEP_MS = 3
+};
+
 static const char *action;
 
 static long milliseconds(clockid_t clock)
@@ -31,6 +35,16 @@ static long milliseconds(clockid_t clock)
     struct timespec now;
     clock_gettime(clock, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+/* CPU time since the last call. A stalled CPU takes no samples but is charged, so a long step counts little.
+ */
+static long progress(void)
+{
+    static long last;
+    long step = milliseconds(CLOCK_THREAD_CPUTIME_ID) - last;
+    last += step;
+    return step < LONGEST_STEP_MS ? step : LONGEST_STEP_MS;
 }
 
 FRAME static void act(void)
@@ -41,8 +55,7 @@ FRAME static void act(void)
         pause();
     long length = strcmp(action, "forever") == 0 ? 600000 : 50;
     if (strcmp(action, "spin") == 0 || strcmp(action, "forever") == 0)
-        for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + length;
-             milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+        for (long done = 0; done < length; done += progress())
             for (volatile int i = 0; i < 20000; i++)
                 continue;
 }
@@ -72,7 +85,7 @@ FRAME static void interrupted(void)
 
 FRAME static void read_clock(void)
 {
-    for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 100; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+    for (long done = 0; done < 100; done += progress())
         for (int i = 0; i < 1000; i++)
             milliseconds(CLOCK_MONOTONIC);
 }
@@ -80,7 +93,7 @@ FRAME static void read_clock(void)
 /* The function does next to nothing, so that samples also fall in the stub that leads to it. */
 FRAME static void call_stub(void)
 {
-    for (long end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + 200; milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+    for (long done = 0; done < 200; done += progress())
         for (int i = 0; i < 20000; i++)
             pthread_testcancel();
 }
