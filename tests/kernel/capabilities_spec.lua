@@ -1,6 +1,7 @@
 -- Each script with exactly the capabilities that docs/safety.md gives it, as a user who owns nothing.
 local driver = require "tests.support.driver"
 local support = require "tests.support"
+local waits = require "tests.support.waits"
 
 describe("with the documented capabilities", function()
   local folder
@@ -87,10 +88,7 @@ describe("with the documented capabilities", function()
   it("another user's waits are recorded, and read with none", function()
     support.needs_linux "5.18"
     needs_perf_without_root()
-    local sleepers = support.start { support.workload "waits", "sleepers" }
-    support.eventually(function()
-      return sleepers:stdout() ~= ""
-    end, "the sleepers")
+    local sleepers = waits.start "sleepers"
     local capabilities = "bpf perfmon syslog sys_ptrace dac_read_search"
     output(capabilities, "record.lua", "--off-cpu", "-p", sleepers.pid, "--duration", "0.2")
     assert.matches(

@@ -43,6 +43,16 @@ local function state(pid)
   return (files.read(("/proc/%d/stat"):format(pid), 4096) or ""):match ".*%) (%a)" or "Z"
 end
 
+-- A thread that still runs could close a descriptor.
+local function is_stopped(pid)
+  for _, tid in ipairs(files.list(("/proc/%d/task"):format(pid)) or {}) do
+    if not state(tid):find "[TZ]" then
+      return false
+    end
+  end
+  return state(pid) == "T"
+end
+
 -- Counters have no ids. Only these maps and children could hold one beyond the process.
 local function holdings(pid, seen)
   local objects, children = {}, {}
@@ -68,7 +78,7 @@ local function kill_at_each_step(words, check, may_stay)
     local older = highest_ids()
     local command = support.start(support.bpfscript(words))
     support.eventually(function()
-      return command.child:ended() or state(command.pid) == "T"
+      return command.child:ended() or is_stopped(command.pid)
     end, "step " .. step)
     if command.child:ended() then
       assert.equal(0, command:finish().status, command:stderr())

@@ -40,11 +40,12 @@ describe("bs.oncpu on an event that the kernel counts in software", function()
       local script = [[
         local counters = bs.counters({ pid = tonumber(arg[1]), events = "faults" }):start()
         local session = bs.oncpu({ pid = tonumber(arg[1]), event = "faults" }):start()
-        os.execute("kill -STOP $PPID; " .. arg[2] .. "; kill -CONT $PPID")
+        os.execute(arg[2])
         local profile = session:stop():read()
         print(bs.json.encode { faults = counters:read().counts.faults, total = profile.total, lost = profile.lost })
       ]]
-      local words = { "-e", script, workers.pid, workers.round_command, env = support.lacking(lacking) }
+      local round = support.stopping_parent(workers.round_command)
+      local words = { "-e", script, workers.pid, round, env = support.lacking(lacking) }
       local found = bs.json.decode(support.must(support.bpfscript(words)))
       assert.is_true(found.lost.samples > 0)
       assert.equal(found.faults, found.total)

@@ -3,8 +3,8 @@ local programs = require "tests.support.programs"
 local sampled = require "tests.support.sampled"
 local support = require "tests.support"
 
--- Chance moves a share of 60% by 3 points once in 300,000 times at this many samples.
-local PLENTY = 6000
+-- At this many samples, 3 points are over five standard errors of a share of 60%.
+local PLENTY = 7000
 -- Under emulation the timer's interrupt is so slow that little else would run at the usual rate.
 local FREQUENCY = support.guest and 1000 or 10000
 
@@ -208,6 +208,7 @@ describe("bs.oncpu on programs", function()
 
   it("refuses what it cannot sample, and leaves nothing open", function()
     local program = sampled.load() "one_hot_line"
+    collectgarbage()
     local before = support.open_descriptors()
     local function refusal(options)
       options.program = options.program or program

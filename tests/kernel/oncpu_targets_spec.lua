@@ -79,17 +79,20 @@ describe("the targets of bs.oncpu", function()
     -- Timers of their own would find almost none of it.
     local PERIOD, LEAST_SAMPLES = 5e6, 400
     local script = "i=0; while [ $i -lt 500 ]; do (:); i=$((i + 1)); done"
-    local recorded, used = 0, 0
-    while used < LEAST_SAMPLES * PERIOD do
-      local child = support.closing(bs.spawn { "sh", "-c", script })
-      recorded = recorded
-        + bs.with(bs.oncpu { child = child, period = PERIOD }, function(session)
-          return session:run().total
-        end)
-      child:wait()
-      used = used + 1e9 * (child.user_seconds + child.system_seconds)
-    end
-    assert.near(1, recorded / used, 0.35)
+    -- A stalled CPU takes no samples, but the kernel charges its time to the process.
+    support.undisturbed(function()
+      local recorded, used = 0, 0
+      while used < LEAST_SAMPLES * PERIOD do
+        local child = support.closing(bs.spawn { "sh", "-c", script })
+        recorded = recorded
+          + bs.with(bs.oncpu { child = child, period = PERIOD }, function(session)
+            return session:run().total
+          end)
+        child:wait()
+        used = used + 1e9 * (child.user_seconds + child.system_seconds)
+      end
+      assert.near(1, recorded / used, 0.35)
+    end)
   end)
 
   it("come with a warning where events of their own miss short processes #portable", function()

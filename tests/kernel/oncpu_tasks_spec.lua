@@ -1,5 +1,6 @@
 local bs = require "bpfscript"
 local cgroups = require "bpfscript.system.cgroups"
+local counting = require "tests.support.counting"
 local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 
@@ -103,13 +104,10 @@ describe("bs.oncpu on tasks", function()
 
   it("samples a cgroup once, even when one below it is given too, and names it", function()
     local name = "bpfscript-oncpu-" .. support.folder():match "[^/]*$"
-    local folder = cgroups.hierarchy().path .. "/" .. name
-    support.must { "mkdir", "-p", folder .. "/inner" }
-    support.defer(function()
-      support.must { "rmdir", folder .. "/inner", folder }
-    end)
+    counting.cgroup(name)
+    local inner = counting.cgroup(name .. "/inner")
     local inside = spinner()
-    support.write(folder .. "/inner/cgroup.procs", tostring(inside.pid))
+    support.write(inner.path .. "/cgroup.procs", tostring(inside.pid))
     inside:start()
     spinner():start()
     local once = support.closing(bs.oncpu { cgroup = name, frequency = FREQUENCY }):start()

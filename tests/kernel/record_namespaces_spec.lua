@@ -27,7 +27,9 @@ local function in_new_cgroup(...)
   local folder = cgroups.hierarchy().path .. name
   support.must { "mkdir", folder }
   support.defer(function()
-    support.must { "find", folder, "-depth", "-type", "d", "-delete" }
+    support.eventually(function()
+      return support.run({ "find", folder, "-depth", "-type", "d", "-delete" }).status == 0
+    end, "the cgroup to empty")
   end)
   return { "sh", "-c", 'echo $$ > "$0/cgroup.procs"; exec "$@"', folder, ... }, name
 end
@@ -76,7 +78,8 @@ describe("record.lua", function()
     local kind = hierarchy.version == 2 and "cgroup2" or "cgroup -o perf_event"
     local script = ([[
       cd /; umount %s; mount -t %s none %s; cd %s
-      record -- sh -ec 'mkdir job; sh -c "echo \$\$ > job/cgroup.procs; exec $0 spin plain"; rmdir job' "$1"
+      record -- sh -ec 'mkdir job; sh -c "echo \$\$ > job/cgroup.procs; exec $0 spin plain"
+        until rmdir job; do sleep 0.01; done' "$1"
     ]]):format(hierarchy.path, kind, hierarchy.path, hierarchy.path)
     local profile = recording(in_new_cgroup("unshare", "--cgroup", "--mount"), script)
     assert.equal("/job", profile:filter({ frame = "first_caller" }):top(1, "cgroup")[1].key)

@@ -3,9 +3,14 @@ local bs = require "bpfscript"
 local lfs = require "lfs"
 local small_disk = require "tests.support.small_disk"
 local support = require "tests.support"
+local waits = require "tests.support.waits"
 
 local SIGINT, SIGKILL, SIGUSR2 = 2, 9, 12
-local SPIN = { "sh", "-c", "while :; do :; done" }
+
+-- Until it is ready, it goes through programs of other names.
+local function spinner()
+  return waits.ready(support.start { "sh", "-c", "echo ready; while :; do :; done" })
+end
 
 local function start(folder, words)
   local argv = support.bpfscript(bs.lists.extend({ "record.lua", cwd = folder, env = words.env }, words))
@@ -18,6 +23,26 @@ local function await_message(recorder, pattern)
   end, pattern)
 end
 
+-- Fails with what the recorder has said and where its threads are, if the file does not come.
+local function await_partial(recorder, folder)
+  local path = folder .. "/bpfscript.pb.gz.partial"
+  pcall(support.eventually, function()
+    return support.exists(path) or recorder.child:ended()
+  end)
+  if not support.exists(path) then
+    local script = 'ls -la "$0"; tail -n 20 /proc/$1/task/*/comm /proc/$1/task/*/stack'
+    local found = support.run { "sh", "-c", script, folder, recorder.pid }
+    error(
+      ("no partial file from %s\n%s%s%s"):format(
+        recorder.child,
+        recorder:stderr(),
+        found.stdout,
+        found.stderr
+      )
+    )
+  end
+end
+
 -- A command that works a little, and then fills the disk of the current folder.
 local function filling(words)
   local script =
@@ -27,11 +52,9 @@ end
 
 describe("record.lua #portable", function()
   it("leaves a partial file when it is killed, which report.lua points to and opens", function()
-    local folder, busy = support.folder(), support.start(SPIN)
+    local folder, busy = support.folder(), spinner()
     local recorder = start(folder, { "-p", busy.pid, "-F", 99 })
-    support.eventually(function()
-      return support.exists(folder .. "/bpfscript.pb.gz.partial")
-    end)
+    await_partial(recorder, folder)
     recorder:finish(SIGKILL)
     busy:finish(SIGKILL)
     assert.same({ "bpfscript.pb.gz.partial" }, support.names_in(folder))
@@ -120,10 +143,7 @@ describe("record.lua #portable", function()
       { "bash", "-c", 'exec "$@" 2> >(cat >&2)', "bash", support.binary, "record.lua", cwd = folder }
     local recorder =
       support.start(bs.lists.extend(argv, { "sh", "-c", 'echo $$ >"$0"; exec sleep 600', pid_file }))
-    support.eventually(function()
-      assert.equal("", recorder:stderr())
-      return support.exists(folder .. "/bpfscript.pb.gz.partial")
-    end, "the partial file")
+    await_partial(recorder, folder)
     support.must { "prlimit", "--pid", recorder.pid, "--fsize=0" }
     assert.equal(1, recorder:finish(SIGINT).status)
     await_message(
@@ -135,7 +155,7 @@ describe("record.lua #portable", function()
   end)
 
   it("goes on rotating after a failed write, and loses no period #portable", function()
-    local disk, busy = small_disk.mount(), support.start(SPIN)
+    local disk, busy = small_disk.mount(), spinner()
     local recorder = start(disk.folder, { "-p", busy.pid, "-F", 99, "--rotate", "200ms" })
     await_message(recorder, "Recorded")
     disk:fill()

@@ -151,12 +151,15 @@ describe("a recorder", function()
         return pending "emulation is too slow to fill a ring"
       end
       local busy = spinner()
-      local session = support.closing(bs[kind] { pid = busy.pid, frequency = 2000 }):start()
-      -- The rings of two CPUs hold about 1,000 samples.
-      compute_beside(busy.pid, 1e9)
-      local profile = session:stop():read()
-      assert.is_true((profile.lost.samples or 0) < 500)
-      assert.is_true(profile:filter({ frame = "wander", state = "running" }).total > 0.7e9)
+      -- A stalled CPU takes no samples, but the kernel charges its time to the process.
+      support.undisturbed(function()
+        local session = support.closing(bs[kind] { pid = busy.pid, frequency = 2000 }):start()
+        -- The rings of two CPUs hold about 1,000 samples.
+        compute_beside(busy.pid, 1e9)
+        local profile = session:stop():read()
+        assert.is_true((profile.lost.samples or 0) < 500)
+        assert.is_true(profile:filter({ frame = "wander", state = "running" }).total > 0.7e9)
+      end)
     end)
   end
 
@@ -165,20 +168,23 @@ describe("a recorder", function()
       return pending "emulation is too slow to fill a backlog"
     end
     local busy = spinner()
-    local session = support.closing(bs.oncpu { pid = busy.pid, frequency = 4000, memory = MB }):start()
-    local started = cpu_nanoseconds(busy.pid)
-    local profile = support.eventually(function()
-      support.stopped_during "sleep 0.1"
-      local so_far = session:read()
-      local has_skipped =
-        table.concat(so_far.notes):find "sampled less often: it kept [%d.]+%% of the samples"
-      return has_skipped and so_far.count >= 3000 and so_far
-    end, "skipped samples")
-    local ran = cpu_nanoseconds(busy.pid) - started
-    local kept = profile:filter { frame = "wander" }
-    assert.near(0.75, kept:filter({ frame = "often" }).total / kept.total, 0.15)
-    assert.is_true(kept.total > 1.1 * kept.count * 1e9 / 4000)
-    assert.is_true(profile.total > 0.7 * ran)
+    support.undisturbed(function()
+      local session = support.closing(bs.oncpu { pid = busy.pid, frequency = 4000, memory = MB }):start()
+      local started = cpu_nanoseconds(busy.pid)
+      local profile = support.eventually(function()
+        support.stopped_during "sleep 0.1"
+        local so_far = session:read()
+        local has_skipped =
+          table.concat(so_far.notes):find "sampled less often: it kept [%d.]+%% of the samples"
+        return has_skipped and so_far.count >= 3000 and so_far
+      end, "skipped samples")
+      local ran = cpu_nanoseconds(busy.pid) - started
+      session:close()
+      local kept = profile:filter { frame = "wander" }
+      assert.near(0.75, kept:filter({ frame = "often" }).total / kept.total, 0.15)
+      assert.is_true(kept.total > 1.1 * kept.count * 1e9 / 4000)
+      assert.is_true(profile.total > 0.7 * ran)
+    end)
   end)
 
   it("gives no total above what the CPUs had, however much it lost #portable", function()

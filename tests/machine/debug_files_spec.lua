@@ -1,3 +1,4 @@
+local small_disk = require "tests.support.small_disk"
 local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 
@@ -125,7 +126,9 @@ describe("debuginfod", function()
   ]]
 
   local function folded(path, urls)
-    local env = { APP = path, DEBUGINFOD_URLS = urls, DEBUGINFOD_CACHE_PATH = support.folder() .. "/cache" }
+    -- The recorder does not wait for a download that a busy disk holds up.
+    local cache = small_disk.mount().folder .. "/cache"
+    local env = { APP = path, DEBUGINFOD_URLS = urls, DEBUGINFOD_CACHE_PATH = cache }
     return support.must(support.bpfscript { "-e", SCRIPT, env = env })
   end
 

@@ -35,8 +35,16 @@ describe("PostgreSQL under pgbench, with a row held by one client", function()
     local pgbench =
       support.start(server.client("pgbench", "-n", "-t", "20", "-f", folder .. "/update.sql", "postgres"))
     local waiter = await_backend "wait_event = 'transactionid'"
+    local function await_sleep()
+      support.eventually(function()
+        return waits.asleep(waiter)
+      end, "the backend to sleep")
+    end
     -- The chain needs the timeout, and then a second wait that is long enough to have a waker.
-    bs.sleep(1.8)
+    await_sleep()
+    bs.sleep(1.2)
+    await_sleep()
+    bs.sleep(1)
     support.write(folder .. "/commit", "\n")
     assert.equal(0, client:finish().status)
     assert.equal(0, pgbench:finish().status)

@@ -40,6 +40,9 @@ describe("record.lua on real programs", function()
   it("names what Redis waits for under its benchmark", function()
     local folder = support.folder()
     local server, port = start_redis(folder)
+    support.eventually(function()
+      return waits.asleep(server.pid)
+    end, "its threads to start")
     local load =
       { "redis-benchmark", "-h", "127.0.0.1", "-p", port, "-q", "-t", "set,get", "-n", 2000, "-c", 4 }
     local profile, report = recorded(folder, "-p", server.pid, unpack(load))
@@ -63,7 +66,9 @@ describe("record.lua on real programs", function()
       ".PHONY: all\nall: 1.o 2.o 3.o 4.o 5.o 6.o\n%.o:\n\tgcc -O2 -w -D_GNU_SOURCE -c $(C) -o $@\n"
     )
     local source = support.root .. "/tests/workloads/waits.c"
-    local profile, report = recorded(folder, "env", "-u", "MAKEFLAGS", "make", "-s", "-j3", "C=" .. source)
+    -- A compiler cache on the user's PATH would run no compiler.
+    local profile, report =
+      recorded(folder, "env", "-u", "MAKEFLAGS", "PATH=/usr/bin:/bin", "make", "-s", "-j3", "C=" .. source)
 
     assert.equal(6, #profile:filter({ comm = "cc1" }):group "pid")
     local drivers = profile:filter { comm = "gcc", state = "sleeping" }
