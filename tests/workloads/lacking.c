@@ -7,6 +7,7 @@
  *   task_filter   it cannot iterate over the threads of one process, as before Linux 6.1
  *   format_lost   it does not know PERF_FORMAT_LOST, as before Linux 6.0
  *   processes     it starts one reader process and no more, as at a cgroup's limit
+ *   steady_trie   every fifth answer for a map's next key is that there is none, as when a trie is changing
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -33,6 +34,7 @@ static bool iterates_over_some(const union bpf_attr *link)
 /* An errno, or 0. */
 static int refusal(long number, const long *words)
 {
+    static int next_keys;
     const char *lacking = getenv("LACKING") ?: "";
     if (number == SYS_bpf && strcmp(lacking, "fentry") == 0)
         return (int)words[0] == BPF_PROG_LOAD && needs_trampoline((void *)words[1]) ? EPERM : 0;
@@ -40,6 +42,8 @@ static int refusal(long number, const long *words)
         return EPERM;
     if (number == SYS_bpf && strcmp(lacking, "task_filter") == 0)
         return (int)words[0] == BPF_LINK_CREATE && iterates_over_some((void *)words[1]) ? E2BIG : 0;
+    if (number == SYS_bpf && strcmp(lacking, "steady_trie") == 0)
+        return (int)words[0] == BPF_MAP_GET_NEXT_KEY && ++next_keys % 5 == 0 ? ENOENT : 0;
     if (number == SYS_perf_event_open && strcmp(lacking, "format_lost") == 0)
         return ((struct perf_event_attr *)words[0])->read_format & PERF_FORMAT_LOST ? EINVAL : 0;
     return 0;

@@ -6,7 +6,8 @@
 #include <sys/mman.h>
 
 enum {
-    KERNEL_ENOTSUPP = 524
+    KERNEL_ENOTSUPP = 524,
+    LONGEST_TRIE_KEY = 4 + 256,
 };
 
 static int fail(const struct bs_map *map, int result, const char *verb, struct bs_error *error)
@@ -128,14 +129,31 @@ int bs_map_read_batch(const struct bs_map *map, struct bs_map_batch *batch, stru
     return 0;
 }
 
+/*
+ * If a trie changes during the very call that asks for the next key, the kernel can pass over a whole branch.
+ * So it is asked twice, and the result is -EAGAIN if its answers differ.
+ */
+static int find_next_key(const struct bs_map *map, const void *key, void *next)
+{
+    char again[LONGEST_TRIE_KEY];
+    int result = bpf_map_get_next_key(map->fd, key, next);
+    if (!key || map->info.type != BPF_MAP_TYPE_LPM_TRIE || map->info.key_size > sizeof(again))
+        return result;
+    if (bpf_map_get_next_key(map->fd, key, again) != result)
+        return -EAGAIN;
+    return result == 0 && memcmp(next, again, map->info.key_size) != 0 ? -EAGAIN : result;
+}
+
 int bs_map_read_each(const struct bs_map *map, struct bs_map_batch *batch, struct bs_error *error)
 {
     uint64_t flags = first_flags(map);
     batch->count = 0;
     for (uint32_t step = 0; step < batch->room; step++) {
         char *key = (char *)batch->keys + (size_t)batch->count * map->info.key_size;
-        int result = bpf_map_get_next_key(map->fd, batch->is_first && step == 0 ? NULL : batch->cursor, key);
+        int result = find_next_key(map, batch->is_first && step == 0 ? NULL : batch->cursor, key);
         batch->is_last = result == -ENOENT;
+        if (result == -EAGAIN)
+            continue;
         if (result < 0)
             return batch->is_last ? 0 : fail(map, result, "list", error);
         memcpy(batch->cursor, key, map->info.key_size);
