@@ -81,9 +81,7 @@ describe("a point in a container #portable", function()
       'mount -t tmpfs none "$0" && cp "$1" "$0/real" && cp "$1" "$0/app" && ln -s "$0/real" "$0/link"'
     local pid =
       support.start({ "unshare", "-m", "sh", "-c", script .. ' && exec "$0/app"', folder, shapes }).pid
-    support.eventually(function()
-      return support.read(("/proc/%d/comm"):format(pid)) == "app\n"
-    end)
+    support.await_sleep(pid, "app")
     for text, name in pairs {
       ["uprobe:leaf"] = "/app",
       ["uprobe:" .. folder .. "/link:leaf"] = "/real",

@@ -205,6 +205,16 @@ describe("a running program's map", function()
     end
   end)
 
+  it("gives all of a trie although the kernel passes over keys now and then #portable", function()
+    local routes = object:map "routes"
+    for third = 1, 20 do
+      routes:set({ length = 24, address = ("10.%d.0.0"):format(third) }, third)
+    end
+    local code = "local sum = 0 for _, value in bs.map(arg[1]):entries() do sum = sum + value end print(sum)"
+    local words = { "-e", code, routes.id, env = support.lacking "steady_trie" }
+    assert.equal("210\n", support.must(support.bpfscript(words)))
+  end)
+
   it("leaves a queue and a ring to their owner", function()
     object:map("waiting"):set(nil, 7)
     object:map("waiting"):set(nil, 8)
@@ -217,6 +227,8 @@ describe("a running program's map", function()
 
   it("does not keep an entry of an LRU map by reading it", function()
     local owned, read = object:map "recent", running "recent"
+    -- A new entry waits in a list of its CPU, and cannot be evicted until that CPU has added more.
+    support.stay_on_cpu(support.cpus()[1])
     local key = 0
     owned:set(key, 1)
     -- A program that looked it up this often would keep it for ever.

@@ -2,6 +2,7 @@
 local bs = require "bpfscript"
 local calls = require "tests.support.calls"
 local counting = require "tests.support.counting"
+local programs = require "tests.support.programs"
 local support = require "tests.support"
 
 local plain_it, it = it, support.needing_linux("6.1", it)
@@ -14,7 +15,9 @@ describe("bs.counters at a function", function()
     calls.finish(other)
     local result = session:run()
     assert.same({ 100, 100, 100 }, counting.column(result.rows, "runs"))
-    assert.same({ child.pid, "calls" }, { result.rows[1].pid, result.rows[1].comm })
+    -- Ids wrap around, so the first thread's row need not be the first.
+    local first = programs.row(result, { tid = child.pid })
+    assert.same({ child.pid, "calls" }, { first.pid, first.comm })
     assert.same({ 300, 0, true }, { result.runs, result.lost, result.complete })
   end)
 
@@ -100,7 +103,7 @@ describe("bs.counters at a function", function()
   end)
 
   it("keeps to the CPUs that it is given #portable", function()
-    local allowed = bs.cpus(support.read("/proc/self/status"):match "Cpus_allowed_list:%s*(%S+)")
+    local allowed = support.cpus()
     if not allowed[2] then
       pending "needs two CPUs"
     end

@@ -120,28 +120,34 @@ end)
 
 -- Each process has its code at other addresses, and so has frames of its own.
 describe("more stacks than there is memory for #portable", function()
-  local COUNT = 700
-  local COMMAND = { "sh", "-c", 'for i in $(seq "$1"); do "$0" library 1; done', CALLS, COUNT }
+  local COUNT, BATCH = 700, 50
+  local SCRIPT = 'for i in $(seq "$1"); do "$0" library 1; [ $((i % $2)) != 0 ] || : <"$3"; done'
 
-  local function open(options)
+  -- The command opens `gate` after each batch of processes.
+  local function open(options, gate)
     options.at, options.where = { "syscall:mmap", "syscall:openat", "syscall:getppid" }, 'comm == "calls"'
     options.memory = 2 ^ 20
-    return tracing.open(options, COMMAND)
+    return tracing.open(options, { "sh", "-c", SCRIPT, CALLS, COUNT, BATCH, gate })
   end
 
   it("cost no event its stack", function()
-    local count = 0
-    for event in open({ stack = true }):events() do
+    -- The command waits for us, since a stall on our side would overflow the buffer and the ring of mappings.
+    local count, gate = 0, support.folder() .. "/gate"
+    support.must { "mkfifo", gate }
+    for event in open({ stack = true }, gate):events(600) do
       if event.point == "syscall:getppid" then
         assert.matches("^main;run_library;", from_main(names(event.stack)))
         count = count + 1
+        if count % BATCH == 0 then
+          support.write(gate, "")
+        end
       end
     end
     assert.equal(COUNT, count)
   end)
 
   it("are summed under [lost]", function()
-    local profile = open({ sum = true }):run()
+    local profile = open({ sum = true }, "/dev/null"):run()
     assert.equal(0, profile.total % COUNT)
     assert.is_true(profile:filter({ frame = "[lost]" }).total > 0)
     assert.matches("memory for stacks", table.concat(profile.warnings))

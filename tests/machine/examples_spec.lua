@@ -2,6 +2,7 @@
 -- need a PMU by tests/pmu/examples_spec.lua.
 local counting = require "tests.support.counting"
 local support = require "tests.support"
+local waits = require "tests.support.waits"
 
 local WAITS = support.workload "waits"
 
@@ -44,9 +45,10 @@ describe("the examples", function()
 
   it("cost_by_agent names the process that drives a program", function()
     local driver = driven "firewall"
-    local share =
-      support.must(example("cost_by_agent", "0.3")):match("([%d.]+)%% of a CPU  bpfscript%(" .. driver.pid)
-    assert.is_true(tonumber(share) > 0)
+    support.undisturbed(function()
+      local shown = support.must(example("cost_by_agent", "0.3"))
+      assert.is_true(tonumber(shown:match("([%d.]+)%% of a CPU  bpfscript%(" .. driver.pid) or 0) > 0, shown)
+    end)
   end)
 
   it("hot_helpers finds the line that looks up the map", function()
@@ -91,7 +93,7 @@ describe("the examples", function()
 
   it("kernel_stacks draws the sleep of each thread", function()
     local path = support.folder() .. "/stacks.svg"
-    local pid = require("tests.support.waits").start("sleepers").pid
+    local pid = waits.start("sleepers").pid
     local shown = support.must(example("kernel_stacks", pid, "0.3", path))
     local time, unit = shown:match "([%d.]+) (m?s) +100.0%%[^\n]*nanosleep"
     assert.is_true(tonumber(time) * (unit == "s" and 1000 or 1) >= 3 * 300, shown)
@@ -118,14 +120,16 @@ describe("the examples", function()
     local loop = ("echo $$ >%s/cgroup.procs; echo; while :; do :; done"):format(cgroup.path)
     local first = started { "taskset", "-c", "0", "sh", "-c", loop }
     local second = started { "taskset", "-c", "0", "sh", "-c", loop }
-    local shown = support.must(example("starved_threads", "0.5", cgroup.name))
-    assert.matches("%f[%d]" .. first.pid .. "%f[%D]", shown)
-    assert.matches("%f[%d]" .. second.pid .. "%f[%D]", shown)
+    support.undisturbed(function()
+      local shown = support.must(example("starved_threads", "0.5", cgroup.name))
+      assert.matches("%f[%d]" .. first.pid .. "%f[%D]", shown)
+      assert.matches("%f[%d]" .. second.pid .. "%f[%D]", shown)
+    end)
   end)
 
   it("waits_under names the callers of a wait in a recording", function()
     local path = support.folder() .. "/waits.pb.gz"
-    local pid = started({ WAITS, "sleepers" }).pid
+    local pid = waits.start("sleepers").pid
     support.must(support.bpfscript { "record.lua", "--off-cpu", "-p", pid, "--duration", "0.2", "-o", path })
     assert.matches("second_sleeper", support.must(example("waits_under", path, "usleep")))
   end)

@@ -39,11 +39,14 @@ local function assert_as_bpftool(map)
   return count
 end
 
+local function await_output(command, text)
+  support.eventually(function()
+    return command:stdout():find(text)
+  end, text)
+end
+
 local function map_of(pid, name)
-  return support.eventually(function()
-    local programs = bs.programs { pid = pid }
-    return programs[1] and bs.maps({ program = programs, name = name })[1]
-  end, "the tool's map")
+  return bs.map { program = { pid = pid }, name = name }
 end
 
 describe("the maps", function()
@@ -66,14 +69,12 @@ describe("the maps", function()
 
   it("of libbpf-tools' syscount hold a process's system calls, and its settings", function()
     local folder = support.folder()
-    local calls = ("until [ -e %s/go ]; do :; done; for i in 1 2 3 4 5 6 7; do cd /; done; kill -STOP $$"):format(
-      folder
-    )
-    local target = support.start { "sh", "-c", calls }
+    local calls =
+      "echo ready; until [ -e go ]; do :; done; for i in 1 2 3 4 5 6 7; do cd /; done; kill -STOP $$"
+    local target = support.start { "sh", "-c", calls, cwd = folder }
+    await_output(target, "ready")
     local tool = support.start { "stdbuf", "-oL", support.peer_tool "syscount", "-p", tostring(target.pid) }
-    support.eventually(function()
-      return tool:stdout():find "Tracing"
-    end)
+    await_output(tool, "Tracing")
     support.write(folder .. "/go", "")
     support.eventually(function()
       return support.read(("/proc/%d/stat"):format(target.pid)):find "%) T "
@@ -85,11 +86,11 @@ describe("the maps", function()
   end)
 
   it("of bpftrace hold what its script stored", function()
-    local tool = support.start { "bpftrace", "-e", "interval:ms:10 { @answer[7] = -42; }" }
+    local script = 'interval:ms:10 { @answer[7] = -42; printf("stored\\n"); }'
+    local tool = support.start { "stdbuf", "-oL", "bpftrace", "-e", script }
+    -- Until then it loads programs that are gone at once, to try the kernel's features.
+    await_output(tool, "stored")
     local answer = map_of(tool.pid, "AT_answer")
-    support.eventually(function()
-      return answer:get(7)
-    end)
     assert.equal(1, assert_as_bpftool(answer))
     -- Only newer versions say in BTF that it has a sign.
     assert.equal("ffffffffffffffd6", ("%x"):format(answer:get(7)))

@@ -11,7 +11,10 @@ local function object_inside(tool)
 end
 
 describe("an object from Debian's packages:", function()
-  it("execsnoop of libbpf-tools reports the commands of one user", function()
+  -- Its programs return 0, which hides their tracepoints from all perf events.
+  it("execsnoop of libbpf-tools reports the commands of one user #alone", function()
+    -- A perf buffer keeps the order only within a CPU.
+    support.stay_on_cpu(support.cpus()[1])
     local uid = 2 ^ 30 + tonumber(support.read("/proc/self/stat"):match "%d+")
     local object = support.closing(bs.object(object_inside "execsnoop", { globals = { targ_uid = uid } }))
     local child = support.closing(

@@ -11,6 +11,10 @@ local function example(name, ...)
   return support.bpfscript { ("%s/examples/%s.lua"):format(support.root, name), ... }
 end
 
+local function on_one_cpu(argv)
+  return bs.lists.extend({ "taskset", "-c", bs.cpus()[1] }, argv)
+end
+
 local function started(argv)
   local command = support.start(argv)
   support.eventually(function()
@@ -57,7 +61,9 @@ describe("the examples on probe points", function()
   end)
 
   it("opensnoop has each open and its result, as libbpf-tools does", function()
-    local workload = started { CALLS, "wait", "reads", "1", "/dev/null", "/no/such/file", "/no/last" }
+    -- The peer's buffer keeps the order only within a CPU.
+    local workload =
+      started(on_one_cpu { CALLS, "wait", "reads", "1", "/dev/null", "/no/such/file", "/no/last" })
     local ours = started(example("opensnoop", workload.pid))
     local theirs = peer("PID", { "opensnoop", "-p", workload.pid })
     workload:finish(SIGUSR1)
@@ -83,7 +89,8 @@ describe("the examples on probe points", function()
     assert.matches("luajit +%-2  /no/such/file\n", shown)
   end)
 
-  it("execsnoop has each command and its arguments, as libbpf-tools does", function()
+  -- The peer's programs return 0, which hides the tracepoints of execve from all perf events.
+  it("execsnoop has each command and its arguments, as libbpf-tools does #alone", function()
     local mark = counting.unique_name()
     local ours, theirs = started(example "execsnoop"), peer("PCOMM", { "execsnoop", "-n", "true" })
     local many = "1 2 3 4 5 6 7 8 9"
@@ -99,9 +106,6 @@ describe("the examples on probe points", function()
   end)
 
   it("runqlat has the waits that the scheduler and libbpf-tools count", function()
-    local function on_one_cpu(argv)
-      return bs.lists.extend({ "taskset", "-c", bs.cpus()[1] }, argv)
-    end
     local rival = started(on_one_cpu({ "sh", "-c", "echo; while :; do :; done" }))
     local spinner = started(on_one_cpu({ CALLS, "wait", "spins", "1", "1000000000000" }))
     local function schedstat()

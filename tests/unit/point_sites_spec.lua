@@ -212,9 +212,7 @@ describe("a point's file", function()
   it("is the one that a process runs, after that was replaced", function()
     local path = copy_of_shapes()
     local pid = support.start({ path }).pid
-    support.eventually(function()
-      return support.read(("/proc/%d/comm"):format(pid)) == "shapes\n"
-    end)
+    support.await_sleep(pid, "shapes")
     os.remove(path)
     support.write(path, "a newer version")
     for _, text in ipairs { "uprobe:leaf", "uprobe:shapes:leaf", "uprobe:" .. path .. ":leaf" } do
