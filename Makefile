@@ -106,10 +106,11 @@ $(GENERATED)/lua/%.lua: lua/%.lua | $(CHECKED)
 	@mkdir -p $(@D)
 	@LC_ALL=C sed -E '/\[\[$$/,/]]/!s/^ *(--.*)?//' $< > $@
 
-# The list is a prerequisite so that a removed file leaves the build too.
+# The list is a prerequisite so that a removed file leaves the build too. It does not depend on how BUILD is spelled.
+EMBEDDED_NAMES := $(EMBEDDED:$(GENERATED)/%=%)
 $(GENERATED)/embedded.list: FORCE | $(CHECKED)
 	@mkdir -p $(@D)
-	@echo $(EMBEDDED) | cmp -s - $@ || echo $(EMBEDDED) > $@
+	@echo $(EMBEDDED_NAMES) | cmp -s - $@ || echo $(EMBEDDED_NAMES) > $@
 
 $(GENERATED)/embedded.c: host/embed.sh $(GENERATED)/embedded.list $(filter-out %.c,$(EMBEDDED))
 	@host/embed.sh $(EMBEDDED) > $@

@@ -1,6 +1,7 @@
 -- examples/embed.c is run by embedding_spec.lua, those on probe points by trace_examples_spec.lua, and those that
 -- need a PMU by tests/pmu/examples_spec.lua.
 local counting = require "tests.support.counting"
+local lfs = require "lfs"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
@@ -38,8 +39,10 @@ describe("the examples", function()
     end
   end)
 
-  it("make demo measures the firewall", function()
+  it("make demo measures the firewall, and does not link anew what other specs are running", function()
+    local linked_at = lfs.attributes(support.binary, "modification")
     local shown = support.must { "make", "-s", "demo", "BUILD=" .. support.build }
+    assert.equal(linked_at, lfs.attributes(support.binary, "modification"))
     assert.matches("[1-9][%d,]* +runs +firewall%(%d+%).*run%-time.* ns per run", shown)
   end)
 
