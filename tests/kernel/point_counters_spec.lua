@@ -274,6 +274,22 @@ describe("probe points", function()
     counting.assert_faults(40, tonumber(output), 8)
   end)
 
+  it("measure their own cost after an upgrade has replaced the module's file", function()
+    if support.sanitized then
+      pending "luajit would need the sanitizer preloaded"
+    end
+    local folder = support.folder()
+    support.must { "cp", support.build .. "/bpfscript.so", folder }
+    local script = [[
+      package.cpath = arg[1] .. "/?.so"
+      local bs = require "bpfscript"
+      assert(os.remove(arg[1] .. "/bpfscript.so"))
+      local result = bs.counters({ at = "uprobe:empty", child = bs.spawn { arg[2], "empty", 5 } }):run()
+      print(result.runs, result.warnings[1])]]
+    local path = support.write(folder .. "/upgraded.lua", script)
+    assert.equal("5\tnil\n", support.must { "luajit", path, folder, calls.path })
+  end)
+
   it("try each pair of probes in a place of its own #portable", function()
     local core, places = require "bpfscript.core.point_probes", {}
     for first = 0, 2 do

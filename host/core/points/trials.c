@@ -2,7 +2,9 @@
 
 #include <link.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,6 +44,16 @@ __asm__(".pushsection .text\n .balign 32\n trial_functions:\n"
 
 __attribute__((visibility("hidden"))) extern const char trial_functions[];
 
+/* An upgrade can replace a library under its name. The link to its mapping takes a capability, though. */
+static void find_file(const struct dl_phdr_info *module, const ElfW(Phdr) * segment, char path[PATH_MAX])
+{
+    size_t page = getpagesize(), start = module->dlpi_addr + segment->p_vaddr;
+    snprintf(path, PATH_MAX, "/proc/self/map_files/%zx-%zx", start - start % page,
+             roundup(start + segment->p_filesz, page));
+    if (!module->dlpi_name[0] || access(path, F_OK) < 0)
+        snprintf(path, PATH_MAX, "%s", module->dlpi_name[0] ? module->dlpi_name : "/proc/self/exe");
+}
+
 static int find_in_module(struct dl_phdr_info *module, size_t size, void *context)
 {
     (void)size;
@@ -50,7 +62,7 @@ static int find_in_module(struct dl_phdr_info *module, size_t size, void *contex
         const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
         uint64_t offset = (uintptr_t)trial_functions - module->dlpi_addr - segment->p_vaddr;
         if (segment->p_type == PT_LOAD && offset < segment->p_filesz) {
-            function->path = module->dlpi_name[0] ? module->dlpi_name : "/proc/self/exe";
+            find_file(module, segment, function->path);
             function->first += segment->p_offset + offset;
             return 1;
         }

@@ -8,6 +8,8 @@
 #ifndef BS_TRIALS_H
 #define BS_TRIALS_H
 
+#include <limits.h>
+
 #include "core/points/point_programs.h"
 
 /* In the order of the list in lua/bpfscript/measure/points/overhead.lua. */
@@ -26,7 +28,7 @@ enum {
 
 struct bs_trial_function {
     int trial;
-    const char *path;
+    char path[PATH_MAX];
     uint64_t first, second; /* the offsets of its two instructions in that file */
 };
 
