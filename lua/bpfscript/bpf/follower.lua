@@ -24,6 +24,7 @@ local OURS = lists.set {
   "bpfscript_empty_xdp",
   "bpfscript_entry",
   "bpfscript_exit",
+  "bpfscript_inspect",
   "bpfscript_link",
   "bpfscript_outer",
   "bpfscript_refs",
