@@ -18,7 +18,7 @@ local function traffic()
   local began = bs.now()
   for batch = 1, BATCHES do
     timer:set("calls_wanted", timer:get "calls" + CALLS)
-    timer:run()
+    timer:run { program = "defers" }
     dispatching:run { program = "holder", runs = RUNS }
     bs.sleep(math.max(0, began + batch * PERIOD - bs.now()))
   end

@@ -18,9 +18,43 @@ struct {
     __type(value, struct entry);
 } timers SEC(".maps");
 
+/* On each CPU, the task that `witness` last saw a timer interrupt. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} witnessed SEC(".maps");
+
+/* The part of `calls` and `nanoseconds` that tracepoints could see, once `witness` is attached. */
+__u64 seen_calls, seen_nanoseconds;
+
+static __always_inline __u64 *witnessed_task(void)
+{
+    __u32 key = 0;
+    return bpf_map_lookup_elem(&witnessed, &key);
+}
+
+/* Some kernels run no BPF program at a tracepoint while certain tasks are on the CPU. */
+SEC("raw_tp/hrtimer_expire_entry")
+int witness(void *context)
+{
+    __u64 *task = witnessed_task();
+    if (task)
+        *task = bpf_get_current_task();
+    return 0;
+}
+
 static int collect_garbage(void *map, __u32 *key, struct entry *entry)
 {
-    if (work())
+    const __u64 *task = witnessed_task();
+    bool seen = task && *task == bpf_get_current_task();
+    __u64 before = nanoseconds;
+    seen_calls += seen;
+    bool again = work();
+    if (seen)
+        seen_nanoseconds += nanoseconds - before;
+    if (again)
         bpf_timer_start(&entry->timer, pause_ns, 0);
     return 0;
 }
