@@ -1,5 +1,6 @@
 -- Probes against the truth: a program's instructions with nothing attached, less an empty program's.
 local bs = require "bpfscript"
+local lists = require "bpfscript.util.lists"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
 
@@ -26,6 +27,20 @@ local function assert_true_count(truth, measured)
   assert.near(truth, measured, math.max(3, truth / 100))
 end
 
+-- As programs.count, with each row's median of three sessions. A rare long interrupt within a probe shifts a mean.
+local function count_thrice(object, name, runs, options)
+  local results = {}
+  for index = 1, 3 do
+    results[index] = programs.count(object, name, runs, options)
+  end
+  for index, row in ipairs(results[1].rows) do
+    row.per_run = lists.median(lists.map(results, function(result)
+      return result.rows[index].per_run
+    end))
+  end
+  return results[1]
+end
+
 describe("probes on an exact PMU", function()
   local object, truth
   before_each(function()
@@ -42,7 +57,7 @@ describe("probes on an exact PMU", function()
     for _, events in ipairs { "instructions", "run-time,cycles,instructions,cpu-clock" } do
       it(("read the true instructions of the %s program with %s"):format(name, events), function()
         local row =
-          programs.row(programs.count(object, name, RUNS, { events = events }), { event = "instructions" })
+          programs.row(count_thrice(object, name, RUNS, { events = events }), { event = "instructions" })
         assert.same({ RUNS, 0, "probe" }, { row.runs, row.lost, row.method })
         assert_true_count(truth[name], row.per_run)
         assert.is_true(row.raw_per_run > row.per_run + 100)
@@ -58,7 +73,7 @@ describe("probes on an exact PMU", function()
 
   it("read the truth from twelve counters that take turns", function()
     local options = { events = ("instructions,"):rep(12):sub(1, -2), hist = true }
-    local rows = programs.count(object, "small", RUNS, options).rows
+    local rows = count_thrice(object, "small", RUNS, options).rows
     assert_within_2_percent(truth.small, rows)
     for _, row in ipairs(rows) do
       assert.is_true(row.running < row.enabled * 0.8)
@@ -102,7 +117,7 @@ describe("probes on an exact PMU", function()
       bs.sleep(0.005)
       costs[index] = session:take().rows[1].per_run
     end
-    assert_true_count(truth.small, require("bpfscript.util.lists").median(costs))
+    assert_true_count(truth.small, lists.median(costs))
   end)
 
   it("keep the probes of an freplace program out of its holder's figures", function()
@@ -137,14 +152,19 @@ describe("probes on an exact PMU", function()
   it("count the events of a timer's callback", function()
     local timer = programs.load "timer"
     local session =
-      support.closing(bs.counters { program = timer:program(), events = "run-time,instructions" })
+      support.closing(bs.counters { program = timer:program "defers", events = "run-time,instructions" })
     session:start()
     timer:set("calls_wanted", 1e9)
-    timer:run()
+    timer:run { program = "defers" }
+    local first = support.eventually(function()
+      local row = session:read().rows[4]
+      return row and row.value and row
+    end, "the callback to be probed")
+    -- A tick within a call is a large part of it.
     local result = support.eventually(function()
       local so_far = session:read()
-      return so_far.rows[4] and so_far.rows[4].value and so_far
-    end, "the callback to be probed")
+      return so_far.rows[4].runs >= first.runs + 200 and so_far
+    end, "more calls")
     -- An instruction takes a nanosecond here. A call can come between two readings, and they then disagree.
     local own_time = support.eventually(function()
       local calls = timer:get "calls"
@@ -190,45 +210,43 @@ describe("probes on an exact PMU", function()
   end)
 
   it("read a subprogram alone", function()
-    local result =
-      programs.count(object, "calls_twice", 5000, { events = "instructions", func = "inner_work" })
+    local result = count_thrice(object, "calls_twice", 5000, { events = "instructions", func = "inner_work" })
     assert_true_count(truth.large, result.rows[1].per_run)
   end)
 
   it("read the true cost in bursts, and estimate the runs between them", function()
     local program = object:program "large"
-    local session =
-      support.closing(bs.counters { program = program, events = "instructions", duty = 20 }):start()
-    local runs, deadline = 0, bs.now() + 1.5
-    repeat
-      object:run { program = "large", runs = 200 }
-      runs = runs + 200
-      bs.sleep(0.001)
-    until bs.now() > deadline
-    local row = session:stop():read().rows[1]
+    local row
+    -- While the guest is idle its clock follows the host's, so a stall of the host is a gap in the load.
+    support.undisturbed(function()
+      local session =
+        support.closing(bs.counters { program = program, events = "instructions", duty = 20 }):start()
+      local runs, deadline = 0, bs.now() + 1.5
+      repeat
+        object:run { program = "large", runs = 200 }
+        runs = runs + 200
+        bs.sleep(0.001)
+      until bs.now() > deadline
+      row = session:stop():read().rows[1]
+      assert.near(runs, row.runs, runs * 0.25)
+    end)
     assert.is_true(row.estimate)
     assert_true_count(truth.large, row.per_run)
-    assert.near(runs, row.runs, runs * 0.25)
   end)
 
   it("give bpftool's keys bpftool's meaning, with true figures beside them", function()
     local program = object:program "small"
-    local function profile(command)
-      local tool = support.start(command)
-      support.eventually(function()
-        for _, other in ipairs(bs.programs "type:tracing") do
-          if other.attach == "fexit:small" then
-            return true
-          end
-        end
-      end, "the probes")
-      object:run { program = "small", runs = RUNS }
-      return bs.json.decode(tool:finish(2).stdout)
-    end
     local words = { "id", program.id, "cycles", "instructions" }
-    local theirs =
-      profile { os.getenv "BPFSCRIPT_PEERS" .. "/bpftool", "-j", "prog", "profile", unpack(words) }
-    local ours = profile(support.bpfscript { "profile.lua", "-j", unpack(words) })
+    local bpftool =
+      support.start { os.getenv "BPFSCRIPT_PEERS" .. "/bpftool", "-j", "prog", "profile", unpack(words) }
+    support.eventually(function()
+      return programs.is_probed(program)
+    end, "the probes")
+    object:run { program = "small", runs = RUNS }
+    local theirs = bs.json.decode(bpftool:finish(2).stdout)
+    -- Ours are attached a moment before they count, so it is given a command.
+    lists.extend(words, { "--", programs.driver(program, RUNS) })
+    local ours = bs.json.decode(support.must(support.bpfscript { "profile.lua", "-j", unpack(words) }))
     assert.equal(#theirs, #ours)
     for index, their_row in ipairs(theirs) do
       local row = ours[index]
