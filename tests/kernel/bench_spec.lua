@@ -76,8 +76,8 @@ describe("bs.bench", function()
   end)
 
   it("leaves no descriptor open, whether it fails or not", function()
-    local before = support.open_descriptors()
     collectgarbage "stop"
+    local before = support.open_descriptors()
     support.defer(function()
       collectgarbage "restart"
     end)

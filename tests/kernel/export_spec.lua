@@ -277,7 +277,8 @@ describe("export.lua", function()
     local server = exported.serve(with((granted:lower():gsub("%s*cap_", ",+"))))
     object:run { runs = 5 }
     fault(cgroup, 1000)
-    assert.equal(5, server.await(faults_of(cgroup), 1000)[RUNS])
+    server.await(faults_of(cgroup), 1000)
+    assert.equal(5, server.await(RUNS, 5)[RUNS])
     assert.matches("CAP_SYS_ADMIN", support.run(with ",+bpf,+perfmon,+net_admin").stderr)
   end)
 

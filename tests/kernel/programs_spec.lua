@@ -17,6 +17,25 @@ local function names_of_ours(found, object)
   return names
 end
 
+-- What three looks all give. Any process that lists or measures programs holds each like an owner for a moment.
+local function lasting(look)
+  local found = look()
+  for _ = 1, 2 do
+    bs.sleep(0.05)
+    local again = lists.set(look())
+    found = lists.filter(found, function(item)
+      return again[item]
+    end)
+  end
+  return found
+end
+
+local function holders_of(id)
+  return lasting(function()
+    return require("tests.support.counting").column(bs.program(id).holders, "pid")
+  end)
+end
+
 local function pin(program)
   local path = ("/sys/fs/bpf/spec_%d"):format(program.id)
   support.must { "bpftool", "prog", "pin", "id", program.id, path }
@@ -39,7 +58,7 @@ describe("finding programs", function()
       { "balancer_ingress_v4", theirs.type, theirs.tag, theirs.bytes_xlated, theirs.bytes_jited },
       { program.name, program.type, program.tag, program.xlated_bytes, program.jited_bytes }
     )
-    assert.equal(own_pid, program.holders[1].pid)
+    assert.same({ own_pid }, holders_of(program.id))
   end)
 
   it("does not take a process that measures a program for its holder", function()
@@ -48,8 +67,11 @@ describe("finding programs", function()
     support.eventually(function()
       return meter:stdout() ~= ""
     end, "an interval")
-    assert.same({ own_pid }, require("tests.support.counting").column(bs.program(id).holders, "pid"))
-    assert.same({}, names_of_ours(bs.programs("pid:" .. meter.pid), object))
+    assert.same({ own_pid }, holders_of(id))
+    local held = lasting(function()
+      return names_of_ours(bs.programs("pid:" .. meter.pid), object)
+    end)
+    assert.same({}, held)
   end)
 
   it("selects by name, glob, tag, type, pin, process and list", function()

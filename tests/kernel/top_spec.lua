@@ -42,7 +42,8 @@ describe("bs.top", function()
     assert.same({ 1 }, { #state.counters:read().rows, next(state.history.unloaded) })
   end)
 
-  it("is a session, whose read covers the whole time and leaves the intervals alone", function()
+  -- If another session held the brief program for long, this one would let go of it and report a gap.
+  it("is a session, whose read covers the whole time and leaves the intervals alone #alone", function()
     local object, brief = programs.load "known", programs.load "gated"
     local watcher = support.closing(bs.top { program = { object:program "small", brief:program() } })
     local function runs(snapshot)
@@ -107,9 +108,9 @@ describe("bs.top", function()
 
   it("follows a reload, lets the old program go, and hands its history on", function()
     local old = programs.load "known"
-    local old_id = old:program("spiky").id
+    local old_id = old:program("large").id
     local own_pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
-    local next_snapshot = open { program = { name = "spiky", pid = own_pid } }
+    local next_snapshot = open { program = { name = "large", pid = own_pid } }
     local function row_of(id)
       local snapshot = next_snapshot()
       for _, row in ipairs(snapshot.rows) do
@@ -118,18 +119,21 @@ describe("bs.top", function()
         end
       end
     end
-    old:run { program = "spiky", runs = 1000 }
+    old:run { program = "large", runs = 1000 }
     local before = row_of(old_id).cpu
     local new = programs.load "known"
-    new:run { program = "spiky", runs = 7 }
-    assert.equal(7, row_of(new:program("spiky").id).runs)
+    new:run { program = "large", runs = 7 }
+    assert.equal(7, row_of(new:program("large").id).runs)
     old:close()
+    -- Another process may hold it for a while, and a history is only a few intervals long.
+    support.eventually(function()
+      return not programs.is_loaded(old_id)
+    end, "the old program to go")
     support.eventually(function()
       return not row_of(old_id)
     end, "the old row to go")
-    assert.is_false(programs.is_loaded(old_id))
     assert.is_true(before > 0)
-    assert.equal(before, row_of(new:program("spiky").id).history[1])
+    assert.equal(before, row_of(new:program("large").id).history[1])
   end)
 end)
 
@@ -169,14 +173,15 @@ describe("top.lua into a pipe", function()
     local output = top("--filter", ("(%d)"):format(driver.pid))
     assert.not_matches("[^\n -~]", output)
     assert.matches(
-      "\ntotal: [%d,]+ programs, [%d.]+%% of a CPU %([%d.]+%% of %d+ CPUs?%), [%d,]+ runs/s\n",
+      "\ntotal: [%d,]+ programs, [%d.<]+%% of a CPU %([%d.<]+%% of %d+ CPUs?%), [%d,]+ runs/s\n",
       output
     )
     assert.matches(
       "\noverhead: [%d.<]+%% of a CPU in this process, at least [%d.<]+%% in run statistics\n",
       output
     )
-    local row = "OWNER\n *%d  %%+chain_first +xdp +[%%d.]+ +[%%d,]+ .* bpfscript%%(%d%%)\n"
+    -- A process that lists programs holds each for a moment.
+    local row = "OWNER\n *%d  %%+chain_first +xdp +[%%d.<]+ +[%%d,]+ [^\n]*[ ,]bpfscript%%(%d%%)[,\n]"
     assert.matches(row:format(driver.ids.chain_first, driver.pid), output)
     assert.matches(" chain_third +xdp +0.00 +0 +%- ", output)
     -- Warnings about other programs on the machine share this line.

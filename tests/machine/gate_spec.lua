@@ -1,10 +1,15 @@
 -- A real clock is noisy, so reruns and small changes are judged in tests/pmu/gate_spec.lua and by `make bench`.
 local gate = require "tests.support.gate"
+local support = require "tests.support"
 
 local function check(subject, measure, ...)
-  local baseline, slower = measure "gated", measure "gated_slower"
-  -- The slower build does eight times the work.
-  local found, growth = gate.fails(baseline, slower, 200, ...)
+  local words = { ... }
+  local baseline, slower, found, growth
+  -- The slower build does eight times the work, but a stall of the CPU within a run counts as that run's time.
+  support.undisturbed(function()
+    baseline, slower = measure "gated", measure "gated_slower"
+    found, growth = gate.fails(baseline, slower, 200, unpack(words))
+  end)
   assert.equal(subject, found)
   gate.fails(baseline, slower, growth - 0.1, ...)
   gate.passes(baseline, slower, growth + 0.1, ...)
