@@ -183,8 +183,11 @@ describe("the metrics of cgroups", function()
     -- With so many events, a new cgroup takes a new session.
     local options =
       { cgroup = "^" .. stem, events = ("page-faults"):rep(17, ","), attr_map = folder .. "/registry" }
+    -- A task that is preempted as it enters the cgroup would make the counts incomplete.
+    local workers = counting.workers(1, 1000)
+    support.write(first.path .. "/cgroup.procs", workers.pid)
     local session = support.closing(bs.metrics(options)):start()
-    fault(first, 1000)
+    workers.round()
     assert.is_true(session:read().complete)
     support.must { "rm", "-r", folder }
     local second = counting.cgroup(stem .. "-b")
