@@ -1,3 +1,4 @@
+local bs = require "bpfscript"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
@@ -63,6 +64,23 @@ describe("the thread that ends a wait", function()
       waits.at_least(0.99 * slept.total, slept, { cause = "^timer$" })
       assert.equal("[interrupt]", slept:group("waker")[1].key)
     end)
+  end)
+
+  -- Some kernels hide a few of the wake-ups that interrupts make, and those waits have no waker.
+  it("is none for a timer, also if that interrupts a thread in the middle of another wake-up", function()
+    local process = waits.ready(support.start { support.workload "wakers", "jostled", 1 })
+    local session = waits.open({ tid = process.pid, wakers = true }):start()
+    local woken = support.eventually(function()
+      bs.sleep(0.1)
+      local woken = session:read():filter({ cause = "^timer$" }):filter(function(sample)
+        return sample.waker ~= nil
+      end)
+      return woken.count >= 200 and woken
+    end, "the wake-ups")
+    for sample in woken:samples() do
+      local waker = sample.waker
+      assert.same({ comm = "[interrupt]" }, { comm = waker.comm, pid = waker.pid, tid = waker.tid })
+    end
   end)
 
   it("is the sender of a packet over the loopback device", function()

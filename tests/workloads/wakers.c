@@ -5,10 +5,12 @@
  *   wakers retry MS     for a semaphore, again and again with that timeout
  *   wakers work MS      the same, with as much work after each timeout
  *   wakers tick MS      sleeps that long again and again, until a signal ends that
+ *   wakers jostled MS   the same, on a CPU where two other threads keep waking each other
  *   wakers loopback     in epoll, for a datagram on one of two sockets
  */
 #include <arpa/inet.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
@@ -80,6 +82,31 @@ static void wait_for_semaphore(void)
     }
 }
 
+static sem_t turns[2];
+
+static void *take_turns(void *own)
+{
+    prctl(PR_SET_NAME, "jostler");
+    for (;;) {
+        sem_post(own == turns ? turns + 1 : turns);
+        sem_wait(own);
+    }
+    return NULL;
+}
+
+static void start_jostlers(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof(one), &one);
+    for (int i = 0; i < 2; i++)
+        sem_init(&turns[i], 0, 0);
+    for (int i = 0; i < 2; i++)
+        if (pthread_create(&(pthread_t){0}, NULL, take_turns, &turns[i]))
+            exit(1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
@@ -99,6 +126,10 @@ int main(int argc, char **argv)
     pthread_t waker;
     if (pthread_create(&waker, NULL, wake, &signals))
         return 1;
+    if (!strcmp(mode, "jostled")) {
+        start_jostlers();
+        mode = "tick";
+    }
     puts("ready");
     if (epoll >= 0)
         return epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) != 1;

@@ -48,10 +48,13 @@ static int kernel_frames(struct bs_stack_records_reader *reader, const struct of
     return bs_kernel_symbolizer_walk(reader->symbolizers.kernel, &stack, frames, error);
 }
 
-/* Drops the innermost frames, up to and including the outermost one with this name. */
+/*
+ * Drops the innermost frames, up to and including the first one with this name. A later one belongs to
+ * whatever was interrupted, such as another wake-up.
+ */
 static void skip_through(struct bs_kernel_frames *frames, const char *name)
 {
-    for (size_t i = frames->count; i-- > 0;) {
+    for (size_t i = 0; i < frames->count; i++) {
         if (frames->items[i].name && !strcmp(frames->items[i].name, name)) {
             frames->items += i + 1;
             frames->count -= i + 1;
