@@ -15,10 +15,14 @@ char LICENSE[] SEC("license") = "GPL";
 static __always_inline struct offcpu_totals *totals_of_current(struct task_struct *task, __u32 slot)
 {
     struct offcpu_totals *totals = totals_of(task);
-    if (totals && totals->bucket != BUCKET_RUNNING && totals->bucket != BUCKET_NONE)
+    if (!totals)
+        return NULL;
+    if (is_waiting(totals) && may_need_relabel(totals, task))
+        relabel_current(slot, true);
+    if (is_waiting(totals))
         recover_missed_switch_in(totals, task, slot);
-    if (totals)
-        follow_labels(totals, task, slot);
+    if (may_need_relabel(totals, task))
+        relabel_current(slot, false);
     return totals;
 }
 
@@ -200,9 +204,10 @@ int BPF_PROG(bpfscript_offcpu_wake, struct task_struct *task)
 SEC("perf_event")
 int bpfscript_offcpu_sample_filter(void *context)
 {
-    struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, bpf_get_current_task_btf(), NULL, 0);
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct offcpu_totals *totals = bpf_task_storage_get(&offcpu_threads, task, NULL, 0);
     if (!totals || totals->run != controls.run)
         return false;
-    bool runs = totals->bucket == BUCKET_RUNNING;
+    bool runs = totals->bucket == BUCKET_RUNNING || runs_unseen(totals, task);
     return settings.spans ? tag_sample(totals) || (settings.timeline_slots && runs) : runs;
 }

@@ -91,6 +91,7 @@ struct offcpu_quota_note {
 struct offcpu_totals {
     __u64 sequence; /* the seqlock: odd during a change. While the thread waits, it identifies the wait */
     __u64 since;    /* the last switch */
+    __u64 left_at;  /* the same by the scheduler's clock, if it was a switch out; or 0 */
     __u64 run_delay;
     __u64 woken_at; /* kept only if `times_wakeup`; 0 until then */
     __u64 css_set;
@@ -125,9 +126,9 @@ struct offcpu_totals {
 
     /*
      * Set only in a copy: `buckets` count the time up to `until`, and include `open`, the stretch that has
-     * not ended.
+     * not ended. That reaches `open_until`, which is earlier only if the kernel hid the switch that ended it.
      */
-    __u64 until;
+    __u64 until, open_until;
     struct offcpu_sums open;
 
     struct offcpu_bucket buckets[OFFCPU_BUCKETS];

@@ -48,7 +48,7 @@ int bpfscript_offcpu_relabel(struct bpf_iter__task *context)
     return 0;
 }
 
-/* Reads under the seqlock. `queued` is the queued time of the open wait, up to the snapshot. */
+/* Reads under the seqlock, and sets `open_until`. `queued` is the queued time of the open wait until then. */
 static __always_inline bool copy_totals(struct offcpu_totals *totals, struct task_struct *task, __s64 *queued)
 {
     for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
@@ -56,7 +56,9 @@ static __always_inline bool copy_totals(struct offcpu_totals *totals, struct tas
         fence();
         bpf_probe_read_kernel(&totals_copy, sizeof(totals_copy), totals);
         __u64 now = bpf_ktime_get_ns();
-        *queued = queued_time(&totals_copy, task, now) - (__s64)(now - controls.snapshot_at);
+        __u64 end = runs_unseen(&totals_copy, task) ? unseen_arrival(&totals_copy, task, now) : now;
+        totals_copy.open_until = end < controls.snapshot_at ? end : controls.snapshot_at;
+        *queued = queued_time(&totals_copy, task, end) - (__s64)(end - totals_copy.open_until);
         fence();
         if (!(sequence & 1) && READ_ONCE(totals->sequence) == sequence)
             return true;
@@ -78,8 +80,12 @@ int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
     __u64 snapshot_at = controls.snapshot_at;
     struct offcpu_bucket *bucket = bucket_of(&totals_copy);
     if (bucket) {
-        totals_copy.open = stretch_of(&totals_copy, snapshot_at, queued);
+        totals_copy.open = stretch_of(&totals_copy, totals_copy.open_until, queued);
         add_to(&bucket->all, &totals_copy.open);
+        /* The rest is a run whose beginning the kernel hid. */
+        __u64 whole = stretch_of(&totals_copy, snapshot_at, 0).time;
+        totals_copy.buckets[BUCKET_RUNNING].all.time +=
+            whole - totals_copy.open.time - totals_copy.open.queued;
     }
     totals_copy.until = totals_copy.since > snapshot_at ? totals_copy.since : snapshot_at;
     bpf_seq_write(context->meta->seq, &totals_copy, sizeof(totals_copy));

@@ -39,6 +39,7 @@ static __always_inline void split_stretch(struct offcpu_totals *totals, struct t
     end_wait(totals, task, end);
     totals->run_delay += end->queued > 0 ? end->queued : 0;
     totals->since = end->time;
+    totals->left_at = 0;
 }
 
 /* Tells the host to use the stacks of the wait's first part for the rest of it. */
@@ -102,7 +103,7 @@ static __always_inline bool rotate_for_relabel(struct offcpu_totals *totals)
 }
 
 /* Applies one change: the move if there is one, and otherwise the new name. */
-static __noinline void relabel(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
+static __always_inline void apply_change(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
 {
     __u64 logged_until = last_move_at, css_set = (__u64)BPF_CORE_READ(task, cgroups);
     fence();
@@ -151,12 +152,43 @@ static __noinline void relabel(struct offcpu_totals *totals, struct task_struct 
     seqlock_unlock(totals);
 }
 
-static __always_inline void follow_labels(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
+static __noinline void relabel(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
+{
+    apply_change(totals, task, slot);
+}
+
+static __always_inline bool may_need_relabel(struct offcpu_totals *totals, struct task_struct *task)
 {
     /* A thread that was moved away and back looks as it did before. */
     bool may_have_changed = lacks_new_labels(totals, task) || totals->moves_until < last_move_at;
-    if (may_have_changed && totals->status == TOTALS_OPEN && !controls.frozen)
+    return may_have_changed && totals->status == TOTALS_OPEN && !controls.frozen;
+}
+
+static __always_inline void follow_labels(struct offcpu_totals *totals, struct task_struct *task, __u32 slot)
+{
+    if (may_need_relabel(totals, task))
         relabel(totals, task, slot);
+}
+
+/*
+ * For the current task. With `is_in_wait`, it applies only a change from before the hidden switch to the
+ * task. It is global so that the verifier checks it only once.
+ */
+__noinline int relabel_current(__u32 slot, bool is_in_wait)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct offcpu_totals *totals = totals_of(task);
+    if (!totals)
+        return 0;
+    if (is_in_wait) {
+        __u64 changed_at = next_move(totals, task)->time ?: totals->renamed_at;
+        if (!changed_at || !keeps_queue_times(task) ||
+            changed_at > unseen_arrival(totals, task, bpf_ktime_get_ns()))
+            return 0;
+    }
+    /* A call of `relabel` would add a frame, and the BPF stack has no room to spare. */
+    apply_change(totals, task, slot);
+    return 0;
 }
 
 #endif

@@ -6,13 +6,10 @@
 #include "offcpu_records.h"
 #include "span_records.h"
 
-static __always_inline void begin_wait_in_span(struct offcpu_totals *totals, struct task_struct *task)
+static __always_inline void begin_wait_in_span(struct offcpu_totals *totals)
 {
-    if (!settings.spans)
-        return;
-    totals->span.of_wait = totals->span.innermost;
-    if (keeps_queue_times(task))
-        totals->span.left_at = task->se.cfs_rq->rq->clock;
+    if (settings.spans)
+        totals->span.of_wait = totals->span.innermost;
 }
 
 static __always_inline void end_wait_in_span(struct offcpu_totals *totals, const struct offcpu_sums *stretch)

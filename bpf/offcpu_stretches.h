@@ -96,7 +96,7 @@ static __always_inline void begin_wait(struct offcpu_totals *totals, struct task
     if (!bucket)
         return;
     totals->used = true;
-    begin_wait_in_span(totals, task);
+    begin_wait_in_span(totals);
     if (settings.causes && totals->bucket == BUCKET_PREEMPTED)
         note_quota(totals, task);
     if (!wants_stack(totals->bucket))
@@ -169,6 +169,8 @@ static __always_inline void switch_out(struct offcpu_totals *totals, struct task
     add_current_stretch(totals, now);
     begin_stretch(totals, now);
     reset_queued_time(totals, task);
+    if (keeps_queue_times(task))
+        totals->left_at = task->se.cfs_rq->rq->clock;
     totals->bucket = counts_on(totals, task->thread_info.cpu) ? bucket_for(task, state) : BUCKET_NONE;
     begin_wait(totals, task, now);
     seqlock_unlock(totals);

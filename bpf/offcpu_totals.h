@@ -2,7 +2,7 @@
 #ifndef BS_BPF_OFFCPU_TOTALS_H
 #define BS_BPF_OFFCPU_TOTALS_H
 
-#include "offcpu.h"
+#include "offcpu_unseen.h"
 #include "target_choice.h"
 #include "user_stacks.h"
 
@@ -119,11 +119,6 @@ static __always_inline __u32 bucket_for(struct task_struct *task, __u32 state)
     return BUCKET_SLEEPING + (hash_of_call_site(task) >> 61);
 }
 
-static __always_inline bool keeps_queue_times(struct task_struct *task)
-{
-    return bpf_core_field_exists(task->sched_info.run_delay) && bpf_core_field_exists(task->se.cfs_rq);
-}
-
 /* What schedstat will show once the task is on a CPU. */
 static __always_inline __u64 run_delay_of(struct task_struct *task)
 {
@@ -141,6 +136,18 @@ static __always_inline __s64 queued_time(const struct offcpu_totals *totals, str
     if (totals->times_wakeup)
         return totals->woken_at ? (__s64)(now - totals->woken_at) : 0;
     return (__s64)(run_delay_of(task) - totals->run_delay);
+}
+
+static __always_inline bool is_waiting(const struct offcpu_totals *totals)
+{
+    return totals->bucket != BUCKET_RUNNING && totals->bucket != BUCKET_NONE;
+}
+
+/* Whether the thread runs while its totals are still in a wait, because the kernel hid the switch to it. */
+static __always_inline bool runs_unseen(const struct offcpu_totals *totals, struct task_struct *task)
+{
+    return keeps_queue_times(task) && is_waiting(totals) && task->sched_info.last_arrival > totals->left_at &&
+           is_on_cpu(task);
 }
 
 /* The part of the current stretch that lies between the window's start and `until`. */
@@ -280,7 +287,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     totals->renamed_at = totals->left_in = totals->relabel_failed = 0;
     begin_program(totals, task);
     note_cgroup(totals, task);
-    totals->span.innermost = totals->span.of_wait = totals->span.left_at = totals->span.holds_call = 0;
+    totals->span.innermost = totals->span.of_wait = totals->span.holds_call = 0;
     totals->sequence = 2;
     totals->scanned = totals->put_off = totals->sample_weight = 0;
     totals->status = TOTALS_OPEN;
@@ -288,7 +295,7 @@ static __always_inline struct offcpu_totals *new_totals(struct task_struct *task
     totals->random = (__u64)bpf_get_prandom_u32() << 32;
     totals->run_delay = run_delay_of(task);
     totals->times_wakeup = !keeps_queue_times(task) || (task->__state && task->sched_info.last_queued);
-    totals->woken_at = 0;
+    totals->woken_at = totals->left_at = 0;
     totals->wakeup.time = totals->call_site = 0;
     totals->since = bpf_ktime_get_ns();
     return totals;

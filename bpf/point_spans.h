@@ -6,6 +6,7 @@
 #define BS_BPF_POINT_SPANS_H
 
 #include "histogram.h"
+#include "offcpu_unseen.h"
 #include "point_steps.h"
 #include "span_records.h"
 
@@ -83,13 +84,9 @@ static __always_inline void submit_span_record(struct span_record *record)
 static __noinline void add_hidden_wait(struct offcpu_totals *totals, __u64 *waited, __u64 now)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!bpf_core_field_exists(task->sched_info.run_delay) || !bpf_core_field_exists(task->se.cfs_rq))
+    if (!keeps_queue_times(task))
         return;
-    __u64 arrival = task->sched_info.last_arrival, elapsed = now - totals->since;
-    __u64 length = totals->span.left_at ? arrival - totals->span.left_at
-                                        : elapsed - (task->se.cfs_rq->rq->clock - arrival);
-    if (length > elapsed)
-        length = (__s64)length < 0 ? 0 : elapsed;
+    __u64 length = unseen_arrival(totals, task, now) - totals->since;
     __u64 queued = task->sched_info.run_delay - totals->run_delay;
     if (totals->times_wakeup)
         queued = totals->woken_at ? totals->since + length - totals->woken_at : 0;

@@ -33,7 +33,6 @@ struct span_thread {
     __u64 of_wait;    /* the same tag, when the open wait began */
     __u64 of_sample;  /* the same, at the last on-CPU sample */
     __u64 last_stack; /* the latest tag under which the host has got a stack */
-    __u64 left_at;    /* the last switch out by the scheduler's clock, or 0 */
     __u64 depth;
     bool holds_call; /* see point_held_calls.h */
 };

@@ -65,6 +65,25 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     assert.matches("do_wait", stacks[1].key)
   end)
 
+  it("counts a thread as running, and samples it, though the switch to it went unseen #portable", function()
+    local fifo = support.folder() .. "/id"
+    support.must { "mkfifo", fifo }
+    local script = 'read -r id <"$1"; exec "$0" "$id" spin'
+    local subject = support.start { "sh", "-c", script, support.workload "stalled_switch", fifo }
+    local options = { pid = subject.pid, inherit = false, event = "cpu-clock", frequency = 499 }
+    local session = waits.open(options):start()
+    support.write(fifo, own_task_storage() .. "\n")
+    support.eventually(function()
+      session:read()
+      return subject:stdout():find "done"
+    end, "the work")
+    local profile = session:stop():read()
+    waits.near(profile.window.length, profile.total, 0.0002)
+    -- It spins for 125 periods.
+    local samples = profile:filter({ frame = "^spin", state = "running" }).count
+    assert.is_true(samples >= 50, samples)
+  end)
+
   it("gives a span its wait though the switch that ends it goes unseen", function()
     support.needs_linux "6.1"
     local id_file, program = support.folder() .. "/id", support.workload "stalled_switch"

@@ -342,16 +342,17 @@ static void reconcile_open_wait(struct bs_thread *thread, struct bs_wall_profile
     } else if (thread->scan.wait == totals->sequence) {
         key.stack = bs_stack_table_join(profile->table, user, thread->scan.kernel);
         key.causes = causes_of(thread, totals->sequence);
-        follow_chain(thread, profile, &key, whole,
-                     (struct bs_wait_part){.wait = totals->sequence, .end = totals->until, .goes_on = true});
+        follow_chain(
+            thread, profile, &key, whole,
+            (struct bs_wait_part){.wait = totals->sequence, .end = totals->open_until, .goes_on = true});
         attribute_wait(thread, profile, &key, totals->sequence, whole, false);
         if (profile->spans)
             bs_span_recorder_add_open_wait(
                 profile->spans, (struct bs_wall_entry){&thread->id, key.stack, .causes = key.causes}, totals);
-        bool clipped = totals->until - totals->since > totals->open.time + totals->open.queued;
+        bool clipped = totals->open_until - totals->since > totals->open.time + totals->open.queued;
         keep_singly(thread, profile, &key,
-                    (struct off_cpu_stretch){totals->sequence, whole, totals->until, .began_earlier = clipped,
-                                             .goes_on = true, .open = true});
+                    (struct off_cpu_stretch){totals->sequence, whole, totals->open_until,
+                                             .began_earlier = clipped, .goes_on = true, .open = true});
     } else if (!thread->buckets[key.bucket].last.stack) {
         /* The wait began after the scan, so its time is divided like that of the waits without a record. */
         thread->buckets[key.bucket].last = (struct bs_last_wait){user, causes_of(thread, totals->sequence)};

@@ -71,9 +71,9 @@ static struct timeline_stretch open_stretch(const struct offcpu_totals *totals)
 {
     bool runs = totals->bucket == BUCKET_RUNNING;
     struct timeline_stretch stretch = {
-        .begin = totals->until - totals->open.time - totals->open.queued,
-        .end = totals->until,
-        .woken = totals->until - totals->open.queued,
+        .begin = totals->open_until - totals->open.time - totals->open.queued,
+        .end = totals->open_until,
+        .woken = totals->open_until - totals->open.queued,
         .serial = totals->thread.serial,
         .tid = totals->thread.tid,
         .place = runs ? TIMELINE_NO_CPU : totals->call_site,
@@ -81,7 +81,7 @@ static struct timeline_stretch open_stretch(const struct offcpu_totals *totals)
         .ending = ENDING_OPEN,
     };
     const struct timeline_wakeup *wakeup = &totals->wakeup;
-    if (!runs && wakeup->time >= totals->since && wakeup->time <= totals->until) {
+    if (!runs && wakeup->time >= totals->since && wakeup->time <= totals->open_until) {
         stretch.woken = wakeup->time;
         stretch.waker = wakeup->waker;
         stretch.ending = wakeup->ending;
