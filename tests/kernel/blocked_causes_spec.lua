@@ -157,8 +157,7 @@ describe("the causes of blocked waits", function()
   end)
 
   it("are left out on request", function()
-    local profile =
-      waits.open({ child = support.closing(bs.spawn { "sleep", "0.01" }), causes = false }):run()
+    local profile = waits.open({ child = support.closing(bs.spawn { "sleep", "0.2" }), causes = false }):run()
     waits.at_least(1, profile, { state = "sleeping" })
     for sample in profile:samples() do
       assert.is_nil(sample.cause)

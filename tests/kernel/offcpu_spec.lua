@@ -5,7 +5,7 @@ local waits = require "tests.support.waits"
 local it = support.needing_linux("5.18", it)
 
 local MS = 1e6
-local list, total, near = waits.list, waits.total, waits.near
+local list, total, near, least_sleep = waits.list, waits.total, waits.near, waits.least_sleep
 
 local function players()
   return waits.ready(support.start { support.workload "pingpong", "forever" })
@@ -70,34 +70,34 @@ describe("bs.offcpu", function()
   it("has the stack of a long wait that follows many short ones", function()
     local before = os.time()
     local profile = waits.record({ threshold = "400ms" }, "hot", 3000, 900)
-    local long = list(profile:filter({ frame = "long_nap" }):waits())
+    local long = list(profile:filter({ frame = "long_nap", state = "sleeping" }):waits())
     assert.equal(1, #long)
-    assert.is_true(long[1].total >= 890 * MS)
+    assert.is_true(long[1].total >= least_sleep(900))
     assert.is_nil(long[1].unfinished)
     assert.is_true(long[1].time >= before and long[1].time <= os.time() + 1)
     assert.is_true(
-      profile:filter({ frame = "long_nap", state = "sleeping" }):group("state")[1].longest >= 890 * MS
+      profile:filter({ frame = "long_nap", state = "sleeping" }):group("state")[1].longest >= least_sleep(900)
     )
   end)
 
   it("tells uninterruptible waits from sleep", function()
     local profile = waits.record({}, "vfork", 600)
-    waits.at_least(590 * MS, profile, { state = "uninterruptible", frame = "wait_for_vfork" })
-    waits.at_least(590 * MS, profile, { state = "sleeping", frame = "nap_in_child" })
+    waits.at_least(least_sleep(600), profile, { state = "uninterruptible", frame = "wait_for_vfork" })
+    waits.at_least(least_sleep(600), profile, { state = "sleeping", frame = "nap_in_child" })
   end)
 
   it("keeps as a total what `states` drops", function()
     local profile = waits.record({ states = "uninterruptible" }, "vfork", 600)
-    waits.at_least(590 * MS, profile, { frame = "wait_for_vfork", state = "uninterruptible" })
+    waits.at_least(least_sleep(600), profile, { frame = "wait_for_vfork", state = "uninterruptible" })
     assert.equal(0, total(profile, { frame = "nap_in_child" }))
-    waits.at_least(590 * MS, profile, { frame = "[filtered]", state = "sleeping" })
+    waits.at_least(least_sleep(600), profile, { frame = "[filtered]", state = "sleeping" })
   end)
 
   it("keeps as a total what `min_wait` drops", function()
-    local profile = waits.record({ min_wait = "700ms" }, "split", 1, 800000, 100000, 1)
-    waits.at_least(790 * MS, profile, { frame = "long_nap" })
+    local profile = waits.record({ min_wait = "700ms" }, "split", 1, 1000000, 100000, 1)
+    waits.at_least(least_sleep(1000), profile, { frame = "long_nap" })
     assert.equal(0, total(profile, { frame = "short_nap" }))
-    waits.at_least(95 * MS, profile, { frame = "[filtered]", state = "sleeping" })
+    waits.at_least(least_sleep(100), profile, { frame = "[filtered]", state = "sleeping" })
   end)
 
   it("names the holder of a lock as the waker", function()

@@ -7,7 +7,7 @@ local waits = require "tests.support.waits"
 local it = support.needing_linux("5.18", it)
 
 local MS, SIGUSR1 = 1e6, 10
-local total, near = waits.total, waits.near
+local total, near, least_sleep = waits.total, waits.near, waits.least_sleep
 
 -- Records a process that has a child, and that starts another child and a thread meanwhile.
 -- `target` is the option that gets its id: "pid" or "tid".
@@ -25,8 +25,8 @@ describe("the targets of bs.offcpu", function()
     assert.equal(3, #profile:group "pid")
     assert.equal(4, #profile:group "tid")
     waits.at_least(200 * MS, profile, { frame = "first_sleeper" })
-    waits.at_least(190 * MS, profile, { frame = "short_nap" })
-    waits.at_least(190 * MS, profile, { frame = "long_nap", pid = pid })
+    waits.at_least(least_sleep(200), profile, { frame = "short_nap" })
+    waits.at_least(least_sleep(200), profile, { frame = "long_nap", pid = pid })
     assert.is_true(profile.window.length < 100e9)
   end)
 
@@ -60,8 +60,8 @@ describe("the targets of bs.offcpu", function()
     local session = waits.open { child = child }
     local profile = session:run()
     assert.equal(profile.total, total(profile, { comm = { "sh", "sleep" } }))
-    waits.at_least(95 * MS, profile, { comm = "sh", pid = child.pid, frame = "do_wait" })
-    waits.at_least(195 * MS, profile, { comm = "sleep", pid = child.pid, frame = "nanosleep" })
+    waits.at_least(least_sleep(100), profile, { comm = "sh", pid = child.pid, frame = "do_wait" })
+    waits.at_least(least_sleep(200), profile, { comm = "sleep", pid = child.pid, frame = "nanosleep" })
   end)
 
   it("100 short processes keep their caller's name", function()
@@ -71,7 +71,7 @@ describe("the targets of bs.offcpu", function()
       return sample.pid ~= parent and sample.state == "sleeping"
     end)
     assert.equal(100, #naps:group "pid")
-    assert.is_true(naps.total >= 100 * 19 * MS)
+    assert.is_true(naps.total >= 100 * least_sleep(20))
     waits.at_least(0.99 * naps.total, naps, { frame = "short_nap" })
   end)
 
@@ -127,7 +127,7 @@ describe("the targets of bs.offcpu", function()
         "record.lua",
         "--off-cpu",
         "--off-cpu-thresh",
-        50,
+        40,
         "-o",
         path,
         "--",
@@ -136,7 +136,7 @@ describe("the targets of bs.offcpu", function()
       local profile = bs.load(path)
       waits.at_least(1, profile, { frame = "other_work", state = "running" })
       local nap = profile:filter({ frame = "long_nap", state = "sleeping" }):waits()()
-      assert.is_true(nap.total >= 90 * MS and nap.total <= profile.window.length)
+      assert.is_true(nap.total >= least_sleep(100) and nap.total <= profile.window.length)
       assert.is_true(nap.time >= before and nap.time <= os.time() + 1)
     end
   end)

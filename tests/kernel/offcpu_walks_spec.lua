@@ -8,7 +8,8 @@ local it = support.needing_linux("6.1", it)
 
 local BYSTANDERS = 500
 
--- Takes a few results, and gives the last one and how many tasks the iterators visited for each.
+-- Takes a few results, and gives the last one and the fewest tasks that the iterators visited for one. A process that
+-- another spec moves between cgroups is visited too, and a dozen of them make that one walk go over every task.
 local function visits_for_a_result(options)
   local RESULTS = 5
   local before = lists.set(counting.column(bs.programs(), "id"))
@@ -18,10 +19,12 @@ local function visits_for_a_result(options)
     return not before[program.id] and program.name == "bpfscript_offcpu_snapshot"
   end)[1]
   local counter = support.closing(bs.counters { program = snapshot, method = "stats" }):start()
-  for _ = 2, RESULTS do
-    session:read()
+  local profile, fewest = nil, math.huge
+  for _ = 1, RESULTS do
+    profile = session:read()
+    fewest = math.min(fewest, counter:take().runs)
   end
-  return session:read(), counter:stop():read().runs / RESULTS
+  return profile, fewest
 end
 
 describe("the walks of bs.offcpu over tasks", function()
@@ -40,7 +43,6 @@ describe("the walks of bs.offcpu over tasks", function()
     support.write(folder .. "/cgroup.procs", waits.start("sleepers").pid)
     local profile, visits = visits_for_a_result { cgroup = name }
     waits.add_up(profile, 3)
-    -- Other specs move processes between cgroups, and each of those is visited once.
     assert.is_true(visits >= 3 and visits < BYSTANDERS / 2, tostring(visits))
   end)
 

@@ -97,13 +97,16 @@ describe("a recording's processes", function()
       support.must(lists.extend(argv, { "--", "sh", "-c", 'echo >"$0/go"; read x <"$0/done"', folder }))
       local profile = bs.load(path)
       assert.equal(path_of "sh", where(profile, "pid", other.pid)[1].executable)
-      assert.is_not_nil(where(profile, "parent", other.pid)[1])
-      return support.must({ "gzip", "-dc", path }), profile
+      return support.must({ "gzip", "-dc", path }), profile, where(profile, "parent", other.pid)[1]
     end
 
     it("not by default", function()
       support.needs_linux "5.18"
-      assert.is_nil(record():find(SECRET, 1, true))
+      support.eventually(function()
+        local bytes, _, started = record()
+        assert.is_nil(bytes:find(SECRET, 1, true))
+        return started
+      end, "a recording that has the program")
     end)
 
     it("with --command-lines", function()

@@ -15,7 +15,8 @@ local function start(mode, name, ...)
   return waits.ready(support.start { support.workload "rivals", mode, CPU, name, ... })
 end
 
--- A new cgroup with the cpu controller, and with a quota if it has a `share` of a CPU.
+-- A new cgroup with the cpu controller, and with a quota if it has a `share` of a CPU. It then has a high weight too,
+-- so that it reaches its quota however crowded the CPU is.
 local function cpu_cgroup(share, parent)
   local hierarchy = assert(cgroups.cpu_hierarchy())
   local above = parent or { name = "", path = hierarchy.path }
@@ -36,11 +37,13 @@ local function cpu_cgroup(share, parent)
     end, "the cgroup to empty")
   end)
   if share and hierarchy.version == 2 then
+    support.write(cgroup.path .. "/cpu.weight", 1000)
     support.write(
       cgroup.path .. "/cpu.max",
       ("%d %d"):format(share * PERIOD_MICROSECONDS, PERIOD_MICROSECONDS)
     )
   elseif share then
+    support.write(cgroup.path .. "/cpu.shares", 10240)
     support.write(cgroup.path .. "/cpu.cfs_period_us", PERIOD_MICROSECONDS)
     support.write(cgroup.path .. "/cpu.cfs_quota_us", share * PERIOD_MICROSECONDS)
   end

@@ -33,18 +33,18 @@ end
 
 ---On a slow machine, finding the other ends of pipes takes longer, so the look is repeated for longer.
 local function assert_deadlock(expected, look)
-  local found, output
+  local found, output, lines
   for _, seconds in ipairs { 0.5, 3, 10 } do
     local findings
     findings, output = look(seconds)
     found = findings[1]
-    if found.kind == "deadlock" then
+    lines = story(found)
+    table.sort(lines)
+    if found.kind == "deadlock" and table.concat(lines) == table.concat(expected) then
       break
     end
   end
   assert.same({ "deadlock", true }, { found.kind, found.certain }, output)
-  local lines = story(found)
-  table.sort(lines)
   assert.same(expected, lines, output)
   return found
 end

@@ -89,6 +89,12 @@ function waits.at_least(least, profile, filter)
   end
 end
 
+-- The least nanoseconds that a nap of so many milliseconds is seen to sleep. Its timer runs from before the thread has
+-- left its CPU, and an emulated CPU often stands still in between.
+function waits.least_sleep(milliseconds)
+  return milliseconds * 1e6 * (support.guest and 0.5 or 0.9)
+end
+
 -- The ring of mappings takes those of every process on the machine, so others can overflow it.
 function waits.nothing_lost(profile)
   local lost = lists.copy(profile.lost)
