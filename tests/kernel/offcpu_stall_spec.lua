@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local counting = require "tests.support.counting"
 local files = require "bpfscript.core.files"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
@@ -82,6 +83,21 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     -- It spins for 125 periods.
     local samples = profile:filter({ frame = "^spin", state = "running" }).count
     assert.is_true(samples >= 50, samples)
+  end)
+
+  it("splits a wait at a move though the switch that ends it goes unseen #portable", function()
+    local cgroup = counting.cgroup("/" .. counting.unique_name())
+    local pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
+    local session = waits.open({ pid = pid }):start()
+    -- So no scan applies the move before the thread itself does.
+    support.stopped_during(
+      ("%s %s move %s/cgroup.procs"):format(
+        support.workload "stalled_switch",
+        own_task_storage(),
+        cgroup.path
+      )
+    )
+    waits.at_least(95e6, session:stop():read(), { cgroup = cgroup.name, state = "sleeping" })
   end)
 
   it("gives a span its wait though the switch that ends it goes unseen", function()

@@ -6,6 +6,9 @@
  * Usage: stalled_switch MAP_ID [spin]
  * Waits twice for a child. The second child holds its seqlock, so the switch that ends that wait goes unseen.
  * With "spin", it makes fifty such waits, and spins for 5 ms after each. It then prints "done" and sleeps.
+ *
+ * Usage: stalled_switch MAP_ID move PROCS
+ * Makes one such wait. 100 ms before its end, the child moves it to the cgroup with that cgroup.procs.
  */
 // build: -lbpf
 #include <bpf/bpf.h>
@@ -48,6 +51,16 @@ static bool does_parent_wait(void)
     return strstr(function, "do_wait");
 }
 
+static const char *cgroup_procs;
+
+static void move_parent(void)
+{
+    FILE *file = fopen(cgroup_procs, "w");
+    if (!file || fprintf(file, "%d", getppid()) < 0 || fclose(file))
+        err(1, "write %s", cgroup_procs);
+    usleep(100000);
+}
+
 __attribute__((weak, noinline)) void wait_for_child(int map, int own, bool is_unseen)
 {
     if (fork() == 0) {
@@ -58,6 +71,8 @@ __attribute__((weak, noinline)) void wait_for_child(int map, int own, bool is_un
             if (totals.bucket >= BUCKET_SLEEPING && totals.sequence % 2 == 0)
                 break;
         }
+        if (cgroup_procs)
+            move_parent();
         if (is_unseen)
             add_to_sequence(map, own, 1);
         _exit(0);
@@ -79,14 +94,20 @@ static __attribute__((noinline)) void spin(void)
 int main(int count, char **words)
 {
     if (count < 2 || count > 4)
-        errx(2, "usage: stalled_switch MAP_ID [spin | PID MILLISECONDS]");
+        errx(2, "usage: stalled_switch MAP_ID [spin | move PROCS | PID MILLISECONDS]");
+    bool moves = count == 4 && !strcmp(words[2], "move");
     int map = bpf_map_get_fd_by_id(strtoul(words[1], NULL, 10));
-    int thread = (int)syscall(SYS_pidfd_open, count < 4 ? getpid() : strtol(words[2], NULL, 10), 0);
+    int thread = (int)syscall(SYS_pidfd_open, count < 4 || moves ? getpid() : strtol(words[2], NULL, 10), 0);
     if (map < 0 || thread < 0)
         err(1, "open the map and the thread");
     setlinebuf(stdout);
     if (count == 2) {
         wait_for_child(map, thread, false);
+        wait_for_child(map, thread, true);
+        return 0;
+    }
+    if (moves) {
+        cgroup_procs = words[3];
         wait_for_child(map, thread, true);
         return 0;
     }
