@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local counting = require "tests.support.counting"
 local files = require "bpfscript.core.files"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
@@ -63,6 +64,40 @@ describe("bs.offcpu, when a CPU stalls in the middle of a switch", function()
     local stacks = own:group "stack"
     assert.equal(1, #stacks)
     assert.matches("do_wait", stacks[1].key)
+  end)
+
+  it("counts a thread as running, and samples it, though the switch to it went unseen #portable", function()
+    local fifo = support.folder() .. "/id"
+    support.must { "mkfifo", fifo }
+    local script = 'read -r id <"$1"; exec "$0" "$id" spin'
+    local subject = support.start { "sh", "-c", script, support.workload "stalled_switch", fifo }
+    local options = { pid = subject.pid, inherit = false, event = "cpu-clock", frequency = 499 }
+    local session = waits.open(options):start()
+    support.write(fifo, own_task_storage() .. "\n")
+    support.eventually(function()
+      session:read()
+      return subject:stdout():find "done"
+    end, "the work")
+    local profile = session:stop():read()
+    waits.near(profile.window.length, profile.total, 0.0002)
+    -- It spins for 125 periods.
+    local samples = profile:filter({ frame = "^spin", state = "running" }).count
+    assert.is_true(samples >= 50, samples)
+  end)
+
+  it("splits a wait at a move though the switch that ends it goes unseen #portable", function()
+    local cgroup = counting.cgroup("/" .. counting.unique_name())
+    local pid = tonumber(support.read("/proc/self/stat"):match "^%d+")
+    local session = waits.open({ pid = pid }):start()
+    -- So no scan applies the move before the thread itself does.
+    support.stopped_during(
+      ("%s %s move %s/cgroup.procs"):format(
+        support.workload "stalled_switch",
+        own_task_storage(),
+        cgroup.path
+      )
+    )
+    waits.at_least(95e6, session:stop():read(), { cgroup = cgroup.name, state = "sleeping" })
   end)
 
   it("gives a span its wait though the switch that ends it goes unseen", function()
