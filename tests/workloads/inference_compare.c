@@ -80,6 +80,8 @@ int main(int count, char **words)
     }
     struct bs_cfi cfi = {0};
     bs_cfi_read(&cfi, elf);
+    if (!cfi.eh_frame.section.elf_ident)
+        return 2;
     size_t verdicts[NOT_COMPARED + 1] = {0};
     for (size_t i = 0; i < text.count; i += strtoul(words[1], NULL, 10)) {
         enum verdict verdict = judge(&cfi, &text.items[i]);

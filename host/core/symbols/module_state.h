@@ -25,9 +25,9 @@ struct bs_module {
     struct identity identity; /* the key */
     struct bs_modules *modules;
     uint64_t version;
-    unsigned users;
     struct bs_module_queue *queue; /* in which it is while it has no users */
     TAILQ_ENTRY(bs_module) link;
+    unsigned users;
     enum module_step step;
     bool is_asking, is_asking_for_lines;
 
