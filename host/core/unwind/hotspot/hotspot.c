@@ -64,7 +64,7 @@ static void close_hotspot(void *state)
 static void begin_stack(void *state, struct bs_walk *walk)
 {
     struct hotspot *hotspot = state;
-    bs_jvm_sites_trim(&hotspot->sites);
+    bs_jvm_sites_begin_stack(&hotspot->sites);
     bs_jvm_catch_up(&hotspot->jvm, walk);
     if (hotspot->jvm.status == JVM_UNKNOWN_VERSION)
         bs_walk_note(walk,

@@ -1,5 +1,7 @@
 #include "core/unwind/hotspot/jvm_frames.h"
 
+#include <string.h>
+
 enum {
     WORD = sizeof(uint64_t),
     /* The interpreter's registers, by their DWARF numbers. */
@@ -157,11 +159,25 @@ static void read_interpreted(const struct frame_reader *reader)
         return_from_exit(reader);
 }
 
+/* A virtual thread that has been parked returns to a stub, which fetches its next frames from the heap. */
+static bool is_return_barrier(const struct frame_reader *reader, uint64_t address)
+{
+    const struct bs_jvm_layout *layout = &reader->jvm->layout;
+    bool is_generated = address >= layout->code_start && address < layout->code_limit;
+    const struct bs_jvm_site *site = is_generated ? find_site(reader, JVM_AT_RETURN, address, 0) : NULL;
+    return site && site->shape.is_stub && site->frames[0].name &&
+           strstr(site->frames[0].name, "(continuation");
+}
+
+/* Beyond a return barrier lie the carrier's frames, which did not make the call. */
 static bool return_by_search(const struct frame_reader *reader, uint64_t from, bool has_saved_pointer)
 {
-    for (uint64_t i = 0; i < MAX_PUSHED_WORDS; i++)
+    for (uint64_t i = 0, word; i < MAX_PUSHED_WORDS; i++) {
         if (return_by_slot(reader, from + i * WORD, has_saved_pointer, 0))
             return true;
+        if (read_stack(reader, from + i * WORD, &word) && is_return_barrier(reader, word))
+            break;
+    }
     return false;
 }
 
@@ -185,15 +201,6 @@ static bool return_from_stub(const struct frame_reader *reader)
             return_by_slot(reader, reader->sp + WORD, true, 0)) ||
            return_to(reader, register_or_zero(reader, HELD_RETURN), entering_from(reader), reader->fp) ||
            return_from_stub_frame(reader) || return_by_search(reader, reader->sp, false);
-}
-
-/* A virtual thread that has been parked returns to a stub, which fetches its next frames from the heap. */
-static bool is_return_barrier(const struct frame_reader *reader, uint64_t address)
-{
-    const struct bs_jvm_layout *layout = &reader->jvm->layout;
-    bool is_generated = address >= layout->code_start && address < layout->code_limit;
-    const struct bs_jvm_site *site = is_generated ? find_site(reader, JVM_AT_RETURN, address, 0) : NULL;
-    return site && site->shape.is_stub;
 }
 
 static void read_generated(struct frame_reader *reader)

@@ -102,10 +102,13 @@ struct bs_jvm_site *bs_jvm_sites_find(struct bs_jvm_sites *sites, struct bs_jvm 
 {
     struct site_search search = {sites, &jvm->cycles, walk, &place,
                                  bs_hash_table_find(&sites->sites, &place, sizeof(place))};
-    if (search.site && is_current(search.site, &jvm->cycles, walk->stack->time))
-        return search.site;
-    if (bs_jvm_ask_code(jvm, walk, &place, take_code, &search) == JVM_NOT_FOUND)
+    /* A recursive method's frame still points to its site when that is asked for again, as its caller. */
+    bool is_settled = search.site && (search.site->stack == sites->stacks ||
+                                      is_current(search.site, &jvm->cycles, walk->stack->time));
+    if (!is_settled && bs_jvm_ask_code(jvm, walk, &place, take_code, &search) == JVM_NOT_FOUND)
         drop_site(&search);
+    if (search.site)
+        search.site->stack = sites->stacks;
     return search.site;
 }
 
@@ -125,8 +128,9 @@ bool bs_jvm_site_is_sure(struct bs_jvm_site *site, const struct bs_jvm *jvm, str
     return true;
 }
 
-void bs_jvm_sites_trim(struct bs_jvm_sites *sites)
+void bs_jvm_sites_begin_stack(struct bs_jvm_sites *sites)
 {
+    sites->stacks++;
     if (sites->sites.bytes + sites->owners.bytes + sites->texts.bytes > MAX_BYTES)
         bs_jvm_sites_free(sites);
 }

@@ -27,6 +27,7 @@ struct bs_jvm_site {
     struct bs_jvm_sighting first;
     uint64_t read_at;
     int64_t lasts_through;
+    uint64_t stack;  /* the number of the last one that it was found for */
     uint64_t serial; /* of the first of its frames, which have one each */
     size_t count;
     struct bs_jvm_site_frame {
@@ -38,18 +39,18 @@ struct bs_jvm_site {
 /* A zeroed value is empty. */
 struct bs_jvm_sites {
     struct bs_hash_table sites, owners, texts;
+    uint64_t stacks; /* how many have begun */
 };
 
-/* NULL if there is no such place. Its strings hold until the next stack, and the site until its place is
- * asked for again. */
+/* NULL if there is no such place. The site and its strings hold until the next stack. */
 struct bs_jvm_site *bs_jvm_sites_find(struct bs_jvm_sites *sites, struct bs_jvm *jvm, struct bs_walk *walk,
                                       struct bs_jvm_place place);
 
 /* For a site that is on the stack: whether the JVM cannot have had other code there when that was taken. */
 bool bs_jvm_site_is_sure(struct bs_jvm_site *site, const struct bs_jvm *jvm, struct bs_walk *walk);
 
-/* Between stacks. Starts afresh if it has grown too large. */
-void bs_jvm_sites_trim(struct bs_jvm_sites *sites);
+/* Starts afresh if it has grown too large. */
+void bs_jvm_sites_begin_stack(struct bs_jvm_sites *sites);
 void bs_jvm_sites_free(struct bs_jvm_sites *sites);
 
 #endif
