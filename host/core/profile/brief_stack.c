@@ -8,6 +8,8 @@ enum {
     SCHEDULER = 4, /* every wait ends in these, so they say nothing about it */
     LIBC = 8,
     START_UP = 16, /* what libc does before a program or a thread starts is the same everywhere */
+    JVM = 32,
+    GENERATED = 64,
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -25,6 +27,10 @@ unsigned bs_frame_traits(bool is_kernel, const char *name, const char *path)
     if (file && (starts_with(file, "/libc.") || starts_with(file, "/libc-")))
         traits |=
             strcmp(name, "start_thread") == 0 || starts_with(name, "__libc_start_") ? LIBC | START_UP : LIBC;
+    if (file && strcmp(file, "/libjvm.so") == 0)
+        traits |= JVM;
+    if (path && strcmp(path, "[anon]") == 0)
+        traits |= GENERATED;
     return traits;
 }
 
@@ -39,6 +45,13 @@ struct bs_brief_stack bs_brief_stack(unsigned (*traits_at)(void *stack, size_t p
         brief.own++;
     while (traits_at(stack, brief.own) & LIBC && traits_at(stack, brief.own + 1) & LIBC)
         brief.own++;
+    /* A JVM is to Java code what libc is to C. Its own threads have no such code, and keep their frames. */
+    size_t caller = brief.own;
+    unsigned callee = 0;
+    for (unsigned traits; (traits = traits_at(stack, caller)) & (JVM | LIBC); caller++)
+        callee = traits;
+    if (callee & JVM && traits_at(stack, caller) & GENERATED)
+        brief.own = caller - 1;
     if (!traits_at(stack, brief.own))
         brief.own = brief.leaf;
     for (unsigned next = traits_at(stack, brief.own); next;) {
