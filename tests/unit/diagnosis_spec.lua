@@ -217,6 +217,20 @@ describe("a deadlock", function()
     assert.matches("^Deadlock of 2 threads\n.*%(in the deadlock%)", tostring(diagnosis))
   end)
 
+  it("may be of Java threads that poll for monitors, but not of those that take turns", function()
+    local function every_second(length, delay)
+      local list = {}
+      for second = 0, LENGTH - 1 do
+        local at = second + 1 - length
+        table.insert(list, { "a/1/2", length, "monitor Till, held by b/3", by = { 1, 3 }, at = at })
+        table.insert(list, { "b/1/3", length, "monitor Till, held by a/2", by = { 1, 2 }, at = at - delay })
+      end
+      return list
+    end
+    assert.same({ "certain of 2" }, verdicts(every_second(0.9375, 0)))
+    assert.same({}, verdicts(every_second(0.75, 0.125)))
+  end)
+
   it("may be of one thread", function()
     assert.same({ "certain of 1" }, verdicts { hung("a/1/2", "futex m, held by a/2", 1, 2) })
     assert.same({ "certain of 1" }, verdicts { hung("a/1/1", "write pipe:[1], other end a/1", 1) })

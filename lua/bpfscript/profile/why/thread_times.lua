@@ -28,7 +28,7 @@ local thread_times = {}
 ---@field host? string
 ---@field total number
 ---@field parts bs.ThreadPart[]
----@field last_wait? bs.Wait  of the long ones
+---@field last_wait? { time: number, total: number, stack: bs.Frame[], unfinished: boolean? }  of the long ones
 ---@field last_part? bs.ThreadPart  which has that wait
 
 ---@class bs.ThreadTimes
@@ -146,6 +146,27 @@ local function charge(part, sum, sign)
   end
 end
 
+-- The longest pause between two polls, as a share of the first one.
+local POLLING_PAUSE = 0.25
+
+---HotSpot 17 and 21 wake a thread every second to try a monitor again. Those waits count as one.
+---@param part bs.ThreadPart
+---@param wait bs.Wait  the latest of its waits
+local function note_last_wait(part, wait)
+  local thread, before = part.thread, part.waits[#part.waits - 1]
+  local polls = thread.last_part == part
+    and (part.cause or ""):find "^monitor .*, held by "
+    and (wait.time - before.time) * 1e9 < (1 + POLLING_PAUSE) * before.total
+  local start = polls and thread.last_wait.time or wait.time
+  thread.last_wait = {
+    time = start,
+    total = (wait.time - start) * 1e9 + wait.total,
+    stack = wait.stack,
+    unfinished = wait.unfinished,
+  }
+  thread.last_part = part
+end
+
 ---@param self bs.ThreadTimes
 ---@param profile bs.Profile
 local function add_profile(self, profile)
@@ -164,7 +185,7 @@ local function add_profile(self, profile)
     end
     -- A hung thread that is killed waits for a CPU once more.
     if part and part.activity == "blocked" then
-      part.thread.last_wait, part.thread.last_part = wait, part
+      note_last_wait(part, wait)
     end
   end
   for _, process in ipairs(process_records.of(profile)) do
