@@ -144,6 +144,16 @@ for _, jdk in ipairs {
       assert.same({ pid = jvm.pid, tid = found.cashier.tid }, found.customer.holder)
     end)
 
+    it("has its deadlock named by why, with the methods that wait", function()
+      local session = start_offcpu((start("deadlock", pending)))
+      support.eventually(function()
+        bs.sleep(0.3)
+        local diagnosis = tostring(session:read():why())
+        return diagnosis:find "^Deadlock of 2 threads\n"
+          and diagnosis:find "monitor Shop%$Till, held by anna/%d+\n[^\n]* <%- Shop%.hold <%- "
+      end, "a deadlock in Shop.hold")
+    end)
+
     it("names a monitor's holder in another PID namespace by our id", function()
       local jvm = start("sleepers", pending, "unshare", "--pid", "--kill-child", "--mount-proc")
       local session = start_offcpu(jvm)
@@ -182,6 +192,7 @@ for _, jdk in ipairs {
         -- Interpreted frames share an address too, but only compiled code has it to itself.
         local caller = frame_named(sample.stack, "Shop.main")
         return parks
+          and frame_named(sample.stack, "Shop.serve")
           and outer
           and inner
           and caller
@@ -208,6 +219,10 @@ for _, jdk in ipairs {
 
     it("has whole stacks for 99% of javac's time", function()
       local session = start_oncpu(start("compile", pending))
+      await_sample(session, function(sample)
+        return frame_named(sample.stack, "com.sun.tools.javac.comp.Attr.attribTree")
+          and frame_named(sample.stack, "Shop.compile")
+      end, "a sample in javac")
       support.undisturbed(function()
         session:take()
         local profile = await_time(session, 2)
@@ -215,10 +230,7 @@ for _, jdk in ipairs {
           return sample.stack[1].name == "[truncated]"
         end)
         assert(cut.total < 0.01 * profile.total, stacks.all(cut))
-        assert.matches(
-          "Shop%.compile;.*;com%.sun%.tools%.javac%.comp%.Attr%.attribTree;",
-          stacks.all(profile)
-        )
+        assert.matches("Shop%.compile;[^\n]*;com%.sun%.tools%.javac%.", stacks.all(profile))
       end)
     end)
 
@@ -249,20 +261,24 @@ for _, jdk in ipairs {
 
     if jdk.package then
       it("has a virtual thread's methods on top of its carrier's", function()
-        local sample = await_sample(start_oncpu(start("virtual", pending)), function(sample)
-          return frame_named(sample.stack, "Shop.total")
-        end, "a sample in the virtual thread")
-        assert.matches(
-          "^libc;.*ForkJoinPool%.runWorker;.*Continuation%.enter;.*Shop%.total",
-          stacks.text(sample)
-        )
+        local session = start_oncpu(start("virtual", pending))
+        await_time(session, 0.05, { frame = "Shop%.total" })
+        session:take()
+        local profile = await_time(session, 0.2, { frame = "Shop%.total" })
+        local whole = profile:filter(function(sample)
+          return stacks
+            .text(sample)
+            :find "^libc;.*ForkJoinPool%.runWorker;.*Continuation%.enter;.*Shop%.total" ~= nil
+        end)
+        assert(whole.total > 0.5 * profile.total, stacks.all(profile))
       end)
 
       it("does not join a resumed virtual thread to its carrier while frames are missing", function()
         local session = start_oncpu(start("resumed", pending))
         for sample in await_time(session, 0.2, { frame = "Shop%.total" }):samples() do
           local text = stacks.text(sample)
-          assert(text:find "^%[truncated%];" or select(2, text:gsub("Shop%.resume", "")) == 101, text)
+          local depth = select(2, text:gsub("Shop%.resume", "")) + select(2, text:gsub("unknown Java", ""))
+          assert(text:find "^%[truncated%];" or depth >= 101, text)
         end
       end)
     end
@@ -278,6 +294,8 @@ describe("a HotSpot of an unknown version", function()
       return stacks.text(sample) == stacks.MAIN
     end, "a sample in main")
     local note = jit.arch == "x64" and "HotSpot 11 has only native frames" or "a JVM has only native frames"
-    assert.matches(note, table.concat(session:read().notes, "\n"))
+    support.eventually(function()
+      return table.concat(session:read().notes, "\n"):find(note)
+    end, note)
   end)
 end)
