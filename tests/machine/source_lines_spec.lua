@@ -59,6 +59,14 @@ describe("lines and inlined calls", function()
     assert.equal("main@main shop::hot@hot shop::step*@step shop::mix*@mix", hottest(profile, "shop::mix"))
   end)
 
+  it("show a function twice only if it calls itself", function()
+    local source = source_lines.fixture "self_inlining.c"
+    local profile = stacks.record { build("gcc -O2 -g -o app " .. source) }
+    assert.equal("main@split split@loop", source_lines.heaviest(profile, source, "split"))
+    local recursion = source_lines.heaviest(profile, source, "recursive"):gsub("%*", "")
+    assert.equal("main@recursive recursive@again recursive@innermost", recursion)
+  end)
+
   for what, script in pairs {
     ["missing"] = "rm *.dwo",
     ["a FIFO"] = 'for name in *.dwo; do rm "$name"; mkfifo "$name"; done',

@@ -264,19 +264,43 @@ static bool is_dropped(Dwarf_Die *function)
     return dwarf_lowpc(function, &start) == 0 && start == 0;
 }
 
-static void read_calls(struct unit_reader *reader, Dwarf_Die *parent, uint32_t caller, int nesting)
+/* What all copies of a function have in common, or NULL if there is only the one. */
+static const void *origin_of(Dwarf_Die *entry, Dwarf_Die *origin)
 {
-    Dwarf_Die entry;
+    Dwarf_Attribute attribute;
+    return dwarf_formref_die(dwarf_attr(entry, DW_AT_abstract_origin, &attribute), origin) ? origin->addr
+                                                                                           : NULL;
+}
+
+/* GCC splits a function, may inline the part back, and then says that its own heading has called it. */
+static bool is_own_part(struct unit_reader *reader, Dwarf_Die *call, const void *function)
+{
+    Dwarf_Die origin;
+    if (!function || origin_of(call, &origin) != function)
+        return false;
+    bs_dwarf_image_load(reader->input->image, origin.addr, MAX_ENTRY_BYTES);
+    int line = 0, column = 0;
+    dwarf_decl_column(&origin, &column);
+    return dwarf_decl_line(&origin, &line) == 0 && bs_dwarf_number(call, DW_AT_call_line) == (uint64_t)line &&
+           bs_dwarf_number(call, DW_AT_call_column) == (uint64_t)column;
+}
+
+/* `function` is the origin of the innermost function or call around `parent`'s children. */
+static void read_calls(struct unit_reader *reader, Dwarf_Die *parent, const void *function, uint32_t caller,
+                       int nesting)
+{
+    Dwarf_Die entry, origin;
     for (int is_last = nesting == MAX_NESTING || dwarf_child(parent, &entry); !is_last && !reader->is_full;
          is_last = dwarf_siblingof(&entry, &entry)) {
         reader->is_full |= ++reader->visits >= MAX_VISITS;
         int tag = dwarf_tag(&entry);
-        if (tag == DW_TAG_inlined_subroutine)
-            read_calls(reader, &entry, add_call(reader, &entry, caller), nesting + 1);
+        if (tag == DW_TAG_inlined_subroutine && !is_own_part(reader, &entry, function))
+            read_calls(reader, &entry, origin_of(&entry, &origin), add_call(reader, &entry, caller),
+                       nesting + 1);
         else if (tag != DW_TAG_subprogram)
-            read_calls(reader, &entry, caller, nesting + 1);
+            read_calls(reader, &entry, function, caller, nesting + 1);
         else if (!is_dropped(&entry))
-            read_calls(reader, &entry, 0, nesting + 1);
+            read_calls(reader, &entry, origin_of(&entry, &origin), 0, nesting + 1);
     }
 }
 
@@ -292,8 +316,9 @@ static int compare_ranges(const void *left, const void *right)
 /* The innermost that has the address, among a range and those that it starts in. */
 static uint32_t range_around(const struct bs_inlined_range *ranges, uint32_t range, uint64_t address)
 {
-    while (range && ranges[range - 1].end <= address)
-        range = ranges[range - 1].outer;
+    /* Only damaged ranges lie deeper in one another than their entries do. */
+    for (int depth = 0; range && ranges[range - 1].end <= address; depth++)
+        range = depth < MAX_NESTING ? ranges[range - 1].outer : 0;
     return range;
 }
 
@@ -315,7 +340,7 @@ bool bs_dwarf_unit_read(struct bs_dwarf_unit *unit, const struct bs_unit_input *
     if (input->split)
         dwarf_lowpc(input->unit, &reader.split_base);
     read_rows(&reader);
-    read_calls(&reader, input->split ? input->split : input->unit, 0, 0);
+    read_calls(&reader, input->split ? input->split : input->unit, NULL, 0, 0);
     bs_hash_table_free(&reader.known);
     if (reader.is_full)
         bs_dwarf_unit_free(unit);

@@ -29,7 +29,7 @@ enum {
 };
 
 enum {
-    MAX_STEPS = 1 << 18,
+    MAX_STEPS = 1 << 18, /* in one table, and in all that one look-up consults */
     MAX_TEXT_BYTES = 16 << 10,
     MAX_FRAME_BYTES = 1 << 30,
 };
@@ -92,10 +92,10 @@ static bool take_step(struct go_steps *steps)
     return !steps->reader.failed;
 }
 
-/* Negative if there is none. */
-static int32_t value_at(const struct bs_go_function *function, uint32_t table, uint64_t offset)
+/* Negative if there is none, or if `budget` runs out of steps. */
+static int32_t value_at(const struct bs_go_function *function, uint32_t table, uint64_t offset, int *budget)
 {
-    for (struct go_steps steps = steps_of(function, table); take_step(&steps);)
+    for (struct go_steps steps = steps_of(function, table); take_step(&steps) && --*budget > 0;)
         if (offset < steps.end)
             return (int32_t)steps.value;
     return -1;
@@ -187,7 +187,8 @@ static bool is_named(const struct bs_go_function *function, const char *name)
 
 bool bs_go_function_rule(const struct bs_go_function *function, uint64_t address, struct bs_rule *rule)
 {
-    int32_t size = value_at(function, field(function, FRAME_SIZES_FIELD), address - function->start);
+    int budget = MAX_STEPS;
+    int32_t size = value_at(function, field(function, FRAME_SIZES_FIELD), address - function->start, &budget);
     uint32_t flags = flags_of(function);
     memset(rule, 0, offsetof(struct bs_rule, registers));
     /* These two leave a goroutine for the scheduler, and never return to it. */
@@ -202,11 +203,11 @@ bool bs_go_function_rule(const struct bs_go_function *function, uint64_t address
     return size >= 0 && size < MAX_FRAME_BYTES && describe_frame(rule, size, has_left_stack);
 }
 
-static struct bs_position position_at(const struct bs_go_function *function, uint64_t offset)
+static struct bs_position position_at(const struct bs_go_function *function, uint64_t offset, int *budget)
 {
     const struct bs_go_module *module = function->module;
-    int32_t file = value_at(function, field(function, FILES_FIELD), offset);
-    int32_t line = value_at(function, field(function, LINES_FIELD), offset);
+    int32_t file = value_at(function, field(function, FILES_FIELD), offset, budget);
+    int32_t line = value_at(function, field(function, LINES_FIELD), offset, budget);
     if (file < 0 || line <= 0)
         return (struct bs_position){0};
     uint64_t index = (uint64_t)field(function, UNIT_FIELD) + (uint64_t)file;
@@ -222,10 +223,13 @@ void bs_go_function_source(const struct bs_go_function *function, uint64_t addre
     bool has_tree = tables > INLINE_INDEX_TABLE && flags_of(function) >> DATA_COUNT_SHIFT > INLINE_TREE_DATA;
     uint32_t indexes = has_tree ? trailing_word(function, INLINE_INDEX_TABLE) : 0;
     uint64_t tree = trailing_word(function, tables + INLINE_TREE_DATA);
+    int budget = MAX_STEPS;
     for (source->count = 0; source->count < BS_MAX_POSITIONS;) {
         struct bs_position *position = &source->positions[source->count++];
-        *position = position_at(function, offset);
-        int32_t index = value_at(function, indexes, offset);
+        *position = position_at(function, offset, &budget);
+        int32_t index = value_at(function, indexes, offset, &budget);
+        if (budget <= 0)
+            break;
         if (index < 0)
             return;
         uint64_t call = tree + (uint64_t)index * layout->call_size;
