@@ -45,7 +45,7 @@ describe("unwinding a running thread", function()
     assert.same({ MAIN }, stacks.callers(profile, "call_stub"))
     -- Only the guest that keeps time by instructions is sure to sample so short a stub.
     if support.guest == "arm64" then
-      assert.matches(";call_stub;[stack_shapes]", stacks.all(profile), 1, true)
+      assert.matches(";call_stub;pthread_testcancel@plt", stacks.all(profile), 1, true)
     end
   end)
 

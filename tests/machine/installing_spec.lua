@@ -59,7 +59,16 @@ describe("make deb #long", function()
     assert.equal(bs.version .. "\n", support.must { "dpkg-deb", "--field", package, "Version" })
 
     local depends = support.must { "dpkg-deb", "--field", package, "Depends" }
-    for _, name in ipairs { "libbpf1", "libluajit", "libpcap", "libpfm4", "libcapstone", "libmicrohttpd" } do
+    for _, name in ipairs {
+      "libbpf1",
+      "libluajit",
+      "libpcap",
+      "libpfm4",
+      "libcapstone",
+      "libmicrohttpd",
+      "liblzma",
+      "libzstd",
+    } do
       assert.matches(name, depends, 1, true)
     end
     assert.not_matches("clang", depends)
