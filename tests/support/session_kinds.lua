@@ -13,6 +13,18 @@ ffi.cdef [[
 
 local kinds = { names = { "plain", "shared", "stats", "probe", "oncpu", "offcpu", "attach", "points" } }
 
+-- A recorder loads these for good when a stack first needs one. That can be in any session, and is no leak.
+kinds.libraries = {}
+for _, name in ipairs {
+  "libcapstone.so.4",
+  "libcapstone.so.5",
+  "libcapstone.so.6",
+  "liblzma.so.5",
+  "libzstd.so.1",
+} do
+  kinds.libraries[name] = select(2, pcall(ffi.load, name)) -- the collector would unload it
+end
+
 local PAGES, RUNS, MOST_SPINNING = 50, 100, 5
 local READ_WRITE, PRIVATE_ANONYMOUS, PAGE = 3, 0x22, 4096
 local own_pid = tonumber(support.read("/proc/self/stat"):match "%d+")
