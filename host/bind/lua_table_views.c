@@ -93,7 +93,9 @@ static unsigned traits_at(void *context, size_t position)
     lua_getfield(L, frame, "mapping");
     const char *path = lua_istable(L, -1) ? text_field(L, -1, "path") : NULL;
     const char *name = text_field(L, frame, "name"), *kind = text_field(L, frame, "kind");
-    unsigned traits = bs_frame_traits(kind && strcmp(kind, "kernel") == 0, name ? name : "", path);
+    bool has_address = text_field(L, frame, "address") != NULL;
+    unsigned traits =
+        bs_frame_traits(kind && strcmp(kind, "kernel") == 0, has_address, name ? name : "", path);
     lua_settop(L, top);
     return traits;
 }

@@ -10,6 +10,8 @@ enum {
     START_UP = 16, /* what libc does before a program or a thread starts is the same everywhere */
     JVM = 32,
     GENERATED = 64,
+    CPYTHON = 128, /* the interpreter's native code */
+    PYTHON = 256,
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -17,7 +19,7 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-unsigned bs_frame_traits(bool is_kernel, const char *name, const char *path)
+unsigned bs_frame_traits(bool is_kernel, bool has_address, const char *name, const char *path)
 {
     unsigned traits = is_kernel ? EXISTS | KERNEL : EXISTS;
     const char *bare = name + strspn(name, "_"), *file = path ? strrchr(path, '/') : NULL;
@@ -31,6 +33,9 @@ unsigned bs_frame_traits(bool is_kernel, const char *name, const char *path)
         traits |= JVM;
     if (path && strcmp(path, "[anon]") == 0)
         traits |= GENERATED;
+    if (file &&
+        (starts_with(file, "/python") || starts_with(file, "/libpython") || strstr(path, "/lib-dynload/")))
+        traits |= has_address ? CPYTHON : PYTHON;
     return traits;
 }
 
@@ -52,6 +57,11 @@ struct bs_brief_stack bs_brief_stack(unsigned (*traits_at)(void *stack, size_t p
         callee = traits;
     if (callee & JVM && traits_at(stack, caller) & GENERATED)
         brief.own = caller - 1;
+    /* So is CPython to Python code, but its function that was called seldom has a name of any use. */
+    for (caller = brief.own; traits_at(stack, caller) & (CPYTHON | LIBC);)
+        caller++;
+    if (traits_at(stack, caller) & PYTHON)
+        brief.own = caller;
     if (!traits_at(stack, brief.own))
         brief.own = brief.leaf;
     for (unsigned next = traits_at(stack, brief.own); next;) {

@@ -7,7 +7,7 @@
 #include <stddef.h>
 
 /* What the choice depends on. Never 0. `path` is that of the frame's mapping, or NULL. */
-unsigned bs_frame_traits(bool is_kernel, const char *name, const char *path);
+unsigned bs_frame_traits(bool is_kernel, bool has_address, const char *name, const char *path);
 
 /* Positions count from 0 at the innermost frame. */
 struct bs_brief_stack {

@@ -25,7 +25,7 @@ static const struct bs_table_frame *frame_of(const struct bs_sample_table *table
 /* A place in a stack, which leaves out the sample's root. */
 struct stack_cursor {
     const struct bs_sample_table *table;
-    uint8_t *traits; /* by frame, where they are known; or NULL */
+    uint16_t *traits; /* by frame, where they are known; or NULL */
     uint32_t innermost, stack;
     size_t position;
     bool is_rooted;
@@ -63,9 +63,9 @@ static unsigned traits_at(void *context, size_t position)
         return id ? cursor->traits[id] : 0;
     const struct bs_table_frame *frame = &BS_TABLE_FRAMES(table)[id];
     uint32_t path = frame->mapping ? BS_TABLE_MAPPINGS(table)[frame->mapping].path : 0;
-    unsigned traits =
-        bs_frame_traits(frame->kind == BS_FRAME_KERNEL, bs_sample_table_string(table, frame->name, NULL),
-                        bs_sample_table_string(table, path, NULL));
+    unsigned traits = bs_frame_traits(frame->kind == BS_FRAME_KERNEL, frame->address != 0,
+                                      bs_sample_table_string(table, frame->name, NULL),
+                                      bs_sample_table_string(table, path, NULL));
     if (cursor->traits)
         cursor->traits[id] = traits;
     return traits;

@@ -39,7 +39,7 @@ struct bs_stack_keys {
     struct bs_stack_fold fold;                /* has the table, and `failed` */
     bool has_bpf, has_lines, has_interpreted; /* among the table's frames */
     struct bs_id_set paths, tuples;
-    uint8_t *traits; /* by frame */
+    uint16_t *traits; /* by frame */
 };
 
 /* The value must not move until its end, which fails if memory ran out. */
