@@ -147,6 +147,11 @@ Other waits, which may be idleness
     assert.same({ 5e9, 0 }, { diagnosis.findings[1].total, #diagnosis.idle })
   end)
 
+  it("counts a wait for the GIL whose holder is not known", function()
+    local diagnosis = profile_of({ { "python3/1/1", 5, "GIL" } }):why()
+    assert.same({ 5e9, 0 }, { diagnosis.findings[1].total, #diagnosis.idle })
+  end)
+
   it("pools causes that matter only together", function()
     local list = {}
     for number = 1, 100 do

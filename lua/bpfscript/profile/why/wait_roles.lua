@@ -24,7 +24,7 @@ wait_roles.BUSY = lists.set { "running", "stalled", "locked", "writing" }
 local ROLES = {}
 for role, kinds in pairs {
   stalled = { "page fault", "disk", "fsync", "fdatasync", "connect", "stopped", "frozen" },
-  locked = { "file lock", "kernel lock", "monitor" },
+  locked = { "file lock", "kernel lock", "monitor", "GIL" },
   writing = { "write" },
   reading = { "read" },
   polling = { "poll", "epoll", "select" },
@@ -65,7 +65,7 @@ end
 ---@return bs.WaitRole
 function wait_roles.of(sample, is_locking)
   local activity, cause = model.ACTIVITY[sample.state], sample.cause or ""
-  local role = ROLES[cause:match "^%l* ?%l*"] or ROLES[cause:match "^%l*"]
+  local role = ROLES[cause:match "^%l* ?%l*"] or ROLES[cause:match "^%a*"]
   if activity ~= "blocked" then
     return activity == "running" and "running" or "stalled"
   elseif is_locking or role == "locked" or (sample.holder and cause:find(", held by ", 1, true)) then
