@@ -73,18 +73,9 @@ static void read_lines(struct bs_python_function *function, const uint8_t *table
     function->run_count = (uint32_t)runs.count;
 }
 
-static void free_description(struct bs_python_function *function)
-{
-    free(function->name);
-    free(function->file);
-    free(function->runs);
-}
-
 /* Returns how many bytes it has allocated. */
-static size_t describe(struct bs_python_function *function, const struct python_code *code, size_t size)
+static size_t read_name(struct bs_python_function *function, const struct python_code *code)
 {
-    if (size < sizeof(*code) || code->lines_size > size - sizeof(*code))
-        return 0;
     char *name = to_utf8(code->name, code->name_bytes, sizeof(code->name_bytes));
     char *file = to_utf8(code->file, code->file_bytes, sizeof(code->file_bytes));
     if (!name || !file || !name[0]) {
@@ -92,15 +83,27 @@ static size_t describe(struct bs_python_function *function, const struct python_
         free(file);
         return 0;
     }
-    free_description(function);
-    function->has_more_lines = code->has_more_lines;
     function->name = name;
     function->file = file;
-    function->first_line = (uint32_t)code->first_line;
     /* From 3.13 on, such a frame lies between a class's __init__ and its caller. */
     function->is_hidden = !code->first_line && !strcmp(name, file);
+    return strlen(name) + strlen(file);
+}
+
+/* Returns how many bytes it has allocated. A name stays once it is set, since frames point to it. */
+static size_t describe(struct bs_python_function *function, const struct python_code *code, size_t size)
+{
+    if (size < sizeof(*code) || code->lines_size > size - sizeof(*code))
+        return 0;
+    size_t bytes = function->name ? 0 : read_name(function, code);
+    if (!function->name)
+        return 0;
+    free(function->runs);
+    function->has_more_lines = code->has_more_lines;
+    function->first_line = (uint32_t)code->first_line;
+    function->lines_size = code->lines_size;
     read_lines(function, (const uint8_t *)(code + 1), code->lines_size);
-    return strlen(name) + strlen(file) + function->run_count * sizeof(*function->runs);
+    return bytes + function->run_count * sizeof(*function->runs);
 }
 
 struct bs_python_function *bs_python_functions_find(const struct bs_python_functions *functions, uint64_t id)
@@ -123,8 +126,11 @@ struct bs_python_function *bs_python_functions_add(struct bs_python_functions *f
 void bs_python_functions_clear(struct bs_python_functions *functions)
 {
     struct bs_python_function *function;
-    BS_HASH_TABLE_FOR_EACH (&functions->by_id, function)
-        free_description(function);
+    BS_HASH_TABLE_FOR_EACH (&functions->by_id, function) {
+        free(function->name);
+        free(function->file);
+        free(function->runs);
+    }
     bs_hash_table_free(&functions->by_id);
     *functions = (struct bs_python_functions){.last_serial = functions->last_serial};
 }

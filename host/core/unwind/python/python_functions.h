@@ -15,7 +15,7 @@ struct bs_python_function {
     bool is_hidden;      /* a helper that Python's own tracebacks leave out */
     bool has_more_lines; /* than `runs` */
     bool was_read;       /* from the process, by the host */
-    uint32_t first_line, run_count;
+    uint32_t first_line, lines_size, run_count;
     struct bs_python_run {
         uint32_t end, line; /* the code units before `end`, back to the last run, are on that line */
     } * runs;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "core/perf/held_parts.h"
 #include "core/system/clock.h"
@@ -14,6 +15,10 @@ enum {
     MAX_FUNCTION_BYTES = 16 << 20,
     ANNOUNCING_PAUSE_NS = 500 * 1000 * 1000,
     LARGEST_STACK = 64 << 20,
+    /* Each frame of each stack can bring a huge table of lines, so those of a process are read at a set rate.
+     */
+    NS_PER_LINES_BYTE = 1000,
+    LINES_BURST_BYTES = 2 << 20,
 };
 
 static const char EVALUATOR[] = "_PyEval_EvalFrameDefault";
@@ -22,6 +27,7 @@ struct python_interpreter {
     struct bs_python_process process;
     uint64_t code; /* the start of its region */
     uint64_t announces_from;
+    uint64_t lines_paid_at; /* when the tables that were read are within their rate */
 
     /* Of the stack at hand. */
     const struct python_stack *stack; /* or NULL */
@@ -159,9 +165,16 @@ static const struct bs_python_function *function_of(struct python_interpreter *i
     const struct bs_python_function *function = bs_python_functions_find(functions, frame->id);
     if (function && (function->was_read || (function->name && !function->has_more_lines)))
         return function;
+    uint64_t now = bs_kernel_now();
+    if (interpreter->lines_paid_at > now + (uint64_t)LINES_BURST_BYTES * NS_PER_LINES_BYTE)
+        return function;
     bs_python_request_function(&walk->spaces->requests, &interpreter->process, walk->stack->tid, frame,
                                functions);
-    return bs_python_functions_find(functions, frame->id);
+    function = bs_python_functions_find(functions, frame->id);
+    if (function)
+        interpreter->lines_paid_at =
+            MAX(interpreter->lines_paid_at, now) + (uint64_t)function->lines_size * NS_PER_LINES_BYTE;
+    return function;
 }
 
 /* With the address 0, no native frame has the same. 0 if a number is too large for its part. */
@@ -223,6 +236,17 @@ static uint64_t size_of_frame(struct bs_walk *walk, const struct bs_place *place
     return caller.values[BS_REGISTER_SP] - walk->registers.values[BS_REGISTER_SP];
 }
 
+/* Unlike a function, a cold part begins with a frame already set up. */
+static bool is_in_cold_part(const struct bs_place *place)
+{
+    const struct bs_region *region = place->region;
+    if (!place->code.place_in_function)
+        return false;
+    uint64_t start = place->address - (place->code.place_in_function - 1);
+    const struct bs_rule *rule = bs_module_code(region->module, start - region->start + region->offset).rule;
+    return rule && (rule->cfa.number != BS_REGISTER_SP || rule->cfa.operand > (int32_t)sizeof(uint64_t));
+}
+
 static bool add_frames(void *state, struct bs_walk *walk, const struct bs_place *place)
 {
     struct python_interpreter *interpreter = state;
@@ -235,10 +259,13 @@ static bool add_frames(void *state, struct bs_walk *walk, const struct bs_place 
         size = LARGEST_STACK;
     for (uint32_t first = interpreter->next, end; first < stack->count; first = end + 1) {
         end = end_of_calls(stack, first);
-        /* Calls that did not all fit have no address, and fill the stack. */
-        bool is_here = end < stack->count
-                           ? stack->frames[end].address - bottom < size
-                           : first == interpreter->next && place->code.name && !stack->is_partial;
+        /*
+         * Calls that did not all fit have no address, and fill the stack. If a cold part is another
+         * function's, only the native frames up to the evaluator are lost.
+         */
+        bool is_here = end < stack->count ? stack->frames[end].address - bottom < size
+                                          : first == interpreter->next && !stack->is_partial &&
+                                                (place->code.name || is_in_cold_part(place));
         if (is_here) {
             add_calls(interpreter, walk, place->region, first, end);
             walk->result->is_full |= end == stack->count;
