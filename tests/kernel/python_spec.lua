@@ -32,7 +32,8 @@ describe("Python's frames", function()
   it("are in sampled waits, and in their wakers' stacks", function()
     local command = python.start(PYTHON, "pipeline")
     local sample = python.await(waits.open { pid = command.pid, wakers = true }, function(sample)
-      return sample.waker and python.sleeps_in "consume$"(sample) and sample.cause:find "^read pipe"
+      local has_waker = sample.waker and python.frames(sample.waker.stack or {})[1]
+      return has_waker and python.sleeps_in "consume$"(sample) and (sample.cause or ""):find "^read pipe"
     end)
     assert.matches("Thread.run;produce$", python.calls(sample.waker.stack))
   end)
@@ -42,7 +43,11 @@ describe("Python's frames", function()
     local command = python.start(PYTHON, "pipeline")
     local session =
       support.closing(bs.trace { at = "syscall:write", pid = command.pid, stack = true }):start()
-    local event = session:events()()
+    local next_event = session:events()
+    local event = support.eventually(function()
+      local event = next_event()
+      return python.frames(event.stack)[1] and event
+    end, "a Python frame")
     assert.matches("Thread.run;produce$", python.calls(event.stack))
     assert.equal(python.line "producing", table.remove(python.frames(event.stack)).line)
   end)
@@ -58,6 +63,7 @@ describe("Python's frames #portable", function()
   end)
 
   it("have their file and line in the output of trace.lua", function()
+    support.needs_linux "6.1"
     local target = python.start(PYTHON, "pipeline")
     local trace =
       support.start(support.bpfscript { "trace.lua", "--at", "syscall:write", "-g", "-p", target.pid })
@@ -99,6 +105,7 @@ describe("Python's frames #portable", function()
   end)
 
   it("are in the samples of whole CPUs, or a note says why not", function()
+    support.needs_linux "5.17"
     local command = python.start(PYTHON, "busy")
     local session = support.closing(bs.oncpu { cpus = "all" }):start()
     support.eventually(function()
@@ -128,16 +135,25 @@ describe("Python's frames #portable", function()
 
   it("have their line far down in a long function", function()
     local command = python.start(PYTHON, "lengthy")
-    local sample = python.await(waits.open { pid = command.pid }, python.sleeps_in "tall;serve$")
-    local frames = python.frames(sample.stack)
-    assert.equal(5002, frames[#frames - 1].line)
+    local function line_of(sample)
+      local frames = python.frames(sample.stack)
+      return frames[#frames - 1].line
+    end
+    -- There is no line until a reader has answered.
+    local sample = python.await(waits.open { pid = command.pid }, function(sample)
+      return python.sleeps_in "tall;serve$"(sample) and (line_of(sample) or 0) > 0
+    end)
+    assert.equal(5002, line_of(sample))
   end)
 
   it("go on where the copy of the stack ends", function()
+    support.needs_linux "5.17"
     local command = python.start(PYTHON, "busy")
     local sample = python.await(bs.oncpu { pid = command.pid, stack_size = 512 }, function(sample)
-      return python.calls(sample.stack):find "spin$" and sample.stack[1].name == "[truncated]"
+      return python.calls(sample.stack):find "spin$"
     end)
+    -- A build with frame pointers keeps its native frames too.
+    assert.is_true(sample.stack[1].name == "[truncated]" or sample.stack[1].name == "_start")
     assert.matches("^<module>;busy;Shop.__init__;.*;Shop.checkout;", python.calls(sample.stack))
     assert.not_matches("spin;.*Py_BytesMain", python.names(sample.stack))
   end)
