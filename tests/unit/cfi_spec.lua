@@ -22,4 +22,8 @@ describe("the rules that are inferred from machine code", function()
     local right, unknown, wrong = text:match "^(%d+) right, (%d+) unknown, (%d+) wrong\n$"
     assert.is_true(tonumber(right) > 1000 and unknown / right < 0.15 and wrong / right < 0.01, text)
   end)
+
+  it("are none at a file's first byte, and after the last call of a function's cold part", function()
+    assert.equal("0\n", support.must { support.workload "inference_edges" })
+  end)
 end)

@@ -316,7 +316,8 @@ struct bs_inferred_rule bs_infer_rule(struct bs_instructions *instructions, stru
     struct path_search search;
     search.instructions = instructions;
     struct bs_inferred_rule rule = infer_from_returns(&search, question);
-    if (rule.base)
+    /* Nothing comes before address 0, and a function without a range has no start to go by. */
+    if (rule.base || !question.address || (question.end && question.start == question.end))
         return rule;
     return question.end ? infer_from_start(&search, question) : infer_from_likely_start(&search, question);
 }

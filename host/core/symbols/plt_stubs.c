@@ -70,7 +70,21 @@ static void add_name(struct bs_hash_table *by_slot, uint64_t slot, const char *s
         stpcpy(stpcpy(named->name, name), SUFFIX);
 }
 
-static void read_relocations(Elf *elf, Elf_Data *relocations, struct bs_elf_symbols *functions,
+/* They are read at most once, even from a file that has none. */
+struct lazy_functions {
+    struct bs_elf_symbols symbols;
+    bool is_read;
+};
+
+static const char *function_at(struct lazy_functions *functions, Elf *elf, uint64_t address)
+{
+    if (!functions->is_read)
+        bs_elf_symbols_read(&functions->symbols, elf);
+    functions->is_read = true;
+    return bs_elf_symbols_find(&functions->symbols, address);
+}
+
+static void read_relocations(Elf *elf, Elf_Data *relocations, struct lazy_functions *functions,
                              struct bs_hash_table *by_slot)
 {
     GElf_Shdr table;
@@ -79,11 +93,9 @@ static void read_relocations(Elf *elf, Elf_Data *relocations, struct bs_elf_symb
     for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
         uint64_t type = GELF_R_TYPE(relocation.r_info);
         GElf_Sym symbol;
-        if (type == SLOT_OF_IFUNC && !functions->items)
-            bs_elf_symbols_read(functions, elf);
         if (type == SLOT_OF_IFUNC)
             add_name(by_slot, relocation.r_offset,
-                     bs_elf_symbols_find(functions, (uint64_t)relocation.r_addend));
+                     function_at(functions, elf, (uint64_t)relocation.r_addend));
         else if ((type == SLOT_OF_CALL || type == SLOT_OF_ADDRESS) &&
                  gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
             add_name(by_slot, relocation.r_offset, elf_strptr(elf, table.sh_link, symbol.st_name));
@@ -92,7 +104,7 @@ static void read_relocations(Elf *elf, Elf_Data *relocations, struct bs_elf_symb
 
 void bs_stub_names_read(struct bs_hash_table *by_slot, Elf *elf)
 {
-    struct bs_elf_symbols functions = {0};
+    struct lazy_functions functions = {0};
     uint64_t room = BS_MAX_ELF_BYTES;
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
@@ -101,7 +113,7 @@ void bs_stub_names_read(struct bs_hash_table *by_slot, Elf *elf)
         room -= header.sh_size;
         read_relocations(elf, elf_getdata(section, NULL), &functions, by_slot);
     }
-    bs_elf_symbols_free(&functions);
+    bs_elf_symbols_free(&functions.symbols);
 }
 
 static void read_names(struct bs_job *job)
