@@ -42,8 +42,9 @@ static __always_inline __u64 thread_pointer(struct task_struct *task)
 static __always_inline __u64 top_of_stack(struct task_struct *task, __u64 bottom,
                                           struct stack_copying copying)
 {
+    /* Other threads' stacks can be this near too: on arm64, and wherever addresses are not randomized. */
     __u64 top = task->mm->start_stack;
-    if (top - bottom < LARGEST_MAIN_STACK)
+    if (task->pid == task->tgid && top - bottom < LARGEST_MAIN_STACK)
         return top;
     /* The first thread's data lies among the stacks of coroutines, unless another thread has forked it. */
     top = thread_pointer(task);
