@@ -3,11 +3,15 @@ local bs = require "bpfscript"
 local stacks = require "tests.support.stacks"
 local support = require "tests.support"
 
+-- Each kind of wait comes several times, since a stall can use one up before it begins.
 local SCRIPT = [[
 const { execSync } = require("child_process");
-function waitForChild() { execSync("sleep 0.3"); }
-waitForChild();
-setTimeout(() => {}, 300);
+function waitForChild() { execSync("sleep 0.06"); }
+function round(left) {
+  waitForChild();
+  if (left > 0) setTimeout(round, 60, left - 1);
+}
+round(5);
 ]]
 
 -- The sleeping time of the main thread.

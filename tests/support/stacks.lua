@@ -15,9 +15,12 @@ stacks.MAIN = "_start;libc;main"
 function stacks.record(command, options)
   local child = support.closing(command.pid and command or bs.spawn(command))
   options = options or {}
-  local session = support.closing(
-    bs.oncpu { child = child, frequency = 999, symfs = options.symfs, stack_size = options.stack_size }
-  )
+  local session = support.closing(bs.oncpu {
+    child = child,
+    frequency = options.frequency or 999,
+    symfs = options.symfs,
+    stack_size = options.stack_size,
+  })
   local profile = session:run()
   assert(child:wait() == 0, "the workload failed")
   return profile

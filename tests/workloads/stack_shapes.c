@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -48,10 +49,19 @@ static long progress(void)
     return step < LONGEST_STEP_MS ? step : LONGEST_STEP_MS;
 }
 
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
 FRAME static void act(void)
 {
+    /* A stall can use up the time before the thread has gone to sleep. */
     if (strcmp(action, "nap") == 0)
-        usleep(20000);
+        for (long before = sleeps_so_far(); sleeps_so_far() == before;)
+            usleep(20000);
     if (strcmp(action, "hang") == 0 && puts("ready") >= 0 && fflush(stdout) == 0)
         pause();
     long length = strcmp(action, "forever") == 0 ? 600000 : 50;
