@@ -9,7 +9,10 @@ local function command(action, words)
   return bs.lists.extend({ stacks.shapes, action }, words)
 end
 
+-- At this rate all the samples fit in half of the ring, so they get their pages however late it is read.
 local function sampled(words, options)
+  options = options or {}
+  options.frequency = 333
   return stacks.callers(stacks.record(command("spin", words), options))
 end
 
@@ -77,29 +80,51 @@ end)
 describe("the samples of whole CPUs", function()
   local it = support.needing_linux("5.18", it)
 
-  local function await(what, is_seen)
+  local workload
+
+  local function start_session()
+    workload = support.start(command("forever", { "roomy", "100000" }))
+    return support.closing(bs.oncpu { frequency = 99 }):start()
+  end
+
+  local function await_no_probes()
     if not support.guest then
       pending "any other spec's probe would keep the copy from growing"
     end
-    local workload = support.start(command("forever", { "roomy", "100000" }))
-    local session = support.closing(bs.oncpu { frequency = 99 }):start()
     support.eventually(function()
-      local profile = session:read()
-      return is_seen(stacks.all(profile:filter { pid = workload.pid }), table.concat(profile.notes, "\n"))
-    end, what)
+      return #bs.programs { { type = "kprobe" }, { type = "tracepoint" } } == 0
+    end, "the probes of earlier specs to go")
   end
 
-  it("have whole stacks once one has needed it", function()
-    await("a whole stack", function(text)
-      return text:find(MAIN .. ";roomy;act", 1, true)
-    end)
+  local function has_whole_stack(profile)
+    return stacks.all(profile:filter { pid = workload.pid }):find(MAIN .. ";roomy;act", 1, true)
+  end
+
+  local function await_note(session, reason)
+    return support.eventually(function()
+      local profile = session:read()
+      return table.concat(profile.notes, "\n"):find("could not grow, as " .. reason, 1, true) and profile
+    end, "the note")
+  end
+
+  it("have whole stacks once one has needed it, until that would hide the updates of a map", function()
+    await_no_probes()
+    local session = start_session()
+    support.eventually(function()
+      return has_whole_stack(session:read())
+    end, "a whole stack")
+    local updater = support.start { support.workload "map_updates" }
+    support.eventually(function()
+      return session:read():filter({ pid = updater.pid, frame = "htab_map_update_elem" }).total > 0
+    end, "a sample in an update")
+    await_note(session, "processes are busy with BPF maps")
   end)
 
   it("keep their fixed copy beside a uprobe program, with a note", function()
+    await_no_probes()
     support.closing(bs.object(support.workload "user_probes.bpf.o"))
-    await("the note", function(text, notes)
-      assert.is_nil(text:find(MAIN .. ";roomy;act", 1, true))
-      return notes:find("could not grow, as the machine has kprobe or tracepoint programs", 1, true)
-    end)
+    assert.is_nil(
+      has_whole_stack(await_note(start_session(), "the machine has kprobe or tracepoint programs"))
+    )
   end)
 end)

@@ -7,6 +7,7 @@
 
 #include "core/recorder/sample_filter.h"
 #include "core/recorder/sample_queue.h"
+#include "core/symbols/kernel_symbolizer.h"
 
 /* A zeroed value with a queue is off. */
 struct bs_sample_extension {
@@ -14,6 +15,7 @@ struct bs_sample_extension {
     const struct bpf_object *object; /* which includes bpf/sample_pages.h; NULL while it is off */
     struct bs_sample_filter *filter; /* its own, or NULL */
     uint32_t checked_program;        /* the highest id that has been looked at */
+    uint64_t samples, bpf_calls;     /* that it has been shown, and those of them in others' calls of bpf() */
     bool has_tried;
     const char *obstacle; /* why it is off, for a note; or NULL */
 };
@@ -24,6 +26,10 @@ int bs_sample_extension_use(struct bs_sample_extension *extension, const struct 
 
 /* For events on whole CPUs or cgroups that have none. It tries once, and a failure costs only frames. */
 void bs_sample_extension_start(struct bs_sample_extension *extension, struct stack_copying copying);
+
+/* Show it the kernel's frames of each sample that is not idle. */
+void bs_sample_extension_watch(struct bs_sample_extension *extension, pid_t pid,
+                               const struct bs_kernel_frames *kernel);
 
 /* Call it now and then. It takes its own filter off again if that would cost samples. */
 void bs_sample_extension_check(struct bs_sample_extension *extension);

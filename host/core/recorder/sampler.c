@@ -293,6 +293,7 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
         return -1;
     if (!sampler->keeps_idle && is_idle(record, &kernel))
         return 0;
+    bs_sample_extension_watch(&sampler->extension, (pid_t)record->pid, &kernel);
     /* A thread that is being reaped has lost its id. */
     bool has_id = (int32_t)record->tid > 0 && (int32_t)record->pid > 0;
     if (has_id && sample->has_user &&
