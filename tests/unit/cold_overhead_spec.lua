@@ -64,6 +64,15 @@ describe("the cost of measuring", function()
     assert.is_true(found[6] < 40, found[6])
   end)
 
+  it("is that of a burst, also if a window saw only its first run", function()
+    for start = 0.9, 0.99, 0.001 do
+      local found = simulate(function(time)
+        return time < start and 0 or time < start + 0.002 and 1 or 2000
+      end, 1)
+      assert.is_true(found[1] < 2, ("%g for a burst at %g"):format(found[1], start))
+    end
+  end)
+
   it("follows a program that changes its rate", function()
     local found = simulate(function(time)
       return math.floor(math.min(time, 3) * 97) + (time > 3.6 and 2000 or 0)

@@ -215,7 +215,8 @@ local function mean_pauses(pattern, runs)
     local window = WINDOWS[length]
     local seen = pattern.past[length] or NO_WINDOWS
     local share = window <= pattern.span and 1 / runs or 0
-    if seen.runs > 0 then
+    -- One window alone may have closed just as a burst began.
+    if seen.busy > 1 then
       -- Windows can catch the lone runs and miss a burst, which the rate then gives away.
       share = math.max(share, math.min(seen.busy / seen.runs, 2 * seen.busy / (seen.seconds * pattern.rate)))
     end
