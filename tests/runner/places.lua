@@ -29,7 +29,7 @@ return {
     name = "6.1",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs [[environment capabilities churn callbacks counters export freplace losses
+    first = kernel_specs [[environment capabilities churn callbacks counters deep_stacks export freplace losses
       offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes
       point_counters point_values program_counters shared_perf stalls stat_programs]],
   },
@@ -40,8 +40,8 @@ return {
     specs = KERNEL,
     first = kernel_specs "environment callbacks export_cgroups freplace offcpu_states probes shared_targets",
     -- These depend on none of that, and run on an older kernel and on a newer one.
-    but = kernel_specs [[attach attach_uprobes bpftool_words capabilities critical_path ending event_stream failing
-      killed losses maps misuse object_events offcpu offcpu_labels offcpu_stall offcpu_walks oncpu_programs
+    but = kernel_specs [[attach attach_uprobes bpftool_words capabilities critical_path deep_stacks ending event_stream
+      failing killed losses maps misuse object_events offcpu offcpu_labels offcpu_stall offcpu_walks oncpu_programs
       oncpu_tasks priority processes profile_sampling python record record_namespaces record_safety recorder
       shared_folders shared_sessions spans stalls symbols trace trace_stacks unwinding why]],
   },
