@@ -7,6 +7,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+/* capstone 5 has an enum with the name of the kernel's struct. */
+#define bpf_insn capstone_bpf_insn
+#include <capstone/capstone.h>
+#undef bpf_insn
+
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "core/base/array.c"
 #include "core/base/error.c"
