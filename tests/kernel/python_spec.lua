@@ -10,7 +10,8 @@ local PYTHON = python.DEBIAN
 local function notes_of_running(interpreter)
   local command = python.start(interpreter, "busy")
   local _, profile = python.await(bs.oncpu { pid = command.pid, frequency = 200 }, function(sample)
-    return python.names(sample.stack):find "_PyEval_EvalFrameDefault"
+    -- A stripped evaluator can run in a part that has no symbol, under PyEval_EvalCode.
+    return python.names(sample.stack):find "PyEval_Eval"
   end)
   assert.same({}, python.samples(profile, "."))
   return table.concat(profile.notes, "\n")
