@@ -126,6 +126,7 @@ describe("bs.load", function()
     refused("\255\254a\0 \0001\0", "bad_data", "is UTF%-16")
     refused("Dear diary,\n", "bad_data", "neither a recording nor folded stacks: line 1")
     refused(support.read(support.binary), "bad_data", "is not a recording")
+    refused("\127ELF\2\1\1\0\0\0 8\r\0\0\n", "bad_data", "is not a recording")
     assert.matches(
       "perf script",
       refused(example_profiles.server():render "perf", "unsupported", "perf.data").hint

@@ -60,7 +60,8 @@ function unreadable.refuse(content, path)
     errors.raise("unsupported", "is in one of pprof's legacy formats, which bpfscript does not read", hint)
   elseif content:find "^\255\254" or content:find "^\254\255" then
     errors.raise("bad_data", "is UTF-16 text", "save it as UTF-8")
-  elseif folded.split(line) then
+  elseif folded.split(line) and not line:find "%z%z" then
+    -- A binary's first line can end in a digit by chance, but text has no run of NULs.
     return
   elseif line:find "^Attaching %d+ probe" or line:find "^@[%w_]*%[" then
     errors.raise(
