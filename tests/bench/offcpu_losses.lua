@@ -1,13 +1,12 @@
 -- How much time an off-CPU recording with the default settings leaves under [lost], on workloads that flood it.
 local bench = require "tests.bench.support"
-local bs = require "bpfscript"
 local lists = require "bpfscript.util.lists"
 local postgres = require "tests.support.postgres"
+local recordings = require "tests.bench.support.recordings"
 local support = require "tests.support"
 local waits = require "tests.support.waits"
 
 local SECONDS, SIGINT = 4, 2
-local path = support.folder() .. "/out.pb.gz"
 
 local function percent_lost(profile)
   return 100 * profile:filter({ frame = { "[lost]", "[unreadable]" } }).total / profile.total
@@ -20,16 +19,14 @@ local function measure(workload, words)
     { work = "The same, of the blocked time", unit = "%", target = 0.1 },
     rounds = 3,
     measure = function()
-      support.must(lists.extend({ support.binary, "record.lua", "--off-cpu", "-o", path }, words()))
-      local profile = bs.load(path)
+      local profile = recordings.of(words())
       return percent_lost(profile), percent_lost(profile:filter { state = "blocked" })
     end,
   }
 end
 
 measure("`make -j2`", function()
-  local build = { "env", "-u", "MAKEFLAGS", "CCACHE_DISABLE=1", "make", "-j2", "BUILD=" .. support.folder() }
-  return lists.extend({ "--duration", SECONDS, "--" }, build)
+  return recordings.build(SECONDS)
 end)
 
 measure("10,000 new threads", function()

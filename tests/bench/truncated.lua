@@ -1,14 +1,13 @@
 -- How much of the time of common programs is under [truncated], with the default settings.
 local bench = require "tests.bench.support"
-local bs = require "bpfscript"
 local compiler = require "tests.bench.support.compiler"
 local lists = require "bpfscript.util.lists"
 local postgres = require "tests.support.postgres"
+local recordings = require "tests.bench.support.recordings"
 local support = require "tests.support"
 
 local SECONDS, SIGINT = 4, 2
 local folder = compiler.folder()
-local path = folder .. "/out.pb.gz"
 
 local PYTHON = [[
 import asyncio, json, re, subprocess, unittest
@@ -38,8 +37,7 @@ local function measure(workload, words)
     { work = "The same, of the running time", unit = "%", target = 1 },
     rounds = 3,
     measure = function()
-      support.must(lists.extend({ support.binary, "record.lua", "--off-cpu", "-o", path }, words()))
-      local profile = bs.load(path)
+      local profile = recordings.of(words())
       return percent_truncated(profile), percent_truncated(profile:filter { state = "running" })
     end,
   }
@@ -56,8 +54,7 @@ for _, command in ipairs {
 end
 
 measure("`make -j2`", function()
-  local build = { "env", "-u", "MAKEFLAGS", "CCACHE_DISABLE=1", "make", "-j2", "BUILD=" .. support.folder() }
-  return lists.extend({ "--duration", SECONDS, "--" }, build)
+  return recordings.build(SECONDS)
 end)
 
 local server = postgres.start()
