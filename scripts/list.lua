@@ -28,7 +28,8 @@ local flags = bs.script.parse(arg, {
   bs.script.output_flags(parser)
 end)
 
-local KEY_ORDER = { "id", "name", "type", "tag", "xlated-bytes", "jited-bytes", "attach" }
+local KEY_ORDER =
+  { "id", "name", "type", "tag", "xlated-bytes", "jited-bytes", "verified-insns", "verified-share", "attach" }
 
 ---@param item table
 ---@return table  with "-" for "_" in its keys

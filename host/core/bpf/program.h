@@ -10,8 +10,9 @@
 #include "core/base/array.h"
 
 enum {
-    BS_MAX_PROGRAM_MAPS = 64,       /* the verifier's limit */
-    BS_MAX_PROGRAM_FUNCTIONS = 256, /* likewise */
+    BS_MAX_PROGRAM_MAPS = 64,        /* the verifier's limit */
+    BS_MAX_PROGRAM_FUNCTIONS = 256,  /* likewise */
+    BS_MAX_VERIFIED_INSNS = 1000000, /* likewise */
     BS_MAX_FUNCTION_NAME = 512,
 };
 

@@ -19,6 +19,8 @@ local programs = {}
 ---@field tag string
 ---@field xlated_bytes integer
 ---@field jited_bytes integer
+---@field verified_insns? integer  that the verifier went through; the kernel tells since Linux 5.16
+---@field verified_share? number  of the verifier's limit
 ---@field uid integer  who loaded it
 ---@field btf boolean
 ---@field maps integer[]
@@ -73,7 +75,7 @@ local List = {}
 
 ---@param list bs.Program[]
 function List.__tostring(list)
-  local headings = { ">ID", "NAME", "TYPE", "TAG", ">XLATED", ">JITED", "ATTACHED", "HELD BY" }
+  local headings = { ">ID", "NAME", "TYPE", "TAG", ">XLATED", ">JITED", ">VERIFIED", ">LIMIT", "ATTACHED", "HELD BY" }
   local rows = lists.map(list, function(program)
     local holders = holders_in_words(program)
     return {
@@ -83,6 +85,8 @@ function List.__tostring(list)
       program.tag,
       program.xlated_bytes,
       program.jited_bytes,
+      program.verified_insns or "-",
+      program.verified_share and text.percent(program.verified_share) or "-",
       program.attach ~= "" and program.attach or "-",
       holders ~= "" and holders or "-",
     }
