@@ -9,6 +9,7 @@ local flags = bs.script.parse(arg, {
   examples = {
     "bpfscript top.lua",
     "bpfscript top.lua --by-name --prog type:cgroup_skb",
+    "bpfscript top.lua --by-owner",
     "bpfscript top.lua --duration 1s | head",
     "bpfscript top.lua -j -I 10s -o costs.json",
   },
@@ -25,6 +26,7 @@ local flags = bs.script.parse(arg, {
     :option("--filter", "Only rows with this in the id, name, type, attach point or owner.")
     :argname "TEXT"
   parser:flag("--by-name", "Add up the programs that have the same name.")
+  parser:flag("--by-owner", "Add up the programs that have the same owner: a process, or a folder of pins.")
   parser:flag("--plain", "Print plain rows on a terminal too.")
   bs.script.output_flags(parser)
 end)
@@ -47,6 +49,7 @@ local options = {
   reverse = flags.reverse,
   filter = flags.filter,
   by_name = flags.by_name,
+  by_owner = flags.by_owner,
 }
 if #flags.prog > 0 then
   options.program = flags.prog

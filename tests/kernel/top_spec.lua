@@ -106,6 +106,35 @@ describe("bs.top", function()
     assert.same({ 15, 16, 12 }, { snapshot.rows[3].runs, snapshot.total.runs, snapshot.programs })
   end)
 
+  it("adds up by owner: a process, or the top folder of pins #portable", function()
+    local object, folder = programs.load "known", "/sys/fs/bpf/" .. support.folder():match "[^/]*$"
+    support.defer(function()
+      support.must { "rm", "-r", folder }
+    end)
+    support.must { "mkdir", "-p", folder .. "/deeper" }
+    for _, name in ipairs { "/one", "/deeper/other" } do
+      support.must { "bpftool", "prog", "load", support.workload "gated.bpf.o", folder .. name }
+    end
+    local own = ("%s(%d)"):format(
+      support.read("/proc/self/comm"):match ".*%S",
+      support.read("/proc/self/stat"):match "^%d+"
+    )
+    -- Any process that lists programs holds each like an owner for a moment.
+    support.undisturbed(function()
+      local selected = { object.programs, folder .. "/one", folder .. "/deeper/other" }
+      local next_snapshot = open { program = selected, by_owner = true }
+      object:run { program = "small", runs = 10 }
+      object:run { program = "large", runs = 2000 }
+      local snapshot = next_snapshot()
+      local ours, pinned = unpack(snapshot.rows)
+      assert.same({ 2, own, 6, 2010 }, { #snapshot.rows, ours.owner, #ours.ids, ours.runs })
+      assert.same({ folder, 2, 0 }, { pinned.owner, #pinned.ids, pinned.runs })
+      assert.matches("^large, .* and 3 more$", ours.name)
+      assert.near(snapshot.total.cpu, ours.cpu, 1e-9)
+      assert.same(ours.ids, support.json_lines(snapshot:json() .. "\n")[1]["prog-ids"])
+    end)
+  end)
+
   it("follows a reload, lets the old program go, and hands its history on", function()
     local old = programs.load "known"
     local old_id = old:program("large").id

@@ -112,7 +112,7 @@ describe("the REPL on a terminal", function()
     terminal:await "\nready\n>$"
     completes(terminal, "print(resu", "print(result")
     completes(terminal, "bs.counte", "bs.counters")
-    completes(terminal, "bs.top { sort = 'id', by_", "bs.top { sort = 'id', by_name")
+    completes(terminal, "bs.top { sort = 'id', by_n", "bs.top { sort = 'id', by_name")
     completes(terminal, "session:ever", "session:every")
     completes(terminal, "'x'..result.rows[1].ena", "'x'..result.rows[1].enabled")
     completes(terminal, "bs.counters { at = 'sysc", "bs.counters { at = 'syscall:")

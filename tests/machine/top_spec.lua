@@ -46,6 +46,16 @@ describe("top.lua on a terminal", function()
     terminal:await "\n> +x2  large [^\n]*\n +x2  empty "
   end)
 
+  it("rolls programs up by owner", function()
+    local busy, idle = drive("known", "large"), drive "known"
+    local terminal = start(new_terminal(), only(busy, idle))
+    terminal:press "o"
+    local rows = "ID  OWNER [^\n]*NAME\n> +x6  bpfscript%%(%d%%) [^\n]* large[^\n]*\n +x6  bpfscript%%(%d%%) "
+    terminal:await(rows:format(busy.pid, idle.pid))
+    terminal:press "o"
+    terminal:await "\n> +%d+  large "
+  end)
+
   it("draws the graphs of one program", function()
     local driver = drive("known", "small", "large")
     local terminal = start(new_terminal(), only(driver) .. " --sort id")

@@ -84,16 +84,20 @@ local function add_pins(folder, by_program)
 end
 
 ---@return table<integer, string[]> by_program  the paths at which it, or a link of it, is pinned
+---@return table<integer, string> tops  by program: what lies at the top of the bpffs on the way to its first pin
 function holders.pins()
-  local by_program = {}
+  local by_program, tops = {}, {}
   for _, mount in ipairs(require("bpfscript.system.sysfs").mounts "bpf") do
     add_pins(mount.path, by_program)
+    for id, paths in pairs(by_program) do
+      tops[id] = tops[id] or mount.path .. paths[1]:match("/[^/]*", #mount.path + 1)
+    end
   end
   -- One mount may lie over another, or inside it.
   for id, paths in pairs(by_program) do
     by_program[id] = lists.unique(paths)
   end
-  return by_program
+  return by_program, tops
 end
 
 return holders

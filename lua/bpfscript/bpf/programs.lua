@@ -32,6 +32,7 @@ local programs = {}
 ---@field extends_type? string  and their type
 ---@field holders? bs.Holder[]  absent in a measurement's rows
 ---@field pins? string[]  likewise
+---@field owner? string  likewise; its first holder, or else the top folder of its first pin, or else empty
 local Program = {}
 Program.__index = Program
 
@@ -62,12 +63,16 @@ function Program:map(name, options)
   return require("bpfscript.bpf.running_maps").one(term, options)
 end
 
+---@param holder bs.Holder
+---@return string
+local function holder_in_words(holder)
+  return ("%s(%d)"):format(holder.comm, holder.pid)
+end
+
 ---@param program bs.Program
 ---@return string
 local function holders_in_words(program)
-  local words = lists.map(program.holders or {}, function(holder)
-    return ("%s(%d)"):format(holder.comm, holder.pid)
-  end)
+  local words = lists.map(program.holders or {}, holder_in_words)
   return table.concat(lists.extend(words, program.pins or {}), ",")
 end
 
@@ -75,7 +80,8 @@ local List = {}
 
 ---@param list bs.Program[]
 function List.__tostring(list)
-  local headings = { ">ID", "NAME", "TYPE", "TAG", ">XLATED", ">JITED", ">VERIFIED", ">LIMIT", "ATTACHED", "HELD BY" }
+  local headings =
+    { ">ID", "NAME", "TYPE", "TAG", ">XLATED", ">JITED", ">VERIFIED", ">LIMIT", "ATTACHED", "HELD BY" }
   local rows = lists.map(list, function(program)
     local holders = holders_in_words(program)
     return {
@@ -125,9 +131,10 @@ function programs.complete(found)
   end
   local holders = require "bpfscript.bpf.holders"
   local processes, of_processes = holders.of_all_processes()
-  local pins = holders.pins()
+  local pins, tops = holders.pins()
   for _, program in ipairs(found) do
     program.holders, program.pins = processes[program.id] or {}, pins[program.id] or {}
+    program.owner = program.holders[1] and holder_in_words(program.holders[1]) or tops[program.id] or ""
   end
   return programs.locate(found, of_processes)
 end

@@ -3,6 +3,8 @@
 local bs = require "bpfscript"
 local cost_history = require "bpfscript.tools.top.cost_history"
 local snapshot = require "bpfscript.tools.top.snapshot"
+local top_columns = require "bpfscript.tools.top.top_columns"
+local top_rows = require "bpfscript.tools.top.top_rows"
 
 local top = {}
 
@@ -11,10 +13,11 @@ local top = {}
 
 local OPTIONS = {
   program = "string|integer|table",
-  sort = snapshot.SORTS,
+  sort = top_columns.SORTS,
   reverse = "boolean",
   filter = "string",
   by_name = "boolean",
+  by_owner = "boolean",
 }
 
 -- Owners are found by a look at every process, which may take no more than this share of the time.
@@ -108,8 +111,9 @@ local function make_snapshot(state, sums, is_interval)
   return snapshot.new {
     time = time,
     seconds = seconds,
-    rows = snapshot.rows(history, state.arrangement, interval, seconds),
+    rows = top_rows.of(history, state.arrangement, interval, seconds),
     by_name = state.arrangement.by_name,
+    by_owner = state.arrangement.by_owner,
     programs = #bs.lists.sorted_keys(history.programs),
     cpus = #bs.cpus(),
     total = cost_history.rates(sums.runs or 0, sums.nanoseconds or 0, seconds),

@@ -2,7 +2,7 @@
 
 local bs = require "bpfscript"
 local charts = require "bpfscript.tools.top.charts"
-local snapshot = require "bpfscript.tools.top.snapshot"
+local top_columns = require "bpfscript.tools.top.top_columns"
 
 local pages = {}
 
@@ -74,7 +74,7 @@ end
 ---@param width integer
 ---@return bs.TopPage
 function pages.programs(shown, arrangement, width)
-  local fitted = bs.lists.map(snapshot.COLUMNS, function(column)
+  local fitted = bs.lists.map(top_columns.in_order(shown.by_owner), function(column)
     local heading = column.heading .. (column.sort == (arrangement.sort or "cpu") and "*" or "")
     local widest = #heading:match "^>?(.*)"
     local cells = bs.lists.map(shown.rows, function(row)
@@ -92,7 +92,7 @@ function pages.programs(shown, arrangement, width)
   local headings, rows, items = {}, {}, {}
   for index, row in ipairs(shown.rows) do
     rows[index] = {}
-    items[index] = { key = shown.by_name and row.name or row.ids[1], row = row }
+    items[index] = { key = row.key, row = row }
   end
   for position, part in ipairs(fit(fitted, width)) do
     headings[position] = part.heading
@@ -107,7 +107,7 @@ function pages.programs(shown, arrangement, width)
   else
     above[3] = shown.programs > 0 and "no program matches the filter" or "no BPF program is loaded"
   end
-  local keys = "Enter lines  g graph  s sort  r reverse  / filter  n by name  p pause  q quit"
+  local keys = "Enter lines  g graph  s sort  r reverse  / filter  n/o group  p pause  q quit"
   return { above = above, heading = heading, lines = lines, items = items, keys = keys }
 end
 
@@ -119,8 +119,8 @@ local function title(row)
 end
 
 local GRAPHS = {
-  { "cpu", "CPU%", snapshot.percent },
-  { "runs_per_second", "runs per second", snapshot.rate },
+  { "cpu", "CPU%", top_columns.percent },
+  { "runs_per_second", "runs per second", top_columns.rate },
   { "per_run", "time per run", bs.text.time },
 }
 

@@ -2,7 +2,8 @@
 
 local bs = require "bpfscript"
 local pages = require "bpfscript.tools.top.pages"
-local snapshot = require "bpfscript.tools.top.snapshot"
+local top_columns = require "bpfscript.tools.top.top_columns"
+local top_rows = require "bpfscript.tools.top.top_rows"
 
 local view = {}
 
@@ -79,7 +80,7 @@ end
 local function same_program(rows, row)
   local found = row
   for _, other in ipairs(rows) do
-    if other.ids[1] == row.ids[1] then
+    if other.key == row.key then
       return other
     elseif other.name == row.name and other.ids[1] > found.ids[1] then
       found = other
@@ -91,20 +92,21 @@ end
 ---@param arrangement bs.TopArrangement
 ---@return bs.TopRow[]  of the interval that is shown
 function View:rows(arrangement)
-  return snapshot.rows(self.history, arrangement, self.history.latest, self.shown.seconds)
+  return top_rows.of(self.history, arrangement, self.history.latest, self.shown.seconds)
 end
 
 ---@param shown bs.TopSnapshot
 function View:update(shown)
   self.shown = shown
   -- A program's own pages follow it even out of the filter.
-  local rows = self.stack[2] and self:rows { by_name = shown.by_name } or shown.rows
+  local rows = self.stack[2] and self:rows { by_name = shown.by_name, by_owner = shown.by_owner }
+    or shown.rows
   for _, open in ipairs(self.stack) do
     open.row = open.row and same_program(rows, open.row)
   end
   local list = self.stack[1]
   if list.key then
-    list.key = shown.by_name and list.row.name or list.row.ids[1]
+    list.key = list.row.key
   end
   if self.sampler then
     self:sample(self:current().row)
@@ -152,12 +154,14 @@ function View:arrange(changes)
   end
   self.stack[1] = { kind = "programs", cursor = 1, first = 1 }
   self.shown.rows = self:rows(self.arrangement)
-  self.shown.by_name = self.arrangement.by_name
+  self.shown.by_name, self.shown.by_owner = self.arrangement.by_name, self.arrangement.by_owner
 end
 
 ---@param steps integer
 function View:sort_further(steps)
-  local sorts = snapshot.SORTS
+  local sorts = bs.lists.map(top_columns.in_order(self.arrangement.by_owner), function(column)
+    return column.sort
+  end)
   for index, name in ipairs(sorts) do
     if name == (self.arrangement.sort or "cpu") then
       return self:arrange { sort = sorts[(index - 1 + steps) % #sorts + 1] }
@@ -192,6 +196,8 @@ function View:press_in_list(key)
     self:arrange { reverse = not arrangement.reverse }
   elseif key == "n" then
     self:arrange { by_name = not arrangement.by_name }
+  elseif key == "o" then
+    self:arrange { by_owner = not arrangement.by_owner }
   elseif key == "/" or key == "f" then
     self.filtering = true
   end
