@@ -104,7 +104,7 @@ describe("help", function()
     local opening = support.read("docs/api/top.md"):match "## `bs.top%(options%)`\n\n([^`]+)"
     local shown = printed "help(bs.top)"
     assert.equal("bs.top(options)\n\n" .. opening, shown:sub(1, 17 + #opening))
-    assert.matches("\n  by_name  adds up the programs", shown)
+    assert.matches("\n  by_name +adds up the programs", shown)
     assert.not_matches("top:show%(", shown)
     assert.equal(shown, printed "help 'bs.top'")
   end)
