@@ -29,9 +29,10 @@ local path = flags.output or DEFAULT_FILE
 local reader = READERS[bs.format_of(path) or "pprof"]
 
 local keep = { files = flags.keep, size = flags.keep_size, age = flags.keep_age }
-local rotation = (flags.rotate or flags.last) and bs.record.rotation(path, keep) or nil
-local file = not flags.rotate and bs.record.file(path) or nil
-local session, progress, latest
+local rotates = flags.rotate or flags.switch_output
+local rotation = (rotates or flags.last) and bs.record.rotation(path, keep) or nil
+local file = not rotates and bs.record.file(path) or nil
+local session, progress, size_check, latest
 
 ---@param profile bs.Profile
 local function list_causes(profile)
@@ -47,7 +48,7 @@ local function announce(profile, name)
   latest = name
   if not flags.quiet then
     io.stderr:write(("Recorded %s (%s)\n"):format(bs.record.summary(profile), bs.text.printable(name)))
-    if not flags.rotate then
+    if not rotates then
       list_causes(profile)
     end
   end
@@ -67,15 +68,46 @@ local function save_in_series(profile)
   end
 end
 
+local function save_now()
+  if session and session.state == "running" then
+    save_in_series(rotates and session:take() or session:read())
+  end
+end
+
+local function record_series()
+  assert(rotation):protect(session)
+  size_check = flags.switch_size
+    and bs.timer(1, function()
+      if assert(rotation):size() >= flags.switch_size then
+        save_now()
+      end
+    end)
+  if not flags.rotate then
+    return save_in_series(session:run(flags.duration))
+  end
+  for profile in session:every(flags.rotate, flags.duration) do
+    save_in_series(profile)
+  end
+end
+
+---@return boolean
+local function outlasts_delay()
+  if options.child then
+    options.child:wait(flags.delay)
+  else
+    bs.sleep(flags.delay)
+  end
+  return not (bs.interrupted() or session:poll())
+end
+
 local function record()
   session = (flags.off_cpu and bs.offcpu or bs.oncpu)(options)
+  if flags.delay and not outlasts_delay() then
+    return bs.script.note "nothing was recorded: the delay was not over yet"
+  end
   progress = not flags.quiet and bs.record.progress(session, flags.duration) or nil
   if not file then
-    assert(rotation):protect(session)
-    for profile in session:every(flags.rotate, flags.duration) do
-      save_in_series(profile)
-    end
-    return
+    return record_series()
   end
   file:protect(session)
   local profile = session:run(flags.duration)
@@ -93,20 +125,17 @@ local function suggest_reading(name)
   io.stderr:write("Next: ", bs.text.printable(command), "\n")
 end
 
-if flags.last then
-  bs.on_signal("USR2", function()
-    if session and session.state == "running" then
-      save_in_series(session:read())
-    end
-  end)
-else
-  -- The signal would otherwise end the recording. Only the bpfscript command can catch it.
-  bs.errors.try(bs.on_signal, "USR2", function()
-    if progress then
-      progress:clear()
-    end
-    bs.script.note "SIGUSR2 is ignored, since it saves a file only with --last"
-  end)
+local function ignore_signal()
+  if progress then
+    progress:clear()
+  end
+  bs.script.note "SIGUSR2 is ignored, since it saves a file only with --last, --rotate or --switch-output"
+end
+
+-- The signal would otherwise end the recording. Only the bpfscript command can catch it.
+local _, uncaught = bs.errors.try(bs.on_signal, "USR2", rotation and save_now or ignore_signal)
+if uncaught and (flags.last or flags.switch_output) then
+  error(uncaught, 0)
 end
 if flags.command then
   options.child = bs.spawn(flags.command, { stdout_to_stderr = file and file.shares_stdout })
@@ -114,7 +143,7 @@ end
 
 -- Even after an error, the files that are held get written and the command is ended.
 local ok, failure = pcall(record)
-for _, resource in pairs { progress, session, file } do
+for _, resource in pairs { progress, size_check, session, file } do
   resource:close()
 end
 local is_complete = not rotation or rotation:close()

@@ -18,7 +18,11 @@ local flags = bs.script.parse(arg, {
     "bpfscript stat.lua -a -A -e cs -I 1000 -x,",
     "bpfscript stat.lua --for-each-cgroup '^system.slice/' --bpf-counters -e cycles -j --duration 5s",
   },
-}, bs.stat.flags)
+}, function(parser)
+  bs.stat.flags(parser)
+  parser:option("--pre", "Run this shell command before each run, uncounted."):argname "COMMAND"
+  parser:option("--post", "Run this one after each run."):argname "COMMAND"
+end)
 
 local options = bs.stat.options(flags)
 
@@ -60,13 +64,31 @@ local function add_hint(failure)
   end
 end
 
+-- Runs the command of --pre or --post, if there is one.
+---@param key "pre"|"post"
+---@param spawning table  the options of bs.spawn
+---@return string? complaint
+local function run_hook(key, spawning)
+  if flags[key] and not bs.interrupted() then
+    local status = bs.with(bs.spawn({ "/bin/sh", "-c", flags[key] }, spawning), function(hook)
+      return hook:wait()
+    end)
+    if status ~= 0 and not bs.interrupted() then
+      return ("the command of --%s ended with status %d"):format(key, status)
+    end
+  end
+end
+
 return bs.with(bs.stat.printer(flags), function(printer)
   local runs = bs.stat.tally()
   local needs_stdout = (flags.json or flags.field_separator ~= nil) and printer.output.shares_stdout
-  local status
+  local spawning, status, complaint = { stdout_to_stderr = needs_stdout }, 0, nil
   repeat
-    if flags.command then
-      options.child = bs.spawn(flags.command, { stdout_to_stderr = needs_stdout })
+    complaint = run_hook("pre", spawning)
+    if complaint or (flags.pre and bs.interrupted()) then
+      break
+    elseif flags.command then
+      options.child = bs.spawn(flags.command, spawning)
     end
     local ok, result = pcall(function()
       return bs.with(bs.counters(options), function(session)
@@ -79,7 +101,13 @@ return bs.with(bs.stat.printer(flags), function(printer)
       error(result, 0)
     end
     runs:add(result)
-  until runs.count == flags["repeat"] or bs.interrupted()
-  printer:total(runs:mean(), options.child)
-  return status
+    complaint = run_hook("post", spawning)
+  until complaint or runs.count == flags["repeat"] or bs.interrupted()
+  if runs.count > 0 then
+    printer:total(runs:mean(), options.child)
+  end
+  if complaint then
+    io.stderr:write("bpfscript: ", complaint, "\n")
+  end
+  return complaint and 1 or status
 end)

@@ -22,6 +22,7 @@ static int add(lua_State *L)
         .tid = (int)bind_integer_field(L, 3, "tid", -1, INT_MAX),
         .cpu = (int)bind_integer_field(L, 3, "cpu", -1, INT_MAX),
         .cgroup = bind_string_field(L, 3, "cgroup"),
+        .filter = bind_string_field(L, 2, "filter"),
         .inherit = bind_boolean_field(L, 3, "inherit"),
         .on_exec = bind_boolean_field(L, 3, "on_exec"),
     };

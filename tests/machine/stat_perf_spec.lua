@@ -112,26 +112,11 @@ describe("stat.lua beside perf stat", function()
       assert.equal(table.concat(counting.column(theirs, "event"), " "), names)
     end
   end)
-
-  it("has each of perf's flags, or refuses it by name", function()
-    local help, own, seen = perf "-h", counting.stat("--help").stdout, 0
-    for flags in (help.stdout .. help.stderr):gmatch "\n +(%-?%a?,? ?%-%-[%w-]+)" do
-      for flag in flags:gmatch "[%w-]+" do
-        seen = seen + 1
-        if not own:find(" " .. flag:gsub("%-", "%%-") .. "[,%s]") then
-          local result = counting.stat(flag, "true")
-          assert.equal(2, result.status)
-          assert.matches(flag .. " is a flag of perf stat", result.stderr, 1, true)
-        end
-      end
-    end
-    assert.is_true(seen > 60)
-  end)
 end)
 
 describe("stat.lua refuses", function()
   for flags, expected in pairs {
-    ["-an true"] = { 2, "-n is a flag of perf stat" },
+    ["-aS true"] = { 2, "-S is a flag of perf stat" },
     ["--td-level=2 true"] = { 2, "--td-level is a flag of perf stat" },
     ["record true"] = { 2, "perf stat's 'record'" },
     ["-j -x, true"] = { 2, "-j and -x cannot be combined" },

@@ -261,6 +261,7 @@ return {
     bs.sleep "5ms"
     bs.record.partials "b.pb.gz"
     file:save(profile)
+    rotation:size()
     rotation:save(profile)
     file:close()
     rotation:close()

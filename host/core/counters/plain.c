@@ -27,6 +27,17 @@ static int open_counter(const struct perf_event_attr *attr, const char *name,
     return fd;
 }
 
+static int set_filter(int fd, const char *filter, const char *name, struct bs_error *error)
+{
+    if (ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0)
+        return 0;
+    if (errno != EINVAL)
+        return bs_fail_errno(error, errno, "cannot set the filter of %s", name);
+    bs_fail(error, BS_BAD_DATA, "the kernel refuses the filter '%s' of %s", filter, name);
+    error->hint = "list.lua --points names its fields; put text in quotes, as in 'fd > 2 && comm ~ \"ng*\"'";
+    return -1;
+}
+
 int bs_plain_add(bs_plain_set *set, const struct perf_event_attr *event, const char *name,
                  const struct bs_plain_place *place, struct bs_error *error)
 {
@@ -41,6 +52,8 @@ int bs_plain_add(bs_plain_set *set, const struct perf_event_attr *event, const c
     attr.exclusive &= leads;
 
     int fd = open_counter(&attr, name, place, leads ? -1 : set->items[place->leader - 1].fd, error);
+    if (fd >= 0 && place->filter && set_filter(fd, place->filter, name, error) < 0)
+        bs_close(&fd);
     struct bs_plain_counter *counter = fd < 0 ? NULL : BS_PUSH(set, error);
     if (!counter) {
         bs_close(&fd);

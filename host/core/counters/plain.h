@@ -19,6 +19,7 @@ struct bs_plain_place {
     int tid;            /* or -1 */
     int cpu;            /* or -1 */
     const char *cgroup; /* a folder, or NULL */
+    const char *filter; /* of a tracepoint, or NULL */
     size_t leader;      /* the position, from 1, of its group's first counter; or 0 */
     bool inherit;       /* threads and children that start later count too */
     bool on_exec;       /* starts by itself at the task's next exec */

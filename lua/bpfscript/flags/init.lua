@@ -236,9 +236,15 @@ function script.parse(words, description, define)
     end
     errors.raise("help", table.concat(help, "\n\n"))
   elseif not ok then
-    local refused, unknown = rawget(parser, "refused"), flags:match "^unknown option '(.-)'"
-    if refused and unknown and refused.names:find(" " .. unknown .. " ", 1, true) then
-      script.usage("%s is a flag of %s that %s does not have", unknown, refused.tool, description.name)
+    local unknown = flags:match "^unknown option '(.-)'"
+    local refusal = (rawget(parser, "refusals") or {})[unknown]
+    if refusal then
+      local message = ("%s is a flag of %s that %s does not have"):format(
+        unknown,
+        refusal.tool,
+        description.name
+      )
+      errors.raise("usage", message, refusal.advice or "see --help")
     elseif unknown and #unknown == 2 then
       -- argparse's suggestions are no use here: every single letter is one edit from every other.
       script.usage("%s", flags:match "[^\n]*")
@@ -252,10 +258,17 @@ end
 
 ---Has a parser say that another tool's flags are not supported, rather than that they are unknown.
 ---@param parser table
----@param names string  such as "-M --metrics --topdown"
+---@param names string|table<string, string>  such as "-M --metrics"; or what to do instead, by such names
 ---@param tool string
 function script.refuse(parser, names, tool)
-  rawset(parser, "refused", { names = " " .. names .. " ", tool = tool })
+  check.type(names, "string|table", "bs.script.refuse")
+  local refusals = {}
+  for words, advice in pairs(type(names) == "table" and names or { [names] = false }) do
+    for name in check.type(words, "string", "bs.script.refuse: a key"):gmatch "%S+" do
+      refusals[name] = { tool = tool, advice = advice }
+    end
+  end
+  rawset(parser, "refusals", refusals)
 end
 
 ---Adds -j and -o to a parser.

@@ -62,6 +62,7 @@ local counters = {}
 ---@field events? string|string[]
 ---@field by? "cpu"|"thread"|"core"|"cluster"|"cache"|"die"|"socket"|"node"
 ---@field event_cgroups? string[]  a cgroup for each event in turn, in place of `cgroup`; "" is none
+---@field event_filters? string[]  the kernel's filter for each tracepoint in turn; "" is none
 ---@field merge? "all"|"uncore"|"none"  which events of several PMUs are summed into one row
 ---@field inherit? boolean  false leaves out threads and children born later
 ---@field changing_cgroups? boolean  gives the session `set_cgroups`
@@ -78,6 +79,7 @@ local OPTIONS = session.schema {
   events = "string|table",
   by = { "cpu", "thread", "core", "cluster", "cache", "die", "socket", "node" },
   event_cgroups = "table",
+  event_filters = "table",
   changing_cgroups = "boolean",
   merge = { "all", "uncore", "none" },
   inherit = "boolean",
@@ -232,7 +234,7 @@ local function method_of(event, options)
   end
   if event.tool then
     return "tool"
-  elseif event.shared or shared then
+  elseif (event.shared or shared) and not event.filter then
     return "shared"
   end
   return "plain"
@@ -285,6 +287,9 @@ local function open_sources(self, options)
         "run-time is an event of BPF programs and probe points only",
         "task-clock is the time of tasks"
       )
+    end
+    if options.event_filters then
+      events.set_filter(event, check.type(options.event_filters[event.item] or "", "string", "event_filters"))
     end
   end
   local parts = divide(self, list, options)

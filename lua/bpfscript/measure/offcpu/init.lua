@@ -1,5 +1,6 @@
 -- bs.offcpu: a session whose profile holds all the wall time of its threads.
 
+local clock_fallback = require "bpfscript.measure.sampling.clock_fallback"
 local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local frequency = require "bpfscript.measure.sampling.frequency"
@@ -30,6 +31,7 @@ local ANY_THREAD = -1
 ---@field targets bs.Targets
 ---@field event? bs.Event
 ---@field frequency_note? string
+---@field fallback_note? string
 ---@field spans? bs.SpanProbes
 ---@field origin? bs.TimelineOrigin
 ---@field new_cpus fun(): table<integer, boolean>
@@ -79,6 +81,7 @@ function Collector:result(totals, _, request)
   if self.event and not MEASURES_TIME[self.event.generic] then
     record:note(("running time is split among stacks by %s, not by time"):format(self.event.name))
   end
+  record:note(self.fallback_note)
   record:note(self.frequency_note)
   -- Time is kept by thread, so a new CPU costs only samples and symbols.
   record:warn(hotplug.warning(totals.new_cpus))
@@ -104,15 +107,27 @@ function Collector:close()
   self.targets:close()
 end
 
+---@param self bs.OffCpuCollector
+---@param name string
+---@return bs.Event?  nil for "dummy"
+local function sample_running_time(self, name)
+  local events = offcpu_options.events(name)
+  for _, event in ipairs(events) do
+    for _, cpu in ipairs(cpus.within(hotplug.cpus(self.targets), event.cpus)) do
+      self.recorder:sample(event, { tid = ANY_THREAD, cpu = cpu })
+    end
+  end
+  return events[1]
+end
+
 ---@param own bs.OffCpuOptions
 ---@return bs.OffCpuCollector self
 function Collector:open(own)
-  local events = offcpu_options.events(own)
-  self.event = events[1]
+  local is_sampled = offcpu_options.events(own.event)[1] ~= nil
   self.new_cpus = hotplug.watch(self.targets)
   self.origin = own.timeline and kept_timeline.origin(self.targets, own.child) or nil
   local granted
-  granted, self.frequency_note = frequency.grant(self.event and own.frequency or 0)
+  granted, self.frequency_note = frequency.grant(is_sampled and own.frequency or 0)
   local settings = offcpu_options.for_recorder(own, self.targets, granted)
   self.spans = own.span and require("bpfscript.measure.offcpu.span_probes").new(own, self.targets, settings)
   self.recorder = recorder.open(own, settings)
@@ -122,11 +137,9 @@ function Collector:open(own)
   for _, pid in ipairs(recorder.followed(self.targets)) do
     self.recorder:follow(pid)
   end
-  for _, event in ipairs(events) do
-    for _, cpu in ipairs(cpus.within(hotplug.cpus(self.targets), event.cpus)) do
-      self.recorder:sample(event, { tid = ANY_THREAD, cpu = cpu })
-    end
-  end
+  self.event, self.fallback_note = clock_fallback.sample(own.event, own.fallback, function(name)
+    return sample_running_time(self, name)
+  end)
   return self
 end
 

@@ -54,12 +54,12 @@ function offcpu_options.check(given)
   return own
 end
 
----@param own bs.OffCpuOptions
+---@param name string
 ---@return bs.Event[]  one for each PMU that has the event; none for "dummy"
-function offcpu_options.events(own)
-  local events = require("bpfscript.events").parse(own.event)
+function offcpu_options.events(name)
+  local events = require("bpfscript.events").parse(name)
   if events[#events].item ~= 1 or events[1].run_time or events[1].uncore then
-    errors.raise("unsupported", ("cannot sample '%s': name one event that threads cause"):format(own.event))
+    errors.raise("unsupported", ("cannot sample '%s': name one event that threads cause"):format(name))
   elseif events[1].generic == "dummy" then
     return {}
   end

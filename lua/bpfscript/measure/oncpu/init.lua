@@ -1,6 +1,7 @@
 -- bs.oncpu: where CPU time, or an event, is spent in BPF programs, tasks, cgroups or CPUs.
 
 local check = require "bpfscript.util.check"
+local clock_fallback = require "bpfscript.measure.sampling.clock_fallback"
 local errors = require "bpfscript.util.errors"
 local events = require "bpfscript.events"
 local hotplug = require "bpfscript.system.hotplug"
@@ -167,6 +168,7 @@ function Collector:result(totals, window, request)
   local record = losses.new()
   local amount = { is_time = self.sampler.is_clock }
   local samples
+  record:note(self.sampler.fallback_note)
   record:note(self.sampler.frequency_note)
   record:warn_of_gap(self.sampler.warning)
   if self.sampler.has_own_periods then
@@ -233,11 +235,12 @@ end
 ---@param where bs.Targets
 ---@return bs.Sampler
 local function open_sampler(options, where)
-  if options.event or not options.program then
-    return sample_event(options.event or "cpu-clock", options, where)
-  end
-  local on_cycles = errors.catch("unsupported", sample_event, "cycles", options, where)
-  return on_cycles or sample_event("cpu-clock", options, where)
+  local name = options.event or (options.program and "cycles" or "cpu-clock")
+  local opened, note = clock_fallback.sample(name, options.fallback or not options.event, function(chosen)
+    return sample_event(chosen, options, where)
+  end)
+  opened.fallback_note = options.event and note
+  return opened
 end
 
 ---@param options? bs.OncpuOptions

@@ -31,6 +31,7 @@ local TRIM_SECONDS = 10
 ---@field cpus? string|integer|integer[]
 ---@field inherit? boolean  false leaves out child processes
 ---@field event? string
+---@field fallback? boolean  samples cpu-clock if `event` is cycles, and the machine cannot sample that
 ---@field frequency? integer  samples a second on a busy CPU
 ---@field memory? integer  the most bytes that the recorder's tables and queues may take
 ---@field disk? integer  the most bytes of temporary files, for the stacks that do not fit there
@@ -46,7 +47,7 @@ function recorder.schema(own)
   own.inherit, own.cumulative, own.command_lines = "boolean", "boolean", "boolean"
   own.frequency, own.memory, own.disk = "integer", "integer", "integer"
   own.event, own.symfs = "string", "string"
-  own.stack_size = "integer"
+  own.stack_size, own.fallback = "integer", "boolean"
   own.last = "number|string"
   return session.schema(own)
 end

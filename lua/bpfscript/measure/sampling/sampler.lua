@@ -26,6 +26,7 @@ local STEADY = lists.set { "cpu-clock", "task-clock", "cycles", "ref-cycles", "i
 ---@field samples_a_second number  that any code should get; 0 for events that code may not cause
 ---@field advice string  how to get fewer samples
 ---@field frequency_note? string
+---@field fallback_note? string
 ---@field warning? string  of targets that are left out
 ---@field has_own_periods? boolean  each thread does, so its last part of one is never sampled
 ---@field new_cpus fun(): table<integer, boolean>  since the last call

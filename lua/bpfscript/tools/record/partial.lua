@@ -29,7 +29,7 @@ local RETRY_FACTOR = 1.25
 ---@field package appender? bs.Appender
 ---@field package put? bs.PutBytes  takes the part that the appender is encoding
 ---@field package inode? integer  which no other file can have while `output` is open
----@field package bytes integer  of all parts
+---@field bytes integer  of all parts
 ---@field package samples integer  in all parts, by `profile:size`
 ---@field package first_bytes integer  of the first part, or as much of it as found room
 ---@field package review_bytes number  beyond this size, it is time to see whether writing anew pays

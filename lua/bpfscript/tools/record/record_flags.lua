@@ -4,11 +4,6 @@ local bs = require "bpfscript"
 
 local record_flags = {}
 
-local REFUSED = "-b --branch-any -d --data -j --branch-filter -k --clockid -m --mmap-pages -r "
-  .. "--realtime -s --stat -S --snapshot -u --uid -z --compression-level -D --delay --all-kernel --all-user "
-  .. "--control --filter --max-size --namespaces --overwrite --per-thread --switch-events --switch-max-files "
-  .. "--switch-output"
-
 -- The flags that mean nothing without --off-cpu, by their keys.
 local OFF_CPU_ONLY = { "off_cpu_thresh", "state", "min_wait", "no_causes", "wakers", "span", "timeline" }
 -- And those that mean nothing without a series of files.
@@ -16,6 +11,7 @@ local SERIES_ONLY = { "keep", "keep_size", "keep_age" }
 
 local STATES = "running preempted queued sleeping uninterruptible runnable blocked"
 local TOP_CGROUP_ID = 1
+local HIGHEST_FREQUENCY = 2 ^ 31 - 1
 
 local BYTES = { [""] = 1, K = 2 ^ 10, M = 2 ^ 20, G = 2 ^ 30 }
 
@@ -59,6 +55,47 @@ local function period(word)
   return seconds, complaint
 end
 
+---The session lowers a frequency to what the kernel allows, and says so.
+---@param word string
+---@return integer?, string?
+local function frequency(word)
+  if word == "max" then
+    return HIGHEST_FREQUENCY
+  end
+  local hertz, complaint = bs.script.integer(1)(word)
+  return hertz, complaint and complaint .. ", or max"
+end
+
+---As in perf, a unit in capitals is one of size: 1M is a mebibyte, and 1m a minute.
+---@param word string  such as "signal", "30s" or "signal,1G"
+---@return { period: number?, size: integer? }?, string?
+local function switch_condition(word)
+  local condition = {}
+  for item in (word .. ","):gmatch "%s*([^,]-)%s*," do
+    local complaint
+    if item:find "[BKMG]" then
+      condition.size, complaint = size_from "1K"(item)
+    elseif item:find "^%d.*%l$" then
+      condition.period, complaint = period(item)
+    elseif item ~= "signal" then
+      complaint = ("'%s' is not signal, a time such as 30s or a size such as 100M"):format(item)
+    end
+    if complaint then
+      return nil, complaint
+    end
+  end
+  return condition
+end
+
+---@param result table
+---@param _ string
+---@param conditions { period: number?, size: integer? }[]
+local function switch_output(result, _, conditions)
+  local condition = conditions[1] or {}
+  result.switch_output, result.switch_size = true, condition.size
+  result.rotate = condition.period or result.rotate
+end
+
 ---@param parser table
 function record_flags.define_targets(parser)
   bs.script.target_flags(parser)
@@ -79,11 +116,12 @@ function record_flags.define(parser)
   parser:flag("--off-cpu", "Record waits too, so that all wall time is there.")
   option("-o --output", "FILE", "Write here, not to bpfscript.pb.gz. An existing file becomes FILE.old.")
   bs.script.duration_flag(parser)
+  option("-D --delay", "MS", "Wait this long before recording. A command runs meanwhile.", milliseconds)
   record_flags.define_targets(parser)
   parser:flag("--all-cgroups", "As in perf. Every thread's cgroup is recorded in any case.")
   option("--prog", "SELECTOR", "Sample " .. bs.script.SELECTOR_HELP):count "*"
   option("-e --event", "EVENT", "Sample this on the CPU, not cpu-clock. dummy turns sampling off."):count "*"
-  option("-F --freq", "HZ", "Samples a second on each busy CPU.", positive)
+  option("-F --freq", "HZ", "Samples a second on each busy CPU, or max.", frequency)
   option("-c --count", "N", "Or a sample for every N events: 1 for tracepoints and faults.", positive)
   parser:flag("-g", "As in perf. Stacks are recorded in any case.")
   option(
@@ -111,12 +149,20 @@ function record_flags.define(parser)
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
   option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period)
+  option(
+      "--switch-output",
+      "=WHEN",
+      "Or a file for each SIGUSR2, each =TIME or each =SIZE, as in perf.",
+      switch_condition
+    )
+    :args("?")
+    :action(switch_output)
   option("--last", "TIME", "Keep only the recent past. SIGUSR2 saves it to a new file.", period)
-  option("--keep", "N", "With --rotate or --last, delete all but the newest N files.", positive)
+  option("--keep --switch-max-files", "N", "Of a series, delete all but the newest N files.", positive)
   option("--keep-size", "SIZE", "Or the oldest, once all together are larger than this.", size_from "1K")
   option("--keep-age", "TIME", "Or those that are older than this, such as 7d.", period)
   parser:flag("-q --quiet", "Print no progress and no summary.")
-  bs.script.refuse(parser, REFUSED, "perf record")
+  bs.script.refuse(parser, require "bpfscript.tools.record.perf_record_flags", "perf record")
 end
 
 ---@param pid integer
@@ -133,9 +179,10 @@ end
 ---@param options table  the targets
 local function check_together(given, options)
   local tasks = options.pid or options.tid
-  local series = given.rotate and "--rotate" or given.last and "--last"
-  if given.rotate and given.last then
-    bs.script.usage "--last cannot be combined with --rotate; --keep-age keeps the recent past in files"
+  local rotating = given.switch_output and "--switch-output" or given.rotate and "--rotate"
+  local series = rotating or given.last and "--last"
+  if rotating and given.last then
+    bs.script.usage("--last cannot be combined with %s; --keep-age keeps the recent past in files", rotating)
   elseif series and given.output == "-" then
     bs.script.usage("%s needs a file's name, not standard output", series)
   elseif given.event[2] then
@@ -157,7 +204,7 @@ local function check_together(given, options)
   end
   for _, key in ipairs(SERIES_ONLY) do
     if given[key] and not series then
-      bs.script.usage("--%s needs --rotate or --last", (key:gsub("_", "-")))
+      bs.script.usage("--%s needs --rotate, --switch-output or --last", (key:gsub("_", "-")))
     end
   end
   for _, key in ipairs(OFF_CPU_ONLY) do
@@ -191,6 +238,7 @@ function record_flags.options(given)
     options.program = given.prog
   end
   options.event = given.event[1]
+  options.fallback = options.event and true
   options.frequency = given.freq
   options.period = given.count
   options.memory = given.memory
@@ -208,7 +256,7 @@ function record_flags.options(given)
   if given.no_causes then
     options.causes = false
   end
-  if given.rotate then
+  if given.rotate or given.switch_output then
     options.cumulative = false
   end
   return options

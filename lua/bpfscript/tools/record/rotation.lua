@@ -41,6 +41,12 @@ function Rotation:protect(session, period)
   self.partial = partial.open(session, named.folder .. named.stem .. named.ending, period)
 end
 
+---@return integer  the bytes of the partial file, which has the period so far; 0 until there is one
+function Rotation:size()
+  bs.check.self(self, Rotation, "rotation")
+  return self.partial and self.partial.path and self.partial.bytes or 0
+end
+
 ---@param self bs.Rotation
 ---@return string path
 local function write_oldest(self)

@@ -216,7 +216,9 @@ function Printer:total(result, child)
       end
       local repeats = result.repeats and (" (%d runs)"):format(result.repeats) or ""
       local heading = (" Performance counter stats for %s%s:"):format(bs.text.printable(title), repeats)
-      lines = bs.lists.extend({ "", heading, "" }, lines)
+      -- The one row of -n would repeat the footer.
+      local is_only_time = flags.null and not flags.event[1]
+      lines = is_only_time and { "", heading } or bs.lists.extend({ "", heading, "" }, lines)
       bs.lists.extend(lines, footer(result, is_command and child or nil))
     end
     write(self, lines)

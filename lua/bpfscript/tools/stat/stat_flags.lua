@@ -15,11 +15,27 @@ local AGGREGATIONS = {
   { "--per-node", "node", "A row for each NUMA node." },
 }
 
--- The flags of perf 6.1 to 6.12 that we lack.
-local REFUSED = "-g --group -M --metrics -n --null -S --sync -T --transaction --all-kernel --all-user --control "
-  .. "--cputype --filter --inherit --interval-clear --iostat --metric-no-group --metric-no-merge --metric-no-threshold "
-  .. "--metric-only --no-scale --percore-show-thread --pfm-events --post --pre --quiet "
-  .. "--record-tpebs --scale --smi-cost --table --td-level --topdown"
+local IN_LUA = "count the events with -e, and divide them in a script that calls bs.counters"
+
+-- The flags of perf 6.1 to 6.12 that we lack, and what to do instead.
+local REFUSED = {
+  ["-g --group"] = "use -e '{a,b}'",
+  ["--all-user"] = "use -e '{a,b}:u', or :u on each event",
+  ["--all-kernel"] = "use -e '{a,b}:k', or :k on each event",
+  ["--pfm-events"] = "use -e, which takes libpfm4's names",
+  ["--cputype"] = "name the kind of core in the event, as in -e cpu_core/cycles/",
+  ["--inherit --scale"] = "leave it out: that is the default",
+  ["--no-scale"] = "multiply each count by the percentage for which it ran, which -x and -j print",
+  ["--quiet"] = "use -o /dev/null",
+  ["-S --sync"] = "use --pre sync",
+  ["--percore-show-thread"] = "use -A",
+  ["--interval-clear"] = "run stat.lua --duration 1s under watch",
+  ["--table"] = "use -r for the mean, or run stat.lua -j --append -o FILE once for each run",
+  ["--control"] = "use -D, or a script that calls session:start() and session:stop()",
+  ["--exclude-perf"] = [[use --filter 'comm != "bpfscript"']],
+  ["-M --metrics --metric-no-group --metric-no-merge --metric-no-threshold --metric-only"] = IN_LUA,
+  ["-T --transaction --iostat --record-tpebs --smi-cost --td-level --topdown"] = IN_LUA,
+}
 
 ---@param word string
 ---@return number?, string?
@@ -48,6 +64,19 @@ local function add_events(result, _, text)
   table.insert(result.event, { text = text, cgroups_before = #result.cgroup })
 end
 
+---A --filter applies to the events of the -e before it. A second one has to hold too.
+---@param result table
+---@param _ string
+---@param filter string
+local function add_filter(result, _, filter)
+  local given = result.event[#result.event]
+  if given then
+    given.filter = given.filter and ("(%s) && (%s)"):format(given.filter, filter) or filter
+  else
+    result.filter_without_event = true
+  end
+end
+
 ---@param parser table
 local function define_counting(parser)
   parser
@@ -55,6 +84,12 @@ local function define_counting(parser)
     :argname("EVENT,...")
     :count "*"
     :action(add_events)
+  parser
+    :option("--filter", "Count only the hits that match, of the tracepoints in the -e before it.")
+    :argname("FILTER")
+    :count("*")
+    :action(add_filter)
+  parser:flag("-n --null", "Count no events by default: only measure the time.")
   parser:flag("-d --detailed", "Add cache events; up to three times for more."):count "*"
   bs.script.target_flags(parser)
   parser

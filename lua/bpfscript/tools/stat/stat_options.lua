@@ -18,6 +18,27 @@ local DETAILS = {
 }
 
 ---@param flags table
+---@return boolean
+local function has_filter(flags)
+  return bs.lists.filter(flags.event, function(given)
+    return given.filter
+  end)[1] ~= nil
+end
+
+---@param flags table
+---@return string[]  for each event of -e; "" is none
+local function filters_of(flags)
+  local filters = {}
+  for _, given in ipairs(flags.event) do
+    local events = bs.parse_events(given.text)
+    for _ = 1, events[#events].item do
+      table.insert(filters, given.filter or "")
+    end
+  end
+  return filters
+end
+
+---@param flags table
 local function check_combinations(flags)
   local function refuse(wrong, complaint)
     if wrong then
@@ -30,6 +51,16 @@ local function check_combinations(flags)
     word == "record" or word == "report",
     ("stat.lua does not have perf stat's '%s'; give a command of that name by its path"):format(word)
   )
+  local of_runs = flags.at[1] or flags.prog[1] or flags.bpf_prog[1]
+  refuse(
+    of_runs and flags.null,
+    "-n cannot be combined with --prog, -b or --at; -e run-time counts only the time"
+  )
+  refuse(
+    of_runs and (flags.filter_without_event or has_filter(flags)),
+    "--filter is for the tracepoints that -e counts; with --at, use --where"
+  )
+  refuse(flags.filter_without_event, "--filter must follow the -e that it applies to")
   refuse(flags.json and flags.field_separator, "-j and -x cannot be combined")
   refuse(flags.output and flags.log_fd, "-o and --log-fd cannot be combined")
   refuse(flags.interval_count and not flags.interval, "--interval-count needs -I")
@@ -106,6 +137,10 @@ function stat_options.from_flags(flags)
   local on_command = flags.command and not (chosen.cpus or chosen.cgroup)
   local clock = (chosen.pid or chosen.tid or on_command) and "task-clock" or "cpu-clock"
   chosen.events = with_details(named, { clock, DEFAULT_EVENTS }, flags.detailed)
+  if flags.null then
+    chosen.events = named[1] and named or { "duration_time" }
+  end
+  chosen.event_filters = has_filter(flags) and filters_of(flags) or nil
   chosen.by = flags.by
   chosen.merge = "uncore"
   if flags.no_merge then
