@@ -7,6 +7,7 @@
 #include "bind/support/bind.h"
 #include "core/bpf/attachments.h"
 #include "core/bpf/program.h"
+#include "core/bpf/program_names.h"
 
 enum {
     MAX_PROGRAMS = 1 << 20
@@ -18,6 +19,7 @@ struct lookup {
     bs_attachments attachments;
     struct bs_btf_cache cache;
     struct bs_program program;
+    struct bs_program_names *names; /* which outlive the call */
 };
 
 static void free_lookup(void *resource)
@@ -31,9 +33,27 @@ static void free_lookup(void *resource)
 
 static const struct bind_type lookup_type = {"bpfscript.lookup", free_lookup, NULL};
 
+static void free_names(void *names)
+{
+    bs_program_names_free(names);
+    free(names);
+}
+
+static const struct bind_type names_type = {"bpfscript.program_names", free_names, NULL};
+static const char NAMES_KEY[] = "bpfscript.the_program_names";
+
 static struct lookup *begin(lua_State *L)
 {
-    return bind_new_block(L, &lookup_type, sizeof(struct lookup));
+    struct lookup *lookup = bind_new_block(L, &lookup_type, sizeof(struct lookup));
+    lua_getfield(L, LUA_REGISTRYINDEX, NAMES_KEY);
+    lookup->names = bind_handle(L, lua_gettop(L), &names_type);
+    lua_pop(L, 1);
+    return lookup;
+}
+
+static const char *name_of(struct lookup *lookup, uint32_t index)
+{
+    return bs_program_names_get(lookup->names, &lookup->program, index, &lookup->cache);
 }
 
 static int finish(lua_State *L)
@@ -61,7 +81,7 @@ static void push_program(lua_State *L, struct lookup *lookup)
 
     lua_newtable(L);
     bind_set_number(L, "id", info->id);
-    bind_set_string(L, "name", bs_program_function_name(&lookup->program, 0, &lookup->cache) ?: info->name);
+    bind_set_string(L, "name", name_of(lookup, 0) ?: info->name);
     bind_set_string(L, "type", bs_program_type_name(info->type) ?: "unknown");
     bind_set_string(L, "tag", tag);
     bind_set_number(L, "xlated_bytes", info->xlated_prog_len);
@@ -106,7 +126,7 @@ static void push_kernel_target(lua_State *L, struct lookup *lookup)
 {
     lua_newtable(L);
     bind_set_number(L, "id", lookup->program.info.id);
-    bind_set_string(L, "name", bs_program_kernel_target(&lookup->program, &lookup->cache));
+    bind_set_string(L, "name", name_of(lookup, BS_KERNEL_TARGET));
 }
 
 static int kernel_targets(lua_State *L)
@@ -134,7 +154,7 @@ static int functions(lua_State *L)
     lua_newtable(L);
     for (uint32_t i = 0; i < lookup->program.info.nr_func_info; i++) {
         lua_newtable(L);
-        bind_set_string(L, "name", bs_program_function_name(&lookup->program, i, &lookup->cache) ?: "");
+        bind_set_string(L, "name", name_of(lookup, i) ?: "");
         bind_set_number(L, "type_id", lookup->program.functions[i].type_id);
         bind_append(L);
     }
@@ -236,5 +256,7 @@ BIND_MODULE(programs)
         {"attachments", attachments},
         {0},
     };
+    bind_new_block(L, &names_type, sizeof(struct bs_program_names));
+    lua_setfield(L, LUA_REGISTRYINDEX, NAMES_KEY);
     return bind_functions(L, module);
 }

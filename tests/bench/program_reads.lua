@@ -1,0 +1,39 @@
+-- What one read of top.lua and of export.lua costs, with 2,000 programs in objects that have 160 KB of BTF each.
+local bench = require "tests.bench.support"
+local bs = require "bpfscript"
+local support = require "tests.support"
+
+local OBJECTS, READS = 400, 5
+-- In each interval, one program of every so many objects runs.
+local ONE_IN = 4
+
+local objects = {}
+for index = 1, OBJECTS do
+  objects[index] = support.closing(bs.object(support.workload "bulky.bpf.o"))
+end
+
+local function cpu_time_of_a_read(session)
+  local seconds = 0
+  for _ = 1, READS do
+    for index = 1, OBJECTS, ONE_IN do
+      objects[index]:run { program = "bulky_first_stage", runs = 1 }
+    end
+    local began = os.clock()
+    session:take()
+    seconds = seconds + os.clock() - began
+  end
+  return seconds / READS * 1e9
+end
+
+for _, tool in ipairs { { "top.lua", bs.top }, { "export.lua", bs.metrics } } do
+  bs.with(tool[2] { program = "all" }, function(session)
+    session:start():take()
+    bench.limit {
+      { work = ("CPU time of a read by `%s`, 2,000 programs"):format(tool[1]), unit = "ns", target = 20e6 },
+      rounds = 7,
+      measure = function()
+        return cpu_time_of_a_read(session)
+      end,
+    }
+  end)
+end
