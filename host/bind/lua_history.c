@@ -1,4 +1,4 @@
-/* Lets Lua read a recording's timeline: for its critical path, and as trace events. */
+/* Lets Lua read a recording's timeline: for its critical path, as slices, and as trace events. */
 #include <stdlib.h>
 
 #include "bind/support/bytes.h"
@@ -6,8 +6,10 @@
 #include "bind/support/samples.h"
 #include "core/formats/trace_events.h"
 #include "core/timeline/path_profile.h"
+#include "core/timeline/slices.h"
 
 #define LATEST_TIME ((int64_t)1 << 62)
+#define MOST_SLICES (1 << 20)
 
 struct history_reader {
     struct bs_history history;
@@ -145,6 +147,60 @@ static int trace_events(lua_State *L)
     return bind_return_bytes(L, 0, &error);
 }
 
+static void set_thread(lua_State *L, const char *key, const struct timeline_waker *thread)
+{
+    lua_newtable(L);
+    bind_set_number(L, "pid", thread->pid == TIMELINE_KERNEL_PID ? thread->tid : thread->pid);
+    bind_set_number(L, "tid", thread->tid);
+    bind_set_string(L, "comm", *thread->comm ? thread->comm : NULL);
+    lua_setfield(L, -2, key);
+}
+
+static void append_slice(lua_State *L, const struct bs_slice *slice, uint64_t origin)
+{
+    lua_newtable(L);
+    bind_set_number(L, "from", (double)(slice->begin - origin));
+    bind_set_number(L, "to", (double)(slice->end - origin));
+    bind_set_number(L, "running", (double)slice->running);
+    bind_set_number(L, "runnable", (double)slice->runnable);
+    bind_set_number(L, "blocked", (double)slice->blocked);
+    bind_set_number(L, "parts", (double)slice->parts);
+    set_thread(L, "thread", &slice->thread);
+    if (slice->waker.tid)
+        set_thread(L, "waker", &slice->waker);
+    if (slice->ending == ENDING_TIMER || slice->ending == ENDING_INTERRUPT)
+        bind_set_string(L, "ending", slice->ending == ENDING_TIMER ? "timer" : "interrupt");
+    bind_set_string(L, "cause", *slice->cause ? slice->cause : NULL);
+    bind_append(L);
+}
+
+static int threads(lua_State *L)
+{
+    struct bs_time_range range = {time_field(L, "from"), time_field(L, "to")};
+    lua_newtable(L);
+    for (uint32_t id = 1; id <= reader_of(L, true)->history.threads.count; id++) {
+        struct bs_slice whole = bs_slice_of_thread(&reader_of(L, true)->index, id, range);
+        if (whole.parts)
+            append_slice(L, &whole, range.from);
+    }
+    return 1;
+}
+
+static int slices(lua_State *L)
+{
+    struct bs_time_range range = {time_field(L, "from"), time_field(L, "to")};
+    uint32_t tid = id_field(L, "tid");
+    size_t most = bind_integer(L, 3, BS_FEWEST_SLICES, MOST_SLICES);
+    struct bs_slice *found = bind_scratch(L, most, sizeof(*found));
+    struct history_reader *reader = reader_of(L, true);
+    uint32_t id = bs_history_thread(&reader->history, tid);
+    size_t count = id ? bs_slices_of_thread(&reader->index, id, range, found, most) : 0;
+    lua_newtable(L);
+    for (size_t i = 0; i < count; i++)
+        append_slice(L, &found[i], range.from);
+    return 1;
+}
+
 static void release_history(void *resource)
 {
     struct history_reader *reader = resource;
@@ -159,6 +215,8 @@ static const luaL_Reg methods[] = {
     {"finish", finish},
     {"bounds", bounds},
     {"critical_path", critical_path},
+    {"threads", threads},
+    {"slices", slices},
     {"trace_events", trace_events},
     {0},
 };

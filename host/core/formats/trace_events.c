@@ -67,27 +67,6 @@ static char *put_name(char *at, const char *kind, const struct timeline_waker *t
     return stpcpy(put_text(at, thread->comm), "\"}}");
 }
 
-static struct timeline_waker identity_of(struct bs_history *history, uint32_t tid,
-                                         const struct bs_stretch *then)
-{
-    struct timeline_waker thread = bs_history_name(history, then->serial);
-    thread.tid = tid;
-    thread.pid = thread.pid ? thread.pid : tid;
-    return thread;
-}
-
-/* It has no tid unless a thread that is known ended the wait. */
-static struct timeline_waker waker_of(struct bs_history *history, const struct bs_stretch *wait)
-{
-    if (wait->ending == ENDING_OUTSIDER)
-        return bs_history_outsider(history, wait->waker);
-    uint32_t id = wait->ending == ENDING_TARGET ? bs_history_thread(history, wait->waker) : 0;
-    const struct bs_thread_history *waker = id ? &BS_HISTORY_THREADS(history)[id] : NULL;
-    size_t count = waker ? bs_history_count_before(waker, wait->woken) : 0;
-    return count ? identity_of(history, wait->waker, &waker->stretches.items[count - 1])
-                 : (struct timeline_waker){0};
-}
-
 /* One stretch that is being written. */
 struct traced_stretch {
     struct bs_trace_writer *writer;
@@ -171,8 +150,8 @@ static char *put_stretch(char *at, struct bs_trace_writer *writer, const struct 
                          const struct bs_stretch *stretch)
 {
     struct bs_history *history = writer->index->history;
-    struct traced_stretch traced = {writer, stretch, identity_of(history, thread->tid, stretch),
-                                    waker_of(history, stretch)};
+    struct traced_stretch traced = {writer, stretch, bs_history_identity(history, thread->tid, stretch),
+                                    bs_history_waker(history, stretch)};
     bool is_last = stretch + 1 == thread->stretches.items + thread->stretches.count;
     if (is_last || stretch->ending == ENDING_EXIT) {
         at = put_name(at, "thread_name", &traced.thread);

@@ -194,6 +194,26 @@ struct timeline_waker bs_history_outsider(const struct bs_history *history, uint
     return ((struct timeline_waker *)history->outsiders.items)[id];
 }
 
+struct timeline_waker bs_history_identity(struct bs_history *history, uint32_t tid,
+                                          const struct bs_stretch *then)
+{
+    struct timeline_waker thread = bs_history_name(history, then->serial);
+    thread.tid = tid;
+    thread.pid = thread.pid ? thread.pid : tid;
+    return thread;
+}
+
+struct timeline_waker bs_history_waker(struct bs_history *history, const struct bs_stretch *wait)
+{
+    if (wait->ending == ENDING_OUTSIDER)
+        return bs_history_outsider(history, wait->waker);
+    uint32_t id = wait->ending == ENDING_TARGET ? bs_history_thread(history, wait->waker) : 0;
+    const struct bs_thread_history *waker = id ? &BS_HISTORY_THREADS(history)[id] : NULL;
+    size_t count = waker ? bs_history_count_before(waker, wait->woken) : 0;
+    return count ? bs_history_identity(history, wait->waker, &waker->stretches.items[count - 1])
+                 : (struct timeline_waker){0};
+}
+
 uint64_t bs_history_own_stack(struct bs_history *history, const struct bs_stretch *wait, bool is_runnable)
 {
     uint32_t id = bs_id_set_find(&history->own_stacks, OWN_STACK, (uint64_t[]){wait->serial, wait->end});

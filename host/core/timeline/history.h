@@ -53,6 +53,13 @@ struct timeline_waker bs_history_name(struct bs_history *history, uint32_t seria
 
 struct timeline_waker bs_history_outsider(const struct bs_history *history, uint32_t id);
 
+/* The ids and name that a thread had during one of its stretches. */
+struct timeline_waker bs_history_identity(struct bs_history *history, uint32_t tid,
+                                          const struct bs_stretch *then);
+
+/* It has no tid unless a thread that is known ended the wait. */
+struct timeline_waker bs_history_waker(struct bs_history *history, const struct bs_stretch *wait);
+
 /* The fingerprint of one part of a wait, or 0 if the wait has no stack of its own. */
 uint64_t bs_history_own_stack(struct bs_history *history, const struct bs_stretch *wait, bool is_runnable);
 

@@ -133,6 +133,20 @@ local function profile_of(source, path, window)
   return profile.from_tables(about, { path.samples }, path.waits)
 end
 
+---For several paths from one reading. A span's own running stacks are right only if the history was read for it.
+---@param source bs.Profile
+---@param history core.History
+---@param whole bs.HistoryWindow
+---@param options { span: integer?, pid: integer?, tid: integer? }
+---@return bs.Profile
+---@return bs.HistoryWindow  of the path
+function critical_path.walk(source, history, whole, options)
+  local span, window = options.span, lists.copy(whole)
+  local bounds = span and bounds_of_span(source, span, whole) or bounds_of_task(history, whole, options)
+  window.from, window.to = bounds.from, bounds.to
+  return profile_of(source, history:critical_path(bounds), window), window
+end
+
 ---@param source bs.Profile
 ---@param given? bs.PathOptions
 ---@return bs.Profile
@@ -147,9 +161,9 @@ function critical_path.of(source, given)
   end
   ---@cast span integer?
   return thread_history.read(source, "a critical path", span, function(history, window)
-    local bounds = span and bounds_of_span(source, span, window) or bounds_of_task(history, window, options)
-    window.from, window.to = bounds.from, bounds.to
-    return profile_of(source, history:critical_path(bounds), window)
+    return (
+      critical_path.walk(source, history, window, { span = span, pid = options.pid, tid = options.tid })
+    )
   end)
 end
 

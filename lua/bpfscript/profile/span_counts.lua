@@ -103,21 +103,36 @@ function span_counts.headline(self)
   return table.concat(lines, "\n")
 end
 
+---@class bs.SpanBar
+---@field from number
+---@field below number
+---@field count number
+---@field height number  from 0 to 1
+
 ---@param buckets bs.Bucket[]
----@return string  a bar for each power of two
-local function bars(buckets)
+---@return bs.SpanBar[]  one for each power of two
+function span_counts.bars(buckets)
   local by_power, most = {}, 0
   for _, bucket in ipairs(buckets) do
     local _, power = math.frexp(bucket.low)
     by_power[power] = (by_power[power] or 0) + bucket.runs
     most = math.max(most, by_power[power])
   end
-  local powers, lines = lists.sorted_keys(by_power), {}
+  local powers, bars = lists.sorted_keys(by_power), {}
   for power = powers[1], powers[#powers] do
     local count = by_power[power] or 0
-    local bar = ("#"):rep(math.ceil(count / most * BAR_COLUMNS))
-    table.insert(lines, { text.time(2 ^ (power - 1)), text.time(2 ^ power), text.number(count), bar })
+    table.insert(bars, { from = 2 ^ (power - 1), below = 2 ^ power, count = count, height = count / most })
   end
+  return bars
+end
+
+---@param buckets bs.Bucket[]
+---@return string
+local function bars(buckets)
+  local lines = lists.map(span_counts.bars(buckets), function(bar)
+    local drawn = ("#"):rep(math.ceil(bar.height * BAR_COLUMNS))
+    return { text.time(bar.from), text.time(bar.below), text.number(bar.count), drawn }
+  end)
   return text.table({ ">FROM", ">BELOW", ">SPANS", "" }, lines)
 end
 

@@ -21,6 +21,15 @@ end
 
 local LABEL_COLUMNS = 60
 
+---@param span bs.Span
+---@return string?  its largest cause with its share, unless it ran for longer than that
+function span_rows.main_cause(span)
+  local main = span.causes[1]
+  if main and main.total > span.running then
+    return ("%s %s"):format(text.percent(model.share(main.total, span.total)), main.cause)
+  end
+end
+
 ---@param shown bs.Span[]
 ---@return string
 local function render(shown)
@@ -41,10 +50,9 @@ local function render(shown)
     lists.extend(line, lists.map({ span.total, span.running, span.runnable, span.blocked }, text.time))
     local label = text.cut(text.printable(span.label or model.NONE), LABEL_COLUMNS)
     table.insert(lines, lists.extend(line, { span.tid, span.comm, label }))
-    local main = span.causes[1]
-    if main and main.total > span.running then
-      local share = text.percent(model.share(main.total, span.total))
-      table.insert(lines, { [#headings] = ("  %s %s"):format(share, main.cause) })
+    local cause = span_rows.main_cause(span)
+    if cause then
+      table.insert(lines, { [#headings] = "  " .. cause })
     end
   end
   return text.table(headings, lines)
@@ -87,15 +95,24 @@ local function summed(stacks)
   end)
 end
 
+---@param index bs.SpanIndex
+---@param count integer?
+---@return bs.Span[]  the slowest first
+---@return integer omitted
+function span_rows.slowest(index, count)
+  local all = spans.list(index)
+  local shown = rows.first(all, count, function(a, b)
+    return a.total > b.total
+  end)
+  return shown, #all - #shown
+end
+
 ---@param profile bs.Profile
 ---@param count integer?
 ---@return bs.SpanRows  the slowest first
 function span_rows.of(profile, count)
   local index, stacks = spans.index(profile), nil
-  local all = spans.list(index)
-  local shown = rows.first(all, count, function(a, b)
-    return a.total > b.total
-  end)
+  local shown, omitted = span_rows.slowest(index, count)
   local function as_json(span)
     stacks = stacks or stacks_by_span(index)
     local object, own = lists.copy(span), {}
@@ -111,7 +128,7 @@ function span_rows.of(profile, count)
     object = as_json,
     render = render,
     empty = "no slow spans",
-    omitted = #all - #shown,
+    omitted = omitted,
   })
 end
 
