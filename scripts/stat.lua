@@ -82,7 +82,8 @@ end
 return bs.with(bs.stat.printer(flags), function(printer)
   local runs = bs.stat.tally()
   local needs_stdout = (flags.json or flags.field_separator ~= nil) and printer.output.shares_stdout
-  local spawning, status, complaint = { stdout_to_stderr = needs_stdout }, 0, nil
+  local spawning, status = { stdout_to_stderr = needs_stdout }, 0
+  local complaint
   repeat
     complaint = run_hook("pre", spawning)
     if complaint or (flags.pre and bs.interrupted()) then

@@ -264,7 +264,7 @@ function script.refuse(parser, names, tool)
   check.type(names, "string|table", "bs.script.refuse")
   local refusals = {}
   for words, advice in pairs(type(names) == "table" and names or { [names] = false }) do
-    for name in check.type(words, "string", "bs.script.refuse: a key"):gmatch "%S+" do
+    for name in tostring(words):gmatch "%S+" do
       refusals[name] = { tool = tool, advice = advice }
     end
   end
