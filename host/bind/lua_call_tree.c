@@ -183,7 +183,7 @@ static int list_leaves(lua_State *L)
     for (uint32_t id = first; id <= tree->table->parts[BS_SAMPLES].count && id < first + BATCH; id++) {
         const struct bs_table_sample *sample = &BS_TABLE_SAMPLES(tree->table)[id];
         bool is_before = sample->flags & BS_BEFORE;
-        put_number(L, &length, bs_labels_of(tree->table, sample->labels).state);
+        put_number(L, &length, sample->labels);
         put_number(L, &length, is_before ? sample->sums.total : 0);
         put_number(L, &length, is_before ? 0 : sample->sums.total);
         put_number(L, &length, tree->leaves[id]);

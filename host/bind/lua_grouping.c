@@ -147,6 +147,19 @@ static int members(lua_State *L)
     return push_members(L, false);
 }
 
+static int member_ids(lua_State *L)
+{
+    const struct bs_grouping *grouping = self(L);
+    uint32_t id = group_id(L, grouping);
+    uint32_t member = grouping->next_member ? BS_GROUPS(grouping)[id].first_sample : 0;
+    lua_newtable(L);
+    for (int length = 0; member; member = grouping->next_member[member]) {
+        lua_pushinteger(L, member);
+        lua_rawseti(L, -2, ++length);
+    }
+    return 1;
+}
+
 static int callers(lua_State *L)
 {
     return push_members(L, true);
@@ -167,6 +180,7 @@ static const luaL_Reg methods[] = {
     {"origin", origin},
     {"text", text},
     {"members", members},
+    {"member_ids", member_ids},
     {"callers", callers},
     {0},
 };

@@ -11,7 +11,7 @@
 ---@field children fun(self: core.CallTree, node: integer): integer[]
 ---@field node fun(self: core.CallTree, node: integer): integer, number, number, number  name, total, count, before
 ---@field list_nodes fun(self: core.CallTree, first: integer, numbers: number[]): integer  parent, name
----@field list_leaves fun(self: core.CallTree, first: integer, numbers: number[]): integer  state, before, after, node
+---@field list_leaves fun(self: core.CallTree, first: integer, numbers: number[]): integer  labels, before, after, node
 ---@field close fun(self: core.CallTree)
 
 ---@class core.call_tree

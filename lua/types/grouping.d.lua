@@ -28,6 +28,7 @@
 ---@field origin fun(self: core.Grouping, id: integer): integer, integer?
 ---@field text fun(self: core.Grouping, id: integer): string
 ---@field members fun(self: core.Grouping, id: integer): core.SampleTable
+---@field member_ids fun(self: core.Grouping, id: integer): integer[]  of its samples, ascending
 ---@field callers fun(self: core.Grouping, id: integer): core.SampleTable
 ---@field leave_open fun(self: core.Grouping): core.Grouping  itself; tells the collector how much it would free
 ---@field close fun(self: core.Grouping)

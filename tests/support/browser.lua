@@ -30,6 +30,7 @@ local FLAGS = {
 
 local Browser = {}
 Browser.__index = Browser
+browser.methods = Browser
 
 function Browser:call(method, path, body)
   local words = { "curl", "-sS", "--noproxy", "*", "--max-time", "300", "-X", method, self.address .. path }
@@ -43,6 +44,49 @@ end
 
 function Browser:open(path)
   self:call("POST", "/url", { url = "file://" .. path })
+end
+
+-- WebDriver's commands take an object, even where they have no parameters.
+local NOTHING = bs.json.literal "{}"
+
+function Browser:reload()
+  self:call("POST", "/refresh", NOTHING)
+  self:settle()
+end
+
+function Browser:back()
+  self:call("POST", "/back", NOTHING)
+  self:settle()
+end
+
+function Browser:forward()
+  self:call("POST", "/forward", NOTHING)
+  self:settle()
+end
+
+-- Waits until the page has had the events that are on their way, and has been painted.
+function Browser:settle()
+  self:value "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+end
+
+function Browser:devtools(command, parameters)
+  return self:call("POST", "/goog/cdp/execute", { cmd = command, params = parameters or NOTHING })
+end
+
+-- Without a width, it goes back to the window's size. A window itself cannot be as narrow as a phone.
+function Browser:resize(width, height)
+  if width then
+    local metrics = { width = width, height = height or 844, deviceScaleFactor = 1, mobile = false }
+    self:devtools("Emulation.setDeviceMetricsOverride", metrics)
+  else
+    self:devtools "Emulation.clearDeviceMetricsOverride"
+  end
+  self:settle()
+end
+
+function Browser:screenshot(path)
+  support.write(path .. ".base64", self:call("GET", "/screenshot"))
+  support.must { "sh", "-c", 'base64 -d "$0.base64" >"$0" && rm "$0.base64"', path }
 end
 
 -- The value of a JavaScript expression, in which `$` lists the elements that a selector finds.
@@ -91,11 +135,7 @@ end
 
 function Browser:prefer(scheme)
   local features = { { name = "prefers-color-scheme", value = scheme } }
-  self:call(
-    "POST",
-    "/goog/cdp/execute",
-    { cmd = "Emulation.setEmulatedMedia", params = { features = features } }
-  )
+  self:devtools("Emulation.setEmulatedMedia", { features = features })
 end
 
 -- What the page logged since the last call: exceptions, and requests that its policy refused.

@@ -35,6 +35,14 @@ function stacks.tree(value)
   return call_tree.of_flames(samples), divisors
 end
 
+---@param grouping core.Grouping  of stacks.samples
+---@param id integer
+---@param divisors { before: number, after: number }
+---@return { before: number, after: number }
+function stacks.sums(grouping, id, divisors)
+  return { before = grouping:before(id) / divisors.before, after = grouping:sums(id) / divisors.after }
+end
+
 ---@param tree core.CallTree
 ---@param id integer
 ---@return string name

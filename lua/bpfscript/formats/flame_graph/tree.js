@@ -1,55 +1,49 @@
 // The call tree. A box finds its children when it is first drawn, so the work follows what is on the screen.
 "use strict";
 
-/** @typedef {number[]} Stack  its activity, its amounts before and after, then its frames, root first */
-const ACTIVITY = 0, BEFORE = 1, AFTER = 2, FIRST_FRAME = 3;
-
 /** The frames of boxes that stand for no one function. */
 const ROOT = -1, BUNDLE = -2;
 
 /** Few enough that zooming into a bundle shows its members. */
 const BUNDLE_MEMBERS = 100;
 
-/**
- * @param {number[]} calls  for each node of a tree: how many nodes before it its parent is, and its frame
- * @param {number[]} rows  for each stack: its activity, its amounts before and after, and the node of its
- *     leaf
- * @returns {Stack[]}
- */
-function unpackStacks(calls, rows) {
-  const unpacked = [];
-  for (let row = 0; row < rows.length; row += FIRST_FRAME + 1) {
-    const frames = [];
-    for (let node = rows[row + FIRST_FRAME]; node > 0; node -= calls[2 * node])
-      frames.push(calls[2 * node + 1]);
-    unpacked.push(rows.slice(row, row + FIRST_FRAME).concat(frames.reverse()));
-  }
-  return unpacked;
-}
+/** @typedef {{recording: Recording, inverted: boolean}} Tree */
 
 class Box {
   /**
+   * @param {Tree} tree
    * @param {number} frame
    * @param {number} depth  how many frames its stacks have in common
-   * @param {boolean} inverted
+   * @param {number[]} stacks
    */
-  constructor(frame, depth, inverted) {
+  constructor(tree, frame, depth, stacks) {
+    this.tree = tree;
     this.frame = frame;
     this.depth = depth;
-    this.inverted = inverted;
-    this.before = 0;
-    this.after = 0;
-    /** @type {Stack[]} */
-    this.stacks = [];
+    this.stacks = stacks;
+    const sums = tree.recording.sums(stacks);
+    this.before = sums.before;
+    this.after = sums.after;
+    /** Of a root. */
+    this.label = "";
+    /** How the address names it, once it is part of a zoom. */
+    this.step = "";
     /** @type {Box[] | null} */
     this.known = null;
   }
 
-  /** @param {Stack} stack */
-  add(stack) {
-    this.stacks.push(stack);
-    this.before += stack[BEFORE];
-    this.after += stack[AFTER];
+  /**
+   * @param {Tree} tree
+   * @param {string} label
+   * @param {number[]} stacks
+   */
+  static root(tree, label, stacks) {
+    return Object.assign(new Box(tree, ROOT, 0, stacks), {label});
+  }
+
+  name() {
+    if (this.frame !== BUNDLE) return this.tree.recording.names[this.frame] ?? this.label;
+    return this.children().length === 1 ? "[1 narrow box]" : `[${this.children().length} narrow boxes]`;
   }
 
   /** In a difference both sides count, so that what is gone shows as well as what is new. */
@@ -60,16 +54,21 @@ class Box {
   /** @returns {Box[]} the widest first */
   children() {
     if (this.known) return this.known;
-    /** @type {Map<number, Box>} */
+    const {recording: {starts, frames}, inverted} = this.tree;
+    /** @type {Map<number, number[]>} */
     const found = new Map();
     for (const stack of this.stacks) {
-      if (FIRST_FRAME + this.depth >= stack.length) continue;
-      const frame = stack[this.inverted ? stack.length - 1 - this.depth : FIRST_FRAME + this.depth];
-      let child = found.get(frame);
-      if (!child) found.set(frame, child = new Box(frame, this.depth + 1, this.inverted));
-      child.add(stack);
+      const start = starts[stack], end = starts[stack + 1];
+      if (start + this.depth >= end) continue;
+      const frame = frames[inverted ? end - 1 - this.depth : start + this.depth];
+      const stacks = found.get(frame);
+      if (stacks)
+        stacks.push(stack);
+      else
+        found.set(frame, [stack]);
     }
-    return this.known = [...found.values()].sort((a, b) => b.weight() - a.weight() || a.frame - b.frame);
+    const children = [...found].map(([frame, stacks]) => new Box(this.tree, frame, this.depth + 1, stacks));
+    return this.known = children.sort((a, b) => b.weight() - a.weight() || a.frame - b.frame);
   }
 
   /**
@@ -97,10 +96,15 @@ class Box {
 
   /** @param {Box[]} members */
   bundle(members) {
-    const bundle = new Box(BUNDLE, this.depth, this.inverted);
+    const bundle = new Box(this.tree, BUNDLE, this.depth, members.flatMap(member => member.stacks));
     bundle.known = members;
-    for (const member of members) member.stacks.forEach(stack => bundle.add(stack));
     return bundle;
+  }
+
+  /** @param {(stack: number) => boolean} isKept */
+  narrowed(isKept) {
+    const box = new Box(this.tree, this.frame, this.depth, this.stacks.filter(isKept));
+    return Object.assign(box, {label: this.label, step: this.step});
   }
 }
 
@@ -124,6 +128,7 @@ function layOut(zoom, narrowest, most) {
   const placed = [];
   zoom.forEach((box, row) => placed.push({box, parent: placed[row - 1] || null, row, left: 0, width: 1}));
   const whole = zoom[zoom.length - 1].weight();
+  if (whole === 0) return placed;
   for (let index = zoom.length - 1; index < placed.length && placed.length < most; index++) {
     const parent = placed[index];
     if (parent.box.frame === BUNDLE && index >= zoom.length) continue;
@@ -135,18 +140,4 @@ function layOut(zoom, narrowest, most) {
     }
   }
   return placed;
-}
-
-/**
- * @param {Stack} stack
- * @param {boolean[]} wanted  for each frame
- * @param {number} [skipped]  frames to pass over, from the root or, if inverted, from the leaf
- * @param {boolean} [inverted]
- */
-function holdsAny(stack, wanted, skipped = 0, inverted = false) {
-  const end = stack.length - (inverted ? skipped : 0);
-  for (let index = FIRST_FRAME + (inverted ? 0 : skipped); index < end; index++) {
-    if (wanted[stack[index]]) return true;
-  }
-  return false;
 }

@@ -1,0 +1,68 @@
+// What the page shows is kept in its address, so that reloading, Back and a pasted link bring it back.
+// Controls only change this state, and everything is drawn from it.
+"use strict";
+
+/** @param {string} id */
+const element = id => /** @type {HTMLInputElement} */ (document.getElementById(id));
+/** @param {string} id */
+const data = id => JSON.parse(element(id).textContent || "");
+
+/**
+ * @param {string} tag
+ * @param {string} text  names reach the page only this way
+ */
+const textElement = (tag, text) => Object.assign(document.createElement(tag), {textContent: text});
+
+const view = {
+  state: new URLSearchParams(location.hash.slice(1)),
+  /** @type {{keys: string[], react: () => void, seen?: string}[]} */
+  watchers: [],
+
+  /** @param {string} key */
+  get(key) {
+    return this.state.get(key) || "";
+  },
+
+  /**
+   * @param {Record<string, string>} changes  "" removes a key
+   * @param {{replace?: boolean}} [options]  `replace` adds no step for Back to take
+   */
+  set(changes, {replace = false} = {}) {
+    if (Object.entries(changes).every(([key, value]) => this.get(key) === value)) return;
+    for (const [key, value] of Object.entries(changes)) {
+      if (value)
+        this.state.set(key, value);
+      else
+        this.state.delete(key);
+    }
+    try {
+      history[replace ? "replaceState" : "pushState"](null, "", `#${this.state}`);
+    } catch {
+      // A sandboxed frame has no history, and Safari limits the rate. The page works without.
+    }
+    this.notify();
+  },
+
+  /**
+   * @param {string[]} keys
+   * @param {() => void} react  is called at the start, and whenever one of the keys has changed
+   */
+  watch(keys, react) {
+    this.watchers.push({keys, react});
+  },
+
+  notify() {
+    for (const watcher of this.watchers) {
+      const now = JSON.stringify(watcher.keys.map(key => this.get(key)));
+      if (now === watcher.seen) continue;
+      watcher.seen = now;
+      watcher.react();
+    }
+  },
+};
+
+addEventListener("hashchange", () => {
+  view.state = new URLSearchParams(location.hash.slice(1));
+  view.notify();
+});
+addEventListener("DOMContentLoaded", () => view.notify());
