@@ -15,6 +15,7 @@
 ---@class core.Probe
 ---@field attach fun(self: core.Probe, program: integer, type_id: integer)
 ---@field detach fun(self: core.Probe)
+---@field unlink fun(self: core.Probe)  it sees no more runs, and `take` still gives all that it saw
 ---@field take fun(self: core.Probe): news: core.ProbeNews[], missed_runs: number, runs_with_statistics: number
 ---@field runs fun(self: core.Probe): number  all that it has seen
 ---@field reread fun(self: core.Probe)  from now on, reads the counters twice

@@ -50,7 +50,7 @@ local function under(command, traffic)
 end
 
 local function stat(...)
-  return support.bpfscript { "stat.lua", "--prog", program.id, ... }
+  return support.bpfscript { "stat.lua", "--prog", program.id, "--method", "probe", ... }
 end
 
 local function bpftool(...)

@@ -159,12 +159,17 @@ int bs_program_probe_attach(struct bs_program_probe *probe, const struct bs_prob
     return result;
 }
 
+void bs_program_probe_unlink(struct bs_program_probe *probe)
+{
+    for (int side = EXIT; side >= ENTRY; side--)
+        bs_close(&probe->links[side]);
+}
+
 void bs_program_probe_detach(struct bs_program_probe *probe)
 {
-    for (int side = EXIT; side >= ENTRY; side--) {
-        bs_close(&probe->links[side]);
+    bs_program_probe_unlink(probe);
+    for (int side = EXIT; side >= ENTRY; side--)
         bs_close(&probe->programs[side]);
-    }
     probe->statistics_taken = (struct bs_statistics){0};
 }
 

@@ -24,6 +24,9 @@ int bs_program_probe_attach(struct bs_program_probe *probe, const struct bs_prob
                             uint32_t function, struct bs_error *error);
 void bs_program_probe_detach(struct bs_program_probe *probe);
 
+/* Sees no more runs, but unlike after a detach its statistics can still be taken. */
+void bs_program_probe_unlink(struct bs_program_probe *probe);
+
 /* Gives the next cell that has changed, from `*cursor` on (0 at first); NULL after the last. */
 const struct bs_program_probe_counts *bs_program_probe_take(struct bs_program_probe *probe, uint32_t *cursor);
 

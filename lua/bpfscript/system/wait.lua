@@ -160,6 +160,12 @@ function wait.block(goal)
   return "deadline"
 end
 
+---Sleeps and serves nothing meanwhile, so it is only for a few milliseconds of a set-up.
+---@param seconds number
+function wait.pause(seconds)
+  core.poll({}, seconds)
+end
+
 ---@param descriptors integer[]
 ---@param deadline? number
 ---@return integer? descriptor  the first that is readable; nil at the deadline and after an interrupt

@@ -222,9 +222,7 @@ Extensions.cannot_count = stats.cannot_count
 ---@param frugal? boolean
 ---@return bs.ExtensionMethod
 function extensions.new(clocks, frugal)
-  -- The budget needs the clock, whether or not a row does.
-  local timed = clocks[1] and clocks or require("bpfscript.events").parse "run-time"
-  return setmetatable({ clocks = timed, frugal = frugal, watches = {} }, Extensions)
+  return setmetatable({ clocks = clocks, frugal = frugal, watches = {} }, Extensions)
 end
 
 return extensions

@@ -31,15 +31,16 @@ local SET_UP_SECONDS = 10
 ---@field package follower bs.Follower
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
+---@field package guard? bs.ProbeGuard  where probes were not asked for
 ---@field package extensions? bs.ExtensionMethod
 ---@field sample? bs.SampleMethod
----@field package running bs.ProgramMethod[]
----@field package started table<bs.ProgramMethod, number>  when each of those was
+---@field package running (bs.ProgramMethod|bs.ProbeGuard)[]
+---@field package started table<bs.ProgramMethod|bs.ProbeGuard, number>  when each of those was
 local Methods = {}
 Methods.__index = Methods
 
 ---@param self bs.Methods
----@param method bs.ProgramMethod
+---@param method bs.ProgramMethod|bs.ProbeGuard
 local function ensure_running(self, method)
   if not self.started[method] then
     local ok, failure = pcall(method.start, method)
@@ -94,6 +95,9 @@ local function watch_by(self, method, subject, loaded_since)
   -- The statistics remember runs from before now, but no samples were kept of those.
   if loaded_since and (loaded_since < self.started[method] or (sampled and self.sample:is_sampling())) then
     loaded_since = nil
+  end
+  if self.guard and method == self.choice.probe then
+    return self.guard:watch(subject)
   end
   local whole = method:watch(subject, loaded_since)
   if sampled then
@@ -199,6 +203,7 @@ function Methods:probe_those_due()
         watch_samples(self, subject)
       else
         probe:discard(subject)
+        self.guard:adopt(subject)
         stats:forget(subject)
         subject.method = probe
       end
@@ -216,6 +221,9 @@ end
 ---Statistics have to be on before the selector is looked at, so that they cover what is loaded after that.
 function Methods:start()
   ensure_running(self, self.choice.probe or self.stats)
+  if self.guard then
+    ensure_running(self, self.guard)
+  end
 end
 
 ---@param first_time boolean  a program that cannot be measured as was asked is then an error
@@ -223,6 +231,9 @@ function Methods:watch_present(first_time)
   local present = lists.filter(self.subjects.list, function(subject)
     return not subject.ended and not subject.parent
   end)
+  if self.guard then
+    self.guard:survey(present)
+  end
   for _, subject in ipairs(present) do
     subject.probe_due = nil
     watch(self, subject)
@@ -332,6 +343,7 @@ function methods.open(options, events, subjects, follower)
   }, Methods)
   if not chosen.probes_only then
     self.sample = method_choice.open_sample(options, events, stats, follower)
+    self.guard = chosen.probe and require("bpfscript.measure.programs.probe_guard").new(chosen.probe)
   end
   self.callbacks = require("bpfscript.measure.programs.callbacks").new(events, function(parent, name)
     return watch_callback(self, parent, name)

@@ -30,6 +30,7 @@ local GOLDEN_RATIO = 0.6180339887
 ---@field attached? boolean
 ---@field time number  up to which time is recorded
 ---@field rereads? boolean  it was told to read the counters twice
+---@field timed? number  of the runs since it was attached, those that the run statistics counted too
 
 ---@class bs.ProbeMethod: bs.ProgramMethod, bs.ColdOverheadSource
 ---@field options bs.ProbeOptions
@@ -81,7 +82,7 @@ end
 
 ---@return number  all that a probe adds to a run
 function Probe:seconds_a_run()
-  return (self.overhead:whole_cost()[CLOCK] or 0) / 1e9
+  return self.overhead:seconds_a_run()
 end
 
 ---Pauses vary in length, so that bursts do not fall in step with a periodic load.
@@ -200,6 +201,7 @@ local function take(self, subject, watch)
   end
   -- The two counts are read a moment apart.
   local timed_share = math.floor(timed / math.max(runs, 1) * 1000 + 0.5) / 1000
+  watch.timed = (watch.timed or 0) + timed + missed * timed_share
   return {
     cells = runs > 0 and cells or {},
     missed = missed,
@@ -261,6 +263,22 @@ function Probe:forget(subject)
     self.watches[subject] = nil
     self.cold:forget(subject)
   end
+end
+
+---Its probe sees no more runs. Those that it saw can still be collected.
+---@param subject bs.Subject
+function Probe:unlink(subject)
+  self.watches[subject].probe:unlink()
+end
+
+---Records its last runs, and forgets it.
+---@param subject bs.Subject
+---@return number  of all its runs, those that the run statistics counted too
+function Probe:finish(subject)
+  local watch = self.watches[subject]
+  self:collect()
+  self:forget(subject)
+  return watch.timed or 0
 end
 
 ---@param watch bs.ProbeWatch

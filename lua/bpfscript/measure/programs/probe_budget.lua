@@ -8,10 +8,12 @@ local probe_budget = {}
 local BURST_SECONDS, SAVED_SECONDS, OWED_SECONDS = 1, 3, 10
 local FIRST_LOOK, SOONEST_LOOK, LATEST_LOOK = 0.01, 0.001, 0.2
 
----@class bs.BudgetedProbes
+---@class bs.CostlyProbes
+---@field spent fun(self: any): number  the seconds that its probes have cost since the last call
+
+---@class bs.BudgetedProbes: bs.CostlyProbes
 ---@field attach fun(self: any)
 ---@field detach fun(self: any)
----@field spent fun(self: any): number  the seconds that its probes have cost since the last call
 ---@field take fun(self: any)  records what the probes have measured
 ---@field estimate fun(self: any)  records what they would have, by the last burst
 
@@ -23,7 +25,7 @@ local FIRST_LOOK, SOONEST_LOOK, LATEST_LOOK = 0.01, 0.001, 0.2
 ---@field package credit number  in seconds of CPU
 ---@field package time number  when that was last updated
 ---@field package load? number  the share of a CPU that the probes took when they were last attached
----@field package due number
+---@field due number
 ---@field package attach_seconds number  the CPU time that attaching last took
 local ProbeBudget = {}
 ProbeBudget.__index = ProbeBudget
@@ -65,34 +67,47 @@ function ProbeBudget:collect()
   end
 end
 
+---Grants what a burst may spend, from now on.
+---@param saved? boolean  or rather all that can be saved up
+function ProbeBudget:renew(saved)
+  self.credit = (saved and SAVED_SECONDS or BURST_SECONDS) * self.share
+  self.time = wait.now()
+  self.probes:spent()
+  plan(self)
+end
+
+---Looks at what the probes have cost, if that is due.
+---@return boolean
+function ProbeBudget:is_used_up()
+  if wait.now() < self.due then
+    return false
+  end
+  local spent = self.probes:spent()
+  local since = self.time
+  update_credit(self, spent)
+  self.load = spent / math.max(self.time - since, 1e-9)
+  if self.credit <= self.load * SOONEST_LOOK then
+    return true
+  end
+  plan(self)
+  return false
+end
+
 ---Begins a burst now, unless the probes are attached.
 function ProbeBudget:resume()
   if not self.attached then
     self.probes:estimate()
     self.attach_seconds = cpu_time_of(self, self.probes.attach)
     self.attached = true
-    self.credit = BURST_SECONDS * self.share
-    self.time = wait.now()
-    self.probes:spent()
-    plan(self)
+    self:renew()
   end
 end
 
 ---@return number due
 function ProbeBudget:poll()
-  if wait.now() < self.due then
-    return self.due
-  elseif not self.attached then
+  if not self.attached and wait.now() >= self.due then
     self:resume()
-    return self.due
-  end
-  local spent = self.probes:spent()
-  local since = self.time
-  update_credit(self, spent)
-  self.load = spent / math.max(self.time - since, 1e-9)
-  if self.credit > self.load * SOONEST_LOOK then
-    plan(self)
-  else
+  elseif self.attached and self:is_used_up() then
     self.probes:take()
     local seconds = self.attach_seconds + cpu_time_of(self, self.probes.detach)
     self.attached = false
@@ -102,7 +117,7 @@ function ProbeBudget:poll()
 end
 
 ---It is detached until `resume`.
----@param probes bs.BudgetedProbes
+---@param probes bs.BudgetedProbes|bs.CostlyProbes  the latter serves for `renew` and `is_used_up`
 ---@param share? number  of one CPU; without one, the probes stay attached
 ---@return bs.ProbeBudget
 function probe_budget.new(probes, share)

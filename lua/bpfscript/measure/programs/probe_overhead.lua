@@ -5,11 +5,13 @@ local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local statistics = require "bpfscript.core.statistics"
+local wait = require "bpfscript.system.wait"
 
 local probe_overhead = {}
 
 -- With more meters than this, a round of the calibration has fewer runs.
 local USUAL_METERS, FEWEST_RUNS = 2, 20
+local TIMED_ROUNDS, TIMED_RUNS = 5, 100
 
 ---By meter. A meter is absent where its counter was never on the PMU.
 ---@class bs.ProbeOverheads
@@ -28,6 +30,7 @@ local USUAL_METERS, FEWEST_RUNS = 2, 20
 ---@field package probe core.Probe
 ---@field package known table<boolean, bs.ProbeOverheads>  with the machine's run statistics on, and off
 ---@field package whole_costs table<boolean, table<integer, number>>  likewise
+---@field package added_seconds? number  to a run, once that has been asked for
 ---@field package timed boolean  whether those were on at the last look
 local OverheadProbe = {}
 OverheadProbe.__index = OverheadProbe
@@ -93,6 +96,7 @@ end
 function OverheadProbe:calibrate()
   local overheads = measure(self, self.empty, self.probe)
   self.known[self.timed] = overheads
+  self.added_seconds = nil
 end
 
 ---Run statistics time the probes too, and any process can turn them on.
@@ -195,6 +199,34 @@ function OverheadProbe:whole_cost()
     self.whole_costs[self.timed] = costs
   end
   return self.whole_costs[self.timed]
+end
+
+---@param self bs.OverheadProbe
+---@param empty core.EmptyProgram
+---@return number seconds  in the round that was least disturbed
+local function time_of_run(self, empty)
+  local least = math.huge
+  for _ = 1, TIMED_ROUNDS do
+    local started = wait.now()
+    empty:run(TIMED_RUNS, self.cpus[1])
+    least = math.min(least, wait.now() - started)
+  end
+  return least / TIMED_RUNS
+end
+
+---@return number  all the time that a probe adds to a run, whether or not it reads the clock
+function OverheadProbe:seconds_a_run()
+  self.added_seconds = self.added_seconds
+    or calibration.with_empty_program(function(empty, id)
+      local alone = time_of_run(self, empty)
+      local probe = probe_on(self, id, 1, self.multiplexed)
+      return errors.finally(function()
+        return math.max(0, time_of_run(self, empty) - alone)
+      end, function()
+        probe:close()
+      end)
+    end)
+  return self.added_seconds
 end
 
 function OverheadProbe:close()

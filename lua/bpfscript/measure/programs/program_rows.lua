@@ -14,6 +14,7 @@ local program_rows = {}
 ---@field callback? boolean  `func` is a timer's or a work queue's callback, and `runs` are its calls
 ---@field raw? number  `value` before the method's own cost is taken off
 ---@field estimate? boolean
+---@field runs_method? string  the method that counted `runs`, exactly, where `method` only estimates the event
 ---@field samples? number
 ---@field histogram? bs.Histogram
 
@@ -56,6 +57,8 @@ local function add_figures(row, runs, sum, scale, watched)
     row.reason = "no sample fell in it"
   elseif sum.measured == 0 and runs.lost == runs.runs then
     row.reason = "every run was lost"
+  elseif sum.measured == 0 and sum.estimated then
+    row.reason = "no run fell in a burst"
   elseif sum.measured == 0 then
     row.reason = "the counter was not running during any run"
   else
@@ -65,7 +68,8 @@ local function add_figures(row, runs, sum, scale, watched)
     row.per_run = math.max(0, sum.raw - sum.overhead) / sum.measured
     row.raw = round(row.raw_per_run * sum.eligible * scale)
     row.value = round(row.per_run * sum.eligible * scale)
-    row.running = round(watched * math.min(1, sum.measured / math.max(1, sum.eligible - runs.lost)))
+    local seen = math.min(sum.measured, sum.eligible - (sum.estimated or 0))
+    row.running = round(watched * math.min(1, seen / math.max(1, sum.eligible - runs.lost)))
     row.histogram = sum.buckets and require("bpfscript.counts.histogram").summarise(sum.buckets)
   end
 end
@@ -141,6 +145,7 @@ local function make_row(session, subject, column, counted, runs)
     obstacle = "the PMU is stopped while a program runs on a hardware event"
   end
   local in_bursts = is_in_bursts(session, method)
+  local is_by_statistics = counted.busy and event.run_time
   local scale = 1
   if in_bursts and counted.watched > 0 then
     scale = counted.seconds / counted.watched
@@ -156,14 +161,15 @@ local function make_row(session, subject, column, counted, runs)
     reason = obstacle,
     enabled = round(counted.seconds * 1e9),
     running = 0,
-    method = method,
+    method = is_by_statistics and "stats" or method,
+    runs_method = (method == "sample" or (counted.busy and not event.run_time)) and "stats" or nil,
     program = subject.program,
     func = subject.func,
     callback = subject.parent and true,
     runs = round(runs.runs * scale),
     lost = round(runs.lost * scale),
     gap = counted.gap or nil,
-    estimate = (in_bursts or counted.estimate or method == "sample") or nil,
+    estimate = (in_bursts or counted.estimate or method == "sample" or (sum.estimated or 0) > 0) or nil,
   }
   if obstacle then
     return row
@@ -232,6 +238,13 @@ local NOTES = {
     "the figures of %s include the programs reached by tail calls; profile.lua splits them",
     function(row)
       return row.runs > 0 and not row.callback and row.program.tail_calls[1]
+    end,
+  },
+  {
+    "probing %s throughout would take over 5%% of a CPU, so its events are estimated from bursts; "
+      .. "method probe counts every run",
+    function(row)
+      return row.method == "probe" and row.runs_method and row.estimate
     end,
   },
   {

@@ -10,6 +10,7 @@ local program_totals = {}
 ---@field measured number  of those, the ones that `raw` covers; a fraction where the counter was multiplexed
 ---@field raw number
 ---@field overhead number  the part of `raw` that is the method's own cost
+---@field estimated? number  of the eligible runs, those that fell between a busy program's bursts
 ---@field samples? number  where the figure comes from samples
 ---@field buckets? table<integer, number>
 
@@ -23,6 +24,7 @@ local program_totals = {}
 ---@field seconds number  for which the program was to be measured
 ---@field watched number  of those, the seconds for which it was
 ---@field estimate? boolean  some runs were not seen, and are scaled from a burst
+---@field busy? boolean  it ran too often to be probed throughout, so statistics counted its runs and time
 ---@field inner? table<bs.Event, number>  what the probes on its freplace programs added to its readings
 ---@field gap? boolean  runs may have been missed, and not counted as lost
 

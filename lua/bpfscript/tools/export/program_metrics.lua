@@ -92,7 +92,7 @@ function program_metrics.new(options, events, method)
       events = events,
       method = method,
       nesting = true,
-      frugal = true,
+      frugal = method ~= "probe",
       duty = options.duty,
       forget = true,
     },

@@ -104,6 +104,8 @@ local function remark_on(row, ratio)
   end
   if row.method == "sample" then
     words[#words + 1] = "estimate from " .. bs.text.plural(row.samples or 0, "sample")
+  elseif row.estimate and row.runs_method then
+    words[#words + 1] = ("estimate from %s of the runs"):format(bs.text.percent(row.running / row.enabled))
   elseif row.running < row.enabled * 0.9999 then
     words[#words + 1] = "counted " .. bs.text.percent(row.running / row.enabled) .. " of the time"
   end
@@ -116,12 +118,11 @@ end
 ---@param row bs.ProgramRow
 ---@return string
 local function remark_on_runs(row)
-  -- Samples give no runs: those come from the statistics beside them.
-  local words = { "method " .. (row.method == "sample" and "stats" or row.method) }
+  local words = { "method " .. (row.runs_method or row.method) }
   if row.callback then
     table.insert(words, "calls by a timer or work queue")
   end
-  if row.estimate and row.method ~= "sample" then
+  if row.estimate and not row.runs_method then
     table.insert(words, "estimate from bursts")
   end
   if row.lost > 0 then
