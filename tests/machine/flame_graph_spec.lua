@@ -3,6 +3,8 @@ local flame_page = require "tests.support.flame_page"
 
 local PARTS = {
   "graph",
+  "figures",
+  "use",
 }
 
 describe("a flame graph in Chromium", function()

@@ -18,6 +18,8 @@ function nested_profiles.encode(profile, put)
       seen = seen + 1
       return seen % 2 == half
     end)
+    -- It is no filtered profile, and the record that says so would count in its size.
+    part.extras = nil
     nested_profiles.encode(part, put)
   end
 end

@@ -7,6 +7,7 @@ local groups = require "bpfscript.profile.groups"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local merge = require "bpfscript.profile.merge"
+local one_sided = require "bpfscript.profile.one_sided"
 local rows = require "bpfscript.profile.rows"
 local sample_table = require "bpfscript.core.sample_table"
 local stack_groups = require "bpfscript.profile.stack_groups"
@@ -94,15 +95,16 @@ local function with_comparable_causes(self, side)
   return self.comparable[side]
 end
 
----In one table, equal names have equal ids.
+---In one table, equal names have equal ids. It has only the labels that both sides recorded.
 ---@param self bs.Diff
 ---@return core.SampleTable  in which the earlier side's samples are marked
 function difference.both_sides(self)
   if not self.samples_of_both then
     local both = sample_table.new()
+    local dropped = one_sided.labels(self.before, self.after)
     for _, side in ipairs(SIDES) do
       for _, samples in ipairs(with_comparable_causes(self, side).tables) do
-        both:add_all(samples, { is_before = side == "before" })
+        both:add_all(samples, { is_before = side == "before", labels = one_sided.without(samples, dropped) })
       end
     end
     self.samples_of_both = both:finish()

@@ -22,6 +22,7 @@
 --   bytes  Opaque data of at most MOST_BYTES, for events that are too many to be tables. It is a string, or a
 --          bs.StoredBytes for data that is not in memory. Read it with `extras.bytes`. Its shape is "bytes".
 
+local filter_records = require "bpfscript.profile.filter_records"
 local lists = require "bpfscript.util.lists"
 
 local extras = {}
@@ -53,6 +54,7 @@ extras.KINDS = {
   stuck = "bpfscript.profile.typical",
   timeline = "bpfscript.profile.thread_history",
   all_time = "bpfscript.profile.all_time",
+  filter = "bpfscript.profile.filter_records",
 }
 
 extras.MOST_BYTES = 16 * 2 ^ 20
@@ -123,9 +125,11 @@ end
 ---@param conditions bs.Filter|function
 ---@return bs.Extras?
 function extras.filtered(kept, conditions)
-  return map_lists(kept.extras, function(records, kind)
+  local passed = map_lists(kept.extras, function(records, kind)
     return kind.filter and kind.filter(records, kept, conditions) or records
-  end)
+  end) or {}
+  passed.filter = filter_records.added(passed.filter or {}, conditions)
+  return next(passed) and passed or nil
 end
 
 ---@param all bs.Extras?

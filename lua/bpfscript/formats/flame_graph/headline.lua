@@ -2,6 +2,7 @@
 
 local check = require "bpfscript.util.check"
 local difference = require "bpfscript.profile.difference"
+local extras = require "bpfscript.profile.extras"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
@@ -104,6 +105,29 @@ local function origin(profile)
     end
   end
   return table.concat(facts, " · ")
+end
+
+---@param profile bs.Profile
+---@return string  empty if it was not filtered
+local function filters_of(profile)
+  local texts = lists.map(extras.of(profile, "filter"), function(record)
+    return record.text
+  end)
+  return table.concat(texts, "; ")
+end
+
+---@param value bs.Profile|bs.Diff
+---@return string[]  a line for each side that was filtered, or one for both
+function headline.filters(value)
+  local is_diff = difference.is(value)
+  local before, after =
+    filters_of(is_diff and value.before or value), filters_of(is_diff and value.after or value)
+  -- The typical spans pass the filters of the slow ones.
+  local sides = (before == after or is_diff and value.spans) and { { "Filtered", after } }
+    or { { "Before, filtered", before }, { "After, filtered", after } }
+  return lists.map(sides, function(side)
+    return side[2] ~= "" and ("%s by %s"):format(side[1], side[2]) or nil
+  end)
 end
 
 ---@param value bs.Profile|bs.Diff

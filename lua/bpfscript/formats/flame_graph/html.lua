@@ -42,6 +42,12 @@ local function asset(name)
   return (assert(library.embedded_file("bpfscript/formats/flame_graph/" .. name)))
 end
 
+---@param line string
+---@return string
+local function paragraph(line)
+  return style.markup("<p>%s</p>", line)
+end
+
 ---@param own string[]
 ---@param sections bs.PageSection[]
 ---@param field "script"|"style"
@@ -95,9 +101,8 @@ function html.write(value, options, put)
   local parts = {
     title = style.escape(title),
     headline = style.escape(headline.sentence(value)),
-    remarks = markup.each(headline.remarks(value), function(line)
-      return style.markup("<p>%s</p>", line)
-    end),
+    filters = markup.each(headline.filters(value), paragraph),
+    remarks = markup.each(headline.remarks(value), paragraph),
     css = joined_assets({ "page.css" }, sections, "style"),
     script = joined_assets(SCRIPTS, sections, "script"),
   }

@@ -21,6 +21,7 @@ local ROWS, LINES = 5, 8
 ---@field by core.StackKey
 ---@field label_key? fun(labels: core.LabelSums): string|false|nil
 ---@field count? integer
+---@field needs_both_sides? boolean  of a difference. Against a recording without source lines, each would be new.
 ---@field fill? fun(row: bs.CardRow, example: bs.Sample, frame: bs.Frame?)  the frame gave the key
 
 ---@param title string
@@ -68,6 +69,7 @@ local USER_LINES = {
   title = "Source lines",
   colour = "user",
   by = "user_line",
+  needs_both_sides = true,
   fill = function(row, _, frame)
     row.label, row.detail = short_position(assert(frame)), frame.name
   end,
@@ -78,6 +80,7 @@ local BPF_LINES = {
   title = "BPF source lines",
   colour = "bpf",
   by = "bpf_line",
+  needs_both_sides = true,
   count = LINES,
   fill = function(row, _, frame)
     local place = short_position(assert(frame))
@@ -124,13 +127,28 @@ local function row_of(page, kind, grouping, id)
   return row
 end
 
+---@param grouping core.Grouping  of a difference
+---@return boolean
+local function has_both_sides(grouping)
+  local before, after = 0, 0
+  for id = 1, grouping:size() do
+    before, after = before + grouping:before(id), after + grouping:sums(id)
+  end
+  return before > 0 and after > 0
+end
+
 ---@param page bs.Page
 ---@param kind bs.CardKind
 ---@return bs.CardRow[]  the largest first
 local function rows_of(page, kind)
   local grouping =
     stack_groups.new(page.samples, kind.by, { label_key = kind.label_key, divisors = page.divisors })
-  local full_bar = not difference.is(page.value) and page.value.total or nil
+  local is_diff = difference.is(page.value)
+  if is_diff and kind.needs_both_sides and not has_both_sides(grouping) then
+    grouping:close()
+    return {}
+  end
+  local full_bar = not is_diff and page.value.total or nil
   local rows = lists.map(stack_groups.largest(grouping, kind.count or ROWS), function(id)
     local sums = stacks.sums(grouping, id, page.divisors)
     local change = sums.after - sums.before

@@ -157,6 +157,9 @@ local function heading(value, title, kinds)
   end
   line(title, 17, "#16191d")
   line(headline.sentence(value), 14, "#16191d")
+  for _, filter in ipairs(headline.filters(value)) do
+    line(filter, 14, "#16191d")
+  end
   for _, remark in ipairs(headline.remarks(value)) do
     line(remark, 12, "#59626d")
   end
