@@ -10,7 +10,8 @@
 #include "core/bpf/program_names.h"
 
 enum {
-    MAX_PROGRAMS = 1 << 20
+    MAX_PROGRAMS = 1 << 20,
+    MAX_NAMESPACES = 1 << 22
 };
 
 /* Whatever one call needs to hold while it builds its answer. */
@@ -192,51 +193,96 @@ static int type_names(lua_State *L)
     return 1;
 }
 
-static int attachments(lua_State *L)
+/* The paths live as long as the list at `index`, and the array as long as what this pushes. */
+static struct bs_namespace *read_namespaces(lua_State *L, int index, size_t count)
+{
+    struct bs_namespace *namespaces = bind_scratch(L, count, sizeof(*namespaces));
+    for (size_t i = 0; i < count; i++) {
+        lua_rawgeti(L, index, (int)i + 1);
+        namespaces[i].path = bind_string_field(L, lua_gettop(L), "path") ?: "";
+        namespaces[i].inode = bind_integer_field(L, lua_gettop(L), "inode", 0, UINT32_MAX);
+        lua_pop(L, 1);
+    }
+    return namespaces;
+}
+
+static int find_attachments(lua_State *L, bs_attachments *found, struct bs_error *error)
 {
     enum {
         LINKS,
         ARRAYS,
+        NETWORK_MAPS,
         STRUCT_OPS,
+        FILES,
         INTERFACES,
+        NAMESPACES,
         CGROUPS,
         PERF_EVENT
     };
-    static const char *const places[] = {"links",   "arrays",     "struct_ops", "interfaces",
-                                         "cgroups", "perf_event", NULL};
-    int place = luaL_checkoption(L, 1, NULL, places);
-    lua_settop(L, 3);
+    static const char *const places[] = {"links",      "arrays",     "network_maps", "struct_ops", "files",
+                                         "interfaces", "namespaces", "cgroups",      "perf_event", NULL};
+    switch (luaL_checkoption(L, 1, NULL, places)) {
+    case LINKS:
+        return bs_attachments_of_links(found, error);
+    case ARRAYS:
+        return bs_attachments_of_arrays(found, error);
+    case NETWORK_MAPS:
+        return bs_attachments_of_network_maps(found, error);
+    case STRUCT_OPS:
+        return bs_attachments_of_struct_ops(found, error);
+    case FILES:
+        return bs_attachments_of_files(found, error);
+    case INTERFACES:
+        return bs_attachments_of_interfaces(found, lua_isnil(L, 2) ? NULL : bind_string(L, 2), error);
+    case NAMESPACES: {
+        const char *device = lua_isnil(L, 2) ? NULL : bind_string(L, 2);
+        size_t count = bind_length(L, 3, MAX_NAMESPACES);
+        int result = bs_attachments_of_namespaces(found, read_namespaces(L, 3, count), count, device, error);
+        lua_pop(L, 1);
+        return result;
+    }
+    case CGROUPS:
+        return bs_attachments_of_cgroups(found, bind_string(L, 2), error);
+    default:
+        return bs_attachments_of_perf_event(found, (pid_t)bind_integer(L, 2, 1, INT_MAX),
+                                            (int)bind_integer(L, 3, 0, INT_MAX), error);
+    }
+}
 
+static void push_attachment(lua_State *L, const struct bs_attachment *attachment)
+{
+    lua_newtable(L);
+    bind_set_number(L, "program", attachment->program);
+    bind_set_string(L, "kind", attachment->kind);
+    bind_set_string(L, "hook", attachment->hook);
+    bind_set_string(L, "target", attachment->target[0] ? attachment->target : NULL);
+    bind_set_string(L, "operation", attachment->operation[0] ? attachment->operation : NULL);
+    bind_set_number(L, "link", attachment->link);
+    bind_set_number(L, "other", attachment->other);
+    bind_set_number(L, "slot", attachment->slot);
+    bind_set_number(L, "type_id", attachment->function);
+    bind_set_number(L, "place", attachment->place);
+    if (attachment->netns)
+        bind_set_number(L, "netns", attachment->netns);
+    if (attachment->pid) {
+        bind_set_number(L, "pid", attachment->pid);
+        bind_set_string(L, "comm", attachment->comm);
+    }
+    if (attachment->has_event) {
+        bind_set_number(L, "event_type", attachment->event_type);
+        bind_set_address(L, "event_config", attachment->event_config);
+    }
+}
+
+static int attachments(lua_State *L)
+{
+    lua_settop(L, 3);
     struct bs_error error;
     bs_attachments *found = &begin(L)->attachments;
-    int result;
-    if (place == LINKS)
-        result = bs_attachments_of_links(found, &error);
-    else if (place == ARRAYS)
-        result = bs_attachments_of_arrays(found, &error);
-    else if (place == STRUCT_OPS)
-        result = bs_attachments_of_struct_ops(found, &error);
-    else if (place == INTERFACES)
-        result = bs_attachments_of_interfaces(found, lua_isnil(L, 2) ? NULL : bind_string(L, 2), &error);
-    else if (place == CGROUPS)
-        result = bs_attachments_of_cgroups(found, bind_string(L, 2), &error);
-    else
-        result = bs_attachments_of_perf_event(found, (pid_t)bind_integer(L, 2, 1, INT_MAX),
-                                              (int)bind_integer(L, 3, 0, INT_MAX), &error);
-    bind_check(L, result, &error);
-
+    bind_check(L, find_attachments(L, found, &error), &error);
     lua_newtable(L);
     for (size_t i = 0; i < found->count; i++) {
-        const struct bs_attachment *attachment = &found->items[i];
-        lua_newtable(L);
-        bind_set_number(L, "program", attachment->program);
-        bind_set_string(L, "kind", attachment->kind);
-        bind_set_string(L, "hook", attachment->hook);
-        bind_set_string(L, "target", attachment->target[0] ? attachment->target : NULL);
-        bind_set_number(L, "link", attachment->link);
-        bind_set_number(L, "other", attachment->other);
-        bind_set_number(L, "slot", attachment->slot);
-        bind_set_number(L, "type_id", attachment->function);
+        push_attachment(L, &found->items[i]);
         bind_append(L);
     }
     return finish(L);

@@ -9,8 +9,16 @@
 ---@field other integer  the id of the program array, or of the program that is probed; or 0
 ---@field slot integer
 ---@field type_id integer  of the function that is probed or replaced, in the other program's BTF
+---@field place integer  what a link knows its target by: an index, an inode or a map's id; or 0
+---@field netns? integer  the inode of its network namespace
+---@field netns_name? string  which Lua adds
+---@field operation? string  of a struct_ops
+---@field pid? integer  that has the socket or perf event open
+---@field comm? string
+---@field event_type? integer  `target` is then the name of the event's PMU, if that is known
+---@field event_config? string  in hexadecimal
 
----@alias core.Place "links"|"arrays"|"struct_ops"|"interfaces"|"cgroups"|"perf_event"
+---@alias core.Place "links"|"arrays"|"network_maps"|"struct_ops"|"files"|"interfaces"|"namespaces"|"cgroups"|"perf_event"
 
 ---@class core.programs
 ---@field ids fun(after: integer?): integer[]
@@ -21,7 +29,7 @@
 ---@field may_tail_call fun(id: integer, position: integer): boolean
 ---@field pinned fun(path: string): integer
 ---@field type_names fun(): string[]
----@field attachments fun(place: core.Place, mount_device_or_pid: string|integer?, fd: integer?): core.Attachment[]
+---@field attachments fun(place: core.Place, mount_device_or_pid: string|integer?, fd_or_namespaces: integer|bs.Network[]?): core.Attachment[]
 local programs
 
 return programs

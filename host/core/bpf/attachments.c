@@ -18,11 +18,58 @@ enum {
     MAX_PROGRAMS_ON_HOOK = 64
 };
 
-/* Link types that are newer than the headers that we build with, from 10 on. */
-static const char *const newer_link_types[] = {"netfilter", "tcx", "uprobe_multi", "netkit", "sockmap"};
+/* Link types and attach types that are newer than the headers that we build with. */
 enum {
-    FIRST_NEWER_LINK_TYPE = 10
+    FIRST_NEWER_LINK_TYPE = 10,
+    LINK_TYPE_TCX = 11,
+    LINK_TYPE_NETKIT = 13,
+    LINK_TYPE_SOCKMAP = 14,
+    PERF_LINK_OF_EVENT = 6,
+    KNOWN_ATTACH_TYPES = 56,
 };
+
+static const char *const newer_link_types[] = {"netfilter", "tcx",     "uprobe_multi",
+                                               "netkit",    "sockmap", "tracing_multi"};
+
+static const char *const newer_hooks[KNOWN_ATTACH_TYPES] = {
+    [46] = "ingress",
+    [47] = "egress",
+    [49] = "cgroup_unix_connect",
+    [50] = "cgroup_unix_sendmsg",
+    [51] = "cgroup_unix_recvmsg",
+    [52] = "cgroup_unix_getpeername",
+    [53] = "cgroup_unix_getsockname",
+    [54] = "primary",
+    [55] = "peer",
+};
+
+/* The kernel's bpf_link_info, for those types. */
+union link_info {
+    struct bpf_link_info known;
+    struct {
+        uint32_t type, id, program, padding;
+        union {
+            struct {
+                uint32_t place, attach_type;
+            } hook;
+            struct {
+                uint32_t kind, padding;
+                uint64_t config;
+                uint32_t type;
+            } event;
+        };
+    } newer;
+};
+
+const char *bs_attach_type_name(uint32_t type)
+{
+    return type < KNOWN_ATTACH_TYPES && newer_hooks[type] ? newer_hooks[type] : libbpf_bpf_attach_type_str(type);
+}
+
+void bs_attachment_name(struct bs_attachment *attachment, const char *target)
+{
+    snprintf(attachment->target, sizeof(attachment->target), "%s", target);
+}
 
 struct bs_attachment *bs_attachments_add(bs_attachments *found, uint32_t program, const char *kind,
                                          const char *target, const char *hook, struct bs_error *error)
@@ -30,21 +77,25 @@ struct bs_attachment *bs_attachments_add(bs_attachments *found, uint32_t program
     struct bs_attachment *attachment = BS_PUSH(found, error);
     if (attachment) {
         *attachment = (struct bs_attachment){.program = program, .kind = kind, .hook = hook};
-        snprintf(attachment->target, sizeof(attachment->target), "%s", target);
+        bs_attachment_name(attachment, target);
     }
     return attachment;
 }
 
-int bs_attachments_query(bs_attachments *found, int place, uint32_t attach_type, const char *kind,
-                         const char *target, const char *hook, struct bs_error *error)
+int bs_attachments_query(bs_attachments *found, int target, uint32_t attach_type,
+                         const struct bs_attachment *place, struct bs_error *error)
 {
     uint32_t ids[MAX_PROGRAMS_ON_HOOK] = {0}, count = MAX_PROGRAMS_ON_HOOK;
     /* A kernel that lacks the hook has nothing on it. */
-    if (bpf_prog_query(place, attach_type, 0, NULL, ids, &count) < 0)
+    if (bpf_prog_query(target, attach_type, 0, NULL, ids, &count) < 0)
         return 0;
-    for (uint32_t i = 0; i < count && i < MAX_PROGRAMS_ON_HOOK; i++)
-        if (!bs_attachments_add(found, ids[i], kind, target, hook, error))
+    for (uint32_t i = 0; i < count && i < MAX_PROGRAMS_ON_HOOK; i++) {
+        struct bs_attachment *attachment = BS_PUSH(found, error);
+        if (!attachment)
             return -1;
+        *attachment = *place;
+        attachment->program = ids[i];
+    }
     return 0;
 }
 
@@ -70,47 +121,59 @@ static void read_link_name(int fd, uint32_t type, char *name, uint32_t room)
     bpf_obj_get_info_by_fd(fd, &info, &size);
 }
 
-static int add_link(void *found, int fd, struct bs_error *error)
+static int read_link_target(int fd, const union link_info *info, struct bs_attachment *link,
+                            struct bs_error *error)
 {
-    struct bpf_link_info info = {0};
-    uint32_t size = sizeof(info);
-    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || !info.prog_id)
-        return 0;
-    struct bs_attachment *link =
-        bs_attachments_add(found, info.prog_id, link_kind(info.type), "", NULL, error);
-    if (!link)
-        return -1;
-    link->link = info.id;
-    if (info.type == BPF_LINK_TYPE_RAW_TRACEPOINT || info.type == BPF_LINK_TYPE_ITER) {
-        read_link_name(fd, info.type, link->target, sizeof(link->target));
-    } else if (info.type == BPF_LINK_TYPE_TRACING) {
-        link->hook = libbpf_bpf_attach_type_str(info.tracing.attach_type);
-        link->other = info.tracing.target_obj_id;
-        link->function = info.tracing.target_btf_id;
+    const struct bpf_link_info *known = &info->known;
+    switch (known->type) {
+    case BPF_LINK_TYPE_RAW_TRACEPOINT:
+    case BPF_LINK_TYPE_ITER:
+        read_link_name(fd, known->type, link->target, sizeof(link->target));
+        break;
+    case BPF_LINK_TYPE_TRACING:
+        link->hook = libbpf_bpf_attach_type_str(known->tracing.attach_type);
+        link->other = known->tracing.target_obj_id;
+        link->function = known->tracing.target_btf_id;
         return bs_link_target_complete(fd, link, error);
-    } else if (info.type == BPF_LINK_TYPE_NETNS) {
-        link->hook = libbpf_bpf_attach_type_str(info.netns.attach_type);
+    case BPF_LINK_TYPE_CGROUP:
+        link->place = (uint32_t)known->cgroup.cgroup_id;
+        link->hook = bs_attach_type_name(known->cgroup.attach_type);
+        break;
+    case BPF_LINK_TYPE_XDP:
+        link->place = known->xdp.ifindex;
+        break;
+    case BPF_LINK_TYPE_NETNS:
+    case LINK_TYPE_TCX:
+    case LINK_TYPE_NETKIT:
+    case LINK_TYPE_SOCKMAP:
+        link->place = info->newer.hook.place;
+        link->hook = bs_attach_type_name(info->newer.hook.attach_type);
+        link->netns = known->type == BPF_LINK_TYPE_NETNS ? link->place : 0;
+        break;
+    case BPF_LINK_TYPE_PERF_EVENT:
+        link->has_event = info->newer.event.kind == PERF_LINK_OF_EVENT;
+        link->event_type = info->newer.event.type;
+        link->event_config = info->newer.event.config;
+        break;
+    default:
+        break;
     }
     return 0;
 }
 
-static int add_array(void *found, int fd, struct bs_error *error)
+static int add_link(void *found, int fd, struct bs_error *error)
 {
-    struct bpf_map_info info = {0};
-    uint32_t size = sizeof(info), program;
-    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || info.type != BPF_MAP_TYPE_PROG_ARRAY)
+    union link_info info;
+    memset(&info, 0, sizeof(info));
+    uint32_t size = sizeof(info);
+    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || !info.known.prog_id)
         return 0;
-    for (uint32_t slot = 0; slot < info.max_entries; slot++) {
-        if (bpf_map_lookup_elem(fd, &slot, &program) < 0)
-            continue;
-        struct bs_attachment *member =
-            bs_attachments_add(found, program, "prog_array", info.name, NULL, error);
-        if (!member)
-            return -1;
-        member->other = info.id;
-        member->slot = slot;
-    }
-    return 0;
+    struct bs_attachment *link =
+        bs_attachments_add(found, info.known.prog_id, link_kind(info.known.type), "", NULL, error);
+    if (!link)
+        return -1;
+    link->link = info.known.id;
+    return read_link_target(fd, &info, link, error);
 }
 
 int bs_visit_each(void *context, int (*next)(uint32_t, uint32_t *), int (*open_id)(uint32_t),
@@ -135,18 +198,15 @@ int bs_attachments_of_links(bs_attachments *found, struct bs_error *error)
     return bs_visit_each(found, bpf_link_get_next_id, bpf_link_get_fd_by_id, add_link, error);
 }
 
-int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error)
-{
-    return bs_visit_each(found, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_array, error);
-}
-
 static int add_cgroup(void *found, const struct bs_cgroup *cgroup, struct bs_error *error)
 {
     int fd = open(cgroup->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC), result = 0;
-    for (uint32_t type = 0; fd >= 0 && result == 0 && type < __MAX_BPF_ATTACH_TYPE; type++) {
-        const char *hook = libbpf_bpf_attach_type_str(type);
-        if (hook && strstr(hook, "cgroup"))
-            result = bs_attachments_query(found, fd, type, "cgroup", cgroup->path, hook, error);
+    struct bs_attachment place = {.kind = "cgroup", .place = (uint32_t)cgroup->id};
+    bs_attachment_name(&place, cgroup->path);
+    for (uint32_t type = 0; fd >= 0 && result == 0 && type < KNOWN_ATTACH_TYPES; type++) {
+        place.hook = bs_attach_type_name(type);
+        if (place.hook && strstr(place.hook, "cgroup"))
+            result = bs_attachments_query(found, fd, type, &place, error);
     }
     bs_close(&fd);
     return result;

@@ -1,5 +1,7 @@
 /* Programs on network interfaces. libbpf cannot list tc filters, so this asks rtnetlink. */
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/bpf.h>
 #include <linux/if_link.h>
 #include <linux/pkt_cls.h>
 #include <linux/pkt_sched.h>
@@ -10,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/bpf/attachments.h"
@@ -18,27 +21,14 @@
 /* Attach types that are newer than the headers that we build with. */
 static const struct {
     uint32_t type;
-    const char *kind, *hook;
-} queried_hooks[] = {
-    {46, "tcx", "ingress"},
-    {47, "tcx", "egress"},
-    {54, "netkit", "primary"},
-    {55, "netkit", "peer"},
-};
-
-static const struct {
-    uint32_t parent;
-    const char *hook;
-} tc_hooks[] = {
-    {TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS), "ingress"},
-    {TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS), "egress"},
-    {0, "root"},
-};
+    const char *kind;
+} queried_hooks[] = {{46, "tcx"}, {47, "tcx"}, {54, "netkit"}, {55, "netkit"}};
 
 struct interface {
     int index;
-    bool ingress_only; /* the old ingress qdisc gives its one list of filters for either direction */
     char name[IF_NAMESIZE];
+    /* Most have no qdisc that takes filters, and each question about those takes the kernel's network lock. */
+    bool has_ingress, has_egress, has_root;
 };
 
 struct interface_scan {
@@ -46,7 +36,8 @@ struct interface_scan {
     bs_attachments *found;
     BS_ARRAY(struct interface) interfaces;
     const char *device;      /* the only interface that matters, or NULL */
-    const char *name, *hook; /* of the filters being listed */
+    const struct interface *interface; /* whose filters are being listed */
+    const char *hook; /* likewise */
     struct bs_error *error;
 };
 
@@ -64,10 +55,15 @@ static uint32_t nested_id(const struct rtattr *parent, int type)
     return id ? *(const uint32_t *)RTA_DATA(id) : 0;
 }
 
-static int add(struct interface_scan *scan, uint32_t program, const char *kind, const char *name,
-               const char *hook)
+static int add(struct interface_scan *scan, uint32_t program, const char *kind,
+               const struct interface *interface, const char *hook)
 {
-    return !program || bs_attachments_add(scan->found, program, kind, name, hook, scan->error) ? 0 : -1;
+    if (!program)
+        return 0;
+    struct bs_attachment *added = bs_attachments_add(scan->found, program, kind, interface->name, hook, scan->error);
+    if (added)
+        added->place = interface->index;
+    return added ? 0 : -1;
 }
 
 static int on_link(struct interface_scan *scan, const struct nlmsghdr *message)
@@ -85,17 +81,28 @@ static int on_link(struct interface_scan *scan, const struct nlmsghdr *message)
 
     static const int modes[] = {IFLA_XDP_DRV_PROG_ID, IFLA_XDP_SKB_PROG_ID, IFLA_XDP_HW_PROG_ID};
     for (size_t i = 0; i < BS_LENGTH(modes); i++)
-        if (add(scan, nested_id(xdp, modes[i]), "xdp", interface->name, NULL) < 0)
+        if (add(scan, nested_id(xdp, modes[i]), "xdp", interface, NULL) < 0)
             return -1;
     return 0;
+}
+
+static int compare_indexes(const void *one, const void *other)
+{
+    return ((const struct interface *)one)->index - ((const struct interface *)other)->index;
 }
 
 static int on_qdisc(struct interface_scan *scan, const struct nlmsghdr *message)
 {
     const struct tcmsg *qdisc = NLMSG_DATA(message);
     const struct rtattr *kind = find(TCA_RTA(qdisc), (int)TCA_PAYLOAD(message), TCA_KIND);
-    for (size_t i = 0; kind && strcmp(RTA_DATA(kind), "ingress") == 0 && i < scan->interfaces.count; i++)
-        scan->interfaces.items[i].ingress_only |= scan->interfaces.items[i].index == qdisc->tcm_ifindex;
+    struct interface wanted = {.index = qdisc->tcm_ifindex};
+    struct interface *interface =
+        bsearch(&wanted, scan->interfaces.items, scan->interfaces.count, sizeof(wanted), compare_indexes);
+    if (!kind || !interface)
+        return 0;
+    interface->has_ingress |= qdisc->tcm_parent == TC_H_INGRESS;
+    interface->has_egress |= strcmp(RTA_DATA(kind), "clsact") == 0;
+    interface->has_root |= qdisc->tcm_parent == TC_H_ROOT && strcmp(RTA_DATA(kind), "noqueue") != 0;
     return 0;
 }
 
@@ -106,7 +113,7 @@ static int on_filter(struct interface_scan *scan, const struct nlmsghdr *message
     if (!kind || strcmp(RTA_DATA(kind), "bpf") != 0)
         return 0;
     const struct rtattr *options = find(TCA_RTA(filter), (int)TCA_PAYLOAD(message), TCA_OPTIONS);
-    return add(scan, nested_id(options, TCA_BPF_ID), "tc", scan->name, scan->hook);
+    return add(scan, nested_id(options, TCA_BPF_ID), "tc", scan->interface, scan->hook);
 }
 
 static int dump(struct interface_scan *scan, uint16_t type, const void *body, size_t size,
@@ -132,22 +139,57 @@ static int dump(struct interface_scan *scan, uint16_t type, const void *body, si
     return bs_fail_errno(scan->error, errno, "cannot list the programs on network interfaces");
 }
 
+static int list_filters(struct interface_scan *scan, uint32_t parent, const char *hook)
+{
+    struct tcmsg request = {.tcm_ifindex = scan->interface->index, .tcm_parent = parent};
+    scan->hook = hook;
+    return dump(scan, RTM_GETTFILTER, &request, sizeof(request), on_filter);
+}
+
 static int survey_interface(struct interface_scan *scan, const struct interface *interface)
 {
-    scan->name = interface->name;
-    for (size_t i = 0; i < BS_LENGTH(tc_hooks); i++) {
-        struct tcmsg request = {.tcm_ifindex = interface->index, .tcm_parent = tc_hooks[i].parent};
-        scan->hook = tc_hooks[i].hook;
-        if (interface->ingress_only && TC_H_MIN(request.tcm_parent) == TC_H_MIN_EGRESS)
-            continue;
-        if (dump(scan, RTM_GETTFILTER, &request, sizeof(request), on_filter) < 0)
+    scan->interface = interface;
+    if ((interface->has_ingress && list_filters(scan, TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS), "ingress") < 0) ||
+        (interface->has_egress && list_filters(scan, TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS), "egress") < 0) ||
+        (interface->has_root && list_filters(scan, 0, "root") < 0))
+        return -1;
+    struct bs_attachment place = {.place = interface->index};
+    bs_attachment_name(&place, interface->name);
+    for (size_t i = 0; i < BS_LENGTH(queried_hooks); i++) {
+        place.kind = queried_hooks[i].kind;
+        place.hook = bs_attach_type_name(queried_hooks[i].type);
+        if (bs_attachments_query(scan->found, interface->index, queried_hooks[i].type, &place, scan->error) < 0)
             return -1;
     }
-    for (size_t i = 0; i < BS_LENGTH(queried_hooks); i++)
-        if (bs_attachments_query(scan->found, interface->index, queried_hooks[i].type, queried_hooks[i].kind,
-                                 interface->name, queried_hooks[i].hook, scan->error) < 0)
-            return -1;
     return 0;
+}
+
+static int survey_interfaces(struct interface_scan *scan)
+{
+    struct ifinfomsg every_link = {0};
+    struct tcmsg every_qdisc = {0};
+    if (dump(scan, RTM_GETLINK, &every_link, sizeof(every_link), on_link) < 0)
+        return -1;
+    if (scan->interfaces.count == 0)
+        return 0;
+    qsort(scan->interfaces.items, scan->interfaces.count, sizeof(struct interface), compare_indexes);
+    int result = dump(scan, RTM_GETQDISC, &every_qdisc, sizeof(every_qdisc), on_qdisc);
+    for (size_t i = 0; result == 0 && i < scan->interfaces.count; i++)
+        result = survey_interface(scan, &scan->interfaces.items[i]);
+    return result;
+}
+
+/* The namespace's other hook, sk_lookup, takes only links, which say where they are. */
+static int add_flow_dissector(bs_attachments *found, struct bs_error *error)
+{
+    struct stat status;
+    int result = 0, namespace = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    if (namespace >= 0 && fstat(namespace, &status) == 0) {
+        struct bs_attachment place = {.kind = "netns", .hook = "flow_dissector", .place = status.st_ino};
+        result = bs_attachments_query(found, namespace, BPF_FLOW_DISSECTOR, &place, error);
+    }
+    bs_close(&namespace);
+    return result;
 }
 
 int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error)
@@ -156,15 +198,8 @@ int bs_attachments_of_interfaces(bs_attachments *found, const char *device, stru
     scan.socket = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
     if (scan.socket < 0)
         return bs_fail_errno(error, errno, "cannot list network interfaces");
-
-    struct ifinfomsg every_link = {0};
-    struct tcmsg every_qdisc = {0};
-    int result = dump(&scan, RTM_GETLINK, &every_link, sizeof(every_link), on_link);
-    if (result == 0)
-        result = dump(&scan, RTM_GETQDISC, &every_qdisc, sizeof(every_qdisc), on_qdisc);
-    for (size_t i = 0; result == 0 && i < scan.interfaces.count; i++)
-        result = survey_interface(&scan, &scan.interfaces.items[i]);
+    int result = survey_interfaces(&scan);
     free(scan.interfaces.items);
     bs_close(&scan.socket);
-    return result;
+    return result < 0 || device ? result : add_flow_dissector(found, error);
 }

@@ -2,6 +2,7 @@
  * pointer. */
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -89,6 +90,7 @@ static int add_members(struct struct_ops_scan *scan, const struct bpf_map_info *
         if (!place)
             return -1;
         place->link = link_of(scan, map->id);
+        snprintf(place->operation, sizeof(place->operation), "%s", btf__name_by_offset(btf, member->name_off));
     }
     return 0;
 }

@@ -2,9 +2,8 @@
 
 #include <bpf/bpf.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
 
+#include "core/bpf/kept_program.h"
 #include "core/bpf/program.h"
 #include "core/bpf/test_run.h"
 #include "core/system/descriptors.h"
@@ -13,8 +12,7 @@
 #include "link_target.skel.h"
 
 enum {
-    REMEMBERED_LINKS = 256,
-    MAX_INSTRUCTIONS = 256
+    REMEMBERED_LINKS = 256
 };
 
 struct target {
@@ -24,26 +22,23 @@ struct target {
 
 /* Relocating the reader and looking up a function both parse the kernel's BTF, so their results are kept. */
 static _Thread_local struct target remembered[REMEMBERED_LINKS];
-static _Thread_local struct bpf_insn code[MAX_INSTRUCTIONS];
-static _Thread_local size_t code_length;
+static _Thread_local struct bs_kept_program kept_reader;
 
 static int relocate_reader(struct bs_error *error)
 {
     struct link_target_bpf *skeleton = link_target_bpf__open_and_load();
     if (!skeleton)
         return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the program that reads links");
-    code_length = MIN(bpf_program__insn_cnt(skeleton->progs.bpfscript_link), MAX_INSTRUCTIONS);
-    memcpy(code, bpf_program__insns(skeleton->progs.bpfscript_link), code_length * sizeof(code[0]));
+    bs_program_keep(&kept_reader, skeleton->progs.bpfscript_link, 0);
     link_target_bpf__destroy(skeleton);
     return 0;
 }
 
 static int ask(int link, uint32_t answers[LINK_QUESTIONS], struct bs_error *error)
 {
-    if (!code_length && relocate_reader(error) < 0)
+    if (!kept_reader.length && relocate_reader(error) < 0)
         return -1;
-    int reader =
-        bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "bpfscript_link", "GPL", code, code_length, NULL);
+    int reader = bs_kept_program_load(&kept_reader);
     int result =
         reader < 0 ? bs_fail_load(error, reader, BS_NEEDS_TRACING, "the program that reads links") : 0;
     for (int question = 0; question < LINK_QUESTIONS && result == 0; question++) {

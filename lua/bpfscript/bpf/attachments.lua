@@ -1,5 +1,6 @@
 -- Finds where programs are attached, and says so in words that stay the same when a program is reloaded.
 
+local attach_points = require "bpfscript.bpf.attach_points"
 local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
@@ -9,64 +10,44 @@ local attachments = {}
 
 ---@class bs.Attachment
 ---@field kind string  "xdp", "tc", "tcx", "cgroup", "tracepoint", "fentry", "freplace", ...
----@field target? string  the interface, cgroup, tracepoint, function or map
+---@field target? string  the interface, cgroup, tracepoint, function, event, socket or map
+---@field netns? string  its network namespace, if that is not ours: the name of a mount, or the id of a process
 ---@field hook? string  "ingress", "inet4_connect", ...
+---@field operation? string  the member of a struct_ops
 ---@field link? integer
----@field map? integer  the id of a program array
----@field slot? integer  in that array
+---@field map? integer  the id of a program array, devmap or cpumap
+---@field slot? integer  in that map
 
-local ON_INTERFACES = lists.set { "xdp", "sched_cls" }
-local ON_PERF_EVENTS = lists.set { "kprobe", "tracepoint" }
-
+local HAS_SLOTS = lists.set { "prog_array", "devmap", "cpumap" }
 -- These links do not name their attach points in full, so each is matched to one that was found directly.
-local KINDS_OF_LINK = {
-  xdp = { "xdp" },
-  tcx = { "tcx" },
-  netkit = { "netkit" },
-  cgroup = { "cgroup" },
-  perf_event = { "tracepoint", "kprobe", "kretprobe", "uprobe", "uretprobe" },
+local LINK_OF_KIND = {
+  xdp = "xdp",
+  tcx = "tcx",
+  netkit = "netkit",
+  cgroup = "cgroup",
+  sockmap = "sockmap",
+  netns = "netns",
+  perf_event = "perf_event",
+  tracepoint = "perf_event",
+  kprobe = "perf_event",
+  kretprobe = "perf_event",
+  uprobe = "perf_event",
+  uretprobe = "perf_event",
 }
 
 ---@param attachment bs.Attachment
----@return string  such as "tc:eth0:ingress" or "prog_array:jump[3]"
+---@return string  such as "tc:eth0:ingress", "xdp:eth0@blue" or "prog_array:jump[3]"
 local function label(attachment)
-  local parts = { attachment.kind }
+  local words = attachment.kind
   if attachment.slot then
-    parts[2] = ("%s[%d]"):format(attachment.target or "", attachment.slot)
-  else
-    parts[2] = attachment.target
+    words = ("%s:%s[%d]"):format(words, attachment.target or "", attachment.slot)
+  elseif attachment.target then
+    words = words .. ":" .. attachment.target
   end
-  if attachment.hook then
-    parts[#parts + 1] = attachment.hook
+  if attachment.netns then
+    words = words .. "@" .. attachment.netns
   end
-  return table.concat(parts, ":")
-end
-
----Asks only the kinds of attach point that can hold these programs: a walk of all cgroups or processes is slow.
----@param programs table<integer, bs.Program>
----@param of_processes? core.Attachment[]
----@return core.Attachment[]
-local function find_attach_points(programs, of_processes)
-  local interfaces, cgroups, perf_events, struct_ops
-  for _, program in pairs(programs) do
-    interfaces = interfaces or ON_INTERFACES[program.type]
-    cgroups = cgroups or program.type:find "^cgroup" or program.type == "sock_ops" or program.type == "lsm"
-    perf_events = perf_events or ON_PERF_EVENTS[program.type]
-    struct_ops = struct_ops or program.type == "struct_ops"
-  end
-  local found = interfaces and core.attachments "interfaces" or {}
-  lists.extend(found, core.attachments "arrays")
-  if struct_ops then
-    lists.extend(found, core.attachments "struct_ops")
-  end
-  local mount = cgroups and require("bpfscript.system.sysfs").mounts("cgroup2")[1]
-  if mount then
-    lists.extend(found, core.attachments("cgroups", mount.path))
-  end
-  if perf_events and not of_processes then
-    of_processes = select(2, require("bpfscript.bpf.holders").of_all_processes())
-  end
-  return lists.extend(found, of_processes or {})
+  return attachment.hook and words .. ":" .. attachment.hook or words
 end
 
 ---@param hosts table<integer, any>  by id
@@ -115,26 +96,75 @@ local function name_traced_functions(links)
   end
 end
 
----@param program bs.Program
----@param found core.Attachment
-local function add(program, found)
-  local kinds = lists.set(found.link > 0 and KINDS_OF_LINK[found.kind] or {})
-  for _, known in ipairs(program.attachments) do
-    if kinds[known.kind] and known.target and not known.link then
-      known.link = found.link
-      return
+-- Newer kernels move each of these events to a PMU of its own.
+local CLOCKS = { cpu_clock = "cpu-clock", task_clock = "task-clock" }
+---@type table<string, string>?  by type and config
+local generic_names
+
+---@param found core.Attachment  on a perf event
+---@return string?  as -e takes it
+local function name_of_event(found)
+  if not generic_names then
+    local generic = require "bpfscript.events.generic"
+    generic_names = {}
+    for _, event in ipairs(lists.map(generic.names(), generic.find)) do
+      generic_names[event.type .. " " .. event.config] = event.name
     end
   end
-  local attachment = { kind = found.kind, target = found.target, hook = found.hook }
-  if found.link > 0 then
-    attachment.link = found.link
-  end
+  return CLOCKS[found.target]
+    or generic_names[found.event_type .. " " .. found.event_config]
+    or found.target and ("%s/config=%s/"):format(found.target, found.event_config)
+end
+
+---@param found core.Attachment
+---@return bs.Attachment
+local function attachment_of(found)
+  local attachment = {
+    kind = found.kind,
+    target = found.event_type and name_of_event(found) or found.target,
+    netns = found.netns_name,
+    hook = found.hook,
+    operation = found.operation,
+    link = found.link > 0 and found.link or nil,
+  }
   if found.kind == "cgroup" and found.hook then
     attachment.hook = found.hook:gsub("^cgroup_", "")
-  elseif found.kind == "prog_array" then
+  elseif HAS_SLOTS[found.kind] then
     attachment.map, attachment.slot = found.other, found.slot
   end
+  return attachment
+end
+
+---@class bs.AttachmentIndex
+---@field unlinked table<string, bs.Attachment[]>  those that were found directly, by what their link would say
+---@field on_files table<string, boolean>  by program and label
+
+---@param index bs.AttachmentIndex
+---@param program bs.Program
+---@param found core.Attachment  links come after all else
+local function add(index, program, found)
+  local attachment = attachment_of(found)
+  local link_kind = LINK_OF_KIND[found.kind]
+  local key = link_kind and table.concat({ program.id, link_kind, found.place, found.hook }, " ")
+  local unlinked = attachment.link and index.unlinked[key]
+  if unlinked and unlinked[1] then
+    table.remove(unlinked, 1).link = attachment.link
+    return
+  elseif unlinked and program.type == "perf_event" then
+    -- A profiler has a link on each CPU, and all of those are one place.
+    return
+  elseif found.pid then
+    -- Several processes can have the same socket open, or ones that read alike.
+    local words = program.id .. label(attachment)
+    if index.on_files[words] then
+      return
+    end
+    index.on_files[words] = true
+  end
   table.insert(program.attachments, attachment)
+  if key and not attachment.link then
+    index.unlinked[key] = lists.extend(index.unlinked[key] or {}, { attachment })
+  end
 end
 
 ---Makes a bare description read as a program that is attached nowhere.
@@ -170,10 +200,10 @@ end
 
 ---Gives each program its `attachments`, `attach`, `tail_calls`, `extends` and `extensions`.
 ---@param programs bs.Program[]
----@param of_processes? core.Attachment[]  those through perf events, if the caller has looked already
+---@param of_processes? core.Attachment[]  as for `attach_points.find`
 function attachments.fill(programs, of_processes)
   local links = core.attachments "links"
-  local by_id, slots = {}, {}
+  local by_id = {}
   for _, program in ipairs(programs) do
     by_id[program.id] = program
     attachments.clear(program)
@@ -184,16 +214,17 @@ function attachments.fill(programs, of_processes)
   end)
   name_traced_functions(links)
 
-  for _, found in ipairs(lists.extend(find_attach_points(by_id, of_processes), links)) do
-    if by_id[found.program] then
-      add(by_id[found.program], found)
-    end
-    if found.kind == "prog_array" then
-      table.insert(slots, found)
+  local found = attach_points.find(by_id, of_processes)
+  local index = { unlinked = {}, on_files = {} }
+  for _, attachment in ipairs(lists.extend(found, attach_points.name_namespaces(links))) do
+    if by_id[attachment.program] then
+      add(index, by_id[attachment.program], attachment)
     end
   end
 
-  local callees = tail_calls.read(slots)
+  local callees = tail_calls.read(lists.filter(found, function(attachment)
+    return attachment.kind == "prog_array"
+  end))
   for _, program in ipairs(programs) do
     for _, id in ipairs(program.extends) do
       for _, attachment in ipairs(by_id[id].attachments) do

@@ -24,6 +24,7 @@ local OURS = lists.set {
   "bpfscript_empty_xdp",
   "bpfscript_entry",
   "bpfscript_exit",
+  "bpfscript_files",
   "bpfscript_inspect",
   "bpfscript_link",
   "bpfscript_outer",
@@ -36,7 +37,7 @@ local OURS = lists.set {
 
 ---@class bs.SelectionChange
 ---@field added bs.Program[]  bare of attachments
----@field removed integer[]  those that have left their device
+---@field removed integer[]  those that have left their device or cgroup
 ---@field unmatched? bs.SelectorTerm  in the first look, a term that selects nothing
 ---@field placed? boolean  some were added for where they are, which they may soon leave
 ---@field loads boolean  some program was loaded, selected or not
@@ -49,7 +50,8 @@ local OURS = lists.set {
 ---@field package failure? bs.Error  of the latest look at a pin, process or device
 ---@field package hidden table<string, boolean>  the names of programs that only their ids select
 ---@field package needs_loads boolean
----@field package by table<"program"|"device"|"holder", bs.SelectorTerm[]>  the terms, by what they ask
+---@field package by table<"program"|"device"|"holder", bs.SelectorTerm[]>  the terms, by what they ask;
+---a cgroup counts as a device
 ---@field package selected table<integer, "device"|"program"|"holder">  and what keeps each so
 ---@field package loaded table<integer, { after: number, before: number }>  every program, and when it came
 ---@field package newest integer
@@ -222,7 +224,7 @@ function follower.open(given, for_counters)
   local by = { program = {}, device = {}, holder = {} }
   local selects_all = false
   for _, term in ipairs(terms) do
-    if term.dev then
+    if term.dev or term.cgroup then
       table.insert(by.device, term)
     elseif term.pid or term.pinned then
       table.insert(by.holder, term)

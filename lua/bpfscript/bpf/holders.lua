@@ -14,7 +14,7 @@ local holders = {}
 
 local SMALL_FILE = 65536
 local HOLDS_PROGRAM = lists.set { "anon_inode:bpf-prog", "anon_inode:bpf_link", "anon_inode:bpf-link" }
-local PERF_EVENT = "anon_inode:[perf_event]"
+local PERF_EVENT, SOCKET = "anon_inode:[perf_event]", "socket:"
 -- bs_statistics_hold sets this flag, so that a measurement is not taken for the owner of what it measures.
 local O_APPEND = 1024
 
@@ -27,10 +27,12 @@ end
 ---@param pid integer
 ---@return table<integer, boolean> ids  of the programs that it holds
 ---@return core.Attachment[] attachments  made through its perf events
+---@return boolean may_hold_more  on its sockets and sampling perf events, which /proc does not show
 function holders.of_process(pid)
-  local ids, attachments = {}, {}
+  local ids, attachments, may_hold_more = {}, {}, false
   for _, fd in ipairs(files.list(("/proc/%d/fd"):format(pid)) or {}) do
     local kind = files.read_link(("/proc/%d/fd/%s"):format(pid, fd))
+    may_hold_more = may_hold_more or kind == PERF_EVENT or (kind or ""):sub(1, #SOCKET) == SOCKET
     if HOLDS_PROGRAM[kind] then
       local details = files.read(("/proc/%d/fdinfo/%s"):format(pid, fd), SMALL_FILE) or ""
       if not is_held_to_measure(details) then
@@ -43,7 +45,7 @@ function holders.of_process(pid)
       end
     end
   end
-  return ids, attachments
+  return ids, attachments, may_hold_more
 end
 
 ---@return table<integer, bs.Holder[]> by_program
@@ -64,6 +66,27 @@ function holders.of_all_processes()
     end
   end
   return by_program, attachments
+end
+
+---@param by_program table<integer, bs.Holder[]>  gains the processes whose sockets and perf events those are
+---@param found core.Attachment[]
+function holders.add_those_of(by_program, found)
+  local gained = {}
+  for _, attachment in ipairs(found) do
+    local id = attachment.program
+    if attachment.pid then
+      gained[id] = gained[id] or {}
+      gained[id][attachment.pid] = { pid = attachment.pid, comm = attachment.comm }
+    end
+  end
+  for id, by_pid in pairs(gained) do
+    for _, holder in ipairs(by_program[id] or {}) do
+      by_pid[holder.pid] = holder
+    end
+    by_program[id] = lists.map(lists.sorted_keys(by_pid), function(pid)
+      return by_pid[pid]
+    end)
+  end
 end
 
 ---@param folder string

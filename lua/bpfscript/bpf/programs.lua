@@ -11,6 +11,9 @@ local text = require "bpfscript.util.text"
 
 local programs = {}
 
+-- A program can be in every container, and a table makes all rows as wide as its widest.
+local WIDEST_CELL = 200
+
 ---A description, which does not keep the program loaded.
 ---@class bs.Program
 ---@field id integer
@@ -76,6 +79,12 @@ local function holders_in_words(program)
   return table.concat(lists.extend(words, program.pins or {}), ",")
 end
 
+---@param words string
+---@return string
+local function cell_of(words)
+  return words ~= "" and text.cut(text.printable(words), WIDEST_CELL) or "-"
+end
+
 local List = {}
 
 ---@param list bs.Program[]
@@ -93,8 +102,8 @@ function List.__tostring(list)
       program.jited_bytes,
       program.verified_insns or "-",
       program.verified_share and text.percent(program.verified_share) or "-",
-      program.attach ~= "" and program.attach or "-",
-      holders ~= "" and holders or "-",
+      cell_of(program.attach),
+      cell_of(holders),
     }
   end)
   return rows[1] and text.table(headings, rows) or "no BPF programs"
@@ -131,12 +140,14 @@ function programs.complete(found)
   end
   local holders = require "bpfscript.bpf.holders"
   local processes, of_processes = holders.of_all_processes()
+  local far = require("bpfscript.bpf.attach_points").far(found)
+  holders.add_those_of(processes, far)
   local pins, tops = holders.pins()
   for _, program in ipairs(found) do
     program.holders, program.pins = processes[program.id] or {}, pins[program.id] or {}
     program.owner = program.holders[1] and holder_in_words(program.holders[1]) or tops[program.id] or ""
   end
-  return programs.locate(found, of_processes)
+  return programs.locate(found, lists.extend(of_processes, far))
 end
 
 ---@return bs.Program[] programs  itself first, then all that it can reach by tail calls now

@@ -1,6 +1,7 @@
 -- Parses selectors, such as "type:xdp" or "lb_*", and finds the BPF programs that they mean. Those of maps
 -- are parsed alike.
 
+local attach_points = require "bpfscript.bpf.attach_points"
 local check = require "bpfscript.util.check"
 local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
@@ -19,6 +20,7 @@ local selector = {}
 ---@field type? string
 ---@field pid? integer
 ---@field dev? string
+---@field cgroup? string
 
 ---@alias bs.Selector integer|string|bs.Program|bs.SelectorTerm|bs.Selector[]
 
@@ -41,8 +43,9 @@ local PROGRAMS = {
     type = "string",
     pid = "integer",
     dev = "string",
+    cgroup = "string",
   },
-  spellings = "an id, a name, a pinned path, tag:HEX, type:TYPE, pid:N, dev:NAME or all",
+  spellings = "an id, a name, a pinned path, tag:HEX, type:TYPE, pid:N, dev:NAME, cgroup:PATH or all",
   type_names = core.type_names,
   is_value = function(given)
     return given.xlated_bytes
@@ -152,15 +155,27 @@ function selector.describe(term)
   return words[1] and table.concat(words, " and ") or "all"
 end
 
----@param device string
----@return table<integer, boolean>  with the freplace programs inside those
-local function on_device(device)
-  local ids = lists.set(lists.map(core.attachments("interfaces", device), function(attachment)
+---@param found core.Attachment[]
+---@return table<integer, boolean>  their programs, with the freplace programs inside those
+local function programs_of(found)
+  local ids = lists.set(lists.map(found, function(attachment)
     return attachment.program
   end))
   if next(ids) then
     for _, link in ipairs(require("bpfscript.bpf.attachments").replacing(ids)) do
       ids[link.program] = true
+    end
+  end
+  return ids
+end
+
+---@param pid integer
+---@return table<integer, boolean>
+local function held_by(pid)
+  local ids, _, may_hold_more = require("bpfscript.bpf.holders").of_process(pid)
+  for _, attachment in ipairs(may_hold_more and attach_points.on_files(core.describe(core.ids())) or {}) do
+    if attachment.pid == pid then
+      ids[attachment.program] = true
     end
   end
   return ids
@@ -189,9 +204,11 @@ local function match(term, every_program)
   if term.pinned and not pinned then
     return {}
   end
-  local held = term.pid and require("bpfscript.bpf.holders").of_process(term.pid)
-  local attached = term.dev and on_device(term.dev)
-  local possible = held or attached
+  local held = term.pid and held_by(term.pid)
+  local attached = term.dev and programs_of(attach_points.of_device(term.dev))
+  local in_cgroup = term.cgroup
+    and programs_of(errors.catch("not_found", attach_points.of_cgroup, term.cgroup) or {})
+  local possible = held or attached or in_cgroup
   local candidates
   if term.id or pinned then
     candidates = core.describe { term.id or pinned }
@@ -206,6 +223,7 @@ local function match(term, every_program)
       and (not term.type or program.type == term.type)
       and (not held or held[program.id])
       and (not attached or attached[program.id])
+      and (not in_cgroup or in_cgroup[program.id])
   end)
   if not term.name then
     return found
@@ -220,20 +238,34 @@ local function match(term, every_program)
   end)
 end
 
+---@param device string
+---@return string?  what is missing, if that is known
+local function missing_device(device)
+  local namespace = device:match ".@([^@]+)$"
+  if (files.read("/proc/net/dev", 2 ^ 26) or ""):gsub("\n", " "):find(" " .. device .. ":", 1, true) then
+    return nil
+  elseif not namespace then
+    return "no interface is named " .. device
+  elseif not require("bpfscript.system.networks").find(namespace) then
+    return namespace .. " is neither a network namespace nor a process"
+  end
+end
+
 ---@param term bs.SelectorTerm
 ---@return bs.Error
 function selector.no_match(term)
   local message = ("no BPF program matches '%s'"):format(selector.describe(term))
   local hint = "bpfscript list.lua shows those that are loaded"
+  local no_device = term.dev and missing_device(term.dev)
+  local no_cgroup = term.cgroup and select(2, errors.try(attach_points.of_cgroup, term.cgroup))
   if term.pid and not files.status("/proc/" .. term.pid) then
     message = ("%s: no process has the id %d"):format(message, term.pid)
   elseif term.pinned and not files.status(term.pinned) then
     message = message .. ": nothing is pinned there"
-  elseif
-    term.dev
-    and not (files.read("/proc/net/dev", 2 ^ 26) or ""):gsub("\n", " "):find(" " .. term.dev .. ":", 1, true)
-  then
-    message = ("%s: no interface is named %s"):format(message, term.dev)
+  elseif no_device then
+    message = message .. ": " .. no_device
+  elseif no_cgroup then
+    message, hint = message .. ": " .. no_cgroup.message, no_cgroup.hint or hint
   elseif term.name and term.name:find "%.o$" then
     hint = "bpfscript bench.lua measures an object file"
   elseif term.name then
