@@ -27,7 +27,7 @@ const view = {
    * @param {Record<string, string>} changes  "" removes a key
    * @param {{replace?: boolean}} [options]  `replace` adds no step for Back to take
    */
-  set(changes, {replace = false} = {}) {
+  set(changes, options) {
     if (Object.entries(changes).every(([key, value]) => this.get(key) === value)) return;
     for (const [key, value] of Object.entries(changes)) {
       if (value)
@@ -36,7 +36,7 @@ const view = {
         this.state.delete(key);
     }
     try {
-      history[replace ? "replaceState" : "pushState"](null, "", `#${this.state}`);
+      history[options?.replace ? "replaceState" : "pushState"](null, "", `#${this.state}`);
     } catch {
       // A sandboxed frame has no history, and Safari limits the rate. The page works without.
     }
