@@ -32,7 +32,7 @@ describe("a program that becomes busy", function()
     local probed = row_of(session:take(), busy, "instructions")
     assert.same({ "probe" }, { probed.method, probed.estimate })
 
-    local runs = drive(object, "small", 1000, 0.8)
+    local runs = drive(object, "small", 10000, 0.8)
     object:run { program = "large", runs = 7 }
     local result = session:take()
     local events, time = row_of(result, busy, "instructions"), row_of(result, busy, "run-time")
@@ -62,7 +62,7 @@ describe("a program that becomes busy", function()
     local object = programs.load "known"
     local options = { program = object:program "small", events = EVENTS, method = "probe" }
     local session = support.closing(bs.counters(options)):start()
-    local runs = drive(object, "small", 1000, 0.6)
+    local runs = drive(object, "small", 10000, 0.6)
     local row = session:read().rows[1]
     assert.same({ runs, row.enabled }, { row.runs, row.running, row.estimate })
   end)
