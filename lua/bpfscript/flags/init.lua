@@ -17,7 +17,7 @@ script.verbose = false
 script.has_help = true
 
 script.SELECTOR_HELP = "BPF programs, in a comma list: an id, a name or glob, a pinned path, tag:HEX, "
-  .. "type:TYPE, pid:N, dev:NAME or all."
+  .. "type:TYPE, pid:N, dev:NAME, cgroup:PATH or all."
 
 ---Ends the script with exit status 2.
 ---@param format string
