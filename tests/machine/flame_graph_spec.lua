@@ -3,6 +3,8 @@ local flame_page = require "tests.support.flame_page"
 
 local PARTS = {
   "graph",
+  "spans",
+  "timeline",
   "figures",
   "use",
 }

@@ -50,13 +50,14 @@ end
 
 ---@param own string[]
 ---@param sections bs.PageSection[]
----@param field "script"|"style"
+---@param field "scripts"|"styles"
 ---@return string  those files and the sections', each once
 local function joined_assets(own, sections, field)
-  local added = lists.map(sections, function(section)
-    return section[field]
-  end)
-  return markup.each(lists.unique(lists.extend(lists.copy(own), added)), asset)
+  local names = lists.copy(own)
+  for _, section in ipairs(sections) do
+    lists.extend(names, section[field] or {})
+  end
+  return markup.each(lists.unique(names), asset)
 end
 
 ---@param page bs.Page
@@ -103,8 +104,8 @@ function html.write(value, options, put)
     headline = style.escape(headline.sentence(value)),
     filters = markup.each(headline.filters(value), paragraph),
     remarks = markup.each(headline.remarks(value), paragraph),
-    css = joined_assets({ "page.css" }, sections, "style"),
-    script = joined_assets(SCRIPTS, sections, "script"),
+    css = joined_assets({ "page.css" }, sections, "styles"),
+    script = joined_assets(SCRIPTS, sections, "scripts"),
   }
   for _, section in ipairs(sections) do
     parts[section.place] = (parts[section.place] or "") .. section.markup .. "\n"

@@ -4,9 +4,11 @@
 ---@field place "top"|"cards"|"above"|"below"  under the headline, among the cards, or above or below the graph
 ---@field markup string
 ---@field data? table<string, any>  for `data(NAME)` in a script. A function is given `put`, and writes the JSON.
----@field script? string  a file of this folder
----@field style? string  likewise
+---@field scripts? string[]  files under flame_graph/
+---@field styles? string[]  likewise
 
 return {
+  "bpfscript.formats.flame_graph.sections.span_section",
   "bpfscript.formats.flame_graph.summary",
+  "bpfscript.formats.flame_graph.sections.timeline_section",
 }
