@@ -142,6 +142,9 @@ for _, jdk in ipairs {
       assert.equal("java/lang/Thread.java", frame_named(found.deep.stack, "java.lang.Thread.run").file)
       assert.equal("monitor Shop$Till, held by cashier/" .. found.cashier.tid, found.customer.cause)
       assert.same({ pid = jvm.pid, tid = found.cashier.tid }, found.customer.holder)
+      await_sample(session, function(sample)
+        return sample.comm == "napper" and sample.cause == "timer"
+      end, "Thread.sleep to have the cause timer")
     end)
 
     it("has its deadlock named by why, with the methods that wait", function()

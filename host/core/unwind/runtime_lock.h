@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 struct bs_runtime_lock {
-    const char *kind; /* a constant word, such as "monitor"; NULL if there is no such lock */
+    const char *kind; /* a constant word, such as "monitor" or "timer"; NULL if there is no such lock */
     char name[200];   /* or empty */
     pid_t holder;     /* a thread of the same process, or 0 */
     char holder_comm[16];

@@ -86,6 +86,13 @@ static bool enters_monitor(const char *name)
     return false;
 }
 
+/* Thread.sleep waits on a futex, which only an interrupt wakes. From HotSpot 22 on it is JVM_SleepNanos. */
+static bool is_sleep(const char *name)
+{
+    static const char start[] = "JVM_Sleep";
+    return name && strncmp(name, start, strlen(start)) == 0;
+}
+
 static struct recent_monitor *find_recent(struct hotspot *hotspot, const uint64_t *candidates)
 {
     for (size_t i = 0; i < RECENT_MONITORS; i++)
@@ -144,6 +151,8 @@ static bool add_frames(void *state, struct bs_walk *walk, const struct bs_place 
     if (place->address < jvm->layout.code_start || place->address >= jvm->layout.code_limit) {
         if (walk->lock && enters_monitor(place->code.name))
             describe_monitor(hotspot, walk);
+        else if (walk->lock && is_sleep(place->code.name))
+            walk->lock->kind = "timer";
         return false;
     }
     /* The kernel's chain of frame pointers has addresses, but no frames to read. */
