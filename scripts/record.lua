@@ -36,9 +36,9 @@ local session, progress, size_check, latest
 
 ---@param profile bs.Profile
 local function list_causes(profile)
-  local caused = profile:filter { cause = "" }
-  for _, cause in ipairs(caused:top(LISTED_CAUSES, "cause")) do
-    io.stderr:write(("%10s  %s\n"):format(bs.text.time(cause.total), bs.text.printable(tostring(cause.key))))
+  local causes = profile:causes(LISTED_CAUSES)
+  if causes[1] then
+    io.stderr:write(causes:text(), "\n")
   end
 end
 

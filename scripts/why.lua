@@ -25,6 +25,7 @@ local flags = bs.script.parse(arg, {
   bs.script.duration_flag(parser)
   parser:option("--input", "Read this recording of record.lua --off-cpu instead."):argname("FILE"):count "*"
   parser:option("--top", "Show the N largest causes (5)."):argname("N"):convert(bs.script.integer(1))
+  parser:flag("--whole-stacks", "Show every frame of each stack.")
   bs.script.output_flags(parser)
 end)
 
@@ -115,7 +116,11 @@ local function report(output)
   end
   bs.script.notes(profile.notes)
   local diagnosis = diagnose(profile)
-  output:print(flags.json and diagnosis:json() or ("%s\n\n%s"):format(bs.record.summary(profile), diagnosis))
+  if flags.json then
+    output:print(diagnosis:json())
+  else
+    output:print(bs.record.summary(profile) .. "\n\n" .. diagnosis:text { whole_stacks = flags.whole_stacks })
+  end
 end
 
 local output = bs.output(flags.output, { inputs = flags.input, owner_only = true })

@@ -189,7 +189,5 @@ static const struct bind_type grouping_type = {"bpfscript.grouping", free_groupi
 BIND_MODULE(grouping)
 {
     static const luaL_Reg functions[] = {{"new", new_grouping}, {0}};
-    bind_functions(L, functions);
-    bind_set_number(L, "BRIEF_FRAMES", BS_BRIEF_FRAMES);
-    return 1;
+    return bind_functions(L, functions);
 }

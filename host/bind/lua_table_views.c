@@ -12,10 +12,11 @@ static int select_samples(lua_State *L)
     static const enum bs_table_part parts[] = {BS_FRAMES, BS_LABELS, BS_SAMPLES};
     struct bs_sample_table *table = bind_sample_table(L, 1);
     enum bs_table_part part = parts[luaL_checkoption(L, 2, NULL, names)];
+    bool is_inverted = lua_toboolean(L, 4);
     const bool *wanted = bind_table_ids(L, 3, table, part);
     struct bs_error error;
     struct bs_sample_table **view = bind_new_sample_table(L);
-    *view = bs_table_select(table, part, wanted, &error);
+    *view = bs_table_select(table, part, wanted, is_inverted, &error);
     return bind_table_made(L, *view, &error);
 }
 
@@ -93,9 +94,13 @@ static unsigned traits_at(void *context, size_t position)
     lua_getfield(L, frame, "mapping");
     const char *path = lua_istable(L, -1) ? text_field(L, -1, "path") : NULL;
     const char *name = text_field(L, frame, "name"), *kind = text_field(L, frame, "kind");
-    bool has_address = text_field(L, frame, "address") != NULL;
-    unsigned traits =
-        bs_frame_traits(kind && strcmp(kind, "kernel") == 0, has_address, name ? name : "", path);
+    unsigned traits = bs_frame_traits((struct bs_frame_facts){
+        .name = name ? name : "",
+        .path = path,
+        .file = text_field(L, frame, "file"),
+        .is_kernel = kind && strcmp(kind, "kernel") == 0,
+        .has_address = text_field(L, frame, "address") != NULL,
+    });
     lua_settop(L, top);
     return traits;
 }
@@ -103,10 +108,14 @@ static unsigned traits_at(void *context, size_t position)
 static int brief(lua_State *L)
 {
     size_t depth = bind_length(L, 1, INT32_MAX);
-    struct bs_brief_stack shown = bs_brief_stack(traits_at, L, bind_integer(L, 2, 1, INT32_MAX));
-    lua_pushinteger(L, (lua_Integer)(depth - shown.leaf));
-    lua_pushinteger(L, (lua_Integer)(depth - shown.own));
-    lua_pushinteger(L, (lua_Integer)shown.count);
+    struct bs_brief_stack shown = bs_brief_stack(traits_at, L, lua_toboolean(L, 2));
+    lua_newtable(L);
+    for (size_t i = 0; i < shown.count; i++) {
+        lua_pushinteger(L, (lua_Integer)(depth - shown.positions[i]));
+        lua_rawseti(L, -2, (int)i + 1);
+    }
+    lua_pushboolean(L, shown.has_leaf);
+    lua_pushboolean(L, shown.has_entry);
     lua_pushboolean(L, shown.has_more);
     return 4;
 }

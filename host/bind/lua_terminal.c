@@ -17,6 +17,13 @@ static int size(lua_State *L)
     return 2;
 }
 
+static int known_columns(lua_State *L)
+{
+    int columns = bs_terminal_columns();
+    lua_pushinteger(L, columns);
+    return columns > 0;
+}
+
 static int read_input(lua_State *L)
 {
     struct bs_error error;
@@ -55,6 +62,7 @@ BIND_MODULE(terminal)
     static const luaL_Reg functions[] = {
         {"present", present},
         {"size", size},
+        {"columns", known_columns},
         {"read", read_input},
         {"suspend", suspend},
         {"take_keyboard", take_keyboard},

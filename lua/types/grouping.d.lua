@@ -34,7 +34,6 @@
 ---@field close fun(self: core.Grouping)
 
 ---@class core.grouping
----@field BRIEF_FRAMES integer
 local grouping = {}
 
 ---@param samples core.SampleTable

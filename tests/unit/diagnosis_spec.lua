@@ -1,39 +1,8 @@
 local bs = require "bpfscript"
-local builder = require "bpfscript.profile.builder"
-local example_profiles = require "tests.support.example_profiles"
 local support = require "tests.support"
+local timed_threads = require "tests.support.timed_threads"
 
-local START, LENGTH = 1.7e9, 10
-
----Each row is { "COMM/PID/TID", SECONDS, CAUSE or a state, ... }. It is one long wait if it has `at`.
-local function profile_of(list, processes)
-  local built = builder.new()
-  for _, row in ipairs(list) do
-    local comm, pid, tid = row[1]:match "^(.*)/(%d+)/(%d+)$"
-    local is_running = row[3] == "running"
-    local sample = {
-      stack = example_profiles.stack(row.stack or comm .. "_loop"),
-      comm = comm,
-      pid = tonumber(pid),
-      tid = tonumber(tid),
-      total = row[2] * 1e9,
-      count = row.at and 1 or 100,
-      state = row.state or is_running and "running" or "sleeping",
-      cause = not is_running and row[3] or nil,
-      holder = row.by and { pid = row.by[1], tid = row.by[2] },
-    }
-    built:add(sample)
-    if row.at then
-      sample.time, sample.unfinished = START + row.at, row.at + row[2] == LENGTH
-      built:add_wait(sample)
-    end
-  end
-  return built:finish { window = { start = START, length = LENGTH * 1e9 }, extras = { process = processes } }
-end
-
-local function hung(thread, cause, ...)
-  return { thread, LENGTH, cause, at = 0, by = ... and { ... } }
-end
+local LENGTH, hung, profile_of = timed_threads.LENGTH, timed_threads.hung, timed_threads.profile
 
 local function story(finding)
   return bs.lists.map(finding.steps, function(step)
@@ -146,6 +115,27 @@ Other waits, which may be idleness
     local diagnosis = profile_of({ { "python3/1/1", 5, "futex _PyRuntime+0x1a8", stack = stack } }):why()
     assert.same({ 5e9, 0 }, { diagnosis.findings[1].total, #diagnosis.idle })
   end)
+
+  it("counts a wait for a lock of java.util.concurrent, but not for its conditions", function()
+    local diagnosis = profile_of({
+      { "a/1/1", 5, "futex 0x1", stack = "run;java.util.concurrent.locks.ReentrantLock.lock;park" },
+      { "b/1/2", 9, "futex 0x2", stack = "run;java.util.concurrent.locks.LockSupport.park" },
+    }):why()
+    assert.same({ { "a: futex 0x1" } }, stories(diagnosis.findings))
+  end)
+
+  it(
+    "counts a wait for a file system that lets its thread sleep, but not for a terminal or a FIFO",
+    function()
+      local diagnosis = profile_of({
+        { "a/1/1", 5, "open /mnt/fuse/a" },
+        { "b/1/2", 4, "read /mnt/fuse/b" },
+        { "c/1/3", 9, "read /dev/pts/0" },
+        { "d/1/4", 9, "read /run/feed, other end e/9", by = { 9 } },
+      }):why()
+      assert.same({ { "a: open /mnt/fuse/a" }, { "b: read /mnt/fuse/b" } }, stories(diagnosis.findings))
+    end
+  )
 
   it("counts a wait for the GIL whose holder is not known", function()
     local diagnosis = profile_of({ { "python3/1/1", 5, "GIL" } }):why()

@@ -68,21 +68,3 @@ describe("the line of a stack", function()
     assert.equal("module.c:3", line_of { script, eval, frame("module", 3, APP, "0x2") })
   end)
 end)
-
-describe("a stack on one line", function()
-  local script, eval = frame("script", 7, PYTHON), frame("eval", 1, PYTHON, "0x1")
-  local send = frame("send", nil, { path = "/lib/libc.so.6" }, "0x3")
-
-  local function brief(stack)
-    return tostring(profile_of(stack):summary()):match "%S+ <%- [^\n]*"
-  end
-
-  it("goes from its leaf to the innermost Python function", function()
-    assert.equal("send <- ... <- script", brief { script, eval, eval, send })
-  end)
-
-  it("keeps an extension's frames, and an interpreter's that have no Python function", function()
-    assert.equal("module <- eval <- script", brief { script, eval, frame("module", 3, APP, "0x2") })
-    assert.equal("send <- eval <- eval", brief { eval, eval, send })
-  end)
-end)

@@ -62,7 +62,7 @@ describe("report.lua", function()
 
   it("lists long waits by time", function()
     assert.matches(
-      "\n2025%-12%-31 19:00:01.250 +1.50 s +sleeping +100 +server .* logger: unlock[^\n]*\n"
+      "\n2025%-12%-31 19:00:01.250 +1.50 s +sleeping +100 +server .*\n +woken by logger/101: unlock[^\n]*\n"
         .. "2025%-12%-31 19:00:03.000 +>2.00 s +uninterruptible",
       report "--waits"
     )

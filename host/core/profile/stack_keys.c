@@ -7,14 +7,14 @@
 #include "core/profile/brief_stack.h"
 #include "core/profile/table_fields.h"
 
-enum {
-    SITE_FRAMES = 3
-};
-
 /* A key of several numbers. Where they are names, the innermost is first and a 0 ends them. */
 struct key_tuple {
-    uint32_t words[BS_BRIEF_FRAMES + 1];
-    uint32_t shape;
+    uint32_t words[BS_BRIEF_FRAMES + 4];
+};
+
+enum {
+    SHORT_TUPLE_WORDS = 4,            /* are enough for the keys that are not names */
+    SHAPE_WORD = BS_BRIEF_FRAMES + 3, /* says where frames are left out between names */
 };
 
 static const struct bs_table_frame *frame_of(const struct bs_sample_table *table, uint32_t stack)
@@ -63,43 +63,34 @@ static unsigned traits_at(void *context, size_t position)
         return id ? cursor->traits[id] : 0;
     const struct bs_table_frame *frame = &BS_TABLE_FRAMES(table)[id];
     uint32_t path = frame->mapping ? BS_TABLE_MAPPINGS(table)[frame->mapping].path : 0;
-    unsigned traits = bs_frame_traits(frame->kind == BS_FRAME_KERNEL, frame->address != 0,
-                                      bs_sample_table_string(table, frame->name, NULL),
-                                      bs_sample_table_string(table, path, NULL));
+    unsigned traits = bs_frame_traits((struct bs_frame_facts){
+        .name = bs_sample_table_string(table, frame->name, NULL),
+        .path = bs_sample_table_string(table, path, NULL),
+        .file = bs_sample_table_string(table, frame->file, NULL),
+        .is_kernel = frame->kind == BS_FRAME_KERNEL,
+        .has_address = frame->address != 0,
+    });
     if (cursor->traits)
         cursor->traits[id] = traits;
     return traits;
 }
 
-static uint32_t name_at(struct stack_cursor *cursor, size_t position)
+static bool is_brief(enum bs_stack_key_kind kind)
 {
-    uint32_t frame = frame_at(cursor, position);
-    return frame ? BS_TABLE_FRAMES(cursor->table)[frame].name : 0;
+    return kind == BS_BY_BRIEF || kind == BS_BY_WAIT_SITE || kind == BS_BY_WAKER_BRIEF;
 }
 
-static struct key_tuple brief_names(struct stack_cursor cursor)
+static struct key_tuple brief_names(struct stack_cursor cursor, enum bs_stack_key_kind kind,
+                                    uint32_t *innermost)
 {
-    struct bs_brief_stack brief = bs_brief_stack(traits_at, &cursor, BS_BRIEF_FRAMES);
-    bool shows_leaf = brief.leaf < brief.own, skips = brief.leaf + 1 < brief.own;
-    struct key_tuple tuple = {.shape = skips << 1 | brief.has_more};
-    if (shows_leaf)
-        tuple.words[0] = name_at(&cursor, brief.leaf);
-    for (size_t i = 0; i < brief.count; i++)
-        tuple.words[shows_leaf + i] = name_at(&cursor, brief.own + i);
-    return tuple;
-}
-
-static struct key_tuple site_names(struct stack_cursor cursor, uint32_t *innermost)
-{
-    size_t own = 0;
-    uint32_t frame;
-    while ((frame = frame_at(&cursor, own)) && BS_TABLE_FRAMES(cursor.table)[frame].kind == BS_FRAME_KERNEL)
-        own++;
-    own = frame ? own : 0;
-    *innermost = frame_at(&cursor, own);
-    struct key_tuple tuple = {0};
-    for (size_t i = 0; i < SITE_FRAMES; i++)
-        tuple.words[i] = name_at(&cursor, own + i);
+    struct bs_brief_stack brief = bs_brief_stack(traits_at, &cursor, kind == BS_BY_BRIEF);
+    struct key_tuple tuple = {.words[SHAPE_WORD] = brief.has_more};
+    *innermost = brief.count ? frame_at(&cursor, brief.positions[0]) : 0;
+    for (size_t i = 0; i < brief.count; i++) {
+        tuple.words[i] = BS_TABLE_FRAMES(cursor.table)[frame_at(&cursor, brief.positions[i])].name;
+        if (i && brief.positions[i] > brief.positions[i - 1] + 1)
+            tuple.words[SHAPE_WORD] |= 1U << i;
+    }
     return tuple;
 }
 
@@ -130,7 +121,7 @@ void bs_stack_keys_begin(struct bs_stack_keys *keys, const struct bs_sample_tabl
     *keys =
         (struct bs_stack_keys){.kind = kind, .fold = {.table = table, .step = extend_path, .context = keys}};
     uint32_t frames = table->parts[BS_FRAMES].count;
-    if (kind == BS_BY_BRIEF || kind == BS_BY_WAKER_BRIEF)
+    if (is_brief(kind))
         keys->traits = calloc(frames + 1, sizeof(*keys->traits));
     /* A tree of callers makes a grouping by leaf for each of its rows. */
     for (uint32_t id = 1; id <= frames && kind != BS_BY_LEAF; id++) {
@@ -151,7 +142,8 @@ int bs_stack_keys_end(struct bs_stack_keys *keys, struct bs_error *error)
 
 static struct bs_stack_key key_of_tuple(struct bs_stack_keys *keys, struct key_tuple tuple, uint32_t frame)
 {
-    uint32_t id = bs_id_set_intern(&keys->tuples, (struct bs_id_shape){sizeof(tuple), sizeof(tuple)}, &tuple);
+    size_t size = is_brief(keys->kind) ? sizeof(tuple) : SHORT_TUPLE_WORDS * sizeof(tuple.words[0]);
+    uint32_t id = bs_id_set_intern(&keys->tuples, (struct bs_id_shape){size, size}, &tuple);
     keys->fold.failed |= !id;
     return (struct bs_stack_key){.id = id, .frame = frame};
 }
@@ -224,16 +216,14 @@ struct bs_stack_key bs_stack_key_of(struct bs_stack_keys *keys, const struct bs_
         paths.words[1] = bs_stack_fold(&keys->fold, 0, sample->waker_stack);
         return key_of_tuple(keys, paths, 0);
     }
-    case BS_BY_WAIT_SITE: {
-        uint32_t frame;
-        struct key_tuple names = site_names(cursor_of(table, sample, false), &frame);
-        return key_of_tuple(keys, names, frame);
-    }
+    case BS_BY_WAIT_SITE:
     case BS_BY_BRIEF:
     case BS_BY_WAKER_BRIEF: {
         struct stack_cursor cursor = cursor_of(table, sample, keys->kind == BS_BY_WAKER_BRIEF);
         cursor.traits = keys->traits;
-        return key_of_tuple(keys, brief_names(cursor), 0);
+        uint32_t frame;
+        struct key_tuple names = brief_names(cursor, keys->kind, &frame);
+        return key_of_tuple(keys, names, frame);
     }
     default:
         return key_of_frame(keys, charged_frame(keys, sample->stack));
@@ -263,7 +253,7 @@ static int put_names(bs_bytes *text, const struct bs_sample_table *table, struct
 {
     static const char ARROW[] = " ← ";
     int result = put_string(text, table, names.words[0], error);
-    for (size_t i = 1; i < BS_LENGTH(names.words) && names.words[i] && result == 0; i++)
+    for (size_t i = 1; i < SHAPE_WORD && names.words[i] && result == 0; i++)
         result =
             put(text, ARROW, strlen(ARROW), error) < 0 ? -1 : put_string(text, table, names.words[i], error);
     return result;
@@ -297,11 +287,10 @@ int bs_stack_key_text(const struct bs_sample_table *table, enum bs_stack_key_kin
     text->count = 0;
     if (kind == BS_BY_STACK && sample->stack)
         return put_stack(text, table, sample->stack, error);
-    if (kind == BS_BY_WAIT_SITE)
-        return put_names(text, table, site_names(cursor_of(table, sample, false), &frame), error);
-    if (kind == BS_BY_BRIEF || kind == BS_BY_WAKER_BRIEF)
-        return put_names(text, table, brief_names(cursor_of(table, sample, kind == BS_BY_WAKER_BRIEF)),
-                         error);
+    if (is_brief(kind)) {
+        struct stack_cursor cursor = cursor_of(table, sample, kind == BS_BY_WAKER_BRIEF);
+        return put_names(text, table, brief_names(cursor, kind, &frame), error);
+    }
     if (!frame)
         return put_string(text, table, 0, error);
     const struct bs_table_frame *giver = &BS_TABLE_FRAMES(table)[frame];

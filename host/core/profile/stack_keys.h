@@ -16,16 +16,11 @@ enum bs_stack_key_kind {
     BS_BY_LEAF,
     BS_BY_BPF_LINE,    /* the program and the source line; skips samples that have none */
     BS_BY_USER_LINE,   /* the source line; skips samples that have none, or are in BPF */
-    BS_BY_WAIT_SITE,   /* the innermost names outside the kernel, since all waits end in the scheduler */
+    BS_BY_WAIT_SITE,   /* as the next without the leaf, since one call can wait in several places */
     BS_BY_BRIEF,       /* what brief_stack.h shows */
-    BS_BY_WAKER_BRIEF, /* the same, of the waker */
+    BS_BY_WAKER_BRIEF, /* as BS_BY_WAIT_SITE, of the waker */
     BS_BY_FOLDED,      /* the names of both stacks, and which are the kernel's */
     BS_BY_NOTHING,
-};
-
-/* Of a brief stack's run of frames. */
-enum {
-    BS_BRIEF_FRAMES = 6
 };
 
 struct bs_stack_key {

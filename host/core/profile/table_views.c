@@ -26,7 +26,7 @@ static struct bs_sample_table *end_search(struct frame_search *search, struct bs
 }
 
 struct bs_sample_table *bs_table_select(struct bs_sample_table *table, enum bs_table_part part,
-                                        const bool *wanted, struct bs_error *error)
+                                        const bool *wanted, bool is_inverted, struct bs_error *error)
 {
     struct bs_sample_table *view = bs_sample_table_open_view(table, error);
     if (!view)
@@ -34,9 +34,9 @@ struct bs_sample_table *bs_table_select(struct bs_sample_table *table, enum bs_t
     struct frame_search search = {{.table = table, .step = outermost_wanted, .context = &search}, wanted};
     for (uint32_t id = 1; id <= table->parts[BS_SAMPLES].count && !search.fold.failed; id++) {
         const struct bs_table_sample *sample = &BS_TABLE_SAMPLES(table)[id];
-        bool is_kept = part == BS_FRAMES ? bs_stack_fold(&search.fold, 0, sample->stack) != 0
+        bool matches = part == BS_FRAMES ? bs_stack_fold(&search.fold, 0, sample->stack) != 0
                                          : wanted[part == BS_LABELS ? sample->labels : id];
-        search.fold.failed |= is_kept && !bs_sample_table_append(view, BS_SAMPLES, sample);
+        search.fold.failed |= matches != is_inverted && !bs_sample_table_append(view, BS_SAMPLES, sample);
     }
     view->is_summed = table->is_summed;
     return end_search(&search, view, error);
@@ -54,8 +54,8 @@ struct bs_sample_table *bs_table_positive(struct bs_sample_table *table, struct 
         wanted[id] = BS_TABLE_SAMPLES(table)[id].sums.total > 0;
         positive += wanted[id];
     }
-    table =
-        positive == count ? bs_sample_table_share(table) : bs_table_select(table, BS_SAMPLES, wanted, error);
+    table = positive == count ? bs_sample_table_share(table)
+                              : bs_table_select(table, BS_SAMPLES, wanted, false, error);
     free(wanted);
     return table;
 }

@@ -6,10 +6,10 @@
 
 /*
  * `wanted` is by the ids of `part`. For BS_SAMPLES it says which samples are kept, for BS_LABELS whose, and
- * for BS_FRAMES of which frames a sample's stack must have one.
+ * for BS_FRAMES of which frames a sample's stack must have one. `is_inverted` keeps the others instead.
  */
 struct bs_sample_table *bs_table_select(struct bs_sample_table *table, enum bs_table_part part,
-                                        const bool *wanted, struct bs_error *error);
+                                        const bool *wanted, bool is_inverted, struct bs_error *error);
 
 /* Those whose total is above 0. It may be the table itself, with one more user. */
 struct bs_sample_table *bs_table_positive(struct bs_sample_table *table, struct bs_error *error);

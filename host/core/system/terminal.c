@@ -16,10 +16,21 @@ bool bs_terminal_present(void)
     return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
-void bs_terminal_size(int *columns, int *rows)
+static struct winsize screen_size(void)
 {
     struct winsize size = {0};
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return size;
+}
+
+int bs_terminal_columns(void)
+{
+    return screen_size().ws_col;
+}
+
+void bs_terminal_size(int *columns, int *rows)
+{
+    struct winsize size = screen_size();
     *columns = size.ws_col ? size.ws_col : 80;
     *rows = size.ws_row ? size.ws_row : 24;
 }

@@ -15,6 +15,9 @@ bool bs_terminal_present(void);
 /* 80 by 24 where the terminal does not say. */
 void bs_terminal_size(int *columns, int *rows);
 
+/* Of the screen; 0 if standard output is no terminal, or that does not say. */
+int bs_terminal_columns(void);
+
 /* What standard input has now, which need not be a terminal; 0 at its end or after a hang-up. */
 ssize_t bs_terminal_read(char *bytes, size_t size, struct bs_error *error);
 

@@ -42,6 +42,15 @@ function causes.subject(cause)
   return cause:match "^(.*), held by " or cause:match "^(.*), woken by " or cause
 end
 
+---The holder of a lock keeps changing, and so do the ids of children and rivals.
+---@param sample bs.Sample  that has a cause
+---@return string  what is equal for the causes that differ only in those
+function causes.without_holder(sample)
+  local cause = causes.without_holder_id(sample)
+  local subject = causes.subject(cause)
+  return subject == cause and cause or subject .. ","
+end
+
 ---@param cause string
 ---@return boolean  it names the client's end of a TCP connection
 function causes.is_of_client(cause)

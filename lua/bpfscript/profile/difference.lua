@@ -4,7 +4,9 @@ local causes = require "bpfscript.profile.causes"
 local check = require "bpfscript.util.check"
 local classes = require "bpfscript.util.classes"
 local groups = require "bpfscript.profile.groups"
+local key_columns = require "bpfscript.profile.key_columns"
 local keys = require "bpfscript.profile.keys"
+local label_groups = require "bpfscript.profile.label_groups"
 local lists = require "bpfscript.util.lists"
 local merge = require "bpfscript.profile.merge"
 local one_sided = require "bpfscript.profile.one_sided"
@@ -19,6 +21,7 @@ local difference = {}
 ---Figures are for each second of the window where the diff is `per_second`.
 ---@class bs.Change
 ---@field key string|number|boolean
+---@field keys? (string|number|boolean)[]
 ---@field before number
 ---@field after number
 ---@field change number  `after - before`
@@ -162,20 +165,28 @@ local function changes_by_stacks(self, by, count)
 end
 
 ---@param self bs.Diff
----@param by bs.GroupKey
+---@param by bs.GroupKey|bs.GroupKey[]
 ---@param count? integer
 ---@return bs.Change[]
 ---@return integer omitted
 local function changes_by_samples(self, by, count)
   local list, found = {}, {}
+  -- A waker's id changes between runs.
+  local stable = lists.map(lists.of(by), function(key)
+    return key == "waker" and "waker_comm" or key
+  end)
   for _, side in ipairs(SIDES) do
-    local profile = by == "cause" and with_comparable_causes(self, side) or self[side]
-    for _, group in ipairs(groups.sums(profile, by)) do
-      local identity = keys.identity(group.key, group.host)
+    local profile = lists.set(lists.of(by)).cause and with_comparable_causes(self, side) or self[side]
+    for _, group in ipairs((groups.sums(profile, stable[2] and stable or stable[1]))) do
+      local key = group.keys and table.concat(lists.map(group.keys, tostring), "\0") or group.key
+      local identity = keys.identity(key, group.host)
       local row = found[identity]
       if not row then
-        row = { key = group.key, before = 0, after = 0, samples_before = 0, samples_after = 0 }
-        row.comm, row.host = group.comm, group.host
+        row =
+          { key = group.key, keys = group.keys, before = 0, after = 0, samples_before = 0, samples_after = 0 }
+        for _, name in ipairs(keys.DETAILS) do
+          row[name] = group[name]
+        end
         found[identity] = row
         list[#list + 1] = row
       end
@@ -186,37 +197,30 @@ local function changes_by_samples(self, by, count)
   local largest = rows.first(lists.map(list, with_change), count, function(a, b)
     if math.abs(a.change) ~= math.abs(b.change) then
       return math.abs(a.change) > math.abs(b.change)
-    elseif a.key == b.key then
-      return (a.host or "") < (b.host or "")
     end
-    return keys.before(a.key, b.key)
+    return label_groups.before(a, b)
   end)
   return largest, #list - #largest
 end
 
 ---@param self bs.Diff
----@param by bs.GroupKey
+---@param by bs.GroupKey|bs.GroupKey[]
 ---@param count? integer  all unless given
 ---@return bs.Changes
 local function changes(self, by, count)
+  by = keys.checked(by)
   local list, omitted = (keys.OF_STACKS[by] and changes_by_stacks or changes_by_samples)(self, by, count)
-  local name = groups.key_name(by)
-  local function render(shown)
-    local lines = lists.map(shown, function(row)
-      return lists.extend(cells(row, self), { rows.label(row) })
-    end)
-    return text.table({
-      self.spans and ">TYPICAL" or ">BEFORE",
-      self.spans and ">SLOW" or ">AFTER",
-      ">CHANGE",
-      ">",
-      name:upper(),
-    }, lines)
+  local function cells_of(row)
+    return cells(row, self)
   end
-  return rows.new(list, { by = name, fields = FIELDS, render = render, omitted = omitted })
+  local function figures()
+    return { self.spans and ">TYPICAL" or ">BEFORE", self.spans and ">SLOW" or ">AFTER", ">CHANGE", ">" },
+      cells_of
+  end
+  return key_columns.rows(list, by, { fields = FIELDS, figures = figures, omitted = omitted })
 end
 
----@param by bs.GroupKey
+---@param by bs.GroupKey|bs.GroupKey[]
 ---@return bs.Changes  the largest change first, whichever its sign
 function Diff:group(by)
   check.self(self, Diff, "diff")
@@ -224,7 +228,7 @@ function Diff:group(by)
 end
 
 ---@param count? integer  10 unless given
----@param by? bs.GroupKey  "stack" unless given
+---@param by? bs.GroupKey|bs.GroupKey[]  "stack" unless given
 ---@return bs.Changes
 function Diff:top(count, by)
   check.self(self, Diff, "diff")
@@ -265,18 +269,20 @@ function Diff:samples()
   end
 end
 
----@param count? integer  of the rows in each table
+---@param options? integer|bs.SummaryOptions  a number is the `count`
 ---@return string
-function Diff:summary(count)
+function Diff:summary(options)
   check.self(self, Diff, "diff")
+  options = require("bpfscript.profile.text_summary").options(options)
+  local count, layout = options.count, { columns = options.columns, whole_stacks = options.whole_stacks }
   local figures = cells(self.total, self)
   local headline = self.spans and "%s typical, %s slow: %s %s" or "%s before, %s after: %s %s"
   local parts = { headline:format(unpack(figures)) }
   -- Against a recording without causes, each would be new.
   if causes.are_in(self.before) and causes.are_in(self.after) then
-    parts[2] = tostring(self:filter({ cause = "" }):top(count, "cause"))
+    parts[2] = self:filter({ cause = "" }):top(count, "cause"):text(layout)
   end
-  table.insert(parts, tostring(self:top(count)))
+  table.insert(parts, self:top(count):text(layout))
   return table.concat(parts, "\n\n")
 end
 

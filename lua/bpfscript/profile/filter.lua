@@ -1,6 +1,7 @@
 -- Profile:filter. Its conditions are tested once for each distinct set of labels and each distinct frame.
 
 local check = require "bpfscript.util.check"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local table_views = require "bpfscript.core.table_views"
@@ -19,10 +20,13 @@ local filter = {}
 ---@field span? integer|integer[]
 ---@field frame? string|string[]  text or a Lua pattern, found in a name on the stack
 ---@field prog? string|integer|(string|integer)[]  the name or id of a BPF program on the stack
+---@field waker? string|integer|(string|integer)[]  its name, its pid or tid, or "NAME/TID"
+---@field idle? boolean  is a wait of a thread that did no work
+---@field exclude? bs.Filter  what meets any one of these goes
 ---@field from? number|string  seconds since 1970, or text such as "1.5s" or "14:05:09"
 ---@field to? number|string
 
-local SCHEMA = {
+local EXCLUDABLE = {
   comm = "bytes|table",
   pid = "integer|table",
   tid = "integer|table",
@@ -32,9 +36,12 @@ local SCHEMA = {
   span = "integer|table",
   frame = "bytes|table",
   prog = "string|integer|table",
-  from = "number|string",
-  to = "number|string",
+  waker = "bytes|integer|table",
+  idle = "boolean",
 }
+
+local SCHEMA = lists.copy(EXCLUDABLE)
+SCHEMA.exclude, SCHEMA.from, SCHEMA.to = "table", "number|string", "number|string"
 
 local STATE_NAMES = lists.unique(lists.extend({ unpack(model.ACTIVITIES) }, model.STATES))
 
@@ -78,7 +85,7 @@ local function folder(path)
   return (("/%s/"):format(path):gsub("/+", "/"):gsub("^/sys/fs/cgroup/", "/"))
 end
 
----@type table<string, fun(values: any[]): fun(sample: bs.Sample): any>
+---@type table<string, fun(values: any[], profile: bs.Profile): fun(sample: bs.Sample): any>
 local TESTS = {}
 
 for _, name in ipairs { "comm", "pid", "tid", "span" } do
@@ -119,6 +126,22 @@ function TESTS.state(names)
   end
 end
 
+function TESTS.waker(values)
+  local wanted = lists.set(values)
+  return function(sample)
+    local waker = keys.waker_of(sample)
+    return waker
+      and (wanted[waker.comm] or wanted[waker.pid] or wanted[waker.tid] or wanted[keys.thread_name(waker)])
+  end
+end
+
+function TESTS.idle(values, profile)
+  local is_idle = require("bpfscript.profile.why.idle_threads").of(profile).is_idle
+  return function(sample)
+    return is_idle(sample) == values[1]
+  end
+end
+
 ---@type table<string, fun(values: any[]): fun(frame: bs.Frame): any>
 local FRAME_TESTS = {}
 
@@ -135,23 +158,42 @@ function FRAME_TESTS.prog(programs)
   end
 end
 
+---A stack passes if one of its frames matches, or with `excludes` if none does.
+---@alias bs.FrameTest { matches: (fun(frame: bs.Frame): any), excludes: boolean }
+
 ---@class bs.FilterTests
 ---@field of_labels (fun(sample: bs.Sample): any)[]
----@field of_frames (fun(frame: bs.Frame): any)[]  for each, a stack needs one frame that passes
+---@field of_frames bs.FrameTest[]
 
+---@param tests bs.FilterTests
 ---@param conditions bs.Filter
----@return bs.FilterTests  which leave `from` and `to` to the caller
-function filter.compile(conditions)
-  local tests = { of_labels = {}, of_frames = {} }
-  for name, given in pairs(check.options(conditions, SCHEMA, "filter")) do
-    local make = TESTS[name] or FRAME_TESTS[name]
-    if make then
-      local values = lists.map(lists.of(given), function(value)
-        return check.type(value, (SCHEMA[name]:gsub("|table", "")), "filter: " .. name)
+---@param profile bs.Profile
+---@param excludes boolean
+local function add_tests(tests, conditions, profile, excludes)
+  local caller = excludes and "filter: exclude" or "filter"
+  for name, given in pairs(check.options(conditions, excludes and EXCLUDABLE or SCHEMA, caller)) do
+    local values = EXCLUDABLE[name]
+      and lists.map(lists.of(given), function(value)
+        return check.type(value, (SCHEMA[name]:gsub("|table", "")), ("%s: %s"):format(caller, name))
       end)
-      table.insert(TESTS[name] and tests.of_labels or tests.of_frames, make(values))
+    if TESTS[name] then
+      local matches = TESTS[name](values, profile)
+      table.insert(tests.of_labels, function(sample)
+        return (matches(sample) and true or false) ~= excludes
+      end)
+    elseif FRAME_TESTS[name] then
+      table.insert(tests.of_frames, { matches = FRAME_TESTS[name](values), excludes = excludes })
     end
   end
+end
+
+---@param conditions bs.Filter
+---@param profile bs.Profile  that they are for
+---@return bs.FilterTests  which leave `from` and `to` to the caller
+function filter.compile(conditions, profile)
+  local tests = { of_labels = {}, of_frames = {} }
+  add_tests(tests, conditions, profile, false)
+  add_tests(tests, conditions.exclude or {}, profile, true)
   return tests
 end
 
@@ -177,7 +219,7 @@ local function passing_samples(samples, tests)
     samples = table_views.select(samples, "labels", ids)
   end
   for _, test in ipairs(tests.of_frames) do
-    samples = table_views.select(samples, "frames", tables.frames_where(samples, test))
+    samples = table_views.select(samples, "frames", tables.frames_where(samples, test.matches), test.excludes)
   end
   return samples
 end
@@ -189,11 +231,12 @@ end
 function filter.by_tests(profile, tests)
   local waits = with_labels(lists.extend({}, profile.wait_list), tests)
   for _, test in ipairs(tests.of_frames) do
-    local passes = cached_test(test)
+    local matches = cached_test(test.matches)
     waits = lists.filter(waits, function(wait)
-      return lists.filter(model.frames(wait), function(frame)
-        return passes[frame]
-      end)[1]
+      local found = lists.filter(model.frames(wait), function(frame)
+        return matches[frame]
+      end)
+      return (found[1] ~= nil) ~= test.excludes
     end)
   end
   -- A view has the very samples of its table, and a script may use those as keys.

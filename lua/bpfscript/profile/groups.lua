@@ -1,6 +1,9 @@
 -- Adds samples up by a key, for Profile:group and Profile:top.
 
+local key_columns = require "bpfscript.profile.key_columns"
+local key_lists = require "bpfscript.profile.key_lists"
 local keys = require "bpfscript.profile.keys"
+local label_groups = require "bpfscript.profile.label_groups"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
@@ -12,6 +15,7 @@ local groups = {}
 
 ---@class bs.Group
 ---@field key string|number|boolean
+---@field keys? (string|number|boolean)[]  by several keys; `key` is then these as text
 ---@field total number
 ---@field share number  of the profile's total, from 0 to 1
 ---@field samples number  the count of samples or waits
@@ -20,147 +24,75 @@ local groups = {}
 ---@field self? number  by frame: the part of `total` in which the frame is the leaf
 ---@field comm? string  by pid or tid
 ---@field host? string  by pid or tid, in a profile of several hosts
+---@field waker_pid? integer  by waker
+---@field waker_tid? integer
 ---@field source? string  by line
 ---@field stack? bs.Frame[]  by stack
 
 ---@class bs.Groups: bs.Rows
 ---@field [integer] bs.Group
 
-local FIELDS = { "total", "share", "samples", "estimated", "longest", "self", "comm", "source", "host" }
-
----@param group bs.Group
----@param sample bs.Sample
-local function charge(group, sample)
-  group.total, group.samples = group.total + sample.total, group.samples + sample.count
-  if sample.estimated then
-    group.estimated = true
-  end
-  if sample.longest then
-    group.longest = math.max(group.longest or 0, sample.longest)
-  end
-end
-
----@type table<string, fun(group: bs.Group, sample: bs.Sample)>
-local DETAILS = {
-  pid = function(group, sample)
-    -- A process is named after its main thread, or else after the first thread that has a name.
-    if sample.pid and sample.comm and (sample.pid == sample.tid or not group.comm) then
-      group.comm = sample.comm
-    end
-  end,
-  tid = function(group, sample)
-    group.comm = sample.tid and sample.comm or group.comm
-  end,
+local FIELDS = {
+  "total",
+  "share",
+  "samples",
+  "estimated",
+  "longest",
+  "self",
+  "comm",
+  "waker_pid",
+  "waker_tid",
+  "source",
+  "host",
 }
 
----@param each_sample fun(): bs.Sample?
----@param read fun(sample: bs.Sample): any
----@param detail? fun(group: bs.Group, sample: bs.Sample)  is given for the ids of threads
----@return bs.Group[]
-local function by_key(each_sample, read, detail)
-  local list, found = {}, {}
-  for sample in each_sample do
-    local key, host = read(sample), detail and sample.host
-    if key == nil then
-      key = model.NONE
-    end
-    local identity = keys.identity(key, host)
-    local group = found[identity]
-    if not group then
-      group = { key = key, total = 0, share = 0, samples = 0 }
-      if host then
-        group.host = host
-      end
-      found[identity] = group
-      list[#list + 1] = group
-    end
-    charge(group, sample)
-    if detail then
-      detail(group, sample)
-    end
-  end
-  return list
-end
-
 ---@param shown bs.Group[]
----@param by string
 ---@param unit string
----@return string
-local function render(shown, by, unit)
+---@return string[] headings
+---@return fun(group: bs.Group): string[]
+local function figures(shown, unit)
   local has_waits = lists.filter(shown, function(group)
     return group.longest
   end)[1]
   local headings = { rows.heading(unit), ">SHARE", has_waits and ">COUNT" or ">SAMPLES" }
-  if has_waits then
-    headings[#headings + 1] = ">LONGEST"
-  end
-  if by == "frame" then
-    headings[#headings + 1] = ">SELF"
-  end
-  headings[#headings + 1] = by:upper()
-  local lines = lists.map(shown, function(group)
+  headings[#headings + 1] = has_waits and ">LONGEST"
+  headings[#headings + 1] = shown[1].self and ">SELF"
+  local function cells_of(group)
     local cells =
       { rows.amount(group.total, unit, group.estimated), text.percent(group.share), rows.count(group, unit) }
-    if has_waits then
-      cells[#cells + 1] = group.longest and text.time(group.longest) or ""
-    end
-    if group.self then
-      cells[#cells + 1] = rows.amount(group.self, unit, group.estimated)
-    end
-    cells[#cells + 1] = rows.label(group)
+    cells[#cells + 1] = has_waits and (group.longest and text.time(group.longest) or "")
+    cells[#cells + 1] = group.self and rows.amount(group.self, unit, group.estimated)
     return cells
-  end)
-  return text.table(headings, lines)
-end
-
----@param by bs.GroupKey
----@return string
-function groups.key_name(by)
-  return type(by) == "string" and by or "key"
+  end
+  return headings, cells_of
 end
 
 ---@param profile bs.Profile
----@param by bs.GroupKey  not one of keys.OF_STACKS
----@return bs.Group[]  in no useful order
-function groups.sums(profile, by)
-  local read = keys.reader(by)
-  if by == "host" then
-    read = function(sample)
-      return sample.host or profile.host
-    end
-  elseif by == "executable" or by == "command" then
-    read = require("bpfscript.profile.process_records").reader(profile, by)
+---@param by bs.GroupKey|bs.GroupKey[]  as keys.checked gave it, but not one of keys.OF_STACKS alone
+---@param count? integer  the result has at least so many of the largest; all if nil
+---@return bs.Group[]  in no useful order, and without shares
+---@return integer size  how many there are in all
+function groups.sums(profile, by, count)
+  if type(by) == "table" then
+    return key_lists.sums(profile, by, count)
   end
-  local each_sample = type(by) == "function" and profile:samples() or model.each(tables.by_labels(profile))
-  local list = by_key(each_sample, read, DETAILS[by])
-  for _, group in ipairs(list) do
-    group.share = model.share(group.total, profile.total)
-  end
-  return list
-end
-
----@param a bs.Group
----@param b bs.Group
----@return boolean
-local function larger(a, b)
-  if a.total ~= b.total then
-    return a.total > b.total
-  elseif a.key == b.key then
-    return (a.host or "") < (b.host or "")
-  end
-  return keys.before(a.key, b.key)
+  local list = label_groups.sums(profile, by)
+  return list, #list
 end
 
 ---@param profile bs.Profile
----@param by bs.GroupKey
+---@param by bs.GroupKey|bs.GroupKey[]
 ---@param count? integer
 ---@return bs.Group[]
 ---@return integer omitted
 local function largest(profile, by, count)
   if not keys.OF_STACKS[by] then
-    local all = groups.sums(profile, by)
-    local list = rows.first(all, count, larger)
-    return list, #all - #list
+    local all, size = groups.sums(profile, by, count)
+    local list = rows.first(all, count, label_groups.larger)
+    for _, group in ipairs(list) do
+      group.share = model.share(group.total, profile.total)
+    end
+    return list, size - #list
   end
   local function fill_figures(group, grouping, id)
     stack_groups.fill_figures(group, grouping, id)
@@ -177,18 +109,17 @@ local function largest(profile, by, count)
 end
 
 ---@param profile bs.Profile
----@param by bs.GroupKey
+---@param by bs.GroupKey|bs.GroupKey[]
 ---@param count? integer  all unless given
 ---@return bs.Groups
 function groups.of(profile, by, count)
-  local name, unit = groups.key_name(by), profile.unit
-  local list, omitted = largest(profile, by, count)
-  return rows.new(list, {
+  by = keys.checked(by)
+  local unit, list, omitted = profile.unit, largest(profile, by, count)
+  return key_columns.rows(list, by, {
     omitted = omitted,
-    by = name,
     fields = FIELDS,
-    render = function(shown)
-      return render(shown, name, unit)
+    figures = function(shown)
+      return figures(shown, unit)
     end,
   })
 end

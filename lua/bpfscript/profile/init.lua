@@ -25,6 +25,9 @@ local profile = {}
 ---@field code? table<integer, core.CodeFunction[]>  not public; by program id, where bs.oncpu kept it
 ---@field tables core.SampleTable[]  not public; none is empty, unless it is the only one
 ---@field wait_list bs.Wait[]  not public; by time
+---@field unfiltered? bs.Profile  not public; what a filter made it from
+---@field idleness? bs.Idleness  not public; is worked out on first use
+---@field is_of_spans? boolean  not public; though its samples do not say so
 ---@field render fun(self: bs.Profile, format: string, options?: table): string  init.lua installs it
 ---@field save fun(self: bs.Profile, target: string|bs.Output, options?: bs.SaveOptions)  likewise
 local Profile = classes.Profile
@@ -148,15 +151,15 @@ function Profile:filter(conditions)
     kept = profile.from_tables(self, filter.by_function(self, conditions))
   else
     ---@cast conditions bs.Filter
-    local tests = filter.compile(conditions)
+    local tests = filter.compile(conditions, self)
     local source = (conditions.from or conditions.to) and between(self, conditions) or self
     kept = profile.from_tables(self, filter.by_tests(source, tests))
   end
-  kept.extras = extras.filtered(kept, conditions)
+  kept.extras, kept.unfiltered = extras.filtered(kept, conditions), self.unfiltered or self
   return kept
 end
 
----@param by bs.GroupKey
+---@param by bs.GroupKey|bs.GroupKey[]
 ---@return bs.Groups  the largest first
 function Profile:group(by)
   check.self(self, Profile, "profile")
@@ -164,7 +167,7 @@ function Profile:group(by)
 end
 
 ---@param count? integer  10 unless given
----@param by? bs.GroupKey  "stack" unless given
+---@param by? bs.GroupKey|bs.GroupKey[]  "stack" unless given
 ---@return bs.Groups
 function Profile:top(count, by)
   check.self(self, Profile, "profile")
@@ -206,18 +209,21 @@ function Profile:critical_path(options)
   return require("bpfscript.profile.critical_path").of(self, options)
 end
 
----@param count? integer  of the stacks in each table
----@return string  what report.lua opens with
-function Profile:summary(count)
+---@param count? integer  all unless given
+---@return bs.Groups  those that a summary lists
+function Profile:causes(count)
   check.self(self, Profile, "profile")
-  local summary, counts = require("bpfscript.profile.text_summary").of(self, count), self:span_counts()
-  if not counts then
-    return summary
-  end
-  return ("%s\n\nIn the slow spans: %s"):format(
-    require("bpfscript.profile.span_counts").headline(counts),
-    summary
-  )
+  local shown = require("bpfscript.profile.why.idle_threads").split(self)
+  return require("bpfscript.profile.cause_rows").of(self, tables.by_labels(shown), count)
+end
+
+---@param options? integer|bs.SummaryOptions  a number is the `count`
+---@return string  what report.lua opens with
+function Profile:summary(options)
+  check.self(self, Profile, "profile")
+  local text_summary, counts = require "bpfscript.profile.text_summary", self:span_counts()
+  local summary = text_summary.of(self, text_summary.options(options), counts and "In the slow spans: ")
+  return counts and require("bpfscript.profile.span_counts").headline(counts) .. "\n\n" .. summary or summary
 end
 
 ---@param options? { count: integer?, holders: bs.Profile[]? }

@@ -2,11 +2,11 @@
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
+local fitted_table = require "bpfscript.profile.fitted_table"
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local stand_ins = require "bpfscript.util.stand_ins"
-local table_views = require "bpfscript.core.table_views"
 local text = require "bpfscript.util.text"
 
 local rows = {}
@@ -14,7 +14,7 @@ local rows = {}
 ---@class bs.RowsLayout
 ---@field by string  the name of the key
 ---@field fields string[]  those that follow the key in JSON
----@field render fun(shown: table[]): string
+---@field render fun(shown: table[], options: bs.TextOptions): string
 ---@field object? fun(row: table): table  for JSON, where that is not the key and `fields`
 ---@field empty? string  is printed for no rows
 ---@field omitted? integer  rows that `top` left out
@@ -36,15 +36,23 @@ function rows.more(omitted)
   return ""
 end
 
-function Rows:__tostring()
+---@param options? bs.TextOptions
+---@return string  a table, without a final newline
+function Rows:text(options)
+  check.self(self, Rows, "list of groups")
+  options = fitted_table.options(options, "text")
   local layout = layouts[self]
   local more = rows.more(layout.omitted)
   if self[1] then
-    return layout.render(self) .. more
+    return layout.render(self, options) .. more
   elseif more ~= "" then
     return more:sub(2)
   end
   return layout.empty or "no samples"
+end
+
+function Rows:__tostring()
+  return self:text()
 end
 
 ---@param count integer
@@ -174,40 +182,6 @@ function rows.count(group, unit)
   -- Of events, the total is the estimate, and the samples behind it were counted.
   local mark = group.estimated and unit ~= "events" and "~" or ""
   return group.samples == 0 and "" or mark .. text.number(group.samples)
-end
-
-local MOST_NAMES = 4
-
----A stack on one line, innermost first: the leaf, the call that left the program's own code, and its callers.
----@param stack bs.Frame[]
----@param most? integer  of those callers
----@return string
-function rows.brief(stack, most)
-  local leaf, own, count, has_more = table_views.brief(stack, most or MOST_NAMES)
-  local names = {}
-  if own < leaf then
-    names[1] = stack[leaf].name .. (own + 1 < leaf and " <- ..." or "")
-  end
-  for depth = own, own - count + 1, -1 do
-    names[#names + 1] = stack[depth].name
-  end
-  if has_more then
-    names[#names + 1] = "..."
-  end
-  return names[1] and table.concat(names, " <- ") or model.NONE
-end
-
----@param row bs.Group|bs.Change
----@return string  the key as a table shows it
-function rows.label(row)
-  if row.stack then
-    return rows.brief(row.stack)
-  end
-  local detail = row.comm or (row.source and row.source:match "%S.*")
-  if row.host then
-    detail = (detail and detail .. " on " or "on ") .. row.host
-  end
-  return detail and ("%s  %s"):format(row.key, detail) or tostring(row.key)
 end
 
 return rows

@@ -1,5 +1,6 @@
 -- Profile:slowest: the kept spans as rows, for a table or for JSON.
 
+local fitted_table = require "bpfscript.profile.fitted_table"
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
@@ -31,8 +32,9 @@ function span_rows.main_cause(span)
 end
 
 ---@param shown bs.Span[]
+---@param options bs.TextOptions
 ---@return string
-local function render(shown)
+local function render(shown, options)
   local headings = {
     ">SPAN",
     "BEGAN",
@@ -55,7 +57,7 @@ local function render(shown)
       table.insert(lines, { [#headings] = "  " .. cause })
     end
   end
-  return text.table(headings, lines)
+  return fitted_table.of(headings, lines, options)
 end
 
 ---One pass serves all spans, where a profile of each would take a pass of its own.

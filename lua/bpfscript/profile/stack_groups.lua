@@ -76,7 +76,7 @@ end
 ---@param by core.StackKey
 ---@param fill_figures bs.FillFigures
 ---@return fun(id: integer): table
-local function row_maker(samples, grouping, by, fill_figures)
+function stack_groups.row_maker(samples, grouping, by, fill_figures)
   local frames = {}
   return function(id)
     local row, sample, frame = {}, grouping:origin(id)
@@ -121,7 +121,7 @@ function stack_groups.rows(samples, by, how)
   -- Stacks of equal weight stay in the profile's order: there are many, and their keys are slow to compare.
   local list = stack_groups.largest(grouping, how.count, by == "stack" and not how.divisors) --[=[@as any[]]=]
   local omitted = grouping:size() - #list
-  local make = row_maker(samples, grouping, by, how.fill_figures)
+  local make = stack_groups.row_maker(samples, grouping, by, how.fill_figures)
   if by == "stack" and #list > MOST_WHOLE_ROWS then
     stand_ins.replace(list, { make = make, read = field_reader(grouping, how.fill_figures) })
     grouping:leave_open()

@@ -1,20 +1,23 @@
 -- Profile:summary: one screen of text on how wall time splits, the largest causes and waits, and where threads ran.
 
+local cause_rows = require "bpfscript.profile.cause_rows"
 local check = require "bpfscript.util.check"
-local core_grouping = require "bpfscript.core.grouping"
+local fitted_table = require "bpfscript.profile.fitted_table"
+local idle_threads = require "bpfscript.profile.why.idle_threads"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local process_records = require "bpfscript.profile.process_records"
 local rows = require "bpfscript.profile.rows"
-local stack_groups = require "bpfscript.profile.stack_groups"
+local summary_stacks = require "bpfscript.profile.summary_stacks"
 local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
+local thread_names = require "bpfscript.profile.thread_names"
 local timestamps = require "bpfscript.profile.timestamps"
 
 local text_summary = {}
 
-local STACKS, NAMES, WAKER_NAMES = 10, core_grouping.BRIEF_FRAMES, 3
+local ROWS, NAMES = 10, 3
 
 ---@param profile bs.Profile
 ---@param total number
@@ -35,14 +38,7 @@ end
 ---@param has_waits boolean
 ---@return string
 local function headline(profile, label_sums, has_waits)
-  local threads, seen = 0, {}
-  for _, sample in ipairs(label_sums) do
-    local thread = sample.tid and keys.identity(sample.tid, sample.host)
-    if thread and not seen[thread] then
-      seen[thread] = true
-      threads = threads + 1
-    end
-  end
+  local threads = keys.thread_count(label_sums)
   local is_time = profile.unit == model.NANOSECONDS
   local is_path = profile.method == model.CRITICAL_PATH
   local what = is_path and "critical path" or has_waits and is_time and "wall time" or profile.event
@@ -71,12 +67,26 @@ local function headline(profile, label_sums, has_waits)
   return text.printable(origin ~= "" and line .. "," .. origin or line)
 end
 
+---Running time is often spread over so many stacks that no table shows who had it.
 ---@param profile bs.Profile
+---@param label_sums core.LabelSums[]
+---@return string[]  none unless threads of several names ran
+local function runners(profile, label_sums)
+  local families = thread_names.families(lists.filter(label_sums, function(sum)
+    return sum.state == "running"
+  end))
+  return lists.map(families[2] and { families[1], families[2] } or {}, function(family)
+    return family.name .. " " .. amount(profile, family.total)
+  end)
+end
+
+---@param profile bs.Profile
+---@param label_sums core.LabelSums[]
 ---@param totals table<string, number>  by state
 ---@return string
-local function split(profile, totals)
+local function split(profile, label_sums, totals)
   local lines = lists.map(model.ACTIVITIES, function(activity)
-    local total, parts = 0, {}
+    local total, parts = 0, activity == "running" and runners(profile, label_sums) or {}
     for _, state in ipairs(model.STATES) do
       if model.ACTIVITY[state] == activity and totals[state] then
         total = total + totals[state]
@@ -94,171 +104,27 @@ local function split(profile, totals)
   return text.table({ "", "", ">", ">", "" }, lines)
 end
 
----@class bs.SummaryRow: bs.Group
----@field example bs.Sample
----@field caused? string  a line on its main cause
----@field woken? string  a line on its main waker
-
----@param samples core.SampleTable  of one row
----@param total number
----@return string?
-local function main_waker(samples, total)
-  local function label_key(labels)
-    return labels.waker and tostring(labels.waker.comm)
-  end
-  local grouping = stack_groups.new(samples, "waker_brief", { label_key = label_key }):leave_open()
-  local main = stack_groups.largest(grouping, 1)[1]
-  if main then
-    local waker = assert(samples:sample(grouping:origin(main), {}).waker)
-    local part = text.percent(model.share(grouping:sums(main), total))
-    local stack = rows.brief(waker.stack, WAKER_NAMES)
-    return ("%s woken by %s%s"):format(
-      part,
-      waker.comm or model.NONE,
-      stack == waker.comm and "" or ": " .. stack
-    )
-  end
-end
-
----@param samples core.SampleTable  of one row
----@param total number
----@return string?
-local function main_cause(samples, total)
-  local grouping = stack_groups.new(samples, "nothing", { label_key = keys.reader "cause" }):leave_open()
-  local main = stack_groups.largest(grouping, 1)[1]
-  if main then
-    local part = text.percent(model.share(grouping:sums(main), total))
-    return ("%s %s"):format(part, samples:sample(grouping:origin(main), {}).cause)
-  end
-end
-
----@param state bs.State?
----@return "waiting"|"running"|"stateless"
-local function section_of(state)
-  return state == "running" and "running" or state and "waiting" or "stateless"
-end
-
----Stacks that would be shown alike are one row.
 ---@param profile bs.Profile
----@param section "waiting"|"running"|"stateless"
----@param count integer
----@return bs.SummaryRow[]
----@return integer omitted
-local function largest(profile, section, count)
-  local function label_key(labels)
-    return section_of(labels.state) == section and ("%s\0%s"):format(labels.state, labels.comm)
-  end
-  local samples = tables.summed(profile)
-  local grouping = stack_groups.new(samples, "brief", { label_key = label_key })
-  local shown = lists.map(stack_groups.largest(grouping, count), function(id)
-    local row = { example = samples:sample(grouping:origin(id), {}) }
-    stack_groups.fill_figures(row, grouping, id)
-    if section == "waiting" then
-      local members = grouping:members(id)
-      row.caused, row.woken = main_cause(members, row.total), main_waker(members, row.total)
-    end
-    return row
+---@param idle bs.Profile  a part of it
+---@return string
+local function idle_line(profile, idle)
+  local label_sums = tables.by_labels(idle)
+  local names = lists.map(thread_names.families(label_sums), function(family)
+    return family.threads > 1 and ("%s (%s)"):format(family.name, text.number(family.threads)) or family.name
   end)
-  local omitted = grouping:size() - #shown
-  grouping:close()
-  return shown, omitted
-end
-
----@param label_sums core.LabelSums[]
----@return table<string, string>  by cause: the name of the threads that waited longest, and how many others did
-local function waiters(label_sums)
-  local totals = model.memo(function()
-    return {}
-  end)
-  for _, sum in ipairs(label_sums) do
-    if sum.cause and sum.comm then
-      totals[sum.cause][sum.comm] = (totals[sum.cause][sum.comm] or 0) + sum.total
-    end
-  end
-  return model.memo(function(cause)
-    local by_name = totals[cause]
-    local names = rows.first(lists.sorted_keys(by_name), nil, function(a, b)
-      return by_name[a] > by_name[b]
-    end)
-    return lists.some_of(names, 1)
-  end)
+  return ("Left out below: %s (%s) in %s%s"):format(
+    amount(profile, idle.total),
+    share(profile, idle.total),
+    text.plural(keys.thread_count(label_sums), "idle thread"),
+    names[1] and ": " .. lists.some_of(names, NAMES) or ""
+  )
 end
 
 ---@param profile bs.Profile
 ---@param label_sums core.LabelSums[]
----@param count integer
----@return string?
-local function largest_causes(profile, label_sums, count)
-  local all = lists.filter(profile:group "cause", function(group)
-    return group.key ~= model.NONE
-  end)
-  local lines, names = {}, waiters(label_sums)
-  for index = 1, math.min(count, #all) do
-    local group = all[index]
-    lines[index] = {
-      amount(profile, group.total),
-      share(profile, group.total),
-      rows.count(group, profile.unit),
-      group.longest and text.time(group.longest) or "",
-      names[group.key],
-      group.key,
-    }
-  end
-  local headings = { rows.heading(profile.unit), ">SHARE", ">COUNT", ">LONGEST", "THREAD", "CAUSE" }
-  return all[1] and "Largest causes\n" .. text.table(headings, lines) .. rows.more(#all - #lines)
-end
-
----@param profile bs.Profile
----@param count integer
+---@param options bs.SummaryOptions
 ---@return string
-local function waits(profile, count)
-  local shown, omitted = largest(profile, "waiting", count)
-  local lines = {}
-  for _, group in ipairs(shown) do
-    local example = group.example
-    lines[#lines + 1] = {
-      amount(profile, group.total),
-      share(profile, group.total),
-      rows.count(group, profile.unit),
-      group.longest and text.time(group.longest) or "",
-      example.state,
-      example.comm or "",
-      rows.brief(example.stack, NAMES),
-    }
-    for _, remark in ipairs { "caused", "woken" } do
-      lines[#lines + 1] = group[remark] and { [7] = "  " .. group[remark] }
-    end
-  end
-  local headings = { rows.heading(profile.unit), ">SHARE", ">COUNT", ">LONGEST", "STATE", "THREAD", "STACK" }
-  return "Largest waits\n" .. text.table(headings, lines) .. rows.more(omitted)
-end
-
----@param profile bs.Profile
----@param section "running"|"stateless"
----@param count integer
----@param title string
----@return string
-local function stacks(profile, section, count, title)
-  local shown, omitted = largest(profile, section, count)
-  local lines = lists.map(shown, function(group)
-    local example = group.example
-    local stack = example.stack[1] and example.stack or model.frames(example)
-    return {
-      amount(profile, group.total),
-      share(profile, group.total),
-      example.comm or "",
-      rows.brief(stack, NAMES),
-    }
-  end)
-  local listing = text.table({ rows.heading(profile.unit), ">SHARE", "THREAD", "STACK" }, lines)
-  return ("%s\n%s%s"):format(title, listing, rows.more(omitted))
-end
-
----@param profile bs.Profile
----@param label_sums core.LabelSums[]
----@param count integer
----@return string
-local function processes(profile, label_sums, count)
+local function processes(profile, label_sums, options)
   local command_of = process_records.reader(profile, "command")
   local all, known = {}, {}
   for _, sum in ipairs(label_sums) do
@@ -271,7 +137,7 @@ local function processes(profile, label_sums, count)
     local row = known[key]
     row.total, row.running = row.total + sum.total, row.running + (sum.state == "running" and sum.total or 0)
   end
-  local shown = rows.first(all, count, function(a, b)
+  local shown = rows.first(all, options.count, function(a, b)
     return a.total > b.total
   end)
   local lines = lists.map(shown, function(row)
@@ -283,41 +149,69 @@ local function processes(profile, label_sums, count)
       row.command,
     }
   end)
-  local listing = text.table({ ">TIME", ">SHARE", ">RUNNING", ">PID", "COMMAND" }, lines)
+  local listing = fitted_table.of({ ">TIME", ">SHARE", ">RUNNING", ">PID", "COMMAND" }, lines, options)
   return "Processes on the path\n" .. listing .. rows.more(#all - #shown)
 end
 
 ---@param profile bs.Profile
----@param count integer?  of the rows in each table
+---@param options bs.SummaryOptions
+---@return string[]
+local function parts_on_waits(profile, options)
+  local shown, idle = profile, nil
+  if not options.idle then
+    shown, idle = idle_threads.split(profile)
+  end
+  local causes = cause_rows.of(profile, tables.by_labels(shown), options.count)
+  local parts = {}
+  parts[#parts + 1] = idle and fitted_table.sentence(idle_line(profile, idle), options)
+  parts[#parts + 1] = summary_stacks.hung(profile, options)
+  parts[#parts + 1] = causes[1] and "Largest causes\n" .. causes:text { columns = options.columns }
+  parts[#parts + 1] = summary_stacks.waits(profile, shown, options)
+  return parts
+end
+
+---@param given any  a script's options, or a count
+---@return bs.SummaryOptions
+function text_summary.options(given)
+  if type(check.type(given, "integer|table|nil", "summary")) == "number" then
+    given = { count = given }
+  end
+  local options = fitted_table.options(given, "summary", { count = "integer", idle = "boolean" })
+  options.count = rows.check_count(options.count or ROWS)
+  return options
+end
+
+---@param profile bs.Profile
+---@param options bs.SummaryOptions  from text_summary.options
+---@param before? string  begins the first sentence
 ---@return string  without a final newline
-function text_summary.of(profile, count)
-  count = check.type(count, "integer|nil", "summary") or STACKS
+function text_summary.of(profile, options, before)
   local label_sums = tables.by_labels(profile)
   if not label_sums[1] then
-    return "no samples"
+    return (before or "") .. "no samples"
   end
   local totals, has = {}, {}
   for _, sum in ipairs(label_sums) do
     local state = sum.state or model.NONE
     totals[state] = (totals[state] or 0) + sum.total
-    has[section_of(sum.state)] = true
+    has[summary_stacks.section_of(sum.state)] = true
   end
-  local parts = { headline(profile, label_sums, has.waiting) }
+  local parts =
+    { fitted_table.sentence((before or "") .. headline(profile, label_sums, has.waiting), options) }
   if has.waiting then
-    parts[1] = parts[1] .. "\n" .. split(profile, totals)
+    parts[1] = parts[1] .. "\n" .. split(profile, label_sums, totals)
   end
   if profile.method == model.CRITICAL_PATH then
-    parts[2] = processes(profile, label_sums, count)
+    parts[2] = processes(profile, label_sums, options)
   end
   if has.waiting then
-    parts[#parts + 1] = largest_causes(profile, label_sums, count)
-    parts[#parts + 1] = waits(profile, count)
+    lists.extend(parts, parts_on_waits(profile, options))
   end
   if has.running then
-    parts[#parts + 1] = stacks(profile, "running", count, "Running")
+    parts[#parts + 1] = summary_stacks.work(profile, "running", "Running", options)
   end
   if has.stateless then
-    parts[#parts + 1] = stacks(profile, "stateless", count, "Largest stacks")
+    parts[#parts + 1] = summary_stacks.work(profile, "stateless", "Largest stacks", options)
   end
   return table.concat(parts, "\n\n")
 end

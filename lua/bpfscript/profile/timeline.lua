@@ -1,5 +1,6 @@
 -- Profile:timeline: the long waits of a profile as rows, with times that can be matched to a log.
 
+local fitted_table = require "bpfscript.profile.fitted_table"
 local json = require "bpfscript.util.json"
 local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
@@ -41,34 +42,22 @@ local function as_json(thread)
 end
 
 ---@param shown bs.Wait[]
+---@param options bs.TextOptions
 ---@return string
-local function render(shown)
-  local headings = { "BEGAN", ">LENGTH", "STATE", ">TID", "THREAD", "STACK" }
-  local has_causes = lists.filter(shown, keys.reader "cause")[1] ~= nil
-  if has_causes then
-    headings[7] = "CAUSE"
-  end
-  local waker_column = #headings + 1
-  local lines = lists.map(shown, function(wait)
+local function render(shown, options)
+  local headings, lines = { "BEGAN", ">LENGTH", "STATE", ">TID", "THREAD", "STACK" }, {}
+  for _, wait in ipairs(shown) do
     local length = (wait.unfinished and ">" or "") .. text.time(wait.total)
-    local waker
+    lines[#lines + 1] =
+      { timestamps.text(wait.time), length, wait.state, wait.tid, wait.comm, { stack = wait.stack } }
+    lines[#lines + 1] = wait.cause and { [#headings] = "  " .. wait.cause }
     if wait.waker then
-      waker = ("%s: %s"):format(wait.waker.comm or model.NONE, rows.brief(wait.waker.stack, 2))
-      headings[waker_column] = "WOKEN BY"
+      local before = ("  woken by %s:"):format(keys.thread_name(wait.waker))
+      lines[#lines + 1] =
+        { [#headings] = { before = before, stack = wait.waker.stack, most = 2, leaf = "never" } }
     end
-    local cells = {
-      timestamps.text(wait.time),
-      length,
-      wait.state,
-      wait.tid,
-      wait.comm,
-      rows.brief(wait.stack),
-      wait.cause,
-    }
-    cells[waker_column] = waker
-    return cells
-  end)
-  return text.table(headings, lines)
+  end
+  return fitted_table.of(headings, lines, options)
 end
 
 ---@param profile bs.Profile

@@ -54,6 +54,8 @@ function typical.filter(records, _, conditions)
   if type(conditions) == "table" then
     conditions = lists.copy(conditions)
     conditions.span, conditions.from, conditions.to = nil, nil, nil
+    conditions.exclude = lists.copy(conditions.exclude or {})
+    conditions.exclude.span = nil
   end
   return { typical.record(typical.record(tables_of(records)).profile():filter(conditions).tables) }
 end
@@ -74,9 +76,11 @@ function typical.of(profile, kind)
   about.extras = nil
   local marked = require("bpfscript.profile").from_tables(about, tables_of(extras.of(profile, kind)), {})
   -- The recorder tells them from the slow spans' samples by a number of their own.
-  return tables.relabelled(marked, function(copy)
+  local unmarked = tables.relabelled(marked, function(copy)
     copy.span = nil
   end)
+  unmarked.is_of_spans = true
+  return unmarked
 end
 
 ---@param profile bs.Profile

@@ -1,19 +1,22 @@
 -- A diagnosis as text.
 
+local fitted_table = require "bpfscript.profile.fitted_table"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
-local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
 local text = require "bpfscript.util.text"
 
 local diagnosis_text = {}
 
-local STACK_NAMES, COMMAND_BYTES = 5, 160
+local COMMAND_BYTES = 160
+-- Where a thread lost the CPU is chance, and where it ran is the point.
+local LEAF = { running = "always", runnable = "never" }
 local WITHOUT_CAUSE = { running = "running", runnable = "waiting for a CPU", blocked = "blocked" }
 
 ---@param step bs.DiagnosisStep
 ---@return string
 local function thread_name(step)
-  return ("%s/%d%s"):format(step.comm or model.NONE, step.tid, step.host and " on " .. step.host or "")
+  return keys.thread_name(step) .. (step.host and " on " .. step.host or "")
 end
 
 ---@param step bs.DiagnosisStep
@@ -42,7 +45,7 @@ local function similar(finding)
 end
 
 ---@param finding bs.DiagnosisFinding
----@return string[][]  rows of a table
+---@return table[]  rows of a table
 local function chain_lines(finding)
   local lines, is_chain = {}, finding.certain == nil
   for position, step in ipairs(finding.steps) do
@@ -51,21 +54,13 @@ local function chain_lines(finding)
       total, name, what = finding.total, subject(finding), what .. similar(finding)
     end
     lines[#lines + 1] = { "", text.time(total), (position > 1 and "-> " or "") .. name, what }
-    lines[#lines + 1] = { "", "", "", "  " .. rows.brief(step.stack, STACK_NAMES) }
+    lines[#lines + 1] = { "", "", "", { before = "  ", stack = step.stack, leaf = LEAF[step.activity] } }
     if step.command and step.activity == "running" then
       local shown = step.command:sub(1, COMMAND_BYTES) .. (#step.command > COMMAND_BYTES and "..." or "")
       lines[#lines + 1] = { "", "", "", "  $ " .. shown }
     end
   end
   return lines
-end
-
----@param title string
----@param lines string[][]
----@param omitted integer?
----@return string
-local function section(title, lines, omitted)
-  return ("%s\n%s%s"):format(title, text.table({ "", ">", "", "" }, lines), rows.more(omitted))
 end
 
 ---@param deadlock bs.DiagnosisFinding
@@ -79,7 +74,7 @@ local function deadlock_title(deadlock)
 end
 
 ---@param list bs.DiagnosisFinding[]
----@return string[][]
+---@return table[]
 local function numbered(list)
   local lines = {}
   for number, finding in ipairs(list) do
@@ -91,8 +86,13 @@ local function numbered(list)
 end
 
 ---@param diagnosis bs.Diagnosis
+---@param options bs.TextOptions
 ---@return string  without a final newline
-function diagnosis_text.of(diagnosis)
+function diagnosis_text.of(diagnosis, options)
+  local function section(title, lines, omitted)
+    local listing = fitted_table.of({ "", ">", "", "" }, lines, options)
+    return ("%s\n%s%s"):format(fitted_table.sentence(title, options), listing, rows.more(omitted))
+  end
   local parts, omitted = {}, diagnosis.omitted
   for number, deadlock in ipairs(diagnosis.deadlocks) do
     local more = number == #diagnosis.deadlocks and omitted.deadlocks or nil
@@ -107,12 +107,8 @@ function diagnosis_text.of(diagnosis)
   elseif diagnosis.idle[1] then
     local lines = lists.map(diagnosis.idle, function(finding)
       local step = finding.steps[1]
-      return {
-        "",
-        text.time(finding.total),
-        subject(finding),
-        (step.cause or rows.brief(step.stack)) .. similar(finding),
-      }
+      local what = step.cause and step.cause .. similar(finding) or { stack = step.stack }
+      return { "", text.time(finding.total), subject(finding), what }
     end)
     table.insert(parts, section("Other waits, which may be idleness", lines, omitted.idle))
   end

@@ -5,6 +5,7 @@ local deadlocks = require "bpfscript.profile.why.deadlocks"
 local diagnosis_text = require "bpfscript.profile.why.diagnosis_text"
 local errors = require "bpfscript.util.errors"
 local findings = require "bpfscript.profile.why.findings"
+local fitted_table = require "bpfscript.profile.fitted_table"
 local json = require "bpfscript.util.json"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
@@ -53,7 +54,16 @@ local KINDS = { { "deadlocks", "deadlock" }, { "findings", "finding" }, { "idle"
 local ORDER =
   { "kind", "total", "threads", "certain", "steps", "comm", "pid", "tid", "host", "activity", "cause" }
 
-Diagnosis.__tostring = diagnosis_text.of
+---@param options? bs.TextOptions
+---@return string  without a final newline
+function Diagnosis:text(options)
+  check.self(self, Diagnosis, "diagnosis")
+  return diagnosis_text.of(self, fitted_table.options(options, "text"))
+end
+
+function Diagnosis:__tostring()
+  return self:text()
+end
 
 ---@return string  an object a line, without a final newline
 function Diagnosis:json()

@@ -35,8 +35,15 @@ for role, kinds in pairs {
   end
 end
 
--- Under these functions of glibc, Rust, PostgreSQL and Python, a wait is for a lock whatever its cause says.
-local LOCK_FUNCTIONS = { "mutex_%a*lock", "rwlock_%a*lock", "lock_contended", "LockAcquire", "take_gil" }
+-- Under these functions of glibc, Rust, PostgreSQL, Python and Java, a wait is for a lock whatever its cause says.
+local LOCK_FUNCTIONS = {
+  "mutex_%a*lock",
+  "rwlock_%a*lock",
+  "lock_contended",
+  "LockAcquire",
+  "take_gil",
+  "^java%.util%.concurrent%.locks%.[%a$]*Lock%.lock",
+}
 
 ---@param profile bs.Profile
 ---@return bs.Profile  its waits in lock functions
@@ -60,6 +67,17 @@ function wait_roles.is_locking(sample)
   return false
 end
 
+-- Files under these wait for events, not for storage.
+local EVENT_FOLDERS = lists.set { "dev", "proc", "sys" }
+
+---A network or FUSE file system lets a thread sleep interruptibly.
+---@param cause string
+---@return boolean
+local function is_on_storage(cause)
+  local folder = cause:match "^[%l%d_]+ /([^/]*)"
+  return folder ~= nil and not EVENT_FOLDERS[folder] and not cause:find(", other end ", 1, true)
+end
+
 ---@param sample bs.Sample
 ---@param is_locking boolean
 ---@return bs.WaitRole
@@ -71,6 +89,8 @@ function wait_roles.of(sample, is_locking)
   elseif is_locking or role == "locked" or (sample.holder and cause:find(", held by ", 1, true)) then
     return "locked"
   elseif sample.state == "uninterruptible" and role ~= "parent" then
+    return "stalled"
+  elseif (not role or role == "reading") and is_on_storage(cause) then
     return "stalled"
   end
   return role or "idle"
