@@ -31,7 +31,10 @@ function describe(box) {
   const {recording, inverted} = box.tree, kind = recording.kinds[box.frame];
   const figuresOf = (/** @type {number[]} */ stacks) =>
       figures(recording.about, recording.sums(stacks), scene.whole);
-  const lines = [box.name(), figuresOf(box.stacks) + (kind ? ` (${words.kindNames[kind] || kind})` : "")];
+  const lines = [
+    box.name(),
+    figures(recording.about, box, scene.whole) + (kind ? ` (${words.kindNames[kind] || kind})` : "")
+  ];
   const parts = words.activities.map(name => ({name, stacks: recording.during(box.stacks, name)}))
                     .filter(part => part.stacks.length > 0);
   if (parts.length > 1) lines.push(...parts.map(part => `${part.name}: ${figuresOf(part.stacks)}`));

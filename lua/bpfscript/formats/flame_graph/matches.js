@@ -6,20 +6,21 @@ let matchingBoxes = [];
 
 /** @param {Placed} placed */
 function isMatchingBox({box, row}) {
-  const {matches} = scene, {recording, inverted} = box.tree;
-  if (!matches || box.frame !== BUNDLE) return Boolean(matches?.[box.frame]);
+  const {matches} = scene;
+  if (!matches || box.frame !== BUNDLE) return Boolean(matches?.wanted[box.frame]);
   return row >= scene.zoom.length &&
-      box.stacks.some(stack => recording.holdsAny(stack, matches, box.depth, inverted));
+      box.stacks.some(stack => matches.areIn(stack, box.depth, box.tree.inverted));
 }
 
 function matchesText() {
+  const {matches} = scene;
   if (scene.searchError) return `Not a regular expression: ${scene.searchError}`;
-  if (!scene.matches) return "";
-  if (!scene.matches.includes(true))
+  if (!matches) return "";
+  if (!matches.wanted.includes(true))
     return /^\s*\/[^/]*$/.test(view.get("search")) ? "No match. A regular expression ends with /" :
                                                      "No match";
   const {recording} = scene.subject, zoomed = scene.zoom[scene.zoom.length - 1];
-  const stacks = zoomed.stacks.filter(stack => scene.isMatch(stack));
+  const stacks = zoomed.stacks.filter(stack => matches.areIn(stack));
   if (stacks.length === 0) return "No match in this view";
   const where = scene.zoom.length > 1 || scene.subject.key ? " in this view" : "";
   return `Matches${where}: ${figures(recording.about, recording.sums(stacks), scene.whole)}`;

@@ -1,4 +1,4 @@
-// Unpacks what tree_data.lua and page_subjects.lua wrote. A stack is known by its position in its recording.
+// Unpacks what tree_data.lua and page_subjects.lua wrote.
 "use strict";
 
 /**
@@ -17,6 +17,10 @@
  */
 const words = data("words");
 
+/**
+ * A tree of calls, in which a node comes after its parent, and the stacks that end in its nodes. Stacks are
+ * numbered so that those under one node are consecutive. Every list of stacks is in ascending order.
+ */
 class Recording {
   /** @param {{about: About, frames: string[], calls: number[], stacks: number[]}} packed */
   constructor({about, frames, calls, stacks}) {
@@ -25,29 +29,50 @@ class Recording {
     this.kinds = lines.map(line => line.slice(0, line.indexOf(" ")));
     this.names = lines.map(line => line.slice(line.indexOf(" ") + 1));
 
-    /** @type {number[]} */
-    this.all = Array.from({length: stacks.length / 4}, (_, stack) => stack);
-    this.labels = this.all.map(stack => stacks[4 * stack]);
-    this.before = this.all.map(stack => stacks[4 * stack + 1]);
-    this.after = this.all.map(stack => stacks[4 * stack + 2]);
+    const nodes = calls.length / 2, count = stacks.length / 4;
+    this.parents = new Int32Array(nodes);
+    this.frames = new Int32Array(nodes);
+    this.depths = new Int32Array(nodes);
+    for (let node = 1; node < nodes; node++) {
+      this.parents[node] = node - calls[2 * node];
+      this.frames[node] = calls[2 * node + 1];
+      this.depths[node] = this.depths[this.parents[node]] + 1;
+    }
+    const {ends, numbers} = numberStacks(this.parents, stacks);
+    /** By node: the first stack past those under it. */
+    this.ends = ends;
+    /** By the position of a sample in the file: its stack. */
+    this.numbers = numbers;
 
-    const depths = new Int32Array(calls.length / 2);
-    for (let node = 1; node < depths.length; node++) depths[node] = depths[node - calls[2 * node]] + 1;
-    /** Where each stack begins in `frames`, and last where they end. */
-    this.starts = new Uint32Array(this.all.length + 1);
-    for (const stack of this.all) this.starts[stack + 1] = this.starts[stack] + depths[stacks[4 * stack + 3]];
-    /** Of all stacks, each root first. */
-    this.frames = new Int32Array(this.starts[this.all.length]);
-    for (const stack of this.all) {
-      let at = this.starts[stack + 1];
-      for (let node = stacks[4 * stack + 3]; node > 0; node -= calls[2 * node])
-        this.frames[--at] = calls[2 * node + 1];
+    /** @type {number[]} */
+    this.all = [];
+    this.labels = new Int32Array(count);
+    this.before = new Float64Array(count);
+    this.after = new Float64Array(count);
+    this.leaves = new Int32Array(count);
+    for (let sample = 0; sample < count; sample++) {
+      const stack = numbers[sample];
+      this.all.push(sample);
+      this.labels[stack] = stacks[4 * sample];
+      this.before[stack] = stacks[4 * sample + 1];
+      this.after[stack] = stacks[4 * sample + 2];
+      this.leaves[stack] = stacks[4 * sample + 3];
     }
   }
 
   /** @param {number} stack */
   depth(stack) {
-    return this.starts[stack + 1] - this.starts[stack];
+    return this.depths[this.leaves[stack]];
+  }
+
+  /**
+   * @param {number} stack
+   * @param {number} depth
+   */
+  nodeAt(stack, depth) {
+    let node = this.leaves[stack];
+    while (node > 0 && this.depths[node] > depth) node = this.parents[node];
+    return node;
   }
 
   /**
@@ -68,19 +93,58 @@ class Recording {
     }
     return {before, after};
   }
+}
+
+/**
+ * @param {Int32Array} parents
+ * @param {number[]} stacks  as in the file
+ */
+function numberStacks(parents, stacks) {
+  const sizes = new Int32Array(parents.length), ends = new Int32Array(parents.length);
+  for (let at = 3; at < stacks.length; at += 4) sizes[stacks[at]]++;
+  for (let node = parents.length - 1; node > 0; node--) sizes[parents[node]] += sizes[node];
+  // Each node hands out its numbers, first to its children and then to its own stacks.
+  const next = new Int32Array(parents.length);
+  for (let node = 1; node < parents.length; node++) {
+    next[node] = next[parents[node]];
+    ends[node] = next[parents[node]] += sizes[node];
+  }
+  const numbers = new Int32Array(stacks.length / 4).map((_, sample) => next[stacks[4 * sample + 3]]++);
+  return {ends, numbers};
+}
+
+/** @param {number[]} stacks */
+const ascending = stacks => stacks.sort((a, b) => a - b);
+
+/** Where the stacks of a recording have some wanted frames. */
+class Matches {
+  /**
+   * @param {Recording} recording
+   * @param {boolean[]} wanted  for each frame
+   */
+  constructor(recording, wanted) {
+    this.recording = recording;
+    this.wanted = wanted;
+    const {parents, frames, depths} = recording;
+    /** By node: the depths of the first and the last match on the way to it, or 0. */
+    this.first = new Int32Array(parents.length);
+    this.last = new Int32Array(parents.length);
+    for (let node = 1; node < parents.length; node++) {
+      const here = wanted[frames[node]] ? depths[node] : 0;
+      this.first[node] = this.first[parents[node]] || here;
+      this.last[node] = here || this.last[parents[node]];
+    }
+  }
 
   /**
    * @param {number} stack
-   * @param {boolean[]} wanted  for each frame
    * @param {number} [skipped]  frames to pass over, from the root or, if inverted, from the leaf
    * @param {boolean} [inverted]
    */
-  holdsAny(stack, wanted, skipped = 0, inverted = false) {
-    const end = this.starts[stack + 1] - (inverted ? skipped : 0);
-    for (let at = this.starts[stack] + (inverted ? 0 : skipped); at < end; at++) {
-      if (wanted[this.frames[at]]) return true;
-    }
-    return false;
+  areIn(stack, skipped = 0, inverted = false) {
+    const leaf = this.recording.leaves[stack];
+    if (!inverted) return this.last[leaf] > skipped;
+    return this.first[leaf] > 0 && this.first[leaf] <= this.recording.depths[leaf] - skipped;
   }
 }
 
@@ -105,7 +169,7 @@ const recordingAt = number => recordings[number] ??= new Recording(data(`tree-${
  */
 const packedSubjects = data("subjects");
 
-/** @param {string} gaps  between ascending ids */
+/** @param {string} gaps  from each id to the next */
 function unpackIds(gaps) {
   let id = 0;
   return gaps ? gaps.split(",").map(gap => id += Number(gap)) : [];
@@ -120,7 +184,7 @@ function subjectOf(key) {
   const recording = recordingAt(packed.tree || 0);
   let stacks = recording.all;
   if (packed.samples !== undefined) {
-    stacks = unpackIds(packed.samples).map(id => id - 1);
+    stacks = ascending(unpackIds(packed.samples).map(id => recording.numbers[id - 1]));
   } else if (packed.labels !== undefined) {
     const wanted = new Set(unpackIds(packed.labels));
     stacks = stacks.filter(stack => wanted.has(recording.labels[stack]));

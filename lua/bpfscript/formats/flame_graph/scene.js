@@ -43,7 +43,7 @@ const scene = {
   rootsFrom: "",
   /** @type {Box[]} from the root to the box that fills the width */
   zoom: [],
-  /** @type {boolean[] | null} for each frame, whether the search matches it */
+  /** @type {Matches | null} of the search */
   matches: null,
   /** Why the search cannot be understood. */
   searchError: "",
@@ -77,33 +77,28 @@ const scene = {
     if (from !== this.rootsFrom) this.findRoots(inverted);
     this.rootsFrom = from;
     this.zoom = extendZoom(this.roots, view.get(zoomKey(inverted)));
-    if (view.get("only") && this.matches) this.keepMatches(view.get(zoomKey(inverted)));
+    if (view.get("only") && this.matches) this.keepMatches(this.matches, view.get(zoomKey(inverted)));
   },
 
   findMatches() {
-    const query = view.get("search").trim();
+    const query = view.get("search").trim(), {recording} = this.subject;
     this.matches = null;
     this.searchError = "";
     try {
-      if (query) this.matches = this.subject.recording.names.map(matcher(query));
+      if (query) this.matches = new Matches(recording, recording.names.map(matcher(query)));
     } catch (failure) {
       // Browsers put the reason last, after a copy of the expression.
       this.searchError = /** @type {Error} */ (failure).message.split(": ").pop() || "";
     }
   },
 
-  /** @param {number} stack */
-  isMatch(stack) {
-    return this.matches !== null && this.subject.recording.holdsAny(stack, this.matches);
-  },
-
   /**
    * "Only matches" may empty the boxes of the zoom, but keeps them.
+   * @param {Matches} matches
    * @param {string} text  of the zoom
    */
-  keepMatches(text) {
-    const kept = new Set(this.zoom[0].stacks.filter(stack => this.isMatch(stack)));
-    const narrowed = this.zoom.map(box => box.narrowed(stack => kept.has(stack)));
+  keepMatches(matches, text) {
+    const narrowed = this.zoom.map(box => box.narrowed(stack => matches.areIn(stack)));
     // A bundle that was chosen among the matches has other members than among all stacks.
     const followed = extendZoom(narrowed.slice(0, this.roots.length), text);
     this.zoom = followed.length < narrowed.length ? narrowed : followed;

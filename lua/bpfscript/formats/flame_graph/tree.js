@@ -9,6 +9,24 @@ const BUNDLE_MEMBERS = 100;
 
 /** @typedef {{recording: Recording, inverted: boolean}} Tree */
 
+/**
+ * @param {number} stack
+ * @param {number[]} stacks
+ * @param {number} low
+ * @returns {number} the first position from `low` on whose stack is not below that one
+ */
+function positionOf(stack, stacks, low) {
+  let high = stacks.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (stacks[middle] < stack)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
 class Box {
   /**
    * @param {Tree} tree
@@ -28,6 +46,11 @@ class Box {
     this.label = "";
     /** How the address names it, once it is part of a zoom. */
     this.step = "";
+    /**
+     * @type {number[] | null} if inverted, the node that each stack goes on with; it spares a walk from the
+     *     leaf
+     */
+    this.nodes = null;
     /** @type {Box[] | null} */
     this.known = null;
   }
@@ -54,21 +77,42 @@ class Box {
   /** @returns {Box[]} the widest first */
   children() {
     if (this.known) return this.known;
-    const {recording: {starts, frames}, inverted} = this.tree;
-    /** @type {Map<number, number[]>} */
-    const found = new Map();
-    for (const stack of this.stacks) {
-      const start = starts[stack], end = starts[stack + 1];
-      if (start + this.depth >= end) continue;
-      const frame = frames[inverted ? end - 1 - this.depth : start + this.depth];
-      const stacks = found.get(frame);
-      if (stacks)
-        stacks.push(stack);
-      else
-        found.set(frame, [stack]);
-    }
-    const children = [...found].map(([frame, stacks]) => new Box(this.tree, frame, this.depth + 1, stacks));
+    const children = this.tree.inverted ? this.callers() : this.callees();
     return this.known = children.sort((a, b) => b.weight() - a.weight() || a.frame - b.frame);
+  }
+
+  /** The stacks of a callee are consecutive, so this looks at few of them. */
+  callees() {
+    const {recording} = this.tree, {stacks} = this, callees = [];
+    let start = 0;
+    // The box's own stacks come last.
+    while (start < stacks.length && recording.depth(stacks[start]) > this.depth) {
+      const node = recording.nodeAt(stacks[start], this.depth + 1);
+      const end = positionOf(recording.ends[node], stacks, start);
+      callees.push(new Box(this.tree, recording.frames[node], this.depth + 1, stacks.slice(start, end)));
+      start = end;
+    }
+    return callees;
+  }
+
+  callers() {
+    const {recording} = this.tree, {stacks} = this;
+    const nodes =
+        this.nodes || stacks.map(stack => recording.nodeAt(stack, recording.depth(stack) - this.depth));
+    this.nodes = null;
+    /** @type {Map<number, {stacks: number[], nodes: number[]}>} */
+    const found = new Map();
+    for (let at = 0; at < nodes.length; at++) {
+      const node = nodes[at];
+      if (node === 0) continue;
+      let caller = found.get(recording.frames[node]);
+      if (!caller) found.set(recording.frames[node], caller = {stacks: [], nodes: []});
+      caller.stacks.push(stacks[at]);
+      caller.nodes.push(recording.parents[node]);
+    }
+    return [...found].map(
+        ([frame, caller]) =>
+            Object.assign(new Box(this.tree, frame, this.depth + 1, caller.stacks), {nodes: caller.nodes}));
   }
 
   /**
@@ -96,7 +140,8 @@ class Box {
 
   /** @param {Box[]} members */
   bundle(members) {
-    const bundle = new Box(this.tree, BUNDLE, this.depth, members.flatMap(member => member.stacks));
+    const bundle =
+        new Box(this.tree, BUNDLE, this.depth, ascending(members.flatMap(member => member.stacks)));
     bundle.known = members;
     return bundle;
   }
