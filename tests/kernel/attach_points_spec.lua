@@ -38,7 +38,8 @@ local function new_cgroup(name)
   return name, folder
 end
 
--- "@" stands for the namespace of the placer, and a holder keeps the program loaded by the place alone.
+-- "@" stands for the namespace of the placer. A holder keeps the program loaded by the place alone, which the
+-- kernel's own records show, so those cases also run on other kernels.
 local PLACES = {
   { "a UDP socket", "on_socket", "socket:udp:5300@", { "udp", 5300 }, holder = true },
   { "a listener and its connections", "on_socket", "socket:tcp:80@,socket:tcp@", { "tcp", 80, 50 } },
@@ -63,7 +64,7 @@ local PLACES = {
 describe("a program's attach points", function()
   for _, case in ipairs(PLACES) do
     local title, name, expected, words = unpack(case)
-    it("include " .. title, function()
+    it("include " .. title .. (case.holder and "" or " #portable"), function()
       support.needs_linux(case.linux or "5.10")
       local program =
         support.closing(bs.object(support.workload "placed.bpf.o", { programs = name })):program()
@@ -122,7 +123,7 @@ describe("a program's attach points", function()
     assert.same({ { kind = "xdp", target = "lo", netns = "blue" } }, found)
   end)
 
-  it("give a link in another namespace its interface", function()
+  it("give a link in another namespace its interface #portable", function()
     support.needs_linux "6.6"
     local program = programs.load("lookup"):program "classifier"
     local placer = place("tcx", program.id)
@@ -131,7 +132,7 @@ describe("a program's attach points", function()
     assert.is_number(found.attachments[1].link)
   end)
 
-  it("include a cgroup's hooks for Unix sockets", function()
+  it("include a cgroup's hooks for Unix sockets #portable", function()
     support.needs_linux "6.7"
     local name, folder = new_cgroup(counting.unique_name())
     place("unix_connect", folder)
@@ -140,7 +141,7 @@ describe("a program's attach points", function()
 end)
 
 describe("the selector cgroup:", function()
-  it("selects what is attached to a cgroup or below it, and follows that", function()
+  it("selects what is attached to a cgroup or below it, and follows that #portable", function()
     local top, top_folder = new_cgroup(counting.unique_name())
     local below, below_folder = new_cgroup(top .. "/below")
     local objects = { programs.load "lookup", programs.load "lookup" }

@@ -19,14 +19,24 @@ local function take_over(scheduler)
   assert.equal("enabled\n", support.read(STATE))
 end
 
--- Gives the calls that its program has counted.
+-- Gives the calls that each of its programs has counted.
 local function let_go(scheduler)
   scheduler.child:kill(SIGUSR1)
-  return tonumber(await(scheduler, "(%d+) calls"))
+  return unpack(bs.lists.map(support.all(await(scheduler, "([%d ]+) calls"):gmatch "%d+"), tonumber))
 end
 
 local function own_sleeps()
   return tonumber(support.read("/proc/self/status"):match "\nvoluntary_ctxt_switches:%s*(%d+)")
+end
+
+local function load(name, way)
+  local scheduler = support.start { support.workload "scheduler", support.workload(name .. ".bpf.o"), way }
+  await(scheduler, "loaded")
+  -- Without a link it would go on scheduling after its process was killed.
+  support.defer(function()
+    return support.read(STATE) == "disabled\n" or let_go(scheduler)
+  end)
+  return scheduler
 end
 
 local function spec(name, body, way)
@@ -34,13 +44,7 @@ local function spec(name, body, way)
     if not (support.guest and support.exists(STATE)) then
       pending "needs a guest with sched_ext"
     end
-    local scheduler =
-      support.start { support.workload "scheduler", support.workload "scheduling.bpf.o", way or "link" }
-    await(scheduler, "loaded")
-    -- Without a link it would go on scheduling after its process was killed.
-    support.defer(function()
-      return support.read(STATE) == "disabled\n" or let_go(scheduler)
-    end)
+    local scheduler = load("scheduling", way or "link")
     body(scheduler, bs.program { pid = scheduler.pid })
   end)
 end
@@ -89,5 +93,42 @@ describe("a sched_ext scheduler", function()
     take_over(scheduler)
     require("tests.support.schedstat").compare()
     assert.equal("enabled\n", support.read(STATE))
+  end)
+end)
+
+describe("a sched_ext scheduler that makes its own choices", function()
+  it("has each operation's place and calls, and is one row by owner", function()
+    if not (support.guest and support.exists(STATE) and support.has_linux "6.13") then
+      pending "needs a guest with sched_ext, and Linux 6.13"
+    end
+    local scheduler = load("round_robin", "link")
+    local selected = bs.programs { pid = scheduler.pid }
+    local counters = support.closing(bs.counters { program = selected, method = "stats" }):start()
+    local top = support.closing(bs.top { program = selected, by_owner = true }):start()
+    take_over(scheduler)
+    -- With more tasks than CPUs, some have to wait in the queue.
+    support.must { "sh", "-c", "for _ in 1 2 3 4; do head -c 3000000 /dev/zero | cksum & done; wait" }
+    local placed, owner = bs.programs(selected), programs.row(top:read(), { type = "struct_ops" })
+    local calls, sum = { let_go(scheduler) }, 0
+    local rows = counters:read().rows
+    for index, operation in ipairs { "select_cpu", "enqueue", "dispatch", "stopping", "init" } do
+      local program = programs.row(placed, { name = "turns_" .. operation })
+      assert.same(
+        { "struct_ops:round_robin", operation },
+        { program.attach, program.attachments[1].operation }
+      )
+      local row = bs.lists.filter(rows, function(each)
+        return each.program.id == program.id
+      end)[1]
+      assert.same({ operation, calls[index] }, { operation, row.runs })
+      assert.is_true(row.runs > 0 and row.raw > 0, operation)
+      sum = sum + row.runs
+    end
+    assert.same(
+      { ("scheduler(%d)"):format(scheduler.pid), "struct_ops:round_robin" },
+      { owner.owner, owner.attach }
+    )
+    local whole = top:read().rows
+    assert.same({ 1, sum }, { #whole, whole[1].runs })
   end)
 end)
