@@ -12,6 +12,7 @@
 #include "probe.h"
 
 #include "histogram.h"
+#include "probe_payers.h"
 #include "program_types.h"
 
 char LICENSE[] SEC("license") = "GPL";
@@ -143,14 +144,11 @@ int bpfscript_entry(void *context)
 }
 
 /* Checked after `start` was read: a run that nests at any moment before this takes the slot. */
-static __always_inline bool claim_run(void *context, struct probe_cpu *here, struct probe_cell *cell,
-                                      __u32 chosen)
+static __always_inline bool claim_run(void *context, struct probe_cpu *here, __u32 chosen)
 {
     barrier();
-    if (here->run != (__u64)context || here->switches != context_switches(chosen)) {
-        cell->lost++;
+    if (here->run != (__u64)context || here->switches != context_switches(chosen))
         return false;
-    }
     here->run = 0;
     return true;
 }
@@ -175,10 +173,26 @@ static __noinline void add_cost(struct probe_cpu *here, struct probe_cell *cell,
         add_to_histogram(row, meter, (__s64)(cost - reread - here->overheads[twice][meter]));
 }
 
-/* A function of its own, so that what it needs takes no registers from the usual case. */
-static __noinline int end_unusual_run(void *context, struct probe_cpu *here)
+/*
+ * Returns a number whose top bit is set if a cost is 0. Branches would make the time to a second reading
+ * vary. The pointers keep the compiler from holding a second copy of either number.
+ */
+static __always_inline __u64 read_costs(struct probe_cpu *here, const __u32 *cpu, __u32 chosen, __u32 *events)
 {
-    __u32 cpu = bpf_get_smp_processor_id(), chosen = settings, count = chosen & PROBE_EVENT_COUNT;
+    __u32 count = *events;
+    if (chosen & PROBE_TIMED)
+        here->costs[0] = bpf_ktime_get_ns() - here->start[0];
+    __u64 unusual = 0;
+    FOR_EACH_EVENT (meter) {
+        here->costs[meter] = read_event(*cpu, meter) - here->start[meter];
+        unusual |= here->costs[meter] - 1;
+    }
+    *events = count;
+    return unusual;
+}
+
+static __always_inline void reread_if_multiplexed(struct probe_cpu *here, __u32 cpu, __u32 count)
+{
     if (here->reread) {
         FOR_EACH_EVENT (meter)
             here->rereads[meter] = read_event(cpu, meter) - here->start[meter];
@@ -191,18 +205,35 @@ static __noinline int end_unusual_run(void *context, struct probe_cpu *here)
             }
         }
     }
+}
 
+/* Adds to the payer's cell if there is one, and otherwise to one of the CPU's. */
+static __always_inline void add_run(void *context, struct probe_cpu *here, __u32 cpu, struct probe_cell *cell,
+                                    bool is_claimed)
+{
+    __u32 chosen = settings, count = chosen & PROBE_EVENT_COUNT;
     __u32 index = chosen & PROBE_BY_VERDICT ? cell_of_verdict(here, context, chosen) : 0;
     __u32 row = chosen & PROBE_BY_VERDICT ? cpu * PROBE_CELLS + index : cpu;
-    struct probe_cell *cell = &here->cells[index];
-    if (!claim_run(context, here, cell, chosen))
-        return 0;
+    if (!cell)
+        cell = &here->cells[index];
+    if (!is_claimed) {
+        cell->lost++;
+        return;
+    }
     if (chosen & PROBE_TIMED)
         add_cost(here, cell, row, 0);
     FOR_EACH_EVENT (meter)
         add_cost(here, cell, row, meter);
     cell->reread += here->reread != 0;
     cell->measured++;
+}
+
+/* A function of its own, so that what it needs takes no registers from the usual case. */
+static __noinline int end_unusual_run(void *context, struct probe_cpu *here)
+{
+    __u32 cpu = bpf_get_smp_processor_id(), chosen = settings;
+    reread_if_multiplexed(here, cpu, chosen & PROBE_EVENT_COUNT);
+    add_run(context, here, cpu, NULL, claim_run(context, here, chosen));
     return 0;
 }
 
@@ -213,26 +244,48 @@ static __always_inline int end_run(void *context, __u32 chosen, __u32 count)
     struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &cpu);
     if (!here)
         return 0;
-    if (chosen & PROBE_TIMED)
-        here->costs[0] = bpf_ktime_get_ns() - here->start[0];
-    /* A cost of 0 sets the top bit too. Branches would make the time to the second reading vary. */
-    __u64 unusual = 0;
-    FOR_EACH_EVENT (meter) {
-        here->costs[meter] = read_event(cpu, meter) - here->start[meter];
-        unusual |= here->costs[meter] - 1;
-    }
+    __u64 unusual = read_costs(here, &cpu, chosen, &count);
     if ((__s64)(unusual | here->reread) < 0 || chosen & (PROBE_BY_VERDICT | PROBE_HISTOGRAMS))
         return end_unusual_run(context, here);
 
     struct probe_cell *cell = &here->cells[0];
-    if (!claim_run(context, here, cell, chosen))
+    if (!claim_run(context, here, chosen)) {
+        cell->lost++;
         return 0;
+    }
     if (chosen & PROBE_TIMED)
         cell->sums[0] += here->costs[0];
     FOR_EACH_EVENT (meter)
         cell->sums[meter] += here->costs[meter];
     cell->measured++;
     return 0;
+}
+
+/* It looks for the payer after the last reading, so that is no part of what the run seems to cost. */
+static __always_inline void end_payers_run(void *context, __u32 chosen)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct probe_cpu *here = bpf_map_lookup_elem(&probe_cpus, &cpu);
+    if (!here)
+        return;
+    __u32 count = chosen & PROBE_EVENT_COUNT;
+    read_costs(here, &cpu, chosen, &count);
+    reread_if_multiplexed(here, cpu, count);
+    bool is_claimed = claim_run(context, here, chosen);
+
+    struct payer_key payer = {.cpu = cpu};
+    struct probe_cell *cell = NULL;
+    if (here->takes_all) {
+        /* The host calibrates before it probes anything else, which shows us its PID namespace. */
+        begin_choosing();
+    } else if (!find_payer(&payer)) {
+        here->elsewhere++;
+        return;
+    } else if (split != SPLIT_NONE) {
+        cell = cell_of_payer(&payer);
+        here->elsewhere += cell != NULL;
+    }
+    add_run(context, here, cpu, cell, is_claimed);
 }
 
 /* Does the kernel's part where it has no guard: a run that ends within the exit probe is only counted. */
@@ -262,6 +315,18 @@ int bpfscript_exit(void *context)
     if (chosen >= PROBE_UNGUARDED && !set_exiting(true))
         return 0;
     end_run(context, chosen, chosen & PROBE_EVENT_COUNT);
+    if (settings >= PROBE_UNGUARDED)
+        set_exiting(false);
+    return 0;
+}
+
+/* In its place, for a session that has targets or tells payers apart. */
+SEC("fexit")
+int bpfscript_payer_exit(void *context)
+{
+    if (settings >= PROBE_UNGUARDED && !set_exiting(true))
+        return 0;
+    end_payers_run(context, settings);
     if (settings >= PROBE_UNGUARDED)
         set_exiting(false);
     return 0;

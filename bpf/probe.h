@@ -55,6 +55,8 @@ struct probe_cpu {
     __u64 verdict_offset; /* in the exit probe's context, with PROBE_FINDS_VERDICT */
     __u64 exiting;        /* the exit probe is running, with PROBE_UNGUARDED */
     __u64 misses;         /* the runs that ended meanwhile */
+    __u64 takes_all;      /* it calibrates, so every run goes to `cells`, whoever pays */
+    __u64 elsewhere;      /* the runs that are not in `cells`: those of payers' cells, and of no target */
     struct probe_cell cells[PROBE_CELLS];
 } __attribute__((aligned(64)));
 

@@ -1,8 +1,8 @@
 -- Show where the time goes inside BPF programs, or count hardware events as bpftool prog profile does
 local bs = require "bpfscript"
 
-local KEYS = { "prog", "func", "line", "helper", "stack" }
-local OVERVIEW_ROWS = { prog = 10, line = 8, helper = 5 }
+local KEYS = { "prog", "func", "line", "helper", "stack", "comm", "pid", "cgroup" }
+local OVERVIEW_ROWS = { prog = 10, line = 8, helper = 5, comm = 5 }
 
 local flags = bs.script.parse(arg, {
   name = "profile.lua",
@@ -14,6 +14,7 @@ local flags = bs.script.parse(arg, {
   examples = {
     "bpfscript profile.lua --prog xdp_lb --duration 10s",
     "bpfscript profile.lua --prog dev:eth0 --by line -j --duration 5s",
+    "bpfscript profile.lua --prog type:tracepoint --by cgroup --duration 10s",
     "bpfscript profile.lua --prog xdp_lb --duration 10s -o hot.html",
     "bpfscript profile.lua --prog 42 --annotate -- ./send-traffic",
     "bpfscript profile.lua --prog xdp_lb -e cache-misses --asm --duration 10s",
@@ -27,7 +28,10 @@ local flags = bs.script.parse(arg, {
     )
     :args "*"
   parser:option("-b --prog", bs.script.SELECTOR_HELP):argname("SELECTOR"):count "*"
-  parser:option("--by", "One table, by prog, func, line, helper or stack."):argname("KEY"):choices(KEYS)
+  parser
+    :option("--by", "One table, by prog, func, line, helper or stack; or by who pays: comm, pid or cgroup.")
+    :argname("KEY")
+    :choices(KEYS)
   parser:flag("--annotate", "Print the source, with each line's share.")
   parser:flag("--asm", "As --annotate, with the machine code.")
   parser:option("-e --event", "Sample this event, rather than cycles or the timer."):argname "EVENT"
@@ -36,7 +40,7 @@ local flags = bs.script.parse(arg, {
     :argname("HZ")
     :convert(bs.script.integer(1))
   parser:option("-c --count", "Or a sample for every N events."):argname("N"):convert(bs.script.integer(1))
-  parser:option("-C --cpu", "Sample only these CPUs, such as 0-3,5."):argname "LIST"
+  bs.script.target_flags(parser)
   bs.script.duration_flag(parser)
   bs.script.output_flags(parser, { json = "The rows are by prog unless --by is given." })
 end)
@@ -52,8 +56,8 @@ end
 ---@param output bs.Output
 ---@return integer status
 local function count(output)
-  for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "count", "cpu" } do
-    if flags[name] then
+  for _, name in ipairs { "by", "annotate", "asm", "event", "freq", "count", "cpu", "pid", "tid", "cgroup" } do
+    if bs.lists.of(flags[name] or {})[1] then
       bs.script.usage("--%s is for --prog, and not for bpftool's syntax", name)
     end
   end
@@ -108,7 +112,7 @@ end
 ---@return string
 local function overview(profile)
   local parts = {}
-  for _, key in ipairs { "prog", "line", "helper" } do
+  for _, key in ipairs { "prog", "line", "helper", "comm" } do
     local groups = profile:top(OVERVIEW_ROWS[key], key)
     if #groups > 1 or (#groups == 1 and groups[1].key ~= "[none]") then
       table.insert(parts, tostring(groups))
@@ -133,6 +137,7 @@ local function details(profile, annotation)
   return tostring(groups)
 end
 
+local targets = bs.script.targets(flags)
 local saves_samples = format ~= nil
 local destination = bs.output(flags.output, { keep_old = saves_samples, owner_only = saves_samples })
 local child = spawn(destination)
@@ -143,7 +148,10 @@ local options = {
   event = flags.event,
   frequency = flags.freq,
   period = flags.count,
-  cpus = flags.cpu,
+  cpus = targets.cpus,
+  pid = targets.pid,
+  tid = targets.tid,
+  cgroup = targets.cgroup,
 }
 local profile = bs.with(bs.oncpu(options), function(session)
   if not child and not flags.duration then

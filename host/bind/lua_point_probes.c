@@ -5,7 +5,8 @@
 #include "bind/support/event_tables.h"
 #include "bind/support/point_plans.h"
 #include "bind/support/target_options.h"
-#include "core/points/cell_reader.h"
+#include "core/bpf/cell_reader.h"
+#include "core/points/point_programs.h"
 #include "core/points/trials.h"
 #include "core/system/clock.h"
 
@@ -27,6 +28,22 @@ static struct probes *probes_of(lua_State *L)
     return bind_handle(L, 1, &probes_type);
 }
 
+static bool is_other_cell(const void *key)
+{
+    return ((const struct point_cell_key *)key)->unknown == POINT_OTHER;
+}
+
+/* A bucket's one counter is read as its `runs`. */
+static struct bs_cell_reader *open_reader(const struct bs_point_programs *programs,
+                                          enum bs_point_map_name name, struct bs_error *error)
+{
+    struct bs_point_map map = bs_point_programs_map(programs, name);
+    uint32_t counter_bytes = name == BS_POINT_CELLS ? sizeof(struct point_sums) : map.value_bytes;
+    return bs_cell_reader_open((struct bs_cell_map){map.fd, map.key_bytes, map.value_bytes, map.capacity,
+                                                    counter_bytes, is_other_cell},
+                               error);
+}
+
 static int open_probes(lua_State *L)
 {
     struct bs_error error;
@@ -37,9 +54,9 @@ static int open_probes(lua_State *L)
                                    settings->text_count};
     probes->programs = bs_point_programs_open(plan, &error);
     if (probes->programs)
-        probes->cells = bs_cell_reader_open(probes->programs, BS_POINT_CELLS, &error);
+        probes->cells = open_reader(probes->programs, BS_POINT_CELLS, &error);
     if (probes->cells)
-        probes->buckets = bs_cell_reader_open(probes->programs, BS_POINT_BUCKETS, &error);
+        probes->buckets = open_reader(probes->programs, BS_POINT_BUCKETS, &error);
     if (probes->buckets)
         return 1;
     bind_close(L, lua_gettop(L), &probes_type);
@@ -196,6 +213,9 @@ static bool next_cell(lua_State *L, bool of_buckets, struct point_cell_key *key,
 {
     struct bs_error error;
     const struct probes *probes = probes_of(L);
+    /* The maps' keys and values can be shorter. */
+    *key = (struct point_cell_key){0};
+    memset(cell, 0, sizeof(*cell));
     int result = bs_cell_reader_next(of_buckets ? probes->buckets : probes->cells, key, cell, &error);
     bind_check(L, result, &error);
     return result > 0;

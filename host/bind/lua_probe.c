@@ -1,6 +1,9 @@
 /* Gives Lua the fentry and fexit probes on BPF programs. */
+#include <string.h>
+
 #include "bind/support/event_attr.h"
 #include "bind/support/event_tables.h"
+#include "bind/support/target_options.h"
 #include "core/counters/program_probe.h"
 #include "core/system/descriptors.h"
 
@@ -30,10 +33,15 @@ static int open_prober(lua_State *L)
         .timed = bind_boolean_field(L, 1, "timed"),
         .by_verdict = bind_boolean_field(L, 1, "by_verdict"),
         .with_histograms = bind_boolean_field(L, 1, "with_histograms"),
+        .split = bind_integer_field(L, 1, "split", SPLIT_NONE, SPLIT_BY_CGROUP),
     };
+    bool has_targets = !lua_isnoneornil(L, 2);
+    luaL_argcheck(L, !options.split || (has_targets && !options.by_verdict && !options.with_histograms), 1,
+                  "a split needs targets, and takes no verdicts or histograms");
+    struct bs_target_set targets = has_targets ? bind_target_set(L, 2) : (struct bs_target_set){0};
     struct bs_error error;
     void **slot = bind_new_handle(L, &prober_type);
-    *slot = bs_prober_open(options, &error);
+    *slot = bs_prober_open(options, has_targets ? &targets : NULL, &error);
     if (!*slot)
         bind_raise(L, &error);
     return 1;
@@ -64,12 +72,13 @@ static int references(lua_State *L)
 static int open_probe(lua_State *L)
 {
     struct bs_error error;
+    bool by_payer = lua_toboolean(L, 2);
     void **slot = bind_new_handle(L, &probe_type);
     lua_createtable(L, 1, 0);
     lua_pushvalue(L, 1);
     lua_rawseti(L, -2, 1);
     lua_setfenv(L, -2);
-    *slot = bs_program_probe_open(bind_handle(L, 1, &prober_type), &error);
+    *slot = bs_program_probe_open(bind_handle(L, 1, &prober_type), by_payer, &error);
     if (!*slot)
         bind_raise(L, &error);
     return 1;
@@ -132,6 +141,17 @@ static void push_sparse(lua_State *L, const __u64 *counters, int count)
     }
 }
 
+static void set_payer(lua_State *L, const struct payer_key *payer)
+{
+    lua_newtable(L);
+    if (payer_name(payer->kind))
+        bind_set_string(L, "context", payer_name(payer->kind));
+    bind_set_number(L, "id", (double)payer->id);
+    lua_pushlstring(L, payer->comm, strnlen(payer->comm, sizeof(payer->comm)));
+    lua_setfield(L, -2, "comm");
+    lua_setfield(L, -2, "payer");
+}
+
 static void push_news(lua_State *L, const struct bs_program_probe_counts *news)
 {
     lua_newtable(L);
@@ -140,6 +160,8 @@ static void push_news(lua_State *L, const struct bs_program_probe_counts *news)
     bind_set_number(L, "lost", (double)news->cell.lost);
     if (news->has_verdict)
         bind_set_number(L, "verdict", news->verdict);
+    if (news->has_payer)
+        set_payer(L, &news->payer);
     push_sparse(L, news->cell.sums, (int)news->meter_count);
     lua_setfield(L, -2, "sums");
     bind_set_number(L, "reread", (double)news->cell.reread);
@@ -165,6 +187,14 @@ static int take(lua_State *L)
         push_news(L, news);
         bind_append(L);
     }
+    struct bs_error error;
+    struct bs_program_probe_counts of_payer;
+    int result;
+    while ((result = bs_program_probe_take_payer(probe, &of_payer, &error)) > 0) {
+        push_news(L, &of_payer);
+        bind_append(L);
+    }
+    bind_check(L, result, &error);
     struct bs_statistics statistics = bs_program_probe_take_statistics(probe);
     lua_pushnumber(L, (double)statistics.misses);
     lua_pushnumber(L, (double)statistics.runs);
@@ -194,6 +224,11 @@ BIND_MODULE(probe)
 {
     static const luaL_Reg functions[] = {{"open", open_prober}, {"try_event", try_event}, {0}};
     bind_functions(L, functions);
+    lua_newtable(L);
+    bind_set_number(L, "comm", SPLIT_BY_COMM);
+    bind_set_number(L, "pid", SPLIT_BY_PID);
+    bind_set_number(L, "cgroup", SPLIT_BY_CGROUP);
+    lua_setfield(L, -2, "splits");
     bind_set_number(L, "max_events", PROBE_MAX_EVENTS);
     bind_set_number(L, "buckets_per_octave", 1 << PROBE_BUCKET_BITS);
     return 1;

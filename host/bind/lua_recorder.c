@@ -55,6 +55,7 @@ static int open_recorder(lua_State *L)
         .disk = bind_integer_field(L, 1, "disk", 0, BIND_MAX_INTEGER),
         .last = bind_integer_field(L, 1, "last", 0, BIND_MAX_INTEGER),
         .threads = bind_boolean_field(L, 1, "threads"),
+        .payers = bind_boolean_field(L, 1, "payers"),
         .command = (pid_t)bind_integer_field(L, 1, "command", 0, INT_MAX),
         .keeps_command_lines = bind_boolean_field(L, 1, "command_lines"),
         .frequency = bind_integer_field(L, 1, "frequency", 0, INT_MAX),

@@ -7,6 +7,7 @@
 ---@field disk_folder? string
 ---@field last? integer
 ---@field threads? boolean  without, it keeps only the samples that fall in BPF programs
+---@field payers? boolean  and with this, those say who paid for the run
 ---@field symfs? string
 ---@field stack_size? integer  the most bytes that are copied of a user stack
 ---@field is_stack_size_chosen? boolean  by the user, so it holds for stacks of unknown size too

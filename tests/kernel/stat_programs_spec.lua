@@ -151,7 +151,7 @@ describe("stat.lua --prog", function()
 
   it("refuses flags that mean nothing for programs, by name #portable", function()
     for complaint, words in pairs {
-      ["--prog cannot be combined with -p"] = { "--prog", "1", "-p", "1" },
+      ["--prog cannot be combined with -C"] = { "--prog", "1", "-C", "0" },
       ["--prog cannot be combined with --per-core"] = { "--prog", "1", "--per-core" },
       ["--hist needs --prog"] = { "--hist" },
       ["'200' is not a percentage"] = { "--prog", "1", "--duty", "200" },

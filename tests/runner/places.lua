@@ -30,7 +30,7 @@ return {
     guest = true,
     specs = KERNEL,
     first = kernel_specs [[environment capabilities churn callbacks counters deep_stacks export freplace losses
-      offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks probes
+      offcpu_walks oncpu_events oncpu_programs oncpu_targets oncpu_tasks payers probes
       point_counters point_values program_counters shared_perf stalls stat_programs]],
   },
   -- It refuses one helper for reading counters, delays the dequeuing of threads, and has cgroup v1.

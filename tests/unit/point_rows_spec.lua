@@ -179,7 +179,7 @@ describe("stat.lua --at", function()
       ["in two runs"] = { "--at", "a", "--prog", "1" },
       ["'stats' is not one of auto, probe, fentry, kprobe"] = { "--at", "a", "--method", "stats" },
       ["'kprobe' is not one of auto, probe, stats, sample"] = { "--prog", "1", "--method", "kprobe" },
-      ["'comm' is not one of retval, cpu"] = { "--prog", "1", "--by", "comm" },
+      ["'uid' is not one of retval, cpu, comm, pid, cgroup"] = { "--prog", "1", "--by", "uid" },
       ["--where needs --at"] = { "--prog", "1", "--where", "1" },
       ["--by needs --prog or --at"] = { "--by", "comm" },
       ["at most 1 time"] = { "--at", "a", "--value", "1", "--value", "2" },

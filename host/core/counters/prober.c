@@ -3,9 +3,11 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 
+#include "core/bpf/preempt_layout.h"
 #include "core/bpf/program.h"
 #include "core/counters/empty.h"
 #include "core/system/descriptors.h"
+#include "core/system/features.h"
 #include "core/system/kernel_error.h"
 #include "probe.skel.h"
 
@@ -18,6 +20,7 @@ struct bs_prober {
     struct bs_prober_options options;
     uint32_t workarounds; /* the PROBE_* flags for what this kernel lacks */
     struct probe_bpf *skeleton;
+    struct bpf_program *exit; /* one of the skeleton's two */
     bs_references references;
 };
 
@@ -82,7 +85,47 @@ int bs_prober_verdict_offset(const struct bs_prober *prober, struct bs_prober_ta
     return bs_fail_kernel(error, result, BS_NEEDS_TRACING, "the kernel will not show its return value");
 }
 
-static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty, struct bs_error *error)
+/* Without targets, nothing that has to do with payers is loaded. */
+static int prepare_payers(struct bs_prober *prober, const struct bs_target_set *targets,
+                          struct bs_error *error)
+{
+    struct probe_bpf *skeleton = prober->skeleton;
+    if (targets) {
+        skeleton->rodata->split = prober->options.split;
+        skeleton->rodata->targets = bs_target_set_prepare(targets, skeleton->maps.wanted_ids);
+        if (bs_preempt_layout_find(&skeleton->rodata->preempt_layout, error) < 0)
+            return -1;
+    }
+    bool marks = skeleton->rodata->targets.by_task;
+    if (marks && !bs_kernel_has_task_storage())
+        return bs_fail_old_kernel(error, "probing the runs of some processes", "5.13");
+    prober->exit = targets ? skeleton->progs.bpfscript_payer_exit : skeleton->progs.bpfscript_exit;
+    bpf_program__set_autoload(skeleton->progs.bpfscript_exit, !targets);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_payer_exit, targets);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_mark_existing, marks);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_mark_new, marks);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_mark_exec, false);
+    bpf_map__set_autocreate(skeleton->maps.target_marks, marks);
+    bpf_map__set_autocreate(skeleton->maps.wanted_ids, targets);
+    bpf_map__set_autocreate(skeleton->maps.probe_payers, targets);
+    return 0;
+}
+
+static int find_targets(struct probe_bpf *skeleton, const struct bs_target_set *targets,
+                        struct bs_error *error)
+{
+    if (bs_target_set_store(targets, skeleton->maps.wanted_ids, error) < 0)
+        return -1;
+    if (!skeleton->rodata->targets.by_task)
+        return 0;
+    if (!(skeleton->links.bpfscript_mark_new = bpf_program__attach(skeleton->progs.bpfscript_mark_new)))
+        return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot attach to the scheduler");
+    return bs_target_set_add_existing(skeleton->progs.bpfscript_mark_existing, &skeleton->bss->adds_targets,
+                                      error);
+}
+
+static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
+                         const struct bs_target_set *targets, struct bs_error *error)
 {
     struct probe_bpf *skeleton = prober->skeleton = probe_bpf__open();
     if (!skeleton)
@@ -92,19 +135,22 @@ static int load_skeleton(struct bs_prober *prober, const struct bs_empty *empty,
                                  (options.by_verdict ? PROBE_BY_VERDICT : 0) |
                                  (options.with_histograms ? PROBE_HISTOGRAMS : 0) | prober->workarounds;
     skeleton->rodata->multiplexable = options.multiplexable;
+    if (prepare_payers(prober, targets, error) < 0)
+        return -1;
 
     if (bpf_map__set_max_entries(skeleton->maps.probe_events, options.cpu_count * PROBE_MAX_EVENTS) < 0 ||
         bpf_program__set_attach_target(skeleton->progs.bpfscript_entry, empty->fd, "bpfscript_empty") < 0 ||
-        bpf_program__set_attach_target(skeleton->progs.bpfscript_exit, empty->fd, "bpfscript_empty") < 0 ||
+        bpf_program__set_attach_target(prober->exit, empty->fd, "bpfscript_empty") < 0 ||
         probe_bpf__load(skeleton) < 0)
         return bs_fail_load(error, errno, BS_NEEDS_TRACING, "the probes");
 
     bpf_program__unload(skeleton->progs.bpfscript_entry);
-    bpf_program__unload(skeleton->progs.bpfscript_exit);
-    return 0;
+    bpf_program__unload(prober->exit);
+    return targets ? find_targets(skeleton, targets, error) : 0;
 }
 
-struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_error *error)
+struct bs_prober *bs_prober_open(struct bs_prober_options options, const struct bs_target_set *targets,
+                                 struct bs_error *error)
 {
     struct bs_prober *prober = calloc(1, sizeof(*prober));
     if (!prober) {
@@ -114,8 +160,8 @@ struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_err
     prober->options = options;
 
     struct bs_empty *empty = bs_empty_load(BS_EMPTY_PLAIN, error);
-    bool loaded =
-        empty && examine_kernel(prober, empty, error) == 0 && load_skeleton(prober, empty, error) == 0;
+    bool loaded = empty && examine_kernel(prober, empty, error) == 0 &&
+                  load_skeleton(prober, empty, targets, error) == 0;
     if (empty)
         bs_empty_free(empty);
     if (loaded)
@@ -173,14 +219,15 @@ static void use_target_maps(const struct probe_bpf *skeleton, struct bpf_insn *c
             code[i].imm = target.cpus_map;
         else if (code[i].imm == bpf_map__fd(skeleton->maps.probe_buckets) && target.buckets_map >= 0)
             code[i].imm = target.buckets_map;
+        else if (target.payers_map >= 0 && code[i].imm == bpf_map__fd(skeleton->maps.probe_payers))
+            code[i].imm = target.payers_map;
     }
 }
 
 int bs_prober_load(const struct bs_prober *prober, bool exit, struct bs_prober_target target,
                    struct bs_error *error)
 {
-    const struct bpf_program *model =
-        exit ? prober->skeleton->progs.bpfscript_exit : prober->skeleton->progs.bpfscript_entry;
+    const struct bpf_program *model = exit ? prober->exit : prober->skeleton->progs.bpfscript_entry;
     size_t length = bpf_program__insn_cnt(model);
     struct bpf_insn *code = calloc(length, sizeof(*code));
     if (!code)

@@ -12,6 +12,8 @@
 #include <stdint.h>
 
 #include "core/base/array.h"
+#include "core/bpf/target_set.h"
+#include "payer.h"
 #include "probe.h"
 
 struct bs_prober_options {
@@ -19,12 +21,17 @@ struct bs_prober_options {
     uint32_t event_count;
     uint64_t multiplexable; /* a bit for each meter whose event can be off the PMU */
     bool timed, by_verdict, with_histograms;
+    enum payer_split split; /* not together with verdicts or histograms */
 };
 
 struct bs_prober;
 
-/* BS_UNSUPPORTED where the kernel refuses such probes. */
-struct bs_prober *bs_prober_open(struct bs_prober_options options, struct bs_error *error);
+/*
+ * BS_UNSUPPORTED where the kernel refuses such probes. A split needs `targets`, which may be without ids. Its
+ * probes count only those targets' runs, and it follows their new threads and children until it is freed.
+ */
+struct bs_prober *bs_prober_open(struct bs_prober_options options, const struct bs_target_set *targets,
+                                 struct bs_error *error);
 const struct bs_prober_options *bs_prober_options(const struct bs_prober *prober);
 
 /* For bs_event_table_open. */
@@ -37,8 +44,8 @@ const bs_references *bs_prober_references(struct bs_prober *prober, struct bs_er
 
 struct bs_prober_target {
     int program_fd;
-    uint32_t function; /* its id in the program's BTF */
-    int cpus_map, buckets_map;
+    uint32_t function;                     /* its id in the program's BTF */
+    int cpus_map, buckets_map, payers_map; /* the last two may be -1 */
 };
 
 /* The `verdict_offset` of a target's probe_cpu, or -1. */

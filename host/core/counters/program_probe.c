@@ -6,14 +6,23 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "core/bpf/cell_reader.h"
 #include "core/bpf/program.h"
 #include "core/system/descriptors.h"
+#include "core/system/features.h"
 #include "core/system/kernel_error.h"
 
 enum {
     ENTRY,
     EXIT,
     SIDES
+};
+
+/* The cells of payers that a probe has room for. Older kernels have to allocate them all at once. */
+enum {
+    FEWEST_PAYER_CELLS = 16384,
+    PAYER_CELLS_PER_CPU = 512,
+    PREALLOCATED_PAYER_CELLS = 4096,
 };
 
 /* An array map that we see through memory, and a copy of it as of the last take. */
@@ -27,6 +36,8 @@ struct mapped {
 struct bs_program_probe {
     struct bs_prober_options options;
     struct mapped cpus, buckets;
+    int payers_map;
+    struct bs_cell_reader *payers; /* NULL without a split */
     int programs[SIDES], links[SIDES];
     struct bs_statistics statistics_taken;
     struct bs_program_probe_counts news;
@@ -88,7 +99,30 @@ static void take_growth(struct mapped *map, size_t offset, size_t size, void *gr
     }
 }
 
-struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, struct bs_error *error)
+static int open_payers(struct bs_program_probe *probe, bool by_payer, struct bs_error *error)
+{
+    for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++)
+        live_cpu(probe, cpu)->takes_all = !by_payer;
+    if (!by_payer || probe->options.split == SPLIT_NONE)
+        return 0;
+    bool grows = bs_kernel_allocates_in_probes();
+    struct bs_cell_map map = {
+        .key_bytes = sizeof(struct payer_key),
+        .value_bytes = sizeof(struct probe_cell),
+        .counter_bytes = sizeof(struct probe_cell),
+        .capacity = grows ? MAX(FEWEST_PAYER_CELLS, PAYER_CELLS_PER_CPU * probe->options.cpu_count)
+                          : PREALLOCATED_PAYER_CELLS,
+    };
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = grows ? BPF_F_NO_PREALLOC : 0);
+    map.fd = probe->payers_map = bpf_map_create(BPF_MAP_TYPE_HASH, "probe_payers", map.key_bytes,
+                                                map.value_bytes, map.capacity, &options);
+    if (map.fd < 0)
+        return bs_fail_kernel(error, errno, BS_NEEDS_BPF, "cannot make the probe's tables");
+    return (probe->payers = bs_cell_reader_open(map, error)) ? 0 : -1;
+}
+
+struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, bool by_payer,
+                                               struct bs_error *error)
 {
     const struct bs_prober_options *options = bs_prober_options(prober);
     uint32_t meters = options->event_count + 1, histograms = options->with_histograms ? meters : 0;
@@ -101,6 +135,7 @@ struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, s
         .options = *options,
         .cpus.fd = -1,
         .buckets.fd = -1,
+        .payers_map = -1,
         .programs = {-1, -1},
         .links = {-1, -1},
         .news = {.meter_count = meters, .histograms = histograms ? probe->histograms : NULL},
@@ -108,6 +143,7 @@ struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, s
     bs_raise_descriptor_limit();
     uint32_t all_histograms = options->cpu_count * cells_in_use(probe) * histograms;
     if (open_mapped(&probe->cpus, "probe_cpus", options->cpu_count, bytes_for_cpu(probe), error) == 0 &&
+        open_payers(probe, by_payer, error) == 0 &&
         (!histograms || open_mapped(&probe->buckets, "probe_buckets", all_histograms,
                                     sizeof(struct probe_histogram), error) == 0))
         return probe;
@@ -151,7 +187,7 @@ int bs_program_probe_attach(struct bs_program_probe *probe, const struct bs_prob
 {
     bs_program_probe_detach(probe);
     struct bs_prober_target target = {bs_program_open(program, error), function, probe->cpus.fd,
-                                      probe->buckets.fd};
+                                      probe->buckets.fd, probe->payers_map};
     int result = target.program_fd < 0 ? -1 : attach(probe, prober, target, error);
     bs_close(&target.program_fd);
     if (result < 0)
@@ -198,11 +234,23 @@ const struct bs_program_probe_counts *bs_program_probe_take(struct bs_program_pr
     return NULL;
 }
 
+int bs_program_probe_take_payer(struct bs_program_probe *probe, struct bs_program_probe_counts *news,
+                                struct bs_error *error)
+{
+    if (!probe->payers)
+        return 0;
+    *news = (struct bs_program_probe_counts){.has_payer = true, .meter_count = probe->news.meter_count};
+    int result = bs_cell_reader_next(probe->payers, &news->payer, &news->cell, error);
+    news->cpu = news->payer.cpu;
+    return result;
+}
+
 uint64_t bs_program_probe_runs(const struct bs_program_probe *probe)
 {
     uint64_t runs = 0;
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++) {
         const volatile struct probe_cell *cells = live_cpu(probe, cpu)->cells;
+        runs += live_cpu(probe, cpu)->elsewhere;
         for (uint32_t index = 0; index < cells_in_use(probe); index++)
             runs += cells[index].measured + cells[index].lost;
     }
@@ -252,5 +300,7 @@ void bs_program_probe_free(struct bs_program_probe *probe)
     bs_program_probe_detach(probe);
     close_mapped(&probe->cpus);
     close_mapped(&probe->buckets);
+    bs_cell_reader_close(probe->payers);
+    bs_close(&probe->payers_map);
     free(probe);
 }

@@ -7,17 +7,21 @@
 
 struct bs_program_probe;
 
-/* What one CPU has counted for one return value since the last take. */
+/* What one CPU has counted for one return value or payer since the last take. */
 struct bs_program_probe_counts {
     uint32_t cpu;
     bool has_verdict; /* false without `by_verdict`, and for the values that found no room */
     int32_t verdict;
+    bool has_payer; /* likewise, with a split */
+    struct payer_key payer;
     uint32_t meter_count;
     struct probe_cell cell;
     const struct probe_histogram *histograms; /* one for each meter, or NULL */
 };
 
-struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, struct bs_error *error);
+/* Without `by_payer` it counts all runs as one payer's, whatever the prober's targets and split. */
+struct bs_program_probe *bs_program_probe_open(const struct bs_prober *prober, bool by_payer,
+                                               struct bs_error *error);
 
 /* While it is attached, the probe keeps the program loaded. `prober` must be the one it was opened with. */
 int bs_program_probe_attach(struct bs_program_probe *probe, const struct bs_prober *prober, uint32_t program,
@@ -30,7 +34,11 @@ void bs_program_probe_unlink(struct bs_program_probe *probe);
 /* Gives the next cell that has changed, from `*cursor` on (0 at first); NULL after the last. */
 const struct bs_program_probe_counts *bs_program_probe_take(struct bs_program_probe *probe, uint32_t *cursor);
 
-/* All the runs that it has seen, whether taken or not. */
+/* The same for the cells of payers. Returns 1, or 0 after the last, and then begins again. */
+int bs_program_probe_take_payer(struct bs_program_probe *probe, struct bs_program_probe_counts *news,
+                                struct bs_error *error);
+
+/* All the runs that it has seen, whether taken or not, and whether of targets or not. */
 uint64_t bs_program_probe_runs(const struct bs_program_probe *probe);
 
 /*

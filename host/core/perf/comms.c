@@ -12,10 +12,6 @@ struct comm_record {
     char name[];
 };
 
-struct fork_record {
-    uint32_t pid, parent_pid, tid, parent_tid;
-};
-
 static struct bs_comm *remember(struct bs_comms *comms, uint32_t tid, const char *name)
 {
     struct bs_comm comm = {.tid = tid};
@@ -50,7 +46,7 @@ void bs_comms_take(struct bs_comms *comms, const struct bs_record *record)
         const struct comm_record *comm = record->body;
         remember(comms, comm->tid, comm->name);
     } else if (record->type == PERF_RECORD_FORK) {
-        const struct fork_record *fork = record->body;
+        const struct bs_fork_record *fork = record->body;
         const char *name = bs_comms_find(comms, fork->parent_tid);
         remember(comms, fork->tid, name ? name : "");
     }

@@ -9,6 +9,11 @@ enum {
     BS_COMM_SLOTS = 1 << 16
 };
 
+/* The body of a PERF_RECORD_FORK. */
+struct bs_fork_record {
+    uint32_t pid, parent_pid, tid, parent_tid;
+};
+
 /* A zeroed value is empty. */
 struct bs_comms {
     struct bs_comm {

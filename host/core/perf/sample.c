@@ -59,13 +59,15 @@ void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *fo
         attr->sample_regs_intr = LINK_REGISTER;
     }
     if (form->threads) {
-        attr->sample_type |=
-            PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CGROUP | SPARE_FIELD;
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | SPARE_FIELD;
         attr->sample_regs_user = BS_PERF_REGISTERS;
         attr->sample_stack_user = form->stack_bytes;
-        attr->comm = attr->task = 1;
     } else {
         attr->exclude_user = attr->exclude_callchain_user = 1;
+    }
+    if (form->labels) {
+        attr->sample_type |= PERF_SAMPLE_CGROUP;
+        attr->comm = attr->task = 1;
     }
 }
 
@@ -122,6 +124,6 @@ void bs_sample_read(const struct bs_record *record, const struct bs_sample_form 
         word = read_user(word, sample);
     if (LINK_REGISTER && *word++ != PERF_SAMPLE_REGS_ABI_NONE)
         sample->kernel.link_register = *word++;
-    if (form->threads)
+    if (form->labels)
         sample->cgroup = *word;
 }

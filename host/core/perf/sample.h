@@ -18,7 +18,8 @@ struct bs_sample {
 struct bs_sample_form {
     uint32_t frequency; /* samples a second on a busy CPU */
     uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
-    bool threads;       /* without, a sample has its period and kernel stack only */
+    bool threads;       /* without, a sample is of the kernel, and has no user stack */
+    bool labels;        /* it has its cgroup, and records tell of threads; `threads` needs that */
     uint32_t stack_bytes;
 };
 

@@ -29,14 +29,14 @@ static int open_symbolizers(struct bs_symbolizers *symbolizers, const struct bs_
 {
     if (!(symbolizers->kernel = bs_kernel_symbolizer_open(error)))
         return -1;
+    if (options->cgroup_mount && !(symbolizers->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
+        return -1;
     if (!options->threads)
         return 0;
     struct bs_symbolizer_options user = {
         options->symfs,
         {options->memory / BS_PROCESSES_PART, options->command, options->keeps_command_lines}};
     if (!(symbolizers->user = bs_symbolizer_open(&user, error)))
-        return -1;
-    if (options->cgroup_mount && !(symbolizers->cgroups = bs_cgroup_names_open(options->cgroup_mount, error)))
         return -1;
     if (options->quota_mount &&
         !(symbolizers->quotas = bs_cgroup_names_open_unannounced(options->quota_mount, error)))
@@ -55,6 +55,7 @@ static int open_sampler(struct bs_recording *recording, const struct bs_recordin
         .frequency = options->frequency,
         .period = options->period,
         .is_estimate = options->is_estimate,
+        .payers = options->payers,
         .spans = recording->spans,
         .copying = options->copying,
         .backlog_bytes = options->memory / BS_BACKLOG_PART * (options->waits ? 1 : 2),

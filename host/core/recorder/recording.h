@@ -16,6 +16,7 @@ struct bs_recording_options {
     uint64_t last; /* unless 0, it keeps only about this many of the latest nanoseconds */
 
     bool threads;                     /* without, it keeps only the samples that fall in BPF programs */
+    bool payers;                      /* and with this, those say who paid for the run */
     const char *cgroup_mount, *symfs; /* may be NULL */
     const char *quota_mount;          /* the cpu controller's, if it is not `cgroup_mount`; or NULL */
     pid_t command;                    /* as in bs_image_options, and the next too */

@@ -11,11 +11,13 @@
 
 #include "core/perf/comms.h"
 #include "core/perf/held_parts.h"
+#include "core/recorder/process_family.h"
 #include "core/recorder/python_samples.h"
 #include "core/recorder/spans/span_recorder.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
 #include "core/unwind/python/python_programs.h"
+#include "payer.h"
 
 enum {
     RECORDS_PER_CLOCK_READING = 32
@@ -34,9 +36,10 @@ struct bs_sampler {
     struct bs_error python_failure;
     bool has_tried_python;
     bool is_clock, keeps_idle, is_per_thread;
-    uint32_t awaited_tid;      /* or 0 */
-    struct bs_comms *comms;    /* NULL where programs are sampled */
-    BS_ARRAY(pid_t) only_pids; /* unless empty; old kernels sample their child processes too */
+    uint32_t awaited_tid;             /* or 0 */
+    struct bs_comms *comms;           /* NULL where samples have no labels */
+    struct bs_process_family *family; /* the targets where programs are sampled, or NULL */
+    BS_ARRAY(pid_t) only_pids;        /* unless empty; old kernels sample their child processes too */
     bool is_sampled[OFFCPU_MAX_CPUS];
     unsigned cpu_count; /* of those */
     uint64_t horizon;
@@ -50,16 +53,16 @@ struct bs_sampler {
 
 struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, struct bs_error *error)
 {
-    bool has_threads = options->symbolizers.user != NULL;
+    bool has_threads = options->symbolizers.user != NULL, has_labels = has_threads || options->payers;
     struct bs_sampler *sampler = calloc(1, sizeof(*sampler));
-    if (!sampler || (has_threads && !(sampler->comms = calloc(1, sizeof(*sampler->comms))))) {
+    if (!sampler || (has_labels && !(sampler->comms = calloc(1, sizeof(*sampler->comms))))) {
         free(sampler);
         bs_fail_memory(error);
         return NULL;
     }
     sampler->options = *options;
     sampler->filter = -1;
-    sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads,
+    sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads, has_labels,
                                             bs_sample_stack_bytes(options->copying)};
     sampler->queue = bs_sample_queue_open(&sampler->form, options->backlog_bytes, error);
     sampler->extension.queue = sampler->queue;
@@ -79,6 +82,7 @@ void bs_sampler_close(struct bs_sampler *sampler)
     bs_sample_extension_close(&sampler->extension);
     bs_held_parts_free(&sampler->parts);
     free(sampler->comms);
+    free(sampler->family);
     free(sampler->only_pids.items);
     free(sampler);
 }
@@ -92,7 +96,7 @@ void bs_sampler_filter(struct bs_sampler *sampler, int program, const struct bpf
 /* A filter could cost an exact count some events, and would not reach the threads that have inherited one. */
 const struct bs_sample_extension *bs_sampler_extend(struct bs_sampler *sampler)
 {
-    if (sampler->filter < 0 && sampler->comms && !sampler->keeps_idle && !sampler->is_per_thread)
+    if (sampler->filter < 0 && sampler->form.threads && !sampler->keeps_idle && !sampler->is_per_thread)
         bs_sample_extension_start(&sampler->extension, sampler->options.copying);
     return sampler->extension.object ? &sampler->extension : NULL;
 }
@@ -142,6 +146,8 @@ int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *ta
 {
     if (sampler->filter >= 0 || !sampler->comms)
         return bs_fail(error, BS_UNSUPPORTED, "this recording cannot take a choice of threads");
+    if (!sampler->form.threads)
+        return bs_process_family_add(&sampler->family, targets, error);
     if (!(sampler->own_filter = bs_sample_filter_open(targets, held, sampler->options.copying, error)))
         return -1;
     bs_sampler_filter(sampler, bs_sample_filter_program(sampler->own_filter),
@@ -244,29 +250,6 @@ static bool may_be_in_program(const struct bs_bpf_code *code, const struct bs_ke
     return stack->link_register && bs_bpf_code_contains(code, stack->link_register, stack->time);
 }
 
-static int take_program_sample(struct bs_sampler *sampler, const struct bs_sample *sample,
-                               struct bs_error *error)
-{
-    struct bs_kernel_frames frames;
-    if (!may_be_in_program(bs_kernel_symbolizer_bpf(sampler->options.symbolizers.kernel), &sample->kernel))
-        return 0;
-    if (bs_kernel_symbolizer_walk(sampler->options.symbolizers.kernel, &sample->kernel, &frames, error) < 0)
-        return -1;
-    /* An interrupt's work is not the work of the program that it interrupted. */
-    bool in_program = false;
-    for (size_t i = 0; i < frames.count; i++) {
-        in_program |= frames.items[i].kind == BS_FRAME_BPF;
-        if (bs_frame_is_interrupt(&frames.items[i]))
-            frames.count = i + 1;
-    }
-    if (in_program) {
-        struct bs_row_key key = {
-            .stack = bs_stack_table_extend(sampler->options.table, 0, frames.items, frames.count)};
-        add_row(sampler, &key, (double)sample->period, 1);
-    }
-    return 0;
-}
-
 /* The idle task does real work in interrupts, and tasks outside our PID namespace have its id too. */
 static bool is_idle(const struct bs_record *record, const struct bs_kernel_frames *kernel)
 {
@@ -274,13 +257,76 @@ static bool is_idle(const struct bs_record *record, const struct bs_kernel_frame
         const char *name = kernel->items[i].name;
         if (!name)
             return true;
-        if (strstr(name, "do_softirq") || !strcmp(name, "handle_softirqs") ||
-            bs_frame_is_interrupt(&kernel->items[i]))
+        if (bs_frame_is_softirq(&kernel->items[i]) || bs_frame_is_interrupt(&kernel->items[i]))
             return false;
         if (!strcmp(name, "do_idle") || !strcmp(name, "cpu_startup_entry"))
             return true;
     }
     return false;
+}
+
+/* A thread that is being reaped has lost its id. */
+static bool has_id(const struct bs_record *record)
+{
+    return (int32_t)record->tid > 0 && (int32_t)record->pid > 0;
+}
+
+static void label_thread(struct bs_sampler *sampler, const struct bs_record *record,
+                         const struct bs_sample *sample, struct bs_table_labels *labels)
+{
+    struct bs_stack_table *table = sampler->options.table;
+    labels->cgroup = bs_stack_table_string(
+        table, bs_cgroup_names_find(sampler->options.symbolizers.cgroups, sample->cgroup));
+    if (has_id(record)) {
+        labels->pid = record->pid;
+        labels->tid = record->tid;
+        labels->comm = bs_stack_table_string(table, bs_comms_find(sampler->comms, record->tid));
+    }
+}
+
+/* `callers` are the frames around a program's. */
+static enum payer_kind payer_of(const struct bs_record *record, const struct bs_kernel_frames *callers)
+{
+    for (size_t i = 0; i < callers->count; i++) {
+        if (bs_frame_is_softirq(&callers->items[i]))
+            return PAYER_SOFTIRQ;
+        if (bs_frame_is_interrupt(&callers->items[i]))
+            return PAYER_HARDIRQ;
+    }
+    return is_idle(record, callers) ? PAYER_IDLE : PAYER_THREAD;
+}
+
+static int take_program_sample(struct bs_sampler *sampler, const struct bs_record *record,
+                               const struct bs_sample *sample, struct bs_error *error)
+{
+    struct bs_stack_table *table = sampler->options.table;
+    struct bs_kernel_frames frames;
+    if (!may_be_in_program(bs_kernel_symbolizer_bpf(sampler->options.symbolizers.kernel), &sample->kernel))
+        return 0;
+    if (bs_kernel_symbolizer_walk(sampler->options.symbolizers.kernel, &sample->kernel, &frames, error) < 0)
+        return -1;
+    /* An interrupt's work is not the work of the program that it interrupted. */
+    for (size_t i = 0; i < frames.count; i++) {
+        if (bs_frame_is_interrupt(&frames.items[i]))
+            frames.count = i + 1;
+    }
+    size_t innermost = 0;
+    while (innermost < frames.count && frames.items[innermost].kind != BS_FRAME_BPF)
+        innermost++;
+    if (innermost == frames.count)
+        return 0;
+
+    struct bs_row_key key = {.stack = bs_stack_table_extend(table, 0, frames.items, frames.count)};
+    if (sampler->form.labels) {
+        struct bs_kernel_frames callers = {frames.items + innermost, frames.count - innermost};
+        enum payer_kind payer = payer_of(record, &callers);
+        if (payer != PAYER_THREAD)
+            key.labels.comm = key.labels.cgroup = bs_stack_table_string(table, payer_name(payer));
+        else if (!sampler->family || bs_process_family_has(sampler->family, record))
+            label_thread(sampler, record, sample, &key.labels);
+    }
+    add_row(sampler, &key, (double)sample->period, 1);
+    return 0;
 }
 
 static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record *record,
@@ -294,9 +340,7 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     if (!sampler->keeps_idle && is_idle(record, &kernel))
         return 0;
     bs_sample_extension_watch(&sampler->extension, (pid_t)record->pid, &kernel);
-    /* A thread that is being reaped has lost its id. */
-    bool has_id = (int32_t)record->tid > 0 && (int32_t)record->pid > 0;
-    if (has_id && sample->has_user &&
+    if (has_id(record) && sample->has_user &&
         bs_symbolizer_unwind(sampler->options.symbolizers.user, &sample->user, &user, error) < 0)
         return -1;
     if (user.lacks_python)
@@ -307,18 +351,12 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     struct bs_row_key key = {.stack = bs_stack_table_extend(table, 0, user.items, user.count)};
     if (key.stack != table->marks[BS_MARK_LOST])
         key.stack = bs_stack_table_extend(table, key.stack, kernel.items, kernel.count);
-    key.labels.cgroup = bs_stack_table_string(
-        table, bs_cgroup_names_find(sampler->options.symbolizers.cgroups, sample->cgroup));
-    if (has_id) {
-        key.labels.pid = record->pid;
-        key.labels.tid = record->tid;
-        key.labels.comm = bs_stack_table_string(table, bs_comms_find(sampler->comms, record->tid));
-    }
+    label_thread(sampler, record, sample, &key.labels);
     if (sampler->options.spans)
         bs_span_recorder_add_sample(sampler->options.spans, &key, record->time, (double)sample->period);
     else
         add_row(sampler, &key, (double)sample->period, 1);
-    sampler->nameless += !has_id;
+    sampler->nameless += !has_id(record);
     sampler->periods_kept += (double)sample->period;
     return 0;
 }
@@ -346,14 +384,16 @@ static int take_record(struct bs_sampler *sampler, struct bs_queued_record *queu
         sampler->exits += record->type == PERF_RECORD_EXIT;
         if (sampler->comms)
             bs_comms_take(sampler->comms, record);
+        if (sampler->family)
+            bs_process_family_take(sampler->family, record);
         return 0;
     }
     if (sampler->only_pids.count && (pid_t)record->pid > 0 && !is_listed(sampler, (pid_t)record->pid))
         return 0;
     sampler->samples++;
     sampler->periods += (double)queued->sample.period;
-    return sampler->comms ? take_thread_sample(sampler, record, &queued->sample, error)
-                          : take_program_sample(sampler, &queued->sample, error);
+    return sampler->form.threads ? take_thread_sample(sampler, record, &queued->sample, error)
+                                 : take_program_sample(sampler, record, &queued->sample, error);
 }
 
 /* Returns 1 if the deadline came first. */
@@ -403,7 +443,7 @@ uint64_t bs_sampler_horizon(const struct bs_sampler *sampler)
 static void add_lost_samples(struct bs_sampler *sampler, const uint64_t counts[BS_RECORDER_COUNTS])
 {
     uint64_t more = counts[BS_COUNT_LOST_SAMPLES] - sampler->lost;
-    if (!more || !sampler->comms || !sampler->samples || sampler->options.spans)
+    if (!more || !sampler->form.threads || !sampler->samples || sampler->options.spans)
         return;
     double total =
         (double)more * sampler->periods_kept / (double)(sampler->samples + counts[BS_COUNT_SKIPPED]);

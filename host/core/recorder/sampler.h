@@ -14,8 +14,9 @@ struct bs_sampler;
 
 struct bs_sampler_options {
     struct bs_stack_table *table;
-    /* Without one for user stacks, only samples inside BPF programs are kept, and without their thread. */
+    /* Without one for user stacks, only samples inside BPF programs are kept. */
     struct bs_symbolizers symbolizers;
+    bool payers;        /* those are labelled with the thread or the interrupt that ran the program */
     uint32_t frequency; /* samples a second on a busy CPU */
     uint64_t period;    /* or, unless 0, a sample for so many events or nanoseconds */
     bool is_estimate;   /* totals are scaled up from some of the events */
@@ -52,7 +53,10 @@ int bs_sampler_follow(struct bs_sampler *sampler, struct bs_error *error);
 /* Why nothing is added to the samples, for a note; or NULL. */
 const char *bs_sampler_copy_obstacle(const struct bs_sampler *sampler);
 
-/* The same with a filter of the sampler's own: see bs_sample_filter_open. A failure changes nothing. */
+/*
+ * The same with a filter of the sampler's own: see bs_sample_filter_open. A failure changes nothing. Samples
+ * of programs are all kept, and those of other threads have no labels; there, each call adds to the targets.
+ */
 int bs_sampler_choose(struct bs_sampler *sampler, const struct bs_target_set *targets, pid_t held,
                       struct bs_error *error);
 

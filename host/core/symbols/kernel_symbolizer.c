@@ -152,3 +152,14 @@ bool bs_frame_is_interrupt(const struct bs_frame *frame)
     }
     return !strcmp(frame->name, "el1h_64_irq") || !strcmp(frame->name, "el0t_64_irq");
 }
+
+bool bs_frame_is_softirq(const struct bs_frame *frame)
+{
+    /* Each is the start of a name, since compilers add endings such as ".part.0". */
+    static const char *const names[] = {"handle_softirqs", "__do_softirq", "__softirqentry_text_start"};
+    for (size_t i = 0; frame->name && i < BS_LENGTH(names); i++) {
+        if (frame->name[0] == names[i][0] && !strncmp(frame->name, names[i], strlen(names[i])))
+            return true;
+    }
+    return false;
+}

@@ -39,4 +39,7 @@ int bs_kernel_symbolizer_walk(struct bs_kernel_symbolizer *symbolizer, const str
 /* Whether an interrupt came in at this frame, so that the frames outside it did not call those inside. */
 bool bs_frame_is_interrupt(const struct bs_frame *frame);
 
+/* Whether it is the function that runs the pending softirqs. */
+bool bs_frame_is_softirq(const struct bs_frame *frame);
+
 #endif

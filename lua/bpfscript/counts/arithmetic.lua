@@ -67,9 +67,9 @@ local function add_runs(sum, more)
 end
 
 ---@param row bs.CountRow
----@return boolean  whether it is about one key, CPU or thread of a probe point
+---@return boolean  whether it is about one key, CPU or thread of a probe point, or one payer of a program
 local function is_keyed(row)
-  return row.point ~= nil and (row.key or row.cpu or row.tid) ~= nil
+  return (row.key or row.point and (row.cpu or row.tid)) ~= nil
 end
 
 ---@return fun(row: bs.CountRow): string  a key for each row of one result; an event may be asked for twice
@@ -106,13 +106,16 @@ local function row_sum(earlier, row)
   return sum
 end
 
----Where no key occurred, a point has a row without a key, which says so. A sum with keys has no use for that row.
+---Where no key occurred, a point or program has a row without a key, which says so. A sum with keys drops it.
 ---@param rows bs.CountRow[]
 ---@return bs.CountRow[]
 local function without_placeholders(rows)
   local has_keys = {}
   local function target_of(row)
-    return row.point .. "\0" .. (row.cgroup or "")
+    if row.point then
+      return row.point .. "\0" .. (row.cgroup or "")
+    end
+    return ("%s\0%s"):format(row.program and row.program.id, row.func)
   end
   for _, row in ipairs(rows) do
     if is_keyed(row) then
@@ -120,7 +123,7 @@ local function without_placeholders(rows)
     end
   end
   return lists.filter(rows, function(row)
-    return not row.point or row.runs > 0 or is_keyed(row) or not has_keys[target_of(row)]
+    return not row.runs or row.runs > 0 or is_keyed(row) or not has_keys[target_of(row)]
   end)
 end
 
@@ -242,7 +245,7 @@ function arithmetic.sum_programs(result)
       table.insert(rows, row)
     end
   end
-  copy.rows, copy.repeats = rows, result.repeats
+  copy.rows, copy.repeats = without_placeholders(rows), result.repeats
   return counts.new(copy)
 end
 

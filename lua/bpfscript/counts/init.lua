@@ -2,6 +2,7 @@
 
 local check = require "bpfscript.util.check"
 local errors = require "bpfscript.util.errors"
+local lists = require "bpfscript.util.lists"
 local losses = require "bpfscript.util.losses"
 local text = require "bpfscript.util.text"
 
@@ -40,8 +41,9 @@ local counts = {}
 ---@field func? string
 ---@field retval? string
 ---@field point? string  the name of a probe point
----@field key? string  its `keys` as text
+---@field key? string  its `keys` as text, or who pays for a program's runs
 ---@field keys? any[]  the values of `by`; false where one is unknown
+---@field share? number  of a payer: its part of the values of all the program's payers
 ---@field is_value? boolean  it sums the expression `value`, whose text is its `event`
 ---@field runs? number
 ---@field per_run? number
@@ -121,12 +123,14 @@ function Row:subject()
     return ("%s\0%s\0%s\0%s"):format(self.point, self.cgroup or "", place or "", keys_of(self))
   end
   local program = self.program and self.program.id or ""
+  -- A thread can take the name that an interrupt has.
+  local payer = self.key and ((self.comm or self.pid) and "thread " or " ") .. self.key
   return ("%s\0%s\0%s\0%s\0%s"):format(
     place or "",
     self.cgroup or "",
     program,
     self.func or "",
-    self.retval or ""
+    self.retval or payer or ""
   )
 end
 
@@ -178,13 +182,19 @@ function Counts:sum_programs()
   return require("bpfscript.counts.arithmetic").sum_programs(self)
 end
 
----@return bs.Counts  with the largest points and keys first
+---@param row bs.CountRow
+---@return boolean
+local function is_of_payer(row)
+  return row.key ~= nil and not row.point
+end
+
+---@return bs.Counts  with the largest points, keys and payers first
 function Counts:ranked()
   check.self(self, Counts, "result of bs.counters")
-  if not (self.rows[1] and self.rows[1].point) then
+  if not (self.rows[1] and self.rows[1].point or lists.filter(self.rows, is_of_payer)[1]) then
     return self
   end
-  local copy = require("bpfscript.util.lists").copy(self)
+  local copy = lists.copy(self)
   copy.rows = require("bpfscript.counts.ranking").of(self.rows)
   return setmetatable(copy, Counts)
 end
@@ -197,6 +207,21 @@ end
 
 function Counts:__tostring()
   return require("bpfscript.counts.text_table").of(self)
+end
+
+---@param rows bs.CountRow[]  of payers
+local function add_shares(rows)
+  local function whole_of(row)
+    return ("%s\0%s\0%s"):format(row.program and row.program.id, row.func, row.event)
+  end
+  local wholes = {}
+  for _, row in ipairs(rows) do
+    wholes[whole_of(row)] = (wholes[whole_of(row)] or 0) + (row.value or 0)
+  end
+  for _, row in ipairs(rows) do
+    local whole = wholes[whole_of(row)]
+    row.share = row.value and whole > 0 and row.value / whole or nil
+  end
 end
 
 ---@param fields bs.CountsFields  becomes the result
@@ -214,6 +239,7 @@ function counts.new(fields)
       self.counts[row.event] = (self.counts[row.event] or 0) + row.value - (row.nested or 0)
     end
   end
+  add_shares(lists.filter(self.rows, is_of_payer))
   return self
 end
 

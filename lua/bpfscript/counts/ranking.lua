@@ -1,4 +1,4 @@
--- Orders the rows about probe points so that the largest come first.
+-- Orders the rows about probe points, or about who pays for each program, so that the largest come first.
 
 local lists = require "bpfscript.util.lists"
 
@@ -8,6 +8,7 @@ local ranking = {}
 ---@class bs.RankedSubject
 ---@field rows bs.CountRow[]
 ---@field subject string
+---@field program integer  orders the programs as they came; the same for all points
 ---@field weight? number
 ---@field runs number
 ---@field cpu? integer
@@ -16,7 +17,9 @@ local ranking = {}
 ---@param b bs.RankedSubject
 ---@return boolean
 local function comes_before(a, b)
-  if a.cpu and b.cpu and a.rows[1].point ~= b.rows[1].point then
+  if a.program ~= b.program then
+    return a.program < b.program
+  elseif a.cpu and b.cpu and a.rows[1].point ~= b.rows[1].point then
     return a.rows[1].point < b.rows[1].point
   elseif a.cpu and b.cpu and a.cpu ~= b.cpu then
     return a.cpu < b.cpu
@@ -48,11 +51,15 @@ end
 ---@return bs.CountRow[]  with the rows of each subject together
 function ranking.of(rows)
   local subjects, by_subject, leading = {}, {}, leading_event(rows)
+  local programs = {}
   for _, row in ipairs(rows) do
     local subject = row:subject()
     local found = by_subject[subject]
     if not found then
       found = { rows = {}, subject = subject, weight = 0, runs = row.runs or 0, cpu = row.cpu }
+      local program = row.program and ("%d %s"):format(row.program.id, row.func or "") or ""
+      programs[program] = programs[program] or #subjects + 1
+      found.program = programs[program]
       by_subject[subject] = found
       table.insert(subjects, found)
     end

@@ -8,8 +8,10 @@ local text_table = {}
 ---@return string
 local function subject_of(row)
   local words = { row.point }
-  if row.program or row.cgroup then
-    table.insert(words, row.cgroup or row.program.name)
+  if row.program then
+    table.insert(words, row.program.name)
+  elseif row.cgroup and (row.point or not row.key) then
+    table.insert(words, row.cgroup)
   end
   if row.func then
     table.insert(words, row.func)
@@ -17,6 +19,9 @@ local function subject_of(row)
   local part = row.retval or row:place() or row.key
   if part then
     table.insert(words, part)
+  end
+  if row.key and row.pid and not row.point then
+    table.insert(words, row.comm)
   end
   return table.concat(words, " ")
 end
@@ -30,6 +35,9 @@ local function remark_on(row, ratio)
     return row.reason and "# " .. row.reason
   elseif row.point and not row.reason then
     table.insert(remarks, text.plural(row.runs, "run"))
+  end
+  if row.share then
+    table.insert(remarks, (row.estimate and "about " or "") .. text.percent(row.share))
   end
   if row.per_run and not row.reason then
     table.insert(remarks, text.number(row.per_run, 1) .. " per run")

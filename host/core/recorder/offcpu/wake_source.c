@@ -8,7 +8,6 @@
 /* Each is the start of a name, since compilers add endings such as ".part.0". */
 static const char *const TIMERS[] = {"hrtimer_wakeup", "__hrtimer_run_queues", "hrtimer_interrupt",
                                      "call_timer_fn",  "run_timer_softirq",    NULL};
-static const char *const SOFTIRQS[] = {"handle_softirqs", "__do_softirq", "__softirqentry_text_start", NULL};
 static const char *const LOCAL_DELIVERY[] = {"process_backlog", NULL};
 static const char *const SENDING[] = {"__dev_queue_xmit", "ip_finish_output", "ip6_finish_output", NULL};
 
@@ -32,7 +31,9 @@ enum bs_wake_source bs_wake_source_of(const struct bs_frame *frames, size_t *cou
     if (entry == all) {
         /* A softirq runs on whichever thread lets it. Only a packet to this machine is that thread's own
          * work. */
-        entry = find(frames, 0, all, SOFTIRQS);
+        entry = 0;
+        while (entry < all && !bs_frame_is_softirq(&frames[entry]))
+            entry++;
         if (entry == all ||
             (find(frames, 0, entry, LOCAL_DELIVERY) < entry && find(frames, entry, all, SENDING) < all))
             return BS_WOKEN_BY_THREAD;

@@ -9,6 +9,8 @@ local lists = require "bpfscript.util.lists"
 local loss_causes = require "bpfscript.measure.sampling.loss_causes"
 local losses = require "bpfscript.util.losses"
 local model = require "bpfscript.profile.model"
+local namespaces = require "bpfscript.system.namespaces"
+local program_targets = require "bpfscript.measure.sampling.program_targets"
 local rate = require "bpfscript.measure.sampling.rate"
 local recorder = require "bpfscript.measure.sampling.recorder"
 local sampler = require "bpfscript.measure.sampling.sampler"
@@ -38,6 +40,8 @@ local MOST_LEARNED = 64
 ---@field targets bs.Targets
 ---@field programs? bs.SampledPrograms
 ---@field cross_check? bs.CrossCheck
+---@field inherit? boolean
+---@field is_target? fun(sample: bs.Sample): boolean  of samples in programs
 ---@field has_last boolean
 ---@field running? boolean
 local Collector = { stays_in_parent = true }
@@ -68,8 +72,10 @@ end
 
 function Collector:start()
   catch_up(self)
-  recorder.start(self.sampler.handle, self.targets)
-  if self.programs then
+  if not self.programs then
+    recorder.start(self.sampler.handle, self.targets)
+  else
+    program_targets.start(self.sampler.handle, self.targets, self.inherit)
     for _, sampled in ipairs(self.programs:list()) do
       self.cross_check:watch(sampled)
     end
@@ -153,7 +159,7 @@ local function note_missing_names(self, result, record)
     )
   end
   local may_lack_ids = self.targets.kind ~= "tasks" and result.counts.nameless > 0
-  if may_lack_ids and not require("bpfscript.system.namespaces").sees_all_tasks() then
+  if may_lack_ids and not namespaces.sees_all_tasks() then
     record:note "threads outside this PID namespace have no id, name or user stack here, and are under [none]"
   end
 end
@@ -181,6 +187,7 @@ function Collector:result(totals, window, request)
     record:warn(loss_causes.unread_samples(counts, advice))
     local share = self.has_last and math.min(model.share(counts.length, window.length), 1) or 1
     record:add(blind_spots_of(self, samples, totals, counts, share))
+    samples = lists.filter(samples, self.is_target)
     record:warn_of_gap(self.programs.follower:warning())
   else
     amount.other_cause = loss_causes.unread_samples(counts, advice)
@@ -226,7 +233,9 @@ end
 ---@return bs.Sampler
 local function sample_event(name, options, where)
   local list = parse_event(name)
-  return sampler.open(list, where, rate.choose(name, list[1], options, #where.cpus), options)
+  -- Without a /proc of our own, programs can still be sampled, but nobody can be named.
+  local with_payers = options.program and not select(2, errors.try(namespaces.check_proc))
+  return sampler.open(list, where, rate.choose(name, list[1], options, #where.cpus), options, with_payers)
 end
 
 ---Programs are sampled on cycles where that works, since on x86 it sees code that runs with interrupts off.
@@ -267,6 +276,8 @@ function oncpu.open(options)
       has_last = options.last ~= nil,
       targets = where,
       programs = programs,
+      inherit = options.inherit,
+      is_target = programs and program_targets.test(where),
       cross_check = programs and require("bpfscript.measure.oncpu.cross_check").open(),
     }, Collector)
   end)

@@ -16,6 +16,10 @@ local programs = {}
 ---@class bs.ProgramCounterOptions: bs.ProbeOptions
 ---@field program bs.Selector
 ---@field child? bs.Child  ends the measurement
+---@field pid? integer|integer[]  counts only the runs that these cause; likewise the next two
+---@field tid? integer|integer[]
+---@field cgroup? string|string[]
+---@field inherit? boolean  false leaves out the runs of child processes
 ---@field events? string|string[]
 ---@field method? "auto"|"probe"|"stats"|"sample"
 ---@field func? string
@@ -27,10 +31,14 @@ local programs = {}
 local OPTIONS = {
   program = "string|integer|table",
   child = "table",
+  pid = "integer|table",
+  tid = "integer|table",
+  cgroup = "string|table",
+  inherit = "boolean",
   events = "string|table",
   method = { "auto", "probe", "stats", "sample" },
   hist = "boolean",
-  by = { "retval", "cpu" },
+  by = { "retval", "cpu", "comm", "pid", "cgroup" },
   func = "string",
   duty = "number",
   sum = "boolean",
@@ -42,6 +50,7 @@ local OPTIONS = {
   attr_map = "string",
 }
 
+local BY_PAYER = lists.set { "comm", "pid", "cgroup" }
 local DEFAULT_EVENTS = "run-time,cycles,instructions"
 -- The first reading comes early, since it shows which programs run and so what else must be measured.
 local FIRST_READ_SECONDS, READ_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
@@ -52,6 +61,7 @@ local FIRST_READ_SECONDS, READ_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
 ---@field follower bs.Follower
 ---@field methods bs.Methods
 ---@field nesting? bs.Nesting
+---@field payers? bs.Payers
 ---@field subjects bs.SubjectList
 ---@field running? boolean
 ---@field has_started? boolean
@@ -165,10 +175,19 @@ function Collector:poll()
     self.due.calibrate = wait.now() + CALIBRATE_SECONDS
     self.methods:calibrate()
   end
-  return nil, math.min(self.methods:poll(), self.follower.due, self.due.read)
+  local descriptors, due = nil, math.huge
+  if self.payers then
+    descriptors, due = self.payers:poll()
+  end
+  return descriptors, math.min(due, self.methods:poll(), self.follower.due, self.due.read)
 end
 
----@alias bs.ProgramCounterTotals { subjects: bs.TotalsBySubject, health: bs.SamplerHealth[]? }
+---@return boolean?
+function Collector:finished()
+  return self.payers and self.payers.targets:finished()
+end
+
+---@alias bs.ProgramCounterTotals { subjects: bs.TotalsBySubject, health: bs.SamplerHealth[]?, losses: bs.Losses? }
 
 ---@return bs.ProgramCounterTotals
 function Collector:collect()
@@ -183,13 +202,26 @@ function Collector.trim(_, totals)
   subject_list.trim(totals.subjects)
 end
 
+---@param self bs.ProgramCollector
+---@param subjects bs.Subject[]
+---@param totals bs.ProgramCounterTotals
+---@param window bs.Window
+---@return bs.Counts
+local function result_of(self, subjects, totals, window)
+  if not self.payers then
+    return program_rows.result(self, subjects, totals, window)
+  end
+  local divided = require("bpfscript.measure.programs.payer_shares").divide(self.payers, subjects, totals)
+  return program_rows.result(self, subjects, divided, window):ranked()
+end
+
 ---@param totals bs.ProgramCounterTotals
 ---@param window bs.Window
 ---@param request bs.ResultRequest
 ---@return bs.Counts
 function Collector:result(totals, window, request)
   if not request.is_interval then
-    return program_rows.result(self, self.subjects.list, totals, window)
+    return result_of(self, self.subjects.list, totals, window)
   end
   if self.running then
     self.methods:release_abandoned()
@@ -198,7 +230,7 @@ function Collector:result(totals, window, request)
     local own = totals.subjects[subject]
     return not subject.ended or (own and (own.seconds > 0 or own.gap))
   end)
-  local result = program_rows.result(self, present, totals, window)
+  local result = result_of(self, present, totals, window)
   if self.options.forget then
     self.subjects:forget_ended()
   end
@@ -209,6 +241,18 @@ end
 function Collector:close()
   stop_methods(self)
   self.methods:close()
+  if self.payers then
+    self.payers:close()
+  end
+end
+
+---@param options bs.ProgramCounterOptions
+---@return bs.Payers?  nil if the options do not ask who pays
+local function open_payers(options)
+  local split = BY_PAYER[options.by] and options.by --[[@as "comm"|"pid"|"cgroup"]]
+  if split or options.pid or options.tid or options.cgroup then
+    return require("bpfscript.measure.programs.payers").open(options, split)
+  end
 end
 
 ---@param options bs.ProgramCounterOptions
@@ -228,11 +272,16 @@ function programs.open(options)
     local clock = lists.filter(list, function(event)
       return event.run_time
     end)[1]
+    local payers = open_payers(options)
+    local function open_methods()
+      return methods.open(options, list, selected, following, payers)
+    end
     return setmetatable({
       options = options,
       events = list,
       follower = following,
-      methods = methods.open(options, list, selected, following),
+      payers = payers,
+      methods = payers and errors.closing_on_failure(payers, open_methods) or open_methods(),
       nesting = options.nesting and clock and require("bpfscript.measure.programs.nesting").new(clock),
       subjects = selected,
     }, Collector)

@@ -42,14 +42,17 @@ end
 ---@param events bs.Event[]
 ---@param programs bs.Program[]
 ---@param everything boolean  the selector is `all`
+---@param payers? bs.Payers
 ---@return bs.MethodChoice
-function method_choice.make(options, events, programs, everything)
+function method_choice.make(options, events, programs, everything, payers)
   local method = options.method or "auto"
   local need = lists.filter(NEED_PROBES, function(key)
-    return options[key]
+    return options[key] and not (key == "by" and payers and payers.split)
   end)[1]
   if need and method ~= "auto" and method ~= "probe" then
     errors.raise("unsupported", ("'%s' needs method probe, not %s"):format(need, method))
+  elseif method == "stats" and payers then
+    errors.raise("unsupported", "method stats cannot tell who pays for a run", "use method probe or sample")
   elseif method == "stats" then
     check_counts_something(events, require("bpfscript.measure.programs.stats").open(events))
   end
@@ -60,17 +63,18 @@ function method_choice.make(options, events, programs, everything)
       return not event.run_time
     end)[1]
   local few = not everything and #programs <= MOST_PROBED_BY_CHOICE
-  if not probes_only and (method ~= "auto" or not (few or needs_counters)) then
+  if not probes_only and (method ~= "auto" or not (few or needs_counters or payers)) then
     return {}
   end
 
-  local probe, refusal = errors.try(require("bpfscript.measure.programs.probe").open, events, options)
+  local probe, refusal = errors.try(require("bpfscript.measure.programs.probe").open, events, options, payers)
   if refusal and (probes_only or refusal.kind ~= "unsupported") then
     if refusal.kind == "unsupported" then
       if need then
         refusal.message = ("'%s' needs probes: %s"):format(need, refusal.message)
       end
-      refusal.hint = "method stats gives run-time, and profile.lua --prog shows where it goes"
+      refusal.hint = payers and not need and "method sample estimates who pays"
+        or "method stats gives run-time, and profile.lua --prog shows where it goes"
     end
     error(refusal)
   elseif probes_only then
@@ -89,15 +93,19 @@ function method_choice.make(options, events, programs, everything)
   return { probe = probe, refusal = refusal, probes_only = probes_only, strict = strict }
 end
 
----Samples stand in for probes only for events that were asked for by name.
+---Samples stand in for probes only for payers, and for events that were asked for by name.
 ---@param options bs.ProgramCounterOptions
 ---@param events bs.Event[]
 ---@param stats bs.StatsMethod
 ---@param follower bs.Follower
+---@param payers? bs.Payers
 ---@return bs.SampleMethod?
-function method_choice.open_sample(options, events, stats, follower)
+function method_choice.open_sample(options, events, stats, follower, payers)
   local method = options.method or "auto"
-  if method == "sample" or (method == "auto" and options.events and #stats.clocks < #events) then
+  if payers then
+    local named = options.events and events or {}
+    return require("bpfscript.measure.programs.sample").open(named, follower, stats, payers)
+  elseif method == "sample" or (method == "auto" and options.events and #stats.clocks < #events) then
     local sample = require("bpfscript.measure.programs.sample").open(events, follower, stats)
     if method == "sample" then
       local others = lists.filter(events, function(event)

@@ -29,6 +29,7 @@ local SET_UP_SECONDS = 10
 ---@field package options bs.ProgramCounterOptions
 ---@field package subjects bs.SubjectList
 ---@field package follower bs.Follower
+---@field package payers? bs.Payers
 ---@field package choice bs.MethodChoice
 ---@field package stats bs.StatsMethod
 ---@field package guard? bs.ProbeGuard  where probes were not asked for
@@ -171,7 +172,7 @@ function Methods:method_for(subject, event)
   end
   if not method then
     return "probe", assert(refusal).message
-  elseif method ~= self.choice.probe and not event.run_time and self.sample then
+  elseif method ~= self.choice.probe and (self.payers or not event.run_time) and self.sample then
     local obstacle = self.sample:cannot_count(event)
     if obstacle and refusal then
       obstacle = ("%s, and %s"):format(refusal.message, obstacle)
@@ -203,7 +204,9 @@ function Methods:probe_those_due()
         watch_samples(self, subject)
       else
         probe:discard(subject)
-        self.guard:adopt(subject)
+        if self.guard then
+          self.guard:adopt(subject)
+        end
         stats:forget(subject)
         subject.method = probe
       end
@@ -325,25 +328,30 @@ end
 ---@param events bs.Event[]
 ---@param subjects bs.SubjectList
 ---@param follower bs.Follower
+---@param payers? bs.Payers
 ---@return bs.Methods
-function methods.open(options, events, subjects, follower)
+function methods.open(options, events, subjects, follower, payers)
   local selected = lists.map(subjects.list, function(subject)
     return subject.program
   end)
   local stats = require("bpfscript.measure.programs.stats").open(events)
-  local chosen = method_choice.make(options, events, selected, follower.selects_all)
+  local chosen = method_choice.make(options, events, selected, follower.selects_all, payers)
   local self = setmetatable({
     options = options,
     subjects = subjects,
     follower = follower,
+    payers = payers,
     choice = chosen,
     stats = stats,
     running = {},
     started = {},
   }, Methods)
   if not chosen.probes_only then
-    self.sample = method_choice.open_sample(options, events, stats, follower)
-    self.guard = chosen.probe and require("bpfscript.measure.programs.probe_guard").new(chosen.probe)
+    self.sample = method_choice.open_sample(options, events, stats, follower, payers)
+    -- Whoever asks who pays has asked for every run to be looked at.
+    self.guard = not payers
+      and chosen.probe
+      and require("bpfscript.measure.programs.probe_guard").new(chosen.probe)
   end
   self.callbacks = require("bpfscript.measure.programs.callbacks").new(events, function(parent, name)
     return watch_callback(self, parent, name)

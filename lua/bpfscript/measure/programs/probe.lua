@@ -6,22 +6,20 @@ local core = require "bpfscript.core.probe"
 local cpus = require "bpfscript.system.cpus"
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
+local probe_bursts = require "bpfscript.measure.programs.probe_bursts"
+local probe_cells = require "bpfscript.measure.programs.probe_cells"
 local probe_events = require "bpfscript.measure.programs.probe_events"
 local probe_overhead = require "bpfscript.measure.programs.probe_overhead"
 local probe_target = require "bpfscript.measure.programs.probe_target"
-local program_totals = require "bpfscript.measure.programs.program_totals"
-local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local probe = {}
 
-local CLOCK = 0
-local BURST_PERIOD, SHORTEST_BURST = 0.25, 0.001
-local GOLDEN_RATIO = 0.6180339887
+local CLOCK = probe_cells.CLOCK
 
 ---@class bs.ProbeOptions
 ---@field hist? boolean
----@field by? "retval"|"cpu"
+---@field by? "retval"|"cpu"|"comm"|"pid"|"cgroup"
 ---@field duty? number  in per cent
 
 ---@class bs.ProbeWatch
@@ -29,19 +27,21 @@ local GOLDEN_RATIO = 0.6180339887
 ---@field type_id integer
 ---@field attached? boolean
 ---@field time number  up to which time is recorded
+---@field runs number  that its probe had seen by then, whoever paid
 ---@field rereads? boolean  it was told to read the counters twice
 ---@field timed? number  of the runs since it was attached, those that the run statistics counted too
 
 ---@class bs.ProbeMethod: bs.ProgramMethod, bs.ColdOverheadSource
 ---@field options bs.ProbeOptions
 ---@field events bs.Event[]
+---@field payers? bs.Payers
 ---@field prober core.Prober
 ---@field counters bs.ProbeEvents
 ---@field meter_of table<bs.Event, integer>
 ---@field cpus_of table<integer, table<integer, boolean>|true>  by meter; true where it counts on all
 ---@field failures table<bs.Event, bs.Error>
 ---@field watches table<bs.Subject, bs.ProbeWatch>
----@field bursts? { share: number, count: integer, due: number, began: number? }
+---@field bursts? bs.ProbeBursts
 ---@field package overhead bs.OverheadProbe  while it runs
 ---@field package cold bs.ColdOverhead  likewise
 ---@field package abandoned bs.Abandoned  likewise
@@ -85,75 +85,18 @@ function Probe:seconds_a_run()
   return self.overhead:seconds_a_run()
 end
 
----Pauses vary in length, so that bursts do not fall in step with a periodic load.
----@param self bs.ProbeMethod
----@param attached_for number
----@param lowest number  the least that the pause may be, as a share of the usual one
-local function pause(self, attached_for, lowest)
-  local bursts = assert(self.bursts)
-  bursts.count = bursts.count + 1
-  bursts.began = nil
-  bursts.due = wait.now() + attached_for * (1 / bursts.share - 1) * (lowest + bursts.count * GOLDEN_RATIO % 1)
-end
-
 function Probe:start()
   self.counters:start()
+  if self.payers then
+    self.payers:expect_cells()
+  end
   self.overhead =
     probe_overhead.open { prober = self.prober, meters = self.cpus_of, cpus = calibration_cpus(self) }
   self.cold = cold_overhead.new(self)
   self.abandoned = abandoned.new(self.prober, self.overhead.id)
   if self.bursts then
-    pause(self, BURST_PERIOD * self.bursts.share, 0)
+    self.bursts:start()
   end
-end
-
----A run counts for an event only if its counter was on the PMU, and its overhead is known.
----@param cell core.ProbeNews
----@param meter integer
----@param overheads bs.ProbeOverheads
----@param excess number
----@return bs.EventTotals?
-local function event_totals(cell, meter, overheads, excess)
-  local once, twice = cell.measured - cell.reread, cell.reread - (cell.off[meter] or 0)
-  if (once > 0 and not overheads.once[meter]) or not overheads.twice[meter] or once + twice <= 0 then
-    return nil
-  end
-  local overhead = once * (overheads.once[meter] or 0) + twice * overheads.twice[meter]
-  return {
-    eligible = cell.measured + cell.lost,
-    measured = once + twice,
-    raw = cell.sums[meter] or 0,
-    overhead = overhead + (cell.rereads[meter] or 0) + (once + twice) * excess,
-    buckets = cell.histograms[meter],
-  }
-end
-
----@class bs.ProbeTake
----@field cells core.ProbeNews[]
----@field missed number
----@field runs number  in the cells
----@field timed_share number  of those, the ones for which run statistics were on
----@field overheads? bs.ProbeOverheads
----@field excess table<integer, number>  by meter
-
----@param self bs.ProbeMethod
----@param cell core.ProbeNews
----@param taken bs.ProbeTake
----@param alive table<integer, table<integer, bs.EventTimes|false>>
----@return bs.RunTotals
-local function run_totals(self, cell, taken, alive)
-  local runs = cell.measured + cell.lost
-  local events = {}
-  for event, meter in pairs(self.meter_of) do
-    if self.cpus_of[meter] == true or self.cpus_of[meter][cell.cpu] then
-      local totals
-      if meter == CLOCK or alive[meter][cell.cpu] then
-        totals = event_totals(cell, meter, taken.overheads, taken.excess[meter] or 0)
-      end
-      events[event] = totals or { eligible = runs, measured = 0, raw = 0, overhead = 0 }
-    end
-  end
-  return { runs = runs, lost = cell.lost, events = events }
 end
 
 ---Tells the probe what it has to know for the runs to come.
@@ -195,6 +138,11 @@ local function take(self, subject, watch)
       runs = runs + cell.measured + cell.lost
     end
   end
+  if watch.attached and self.payers then
+    -- The overhead depends on all runs, and the cells have only the targets'.
+    local seen = watch.probe:runs()
+    runs, watch.runs = math.max(runs, seen - watch.runs), seen
+  end
   local excess = self.cold:excess(subject, runs, watched)
   if runs + missed <= 0 then
     return nil
@@ -220,26 +168,9 @@ function Probe:collect()
   for subject, news in pairs(taken) do
     news.overheads = self.overhead:overheads(news.timed_share)
     adjust(self, self.watches[subject], news.overheads, news.excess)
-    if news.missed > 0 then
-      local missed = {
-        runs = news.missed,
-        lost = news.missed,
-        events = program_totals.unmeasured(self.events, news.missed),
-      }
-      subject:record { groups = { [program_totals.ALL] = missed } }
-    end
-    for _, cell in ipairs(news.cells) do
-      local group = cell.verdict or program_totals.ALL
-      if self.options.by == "cpu" then
-        group = cell.cpu
-      end
-      subject:record { groups = { [group] = run_totals(self, cell, news, alive) } }
-    end
+    probe_cells.record(self, subject, news, alive)
     if subject.program.type == "ext" then
-      for event, meter in pairs(self.meter_of) do
-        local cost = news.runs * (self.overhead:whole_cost()[meter] or 0)
-        subject.probes_cost = sums.add(subject.probes_cost or {}, { [event] = cost })
-      end
+      probe_cells.add_probes_cost(self, subject, news, self.overhead:whole_cost())
     end
   end
 end
@@ -250,6 +181,7 @@ function Probe:discard(subject)
   local watch = self.watches[subject]
   if watch then
     watch.probe:take()
+    watch.runs = watch.probe:runs()
     local now = wait.now()
     subject:record { seconds = now - watch.time }
     watch.time = now
@@ -325,7 +257,8 @@ end
 ---@return boolean whole  false: a probe sees nothing from before it was attached
 function Probe:watch(subject)
   local type_id = probe_target.find(subject.program, subject.func)
-  local watch = { probe = self.prober:probe(), type_id = type_id, time = wait.now() }
+  local watch =
+    { probe = self.prober:probe(self.payers ~= nil), type_id = type_id, time = wait.now(), runs = 0 }
   self.watches[subject] = watch
   self.cold:watch(subject)
   local _, failure = errors.try(function()
@@ -341,29 +274,9 @@ function Probe:watch(subject)
   return false
 end
 
----@param self bs.ProbeMethod
----@return number due
-local function poll_bursts(self)
-  local bursts = self.bursts
-  if not bursts then
-    return math.huge
-  elseif wait.now() < bursts.due then
-    return bursts.due
-  elseif bursts.began then
-    self:collect()
-    self:detach_all()
-    pause(self, wait.now() - bursts.began, 0.5)
-  else
-    bursts.began = wait.now()
-    self:attach_all()
-    bursts.due = wait.now() + math.max(SHORTEST_BURST, BURST_PERIOD * bursts.share)
-  end
-  return bursts.due
-end
-
 ---@return number due
 function Probe:poll()
-  return math.min(poll_bursts(self), self.cold:poll())
+  return math.min(self.bursts and self.bursts:poll() or math.huge, self.cold:poll())
 end
 
 ---@param idle bs.Subject[]
@@ -422,10 +335,19 @@ end
 ---Raises `unsupported` where the kernel refuses probes.
 ---@param events bs.Event[]
 ---@param options bs.ProbeOptions
+---@param payers? bs.Payers
 ---@return bs.ProbeMethod
-function probe.open(events, options)
+function probe.open(events, options, payers)
   local self = setmetatable(
-    { options = options, events = events, meter_of = {}, cpus_of = {}, failures = {}, watches = {} },
+    {
+      options = options,
+      payers = payers,
+      events = events,
+      meter_of = {},
+      cpus_of = {},
+      failures = {},
+      watches = {},
+    },
     Probe
   )
   local counted, multiplexable = {}, 0
@@ -455,18 +377,19 @@ function probe.open(events, options)
   end
 
   local possible = cpus.possible()
-  self.prober = core.open {
+  self.prober = core.open({
     cpu_count = possible[#possible] + 1,
     event_count = #counted,
     multiplexable = multiplexable,
     timed = self.cpus_of[CLOCK] ~= nil,
     by_verdict = options.by == "retval",
     with_histograms = options.hist,
-  }
+    split = payers and core.splits[payers.split],
+  }, payers and payers:target_set())
   self.counters =
     probe_events.new(errors.closing_on_failure(self.prober, self.prober.event_table, self.prober), counted)
   if options.duty and options.duty < 100 then
-    self.bursts = { share = options.duty / 100, count = 0, due = 0 }
+    self.bursts = probe_bursts.new(self, options.duty / 100)
   end
   return self
 end

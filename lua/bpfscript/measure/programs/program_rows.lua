@@ -272,12 +272,15 @@ local NOTES = {
 ---Also gives each row the warnings that bear on it, but for those of its own `lost` and `gap`.
 ---@param session bs.ProgramCollector
 ---@param list bs.ProgramRow[]
----@param health? bs.SamplerHealth[]
+---@param totals bs.ProgramCounterTotals
 ---@return bs.Losses
-local function losses_of(session, list, health)
+local function losses_of(session, list, totals)
   local record, of_all = losses.new(), losses.new()
-  if health then
-    session.methods.sample:report(health, record)
+  if totals.health then
+    session.methods.sample:report(totals.health, record)
+  end
+  if totals.losses then
+    record:add(totals.losses)
   end
   session:report(of_all)
   record:add(of_all)
@@ -323,12 +326,15 @@ function program_rows.result(session, subjects, totals, window)
         elseif by == "retval" and next(counted.groups) then
           row.retval = retval_name(subject, key)
         end
+        if session.payers then
+          session.payers:label(row, key, counted.groups[key])
+        end
       end
       runs, lost = runs + group_rows[1].runs, lost + group_rows[1].lost
     end
   end
 
-  local result = counts.new(losses_of(session, list, totals.health):write_to {
+  local result = counts.new(losses_of(session, list, totals):write_to {
     rows = list,
     seconds = window.length / 1e9,
     method = methods[1] and table.concat(lists.unique(methods), "+") or "none",

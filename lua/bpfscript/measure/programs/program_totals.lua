@@ -18,14 +18,17 @@ local program_totals = {}
 ---@field runs number
 ---@field lost number
 ---@field events table<bs.Event, bs.EventTotals>
+---@field names? table<string, number>  of a process that pays: its runs or samples under each name
+---@field unsampled? boolean  the program ran, but no sample fell in a run for the targets
 
 ---@class bs.ProgramTotals
----@field groups table<integer|string, bs.RunTotals>  by CPU or return value; under `program_totals.ALL` otherwise
+---@field groups table<integer|string, bs.RunTotals>  by CPU, return value or payer; under `program_totals.ALL` otherwise
 ---@field seconds number  for which the program was to be measured
 ---@field watched number  of those, the seconds for which it was
 ---@field estimate? boolean  some runs were not seen, and are scaled from a burst
 ---@field busy? boolean  it ran too often to be probed throughout, so statistics counted its runs and time
 ---@field inner? table<bs.Event, number>  what the probes on its freplace programs added to its readings
+---@field shares? bs.PayerShares  by which the group `ALL` is divided among payers
 ---@field gap? boolean  runs may have been missed, and not counted as lost
 
 program_totals.ALL = "all"

@@ -1,25 +1,28 @@
 -- Method "sample": events estimated from samples, for the programs whose runs the statistics count.
 
 local blind_spots = require "bpfscript.measure.sampling.blind_spots"
+local clock_fallback = require "bpfscript.measure.sampling.clock_fallback"
 local errors = require "bpfscript.util.errors"
 local hotplug = require "bpfscript.system.hotplug"
 local lists = require "bpfscript.util.lists"
 local loss_causes = require "bpfscript.measure.sampling.loss_causes"
 local losses = require "bpfscript.util.losses"
+local program_targets = require "bpfscript.measure.sampling.program_targets"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local rate = require "bpfscript.measure.sampling.rate"
 local recorder = require "bpfscript.measure.sampling.recorder"
+local sample_charges = require "bpfscript.measure.programs.sample_charges"
 local sampler = require "bpfscript.measure.sampling.sampler"
 local sums = require "bpfscript.util.sums"
 local wait = require "bpfscript.system.wait"
 
 local sample = {}
 
-local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
+local STANDS_FOR_TIME = lists.set { "cycles", "cpu-clock" }
 
 ---One name in the list of events, which may be an event on each of several PMUs.
 ---@class bs.SampledColumn
----@field events bs.Event[]
+---@field events bs.Event[]  none if it is sampled only to tell payers apart
 ---@field sampler? bs.Sampler
 ---@field obstacle? string
 ---@field counts? core.RecorderCounts  since the last `take_health`
@@ -45,9 +48,36 @@ local CALLS_CALLBACKS = lists.set { "bpf_timer_cb", "bpf_wq_work" }
 ---@field package watches table<bs.Subject, bs.SampleWatch>
 ---@field package chain_losses bs.Losses  what is known of the tail-call chains that ran
 ---@field package blind table<string, boolean>  the labels of the programs that have too few samples so far
+---@field package payers? bs.Payers
+---@field package time? bs.SampledColumn  with payers: the one by which runs and time are divided among them
 ---@field package running? boolean
 local Sample = { name = "sample" }
 Sample.__index = Sample
+
+---@param self bs.SampleMethod
+---@param events bs.Event[]
+---@return bs.Sampler
+local function open_sampler(self, events)
+  local everywhere = require("bpfscript.session.targets").open {}
+  local chosen = { frequency = rate.default_frequency(#everywhere.cpus, true) }
+  return sampler.open(events, everywhere, chosen, { program = true }, self.payers ~= nil)
+end
+
+---@param self bs.SampleMethod
+---@return bs.SampledColumn
+local function time_column(self)
+  local column = lists.filter(self.sampled, function(named)
+    return STANDS_FOR_TIME[named.events[1].generic]
+  end)[1]
+  if not column then
+    column = { events = {} }
+    column.sampler = clock_fallback.sample("cycles", true, function(name)
+      return open_sampler(self, require("bpfscript.events").parse(name))
+    end)
+    table.insert(self.sampled, column)
+  end
+  return column
+end
 
 ---Opens nothing until a program turns out to need it: a sampled event takes a counter from the probes.
 ---@param self bs.SampleMethod
@@ -56,11 +86,9 @@ local function prepare(self)
     return
   end
   self.programs = require("bpfscript.measure.sampling.sampled_programs").new(self.follower)
-  local everywhere = require("bpfscript.session.targets").open {}
-  local chosen = { frequency = rate.default_frequency(#everywhere.cpus, true) }
   for _, item in ipairs(lists.sorted_keys(self.columns)) do
     local column = self.columns[item]
-    local opened, failure = errors.try(sampler.open, column.events, everywhere, chosen, { program = true })
+    local opened, failure = errors.try(open_sampler, self, column.events)
     if failure and failure.kind ~= "unsupported" and failure.kind ~= "bad_data" then
       error(failure)
     elseif failure then
@@ -76,7 +104,10 @@ end
 ---@return string? reason
 function Sample:cannot_count(event)
   if event.run_time then
-    return "method sample needs an event other than run-time, such as cycles or cpu-clock"
+    return not self.payers and "method sample needs an event other than run-time, such as cycles or cpu-clock"
+      or nil
+  elseif not self.columns[event.item] then
+    return "it is sampled only if it is asked for"
   end
   prepare(self)
   return self.columns[event.item].obstacle
@@ -84,8 +115,14 @@ end
 
 function Sample:start()
   prepare(self)
+  local payers = self.payers
+  self.time = self.time or payers and time_column(self)
   for _, column in ipairs(self.sampled) do
-    column.sampler.handle:start(0)
+    if payers then
+      program_targets.start(column.sampler.handle, payers.targets, payers.inherit)
+    else
+      column.sampler.handle:start(0)
+    end
   end
   self.running = self.sampled[1] ~= nil
 end
@@ -114,72 +151,6 @@ function Sample:watch(subject)
 end
 
 ---@param self bs.SampleMethod
----@param subject bs.Subject
----@return bs.SampledProgram?  if the subject is a program that has run
-local function program_that_ran(self, subject)
-  if subject.runs > 0 and not subject.parent then
-    return self.programs.by_id[subject.program.id]
-  end
-end
-
----The subjects that a frame's cost goes to.
----@class bs.SubjectIndex
----@field chains table<integer, bs.Subject[]>  by program id, the subjects that have run and can reach it
----@field holders table<integer, bs.Subject[]>  by the id of an freplace program
----@field callbacks table<string|integer, bs.Subject>  by program id and function, and one by the id alone
-
----As in the statistics, a tail-call chain's cost is its first program's, and an freplace program's is its
----holder's too.
----@param self bs.SampleMethod
----@return bs.SubjectIndex
-local function index_subjects(self)
-  local found = { chains = {}, holders = {}, callbacks = {} }
-  for subject in pairs(self.watches) do
-    local sampled = program_that_ran(self, subject)
-    if sampled then
-      for id in pairs(sampled.chain) do
-        found.chains[id] = lists.extend(found.chains[id] or {}, { subject })
-      end
-      for _, id in ipairs(subject.program.extensions) do
-        found.holders[id] = lists.extend(found.holders[id] or {}, { subject })
-      end
-    elseif subject.parent then
-      found.callbacks[subject.program.id .. " " .. subject.func] = subject
-      found.callbacks[subject.program.id] = subject
-    end
-  end
-  return found
-end
-
----@param self bs.SampleMethod
----@param stack bs.Frame[]
----@param index bs.SubjectIndex
----@return table<bs.Subject, boolean>
-local function charged_for(self, stack, index)
-  local charged, in_callback = {}, nil
-  for depth, frame in ipairs(stack) do
-    local id = frame.program_id
-    local callback = id and index.callbacks[id .. " " .. frame.name]
-    local subjects = index.chains[id] or {}
-    -- A sample in a function's prologue hides its caller, which may be the callback.
-    if not callback and depth > 1 and CALLS_CALLBACKS[stack[depth - 1].name] then
-      callback = index.callbacks[id]
-    end
-    if callback then
-      charged[callback] = true
-      in_callback = id
-    elseif id ~= in_callback then
-      sums.add(charged, lists.set(subjects))
-      sums.add(charged, lists.set(index.holders[id] or {}))
-    end
-    if subjects[2] then
-      self.chain_losses:note(blind_spots.SHARED_CALLEE:format(frame.program, "several programs"))
-    end
-  end
-  return charged
-end
-
----@param self bs.SampleMethod
 ---@param column bs.SampledColumn
 ---@param index bs.SubjectIndex
 ---@return table<bs.Subject, { raw: number, samples: number }>
@@ -187,7 +158,11 @@ local function take(self, column, index)
   local result = column.sampler.handle:read { ends_interval = true, forgets = true }
   local sampled = {}
   for _, row in ipairs(recorder.samples(result)) do
-    for subject in pairs(charged_for(self, row.stack, index)) do
+    local share = self.payers and self.payers:share_of(row, column.events[1], column == self.time)
+    for subject in pairs(sample_charges.of_stack(row.stack, index, self.chain_losses)) do
+      if share then
+        subject:record { shares = { expected = 0, least_expected = 0, groups = share } }
+      end
       sampled[subject] = sums.add(sampled[subject] or {}, { raw = row.total, samples = row.count })
     end
   end
@@ -197,6 +172,12 @@ local function take(self, column, index)
   column.kept = lost > 0 and read / (read + lost) or 1
   column.unwound = loss_causes.share_unwound(counts)
   return sampled
+end
+
+---@param column bs.SampledColumn
+---@return number  that were read, for each second in a program
+local function samples_a_second_of(column)
+  return column.sampler.samples_a_second * column.kept * column.unwound
 end
 
 ---@param self bs.SampleMethod
@@ -209,10 +190,12 @@ local function record(self, subject, watch, sampled)
   local most, samples_a_second = 0, 0
   for index, column in ipairs(self.sampled) do
     local sum = sampled[index][subject] or { raw = 0, samples = 0 }
-    events[column.events[1]] = sums.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
+    if column.events[1] then
+      events[column.events[1]] =
+        sums.add({ eligible = runs, measured = runs * column.kept, overhead = 0 }, sum)
+    end
     most = math.max(most, sum.samples)
-    samples_a_second =
-      math.max(samples_a_second, column.sampler.samples_a_second * column.kept * column.unwound)
+    samples_a_second = math.max(samples_a_second, samples_a_second_of(column))
   end
   if runs > 0 or most > 0 then
     subject:record { groups = { [program_totals.ALL] = { runs = 0, lost = 0, events = events } } }
@@ -220,6 +203,12 @@ local function record(self, subject, watch, sampled)
 
   local nanoseconds = (self.stats.watches[subject] or watch).nanoseconds
   local seconds = (nanoseconds - watch.nanoseconds - runs * self.stats.overhead) / 1e9
+  if self.time and runs > 0 then
+    local least, each_second = seconds - runs * self.stats.overhead / 1e9, samples_a_second_of(self.time)
+    subject:record {
+      shares = { expected = seconds * each_second, least_expected = least * each_second, groups = {} },
+    }
+  end
   watch.runs, watch.nanoseconds = subject.runs, nanoseconds
   watch.samples = watch.samples + most
   watch.expected = watch.expected + seconds * samples_a_second
@@ -231,13 +220,13 @@ function Sample:collect()
   elseif wait.now() >= self.programs.due then
     self.programs:refresh()
   end
-  local index = index_subjects(self)
+  local index = sample_charges.index(self.programs, self.watches)
   local sampled = lists.map(self.sampled, function(column)
     return take(self, column, index)
   end)
   for subject, watch in pairs(self.watches) do
     record(self, subject, watch, sampled)
-    local program = program_that_ran(self, subject)
+    local program = sample_charges.program_that_ran(self.programs, subject)
     if program then
       blind_spots.report_chain(program, self.programs.by_id, self.chain_losses)
     end
@@ -318,8 +307,9 @@ end
 ---@param events bs.Event[]
 ---@param follower bs.Follower
 ---@param stats bs.StatsMethod
+---@param payers? bs.Payers
 ---@return bs.SampleMethod
-function sample.open(events, follower, stats)
+function sample.open(events, follower, stats, payers)
   local columns = {}
   for _, event in ipairs(events) do
     if not event.run_time then
@@ -331,6 +321,7 @@ function sample.open(events, follower, stats)
     columns = columns,
     follower = follower,
     stats = stats,
+    payers = payers,
     sampled = {},
     watches = {},
     chain_losses = losses.new(),

@@ -87,7 +87,7 @@ function recorder.open(options, settings)
   settings.stack_size = options.stack_size or DEFAULT_STACK_SIZE
   settings.is_stack_size_chosen = options.stack_size ~= nil
   settings.command, settings.command_lines = options.child and options.child.pid, options.command_lines
-  if settings.threads then
+  if settings.threads or settings.payers then
     require("bpfscript.system.namespaces").check_proc()
     -- Without a mounted hierarchy, threads only lack their cgroup's name.
     local hierarchy = errors.try(cgroups.hierarchy) or { version = 2 }

@@ -94,10 +94,10 @@ end
 ---@param handle core.Recorder
 ---@param event bs.Event
 ---@param targets bs.Targets
----@param options bs.RecorderOptions|{ program: any }
+---@param options bs.RecorderOptions
 ---@return boolean  a BPF program now picks the targets' samples out of those of whole CPUs
 local function choose_in_kernel(handle, event, targets, options)
-  if options.program or rate.can_be_exact(event) then
+  if rate.can_be_exact(event) then
     return false
   end
   local set = recorder.target_set(targets, options.inherit)
@@ -114,12 +114,14 @@ end
 ---@param options bs.RecorderOptions|{ program: any }
 ---@return { is_per_thread: boolean?, warning: string? }
 local function attach(handle, events, targets, options)
-  local only_threads, pids = options.inherit == false, targets.pids
+  local only_threads, pids = options.inherit == false, options.program and {} or targets.pids
   if pids[1] and not only_threads and recorder.held_pid(targets) == 0 then
     pids = tasks.with_descendants(pids)
   end
   local places, is_per_thread, warning
-  if targets.kind ~= "tasks" then
+  if options.program then
+    places = { { tid = ANY } }
+  elseif targets.kind ~= "tasks" then
     places = places_of_cgroups(targets)
   elseif choose_in_kernel(handle, events[1], targets, options) then
     places = { { tid = ANY } }
@@ -145,8 +147,9 @@ end
 ---@param targets bs.Targets
 ---@param chosen bs.SamplingRate
 ---@param options bs.RecorderOptions|{ program: any }  with a program, only samples in BPF programs are kept
+---@param with_payers? boolean  those say who paid, and program_targets.lua tells which are the targets'
 ---@return bs.Sampler
-function sampler.open(events, targets, chosen, options)
+function sampler.open(events, targets, chosen, options, with_payers)
   if events[1].exclude_kernel and options.program then
     errors.raise("bad_data", ("%s leaves out the kernel, where BPF programs run"):format(events[1].name))
   elseif events[1].uncore then
@@ -168,6 +171,7 @@ function sampler.open(events, targets, chosen, options)
     is_estimate = is_estimate,
     memory = DEFAULT_MEMORY,
     threads = not options.program,
+    payers = with_payers,
   })
   local attached = errors.closing_on_failure(handle, attach, handle, events, targets, options)
   local samples_a_second = 0

@@ -27,20 +27,6 @@ local function members_of(row, flags)
   return members
 end
 
----@param rows bs.ProgramRow[]  ranked
----@return bs.ProgramRow[][]  the rows of each subject
-local function by_subject(rows)
-  local subjects, last = {}, nil
-  for _, row in ipairs(rows) do
-    local subject = row:subject()
-    if subject ~= last then
-      subjects[#subjects + 1], last = {}, subject
-    end
-    table.insert(subjects[#subjects], row)
-  end
-  return subjects
-end
-
 ---@param subjects bs.ProgramRow[][]
 ---@param most? integer
 ---@return bs.ProgramRow[]
@@ -119,20 +105,6 @@ local function without_idle(subjects)
     end)
 end
 
----@param subjects bs.ProgramRow[][]
----@param shown integer
----@return string?
-local function line_on_the_rest(subjects, shown)
-  local runs = 0
-  for index = shown + 1, #subjects do
-    runs = runs + subjects[index][1].runs
-  end
-  if #subjects > shown then
-    local line = "and %s more, with %s; --top 0 shows all"
-    return line:format(bs.text.number(#subjects - shown), bs.text.plural(math.ceil(runs), "run"))
-  end
-end
-
 ---A subject alone, or one with histograms, is printed as a program is. Otherwise each has one line.
 ---@param result bs.Counts
 ---@param context bs.RowContext
@@ -140,7 +112,7 @@ end
 ---@return string[]
 local function table_lines(result, context, flags)
   local rows = result:ranked().rows --[=[@as bs.ProgramRow[]]=]
-  local subjects, columns = by_subject(rows), subject_columns(rows, flags)
+  local subjects, columns = point_table.by_subject(rows), subject_columns(rows, flags)
   local is_alone = #subjects == 1 and key_heading(flags) == ""
   local idle = {}
   if not is_alone then
@@ -160,9 +132,13 @@ local function table_lines(result, context, flags)
       lines[index] = run_rows.lines(row, table.concat(words, " "), context)
     end
   elseif shown > 0 then
-    lines = point_table.lines(by_subject(rows_of(subjects, shown)), columns, context.time)
+    lines = point_table.lines(point_table.by_subject(rows_of(subjects, shown)), columns, context.time)
   end
-  local remarks = { line_on_the_rest(subjects, shown) }
+  local omitted = {}
+  for index = shown + 1, #subjects do
+    table.insert(omitted, subjects[index][1])
+  end
+  local remarks = { point_table.line_on_the_rest(omitted) }
   if idle[1] or not subjects[1] then
     table.insert(remarks, idle[1] and "did not run: " .. bs.lists.some_of(idle) or "nothing ran")
   end
@@ -184,7 +160,7 @@ function point_style.of(flags, targets)
     descriptor = STANDARD_OUTPUT,
     title = flags.where and ("%s, where %s"):format(title, flags.where) or title,
     rows = function(result)
-      return rows_of(by_subject(result:ranked().rows), flags.top ~= 0 and flags.top or nil)
+      return rows_of(point_table.by_subject(result:ranked().rows), flags.top ~= 0 and flags.top or nil)
     end,
     lines = function(result, context)
       return table_lines(result, context, flags)

@@ -1,4 +1,4 @@
--- The table in which each probe point or key has one line, and each event has columns.
+-- The table in which each probe point, key or payer has one line, and each event has columns.
 
 local bs = require "bpfscript"
 local run_rows = require "bpfscript.tools.stat.run_rows"
@@ -104,6 +104,33 @@ function point_table.lines(subjects, columns, time)
     table.insert(written, "  # " .. bs.text.printable(remark))
   end
   return written
+end
+
+---@param rows bs.ProgramRow[]  ranked
+---@return bs.ProgramRow[][]  the rows of each subject
+function point_table.by_subject(rows)
+  local subjects, last = {}, nil
+  for _, row in ipairs(rows) do
+    local subject = row:subject()
+    if subject ~= last then
+      subjects[#subjects + 1], last = {}, subject
+    end
+    table.insert(subjects[#subjects], row)
+  end
+  return subjects
+end
+
+---@param omitted bs.ProgramRow[]  one row of each subject
+---@return string?
+function point_table.line_on_the_rest(omitted)
+  local runs = 0
+  for _, row in ipairs(omitted) do
+    runs = runs + row.runs
+  end
+  if omitted[1] then
+    local line = "and %s more, with %s; --top 0 shows all"
+    return line:format(bs.text.number(#omitted), bs.text.plural(math.ceil(runs), "run"))
+  end
 end
 
 return point_table

@@ -6,6 +6,7 @@ local run_rows = require "bpfscript.tools.stat.run_rows"
 local program_style = {}
 
 local STANDARD_OUTPUT = 1
+local BY_PAYER = bs.lists.set { "comm", "pid", "cgroup" }
 
 ---The keys and values that follow perf's, in -j and -x.
 ---@param row bs.ProgramRow
@@ -31,6 +32,15 @@ local function members_of(row, flags)
     -- The name of a callback.
     table.insert(members, { "func", row.func })
   end
+  if BY_PAYER[flags.split] then
+    bs.lists.extend(members, {
+      { "key", row.key },
+      { "pid", row.pid },
+      { "comm", row.comm },
+      { "share", bs.json.fixed(row.share, 6) },
+      { "samples", row.samples },
+    })
+  end
   return members
 end
 
@@ -46,15 +56,36 @@ local function table_lines(row, context)
   return run_rows.lines(row, part and subject .. " " .. part or subject, context)
 end
 
+---@param flags table
+---@return string  the words that follow the programs in the title
+local function targets_of(flags)
+  local targets, words = bs.script.targets(flags), {}
+  for _, kind in ipairs { { "pid", "process id" }, { "tid", "thread id" }, { "cgroup", "cgroup(s)" } } do
+    if targets[kind[1]] then
+      table.insert(words, ("%s '%s'"):format(kind[2], table.concat(targets[kind[1]], ",")))
+    end
+  end
+  return words[1] and " in " .. table.concat(words, " and ") or ""
+end
+
 ---@param flags table  with --prog or -b
 ---@return bs.StatStyle
 function program_style.of(flags)
   local selectors = table.concat(flags.prog[1] and flags.prog or flags.bpf_prog, ",")
-  local style = { title = ("'BPF program(s) %s'"):format(selectors) }
+  local style = { title = ("'BPF program(s) %s'%s"):format(selectors, targets_of(flags)) }
   if flags.prog[1] then
     style.descriptor, style.table = STANDARD_OUTPUT, table_lines
     function style.extra(row)
       return members_of(row --[[@as bs.ProgramRow]], flags)
+    end
+  end
+  if BY_PAYER[flags.split] then
+    local payer_table = require "bpfscript.tools.stat.payer_table"
+    function style.rows(result)
+      return (payer_table.largest(result, flags.top or 0))
+    end
+    function style.lines(result, context)
+      return payer_table.lines(result, context, flags)
     end
   end
   return style

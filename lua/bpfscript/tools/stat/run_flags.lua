@@ -7,14 +7,10 @@ local run_flags = {}
 -- By the name under which each is parsed.
 local ONLY_FOR_RUNS = { method = "--method", hist = "--hist", split = "--by" }
 local ONLY_FOR_PROGRAMS = { func = "--func", duty = "--duty" }
-local ONLY_FOR_POINTS = { value = "--value", where = "--where", top = "--top", max_points = "--max-points" }
+local ONLY_FOR_POINTS = { value = "--value", where = "--where", max_points = "--max-points" }
 local NOT_FOR_PROGRAMS = {
-  pid = "-p",
-  tid = "-t",
   cpu = "-C",
-  cgroup = "-G",
   for_each_cgroup = "--for-each-cgroup",
-  no_inherit = "-i",
   no_merge = "--no-merge",
 }
 
@@ -26,6 +22,7 @@ local WHY_NOT_FOR_POINTS = {
   no_merge = { "--no-merge", "an uncore PMU does not count for a thread" },
 }
 
+local BY_PAYER = bs.lists.set { "comm", "pid", "cgroup" }
 local PROGRAM_METHODS = "auto probe stats sample"
 local POINT_METHODS = "auto probe fentry kprobe"
 
@@ -65,14 +62,17 @@ function run_flags.define(parser)
     :choices { "auto", "probe", "stats", "sample", "fentry", "kprobe" }
   parser:flag("--hist", "Show how the cost of a run is spread.")
   parser
-    :option("--by", "A row for each value of these expressions. For programs: retval or cpu.")
+    :option(
+      "--by",
+      "A row for each value of these expressions. For programs: retval, cpu, comm, pid or cgroup."
+    )
     :argname("KEY,...")
     :target("split")
     :action(add_keys)
   parser:option("--value", "Add up this expression at the points."):argname("EXPR"):overwrite(false)
   parser:option("--where", "Count only the calls for which this holds."):argname("EXPR"):action(add_condition)
   parser
-    :option("--top", "Print only the largest keys or points; 0 is all.")
+    :option("--top", "Print only the largest keys, points or payers; 0 is all.")
     :argname("N")
     :convert(bs.script.integer(0))
   parser
@@ -115,8 +115,8 @@ local function conflicting_flag(flags)
     return "--per-" .. flags.by
   elseif flags.bpf_prog[1] and flags.hist then
     return "--hist"
-  elseif flags.bpf_prog[1] and flags.split == "retval" then
-    return "--by retval"
+  elseif flags.bpf_prog[1] and (flags.split == "retval" or BY_PAYER[flags.split]) then
+    return "--by " .. flags.split
   end
 end
 
@@ -137,12 +137,21 @@ local function program_options(flags)
   local conflict = conflicting_flag(flags)
   if conflict then
     bs.script.usage("%s cannot be combined with %s", selecting, conflict)
-  elseif flags.by and flags.split == "retval" then
-    bs.script.usage "-A cannot be combined with --by retval"
+  elseif flags.by and flags.split and flags.split ~= "cpu" then
+    bs.script.usage("-A cannot be combined with --by %s", flags.split)
+  elseif flags.hist and BY_PAYER[flags.split] then
+    bs.script.usage("--hist cannot be combined with --by %s; choose one payer with -p or -G", flags.split)
+  elseif flags.no_inherit and not flags.pid[1] then
+    bs.script.usage("with %s, -i needs -p", selecting)
   end
   check_choice(flags.method, PROGRAM_METHODS, "--method of programs")
-  check_choice(flags.split, "retval cpu", "--by of programs")
+  check_choice(flags.split, "retval cpu comm pid cgroup", "--by of programs")
+  local targets = bs.script.targets(flags)
   return {
+    pid = targets.pid,
+    tid = targets.tid,
+    cgroup = targets.cgroup,
+    inherit = not flags.no_inherit,
     program = flags.prog[1] and flags.prog or flags.bpf_prog,
     sum = selecting == "-b",
     method = flags.method,
@@ -199,6 +208,9 @@ function run_flags.options(flags)
     end
   end
   refuse_given(ONLY_FOR_POINTS, "--at")
+  if flags.top and not (flags.prog[1] and BY_PAYER[flags.split]) then
+    bs.script.usage "--top needs --at, or --prog with --by comm, pid or cgroup"
+  end
   if flags.prog[1] or flags.bpf_prog[1] then
     return program_options(flags)
   end

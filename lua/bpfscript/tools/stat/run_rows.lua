@@ -123,7 +123,7 @@ local function remark_on_runs(row)
     table.insert(words, "calls by a timer or work queue")
   end
   if row.estimate and not row.runs_method then
-    table.insert(words, "estimate from bursts")
+    table.insert(words, row.method == "sample" and "estimate" or "estimate from bursts")
   end
   if row.lost > 0 then
     table.insert(words, bs.text.number(math.ceil(row.lost)) .. " lost")

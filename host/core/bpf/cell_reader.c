@@ -1,4 +1,4 @@
-#include "core/points/cell_reader.h"
+#include "core/bpf/cell_reader.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -13,18 +13,15 @@ enum {
 };
 
 struct bs_cell_reader {
-    struct bs_point_map map;
-    uint32_t counter_bytes;
+    struct bs_cell_map map;
     struct bs_hash_table seen; /* each key, with its counters as of the last read */
     uint32_t cursor, count, next;
     bool has_begun, is_last_batch;
     char batch[]; /* the keys, and then the values */
 };
 
-struct bs_cell_reader *bs_cell_reader_open(const struct bs_point_programs *programs,
-                                           enum bs_point_map_name name, struct bs_error *error)
+struct bs_cell_reader *bs_cell_reader_open(struct bs_cell_map map, struct bs_error *error)
 {
-    struct bs_point_map map = bs_point_programs_map(programs, name);
     struct bs_cell_reader *reader =
         calloc(1, sizeof(*reader) + (size_t)BATCH * (map.key_bytes + map.value_bytes));
     if (!reader) {
@@ -32,7 +29,6 @@ struct bs_cell_reader *bs_cell_reader_open(const struct bs_point_programs *progr
         return NULL;
     }
     reader->map = map;
-    reader->counter_bytes = name == BS_POINT_CELLS ? sizeof(struct point_sums) : map.value_bytes;
     return reader;
 }
 
@@ -63,34 +59,30 @@ static int read_batch(struct bs_cell_reader *reader, struct bs_error *error)
 }
 
 /* Returns whether the cell has gained anything, or -1. */
-static int take_gains(struct bs_cell_reader *reader, const struct point_cell_key *key,
-                      struct point_cell *cell, struct bs_error *error)
+static int take_gains(struct bs_cell_reader *reader, const void *key, void *cell, struct bs_error *error)
 {
     char *entry =
-        bs_hash_table_add(&reader->seen, key, reader->map.key_bytes, reader->counter_bytes, SIZE_MAX);
+        bs_hash_table_add(&reader->seen, key, reader->map.key_bytes, reader->map.counter_bytes, SIZE_MAX);
     if (!entry)
         return bs_fail_memory(error);
-    __u64 *before = (__u64 *)(entry + reader->map.key_bytes), *counters = (__u64 *)cell;
-    bool is_idle = memcmp(before, counters, reader->counter_bytes) == 0;
-    bool is_deleted = is_idle && key->unknown != POINT_OTHER &&
-                      reader->seen.count > reader->map.capacity / 2 &&
+    __u64 *before = (__u64 *)(entry + reader->map.key_bytes), *counters = cell;
+    bool is_idle = memcmp(before, counters, reader->map.counter_bytes) == 0;
+    bool is_permanent = reader->map.is_permanent && reader->map.is_permanent(key);
+    bool is_deleted = is_idle && !is_permanent && reader->seen.count > reader->map.capacity / 2 &&
                       bpf_map_lookup_and_delete_elem(reader->map.fd, key, cell) == 0;
     bool has_gained = false;
-    for (size_t i = 0; i < reader->counter_bytes / sizeof(*counters); i++) {
+    for (size_t i = 0; i < reader->map.counter_bytes / sizeof(*counters); i++) {
         counters[i] -= before[i];
         before[i] += counters[i];
         has_gained |= counters[i] != 0;
     }
     if (is_deleted)
-        bs_hash_table_remove(&reader->seen, entry, reader->map.key_bytes + reader->counter_bytes);
+        bs_hash_table_remove(&reader->seen, entry, reader->map.key_bytes + reader->map.counter_bytes);
     return has_gained;
 }
 
-int bs_cell_reader_next(struct bs_cell_reader *reader, struct point_cell_key *key, struct point_cell *cell,
-                        struct bs_error *error)
+int bs_cell_reader_next(struct bs_cell_reader *reader, void *key, void *cell, struct bs_error *error)
 {
-    *key = (struct point_cell_key){0};
-    memset(cell, 0, sizeof(*cell));
     while (reader->next < reader->count || !reader->is_last_batch) {
         if (reader->next == reader->count) {
             if (read_batch(reader, error) < 0)
