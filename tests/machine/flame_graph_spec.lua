@@ -3,6 +3,7 @@ local flame_page = require "tests.support.flame_page"
 
 local PARTS = {
   "graph",
+  "why",
   "spans",
   "timeline",
   "figures",

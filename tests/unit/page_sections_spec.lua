@@ -1,5 +1,6 @@
 -- The figures in the sections of the page, which must be those of the terminal.
 local bs = require "bpfscript"
+local example_profiles = require "tests.support.example_profiles"
 local explained_profiles = require "tests.support.explained_profiles"
 
 -- The text of each element with that tag, with one space between its parts.
@@ -22,6 +23,90 @@ local function squeezed(lines)
   end
   return found
 end
+
+describe("the page's diagnosis", function()
+  it("comes first, and has the lines of why.lua", function()
+    local profile = explained_profiles.shop()
+    assert.equal("why", profile:render("html"):match '<section [^>]*id="(%l+)"')
+    local printed = profile:why():text({ columns = 200 }):match "^Largest causes\n(.-)\n\n"
+    local listed = texts(section(profile, "why"):match "^(.-)<details", "li")
+    assert.equal(
+      table.concat(squeezed(printed), " "),
+      (table.concat(listed, " "):gsub("←", "<-"):gsub("→", "->"))
+    )
+    assert.matches("^1. 11.0 s worker/2 and 1 more futex stock, held by journal/4 reserve ← ", listed[1])
+    assert.matches("^6.00 s → journal/4 fsync /shop/journal ", listed[2])
+    assert.matches("10.0 s spare/5 futex pool", table.concat(texts(section(profile, "why"), "details")))
+  end)
+
+  it("leads with a deadlock", function()
+    local why = section(
+      explained_profiles.of {
+        { "left/2", 10000, "main;take", "futex b, held by right/3", holder = 3, at = 0 },
+        { "right/3", 10000, "main;take", "futex a, held by left/2", holder = 2, at = 0 },
+      },
+      "why"
+    )
+    assert.same({ "Deadlock of 2 threads" }, texts(why, "h2"))
+    assert.same(
+      {
+        "10.0 s left/2 futex b, held by right/3 take ← main",
+        "10.0 s → right/3 futex a, held by left/2 take ← main",
+      },
+      texts(why, "li")
+    )
+  end)
+
+  it("follows the threads that a filter kept to the others, and does not judge parts of threads", function()
+    local why = section(explained_profiles.shop():filter { comm = "worker" }, "why")
+    assert.matches("^6.00 s → journal/4 fsync /shop/journal ", texts(why, "li")[2])
+    why = section(explained_profiles.shop():filter { cause = "futex" }, "why")
+    assert.same({}, texts(why, "li"))
+    assert.matches("No diagnosis: ", why)
+  end)
+
+  it("is only in the page of a recording with waits", function()
+    local shop = explained_profiles.shop()
+    assert.is_nil(section(shop:diff(shop), "why"))
+    assert.is_nil(section(shop:filter { state = "running" }, "why"))
+    assert.is_nil(section(example_profiles.server(), "why"))
+  end)
+end)
+
+describe("the page's tables of waits", function()
+  -- Each row of a terminal's table as its first four cells, with the share first.
+  local function printed_figures(listing)
+    return bs.lists.map(squeezed(listing), function(line)
+      local time, share, rest = line:match "^(%S+ %l?s) (%S+%%) (%S+ %S+ %l?s)"
+      return time and not line:find "%[none%]" and ("%s %s %s"):format(share, time, rest) or nil
+    end)
+  end
+
+  local function figures(listed)
+    return bs.lists.map(listed, function(line)
+      return line:match "^%S+%% %S+ %S+ %S+ %S+ %S+"
+    end)
+  end
+
+  it("give each cause the terminal's figures, and its waker's stack", function()
+    local profile = explained_profiles.shop()
+    local causes = section(profile, "causes")
+    local listed = texts(causes, "button")
+    assert.same(printed_figures(profile:summary():match "Largest causes\n(.-)\n\n"), figures(listed))
+    assert.equal(
+      "27.5% 11.0 s 100 300 ms futex stock, held by journal/4 worker 100.0% woken by journal/4: unlock ← commit ← main",
+      listed[1]
+    )
+    assert.same({ "Left out of this table: 10.0 s (25.0%) in 1 idle thread: spare." }, texts(causes, "p"))
+  end)
+
+  it("give each waker the terminal's figures, and its stack", function()
+    local profile = explained_profiles.shop()
+    local listed = texts(section(profile, "wakers"), "button")
+    assert.same(printed_figures(tostring(profile:group "waker")), figures(listed))
+    assert.equal("10.0% 4.00 s 7 900 ms client/9 worker 100.0% from: send ← main", listed[2])
+  end)
+end)
 
 describe("the page's section on spans", function()
   it("has the counts and the histogram of report.lua --spans", function()

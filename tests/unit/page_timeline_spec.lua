@@ -49,7 +49,7 @@ describe("the lanes of a timeline", function()
 
   it("give a span the path that report.lua gives it", function()
     local profile = explained_profiles.build()
-    local charts = lanes.charts(profile, { spans = { 1 } })
+    local charts = lanes.charts(profile, { 1 })
     assert.equal(
       tostring(profile:critical_path({ span = 1 }):group "tid"),
       tostring(charts[2].path:group "tid")

@@ -230,7 +230,7 @@ end
 ---@return bs.Diagnosis  what why.lua prints
 function Profile:why(options)
   check.self(self, Profile, "profile")
-  return require("bpfscript.profile.why").diagnose(self, options)
+  return (require("bpfscript.profile.why").diagnose(self, options))
 end
 
 ---@param ... bs.Profile

@@ -55,14 +55,19 @@ local function main_cause(row, has_waker)
   return ("%s %s"):format(part_of(row, main.total), subject or cause_rows.and_others(cause, main.others))
 end
 
+---@class bs.MainWaker
+---@field name string
+---@field total number  of the waits that it ended
+---@field stack? bs.Frame[]  unless that would only repeat the name
+
 ---Threads of one name that wake from one place count together, under the id of the one that woke most.
----@param row bs.SummaryRow
----@return bs.LastCell?
-local function main_waker(row)
+---@param members core.SampleTable
+---@return bs.MainWaker?
+function summary_stacks.main_waker(members)
   local function label_key(labels)
     return labels.waker and thread_names.family(labels.waker.comm or "")
   end
-  local grouping = stack_groups.new(row.members, "waker_brief", { label_key = label_key }):leave_open()
+  local grouping = stack_groups.new(members, "waker_brief", { label_key = label_key }):leave_open()
   local main = stack_groups.largest(grouping, 1)[1]
   if not main then
     return nil
@@ -72,16 +77,32 @@ local function main_waker(row)
     return keys.thread_name(labels.waker)
   end)
   local name = rows.first(wakers, 1, label_groups.larger)[1].key --[[@as string]]
-  local line = ("%s woken by %s"):format(
-    part_of(row, (grouping:sums(main))),
-    cause_rows.and_others(name, #wakers - 1)
-  )
   local stack = assert(samples:sample(1, {}).waker).stack
-  if not stack[1] or stack_text.line(stack) == name then
+  return {
+    name = cause_rows.and_others(name, #wakers - 1),
+    total = (grouping:sums(main)),
+    stack = stack[1] and stack_text.line(stack) ~= name and stack or nil,
+  }
+end
+
+---@param line string  that leads up to the waker's stack
+---@param waker bs.MainWaker
+---@return bs.LastCell
+function summary_stacks.waker_cell(line, waker)
+  local stack = waker.stack
+  if not stack then
     return line
   end
   local most = stack[1].kind == "kernel" and 1 or WAKER_NAMES
   return { before = line .. ":", stack = stack, most = most, columns = WAKER_COLUMNS, leaf = "never" }
+end
+
+---@param row bs.SummaryRow
+---@return bs.LastCell?
+local function main_waker(row)
+  local waker = summary_stacks.main_waker(row.members)
+  return waker
+    and summary_stacks.waker_cell(("%s woken by %s"):format(part_of(row, waker.total), waker.name), waker)
 end
 
 ---Stacks that would be shown alike are one row.

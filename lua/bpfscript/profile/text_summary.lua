@@ -107,12 +107,12 @@ end
 ---@param profile bs.Profile
 ---@param idle bs.Profile  a part of it
 ---@return string
-local function idle_line(profile, idle)
+function text_summary.idle_time(profile, idle)
   local label_sums = tables.by_labels(idle)
   local names = lists.map(thread_names.families(label_sums), function(family)
     return family.threads > 1 and ("%s (%s)"):format(family.name, text.number(family.threads)) or family.name
   end)
-  return ("Left out below: %s (%s) in %s%s"):format(
+  return ("%s (%s) in %s%s"):format(
     amount(profile, idle.total),
     share(profile, idle.total),
     text.plural(keys.thread_count(label_sums), "idle thread"),
@@ -163,7 +163,8 @@ local function parts_on_waits(profile, options)
   end
   local causes = cause_rows.of(profile, tables.by_labels(shown), options.count)
   local parts = {}
-  parts[#parts + 1] = idle and fitted_table.sentence(idle_line(profile, idle), options)
+  parts[#parts + 1] = idle
+    and fitted_table.sentence("Left out below: " .. text_summary.idle_time(profile, idle), options)
   parts[#parts + 1] = summary_stacks.hung(profile, options)
   parts[#parts + 1] = causes[1] and "Largest causes\n" .. causes:text { columns = options.columns }
   parts[#parts + 1] = summary_stacks.waits(profile, shown, options)

@@ -118,7 +118,7 @@ return function(page)
     for _, name in ipairs(example_profiles.HOSTILE) do
       page:hover(BOX, require("bpfscript").text.printable(name))
     end
-    assert.matches(example_profiles.HOSTILE[2], page:text ".card.cause li", 1, true)
+    assert.matches(example_profiles.HOSTILE[2], page:text "#causes button", 1, true)
     page:click ".card.bpf button"
     assert.matches("11.1%", page:text "#detail", 1, true)
     assert.equal(title, page:value "document.title")

@@ -89,8 +89,10 @@ local BPF_LINES = {
   end,
 }
 
+-- A profile has a fuller table of causes, from sections/waits_section.lua.
+local CHANGED_CAUSES = values_of("Causes of waits", "cause", "cause")
+
 local KINDS = {
-  values_of("Causes of waits", "cause", "cause"),
   functions "Functions",
   functions("Running in", "running"),
   waits("Waiting for a CPU in", "runnable"),
@@ -167,7 +169,8 @@ end
 ---@param page bs.Page
 ---@return bs.PageSection
 function summary.section(page)
-  local shown = markup.each(KINDS, function(kind)
+  local kinds = lists.extend({ difference.is(page.value) and CHANGED_CAUSES or nil }, KINDS)
+  local shown = markup.each(kinds, function(kind)
     local card = { title = kind.title, colour = kind.colour, rows = rows_of(page, kind) }
     return card.rows[1] and cards.render(card, difference.is(page.value))
   end)

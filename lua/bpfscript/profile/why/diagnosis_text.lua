@@ -44,21 +44,37 @@ local function similar(finding)
   return finding.similar and (", and %s"):format(text.plural(finding.similar, "similar cause")) or ""
 end
 
+---One step in words, for the terminal and for the page.
+---@class bs.DiagnosisLine
+---@field step bs.DiagnosisStep
+---@field total number
+---@field thread string
+---@field doing string
+---@field stack bs.StackCell
+---@field command? string
+
+---@class bs.DiagnosisBlock
+---@field kind "deadlock"|"finding"|"idle"
+---@field title string
+---@field chains bs.DiagnosisLine[][]
+---@field omitted integer
+---@field is_aside? boolean  the other blocks matter more
+
 ---@param finding bs.DiagnosisFinding
----@return table[]  rows of a table
-local function chain_lines(finding)
+---@return bs.DiagnosisLine[]
+local function chain_of(finding)
   local lines, is_chain = {}, finding.certain == nil
   for position, step in ipairs(finding.steps) do
-    local total, name, what = step.total, thread_name(step), doing(step, is_chain)
+    local line =
+      { step = step, total = step.total, thread = thread_name(step), doing = doing(step, is_chain) }
     if is_chain and position == 1 then
-      total, name, what = finding.total, subject(finding), what .. similar(finding)
+      line.total, line.thread, line.doing = finding.total, subject(finding), line.doing .. similar(finding)
     end
-    lines[#lines + 1] = { "", text.time(total), (position > 1 and "-> " or "") .. name, what }
-    lines[#lines + 1] = { "", "", "", { before = "  ", stack = step.stack, leaf = LEAF[step.activity] } }
+    line.stack = { stack = step.stack, leaf = LEAF[step.activity] }
     if step.command and step.activity == "running" then
-      local shown = step.command:sub(1, COMMAND_BYTES) .. (#step.command > COMMAND_BYTES and "..." or "")
-      lines[#lines + 1] = { "", "", "", "  $ " .. shown }
+      line.command = step.command:sub(1, COMMAND_BYTES) .. (#step.command > COMMAND_BYTES and "..." or "")
     end
+    lines[position] = line
   end
   return lines
 end
@@ -73,45 +89,75 @@ local function deadlock_title(deadlock)
   return ("Probable deadlock of %s: another thread of their processes might still end it"):format(threads)
 end
 
----@param list bs.DiagnosisFinding[]
----@return table[]
-local function numbered(list)
-  local lines = {}
-  for number, finding in ipairs(list) do
-    local own = chain_lines(finding)
-    own[1][1] = number .. "."
-    lists.extend(lines, own)
+---@param diagnosis bs.Diagnosis
+---@return bs.DiagnosisBlock[]
+function diagnosis_text.blocks(diagnosis)
+  local blocks, omitted = {}, diagnosis.omitted
+  local function add(kind, title, list, more)
+    table.insert(blocks, { kind = kind, title = title, chains = lists.map(list, chain_of), omitted = more })
   end
-  return lines
+  for number, deadlock in ipairs(diagnosis.deadlocks) do
+    add(
+      "deadlock",
+      deadlock_title(deadlock),
+      { deadlock },
+      number == #diagnosis.deadlocks and omitted.deadlocks or 0
+    )
+  end
+  if diagnosis.findings[1] then
+    add("finding", "Largest causes", diagnosis.findings, omitted.findings)
+  end
+  if diagnosis.idle[1] and blocks[1] then
+    add("idle", "Other waits, which may be idleness", diagnosis.idle, omitted.idle)
+    blocks[#blocks].is_aside = true
+  elseif diagnosis.idle[1] then
+    add(
+      "idle",
+      "No thread was busy or held up for long. These waits may be idleness",
+      diagnosis.idle,
+      omitted.idle
+    )
+  end
+  return blocks
+end
+
+---@param block bs.DiagnosisBlock
+---@return table[]  rows of a table
+local function chain_rows(block)
+  local listed = {}
+  for number, chain in ipairs(block.chains) do
+    for position, line in ipairs(chain) do
+      local mark = position == 1 and block.kind ~= "deadlock" and number .. "." or ""
+      local stack = lists.copy(line.stack)
+      stack.before = "  "
+      table.insert(
+        listed,
+        { mark, text.time(line.total), (position > 1 and "-> " or "") .. line.thread, line.doing }
+      )
+      table.insert(listed, { "", "", "", stack })
+      listed[#listed + 1] = line.command and { "", "", "", "  $ " .. line.command }
+    end
+  end
+  return listed
+end
+
+---@param finding bs.DiagnosisFinding
+---@return table  one row of a table
+local function aside_row(finding)
+  local step = finding.steps[1]
+  local what = step.cause and step.cause .. similar(finding) or { stack = step.stack }
+  return { "", text.time(finding.total), subject(finding), what }
 end
 
 ---@param diagnosis bs.Diagnosis
 ---@param options bs.TextOptions
 ---@return string  without a final newline
 function diagnosis_text.of(diagnosis, options)
-  local function section(title, lines, omitted)
-    local listing = fitted_table.of({ "", ">", "", "" }, lines, options)
-    return ("%s\n%s%s"):format(fitted_table.sentence(title, options), listing, rows.more(omitted))
-  end
-  local parts, omitted = {}, diagnosis.omitted
-  for number, deadlock in ipairs(diagnosis.deadlocks) do
-    local more = number == #diagnosis.deadlocks and omitted.deadlocks or nil
-    parts[number] = section(deadlock_title(deadlock), chain_lines(deadlock), more)
-  end
-  if diagnosis.findings[1] then
-    table.insert(parts, section("Largest causes", numbered(diagnosis.findings), omitted.findings))
-  end
-  if not parts[1] and diagnosis.idle[1] then
-    local title = "No thread was busy or held up for long. These waits may be idleness"
-    return section(title, numbered(diagnosis.idle), omitted.idle)
-  elseif diagnosis.idle[1] then
-    local lines = lists.map(diagnosis.idle, function(finding)
-      local step = finding.steps[1]
-      local what = step.cause and step.cause .. similar(finding) or { stack = step.stack }
-      return { "", text.time(finding.total), subject(finding), what }
-    end)
-    table.insert(parts, section("Other waits, which may be idleness", lines, omitted.idle))
-  end
+  local parts = lists.map(diagnosis_text.blocks(diagnosis), function(block)
+    local listed = block.is_aside and lists.map(diagnosis.idle, aside_row) or chain_rows(block)
+    local listing = fitted_table.of({ "", ">", "", "" }, listed, options)
+    return ("%s\n%s%s"):format(fitted_table.sentence(block.title, options), listing, rows.more(block.omitted))
+  end)
   return parts[1] and table.concat(parts, "\n\n") or "no thread ran or waited"
 end
 

@@ -84,8 +84,11 @@ function Diagnosis:json()
   return table.concat(lines, "\n")
 end
 
----@class bs.DiagnosisDraft
+---@class bs.DiagnosisEvidence
 ---@field times bs.ThreadTimes
+---@field parts table<bs.DiagnosisStep, bs.ThreadPart[]>  the time that each step stands for
+
+---@class bs.DiagnosisDraft: bs.DiagnosisEvidence
 ---@field deadlocked table<bs.ThreadPart, boolean>
 ---@field commands table<bs.Profile, fun(thread: table): string?>
 ---@field stackless table<bs.DiagnosisStep, bs.ThreadPart>
@@ -121,7 +124,7 @@ local function step_of(draft, part, total)
     deadlocked = draft.deadlocked[part],
     holder_unrecorded = unrecorded_holder(draft.times, part) and true,
   }
-  draft.stackless[step] = part
+  draft.stackless[step], draft.parts[step] = part, { part }
   return step
 end
 
@@ -152,6 +155,7 @@ local function finding_of(draft, group)
     step.guessed = link.guessed
     return step
   end)
+  draft.parts[steps[1]] = group.parts
   return {
     total = group.total,
     threads = #threads,
@@ -204,6 +208,7 @@ end
 ---@param profile bs.Profile
 ---@param options? { count: integer?, holders: bs.Profile[]? }
 ---@return bs.Diagnosis
+---@return bs.DiagnosisEvidence
 function why.diagnose(profile, options)
   options = check.options(options, { count = "integer", holders = "table" }, "why")
   local count, profiles = rows.check_count(options.count or FINDINGS), { profile }
@@ -214,7 +219,7 @@ function why.diagnose(profile, options)
     table.insert(profiles, other)
   end
   local times = thread_times.new(profiles)
-  local draft, cycles = { times = times, deadlocked = {}, stackless = {} }, deadlocks.find(times)
+  local draft, cycles = { times = times, deadlocked = {}, stackless = {}, parts = {} }, deadlocks.find(times)
   draft.commands = model.memo(function(each)
     return process_records.reader(each, "command")
   end)
@@ -235,7 +240,7 @@ function why.diagnose(profile, options)
   for _, each in ipairs(profiles) do
     add_stacks(draft, each)
   end
-  return setmetatable(self, Diagnosis)
+  return setmetatable(self, Diagnosis), draft
 end
 
 return why

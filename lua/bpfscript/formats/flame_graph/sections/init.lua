@@ -8,7 +8,9 @@
 ---@field styles? string[]  likewise
 
 return {
+  "bpfscript.formats.flame_graph.sections.why_section",
   "bpfscript.formats.flame_graph.sections.span_section",
+  "bpfscript.formats.flame_graph.sections.waits_section",
   "bpfscript.formats.flame_graph.summary",
   "bpfscript.formats.flame_graph.sections.timeline_section",
 }

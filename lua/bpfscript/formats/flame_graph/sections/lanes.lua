@@ -134,18 +134,14 @@ end
 
 ---Raises if the timeline is damaged, or is of several recordings.
 ---@param profile bs.Profile  that has a timeline
----@param options { spans: integer[]?, without_path: boolean? }  each of those spans gets a chart
+---@param spans integer[]  each gets a chart of its own
 ---@return bs.LaneChart[]  that of the whole timeline first
-function lanes.charts(profile, options)
+function lanes.charts(profile, spans)
   return thread_history.read(profile, "a chart of threads", nil, function(history, window)
-    local path
-    if profile.method == model.CRITICAL_PATH then
-      path = profile
-    elseif not options.without_path then
-      path = errors.catch("not_found", critical_path.walk, profile, history, window, {})
-    end
+    local path = profile.method == model.CRITICAL_PATH and profile
+      or errors.catch("not_found", critical_path.walk, profile, history, window, {})
     local charts = { chart_of(history, window, path) }
-    for _, span in ipairs(path and options.spans or {}) do
+    for _, span in ipairs(spans) do
       -- A span may be older than what is left of the timeline.
       charts[#charts + 1] = errors.catch("bad_data", function()
         local own, range = critical_path.walk(profile, history, window, { span = span })

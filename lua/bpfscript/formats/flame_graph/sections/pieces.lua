@@ -1,6 +1,8 @@
 -- What the sections of the page have in common.
 
+local keys = require "bpfscript.profile.keys"
 local model = require "bpfscript.profile.model"
+local stack_text = require "bpfscript.profile.stack_text"
 local style = require "bpfscript.formats.flame_graph.style"
 local text = require "bpfscript.util.text"
 local timestamps = require "bpfscript.profile.timestamps"
@@ -11,12 +13,12 @@ pieces.STYLE = "sections/sections.css"
 
 -- A further flame graph of more stacks than this would make the page large.
 local MOST_STACKS = 20000
+local TIP_COLUMNS = 600
 
 ---@param thread { comm: string?, tid: integer?, host: string? }
 ---@return string  such as "worker/1234"
 function pieces.thread_name(thread)
-  local id = thread.tid and ("/%.0f"):format(thread.tid) or ""
-  return (thread.comm or model.NONE) .. id .. (thread.host and " on " .. thread.host or "")
+  return keys.thread_name(thread) .. (thread.host and " on " .. thread.host or "")
 end
 
 ---The terminal gives local time too, but a page may be read anywhere.
@@ -32,11 +34,17 @@ function pieces.note(sentence)
   return style.markup('<p class="aside">%s</p>', sentence)
 end
 
----@param line string  as rows.brief gives it
----@return string  markup
-function pieces.stack_line(line)
-  line = line:gsub(" <%- ", " ← ")
-  return style.markup(' <code class="stack" title="%s">%s</code>', line, line)
+---@param cell bs.LastCell
+---@return string  markup of a line that the terminal has below a row
+function pieces.stack_line(cell)
+  if type(cell) == "string" then
+    return style.markup(' <code class="stack">%s</code>', cell)
+  end
+  local function line(options)
+    return table.concat(stack_text.names(cell.stack, options), " ← ")
+  end
+  local shortened = (cell.before and cell.before .. " " or "") .. line { most = cell.most, leaf = cell.leaf }
+  return style.markup(' <code class="stack" title="%s">%s</code>', line { columns = TIP_COLUMNS }, shortened)
 end
 
 ---@class bs.FurtherGraph

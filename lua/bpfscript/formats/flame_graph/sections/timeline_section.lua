@@ -75,6 +75,7 @@ local function notes_of(chart, profile)
     local why = on_path and (", with %s of the path"):format(on_path) or ": those off the path that ran least"
     notes[1] = ("Left out: %s%s."):format(text.plural(chart.omitted, "thread"), why)
   end
+  notes[#notes + 1] = profile.unfiltered and "The filters do not apply to this chart or its path."
   if chart.is_merged then
     notes[#notes + 1] = "Short runs and waits are drawn together; the format perfetto has each one."
   end
@@ -163,7 +164,7 @@ end
 ---@param path bs.Profile?
 ---@return string
 local function path_button(page, path)
-  if not path or path == page.value then
+  if not path or page.value.method == model.CRITICAL_PATH then
     return ""
   end
   return pieces.further_graph(page, {
@@ -184,7 +185,7 @@ function timeline_section.section(page)
     return nil
   end
   local slowest = lists.map(span_rows.slowest(spans.index(profile), SPAN_CHARTS), keys.reader "span")
-  local charts, failure = errors.try(lanes.charts, profile, { spans = slowest })
+  local charts, failure = errors.try(lanes.charts, profile.unfiltered or profile, slowest)
   if not charts or not charts[1].lanes[1] then
     local note = pieces.note(("Not drawn: %s."):format(failure or "the timeline is empty"))
     local section = '<section class="panel" id="timeline"><h2>Threads over time</h2>%s</section>'
