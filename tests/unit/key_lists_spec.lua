@@ -1,5 +1,6 @@
 local bs = require "bpfscript"
 local example_profiles = require "tests.support.example_profiles"
+local support = require "tests.support"
 local timed_threads = require "tests.support.timed_threads"
 
 local function woken(thread, seconds, tid)
@@ -95,7 +96,7 @@ describe("grouping by several keys", function()
   it("adds up as a filter and one key do, with keys of stacks too", function()
     local profile = example_profiles.server()
     for _, by in ipairs { "func", "frame", "line", "stack", "helper", "state" } do
-      for first, value in pairs { comm = "server", prog = "filter" } do
+      for first, value in pairs { comm = "server", prog = by ~= "frame" and "filter" or nil } do
         local found = bs.lists.map(profile:group { by, first }, function(row)
           return row.keys[2] == value and { key = row.keys[1], total = row.total } or nil
         end)
@@ -117,6 +118,7 @@ describe("grouping by several keys", function()
       { "db, true: 4", "db, false: 3", "log, true: 3" },
       figures(database():group { "comm", is_long })
     )
+    assert.equal("true, lock: 4", figures(database():group { is_long, "func" })[1])
     local diff = example_profiles.server({ parse = 2 }):diff(example_profiles.server(), { totals = true })
     assert.same({ "server, parse: 2" }, figures(diff:top(1, { "comm", "func" })))
     assert.matches('^{"comm":"server","func":"parse","before":', diff:top(1, { "comm", "func" }):json())
@@ -126,11 +128,11 @@ describe("grouping by several keys", function()
     for message, by in pairs {
       ["is empty"] = {},
       ["got thread"] = { "comm", "thread" },
-      ["cannot be combined with the key stack"] = { tostring, "stack" },
     } do
       assert.error_matches(function()
         database():group(by)
       end, message)
     end
+    assert.equal("usage", support.failure(database().group, database(), { "frame", "stack" }).kind)
   end)
 end)

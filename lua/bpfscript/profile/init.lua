@@ -213,8 +213,8 @@ end
 ---@return bs.Groups  those that a summary lists
 function Profile:causes(count)
   check.self(self, Profile, "profile")
-  local shown = require("bpfscript.profile.why.idle_threads").split(self)
-  return require("bpfscript.profile.cause_rows").of(self, tables.by_labels(shown), count)
+  local shown = require("bpfscript.profile.why.idle_threads").shown_labels(self)
+  return require("bpfscript.profile.cause_rows").of(self, shown, count)
 end
 
 ---@param options? integer|bs.SummaryOptions  a number is the `count`

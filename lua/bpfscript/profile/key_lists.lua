@@ -4,29 +4,26 @@ local errors = require "bpfscript.util.errors"
 local keys = require "bpfscript.profile.keys"
 local label_groups = require "bpfscript.profile.label_groups"
 local lists = require "bpfscript.util.lists"
+local model = require "bpfscript.profile.model"
+local rows = require "bpfscript.profile.rows"
 local stack_groups = require "bpfscript.profile.stack_groups"
 local tables = require "bpfscript.profile.tables"
 
 local key_lists = {}
-
--- A grouping has one key of stacks, so each group of an earlier key is grouped again. Those with few values go
--- first. A sample is in many groups by frame, which is therefore last.
-local STACK_KEY_ORDER = { "prog", "helper", "func", "line", "stack", "frame" }
 
 ---@class bs.KeyListPass
 ---@field by bs.GroupKey[]
 ---@field stack_keys core.StackKey[]
 ---@field label_key fun(labels: bs.Sample): string
 ---@field label_parts table<string, bs.Group[]>  by label key: its group for each key that reads labels
----@field count? integer
----@field list bs.Group[]
----@field size integer  the rows of the list, and those that were left out
 
+---Gives a row that has its figures the keys and their details.
 ---@param pass bs.KeyListPass
----@param row table  has the figures
+---@param row table
 ---@param label_key string
 ---@param stack_parts table<string, table>  by the name of their key
-local function add_row(pass, row, label_key, stack_parts)
+---@return bs.Group row
+local function with_keys(pass, row, label_key, stack_parts)
   local texts = {}
   row.keys = {}
   for index, by in ipairs(pass.by) do
@@ -37,49 +34,93 @@ local function add_row(pass, row, label_key, stack_parts)
     end
   end
   row.key = table.concat(texts, ", ")
-  table.insert(pass.list, row)
+  return row
 end
 
+---C adds up by one key of stacks, so that only the largest groups become rows.
 ---@param pass bs.KeyListPass
 ---@param samples core.SampleTable
----@param level integer  in `stack_keys`
----@param outer table<string, table>  the parts that the levels before it gave
-local function add_groups(pass, samples, level, outer)
-  local by, is_last = pass.stack_keys[level], level == #pass.stack_keys
-  local grouping = stack_groups.new(samples, by, { label_key = is_last and pass.label_key or nil })
-  local part_of, frames = stack_groups.row_maker(samples, grouping, by, stack_groups.fill_figures), {}
-  for _, id in ipairs(stack_groups.largest(grouping, is_last and pass.count or nil, by == "stack")) do
-    local parts = lists.copy(outer)
-    parts[by] = part_of(id)
-    if is_last then
-      local row = lists.copy(parts[by])
-      row.self = by == "frame" and select(5, grouping:sums(id)) or nil
-      add_row(pass, row, pass.label_key(samples:sample(grouping:origin(id), frames)), parts)
-    else
-      add_groups(pass, grouping:members(id), level + 1, parts)
+---@param count integer?
+---@return bs.Group[]
+---@return integer size
+local function by_one_stack_key(pass, samples, count)
+  local by, frames = pass.stack_keys[1], {}
+  local grouping = stack_groups.new(samples, by, { label_key = pass.label_key })
+  local row_of = stack_groups.row_maker(samples, grouping, by, stack_groups.fill_figures)
+  local list = lists.map(stack_groups.largest(grouping, count, by == "stack"), function(id)
+    local row = row_of(id)
+    row.self = by == "frame" and select(5, grouping:sums(id)) or nil
+    return with_keys(pass, row, pass.label_key(samples:sample(grouping:origin(id), frames)), { [by] = row })
+  end)
+  local size = grouping:size()
+  grouping:close()
+  return list, size
+end
+
+---@param samples core.SampleTable
+---@param by core.StackKey  not "frame"
+---@return table<integer, integer>  by sample: its group, unless the key leaves it out
+---@return table<integer, table>  the row of each group, which is made on first use
+local function stack_index(samples, by)
+  local grouping, group_of = stack_groups.new(samples, by):leave_open(), {}
+  for id = 1, grouping:size() do
+    for _, member in ipairs(grouping:member_ids(id)) do
+      group_of[member] = id
     end
   end
-  pass.size = pass.size + (is_last and grouping:size() or 0)
-  grouping:close()
+  return group_of, model.memo(stack_groups.row_maker(samples, grouping, by, stack_groups.fill_figures))
+end
+
+---Adds up each sample in Lua, by the groups that C gives it for each key of stacks.
+---@param pass bs.KeyListPass
+---@param profile bs.Profile
+---@param count integer?
+---@return bs.Group[]
+---@return integer size
+local function by_each_sample(pass, profile, count)
+  local group_of, parts_of, sample_id = {}, {}, 0
+  for index, by in ipairs(pass.stack_keys) do
+    group_of[index], parts_of[index] = stack_index(tables.summed(profile), by)
+  end
+  local needs_stacks = pass.stack_keys[1] or lists.set(lists.map(pass.by, type))["function"]
+  local all = label_groups.by_reader(label_groups.each(profile, needs_stacks ~= nil), function(sample)
+    sample_id = sample_id + 1
+    local ids = lists.map(group_of, function(groups)
+      return groups[sample_id]
+    end)
+    return #ids == #group_of and table.concat(ids, " ") .. ":" .. pass.label_key(sample)
+  end)
+  all = lists.filter(all, function(row)
+    return row.key
+  end)
+  local list = lists.map(rows.first(all, count, label_groups.larger), function(row)
+    local ids, label_key = tostring(row.key):match "(.*):(.*)"
+    local next_id, parts = ids:gmatch "%d+", {}
+    for index, by in ipairs(pass.stack_keys) do
+      parts[by] = parts_of[index][tonumber(next_id())]
+    end
+    return with_keys(pass, row, label_key, parts)
+  end)
+  return list, #all
 end
 
 ---@param pass bs.KeyListPass
 ---@param profile bs.Profile
 ---@return fun(sample: bs.Sample): string  which also fills `label_parts`
 local function label_key_of(pass, profile)
-  local finders, numbers, count = {}, {}, 0
+  local finders, count = {}, 0
   for index, by in ipairs(pass.by) do
     finders[index] = not keys.OF_STACKS[by] and label_groups.finder(profile, by)
   end
+  local numbers = model.memo(function()
+    count = count + 1
+    return count
+  end)
   return function(sample)
     local parts, key = {}, ""
     for index, find in ipairs(finders) do
-      local part = find and find(sample)
-      if not numbers[part] then
-        count = count + 1
-        numbers[part] = count
-      end
-      parts[index], key = part, key .. numbers[part] .. " "
+      parts[index] = find and find(sample)
+      key = key .. numbers[parts[index]] .. " "
     end
     pass.label_parts[key] = parts
     return key
@@ -89,26 +130,26 @@ end
 ---@param profile bs.Profile
 ---@param by bs.GroupKey[]
 ---@param count integer?  the result has at least so many of the largest; all if nil
----@return bs.Group[]  in no useful order, and without shares
+---@return bs.Group[]  without shares
 ---@return integer size  how many there are in all
 function key_lists.sums(profile, by, count)
-  local wanted = lists.set(by)
-  local pass = { by = by, count = count, label_parts = {}, list = {}, size = 0 }
-  pass.stack_keys = lists.filter(STACK_KEY_ORDER, function(name)
-    return wanted[name]
+  local pass = { by = by, label_parts = {} }
+  pass.stack_keys = lists.filter(by, function(key)
+    return keys.OF_STACKS[key]
   end)
   pass.label_key = label_key_of(pass, profile)
-  local has_function = lists.set(lists.map(by, type))["function"] or false
-  if not pass.stack_keys[1] then
-    for _, row in ipairs(label_groups.by_reader(label_groups.each(profile, has_function), pass.label_key)) do
-      add_row(pass, row, row.key --[[@as string]], {})
-    end
-    return pass.list, #pass.list
-  elseif has_function then
-    errors.misuse("group: a function cannot be combined with the key %s", pass.stack_keys[1])
+  local has_function = lists.set(lists.map(by, type))["function"]
+  if #pass.stack_keys == 1 and not has_function then
+    return by_one_stack_key(pass, tables.summed(profile), count)
+  elseif lists.set(by).frame then
+    errors.raise(
+      "usage",
+      "the key frame goes with neither a function nor another key of stacks, since a stack has many frames",
+      "filter by the other key instead"
+    )
   end
-  add_groups(pass, tables.summed(profile), 1, {})
-  return pass.list, pass.size
+  -- Without keys of stacks there are few rows, and all of them let equal ones be ordered by their keys.
+  return by_each_sample(pass, profile, pass.stack_keys[1] and count)
 end
 
 return key_lists

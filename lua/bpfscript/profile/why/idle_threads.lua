@@ -178,13 +178,26 @@ end
 
 ---For summaries. If no thread has work, the waits are all that there is to show, so none is set aside.
 ---@param profile bs.Profile
+---@return core.LabelSums[] shown
+---@return boolean has_idle  some were set aside
+function idle_threads.shown_labels(profile)
+  local idleness, all, shown, idle = idle_threads.of(profile), tables.by_labels(profile), {}, {}
+  for _, labels in ipairs(idleness.has_work and all or {}) do
+    table.insert(idleness.is_idle(labels) and idle or shown, labels)
+  end
+  if idle[1] and keys.thread_count(idle) < keys.thread_count(all) then
+    return shown, true
+  end
+  return all, false
+end
+
+---The same as profiles.
+---@param profile bs.Profile
 ---@return bs.Profile shown
 ---@return bs.Profile? idle  the rest, if there is any
 function idle_threads.split(profile)
-  local idleness = idle_threads.of(profile)
-  local all = idleness.has_work and tables.by_labels(profile) or {}
-  local idle = keys.thread_count(lists.filter(all, idleness.is_idle))
-  if idle == 0 or idle == keys.thread_count(all) then
+  local _, has_idle = idle_threads.shown_labels(profile)
+  if not has_idle then
     return profile
   end
   return profile:filter { idle = false }, profile:filter { idle = true }
