@@ -1,6 +1,7 @@
 -- How long Chromium takes to open the page of a large recording, from asking for it until it is painted.
 local bench = require "tests.bench.support"
 local example_profiles = require "tests.support.example_profiles"
+local explained_profiles = require "tests.support.explained_profiles"
 local flame_page = require "tests.support.flame_page"
 local support = require "tests.support"
 
@@ -9,6 +10,7 @@ local page = support.closing(flame_page.new():start())
 for _, case in ipairs {
   { "each with a function of its own", example_profiles.large },
   { "that branch like a compiler's", example_profiles.branching },
+  { "with 20,000 spans and a million switches", explained_profiles.large },
 } do
   local path = page:save(case[2](1e5))
   bench.limit {

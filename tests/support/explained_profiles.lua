@@ -129,6 +129,34 @@ function explained_profiles.build(comm, cause)
   return profile
 end
 
+-- `stacks` stacks in 300 threads, every fifth of them a span, and a timeline of ten entries for each stack.
+function explained_profiles.large(stacks)
+  local list, records, threads = {}, {}, {}
+  for index = 1, stacks do
+    local number = math.ceil(index / 5)
+    local tid, names = number % 300 + 1, {}
+    for depth = 1, 29 do
+      names[depth] = ("step_%d_%d"):format(depth, index % 2 ^ math.min(depth, 9))
+    end
+    local holder = index % 2 == 0 and tid % 300 + 1 or nil
+    local cause = holder and ("futex lock_%d, held by shop/%d"):format(index % 50, holder)
+    list[index] = { "shop/" .. tid, 10, table.concat(names, ";") .. ";leaf_" .. index, cause, span = number }
+    list[index].holder, list[index].waker = holder, holder and { "shop/" .. holder, "main;unlock" }
+    records[number] = span(number, "request " .. number, number / 10, 25, 25 + number % 100, tid)
+  end
+  for tid = 1, 300 do
+    threads[tid] = { tid = tid, pid = 1, comm = "shop" }
+    for turn = 0, stacks / 60 - 1 do
+      local from = turn * 3 + tid % 3
+      table.insert(threads[tid], { "running", from, from + 1 })
+      table.insert(threads[tid], { "sleeping", from + 1, from + 3, by = (tid + 1) % 300 + 1 })
+    end
+  end
+  local extras = span_extras(records)
+  extras.timeline = timelines.profile(threads).extras.timeline
+  return explained_profiles.of(list, { extras = extras })
+end
+
 -- The JSON that a page holds under an id.
 function explained_profiles.data(html, id)
   return bs.json.decode(html:match(('<script type="application/json" id="%s">(.-)</script>'):format(id)))

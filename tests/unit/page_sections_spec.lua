@@ -2,6 +2,7 @@
 local bs = require "bpfscript"
 local example_profiles = require "tests.support.example_profiles"
 local explained_profiles = require "tests.support.explained_profiles"
+local typical = require "bpfscript.profile.typical"
 
 -- The text of each element with that tag, with one space between its parts.
 local function texts(html, tag)
@@ -48,13 +49,10 @@ describe("the page's diagnosis", function()
       "why"
     )
     assert.same({ "Deadlock of 2 threads" }, texts(why, "h2"))
-    assert.same(
-      {
-        "10.0 s left/2 futex b, held by right/3 take ← main",
-        "10.0 s → right/3 futex a, held by left/2 take ← main",
-      },
-      texts(why, "li")
-    )
+    assert.same({
+      "10.0 s left/2 futex b, held by right/3 take ← main",
+      "10.0 s → right/3 futex a, held by left/2 take ← main",
+    }, texts(why, "li"))
   end)
 
   it("follows the threads that a filter kept to the others, and does not judge parts of threads", function()
@@ -137,6 +135,17 @@ describe("the page's section on spans", function()
       1,
       true
     )
+  end)
+
+  it("leaves out a further graph of very many stacks, and says so", function()
+    local profile, samples = explained_profiles.requests(), {}
+    for index = 1, 20000 do
+      samples[index] = { stack = { { name = "f" .. index } }, total = 1, state = "running" }
+    end
+    profile.extras.typical = { typical.record(bs.profile(samples).tables) }
+    local html = profile:render "html"
+    assert.matches("The 20,004 stacks of slow spans against typical ones are left out", html, 1, true)
+    assert.is_nil(html:find "f19999")
   end)
 
   it("is not in the page of a difference, or of a recording without spans", function()

@@ -99,6 +99,12 @@ describe("the lanes of a timeline", function()
     assert.same(outline(chart.lanes[2].slices), outline(chart.lanes[2].steps))
   end)
 
+  it("and their path are those of the whole recording after a filter, and the page says so", function()
+    local chart = chart_in(explained_profiles.build():filter { comm = "quick" })
+    assert.same({ "6.00 ms", "94.0 ms" }, { chart.lanes[1].onPath, chart.lanes[2].onPath })
+    assert.same({ "The filters do not apply to this chart or its path." }, chart.notes)
+  end)
+
   it("cost the page only their section if they cannot be read", function()
     local joined =
       explained_profiles.build():merge(timelines.profile({ { tid = 9, comm = "x" } }, { session = 2 }))

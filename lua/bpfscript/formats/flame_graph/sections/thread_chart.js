@@ -121,6 +121,7 @@
       chart = wanted;
       pointed = null;
       element("chart-names").replaceChildren(...chart.lanes.map(nameButton));
+      element("whole-path").hidden = chart !== charts[0];
       element("chart-headline").textContent = chart.headline;
       element("chart-notes").textContent = chart.notes.join(" ");
       element("chart-corner").textContent = chart.lanes[0]?.onPath ? "on the path" : "";

@@ -124,6 +124,11 @@ local function data_of(page, charts)
       end),
     }
   end)
+  if charts[2] then
+    local hint = "Choose the slowest span for its own path."
+    hint = charts[3] and ("Choose one of the %d slowest spans for its own path."):format(#charts - 1) or hint
+    table.insert(drawn[1].notes, hint)
+  end
   local colours = lists.map(model.ACTIVITIES, function(activity)
     return style.SHADES[activity][1]
   end)
@@ -131,8 +136,8 @@ local function data_of(page, charts)
 end
 
 local SECTION = [[
-<section class="panel" id="timeline"><div class="heading"><h2>Threads over time</h2>%s
-<span class="steering" role="group" aria-label="The time shown">
+<section class="panel" id="timeline"><div class="heading"><h2>Threads over time</h2>
+<span id="whole-path">%s</span><span class="steering" role="group" aria-label="The time shown">
 <button class="action" data-steer="earlier" aria-label="Earlier">←</button>
 <button class="action" data-steer="later" aria-label="Later">→</button>
 <button class="action" data-steer="in" aria-label="Zoom in">+</button>
@@ -144,7 +149,7 @@ local SECTION = [[
 <div id="chart-names"></div><div id="chart-lanes"><canvas></canvas><i id="chart-cursor" hidden></i></div></div>
 <p id="chart-detail" aria-live="polite"></p>
 <p class="aside"><span id="chart-keys">Drag to zoom. Arrow keys move, <kbd>+</kbd> <kbd>-</kbd> <kbd>0</kbd> zoom,
-<kbd>p</kbd> follows the path, <kbd>Enter</kbd> draws a thread's flame graph.</span> <span id="chart-notes"></span>%s</p>
+<kbd>p</kbd> follows the path, <kbd>Enter</kbd> draws a thread's flame graph.</span> <span id="chart-notes"></span></p>
 </section>]]
 
 ---@param has_path boolean
@@ -192,11 +197,9 @@ function timeline_section.section(page)
     return { place = "above", markup = section:format(note), styles = { pieces.STYLE } }
   end
   local path = charts[1].path
-  local remark = charts[2] and (" Choose one of the %d slowest spans for its own path."):format(#charts - 1)
-    or ""
   return {
     place = "above",
-    markup = SECTION:format(path_button(page, path), key_markup(path ~= nil), remark),
+    markup = SECTION:format(path_button(page, path), key_markup(path ~= nil)),
     data = { lanes = data_of(page, charts) },
     scripts = { "sections/lanes.js", "sections/thread_chart.js" },
     styles = { pieces.STYLE, "sections/thread_chart.css" },
