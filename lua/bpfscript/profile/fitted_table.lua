@@ -103,7 +103,8 @@ local function words_of_stack(cell, room, options)
   local words = before:find "%S" and words_of(before) or {}
   for index, name in ipairs(names) do
     local lead = index > 1 and stack_text.ARROW or words[1] and " " or before
-    words[#words + 1] = lead .. text.printable(name)
+    name = text.printable(name)
+    words[#words + 1] = lead .. (options.whole_stacks and name or text.cut(name, math.max(columns, room)))
   end
   if names[2] and names[#names] == stack_text.GAP then
     local last = table.remove(words)
@@ -157,12 +158,12 @@ function fitted_table.of(headings, rows, options)
   local last, columns = #headings, options.columns or USUAL_COLUMNS
   local leading = leading_columns(headings, rows)
   local blank = (" "):rep(text.width(leading[1]))
-  local room = columns - #blank
-  local function overflows(row)
-    return lines_of(row[last] or "", math.max(room, LEAST_COLUMNS), options)[2]
+  local room = math.max(columns - #blank, LEAST_COLUMNS)
+  local function wraps(row)
+    return lines_of(row[last] or "", room, options)[2]
   end
-  local is_below = room < math.min(LEAST_ROOM, columns / 1.5)
-    and (room < LEAST_COLUMNS or lists.filter(rows, overflows)[1] ~= nil)
+  local is_cramped = room < math.min(LEAST_ROOM, columns / 1.5) and lists.filter(rows, wraps)[1]
+  local is_below = is_cramped or (options.columns and #blank + room > columns)
 
   local lines = {}
   local function add(line)

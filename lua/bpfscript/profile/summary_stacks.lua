@@ -43,13 +43,10 @@ local function part_of(row, total)
 end
 
 ---@param row bs.SummaryRow
+---@param main bs.CauseRow  its largest
 ---@param has_waker boolean  which the cause then need not name
----@return string?
-local function main_cause(row, has_waker)
-  local main = cause_rows.largest(row.members:by_labels(), 1)[1]
-  if not main then
-    return nil
-  end
+---@return string
+local function cause_line(row, main, has_waker)
   local cause = tostring(main.key)
   local subject = has_waker and cause:match "^(.*), woken by "
   return ("%s %s"):format(part_of(row, main.total), subject or cause_rows.and_others(cause, main.others))
@@ -146,17 +143,20 @@ function summary_stacks.waits(profile, shown, options)
   local headings = { rows.heading(profile.unit), ">SHARE", ">COUNT", ">LONGEST", "STATE", "THREAD", "STACK" }
   local lines = {}
   for _, row in ipairs(list) do
+    local label_sums = row.members:by_labels()
     lines[#lines + 1] = lists.extend(figures(profile, row), {
       rows.count(row, profile.unit),
       row.longest and text.time(row.longest) or "",
       row.example.state,
-      thread_names.of(row.members:by_labels()),
+      thread_names.of(label_sums),
       { stack = row.example.stack, leaf = "never" },
     })
-    -- Whoever woke a thread did not keep it from the CPU afterwards.
-    local waker = model.ACTIVITY[row.example.state] == "blocked" and main_waker(row) or nil
-    local cause = main_cause(row, waker ~= nil)
-    lines[#lines + 1] = cause and { [#headings] = cause }
+    local cause = cause_rows.largest(label_sums, 1)[1]
+    -- A waker explains neither a timer nor the wait for a CPU after it.
+    local needs_waker = model.ACTIVITY[row.example.state] == "blocked"
+      and not (cause and cause.key == "timer")
+    local waker = needs_waker and main_waker(row) or nil
+    lines[#lines + 1] = cause and { [#headings] = cause_line(row, cause, waker ~= nil) }
     lines[#lines + 1] = waker and { [#headings] = waker }
   end
   return "Largest waits\n" .. fitted_table.of(headings, lines, options) .. rows.more(omitted)
