@@ -2,6 +2,7 @@
 local browser = require "tests.support.browser"
 local bs = require "bpfscript"
 local example_profiles = require "tests.support.example_profiles"
+local timed_threads = require "tests.support.timed_threads"
 
 local KEYS = browser.KEYS
 local BOX = "#graph div"
@@ -63,6 +64,24 @@ return function(page)
     page:show(build(2):diff(build(1)))
     page:click(".card.blocked button", "+100.0%")
     assert.matches(" · 1.00 s → 2.00 s, %+100.0%%$", page:text "#detail")
+  end)
+
+  it("folds idle threads into one line, whose buttons take them out of the graph", function()
+    page:show(timed_threads.profile {
+      { "worker/1/1", 9, "running" },
+      { "worker/1/1", 1, "fsync /wal", state = "uninterruptible" },
+      timed_threads.hung("pool-1/1/2", "futex 0x1"),
+      timed_threads.hung("pool-2/1/3", "futex 0x2"),
+    })
+    assert.same(
+      { { "worker" }, { "worker" } },
+      { page:texts ".card.blocked small", page:texts ".card.thread span" }
+    )
+    assert.matches("20.0 s (66.7%) in 2 idle threads: pool-* (2)", page:text "#idle", 1, true)
+    page:click("#idle button", "Graph without")
+    assert.same({ "worker" }, page:row(1))
+    page:click("#idle button", "Graph of")
+    assert.matches(" · 20.0 s, 66.7%%$", page:text "#detail")
   end)
 
   it("counts the matches of the view alone", function()
