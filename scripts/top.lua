@@ -1,7 +1,7 @@
 -- Watch what every BPF program costs, live
 local bs = require "bpfscript"
 
-local SORTS = { "cpu", "runs", "time", "mean", "id", "name", "type", "attach", "owner" }
+local SORTS = { "cpu", "runs", "time", "hook", "mean", "id", "name", "type", "attach", "owner" }
 
 local flags = bs.script.parse(arg, {
   name = "top.lua",

@@ -253,8 +253,8 @@ static int trial_function(lua_State *L)
                                                           bind_integer(L, 2, 0, BS_DISPLACED_KINDS - 1));
     lua_newtable(L);
     bind_set_number(L, "trial", function.trial);
-    bind_set_string(L, "path", function.path);
-    bind_set_number(L, "first", (double)function.first);
+    bind_set_string(L, "path", function.first.path);
+    bind_set_number(L, "first", (double)function.first.offset);
     bind_set_number(L, "second", (double)function.second);
     return 1;
 }

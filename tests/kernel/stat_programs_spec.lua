@@ -105,7 +105,7 @@ describe("stat.lua --prog", function()
   it("puts its own fields after perf's in -x, and only rows in a -j file #portable", function()
     local line = stat({ "--prog", program.id, "-e", "run-time", "-x", ";" }).stdout
     local perf_fields = "^[%d.]+;msec;run%-time;%d+;100.00;[%d.]+;CPUs utilized;"
-    assert.matches(perf_fields .. "large;" .. program.id .. ";;%a+;2000;[%d.]+;[%d.]+;0;;;;\n$", line)
+    assert.matches(perf_fields .. "large;" .. program.id .. ";;%a+;2000;[%d.]+;[%d.]+;0;;;;;;;;\n$", line)
     local path = support.folder() .. "/rows"
     assert.equal("", stat({ "--prog", program.id, "-e", "run-time", "-j", "-o", path }).stdout)
     assert.equal(RUNS, support.json_lines(support.read(path))[1].runs)

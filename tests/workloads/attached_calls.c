@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "usdt_point.h"
+
 /* The compiler can assume nothing about a weak function, so it keeps each call. */
 #define KEPT __attribute__((weak))
 
@@ -29,21 +31,6 @@ KEPT long tripled(long number)
 KEPT long jumping(long number)
 {
     return tripled(number + 1000);
-}
-
-/* What <sys/sdt.h> would make of it. */
-static void pass_point(long number)
-{
-    __asm__ volatile("1: nop\n"
-                     ".pushsection .note.stapsdt, \"\", \"note\"\n"
-                     ".balign 4\n"
-                     ".4byte 3f - 2f, 5f - 4f, 3\n"
-                     "2: .asciz \"stapsdt\"\n"
-                     "3: .balign 4\n"
-                     "4: .8byte 1b, 0, 0\n"
-                     ".asciz \"shop\", \"sold\", \"-8@%0\"\n"
-                     "5: .balign 4\n"
-                     ".popsection" ::"r"(number));
 }
 
 static void *make_calls(void *waits)

@@ -4,6 +4,7 @@
  *
  *   attacher replace ID FUNCTION OBJECT   the object's freplace program takes that function's place
  *   attacher fill ID                      as many fentry programs as the kernel allows
+ *   attacher fentry|fexit|both ID         one such program, or one of each
  *   attacher trace ID TRACEPOINT          the program runs at that raw tracepoint; with "", at its own target
  *   attacher overflow ID                  the program runs on a hardware event of this busy process
  */
@@ -28,7 +29,7 @@ static void replace(int target, const char *function, const char *path)
         err(1, "freplace");
 }
 
-static void fill(int target)
+static int probe(int target, enum bpf_attach_type type)
 {
     static const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV}, {.code = BPF_JMP | BPF_EXIT}};
     struct bpf_func_info entry;
@@ -37,10 +38,22 @@ static void fill(int target)
     uint32_t size = sizeof(info);
     if (bpf_obj_get_info_by_fd(target, &info, &size) < 0)
         err(1, "info");
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FENTRY,
-                .attach_prog_fd = target, .attach_btf_id = entry.type_id);
-    while (bpf_raw_tracepoint_open(
-               NULL, bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", nothing, 2, &options)) >= 0)
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = type, .attach_prog_fd = target,
+                .attach_btf_id = entry.type_id);
+    return bpf_raw_tracepoint_open(NULL,
+                                   bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", nothing, 2, &options));
+}
+
+static void probe_once(int target, const char *way)
+{
+    if ((strcmp(way, "fexit") != 0 && probe(target, BPF_TRACE_FENTRY) < 0) ||
+        (strcmp(way, "fentry") != 0 && probe(target, BPF_TRACE_FEXIT) < 0))
+        err(1, "%s", way);
+}
+
+static void fill(int target)
+{
+    while (probe(target, BPF_TRACE_FENTRY) >= 0)
         continue;
     if (errno != E2BIG)
         err(1, "fentry");
@@ -73,8 +86,10 @@ int main(int argc, char **argv)
         trace(program, argv[3]);
     else if (argc == 5)
         replace(program, argv[3], argv[4]);
-    else
+    else if (strcmp(argv[1], "fill") == 0)
         fill(program);
+    else
+        probe_once(program, argv[1]);
     puts("ready");
     fflush(stdout);
     for (;;) {

@@ -1,21 +1,5 @@
 /* Sends the first argument or the return value at each hit of a uprobe or a USDT point. */
-#include <linux/bpf.h>
-#include <stdbool.h>
-#include <stddef.h>
-
-/* Unlike the kernel's header, this also serves a cross build. */
-#ifdef __TARGET_ARCH_arm64
-struct pt_regs;
-struct user_pt_regs {
-    __u64 regs[31], sp, pc, pstate;
-};
-#else
-#include <asm/ptrace.h>
-#endif
-
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_tracing.h>
-#include <bpf/usdt.bpf.h>
+#include "usdt_program.h"
 
 struct hit {
     long value;

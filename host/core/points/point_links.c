@@ -45,8 +45,7 @@ static int link_uprobes(int program, const struct bs_point_place *places, size_t
     return link;
 }
 
-/* The program runs on every CPU, whichever the event is for. */
-static int link_perf_event(int program, const struct bs_point_place *place, pid_t pid)
+int bs_point_event_open(const struct bs_point_place *place, pid_t pid)
 {
     struct perf_event_attr attr = {.size = sizeof(attr), .type = PERF_TYPE_TRACEPOINT, .config = place->id};
     if (place->hook < BS_HOOK_TRACEPOINT) {
@@ -59,7 +58,12 @@ static int link_perf_event(int program, const struct bs_point_place *place, pid_
     struct bs_event_place where = BS_ON_CPU(sched_getcpu());
     if (pid && is_uprobe(place->hook))
         where = (struct bs_event_place){.pid = pid, .cpu = -1, .group = -1};
-    int event = bs_event_try_open(&attr, where);
+    return bs_event_try_open(&attr, where);
+}
+
+static int link_perf_event(int program, const struct bs_point_place *place, pid_t pid)
+{
+    int event = bs_point_event_open(place, pid);
     if (event < 0)
         return -1;
     LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = place->site);

@@ -24,6 +24,12 @@ struct bs_point_link {
 typedef BS_ARRAY(struct bs_point_link) bs_point_links;
 
 /*
+ * The perf event of a uprobe, kprobe or tracepoint; or -1 and errno. A program on it runs on every CPU,
+ * whichever the event is for.
+ */
+int bs_point_event_open(const struct bs_point_place *place, pid_t pid);
+
+/*
  * Uprobes are put in the process `pid`, or in all if that is 0. Those on one file should follow each other.
  * `group` is a number of the caller's choice. The links that were made before a failure stay.
  */

@@ -57,25 +57,32 @@ static void find_file(const struct dl_phdr_info *module, const ElfW(Phdr) * segm
 static int find_in_module(struct dl_phdr_info *module, size_t size, void *context)
 {
     (void)size;
-    struct bs_trial_function *function = context;
+    struct bs_own_code *code = context;
     for (int i = 0; i < module->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
-        uint64_t offset = (uintptr_t)trial_functions - module->dlpi_addr - segment->p_vaddr;
+        uint64_t offset = (uintptr_t)code->address - module->dlpi_addr - segment->p_vaddr;
         if (segment->p_type == PT_LOAD && offset < segment->p_filesz) {
-            find_file(module, segment, function->path);
-            function->first += segment->p_offset + offset;
+            find_file(module, segment, code->path);
+            code->offset = segment->p_offset + offset;
             return 1;
         }
     }
     return 0;
 }
 
+struct bs_own_code bs_own_code_at(const char *address)
+{
+    struct bs_own_code code = {.address = address};
+    dl_iterate_phdr(find_in_module, &code);
+    return code;
+}
+
 struct bs_trial_function bs_trial_function(enum bs_displaced first, enum bs_displaced second)
 {
     struct bs_trial_function function = {.trial = (int)(first * BS_DISPLACED_KINDS + second)};
-    function.first = function.trial * FUNCTION_BYTES + LANDING_BYTES;
-    dl_iterate_phdr(find_in_module, &function);
-    function.second = function.first + INSTRUCTION_BYTES;
+    function.first =
+        bs_own_code_at(trial_functions + (size_t)function.trial * FUNCTION_BYTES + LANDING_BYTES);
+    function.second = function.first.offset + INSTRUCTION_BYTES;
     return function;
 }
 

@@ -26,10 +26,19 @@ enum {
     BS_SYSCALL_TRIAL = BS_DISPLACED_NOTHING * BS_DISPLACED_KINDS
 };
 
+/* An instruction of this program, and where a uprobe on it goes. */
+struct bs_own_code {
+    const char *address;
+    char path[PATH_MAX];
+    uint64_t offset;
+};
+
+struct bs_own_code bs_own_code_at(const char *address);
+
 struct bs_trial_function {
     int trial;
-    char path[PATH_MAX];
-    uint64_t first, second; /* the offsets of its two instructions in that file */
+    struct bs_own_code first;
+    uint64_t second; /* the offset of its second instruction in the same file */
 };
 
 struct bs_trial_function bs_trial_function(enum bs_displaced first, enum bs_displaced second);

@@ -66,6 +66,40 @@ local function add_runs(sum, more)
   end
 end
 
+---Call it while `sum` has only its own runs.
+---@param sum bs.ProgramRow|table
+---@param more bs.ProgramRow|table
+local function add_hooks(sum, more)
+  local function mean(own, other)
+    return ((own or 0) * sum.runs + (other or 0) * more.runs) / math.max(sum.runs + more.runs, 1e-9)
+  end
+  if sum.hook_per_run_max or more.hook_per_run_max then
+    sum.hook_per_run_max =
+      mean(sum.hook_per_run_max or sum.hook_per_run, more.hook_per_run_max or more.hook_per_run)
+  end
+  if sum.hook_per_run or more.hook_per_run then
+    sum.hook_per_run = mean(sum.hook_per_run, more.hook_per_run)
+  end
+  sum.hook_shared = sum.hook_shared or more.hook_shared
+  sum.hook_reason = sum.hook_reason or more.hook_reason
+  if sum.hook_reason then
+    sum.hook_per_run, sum.hook_per_run_max, sum.hook_shared = nil, nil, nil
+  end
+end
+
+---The runs of a program whose hook was known only later, or earlier, cost what the others did.
+---@param row bs.ProgramRow|table
+---@param other bs.ProgramRow|table  of the same program
+---@return bs.ProgramRow|table
+local function with_hook_of(row, other)
+  if not (row.hook_reason and other.hook_per_run) then
+    return row
+  end
+  local copy = lists.copy(row)
+  copy.hook_per_run, copy.hook_per_run_max, copy.hook_reason = other.hook_per_run, other.hook_per_run_max, nil
+  return copy
+end
+
 ---@param row bs.CountRow
 ---@return boolean  whether it is about one key, CPU or thread of a probe point, or one payer of a program
 local function is_keyed(row)
@@ -86,7 +120,7 @@ end
 ---@param row bs.CountRow
 ---@return bs.CountRow  which has the names of the later row, since a thread can change its own
 local function row_sum(earlier, row)
-  local sum = lists.copy(row)
+  local sum = lists.copy(earlier and with_hook_of(row, earlier) or row)
   sum.variance = nil
   if not earlier then
     return sum
@@ -101,6 +135,7 @@ local function row_sum(earlier, row)
     sum.value, sum.parts, sum.squares = earlier.value, earlier.parts, earlier.squares
   end
   if sum.runs then
+    add_hooks(sum, with_hook_of(earlier, row))
     add_runs(sum, earlier)
   end
   return sum
@@ -215,6 +250,7 @@ local function add_program(sum, row)
   end
   -- A sum with a part missing would pass for the whole.
   sum.value = sum.value and row.value and sum.value + row.value
+  add_hooks(sum, row)
   add_runs(sum, row)
   if not sum.value then
     sum.raw, sum.per_run, sum.raw_per_run = nil, nil, nil
@@ -236,7 +272,7 @@ function arithmetic.sum_programs(result)
     if row.callback then
       row.func, row.callback = nil, nil
     end
-    row.program = nil
+    row.program, row.hook_shared = nil, nil
     local key = ("%s %s\0%s"):format(repetition, row.event, row:subject())
     if by_key[key] then
       add_program(by_key[key], row)

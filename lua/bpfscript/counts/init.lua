@@ -48,6 +48,10 @@ local counts = {}
 ---@field runs? number
 ---@field per_run? number
 ---@field raw_per_run? number
+---@field hook_per_run? number  what the hook that runs a program adds to each run
+---@field hook_per_run_max? number  where its hooks differ in cost: that of the dearest, the other being the least
+---@field hook_shared? integer  how many programs that cost is divided among, if several
+---@field hook_reason? string  why the cost of its hook is not known
 ---@field lost? number
 ---@field gap? boolean  runs may have been missed, and not counted as lost
 ---@field nested? number  the part of `value` that is in another row's too

@@ -42,6 +42,13 @@ local function remark_on(row, ratio)
   if row.per_run and not row.reason then
     table.insert(remarks, text.number(row.per_run, 1) .. " per run")
   end
+  if row.hook_per_run or row.hook_reason then
+    local least = row.hook_per_run_max and "at least " or ""
+    table.insert(
+      remarks,
+      "hook " .. (row.hook_reason and "not known" or least .. text.number(row.hook_per_run, 1))
+    )
+  end
   if ratio and not row.reason then
     local value = text.number(ratio.value, ratio.decimals)
     table.insert(remarks, ("%s%s %s"):format(value, ratio.percent and "%" or "", ratio.unit))

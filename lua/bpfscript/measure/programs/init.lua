@@ -27,6 +27,7 @@ local programs = {}
 ---@field sum? boolean  one row for each event
 ---@field frugal? boolean  measures callbacks and freplace programs in bursts, where they would cost too much
 ---@field nesting? boolean  finds out which programs run inside others
+---@field hooks? boolean  false leaves out what the programs' hooks cost
 
 local OPTIONS = {
   program = "string|integer|table",
@@ -45,6 +46,7 @@ local OPTIONS = {
   forget = "boolean",
   nesting = "boolean",
   frugal = "boolean",
+  hooks = "boolean",
   -- Probes read counters of their own, so these two are taken and change nothing.
   shared = "boolean|table",
   attr_map = "string",
@@ -62,6 +64,7 @@ local FIRST_READ_SECONDS, READ_SECONDS, CALIBRATE_SECONDS = 0.1, 1, 60
 ---@field methods bs.Methods
 ---@field nesting? bs.Nesting
 ---@field payers? bs.Payers
+---@field hooks? bs.HookRows
 ---@field subjects bs.SubjectList
 ---@field running? boolean
 ---@field has_started? boolean

@@ -18,6 +18,9 @@ local program_rows = {}
 ---@field samples? number
 ---@field histogram? bs.Histogram
 
+-- The kernel calls programs of other types straight from code that runs anyway.
+local HOOKED_TYPES =
+  lists.set { "kprobe", "tracepoint", "raw_tracepoint", "raw_tracepoint_writable", "tracing", "lsm" }
 local NO_RUNS = { runs = 0, lost = 0, events = {} }
 local NOTHING = { eligible = 0, measured = 0, raw = 0, overhead = 0 }
 
@@ -304,6 +307,18 @@ local function losses_of(session, list, totals)
 end
 
 ---@param session bs.ProgramCollector
+---@param rows bs.ProgramRow[]
+local function add_hooks(session, rows)
+  local hooked = lists.filter(rows, function(row)
+    return row.runs > 0 and HOOKED_TYPES[row.program.type] and not row.func and row.status ~= "not supported"
+  end)
+  if hooked[1] and session.options.hooks ~= false then
+    session.hooks = session.hooks or require("bpfscript.measure.programs.hook_rows").new(session.events)
+    session.hooks:add_to(hooked, session.running or false)
+  end
+end
+
+---@param session bs.ProgramCollector
 ---@param subjects bs.Subject[]
 ---@param totals bs.ProgramCounterTotals
 ---@param window bs.Window
@@ -341,6 +356,7 @@ function program_rows.result(session, subjects, totals, window)
     runs = runs,
     lost = lost,
   })
+  add_hooks(session, list)
   return session.options.sum and result:sum_programs() or result
 end
 

@@ -42,6 +42,7 @@ function profile.run(words, options)
   local session = bs.counters {
     program = request.program,
     events = names,
+    hooks = false,
     child = options.child,
   }
   local counts = bs.with(session, function()

@@ -41,7 +41,12 @@ local function members_of(row, flags)
       { "samples", row.samples },
     })
   end
-  return members
+  return bs.lists.extend(members, {
+    { "hook-per-run", bs.json.fixed(row.hook_per_run, 3) },
+    { "hook-per-run-max", bs.json.fixed(row.hook_per_run_max, 3) },
+    { "hook-shared", row.hook_shared },
+    { "hook-reason", row.hook_reason },
+  })
 end
 
 ---@param row bs.ProgramRow

@@ -154,6 +154,7 @@ local function program_options(flags)
     inherit = not flags.no_inherit,
     program = flags.prog[1] and flags.prog or flags.bpf_prog,
     sum = selecting == "-b",
+    hooks = selecting ~= "-b",
     method = flags.method,
     hist = flags.hist,
     by = flags.split or flags.by,

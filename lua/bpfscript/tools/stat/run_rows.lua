@@ -137,6 +137,28 @@ local function remark_on_runs(row)
   return table.concat(words, ", ")
 end
 
+---@param row bs.ProgramRow  whose program has a hook
+---@return string amount  for all runs, in the row's unit
+---@return string remark
+local function hook_of(row)
+  if not row.hook_per_run then
+    return "<not known>", row.hook_reason
+  end
+  local scale = row.scale or 1
+  local amount = bs.text.number(row.hook_per_run * row.runs * scale, scale % 1 == 0 and 0 or 2)
+  local words = { run_rows.cost(row, row.hook_per_run, 1) .. " hook-per-run" }
+  if row.hook_per_run_max then
+    words[1] = ("%s at its cheapest hook, %s at its dearest"):format(
+      words[1],
+      run_rows.cost(row, row.hook_per_run_max, 1)
+    )
+  end
+  if row.hook_shared then
+    table.insert(words, ("its share of a hook that runs %d programs"):format(row.hook_shared))
+  end
+  return (row.hook_per_run_max and ">" or "") .. amount, table.concat(words, ", ")
+end
+
 ---The first row about each subject is preceded by its runs.
 ---@param row bs.ProgramRow
 ---@param subject string  what it is about, in words
@@ -161,6 +183,10 @@ function run_rows.lines(row, subject, context)
     return table.concat(lines, "\n")
   end
   add(row:amount(), row.unit or "", row.event, remark_on(row, context.ratio))
+  if row.hook_per_run or row.hook_reason then
+    local amount, remark = hook_of(row)
+    add(amount, row.unit or "", "+ hook", remark)
+  end
   if row.histogram then
     for _, line in ipairs(histogram_lines(row)) do
       table.insert(lines, (" "):rep(#time + 24) .. line)

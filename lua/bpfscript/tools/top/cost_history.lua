@@ -10,7 +10,10 @@ local OVERLAP = 5
 
 ---@class bs.Cost
 ---@field runs number
----@field nanoseconds number
+---@field nanoseconds number  in the program and in its hook
+---@field hook? number  the part in its hook; absent if it has none whose cost is known
+---@field hook_is_least? boolean  its hooks differ in cost, and that is by the cheapest
+---@field hook_reason? string  why the cost of its hook is not known
 
 ---@class bs.ProgramCosts
 ---@field program bs.Program
@@ -36,7 +39,26 @@ local NO_COST = { runs = 0, nanoseconds = 0 }
 ---@return bs.Cost
 local function plus(sum, cost)
   sum = sum or NO_COST
-  return { runs = sum.runs + cost.runs, nanoseconds = sum.nanoseconds + cost.nanoseconds }
+  return {
+    runs = sum.runs + cost.runs,
+    nanoseconds = sum.nanoseconds + cost.nanoseconds,
+    hook = cost.hook and cost.hook + (sum.hook or 0) or sum.hook,
+    hook_is_least = sum.hook_is_least or cost.hook_is_least,
+    hook_reason = cost.hook_reason or sum.hook_reason,
+  }
+end
+
+---@param row bs.ProgramRow  of run-time, with a value
+---@return bs.Cost
+function cost_history.cost_of(row)
+  local hook = row.hook_per_run and row.hook_per_run * row.runs
+  return {
+    runs = row.runs,
+    nanoseconds = row.value + (hook or 0),
+    hook = hook,
+    hook_is_least = row.hook_per_run_max and true,
+    hook_reason = row.hook_reason,
+  }
 end
 
 ---@param entry bs.ProgramCosts
@@ -82,7 +104,7 @@ function History:add(counts)
     entry.any_estimate = entry.any_estimate or row.estimate
     entry.last = interval
     if row.runs > 0 and row.value then
-      local cost = { runs = row.runs, nanoseconds = row.value }
+      local cost = cost_history.cost_of(row)
       entry.costs[interval] = plus(entry.costs[interval], cost)
       entry.total = plus(entry.total, cost)
     end
@@ -119,22 +141,30 @@ function History:end_interval()
 end
 
 ---@class bs.TopRates
----@field cpu number  a share of one CPU, so it can exceed 1
+---@field cpu number  a share of one CPU, so it can exceed 1; it includes `hook_cpu`
 ---@field runs number
 ---@field runs_per_second number
----@field per_run? number  in nanoseconds; absent without runs
+---@field per_run? number  in nanoseconds, without the hook; absent without runs
+---@field hook_cpu? number  absent unless the cost of some hook is known
+---@field hook_per_run? number  likewise
+---@field hook_is_least? boolean  hooks cost at least that much
+---@field hook_reason? string  why the cost of some hook is not known
 
----@param runs number
----@param nanoseconds number
+---@param cost bs.Cost
 ---@param seconds number
 ---@return bs.TopRates
-function cost_history.rates(runs, nanoseconds, seconds)
+function cost_history.rates(cost, seconds)
   seconds = math.max(seconds, 1e-9)
+  local runs, hook = cost.runs, cost.hook
   return {
-    cpu = nanoseconds / 1e9 / seconds,
+    cpu = cost.nanoseconds / 1e9 / seconds,
     runs = runs,
     runs_per_second = runs / seconds,
-    per_run = runs > 0 and nanoseconds / runs or nil,
+    per_run = runs > 0 and (cost.nanoseconds - (hook or 0)) / runs or nil,
+    hook_cpu = hook and hook / 1e9 / seconds,
+    hook_per_run = hook and hook / runs,
+    hook_is_least = hook and (cost.hook_is_least or cost.hook_reason) and true or nil,
+    hook_reason = cost.hook_reason,
   }
 end
 
@@ -143,16 +173,15 @@ end
 ---@param seconds number  its length
 ---@return bs.TopRates
 function cost_history.rates_of(entries, interval, seconds)
-  local runs, nanoseconds = 0, 0
+  local sum
   for _, entry in ipairs(entries) do
     local cost = entry.total
     if interval then
       cost = entry.costs[interval] or NO_COST
     end
-    runs = runs + cost.runs
-    nanoseconds = nanoseconds + cost.nanoseconds
+    sum = sum and plus(sum, cost) or cost
   end
-  return cost_history.rates(runs, nanoseconds, seconds)
+  return cost_history.rates(sum or NO_COST, seconds)
 end
 
 ---@param entries bs.ProgramCosts[]

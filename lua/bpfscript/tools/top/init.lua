@@ -63,6 +63,22 @@ local function with_warnings(list, more)
   return { unpack(bs.lists.unique(bs.lists.extend(list, more)), 1, MOST_WARNINGS) }
 end
 
+---@param sums table<string, any>
+---@param row bs.ProgramRow
+local function add_to_total(sums, row)
+  local cost = cost_history.cost_of(row)
+  -- A hook that is hit inside another program is part of that program's time too.
+  local own_share = row.nested and row.nested > 0 and 1 - row.nested / row.value or 1
+  sums.runs = sums.runs + row.runs
+  sums.nanoseconds = sums.nanoseconds + cost.nanoseconds * own_share
+  if cost.hook then
+    sums.hook = (sums.hook or 0) + cost.hook * own_share
+  end
+  if cost.hook_is_least or cost.hook_reason then
+    sums.rows_with_more_hook = (sums.rows_with_more_hook or 0) + 1
+  end
+end
+
 ---The history keeps each program's figures, since it forgets unloaded programs and a session's totals do not.
 ---@param state bs.TopState
 ---@return table<string, number>  the sums over all programs
@@ -79,8 +95,7 @@ local function collect(state)
       table.insert(warnings, row.reason)
     elseif row.value and row.runs > 0 then
       local measured_share = row.estimate and row.running / row.enabled or 1
-      sums.runs = sums.runs + row.runs
-      sums.nanoseconds = sums.nanoseconds + row.value - (row.nested or 0)
+      add_to_total(sums, row)
       sums.statistics_nanoseconds = sums.statistics_nanoseconds + (row.raw - row.value) * measured_share
     end
   end
@@ -116,7 +131,12 @@ local function make_snapshot(state, sums, is_interval)
     by_owner = state.arrangement.by_owner,
     programs = #bs.lists.sorted_keys(history.programs),
     cpus = #bs.cpus(),
-    total = cost_history.rates(sums.runs or 0, sums.nanoseconds or 0, seconds),
+    total = cost_history.rates({
+      runs = sums.runs or 0,
+      nanoseconds = sums.nanoseconds or 0,
+      hook = sums.hook,
+      hook_is_least = sums.rows_with_more_hook and true,
+    }, seconds),
     method = state.method,
     warnings = bs.lists.copy(warnings),
     complete = not warnings[1],

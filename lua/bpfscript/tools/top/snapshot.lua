@@ -25,12 +25,14 @@ Snapshot.__index = Snapshot
 function Snapshot:summary()
   local total, overhead, percent = self.total, self.overhead, top_columns.percent
   return {
-    ("total: %s, %s%% of a CPU (%s%% of %s), %s runs/s"):format(
+    ("total: %s, %s%% of a CPU (%s%% of %s), %s runs/s%s"):format(
       bs.text.plural(self.programs, "program"),
       percent(total.cpu),
       percent(total.cpu / self.cpus),
       bs.text.plural(self.cpus, "CPU"),
-      top_columns.rate(total.runs_per_second)
+      top_columns.rate(total.runs_per_second),
+      total.hook_cpu and ("; hooks %s%s%%"):format(total.hook_is_least and ">" or "", percent(total.hook_cpu))
+        or ""
     ),
     ("overhead: %s%% of a CPU in this process, at least %s%% in run statistics"):format(
       percent(overhead.process),
@@ -43,6 +45,8 @@ local MARKS = {
   { "tail_calls", "+ includes the programs that it reaches by tail calls" },
   { "extensions", "+ includes the freplace programs that it holds" },
   { "estimate", "~ estimated from a burst" },
+  { "hook_is_least", "> by the cheapest of its hooks" },
+  { "hook_reason", "? CPU% lacks a hook whose cost is not known" },
 }
 
 ---@return string?  the warnings, and the meaning of the marks that rows have
@@ -89,6 +93,9 @@ function Snapshot:json()
     object.runs = rates.runs
     object["cpu-percent"] = bs.json.fixed(rates.cpu * 100, 6)
     object["per-run"] = bs.json.fixed(rates.per_run, 3)
+    object["hook-per-run"] = bs.json.fixed(rates.hook_per_run, 3)
+    object["hook-cpu-percent"] = bs.json.fixed(rates.hook_cpu and rates.hook_cpu * 100, 6)
+    object["hook-is-least"], object["hook-reason"] = rates.hook_is_least, rates.hook_reason
     object["runs-per-second"] = bs.json.fixed(rates.runs_per_second, 3)
     return bs.json.encode(object, JSON_ORDER)
   end

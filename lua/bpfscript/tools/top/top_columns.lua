@@ -85,6 +85,18 @@ top_columns.ALL = {
     end,
   },
   column_of("per_run", time, { heading = ">PER-RUN", sort = "time" }),
+  {
+    heading = ">HOOK",
+    sort = "hook",
+    field = "hook_per_run",
+    spare = 3,
+    show = function(row)
+      if row.hook_reason and not row.hook_per_run then
+        return "?"
+      end
+      return (row.hook_is_least and ">" or "") .. time(row.hook_per_run)
+    end,
+  },
   column_of("mean_per_run", time, { heading = ">MEAN", sort = "mean", spare = 1 }),
   {
     heading = "HISTORY",
