@@ -54,14 +54,22 @@ function Browser:reload()
   self:settle()
 end
 
-function Browser:back()
-  self:call("POST", "/back", NOTHING)
+-- ChromeDriver does not wait for a step that stays within a page.
+local function step_through_history(self, command)
+  local start = self:value "location.href"
+  self:call("POST", command, NOTHING)
+  support.eventually(function()
+    return self:value "location.href" ~= start
+  end, "another address")
   self:settle()
 end
 
+function Browser:back()
+  step_through_history(self, "/back")
+end
+
 function Browser:forward()
-  self:call("POST", "/forward", NOTHING)
-  self:settle()
+  step_through_history(self, "/forward")
 end
 
 -- Waits until the page has had the events that are on their way, and has been painted.
@@ -75,6 +83,10 @@ end
 
 -- Without a width, it goes back to the window's size. A window itself cannot be as narrow as a phone.
 function Browser:resize(width, height)
+  if not (width or self.is_resized) then
+    return
+  end
+  self.is_resized = width ~= nil
   if width then
     local metrics = { width = width, height = height or 844, deviceScaleFactor = 1, mobile = false }
     self:devtools("Emulation.setDeviceMetricsOverride", metrics)

@@ -1,6 +1,7 @@
 -- Getting a view back, searching, the keyboard, and narrow screens.
 local browser = require "tests.support.browser"
 local example_profiles = require "tests.support.example_profiles"
+local support = require "tests.support"
 
 local KEYS = browser.KEYS
 local BOX = "#graph div"
@@ -54,9 +55,14 @@ return function(page)
     assert.same(last, seen())
   end)
 
-  it("ignores what it does not know in its address", function()
+  it("ignores what it does not know in its address, and follows when that is edited", function()
     page:show(example_profiles.server(), "show=__proto__&time=x&zoom=a-9..-&leafzoom=%&other=1")
     assert.same({ "logger", "server" }, page:row(1))
+    page:open(page:value "location.pathname" .. "#time=blocked")
+    support.eventually(function()
+      return page:text ".switch :has(:checked)" == "blocked 5.00 s"
+    end, "the edited address")
+    assert.same({ "logger" }, page:row(1))
   end)
 
   it("keeps the zoom while it is inverted, and while a search is typed", function()
@@ -102,7 +108,6 @@ return function(page)
     page:type(KEYS.down)
     assert.equal("logger", page:text "#graph .current")
     page:click(".switch label", "running")
-    page:settle()
     page:type(KEYS.down, KEYS.right)
     assert.matches("^logger · 500 ms", page:text "#detail")
     page:click(".card.running button")

@@ -25,8 +25,13 @@ function timeSwitch(activity) {
       Object.assign(document.createElement("input"), {type: "radio", name: "time", value: activity});
   input.addEventListener("change", () => view.set({time: activity}));
   // After a click, the arrow keys are to move in the graph and not among these.
-  label.addEventListener(
-      "click", event => event.detail > 0 && setTimeout(() => graph.focus({preventScroll: true})));
+  label.addEventListener("click", event => {
+    const isByKey = event.detail === 0;
+    if (isByKey) return;
+    event.preventDefault();
+    view.set({time: activity});
+    graph.focus({preventScroll: true});
+  });
   if (activity) {
     const figure = briefFigure(recording.about, recording.sums(recording.during(stacks, activity)));
     label.append(input, swatch(words.shades[activity][0]), `${activity} `, textElement("small", figure));
@@ -74,7 +79,7 @@ search.addEventListener("input", () => {
   isTyping = true;
 });
 search.addEventListener("blur", () => isTyping = false);
-addEventListener("hashchange", () => isTyping = false);
+addEventListener("popstate", () => isTyping = false);
 
 element("invert").addEventListener(
     "change", () => view.set({inverted: element("invert").checked ? "1" : ""}));

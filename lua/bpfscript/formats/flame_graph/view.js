@@ -61,7 +61,8 @@ const view = {
   },
 };
 
-addEventListener("hashchange", () => {
+// Browsers send it for Back and Forward, and also when the address is edited.
+addEventListener("popstate", () => {
   view.state = new URLSearchParams(location.hash.slice(1));
   view.notify();
 });
