@@ -41,6 +41,14 @@ describe("the text of a flame graph", function()
     assert.not_matches("timer", without_causes)
   end)
 
+  it("matches the causes of a recording with wakers and one without", function()
+    local waker = { comm = "producer", stack = {} }
+    local after = one { state = "sleeping", waker = waker, cause = "futex jobs, woken by producer/12" }
+    local diff = after:diff(one { state = "sleeping", cause = "futex jobs" })
+    assert.matches("futex jobs (1.00 s → 1.00 s, 0.0%)", diff:render "svg", 1, true)
+    assert.same({ 1, "futex jobs" }, { #diff:group "cause", diff:group("cause")[1].key })
+  end)
+
   it("calls no source line new because the other recording has none", function()
     local function at(line)
       return one { stack = { { name = "main", kind = "user", file = line and "a.c", line = line } } }

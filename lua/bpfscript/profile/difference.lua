@@ -90,11 +90,10 @@ end
 ---@param side "before"|"after"
 ---@return bs.Profile  whose causes match those of the other side
 local function with_comparable_causes(self, side)
-  self.comparable = self.comparable
-    or {
-      before = causes.comparable(self.before, self.after),
-      after = causes.comparable(self.after, self.before),
-    }
+  if not self.comparable then
+    local before, after = one_sided.align_causes(self.before, self.after)
+    self.comparable = { before = causes.comparable(before, after), after = causes.comparable(after, before) }
+  end
   return self.comparable[side]
 end
 

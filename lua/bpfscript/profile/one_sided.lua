@@ -66,4 +66,24 @@ function one_sided.without(samples, names)
   return label_sums
 end
 
+---@param copy bs.Sample
+local function drop_waker_of_cause(copy)
+  local subject = copy.cause and copy.cause:match "^(.*), woken by "
+  if subject then
+    copy.cause, copy.holder = subject, nil
+  end
+end
+
+---Only in a recording with wakers does the cause of a short sleep say who ended it.
+---@param a bs.Profile
+---@param b bs.Profile
+---@return bs.Profile a  whose causes name no waker, if only one of the two has wakers
+---@return bs.Profile b  likewise
+function one_sided.align_causes(a, b)
+  if not lists.set(one_sided.labels(a, b)).waker then
+    return a, b
+  end
+  return tables.relabelled(a, drop_waker_of_cause), tables.relabelled(b, drop_waker_of_cause)
+end
+
 return one_sided

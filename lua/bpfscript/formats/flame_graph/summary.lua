@@ -186,7 +186,7 @@ end
 
 local IDLE = [[
 <p class="bar" id="idle"><span>The rows of stacks, threads and lines leave out %s.</span>
-<button data-show="%s">Graph without them</button> <button data-show="%s">Graph of them</button></p>]]
+<span><button data-show="%s">Graph without them</button> <button data-show="%s">Graph of them</button></span></p>]]
 
 ---@param page bs.Page
 ---@param idle bs.Profile  a part of its profile
