@@ -55,6 +55,16 @@ describe("the page's diagnosis", function()
     }, texts(why, "li"))
   end)
 
+  it("cuts a very long circle short, and says so", function()
+    local list = {}
+    for tid = 1, 50 do
+      local cause = ("futex %d, held by t/%d"):format(tid, tid % 50 + 1)
+      list[tid] = { "t/" .. tid, 10000, "main;take", cause, holder = tid % 50 + 1, at = 0 }
+    end
+    local listed = texts(section(explained_profiles.of(list), "why"), "li")
+    assert.same({ 21, "and 30 more, which why.lua lists" }, { #listed, listed[21] })
+  end)
+
   it("follows the threads that a filter kept to the others, and does not judge parts of threads", function()
     local why = section(explained_profiles.shop():filter { comm = "worker" }, "why")
     assert.matches("^6.00 s → journal/4 fsync /shop/journal ", texts(why, "li")[2])

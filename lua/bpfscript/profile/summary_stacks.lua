@@ -82,24 +82,19 @@ function summary_stacks.main_waker(members)
   }
 end
 
----@param line string  that leads up to the waker's stack
----@param waker bs.MainWaker
----@return bs.LastCell
-function summary_stacks.waker_cell(line, waker)
-  local stack = waker.stack
+---@param row bs.SummaryRow
+---@return bs.LastCell?
+local function main_waker(row)
+  local waker = summary_stacks.main_waker(row.members)
+  if not waker then
+    return nil
+  end
+  local line, stack = ("%s woken by %s"):format(part_of(row, waker.total), waker.name), waker.stack
   if not stack then
     return line
   end
   local most = stack[1].kind == "kernel" and 1 or WAKER_NAMES
   return { before = line .. ":", stack = stack, most = most, columns = WAKER_COLUMNS, leaf = "never" }
-end
-
----@param row bs.SummaryRow
----@return bs.LastCell?
-local function main_waker(row)
-  local waker = summary_stacks.main_waker(row.members)
-  return waker
-    and summary_stacks.waker_cell(("%s woken by %s"):format(part_of(row, waker.total), waker.name), waker)
 end
 
 ---Stacks that would be shown alike are one row.

@@ -43,7 +43,7 @@ function pieces.stack_line(cell)
   local function line(options)
     return table.concat(stack_text.names(cell.stack, options), " ← ")
   end
-  local shortened = (cell.before and cell.before .. " " or "") .. line { most = cell.most, leaf = cell.leaf }
+  local shortened = (cell.before and cell.before .. " " or "") .. line(cell)
   return style.markup(' <code class="stack" title="%s">%s</code>', line { columns = TIP_COLUMNS }, shortened)
 end
 

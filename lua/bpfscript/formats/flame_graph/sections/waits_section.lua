@@ -20,17 +20,30 @@ local thread_names = require "bpfscript.profile.thread_names"
 
 local waits_section = {}
 
-local ROWS = 5
+local ROWS, STACK_COLUMNS = 5, 90
 
 ---@class bs.WaitsRow
 ---@field group bs.Group
 ---@field name string
----@field subject string  how its name begins in the address and above the graph
 ---@field has fun(labels: core.LabelSums): any  whether that time is the row's
----@field before_stack fun(waker: bs.MainWaker, share: string): string?
+---@field names_waker boolean  its name is the waker's
 
 local ROW = '<li><button data-show="%s" style="--bar:%.1f%%"><b>%s</b> <b class="plain">%s</b> '
   .. '<b class="plain">%s</b> <b class="plain">%s</b> <code>%s</code> <small>%s</small>'
+
+---@param row bs.WaitsRow
+---@param samples core.SampleTable  its own
+---@return string  markup
+local function waker_line(row, samples)
+  local waker = summary_stacks.main_waker(samples)
+  if not waker or (row.names_waker and not waker.stack) then
+    return ""
+  end
+  local share = text.percent(model.share(waker.total, row.group.total))
+  local line = row.names_waker and share .. " from" or ("%s woken by %s"):format(share, waker.name)
+  local cell = { before = line .. ":", stack = waker.stack, leaf = "never", columns = STACK_COLUMNS }
+  return pieces.stack_line(waker.stack and cell or line)
+end
 
 ---@param page bs.Page
 ---@param row bs.WaitsRow
@@ -40,10 +53,8 @@ local function row_markup(page, row)
   local ids = lists.map(own, function(labels)
     return labels.id
   end)
-  local label = ("%s %s"):format(row.subject, row.name)
-  local waker = summary_stacks.main_waker(table_views.select(page.samples, "labels", ids))
-  local before = waker and row.before_stack(waker, text.percent(model.share(waker.total, group.total)))
-  return style.markup(
+  local label = (row.names_waker and "Woken by " or "Cause: ") .. row.name
+  local figures = style.markup(
     ROW,
     page:subject { key = label, label = label, labels = ids },
     math.min(group.share, 1) * 100,
@@ -53,7 +64,11 @@ local function row_markup(page, row)
     group.longest and text.time(group.longest) or "",
     row.name,
     thread_names.of(own)
-  ) .. (before and pieces.stack_line(summary_stacks.waker_cell(before, assert(waker))) or "") .. "</button></li>"
+  )
+  -- Whoever woke a thread did not keep it from a CPU afterwards.
+  local is_rival = not row.names_waker and own[1] and model.ACTIVITY[own[1].state] == "runnable"
+  local waker = is_rival and "" or waker_line(row, table_views.select(page.samples, "labels", ids))
+  return figures .. waker .. "</button></li>"
 end
 
 local TABLE = [[
@@ -95,12 +110,9 @@ local function cause_table(page, profile)
     return {
       group = group,
       name = cause_rows.and_others(group.key, group.others),
-      subject = "Cause:",
+      names_waker = false,
       has = function(labels)
         return pool_of[labels.cause] == pool_of[group.key] and not (idle and is_idle(labels))
-      end,
-      before_stack = function(waker, share)
-        return ("%s woken by %s"):format(share, waker.name)
       end,
     }
   end)
@@ -123,16 +135,13 @@ local function waker_table(page, profile)
     return {
       group = group,
       name = pieces.thread_name { comm = group.key, tid = group.waker_tid, host = group.host },
-      subject = "Woken by",
+      names_waker = true,
       has = function(labels)
         local waker = keys.waker_of(labels)
         return waker
           and waker.comm == group.key
           and waker.tid == group.waker_tid
           and labels.host == group.host
-      end,
-      before_stack = function(waker, share)
-        return waker.stack and share .. " from"
       end,
     }
   end)

@@ -13,6 +13,9 @@ local why = require "bpfscript.profile.why"
 
 local why_section = {}
 
+-- A deadlock can have any number of threads.
+local MOST_STEPS = 20
+
 ---@class bs.WhyDraft
 ---@field page bs.Page
 ---@field evidence bs.DiagnosisEvidence
@@ -87,8 +90,8 @@ end
 ---@param key string  of the block
 ---@return string
 local function chain_markup(draft, block, number, key)
-  local items = {}
-  for position, line in ipairs(block.chains[number]) do
+  local items, chain = {}, block.chains[number]
+  for position, line in ipairs(table.move(chain, 1, MOST_STEPS, 1, {})) do
     local is_first = position == 1
     local subject = subject_of(draft, line, ("%s.%d.%d"):format(key, number, position), not is_first)
     items[position] = (is_first and '<li class="first">' or "<li>")
@@ -103,6 +106,10 @@ local function chain_markup(draft, block, number, key)
       .. pieces.stack_line(line.stack)
       .. (line.command and pieces.stack_line("$ " .. line.command) or "")
       .. "</button></li>"
+  end
+  if #chain > MOST_STEPS then
+    local more = ("and %s more, which why.lua lists"):format(text.number(#chain - MOST_STEPS))
+    items[#items + 1] = style.markup('<li class="more aside">%s</li>', more)
   end
   return table.concat(items, "\n")
 end
