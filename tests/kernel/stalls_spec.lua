@@ -242,7 +242,7 @@ describe("a user stack that an off-CPU scan cannot copy", function()
 end)
 
 describe("a process that is stuck in an exec", function()
-  it_in_guest("keeps no recording from starting, and no command from being ended", function()
+  it_in_guest("keeps no listing or recording from starting, and no command from being ended", function()
     support.needs_linux(READERS_QUEUE)
     local fs = mount()
     local stuck = fs:start_stuck "exec"
@@ -256,6 +256,10 @@ describe("a process that is stuck in an exec", function()
     if not tasks.process_of_living(child) then
       return pending "an exec does not wait for the mmap_lock in this kernel"
     end
+    -- These types of program make it look at the namespaces and the open files of every process.
+    local placed = support.closing(bs.object(support.workload "placed.bpf.o"))
+    assert.matches("on_socket", support.must(support.bpfscript { "list.lua" }))
+    placed:close()
     -- This event is opened on each thread.
     local profile = record("-e", "page-faults", "-p", stuck.pid, "--", "sleep", "1000")
     assert.matches("stuck in an exec, and could not be sampled: " .. child, table.concat(profile.warnings))

@@ -4,6 +4,7 @@ local bit = require "bit"
 local core = require "bpfscript.core.programs"
 local errors = require "bpfscript.util.errors"
 local files = require "bpfscript.core.files"
+local inspectable = require "bpfscript.system.inspectable"
 local lists = require "bpfscript.util.lists"
 
 local holders = {}
@@ -24,7 +25,7 @@ local function is_held_to_measure(details)
   return bit.band(tonumber(details:match "\nflags:%s*(%d+)" or "0", 8), O_APPEND) ~= 0
 end
 
----@param pid integer
+---@param pid integer  of one that is inspectable
 ---@return table<integer, boolean> ids  of the programs that it holds
 ---@return core.Attachment[] attachments  made through its perf events
 ---@return boolean may_hold_more  on its sockets and sampling perf events, which /proc does not show
@@ -52,9 +53,7 @@ end
 ---@return core.Attachment[] attachments  made through perf events
 function holders.of_all_processes()
   local by_program, attachments = {}, {}
-  local pids = lists.map(assert(files.list "/proc"), tonumber)
-  table.sort(pids)
-  for _, pid in ipairs(pids) do
+  for _, pid in ipairs(inspectable.pids()) do
     local ids, more = holders.of_process(pid)
     lists.extend(attachments, more)
     local comm = next(ids) and files.read(("/proc/%d/comm"):format(pid), SMALL_FILE)

@@ -172,6 +172,9 @@ end
 ---@param pid integer
 ---@return table<integer, boolean>
 local function held_by(pid)
+  if not require("bpfscript.system.inspectable").among({ pid })[1] then
+    return {}
+  end
   local ids, _, may_hold_more = require("bpfscript.bpf.holders").of_process(pid)
   for _, attachment in ipairs(may_hold_more and attach_points.on_files(core.describe(core.ids())) or {}) do
     if attachment.pid == pid then

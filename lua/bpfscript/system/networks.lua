@@ -1,6 +1,7 @@
 -- The network namespaces of the machine, named as `ip` names them: by their mount, or else by a process in them.
 
 local files = require "bpfscript.core.files"
+local inspectable = require "bpfscript.system.inspectable"
 local lists = require "bpfscript.util.lists"
 local sysfs = require "bpfscript.system.sysfs"
 
@@ -40,10 +41,8 @@ end
 
 ---@return bs.Network[]  each once, without this thread's
 function networks.others()
-  local pids = lists.map(assert(files.list "/proc"), tonumber)
-  table.sort(pids)
   local by_inode, is_named = {}, {}
-  for _, network in ipairs(lists.map(pids, of_process)) do
+  for _, network in ipairs(lists.map(inspectable.pids(), of_process)) do
     by_inode[network.inode] = by_inode[network.inode] or network
   end
   -- The way through a process is kept, since the way to a mount can lead through a file system that is stuck.
@@ -66,7 +65,8 @@ function networks.find(name)
   local named = lists.filter(mounted(), function(network)
     return network.name == name
   end)[1]
-  return named or name:find "^%d+$" and #name < 10 and of_process(assert(tonumber(name))) or nil
+  local pid = not named and name:find "^%d+$" and #name < 10 and inspectable.among({ tonumber(name) })[1]
+  return pid and of_process(pid) or named
 end
 
 return networks
