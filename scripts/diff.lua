@@ -20,12 +20,14 @@ local KEYS = {
 
 local flags = bs.script.parse(arg, {
   name = "diff.lua",
-  summary = "Show what grew and what shrank between two recordings, or two -j results of stat.lua.\n"
-    .. "Exits with 3 on a regression, and with 1 if something cannot be compared.",
+  summary = "Show what grew and what shrank between two recordings, or two -j results\n"
+    .. "of stat.lua, bench.lua or list.lua. Exits with 3 on a regression,\n"
+    .. "and with 1 if something cannot be compared.",
   usage = "[OPTIONS] BEFORE AFTER",
   examples = {
     "bpfscript diff.lua main.json branch.json",
     "bpfscript diff.lua main.json branch.json --fail-above 5% --event run-time --floor 3ns",
+    "bpfscript diff.lua main.json branch.json --fail-above 10% --event verified-insns,jited-bytes",
     "bpfscript diff.lua before.pb.gz after.pb.gz --by func",
     "bpfscript diff.lua before.pb.gz after.pb.gz -o change.html",
   },

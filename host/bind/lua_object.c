@@ -5,6 +5,7 @@
 #include "bind/support/data_type.h"
 #include "bind/support/descriptor.h"
 #include "bind/support/objects.h"
+#include "bind/support/program_sizes.h"
 #include "core/bpf/object_maps.h"
 
 static const struct bind_type object_type;
@@ -88,23 +89,13 @@ static int programs(lua_State *L)
         bind_set_string(L, "type", program.type);
         if (program.fd >= 0) {
             bind_set_number(L, "fd", program.fd);
-            bind_set_number(L, "id", program.id);
-            bind_set_number(L, "misses", (double)program.misses);
+            bind_set_number(L, "id", program.info.id);
+            bind_set_number(L, "misses", (double)program.info.recursion_misses);
+            bind_set_program_sizes(L, &program.info, program.info_size);
         }
         bind_append(L);
     }
     return 1;
-}
-
-static int load_empty(lua_State *L)
-{
-    struct bs_error error;
-    size_t index = program_index(L);
-    int *fd = bind_new_descriptor(L);
-    *fd = bs_object_load_empty(self(L), index, &error);
-    bind_check(L, *fd, &error);
-    lua_pushinteger(L, *fd);
-    return 2;
 }
 
 static int maps(lua_State *L)
@@ -155,17 +146,11 @@ static void free_object(void *object)
 }
 
 static const luaL_Reg methods[] = {
-    {"choose", choose},
-    {"resize", resize},
-    {"find_type", find_type},
-    {"load", load},
-    {"programs", programs},
-    {"load_empty", load_empty},
-    {"maps", maps},
-    {"initial", initial},
-    {"set_initial", set_initial},
-    {"type", data_type},
-    {0},
+    {"choose", choose},       {"resize", resize},
+    {"find_type", find_type}, {"load", load},
+    {"programs", programs},   {"maps", maps},
+    {"initial", initial},     {"set_initial", set_initial},
+    {"type", data_type},      {0},
 };
 static const struct bind_type object_type = {"bpfscript.bpf.object", free_object, methods};
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "bind/support/bind.h"
+#include "bind/support/program_sizes.h"
 #include "core/bpf/attachments.h"
 #include "core/bpf/program.h"
 #include "core/bpf/program_names.h"
@@ -85,12 +86,7 @@ static void push_program(lua_State *L, struct lookup *lookup)
     bind_set_string(L, "name", name_of(lookup, 0) ?: info->name);
     bind_set_string(L, "type", bs_program_type_name(info->type) ?: "unknown");
     bind_set_string(L, "tag", tag);
-    bind_set_number(L, "xlated_bytes", info->xlated_prog_len);
-    bind_set_number(L, "jited_bytes", info->jited_prog_len);
-    if (BS_KERNEL_TELLS(&lookup->program, verified_insns)) {
-        bind_set_number(L, "verified_insns", info->verified_insns);
-        bind_set_number(L, "verified_share", (double)info->verified_insns / BS_MAX_VERIFIED_INSNS);
-    }
+    bind_set_program_sizes(L, info, lookup->program.info_size);
     bind_set_number(L, "uid", info->created_by_uid);
     bind_set_boolean(L, "btf", info->nr_func_info > 0);
     bind_push_ids(L, lookup->program.map_ids, info->nr_map_ids);

@@ -8,6 +8,10 @@
 ---@field fd? integer  once it is loaded
 ---@field id? integer
 ---@field misses? integer  runs that the kernel skipped
+---@field xlated_bytes? integer
+---@field jited_bytes? integer
+---@field verified_insns? integer  since Linux 5.16
+---@field verified_share? number
 
 ---@class core.ObjectMap
 ---@field index integer
@@ -44,7 +48,6 @@
 ---@field find_type fun(self: core.Object, kind: string, name: string): integer?
 ---@field load fun(self: core.Object, path: string)
 ---@field programs fun(self: core.Object): core.ObjectProgram[]
----@field load_empty fun(self: core.Object, program: integer): handle: { close: function }, fd: integer
 ---@field maps fun(self: core.Object): core.ObjectMap[]
 ---@field initial fun(self: core.Object, map: integer): string
 ---@field set_initial fun(self: core.Object, map: integer, value: string)

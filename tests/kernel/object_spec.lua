@@ -144,6 +144,106 @@ describe("bs.object", function()
   end)
 end)
 
+describe("a test run's context", function()
+  local path = support.workload "contexts.bpf.o"
+  local object
+  before_each(function()
+    object = support.closing(bs.object(path))
+  end)
+
+  it("is written and read back by field name", function()
+    local run = object:run { program = "remark", context = { mark = 7, cb = { [2] = 3 } } }
+    assert.same({ 7, 7, 10 }, { run.retval, run.context.mark, run.context.priority })
+    run = object:run { program = "second_argument", context = { args = { 1, 42 } } }
+    assert.same({ 42, 1 }, { run.retval, run.context.args[1] })
+  end)
+
+  it("comes back as bytes if it was given as bytes", function()
+    local marked = ("\0"):rep(8) .. "\5\0\0\0"
+    assert.equal(5, object:run({ program = "remark", context = marked }).context:byte(33))
+    assert.is_nil(object:run({ program = "remark" }).context)
+  end)
+
+  it("has defaults for the fields that the kernel insists on", function()
+    support.needs_linux "5.15"
+    local run = object:run { program = "shorten", data = ("\0"):rep(72), context = { data = 8 } }
+    assert.same({ 8, 68 }, { run.retval, run.context.data_end })
+    local sizes = { ("\0"):rep(72), ("\0"):rep(100) }
+    local runner =
+      support.closing(object:runner { program = "shorten", data = sizes, context = { data = 4 } })
+    assert.same({ 2, { XDP_REDIRECT = 10 } }, { runner.accepted, runner:time(10).verdicts })
+    assert.equal(1, object:run({ program = "web_only", context = { local_port = 80 } }).retval)
+    assert.equal(0, object:run({ program = "web_only", context = { local_port = 81 } }).retval)
+  end)
+
+  it("has the program's own type, for a syscall program", function()
+    support.needs_linux "5.14"
+    local adder = support.closing(bs.object(path, { programs = "add" }))
+    assert.same({ left = 2, right = 3, total = 5 }, adder:run({ context = { left = 2, right = 3 } }).context)
+  end)
+
+  it("names a field that it lacks, and those that the kernel takes", function()
+    local function failure(context)
+      return support.failure(object.run, object, { program = "remark", context = context })
+    end
+    assert.matches("^context has no member 'mrk' %(it has .*mark", failure({ mrk = 1 }).message)
+    assert.matches("lets a test set only mark, ", failure({ len = 1 }).hint)
+  end)
+end)
+
+describe("a loaded program", function()
+  it("runs on its live maps, but only if it is told to", function()
+    local object = support.closing(bs.object(support.workload "contexts.bpf.o"))
+    local program = bs.program(object:program("remark").id)
+    assert.matches("give live = true", support.failure(program.run, program, {}))
+    assert.matches("give live = true", support.failure(program.runner, program, {}))
+    assert.equal(0, object:get "runs")
+    assert.equal(9, program:run({ live = true, runs = 3, context = { mark = 9 } }).retval)
+    local runner = support.closing(program:runner { live = true })
+    assert.same({ TC_ACT_OK = 20 }, runner:time(20).verdicts)
+    assert.equal(23, object:get "runs")
+  end)
+end)
+
+describe("object:run #portable", function()
+  -- The runs would take minutes, until the spec lets the program return at once.
+  local function start_long_run()
+    local code = [[
+      local bs = require "bpfscript"
+      local object = bs.object(arg[1], { globals = { steps = 1024 } })
+      bs.sleep(0)
+      io.stderr:write(object:program("tunable").id)
+      local run = object:run { program = "tunable", runs = 2e7 }
+      print(run.retval, run.restarts)]]
+    local command = support.start(support.bpfscript { "-e", code, PATH })
+    local id = support.eventually(function()
+      return tonumber(command:stderr())
+    end)
+    local variables = bs.program(id):map(".bss", { writable = true })
+    support.eventually(function()
+      return variables:get(0).sink ~= 0
+    end)
+    return command, variables
+  end
+
+  it("starts again after the process was stopped", function()
+    local command, variables = start_long_run()
+    command.child:kill(19)
+    support.eventually(function()
+      return support.read(("/proc/%d/stat"):format(command.pid)):find "%) T "
+    end)
+    variables:set(0, { steps = 0 })
+    local result = command:finish(18)
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("^2\t[1-9]", result.stdout)
+  end)
+
+  it("still ends at Ctrl-C", function()
+    local result = start_long_run():finish(2)
+    assert.same({ true, "" }, { result.status ~= 0, result.stdout })
+  end)
+end)
+
 describe("an object that libbpf will not load", function()
   it("has libbpf's reason as its hint", function()
     local failure = support.failure(bs.object, support.workload "replacing.bpf.o")

@@ -2,6 +2,8 @@ local bs = require "bpfscript"
 local support = require "tests.support"
 
 local BENCHED = support.workload "benched.bpf.o"
+local GATED = support.workload "gated.bpf.o"
+local VERIFIED = support.workload "verified.bpf.o"
 
 local function bench(words)
   return support.run(support.bpfscript { "bench.lua", unpack(words) })
@@ -100,7 +102,9 @@ describe("bench.lua", function()
     )
     assert.equal("XDP_TX", rows_of({ BENCHED, "--prog=filter", "--set", "fallback=3" })[1].verdict)
     local marked = file("context", word(0):rep(2) .. word(2))
-    assert.equal("TC_ACT_SHOT", rows_of({ BENCHED, "--prog=classify", "--context", marked })[1].verdict)
+    for _, context in ipairs { marked, "cb[4]=1,mark=2" } do
+      assert.equal("TC_ACT_SHOT", rows_of({ BENCHED, "--prog=classify", "--context", context })[1].verdict)
+    end
   end)
 
   it("names the cause of bad input, and keeps an existing output", function()
@@ -115,6 +119,7 @@ describe("bench.lua", function()
       ["more than 100,000 packets"] = { "--data", file("long.pcap", pcap(1, {}) .. word(0):rep(400004)) },
       ["on a packet of 3 bytes"] = { "--data", file("runt", "\1\2\3") },
       ["its context may be wrong"] = { "--context", file("context", ("\1"):rep(400)) },
+      ["context has no member 'mrk'"] = { "--context", "mrk=1" },
       ["no program named nope"] = { "--prog", "filter,nope" },
       ["no global variable named step"] = { "--set", "step=1" },
       ["steps: expected a whole number"] = { "--set", "steps=1.5" },
@@ -148,6 +153,89 @@ describe("bench.lua", function()
       return support.run(support.bpfscript { "diff.lua", before, after, "--fail-above", "50%" }).status
     end
     assert.same({ 3, 0 }, { status(paths[1], paths[2]), status(paths[2], paths[1]) })
+  end)
+
+  it("exits with 3 if the second object is slower by more than --fail-above", function()
+    local slower = support.workload "gated_slower.bpf.o"
+    local result = bench { GATED, slower, "-n", "20000", "--fail-above", "100%" }
+    assert.equal(3, result.status, result.stderr)
+    assert.matches(
+      "regressed: run%-time of gated grew by [%d.]+%%, over the limit of 100%%\n$",
+      result.stderr
+    )
+    assert.equal(0, bench({ slower, GATED, "-n", "20000", "--fail-above", "100%" }).status)
+  end)
+
+  it("judges the sizes where nothing can be run", function()
+    local result = bench { BENCHED, BENCHED, "--prog=sampled", "--fail-above=0%" }
+    assert.same({ 0, "passed: no regression over 0% in 2 figures\n" }, { result.status, result.stderr })
+  end)
+
+  it("writes sizes on which diff.lua gates, as list.lua does", function()
+    local function benched(calls)
+      return file("rows.json", bench({ VERIFIED, "-n", "10", "-j", "--set=calls=" .. calls }).stdout)
+    end
+    local function listed(calls)
+      local object = support.closing(bs.object(VERIFIED, { globals = { calls = calls } }))
+      return file(
+        "rows.json",
+        support.must(support.bpfscript { "list.lua", "-j", object:program("calling").id })
+      )
+    end
+    for _, rows in ipairs { benched, listed } do
+      local small, large = rows(10), rows(1000)
+      for status, after in pairs { [0] = rows(10), [3] = large } do
+        local words = { "diff.lua", small, after, "--fail-above=0%", "--event=verified-insns" }
+        assert.equal(status, support.run(support.bpfscript(words)).status)
+      end
+    end
+  end)
+
+  it("runs a loaded program only with --live", function()
+    local object = support.closing(bs.object(support.workload "contexts.bpf.o"))
+    local id = object:program("remark").id
+    local refused = bench { "--prog", id }
+    assert.same({ 2, 0 }, { refused.status, object:get "runs" })
+    assert.matches("changes their live maps; add %-%-live", refused.stderr)
+    local rows = rows_of { "--prog", id, "--live" }
+    assert.same({ id, 1000, "TC_ACT_OK" }, { rows[1]["prog-id"], rows[1].runs, rows[1].verdict })
+  end)
+
+  it("refuses flags that do not go together", function()
+    for complaint, words in pairs {
+      ["give an object file"] = {},
+      ["needs two object files"] = { BENCHED, "--fail-above=5%" },
+      ["is not a percentage"] = { BENCHED, BENCHED, "--fail-above=5" },
+      ["need --fail-above"] = { BENCHED, BENCHED, "--floor=1ns" },
+      ["takes no object file"] = { BENCHED, "--live" },
+    } do
+      local result = bench(words)
+      assert.matches(complaint, result.stderr, 1, true)
+      assert.equal(2, result.status)
+    end
+  end)
+
+  it("shows the lines that the verifier visits most with --annotate, also if it gives up", function()
+    local result = bench { VERIFIED, "--prog=never_run", "--set=calls=1000", "--annotate" }
+    assert.matches(
+      "visits most\nVISITS .-\n +4[,0]* +[%d.]+%% +verified.bpf.c:13 +sink %+= 3;\n",
+      result.stdout
+    )
+    result = bench { support.workload "rejected.bpf.o", "--annotate" }
+    assert.matches(
+      "visited most:\nVISITS [^\n]*\n[^\n]* sink %+= i;\n.*\nbpfscript: the verifier rej",
+      result.stderr
+    )
+  end)
+
+  it("does not pass after Ctrl-C", function()
+    local setup = file("setup.lua", 'io.stderr:write "loaded"')
+    local words = { "bench.lua", GATED, GATED, "--setup", setup, "--duration=1h", "--fail-above=900%" }
+    local command = support.start(support.bpfscript(words))
+    support.eventually(function()
+      return command:stderr() ~= "" and bs.programs { pid = command.pid, name = "bpfscript_empty" }[1]
+    end)
+    assert.matches("bpfscript: cannot compare run%-time of gated: .*interrupted", command:finish(2).stderr)
   end)
 
   it("takes fewer than five loads only where loading is slow", function()

@@ -1,4 +1,5 @@
 -- A real clock is noisy, so reruns and small changes are judged in tests/pmu/gate_spec.lua and by `make bench`.
+local bs = require "bpfscript"
 local gate = require "tests.support.gate"
 local support = require "tests.support"
 
@@ -16,6 +17,30 @@ local function check(subject, measure, ...)
   gate.passes(baseline, baseline, 0, ...)
   gate.passes(slower, baseline, 0, ...)
 end
+
+describe("bs.compare", function()
+  local function benchmark(build)
+    return bs.bench(support.workload(build .. ".bpf.o"), { runs = 5000 })
+  end
+
+  local function counts(build)
+    local object = support.closing(bs.object(support.workload(build .. ".bpf.o")))
+    local options = { program = object:program(), events = "run-time", method = "stats" }
+    local session = support.closing(bs.counters(options)):start()
+    object:run { runs = 5000 }
+    return session:stop():read()
+  end
+
+  for name, measure in pairs { benchmarks = benchmark, ["the counts of programs"] = counts } do
+    it("takes " .. name .. " as values", function()
+      local before, after = measure "gated", measure "gated_slower"
+      local row = bs.compare(before, after).rows[1]
+      assert.same({ "gated", "run-time", "run" }, { row.prog, row.event, row.per })
+      assert.near(before.rows[1].per_run, row.before, 0.001)
+      assert.near(after.rows[1].per_run, row.after, 0.001)
+    end)
+  end
+end)
 
 describe("a slower build fails the gate at any limit below its growth, and at no other,", function()
   it("by stat.lua", function()

@@ -91,6 +91,7 @@ return {
         runner:time(2)
       end)
       tostring(bs.programs_in(object.path))
+      tostring(bs.verify(object.path, { programs = "small", lines = true }))
       bs.with(bs.empty_program(), tostring)
     end)
     bs.with(bs.object(build .. "/examples/firewall_hashed.bpf.o", {}), function(object)

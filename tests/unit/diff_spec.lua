@@ -49,6 +49,64 @@ local function diff(before, after, ...)
   return support.run(support.bpfscript { "diff.lua", file(before), file(after), ... })
 end
 
+describe("comparing the sizes of programs", function()
+  local function sized(insns)
+    return program(100, { ["verified-insns"] = insns, ["jited-bytes"] = 300 })
+  end
+
+  it("shows them beside times, and judges them only on request", function()
+    local result = compare(sized(511), sized(20011))
+    assert.equal("passed: no regression over 5% in 1 figure", result.summary)
+    assert.matches("verified%-insns +511 +20,011 +%+3816.0%% +grew %(not judged%)", tostring(result))
+    assert.matches("fails only if %-%-event names it", result.notes[1])
+    assert.equal("regressed", compare(sized(511), sized(537), { event = "verified-insns" }).verdict)
+    assert.equal("pass", compare(sized(511), sized(536), { event = "verified-insns" }).verdict)
+    assert.equal("pass", compare(sized(511), sized(20011), { event = "jited-bytes" }).verdict)
+  end)
+
+  it("takes a baseline from before there were any, unless they are asked for", function()
+    local result = compare(program(100), sized(511))
+    assert.same({ "pass", 1 }, { result.verdict, #result.rows })
+    result = compare(program(100), sized(511), { event = "verified-insns" })
+    assert.matches("^cannot compare verified%-insns of lb on xdp eth0: missing before", result.summary)
+  end)
+
+  it("judges them where there is nothing else, as in the lines of list.lua", function()
+    local function listed(bytes)
+      return bs.json.encode { id = bytes, name = "lb", tag = "0", attach = "", ["jited-bytes"] = bytes }
+    end
+    assert.matches("^regressed: jited%-bytes of lb grew by 10.0%%", compare(listed(100), listed(110)).summary)
+  end)
+end)
+
+describe("comparing values", function()
+  local function counts(value)
+    local row =
+      { event = "cs", status = "counted", value = value, unit = "", scale = 1, enabled = 1, running = 1 }
+    return require("bpfscript.counts").new { rows = { row }, seconds = 1, method = "plain" }
+  end
+
+  it("takes counts, beside counts or a file", function()
+    assert.equal("regressed", bs.compare(counts(100), counts(106), { fail_above = "5%" }).verdict)
+    assert.equal(6, bs.compare(file(count(100, { event = "cs" })), counts(106)).rows[1].change)
+  end)
+
+  it("takes a list for several runs", function()
+    local before, after = bs.lists.map({ 90, 110, 100 }, counts), bs.lists.map({ 100, 120, 110 }, counts)
+    local row = bs.compare(before, after, { fail_above = "5%" }).rows[1]
+    assert.same({ 100, 110, "noise" }, { row.before, row.after, row.verdict })
+  end)
+
+  it("refuses anything else", function()
+    for _, value in ipairs { {}, { counts(1), 2 }, 3 } do
+      assert.matches(
+        "after: expected a path, a profile, counts",
+        support.failure(bs.compare, counts(1), value)
+      )
+    end
+  end)
+end)
+
 describe("comparing counts", function()
   it("matches programs by name and attach point, per run", function()
     local before = { program(100), program(50, { attach = "xdp eth1", ["prog-id"] = 8 }) }

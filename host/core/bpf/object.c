@@ -121,28 +121,14 @@ int bs_object_program(const struct bs_object *object, size_t index, struct bs_ob
                       struct bs_error *error)
 {
     const struct bpf_program *found = object->programs.items[index];
-    struct bpf_prog_info info = {0};
-    uint32_t size = sizeof(info);
+    *program = (struct bs_object_program){.info_size = sizeof(program->info)};
     program->name = bpf_program__name(found);
     program->section = bpf_program__section_name(found);
     program->type = bs_program_type_name(bpf_program__type(found));
     program->fd = bpf_program__fd(found);
-    if (program->fd >= 0 && bpf_obj_get_info_by_fd(program->fd, &info, &size) < 0)
+    if (program->fd >= 0 && bpf_obj_get_info_by_fd(program->fd, &program->info, &program->info_size) < 0)
         return bs_fail_errno(error, errno, "cannot read %s", program->name);
-    program->id = info.id;
-    program->misses = info.recursion_misses;
     return 0;
-}
-
-int bs_object_load_empty(const struct bs_object *object, size_t index, struct bs_error *error)
-{
-    static const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV},
-                                                  {.code = BPF_JMP | BPF_EXIT}};
-    const struct bpf_program *model = object->programs.items[index];
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_flags = bpf_program__flags(model),
-                .expected_attach_type = bpf_program__expected_attach_type(model));
-    int fd = bpf_prog_load(bpf_program__type(model), "bpfscript_empty", "GPL", return_zero, 2, &options);
-    return fd >= 0 ? fd : bs_fail_kernel(error, fd, BS_NEEDS_BPF, "cannot load the program to calibrate on");
 }
 
 void bs_object_free(struct bs_object *object)

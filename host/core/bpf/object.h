@@ -21,8 +21,8 @@ struct bs_object_program {
     const char *name, *section;
     const char *type; /* NULL where its section's name does not tell */
     int fd;           /* negative unless it is loaded */
-    uint32_t id;
-    uint64_t misses; /* runs that the kernel skipped, since a program was already running on that CPU */
+    struct bpf_prog_info info;
+    uint32_t info_size; /* as much of `info` as this kernel knows */
 };
 
 /* Reads the file and leaves the kernel alone. Its maps will be its own, even those that ask to be pinned. */
@@ -40,9 +40,6 @@ uint32_t bs_object_find_type(const struct bs_object *object, const char *kind, c
 int bs_object_load(struct bs_object *object, const char *path, struct bs_error *error);
 int bs_object_program(const struct bs_object *object, size_t index, struct bs_object_program *program,
                       struct bs_error *error);
-
-/* Returns the descriptor of a new program that does nothing, of the same type as that one. */
-int bs_object_load_empty(const struct bs_object *object, size_t index, struct bs_error *error);
 
 void bs_object_free(struct bs_object *object);
 

@@ -5,9 +5,8 @@ local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local maps = require "bpfscript.bpf.maps"
 local object_file = require "bpfscript.bpf.object_file"
-local packets = require "bpfscript.bpf.packets"
 local programs = require "bpfscript.bpf.programs"
-local test_run = require "bpfscript.core.test_run"
+local test_context = require "bpfscript.bpf.test_context"
 
 local object = {}
 
@@ -79,40 +78,16 @@ function Object:decoder(name)
   end
 end
 
----@class bs.TestRunOptions
----@field program? string
----@field runs? integer
----@field data? string  the packet
----@field context? string
-
----@class bs.TestRun
----@field retval integer  of the last run
----@field nanoseconds number  the mean for a run, with the test's own cost
----@field data? string  the packet as the last run left it
-
-local RUN_OPTIONS = { program = "string", runs = "integer", data = "bytes", context = "bytes" }
-
 ---@param options? bs.TestRunOptions
 ---@return bs.TestRun
 function Object:run(options)
-  options = check.options(options, RUN_OPTIONS, "run")
-  -- This raises if the object is closed, when its descriptors may be another's.
-  file_of(self):handle()
-  local program = self.file:program(options.program)
-  local default = (packets.RUNNABLE[program.type] or {}).context
-  local packet = options.data
-  if not packet and not default and program.type ~= "tracing" then
-    packet = packets.DEFAULT
-  end
-  local retval, nanoseconds, data =
-    test_run.repeated(program.fd, options.runs or 1, packet, options.context or default, options.data ~= nil)
-  return { retval = retval, nanoseconds = nanoseconds, data = data }
+  return require("bpfscript.bpf.test_runs").run_in_file(file_of(self), options)
 end
 
----@param options? { program?: string, data?: string|string[], context?: string }
+---@param options? bs.RunnerOptions
 ---@return bs.TestRunner
 function Object:runner(options)
-  return require("bpfscript.bpf.test_runner").open(file_of(self), options)
+  return require("bpfscript.bpf.test_runs").runner_in_file(file_of(self), options)
 end
 
 function Object:close()
@@ -146,7 +121,8 @@ function object.load(path, options)
   options = check.options(options, OPTIONS, "bs.object")
   local file = object_file.open(check.type(path, "string", "bs.object"))
   return errors.closing_on_failure(file, function()
-    file:load(options)
+    file:configure(options)
+    file:load()
     return object_of(file)
   end)
 end
@@ -170,7 +146,7 @@ function object.programs_in(path)
   file:close()
   local found = lists.map(file.programs, function(program)
     local type = program.type or "unspec"
-    return { name = program.name, type = type, runnable = packets.RUNNABLE[type] ~= nil }
+    return { name = program.name, type = type, runnable = test_context.RUNNABLE[type] ~= nil }
   end)
   return setmetatable(found, FilePrograms)
 end

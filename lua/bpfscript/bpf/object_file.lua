@@ -119,7 +119,7 @@ local function explained(path, failure)
     end
   end
   if reason then
-    failure.kind = "bad_data"
+    failure.kind, failure.path, failure.program = "bad_data", path, name
     failure.log = table.concat(lines, "\n", math.max(1, #lines - LOG_LINES + 1))
     if explanation then
       failure.log = failure.log .. "\n\n" .. explanation
@@ -129,8 +129,9 @@ local function explained(path, failure)
   return failure
 end
 
+---Comes before the load.
 ---@param options bs.ObjectOptions
-function File:load(options)
+function File:configure(options)
   local types, globals = options.types and lists.set(lists.of(options.types)), options.globals
   local named = options.programs and lists.set(self:select(options.programs))
   for _, program in ipairs(self.programs) do
@@ -142,14 +143,11 @@ function File:load(options)
   end
   resize_maps(self, options.sizes or {})
   for _, name in ipairs(lists.sorted_keys(globals or {})) do
-    -- Whether a value fits depends on the file, so one that does not is bad data rather than a bug.
-    local ok, failure = pcall(require("bpfscript.bpf.maps").set_variable, self, name, (globals or {})[name])
-    if errors.is(failure) then
-      error(failure)
-    elseif not ok then
-      errors.raise("bad_data", (tostring(failure):gsub("^.-:%d+: ", "")))
-    end
+    errors.misuse_as_bad_data(require("bpfscript.bpf.maps").set_variable, self, name, (globals or {})[name])
   end
+end
+
+function File:load()
   local _, failure = errors.try(self.opened.load, self.opened, self.path)
   if failure then
     error(explained(self.path, failure))

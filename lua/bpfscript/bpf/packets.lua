@@ -1,4 +1,4 @@
--- The input of a test run: packets from pcap files, and the defaults for each type of program.
+-- The packets of test runs: a default one, and those of pcap files.
 
 local compression = require "bpfscript.util.compression"
 local core = require "bpfscript.core.test_run"
@@ -20,28 +20,6 @@ packets.DEFAULT = ADDRESSES
   .. "\8\0\69\0\0\50\0\0\0\0\64\17\246\183\192\0\2\1\192\0\2\2"
   .. "\48\57\0\9\0\30\0\0"
   .. ("\0"):rep(22)
-
-local ZERO_ARGUMENTS = ("\0"):rep(12 * 8)
-
----The types that the kernel can test-run. Those that take no packet have a default context.
----@type table<string, { context: string? }>
-packets.RUNNABLE = {
-  xdp = {},
-  sched_cls = {},
-  sched_act = {},
-  socket_filter = {},
-  cgroup_skb = {},
-  lwt_in = {},
-  lwt_out = {},
-  lwt_xmit = {},
-  lwt_seg6local = {},
-  flow_dissector = {},
-  netfilter = {},
-  raw_tracepoint = { context = ZERO_ARGUMENTS },
-  syscall = { context = ZERO_ARGUMENTS },
-  -- No cookie, AF_INET, IPPROTO_TCP.
-  sk_lookup = { context = ("\0"):rep(8) .. "\2\0\0\0\6\0\0\0" },
-}
 
 local CAPTURE_MAGIC = lists.set {
   "\212\195\178\161",

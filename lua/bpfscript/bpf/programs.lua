@@ -72,6 +72,20 @@ local function holder_in_words(holder)
   return ("%s(%d)"):format(holder.comm, holder.pid)
 end
 
+---@param options bs.TestRunOptions
+---@return bs.TestRun
+function Program:run(options)
+  check.self(self, Program, "program")
+  return require("bpfscript.bpf.test_runs").run_loaded(self, options)
+end
+
+---@param options bs.RunnerOptions
+---@return bs.TestRunner
+function Program:runner(options)
+  check.self(self, Program, "program")
+  return require("bpfscript.bpf.test_runs").runner_of_loaded(self, options)
+end
+
 ---@param program bs.Program
 ---@return string
 local function holders_in_words(program)

@@ -22,6 +22,8 @@ local registrations = 0
 
 ---@type fun(): integer?
 local open_interrupts = function() end
+---@type integer?
+local opened_interrupts
 ---@type (fun(): boolean)?
 local spend_interrupt
 local interrupted, was_awaited = false, false
@@ -76,7 +78,11 @@ end
 ---@param open fun(): integer  starts catching; gives a descriptor that is readable after an interrupt
 ---@param spend? fun(): boolean  makes it quiet again, unless the process was asked to end
 function wait.set_interrupt_source(open, spend)
-  open_interrupts, spend_interrupt = open, spend
+  spend_interrupt = spend
+  function open_interrupts()
+    opened_interrupts = open()
+    return opened_interrupts
+  end
 end
 
 ---From here on an interrupt ends the measurement rather than the process.
@@ -87,6 +93,12 @@ end
 ---@return boolean
 function wait.interrupted()
   return interrupted
+end
+
+---For a system call that a signal has cut short. Unlike a wait, it does not begin to catch signals.
+---@return boolean  whether an interrupt has come, even if no wait has seen it
+function wait.has_interrupt()
+  return opened_interrupts ~= nil and core.poll({ opened_interrupts }, 0)[opened_interrupts] ~= nil
 end
 
 function wait.clear_interrupt()

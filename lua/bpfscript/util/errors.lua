@@ -24,6 +24,8 @@ local errors = {}
 ---@field excerpt? string  of a bad expression, its text and a line that marks the place
 ---@field detail? string  the verifier's log
 ---@field log? string  of a rejected object, the last lines of that
+---@field path? string  of that object
+---@field program? string  the name of the program that was rejected
 ---@field status? integer  the exit status, where the usual one is not right
 
 errors.KINDS = {
@@ -99,6 +101,17 @@ function errors.catch(kind, action, ...)
     error(failure)
   end
   return result, failure
+end
+
+---For a value whose fitness depends on a file or on the kernel, so that one that does not fit is no bug.
+---@param action function
+---@return any result  the first result
+function errors.misuse_as_bad_data(action, ...)
+  local ok, result = pcall(action, ...)
+  if ok then
+    return result
+  end
+  error(errors.is(result) and result or errors.new("bad_data", (tostring(result):gsub("^.-:%d+: ", ""))))
 end
 
 ---For a set-up that has opened something, and may yet fail.

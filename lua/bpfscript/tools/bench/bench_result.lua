@@ -1,18 +1,20 @@
 -- What bs.bench returns: costs, verdicts, and whether two objects differ.
 
 local bs = require "bpfscript"
+local bench_text = require "bpfscript.tools.bench.bench_text"
 
 local bench_result = {}
 
 local METHOD = "test-run"
 local INTERRUPTED = "the benchmark was interrupted before all its runs were made"
-local MOST_VERDICTS_SHOWN = 3
 
 -- Two copies of a program can be this far apart in every load, by where their code and data lie.
 local FLOOR_NANOSECONDS, FLOOR_SHARE = 1, 0.02
 
 ---@class bs.BenchRow
----@field object string
+---@field object? string  nil for a program that was loaded already
+---@field attach? string  of such a program
+---@field side integer  2 in the second object's rows, and otherwise 1
 ---@field name string
 ---@field id? integer
 ---@field reason? string  why there are no figures
@@ -26,7 +28,12 @@ local FLOOR_NANOSECONDS, FLOOR_SHARE = 1, 0.02
 ---@field verdicts { name: string, runs: integer }[]  the commonest first
 ---@field profile? bs.Profile  with `annotate`
 ---@field annotation? bs.Annotation
----@field change? bs.BenchChange  in the second object's rows
+---@field verified_insns? integer
+---@field verified_share? number
+---@field jited_bytes? integer
+---@field verified_lines? bs.VerifiedLine[]  with `annotate`
+---@field before? bs.BenchRow  in the second object's rows: the one that it is paired with
+---@field change? bs.BenchChange  likewise, if both were timed
 
 ---@class bs.BenchChange
 ---@field before bs.BenchRow
@@ -41,6 +48,8 @@ local FLOOR_NANOSECONDS, FLOOR_SHARE = 1, 0.02
 ---@field notes string[]
 ---@field warnings string[]  the notes that say what was not measured
 ---@field complete boolean
+---@field interrupted boolean
+---@field comparison? bs.Comparison  with `fail_above`
 local Bench = {}
 Bench.__index = Bench
 
@@ -80,7 +89,13 @@ local function row_of(subject)
   local row = {
     object = subject.path,
     name = subject.name,
-    id = subject.runner and subject.runner.id,
+    side = subject.side,
+    id = (subject.loaded or subject.runner or {}).id,
+    attach = subject.loaded and subject.loaded.attach,
+    verified_insns = subject.sizes.verified_insns,
+    verified_share = subject.sizes.verified_share,
+    jited_bytes = subject.sizes.jited_bytes,
+    verified_lines = subject.sizes.lines,
     runs = subject.runs,
     verdicts = verdicts_of(subject),
     profile = subject.profile,
@@ -101,6 +116,13 @@ local function row_of(subject)
   return row
 end
 
+---@param before bs.BenchRow
+---@param after bs.BenchRow
+---@return number  the noise that more loads would not reduce
+local function least_noise(before, after)
+  return math.max(FLOOR_NANOSECONDS, FLOOR_SHARE * math.min(before.per_run, after.per_run))
+end
+
 ---Rounds are compared with their neighbours in time, which cancels what the machine did to both.
 ---@param group bs.BenchSubject[]
 ---@param before bs.BenchRow
@@ -115,11 +137,11 @@ local function change_between(group, before, after)
     end
     differences[number] = bs.lists.median(rounds)
   end
-  local difference = assert(bs.statistics.mean(differences))
+  local difference = bs.statistics.trimmed_mean(differences)
   local change = { before = before, nanoseconds = difference.mean }
   local chance = bs.statistics.margin(difference)
   if chance then
-    change.noise = chance + math.max(FLOOR_NANOSECONDS, FLOOR_SHARE * math.min(before.per_run, after.per_run))
+    change.noise = chance + least_noise(before, after)
     change.differs = math.abs(change.nanoseconds) > change.noise
   end
   return change
@@ -149,80 +171,8 @@ local function add_notes(subject, row, notes)
   end
 end
 
----@param nanoseconds number
----@return string
-local function cost_in_words(nanoseconds)
-  return bs.text.number(nanoseconds, 1) .. " ns"
-end
-
----@param row bs.BenchRow
----@return string
-local function verdicts_in_words(row)
-  local words = {}
-  for index, verdict in ipairs(row.verdicts) do
-    local share = row.verdicts[2] and " " .. bs.text.percent(verdict.runs / row.runs) or ""
-    if index > MOST_VERDICTS_SHOWN then
-      words[index] = "..."
-      break
-    end
-    words[index] = verdict.name .. share
-  end
-  return table.concat(words, ", ")
-end
-
----@param row bs.BenchRow
----@param change bs.BenchChange
----@return string
-local function change_in_words(row, change)
-  local before, size = change.before, math.abs(change.nanoseconds)
-  local name = before.name == row.name and row.name or before.name .. " and " .. row.name
-  if not change.noise then
-    return ("%s: %+.1f ns; one load does not tell whether that is noise"):format(name, change.nanoseconds)
-  elseif not change.differs then
-    return ("%s: no difference beyond noise (%+.1f ns, noise %.1f ns)"):format(
-      name,
-      change.nanoseconds,
-      change.noise
-    )
-  end
-  return ("%s: %s is %s by %s a run%s, beyond the noise of %s"):format(
-    name,
-    row.object,
-    change.nanoseconds > 0 and "slower" or "faster",
-    cost_in_words(size),
-    before.per_run > change.noise and (" (%s)"):format(bs.text.percent(size / before.per_run)) or "",
-    cost_in_words(change.noise)
-  )
-end
-
 function Bench:__tostring()
-  local cells = bs.lists.map(self.rows, function(row)
-    return {
-      row.name,
-      row.object,
-      row.per_run and cost_in_words(row.per_run) or "<" .. row.status .. ">",
-      row.spread and "+- " .. bs.text.number(row.spread, 1) or "",
-      row.raw_per_run and cost_in_words(row.raw_per_run) or "",
-      row.per_run and bs.text.number(row.runs) or "",
-      row.reason or verdicts_in_words(row),
-    }
-  end)
-  local shown =
-    bs.text.table({ "PROGRAM", "OBJECT", ">PER RUN", ">SPREAD", ">RAW", ">RUNS", "VERDICT" }, cells)
-  local changes = bs.lists.map(self.rows, function(row)
-    return row.change and bs.text.printable(change_in_words(row, row.change))
-  end)
-  local parts = { shown }
-  if changes[1] then
-    table.insert(parts, table.concat(changes, "\n"))
-  end
-  for _, row in ipairs(self.rows) do
-    if row.profile and row.profile.count > 0 then
-      local title = ("%s in %s, %s"):format(row.name, row.object, bs.text.plural(row.profile.count, "sample"))
-      parts[#parts + 1] = bs.text.printable(title) .. "\n" .. tostring(row.annotation)
-    end
-  end
-  return table.concat(parts, "\n\n")
+  return bench_text.of(self)
 end
 
 ---@return string  a line for each row, as stat.lua --prog -j has them
@@ -242,7 +192,7 @@ function Bench:json()
       enabled = raw_total,
       running = raw_total,
     }
-    if self.warnings[1] == INTERRUPTED then
+    if self.interrupted then
       counted.warning = INTERRUPTED
     end
     if row.error and row.per_run > 0 then
@@ -252,7 +202,7 @@ function Bench:json()
       { "prog", row.name },
       { "prog-id", row.id or 0 },
       -- diff.lua would take the rows of two objects for repeats of one program.
-      { "attach", self.objects > 1 and row.object or "" },
+      { "attach", self.objects > 1 and row.object or row.attach or "" },
       { "method", METHOD },
       { "runs", row.runs },
       { "per-run", bs.json.fixed(row.per_run, 3) },
@@ -263,6 +213,9 @@ function Bench:json()
       { "spread", bs.json.fixed(row.spread, 3) },
       { "verdict", row.verdict },
       { "verdicts", row.verdict and runs_by_verdict },
+      { "verified-insns", row.verified_insns },
+      { "verified-share", bs.json.fixed(row.verified_share, 6) },
+      { "jited-bytes", row.jited_bytes },
       { "change", bs.json.fixed(change.nanoseconds, 3) },
       { "noise", bs.json.fixed(change.noise, 3) },
       { "differs", change.differs },
@@ -301,6 +254,9 @@ function bench_result.new(groups, objects, notes)
       add_notes(subject, found[index], notes)
     end
     local before, after = found[1], found[2]
+    if after then
+      after.before = before
+    end
     if objects > 1 and not after then
       notes[#notes + 1] = ("only %s has %s, so it is not compared"):format(before.object, before.name)
     elseif after and before.per_run and after.per_run then
@@ -321,7 +277,30 @@ function bench_result.new(groups, objects, notes)
     notes = bs.lists.unique(bs.lists.extend(notes, warnings)),
     warnings = warnings,
     complete = not warnings[1],
+    interrupted = bs.interrupted(),
   }, Bench)
+end
+
+---@param result bs.Bench  with its comparison
+---@return boolean  whether more loads might move a time to the other side of the limit
+function bench_result.is_open(result)
+  local comparison, is_judged = assert(result.comparison), {}
+  for _, figure in ipairs(comparison.rows) do
+    is_judged[figure.prog] = is_judged[figure.prog] or figure.per == "run"
+  end
+  for _, row in ipairs(result.rows) do
+    local change = row.change
+    if change and is_judged[row.name] then
+      local least = least_noise(change.before, row)
+      local threshold = math.max(comparison.limit * change.before.per_run, least)
+      local is_near = math.abs(change.nanoseconds - threshold) <= change.noise
+      local is_hidden = not change.differs and change.noise > threshold
+      if (is_near or is_hidden) and change.noise > 1.5 * least then
+        return true
+      end
+    end
+  end
+  return false
 end
 
 return bench_result

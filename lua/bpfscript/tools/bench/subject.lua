@@ -1,4 +1,4 @@
--- One program of one object under benchmark, through all its loads.
+-- One program under benchmark: that of an object, through all its loads, or one that was loaded already.
 
 local bs = require "bpfscript"
 
@@ -15,7 +15,9 @@ local MOST_RUNS, LONGEST_ROUND = 1000, 0.02
 ---@class bs.BenchSubject
 ---@field name string
 ---@field type string
----@field path string
+---@field path? string
+---@field loaded? bs.Program  in place of a path
+---@field sizes bs.VerifiedProgram|bs.Program|{}
 ---@field side integer  which of the objects it is in
 ---@field reason? string  why it cannot be run
 ---@field loads bs.BenchLoad[]
@@ -53,11 +55,15 @@ local function runs_per_round(runner, most_runs)
 end
 
 ---Takes up the program in a new load, and warms it.
----@param object bs.Object
+---@param object? bs.Object  nil for a program that was loaded already, which keeps its runner
 ---@param options bs.BenchOptions
 ---@param most_runs number  in a round
 function Subject:prepare(object, options, most_runs)
-  self.runner = object:runner { program = self.name, data = options.data, context = options.context }
+  if object then
+    self.runner = object:runner { program = self.name, data = options.data, context = options.context }
+  elseif not self.runner then
+    self.runner = self.loaded:runner { live = true, data = options.data, context = options.context }
+  end
   self.round = self.round or runs_per_round(self.runner, most_runs)
   self.runner:run(self.round)
   table.insert(self.loads, { raw = {}, corrected = {} })
@@ -80,24 +86,29 @@ function Subject:close()
   end
 end
 
+---@param fields table
+---@return bs.BenchSubject
+local function new(fields)
+  fields.loads, fields.runs, fields.verdicts = {}, 0, {}
+  return setmetatable(fields, Subject)
+end
+
 ---@param path string
 ---@param side integer
 ---@param program bs.FileProgram
 ---@return bs.BenchSubject
-function subject.new(path, side, program)
-  local self = setmetatable({
-    name = program.name,
-    type = program.type,
-    path = path,
-    side = side,
-    loads = {},
-    runs = 0,
-    verdicts = {},
-  }, Subject)
+function subject.of_file(path, side, program)
+  local self = new { name = program.name, type = program.type, path = path, side = side, sizes = {} }
   if not program.runnable then
     self.reason = ("the kernel cannot test-run %s programs"):format(program.type)
   end
   return self
+end
+
+---@param program bs.Program
+---@return bs.BenchSubject
+function subject.of_loaded(program)
+  return new { name = program:label(), type = program.type, loaded = program, side = 1, sizes = program }
 end
 
 return subject

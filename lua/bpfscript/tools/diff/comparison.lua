@@ -16,9 +16,10 @@ local comparison = {}
 ---@field subject table<string, string>  under the keys in series.SUBJECT
 ---@field unit string
 ---@field fault? string  why it cannot be compared
----@field per? "run"|"second"|"total"
+---@field per? "run"|"second"|"total"|"load"
 ---@field before? bs.Estimate
 ---@field after? bs.Estimate
+---@field noise? number  where it was measured on both sides together
 ---@field drift? number  the least noise, which the readings of so few runs cannot show
 ---@field lengths? { before: number, after: number }  in seconds
 ---@field remarks? string[]
@@ -37,7 +38,7 @@ local comparison = {}
 ---@class bs.ComparedRow
 ---@field verdict bs.Verdict
 ---@field unit string
----@field per? "run"|"second"|"total"
+---@field per? "run"|"second"|"total"|"load"
 ---@field before? number
 ---@field after? number
 ---@field change? number
@@ -49,6 +50,7 @@ local comparison = {}
 ---@class bs.Comparison
 ---@field rows bs.ComparedRow[]
 ---@field verdict "pass"|"regressed"|"error"
+---@field limit? number  `fail_above` as a share
 ---@field undecided integer  the rows whose noise hides whether they grew by more than the limit
 ---@field summary string
 ---@field notes string[]
@@ -154,7 +156,7 @@ local function row_of(measure, gate)
   row.per = measure.per
   row.before, row.after = measure.before.mean, measure.after.mean
   row.change = row.after - row.before
-  row.noise = bs.statistics.margin(measure.before, measure.after)
+  row.noise = measure.noise or bs.statistics.margin(measure.before, measure.after)
   if measure.drift then
     row.noise = math.max(measure.drift, row.noise or 0)
   end
@@ -193,7 +195,7 @@ local function name_of(row)
   return subject ~= "" and ("%s of %s"):format(row.event, subject) or row.event
 end
 
-local PER_SUFFIXES = { run = "/run", second = "/s", total = "" }
+local PER_SUFFIXES = { run = "/run", second = "/s", total = "", load = "" }
 
 ---@param row bs.ComparedRow
 ---@param value number
@@ -203,7 +205,7 @@ local function amount(row, value)
     return bs.text.time(value) .. PER_SUFFIXES[row.per]
   end
   local size, decimals = math.abs(value), 3
-  if size >= 1000 or size == 0 then
+  if size >= 1000 or size == 0 or row.per == "load" then
     decimals = 0
   elseif size >= 1 then
     decimals = 1
@@ -334,7 +336,7 @@ local function basis_notes(measures, options)
   for _, measure in ipairs(measures) do
     local lengths = measure.lengths
     if measure.per == "total" and not options.totals and measure.subject.event ~= series.DURATION then
-      notes[#notes + 1] = "compared totals, since the files do not both tell how long they ran"
+      notes[#notes + 1] = "compared totals, since the inputs do not both tell how long they ran"
     elseif lengths and math.abs(lengths.after / lengths.before - 1) > SAME_LENGTH then
       local note =
         "compared per second, over %s before and %s after; for a fixed amount of work, use --totals"
@@ -349,16 +351,25 @@ end
 ---@param options bs.CompareOptions
 ---@return bs.Comparison
 function comparison.new(measures, gate, options)
-  local rows = bs.lists.map(measures, function(measure)
-    return row_of(measure, gate)
-  end)
-  local verdict, summary = conclude(rows, gate)
+  local rows, summarised, notes = {}, {}, basis_notes(measures, options)
+  for index, measure in ipairs(measures) do
+    local row = row_of(measure, gate)
+    rows[index] = row
+    if not (gate.limit and measure.per == "load" and measure.is_aside) then
+      table.insert(summarised, row)
+    elseif is_over_limit(row.change, row, gate) then
+      local note = "%s grew by more than the limit, but fails only if --event names it"
+      table.insert(notes, note:format(name_of(row)))
+    end
+  end
+  local verdict, summary = conclude(summarised, gate)
   local self = {
     rows = rows,
+    limit = gate.limit,
     verdict = verdict,
     undecided = #undecided_among(rows),
     summary = bs.text.printable(summary),
-    notes = basis_notes(measures, options),
+    notes = notes,
   }
   for index, measure in ipairs(measures) do
     if measure.drift and rows[index].noise == measure.drift and undecided_among({ rows[index] })[1] then

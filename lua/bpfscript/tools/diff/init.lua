@@ -1,12 +1,17 @@
--- bs.compare: opens two stat files or two recordings, and has their figures judged.
+-- bs.compare: opens two sets of counts or two recordings, and has their figures judged.
 
 local bs = require "bpfscript"
 local comparison = require "bpfscript.tools.diff.comparison"
 local count_figures = require "bpfscript.tools.diff.count_figures"
+local paired_figures = require "bpfscript.tools.diff.paired_figures"
 local recording_figures = require "bpfscript.tools.diff.recording_figures"
+local size_figures = require "bpfscript.tools.diff.size_figures"
 local stat_file = require "bpfscript.tools.diff.stat_file"
+local value_rows = require "bpfscript.tools.diff.value_rows"
 
 local diff = {}
+
+---@alias bs.Comparable string|bs.Profile|bs.Counts|bs.Bench|bs.Program|bs.Verification|table[]
 
 ---@class bs.CompareOptions
 ---@field fail_above? number|string  a share such as 0.05, or "5%"
@@ -56,16 +61,17 @@ local function gate_of(options)
   return gate
 end
 
----@param input string|bs.Profile
+---@param input any
 ---@param name string  of the argument
 ---@return bs.Profile? recording
 ---@return bs.StatRow[]? rows
 local function open(input, name)
-  if type(input) ~= "string" then
-    if type(input) ~= "table" or not (input.samples and input.diff) then
-      bs.errors.misuse("bs.compare: %s: expected a path or a profile, got %s", name, type(input))
-    end
+  if type(input) == "table" and input.samples and input.diff then
     return input
+  elseif type(input) ~= "string" then
+    local complaint = "bs.compare: %s: expected a path, a profile, counts, a benchmark or programs, got %s"
+    return nil,
+      type(input) == "table" and value_rows.of(input) or bs.errors.misuse(complaint, name, type(input))
   end
   -- Read once, since it may be a pipe.
   bs.check.type(input, "string", "bs.compare")
@@ -146,27 +152,53 @@ local function without_probes(measures, named)
   end)
 end
 
----@param before string|bs.Profile
----@param after string|bs.Profile
+---@param before bs.StatRow[]
+---@param after bs.StatRow[]
+---@param options bs.CompareOptions
+---@return bs.Measure[]
+local function measures_of_rows(before, after, options)
+  local function counted(rows)
+    return bs.lists.filter(rows, function(row)
+      return row.event
+    end)
+  end
+  local measures = count_figures.measures(counted(before), counted(after), options)
+  return bs.lists.extend(
+    measures,
+    size_figures.measures(before, after, options.event ~= nil or not measures[1])
+  )
+end
+
+---@param before any
+---@param after any
+---@param options bs.CompareOptions
+---@return bs.Measure[]
+---@return bs.Diff?  of two recordings
+local function measures_of(before, after, options)
+  if after == nil and type(before) == "table" and value_rows.is_benchmark(before) and before.objects == 2 then
+    return paired_figures.measures(before, options)
+  end
+  local old_recording, old_rows = open(before, "before")
+  local new_recording, new_rows = open(after, "after")
+  if old_recording and new_recording then
+    local difference = recording_figures.diff(old_recording, new_recording, options)
+    return recording_figures.measures(difference, options), difference
+  elseif old_rows and new_rows then
+    return measures_of_rows(old_rows, new_rows, options)
+  end
+  local counts = old_rows and before or after
+  local place = type(counts) == "string" and "the counts in " .. counts or "counts"
+  return bs.errors.raise("bad_data", ("cannot compare %s with a recording"):format(place))
+end
+
+---@param before bs.Comparable
+---@param after? bs.Comparable  nil if `before` is a benchmark of two objects
 ---@param options? bs.CompareOptions
 ---@return bs.Comparison
 function diff.compare(before, after, options)
   options = bs.check.options(options, OPTIONS, "bs.compare")
   local gate = gate_of(options)
-  local old_recording, old_rows = open(before, "before")
-  local new_recording, new_rows = open(after, "after")
-  local difference, measures
-  if old_recording and new_recording then
-    difference = recording_figures.diff(old_recording, new_recording, options)
-    measures = recording_figures.measures(difference, options)
-  elseif old_rows and new_rows then
-    measures = count_figures.measures(old_rows, new_rows, options)
-  else
-    bs.errors.raise(
-      "bad_data",
-      ("cannot compare the counts in %s with a recording"):format(old_rows and before or after)
-    )
-  end
+  local measures, difference = measures_of(before, after, options)
   local judged = chosen(without_probes(measures, options.prog), "prog", options.prog)
   local result = comparison.new(chosen(judged, "event", options.event), gate, options)
   if difference then

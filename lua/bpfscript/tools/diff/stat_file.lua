@@ -1,4 +1,4 @@
--- Reads the -j output of stat.lua, bench.lua or perf stat, also after a tool such as jq has laid it out anew.
+-- Reads the -j output of stat.lua, bench.lua, list.lua or perf stat, also after a tool such as jq has laid it out anew.
 
 local bs = require "bpfscript"
 
@@ -12,11 +12,21 @@ stat_file.MOST_BYTES = 2 ^ 28
 ---@field value? number  nil if it was not counted
 ---@field status? string  why there is no value: "not counted" or "not supported"
 ---@field unit string
----@field event string
+---@field event? string  absent where the row has only the sizes of a program
 ---@field [string] any
 
-local FIGURES =
-  { "interval", "variance", "event-runtime", "pcnt-running", "runs", "per-run", "raw-per-run", "lost" }
+local FIGURES = {
+  "interval",
+  "variance",
+  "event-runtime",
+  "pcnt-running",
+  "runs",
+  "per-run",
+  "raw-per-run",
+  "lost",
+  "verified-insns",
+  "jited-bytes",
+}
 local NAMES = {
   "event",
   "unit",
@@ -38,7 +48,8 @@ local NANOSECONDS = { ns = 1, msec = 1e6 }
 ---@param content string
 ---@return boolean
 function stat_file.is(content)
-  return content:find('"counter-value"', 1, true) ~= nil and not content:find "^\31\139"
+  local key = content:find('"counter-value"', 1, true) or content:find('"jited-bytes"', 1, true)
+  return key ~= nil and not content:find "^\31\139"
 end
 
 ---@param line integer
@@ -68,12 +79,34 @@ local function figure(row, key)
   return value
 end
 
+---@param listed table  a line of list.lua
+---@param line integer
+---@return bs.StatRow
+local function sizes_of(listed, line)
+  listed.line = line
+  for _, key in ipairs { "name", "tag", "attach" } do
+    if type(listed[key]) ~= "string" then
+      refuse(line, key .. " is not a string")
+    end
+  end
+  return {
+    line = line,
+    unit = "",
+    prog = listed.name ~= "" and listed.name or "prog_" .. listed.tag,
+    attach = listed.attach,
+    ["verified-insns"] = figure(listed, "verified-insns"),
+    ["jited-bytes"] = figure(listed, "jited-bytes"),
+  }
+end
+
 ---@param row any
 ---@param line integer
 ---@return bs.StatRow?  nil for perf's rows that hold only a further ratio
 local function checked(row, line)
   if type(row) == "table" and row["metric-unit"] and not row.event and not row["counter-value"] then
     return nil
+  elseif type(row) == "table" and row["jited-bytes"] and not row.event then
+    return sizes_of(row, line)
   elseif type(row) ~= "table" or not row.event or not row["counter-value"] then
     refuse(line, "not a row of stat.lua -j, which has an event and a counter-value")
   end
