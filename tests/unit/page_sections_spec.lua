@@ -129,7 +129,8 @@ describe("the page's section on spans", function()
   it("lists the slowest first, with their times and main causes", function()
     local listed = texts(section(explained_profiles.requests(), "spans"), "li")
     assert.matches(
-      "^120 ms pay span 3 · %d%d:%d%d:40.100 %S+ · shop/7 · running 10.0 ms, runnable 0 ns, blocked 110 ms 66.7%% futex table$",
+      "^120 ms pay span 3 · %d%d:%d%d:40.100 %S+ · shop/7 · "
+        .. "running 10.0 ms, runnable 0 ns, blocked 110 ms 66.7%% futex table$",
       listed[1]
     )
     assert.matches("^60.0 ms cart span 1 · .* blocked 0 ns$", listed[3])

@@ -99,10 +99,12 @@ describe("the lanes of a timeline", function()
     assert.same(outline(chart.lanes[2].slices), outline(chart.lanes[2].steps))
   end)
 
-  it("and their path are those of the whole recording after a filter, and the page says so", function()
-    local chart = chart_in(explained_profiles.build():filter { comm = "quick" })
-    assert.same({ "6.00 ms", "94.0 ms" }, { chart.lanes[1].onPath, chart.lanes[2].onPath })
-    assert.same({ "The filters do not apply to this chart or its path." }, chart.notes)
+  it("are only of the threads that passed a filter, on the path of the whole recording", function()
+    local kept = explained_profiles.build("secret"):filter { comm = "make" }
+    local chart = chart_in(kept)
+    assert.same({ 1, "make/1", "6.00 ms" }, { #chart.lanes, chart.lanes[1].name, chart.lanes[1].onPath })
+    assert.same({ "Only the threads that passed the filters are drawn, with all their time." }, chart.notes)
+    assert.is_nil(kept:render("html"):find "disk read")
   end)
 
   it("cost the page only their section if they cannot be read", function()

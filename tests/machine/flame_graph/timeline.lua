@@ -88,7 +88,7 @@ return function(page)
     it("shows a span's own path when that span is chosen", function()
       page:show(explained_profiles.build())
       page:click "#slow-spans button"
-      assert.matches("^Span 1: 67.0 ms of critical path through 2 threads", page:text "#chart-headline")
+      assert.matches("^Span 1: 67.0 ms of critical path, and 2 threads", page:text "#chart-headline")
       assert.same({ "slow/2 65.0 ms", "make/1 2.00 ms" }, page:texts "#chart-names > *")
       page:back()
       assert.equal(3, #page:texts "#chart-names > *")

@@ -2,9 +2,11 @@
 
 local critical_path = require "bpfscript.profile.critical_path"
 local errors = require "bpfscript.util.errors"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local tables = require "bpfscript.profile.tables"
 local thread_history = require "bpfscript.profile.thread_history"
 
 local lanes = {}
@@ -76,7 +78,7 @@ local function steps_by_tid(path, range, shown, room)
     return whole.thread.tid
   end))
   return thread_history.read(path, "a critical path", nil, function(history)
-    local threads = lists.filter(history:threads(range), function(whole)
+    local threads = lists.filter(history:threads { from = range.from, to = range.to }, function(whole)
       return tids[whole.thread.tid]
     end)
     return slices_by_tid(history, range, threads, room)
@@ -105,14 +107,15 @@ end
 ---@param range bs.HistoryWindow
 ---@param path bs.Profile?
 ---@param span integer?  its chart has only the threads on its path
+---@param tids table<integer, boolean>?  the only threads to show
 ---@return bs.LaneChart
-local function chart_of(history, range, path, span)
+local function chart_of(history, range, path, span, tids)
   local room, on_path = span and SPAN_ROOM or WHOLE_ROOM, {}
   for _, group in ipairs(path and path:group "tid" or {}) do
     on_path[group.key] = group.total
   end
-  local threads = lists.filter(history:threads(range), function(whole)
-    return not span or on_path[whole.thread.tid]
+  local threads = lists.filter(history:threads { from = range.from, to = range.to }, function(whole)
+    return (not span or on_path[whole.thread.tid]) and (not tids or tids[whole.thread.tid])
   end)
   local shown = chosen(threads, on_path, room.lanes)
   local slices = slices_by_tid(history, range, shown, room.slices)
@@ -132,21 +135,25 @@ local function chart_of(history, range, path, span)
   return chart
 end
 
----Raises if the timeline is damaged, or is of several recordings.
----@param profile bs.Profile  that has a timeline
+---Raises if the timeline is damaged, or is of several recordings. As in report.lua, the path is found before filters
+---apply.
+---@param shown bs.Profile  that has a timeline
 ---@param spans integer[]  each gets a chart of its own
 ---@return bs.LaneChart[]  that of the whole timeline first
-function lanes.charts(profile, spans)
+function lanes.charts(shown, spans)
+  local profile = shown.unfiltered or shown
+  local tids = shown.unfiltered and lists.set(lists.map(tables.by_labels(shown), keys.reader "tid"))
   return thread_history.read(profile, "a chart of threads", nil, function(history, window)
     local path = profile.method == model.CRITICAL_PATH and profile
       or errors.catch("not_found", critical_path.walk, profile, history, window, {})
-    local charts = { chart_of(history, window, path) }
+    local charts = { chart_of(history, window, path, nil, tids) }
     for _, span in ipairs(spans) do
       -- A span may be older than what is left of the timeline.
-      charts[#charts + 1] = errors.catch("bad_data", function()
+      local chart = errors.catch("bad_data", function()
         local own, range = critical_path.walk(profile, history, window, { span = span })
-        return range.from >= window.from and chart_of(history, range, own, span) or nil
+        return range.from >= window.from and chart_of(history, range, own, span, tids) or nil
       end)
+      charts[#charts + 1] = chart and chart.lanes[1] and chart
     end
     return charts
   end)

@@ -15,7 +15,7 @@ pieces.STYLE = "sections/sections.css"
 local MOST_STACKS = 20000
 local TIP_COLUMNS = 600
 
----@param thread { comm: string?, tid: integer?, host: string? }
+---@param thread table  with any of `comm`, `tid` and `host`
 ---@return string  such as "worker/1234"
 function pieces.thread_name(thread)
   return keys.thread_name(thread) .. (thread.host and " on " .. thread.host or "")

@@ -58,7 +58,7 @@ local function headline_of(chart)
   local threads = text.plural(#chart.lanes + chart.omitted, "thread")
   local start = pieces.time_of_day(chart.start)
   if chart.span then
-    local sentence = "Span %.0f: %s of critical path through %s, from %s"
+    local sentence = "Span %.0f: %s of critical path, and %s on it, from %s"
     return sentence:format(chart.span, text.time(assert(chart.path).total), threads, start)
   end
   local path = chart.path and ("; %s of critical path"):format(text.time(chart.path.total)) or ""
@@ -75,7 +75,8 @@ local function notes_of(chart, profile)
     local why = on_path and (", with %s of the path"):format(on_path) or ": those off the path that ran least"
     notes[1] = ("Left out: %s%s."):format(text.plural(chart.omitted, "thread"), why)
   end
-  notes[#notes + 1] = profile.unfiltered and "The filters do not apply to this chart or its path."
+  notes[#notes + 1] = profile.unfiltered
+    and "Only the threads that passed the filters are drawn, with all their time."
   if chart.is_merged then
     notes[#notes + 1] = "Short runs and waits are drawn together; the format perfetto has each one."
   end
@@ -89,9 +90,8 @@ end
 ---@param charts bs.LaneChart[]
 ---@return table  what thread_chart.js reads
 local function data_of(page, charts)
-  local profile, remarks =
-    page.value, --[[@as bs.Profile]]
-    {}
+  local profile = page.value --[[@as bs.Profile]]
+  local remarks = {}
   local remark_ids = model.memo(function(remark)
     table.insert(remarks, remark)
     return #remarks
@@ -169,7 +169,7 @@ end
 ---@param path bs.Profile?
 ---@return string
 local function path_button(page, path)
-  if not path or page.value.method == model.CRITICAL_PATH then
+  if not path or page.value.unfiltered or page.value.method == model.CRITICAL_PATH then
     return ""
   end
   return pieces.further_graph(page, {
@@ -190,7 +190,7 @@ function timeline_section.section(page)
     return nil
   end
   local slowest = lists.map(span_rows.slowest(spans.index(profile), SPAN_CHARTS), keys.reader "span")
-  local charts, failure = errors.try(lanes.charts, profile.unfiltered or profile, slowest)
+  local charts, failure = errors.try(lanes.charts, profile, slowest)
   if not charts or not charts[1].lanes[1] then
     local note = pieces.note(("Not drawn: %s."):format(failure or "the timeline is empty"))
     local section = '<section class="panel" id="timeline"><h2>Threads over time</h2>%s</section>'

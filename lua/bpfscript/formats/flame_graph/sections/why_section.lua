@@ -26,9 +26,8 @@ local MOST_STEPS = 20
 ---@param evidence bs.DiagnosisEvidence
 ---@return bs.WhyDraft
 local function draft_of(page, evidence)
-  local profile, is_split =
-    page.value, --[[@as bs.Profile]]
-    {}
+  local profile = page.value --[[@as bs.Profile]]
+  local is_split = {}
   local by_part = model.memo(function()
     return {}
   end)
@@ -136,12 +135,12 @@ end
 ---@param whole bs.Profile  which it was filtered from
 ---@return boolean  each of its threads has all its time
 local function has_whole_threads(profile, whole)
-  local missing = {}
+  local totals = {}
   for _, thread in ipairs(whole:group "tid") do
-    missing[keys.identity(thread.key, thread.host)] = thread.total
+    totals[keys.identity(thread.key, thread.host)] = thread.total
   end
   return not lists.filter(profile:group "tid", function(thread)
-    return thread.total < missing[keys.identity(thread.key, thread.host)] * (1 - 1e-9)
+    return thread.total < totals[keys.identity(thread.key, thread.host)] * (1 - 1e-9)
   end)[1]
 end
 
