@@ -175,7 +175,7 @@ local function changes_by_samples(self, by, count)
     return key == "waker" and "waker_comm" or key
   end)
   for _, side in ipairs(SIDES) do
-    local profile = lists.set(lists.of(by)).cause and with_comparable_causes(self, side) or self[side]
+    local profile = lists.set(lists.of(by))["cause"] and with_comparable_causes(self, side) or self[side]
     for _, group in ipairs((groups.sums(profile, stable[2] and stable or stable[1]))) do
       local key = group.keys and table.concat(lists.map(group.keys, tostring), "\0") or group.key
       local identity = keys.identity(key, group.host)

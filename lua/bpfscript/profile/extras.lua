@@ -128,7 +128,10 @@ function extras.filtered(kept, conditions)
   local passed = map_lists(kept.extras, function(records, kind)
     return kind.filter and kind.filter(records, kept, conditions) or records
   end) or {}
-  passed.filter = filter_records.added(passed.filter or {}, conditions)
+  local filters = filter_records.added(passed.filter or {}, conditions)
+  if filters[1] then
+    passed.filter = filters
+  end
   return next(passed) and passed or nil
 end
 

@@ -33,12 +33,13 @@ end
 
 ---@param records table[]
 ---@param conditions bs.Filter|function
----@return table[]?  nil if there is none
+---@return table[]
 function filter_records.added(records, conditions)
   local text = type(conditions) == "table" and describe(conditions) or "a Lua function"
-  local all = text == "" and records
-    or filter_records.join(lists.extend(lists.copy(records), { { text = text } }))
-  return all[1] and all or nil
+  if text == "" then
+    return records
+  end
+  return filter_records.join(lists.extend(lists.copy(records), { { text = text } }))
 end
 
 return filter_records

@@ -80,7 +80,7 @@ end
 ---@return bs.Profile a  whose causes name no waker, if only one of the two has wakers
 ---@return bs.Profile b  likewise
 function one_sided.align_causes(a, b)
-  if not lists.set(one_sided.labels(a, b)).waker then
+  if not lists.set(one_sided.labels(a, b))["waker"] then
     return a, b
   end
   return tables.relabelled(a, drop_waker_of_cause), tables.relabelled(b, drop_waker_of_cause)

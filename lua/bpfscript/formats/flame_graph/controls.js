@@ -84,7 +84,11 @@ addEventListener("popstate", () => isTyping = false);
 element("invert").addEventListener(
     "change", () => view.set({inverted: element("invert").checked ? "1" : ""}));
 element("only").addEventListener("change", () => view.set({only: element("only").checked ? "1" : ""}));
-element("reset").addEventListener("click", () => view.set(NO_ZOOM));
+element("reset").addEventListener("click", () => {
+  // The button is about to be disabled, and would take no keys.
+  graph.focus({preventScroll: true});
+  view.set(NO_ZOOM);
+});
 element("everything").addEventListener("click", () => showSubject(""));
 document.addEventListener("click", ({target}) => {
   const key = target instanceof Element && target.closest("[data-show]")?.getAttribute("data-show");

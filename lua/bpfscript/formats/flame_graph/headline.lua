@@ -107,9 +107,11 @@ local function origin(profile)
   return table.concat(facts, " · ")
 end
 
----@param profile bs.Profile
+---@param value bs.Profile|bs.Diff
+---@param side "before"|"after"
 ---@return string  empty if it was not filtered
-local function filters_of(profile)
+local function filters_of(value, side)
+  local profile = (difference.is(value) and value[side] or value) --[[@as bs.Profile]]
   local texts = lists.map(extras.of(profile, "filter"), function(record)
     return record.text
   end)
@@ -119,11 +121,9 @@ end
 ---@param value bs.Profile|bs.Diff
 ---@return string[]  a line for each side that was filtered, or one for both
 function headline.filters(value)
-  local is_diff = difference.is(value)
-  local before, after =
-    filters_of(is_diff and value.before or value), filters_of(is_diff and value.after or value)
+  local before, after = filters_of(value, "before"), filters_of(value, "after")
   -- The typical spans pass the filters of the slow ones.
-  local sides = (before == after or is_diff and value.spans) and { { "Filtered", after } }
+  local sides = (before == after or value.spans) and { { "Filtered", after } }
     or { { "Before, filtered", before }, { "After, filtered", after } }
   return lists.map(sides, function(side)
     return side[2] ~= "" and ("%s by %s"):format(side[1], side[2]) or nil

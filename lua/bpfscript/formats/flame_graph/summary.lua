@@ -221,7 +221,7 @@ function summary.section(page)
   local is_diff, profile = difference.is(page.value), page.value --[[@as bs.Profile]]
   local idle = not is_diff and select(2, idle_threads.split(profile))
   local is_idle = idle and idle_threads.of(profile).is_idle
-  local shown = markup.each(lists.extend({ is_diff and CHANGED_CAUSES or nil }, KINDS), function(kind)
+  local shown = markup.each(is_diff and lists.extend({ CHANGED_CAUSES }, KINDS) or KINDS, function(kind)
     local rows = rows_of(page, is_idle and without(kind, is_idle) or kind)
     return rows[1] and cards.render({ title = kind.title, colour = kind.colour, rows = rows }, is_diff)
   end)
