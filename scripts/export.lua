@@ -14,6 +14,7 @@ local flags = bs.script.parse(arg, {
   },
 }, function(parser)
   parser:option("--prog", "Measure " .. bs.script.SELECTOR_HELP):argname("SELECTOR"):count "*"
+  parser:flag("--no-maps", "Leave out how full the programs' maps are, and their memory.")
   parser:option("--at", "Measure the calls or hits of this probe point."):argname("POINT"):count "*"
   parser:option("--by", "Label the points' series with these expressions."):argname("KEY,..."):count "*"
   parser:option("--value", "Add up this expression at the points."):argname("EXPR"):overwrite(false)
@@ -107,6 +108,7 @@ local function print_new_notes(notes)
 end
 
 local options = {
+  maps = not flags.no_maps,
   cgroup = flags.for_each_cgroup,
   events = flags.event,
   method = flags.method,

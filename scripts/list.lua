@@ -9,6 +9,7 @@ local flags = bs.script.parse(arg, {
     "bpfscript list.lua",
     "bpfscript list.lua type:xdp 'balancer_*'",
     "bpfscript list.lua -j dev:eth0",
+    "bpfscript list.lua --maps --prog xdp_lb",
     "bpfscript list.lua --events 'sched:*'",
     "bpfscript list.lua --points 'uprobe:libc:mall*' 'syscall:open*'",
     "bpfscript list.lua --points 'usdt:*' -p 1234",
@@ -17,6 +18,7 @@ local flags = bs.script.parse(arg, {
 }, function(parser)
   parser:argument("selector", bs.script.SELECTOR_HELP):args "*"
   parser:option("--prog", "The same as a SELECTOR."):argname("SELECTOR"):count "*"
+  parser:flag("--maps", "List how full the maps are, and their memory; a word selects maps, or a program's.")
   parser:flag("--events", "List the events that can be counted here; a word after it narrows them.")
   parser:flag("--points", "List the probe points that match the words after it, with their arguments.")
   parser
@@ -56,7 +58,23 @@ local function print_list(output, list, key_order, convert)
   end
 end
 
-if flags.shared and (flags.events or flags.selector[1] or flags.prog[1]) then
+---@return bs.MapSelector
+local function selected_maps()
+  local terms = bs.lists.map(flags.selector, function(word)
+    local maps, failure = bs.errors.try(bs.maps, word, { required = true })
+    -- A number could be the id of either, and is always a map's.
+    if not maps and (tonumber(word) or not (bs.errors.try(bs.programs, word) or {})[1]) then
+      error(failure)
+    end
+    return maps and word or { program = word }
+  end)
+  terms[#terms + 1] = flags.prog[1] and { program = flags.prog }
+  return terms
+end
+
+if flags.maps and (flags.events or flags.points or flags.shared) then
+  bs.script.usage "--maps cannot be combined with --events, --points or --shared"
+elseif flags.shared and (flags.events or flags.selector[1] or flags.prog[1]) then
   bs.script.usage "--shared cannot be combined with --events or a selector"
 elseif flags.bpf_attr_map and not flags.shared then
   bs.script.usage "--bpf-attr-map needs --shared"
@@ -81,6 +99,12 @@ bs.with(bs.output(flags.output), function(output)
       bs.points(flags.selector, { pid = flags.pid }),
       { "name", "kind", "type", "arguments" }
     )
+  elseif flags.maps then
+    local usages = bs.map_usage(selected_maps())
+    print_list(output, usages, { "id", "name", "type", "entries", "max-entries", "share", "memory" }, as_json)
+    for _, warning in ipairs(usages.warnings) do
+      bs.script.note(warning)
+    end
   elseif flags.shared then
     local counters = bs.shared_counters { attr_map = flags.bpf_attr_map }
     print_list(output, counters, { "event", "sessions", "cpus", "leader", "link" })

@@ -6,6 +6,7 @@
 #include "bind/support/bind.h"
 #include "bind/support/data_type.h"
 #include "bind/support/descriptor.h"
+#include "core/bpf/map_counter.h"
 #include "core/bpf/map_entries.h"
 
 enum {
@@ -42,6 +43,7 @@ static int push_description(lua_State *L, const struct bs_map *map)
     bind_set_number(L, "key_size", map->info.key_size);
     bind_set_number(L, "value_size", map->info.value_size);
     bind_set_number(L, "max_entries", map->info.max_entries);
+    bind_set_number(L, "flags", map->info.map_flags);
     bind_set_number(L, "key_type", map->info.btf_key_type_id);
     bind_set_number(L, "value_type", map->info.btf_value_type_id);
     bind_set_number(L, "btf_id", map->info.btf_id);
@@ -122,6 +124,49 @@ static int open_program(lua_State *L)
     int *fd = bind_new_descriptor(L);
     *fd = bs_program_open(id, &error);
     return push_descriptor(L, *fd, &error);
+}
+
+static int create_smallest(lua_State *L)
+{
+    struct bs_error error;
+    int *fd = bind_new_descriptor(L);
+    *fd = bs_map_create_smallest(&error);
+    return push_descriptor(L, *fd, &error);
+}
+
+static const struct bind_type counter_type;
+
+static int read_counts(lua_State *L)
+{
+    struct bs_error error;
+    const bs_map_counts *counts = bs_map_counter_read(bind_handle(L, 1, &counter_type), &error);
+    if (!counts)
+        bind_raise(L, &error);
+    lua_newtable(L);
+    for (size_t i = 0; i < counts->count; i++) {
+        lua_pushnumber(L, counts->items[i].id);
+        lua_pushnumber(L, counts->items[i].entries);
+        lua_rawset(L, -3);
+    }
+    return 1;
+}
+
+static void free_counter(void *counter)
+{
+    bs_map_counter_free(counter);
+}
+
+static const luaL_Reg counter_methods[] = {{"read", read_counts}, {0}};
+static const struct bind_type counter_type = {"bpfscript.map_counter", free_counter, counter_methods};
+
+static int open_counter(lua_State *L)
+{
+    struct bs_error error;
+    void **slot = bind_new_handle(L, &counter_type);
+    *slot = bs_map_counter_open(&error);
+    if (!*slot)
+        bind_raise(L, &error);
+    return 1;
 }
 
 static const struct bind_type btf_type;
@@ -219,7 +264,7 @@ static int delete_key(lua_State *L)
     return push_outcome(L, bs_map_delete(&map, exact_bytes(L, 2, map.info.key_size), &error), &error);
 }
 
-static int push_batch(lua_State *L,
+static int push_batch(lua_State *L, bool with_values,
                       int (*read)(const struct bs_map *, struct bs_map_batch *, struct bs_error *))
 {
     struct bs_error error;
@@ -228,7 +273,7 @@ static int push_batch(lua_State *L,
     size_t cursor_size = bs_map_cursor_size(&map);
     const char *cursor = batch.is_first ? NULL : exact_bytes(L, 3, cursor_size);
     batch.keys = bind_scratch(L, batch.room, map.info.key_size);
-    batch.values = bind_scratch(L, batch.room, map.entry_size);
+    batch.values = with_values ? bind_scratch(L, batch.room, map.entry_size) : NULL;
     batch.cursor = bind_scratch(L, 1, cursor_size);
     if (cursor)
         memcpy(batch.cursor, cursor, cursor_size);
@@ -238,7 +283,7 @@ static int push_batch(lua_State *L,
     bind_set_number(L, "count", batch.count);
     lua_pushlstring(L, batch.keys, (size_t)batch.count * map.info.key_size);
     lua_setfield(L, -2, "keys");
-    lua_pushlstring(L, batch.values, batch.count * map.entry_size);
+    lua_pushlstring(L, with_values ? batch.values : "", with_values ? batch.count * map.entry_size : 0);
     lua_setfield(L, -2, "values");
     if (!batch.is_last) {
         lua_pushlstring(L, batch.cursor, cursor_size);
@@ -249,12 +294,17 @@ static int push_batch(lua_State *L,
 
 static int read_batch(lua_State *L)
 {
-    return push_batch(L, bs_map_read_batch);
+    return push_batch(L, true, bs_map_read_batch);
 }
 
 static int read_each(lua_State *L)
 {
-    return push_batch(L, bs_map_read_each);
+    return push_batch(L, true, bs_map_read_each);
+}
+
+static int read_keys(lua_State *L)
+{
+    return push_batch(L, false, bs_map_read_each);
 }
 
 BIND_MODULE(maps)
@@ -275,6 +325,9 @@ BIND_MODULE(maps)
         {"delete", delete_key},
         {"read_batch", read_batch},
         {"read_each", read_each},
+        {"read_keys", read_keys},
+        {"create_smallest", create_smallest},
+        {"open_counter", open_counter},
         {0},
     };
     return bind_functions(L, functions);

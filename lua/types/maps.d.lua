@@ -7,6 +7,7 @@
 ---@field key_size integer
 ---@field value_size integer
 ---@field max_entries integer
+---@field flags integer
 ---@field key_type integer  0 without BTF
 ---@field value_type integer
 ---@field btf_id integer
@@ -22,6 +23,10 @@
 ---@field type fun(self: core.Btf, id: integer): core.DataType
 ---@field full_name fun(self: core.Btf, map: integer): string?
 ---@field close fun(self: core.Btf)
+
+---@class core.MapCounter
+---@field read fun(self: core.MapCounter): table<integer, integer>  the entries by id, where the kernel counts them
+---@field close fun(self: core.MapCounter)
 
 ---@class core.maps
 ---@field ids fun(): integer[]
@@ -39,6 +44,9 @@
 ---@field delete fun(fd: integer, key: string): boolean
 ---@field read_batch fun(fd: integer, room: integer, cursor: string?): core.MapBatch
 ---@field read_each fun(fd: integer, room: integer, cursor: string?): core.MapBatch
+---@field read_keys fun(fd: integer, room: integer, cursor: string?): core.MapBatch  as that, without values
+---@field create_smallest fun(): fd: integer, handle: { close: function }
+---@field open_counter fun(): core.MapCounter
 local maps
 
 return maps

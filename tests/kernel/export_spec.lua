@@ -29,7 +29,7 @@ end
 describe("the metrics of programs", function()
   it("keep their labels and totals across a reload", function()
     local old = programs.load "gated"
-    local server = exported.start("--prog", exported.OURS)
+    local server = exported.start("--prog", exported.OURS, "--no-maps")
     old:run { runs = 1000 }
     local before = server.await(RUNS, 1000)
     assert.equal(1000, before[RUNS])
@@ -127,7 +127,8 @@ describe("the metrics of programs", function()
       end).kind
     )
     local session = support.closing(bs.metrics { program = exported.OURS, wait = true }):start()
-    assert.same({ ['read_errors_total{source="programs"}'] = 0 }, read(session))
+    local before = read(session)
+    assert.same({ 0 }, { before['read_errors_total{source="programs"}'], before[RUNS], before[INSTANCES] })
     local object = programs.load "gated"
     read(session)
     object:run { runs = 7 }

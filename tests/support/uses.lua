@@ -118,6 +118,11 @@ return {
         end
       end
       object:map("routes"):programs()
+      local usage = object:map("routes"):usage()
+      bs.text.bytes(usage.memory)
+      bs.text.fullness(usage.share)
+      tostring(bs.map_usage({ program = program.id }, { required = true }))
+      exercise(bs.map_monitor { map = usage.id })
     end)
   end,
   attached_objects = function(build)

@@ -20,6 +20,7 @@ local LUA_LAYERS = {
   "measure/oncpu",
   "measure/annotate",
   "measure/offcpu",
+  "measure/maps",
   "flags",
   "init.lua",
   "tools",

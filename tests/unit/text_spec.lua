@@ -30,6 +30,9 @@ describe("text", function()
       bs.text.time(120e9),
     })
     assert.same({ "999 ms", "1.00 s" }, { bs.text.time(999.4e6), bs.text.time(999.9e6) })
+    assert.same({ "312 B", "1.5 KiB", "1.0 MiB" }, bs.lists.map({ 312, 1536, 2 ^ 20 - 1 }, bs.text.bytes))
+    local shares = { 0, 1e-6, 0.29, 0.9999, 1 }
+    assert.same({ "0%", "<1%", "29%", "99%", "100%" }, bs.lists.map(shares, bs.text.fullness))
   end)
 
   it("aligns a table by columns on the screen", function()

@@ -31,6 +31,12 @@ int bs_map_open(uint32_t id, bool is_writable, struct bs_error *error)
     return fd >= 0 ? fd : bs_fail_kernel(error, fd, BS_NEEDS_SYS_ADMIN, "cannot open BPF map %u", id);
 }
 
+int bs_map_create_smallest(struct bs_error *error)
+{
+    int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "bpfscript_small", sizeof(uint32_t), 1, 1, NULL);
+    return fd >= 0 ? fd : bs_fail_kernel(error, fd, BS_NEEDS_TRACING, "cannot create a BPF map");
+}
+
 static bool is_per_cpu(uint32_t type)
 {
     return type == BPF_MAP_TYPE_PERCPU_ARRAY || type == BPF_MAP_TYPE_PERCPU_HASH ||

@@ -16,6 +16,9 @@ int bs_map_ids(bs_ids *ids, struct bs_error *error);
 /* Returns a descriptor, which keeps the map alive. */
 int bs_map_open(uint32_t id, bool is_writable, struct bs_error *error);
 
+/* Returns a descriptor of a new array of one entry, which shows how the kernel reports memory. */
+int bs_map_create_smallest(struct bs_error *error);
+
 /* The descriptor stays the caller's. */
 int bs_map_describe(int fd, struct bs_map *map, struct bs_error *error);
 

@@ -157,7 +157,8 @@ int bs_map_read_each(const struct bs_map *map, struct bs_map_batch *batch, struc
         if (result < 0)
             return batch->is_last ? 0 : fail(map, result, "list", error);
         memcpy(batch->cursor, key, map->info.key_size);
-        result = look_up(map, key, (char *)batch->values + batch->count * map->entry_size, &flags, error);
+        char *values = batch->values;
+        result = values ? look_up(map, key, values + batch->count * map->entry_size, &flags, error) : 1;
         if (result < 0)
             return -1;
         batch->count += result;

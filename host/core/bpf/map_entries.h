@@ -35,7 +35,10 @@ size_t bs_map_cursor_size(const struct bs_map *map);
  */
 int bs_map_read_batch(const struct bs_map *map, struct bs_map_batch *batch, struct bs_error *error);
 
-/* Visits up to `room` keys one by one. The kernel starts over after a key that has just been deleted. */
+/*
+ * Visits up to `room` keys one by one. The kernel starts over after a key that has just been deleted. Without
+ * `values`, no entry is looked up.
+ */
 int bs_map_read_each(const struct bs_map *map, struct bs_map_batch *batch, struct bs_error *error);
 
 #endif

@@ -27,6 +27,8 @@ local OURS = lists.set {
   "bpfscript_files",
   "bpfscript_inspect",
   "bpfscript_link",
+  "bpfscript_maps",
+  "bpfscript_maps_unsummed",
   "bpfscript_outer",
   "bpfscript_refs",
   "bpfscript_timer_entry",

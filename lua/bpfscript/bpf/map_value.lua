@@ -211,16 +211,9 @@ function Map:entries()
     )
   end
   local decode_key, decode_value = codec_of(self, "key").decode, value_decoder(self)
-  local key_size, entry_size = self.key_size, stride(self) * math.max(1, self.about.cpus)
-  local next_batch = require("bpfscript.bpf.map_batches").of {
-    name = self.name,
-    max_entries = self.max_entries,
-    key_size = key_size,
-    entry_size = entry_size,
-    call = function(action, ...)
-      return using(self.source.open, action, ...)
-    end,
-  }
+  local reading = map_value.reading(self)
+  local key_size, entry_size = reading.key_size, reading.entry_size
+  local next_batch = require("bpfscript.bpf.map_batches").of(reading)
   local batch, index = next_batch(), 0
   return function()
     while batch and index == batch.count do
@@ -239,6 +232,33 @@ function Map:programs()
   check.self(self, Map, "map")
   local users = require("bpfscript.bpf.running_maps").users()
   return require("bpfscript.bpf.programs").complete(users[self.id] or {})
+end
+
+---@return bs.MapUsage
+function Map:usage()
+  check.self(self, Map, "map")
+  return require("bpfscript.bpf.map_usage").now({ self })[1]
+    or errors.raise("not_found", ("no BPF map has the id %d"):format(self.id))
+end
+
+---@param map bs.Map
+---@return bs.MapReading
+function map_value.reading(map)
+  return {
+    name = map.name,
+    max_entries = map.max_entries,
+    key_size = map.key_size,
+    entry_size = stride(map) * math.max(1, map.about.cpus),
+    call = function(action, ...)
+      return using(map.source.open, action, ...)
+    end,
+  }
+end
+
+---@param map bs.Map
+---@return core.Map
+function map_value.description(map)
+  return map.about
 end
 
 ---@param value any

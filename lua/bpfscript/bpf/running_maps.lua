@@ -183,16 +183,30 @@ local function value_of(about, writable)
   return map_value.new(about, source, writable)
 end
 
+---@param ids integer[]
+---@return bs.Map[]  read-only; without those that are gone
+function running_maps.with_ids(ids)
+  return lists.map(describe(ids), function(about)
+    return value_of(about, false)
+  end)
+end
+
+---@param users? bs.Program[]
+---@return string  for a table
+function running_maps.names_of(users)
+  local names = lists.unique(lists.map(users or {}, function(program)
+    return program.name ~= "" and program.name or tostring(program.id)
+  end))
+  return names[1] and lists.some_of(names) or "-"
+end
+
 local List = {}
 
 ---@param list bs.Map[]
 function List.__tostring(list)
   local users = list[1] and running_maps.users()
   local rows = lists.map(list, function(map)
-    local names = lists.unique(lists.map(users[map.id] or {}, function(program)
-      return program.name ~= "" and program.name or tostring(program.id)
-    end))
-    local name, used = map.name ~= "" and map.name or "-", names[1] and lists.some_of(names) or "-"
+    local name, used = map.name ~= "" and map.name or "-", running_maps.names_of(users[map.id])
     return { map.id, name, map.type, map.key_size, map.value_size, map.max_entries, used }
   end)
   local headings = { ">ID", "NAME", "TYPE", ">KEY", ">VALUE", ">MAX ENTRIES", "USED BY" }

@@ -96,6 +96,26 @@ function text.percent(share)
   return ("%.1f%%"):format(share * 100)
 end
 
+---Rounds down, so that only what is full reads as full.
+---@param share number  from 0 to 1
+---@return string
+function text.fullness(share)
+  local percent = math.floor(share * 100 + 1e-9)
+  return percent == 0 and share > 0 and "<1%" or percent .. "%"
+end
+
+local BYTE_UNITS = { "B", "KiB", "MiB", "GiB", "TiB" }
+
+---@param bytes number
+---@return string  such as "1.5 MiB"
+function text.bytes(bytes)
+  local unit = 1
+  while math.abs(bytes) >= 1023.95 and BYTE_UNITS[unit + 1] do
+    bytes, unit = bytes / 1024, unit + 1
+  end
+  return text.number(bytes, unit > 1 and 1 or 0) .. " " .. BYTE_UNITS[unit]
+end
+
 ---@param count number
 ---@param noun string  whose plural ends in "s"
 ---@return string

@@ -7,6 +7,7 @@ local export = {}
 
 ---@class bs.MetricsOptions
 ---@field program? bs.Selector  every program, unless `cgroup` or `at` is given
+---@field maps? boolean  false leaves out the programs' maps
 ---@field cgroup? string|string[]  a list as --for-each-cgroup takes it, or names
 ---@field at? string|string[]  probe points; the seven options below are about them
 ---@field by? string|string[]
@@ -36,6 +37,7 @@ local POINT_OPTIONS = {
 local OPTIONS = {
   at = "string|table",
   program = "string|integer|table",
+  maps = "boolean",
   cgroup = "string|table",
   events = "string|table",
   method = { "auto", "probe", "stats", "fentry", "kprobe" },
@@ -64,7 +66,7 @@ local SECONDS_FOR_BURSTS = 0.9
 ---@field name string
 ---@field session? bs.Session
 ---@field replacement fun(self: any, strict: boolean?): bs.Session?  to take the place of `session`, if one should
----@field add fun(self: any, store: bs.MetricStore, result: bs.Counts, now: number)
+---@field add fun(self: any, store: bs.MetricStore, result: bs.Counts|bs.MapUsages, now: number)
 ---@field notes? string[]  of the last read
 ---@field method? string  likewise
 ---@field failure? bs.Error  of the last attempt to open a session, or of the read that ended one
@@ -119,8 +121,9 @@ end
 local function add_interval(self, source)
   local result = source.session:take()
   source:add(self.store, result, bs.now())
-  source.method = result.method
-  source.notes = bs.lists.unique(bs.lists.map(result.rows, function(row)
+  -- Maps have no rows, and their methods are not those of counts.
+  source.method = result.rows and result.method
+  source.notes = bs.lists.unique(bs.lists.map(result.rows or {}, function(row)
     if row.status == "not supported" then
       return ("%s is left out: %s"):format(row.event, row.reason)
     end
@@ -298,7 +301,11 @@ local function new_exporter(options)
   local sources, events, method = {}, events_of_runs(options), options.method or "auto"
   if options.program or not (options.cgroup or options.at) then
     local of_programs = IS_POINT_METHOD[method] and "auto" or method
-    table.insert(sources, require("bpfscript.tools.export.program_metrics").new(options, events, of_programs))
+    local programs = require("bpfscript.tools.export.program_metrics").new(options, events, of_programs)
+    table.insert(sources, programs)
+    if options.maps ~= false then
+      table.insert(sources, require("bpfscript.tools.export.map_metrics").new(programs))
+    end
   end
   if options.at then
     -- A point that has no end has no run-time either, so the default is left to bs.counters.

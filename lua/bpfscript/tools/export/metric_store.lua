@@ -18,6 +18,12 @@ local HELP = {
   program_counted_ratio = "Share of the last minute or two in which the event was counted.",
   program_instances = "Programs of this name and type in the last read.",
   program_method_info = "How the event is measured.",
+  map_entries = "Entries in the BPF maps of this name and type; of ring buffers, unread bytes.",
+  map_max_entries = "The most that those maps can hold.",
+  map_full_ratio = "Entries over the limit, in the fullest of them.",
+  map_count_age_seconds = "Age of the oldest of those counts.",
+  map_memory_bytes = "Kernel memory that the maps take.",
+  map_instances = "Maps of this name and type.",
   point_runs_total = "Calls or hits of the probe point.",
   point_run_seconds_total = "Wall time in those calls, less the cost of measuring it.",
   point_events_total = "Events in those calls, less the cost of measuring them.",
@@ -85,6 +91,12 @@ end
 ---@param labels? string
 function Group:add(metric, amount, labels)
   self:set(metric, ((self.values[metric] or {})[labels or ""] or 0) + math.max(amount, 0), labels)
+end
+
+---@param metric string
+---@param value number  which it takes unless it has a higher one
+function Group:raise_to(metric, value)
+  self:set(metric, math.max((self.values[metric] or {})[""] or value, value))
 end
 
 ---@param metric string

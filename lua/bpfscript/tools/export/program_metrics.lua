@@ -9,6 +9,7 @@ local IDLE = { enabled = 0, running = 0 }
 
 ---@class bs.ProgramMetricSource: bs.MetricSource
 ---@field options bs.ProgramCounterOptions
+---@field map_ids? integer[]  of the maps that the programs of the last read use
 local Source = { name = "programs" }
 Source.__index = Source
 
@@ -43,7 +44,8 @@ end
 ---@param store bs.MetricStore
 ---@param result bs.Counts
 ---@param now number
-function Source.add(_, store, result, now)
+function Source:add(store, result, now)
+  self.map_ids = {}
   store:reset("program_instances", 0)
   store:reset("program_extensions", 0)
   store:reset "program_method_info"
@@ -58,6 +60,7 @@ function Source.add(_, store, result, now)
         local group = store:group(label("prog", program:label()) .. "," .. label("type", program.type), now)
         done = { group = group, events = {} }
         added[subject] = done
+        bs.lists.extend(self.map_ids, program.maps)
         group:add("program_instances", row.callback and 0 or 1)
         group:add("program_extensions", row.callback and 0 or #program.extensions)
         group:add("program_runs_total", row.runs)
@@ -76,7 +79,7 @@ end
 ---@param options bs.MetricsOptions
 ---@param events string[]  with run-time
 ---@param method string
----@return bs.MetricSource
+---@return bs.ProgramMetricSource
 function program_metrics.new(options, events, method)
   local counters = bs.lists.filter(bs.parse_events(events), function(event)
     return not event.run_time
