@@ -14,7 +14,8 @@ local wait = require "bpfscript.system.wait"
 
 local map_monitor = {}
 
-local BUDGET = 0.01
+-- The rest of the 1% is for waking up and for making results.
+local BUDGET = 0.008
 -- In seconds of CPU: the most that is spent at a time, which is also the most that is saved up; and at the start.
 local SLICE, FIRST_SLICE = 0.004, 0.1
 
