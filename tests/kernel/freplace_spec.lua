@@ -65,6 +65,22 @@ describe("an freplace program", function()
     assert.same({ outer.runs, true }, { inner.runs, inner.estimate })
   end)
 
+  spec("has its events estimated too, where method auto finds probes too costly", function(object, holder)
+    local replacement = programs.replace(holder, "slot")
+    local session = support.closing(bs.counters { program = replacement, events = "cpu-clock" }):start()
+    object:run { program = "holder", runs = 100 }
+    local exact = session:take().rows[1]
+    assert.same({ 100, "probe" }, { exact.runs, exact.method, exact.estimate })
+    local row = support.eventually(function()
+      local was_probed = programs.is_probed(replacement)
+      session:take()
+      object:run { program = "holder", runs = 50000 }
+      local latest = session:take().rows[1]
+      return not was_probed and latest.runs == 50000 and latest
+    end, "an estimate from the holder's runs")
+    assert.same({ true, "probe", true }, { row.estimate, row.method, row.raw > 0 })
+  end)
+
   spec("can be attached by its owner while top and the exporter run", function(object, holder)
     local next_snapshot = support.closing(bs.top { program = "type:xdp" }):every(0.01)
     local metrics = support.closing(bs.metrics { program = holder }):start()

@@ -1,4 +1,5 @@
--- freplace programs beside method "stats". The kernel keeps no statistics for them, so they are probed.
+-- freplace programs beside method "stats", or under the guard of method "auto". The kernel keeps no statistics for
+-- them, so they are probed.
 --
 -- Nothing can replace an freplace program, so these probes are never in an owner's way. Between bursts, its
 -- runs are taken to keep their proportion to those of the program that holds it.
@@ -7,6 +8,7 @@ local lists = require "bpfscript.util.lists"
 local probe = require "bpfscript.measure.programs.probe"
 local probe_budget = require "bpfscript.measure.programs.probe_budget"
 local program_totals = require "bpfscript.measure.programs.program_totals"
+local statistics = require "bpfscript.core.statistics"
 local stats = require "bpfscript.measure.programs.stats"
 local sums = require "bpfscript.util.sums"
 
@@ -24,7 +26,9 @@ local BUDGET = 0.002
 ---@class bs.ExtensionMethod: bs.ProgramMethod, bs.BudgetedProbes
 ---@field package clocks bs.Event[]
 ---@field package needs_burst? boolean  some program's proportion to its holders is not known
----@field package frugal? boolean
+---@field package share? number  of one CPU, for the probes
+---@field package is_guest? boolean  `probe` is the session's, which starts and stops it
+---@field package switch? { close: function }  of the statistics, which a guest needs from its first pause on
 ---@field package probe? bs.ProbeMethod
 ---@field package budget bs.ProbeBudget
 ---@field package watches table<bs.Subject, bs.ExtensionWatch>
@@ -123,9 +127,19 @@ function Extensions:estimate()
   end)
 end
 
+---@param self bs.ExtensionMethod
+---@return table<bs.Subject, boolean>
+local function all_probed(self)
+  local probed = {}
+  for _, watch in pairs(self.watches) do
+    probed[watch.probed] = true
+  end
+  return probed
+end
+
 function Extensions:attach()
   self.needs_burst = false
-  self.probe:attach_all()
+  self.probe:attach_all(all_probed(self))
   -- Attaching takes a while, and the runs meanwhile are estimated from the last burst.
   for subject, watch in pairs(self.watches) do
     self.probe:discard(watch.probed)
@@ -137,7 +151,14 @@ function Extensions:attach()
 end
 
 function Extensions:detach()
-  self.probe:detach_all()
+  self.probe:detach_all(all_probed(self))
+  if self.is_guest and not self.switch then
+    -- So far the holders' runs were not counted, so the proportions have yet to be found.
+    self.switch, self.needs_burst = statistics.enable(), true
+    for _, watch in pairs(self.watches) do
+      watch.by_holders = no_burst()
+    end
+  end
 end
 
 ---@return number
@@ -153,10 +174,12 @@ end
 
 ---Raises `unsupported` where there are no probes.
 function Extensions:start()
-  self.probe = self.probe or probe.open(self.clocks, {})
-  self.probe:start()
+  if not self.is_guest then
+    self.probe = self.probe or probe.open(self.clocks, {})
+    self.probe:start()
+  end
   self.needs_burst = false
-  self.budget = probe_budget.new(self, self.frugal and BUDGET or nil)
+  self.budget = probe_budget.new(self, self.share)
 end
 
 ---@param subject bs.Subject
@@ -204,7 +227,11 @@ end
 
 function Extensions:stop()
   self.watches = {}
-  if self.probe then
+  if self.switch then
+    self.switch:close()
+    self.switch = nil
+  end
+  if self.probe and not self.is_guest then
     self.probe:stop()
   end
 end
@@ -222,7 +249,15 @@ Extensions.cannot_count = stats.cannot_count
 ---@param frugal? boolean
 ---@return bs.ExtensionMethod
 function extensions.new(clocks, frugal)
-  return setmetatable({ clocks = clocks, frugal = frugal, watches = {} }, Extensions)
+  return setmetatable({ clocks = clocks, share = frugal and BUDGET or nil, watches = {} }, Extensions)
+end
+
+---For a session that probes anyway. Its freplace programs then have all its events.
+---@param shared bs.ProbeMethod
+---@param share number  of one CPU
+---@return bs.ExtensionMethod
+function extensions.guest_of(shared, share)
+  return setmetatable({ probe = shared, is_guest = true, share = share, watches = {} }, Extensions)
 end
 
 return extensions

@@ -241,15 +241,21 @@ local function attach_again(self, subject)
   end
 end
 
-function Probe:attach_all()
+---@param only? table<bs.Subject, boolean>
+function Probe:attach_all(only)
   for subject in pairs(self.watches) do
-    attach_again(self, subject)
+    if not only or only[subject] then
+      attach_again(self, subject)
+    end
   end
 end
 
-function Probe:detach_all()
-  for _, watch in pairs(self.watches) do
-    detach(watch)
+---@param only? table<bs.Subject, boolean>
+function Probe:detach_all(only)
+  for subject, watch in pairs(self.watches) do
+    if not only or only[subject] then
+      detach(watch)
+    end
   end
 end
 
@@ -338,18 +344,15 @@ end
 ---@param payers? bs.Payers
 ---@return bs.ProbeMethod
 function probe.open(events, options, payers)
-  local self = setmetatable(
-    {
-      options = options,
-      payers = payers,
-      events = events,
-      meter_of = {},
-      cpus_of = {},
-      failures = {},
-      watches = {},
-    },
-    Probe
-  )
+  local self = setmetatable({
+    options = options,
+    payers = payers,
+    events = events,
+    meter_of = {},
+    cpus_of = {},
+    failures = {},
+    watches = {},
+  }, Probe)
   local counted, multiplexable = {}, 0
   for _, event in ipairs(events) do
     if not event.run_time then

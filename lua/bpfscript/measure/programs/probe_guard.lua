@@ -3,6 +3,7 @@
 
 local busy_programs = require "bpfscript.measure.programs.busy_programs"
 local errors = require "bpfscript.util.errors"
+local extensions = require "bpfscript.measure.programs.extensions"
 local lists = require "bpfscript.util.lists"
 local probe_budget = require "bpfscript.measure.programs.probe_budget"
 local statistics = require "bpfscript.core.statistics"
@@ -25,6 +26,7 @@ local SURVEY_SECONDS = 0.004
 ---@class bs.ProbeGuard: bs.CostlyProbes
 ---@field package probe bs.ProbeMethod
 ---@field package busy bs.BusyPrograms
+---@field package extensions bs.ExtensionMethod  which has a budget of its own
 ---@field package probed table<bs.Subject, bs.GuardedProbe>
 ---@field package found_busy table<bs.Subject, boolean>  by the survey
 ---@field package periods table<bs.Subject, { since: number, runs: number }>  over which busy programs are judged
@@ -33,11 +35,10 @@ local SURVEY_SECONDS = 0.004
 local Guard = {}
 Guard.__index = Guard
 
----Statistics count neither a callback nor an freplace program.
 ---@param subject bs.Subject
 ---@return boolean
 local function has_statistics(subject)
-  return not subject.func and subject.program.type ~= "ext"
+  return subject.program.type ~= "ext"
 end
 
 ---@param self bs.ProbeGuard
@@ -107,17 +108,17 @@ end
 ---@param subject bs.Subject  whose probe has just begun
 ---@param base? number  the statistics' count of its runs then
 function Guard:adopt(subject, base)
-  if has_statistics(subject) then
-    base = base or stats.runs_of(subject.program.id) or 0
-    self.probed[subject] = { base = base, runs = self.probe:runs_of(subject) or 0, rate = 0 }
-  end
+  base = base or stats.runs_of(subject.program.id) or 0
+  self.probed[subject] = { base = base, runs = self.probe:runs_of(subject) or 0, rate = 0 }
 end
 
 ---In place of the probe method's.
 ---@param subject bs.Subject
 ---@return boolean whole
 function Guard:watch(subject)
-  if self.found_busy[subject] then
+  if not has_statistics(subject) then
+    self.extensions:watch(subject)
+  elseif self.found_busy[subject] then
     self.found_busy[subject] = nil
     self.busy:watch(subject)
   else
@@ -173,6 +174,7 @@ local function hand_back_if_calm(self, subject)
 end
 
 function Guard:collect()
+  self.extensions:collect()
   self.busy:collect()
   for subject in pairs(self.busy.watches) do
     hand_back_if_calm(self, subject)
@@ -188,40 +190,50 @@ function Guard:poll()
     end
     self.budget:renew()
   end
-  return math.min(self.budget.due, self.busy:poll())
+  return math.min(self.budget.due, self.busy:poll(), self.extensions:poll())
 end
 
 function Guard:start()
   self.budget = probe_budget.new(self, LIMIT)
   self.budget:renew(true)
+  self.extensions:start()
 end
 
 function Guard:calibrate()
   self.busy:calibrate()
 end
 
----An idle program returns to its probe, which lets go of it if it was abandoned.
-function Guard.release() end
+---A busy program that has become idle returns to its probe, which lets go of it if it was abandoned.
+---@param idle bs.Subject[]
+function Guard:release(idle)
+  self.extensions:release(idle)
+end
 
 ---@param subject bs.Subject
 function Guard:forget(subject)
   self.probed[subject], self.periods[subject] = nil, nil
   self.busy:forget(subject)
+  self.extensions:forget(subject)
 end
 
 function Guard:stop()
   self.probed, self.periods, self.found_busy = {}, {}, {}
   self.busy:stop()
+  self.extensions:stop()
 end
 
 ---@param probe bs.ProbeMethod
 ---@return bs.ProbeGuard
 function probe_guard.new(probe)
-  local busy = busy_programs.new(probe)
-  return setmetatable(
-    { probe = probe, busy = busy, probed = {}, periods = {}, found_busy = {}, looked = 0 },
-    Guard
-  )
+  return setmetatable({
+    probe = probe,
+    busy = busy_programs.new(probe),
+    extensions = extensions.guest_of(probe, LIMIT),
+    probed = {},
+    periods = {},
+    found_busy = {},
+    looked = 0,
+  }, Guard)
 end
 
 return probe_guard
