@@ -1,7 +1,8 @@
 -- Watch what every BPF program costs, live
 local bs = require "bpfscript"
 
-local SORTS = { "cpu", "runs", "time", "hook", "mean", "id", "name", "type", "attach", "owner" }
+local SORTS =
+  { "cpu", "runs", "time", "hook", "mean", "full", "memory", "id", "name", "type", "attach", "owner" }
 
 local flags = bs.script.parse(arg, {
   name = "top.lua",

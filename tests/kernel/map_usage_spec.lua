@@ -132,6 +132,28 @@ describe("the tools show the usage of maps: #portable", function()
     assert.matches("no BPF map matches 'no_such_thing'", missing.stderr)
   end)
 
+  it("top.lua, which names those near their limit and lets no LRU map hide them", function()
+    local function top(...)
+      return support.must(
+        support.bpfscript { "top.lua", "--prog", program.id, "--duration", "10ms", "-I", "10", ... }
+      )
+    end
+    -- The first count is cut short on a busy machine.
+    support.eventually(function()
+      return top():find " 75%% +[%d.]+ MiB "
+    end, "the column")
+    fill(100000)
+    local snapshot = support.eventually(function()
+      local latest = support.closing(bs.top { program = program, sort = "full" }):run(0)
+      return latest.rows[1].maps[7].share and latest
+    end, "all counts")
+    local maps = snapshot.rows[1].maps
+    assert.same({ 1, "recent_flows" }, { snapshot.rows[1].full, maps[7].name })
+    assert.matches("maps near their limit: flows %(1,000 of 1,000%), ", tostring(snapshot))
+    local first = support.json_lines(snapshot:json())[1].maps[1]
+    assert.same({ "flows", 1000, 1000 }, { first.name, first.entries, first["max-entries"] })
+  end)
+
   it("the exporter, where the fullest of a name counts", function()
     local empty = programs.load "filling"
     local selected = { program, empty:program "fill" }

@@ -1,3 +1,4 @@
+local bs = require "bpfscript"
 local drive = require "tests.support.driver"
 local new_terminal = require "tests.support.terminal"
 local support = require "tests.support"
@@ -54,6 +55,17 @@ describe("top.lua on a terminal", function()
     terminal:await(rows:format(busy.pid, idle.pid))
     terminal:press "o"
     terminal:await "\n> +%d+  large "
+  end)
+
+  it("lists the maps of one program", function()
+    local object = support.closing(bs.object(support.workload "filling.bpf.o"))
+    object:run { program = "fill", runs = 750 }
+    local terminal = start(new_terminal(), "--prog " .. object:program("fill").id)
+    terminal:await "\n> +%d+  fill [^\n]* 75%% "
+    terminal:press "m"
+    terminal:await "^maps of fill .*\n> +%d+  flows +hash +750 +1,000 +75%% +[%d.]+ KiB\n"
+    terminal:press "Escape"
+    terminal:await "^total: "
   end)
 
   it("draws the graphs of one program", function()

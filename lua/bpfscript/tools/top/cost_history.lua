@@ -25,6 +25,7 @@ local OVERLAP = 5
 ---@field any_estimate? boolean  some of its total is
 
 ---@class bs.CostHistory
+---@field map_usages? table<integer, bs.MapUsage>  the latest, by id
 ---@field latest integer  the number of the last interval that has ended
 ---@field seconds table<integer, number>  the length of each, and of the one under way
 ---@field programs table<integer, bs.ProgramCosts>  by id

@@ -4,6 +4,7 @@ local bs = require "bpfscript"
 local cost_history = require "bpfscript.tools.top.cost_history"
 local snapshot = require "bpfscript.tools.top.snapshot"
 local top_columns = require "bpfscript.tools.top.top_columns"
+local top_maps = require "bpfscript.tools.top.top_maps"
 local top_rows = require "bpfscript.tools.top.top_rows"
 
 local top = {}
@@ -30,6 +31,7 @@ local MOST_WARNINGS = 20
 ---@field history bs.CostHistory
 ---@field package program bs.Selector
 ---@field package counters bs.Session
+---@field package maps bs.Session
 ---@field package method string
 ---@field package time number  the length of the intervals that have ended
 ---@field package clock number  this process's CPU time at the last collection
@@ -54,6 +56,22 @@ local function describe_again(state)
     end
   end
   state.owners = { allowed = started + (os.clock() - clock) / OWNERS_SHARE, due = started + OWNERS_SECONDS }
+end
+
+---The monitor starts with the first collection, since that tells whose maps are wanted.
+---@param state bs.TopState
+local function read_maps(state)
+  if state.maps.state ~= "running" then
+    local clock = os.clock()
+    state.maps:start()
+    -- Like the rest of the set-up, it is no part of an interval's overhead.
+    state.clock = state.clock + os.clock() - clock
+  end
+  local usages = {}
+  for _, usage in ipairs(state.maps:take()) do
+    usages[usage.id] = usage
+  end
+  state.history.map_usages = usages
 end
 
 ---@param list string[]
@@ -87,6 +105,7 @@ local function collect(state)
   state.history:add(counts)
   state.method = counts.method
   describe_again(state)
+  read_maps(state)
   local sums = { seconds = counts.seconds, runs = 0, nanoseconds = 0, statistics_nanoseconds = 0 }
   local warnings = bs.lists.extend({}, counts.warnings)
   for _, row in ipairs(counts.rows) do
@@ -188,19 +207,26 @@ function top.open(options)
     frugal = true,
     forget = true,
   }
+  local history = cost_history.new()
+  local maps = bs.map_monitor {
+    map = function()
+      return top_maps.ids(history)
+    end,
+  }
   ---@type bs.TopState
   local state = {
     program = program,
     counters = counters,
     arrangement = bs.lists.copy(options),
-    history = cost_history.new(),
+    history = history,
+    maps = maps,
     method = "stats",
     time = 0,
     clock = 0,
     warnings = { interval = {}, whole = {} },
     owners = { allowed = 0, due = 0 },
   }
-  local inner_sessions = { counters }
+  local inner_sessions = { counters, maps }
   local session = bs.session {
     title = "top of " .. counters.title,
     start = function()
@@ -209,9 +235,11 @@ function top.open(options)
     end,
     stop = function()
       counters:stop()
+      maps:stop()
     end,
     close = function()
       counters:close()
+      maps:close()
     end,
     poll = function()
       return inner_sessions

@@ -1,8 +1,9 @@
--- What the live view shows: the programs, one's graphs, its hot lines, and the functions under a line.
+-- What the live view shows: the programs, one's graphs, its maps, its hot lines, and the functions under a line.
 
 local bs = require "bpfscript"
 local charts = require "bpfscript.tools.top.charts"
 local top_columns = require "bpfscript.tools.top.top_columns"
+local top_maps = require "bpfscript.tools.top.top_maps"
 
 local pages = {}
 
@@ -58,7 +59,7 @@ local function fit(fitted, width)
       end
     end
   end
-  for spare, least in ipairs { 2 * NARROWEST_COLUMN, 2 * NARROWEST_COLUMN, NARROWEST_COLUMN } do
+  for spare, least in ipairs { 2 * NARROWEST_COLUMN, 2 * NARROWEST_COLUMN, NARROWEST_COLUMN, NARROWEST_COLUMN } do
     narrow(least)
     if excess() > 0 then
       fitted = bs.lists.filter(fitted, function(part)
@@ -107,7 +108,7 @@ function pages.programs(shown, arrangement, width)
   else
     above[3] = shown.programs > 0 and "no program matches the filter" or "no BPF program is loaded"
   end
-  local keys = "Enter lines  g graph  s sort  r reverse  / filter  n/o group  p pause  q quit"
+  local keys = "Enter lines  g graph  m maps  s/r sort  / filter  n/o group  p pause  q quit"
   return { above = above, heading = heading, lines = lines, items = items, keys = keys }
 end
 
@@ -116,6 +117,17 @@ end
 local function title(row)
   local ids = row.ids[2] and bs.text.plural(#row.ids, "program") or "id " .. row.ids[1]
   return ("%s (%s, %s%s)"):format(row.name, ids, row.type, row.attach ~= "" and " on " .. row.attach or "")
+end
+
+---@param row bs.TopRow
+---@return bs.TopPage
+function pages.maps(row)
+  local heading, lines = split(top_maps.table(row.maps))
+  local items = bs.lists.map(row.maps, function(usage)
+    return { key = usage.id }
+  end)
+  local above = { "maps of " .. title(row), not items[1] and "it uses none" or nil }
+  return { above = above, heading = heading, lines = lines, items = items, keys = "Esc back  p pause  q quit" }
 end
 
 local GRAPHS = {

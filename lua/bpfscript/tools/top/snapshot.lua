@@ -2,6 +2,7 @@
 
 local bs = require "bpfscript"
 local top_columns = require "bpfscript.tools.top.top_columns"
+local top_maps = require "bpfscript.tools.top.top_maps"
 
 local snapshot = {}
 
@@ -52,6 +53,7 @@ local MARKS = {
 ---@return string?  the warnings, and the meaning of the marks that rows have
 function Snapshot:legend()
   local parts = bs.lists.map(self.warnings, bs.text.printable)
+  parts[#parts + 1] = top_maps.nearly_full(self.rows)
   for _, mark in ipairs(MARKS) do
     local marked = bs.lists.filter(self.rows, function(row)
       return row[mark[1]]
@@ -108,6 +110,7 @@ function Snapshot:json()
       ["tail-calls"] = row.tail_calls,
       extensions = row.extensions,
       estimate = row.estimate or nil,
+      maps = top_maps.json(row.maps),
     }
     if self.by_name or self.by_owner then
       object["prog-ids"] = row.ids

@@ -2,6 +2,7 @@
 
 local bs = require "bpfscript"
 local charts = require "bpfscript.tools.top.charts"
+local top_maps = require "bpfscript.tools.top.top_maps"
 
 local top_columns = {}
 
@@ -98,6 +99,16 @@ top_columns.ALL = {
     end,
   },
   column_of("mean_per_run", time, { heading = ">MEAN", sort = "mean", spare = 1 }),
+  {
+    heading = ">FULL",
+    sort = "full",
+    field = "full",
+    spare = 4,
+    show = function(row)
+      return top_maps.fullness(row.maps[1])
+    end,
+  },
+  column_of("map_memory", top_maps.memory, { heading = ">MEMORY", sort = "memory", spare = 1 }),
   {
     heading = "HISTORY",
     spare = 3,

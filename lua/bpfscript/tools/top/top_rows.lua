@@ -3,10 +3,11 @@
 local bs = require "bpfscript"
 local cost_history = require "bpfscript.tools.top.cost_history"
 local top_columns = require "bpfscript.tools.top.top_columns"
+local top_maps = require "bpfscript.tools.top.top_maps"
 
 local top_rows = {}
 
----@class bs.TopRow: bs.TopRates
+---@class bs.TopRow: bs.TopRates, bs.TopMaps
 ---@field key integer|string  the same in every snapshot that is grouped alike
 ---@field name string
 ---@field type string
@@ -114,6 +115,7 @@ local function make_row(history, entries, interval, seconds)
   local counted = entries[2] and outermost(entries, ids) or entries
   local row = cost_history.rates_of(counted, interval, seconds) --[[@as bs.TopRow]]
   row.ids = ids
+  top_maps.add_to(row, entries, history.map_usages or {})
   row.type = joined(entries, WORDS.type)
   row.attach = joined(entries, WORDS.attach)
   for _, entry in ipairs(entries) do

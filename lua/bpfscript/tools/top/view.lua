@@ -12,7 +12,7 @@ local MARGIN = 2
 
 ---A page that the user has opened, and the position in it.
 ---@class bs.OpenPage
----@field kind "programs"|"graph"|"lines"|"functions"
+---@field kind "programs"|"graph"|"maps"|"lines"|"functions"
 ---@field cursor integer
 ---@field key? any  of the selected item, once the user has chosen one; the cursor follows it
 ---@field first integer  the first item on the screen
@@ -190,6 +190,8 @@ function View:press_in_list(key)
   local arrangement = self.arrangement
   if key == "g" then
     self:open "graph"
+  elseif key == "m" then
+    self:open "maps"
   elseif key == "s" or key == ">" or key == "<" then
     self:sort_further(key == "<" and -1 or 1)
   elseif key == "r" then
@@ -235,6 +237,8 @@ function View:compose(width, height)
       return self.history.programs[id]
     end)
     return pages.graph(open.row, self.history:series(entries, width), height)
+  elseif open.kind == "maps" then
+    return pages.maps(open.row)
   elseif open.kind == "lines" then
     return pages.lines(open.row, self.profile)
   elseif open.kind == "functions" then
