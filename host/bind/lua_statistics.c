@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "bind/support/bind.h"
+#include "core/bpf/run_counts.h"
 #include "core/bpf/statistics.h"
 #include "core/counters/empty.h"
 #include "core/system/descriptors.h"
 
-static const struct bind_type switch_type, held_type, empty_type;
+static const struct bind_type switch_type, held_type, empty_type, run_counts_type;
 
 static void free_descriptor(void *resource)
 {
@@ -74,6 +75,36 @@ static void free_empty(void *empty)
     bs_empty_free(empty);
 }
 
+static int open_run_counts(lua_State *L)
+{
+    struct bs_error error;
+    void **slot = bind_new_handle(L, &run_counts_type);
+    if (!(*slot = bs_run_counts_open(&error)))
+        bind_raise(L, &error);
+    return 1;
+}
+
+static int read_run_counts(lua_State *L)
+{
+    struct bs_error error;
+    struct bs_run_counts *counts = bind_handle(L, 1, &run_counts_type);
+    bind_check(L, bs_run_counts_read(counts, &error), &error);
+    lua_createtable(L, 0, (int)counts->latest.count);
+    for (size_t i = 0; i < counts->latest.count; i++) {
+        lua_pushnumber(L, (double)counts->latest.items[i].runs);
+        lua_rawseti(L, -2, (int)counts->latest.items[i].program);
+    }
+    return 1;
+}
+
+static void close_run_counts(void *counts)
+{
+    bs_run_counts_close(counts);
+}
+
+static const luaL_Reg run_counts_methods[] = {{"read", read_run_counts}, {0}};
+static const struct bind_type run_counts_type = {"bpfscript.run_counts", close_run_counts,
+                                                 run_counts_methods};
 static const luaL_Reg held_methods[] = {{"read", read_held}, {0}};
 static const luaL_Reg empty_methods[] = {{"run", run_empty}, {0}};
 static const struct bind_type switch_type = {"bpfscript.statistics", free_descriptor, NULL};
@@ -82,6 +113,8 @@ static const struct bind_type empty_type = {"bpfscript.empty_program", free_empt
 
 BIND_MODULE(statistics)
 {
-    static const luaL_Reg functions[] = {{"enable", enable}, {"hold", hold}, {"load_empty", load_empty}, {0}};
+    static const luaL_Reg functions[] = {
+        {"enable", enable}, {"hold", hold}, {"load_empty", load_empty}, {"run_counts", open_run_counts}, {0},
+    };
     return bind_functions(L, functions);
 }

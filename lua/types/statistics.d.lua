@@ -10,7 +10,12 @@
 
 ---@alias core.EmptyKind "plain"|"xdp"|"caller"  the last calls a second function that does nothing
 
+---@class core.RunCounts
+---@field read fun(self: core.RunCounts): table<integer, number>  of every program, by id
+---@field close fun(self: core.RunCounts)
+
 ---@class core.statistics
+---@field run_counts fun(): core.RunCounts
 ---@field enable fun(): { close: fun(self: any) }  on until that is closed
 ---@field hold fun(id: integer): core.HeldProgram
 ---@field load_empty fun(kind: core.EmptyKind?): empty: core.EmptyProgram, id: integer

@@ -3,7 +3,7 @@ local bench = require "tests.bench.support"
 local bs = require "bpfscript"
 local support = require "tests.support"
 
-local OBJECTS, READS = 400, 5
+local OBJECTS, READS, SETTLING_SECONDS = 400, 5, 5.5
 -- In each interval, one program of every so many objects runs.
 local ONE_IN = 4
 
@@ -28,6 +28,9 @@ end
 for _, tool in ipairs { { "top.lua", bs.top }, { "export.lua", bs.metrics } } do
   bs.with(tool[2] { program = "all" }, function(session)
     session:start():take()
+    -- At first a session holds every program, and checks at each read whether its owner still does.
+    bs.sleep(SETTLING_SECONDS)
+    session:take()
     bench.limit {
       { work = ("CPU time of a read by `%s`, 2,000 programs"):format(tool[1]), unit = "ns", target = 20e6 },
       rounds = 7,

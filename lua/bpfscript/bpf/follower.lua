@@ -31,6 +31,7 @@ local OURS = lists.set {
   "bpfscript_maps_unsummed",
   "bpfscript_outer",
   "bpfscript_refs",
+  "bpfscript_runs",
   "bpfscript_timer_entry",
   "bpfscript_timer_exit",
   "bpfscript_work_entry",

@@ -102,7 +102,8 @@ local function object_of(file)
   end)
   -- Opening a program by its id takes CAP_SYS_ADMIN, which loading and running it do not.
   local described, failure = errors.catch("permission", require("bpfscript.core.programs").describe, ids)
-  local loaded = described and programs.locate(described)
+  -- No process has put them anywhere yet, so none is looked at.
+  local loaded = described and programs.locate(described, {})
   return setmetatable({ path = file.path, file = file, programs = loaded, refusal = failure }, Object)
 end
 

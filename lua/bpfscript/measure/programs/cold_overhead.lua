@@ -226,6 +226,14 @@ local function mean_pauses(pattern, runs)
   return pauses
 end
 
+---Instead of `excess`, at a collection that has no runs.
+---@param subject bs.Subject
+---@param seconds number
+function ColdOverhead:pass(subject, seconds)
+  local pattern = self.patterns[subject]
+  pattern.span = pattern.span + seconds
+end
+
 ---Call it at each collection.
 ---@param subject bs.Subject
 ---@param runs number
@@ -234,7 +242,7 @@ end
 function ColdOverhead:excess(subject, runs, seconds)
   local pattern = self.patterns[subject]
   local excess = {}
-  pattern.span = pattern.span + seconds
+  self:pass(subject, seconds)
   if runs <= 0 then
     return excess
   end

@@ -22,6 +22,7 @@ local program_rows = {}
 local HOOKED_TYPES =
   lists.set { "kprobe", "tracepoint", "raw_tracepoint", "raw_tracepoint_writable", "tracing", "lsm" }
 local NO_RUNS = { runs = 0, lost = 0, events = {} }
+local ONE_GROUP = { program_totals.ALL }
 local NOTHING = { eligible = 0, measured = 0, raw = 0, overhead = 0 }
 
 ---@param value number
@@ -98,6 +99,21 @@ local function all_runs(counted)
   return runs
 end
 
+---@param column bs.Event[]
+---@param counted bs.ProgramTotals
+---@param runs bs.RunTotals
+---@return bs.EventTotals
+local function sum_of(column, counted, runs)
+  local sum = lists.copy(NOTHING)
+  for _, part in ipairs(column) do
+    sums.add(sum, runs.events[part] or NOTHING)
+    if counted.inner and counted.inner[part] and runs.events[part] then
+      sum.overhead = sum.overhead + counted.inner[part] * runs.events[part].measured / all_runs(counted)
+    end
+  end
+  return sum
+end
+
 ---@param session bs.ProgramCollector
 ---@param method? string
 ---@return boolean
@@ -133,14 +149,8 @@ end
 ---@return bs.ProgramRow?
 local function make_row(session, subject, column, counted, runs)
   local event = column[1]
-  local sum = lists.copy(NOTHING)
+  local sum = runs == NO_RUNS and NOTHING or sum_of(column, counted, runs)
   local method, obstacle = session.methods:method_for(subject, event)
-  for _, part in ipairs(column) do
-    sums.add(sum, runs.events[part] or NOTHING)
-    if counted.inner and counted.inner[part] and runs.events[part] then
-      sum.overhead = sum.overhead + counted.inner[part] * runs.events[part].measured / all_runs(counted)
-    end
-  end
   if obstacle and not session.options.events and not event.run_time then
     return nil
   end
@@ -211,6 +221,9 @@ end
 ---@param groups table<integer|string, bs.RunTotals>
 ---@return (integer|string)[]  numbers in order, then the rest
 local function group_keys(groups)
+  if not next(groups) then
+    return ONE_GROUP
+  end
   local numbered = lists.copy(groups)
   numbered[program_totals.ALL] = nil
   local keys = lists.sorted_keys(numbered)
@@ -220,15 +233,23 @@ local function group_keys(groups)
   return keys
 end
 
+---@param program bs.Program
+---@return boolean
+local function is_in_array(program)
+  for _, attachment in ipairs(program.attachments) do
+    if attachment.kind == "prog_array" then
+      return true
+    end
+  end
+  return false
+end
+
 -- Each is said once, with the programs whose rows it applies to.
 local NOTES = {
   {
     "%s did not run; the cost of a program that is entered by a tail call lands on the chain's first program",
     function(row)
-      return row.reason == "did not run"
-        and lists.filter(row.program.attachments, function(attachment)
-          return attachment.kind == "prog_array"
-        end)[1]
+      return row.reason == "did not run" and is_in_array(row.program)
     end,
   },
   {
@@ -289,7 +310,9 @@ local function losses_of(session, list, totals)
   record:add(of_all)
   for _, row in ipairs(list) do
     local warnings = row.method == "sample" and record.warnings or of_all.warnings
-    row.warning = warnings[1] and table.concat(warnings, "; ")
+    if warnings[1] then
+      row.warning = table.concat(warnings, "; ")
+    end
     if row.status == "not supported" then
       record:note(row.reason)
     end
@@ -330,12 +353,15 @@ function program_rows.result(session, subjects, totals, window)
   for _, subject in ipairs(subjects) do
     local counted = totals_of(session, subject, totals.subjects)
     for _, key in ipairs(group_keys(counted.groups)) do
-      local group_rows = lists.map(columns, function(column)
-        return make_row(session, subject, column, counted, counted.groups[key] or NO_RUNS)
-      end)
-      for _, row in ipairs(group_rows) do
-        table.insert(list, row)
-        table.insert(methods, row.method)
+      local first = #list + 1
+      for _, column in ipairs(columns) do
+        list[#list + 1] = make_row(session, subject, column, counted, counted.groups[key] or NO_RUNS)
+      end
+      for index = first, #list do
+        local row = list[index]
+        if row.method ~= methods[#methods] then
+          table.insert(methods, row.method)
+        end
         if by == "cpu" and key ~= program_totals.ALL then
           row.cpu = tonumber(key)
         elseif by == "retval" and next(counted.groups) then
@@ -345,7 +371,7 @@ function program_rows.result(session, subjects, totals, window)
           session.payers:label(row, key, counted.groups[key])
         end
       end
-      runs, lost = runs + group_rows[1].runs, lost + group_rows[1].lost
+      runs, lost = runs + list[first].runs, lost + list[first].lost
     end
   end
 

@@ -82,6 +82,14 @@ function Subject:record(news)
   end
 end
 
+---What `record` would do, and quicker, since most of a machine's programs are idle.
+---@param seconds number  for which it was watched, and did not run
+function Subject:record_idle(seconds)
+  local news = self.news or program_totals.new()
+  news.seconds, news.watched = news.seconds + seconds, news.watched + seconds
+  self.news = news
+end
+
 ---@return bs.ProgramTotals  what was recorded since the last call
 function Subject:take()
   local news = self.news or program_totals.new()

@@ -12,6 +12,8 @@ local stats = {}
 
 -- Two sessions would keep each other's programs loaded for ever, so neither holds one that stays idle.
 local HOLD_IDLE_SECONDS = 5
+-- From this many programs on, one walk of the kernel's first shows which have run. It takes some time to load.
+local MANY_PROGRAMS = 256
 
 ---@class bs.StatsWatch
 ---@field held? core.HeldProgram  so that its last runs can be read after its owner lets go
@@ -28,6 +30,8 @@ local HOLD_IDLE_SECONDS = 5
 ---@field switch? { close: function }
 ---@field overhead number  in a tight loop
 ---@field package empties table<core.EmptyKind, bs.TimedEmpty>
+---@field package watch_count integer
+---@field package run_counts? core.RunCounts|false  false where the kernel cannot give them
 local Stats = { name = "stats" }
 Stats.__index = Stats
 
@@ -54,6 +58,7 @@ end
 ---An empty program, and the overhead from cold caches of the programs that are called as it is.
 ---@class bs.TimedEmpty: bs.ColdOverheadSource
 ---@field method bs.StatsMethod
+---@field id integer
 ---@field program core.EmptyProgram
 ---@field held core.HeldProgram
 ---@field runs number  as last read
@@ -91,8 +96,10 @@ local function empty_of(self, kind)
   if not self.empties[kind] then
     local program, id = core.load_empty(kind)
     local held = errors.closing_on_failure(program, core.hold, id)
-    local empty =
-      setmetatable({ method = self, program = program, held = held, runs = 0, nanoseconds = 0 }, Empty)
+    local empty = setmetatable(
+      { method = self, id = id, program = program, held = held, runs = 0, nanoseconds = 0 },
+      Empty
+    )
     empty.cold = cold_overhead.new(empty)
     self.empties[kind] = empty
   end
@@ -128,6 +135,7 @@ function Stats:watch(subject, since)
   local held = core.hold(subject.program.id)
   local watch =
     { held = held, cold = cold, runs = 0, nanoseconds = 0, time = since or wait.now(), ran = wait.now() }
+  self.watch_count = self.watch_count + (self.watches[subject] and 0 or 1)
   self.watches[subject] = watch
   cold:watch(subject)
   if not since then
@@ -169,9 +177,32 @@ function Stats:collect_one(subject)
   subject:record(news)
 end
 
+---@param self bs.StatsMethod
+---@return table<integer, number>  the runs of every program, by id; none where it is no gain, or cannot be had
+local function runs_of_all(self)
+  if self.run_counts == nil and self.watch_count >= MANY_PROGRAMS then
+    self.run_counts = errors.try(core.run_counts) or false
+  end
+  local runs = self.run_counts and errors.try(self.run_counts.read, self.run_counts)
+  if not runs then
+    return {}
+  end
+  -- The walk reads the kernel's own records, so it is trusted only if it agrees on a program that has run.
+  local empty = empty_of(self, "plain")
+  return runs[empty.id] == empty.held:read() and runs or {}
+end
+
 function Stats:collect()
-  for subject in pairs(self.watches) do
-    self:collect_one(subject)
+  local now = wait.now()
+  local runs = runs_of_all(self)
+  for subject, watch in pairs(self.watches) do
+    if runs[subject.program.id] == watch.runs then
+      watch.cold:pass(subject, now - watch.time)
+      subject:record_idle(now - watch.time)
+      watch.time = now
+    else
+      self:collect_one(subject)
+    end
   end
 end
 
@@ -220,6 +251,7 @@ function Stats:forget(subject)
   local watch = self.watches[subject]
   if watch then
     self.watches[subject] = nil
+    self.watch_count = self.watch_count - 1
     watch.cold:forget(subject)
     if watch.held then
       watch.held:close()
@@ -235,6 +267,10 @@ function Stats:stop()
     empty.held:close()
     empty.program:close()
     self.empties[kind] = nil
+  end
+  if self.run_counts then
+    self.run_counts:close()
+    self.run_counts = nil
   end
   if self.switch then
     self.switch:close()
@@ -257,7 +293,10 @@ function stats.open(events)
   local clocks = lists.filter(events, function(event)
     return event.run_time
   end)
-  return setmetatable({ events = events, clocks = clocks, watches = {}, empties = {}, overhead = 0 }, Stats)
+  return setmetatable(
+    { events = events, clocks = clocks, watches = {}, empties = {}, overhead = 0, watch_count = 0 },
+    Stats
+  )
 end
 
 return stats
