@@ -50,10 +50,24 @@ series.SUBJECT = {
   "event",
 }
 
+local NETWORK_KINDS = bs.lists.set { "xdp", "tc", "tcx", "netkit", "netns", "socket", "reuseport", "fanout" }
+
 series.DURATION = "duration_time"
 
 ---The scatter of this many separate runs shows how far times drift between runs.
 series.RUNS_THAT_SHOW_DRIFT = 5
+
+---A container's network namespace has a new name or pid each time that it starts.
+---@param attach string
+---@return string
+local function without_namespaces(attach)
+  local places = {}
+  for place in attach:gmatch "[^,]+" do
+    local is_in_network = NETWORK_KINDS[place:match "^%l*"]
+    places[is_in_network and place:gsub("@[^:]*", "") or place] = true
+  end
+  return attach:find "@" and table.concat(bs.lists.sorted_keys(places), ",") or attach
+end
 
 ---@param row bs.StatRow
 ---@return string key
@@ -64,6 +78,8 @@ local function subject_of(row)
     local value = row[name]
     if name == "thread" and value then
       value = value:match "^(.*)%-%d+$" or value
+    elseif name == "attach" and value then
+      value = without_namespaces(value)
     elseif name == "key" and value == "" then
       value = '""'
     end
