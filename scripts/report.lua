@@ -4,9 +4,8 @@ local bs = require "bpfscript"
 local DEFAULT_INPUT = "bpfscript.pb.gz"
 local TABLE_ROWS, ALL_ROWS = 20, 2 ^ 53
 local FORMATS = "folded html svg pprof perf perfetto"
-local KEYS = "comm pid tid cgroup executable command host state activity waker cause span "
-  .. "frame stack prog func line helper"
-local STATES = "running runnable blocked preempted queued sleeping uninterruptible"
+local KEYS = "comm pid tid cgroup executable command host state activity waker waker_comm cause "
+  .. "span frame stack prog func line helper"
 
 local flags = bs.script.parse(arg, {
   name = "report.lua",
@@ -14,7 +13,8 @@ local flags = bs.script.parse(arg, {
   usage = "[OPTIONS] [FILE...]",
   examples = {
     "bpfscript report.lua                                # the split of wall time, the largest causes",
-    "bpfscript report.lua --state blocked --by comm",
+    "bpfscript report.lua --state blocked --exclude idle --by comm,cause",
+    "bpfscript report.lua --waker 4711 --exclude frame=epoll_wait --whole-stacks",
     "bpfscript report.lua --cause futex --by stack",
     "bpfscript report.lua --callers fsync",
     "bpfscript report.lua --waits --from 14:05:09 --to 14:05:12",
@@ -47,19 +47,9 @@ local flags = bs.script.parse(arg, {
   )
   parser:flag("--critical-path", "Keep only the time that decided when the command, or one --span, ended.")
   option("--path-of", "ID", "Take the critical path of this process or thread."):convert(bs.script.integer(1))
-  option("--comm", "NAME,...", "Keep the threads with these names."):count "*"
-  option("-p --pid", "PID,...", "Keep these processes."):count "*"
-  option("-t --tid", "TID,...", "Keep these threads."):count "*"
-  option("-G --cgroup", "NAME,...", "Keep these cgroups and those below."):count "*"
-  option("--state", "STATE,...", "Keep these states: " .. STATES:gsub(" ", ", ") .. "."):count "*"
-  option("--cause", "PATTERN", "Keep the waits with this text or Lua pattern in their cause."):count "*"
-  option("--span", "N,...", "Keep the slow spans with these numbers."):count "*"
-  option("--frame", "PATTERN", "Keep the stacks with this text or Lua pattern in a frame."):count "*"
-  option("--prog", "NAME,...", "Keep the stacks in these BPF programs, by name or id."):count "*"
-  option("--from", "TIME", "Keep only long waits that last past this time: 1.5s, 14:05:09 or with a date.")
-  option("--to", "TIME", "Keep only long waits that begin by this time.")
+  bs.report.filter_flags(parser)
   parser:mutex(
-    option("--by", "KEY", "Add up by " .. KEYS:gsub(" ", ", ") .. "."):convert(one_of(KEYS)),
+    option("--by", "KEY,...", "Add up by one or more of " .. KEYS:gsub(" ", ", ") .. "."):count "*",
     parser:flag("--waits", "List the long waits by time."),
     parser:flag("--spans", "List the slowest spans, below a histogram of all."),
     parser:flag("--tree", "Show the tree of callers, from the innermost frames."),
@@ -67,12 +57,15 @@ local flags = bs.script.parse(arg, {
     option("--callees", "FUNCTION", "Show the tree of what a function calls.")
   )
   option("--top", "N", "Show the N largest."):convert(bs.script.integer(1))
+  parser:flag("--idle", "Do not fold the waits of idle threads into one line.")
+  parser:flag("--whole-stacks", "Show every frame of each stack.")
   local format_help = "Write " .. FORMATS:gsub(" ", ", ") .. "; the ending of -o also chooses."
   option("--format", "FORMAT", format_help):convert(one_of(FORMATS))
   option("--title", "TEXT", "The title of a flame graph.")
   bs.script.output_flags(parser)
 end)
 
+local by = bs.script.items(flags.by, "--by", bs.script.choice(KEYS))
 local format = flags.format
 if flags.output and not format then
   format = bs.format_of(flags.output)
@@ -80,7 +73,8 @@ end
 local is_flame_graph = format == "html" or format == "svg"
 local comparison = flags.diff[1] and "--diff" or flags.against_typical and "--against-typical"
 local is_tree = flags.tree or flags.callers or flags.callees
-if format and (flags.by or flags.waits or flags.spans or is_tree or flags.top or flags.json) then
+local is_listing = by or flags.waits or flags.spans or is_tree or flags.json
+if format and (is_listing or flags.top) then
   bs.script.usage(
     "the format %s holds the whole profile, so it takes no --by, --top, -j or other view",
     format
@@ -89,34 +83,15 @@ elseif not (format or flags.json) and (flags.output or ""):lower():find "%.jsonl
   bs.script.usage("%s would hold a table as text: add -j for JSON", flags.output)
 elseif flags.title and not is_flame_graph then
   bs.script.usage "--title is for the formats html and svg"
+elseif flags.idle and (format or is_listing or comparison) then
+  bs.script.usage "--idle is for the summary; other views have idle threads unless you give --exclude idle"
 elseif flags.against_typical and (flags.diff[1] or flags.span[1] or flags.from or flags.to) then
   bs.script.usage "--against-typical compares all slow spans, so it takes no --diff, --span, --from or --to"
 elseif comparison and (flags.waits or flags.spans or is_tree or (format and not is_flame_graph)) then
   bs.script.usage("%s goes with --by, -j and the formats html and svg", comparison)
 end
 
-local items = bs.script.items
-local id = bs.script.integer(1)
-local conditions = {
-  comm = items(flags.comm, "--comm"),
-  pid = items(flags.pid, "--pid", id),
-  tid = items(flags.tid, "--tid", id),
-  span = items(flags.span, "--span", id),
-  cgroup = items(flags.cgroup, "--cgroup"),
-  state = items(flags.state, "--state", bs.script.choice(STATES)),
-  prog = items(flags.prog, "--prog", function(name)
-    return id(name) or name
-  end),
-  from = flags.from,
-  to = flags.to,
-}
-conditions.frame = flags.frame[1] and flags.frame
-conditions.cause = flags.cause[1] and flags.cause
-if conditions.comm then
-  -- A thread's name may itself hold a comma.
-  bs.lists.extend(conditions.comm, flags.comm)
-end
-
+local conditions = bs.report.conditions(flags)
 local path_span
 if flags.critical_path and conditions.span then
   if conditions.span[2] or flags.path_of then
@@ -185,28 +160,31 @@ if format then
   return 0
 end
 
-local shown
-if flags.waits then
-  shown = profile:timeline(flags.top)
-elseif flags.spans then
-  local stuck = profile:stuck()
-  shown = flags.json and profile:slowest(flags.top)
-    or ("%s\n\n%s"):format(profile:span_counts(), profile:slowest(flags.top or TABLE_ROWS))
-  if stuck.total > 0 and not flags.json then
-    shown = ("%s\n\nStill waiting inside a span at the end: %s"):format(shown, stuck:summary(flags.top))
+local layout = { whole_stacks = flags.whole_stacks }
+local summary_options = { count = flags.top, idle = flags.idle, whole_stacks = flags.whole_stacks }
+
+---@return bs.Rows?  unless the view is the summary
+local function rows()
+  if flags.waits then
+    return profile:timeline(flags.top)
+  elseif flags.spans then
+    return profile:slowest(flags.top or not flags.json and TABLE_ROWS or nil)
+  elseif is_tree then
+    local tree = flags.callees and profile:callees(flags.callees) or profile:callers(flags.callers)
+    return flags.top and tree:top(flags.top) or tree
   end
-elseif is_tree then
-  shown = flags.callees and profile:callees(flags.callees) or profile:callers(flags.callers)
-  if flags.top then
-    shown = shown:top(flags.top)
+  return is_listing and value:top(flags.top or flags.json and ALL_ROWS or TABLE_ROWS, by) or nil
+end
+
+local stuck, listed = flags.spans and profile:stuck(), rows()
+local shown = listed and (flags.json and listed:json() or listed:text(layout))
+  or value:summary(summary_options)
+if stuck and not flags.json then
+  shown = ("%s\n\n%s"):format(profile:span_counts(), shown)
+  if stuck.total > 0 then
+    shown = ("%s\n\nStill waiting inside a span at the end: %s"):format(shown, stuck:summary(summary_options))
   end
-elseif flags.json then
-  shown = value:top(flags.top or ALL_ROWS, flags.by)
-elseif flags.by then
-  shown = value:top(flags.top or TABLE_ROWS, flags.by)
-else
-  shown = value:summary(flags.top)
 end
 bs.with(bs.output(flags.output, { inputs = inputs }), function(output)
-  output:print(flags.json and (shown --[[@as bs.Rows]]):json() or tostring(shown))
+  output:print(shown)
 end)

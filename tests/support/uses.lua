@@ -204,12 +204,18 @@ return {
     )
     tostring(loaded:diff(profile, { totals = true }):top(3))
     bs.load("b", { content = "a;b 1\n" })
+    local kept =
+      loaded:filter(bs.report.conditions { pid = { "1" }, waker = { "a" }, exclude = { "idle", "comm=a" } })
+    kept:group({ "waker", "stack", "func" }):json()
+    loaded:causes(2):text { columns = 80, whole_stacks = true }
+    loaded:summary { count = 2, idle = false, columns = 80 }
     tostring(loaded:callers "usleep")
     tostring(loaded:callees "main")
     tostring(loaded:timeline(2))
     tostring(loaded:critical_path {})
     local diagnosis = loaded:why { count = 2, holders = { profile } }
     tostring(diagnosis)
+    diagnosis:text { columns = 80 }
     diagnosis:json()
     for _, format in ipairs { "folded", "perf", "svg", "html", "perfetto" } do
       loaded:render(format, {})

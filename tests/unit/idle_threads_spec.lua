@@ -98,6 +98,18 @@ describe("idle threads", function()
       { { "sh/5/5", 5, "child sleep/6", by = { 6 }, at = 1 }, { "sleep/6/6", 5, "timer", at = 1 } }
     assert.same({ "sh" }, idle_among(script))
   end)
+
+  it("are unfolded by report.lua --idle, and dropped from other views by --exclude idle", function()
+    local path = support.folder() .. "/service.pb.gz"
+    service():save(path)
+    local unfolded = support.must(support.bpfscript { "report.lua", path, "--idle" })
+    assert.matches("CAUSE\n10.0 s[^\n]* futex", unfolded)
+    assert.is_nil(unfolded:find "idle")
+    local rows = support.json_lines(
+      support.must(support.bpfscript { "report.lua", path, "--exclude=idle", "--by=comm", "-j" })
+    )
+    assert.same({ 2, "worker", 10e9, 1e9 }, { #rows, rows[1].comm, rows[1].total, rows[2].total })
+  end)
 end)
 
 describe("a hung thread", function()

@@ -60,6 +60,27 @@ describe("report.lua", function()
     assert.matches("nothing in .* passes the filters", run({ STORED, "--comm", "nobody" }).stderr)
   end)
 
+  it("drops what --exclude names, and filters by waker", function()
+    assert.equal(5, seconds("--exclude", "comm=logger"))
+    assert.equal(2.5, seconds("--exclude", "state=blocked,runnable"))
+    assert.equal(
+      2.5,
+      seconds("--exclude", "frame=^f.ync", "--exclude", "frame=parse", "--exclude", "state=queued")
+    )
+    for _, waker in ipairs { "logger", "101", "logger/101", "nobody,logger" } do
+      assert.same({ 2, 8 }, { seconds("--waker", waker), seconds("--exclude", "waker=" .. waker) }, waker)
+    end
+  end)
+
+  it("groups by several keys", function()
+    assert.matches(
+      '^{"comm":"logger","state":"uninterruptible","total":4750000000,',
+      report("--by", "comm,state", "-j")
+    )
+    assert.equal(report("--by", "comm,state"), report("--by", "comm", "--by", "state"))
+    assert.equal(10, seconds("--by", "tid,stack,func"))
+  end)
+
   it("lists long waits by time", function()
     assert.matches(
       "\n2025%-12%-31 19:00:01.250 +1.50 s +sleeping +100 +server .*\n +woken by logger/101: unlock[^\n]*\n"
@@ -239,6 +260,9 @@ describe("report.lua", function()
       ["ends before it begins"] = { "--from", "3", "--to", "1" },
       ["holds the whole profile"] = { "--format", "folded", "--top", "3" },
       ["--diff goes with"] = { "--diff", STORED, "--waits" },
+      ["--exclude: 'gc' is neither idle nor KEY=VALUE"] = { "--exclude", "gc" },
+      ["--exclude pid: 'x' is not a whole number"] = { "--exclude", "pid=x" },
+      ["--idle is for the summary"] = { "--idle", "--by", "comm" },
       ["--comm has an empty item"] = { "--comm", "" },
     } do
       local result = run { STORED, unpack(words) }

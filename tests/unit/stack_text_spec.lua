@@ -149,6 +149,17 @@ describe("the text of a profile", function()
     assert.matches(database():group("cause")[1].key, report "", 1, true)
   end)
 
+  it("has every frame with --whole-stacks", function()
+    local path = support.folder() .. "/database.pb.gz"
+    database():save(path)
+    local whole = ROW_LOCK:gsub("%f[%l][kc]:", ""):gsub("%s+", " <- ")
+    for _, words in ipairs { { "report.lua" }, { "report.lua", "--by=stack" }, { "why.lua" } } do
+      local shown =
+        support.must(support.bpfscript(bs.lists.extend(words, { "--input", path, "--whole-stacks" })))
+      assert.matches(whole, shown:gsub("%s+", " "), 1, true)
+    end
+  end)
+
   it("refuses a width in which nothing fits", function()
     assert.error_matches(function()
       database():summary { columns = 3 }
