@@ -107,6 +107,7 @@ local function print_new_notes(notes)
   printed = current
 end
 
+---@type table<string, any>
 local options = {
   maps = not flags.no_maps,
   cgroup = flags.for_each_cgroup,

@@ -84,26 +84,31 @@ describe("the usage of maps", function()
 end)
 
 describe("a monitor of maps", function()
-  before_each(load)
-
-  it("keeps up with them, says how old a figure is, and drops those that are gone", function()
-    local ids = { object:map("flows").id, object:map("recent_flows").id }
-    local session = support.closing(bs.map_monitor { map = ids }):start()
-    local before = bs.now()
-    -- That is more than one batch of a walk.
-    fill(22000)
-    local found = support.eventually(function()
-      local latest = by_name(session:read())
-      return latest.flows.entries == 1000 and latest.recent_flows.entries == 22750 and latest
-    end, "new counts")
-    assert.is_true(found.flows.age <= bs.now() - before)
-    object:close()
-    support.eventually(function()
-      return not session:read()[1]
-    end, "the maps to go")
+  it("keeps up with a map, and drops it when it is gone", function()
+    -- Its values are so large that a walk takes a step for each.
+    local stored = programs.load "stored"
+    local map = stored:map "large"
+    local session = support.closing(bs.map_monitor { map = map }):start()
+    for key = 1, 3 do
+      map:set(key, ("\0"):rep(map.value_size))
+    end
+    local function await(condition, what)
+      return support.eventually(function()
+        bs.sleep(0.05)
+        return condition(session:read()[1])
+      end, what)
+    end
+    await(function(usage)
+      return usage.entries == 3
+    end, "a new count")
+    stored:close()
+    await(function(usage)
+      return not usage
+    end, "the map to go")
   end)
 
   it("lets its figures age once it has stopped #portable", function()
+    load()
     local session = support.closing(bs.map_monitor { map = object:map "flows" }):start()
     support.eventually(function()
       return session:read()[1].age

@@ -102,19 +102,17 @@ end
 ---@param map bs.MapReading
 ---@return fun(): integer?  counts one more batch, and gives the number of entries after the last
 function map_batches.counter(map)
-  local count, next_batch, next_keys = 0, nil, nil
-  return function()
-    if not (next_batch or next_keys) then
-      local first = first_batch(map)
-      next_batch = first and batches_from(map, first)
-      next_keys = not first
-        and walk_keys(map, core.read_keys, KEYS_A_STEP, function()
-          count = count + 1
-        end)
-    end
-    if next_keys then
+  local count, first = 0, first_batch(map)
+  if not first then
+    local next_keys = walk_keys(map, core.read_keys, KEYS_A_STEP, function()
+      count = count + 1
+    end)
+    return function()
       return next_keys() and count or nil
     end
+  end
+  local next_batch = batches_from(map, first)
+  return function()
     local batch = assert(next_batch())
     count = count + batch.count
     return not batch.cursor and count or nil

@@ -58,7 +58,7 @@ end
 ---@field package reason? string
 ---@field package memory? integer
 ---@field package is_estimate? boolean
----@field package walk? { step: (fun(): integer?), began: number }
+---@field package walk? { step: (fun(): integer?)?, began: number }
 ---@field package by_kernel? boolean  the kernel's latest counts had it
 local Gauge = {}
 Gauge.__index = Gauge
@@ -75,9 +75,12 @@ end
 
 ---@param self bs.MapGauge
 local function walk_on(self)
-  local walk = self.walk or { step = map_batches.counter(map_value.reading(self.map)), began = wait.now() }
+  local walk = self.walk or { began = wait.now() }
   self.walk = nil
-  local entries, failure = errors.try(walk.step)
+  local entries, failure = errors.try(function()
+    walk.step = walk.step or map_batches.counter(map_value.reading(self.map))
+    return walk.step()
+  end)
   if errors.is(failure, "not_found") then
     error(failure)
   elseif failure then

@@ -349,9 +349,9 @@ function methods.open(options, events, subjects, follower, payers)
   if not chosen.probes_only then
     self.sample = method_choice.open_sample(options, events, stats, follower, payers)
     -- Whoever asks who pays has asked for every run to be looked at.
-    self.guard = not payers
-      and chosen.probe
-      and require("bpfscript.measure.programs.probe_guard").new(chosen.probe)
+    if chosen.probe and not payers then
+      self.guard = require("bpfscript.measure.programs.probe_guard").new(chosen.probe)
+    end
   end
   self.callbacks = require("bpfscript.measure.programs.callbacks").new(events, function(parent, name)
     return watch_callback(self, parent, name)

@@ -43,13 +43,16 @@ end
 ---@param entries bs.ProgramCosts[]
 ---@param usages table<integer, bs.MapUsage>
 function top_maps.add_to(row, entries, usages)
+  ---@type bs.MapUsage[]
   local maps = {}
   for _, entry in ipairs(entries) do
     for _, id in ipairs(entry.program.maps) do
       maps[#maps + 1] = usages[id]
     end
   end
-  maps = entries[2] and bs.lists.unique(maps) or maps
+  if entries[2] then
+    maps = bs.lists.unique(maps)
+  end
   for _, usage in ipairs(maps) do
     if usage.memory then
       row.map_memory = (row.map_memory or 0) + usage.memory
