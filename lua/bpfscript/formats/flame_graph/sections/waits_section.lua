@@ -96,9 +96,10 @@ end
 
 ---@param page bs.Page
 ---@param profile bs.Profile
+---@param shown bs.Profile  its part that is not `idle`
+---@param idle bs.Profile?
 ---@return string
-local function cause_table(page, profile)
-  local shown, idle = idle_threads.split(profile)
+local function cause_table(page, profile, shown, idle)
   local is_idle, sums = idle_threads.of(profile).is_idle, tables.by_labels(shown)
   local largest, omitted = cause_rows.largest(sums, ROWS)
   local pool_of = {}
@@ -126,8 +127,9 @@ end
 
 ---@param page bs.Page
 ---@param profile bs.Profile
+---@param has_idle boolean
 ---@return string
-local function waker_table(page, profile)
+local function waker_table(page, profile, has_idle)
   local all = lists.filter(profile:group "waker", function(group)
     return group.key ~= model.NONE
   end)
@@ -146,6 +148,7 @@ local function waker_table(page, profile)
     }
   end)
   local remarks = { #all > #list and ("And %s more."):format(text.number(#all - #list)) or nil }
+  remarks[#remarks + 1] = has_idle and "The waits of idle threads count here too." or nil
   local about = { id = "wakers", colour = "blocked", title = "Wakers", column = "Waker" }
   return table_markup(page, about, list, remarks)
 end
@@ -157,7 +160,8 @@ function waits_section.section(page)
     return nil
   end
   local profile = page.value --[[@as bs.Profile]]
-  local both = cause_table(page, profile) .. waker_table(page, profile)
+  local shown, idle = idle_threads.split(profile)
+  local both = cause_table(page, profile, shown, idle) .. waker_table(page, profile, idle ~= nil)
   return both ~= "" and { place = "cards", markup = both, styles = { pieces.STYLE } } or nil
 end
 
