@@ -153,7 +153,7 @@ for _, jdk in ipairs {
         bs.sleep(0.3)
         local diagnosis = tostring(session:read():why())
         return diagnosis:find "^Deadlock of 2 threads\n"
-          and diagnosis:find "monitor Shop%$Till, held by anna/%d+\n[^\n]* <%- Shop%.hold <%- "
+          and diagnosis:find "monitor Shop%$Till, held by anna/%d+\n[^\n]* <%- Shop%.hold%s+<%- "
       end, "a deadlock in Shop.hold")
     end)
 

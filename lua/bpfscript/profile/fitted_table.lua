@@ -169,13 +169,12 @@ function fitted_table.of(headings, rows, options)
   local function add(line)
     lines[#lines + 1] = line:match "^.*%S"
   end
-  add(leading[1] .. (is_below and "" or headings[last]))
-  for index, row in ipairs(rows) do
+  for index, row in ipairs(lists.extend({ headings }, rows)) do
     if is_below then
-      add(leading[index + 1])
+      add(leading[index])
     end
     for number, line in ipairs(lines_of(row[last] or "", is_below and columns - #BELOW or room, options)) do
-      add((is_below and BELOW or number == 1 and leading[index + 1] or blank) .. line)
+      add((is_below and BELOW or number == 1 and leading[index] or blank) .. line)
     end
   end
   return table.concat(lines, "\n")
