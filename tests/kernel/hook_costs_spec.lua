@@ -32,7 +32,7 @@ local function count(program, command, options)
 end
 
 describe("the cost of a hook", function()
-  it("is divided among the programs that share it, whose runs the trial leaves alone", function()
+  it("is divided among the programs that share it, whose runs the trial leaves alone #portable", function()
     local attached, command = on_stepped("at_uprobe", "at_uretprobe")
     local rows = count(attached, command).rows
     assert.is_true(assert(rows[1].hook_per_run, rows[1].hook_reason) > 0)
@@ -56,7 +56,9 @@ describe("the cost of a hook", function()
   end)
 
   it("is found for uprobes that only a link holds", function()
-    support.needs_linux "6.12"
+    if not support.has_linux "6.12" or support.guest == "newest" then
+      pending "older kernels do not say where such a link leads, and Linux 6.12 stands for the newer ones"
+    end
     local path = hooks.private_workload()
     support.closing(bs.counters { at = ("uprobe:%s:stepped"):format(path), cpus = "all" }):start()
     local row = bs.lists.filter(count(exported.OURS, { path, "stepped", 1 }).rows, function(each)
@@ -66,9 +68,14 @@ describe("the cost of a hook", function()
   end)
 
   it("is tried for each kind of hook in the kernel", function()
-    local names = { "at_tracepoint", "at_raw_tracepoint", "at_syscall" }
-    if hooks.can_attach { needs_kprobes = true } then
-      bs.lists.extend(names, { "at_kprobe", "at_fexit", support.has_linux "6.12" and "at_kprobes" or nil })
+    -- Trials are slow under emulation, so each place tries what it adds to the others.
+    local names = ({
+      machine = { "at_tracepoint", "at_raw_tracepoint", "at_syscall" },
+      ["5.10"] = { "at_tracepoint", "at_kprobe", "at_fexit" },
+      ["6.12"] = { "at_kprobes" },
+    })[support.guest or "machine"]
+    if not names then
+      pending "an older and a newer kernel run it"
     end
     local script = '"$1" getppid 1 && "$1" signal 1'
     local result = count(hooks.attach(names), { "sh", "-c", script, "sh", hooks.workload })

@@ -32,7 +32,7 @@ local PLAIN_IMPORTS = lists.set {
 
 ---In these kernels a uretprobe makes a system call of its own, for which seccomp kills the process.
 ---@return boolean
-local function kernel_breaks_seccomp()
+function return_probes.kernel_breaks_seccomp()
   local version = sysfs.kernel_version()
   return pt_regs.IS_X86 and version >= 6011 and version <= 6013
 end
@@ -123,7 +123,7 @@ end
 ---@param begin core.Decoded
 ---@return boolean
 function return_probes.are_safe(file, code, begin)
-  if file.is_go or kernel_breaks_seccomp() then
+  if file.is_go or return_probes.kernel_breaks_seccomp() then
     return false
   elseif not pt_regs.IS_X86 then
     -- arm64 emulates `ret`, so a probe there is as cheap, unless the calls begin on that same instruction.

@@ -220,14 +220,15 @@ end
 ---@param rows bs.ProgramRow[]  that have runs, and of programs of the types that have hooks
 ---@param is_running boolean  the session is
 function HookRows:add_to(rows, is_running)
-  local runs, running, counted = {}, {}, {}
+  local runs, running, first_event = {}, {}, {}
   for _, row in ipairs(rows) do
-    local id, subject = row.program.id, row:subject()
+    local id = row.program.id
     if not runs[id] then
       table.insert(running, row.program)
+      runs[id], first_event[id] = 0, row.event
     end
-    runs[id] = (runs[id] or 0) + (counted[subject] and 0 or row.runs)
-    counted[subject] = true
+    -- Each event has rows of the same runs.
+    runs[id] = runs[id] + (row.event == first_event[id] and row.runs or 0)
   end
   forget_idle(self, runs)
   look(self, running)

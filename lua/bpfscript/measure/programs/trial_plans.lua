@@ -134,11 +134,20 @@ local function on_kernel_function(kind, taken)
   return on_probe(kind, syscall, { name = SYSCALL_PREFIX .. syscall })
 end
 
+---@return boolean
+local function uretprobe_would_kill_us()
+  local status = require("bpfscript.system.sysfs").read "/proc/thread-self/status" or ""
+  return status:find "\nSeccomp:%s*[1-9]" ~= nil
+    and require("bpfscript.events.points.return_probes").kernel_breaks_seccomp()
+end
+
 ---Raises if there is no place for it.
 ---@param kind bs.HookKind
 ---@return bs.HookTrialPlan
 function trial_plans.of(kind)
-  if kind.instruction then
+  if kind.instruction and kind.returns > 0 and uretprobe_would_kill_us() then
+    errors.raise("unsupported", "this kernel cannot try a uretprobe in a process under seccomp")
+  elseif kind.instruction then
     local path, offset = core.own_instruction(kind.instruction)
     return on_probe(kind, kind.instruction, { name = path, offset = offset })
   elseif kind.family == "trampoline" then
