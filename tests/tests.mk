@@ -42,7 +42,7 @@ format:
 	@BPFSCRIPT_BUILD=$(BUILD) tests/lint/format $(FILES)
 
 bench:
-	@tests/setup/install build test machine guests bench
+	@tests/setup/install build test machine guests
 	@BPFSCRIPT_BUILD=$(BUILD) tests/bench/run $(BENCH)
 
 demo:
