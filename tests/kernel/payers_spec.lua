@@ -119,13 +119,17 @@ describe("who pays for a packet", function()
   local SOURCE = [[
     sh "ip link set lo up"
     local object = bs.object(%q)
-    object:attach({ device = "lo", programs = "one_hot_line" }):start()
+    local attached = object:attach({ device = "lo", programs = "one_hot_line" }):start()
     local session = bs.counters { program = object:program "one_hot_line", by = "comm", events = "run-time" }:start()
-    local rows
+    local rows, sampled
+    local deadline = bs.now() + 120
     repeat
+      assert(bs.now() < deadline, "too few samples")
       sh "bash -c 'for i in {1..50}; do : </dev/tcp/127.0.0.1/9; done; true' 2>/dev/null"
       rows = session:read().rows
-    until rows[1].method == "probe" or (rows[1].samples or 0) >= 5
+      sampled = bs.lists.filter(rows, function(row) return (row.samples or 0) >= 5 end)[1]
+    until rows[1].method == "probe" or sampled
+    attached:close()
     return bs.lists.map(rows, function(row) return row.key ~= "[unknown]" and row.key or nil end)
   ]]
 
@@ -189,5 +193,42 @@ describe("who pays, by samples, #portable", function()
     local row = programs.row(support.json_lines(support.must(command)), { key = "bpftool" })
     assert.same({ "bpftool", "sample", true }, { row.comm, row.method, row.estimate })
     assert.is_true(row.samples > 0 and row.share > 0)
+  end)
+end)
+
+describe("a span #portable", function()
+  -- Half of the CPU time of its one request goes to calls that do little but run the program.
+  local REQUEST = [[
+    local comm = assert(io.open("/proc/self/comm", "w"))
+    comm:setvbuf "no"
+    local function for_a_while(step)
+      local began = os.clock()
+      repeat step() until os.clock() - began >= 0.25
+    end
+    bs.begin_span "request"
+    for_a_while(function() comm:write "slow-rename" end)
+    for_a_while(function() end)
+    bs.end_span()
+  ]]
+
+  it("shows its time in a tracepoint program, by program and line", function()
+    support.needs_linux "6.1"
+    support.closing(programs.load("renamed"):attach()):start()
+    support.undisturbed(function()
+      local child = support.closing(bs.spawn { support.binary, "-e", REQUEST })
+      -- By name, since this spec may be running twice.
+      local reference = support.closing(bs.oncpu { program = "on_rename", pid = child.pid, event = "cpu-clock" })
+      reference:start()
+      local profile = bs.with(bs.offcpu { child = child, span = "marks", frequency = 2000 }, function(session)
+        return session:run()
+      end)
+      local span = profile:slowest()[1]
+      assert.equal("on_rename", span.programs[1].program)
+      assert.matches("renamed.bpf.c:%d+$", span.programs[1].lines[1].line)
+      assert.near(1, span.bpf / reference:stop():read().total, 0.3)
+      -- On a busy machine, the rest of the span is mostly a wait for a CPU.
+      local running = profile:filter { state = "running" }
+      assert.matches("In BPF programs\n[^\n]*\n[^\n]*on_rename\n", running:summary())
+    end)
   end)
 end)

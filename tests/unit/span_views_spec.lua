@@ -128,3 +128,32 @@ describe("a profile with spans", function()
     assert.matches("has no spans", support.failure(plain.slow_against_typical, plain).message)
   end)
 end)
+
+describe("a span's time in BPF programs", function()
+  local function in_program(number, total, program, line)
+    local each = sample("write", total, number)
+    local frame = { kind = "bpf", name = "check", program = program, file = "lb.c", line = line, source = "loop();" }
+    bs.lists.extend(each.stack, { frame, { kind = "kernel", name = "htab_map_lookup_elem" } })
+    return each
+  end
+
+  it("is by program and line, with that of nested spans, and without our own probes", function()
+    local profile = built({
+      in_program(1, 10, "lb", 5),
+      in_program(2, 30, "lb", 9),
+      in_program(2, 5, "audit", 5),
+      in_program(2, 20, "bpfscript_point_uprobe", 1),
+      sample("parse", 35, 2),
+    }, { extras = { span = { span(1, "inner", 10, 10, 0), span(2, "outer", 0, 100, 0, 10) } } })
+    local outer = profile:slowest()[1]
+    local lines = {
+      { line = "lb.c:9", source = "loop();", total = 30 * MS },
+      { line = "lb.c:5", source = "loop();", total = 10 * MS },
+    }
+    assert.same({ program = "lb", total = 40 * MS, lines = lines }, outer.programs[1])
+    assert.same({ 45 * MS, "audit", 2 }, { outer.bpf, outer.programs[2].program, #outer.programs })
+    assert.matches("40.0% in BPF program lb, most at lb.c:9", profile:slowest():text { columns = 300 }, 1, true)
+    assert.equal(45 * MS, bs.json.decode(profile:slowest(1):json()).bpf)
+    assert.matches("\n40.0 ms  40.0%  lb\n30.0 ms  30.0%    lb.c:9  loop();\n", profile:summary(), 1, true)
+  end)
+end)

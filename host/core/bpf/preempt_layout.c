@@ -3,6 +3,8 @@
 #include <bpf/btf.h>
 #include <limits.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* -1 if there is no such variable. Its type goes to `type`, unless that is NULL. */
@@ -37,6 +39,24 @@ static int64_t member_offset(const struct btf *btf, const struct btf_type *type,
     return -1;
 }
 
+/* For BTF that has no variables, as that of Debian 11. Hidden addresses are all 0. */
+static bool locate_by_symbols(struct preempt_layout *layout)
+{
+    uint64_t count = 0, run_queue = 0;
+    char line[1024];
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    while (symbols && !(count && run_queue) && fgets(line, sizeof(line), symbols)) {
+        if (strstr(line, " __preempt_count\n"))
+            count = strtoull(line, NULL, 16);
+        else if (strstr(line, " runqueues\n"))
+            run_queue = strtoull(line, NULL, 16);
+    }
+    if (symbols)
+        fclose(symbols);
+    layout->from_run_queue = (int64_t)(count - run_queue);
+    return count && run_queue;
+}
+
 /* From Linux 6.2 to 6.14, the count is a member of pcpu_hot. */
 static bool locate_count(const struct btf *btf, struct preempt_layout *layout)
 {
@@ -48,7 +68,7 @@ static bool locate_count(const struct btf *btf, struct preempt_layout *layout)
         count = hot + member;
     int64_t run_queue = per_cpu_offset(btf, "runqueues", NULL);
     layout->from_run_queue = count - run_queue;
-    return count >= 0 && run_queue >= 0;
+    return (count >= 0 && run_queue >= 0) || locate_by_symbols(layout);
 }
 #else
 static bool locate_count(const struct btf *btf, struct preempt_layout *layout)
@@ -67,7 +87,7 @@ int bs_preempt_layout_find(struct preempt_layout *layout, struct bs_error *error
     layout->hardirq_mask = is_shifted ? 0x0f000000 : 0x000f0000;
     layout->nmi_mask = is_shifted ? 0x70000000 : 0x00f00000;
     btf__free(btf);
-    return is_found
-               ? 0
-               : bs_fail(error, BS_UNSUPPORTED, "this kernel's BTF does not show a probe its interrupts");
+    return is_found ? 0
+                    : bs_fail(error, BS_UNSUPPORTED,
+                              "this kernel does not let a probe tell interrupts from threads");
 }

@@ -114,6 +114,8 @@ int bs_ring_events_filter(struct bs_ring_events *events, int program, struct bs_
 {
     for (size_t i = 0; i < events->list.count; i++) {
         struct bs_ring_event *event = &events->list.items[i];
+        if (event->flags & BS_RING_UNFILTERED)
+            continue;
         event->filter = program;
         if (event->fd >= 0 && ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, program) < 0 && errno != EEXIST)
             return bs_fail_errno(error, errno, "cannot filter samples");

@@ -8,6 +8,11 @@
 
 #include "core/base/array.h"
 
+/* A flag beside the PERF_FLAG_* ones: the event never gets the filter that the others do. */
+enum {
+    BS_RING_UNFILTERED = 1 << 16
+};
+
 struct bs_ring_event {
     int fd; /* -1 until its CPU is online */
     struct perf_event_attr attr;

@@ -46,13 +46,26 @@ static bool has_period(const struct bs_sample_form *form)
     return form->period <= 1;
 }
 
+static uint64_t clock_period(const struct bs_sample_form *form)
+{
+    return (uint64_t)(1e9 * DETUNING / form->frequency);
+}
+
+/* Samples have no id of their event, so its period tells it: that is a nanosecond longer. */
+void bs_sample_ask_unfiltered(struct perf_event_attr *attr, const struct bs_sample_form *form)
+{
+    attr->sample_period = clock_period(form) + 1;
+    attr->exclude_user = 1;
+    attr->comm = attr->task = 0;
+}
+
 void bs_sample_ask(struct perf_event_attr *attr, const struct bs_sample_form *form)
 {
     attr->freq = !form->period && !bs_event_is_clock(attr);
     if (form->period)
         attr->sample_period = form->period;
     else
-        attr->sample_period = attr->freq ? form->frequency : (uint64_t)(1e9 * DETUNING / form->frequency);
+        attr->sample_period = attr->freq ? form->frequency : clock_period(form);
     attr->sample_type = PERF_SAMPLE_CALLCHAIN | (has_period(form) ? PERF_SAMPLE_PERIOD : 0);
     if (LINK_REGISTER) {
         attr->sample_type |= PERF_SAMPLE_REGS_INTR;
@@ -119,6 +132,7 @@ void bs_sample_read(const struct bs_record *record, const struct bs_sample_form 
         .kernel = {.time = record->time, .interrupted = true},
         .user = {.pid = record->pid, .time = record->time},
     };
+    sample->is_unfiltered = form->has_unfiltered && sample->period == clock_period(form) + 1;
     word = read_chain(word, sample);
     if (form->threads)
         word = read_user(word, sample);

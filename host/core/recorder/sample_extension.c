@@ -3,11 +3,10 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "core/bpf/program.h"
+#include "core/recorder/guarded_programs.h"
 #include "core/system/features.h"
 
 static const char HIDES_PROGRAMS[] =
@@ -32,23 +31,6 @@ int bs_sample_extension_use(struct bs_sample_extension *extension, const struct 
     extension->has_tried = true;
     extension->object = object;
     return bs_sample_queue_open_outlets(extension->queue, bs_sample_extension_outlets(extension), error);
-}
-
-/* The kernel drops a sample that has a filter if it interrupts one of these programs. */
-static bool finds_guarded_program(struct bs_sample_extension *extension)
-{
-    bs_ids ids = {0};
-    struct bs_error error;
-    bool is_found = bs_program_ids(extension->checked_program, &ids, &error) < 0;
-    for (size_t i = 0; i < ids.count && !is_found; i++) {
-        struct bs_program program;
-        extension->checked_program = ids.items[i];
-        is_found =
-            bs_program_describe(ids.items[i], &program, &error) == 0 &&
-            (program.info.type == BPF_PROG_TYPE_KPROBE || program.info.type == BPF_PROG_TYPE_TRACEPOINT);
-    }
-    free(ids.items);
-    return is_found;
 }
 
 /* Which command it is does not always show, as the kernel inlines those for maps. Loading is none of them. */
@@ -81,7 +63,7 @@ static const char *find_obstacle(struct bs_sample_extension *extension)
     if (extension->bpf_calls >= FEWEST_BPF_CALLS &&
         extension->bpf_calls * SAMPLES_PER_BPF_CALL >= extension->samples)
         return HIDES_MAP_CALLS;
-    return finds_guarded_program(extension) ? HIDES_PROGRAMS : NULL;
+    return bs_guarded_program_exists(&extension->checked_program, true) ? HIDES_PROGRAMS : NULL;
 }
 
 static void stop(struct bs_sample_extension *extension, const char *obstacle)

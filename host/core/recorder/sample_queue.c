@@ -28,8 +28,8 @@ _Static_assert(sizeof(struct bs_queued_record) + UINT16_MAX <= BS_MAX_BACKLOG_RE
                "a backlog takes any record");
 
 struct sampled_cpu {
-    uint64_t skipped_periods;
-    bool has_decided, skips; /* about the next sample, whose parts share its fate */
+    uint64_t skipped_periods[2]; /* of the event, and of an unfiltered one beside it */
+    bool has_decided, skips;     /* about the next sample, whose parts share its fate */
 };
 
 /* The backlog's lock guards all of it. */
@@ -188,13 +188,14 @@ static void queue_sample(struct bs_sample_queue *queue, const struct bs_record *
     struct sampled_cpu *cpu = &queue->cpus[record->cpu];
     bool skips = should_skip(queue, cpu);
     cpu->has_decided = false;
-    cpu->skipped_periods += sample.period;
+    uint64_t *skipped_periods = &cpu->skipped_periods[sample.is_unfiltered];
+    *skipped_periods += sample.period;
     if (skips) {
         queue->skipped++;
         return;
     }
-    sample.period = cpu->skipped_periods;
-    cpu->skipped_periods = 0;
+    sample.period = *skipped_periods;
+    *skipped_periods = 0;
 
     /* The kernel leaves room for a whole copy of the stack, of which a shallow one fills little. */
     size_t kernel_bytes = sample.kernel.count * sizeof(uint64_t);

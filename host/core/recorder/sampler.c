@@ -11,6 +11,8 @@
 
 #include "core/perf/comms.h"
 #include "core/perf/held_parts.h"
+#include "core/perf/ring_events.h"
+#include "core/recorder/guarded_programs.h"
 #include "core/recorder/process_family.h"
 #include "core/recorder/python_samples.h"
 #include "core/recorder/spans/span_recorder.h"
@@ -62,8 +64,15 @@ struct bs_sampler *bs_sampler_open(const struct bs_sampler_options *options, str
     }
     sampler->options = *options;
     sampler->filter = -1;
-    sampler->form = (struct bs_sample_form){options->frequency, options->period, has_threads, has_labels,
-                                            bs_sample_stack_bytes(options->copying)};
+    sampler->form = (struct bs_sample_form){
+        .frequency = options->frequency,
+        .period = options->period,
+        .threads = has_threads,
+        .labels = has_labels,
+        .stack_bytes = bs_sample_stack_bytes(options->copying),
+        .has_unfiltered =
+            options->spans && !options->period && bs_guarded_program_exists(&(uint32_t){0}, false),
+    };
     sampler->queue = bs_sample_queue_open(&sampler->form, options->backlog_bytes, error);
     sampler->extension.queue = sampler->queue;
     if (sampler->queue)
@@ -166,6 +175,17 @@ static bool is_listed(const struct bs_sampler *sampler, pid_t pid)
     return false;
 }
 
+/* A span's time in the programs that a filter cannot see would otherwise go to its other stacks. */
+static int add_unfiltered(struct bs_sampler *sampler, struct perf_event_attr attr, const char *name,
+                          const struct bs_sampler_place *place, struct bs_error *error)
+{
+    if (!sampler->form.has_unfiltered || !sampler->is_clock || attr.exclude_kernel)
+        return 0;
+    bs_sample_ask_unfiltered(&attr, &sampler->form);
+    return bs_sample_queue_attach(sampler->queue, &attr, place->tid, place->cpu, BS_RING_UNFILTERED, name,
+                                  error);
+}
+
 int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *event, const char *name,
                    const struct bs_sampler_place *place, struct bs_error *error)
 {
@@ -194,8 +214,11 @@ int bs_sampler_add(struct bs_sampler *sampler, const struct perf_event_attr *eve
     attr.exclude_guest = 0;
     if (sampler->comms && place->tid > 0)
         bs_comms_find(sampler->comms, place->tid);
-    if (!place->cgroup)
-        return bs_sample_queue_attach(sampler->queue, &attr, place->tid, place->cpu, 0, name, error);
+    if (!place->cgroup) {
+        if (bs_sample_queue_attach(sampler->queue, &attr, place->tid, place->cpu, 0, name, error) < 0)
+            return -1;
+        return add_unfiltered(sampler, attr, name, place, error);
+    }
 
     int folder = open(place->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
@@ -339,6 +362,8 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
         return -1;
     if (!sampler->keeps_idle && is_idle(record, &kernel))
         return 0;
+    if (sampler->is_clock && sample->is_unfiltered && !bs_guarded_program_runs(&kernel))
+        return 0;
     bs_sample_extension_watch(&sampler->extension, (pid_t)record->pid, &kernel);
     if (has_id(record) && sample->has_user &&
         bs_symbolizer_unwind(sampler->options.symbolizers.user, &sample->user, &user, error) < 0)
@@ -389,6 +414,9 @@ static int take_record(struct bs_sampler *sampler, struct bs_queued_record *queu
         return 0;
     }
     if (sampler->only_pids.count && (pid_t)record->pid > 0 && !is_listed(sampler, (pid_t)record->pid))
+        return 0;
+    if (sampler->is_clock && queued->sample.is_unfiltered &&
+        !bs_span_recorder_is_open(sampler->options.spans, record->tid, record->time))
         return 0;
     sampler->samples++;
     sampler->periods += (double)queued->sample.period;

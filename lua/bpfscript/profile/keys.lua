@@ -61,9 +61,18 @@ end
 ---@type table<string, fun(sample: bs.Sample): any>
 local READERS = {}
 
-for _, name in ipairs { "comm", "pid", "tid", "cgroup", "host", "state", "cause", "span" } do
+for _, name in ipairs { "comm", "cgroup", "host", "state", "cause", "span" } do
   READERS[name] = function(sample)
     return sample[name]
+  end
+end
+
+-- Where a BPF program ran for no thread, its samples have one of these as their comm and cgroup.
+local NO_THREAD = lists.set { "[hardirq]", "[softirq]", "[idle]" }
+
+for _, name in ipairs { "pid", "tid" } do
+  READERS[name] = function(sample)
+    return sample[name] or NO_THREAD[sample.comm] and sample.comm or nil
   end
 end
 

@@ -16,11 +16,15 @@ local span_rows = {}
 ---@field [integer] bs.Span
 
 local ORDER = {}
-for name in ("span label time total running runnable blocked comm pid tid host causes stacks"):gmatch "%S+" do
+for name in
+  ("span label time total running runnable blocked comm pid tid host causes bpf programs stacks"):gmatch "%S+"
+do
   table.insert(ORDER, name)
 end
 
 local LABEL_COLUMNS = 60
+-- The table names a BPF program if it has this share of a span.
+local LEAST_PROGRAM_SHARE = 0.05
 
 ---@param span bs.Span
 ---@return string?  its largest cause with its share, unless it ran for longer than that
@@ -55,6 +59,16 @@ local function render(shown, options)
     local cause = span_rows.main_cause(span)
     if cause then
       table.insert(lines, { [#headings] = "  " .. cause })
+    end
+    local program = span.programs[1]
+    local share = program and model.share(program.total, span.total) or 0
+    if share >= LEAST_PROGRAM_SHARE then
+      local words = ("  %s in BPF program %s"):format(text.percent(share), program.program)
+      local line = program.lines[1].line
+      table.insert(
+        lines,
+        { [#headings] = line == model.NONE and words or ("%s, most at %s"):format(words, line) }
+      )
     end
   end
   return fitted_table.of(headings, lines, options)
@@ -122,6 +136,7 @@ function span_rows.of(profile, count)
       lists.extend(own, stacks[member])
     end
     object.time, object.profile, object.stacks = json.fixed(span.time, 6), nil, summed(own)
+    object.bpf, object.programs = span.bpf, span.programs
     return object
   end
   return rows.new(shown, {

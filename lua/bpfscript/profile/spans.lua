@@ -5,6 +5,7 @@ local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local span_programs = require "bpfscript.profile.span_programs"
 local table_views = require "bpfscript.core.table_views"
 local tables = require "bpfscript.profile.tables"
 
@@ -42,7 +43,9 @@ spans.shape = {
 ---@field runnable number
 ---@field blocked number
 ---@field causes bs.SpanCause[]  the largest first
----@field profile bs.Profile  its time by stack; made when it is first looked up
+---@field profile bs.Profile  its time by stack; made when it is first looked up, as are the next two
+---@field bpf number  its time in BPF programs
+---@field programs bs.SpanProgram[]  the largest first
 
 ---A span stays while any of its samples does.
 ---@param records table[]
@@ -128,6 +131,7 @@ end
 ---@field samples core.SampleTable
 ---@field inside table<integer, integer[]>
 ---@field labels table<integer, core.LabelSums[]>  by span
+---@field in_programs? table<integer, bs.ProgramSample[]>  by span, once a span was asked for them
 
 ---@param profile bs.Profile
 ---@return bs.SpanIndex
@@ -178,14 +182,29 @@ local function profile_of(index, span)
 end
 
 ---@param index bs.SpanIndex
+---@param number integer
+---@return bs.SpanProgram[] programs
+---@return number total
+local function programs_of(index, number)
+  index.in_programs = index.in_programs or span_programs.samples(index.samples)
+  local samples = {}
+  for _, member in ipairs(spans.members(index, number)) do
+    lists.extend(samples, index.in_programs[member] or {})
+  end
+  return span_programs.sum(samples)
+end
+
+---@param index bs.SpanIndex
 ---@return bs.Span[]  earliest first
 function spans.list(index)
   local lazy = {}
   function lazy.__index(span, key)
     if key == "profile" then
       span.profile = profile_of(index, span)
-      return span.profile
+    elseif key == "programs" or key == "bpf" then
+      span.programs, span.bpf = programs_of(index, span.span)
     end
+    return rawget(span, key)
   end
   local list = lists.map(extras.of(index.profile, "span"), function(record)
     local span = lists.copy(record)

@@ -196,6 +196,7 @@ function text_summary.of(profile, options, before)
     local state = sum.state or model.NONE
     totals[state] = (totals[state] or 0) + sum.total
     has[summary_stacks.section_of(sum.state)] = true
+    has.span = has.span or sum.span
   end
   local parts =
     { fitted_table.sentence((before or "") .. headline(profile, label_sums, has.waiting), options) }
@@ -207,6 +208,9 @@ function text_summary.of(profile, options, before)
   end
   if has.waiting then
     lists.extend(parts, parts_on_waits(profile, options))
+  end
+  if has.running and has.span then
+    parts[#parts + 1] = require("bpfscript.profile.span_programs").summary(profile, options)
   end
   if has.running then
     parts[#parts + 1] = summary_stacks.work(profile, "running", "Running", options)

@@ -125,6 +125,11 @@ void bs_span_recorder_change_keys(struct bs_span_recorder *recorder, uint32_t ti
     bs_span_stacks_change_keys(&recorder->held, tid, tag, change, context);
 }
 
+bool bs_span_recorder_is_open(struct bs_span_recorder *recorder, uint32_t tid, uint64_t time)
+{
+    return bs_span_stacks_tag_at(&recorder->held, tid, time) != 0;
+}
+
 void bs_span_recorder_add_sample(struct bs_span_recorder *recorder, const struct bs_row_key *key,
                                  uint64_t time, double period)
 {

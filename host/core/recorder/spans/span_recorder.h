@@ -34,6 +34,9 @@ void bs_span_recorder_add_wait(struct bs_span_recorder *recorder, struct bs_wall
 void bs_span_recorder_add_open_wait(struct bs_span_recorder *recorder, struct bs_wall_entry entry,
                                     const struct offcpu_totals *totals);
 
+/* Whether the thread had a span open then. Ask in the order of time, as samples are added. */
+bool bs_span_recorder_is_open(struct bs_span_recorder *recorder, uint32_t tid, uint64_t time);
+
 /* An on-CPU sample. The ring must have been drained up to its time. */
 void bs_span_recorder_add_sample(struct bs_span_recorder *recorder, const struct bs_row_key *key,
                                  uint64_t time, double period);

@@ -1,12 +1,10 @@
 -- Divides a program's runs and time, which the statistics give in all, among payers by their samples.
 
-local blind_spots = require "bpfscript.measure.sampling.blind_spots"
 local lists = require "bpfscript.util.lists"
 local losses = require "bpfscript.util.losses"
 local payers = require "bpfscript.measure.programs.payers"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local sums = require "bpfscript.util.sums"
-local text = require "bpfscript.util.text"
 
 local payer_shares = {}
 
@@ -91,31 +89,20 @@ end
 ---@param totals bs.TotalsBySubject  before they were divided
 ---@return bs.Losses
 local function notes_on(subjects, totals)
-  local margins, unseen, record = {}, {}, losses.new()
+  local unseen, record = {}, losses.new()
   for _, subject in ipairs(subjects) do
-    local counted, name = totals[subject], subject.program:label()
+    local counted = totals[subject]
     if counted and counted.shares and counted.groups[program_totals.ALL] then
-      local all, seen = coverage(counted.shares)
-      if all.samples > 0 then
-        local margin = 100 * blind_spots.margin(all.samples)
-        table.insert(
-          margins,
-          ("%.1f points for %s (%s)"):format(margin, name, text.plural(all.samples, "sample"))
-        )
-      end
-      if seen < 1 then
-        table.insert(unseen, ("%s of %s"):format(text.percent(1 - seen), name))
+      record:note "who pays is estimated from samples of time, and the runs are divided as the time is"
+      if select(2, coverage(counted.shares)) < 1 then
+        table.insert(unseen, subject.program:label())
       end
     end
   end
-  if margins[1] then
-    local words =
-      "who pays is estimated from samples, and runs are divided as the time is; a share may be off by %s"
-    record:note(words:format(lists.some_of(margins)))
-  end
   if unseen[1] then
-    local words = "no sample shows who pays for %s: that ran too briefly, or with interrupts off"
-    record:note(words:format(lists.some_of(unseen)))
+    local words = "no sample shows who pays for some time of %s: "
+      .. "it ran too briefly, had interrupts off, or was preempted"
+    record:note(words:format(lists.some_of(lists.unique(unseen))))
   end
   return record
 end

@@ -123,13 +123,15 @@ function Payers:label(row, group, runs)
     row.runs_method = nil
   end
   if not (self.split and runs) then
+    -- Every row of -x must have this field, or none.
+    row.cgroup = self.split == "cgroup" and "" or nil
     return
   end
   local is_thread, name = tostring(group):sub(1, 1) == THREAD, tostring(group):sub(2)
   row.key = name
   if is_thread and self.split == "pid" then
     row.pid, row.comm = tonumber(name), main_name(runs.names or {})
-  elseif is_thread then
+  elseif is_thread or self.split == "cgroup" then
     row[self.split] = name
   end
 end

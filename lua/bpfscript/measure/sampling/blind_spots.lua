@@ -46,7 +46,7 @@ end
 
 ---@param samples number
 ---@return number  how far off a share of one half is at most, 19 times in 20; other shares are closer
-function blind_spots.margin(samples)
+local function margin(samples)
   return math.min(1, 0.98 / math.sqrt(samples))
 end
 
@@ -139,7 +139,7 @@ local function count_note(count, samples_a_second)
     return (
       "too few samples (%d): a share may be off by %.0f points; measure for longer or at a higher "
       .. "frequency"
-    ):format(count, 100 * blind_spots.margin(count))
+    ):format(count, 100 * margin(count))
   end
 end
 

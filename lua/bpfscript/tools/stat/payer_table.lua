@@ -2,6 +2,7 @@
 
 local bs = require "bpfscript"
 local point_table = require "bpfscript.tools.stat.point_table"
+local run_rows = require "bpfscript.tools.stat.run_rows"
 
 local payer_table = {}
 
@@ -38,20 +39,63 @@ function payer_table.largest(result, most)
   return kept, omitted
 end
 
+---@param rows bs.ProgramRow[]
 ---@param split string
 ---@return bs.SubjectColumn[]
-local function columns_of(split)
+local function columns_of(rows, split)
   local function share(row)
     return row.share and (row.estimate and "~" or "") .. bs.text.percent(row.share) or ""
   end
   local function payer(row)
     return row.pid and ("%d %s"):format(row.pid, row.comm or "") or row.key
   end
-  return {
+  local function hook(row)
+    local least = row.hook_per_run and run_rows.cost(row, row.hook_per_run, 1)
+    return least and (row.hook_per_run_max and ">= " or "") .. least
+  end
+  local columns = {
     { heading = ">SHARE", cell = share },
     { heading = "PROG", cell = program_of },
     { heading = split:upper(), cell = payer },
   }
+  if bs.lists.filter(rows, hook)[1] then
+    table.insert(columns, 1, {
+      heading = ">HOOK PER RUN",
+      cell = function(row)
+        return hook(row) or ""
+      end,
+    })
+  end
+  return columns
+end
+
+---@param rows bs.ProgramRow[]
+---@return string[]  for each program, how its figures were obtained; programs that are probed share a line
+local function remarks_on(rows)
+  local samples, programs, remarks, seen = {}, {}, {}, {}
+  for _, row in ipairs(rows) do
+    local program, subject = program_of(row), row:subject()
+    if not row.key then
+      table.insert(remarks, ("%s: %s"):format(program, row.reason))
+    elseif row.method ~= "sample" then
+      table.insert(
+        remarks,
+        ("method %s%s"):format(row.method, row.estimate and ", estimates from bursts" or "")
+      )
+    elseif not seen[subject] then
+      samples[program] = (samples[program] or 0) + (row.samples or 0)
+      table.insert(programs, program)
+    end
+    seen[subject] = true
+  end
+  for _, program in ipairs(bs.lists.unique(programs)) do
+    local remark = ("%s: estimates from %s"):format(program, bs.text.plural(samples[program], "sample"))
+    -- Chance moves a share by less than this 19 times in 20.
+    local margin = samples[program] > 0
+      and ("; shares +- %.1f points"):format(98 / math.sqrt(samples[program]))
+    table.insert(remarks, remark .. (margin or ""))
+  end
+  return bs.lists.unique(remarks)
 end
 
 ---@param result bs.Counts
@@ -61,23 +105,17 @@ end
 function payer_table.lines(result, context, flags)
   local kept, omitted =
     payer_table.largest(result, flags.top or (context.is_terminal and PAYERS_ON_TERMINAL or 0))
-  local remarks, methods = {}, {}
   local paid = bs.lists.filter(kept, function(row)
-    if row.key then
-      table.insert(methods, row.method .. (row.estimate and " (estimates)" or ""))
-    else
-      table.insert(remarks, ("%s: %s"):format(program_of(row), row.reason))
-    end
     return row.key
   end)
-  local lines = {}
-  if paid[1] then
-    lines = point_table.lines(point_table.by_subject(paid), columns_of(flags.split), context.time)
-    table.insert(remarks, "method " .. table.concat(bs.lists.unique(methods), ", "))
-  end
-  remarks[#remarks + 1] = point_table.line_on_the_rest(omitted)
+  local lines = paid[1]
+      and point_table.lines(point_table.by_subject(paid), columns_of(paid, flags.split), context.time)
+    or {}
+  local remarks = { point_table.line_on_the_rest(omitted) }
   local time = context.time and ("%16.9f"):format(context.time) or ""
-  for _, remark in ipairs(bs.lists.unique(remarks)) do
+  for _, remark in
+    ipairs(bs.lists.extend(remarks, remarks_on(result.rows --[=[@as bs.ProgramRow[]]=])))
+  do
     table.insert(lines, ("%s  # %s"):format(time, bs.text.printable(remark)))
   end
   return lines
