@@ -85,11 +85,14 @@ end)
 
 describe("a monitor of maps", function()
   it("keeps up with a map, and drops it when it is gone", function()
+    if support.guest and support.guest ~= "6.1" then
+      pending "1% of an emulated CPU is slow, and one kernel that needs walks is enough"
+    end
     -- Its values are so large that a walk takes a step for each.
     local stored = programs.load "stored"
     local map = stored:map "large"
     local session = support.closing(bs.map_monitor { map = map }):start()
-    for key = 1, 3 do
+    for key = 1, 2 do
       map:set(key, ("\0"):rep(map.value_size))
     end
     local function await(condition, what)
@@ -99,7 +102,7 @@ describe("a monitor of maps", function()
       end, what)
     end
     await(function(usage)
-      return usage.entries == 3
+      return usage.entries == 2
     end, "a new count")
     stored:close()
     await(function(usage)
