@@ -6,7 +6,7 @@ local total = waits.total
 
 local function recorded(folder, ...)
   support.must(support.bpfscript { "record.lua", "--off-cpu", cwd = folder, ... })
-  local report = support.must(support.bpfscript { "report.lua", "--top", 30, cwd = folder })
+  local report = support.must(support.bpfscript { "report.lua", "--idle", "--top", 30, cwd = folder })
   return bs.load(folder .. "/bpfscript.pb.gz"), report
 end
 
@@ -79,7 +79,7 @@ describe("record.lua on real programs", function()
     local make = profile:filter { comm = "make", state = "sleeping" }
     assert.is_true(total(make, { frame = { "reap_children", "jobserver_acquire" } }) > 0.9 * make.total)
     assert.is_true(total(profile, { comm = "cc1", state = "running", frame = "toplev::main" }) > 0)
-    assert.matches("gcc +do_wait", report)
+    assert.matches("gcc%s+[%w_]*wait4 <%- ", report)
   end)
 
   it("shows progress on a terminal, and takes it away", function()

@@ -40,7 +40,8 @@ describe("a shortened stack", function()
     },
     ["keeps those of a stripped program"] = { "c:read app+0x10 app+0x20", "read <- app+0x10 <- app+0x20" },
     ["goes from a JVM to the program's method"] = {
-      "c:pthread_cond_wait jvm:ObjectMonitor::enter jvm:monitorenter jit:stub jit:Mon.checkout jit:java.lang.Thread.run jit:call_stub jvm:call",
+      [[c:pthread_cond_wait jvm:ObjectMonitor::enter jvm:monitorenter jit:stub jit:Mon.checkout
+        jit:java.lang.Thread.run jit:call_stub jvm:call]],
       "pthread_cond_wait <- ... <- monitorenter <- ... <- Mon.checkout",
     },
     ["has one frame of Java's library"] = {

@@ -39,11 +39,11 @@ function cause_rows.largest(sums, count)
     table.insert(members[key], sum)
     return key
   end)
-  local shown = rows.first(pools, count, label_groups.larger)
+  local shown = rows.first(pools, count, label_groups.larger) --[=[@as bs.CauseRow[]]=]
   for _, pool in ipairs(shown) do
     local own = members[pool.key]
     local texts = label_groups.by_reader(model.each(own), keys.reader "cause")
-    pool.key, pool.others = rows.first(texts, 1, label_groups.larger)[1].key, #texts - 1
+    pool.key, pool.others = tostring(rows.first(texts, 1, label_groups.larger)[1].key), #texts - 1
     pool.threads = thread_names.of(own)
   end
   return shown, #pools - #shown

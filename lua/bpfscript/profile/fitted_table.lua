@@ -121,6 +121,7 @@ local function lines_of(cell, room, options)
   if type(cell) == "table" then
     return wrapped(words_of_stack(cell, room, options), room)
   end
+  ---@cast cell string
   local line = text.printable(cell)
   return options.columns and text.width(line) > room and wrapped(words_of(cell), room) or { line }
 end

@@ -25,7 +25,8 @@ end
 ---@param index integer
 ---@return bs.LastCell
 local function cell_of(row, names, index)
-  local name, key, given = names[index], row.key, lists.set(names)
+  local name, key = names[index], row.key
+  local given = lists.set(names) --[[@as table<string, boolean>]]
   if row.keys then
     key = row.keys[index]
   end
@@ -35,7 +36,7 @@ local function cell_of(row, names, index)
   elseif name == "line" then
     detail = row.source and row.source:match "%S.*"
   elseif name == "waker" then
-    key = keys.thread_name { comm = key, tid = row.waker_tid }
+    key = keys.thread_name { comm = tostring(key), tid = row.waker_tid }
   elseif (name == "tid" or name == "pid" and not given.tid) and not given.comm then
     detail = row.comm
   end
@@ -66,7 +67,7 @@ local function render(shown, names, layout, options)
   table.insert(headings, table.concat(long_names, ", "))
   local lines = {}
   for _, row in ipairs(shown) do
-    local line = figures_of(row)
+    local line = figures_of(row) --[=[@as bs.LastCell[]]=]
     for _, index in ipairs(short) do
       table.insert(line, cell_of(row, names, index))
     end

@@ -141,7 +141,7 @@ function key_lists.sums(profile, by, count)
   local has_function = lists.set(lists.map(by, type))["function"]
   if #pass.stack_keys == 1 and not has_function then
     return by_one_stack_key(pass, tables.summed(profile), count)
-  elseif lists.set(by).frame then
+  elseif lists.set(by)["frame"] then
     errors.raise(
       "usage",
       "the key frame goes with neither a function nor another key of stacks, since a stack has many frames",

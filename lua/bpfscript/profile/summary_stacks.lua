@@ -183,9 +183,9 @@ local function hung_threads(profile)
   end)
   local list, found = {}, {}
   for _, thread in ipairs(threads) do
-    local part = thread.last_part
+    local part = assert(thread.last_part)
     local key = ("%s\0%s"):format(
-      part.cause and causes.without_holder(part),
+      part.cause and causes.without_holder(part --[[@as bs.Sample]]),
       stack_text.line(thread.last_wait.stack, { leaf = "never" })
     )
     if not found[key] then

@@ -179,7 +179,7 @@ function text_summary.options(given)
   end
   local options = fitted_table.options(given, "summary", { count = "integer", idle = "boolean" })
   options.count = rows.check_count(options.count or ROWS)
-  return options
+  return options --[[@as bs.SummaryOptions]]
 end
 
 ---@param profile bs.Profile

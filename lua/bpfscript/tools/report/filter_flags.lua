@@ -126,7 +126,7 @@ local function exclusions(words)
     end
   end
   local conditions = conditions_of(by_key, "--exclude ")
-  conditions.idle = bs.lists.set(words).idle
+  conditions.idle = bs.lists.set(words)["idle"]
   return conditions
 end
 
