@@ -108,6 +108,17 @@ describe("comparing values", function()
 end)
 
 describe("comparing counts", function()
+  it("matches a container's programs whatever its network namespace is called", function()
+    local result = compare(
+      program(100, { attach = "tc:eth0@41:ingress,tc:eth0@52:ingress" }),
+      program(100, { attach = "tc:eth0@cni-7:ingress" })
+    )
+    assert.same({ "pass", 1 }, { result.verdict, #result.rows })
+    local one, other =
+      { attach = "cgroup:/user@1.service:device" }, { attach = "cgroup:/user@2.service:device" }
+    assert.not_equal("pass", compare(program(100, one), program(100, other)).verdict)
+  end)
+
   it("matches programs by name and attach point, per run", function()
     local before = { program(100), program(50, { attach = "xdp eth1", ["prog-id"] = 8 }) }
     local after =

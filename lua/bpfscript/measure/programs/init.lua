@@ -24,6 +24,7 @@ local programs = {}
 ---@field method? "auto"|"probe"|"stats"|"sample"
 ---@field func? string
 ---@field forget? boolean  an unloaded program leaves the totals once an interval has shown its end
+---@field cumulative? boolean  false drops each interval once it has been taken
 ---@field sum? boolean  one row for each event
 ---@field frugal? boolean  measures callbacks and freplace programs in bursts, where they would cost too much
 ---@field nesting? boolean  finds out which programs run inside others
@@ -44,6 +45,7 @@ local OPTIONS = {
   duty = "number",
   sum = "boolean",
   forget = "boolean",
+  cumulative = "boolean",
   nesting = "boolean",
   frugal = "boolean",
   hooks = "boolean",

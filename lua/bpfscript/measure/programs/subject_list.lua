@@ -18,6 +18,7 @@ local MOST_TIME_LOCATING = 0.005
 ---@class bs.SubjectList
 ---@field list bs.Subject[]
 ---@field package func? string
+---@field package has_extensions? boolean  an freplace program has been selected
 ---@field package by_id table<integer, bs.Subject>  of programs, not of callbacks
 ---@field package to_locate table<bs.Subject, { since: number, located: boolean? }>
 ---@field package locate_due number
@@ -45,6 +46,7 @@ function SubjectList:apply(change)
       self.by_id[program.id] = subject
       table.insert(self.list, subject)
     end
+    self.has_extensions = self.has_extensions or program.type == "ext"
     subject.func = self.func
     subject.ended = nil
     self.to_locate[subject] = { since = wait.now() }
@@ -143,7 +145,7 @@ end
 
 ---An freplace program's time is part of its holder's, and so is the cost of the probes on it.
 function SubjectList:charge_holders()
-  for _, subject in pairs(self.by_id) do
+  for _, subject in pairs(self.has_extensions and self.by_id or {}) do
     if subject.program.type == "ext" then
       local holder
       for _, id in ipairs(subject.program.extends) do

@@ -210,10 +210,12 @@ function Store:render()
     for _, labels in ipairs(order) do
       local series = self.groups[labels].values[metric]
       if series then
-        for _, more in ipairs(bs.lists.sorted_keys(series)) do
-          written:put(heading)
+        written:put(heading)
+        heading = ""
+        local first = next(series)
+        -- Nearly every one is alone, and sorting those would be most of the work.
+        for _, more in ipairs(next(series, first) and bs.lists.sorted_keys(series) or { first }) do
           put(written, metric, labels .. more, series[more])
-          heading = ""
         end
       end
     end

@@ -20,11 +20,23 @@ function Source:replacement()
   end
 end
 
+---There are few of these, and each is wanted for every program.
+local further_labels = { event = {}, method = {} }
+
+---@param name "event"|"method"
+---@param value string
+---@return string  with a comma before it
+local function further_label(name, value)
+  local known = further_labels[name]
+  known[value] = known[value] or "," .. label(name, value)
+  return known[value]
+end
+
 ---@param group bs.MetricGroup
 ---@param row bs.ProgramRow
 local function add_event(group, row)
-  local labels = "," .. label("event", row.event)
-  group:set("program_method_info", 1, labels .. "," .. label("method", row.method))
+  local labels = further_label("event", row.event)
+  group:set("program_method_info", 1, labels .. further_label("method", row.method))
   -- As long as nothing has run, nothing was missed and the count is zero.
   group:add_share("program_counted_ratio", row.runs > 0 and row or IDLE, labels)
   local value = row.value
@@ -41,6 +53,27 @@ local function add_event(group, row)
   end
 end
 
+---A description never changes, and lasts for many reads.
+---@type table<bs.Program, string>
+local labels_of = setmetatable({}, { __mode = "k" })
+
+---@param store bs.MetricStore
+---@param row bs.ProgramRow
+---@param now number
+---@return bs.MetricGroup
+local function add_runs(store, row, now)
+  local program = row.program --[[@as bs.Program]]
+  labels_of[program] = labels_of[program]
+    or label("prog", program:label()) .. "," .. label("type", program.type)
+  local group = store:group(labels_of[program], now)
+  group:add("program_instances", row.callback and 0 or 1)
+  group:add("program_extensions", row.callback and 0 or #program.extensions)
+  group:add("program_runs_total", row.runs)
+  group:add("program_lost_runs_total", row.lost)
+  group:add("program_gaps_total", row.gap and 1 or 0)
+  return group
+end
+
 ---@param store bs.MetricStore
 ---@param result bs.Counts
 ---@param now number
@@ -49,28 +82,19 @@ function Source:add(store, result, now)
   store:reset("program_instances", 0)
   store:reset("program_extensions", 0)
   store:reset "program_method_info"
-  local added = {}
+  -- The rows of one program or callback follow each other. `last` is the first of the latest of those.
+  local last, group, added = {}, nil, {}
   for _, row in ipairs(result.rows) do
     ---@cast row bs.ProgramRow
-    local program = row.program --[[@as bs.Program]]
     if row.status ~= "not supported" then
-      local subject = row:subject()
-      local done = added[subject]
-      if not done then
-        local group = store:group(label("prog", program:label()) .. "," .. label("type", program.type), now)
-        done = { group = group, events = {} }
-        added[subject] = done
-        bs.lists.extend(self.map_ids, program.maps)
-        group:add("program_instances", row.callback and 0 or 1)
-        group:add("program_extensions", row.callback and 0 or #program.extensions)
-        group:add("program_runs_total", row.runs)
-        group:add("program_lost_runs_total", row.lost)
-        group:add("program_gaps_total", row.gap and 1 or 0)
+      if not group or row.program ~= last.program or row.func ~= last.func then
+        last, group = row, add_runs(store, row, now)
+        bs.lists.extend(self.map_ids, row.program.maps)
       end
       -- An event may have been named twice.
-      if not done.events[row.event] then
-        done.events[row.event] = true
-        add_event(done.group, row)
+      if added[row.event] ~= last then
+        added[row.event] = last
+        add_event(group, row)
       end
     end
   end
@@ -98,6 +122,7 @@ function program_metrics.new(options, events, method)
       frugal = method ~= "probe",
       duty = options.duty,
       forget = true,
+      cumulative = false,
     },
   }, Source)
 end

@@ -1,6 +1,7 @@
 -- What each program has cost in the recent intervals. A program that replaces another inherits its history.
 
 local bs = require "bpfscript"
+local new_table = require "table.new"
 
 local cost_history = {}
 
@@ -121,7 +122,10 @@ function History:end_interval()
   local expired = self.latest - KEPT_INTERVALS
   self.seconds[expired] = nil
   for id, entry in pairs(self.programs) do
-    entry.costs[expired] = nil
+    -- Storing nil under a new key takes room too.
+    if entry.costs[expired] then
+      entry.costs[expired] = nil
+    end
     if entry.last < self.latest then
       local key = name_and_type(entry)
       inherit(entry, self.unloaded[key] or { costs = {} })
@@ -141,6 +145,15 @@ function History:end_interval()
   return self.latest
 end
 
+---@return integer  of programs
+function History:count()
+  local count = 0
+  for _ in pairs(self.programs) do
+    count = count + 1
+  end
+  return count
+end
+
 ---@class bs.TopRates
 ---@field cpu number  a share of one CPU, so it can exceed 1; it includes `hook_cpu`
 ---@field runs number
@@ -153,27 +166,32 @@ end
 
 ---@param cost bs.Cost
 ---@param seconds number
+---@param into? table
 ---@return bs.TopRates
-function cost_history.rates(cost, seconds)
+function cost_history.rates(cost, seconds, into)
   seconds = math.max(seconds, 1e-9)
-  local runs, hook = cost.runs, cost.hook
-  return {
-    cpu = cost.nanoseconds / 1e9 / seconds,
-    runs = runs,
-    runs_per_second = runs / seconds,
-    per_run = runs > 0 and (cost.nanoseconds - (hook or 0)) / runs or nil,
-    hook_cpu = hook and hook / 1e9 / seconds,
-    hook_per_run = hook and hook / runs,
-    hook_is_least = hook and (cost.hook_is_least or cost.hook_reason) and true or nil,
-    hook_reason = cost.hook_reason,
-  }
+  local rates, runs, hook = into or {}, cost.runs, cost.hook
+  rates.cpu = cost.nanoseconds / 1e9 / seconds
+  rates.runs = runs
+  rates.runs_per_second = runs / seconds
+  if runs > 0 then
+    rates.per_run = (cost.nanoseconds - (hook or 0)) / runs
+    rates.hook_reason = cost.hook_reason
+  end
+  if hook then
+    rates.hook_cpu = hook / 1e9 / seconds
+    rates.hook_per_run = hook / runs
+    rates.hook_is_least = (cost.hook_is_least or cost.hook_reason) and true or nil
+  end
+  return rates
 end
 
 ---@param entries bs.ProgramCosts[]
 ---@param interval integer?  nil is the whole time
 ---@param seconds number  its length
+---@param into? table
 ---@return bs.TopRates
-function cost_history.rates_of(entries, interval, seconds)
+function cost_history.rates_of(entries, interval, seconds, into)
   local sum
   for _, entry in ipairs(entries) do
     local cost = entry.total
@@ -182,7 +200,32 @@ function cost_history.rates_of(entries, interval, seconds)
     end
     sum = sum and plus(sum, cost) or cost
   end
-  return cost_history.rates(sum or NO_COST, seconds)
+  return cost_history.rates(sum or NO_COST, seconds, into)
+end
+
+---@param self bs.CostHistory
+---@param most integer
+---@return integer  the first of the latest intervals
+local function first_of(self, most)
+  return math.max(1, self.latest - math.min(most, KEPT_INTERVALS) + 1)
+end
+
+---@param entries bs.ProgramCosts[]
+---@param most integer
+---@return number[]  only the `cpu` of `series`, which every row needs
+function History:shares(entries, most)
+  local first = first_of(self, most)
+  local shares = new_table(most, 0)
+  for position = 1, self.latest - first + 1 do
+    shares[position] = 0
+  end
+  for _, entry in ipairs(entries) do
+    for interval = first, next(entry.costs) and self.latest or 0 do
+      local nanoseconds, position = (entry.costs[interval] or NO_COST).nanoseconds, interval - first + 1
+      shares[position] = shares[position] + nanoseconds / 1e9 / math.max(self.seconds[interval], 1e-9)
+    end
+  end
+  return shares
 end
 
 ---@param entries bs.ProgramCosts[]
@@ -190,7 +233,7 @@ end
 ---@return bs.TopRates[]  oldest first
 function History:series(entries, most)
   local series = {}
-  for interval = math.max(1, self.latest - math.min(most, KEPT_INTERVALS) + 1), self.latest do
+  for interval = first_of(self, most), self.latest do
     table.insert(series, cost_history.rates_of(entries, interval, self.seconds[interval]))
   end
   return series

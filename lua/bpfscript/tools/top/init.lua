@@ -148,7 +148,7 @@ local function make_snapshot(state, sums, is_interval)
     rows = top_rows.of(history, state.arrangement, interval, seconds),
     by_name = state.arrangement.by_name,
     by_owner = state.arrangement.by_owner,
-    programs = #bs.lists.sorted_keys(history.programs),
+    programs = history:count(),
     cpus = #bs.cpus(),
     total = cost_history.rates({
       runs = sums.runs or 0,
@@ -206,6 +206,7 @@ function top.open(options)
     nesting = true,
     frugal = true,
     forget = true,
+    cumulative = false,
   }
   local history = cost_history.new()
   local maps = bs.map_monitor {

@@ -7,6 +7,8 @@ local top_maps = require "bpfscript.tools.top.top_maps"
 local top_columns = {}
 
 top_columns.SPARKLINE = 12
+-- A program can be in every container, and a table makes all rows as wide as its widest.
+local WIDEST_CELL = 200
 
 ---@param share number
 ---@return string  in per cent
@@ -33,7 +35,7 @@ end
 ---@param words string
 ---@return string
 local function or_dash(words)
-  return words ~= "" and words or "-"
+  return words ~= "" and bs.text.cut(bs.text.printable(words), WIDEST_CELL) or "-"
 end
 
 ---@class bs.TopColumn

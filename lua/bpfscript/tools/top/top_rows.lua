@@ -2,10 +2,14 @@
 
 local bs = require "bpfscript"
 local cost_history = require "bpfscript.tools.top.cost_history"
+local new_table = require "table.new"
 local top_columns = require "bpfscript.tools.top.top_columns"
 local top_maps = require "bpfscript.tools.top.top_maps"
 
 local top_rows = {}
+
+-- Room for those of an idle program. A table that grows is copied each time that it doubles.
+local ROW_FIELDS = 16
 
 ---@class bs.TopRow: bs.TopRates, bs.TopMaps
 ---@field key integer|string  the same in every snapshot that is grouped alike
@@ -27,13 +31,20 @@ local top_rows = {}
 ---@field by_name? boolean
 ---@field by_owner? boolean
 
+---A description never changes, and lasts for many intervals.
+---@type table<bs.Program, string>
+local holders_in_words = setmetatable({}, { __mode = "k" })
+
 ---@param program bs.Program
 ---@return string  the processes that hold it, and its pins
 local function holders_of(program)
-  local processes = bs.lists.map(program.holders or {}, function(holder)
-    return ("%s(%d)"):format(holder.comm, holder.pid)
-  end)
-  return table.concat(bs.lists.extend(processes, program.pins or {}), ",")
+  if not holders_in_words[program] then
+    local processes = bs.lists.map(program.holders or {}, function(holder)
+      return ("%s(%d)"):format(holder.comm, holder.pid)
+    end)
+    holders_in_words[program] = table.concat(bs.lists.extend(processes, program.pins or {}), ",")
+  end
+  return holders_in_words[program]
 end
 
 ---@param program bs.Program
@@ -108,12 +119,12 @@ end
 ---@param seconds number
 ---@return bs.TopRow  without its key, name and owner
 local function make_row(history, entries, interval, seconds)
-  local ids = {}
-  for index, entry in ipairs(entries) do
-    ids[index] = entry.program.id
+  local ids = { entries[1].program.id }
+  for index = 2, #entries do
+    ids[index] = entries[index].program.id
   end
   local counted = entries[2] and outermost(entries, ids) or entries
-  local row = cost_history.rates_of(counted, interval, seconds) --[[@as bs.TopRow]]
+  local row = cost_history.rates_of(counted, interval, seconds, new_table(0, ROW_FIELDS)) --[[@as bs.TopRow]]
   row.ids = ids
   top_maps.add_to(row, entries, history.map_usages or {})
   row.type = joined(entries, WORDS.type)
@@ -123,10 +134,10 @@ local function make_row(history, entries, interval, seconds)
     row.extensions = row.extensions or entry.program.extensions[1] ~= nil
     row.estimate = row.estimate or entry[interval and "estimate" or "any_estimate"] == true
   end
-  row.mean_per_run = cost_history.rates_of(counted, nil, seconds).per_run
-  row.history = bs.lists.map(history:series(counted, top_columns.SPARKLINE), function(rates)
-    return rates.cpu
-  end)
+  if entries[2] or entries[1].total.runs > 0 then
+    row.mean_per_run = cost_history.rates_of(counted, nil, seconds).per_run
+  end
+  row.history = history:shares(counted, top_columns.SPARKLINE)
   return row
 end
 
@@ -139,9 +150,10 @@ local function matches(row, entries, wanted)
   return table.concat(words, "\n"):lower():find(wanted, 1, true) ~= nil
 end
 
----@param rows bs.TopRow[]
+---@param rows bs.TopRow[]  in order of id
 ---@param arrangement bs.TopArrangement
-local function sort(rows, arrangement)
+---@return bs.TopRow[]
+local function sorted(rows, arrangement)
   local field = bs.lists.filter(top_columns.ALL, function(column)
     return column.sort == (arrangement.sort or "cpu")
   end)[1].field
@@ -152,10 +164,18 @@ local function sort(rows, arrangement)
     local value = row[field] or -1
     return type(value) == "number" and -value or value
   end
-  table.sort(rows, function(a, b)
-    if arrangement.reverse then
-      a, b = b, a
+  -- Most rows are idle and tie with each other, so the first of those is sorted for them all.
+  local distinct, tied = {}, {}
+  for _, row in ipairs(rows) do
+    local ties = row.runs == 0 and (not tied[1] or key(row) == key(tied[1]))
+    if ties then
+      tied[#tied + 1] = row
     end
+    if not ties or not tied[2] then
+      distinct[#distinct + 1] = row
+    end
+  end
+  table.sort(distinct, function(a, b)
     if key(a) ~= key(b) then
       return key(a) < key(b)
     elseif a.runs ~= b.runs then
@@ -163,6 +183,14 @@ local function sort(rows, arrangement)
     end
     return a.ids[1] < b.ids[1]
   end)
+  local all = {}
+  for _, row in ipairs(distinct) do
+    bs.lists.extend(all, row == tied[1] and tied or { row })
+  end
+  for index = 1, arrangement.reverse and #all / 2 or 0 do
+    all[index], all[#all + 1 - index] = all[#all + 1 - index], all[index]
+  end
+  return all
 end
 
 ---@param history bs.CostHistory
@@ -196,8 +224,7 @@ function top_rows.of(history, arrangement, interval, seconds)
       table.insert(rows, row)
     end
   end
-  sort(rows, arrangement)
-  return rows
+  return sorted(rows, arrangement)
 end
 
 return top_rows
