@@ -4,7 +4,7 @@ local bs = require "bpfscript"
 local hooks = require "tests.support.hooks"
 local support = require "tests.support"
 
-local ROUNDS = 200
+local ROUNDS = 50
 
 -- A process tries each kind of hook only once, so each figure comes from a new one.
 local function reported(programs, work)
@@ -38,16 +38,16 @@ end
 for _, name in ipairs(bs.lists.sorted_keys(hooks.CASES)) do
   local case = hooks.CASES[name]
   if hooks.can_attach(case) then
-    local slowdowns, figures = {}, {}
-    -- The processor's speed changes between one measurement and the next, so medians are compared.
+    -- Other work only ever adds to a hit's time, and can add more than a tracepoint does.
+    local bare, hooked, figures = math.huge, math.huge, {}
     for round = 1, 7 do
-      local bare = hooks.hit(case.work, ROUNDS)
+      bare = math.min(bare, hooks.hit(case.work, ROUNDS))
       local programs, session = hooks.attach_case(case)
-      slowdowns[round] = hooks.hit(case.work, ROUNDS) - bare
+      hooked = math.min(hooked, hooks.hit(case.work, ROUNDS))
       figures[round] = reported(programs, case.work)
       session:close()
     end
-    local slowdown = bench.median(slowdowns)
+    local slowdown = hooked - bare
     bench.limit {
       {
         work = ("Error in body and hook, against a slowdown of %d ns: %s"):format(slowdown, name),

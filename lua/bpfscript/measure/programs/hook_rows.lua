@@ -22,6 +22,8 @@ local ALIKE = 1.25
 ---costs about what one more raw tracepoint does.
 ---@type bs.HookKind
 local SLOW_WAY = { family = "raw_tracepoint", entries = 1, returns = 0 }
+-- All system calls also look up whether they are among those that are traced, at about half of that cost.
+local LOOKUP_SHARE = 0.5
 
 ---@class bs.KnownHooks: bs.ProgramHooks
 ---@field time number  of the look
@@ -148,7 +150,11 @@ local function cost_at(pricing, site, instruction, event)
     return cost and cost * share_of(use), reason
   end
   local toll, failure = hook_trials.cost(SLOW_WAY, event, pricing.deadline)
-  return toll and cost * share_of(use) + toll * share_of(slow_way), failure
+  if not toll then
+    return nil, failure
+  end
+  local lookup = site.family == "syscall" and toll * LOOKUP_SHARE or 0
+  return (cost + lookup) * share_of(use) + toll * share_of(slow_way)
 end
 
 ---The fields that a program's rows of one event get.

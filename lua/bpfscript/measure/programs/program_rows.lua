@@ -272,6 +272,12 @@ local NOTES = {
     end,
   },
   {
+    "the tracepoint of %s slows every other system call too, which is not part of its hook's cost per run",
+    function(row)
+      return row.hook_per_run and row.program.attach:find "tracepoint:sys_e%l+_"
+    end,
+  },
+  {
     "some runs of %s were nested or switched out; they are counted as lost, and costed at the others' mean",
     function(row)
       return row.lost > 0
@@ -375,6 +381,7 @@ function program_rows.result(session, subjects, totals, window)
     end
   end
 
+  add_hooks(session, list)
   local result = counts.new(losses_of(session, list, totals):write_to {
     rows = list,
     seconds = window.length / 1e9,
@@ -382,7 +389,6 @@ function program_rows.result(session, subjects, totals, window)
     runs = runs,
     lost = lost,
   })
-  add_hooks(session, list)
   return session.options.sum and result:sum_programs() or result
 end
 
