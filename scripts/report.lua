@@ -63,6 +63,7 @@ local flags = bs.script.parse(arg, {
   option("--format", "FORMAT", format_help):convert(one_of(FORMATS))
   option("--title", "TEXT", "The title of a flame graph.")
   bs.script.output_flags(parser)
+  bs.report.perf_flags(parser)
 end)
 
 local by = bs.script.items(flags.by, "--by", bs.script.choice(KEYS))

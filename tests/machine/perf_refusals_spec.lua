@@ -1,7 +1,7 @@
 -- Each flag that the installed perf lists is either ours too, or refused with what to do instead.
 local support = require "tests.support"
 
-for _, tool in ipairs { "stat", "record" } do
+for _, tool in ipairs { "stat", "record", "report" } do
   describe(tool .. ".lua", function()
     it("has each of perf's flags, or names its replacement", function()
       local help, seen = support.run { "perf", tool, "-h" }, 0

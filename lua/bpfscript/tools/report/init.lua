@@ -15,4 +15,10 @@ function report.conditions(flags)
   return require("bpfscript.tools.report.filter_flags").conditions(flags)
 end
 
+---Has a parser accept perf report's --stdio, and name the replacements of its other flags.
+---@param parser table
+function report.perf_flags(parser)
+  require("bpfscript.tools.report.perf_report_flags").define(parser)
+end
+
 return report
