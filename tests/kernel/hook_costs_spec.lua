@@ -127,4 +127,12 @@ describe("the cost of a hook", function()
     assert.is_true(support.json_lines(snapshot:json())[1]["hook-per-run"] > 0)
     assert.matches("; hooks [<%d.]+%%\n.* HOOK ", tostring(snapshot))
   end)
+
+  it("is exported #portable", function()
+    local attached, command = on_stepped "at_uprobe"
+    local metrics = exported.parse(during(bs.metrics { program = attached }, command).text)
+    local labels = '{prog="at_uprobe",type="kprobe"}'
+    assert.is_true(metrics["program_hook_seconds_total" .. labels] > 0)
+    assert.equal(0, metrics["program_hook_unknown_runs_total" .. labels])
+  end)
 end)

@@ -33,12 +33,30 @@ local function further_label(name, value)
 end
 
 ---@param group bs.MetricGroup
+---@param row bs.ProgramRow  of a program that has a hook
+---@param labels string
+local function add_hook(group, row, labels)
+  local total = row.hook_per_run and row.hook_per_run * row.runs
+  if row.event == "run-time" then
+    group:add("program_hook_unknown_runs_total", (row.hook_reason or row.hook_per_run_max) and row.runs or 0)
+    if total then
+      group:add("program_hook_seconds_total", total / 1e9)
+    end
+  elseif total and row.unit ~= "msec" then
+    group:add("program_hook_events_total", total * row.scale, labels)
+  end
+end
+
+---@param group bs.MetricGroup
 ---@param row bs.ProgramRow
 local function add_event(group, row)
   local labels = further_label("event", row.event)
   group:set("program_method_info", 1, labels .. further_label("method", row.method))
   -- As long as nothing has run, nothing was missed and the count is zero.
   group:add_share("program_counted_ratio", row.runs > 0 and row or IDLE, labels)
+  if row.hook_per_run or row.hook_reason then
+    add_hook(group, row, labels)
+  end
   local value = row.value
   if not value and row.runs == 0 then
     value = 0
