@@ -35,13 +35,7 @@ static void free_lookup(void *resource)
 
 static const struct bind_type lookup_type = {"bpfscript.lookup", free_lookup, NULL};
 
-static void free_names(void *names)
-{
-    bs_program_names_free(names);
-    free(names);
-}
-
-static const struct bind_type names_type = {"bpfscript.program_names", free_names, NULL};
+static const struct bind_type names_type = {"bpfscript.program_names", free, NULL};
 static const char NAMES_KEY[] = "bpfscript.the_program_names";
 
 static struct lookup *begin(lua_State *L)

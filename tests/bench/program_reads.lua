@@ -26,7 +26,7 @@ local function cpu_time_of_a_read(session)
 end
 
 for _, tool in ipairs { { "top.lua", bs.top }, { "export.lua", bs.metrics } } do
-  bs.with(tool[2] { program = "all" }, function(session)
+  bs.with(tool[2] { program = "bulky_*" }, function(session)
     session:start():take()
     -- At first a session holds every program, and checks at each read whether its owner still does.
     bs.sleep(SETTLING_SECONDS)

@@ -18,6 +18,16 @@ local function where_it_runs(name)
   return kind
 end
 
+-- A session on programs starts a thread if any process is in another network namespace, and the first thread
+-- leaves memory behind for the next. So those kinds are kept from seeing the processes of other specs.
+local APART = support.guest and {} or { "unshare", "--pid", "--kill-child", "--mount-proc" }
+
+local function run_injected(script, name, ...)
+  local words = bs.lists.extend({}, (name == "stats" or name == "probe") and APART or {})
+  local preload = "LD_PRELOAD=" .. support.workload "injector"
+  return support.must(bs.lists.extend(words, { "env", preload, support.binary, script, name, ... }))
+end
+
 -- These kinds have hundreds of steps, and load BPF programs or the kernel's symbols for most of them.
 local SLOW_TO_FAIL =
   { shared = " #long", probe = " #long", oncpu = " #long", offcpu = " #long", points = " #long" }
@@ -29,8 +39,7 @@ describe("each failing step gives a clear error or a right result, and no leak,"
     it("in the set-up of " .. name .. (SLOW_TO_FAIL[name] or ""), function()
       support.needs_linux "5.11" -- for the injector's user dispatch
       where_it_runs(name)
-      local env = { LD_PRELOAD = support.workload "injector" }
-      local output = support.must(support.bpfscript { "tests/support/failing_steps.lua", name, env = env })
+      local output = run_injected("tests/support/failing_steps.lua", name)
       local complaints, tally = output:match "^(.-)([^\n]*)\n$"
       assert.equal("", complaints)
       assert.is_true(bs.json.decode(tally).refused >= 30, tally)
@@ -43,9 +52,7 @@ describe("sessions that are opened and dropped leave descriptors and memory flat
     it(name .. (SLOW_TO_DROP[name] or ""), function()
       where_it_runs(name)
       local count = os.getenv "BPFSCRIPT_SOAK" and 1000 or ({ plain = 1000, stats = 1000 })[name] or 40
-      local env = { LD_PRELOAD = support.workload "injector" }
-      local output =
-        support.must(support.bpfscript { "tests/support/dropped_sessions.lua", name, count, env = env })
+      local output = run_injected("tests/support/dropped_sessions.lua", name, count)
       local growth = bs.json.decode(output)
       assert.equal(0, growth.held, output)
       assert.is_true(growth.blocks < count / 4 and growth.lua_bytes < 4096 + count * 4, output)

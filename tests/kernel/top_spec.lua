@@ -202,7 +202,7 @@ describe("top.lua into a pipe", function()
     local output = top("--filter", ("(%d)"):format(driver.pid))
     assert.not_matches("[^\n -~]", output)
     assert.matches(
-      "\ntotal: [%d,]+ programs, [%d.<]+%% of a CPU %([%d.<]+%% of %d+ CPUs?%), [%d,]+ runs/s\n",
+      "\ntotal: [%d,]+ programs, [%d.<]+%% of a CPU %([%d.<]+%% of %d+ CPUs?%), [%d,]+ runs/s[;\n]",
       output
     )
     assert.matches(

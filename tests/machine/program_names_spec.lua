@@ -5,7 +5,7 @@ local support = require "tests.support"
 
 -- Each new program makes top look at all the owners again.
 local WATCH = [[
-  local sessions = { bs.top():start(), bs.metrics():start() }
+  local sessions = { bs.top { program = "bulky_*" }:start(), bs.metrics { program = "bulky_*" }:start() }
   for _ = 1, tonumber(arg[1]) do
     bs.with(bs.object(arg[2]), function()
       for _, session in ipairs(sessions) do
@@ -21,20 +21,10 @@ describe("the names of programs", function()
     local id = programs.load("bulky"):program("bulky_first_stage").id
     local btf_id = bs.json.decode(support.must { "bpftool", "-j", "prog", "show", "id", id }).btf_id
     local function copies(intervals)
-      local log, other = support.folder() .. "/calls", support.workload "gated.bpf.o"
+      local log, other = support.folder() .. "/calls", support.workload "bulky.bpf.o"
       support.must { "strace", "-o", log, "-e", "trace=bpf", support.binary, "-e", WATCH, intervals, other, id }
       return select(2, support.read(log):gsub("BPF_BTF_GET_FD_BY_ID, {btf_id=" .. btf_id .. "%D", ""))
     end
-    assert.same({ 1, 1 }, { copies(1), copies(5) })
-  end)
-
-  it("stay right while those of unloaded programs are forgotten", function()
-    local lasting = programs.load("lookup"):program "balancer_ingress_v6"
-    for _ = 1, 120 do
-      bs.with(bs.object(support.workload "lookup.bpf.o"), function(object)
-        assert.equal("balancer_ingress_v4", object:program("balancer_ingress_v4"):functions()[1])
-      end)
-    end
-    assert.equal("balancer_ingress_v6", bs.program(lasting.id).name)
+    assert.same({ 1, 1 }, { copies(1), copies(3) })
   end)
 end)

@@ -125,7 +125,7 @@ describe("top.lua on a terminal", function()
     assert.not_matches("MEAN", screen)
     terminal:resize(2, 2)
     terminal:await "^t…\n"
-    terminal:resize(120, 20)
+    terminal:resize(160, 20)
     terminal:await "MEAN.*empty"
   end)
 

@@ -5,13 +5,24 @@
 #ifndef BS_PROGRAM_NAMES_H
 #define BS_PROGRAM_NAMES_H
 
-#include "core/base/hash_table.h"
 #include "core/bpf/program.h"
 
-/* Zeroed is empty. It forgets unloaded programs as it grows. */
+enum {
+    BS_NAME_SETS = 2048,
+    BS_NAMES_IN_SET = 4,
+};
+
+struct bs_known_name {
+    uint32_t program, index;
+    uint64_t load_time; /* ids start over after 2^31 loads */
+    uint64_t last_use;
+    char text[104];
+};
+
+/* Zeroed is empty. Its size is fixed, so the names of programs that come and go only push out older ones. */
 struct bs_program_names {
-    struct bs_hash_table table;
-    size_t kept; /* the entries that were left when it last did */
+    struct bs_known_name sets[BS_NAME_SETS][BS_NAMES_IN_SET];
+    uint64_t uses;
 };
 
 /* As an index: not a function of the program, but the kernel's function that it is meant for. */
@@ -20,7 +31,5 @@ struct bs_program_names {
 /* As bs_program_function_name. The name holds until the next call. */
 const char *bs_program_names_get(struct bs_program_names *names, const struct bs_program *program,
                                  uint32_t index, struct bs_btf_cache *cache);
-
-void bs_program_names_free(struct bs_program_names *names);
 
 #endif

@@ -83,14 +83,14 @@ function FAR_SEARCHES.files()
   return attach_points.name_namespaces(errors.catch("unsupported", core.attachments, "files") or {})
 end
 
----@type table<string, { found: core.Attachment[], cost: number, due: number }>
+---@type table<string, { found: core.Attachment[]?, cost: number, due: number }>
 local latest = {}
 
 ---@param name string
 ---@return core.Attachment[]
 local function paced(name)
   local last = latest[name] or { cost = 0, due = 0 }
-  if wait.now() < last.due then
+  if last.found and wait.now() < last.due then
     return last.found
   end
   local started = os.clock()
@@ -98,8 +98,10 @@ local function paced(name)
   -- One slow search, as when the kernel's BTF is first read, does not put off the next.
   local cost = os.clock() - started
   local usual = math.min(cost, last.cost)
-  local due = usual > CHEAP_SECONDS and wait.now() + usual / MOST_TIME_SEARCHING or 0
-  latest[name] = { found = found, cost = cost, due = due }
+  latest[name] = { cost = cost, due = 0 }
+  if usual > CHEAP_SECONDS then
+    latest[name].found, latest[name].due = found, wait.now() + usual / MOST_TIME_SEARCHING
+  end
   return found
 end
 
