@@ -67,7 +67,7 @@ if flags.annotate and flags.json then
 elseif is_loaded and not flags.prog[1] then
   bs.script.usage "give an object file, or choose loaded programs with --prog SELECTOR --live"
 elseif is_loaded and not flags.live then
-  bs.script.usage "without an object file, --prog runs loaded programs, which changes their live maps; add --live to allow that"
+  bs.script.usage "running loaded programs changes their live maps; add --live to allow that, or give an object file"
 elseif flags.live and not is_loaded then
   bs.script.usage "--live is for loaded programs, and takes no object file"
 elseif is_loaded and (flags.setup or flags.set[1]) then
@@ -90,6 +90,7 @@ local function assignments(words, flag)
     if not name then
       bs.script.usage("%s %s is not NAME=VALUE", flag, word)
     end
+    ---@type any
     local value = BOOLEANS[written] or tonumber(written) or written
     if type(value) == "number" and math.abs(value) >= 2 ^ 53 then
       local is_integer, exact = pcall(bs.integer, written)

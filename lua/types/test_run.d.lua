@@ -1,5 +1,9 @@
 ---@meta bpfscript.core.test_run
 
+---@class core.ContextTypes
+---@field type fun(self: core.ContextTypes, id: integer): core.DataType
+---@field close fun(self: core.ContextTypes)
+
 local test_run = {}
 
 ---@param fd integer
@@ -26,7 +30,7 @@ function test_run.fresh(fd, runs, packets, contexts) end
 function test_run.load_empty(model_fd) end
 
 ---@param source string|integer  the name of a struct of the kernel, or the id of a program that declares its own
----@return { type: fun(self: any, id: integer): core.DataType, close: fun(self: any) } types
+---@return core.ContextTypes
 ---@return integer id  of the context's type
 function test_run.context_types(source) end
 

@@ -97,6 +97,21 @@ describe("comparing values", function()
     assert.same({ 100, 110, "noise" }, { row.before, row.after, row.verdict })
   end)
 
+  it("does not pass a program that cannot be run, if it no longer loads", function()
+    local function verdict(jited_bytes)
+      local function row(name, status, side, before)
+        return { name = name, status = status, side = side, before = before, reason = "", jited_bytes = 9 }
+      end
+      local timed, traced = row("lb", "counted", 1), row("tracer", "not supported", 1)
+      local rows =
+        { timed, row("lb", "counted", 2, timed), traced, row("tracer", "not supported", 2, traced) }
+      timed.per_run, rows[2].change, rows[4].jited_bytes = 70, { nanoseconds = 0, noise = 1 }, jited_bytes
+      local benchmark = { method = "test-run", json = error, objects = 2, rows = rows }
+      return bs.compare(benchmark, nil, { fail_above = "5%" }).verdict
+    end
+    assert.same({ "pass", "error" }, { verdict(9), verdict(nil) })
+  end)
+
   it("refuses anything else", function()
     for _, value in ipairs { {}, { counts(1), 2 }, 3 } do
       assert.matches(

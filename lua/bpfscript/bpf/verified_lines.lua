@@ -22,8 +22,8 @@ function Lines.__tostring(lines)
   for index = 1, math.min(#lines, MOST_SHOWN) do
     local line = lines[index]
     local place = line.file and ("%s:%d"):format(line.file, line.line) or "-"
-    rows[index] =
-      { text.number(line.visits), text.percent(line.share), place, line.source or "[no source line]" }
+    local source = line.source or line.file and "" or "[no source line]"
+    rows[index] = { text.number(line.visits), text.percent(line.share), place, source }
   end
   return text.table({ ">VISITS", ">SHARE", "LINE", "SOURCE" }, rows)
 end

@@ -12,7 +12,9 @@ local paired_figures = {}
 local function time_of(before, after, warning)
   local either = after or before --[[@as bs.BenchRow]]
   local measure = { subject = { prog = either.name, event = "run-time" }, unit = "ns", losses = {} }
-  if either.status == "not supported" and (before or either).status == "not supported" then
+  if before and after and before.jited_bytes and not after.jited_bytes then
+    measure.fault = "loads before, but not after"
+  elseif either.status == "not supported" and (before or either).status == "not supported" then
     measure.fault, measure.is_aside = "not supported: " .. either.reason, true
   elseif not (before and after) then
     measure.fault = before and "missing after" or "missing before"

@@ -15,6 +15,7 @@ size_figures.KINDS = {
 ---@param program { verified_insns: integer?, jited_bytes: integer? }
 ---@return bs.StatRow  which has no event
 function size_figures.row(name, attach, program)
+  ---@type table<string, any>
   local row = { prog = name, attach = attach }
   for _, kind in ipairs(size_figures.KINDS) do
     row[kind.event] = program[kind.field]
