@@ -37,17 +37,20 @@ bench.limit {
   },
   { work = "The same, for a program that is 15% slower", unit = "runs", target = 1 },
   measure = function()
-    local false_alarms, misses, times, growths = 0, 0, {}, {}
+    local false_alarms, misses, worst, times, growths = 0, 0, 0, {}, {}
     for trial = 1, TRIALS do
       local status, nanoseconds, more = judge(steps, slower_steps)
       times[trial], growths[trial] = nanoseconds, more / nanoseconds
       misses = misses + (status == 3 and 0 or 1)
-      false_alarms = false_alarms + (judge(steps, steps) == 0 and 0 or 1)
+      status, nanoseconds, more = judge(steps, steps)
+      false_alarms = false_alarms + (status == 0 and 0 or 1)
+      worst = math.max(worst, math.abs(more / nanoseconds))
     end
     local growth = bs.text.percent(bench.median(growths))
     io.stderr:write(
       ("the program took %.1f ns, and the slower one %s more\n"):format(bench.median(times), growth)
     )
+    io.stderr:write(("the unchanged one differed by at most %s\n"):format(bs.text.percent(worst)))
     return false_alarms, misses
   end,
   rounds = 1,

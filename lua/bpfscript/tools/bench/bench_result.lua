@@ -129,11 +129,12 @@ end
 ---@param after bs.BenchRow
 ---@return bs.BenchChange
 local function change_between(group, before, after)
-  local differences = {}
+  -- Programs of one type have the same overhead, and two empty programs would only add their own difference.
+  local differences, which = {}, group[1].type == group[2].type and "raw" or "corrected"
   for number, load in ipairs(group[1].loads) do
     local rounds = {}
-    for round, cost in ipairs(load.corrected) do
-      rounds[round] = group[2].loads[number].corrected[round] - cost
+    for round, cost in ipairs(load[which]) do
+      rounds[round] = group[2].loads[number][which][round] - cost
     end
     differences[number] = bs.lists.median(rounds)
   end

@@ -148,6 +148,10 @@ local function measure_new_load(plan, number)
         return not each.reason
       end)
       bs.lists.extend(opened, runnable)
+      -- Whatever comes of being first must fall on both sides alike, in both orders of loading.
+      if runnable[2] and number % 4 >= 2 then
+        runnable = { runnable[2], runnable[1] }
+      end
       if runnable[1] and goes_on() then
         measure(plan, runnable, loaded, number)
       end
