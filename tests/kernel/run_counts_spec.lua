@@ -40,3 +40,16 @@ describe("the run counts of all programs", function()
     assert.equal(3, read_singly)
   end)
 end)
+
+describe("an interval without rows for idle programs", function()
+  it("lists those instead #portable", function()
+    local object = programs.load "known"
+    local options = { program = object.programs, events = "run-time", method = "stats", idle = false }
+    local session = support.closing(bs.counters(options)):start()
+    object:run { program = "small", runs = 7 }
+    local counts = session:take()
+    assert.same({ 1, 7, #object.programs - 1 }, { #counts.rows, counts.rows[1].runs, #counts.idle })
+    assert.equal("empty", counts.idle[1].name)
+    assert.equal(#object.programs, #session:read().rows)
+  end)
+end)

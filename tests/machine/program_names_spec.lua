@@ -22,7 +22,21 @@ describe("the names of programs", function()
     local btf_id = bs.json.decode(support.must { "bpftool", "-j", "prog", "show", "id", id }).btf_id
     local function copies(intervals)
       local log, other = support.folder() .. "/calls", support.workload "bulky.bpf.o"
-      support.must { "strace", "-o", log, "-e", "trace=bpf", support.binary, "-e", WATCH, intervals, other, id }
+      support.must {
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-o",
+        log,
+        "-e",
+        "trace=bpf",
+        support.binary,
+        "-e",
+        WATCH,
+        intervals,
+        other,
+        id,
+      }
       return select(2, support.read(log):gsub("BPF_BTF_GET_FD_BY_ID, {btf_id=" .. btf_id .. "%D", ""))
     end
     assert.same({ 1, 1 }, { copies(1), copies(3) })

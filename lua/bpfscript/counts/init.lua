@@ -69,6 +69,7 @@ Row.__index = Row
 ---@field notes? string[]  what a reader should know, such as a cgroup that was removed
 ---@field warnings? string[]  the notes that say that counts are incomplete
 ---@field runs? number  of BPF programs or probe points
+---@field idle? bs.Program[]  those that have no rows because they did not run
 ---@field removed? string[]  the cgroups that no longer exist
 ---@field repeats? integer  how many results this is the mean of
 ---@field variance? number  of `seconds`, in a mean

@@ -25,6 +25,7 @@ local programs = {}
 ---@field func? string
 ---@field forget? boolean  an unloaded program leaves the totals once an interval has shown its end
 ---@field cumulative? boolean  false drops each interval once it has been taken
+---@field idle? boolean  false gives an interval no rows for idle programs, and lists those in its `idle`
 ---@field sum? boolean  one row for each event
 ---@field frugal? boolean  measures callbacks and freplace programs in bursts, where they would cost too much
 ---@field nesting? boolean  finds out which programs run inside others
@@ -45,6 +46,7 @@ local OPTIONS = {
   duty = "number",
   sum = "boolean",
   forget = "boolean",
+  idle = "boolean",
   cumulative = "boolean",
   nesting = "boolean",
   frugal = "boolean",
@@ -220,6 +222,16 @@ local function result_of(self, subjects, totals, window)
   return program_rows.result(self, subjects, divided, window):ranked()
 end
 
+---@param subject bs.Subject
+---@param own bs.ProgramTotals
+---@return boolean  it was watched throughout, and did not run
+local function is_idle(subject, own)
+  local was_watched = own.seconds > 0 and own.watched == own.seconds and not (own.gap or own.estimate)
+  return was_watched
+    and not next(own.groups)
+    and not (subject.parent or subject.has_callbacks or subject.refusal)
+end
+
 ---@param totals bs.ProgramCounterTotals
 ---@param window bs.Window
 ---@param request bs.ResultRequest
@@ -231,11 +243,17 @@ function Collector:result(totals, window, request)
   if self.running then
     self.methods:release_abandoned()
   end
+  local idle = self.options.idle == false and {} or nil
   local present = lists.filter(self.subjects.list, function(subject)
     local own = totals.subjects[subject]
+    if idle and own and is_idle(subject, own) then
+      idle[#idle + 1] = subject.program
+      return false
+    end
     return not subject.ended or (own and (own.seconds > 0 or own.gap))
   end)
   local result = result_of(self, present, totals, window)
+  result.idle = idle
   if self.options.forget then
     self.subjects:forget_ended()
   end

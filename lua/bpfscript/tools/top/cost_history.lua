@@ -89,22 +89,34 @@ local function pass_to_replacements(self)
   end
 end
 
+---@param self bs.CostHistory
+---@param program bs.Program  which is loaded in the interval that is under way
+---@param estimate? boolean
+---@return bs.ProgramCosts
+local function note(self, program, estimate)
+  local interval, entry = self.latest + 1, self.programs[program.id]
+  if not entry then
+    entry = { program = program, costs = {}, total = NO_COST, first = interval, last = 0 }
+    self.programs[program.id] = entry
+  end
+  entry.estimate = estimate or (entry.last == interval and entry.estimate)
+  entry.any_estimate = entry.any_estimate or estimate
+  entry.last = interval
+  return entry
+end
+
 ---Adds to the interval that is under way.
 ---@param counts bs.Counts  of run-time
 function History:add(counts)
   local interval = self.latest + 1
   self.seconds[interval] = (self.seconds[interval] or 0) + counts.seconds
+  for _, program in ipairs(counts.idle or {}) do
+    note(self, program)
+  end
   -- A program's callbacks have rows of their own, after its own.
   for _, row in ipairs(counts.rows) do
     ---@cast row bs.ProgramRow
-    local entry = self.programs[row.program.id]
-    if not entry then
-      entry = { program = row.program, costs = {}, total = NO_COST, first = interval, last = 0 }
-      self.programs[row.program.id] = entry
-    end
-    entry.estimate = row.estimate or (entry.last == interval and entry.estimate)
-    entry.any_estimate = entry.any_estimate or row.estimate
-    entry.last = interval
+    local entry = note(self, row.program, row.estimate)
     if row.runs > 0 and row.value then
       local cost = cost_history.cost_of(row)
       entry.costs[interval] = plus(entry.costs[interval], cost)

@@ -103,7 +103,7 @@ end
 local function collect(state)
   local counts = state.counters:take()
   state.history:add(counts)
-  state.method = counts.method
+  state.method = counts.rows[1] and counts.method or state.method
   describe_again(state)
   read_maps(state)
   local sums = { seconds = counts.seconds, runs = 0, nanoseconds = 0, statistics_nanoseconds = 0 }
@@ -207,6 +207,7 @@ function top.open(options)
     frugal = true,
     forget = true,
     cumulative = false,
+    idle = false,
   }
   local history = cost_history.new()
   local maps = bs.map_monitor {

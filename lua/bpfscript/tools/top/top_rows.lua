@@ -185,7 +185,11 @@ local function sorted(rows, arrangement)
   end)
   local all = {}
   for _, row in ipairs(distinct) do
-    bs.lists.extend(all, row == tied[1] and tied or { row })
+    if row == tied[1] then
+      bs.lists.extend(all, tied)
+    else
+      all[#all + 1] = row
+    end
   end
   for index = 1, arrangement.reverse and #all / 2 or 0 do
     all[index], all[#all + 1 - index] = all[#all + 1 - index], all[index]
