@@ -30,7 +30,7 @@ local LOOKUP_SHARE = 0.5
 
 ---@class bs.HookRows
 ---@field package events table<string, bs.Event>  by name
----@field package known table<integer, bs.KnownHooks>  by program
+---@field package known table<bs.Program, bs.KnownHooks>  for as long as the session has that description
 ---@field package look_allowed number
 local HookRows = {}
 HookRows.__index = HookRows
@@ -41,7 +41,6 @@ local function describe_again(described)
   local present = core.describe(lists.map(described, function(program)
     return program.id
   end))
-  -- Only the paths of uprobes need holders.
   local has_probes = lists.filter(present, function(program)
     return program.type == "kprobe"
   end)[1]
@@ -61,22 +60,37 @@ local function has_any(hooks)
 end
 
 ---@param self bs.HookRows
+---@param wanted bs.Program[]  as the session has them
+---@param described bs.Program[]  the same programs
+local function learn(self, wanted, described)
+  local found = hook_sites.of(described)
+  for _, program in ipairs(wanted) do
+    local hooks = found[program.id] --[[@as bs.KnownHooks]]
+    self.known[program] = has_any(hooks) and hooks or self.known[program] or hooks
+    self.known[program].time = wait.now()
+  end
+end
+
+---@param self bs.HookRows
 ---@param running bs.Program[]
 local function look(self, running)
   local now, began = wait.now(), os.clock()
-  local due = lists.filter(running, function(program)
-    local known = self.known[program.id]
-    return not known or now >= self.look_allowed and (not has_any(known) or now >= known.time + LOOK_SECONDS)
-  end)
-  if not due[1] then
-    return
+  local as_described, due = {}, {}
+  for _, program in ipairs(running) do
+    local known = self.known[program]
+    if not known then
+      -- The paths of uprobes need holders, which the session's descriptions lack.
+      local is_enough = program.attach ~= "" and program.type ~= "kprobe"
+      table.insert(is_enough and as_described or due, program)
+    elseif now >= self.look_allowed and (not has_any(known) or now >= known.time + LOOK_SECONDS) then
+      table.insert(due, program)
+    end
   end
-  for id, hooks in pairs(hook_sites.of(describe_again(due))) do
-    ---@cast hooks bs.KnownHooks
-    self.known[id] = has_any(hooks) and hooks or self.known[id] or hooks
-    self.known[id].time = now
+  learn(self, as_described, as_described)
+  if due[1] then
+    learn(self, due, describe_again(due))
+    self.look_allowed = now + (os.clock() - began) / MOST_TIME_LOOKING
   end
-  self.look_allowed = now + (os.clock() - began) / MOST_TIME_LOOKING
 end
 
 ---The programs that ran on one hook.
@@ -196,31 +210,21 @@ local function cost_of(pricing, hooks, event)
 end
 
 ---@param self bs.HookRows
----@param runs table<integer, number>  by program
+---@param runs table<bs.Program, number>
 ---@param deadline number
 ---@return bs.HookPricing
 local function find_uses(self, runs, deadline)
   local pricing = { uses = {}, slow_ways = {}, deadline = deadline }
-  for id, count in pairs(runs) do
-    for _, site in ipairs(self.known[id].sites) do
-      add_use(pricing.uses, site.key, site, id, count)
+  for program, count in pairs(runs) do
+    for _, site in ipairs(self.known[program].sites) do
+      add_use(pricing.uses, site.key, site, program.id, count)
       local slow_way = slow_way_of(site)
       if slow_way then
-        add_use(pricing.slow_ways, slow_way, site, id, count)
+        add_use(pricing.slow_ways, slow_way, site, program.id, count)
       end
     end
   end
   return pricing
-end
-
----@param self bs.HookRows
----@param running table<integer, any>  by program
-local function forget_idle(self, running)
-  for id, known in pairs(self.known) do
-    if not running[id] and wait.now() > known.time + 2 * LOOK_SECONDS then
-      self.known[id] = nil
-    end
-  end
 end
 
 ---@param rows bs.ProgramRow[]  that have runs, and of programs of the types that have hooks
@@ -228,21 +232,20 @@ end
 function HookRows:add_to(rows, is_running)
   local runs, running, first_event = {}, {}, {}
   for _, row in ipairs(rows) do
-    local id = row.program.id
-    if not runs[id] then
-      table.insert(running, row.program)
-      runs[id], first_event[id] = 0, row.event
+    local program = row.program --[[@as bs.Program]]
+    if not runs[program] then
+      table.insert(running, program)
+      runs[program], first_event[program] = 0, row.event
     end
     -- Each event has rows of the same runs.
-    runs[id] = runs[id] + (row.event == first_event[id] and row.runs or 0)
+    runs[program] = runs[program] + (row.event == first_event[program] and row.runs or 0)
   end
-  forget_idle(self, runs)
   look(self, running)
   local pricing = find_uses(self, runs, is_running and wait.now() + TRIAL_SECONDS or math.huge)
   local costs = {}
   for _, row in ipairs(rows) do
     local key = row.program.id .. " " .. row.event
-    costs[key] = costs[key] or cost_of(pricing, self.known[row.program.id], self.events[row.event])
+    costs[key] = costs[key] or cost_of(pricing, self.known[row.program], self.events[row.event])
     for field, value in pairs(costs[key]) do
       row[field] = value
     end
@@ -256,7 +259,10 @@ function hook_rows.new(events)
   for _, event in ipairs(events) do
     by_name[event.name] = by_name[event.name] or event
   end
-  return setmetatable({ events = by_name, known = {}, look_allowed = 0 }, HookRows)
+  return setmetatable(
+    { events = by_name, known = setmetatable({}, { __mode = "k" }), look_allowed = 0 },
+    HookRows
+  )
 end
 
 return hook_rows
