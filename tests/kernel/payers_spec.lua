@@ -217,7 +217,8 @@ describe("a span #portable", function()
     support.undisturbed(function()
       local child = support.closing(bs.spawn { support.binary, "-e", REQUEST })
       -- By name, since this spec may be running twice.
-      local reference = support.closing(bs.oncpu { program = "on_rename", pid = child.pid, event = "cpu-clock" })
+      local reference =
+        support.closing(bs.oncpu { program = "on_rename", pid = child.pid, event = "cpu-clock" })
       reference:start()
       local profile = bs.with(bs.offcpu { child = child, span = "marks", frequency = 2000 }, function(session)
         return session:run()

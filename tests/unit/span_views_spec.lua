@@ -132,7 +132,8 @@ end)
 describe("a span's time in BPF programs", function()
   local function in_program(number, total, program, line)
     local each = sample("write", total, number)
-    local frame = { kind = "bpf", name = "check", program = program, file = "lb.c", line = line, source = "loop();" }
+    local frame =
+      { kind = "bpf", name = "check", program = program, file = "lb.c", line = line, source = "loop();" }
     bs.lists.extend(each.stack, { frame, { kind = "kernel", name = "htab_map_lookup_elem" } })
     return each
   end
@@ -152,7 +153,12 @@ describe("a span's time in BPF programs", function()
     }
     assert.same({ program = "lb", total = 40 * MS, lines = lines }, outer.programs[1])
     assert.same({ 45 * MS, "audit", 2 }, { outer.bpf, outer.programs[2].program, #outer.programs })
-    assert.matches("40.0% in BPF program lb, most at lb.c:9", profile:slowest():text { columns = 300 }, 1, true)
+    assert.matches(
+      "40.0% in BPF program lb, most at lb.c:9",
+      profile:slowest():text { columns = 300 },
+      1,
+      true
+    )
     assert.equal(45 * MS, bs.json.decode(profile:slowest(1):json()).bpf)
     assert.matches("\n40.0 ms  40.0%  lb\n30.0 ms  30.0%    lb.c:9  loop();\n", profile:summary(), 1, true)
   end)
