@@ -15,11 +15,11 @@
 #include "core/recorder/guarded_programs.h"
 #include "core/recorder/process_family.h"
 #include "core/recorder/python_samples.h"
+#include "core/recorder/sample_context.h"
 #include "core/recorder/spans/span_recorder.h"
 #include "core/system/clock.h"
 #include "core/system/descriptors.h"
 #include "core/unwind/python/python_programs.h"
-#include "payer.h"
 
 enum {
     RECORDS_PER_CLOCK_READING = 32
@@ -273,21 +273,6 @@ static bool may_be_in_program(const struct bs_bpf_code *code, const struct bs_ke
     return stack->link_register && bs_bpf_code_contains(code, stack->link_register, stack->time);
 }
 
-/* The idle task does real work in interrupts, and tasks outside our PID namespace have its id too. */
-static bool is_idle(const struct bs_record *record, const struct bs_kernel_frames *kernel)
-{
-    for (size_t i = 0; record->tid == 0 && i < kernel->count; i++) {
-        const char *name = kernel->items[i].name;
-        if (!name)
-            return true;
-        if (bs_frame_is_softirq(&kernel->items[i]) || bs_frame_is_interrupt(&kernel->items[i]))
-            return false;
-        if (!strcmp(name, "do_idle") || !strcmp(name, "cpu_startup_entry"))
-            return true;
-    }
-    return false;
-}
-
 /* A thread that is being reaped has lost its id. */
 static bool has_id(const struct bs_record *record)
 {
@@ -305,18 +290,6 @@ static void label_thread(struct bs_sampler *sampler, const struct bs_record *rec
         labels->tid = record->tid;
         labels->comm = bs_stack_table_string(table, bs_comms_find(sampler->comms, record->tid));
     }
-}
-
-/* `callers` are the frames around a program's. */
-static enum payer_kind payer_of(const struct bs_record *record, const struct bs_kernel_frames *callers)
-{
-    for (size_t i = 0; i < callers->count; i++) {
-        if (bs_frame_is_softirq(&callers->items[i]))
-            return PAYER_SOFTIRQ;
-        if (bs_frame_is_interrupt(&callers->items[i]))
-            return PAYER_HARDIRQ;
-    }
-    return is_idle(record, callers) ? PAYER_IDLE : PAYER_THREAD;
 }
 
 static int take_program_sample(struct bs_sampler *sampler, const struct bs_record *record,
@@ -342,7 +315,7 @@ static int take_program_sample(struct bs_sampler *sampler, const struct bs_recor
     struct bs_row_key key = {.stack = bs_stack_table_extend(table, 0, frames.items, frames.count)};
     if (sampler->form.labels) {
         struct bs_kernel_frames callers = {frames.items + innermost, frames.count - innermost};
-        enum payer_kind payer = payer_of(record, &callers);
+        enum payer_kind payer = bs_sample_payer(record, &callers);
         if (payer != PAYER_THREAD)
             key.labels.comm = key.labels.cgroup = bs_stack_table_string(table, payer_name(payer));
         else if (!sampler->family || bs_process_family_has(sampler->family, record))
@@ -360,7 +333,7 @@ static int take_thread_sample(struct bs_sampler *sampler, const struct bs_record
     struct bs_user_frames user = {0};
     if (bs_kernel_symbolizer_walk(sampler->options.symbolizers.kernel, &sample->kernel, &kernel, error) < 0)
         return -1;
-    if (!sampler->keeps_idle && is_idle(record, &kernel))
+    if (!sampler->keeps_idle && bs_sample_is_idle(record, &kernel))
         return 0;
     if (sampler->is_clock && sample->is_unfiltered && !bs_guarded_program_runs(&kernel))
         return 0;

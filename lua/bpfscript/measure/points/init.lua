@@ -172,7 +172,7 @@ local function choose_events(self)
     if event.run_time then
       self.meter_of[event] = CLOCK
     else
-      self.failures[event] = require("bpfscript.measure.programs.probe").try_event(event)
+      self.failures[event] = require("bpfscript.measure.programs.probe_meters").try_event(event)
       if not self.failures[event] then
         table.insert(counted, event)
         self.meter_of[event] = #counted

@@ -9,13 +9,12 @@ local lists = require "bpfscript.util.lists"
 local probe_bursts = require "bpfscript.measure.programs.probe_bursts"
 local probe_cells = require "bpfscript.measure.programs.probe_cells"
 local probe_events = require "bpfscript.measure.programs.probe_events"
+local probe_meters = require "bpfscript.measure.programs.probe_meters"
 local probe_overhead = require "bpfscript.measure.programs.probe_overhead"
 local probe_target = require "bpfscript.measure.programs.probe_target"
 local wait = require "bpfscript.system.wait"
 
 local probe = {}
-
-local CLOCK = probe_cells.CLOCK
 
 ---@class bs.ProbeOptions
 ---@field hist? boolean
@@ -327,64 +326,29 @@ function Probe:cannot_count(event)
   return self.failures[event] and self.failures[event].message
 end
 
----@param event bs.Event
----@return bs.Error? failure
-function probe.try_event(event)
-  if event.uncore then
-    return errors.new("unsupported", ("%s counts a whole package, not a program"):format(event.name))
-  end
-  local _, failure =
-    errors.catch("unsupported", core.try_event, event, cpus.within(cpus.online(), event.cpus)[1] or 0)
-  return failure
-end
-
 ---Raises `unsupported` where the kernel refuses probes.
 ---@param events bs.Event[]
 ---@param options bs.ProbeOptions
 ---@param payers? bs.Payers
 ---@return bs.ProbeMethod
 function probe.open(events, options, payers)
+  local meters, multiplexable = probe_meters.assign(events)
+  local counted = meters.counted
   local self = setmetatable({
     options = options,
     payers = payers,
     events = events,
-    meter_of = {},
-    cpus_of = {},
-    failures = {},
+    meter_of = meters.meter_of,
+    cpus_of = meters.cpus_of,
+    failures = meters.failures,
     watches = {},
   }, Probe)
-  local counted, multiplexable = {}, 0
-  for _, event in ipairs(events) do
-    if not event.run_time then
-      self.failures[event] = probe.try_event(event)
-    end
-    if event.run_time then
-      self.meter_of[event] = CLOCK
-      self.cpus_of[CLOCK] = true
-    elseif not self.failures[event] then
-      table.insert(counted, event)
-      local meter = #counted
-      self.meter_of[event] = meter
-      self.cpus_of[meter] = event.cpus and lists.set(event.cpus) or true
-      -- A group goes on and off the PMU as one.
-      if event.group or not probe_events.needs_no_counter(event) then
-        multiplexable = multiplexable + 2 ^ meter
-      end
-    end
-  end
-  if #counted > core.max_events then
-    errors.raise(
-      "limit",
-      ("probes count at most %d events at once, not %d"):format(core.max_events, #counted)
-    )
-  end
-
   local possible = cpus.possible()
   self.prober = core.open({
     cpu_count = possible[#possible] + 1,
     event_count = #counted,
     multiplexable = multiplexable,
-    timed = self.cpus_of[CLOCK] ~= nil,
+    timed = self.cpus_of[probe_meters.CLOCK] ~= nil,
     by_verdict = options.by == "retval",
     with_histograms = options.hist,
     split = payers and core.splits[payers.split],

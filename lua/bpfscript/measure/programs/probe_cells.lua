@@ -1,12 +1,10 @@
 -- Turns the cells that a probe has filled into its subject's totals.
 
+local probe_meters = require "bpfscript.measure.programs.probe_meters"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local sums = require "bpfscript.util.sums"
 
 local probe_cells = {}
-
----The meter that is no perf event.
-probe_cells.CLOCK = 0
 
 ---A run counts for an event only if its counter was on the PMU, and its overhead is known.
 ---@param cell core.ProbeNews
@@ -48,7 +46,7 @@ local function run_totals(probes, cell, taken, alive)
   for event, meter in pairs(probes.meter_of) do
     if probes.cpus_of[meter] == true or probes.cpus_of[meter][cell.cpu] then
       local totals
-      if meter == probe_cells.CLOCK or alive[meter][cell.cpu] then
+      if meter == probe_meters.CLOCK or alive[meter][cell.cpu] then
         totals = event_totals(cell, meter, taken.overheads, taken.excess[meter] or 0)
       end
       events[event] = totals or { eligible = runs, measured = 0, raw = 0, overhead = 0 }
