@@ -54,6 +54,7 @@ local counts = {}
 ---@field hook_reason? string  why the cost of its hook is not known
 ---@field lost? number
 ---@field gap? boolean  runs may have been missed, and not counted as lost
+---@field estimate? boolean  scaled up from bursts or samples
 ---@field nested? number  the part of `value` that is in another row's too
 ---@field warning? string  why `value` lacks an amount that is not known
 ---@field parts? integer  in a sum, how many results counted it

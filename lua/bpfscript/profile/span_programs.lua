@@ -50,9 +50,8 @@ function span_programs.samples(samples)
   return by_span
 end
 
----@generic T
----@param by_key table<string, T>  each with a total
----@return T[]
+---@param by_key table<string, { total: number }>
+---@return any[]
 local function largest_first(by_key)
   local keys = rows.first(lists.sorted_keys(by_key), nil, function(a, b)
     return by_key[a].total > by_key[b].total or (by_key[a].total == by_key[b].total and a < b)

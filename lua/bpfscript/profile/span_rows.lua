@@ -64,10 +64,10 @@ local function render(shown, options)
     local share = program and model.share(program.total, span.total) or 0
     if share >= LEAST_PROGRAM_SHARE then
       local words = ("  %s in BPF program %s"):format(text.percent(share), program.program)
-      local line = program.lines[1].line
+      local place = program.lines[1].line
       table.insert(
         lines,
-        { [#headings] = line == model.NONE and words or ("%s, most at %s"):format(words, line) }
+        { [#headings] = place == model.NONE and words or ("%s, most at %s"):format(words, place) }
       )
     end
   end

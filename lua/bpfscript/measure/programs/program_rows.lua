@@ -13,7 +13,6 @@ local program_rows = {}
 ---@field func? string
 ---@field callback? boolean  `func` is a timer's or a work queue's callback, and `runs` are its calls
 ---@field raw? number  `value` before the method's own cost is taken off
----@field estimate? boolean
 ---@field runs_method? string  the method that counted `runs`, exactly, where `method` only estimates the event
 ---@field samples? number
 ---@field histogram? bs.Histogram

@@ -22,7 +22,7 @@ local program_totals = {}
 ---@field unsampled? boolean  the program ran, but no sample fell in a run for the targets
 
 ---@class bs.ProgramTotals
----@field groups table<integer|string, bs.RunTotals>  by CPU, return value or payer; under `program_totals.ALL` otherwise
+---@field groups table<integer|string, bs.RunTotals>  by CPU, return value or payer, or `program_totals.ALL`
 ---@field seconds number  for which the program was to be measured
 ---@field watched number  of those, the seconds for which it was
 ---@field estimate? boolean  some runs were not seen, and are scaled from a burst
