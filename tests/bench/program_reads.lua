@@ -1,23 +1,35 @@
 -- What one read of top.lua and of export.lua costs, with 2,000 programs in objects that have 160 KB of BTF each.
+-- A hundred of them run in each interval.
 local bench = require "tests.bench.support"
 local bs = require "bpfscript"
 local support = require "tests.support"
 
-local OBJECTS, READS, SETTLING_SECONDS = 400, 5, 5.5
--- In each interval, one program of every so many objects runs.
-local ONE_IN = 4
+local READS, SETTLING_SECONDS = 5, 5.5
 
-local objects = {}
-for index = 1, OBJECTS do
-  objects[index] = support.closing(bs.object(support.workload "bulky.bpf.o"))
-end
+local OWNER = [[
+  local objects = {}
+  for index = 1, 400 do
+    objects[index] = bs.object(arg[1])
+  end
+  print "ready"
+  io.stdout:flush()
+  while bs.sleep(0.05) do
+    for index = 1, #objects, 4 do
+      objects[index]:run { program = "bulky_first_stage", runs = 1 }
+    end
+  end
+]]
+
+local owner = support.start(support.bpfscript { "-e", OWNER, support.workload "bulky.bpf.o" })
+support.eventually(function()
+  assert(not owner.child:ended(), owner:stderr())
+  return owner:stdout() ~= ""
+end, "the programs")
 
 local function cpu_time_of_a_read(session)
   local seconds = 0
   for _ = 1, READS do
-    for index = 1, OBJECTS, ONE_IN do
-      objects[index]:run { program = "bulky_first_stage", runs = 1 }
-    end
+    bs.sleep(0.07)
     local began = os.clock()
     session:take()
     seconds = seconds + os.clock() - began

@@ -58,7 +58,9 @@ function top_maps.add_to(row, entries, usages)
       row.map_memory = (row.map_memory or 0) + usage.memory
     end
   end
-  table.sort(maps, comes_first)
+  if maps[2] then
+    table.sort(maps, comes_first)
+  end
   row.maps, row.full = maps, maps[1] and maps[1].share
 end
 
