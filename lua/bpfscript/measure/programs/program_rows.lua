@@ -271,7 +271,7 @@ local NOTES = {
     end,
   },
   {
-    "the tracepoint of %s slows every other system call too, which is not part of its hook's cost per run",
+    "the system calls that do not run %s are slowed too, which the cost per run leaves out",
     function(row)
       return row.hook_per_run and row.program.attach:find "tracepoint:sys_e%l+_"
     end,
