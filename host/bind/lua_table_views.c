@@ -39,16 +39,23 @@ static int callers(lua_State *L)
     return bind_table_made(L, *view, &error);
 }
 
+static bool name_has(const struct bs_sample_table *table, uint32_t frame, const char *part)
+{
+    const char *name = bs_sample_table_string(table, BS_TABLE_FRAMES(table)[frame].name, NULL);
+    return name && strstr(name, part);
+}
+
 static int used_frames(lua_State *L)
 {
     const struct bs_sample_table *table = bind_sample_table(L, 1);
+    const char *part = luaL_optstring(L, 2, NULL);
     uint32_t count = table->parts[BS_FRAMES].count;
     bool *used = bind_scratch(L, count + 1, sizeof(*used));
     struct bs_error error;
     bind_check(L, bs_table_used_frames(table, used, &error), &error);
     lua_newtable(L);
     for (uint32_t id = 1, length = 0; id <= count; id++) {
-        if (used[id]) {
+        if (used[id] && (!part || name_has(table, id, part))) {
             lua_pushinteger(L, id);
             lua_rawseti(L, -2, (int)++length);
         }

@@ -5,7 +5,7 @@
 ---@class core.table_views
 ---@field positive fun(samples: core.SampleTable): core.SampleTable
 ---@field callers fun(samples: core.SampleTable, frames: integer[]): core.SampleTable
----@field used_frames fun(samples: core.SampleTable): integer[]
+---@field used_frames fun(samples: core.SampleTable, part_of_name?: string): integer[]
 ---@field map_frames fun(from: core.SampleTable, to: core.SampleTable, frames: (integer|false)[], last: integer[])
 ---@field brief fun(stack: bs.Frame[], wants_leaf: boolean): integer[], boolean, boolean, boolean
 local table_views = {}

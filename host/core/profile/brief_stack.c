@@ -33,9 +33,10 @@ static const char *const STANDARD_PREFIXES[] = {
     "java.",    "jdk.",     "sun.",      "std::",    "<std::", "core::", "<core::", "alloc::",
     "<alloc::", "runtime.", "internal/", "syscall.", "os.",    "sync.",  "net.(",   NULL};
 
+/* Each of a million frames is compared with every list, and nearly always differs at once. */
 static bool starts_with(const char *text, const char *start)
 {
-    return strncmp(text, start, strlen(start)) == 0;
+    return *text == *start && strncmp(text, start, strlen(start)) == 0;
 }
 
 static bool starts_with_any(const char *text, const char *const *starts)
@@ -63,28 +64,41 @@ static unsigned python_traits(struct bs_frame_facts frame)
     return is_standard ? STANDARD_LIBRARY : NAMED;
 }
 
+/* 0 unless its file is libc or a runtime. */
+static unsigned traits_by_file(struct bs_frame_facts frame)
+{
+    const char *file = frame.path ? strrchr(frame.path, '/') : NULL;
+    if (!file)
+        return 0;
+    if (starts_with_any(file, LIBC_FILES)) {
+        bool starts_up = strcmp(frame.name, "start_thread") == 0 || starts_with(frame.name, "__libc_start_");
+        return starts_up ? LIBC | START_UP : LIBC;
+    }
+    if (starts_with_any(file, JVM_FILES))
+        return RUNTIME | JVM;
+    if (starts_with_any(file, PYTHON_FILES) || strstr(frame.path, "/lib-dynload/"))
+        return python_traits(frame);
+    if (strcmp(file, "/node") == 0 || starts_with(file, "/libnode."))
+        return RUNTIME | PLUMBING;
+    return starts_with(file, "/libstdc++") ? STANDARD_LIBRARY : 0;
+}
+
 unsigned bs_frame_traits(struct bs_frame_facts frame)
 {
-    const char *name = frame.name, *path = frame.path ? frame.path : "";
-    const char *file = strrchr(path, '/') ? strrchr(path, '/') : "";
+    const char *name = frame.name;
     if (frame.is_kernel)
         return is_scheduler(name) ? KERNEL | SCHEDULER : KERNEL;
     if (name[0] == '[' && name[strlen(name) - 1] == ']')
         return KERNEL;
-    if (starts_with_any(file, LIBC_FILES))
-        return strcmp(name, "start_thread") == 0 || starts_with(name, "__libc_start_") ? LIBC | START_UP
-                                                                                       : LIBC;
-    if (starts_with_any(file, JVM_FILES))
-        return RUNTIME | JVM;
-    if (starts_with_any(file, PYTHON_FILES) || strstr(path, "/lib-dynload/"))
-        return python_traits(frame);
-    if (strcmp(file, "/node") == 0 || starts_with(file, "/libnode."))
-        return RUNTIME | PLUMBING;
-    if (starts_with(file, "/libstdc++") || starts_with_any(name, STANDARD_PREFIXES))
+    unsigned traits = traits_by_file(frame);
+    if (traits)
+        return traits;
+    if (starts_with_any(name, STANDARD_PREFIXES))
         return STANDARD_LIBRARY;
     if (strstr(name, "+0x") || starts_with(name, "0x"))
         return UNNAMED;
-    return strcmp(path, "[anon]") == 0 && !strchr(name, '.') ? NAMED | MAYBE_STUB : NAMED;
+    bool is_generated = frame.path && strcmp(frame.path, "[anon]") == 0;
+    return is_generated && !strchr(name, '.') ? NAMED | MAYBE_STUB : NAMED;
 }
 
 struct brief_reader {

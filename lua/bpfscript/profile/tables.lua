@@ -48,9 +48,10 @@ end
 
 ---@param samples core.SampleTable
 ---@param is_wanted fun(frame: bs.Frame): any
+---@param part_of_name? string  frames that lack it are not asked about, which is much quicker
 ---@return integer[]  the ids of those of its samples' frames
-function tables.frames_where(samples, is_wanted)
-  return lists.filter(table_views.used_frames(samples), function(id)
+function tables.frames_where(samples, is_wanted, part_of_name)
+  return lists.filter(table_views.used_frames(samples, part_of_name), function(id)
     return is_wanted(samples:frame(id))
   end)
 end

@@ -174,7 +174,7 @@ local function add_profile(self, profile)
   for _, sum in ipairs(tables.by_labels(profile)) do
     charge(find_part(self, profile, sum, false), sum, 1)
   end
-  for _, sum in ipairs(tables.by_labels(wait_roles.locking(profile))) do
+  for _, sum in ipairs(wait_roles.locking(profile)) do
     charge(find_part(self, profile, sum, false), sum, -1)
     charge(find_part(self, profile, sum, true), sum, 1)
   end

@@ -3,6 +3,8 @@
 local filter = require "bpfscript.profile.filter"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
+local table_views = require "bpfscript.core.table_views"
+local tables = require "bpfscript.profile.tables"
 
 local wait_roles = {}
 
@@ -44,11 +46,32 @@ local LOCK_FUNCTIONS = {
   "take_gil",
   "^java%.util%.concurrent%.locks%.[%a$]*Lock%.lock",
 }
+-- Each of those names has one of these, which C can look for among a million frames.
+local LOCK_NAME_PARTS = { "ock", "_gil" }
+
+---@param frame bs.Frame
+---@return boolean
+local function is_lock_frame(frame)
+  return filter.first_match(LOCK_FUNCTIONS, frame.name) ~= nil
+end
 
 ---@param profile bs.Profile
----@return bs.Profile  its waits in lock functions
+---@return core.LabelSums[]  of its waits in lock functions
 function wait_roles.locking(profile)
-  return profile:filter { state = "blocked", frame = LOCK_FUNCTIONS }
+  local sums = {}
+  for _, samples in ipairs(profile.tables) do
+    local frames = {}
+    for _, part in ipairs(LOCK_NAME_PARTS) do
+      lists.extend(frames, tables.frames_where(samples, is_lock_frame, part))
+    end
+    lists.extend(
+      sums,
+      frames[1] and table_views.select(samples, "frames", lists.unique(frames)):by_labels() or {}
+    )
+  end
+  return lists.filter(sums, function(sum)
+    return model.ACTIVITY[sum.state] == "blocked"
+  end)
 end
 
 local is_lock_function = setmetatable({}, { __mode = "k" })
@@ -58,7 +81,7 @@ local is_lock_function = setmetatable({}, { __mode = "k" })
 function wait_roles.is_locking(sample)
   for _, frame in ipairs(model.ACTIVITY[sample.state] == "blocked" and sample.stack or {}) do
     if is_lock_function[frame] == nil then
-      is_lock_function[frame] = filter.first_match(LOCK_FUNCTIONS, frame.name) ~= nil
+      is_lock_function[frame] = is_lock_frame(frame)
     end
     if is_lock_function[frame] then
       return true
