@@ -80,7 +80,8 @@ static __always_inline void name_holder(struct file_place *place, struct task_st
     BPF_CORE_READ_STR_INTO(&place->comm, leader, comm);
 }
 
-static __always_inline void report(struct seq_file *output, struct file_place *place, __u32 kind, __u32 program)
+static __always_inline void report(struct seq_file *output, struct file_place *place, __u32 kind,
+                                   __u32 program)
 {
     place->kind = kind;
     place->program = program;

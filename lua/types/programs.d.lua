@@ -18,7 +18,16 @@
 ---@field event_type? integer  `target` is then the name of the event's PMU, if that is known
 ---@field event_config? string  in hexadecimal
 
----@alias core.Place "links"|"arrays"|"network_maps"|"struct_ops"|"files"|"interfaces"|"namespaces"|"cgroups"|"perf_event"
+---@alias core.Place
+---| "links"
+---| "arrays"
+---| "network_maps"
+---| "struct_ops"
+---| "files"
+---| "interfaces" # takes a device's name, or nil
+---| "namespaces" # takes the same, and the namespaces
+---| "cgroups" # takes a folder
+---| "perf_event" # takes a pid and a descriptor
 
 ---@class core.programs
 ---@field ids fun(after: integer?): integer[]
@@ -29,7 +38,7 @@
 ---@field may_tail_call fun(id: integer, position: integer): boolean
 ---@field pinned fun(path: string): integer
 ---@field type_names fun(): string[]
----@field attachments fun(place: core.Place, mount_device_or_pid: string|integer?, fd_or_namespaces: integer|bs.Network[]?): core.Attachment[]
+---@field attachments fun(place: core.Place, which: string|integer?, within: integer|bs.Network[]?): core.Attachment[]
 local programs
 
 return programs

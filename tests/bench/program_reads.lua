@@ -1,4 +1,4 @@
--- What one read of top.lua and of export.lua costs, with 2,000 programs in objects that have 160 KB of BTF each.
+-- What one read of top.lua and of export.lua costs, with 2,000 programs in objects that have 200 KB of BTF each.
 -- A hundred of them run in each interval.
 local bench = require "tests.bench.support"
 local bs = require "bpfscript"

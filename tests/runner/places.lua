@@ -40,10 +40,10 @@ return {
     specs = KERNEL,
     first = kernel_specs "environment callbacks export_cgroups freplace offcpu_states probes shared_targets",
     -- These depend on none of that, and run on an older kernel and on a newer one.
-    but = kernel_specs [[attach attach_points attach_uprobes bpftool_words capabilities critical_path deep_stacks ending event_stream
-      failing killed losses maps misuse object_events offcpu offcpu_labels offcpu_stall offcpu_walks oncpu_programs
-      oncpu_tasks priority processes profile_sampling python record record_namespaces record_safety recorder
-      shared_folders shared_sessions spans stalls symbols trace trace_stacks unwinding why]],
+    but = kernel_specs [[attach attach_points attach_uprobes bpftool_words capabilities critical_path deep_stacks
+      ending event_stream failing killed losses maps misuse object_events offcpu offcpu_labels offcpu_stall
+      offcpu_walks oncpu_programs oncpu_tasks priority processes profile_sampling python record record_namespaces
+      record_safety recorder shared_folders shared_sessions spans stalls symbols trace trace_stacks unwinding why]],
   },
   {
     name = "newest",
@@ -51,9 +51,10 @@ return {
     specs = KERNEL,
     first = kernel_specs "attach bench callbacks environment probes sched_ext trace trace_stacks",
     -- These need nothing that a machine may lack, such as fentry, and run there and on Linux 6.1.
-    but = kernel_specs [[attach_points bpftool_words capabilities counter_namespaces ending failing killed losses misuse offcpu
-      offcpu_labels offcpu_stall offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes profile_sampling
-      python record record_files record_namespaces record_safety recorder shared_sessions stat symbols unwinding why]],
+    but = kernel_specs [[attach_points bpftool_words capabilities counter_namespaces ending failing killed losses
+      misuse offcpu offcpu_labels offcpu_stall offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes
+      profile_sampling python record record_files record_namespaces record_safety recorder shared_sessions stat
+      symbols unwinding why]],
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },

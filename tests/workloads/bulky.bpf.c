@@ -7,16 +7,13 @@
     struct record_of_kind_##n {                                                                              \
         long first_of_##n, second_of_##n, third_of_##n, fourth_of_##n, fifth_of_##n;                         \
     } record_##n;
-#define TEN(make, n)                                                                                         \
-    make(n##0) make(n##1) make(n##2) make(n##3) make(n##4) make(n##5) make(n##6) make(n##7) make(n##8)       \
-        make(n##9)
-#define HUNDRED(n)                                                                                           \
-    TEN(ONE, n##0)                                                                                           \
-    TEN(ONE, n##1) TEN(ONE, n##2) TEN(ONE, n##3) TEN(ONE, n##4) TEN(ONE, n##5) TEN(ONE, n##6) TEN(ONE, n##7) \
-        TEN(ONE, n##8) TEN(ONE, n##9)
+#define FOUR(n) ONE(n##0) ONE(n##1) ONE(n##2) ONE(n##3)
+#define SIXTEEN(n) FOUR(n##0) FOUR(n##1) FOUR(n##2) FOUR(n##3)
+#define DOZENS(n) SIXTEEN(n##0) SIXTEEN(n##1) SIXTEEN(n##2) SIXTEEN(n##3)
+#define HUNDREDS(n) DOZENS(n##0) DOZENS(n##1) DOZENS(n##2) DOZENS(n##3)
 
 struct records {
-    HUNDRED(1) HUNDRED(2) HUNDRED(3) HUNDRED(4) HUNDRED(5) HUNDRED(6) HUNDRED(7) HUNDRED(8) HUNDRED(9)
+    HUNDREDS(1) HUNDREDS(2) HUNDREDS(3) HUNDREDS(4)
 };
 
 #define PROGRAM(name)                                                                                        \

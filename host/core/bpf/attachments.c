@@ -63,7 +63,8 @@ union link_info {
 
 const char *bs_attach_type_name(uint32_t type)
 {
-    return type < KNOWN_ATTACH_TYPES && newer_hooks[type] ? newer_hooks[type] : libbpf_bpf_attach_type_str(type);
+    return type < KNOWN_ATTACH_TYPES && newer_hooks[type] ? newer_hooks[type]
+                                                          : libbpf_bpf_attach_type_str(type);
 }
 
 void bs_attachment_name(struct bs_attachment *attachment, const char *target)

@@ -42,7 +42,8 @@ int bs_attachments_of_files(bs_attachments *found, struct bs_error *error);
 /* Schedulers, congestion controls and the like, while they are registered. */
 int bs_attachments_of_struct_ops(bs_attachments *found, struct bs_error *error);
 
-/* XDP, tc, tcx and netkit, in this thread's network namespace: of one interface; or for NULL of all, and the namespace's own hooks. */
+/* XDP, tc, tcx and netkit, in this thread's network namespace: of one interface; or for NULL of all, and the
+ * namespace's own hooks. */
 int bs_attachments_of_interfaces(bs_attachments *found, const char *device, struct bs_error *error);
 
 struct bs_namespace {

@@ -27,7 +27,8 @@ static const struct {
 struct interface {
     int index;
     char name[IF_NAMESIZE];
-    /* Most have no qdisc that takes filters, and each question about those takes the kernel's network lock. */
+    /* Most have no qdisc that takes filters, and each question about those takes the kernel's network lock.
+     */
     bool has_ingress, has_egress, has_root;
 };
 
@@ -35,9 +36,9 @@ struct interface_scan {
     int socket;
     bs_attachments *found;
     BS_ARRAY(struct interface) interfaces;
-    const char *device;      /* the only interface that matters, or NULL */
+    const char *device;                /* the only interface that matters, or NULL */
     const struct interface *interface; /* whose filters are being listed */
-    const char *hook; /* likewise */
+    const char *hook;                  /* likewise */
     struct bs_error *error;
 };
 
@@ -60,7 +61,8 @@ static int add(struct interface_scan *scan, uint32_t program, const char *kind,
 {
     if (!program)
         return 0;
-    struct bs_attachment *added = bs_attachments_add(scan->found, program, kind, interface->name, hook, scan->error);
+    struct bs_attachment *added =
+        bs_attachments_add(scan->found, program, kind, interface->name, hook, scan->error);
     if (added)
         added->place = interface->index;
     return added ? 0 : -1;
@@ -149,8 +151,10 @@ static int list_filters(struct interface_scan *scan, uint32_t parent, const char
 static int survey_interface(struct interface_scan *scan, const struct interface *interface)
 {
     scan->interface = interface;
-    if ((interface->has_ingress && list_filters(scan, TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS), "ingress") < 0) ||
-        (interface->has_egress && list_filters(scan, TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS), "egress") < 0) ||
+    if ((interface->has_ingress &&
+         list_filters(scan, TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_INGRESS), "ingress") < 0) ||
+        (interface->has_egress &&
+         list_filters(scan, TC_H_MAKE(TC_H_CLSACT, TC_H_MIN_EGRESS), "egress") < 0) ||
         (interface->has_root && list_filters(scan, 0, "root") < 0))
         return -1;
     struct bs_attachment place = {.place = interface->index};
@@ -158,7 +162,8 @@ static int survey_interface(struct interface_scan *scan, const struct interface 
     for (size_t i = 0; i < BS_LENGTH(queried_hooks); i++) {
         place.kind = queried_hooks[i].kind;
         place.hook = bs_attach_type_name(queried_hooks[i].type);
-        if (bs_attachments_query(scan->found, interface->index, queried_hooks[i].type, &place, scan->error) < 0)
+        if (bs_attachments_query(scan->found, interface->index, queried_hooks[i].type, &place, scan->error) <
+            0)
             return -1;
     }
     return 0;

@@ -90,7 +90,8 @@ static int add_members(struct struct_ops_scan *scan, const struct bpf_map_info *
         if (!place)
             return -1;
         place->link = link_of(scan, map->id);
-        snprintf(place->operation, sizeof(place->operation), "%s", btf__name_by_offset(btf, member->name_off));
+        snprintf(place->operation, sizeof(place->operation), "%s",
+                 btf__name_by_offset(btf, member->name_off));
     }
     return 0;
 }
