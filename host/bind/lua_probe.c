@@ -108,6 +108,15 @@ static int unlink_probe(lua_State *L)
     return 0;
 }
 
+static int timed_runs(lua_State *L)
+{
+    struct bs_error error;
+    uint64_t count;
+    bind_check(L, bs_program_probe_timed_runs(bind_handle(L, 1, &probe_type), &count, &error), &error);
+    lua_pushnumber(L, (double)count);
+    return 1;
+}
+
 static int runs(lua_State *L)
 {
     lua_pushnumber(L, (double)bs_program_probe_runs(bind_handle(L, 1, &probe_type)));
@@ -214,8 +223,15 @@ static void free_probe(void *probe)
 static const luaL_Reg prober_methods[] = {
     {"event_table", event_table}, {"references", references}, {"probe", open_probe}, {0}};
 static const luaL_Reg probe_methods[] = {
-    {"attach", attach}, {"detach", detach}, {"unlink", unlink_probe},         {"take", take},
-    {"runs", runs},     {"reread", reread}, {"set_overheads", set_overheads}, {0},
+    {"attach", attach},
+    {"detach", detach},
+    {"unlink", unlink_probe},
+    {"timed_runs", timed_runs},
+    {"take", take},
+    {"runs", runs},
+    {"reread", reread},
+    {"set_overheads", set_overheads},
+    {0},
 };
 static const struct bind_type prober_type = {"bpfscript.prober", free_prober, prober_methods};
 static const struct bind_type probe_type = {"bpfscript.probe", free_probe, probe_methods};

@@ -21,6 +21,7 @@
 ---@class core.Probe
 ---@field attach fun(self: core.Probe, program: integer, type_id: integer)
 ---@field detach fun(self: core.Probe)
+---@field timed_runs fun(self: core.Probe): number  all since it was attached for which run statistics were on
 ---@field unlink fun(self: core.Probe)  it sees no more runs, and `take` still gives all that it saw
 ---@field take fun(self: core.Probe): news: core.ProbeNews[], missed_runs: number, runs_with_statistics: number
 ---@field runs fun(self: core.Probe): number  all that it has seen, whoever paid

@@ -157,24 +157,28 @@ describe("probes", function()
 
   spec("give way to statistics while another CPU keeps the program busy", "stored", function(object)
     local program = object:program "count"
-    local session = support.closing(bs.counters { program = program, events = "run-time,cpu-clock" }):start()
-    assert.is_true(programs.is_probed(program))
-    local driver = sampled.keep_running(program)
-    support.eventually(function()
-      bs.sleep(0.1)
-      return session:read().rows[2].estimate
-    end, "the end of a burst")
-    driver:close()
-    local runs
-    local result = support.eventually(function()
-      runs = object:get "runs"
-      local so_far = session:read()
-      return runs == object:get "runs" and so_far
-    end, "the last run")
-    -- A run that is under way as anyone turns the statistics on or off may be counted twice, or not at all.
-    assert.near(runs, result.runs, 20)
-    assert.same({ "stats" }, { result.rows[1].method, result.rows[1].estimate })
-    assert.is_true(result.rows[2].raw > 0)
+    support.undisturbed(function()
+      local session =
+        support.closing(bs.counters { program = program, events = "run-time,cpu-clock" }):start()
+      assert.is_true(programs.is_probed(program))
+      local before = object:get "runs"
+      local driver = sampled.keep_running(program)
+      support.eventually(function()
+        bs.sleep(0.1)
+        return session:read().rows[2].estimate
+      end, "the end of a burst")
+      driver:close()
+      local runs
+      local result = support.eventually(function()
+        runs = object:get "runs"
+        local so_far = session:read()
+        return runs == object:get "runs" and so_far
+      end, "the last run")
+      -- The runs at the very moment of the change may be counted twice, or not at all.
+      assert.near(runs - before, result.runs, 20)
+      assert.same({ "stats" }, { result.rows[1].method, result.rows[1].estimate })
+      assert.is_true(result.rows[2].raw > 0)
+    end)
   end)
 
   spec("stay on an idle program without a gap or a survey, whatever holds it", "known", function(object)

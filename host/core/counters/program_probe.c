@@ -280,6 +280,14 @@ struct bs_statistics bs_program_probe_take_statistics(struct bs_program_probe *p
                                   now.misses - before.misses + take_own_misses(probe)};
 }
 
+int bs_program_probe_timed_runs(const struct bs_program_probe *probe, uint64_t *runs, struct bs_error *error)
+{
+    struct bs_statistics statistics = {0};
+    int result = bs_statistics_read(probe->programs[EXIT], &statistics, error);
+    *runs = statistics.runs;
+    return result;
+}
+
 void bs_program_probe_reread(struct bs_program_probe *probe)
 {
     for (uint32_t cpu = 0; cpu < probe->options.cpu_count; cpu++)

@@ -47,6 +47,9 @@ uint64_t bs_program_probe_runs(const struct bs_program_probe *probe);
  */
 struct bs_statistics bs_program_probe_take_statistics(struct bs_program_probe *probe);
 
+/* All its runs since it was attached for which run statistics were on, whether taken or not. */
+int bs_program_probe_timed_runs(const struct bs_program_probe *probe, uint64_t *runs, struct bs_error *error);
+
 /* From now on, reads the counters twice at the end of each run: see probe.bpf.c. */
 void bs_program_probe_reread(struct bs_program_probe *probe);
 

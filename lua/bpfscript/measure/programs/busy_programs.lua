@@ -15,6 +15,8 @@ local busy_programs = {}
 busy_programs.BUDGET = 0.01
 
 local ALL = program_totals.ALL
+-- At reading two counts with no run between them.
+local ATTEMPTS = 10
 
 ---@class bs.BusyWatch
 ---@field counted bs.Subject  where the statistics record; it is emptied into the real subject
@@ -177,21 +179,46 @@ function Busy:watch(subject)
   end
 end
 
----Takes a program from its probe without missing a run: the statistics are on before the probe goes, and the
----probe knows how many of its runs they counted too.
+---While both count, the statistics' count of a program's runs stays ahead of its probe's by the same amount.
+---They cannot be read at one moment, so this takes the attempt in which the fewest runs came between.
+---@param self bs.BusyPrograms
 ---@param subject bs.Subject
----@param base number  the statistics' count of its runs when the probe began
-function Busy:take_over(subject, base)
+---@return number
+local function lead_of_statistics(self, subject)
+  local lead, least = 0, math.huge
+  for _ = 1, ATTEMPTS do
+    local before = self.probe:timed_runs_of(subject)
+    local counted = stats.runs_of(subject.program.id) or 0
+    local between = self.probe:timed_runs_of(subject) - before
+    if between < least then
+      lead, least = counted - before - math.floor(between / 2), between
+    end
+  end
+  return lead
+end
+
+---@param self bs.BusyPrograms
+---@param subject bs.Subject
+---@param runs number  that came while it changed sides
+local function record_unseen(self, subject, runs)
+  if runs > 0 then
+    local events = program_totals.unmeasured(self.stats.clocks, runs)
+    sums.add(events, estimated_counters(self, self.watches[subject], runs))
+    subject:record { groups = { [ALL] = { runs = runs, lost = 0, events = events } } }
+  end
+end
+
+---Takes a program from its probe without a gap: the statistics are on before the probe goes.
+---@param subject bs.Subject
+function Busy:take_over(subject)
   start_if_idle(self)
+  local lead = lead_of_statistics(self, subject)
   self.probe:unlink(subject)
   local watch = count(self, subject)
-  local in_both = self.probe:finish(subject)
-  local unseen = math.floor(self.stats.watches[watch.counted].runs - base - in_both + 0.5)
-  if unseen > 0 then
-    local events = program_totals.unmeasured(self.stats.clocks, unseen)
-    sums.add(events, estimated_counters(self, watch, unseen))
-    subject:record { groups = { [ALL] = { runs = unseen, lost = 0, events = events } } }
-  end
+  local unseen = self.stats.watches[watch.counted].runs - lead - self.probe:timed_runs_of(subject)
+  self.probe:collect()
+  self.probe:forget(subject)
+  record_unseen(self, subject, unseen)
   if self.counters[1] then
     self.budget:resume()
     self:attach()
@@ -200,24 +227,15 @@ end
 
 ---Gives a program back to a probe of its own. Raises `unsupported`, and keeps it, if it cannot have one now.
 ---@param subject bs.Subject
----@return number base  the statistics' count of its runs when that probe began
 function Busy:hand_back(subject)
   local watch = self.watches[subject]
   self:collect()
   end_burst(self, watch)
   self.probe:watch(subject)
-  local base
-  -- A run between the two readings would be in neither, so they are made again.
-  for _ = 1, 10 do
-    pass_on(self, subject)
-    self.probe:discard(subject)
-    base = stats.runs_of(subject.program.id)
-    if base == self.stats.watches[watch.counted].runs then
-      break
-    end
-  end
+  -- A new probe passes over what it saw while it was being attached.
+  local before_probe = lead_of_statistics(self, subject) + self.probe.watches[subject].runs
+  record_unseen(self, subject, before_probe - self.stats.watches[watch.counted].runs)
   self:forget(subject)
-  return base or 0
 end
 
 function Busy:collect()

@@ -28,7 +28,6 @@ local probe = {}
 ---@field time number  up to which time is recorded
 ---@field runs number  that its probe had seen by then, whoever paid
 ---@field rereads? boolean  it was told to read the counters twice
----@field timed? number  of the runs since it was attached, those that the run statistics counted too
 
 ---@class bs.ProbeMethod: bs.ProgramMethod, bs.ColdOverheadSource
 ---@field options bs.ProbeOptions
@@ -148,7 +147,6 @@ local function take(self, subject, watch)
   end
   -- The two counts are read a moment apart.
   local timed_share = math.floor(timed / math.max(runs, 1) * 1000 + 0.5) / 1000
-  watch.timed = (watch.timed or 0) + timed + missed * timed_share
   return {
     cells = runs > 0 and cells or {},
     missed = missed,
@@ -202,14 +200,10 @@ function Probe:unlink(subject)
   self.watches[subject].probe:unlink()
 end
 
----Records its last runs, and forgets it.
 ---@param subject bs.Subject
----@return number  of all its runs, those that the run statistics counted too
-function Probe:finish(subject)
-  local watch = self.watches[subject]
-  self:collect()
-  self:forget(subject)
-  return watch.timed or 0
+---@return number  the runs that its probe saw while run statistics were on
+function Probe:timed_runs_of(subject)
+  return self.watches[subject].probe:timed_runs()
 end
 
 ---@param watch bs.ProbeWatch

@@ -19,7 +19,6 @@ local CALM_SECONDS = 3
 local SURVEY_SECONDS = 0.004
 
 ---@class bs.GuardedProbe
----@field base number  the statistics' count of its program's runs when it began
 ---@field runs number  that it had seen at the last look
 ---@field rate number  of runs, before that look
 
@@ -106,10 +105,8 @@ function Guard:survey(subjects)
 end
 
 ---@param subject bs.Subject  whose probe has just begun
----@param base? number  the statistics' count of its runs then
-function Guard:adopt(subject, base)
-  base = base or stats.runs_of(subject.program.id) or 0
-  self.probed[subject] = { base = base, runs = self.probe:runs_of(subject) or 0, rate = 0 }
+function Guard:adopt(subject)
+  self.probed[subject] = { runs = self.probe:runs_of(subject) or 0, rate = 0 }
 end
 
 ---In place of the probe method's.
@@ -164,10 +161,10 @@ local function hand_back_if_calm(self, subject)
   self.periods[subject] = { since = now, runs = subject.runs }
   local rate = period and (subject.runs - period.runs) / (now - period.since)
   if rate and load_of(self, rate + total_of(latest_rates(self))) < CALM_LIMIT then
-    local base = errors.catch("unsupported", self.busy.hand_back, self.busy, subject)
-    if base then
+    local _, refusal = errors.catch("unsupported", self.busy.hand_back, self.busy, subject)
+    if not refusal then
       self.periods[subject] = nil
-      self:adopt(subject, base)
+      self:adopt(subject)
       self.probed[subject].rate = rate
     end
   end
@@ -185,7 +182,7 @@ end
 function Guard:poll()
   if self.budget:is_used_up() then
     for _, subject in ipairs(busiest(self, latest_rates(self))) do
-      self.busy:take_over(subject, self.probed[subject].base)
+      self.busy:take_over(subject)
       self.probed[subject] = nil
     end
     self.budget:renew()
