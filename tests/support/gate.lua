@@ -50,7 +50,7 @@ end
 -- Gives what grew, and by how many percent.
 function gate.fails(...)
   local verdict = judge(3, ...).stderr
-  local subject, growth = verdict:match "^regressed: (.-) grew by ([%d,.]+)%%"
+  local subject, growth = ("\n" .. verdict):match "\nregressed: (.-) grew by ([%d,.]+)%%"
   return assert(subject, verdict), tonumber((growth:gsub(",", "")))
 end
 
