@@ -89,6 +89,7 @@ describe("a program's attach points", function()
     local pids = {}
     for index = 1, 2 do
       pids[index] = container(script, xdp.id, tc.id, "/sys/fs/bpf/" .. counting.unique_name()).pid
+      support.await_sleep(pids[index], "sleep")
     end
     table.sort(pids, function(one, other)
       return tostring(one) < tostring(other)
@@ -98,8 +99,11 @@ describe("a program's attach points", function()
     assert.matches(("tc:v0@%d:ingress"):format(pids[1]), bs.program(tc).attach, 1, true)
     assert.same(bs.lists.sorted_keys { [xdp.id] = true, [tc.id] = true }, ids_of("dev:v0@" .. pids[2]))
     assert.same({}, ids_of("dev:lo@" .. pids[2]))
-    local counts = programs.count(object, "dispatcher", 1, { events = "run-time", method = "stats" })
-    assert.matches("xdp:v0@" .. pids[1], counts.rows[1].program.attach, 1, true)
+    -- Where the search is slow, a measurement makes do with the answer that an earlier spec got.
+    if not support.guest then
+      local counts = programs.count(object, "dispatcher", 1, { events = "run-time", method = "stats" })
+      assert.matches("xdp:v0@" .. pids[1], counts.rows[1].program.attach, 1, true)
+    end
     -- A thread is still listed for a moment after it has been joined.
     support.eventually(function()
       return not bs.lists.filter(support.names_in "/proc/self/task", function(tid)
