@@ -1,6 +1,7 @@
 -- The places that no one system call lists: other network namespaces, sockets, perf events, maps and cgroups.
 local bs = require "bpfscript"
 local cgroups = require "bpfscript.system.cgroups"
+local core = require "bpfscript.core.programs"
 local counting = require "tests.support.counting"
 local files = require "bpfscript.core.files"
 local programs = require "tests.support.programs"
@@ -99,11 +100,8 @@ describe("a program's attach points", function()
     assert.matches(("tc:v0@%d:ingress"):format(pids[1]), bs.program(tc).attach, 1, true)
     assert.same(bs.lists.sorted_keys { [xdp.id] = true, [tc.id] = true }, ids_of("dev:v0@" .. pids[2]))
     assert.same({}, ids_of("dev:lo@" .. pids[2]))
-    -- Where the search is slow, a measurement makes do with the answer that an earlier spec got.
-    if not support.guest then
-      local counts = programs.count(object, "dispatcher", 1, { events = "run-time", method = "stats" })
-      assert.matches("xdp:v0@" .. pids[1], counts.rows[1].program.attach, 1, true)
-    end
+    local counts = programs.count(object, "dispatcher", 1, { events = "run-time", method = "stats" })
+    assert.matches("xdp:v0@" .. pids[1], counts.rows[1].program.attach, 1, true)
     -- A thread is still listed for a moment after it has been joined.
     support.eventually(function()
       return not bs.lists.filter(support.names_in "/proc/self/task", function(tid)
@@ -112,6 +110,37 @@ describe("a program's attach points", function()
     end, "all threads to be in our namespace")
     assert.equal(own, files.read_link "/proc/thread-self/ns/net")
     assert.matches("nonesuch is neither a network", support.failure(bs.program, "dev:v0@nonesuch").message)
+  end)
+
+  it("are looked for anew by a new session, however slow that is #portable", function()
+    local object = support.closing(bs.object(support.workload "placed.bpf.o", { programs = "on_socket" }))
+    local program, seconds = object:program(), 0
+    local clock = stub(os, "clock", function()
+      seconds = seconds + 0.06
+      return seconds
+    end)
+    support.defer(function()
+      clock:revert()
+    end)
+    for _ = 1, 2 do
+      require("bpfscript.bpf.attach_points").far({ program }, true)
+    end
+    clock:revert()
+    local placer = place("udp", program.id, 5300)
+    local rows = support.closing(bs.counters { program = program.id, method = "stats" }):run(0).rows
+    assert.equal("socket:udp:5300@" .. placer.pid, rows[1].program.attach)
+  end)
+
+  it("only lack the sockets where the program that finds those may not be loaded #portable", function()
+    local object = support.closing(bs.object(support.workload "placed.bpf.o", { programs = "on_socket" }))
+    local attachments = core.attachments
+    support.defer(function()
+      core.attachments = attachments
+    end)
+    function core.attachments(kind, ...)
+      return kind == "files" and bs.errors.raise("permission", "denied") or attachments(kind, ...)
+    end
+    assert.equal("", bs.program(object:program().id).attach)
   end)
 
   it("name a namespace by its mount, though no process is in it #portable", function()

@@ -78,9 +78,13 @@ function FAR_SEARCHES.namespaces()
   return attach_points.name_namespaces(core.attachments("namespaces", nil, others), others)
 end
 
----A kernel without BTF cannot run the search, and its programs are still worth listing.
+---Programs are still worth listing where the search cannot be loaded: without BTF, or against a security policy.
 function FAR_SEARCHES.files()
-  return attach_points.name_namespaces(errors.catch("unsupported", core.attachments, "files") or {})
+  local found, failure = errors.try(core.attachments, "files")
+  if failure and failure.kind ~= "unsupported" and failure.kind ~= "permission" then
+    error(failure)
+  end
+  return attach_points.name_namespaces(found or {})
 end
 
 ---@type table<string, { found: core.Attachment[]?, cost: number, due: number }>
@@ -131,8 +135,9 @@ end
 
 ---@param programs table<any, bs.Program>
 ---@param of_processes? core.Attachment[]  those through perf events and the far ones, if the caller has them
+---@param may_be_old? boolean  a slow search's last answer will do
 ---@return core.Attachment[]  which may be of other programs too; without links
-function attach_points.find(programs, of_processes)
+function attach_points.find(programs, of_processes, may_be_old)
   local wanted, found = searches_for(programs), core.attachments "arrays"
   for _, place in ipairs { "interfaces", "network_maps", "struct_ops" } do
     if wanted[place] then
@@ -148,7 +153,7 @@ function attach_points.find(programs, of_processes)
   elseif wanted.perf_events then
     lists.extend(found, (select(2, require("bpfscript.bpf.holders").of_all_processes())))
   end
-  return lists.extend(found, attach_points.far(programs, true))
+  return lists.extend(found, attach_points.far(programs, may_be_old))
 end
 
 ---@param device string  "eth0", or "eth0@NAMESPACE"

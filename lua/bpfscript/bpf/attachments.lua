@@ -201,7 +201,8 @@ end
 ---Gives each program its `attachments`, `attach`, `tail_calls`, `extends` and `extensions`.
 ---@param programs bs.Program[]
 ---@param of_processes? core.Attachment[]  as for `attach_points.find`
-function attachments.fill(programs, of_processes)
+---@param may_be_old? boolean  likewise
+function attachments.fill(programs, of_processes, may_be_old)
   local links = core.attachments "links"
   local by_id = {}
   for _, program in ipairs(programs) do
@@ -214,7 +215,7 @@ function attachments.fill(programs, of_processes)
   end)
   name_traced_functions(links)
 
-  local found = attach_points.find(by_id, of_processes)
+  local found = attach_points.find(by_id, of_processes, may_be_old)
   local index = { unlinked = {}, on_files = {} }
   for _, attachment in ipairs(lists.extend(found, attach_points.name_namespaces(links))) do
     if by_id[attachment.program] then

@@ -126,10 +126,11 @@ end
 ---Makes values of bare descriptions, with their attachments.
 ---@param found bs.Program[]
 ---@param of_processes? core.Attachment[]
+---@param may_be_old? boolean  for a caller that asks again and again
 ---@return bs.Program[]
-function programs.locate(found, of_processes)
+function programs.locate(found, of_processes, may_be_old)
   if found[1] then
-    attachments.fill(found, of_processes)
+    attachments.fill(found, of_processes, may_be_old)
   end
   for _, program in ipairs(found) do
     setmetatable(program, Program)

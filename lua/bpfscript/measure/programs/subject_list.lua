@@ -104,7 +104,7 @@ local function locate(self, wanted)
       table.insert(ids, subject.program.id)
     end
   end
-  for _, program in ipairs(programs.locate(core.describe(ids))) do
+  for _, program in ipairs(programs.locate(core.describe(ids), nil, true)) do
     self.by_id[program.id].program = program
     for _, id in ipairs(program.extends) do
       if self.by_id[id] and not lists.set(ids)[id] then
@@ -112,7 +112,7 @@ local function locate(self, wanted)
       end
     end
   end
-  for _, program in ipairs(programs.locate(core.describe(lists.unique(hosts)))) do
+  for _, program in ipairs(programs.locate(core.describe(lists.unique(hosts)), nil, true)) do
     self.by_id[program.id].program = program
   end
   for _, subject in ipairs(self.list) do
