@@ -71,6 +71,15 @@ describe("comparing the sizes of programs", function()
     assert.matches("^cannot compare verified%-insns of lb on xdp eth0: missing before", result.summary)
   end)
 
+  it("matches those of a container's program whatever its network namespace is called", function()
+    local function placed(attach, insns)
+      return program(100, { attach = attach, ["verified-insns"] = insns })
+    end
+    local result =
+      compare(placed("xdp:eth0@41", 100), placed("xdp:eth0@52", 200), { event = "verified-insns" })
+    assert.matches("^regressed: verified%-insns of lb on xdp:eth0 grew", result.summary)
+  end)
+
   it("judges them where there is nothing else, as in the lines of list.lua", function()
     local function listed(bytes)
       return bs.json.encode { id = bytes, name = "lb", tag = "0", attach = "", ["jited-bytes"] = bytes }

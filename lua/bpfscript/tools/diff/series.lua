@@ -60,7 +60,7 @@ series.RUNS_THAT_SHOW_DRIFT = 5
 ---A container's network namespace has a new name or pid each time that it starts.
 ---@param attach string
 ---@return string
-local function without_namespaces(attach)
+function series.without_namespaces(attach)
   local places = {}
   for place in attach:gmatch "[^,]+" do
     local is_in_network = NETWORK_KINDS[place:match "^%l*"]
@@ -79,7 +79,7 @@ local function subject_of(row)
     if name == "thread" and value then
       value = value:match "^(.*)%-%d+$" or value
     elseif name == "attach" and value then
-      value = without_namespaces(value)
+      value = series.without_namespaces(value)
     elseif name == "key" and value == "" then
       value = '""'
     end

@@ -1,6 +1,7 @@
 -- Pairs the sizes of BPF programs: the instructions that the verifier went through, and their machine code.
 
 local bs = require "bpfscript"
+local series = require "bpfscript.tools.diff.series"
 
 local size_figures = {}
 
@@ -30,12 +31,12 @@ local function paired(inputs)
   local measures, known = {}, {}
   for _, side in ipairs { "before", "after" } do
     for _, row in ipairs(inputs[side]) do
+      local attach = series.without_namespaces(row.attach or "")
       for _, kind in ipairs(size_figures.KINDS) do
         local size = row.prog and row[kind.event]
-        local key = size and ("%q%q%s"):format(row.prog, row.attach or "", kind.event)
+        local key = size and ("%q%q%s"):format(row.prog, attach, kind.event)
         if key and not known[key] then
-          local subject =
-            { prog = row.prog, attach = row.attach ~= "" and row.attach or nil, event = kind.event }
+          local subject = { prog = row.prog, attach = attach ~= "" and attach or nil, event = kind.event }
           known[key] = { subject = subject, unit = kind.unit, per = "load", losses = {} }
           table.insert(measures, known[key])
         end
