@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local core = require "bpfscript.core.maps"
 local exported = require "tests.support.exported"
 local programs = require "tests.support.programs"
 local support = require "tests.support"
@@ -110,6 +111,48 @@ describe("a monitor of maps", function()
     end, "the map to go")
   end)
 
+  it("leaves out a map that it may not open, and says so #portable", function()
+    load()
+    local ids, describe_map = { object:map("flows").id, object:map("slots").id }, core.describe
+    support.defer(function()
+      core.describe = describe_map
+    end)
+    function core.describe(id)
+      return id == ids[1] and bs.errors.raise("permission", "denied") or describe_map(id)
+    end
+    local function given()
+      return ids
+    end
+    local usages = support.closing(bs.map_monitor { map = given }):run(0)
+    assert.same({ 1, ids[2], false }, { #usages, usages[1].id, usages.complete })
+    assert.same({ "some maps were not counted: denied" }, usages.warnings)
+  end)
+
+  it("does not end a wait if its work in there fails #portable", function()
+    local is_waiting, failures = false, 0
+    -- Each round takes more than a slice, so the one that the second result asks for is left to a wait.
+    local function given()
+      if is_waiting then
+        failures = failures + 1
+        bs.errors.raise("limit", "no descriptors")
+      end
+      local started = os.clock()
+      repeat
+      until os.clock() > started + 0.005
+      return {}
+    end
+    local session = support.closing(bs.map_monitor { map = given }):start()
+    support.eventually(function()
+      is_waiting = false
+      session:read()
+      session:read()
+      is_waiting = true
+      bs.sleep(0.7)
+      return failures > 0
+    end, "a round in a wait")
+    is_waiting = false
+  end)
+
   it("lets its figures age once it has stopped #portable", function()
     load()
     local session = support.closing(bs.map_monitor { map = object:map "flows" }):start()
@@ -160,6 +203,14 @@ describe("the tools show the usage of maps: #portable", function()
     assert.matches("maps near their limit: flows %(1,000 of 1,000%), ", tostring(snapshot))
     local first = support.json_lines(snapshot:json())[1].maps[1]
     assert.same({ "flows", 1000, 1000 }, { first.name, first.entries, first["max-entries"] })
+  end)
+
+  it("bs.top, which leaves no program of its own loaded once it has stopped", function()
+    support.closing(bs.top { program = program }):run(0)
+    assert.same(
+      {},
+      { unpack(bs.programs { pid = tonumber(exported.OURS:match "%d+"), name = "bpfscript_maps*" }) }
+    )
   end)
 
   it("the exporter, where the fullest of a name counts", function()

@@ -184,11 +184,20 @@ local function value_of(about, writable)
 end
 
 ---@param ids integer[]
----@return bs.Map[]  read-only; without those that are gone
+---@return bs.Map[]  read-only; without those that are gone, or that a security policy keeps from us
+---@return bs.Error? refusal  of the first of the latter
 function running_maps.with_ids(ids)
-  return lists.map(describe(ids), function(about)
+  local refusal
+  local found = lists.map(ids, function(id)
+    local about, failure = errors.catch("permission", errors.catch, "not_found", core.describe, id)
+    refusal = refusal or failure
+    return about
+  end)
+  complete_names(found)
+  local maps = lists.map(found, function(about)
     return value_of(about, false)
   end)
+  return maps, refusal
 end
 
 ---@param users? bs.Program[]

@@ -34,6 +34,7 @@ local SLICE, FIRST_SLICE = 0.004, 0.1
 ---@field package credit number  in seconds of CPU
 ---@field package time number  when that was last updated
 ---@field package running? boolean
+---@field package failure? bs.Error  that has left the latest round incomplete
 local Monitor = {}
 Monitor.__index = Monitor
 
@@ -56,7 +57,9 @@ local function begin_round(self)
   local new = lists.filter(wanted, function(id)
     return not known[id]
   end)
-  for _, map in ipairs(running_maps.with_ids(new)) do
+  local maps, refusal = running_maps.with_ids(new)
+  self.failure = refusal
+  for _, map in ipairs(maps) do
     known[map.id] = map_usage.gauge(map)
   end
   self.gauges = lists.map(wanted, function(id)
@@ -144,7 +147,9 @@ function Monitor:poll()
     return self.time + (SLICE / 2 - self.credit) / BUDGET
   end
   if has_work(self) and wait.now() >= due() then
-    spend_credit(self)
+    -- A passing lack of memory or descriptors must not end whichever wait this is part of.
+    local _, failure = errors.try(spend_credit, self)
+    self.failure = failure or self.failure
   end
   return nil, has_work(self) and due() or nil
 end
@@ -160,9 +165,14 @@ end
 
 ---@return bs.MapUsages
 function Monitor:result()
-  return map_usage.result(lists.filter(self.gauges, function(gauge)
+  local usages = map_usage.result(lists.filter(self.gauges, function(gauge)
     return not self.gone[gauge]
   end))
+  if self.failure then
+    table.insert(usages.warnings, "some maps were not counted: " .. self.failure.message)
+    usages.complete = false
+  end
+  return usages
 end
 
 function Monitor:stop()

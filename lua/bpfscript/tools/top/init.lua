@@ -72,6 +72,9 @@ local function read_maps(state)
     usages[usage.id] = usage
   end
   state.history.map_usages = usages
+  if state.counters.state ~= "running" then
+    state.maps:stop()
+  end
 end
 
 ---@param list string[]
