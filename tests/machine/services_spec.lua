@@ -31,6 +31,12 @@ describe("the systemd unit", function()
     end)
   end
 
+  it("of export.lua lets it enter network namespaces, and no others", function()
+    local unit = unit_of "export"
+    assert.equal("net", unit:match "\nRestrictNamespaces=([^\n]+)")
+    assert.is_true(add_calls({}, unit:match "\nSystemCallFilter=([^\n]+)").setns)
+  end)
+
   it("of record.lua has the flags and capabilities to name another user's frames and the kernel's", function()
     local unit, folder = unit_of "record", support.folder()
     local other_user = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups" }
