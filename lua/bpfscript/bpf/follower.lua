@@ -30,6 +30,7 @@ local OURS = lists.set {
   "bpfscript_maps",
   "bpfscript_maps_unsummed",
   "bpfscript_outer",
+  "bpfscript_payer_exit",
   "bpfscript_refs",
   "bpfscript_runs",
   "bpfscript_timer_entry",

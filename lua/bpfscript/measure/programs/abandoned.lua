@@ -8,6 +8,7 @@ local abandoned = {}
 
 -- Finding the probes of other sessions takes a look at every link.
 local LINKS_SECONDS = 10
+local EXIT_PROBES = lists.set { "bpfscript_exit", "bpfscript_payer_exit" }
 
 ---@class bs.Abandoned
 ---@field package prober core.Prober
@@ -22,7 +23,7 @@ local function count_probes(wanted)
   local counts = {}
   for _, link in ipairs(core.attachments "links") do
     local probe = wanted[link.other] and link.hook == "trace_fexit" and core.describe({ link.program })[1]
-    if probe and probe.name == "bpfscript_exit" then
+    if probe and EXIT_PROBES[probe.name] then
       counts[link.other] = (counts[link.other] or 0) + 1
     end
   end
