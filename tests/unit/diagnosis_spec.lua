@@ -1,4 +1,5 @@
 local bs = require "bpfscript"
+local explained_profiles = require "tests.support.explained_profiles"
 local support = require "tests.support"
 local timed_threads = require "tests.support.timed_threads"
 
@@ -184,6 +185,21 @@ Other waits, which may be idleness
     assert.same({}, diagnosis.unrecorded)
   end)
 
+  it("does not call a holder unrecorded that was only outside the slow spans", function()
+    local profile = profile_of { { "a/1/2", 6, LOCK, by = { 1, 3 } } }
+    profile.extras.span_counts = explained_profiles.requests().extras.span_counts
+    assert.matches(LOCK .. " (which was in no slow span)", tostring(profile:why()), 1, true)
+  end)
+
+  it("finds the one thread with work among a holder's many", function()
+    local list = { { "b/1/3", 8, PIPE, by = { 9 } }, { "maker/9/999", 8, "running" } }
+    for tid = 9, 500 do
+      table.insert(list, 2, hung("pool/9/" .. tid, "futex 0x1"))
+    end
+    local findings = profile_of(list):filter({ pid = 1 }):why({ holders = { profile_of(list) } }).findings
+    assert.same({ { "b: " .. PIPE, "maker: running?" } }, stories(findings))
+  end)
+
   it("keeps other people's text as text", function()
     local diagnosis = profile_of({ { "a\27[2J/1/1", 5, "fsync /a\nb\27", state = "uninterruptible" } }):why()
     assert.is_nil(tostring(diagnosis):find "\27")
@@ -270,6 +286,25 @@ describe("a deadlock", function()
       hung("b/3/3", "write pipe:[1], other end sh/1", 1),
     }
     assert.same({ "certain of 2" }, verdicts(list, { { pid = 2, parent = 1 }, { pid = 3, parent = 1 } }))
+  end)
+
+  it("is looked for in few steps where each thread waits for a process of many", function()
+    local list, count = {}, 300
+    for tid = 1000, 999 + count do
+      table.insert(list, hung("a/1000/" .. tid, "read pipe:[1], other end b/2000", 2000))
+      table.insert(list, hung("b/2000/" .. tid + 1000, "read pipe:[2], other end a/1000", 1000))
+    end
+    local deadlocks = require "bpfscript.profile.why.deadlocks"
+    local is_hung, calls = deadlocks.is_hung, 0
+    finally(function()
+      deadlocks.is_hung = is_hung
+    end)
+    deadlocks.is_hung = function(thread)
+      calls = calls + 1
+      return is_hung(thread)
+    end
+    assert.equal("certain of 2", verdicts(list)[1])
+    assert.is_true(calls < 20 * count)
   end)
 
   it("is found behind a queue of any length", function()

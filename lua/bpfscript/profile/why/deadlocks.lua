@@ -1,6 +1,10 @@
 -- Finds threads that, at the end of a profile, wait for each other in a circle.
+--
+-- Thousands of threads may each wait for a process that has thousands. So they share one list of its threads, and
+-- each such list is gone through once.
 
 local lists = require "bpfscript.util.lists"
+local model = require "bpfscript.profile.model"
 
 local deadlocks = {}
 
@@ -28,44 +32,74 @@ function deadlocks.is_hung(thread)
   return outlasts or wait.time + wait.total / 1e9 >= window.start + window.length / 1e9 - END_SLACK
 end
 
+---The threads of a process, or of a process's children.
+---@class bs.Crowd
+---@field all bs.TimedThread[]
+---@field has table<bs.TimedThread, boolean>
+---@field hung bs.TimedThread[]
+---@field unhung_total number  the time of the others
+---@field has_timer boolean  a hung one waits for a timer
+
+---@param threads bs.TimedThread[]
+---@return bs.Crowd
+local function crowd_of(threads)
+  local crowd = { all = threads, has = lists.set(threads), hung = {}, unhung_total = 0, has_timer = false }
+  for _, thread in ipairs(threads) do
+    if deadlocks.is_hung(thread) then
+      table.insert(crowd.hung, thread)
+      crowd.has_timer = crowd.has_timer or thread.last_part.cause == "timer"
+    else
+      crowd.unhung_total = crowd.unhung_total + thread.total
+    end
+  end
+  return crowd
+end
+
 ---A profile does not say when a thread ended. Those that are not hung are left out if all their time together fits
 ---before the wait.
----@param threads bs.TimedThread[]
+---@param crowd bs.Crowd
 ---@param waiter bs.TimedThread  that is hung
 ---@return bs.TimedThread[]
-local function living(threads, waiter)
+local function living(crowd, waiter)
   local room = waiter.profile.window.length - waiter.last_wait.total + END_SLACK * 1e9
-  for _, thread in ipairs(threads) do
-    room = room - (deadlocks.is_hung(thread) and 0 or thread.total)
-  end
-  return room < 0 and threads or lists.filter(threads, deadlocks.is_hung)
+  return crowd.unhung_total > room and crowd.all or crowd.hung
+end
+
+---@return table<any, table>
+local function empty_lists()
+  return model.memo(function()
+    return {}
+  end)
 end
 
 ---A thread is stuck if all who could end its wait are.
 ---@param enders table<bs.TimedThread, bs.TimedThread[]>
 ---@return table<bs.TimedThread, boolean>
 local function stuck_threads(enders)
-  local stuck, waiters, freed = {}, {}, {}
-  for thread, others in pairs(enders) do
+  local stuck, waiters, memberships, freed = {}, empty_lists(), empty_lists(), {}
+  for thread, list in pairs(enders) do
     stuck[thread] = true
-    for _, other in ipairs(others) do
-      if not waiters[other] then
-        waiters[other] = {}
-        freed[#freed + 1] = not enders[other] and other or nil
-      end
-      table.insert(waiters[other], thread)
+    table.insert(waiters[list], thread)
+  end
+  for list in pairs(waiters) do
+    for _, other in ipairs(list) do
+      freed[#freed + 1] = not enders[other] and other or nil
+      table.insert(memberships[other], list)
     end
   end
   while freed[1] do
-    for _, thread in ipairs(waiters[table.remove(freed)] or {}) do
-      freed[#freed + 1] = stuck[thread] and thread or nil
-      stuck[thread] = nil
+    for _, list in ipairs(memberships[table.remove(freed)]) do
+      for _, thread in ipairs(waiters[list]) do
+        freed[#freed + 1], stuck[thread] = thread, nil
+      end
+      waiters[list] = nil
     end
   end
   return stuck
 end
 
 ---A search in depth, without recursion, since a queue for a lock can be long. A thread is in at most one cycle.
+---It waits for itself only if its process has no other thread.
 ---@param threads bs.TimedThread[]
 ---@param holders table<bs.TimedThread, bs.TimedThread[]>
 ---@return bs.TimedThread[][]
@@ -75,14 +109,28 @@ local function find_cycles(threads, holders)
     path[#path + 1] = thread
     tried[thread], depth_of[thread] = 0, #path
   end
+  local function is_done(thread)
+    return thread and (not holders[thread] or (tried[thread] and not depth_of[thread]))
+  end
+  local done = {}
+  local function next_holder(thread)
+    local list = holders[thread]
+    done[list] = done[list] or 0
+    while is_done(list[done[list] + 1]) do
+      done[list] = done[list] + 1
+    end
+    tried[thread] = math.max(tried[thread], done[list]) + 1
+    if list[tried[thread]] == thread and list[2] then
+      tried[thread] = tried[thread] + 1
+    end
+    return list[tried[thread]]
+  end
   for _, start in ipairs(threads) do
     if holders[start] and not tried[start] then
       enter(start)
     end
     while path[1] do
-      local thread = path[#path]
-      tried[thread] = tried[thread] + 1
-      local holder = holders[thread][tried[thread]]
+      local holder = next_holder(path[#path])
       if depth_of[holder] then
         table.insert(cycles, table.move(path, depth_of[holder], #path, 1, {}))
         for depth = #path, depth_of[holder], -1 do
@@ -116,32 +164,33 @@ local function judged(threads, stuck)
 end
 
 ---@param times bs.ThreadTimes
+---@param crowds table<bs.TimedThread[], bs.Crowd>
 ---@param thread bs.TimedThread
 ---@return bs.TimedThread[]?  unless it is not hung, or may well be served by a thread that is not
-local function holders_of_hung(times, thread)
+local function holders_of_hung(times, crowds, thread)
   local part = deadlocks.is_hung(thread) and thread.last_part
   -- A wait that its holder ended is over.
-  local is_dependent = part and DEPENDENT[part.role] and not (part.cause or ""):find(", woken by ", 1, true)
-  local all = part and is_dependent and living(times:holders_of(part), thread) or {}
-  local holders = lists.filter(all, function(holder)
-    return holder ~= thread or not all[2]
-  end)
-  local lively = lists.filter(holders, function(holder)
-    return not deadlocks.is_hung(holder) or holder.last_part.cause == "timer"
-  end)
-  return holders[1] and (not lively[1] or assert(part).role == "locked") and holders or nil
+  if not (part and DEPENDENT[part.role]) or (part.cause or ""):find(", woken by ", 1, true) then
+    return nil
+  end
+  local crowd = crowds[times:holders_of(part)]
+  local holders = living(crowd, thread)
+  local is_lively = #holders > #crowd.hung or crowd.has_timer
+  return holders[1] and (not is_lively or part.role == "locked") and holders or nil
 end
 
 ---@param times bs.ThreadTimes
 ---@return bs.Cycle[]
 function deadlocks.find(times)
-  local holders, enders = {}, {}
+  local holders, enders, crowds = {}, {}, model.memo(crowd_of)
   for _, thread in ipairs(times.threads) do
-    holders[thread] = holders_of_hung(times, thread)
-    enders[thread] = holders[thread]
+    local own = holders_of_hung(times, crowds, thread)
+    holders[thread], enders[thread] = own, own
     -- The end of any child may wake a parent.
-    if holders[thread] and (thread.last_part.cause or ""):find "^child " then
-      enders[thread] = living(lists.unique(lists.extend(times:children_of(thread), holders[thread])), thread)
+    if own and (thread.last_part.cause or ""):find "^child " then
+      local children = crowds[times:children_of(thread)]
+      local all = children.has[own[1]] and children or crowd_of(lists.extend(lists.copy(own), children.all))
+      enders[thread] = living(all, thread)
     end
   end
   local stuck = stuck_threads(enders)

@@ -21,12 +21,15 @@ end
 
 ---@param step bs.DiagnosisStep
 ---@param is_chain boolean
+---@param is_of_spans boolean
 ---@return string
-local function doing(step, is_chain)
+local function doing(step, is_chain, is_of_spans)
   local remarks = {}
   remarks[#remarks + 1] = step.guessed and "a guess" or nil
   remarks[#remarks + 1] = is_chain and step.deadlocked and "in the deadlock" or nil
-  remarks[#remarks + 1] = step.holder_unrecorded and "which was not recorded" or nil
+  if step.holder_unrecorded then
+    table.insert(remarks, is_of_spans and "which was in no slow span" or "which was not recorded")
+  end
   local what = step.cause or WITHOUT_CAUSE[step.activity]
   return remarks[1] and ("%s (%s)"):format(what, table.concat(remarks, "; ")) or what
 end
@@ -61,12 +64,17 @@ end
 ---@field is_aside? boolean  the other blocks matter more
 
 ---@param finding bs.DiagnosisFinding
+---@param is_of_spans boolean
 ---@return bs.DiagnosisLine[]
-local function chain_of(finding)
+local function chain_of(finding, is_of_spans)
   local lines, is_chain = {}, finding.certain == nil
   for position, step in ipairs(finding.steps) do
-    local line =
-      { step = step, total = step.total, thread = thread_name(step), doing = doing(step, is_chain) }
+    local line = {
+      step = step,
+      total = step.total,
+      thread = thread_name(step),
+      doing = doing(step, is_chain, is_of_spans),
+    }
     if is_chain and position == 1 then
       line.total, line.thread, line.doing = finding.total, subject(finding), line.doing .. similar(finding)
     end
@@ -94,7 +102,10 @@ end
 function diagnosis_text.blocks(diagnosis)
   local blocks, omitted = {}, diagnosis.omitted
   local function add(kind, title, list, more)
-    table.insert(blocks, { kind = kind, title = title, chains = lists.map(list, chain_of), omitted = more })
+    local chains = lists.map(list, function(finding)
+      return chain_of(finding, diagnosis.is_of_spans)
+    end)
+    table.insert(blocks, { kind = kind, title = title, chains = chains, omitted = more })
   end
   for number, deadlock in ipairs(diagnosis.deadlocks) do
     add(

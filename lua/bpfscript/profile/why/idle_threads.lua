@@ -99,15 +99,18 @@ local function awaited_children(times, working)
   local function is_working(thread)
     return working[thread]
   end
-  local found = {}
+  local awaited = {}
   for _, thread in ipairs(times.threads) do
     for _, part in ipairs(thread.parts) do
       local is_over = part ~= thread.last_part or not thread.last_wait.unfinished
       local matters = part.role == "parent" and part.holder and part.total > AWAITED_SHARE * thread.total
-      local children = matters and is_over and times:holders_of(part) or {}
-      for _, child in ipairs(lists.filter(children, is_working)[1] and {} or children) do
-        found[child] = true
-      end
+      awaited[#awaited + 1] = matters and is_over and times:holders_of(part) or nil
+    end
+  end
+  local found = {}
+  for _, children in ipairs(lists.unique(awaited)) do
+    for _, child in ipairs(lists.filter(children, is_working)[1] and {} or children) do
+      found[child] = true
     end
   end
   return found

@@ -47,6 +47,7 @@ local FINDINGS = 5
 ---@field idle bs.DiagnosisFinding[]
 ---@field omitted table<string, integer>  for each of those lists
 ---@field unrecorded integer[]
+---@field is_of_spans boolean  not public
 local Diagnosis = {}
 Diagnosis.__index = Diagnosis
 
@@ -231,6 +232,7 @@ function why.diagnose(profile, options)
   local busy, idle = findings.rank(times, profile, draft.deadlocked)
   local self =
     { omitted = {}, unrecorded = unrecorded_holders(times, lists.extend(lists.extend({}, busy), idle)) }
+  self.is_of_spans = profile:span_counts() ~= nil
   for name, list in pairs { deadlocks = cycles, findings = busy, idle = idle } do
     self[name] = lists.map(table.move(list, 1, math.min(count, #list), 1, {}), function(item)
       return (name == "deadlocks" and deadlock_of or finding_of)(draft, item)

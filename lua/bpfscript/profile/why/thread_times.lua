@@ -4,10 +4,13 @@ local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local process_records = require "bpfscript.profile.process_records"
+local rows = require "bpfscript.profile.rows"
 local tables = require "bpfscript.profile.tables"
 local wait_roles = require "bpfscript.profile.why.wait_roles"
 
 local thread_times = {}
+
+local MOST_LIKELY_HOLDERS = 200
 
 ---All the time that one thread spent in one activity for one cause, inside or outside lock functions.
 ---@class bs.ThreadPart
@@ -36,6 +39,8 @@ local thread_times = {}
 ---@field package by_tid table<any, bs.TimedThread>
 ---@field package by_pid table<any, bs.TimedThread[]>
 ---@field package children table<any, integer[]>  pids, by their parent
+---@field package child_threads table<any, bs.TimedThread[]>  likewise; filled on first use
+---@field package busiest table<bs.TimedThread[], bs.TimedThread[]>
 ---@field package parts table<bs.Profile, table<string, bs.ThreadPart>>
 local Times = {}
 Times.__index = Times
@@ -75,6 +80,30 @@ function Times:holders_of(part)
   return holder.pid and self:threads_of(holder.pid, host) or {}
 end
 
+---@param threads bs.TimedThread[]
+---@return bs.TimedThread[]  those with most work, and then those that wake up most often
+local function busiest_of(threads)
+  local busy, counts = {}, {}
+  for _, thread in ipairs(threads) do
+    busy[thread], counts[thread] = 0, 0
+    for _, part in ipairs(thread.parts) do
+      busy[thread] = busy[thread] + (wait_roles.BUSY[part.role] and part.total or 0)
+      counts[thread] = counts[thread] + part.count
+    end
+  end
+  return rows.first(threads, MOST_LIKELY_HOLDERS, function(a, b)
+    return busy[a] > busy[b] or (busy[a] == busy[b] and counts[a] > counts[b])
+  end)
+end
+
+---Hundreds of waits may lead to one process of thousands of threads.
+---@param part bs.ThreadPart
+---@return bs.TimedThread[]  what holders_of gives, or the busiest of those
+function Times:likely_holders_of(part)
+  local all = self:holders_of(part)
+  return #all > MOST_LIKELY_HOLDERS and self.busiest[all] or all
+end
+
 ---@param pid integer
 ---@param host string?
 ---@return bs.TimedThread[]  none if only some were recorded, as far as that shows
@@ -84,13 +113,16 @@ function Times:threads_of(pid, host)
 end
 
 ---@param parent bs.TimedThread
----@return bs.TimedThread[]  of the children of its process
+---@return bs.TimedThread[]  of the children of its process, all of whose threads get the same list
 function Times:children_of(parent)
-  local threads = {}
-  for _, pid in ipairs(lists.unique(self.children[keys.identity(parent.pid, parent.host)] or {})) do
-    lists.extend(threads, self:threads_of(pid, parent.host))
+  local identity = keys.identity(parent.pid, parent.host)
+  if not self.child_threads[identity] then
+    self.child_threads[identity] = {}
+    for _, pid in ipairs(lists.unique(self.children[identity] or {})) do
+      lists.extend(self.child_threads[identity], self:threads_of(pid, parent.host))
+    end
   end
-  return threads
+  return self.child_threads[identity]
 end
 
 ---@param self bs.ThreadTimes
@@ -199,6 +231,7 @@ end
 ---@return bs.ThreadTimes
 function thread_times.new(profiles)
   local self = setmetatable({ threads = {}, by_tid = {}, by_pid = {}, children = {}, parts = {} }, Times)
+  self.child_threads, self.busiest = {}, model.memo(busiest_of)
   for _, profile in ipairs(lists.unique(profiles)) do
     add_profile(self, profile)
   end

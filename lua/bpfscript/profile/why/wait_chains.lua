@@ -138,7 +138,7 @@ end
 ---@return bs.ChainCandidate?
 local function next_link(times, wait, seen, deadlocked)
   ---@type bs.ChainCandidate[]
-  local candidates = lists.map(times:holders_of(wait), function(holder)
+  local candidates = lists.map(times:likely_holders_of(wait), function(holder)
     return not seen[holder] and best_of_thread(wait, holder, deadlocked) or nil
   end)
   local best = rows.first(candidates, 1, function(a, b)
