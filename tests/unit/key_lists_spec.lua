@@ -30,6 +30,20 @@ local function figures(rows)
   end)
 end
 
+describe("a thread that had several names", function()
+  it("goes by the one with most of its time, in any order", function()
+    local before, after = { "gcc/5/5", 1.5, "running" }, { "cc1/5/5", 1, "running" }
+    local waiting, helper = { "cc1/5/5", 1, "timer" }, { "helper/5/6", 2.25, "running" }
+    for _, list in ipairs { { helper, before, after, waiting }, { after, waiting, before, helper } } do
+      local profile = timed_threads.profile(list)
+      for _, by in ipairs { "tid", "pid", { "tid", "cgroup" }, { "pid", "stack" } } do
+        assert.equal("cc1", profile:filter({ tid = 5 }):group(by)[1].comm)
+      end
+      assert.equal("cc1", profile:group("pid")[1].comm)
+    end
+  end)
+end)
+
 describe("a waker", function()
   it("has its id in a summary", function()
     assert.matches("100.0% woken by db/7 and 1 other: release <- main\n", database():summary(), 1, true)

@@ -18,30 +18,45 @@ function label_groups.charge(group, sample)
   end
 end
 
----For the keys that stand for threads.
----@type table<string, fun(group: bs.Group, sample: bs.Sample)>
-local DETAILS = {
-  pid = function(group, sample)
-    -- A process is named after its main thread, or else after the first thread that has a name.
-    if sample.pid and sample.comm and (sample.pid == sample.tid or not group.comm) then
-      group.comm = sample.comm
+---A thread has several names if it calls exec or renames itself. It goes by the one with most of its time, and a
+---process by that of its main thread, or else of its first thread that has a name.
+---@param profile bs.Profile
+---@param by "pid"|"tid"
+---@return fun(group: bs.Group, sample: bs.Sample)
+local function namer(profile, by)
+  local names, totals, most = {}, {}, {}
+  for _, labels in ipairs(tables.by_labels(profile)) do
+    if labels[by] and labels.comm then
+      local id = keys.identity(labels[by], labels.host)
+      names[id] = names[id] or labels.comm
+      if labels[by] == labels.tid then
+        local key = ("%s\0%s"):format(id, labels.comm)
+        totals[key] = (totals[key] or 0) + labels.total
+        if totals[key] > (most[id] or -math.huge) then
+          names[id], most[id] = labels.comm, totals[key]
+        end
+      end
     end
-  end,
-  tid = function(group, sample)
-    group.comm = sample.tid and sample.comm or group.comm
-  end,
-  waker = function(group, sample)
-    local waker = keys.waker_of(sample) or {}
-    group.waker_pid, group.waker_tid = waker.pid, waker.tid
-  end,
-}
+  end
+  return function(group, sample)
+    group.comm = group.comm or sample[by] and names[keys.identity(sample[by], sample.host)]
+  end
+end
+
+---@param group bs.Group
+---@param sample bs.Sample
+local function add_waker_ids(group, sample)
+  local waker = keys.waker_of(sample) or {}
+  group.waker_pid, group.waker_tid = waker.pid, waker.tid
+end
 
 ---@param read fun(sample: bs.Sample): any
 ---@param by? bs.GroupKey  what `read` stands for
+---@param detail? fun(group: bs.Group, sample: bs.Sample)  for the keys that stand for threads
 ---@return fun(sample: bs.Sample): bs.Group  gives a sample's group, and does not charge it
 ---@return bs.Group[]  those that it has given so far
-local function finder(read, by)
-  local list, found, detail = {}, {}, DETAILS[by]
+local function finder(read, by, detail)
+  local list, found = {}, {}
   local function find(sample)
     local key, host = read(sample), detail and sample.host
     if key == nil then
@@ -78,8 +93,10 @@ function label_groups.finder(profile, by)
     end
   elseif by == "executable" or by == "command" then
     read = require("bpfscript.profile.process_records").reader(profile, by)
+  elseif by == "pid" or by == "tid" then
+    return finder(read, by, namer(profile, by --[[@as "pid"|"tid"]]))
   end
-  return finder(read, by)
+  return finder(read, by, by == "waker" and add_waker_ids or nil)
 end
 
 ---@param each_sample fun(): bs.Sample?
