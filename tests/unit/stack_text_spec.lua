@@ -131,6 +131,8 @@ describe("the text of a profile", function()
         profile:top():text(options),
         profile:group({ "cause", "stack", "tid" }):text(options),
         profile:why():text(options),
+        profile:callers():text(options),
+        profile:callees():text(options),
         profile:diff(profile:merge(profile)):summary(options),
       } do
         assert.is_true(widest(shown) <= columns, shown)
@@ -138,6 +140,24 @@ describe("the text of a profile", function()
       assert.matches("heap_update", profile:summary(options))
       assert.matches("heap_update", profile:why():text(options))
     end
+  end)
+
+  it("numbers the deep levels of a tree, and shortens its names", function()
+    local names = ("step "):rep(40) .. "org.example.shop.orders.storage.OrderTable.insert"
+    local tree = bs.profile({ { stack = stack_of(names), total = 1e9 } }):callers()
+    assert.matches("%%  +40: step\n[^\n]*%%  +41: OrderTable.insert$", tree:text { columns = 80 })
+    assert.equal(tree:text(), tree:text { columns = 80, whole_stacks = true })
+  end)
+
+  it("moves the thread of a span below its figures where those fill the line", function()
+    local profile = require("tests.support.explained_profiles").requests()
+    for _, record in ipairs(profile.extras.span) do
+      record.comm, record.tid = "a long name, 15", 4000000
+    end
+    profile.extras.span_counts[1].point = "uprobe:/opt" .. ("/folder"):rep(12) .. ":serve"
+    local shown = profile:slowest():text { columns = 80 }
+    assert.matches("\n    a long name, 15/4000000  pay\n", shown, 1, true)
+    assert.is_true(widest(shown .. "\n" .. profile:summary { columns = 80 }) <= 80)
   end)
 
   it("fits $COLUMNS, and otherwise leaves a cause on one line", function()

@@ -5,9 +5,11 @@ local call_tree = require "bpfscript.core.call_tree"
 local check = require "bpfscript.util.check"
 local core_grouping = require "bpfscript.core.grouping"
 local filter = require "bpfscript.profile.filter"
+local fitted_table = require "bpfscript.profile.fitted_table"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
+local stack_text = require "bpfscript.profile.stack_text"
 local table_views = require "bpfscript.core.table_views"
 local tables = require "bpfscript.profile.tables"
 local text = require "bpfscript.util.text"
@@ -39,6 +41,8 @@ local FIELDS = { "total", "share", "samples" }
 -- Of the tree's total. Smaller branches are printed as one line.
 local LEAST_SHARE = 0.01
 local MOST_LINES = 2000
+-- Indentation may take this share of the room for names. Deeper levels are numbered instead.
+local INDENT, INDENT_SHARE = "  ", 0.4
 
 ---@param level bs.Call[]
 ---@return number
@@ -50,35 +54,61 @@ local function sum(level)
   return total
 end
 
+---@param name string
+---@param depth integer  from 0
+---@param room integer?
+---@return string
+local function indented(name, depth, room)
+  if not room then
+    return INDENT:rep(depth) .. name
+  end
+  local deepest = math.floor(room * INDENT_SHARE / #INDENT)
+  local indent = depth < deepest and INDENT:rep(depth) or ("%s%d: "):format(INDENT:rep(deepest), depth + 1)
+  return indent .. stack_text.fitted_name(name, math.max(room - #indent, 1))
+end
+
 ---@param shown bs.Call[]
 ---@param profile bs.Profile
 ---@param direction bs.CallDirection
+---@param options bs.TextOptions
 ---@return string
-local function render(shown, profile, direction)
+local function render(shown, profile, direction, options)
   local lines, least = {}, math.abs(sum(shown)) * LEAST_SHARE
-  local function add(total, label)
+  local function add(total, name, depth)
     local share = model.share(total, profile.total)
-    lines[#lines + 1] = { rows.amount(total, profile.unit, profile.estimated), text.percent(share), label }
+    lines[#lines + 1] = {
+      rows.amount(total, profile.unit, profile.estimated),
+      text.percent(share),
+      "",
+      name = name,
+      depth = depth,
+    }
   end
-  local function add_level(level, indent)
+  local function add_level(level, depth)
     local rest = {}
     for index, call in ipairs(level) do
       if (index > 1 and call.total < least) or #lines >= MOST_LINES then
         rest[#rest + 1] = call
       else
-        add(call.total, indent .. call.key)
+        add(call.total, call.key, depth)
         local children = call.total >= least and call.children or {}
         if children[2] or (children[1] and children[1].key ~= direction.ending) then
-          add_level(children, indent .. "  ")
+          add_level(children, depth + 1)
         end
       end
     end
     if rest[1] then
-      add(sum(rest), indent .. (rest[2] and ("[%s more]"):format(text.number(#rest)) or rest[1].key))
+      add(sum(rest), rest[2] and ("[%s more]"):format(text.number(#rest)) or rest[1].key, depth)
     end
   end
-  add_level(shown, "")
-  return text.table({ rows.heading(profile.unit), ">SHARE", direction.name:upper() }, lines)
+  add_level(shown, 0)
+  local headings = { rows.heading(profile.unit), ">SHARE", direction.name:upper() }
+  local room = options.columns and not options.whole_stacks and fitted_table.room(headings, lines, options)
+    or nil
+  for _, line in ipairs(lines) do
+    line[#headings] = indented(line.name, line.depth, room)
+  end
+  return text.table(headings, lines)
 end
 
 ---@param samples core.SampleTable
@@ -158,8 +188,8 @@ local function rows_of(profile, direction, level, empty)
     by = direction.name,
     fields = FIELDS,
     empty = empty,
-    render = function(shown)
-      return render(shown, profile, direction)
+    render = function(shown, options)
+      return render(shown, profile, direction, options)
     end,
   })
 end

@@ -150,6 +150,14 @@ local function leading_columns(headings, rows)
   return lines
 end
 
+---@param headings string[]
+---@param rows table[]
+---@param options bs.TextOptions
+---@return integer  what the other columns leave to the last; negative if they do not fit themselves
+function fitted_table.room(headings, rows, options)
+  return (options.columns or USUAL_COLUMNS) - text.width(leading_columns(headings, rows)[1])
+end
+
 ---As text.table, for two columns or more.
 ---@param headings string[]
 ---@param rows table[]  whose last cells are bs.LastCell

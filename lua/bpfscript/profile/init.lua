@@ -222,8 +222,10 @@ end
 function Profile:summary(options)
   check.self(self, Profile, "profile")
   local text_summary, counts = require "bpfscript.profile.text_summary", self:span_counts()
-  local summary = text_summary.of(self, text_summary.options(options), counts and "In the slow spans: ")
-  return counts and require("bpfscript.profile.span_counts").headline(counts) .. "\n\n" .. summary or summary
+  local layout = text_summary.options(options)
+  local summary = text_summary.of(self, layout, counts and "In the slow spans: ")
+  local headline = counts and require("bpfscript.profile.span_counts").headline(counts, layout)
+  return headline and headline .. "\n\n" .. summary or summary
 end
 
 ---@param options? { count: integer?, holders: bs.Profile[]? }

@@ -1,6 +1,7 @@
 -- Profile:span_counts: how many spans a recording saw, and how long they took. It is also a kind of extra record.
 
 local extras = require "bpfscript.profile.extras"
+local fitted_table = require "bpfscript.profile.fitted_table"
 local histogram = require "bpfscript.counts.histogram"
 local lists = require "bpfscript.util.lists"
 local text = require "bpfscript.util.text"
@@ -87,14 +88,16 @@ function span_counts.of(profile)
 end
 
 ---@param self bs.SpanCounts
+---@param options? bs.TextOptions  to fit
 ---@return string  a line on the counts, and one on the percentiles
-function span_counts.headline(self)
+function span_counts.headline(self, options)
   local slow = self.slower > 0 and ("took %s or more"):format(text.time(self.slower)) or "count as slow"
   local parts = { ("%s of %s %s"):format(text.number(self.slow), text.plural(self.count, "span"), slow) }
   for _, name in ipairs { "nested", "unfinished", "moved", "dropped" } do
     parts[#parts + 1] = self[name] > 0 and ("%s %s"):format(text.number(self[name]), name) or nil
   end
-  local lines = { text.printable(("%s (%s)"):format(table.concat(parts, "; "), self.point)) }
+  local lines =
+    { fitted_table.sentence(("%s (%s)"):format(table.concat(parts, "; "), self.point), options or {}) }
   local all = self.histogram
   if all then
     local figures = lists.map({ all.p50, all.p99, all.p999, all.max }, text.time)
@@ -137,7 +140,8 @@ local function bars(buckets)
 end
 
 function Counts:__tostring()
-  return span_counts.headline(self) .. (self.histogram and "\n\n" .. bars(self.histogram.buckets) or "")
+  local headline = span_counts.headline(self, fitted_table.options(nil, "tostring"))
+  return headline .. (self.histogram and "\n\n" .. bars(self.histogram.buckets) or "")
 end
 
 return span_counts

@@ -2,6 +2,7 @@
 
 local fitted_table = require "bpfscript.profile.fitted_table"
 local json = require "bpfscript.util.json"
+local keys = require "bpfscript.profile.keys"
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local rows = require "bpfscript.profile.rows"
@@ -36,26 +37,22 @@ function span_rows.main_cause(span)
 end
 
 ---@param shown bs.Span[]
----@param options bs.TextOptions
----@return string
-local function render(shown, options)
-  local headings = {
-    ">SPAN",
-    "BEGAN",
-    ">TOTAL",
-    ">RUNNING",
-    ">RUNNABLE",
-    ">BLOCKED",
-    ">TID",
-    "THREAD",
-    "LABEL AND MAIN CAUSE",
-  }
+---@param is_narrow boolean  the thread then goes in the last column
+---@return string[] headings
+---@return table[] lines
+local function cells_of(shown, is_narrow)
+  local headings = lists.extend(
+    { ">SPAN", "BEGAN", ">TOTAL", ">RUNNING", ">RUNNABLE", ">BLOCKED" },
+    is_narrow and { "THREAD, LABEL AND MAIN CAUSE" } or { ">TID", "THREAD", "LABEL AND MAIN CAUSE" }
+  )
   local lines = {}
   for _, span in ipairs(shown) do
     local line = { span.span, timestamps.text(span.time) }
     lists.extend(line, lists.map({ span.total, span.running, span.runnable, span.blocked }, text.time))
     local label = text.cut(text.printable(span.label or model.NONE), LABEL_COLUMNS)
-    table.insert(lines, lists.extend(line, { span.tid, span.comm, label }))
+    local rest = is_narrow and { ("%s  %s"):format(keys.thread_name(span), label) }
+      or { span.tid, span.comm, label }
+    table.insert(lines, lists.extend(line, rest))
     local cause = span_rows.main_cause(span)
     if cause then
       table.insert(lines, { [#headings] = "  " .. cause })
@@ -70,6 +67,17 @@ local function render(shown, options)
         { [#headings] = place == model.NONE and words or ("%s, most at %s"):format(words, place) }
       )
     end
+  end
+  return headings, lines
+end
+
+---@param shown bs.Span[]
+---@param options bs.TextOptions
+---@return string
+local function render(shown, options)
+  local headings, lines = cells_of(shown, false)
+  if options.columns and fitted_table.room(headings, lines, options) < 0 then
+    headings, lines = cells_of(shown, true)
   end
   return fitted_table.of(headings, lines, options)
 end

@@ -3,6 +3,7 @@
 local lists = require "bpfscript.util.lists"
 local model = require "bpfscript.profile.model"
 local table_views = require "bpfscript.core.table_views"
+local text = require "bpfscript.util.text"
 
 local stack_text = {}
 
@@ -32,6 +33,14 @@ local function abbreviated(name)
     or name:match "^[%w.-]+/[%w./_-]*/(.+)$"
     or name
   return (bare:gsub("([%w_])%b<>", "%1<>"))
+end
+
+---@param name string  of a function
+---@param columns integer
+---@return string  printable, and no wider
+function stack_text.fitted_name(name, columns)
+  name = text.printable(name)
+  return text.width(name) > columns and text.cut(abbreviated(name), columns) or name
 end
 
 ---@param shown bs.ShownFrame[]
