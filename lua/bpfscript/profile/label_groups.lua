@@ -20,12 +20,12 @@ end
 
 ---A thread has several names if it calls exec or renames itself. It goes by the one with most of its time, and a
 ---process by that of its main thread, or else of its first thread that has a name.
----@param profile bs.Profile
+---@param label_sums core.LabelSums[]
 ---@param by "pid"|"tid"
 ---@return fun(group: bs.Group, sample: bs.Sample)
-local function namer(profile, by)
+local function namer(label_sums, by)
   local names, totals, most = {}, {}, {}
-  for _, labels in ipairs(tables.by_labels(profile)) do
+  for _, labels in ipairs(label_sums) do
     if labels[by] and labels.comm then
       local id = keys.identity(labels[by], labels.host)
       names[id] = names[id] or labels.comm
@@ -83,9 +83,10 @@ end
 
 ---@param profile bs.Profile
 ---@param by bs.GroupKey  not one of keys.OF_STACKS
+---@param label_sums? core.LabelSums[]  the profile's, if they are at hand
 ---@return fun(sample: bs.Sample): bs.Group  gives a sample's group, and does not charge it
 ---@return bs.Group[]  those that it has given so far
-function label_groups.finder(profile, by)
+function label_groups.finder(profile, by, label_sums)
   local read = keys.reader(by)
   if by == "host" then
     read = function(sample)
@@ -94,7 +95,7 @@ function label_groups.finder(profile, by)
   elseif by == "executable" or by == "command" then
     read = require("bpfscript.profile.process_records").reader(profile, by)
   elseif by == "pid" or by == "tid" then
-    return finder(read, by, namer(profile, by --[[@as "pid"|"tid"]]))
+    return finder(read, by, namer(label_sums or tables.by_labels(profile), by --[[@as "pid"|"tid"]]))
   end
   return finder(read, by, by == "waker" and add_waker_ids or nil)
 end
@@ -128,7 +129,11 @@ end
 ---@param by bs.GroupKey  not one of keys.OF_STACKS
 ---@return bs.Group[]  in no useful order, and without shares
 function label_groups.sums(profile, by)
-  return charged(label_groups.each(profile, type(by) == "function"), label_groups.finder(profile, by))
+  if type(by) == "function" then
+    return label_groups.by_reader(profile:samples(), keys.reader(by))
+  end
+  local label_sums = tables.by_labels(profile)
+  return charged(model.each(label_sums), label_groups.finder(profile, by, label_sums))
 end
 
 ---The order of rows with equal figures.

@@ -37,7 +37,7 @@ end
 
 ---@param name string  of a function
 ---@param columns integer
----@return string  printable, and no wider
+---@return string  that is printable and no wider
 function stack_text.fitted_name(name, columns)
   name = text.printable(name)
   return text.width(name) > columns and text.cut(abbreviated(name), columns) or name
