@@ -102,9 +102,12 @@ describe("an idle CPU, whose ticks do not renew the kernel's allowance of sample
     if not support.guest then
       return pending "the machine may never be idle"
     end
-    local notes = sampled.notes(open():run(4))
-    assert.not_matches("paused", notes)
-    assert.not_matches("unsampled", notes)
+    -- While the whole guest is kept waiting, the recorder cannot replace its timers in time.
+    support.undisturbed(function()
+      local notes = sampled.notes(open():run(4))
+      assert.not_matches("paused", notes)
+      assert.not_matches("unsampled", notes)
+    end)
   end)
 
   it("is reported as unsampled while our process is stopped", function()

@@ -58,11 +58,16 @@ end
 function sampled.until_samples(session, program, wanted)
   support.closing(session):start()
   local driver = sampled.keep_running(program)
-  support.eventually(function()
-    bs.sleep(0.2)
-    local result = session:read()
-    return (result.count or result.rows[#result.rows].samples or 0) >= wanted
-  end, "samples")
+  local count = 0
+  -- A starved guest can take minutes, so only a count that stands still is a failure.
+  while count < wanted do
+    count = support.eventually(function()
+      bs.sleep(0.2)
+      local result = session:read()
+      local now = result.count or result.rows[#result.rows].samples or 0
+      return now > count and now
+    end, "samples")
+  end
   driver:close()
   return session:stop():read()
 end
