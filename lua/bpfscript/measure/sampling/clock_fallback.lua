@@ -22,7 +22,13 @@ function clock_fallback.sample(name, allowed, sample)
   end
   local rings = (event.modifiers or ""):gsub("[^uk]", "")
   local clock = rings == "" and "cpu-clock" or "cpu-clock:" .. rings
-  return sample(clock), ("%s was sampled instead of %s, which this machine cannot sample"):format(clock, name)
+  local instead = ("instead of %s, which this machine cannot sample"):format(name)
+  sampled, failure = errors.try(sample, clock)
+  if failure then
+    failure.hint = failure.hint or ("%s was tried %s"):format(clock, instead)
+    error(failure)
+  end
+  return sampled, ("%s was sampled %s"):format(clock, instead)
 end
 
 return clock_fallback
