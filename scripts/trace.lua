@@ -25,6 +25,7 @@ local flags = bs.script.parse(arg, {
   parser:flag("-g --stack", "Print each event's stack.")
   parser:option("--sum", "Sum this by stack, and print no events. 1 counts them."):argname "EXPR"
   parser:option("--save", "Save those sums, by default of 1, for report.lua."):argname "FILE"
+  parser:flag("--whole-stacks", "Show every frame of those stacks.")
   bs.script.target_flags(parser)
   parser:flag("-i --no-inherit", "Leave out the targets' child processes.")
   bs.script.duration_flag(parser)
@@ -92,7 +93,7 @@ local function sum_stacks(session, output, file)
     )
   end
   if flags.output or not file then
-    output:print(tostring(profile:top()))
+    output:print(profile:top():text { whole_stacks = flags.whole_stacks })
   end
   return profile
 end

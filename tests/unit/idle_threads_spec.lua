@@ -80,6 +80,18 @@ describe("idle threads", function()
     )
   end)
 
+  it("do not include the writer of a pipe that a working reader waited for", function()
+    assert.same(
+      { "idler" },
+      idle_among {
+        { "cat/2/2", 1, "running" },
+        { "cat/2/2", 5, "read pipe:[8], other end sleep/3", by = { 3 }, at = 1 },
+        { "sleep/3/3", 5, "timer", at = 1 },
+        hung("idler/4/4", "timer"),
+      }
+    )
+  end)
+
   it("do not include those that sleep while others wait for them", function()
     assert.same(
       { "glancer", "sh" },

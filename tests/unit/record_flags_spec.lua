@@ -34,6 +34,10 @@ describe("record.lua's flags", function()
     }, options)
   end)
 
+  it("can narrow a program to the runs of a process", function()
+    assert.same({ program = { "x" }, pid = { 1 } }, options_of "--prog x -p 1")
+  end)
+
   it("take the units of --switch-output as perf does, and no word after it", function()
     for line, expected in pairs {
       ["--switch-output make"] = {},
@@ -64,7 +68,6 @@ describe("record.lua's flags", function()
     ["-c 1 -F 99"] = "-c cannot be combined with -F",
     ["--off-cpu -c 1"] = "-c cannot be combined with --off-cpu",
     ["--off-cpu --prog x"] = "has no waits",
-    ["--prog x -p 1"] = "--prog cannot be combined",
     ["--cgroup-of 1 -p 1"] = "--cgroup-of cannot be combined",
     ["--off-cpu --state asleep"] = "'asleep' is not one of",
     ["--memory 512"] = "not a size",

@@ -91,11 +91,12 @@ local function holders(times, busy, hung)
   return found
 end
 
----A child that did nothing but wait until it ended, such as `sleep` in a script, has held up its parent.
+---A child that did nothing but wait until it ended, such as `sleep` in a script, has held up its parent. So has
+---the writer of a pipe, if a reader that had work got its data in the end.
 ---@param times bs.ThreadTimes
 ---@param working table<bs.TimedThread, boolean>
 ---@return table<bs.TimedThread, boolean>
-local function awaited_children(times, working)
+local function awaited_threads(times, working)
   local function is_working(thread)
     return working[thread]
   end
@@ -103,14 +104,15 @@ local function awaited_children(times, working)
   for _, thread in ipairs(times.threads) do
     for _, part in ipairs(thread.parts) do
       local is_over = part ~= thread.last_part or not thread.last_wait.unfinished
-      local matters = part.role == "parent" and part.holder and part.total > AWAITED_SHARE * thread.total
+      local awaits = part.role == "parent" or working[thread] and (part.cause or ""):find "^read pipe:"
+      local matters = awaits and part.holder and part.total > AWAITED_SHARE * thread.total
       awaited[#awaited + 1] = matters and is_over and times:holders_of(part) or nil
     end
   end
   local found = {}
-  for _, children in ipairs(lists.unique(awaited)) do
-    for _, child in ipairs(lists.filter(children, is_working)[1] and {} or children) do
-      found[child] = true
+  for _, threads in ipairs(lists.unique(awaited)) do
+    for _, thread in ipairs(lists.filter(threads, is_working)[1] and {} or threads) do
+      found[thread] = true
     end
   end
   return found
@@ -134,7 +136,7 @@ local function judge(profile)
   local times = thread_times.new { profile }
   local busy, hung = findings.rank(times, profile, {}), hung_parts(times)
   local working, holding = lists.set(lists.filter(times.threads, did_work)), holders(times, busy, hung)
-  local is_hung, awaited, idle = lists.set(hung), awaited_children(times, working), {}
+  local is_hung, awaited, idle = lists.set(hung), awaited_threads(times, working), {}
   for _, thread in ipairs(times.threads) do
     for _, part in ipairs((working[thread] or holding[thread]) and {} or thread.parts) do
       idle[part] = not is_hung[part] and is_idle_part(times, part, awaited[thread])

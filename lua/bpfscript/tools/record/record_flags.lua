@@ -178,7 +178,6 @@ end
 ---@param given table
 ---@param options table  the targets
 local function check_together(given, options)
-  local tasks = options.pid or options.tid
   local rotating = given.switch_output and "--switch-output" or given.rotate and "--rotate"
   local series = rotating or given.last and "--last"
   if rotating and given.last then
@@ -193,8 +192,6 @@ local function check_together(given, options)
     bs.script.usage "-c cannot be combined with --off-cpu, whose samples only split running time; use -F"
   elseif given.prog[1] and given.off_cpu then
     bs.script.usage "--prog cannot be combined with --off-cpu: a BPF program has no waits of its own"
-  elseif given.prog[1] and (tasks or options.cgroup or given.cgroup_of) then
-    bs.script.usage "--prog cannot be combined with -p, -t, -G or --cgroup-of"
   elseif not given.off_cpu and (given.event[1] or ""):match "^[^:]*" == "dummy" then
     bs.script.usage "-e dummy records nothing without --off-cpu"
   elseif (given.label or given.slower) and not given.span then
