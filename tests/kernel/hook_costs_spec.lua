@@ -93,6 +93,34 @@ describe("the cost of a hook", function()
     assert.same({ 1, nil, "no hook was found that runs it" }, { row.runs, row.hook_per_run, row.hook_reason })
   end)
 
+  it("is unknown if the look for hooks fails, which loses no counts #portable", function()
+    local attached, command = on_stepped "at_uprobe"
+    local open = stub(require "bpfscript.core.readers", "open", function()
+      bs.errors.raise("limit", "out of memory")
+    end)
+    support.defer(function()
+      open:revert()
+    end)
+    local row = count(attached, command).rows[1]
+    assert.same({ HITS, nil, "out of memory" }, { row.runs, row.hook_per_run, row.hook_reason })
+  end)
+
+  it("is a range if reading the probed file would block #portable", function()
+    local attached = on_stepped "at_uprobe"
+    local program = require("bpfscript.bpf.programs").complete(attached)[1]
+    local function yes()
+      return true
+    end
+    local open = stub(require "bpfscript.core.readers", "open", function()
+      return { is_file = yes, blocks = yes, close = yes }
+    end)
+    support.defer(function()
+      open:revert()
+    end)
+    local found = require("bpfscript.measure.programs.hook_sites").of { program }
+    assert.same({ "emulated", "stepped" }, found[program.id].sites[1].instructions)
+  end)
+
   it("is absent for a program that has none, and with hooks = false #portable", function()
     local row = programs.count(programs.load "known", "small", 10, STATS).rows[1]
     assert.same({ 10 }, { row.runs, row.hook_per_run, row.hook_reason })

@@ -240,7 +240,13 @@ function HookRows:add_to(rows, is_running)
     -- Each event has rows of the same runs.
     runs[program] = runs[program] + (row.event == first_event[program] and row.runs or 0)
   end
-  look(self, running)
+  -- What has been measured is worth more than the cost of its hooks.
+  local _, failure = errors.try(look, self, running)
+  if failure then
+    for _, program in ipairs(running) do
+      self.known[program] = self.known[program] or { sites = {}, reason = failure.message, time = -math.huge }
+    end
+  end
   local pricing = find_uses(self, runs, is_running and wait.now() + TRIAL_SECONDS or math.huge)
   local costs = {}
   for _, row in ipairs(rows) do

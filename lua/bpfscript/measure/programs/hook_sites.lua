@@ -51,6 +51,14 @@ local function file_of(places, holder)
   return process and process .. "/root", path
 end
 
+---A file system that does not answer would hold up the session. A file's status may come from a cache all the same.
+---@param readers core.Readers
+---@param path string
+---@return boolean
+local function answers(readers, path)
+  return readers:is_file(path) and not readers:blocks(path)
+end
+
 ---@param places core.LinkPlaces
 ---@param holder? bs.Holder
 ---@param readers core.Readers
@@ -59,9 +67,8 @@ end
 local function read_file(places, holder, readers)
   local root, path = file_of(places, holder)
   local whole_path = path and (root or "") .. path
-  -- A file system that does not answer would hold up the session.
   local status = whole_path
-    and errors.try(readers.is_file, readers, whole_path)
+    and errors.try(answers, readers, whole_path)
     and require("bpfscript.core.files").status(whole_path)
   if not status then
     return places.name
