@@ -1,8 +1,10 @@
 -- How samples divide a program's runs and time among payers, and how the rows of payers add up.
+local bs = require "bpfscript"
 local counts = require "bpfscript.counts"
 local lists = require "bpfscript.util.lists"
 local payer_shares = require "bpfscript.measure.programs.payer_shares"
 local payers = require "bpfscript.measure.programs.payers"
+local support = require "tests.support"
 
 local CLOCK, FAULTS = { name = "run-time" }, { name = "page-faults" }
 local PROGRAM = { id = 7, name = "lb" }
@@ -79,4 +81,26 @@ describe("the rows of payers", function()
       assert.same({ { 90, 0.75 }, { 30, 0.25, "[softirq]" } }, rows)
     end
   )
+
+  it("keep the method of an estimate when exact ones are added", function()
+    local sampled = result { key = "a", value = 1, method = "sample", estimate = true }
+    local row = (sampled + result { key = "a", value = 1, method = "probe" }).rows[1]
+    assert.same({ "sample", true }, { row.method, row.estimate })
+  end)
+
+  it("are skipped by a comparison if only one side has them, unless none is in both", function()
+    local function file(...)
+      local lines = lists.map({ ... }, function(key)
+        local row = { ["counter-value"] = "9", unit = "ns", event = "run-time", prog = "lb", key = key }
+        row.runs, row["per-run"] = 1, 9
+        return bs.json.encode(row) .. "\n"
+      end)
+      return support.write(support.folder() .. "/rows", table.concat(lines))
+    end
+    local verdicts = lists.map(bs.compare(file("a", "b"), file("a", "c")).rows, function(row)
+      return row.verdict
+    end)
+    assert.same({ "same", "skipped", "skipped" }, verdicts)
+    assert.equal("error", bs.compare(file "b", file "c").verdict)
+  end)
 end)

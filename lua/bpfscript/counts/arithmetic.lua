@@ -116,6 +116,15 @@ local function row_keys()
   end
 end
 
+---A sum with an estimate in it is one too, and its methods say of what kind.
+---@param sum bs.ProgramRow|table
+---@param more bs.ProgramRow|table
+local function keep_estimates_method(sum, more)
+  if more.estimate and not sum.estimate then
+    sum.method, sum.runs_method = more.method, more.runs_method
+  end
+end
+
 ---@param earlier bs.CountRow?
 ---@param row bs.CountRow
 ---@return bs.CountRow  which has the names of the later row, since a thread can change its own
@@ -135,6 +144,7 @@ local function row_sum(earlier, row)
     sum.value, sum.parts, sum.squares = earlier.value, earlier.parts, earlier.squares
   end
   if sum.runs then
+    keep_estimates_method(sum, earlier)
     add_hooks(sum, with_hook_of(earlier, row))
     add_runs(sum, earlier)
   end

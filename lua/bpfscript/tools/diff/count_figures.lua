@@ -197,22 +197,30 @@ local function measure(pair, options)
   return found
 end
 
----Keys come and go, and a glob matches functions that never run. Neither is an error, as long as each point
----that ran has something that is compared.
+---@param subject table<string, string>
+---@return string?  the same for all keys of one point or program, and event
+local function whole_of(subject)
+  local name = subject.point or subject.prog
+  return name and table.concat({ name, subject.attach or "", subject.func or "", subject.event }, "\0")
+end
+
+---Keys and payers come and go, and a glob matches functions that never run. Neither is an error, as long as each
+---point or program that ran has something that is compared.
 ---@param measures bs.Measure[]
 ---@param paired bs.SeriesPair[]  one for each
 local function set_aside_unmatched(measures, paired)
   local is_compared = {}
   for _, found in ipairs(measures) do
-    if found.subject.point and not found.fault then
-      is_compared[found.subject.point .. "\0" .. found.subject.event] = true
+    local whole = (found.subject.point or found.subject.key) and whole_of(found.subject)
+    if whole then
+      is_compared[whole] = is_compared[whole] or not found.fault
     end
   end
   for index, found in ipairs(measures) do
     local before, after = paired[index].before, paired[index].after
     local ran_before, ran_after = before and before.runs > 0, after and after.runs > 0
-    if found.subject.point and found.fault and not (ran_before and ran_after) then
-      local has_other_keys = is_compared[found.subject.point .. "\0" .. found.subject.event]
+    local has_other_keys = is_compared[whole_of(found.subject)]
+    if has_other_keys ~= nil and found.fault and not (ran_before and ran_after) then
       found.is_aside = found.is_aside or has_other_keys or not (ran_before or ran_after)
     end
   end
