@@ -171,18 +171,20 @@ describe("who pays, by samples, #portable", function()
 
   it("labels a program's profile, and keeps only the samples of targets", function()
     local program = programs.load("sampled"):program "one_hot_line"
-    local commands = two_commands(program, sampled.runs_in(program, 0.03))
-    local profiles = measure(bs.oncpu, {
-      all = {},
-      in_process = { pid = commands.heavy.child.pid },
-      in_cgroup = { cgroup = commands.light.cgroup },
-    }, { program = program }, commands.run)
-    local function keys(profile, by)
-      return bs.lists.sorted_keys(sampled.shares(profile:group(by)))
-    end
-    assert.same({ "heavy", "light" }, keys(profiles.all, "comm"))
-    assert.same({ "heavy" }, keys(profiles.in_process, "comm"))
-    assert.same({ "/" .. commands.light.cgroup }, keys(profiles.in_cgroup, "cgroup"))
+    support.undisturbed(function()
+      local commands = two_commands(program, sampled.runs_in(program, 0.03))
+      local profiles = measure(bs.oncpu, {
+        all = {},
+        in_process = { pid = commands.heavy.child.pid },
+        in_cgroup = { cgroup = commands.light.cgroup },
+      }, { program = program }, commands.run)
+      local function keys(profile, by)
+        return bs.lists.sorted_keys(sampled.shares(profile:group(by)))
+      end
+      assert.same({ "heavy", "light" }, keys(profiles.all, "comm"))
+      assert.same({ "heavy" }, keys(profiles.in_process, "comm"))
+      assert.same({ "/" .. commands.light.cgroup }, keys(profiles.in_cgroup, "cgroup"))
+    end)
   end)
 
   it("is printed by stat.lua where the kernel refuses probes", function()

@@ -58,6 +58,24 @@ describe("a program that becomes busy", function()
     assert.equal(10000 + runs, row_of(session:read(), busy, "run-time").runs)
   end)
 
+  it("loses its probe to samples if the session asks who pays, and keeps every run", function()
+    local object = programs.load "known"
+    local program = object:program "small"
+    local session = support.closing(bs.counters { program = program, by = "comm" }):start()
+    object:run { program = "small", runs = 100 }
+    local probed = session:read().rows[1]
+    assert.same({ 100, "probe" }, { probed.runs, probed.method, probed.estimate })
+
+    local runs = drive(object, "small", 10000, 0.6)
+    assert.is_false(programs.is_probed(program))
+    local result = session:read()
+    assert.near(100 + runs, result.runs, 1)
+    local row = programs.row(result, { key = probed.key })
+    assert.same({ "run-time", "sample", true }, { row.event, row.method, row.estimate })
+    assert.is_true(row.runs > 100)
+    assert.matches("probing small throughout would take over 5%% of a CPU", tostring(result))
+  end)
+
   it("is probed throughout if that was asked for", function()
     local object = programs.load "known"
     local options = { program = object:program "small", events = EVENTS, method = "probe" }
@@ -69,7 +87,7 @@ describe("a program that becomes busy", function()
 end)
 
 describe("a program that is busy already", function()
-  it("gets no probe for its time alone", function()
+  it("gets no probe for its time alone, nor to tell who pays", function()
     local program = programs.load("known"):program "small"
     support.start { support.workload "paced", program.id, 1000, 60000 }
     support.eventually(function()
@@ -83,6 +101,12 @@ describe("a program that is busy already", function()
         assert.is_false(programs.is_probed(program))
         local row = session:run(0.05).rows[1]
         assert.same({ "stats", true }, { row.method, row.runs > 0, row.estimate })
+      end)
+      bs.with(bs.counters { program = program, by = "comm" }, function(session)
+        session:start()
+        assert.is_false(programs.is_probed(program))
+        local row = session:run(0.05).rows[1]
+        assert.same({ "sample", true, true }, { row.method, row.runs > 0, row.estimate })
       end)
     end)
   end)

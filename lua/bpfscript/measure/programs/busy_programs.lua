@@ -4,6 +4,7 @@
 local errors = require "bpfscript.util.errors"
 local lists = require "bpfscript.util.lists"
 local probe_budget = require "bpfscript.measure.programs.probe_budget"
+local probe_handover = require "bpfscript.measure.programs.probe_handover"
 local probe_target = require "bpfscript.measure.programs.probe_target"
 local program_totals = require "bpfscript.measure.programs.program_totals"
 local stats = require "bpfscript.measure.programs.stats"
@@ -15,8 +16,6 @@ local busy_programs = {}
 busy_programs.BUDGET = 0.01
 
 local ALL = program_totals.ALL
--- At reading two counts with no run between them.
-local ATTEMPTS = 10
 
 ---@class bs.BusyWatch
 ---@field counted bs.Subject  where the statistics record; it is emptied into the real subject
@@ -179,24 +178,6 @@ function Busy:watch(subject)
   end
 end
 
----While both count, the statistics' count of a program's runs stays ahead of its probe's by the same amount.
----They cannot be read at one moment, so this takes the attempt in which the fewest runs came between.
----@param self bs.BusyPrograms
----@param subject bs.Subject
----@return number
-local function lead_of_statistics(self, subject)
-  local lead, least = 0, math.huge
-  for _ = 1, ATTEMPTS do
-    local before = self.probe:timed_runs_of(subject)
-    local counted = stats.runs_of(subject.program.id) or 0
-    local between = self.probe:timed_runs_of(subject) - before
-    if between < least then
-      lead, least = counted - before - math.floor(between / 2), between
-    end
-  end
-  return lead
-end
-
 ---@param self bs.BusyPrograms
 ---@param subject bs.Subject
 ---@param runs number  that came while it changed sides
@@ -212,12 +193,9 @@ end
 ---@param subject bs.Subject
 function Busy:take_over(subject)
   start_if_idle(self)
-  local lead = lead_of_statistics(self, subject)
-  self.probe:unlink(subject)
-  local watch = count(self, subject)
-  local unseen = self.stats.watches[watch.counted].runs - lead - self.probe:timed_runs_of(subject)
-  self.probe:collect()
-  self.probe:forget(subject)
+  local unseen = probe_handover.to_statistics(self.probe, subject, function()
+    return self.stats.watches[count(self, subject).counted]
+  end)
   record_unseen(self, subject, unseen)
   if self.counters[1] then
     self.budget:resume()
@@ -233,7 +211,8 @@ function Busy:hand_back(subject)
   end_burst(self, watch)
   self.probe:watch(subject)
   -- A new probe passes over what it saw while it was being attached.
-  local before_probe = lead_of_statistics(self, subject) + self.probe.watches[subject].runs
+  local before_probe = probe_handover.lead_of_statistics(self.probe, subject)
+    + self.probe.watches[subject].runs
   record_unseen(self, subject, before_probe - self.stats.watches[watch.counted].runs)
   self:forget(subject)
 end

@@ -85,6 +85,8 @@ function Collector:report(record)
   end
   record:warn(self.follower:warning())
   warn(self.methods.callbacks.failure, "the callbacks of timers and work queues are left out")
+  local busy_payers = self.methods.busy_payers
+  warn(busy_payers and busy_payers.failure, "who pays for programs that are too busy for probes is not known")
   warn(self.nesting and self.nesting.failure, "programs that run inside others may be counted twice")
 end
 

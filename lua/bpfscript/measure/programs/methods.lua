@@ -35,6 +35,7 @@ local SET_UP_SECONDS = 10
 ---@field package guard? bs.ProbeGuard  where probes were not asked for
 ---@field package extensions? bs.ExtensionMethod
 ---@field sample? bs.SampleMethod
+---@field busy_payers? bs.BusyPayers
 ---@field package running (bs.ProgramMethod|bs.ProbeGuard)[]
 ---@field package started table<bs.ProgramMethod|bs.ProbeGuard, number>  when each of those was
 local Methods = {}
@@ -167,11 +168,15 @@ end
 ---@return string? obstacle  why the event cannot be counted on this program
 function Methods:method_for(subject, event)
   local method, refusal = subject.method, subject.refusal
-  if subject.probe_due or not (method or refusal) then
+  if subject.too_busy then
+    method = self.stats
+  elseif subject.probe_due or not (method or refusal) then
     method = self.choice.probe or self.stats
   end
   if not method then
     return "probe", assert(refusal).message
+  elseif subject.too_busy and self.busy_payers.failure and not event.run_time then
+    return "sample", self.busy_payers.failure.message
   elseif method ~= self.choice.probe and (self.payers or not event.run_time) and self.sample then
     local obstacle = self.sample:cannot_count(event)
     if obstacle and refusal then
@@ -324,6 +329,19 @@ function Methods:close()
   end
 end
 
+---@param self bs.Methods
+---@return bs.BusyPayers
+local function open_busy_payers(self)
+  return require("bpfscript.measure.programs.busy_payers").new {
+    probe = self.choice.probe,
+    stats = self.stats,
+    sample = self.sample,
+    ensure_running = function(method)
+      ensure_running(self, method)
+    end,
+  }
+end
+
 ---@param options bs.ProgramCounterOptions
 ---@param events bs.Event[]
 ---@param subjects bs.SubjectList
@@ -348,9 +366,9 @@ function methods.open(options, events, subjects, follower, payers)
   }, Methods)
   if not chosen.probes_only then
     self.sample = method_choice.open_sample(options, events, stats, follower, payers)
-    -- Whoever asks who pays has asked for every run to be looked at.
-    if chosen.probe and not payers then
-      self.guard = require("bpfscript.measure.programs.probe_guard").new(chosen.probe)
+    if chosen.probe then
+      self.busy_payers = payers and open_busy_payers(self)
+      self.guard = require("bpfscript.measure.programs.probe_guard").new(chosen.probe, self.busy_payers)
     end
   end
   self.callbacks = require("bpfscript.measure.programs.callbacks").new(events, function(parent, name)

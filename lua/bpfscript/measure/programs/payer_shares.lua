@@ -89,15 +89,22 @@ end
 ---@param totals bs.TotalsBySubject  before they were divided
 ---@return bs.Losses
 local function notes_on(subjects, totals)
-  local unseen, record = {}, losses.new()
+  local busy, unseen, record = {}, {}, losses.new()
   for _, subject in ipairs(subjects) do
     local counted = totals[subject]
+    if subject.too_busy then
+      table.insert(busy, subject.program:label())
+    end
     if counted and counted.shares and counted.groups[program_totals.ALL] then
       record:note "who pays is estimated from samples of time, and the runs are divided as the time is"
       if select(2, coverage(counted.shares)) < 1 then
         table.insert(unseen, subject.program:label())
       end
     end
+  end
+  if busy[1] then
+    local words = "probing %s throughout would take over 5%% of a CPU; method probe counts every run"
+    record:note(words:format(lists.some_of(lists.unique(busy))))
   end
   if unseen[1] then
     local words = "no sample shows who pays for some time of %s: "

@@ -1,5 +1,5 @@
 -- Keeps the probes that method "auto" chose to 5% of one CPU, by moving the busiest programs to statistics and
--- bursts, and back when they have calmed down.
+-- bursts, and back when they have calmed down. If the session asks who pays, they move to samples instead, for good.
 
 local busy_programs = require "bpfscript.measure.programs.busy_programs"
 local errors = require "bpfscript.util.errors"
@@ -25,6 +25,7 @@ local SURVEY_SECONDS = 0.004
 ---@class bs.ProbeGuard: bs.CostlyProbes
 ---@field package probe bs.ProbeMethod
 ---@field package busy bs.BusyPrograms
+---@field package relief bs.BusyPrograms|bs.BusyPayers  takes the programs that are too busy
 ---@field package extensions bs.ExtensionMethod  which has a budget of its own
 ---@field package probed table<bs.Subject, bs.GuardedProbe>
 ---@field package found_busy table<bs.Subject, boolean>  by the survey
@@ -115,9 +116,9 @@ end
 function Guard:watch(subject)
   if not has_statistics(subject) then
     self.extensions:watch(subject)
-  elseif self.found_busy[subject] then
+  elseif self.found_busy[subject] or subject.too_busy then
     self.found_busy[subject] = nil
-    self.busy:watch(subject)
+    self.relief:watch(subject)
   else
     self.probe:watch(subject)
     self:adopt(subject)
@@ -182,7 +183,7 @@ end
 function Guard:poll()
   if self.budget:is_used_up() then
     for _, subject in ipairs(busiest(self, latest_rates(self))) do
-      self.busy:take_over(subject)
+      self.relief:take_over(subject)
       self.probed[subject] = nil
     end
     self.budget:renew()
@@ -220,11 +221,14 @@ function Guard:stop()
 end
 
 ---@param probe bs.ProbeMethod
+---@param busy_payers? bs.BusyPayers
 ---@return bs.ProbeGuard
-function probe_guard.new(probe)
+function probe_guard.new(probe, busy_payers)
+  local busy = busy_programs.new(probe)
   return setmetatable({
     probe = probe,
-    busy = busy_programs.new(probe),
+    busy = busy,
+    relief = busy_payers or busy,
     extensions = extensions.guest_of(probe, LIMIT),
     probed = {},
     periods = {},

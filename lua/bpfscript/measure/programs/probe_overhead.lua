@@ -155,9 +155,10 @@ end
 ---@param id integer
 ---@param position integer
 ---@param reread boolean
+---@param by_payer? boolean  it looks for each run's payer, if the session's probes do
 ---@return core.Probe
-local function probe_on(self, id, position, reread)
-  local probe = self.prober:probe()
+local function probe_on(self, id, position, reread, by_payer)
+  local probe = self.prober:probe(by_payer)
   if reread then
     probe:reread()
   end
@@ -219,7 +220,7 @@ function OverheadProbe:seconds_a_run()
   self.added_seconds = self.added_seconds
     or calibration.with_empty_program(function(empty, id)
       local alone = time_of_run(self, empty)
-      local probe = probe_on(self, id, 1, self.multiplexed)
+      local probe = probe_on(self, id, 1, self.multiplexed, true)
       return errors.finally(function()
         return math.max(0, time_of_run(self, empty) - alone)
       end, function()

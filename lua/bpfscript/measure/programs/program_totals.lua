@@ -57,6 +57,7 @@ end
 ---@field has_callbacks? boolean  some were seen to run
 ---@field method? bs.ProgramMethod|bs.CallbackMethod  nil until it is measured, and where it cannot be
 ---@field probe_due? number  statistics count it until it has run, or until this time
+---@field too_busy? boolean  for a probe, so samples have been telling who pays since that was found
 ---@field refusal? bs.Error  why it cannot be probed
 ---@field news? bs.ProgramTotals  what has not been taken yet
 ---@field runs number  so far
