@@ -32,7 +32,7 @@ describe("a program that becomes busy", function()
     local probed = row_of(session:take(), busy, "instructions")
     assert.same({ "probe" }, { probed.method, probed.estimate })
 
-    local runs = drive(object, "small", 10000, 0.8)
+    local runs = drive(object, "small", 30000, 0.8)
     object:run { program = "large", runs = 7 }
     local result = session:take()
     local events, time = row_of(result, busy, "instructions"), row_of(result, busy, "run-time")
@@ -66,7 +66,7 @@ describe("a program that becomes busy", function()
     local probed = session:read().rows[1]
     assert.same({ 100, "probe" }, { probed.runs, probed.method, probed.estimate })
 
-    local runs = drive(object, "small", 10000, 0.6)
+    local runs = drive(object, "small", 30000, 0.6)
     assert.is_false(programs.is_probed(program))
     local result = session:read()
     assert.near(100 + runs, result.runs, 1)
@@ -89,7 +89,8 @@ end)
 describe("a program that is busy already", function()
   it("gets no probe for its time alone, nor to tell who pays", function()
     local program = programs.load("known"):program "small"
-    support.start { support.workload "paced", program.id, 1000, 60000 }
+    -- One endless test run, since the kernel pauses between two for longer than a session looks at the rate.
+    support.start { support.workload "paced", program.id, 2000000000, 1 }
     support.eventually(function()
       return bs.with(bs.counters { program = program, method = "stats" }, function(session)
         return session:run(0.01).runs > 0
