@@ -161,15 +161,14 @@ local function add_figures(found, pair, options)
   local lengths = { before = length_of(pair.before), after = length_of(pair.after) }
   local is_timed = lengths.before and lengths.after and not options.totals
   local is_duration = found.subject.event == series.DURATION
+  local per = "total"
   if is_per_run(found.subject, options) then
-    found.per = "run"
+    per = "run"
   elseif is_timed and not is_duration then
-    found.per = "second"
+    per = "second"
     found.lengths = lengths
-  else
-    found.per = "total"
   end
-  found.before, found.after = estimate_of(pair.before, found.per), estimate_of(pair.after, found.per)
+  found.per, found.before, found.after = per, estimate_of(pair.before, per), estimate_of(pair.after, per)
   if found.unit == "ns" then
     found.drift = drift_between(pair, found.before.mean)
   end
