@@ -86,6 +86,16 @@ describe("the cost of a hook", function()
     end
   end)
 
+  it("is tried without hiding a tracepoint's hits from perf events #portable", function()
+    local name = "syscalls:sys_enter_sched_get_priority_max"
+    local trial = support.closing(require("bpfscript.core.hooks").open_trial())
+    trial:attach("tracepoint", "perf_event", { id = tonumber(bs.parse_events(name)[1].config) })
+    local session = support.closing(bs.counters { tid = require("bpfscript.core.wait").pid(), events = name })
+    session:start()
+    trial:time("sched_get_priority_max", HITS)
+    assert.equal(HITS, session:stop():read().counts[name])
+  end)
+
   it("is unknown, and not zero, for a program whose hook is not found #portable", function()
     local object =
       support.closing(bs.object(support.workload "hook_costs.bpf.o", { programs = "at_raw_syscall" }))

@@ -92,7 +92,10 @@ static struct bs_empty *loaded(struct bs_empty **empty, struct bs_error *error)
 static int load_empty(enum bpf_prog_type type, const struct bpf_prog_load_opts *options,
                       struct bs_error *error)
 {
-    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV}, {.code = BPF_JMP | BPF_EXIT}};
+    /* With 0, a tracepoint's program would hide the hit from everybody's perf events. */
+    int verdict = type == BPF_PROG_TYPE_TRACEPOINT;
+    const struct bpf_insn code[] = {{.code = BPF_ALU64 | BPF_MOV, .imm = verdict},
+                                    {.code = BPF_JMP | BPF_EXIT}};
     int fd = bpf_prog_load(type, "bpfscript_empty", "GPL", code, BS_LENGTH(code), options);
     return fd < 0 ? bs_fail_kernel(error, fd, BS_NEEDS_TRACING, "cannot load a program to try it") : fd;
 }
@@ -152,6 +155,9 @@ static int link_to(int program, const struct bs_point_place *place, enum bs_tria
     /* Links to perf events came only with Linux 5.15. */
     int event = bs_point_event_open(place, gettid());
     if (event >= 0 && ioctl(event, PERF_EVENT_IOC_SET_BPF, program) < 0)
+        bs_close(&event);
+    /* The program runs all the same, and the trial does not pay for counting its hits. */
+    if (event >= 0 && place->hook == BS_HOOK_TRACEPOINT && ioctl(event, PERF_EVENT_IOC_DISABLE, 0) < 0)
         bs_close(&event);
     return event;
 }
