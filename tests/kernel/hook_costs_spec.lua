@@ -163,7 +163,7 @@ describe("the cost of a hook", function()
     assert.near(row.cpu + snapshot.rows[2].cpu, total.cpu, 1e-9)
     assert.near(2 * row.hook_cpu, total.hook_cpu, 1e-9)
     assert.is_true(support.json_lines(snapshot:json())[1]["hook-per-run"] > 0)
-    assert.matches("; hooks [<%d.]+%%\n.* HOOK ", tostring(snapshot))
+    assert.matches("; hooks [<>%d.]+%%\n.* HOOK ", tostring(snapshot))
   end)
 
   it("is exported #portable", function()

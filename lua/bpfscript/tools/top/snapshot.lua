@@ -22,6 +22,13 @@ local snapshot = {}
 local Snapshot = {}
 Snapshot.__index = Snapshot
 
+---@param total bs.TopRates
+---@return string
+local function hook_percent(total)
+  local share = total.hook_cpu or 0
+  return total.hook_is_least and (">%.2f"):format(share * 100) or top_columns.percent(share)
+end
+
 ---@return string[]  the lines above the table
 function Snapshot:summary()
   local total, overhead, percent = self.total, self.overhead, top_columns.percent
@@ -32,8 +39,7 @@ function Snapshot:summary()
       percent(total.cpu / self.cpus),
       bs.text.plural(self.cpus, "CPU"),
       top_columns.rate(total.runs_per_second),
-      total.hook_cpu and ("; hooks %s%s%%"):format(total.hook_is_least and ">" or "", percent(total.hook_cpu))
-        or ""
+      total.hook_cpu and ("; hooks %s%%"):format(hook_percent(total)) or ""
     ),
     ("overhead: %s%% of a CPU in this process, at least %s%% in run statistics"):format(
       percent(overhead.process),
