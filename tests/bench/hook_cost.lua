@@ -4,7 +4,7 @@ local bs = require "bpfscript"
 local hooks = require "tests.support.hooks"
 local support = require "tests.support"
 
-local ROUNDS = 50
+local TURNS, ROUNDS = 21, 50
 
 -- A process tries each kind of hook only once, so each figure comes from a new one.
 local function reported(programs, work)
@@ -38,21 +38,22 @@ end
 for _, name in ipairs(bs.lists.sorted_keys(hooks.CASES)) do
   local case = hooks.CASES[name]
   if hooks.can_attach(case) then
-    -- Other work only ever adds to a hit's time, and can add more than a tracepoint does.
-    local bare, hooked, figures = math.huge, math.huge, {}
-    for round = 1, 7 do
-      bare = math.min(bare, hooks.hit(case.work, ROUNDS))
+    -- A virtual machine's speed changes by more than a tracepoint costs, so both sides are medians of the same turns.
+    local slowdowns, figures = {}, {}
+    for turn = 1, TURNS do
+      local bare = hooks.hit(case.work, ROUNDS)
       local programs, session = hooks.attach_case(case)
-      hooked = math.min(hooked, hooks.hit(case.work, ROUNDS))
-      figures[round] = reported(programs, case.work)
+      slowdowns[turn] = hooks.hit(case.work, ROUNDS) - bare
+      figures[turn] = reported(programs, case.work)
       session:close()
     end
-    local slowdown = hooked - bare
+    local slowdown = bench.median(slowdowns)
     bench.limit {
       {
         work = ("Error in body and hook, against a slowdown of %d ns: %s"):format(slowdown, name),
         unit = "%",
         target = 25,
+        ceiling = not case.at and 50 or nil,
       },
       rounds = 1,
       measure = function()
