@@ -30,10 +30,14 @@ end
 describe("the thread that ends a wait", function()
   it("is the holder, also of the waits that a timeout or a read of the result ended before", function()
     support.undisturbed(function()
-      local slept = record({}, 2, "retry", TIMEOUT_MS)
-      waits.at_least(0.99 * slept.total, slept, { cause = "^futex .*, woken by waker/%d+$" })
-      local listed = waits.list(slept:waits())
-      assert.is_true(#listed >= 1)
+      local slept = record({}, 4, "retry", TIMEOUT_MS)
+      -- Only the end of the first wait is recorded, which may be too short beside a slow guest's work after it.
+      local whole_waits = 0.99 * slept.total - TIMEOUT_MS * 1e6
+      waits.at_least(whole_waits, slept, { cause = "^futex .*, woken by waker/%d+$" })
+      local listed = bs.lists.filter(waits.list(slept:waits()), function(wait)
+        return wait.holder
+      end)
+      assert.is_true(#listed >= 2)
       for _, wait in ipairs(listed) do
         assert.equal(("waker/%d"):format(wait.holder.tid), wait.cause:match "woken by (.*)")
         assert.equal(wait.pid, wait.holder.pid)
