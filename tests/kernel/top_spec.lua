@@ -176,13 +176,15 @@ describe("bs.top's total", function()
           ip link set v0 up; ip link set v1 up; tc qdisc add dev v0 clsact
           tc filter add dev v0 egress bpf da pinned /sys/fs/bpf/inner]=]):format(object:program("inner").id))
         local next_snapshot, snapshot = bs.top { program = object.programs }:every(0.001), nil
-        -- By then each program has had some dozens of samples.
-        local enough = os.clock() + 1.5
+        -- By then each program has had some dozens of samples. In a guest, the first snapshots alone can take as long.
+        local seconds_running, rounds = 0, 0
         repeat
+          local began = os.clock()
           object:run { program = "outer", runs = 200 }
           object:run { program = "apart", runs = 200 }
+          seconds_running, rounds = seconds_running + os.clock() - began, rounds + 1
           snapshot = next_snapshot()
-        until os.clock() > enough
+        until seconds_running > 1.5 and rounds >= 10
         local shares = { total = snapshot.total.cpu }
         for _, row in ipairs(snapshot.rows) do
           shares[row.name] = row.cpu
