@@ -113,7 +113,7 @@ describe("Python's frames #portable", function()
       bs.sleep(0.1)
       local profile = session:read()
       return python.samples(profile:filter { pid = command.pid }, "Shop.checkout;.*spin$")[1]
-        or table.concat(profile.notes):find "lack Python's frames: .*kprobe"
+        or table.concat(profile.notes):find "lack Python's frames: .*would be lost"
     end, "frames or a note")
   end)
 
