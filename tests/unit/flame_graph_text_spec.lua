@@ -15,14 +15,34 @@ describe("the text of a flame graph", function()
     local server, path = example_profiles.server(), support.folder() .. "/part.pb.gz"
     assert.same({}, filters(server:filter {}))
     server:filter({ state = "running", comm = { "server", "logger" } }):filter(tostring):save(path)
-    local expected = { 'Filtered by comm "server", "logger"; state "running"; a Lua function' }
+    local expected = {
+      'Filtered by keeping only threads named "server", "logger"; keeping only time in the state "running"; a Lua function',
+    }
     assert.same(expected, filters(bs.load { path, path }))
+  end)
+
+  it("says in words what a filter left out", function()
+    local server = example_profiles.server()
+    local idle = "leaving out the waits of idle threads"
+    assert.same(
+      {
+        'Filtered by keeping only the process 7; leaving out stacks with a frame that matches "%d"; ' .. idle,
+      },
+      filters(server:filter { pid = 7, exclude = { idle = true, frame = "%d" } })
+    )
+    assert.same({ "Filtered by " .. idle }, filters(server:filter { idle = false, exclude = {} }))
   end)
 
   it("says which side of a difference was filtered", function()
     local server, only = example_profiles.server(), { comm = "server" }
-    assert.same({ 'Filtered by comm "server"' }, filters(server:diff(server):filter(only)))
-    assert.same({ 'Before, filtered by comm "server"' }, filters(server:diff(server:filter(only))))
+    assert.same(
+      { 'Filtered by keeping only threads named "server"' },
+      filters(server:diff(server):filter(only))
+    )
+    assert.same(
+      { 'Before, filtered by keeping only threads named "server"' },
+      filters(server:diff(server:filter(only)))
+    )
   end)
 
   local function one(sample)

@@ -4,19 +4,47 @@ local lists = require "bpfscript.util.lists"
 
 local filter_records = { shape = { text = "string" } }
 
----@param conditions table
----@return string  such as `comm "a", "b"; pid 7`
+-- What meets each condition.
+local PHRASES = {
+  cause = "waits whose cause matches %s",
+  cgroup = "the cgroup %s",
+  comm = "threads named %s",
+  frame = "stacks with a frame that matches %s",
+  from = "long waits after the time %s",
+  idle = "the waits of idle threads",
+  pid = "the process %s",
+  prog = "stacks through the BPF program %s",
+  span = "the span %s",
+  state = "time in the state %s",
+  tid = "the thread %s",
+  to = "long waits before the time %s",
+  waker = "waits that were ended by %s",
+}
+
+---@param name string
+---@param given any
+---@param keeps boolean
+---@return string
+local function describe_one(name, given, keeps)
+  if name == "idle" and not given then
+    keeps = not keeps
+  end
+  local values = lists.map(lists.unique(lists.of(given)), function(value)
+    return type(value) == "string" and ('"%s"'):format(value) or tostring(value)
+  end)
+  local phrase = PHRASES[name]:format(values[1] and lists.some_of(values) or "(none)")
+  return (keeps and "keeping only " or "leaving out ") .. phrase
+end
+
+---@param conditions bs.Filter
+---@return string  what follows "Filtered by", such as `keeping only the process 7; leaving out the thread 8`
 local function describe(conditions)
   local parts = lists.map(lists.sorted_keys(conditions), function(name)
-    local given = conditions[name]
-    if type(given) == "table" and given[1] == nil then
-      return ("%s (%s)"):format(name, describe(given))
-    end
-    local values = lists.map(lists.unique(lists.of(given)), function(value)
-      return type(value) == "string" and ('"%s"'):format(value) or tostring(value)
-    end)
-    return ("%s %s"):format(name, lists.some_of(values))
+    return name ~= "exclude" and describe_one(name, conditions[name], true) or nil
   end)
+  for _, name in ipairs(lists.sorted_keys(conditions.exclude or {})) do
+    parts[#parts + 1] = describe_one(name, conditions.exclude[name], false)
+  end
   return table.concat(parts, "; ")
 end
 

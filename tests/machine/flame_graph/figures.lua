@@ -109,7 +109,7 @@ return function(page)
     local sample = { comm = "app", state = "running", total = 1e9 }
     sample.stack = { { name = "[running]", kind = "marker" } }
     page:show(bs.profile({ sample }, { unit = "ns" }):filter { comm = "app" })
-    assert.equal('Filtered by comm "app"', page:text "#filters")
+    assert.equal('Filtered by keeping only threads named "app"', page:text "#filters")
     assert.same({ "[running]" }, page:texts "#glossary dt")
     local meaning = page:text "#glossary dd"
     assert.matches("^The thread ran", meaning)
