@@ -89,6 +89,26 @@ return function(page)
     end
   end)
 
+  it("holds a link's expression that may be slow until Enter, and not again after that", function()
+    local HELD, FOUND = "^This expression from a link may be slow", "Matches: 3.00 s, 30.0%"
+    page:show(example_profiles.server(), "search=/^(pars.*|none)$/")
+    assert.equal(FOUND, page:text "#matched")
+    page:show(example_profiles.server(), "search=/^(p|a|r)*se$/")
+    page:click "#invert"
+    page:reload()
+    assert.matches(HELD, page:text "#matched")
+    assert.equal("/^(p|a|r)*se$/", page:value "search.value")
+    page:type("/", KEYS.enter)
+    page:reload()
+    assert.equal(FOUND, page:text "#matched")
+    page:open(page:value "location.pathname" .. "#search=/.*.*parse/")
+    support.eventually(function()
+      return page:text("#matched"):find(HELD)
+    end, "the edited address")
+    page:back()
+    assert.equal(FOUND, page:text "#matched")
+  end)
+
   it("numbers the matches, and steps both ways", function()
     page:show(example_profiles.server(), "search=s")
     local function current()

@@ -69,13 +69,14 @@ view.watch(SCENE_KEYS, () => {
   element("invert").checked = view.get("inverted") !== "";
   element("only").checked = view.get("only") !== "";
   element("reset").disabled = !view.get("zoom") && !view.get("leafzoom");
-  if (search.value !== view.get("search")) search.value = view.get("search");
+  const query = view.get("search") || view.get("held");
+  if (search.value !== query) search.value = query;
 });
 
 /** One search is one step for Back, however many letters it has. */
 let isTyping = false;
 search.addEventListener("input", () => {
-  view.set({search: search.value}, {replace: isTyping});
+  view.set({search: search.value, held: ""}, {replace: isTyping});
   isTyping = true;
 });
 search.addEventListener("blur", () => isTyping = false);

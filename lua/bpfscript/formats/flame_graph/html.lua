@@ -16,6 +16,7 @@ local html = {}
 
 -- They become one script, in this order, and before those of the sections.
 local SCRIPTS = {
+  "query.js",
   "view.js",
   "recording.js",
   "figures.js",

@@ -25,16 +25,21 @@ const PAGE_KEYS = {
   n: () => moveToMatch(1),
   N: () => moveToMatch(-1),
   Backspace: () => zoomTo(drawn.placed[scene.zoom.length - 2]),
-  Escape: () => view.set({show: "", search: "", ...NO_ZOOM}),
+  Escape: () => view.set({show: "", search: "", held: "", ...NO_ZOOM}),
 };
 for (const number of [1, 2, 3, 4])
   PAGE_KEYS[number] = () => element("switch").querySelectorAll("input")[number - 1]?.click();
 
 /** @type {Record<string, (event: KeyboardEvent) => void>} */
 const SEARCH_KEYS = {
-  Enter: event => moveToMatch(event.shiftKey ? -1 : 1),
+  Enter: event => {
+    if (view.get("held"))
+      view.set({search: view.get("held"), held: ""});
+    else
+      moveToMatch(event.shiftKey ? -1 : 1);
+  },
   Escape: () => {
-    view.set({search: ""});
+    view.set({search: "", held: ""});
     graph.focus({preventScroll: true});
   },
 };

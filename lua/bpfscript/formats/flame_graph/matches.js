@@ -14,6 +14,8 @@ function isMatchingBox({box, row}) {
 
 function matchesText() {
   const {matches} = scene;
+  if (view.get("held"))
+    return "This expression from a link may be slow. To run it, press Enter in the field.";
   if (scene.searchError) return `Not a regular expression: ${scene.searchError}`;
   if (!matches) return "";
   if (!matches.wanted.includes(true))

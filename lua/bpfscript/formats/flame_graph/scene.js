@@ -4,7 +4,7 @@
 
 /** The keys that choose the stacks, and their tree. */
 const TREE_KEYS = ["show", "time", "inverted", "zoom", "leafzoom"];
-const SCENE_KEYS = [...TREE_KEYS, "search", "only"];
+const SCENE_KEYS = [...TREE_KEYS, "search", "held", "only"];
 
 /** @param {boolean} inverted  each direction has a zoom of its own, and both narrow the graph */
 const zoomKey = inverted => inverted ? "leafzoom" : "zoom";
@@ -13,23 +13,6 @@ const NO_ZOOM = {
   zoom: "",
   leafzoom: ""
 };
-
-/**
- * @param {string} query  text in any case, "a whole name", or a /regular expression/ with flags
- * @returns {(name: string) => boolean}
- * @throws {SyntaxError}
- */
-function matcher(query) {
-  if (/^".+"$/.test(query)) return name => name === query.slice(1, -1);
-  // Anything else after the last slash makes it a path.
-  const [, source, flags] = query.match(/^\/(.+)\/(g?[imsu]{0,3}g?)$/) || [];
-  if (source) {
-    const pattern = new RegExp(source, flags.replaceAll("g", ""));
-    return name => pattern.test(name);
-  }
-  const lower = query.toLowerCase();
-  return name => name.toLowerCase().includes(lower);
-}
 
 const scene = {
   subject: subjectOf(view.get("show")),

@@ -13,8 +13,23 @@ const data = id => JSON.parse(element(id).textContent || "");
  */
 const textElement = (tag, text) => Object.assign(document.createElement(tag), {textContent: text});
 
+/** Marks the entries of the history that the page made itself. Those of a link have no state. */
+const OWN_ENTRY = "own";
+
+/** A link's search could freeze the tab. If so, it moves to the key "held" until the reader asks for it. */
+function stateInAddress() {
+  const state = new URLSearchParams(location.hash.slice(1)), query = state.get("search") || "";
+  if (history.state !== OWN_ENTRY && mayBeSlow(query)) {
+    state.set("held", query);
+    state.delete("search");
+  } else if (query) {
+    state.delete("held");
+  }
+  return state;
+}
+
 const view = {
-  state: new URLSearchParams(location.hash.slice(1)),
+  state: stateInAddress(),
   /** @type {{keys: string[], react: () => void, seen?: string}[]} */
   watchers: [],
 
@@ -36,7 +51,7 @@ const view = {
         this.state.delete(key);
     }
     try {
-      history[options?.replace ? "replaceState" : "pushState"](null, "", `#${this.state}`);
+      history[options?.replace ? "replaceState" : "pushState"](OWN_ENTRY, "", `#${this.state}`);
     } catch {
       // A sandboxed frame has no history, and Safari limits the rate. The page works without.
     }
@@ -63,7 +78,7 @@ const view = {
 
 // Browsers send it for Back and Forward, and also when the address is edited.
 addEventListener("popstate", () => {
-  view.state = new URLSearchParams(location.hash.slice(1));
+  view.state = stateInAddress();
   view.notify();
 });
 addEventListener("DOMContentLoaded", () => view.notify());
