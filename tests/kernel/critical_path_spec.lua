@@ -111,7 +111,7 @@ describe("the critical path", function()
 end)
 
 describe("a timeline #portable", function()
-  local MEMORY = 4 * 2 ^ 20
+  local MEMORY = 6 * 2 ^ 20
 
   -- A busy machine loses more on the way, so this plays until the timeline has outgrown its memory.
   local function overflowing(options, is_enough)
@@ -129,7 +129,7 @@ describe("a timeline #portable", function()
 
   it("goes to disk when it outgrows its memory", function()
     local profile = overflowing({}, function(profile)
-      return timeline_bytes(profile) > MEMORY / 8
+      return timeline_bytes(profile) > MEMORY / 12
     end)
     assert.falsy(table.concat(profile.warnings):find "lacks its first")
   end)
@@ -138,7 +138,7 @@ describe("a timeline #portable", function()
     local profile, path = overflowing({ disk = 0 }, function(profile)
       return table.concat(profile.warnings):find "lacks its first [%d,]+ events, because the ceiling on disk"
     end)
-    assert.is_true(timeline_bytes(profile) <= MEMORY / 8)
+    assert.is_true(timeline_bytes(profile) <= MEMORY / 12)
     assert.is_true(profile.lost.timeline > 0)
     waits.at_least(1, path, { frame = "[not recorded]" })
     waits.at_least(1, path, { state = "running" })

@@ -24,6 +24,11 @@ enum {
     SEGMENTS_IN_LAST = 10
 };
 
+static size_t share_of(const struct bs_recording_options *options)
+{
+    return options->waits ? options->memory / BS_OFF_CPU_SHARES : options->memory / BS_ON_CPU_SHARES;
+}
+
 static int open_symbolizers(struct bs_symbolizers *symbolizers, const struct bs_recording_options *options,
                             struct bs_error *error)
 {
@@ -35,7 +40,7 @@ static int open_symbolizers(struct bs_symbolizers *symbolizers, const struct bs_
         return 0;
     struct bs_symbolizer_options user = {
         options->symfs,
-        {options->memory / BS_PROCESSES_PART, options->command, options->keeps_command_lines}};
+        {share_of(options) * BS_PROCESSES_SHARES, options->command, options->keeps_command_lines}};
     if (!(symbolizers->user = bs_symbolizer_open(&user, error)))
         return -1;
     if (options->quota_mount &&
@@ -58,7 +63,7 @@ static int open_sampler(struct bs_recording *recording, const struct bs_recordin
         .payers = options->payers,
         .spans = recording->spans,
         .copying = options->copying,
-        .backlog_bytes = options->memory / BS_BACKLOG_PART * (options->waits ? 1 : 2),
+        .backlog_bytes = share_of(options) * BS_BACKLOG_SHARES / (options->waits ? 2 : 1),
     };
     if (!(recording->sampler = bs_sampler_open(&sampler, error)))
         return -1;
@@ -75,7 +80,7 @@ static int open_timeline(struct bs_recording *recording, const struct bs_recordi
 {
     recording->segments.max_disk = options->disk / 2;
     recording->timeline = bs_timeline_recorder_open(
-        bs_probes_object(bs_wall_recorder_probes(recording->wall)), options->memory / BS_TIMELINE_PART,
+        bs_probes_object(bs_wall_recorder_probes(recording->wall)), share_of(options) * BS_TIMELINE_SHARES,
         options->disk / 2, recording->segments.folder, error);
     bs_wall_recorder_set_timeline(recording->wall, recording->timeline);
     return recording->timeline ? 0 : -1;
@@ -85,17 +90,17 @@ int bs_recording_open(struct bs_recording *recording, const struct bs_recording_
                       struct bs_error *error)
 {
     recording->last = options->last;
-    recording->segments.max_memory = options->memory / BS_SEGMENTS_PART;
+    recording->segments.max_memory = share_of(options) * BS_SEGMENTS_SHARES;
     recording->segments.max_disk = options->disk;
     if (!(recording->segments.folder = strdup(options->disk_folder)))
         return bs_fail_memory(error);
     if (bs_kernel_clock_prepare(error) < 0 ||
         (options->waits &&
-         !(recording->wall = bs_wall_recorder_open(options->waits, options->memory, error))))
+         !(recording->wall = bs_wall_recorder_open(options->waits, share_of(options), error))))
         return -1;
     recording->spans = recording->wall ? bs_wall_recorder_profile(recording->wall)->spans : NULL;
     bool has_waits = recording->wall && !recording->spans;
-    if (bs_stack_table_open(&recording->table, options->memory / BS_TABLE_PART, has_waits, error) < 0 ||
+    if (bs_stack_table_open(&recording->table, share_of(options) * BS_TABLE_SHARES, has_waits, error) < 0 ||
         open_symbolizers(&recording->symbolizers, options, error) < 0 ||
         open_sampler(recording, options, error) < 0)
         return -1;

@@ -29,19 +29,19 @@ struct bs_wall_recorder {
     struct bs_thread_table threads;
     struct bs_stack_records_reader reader;
     struct bs_pacing pacing;
-    size_t memory;
+    size_t share;           /* of the ceiling on memory */
     uint64_t scanned_waits; /* the length from which every wait should have its stacks */
     uint64_t scanned_at, unread;
 };
 
-static struct bs_probes *open_probes(struct bs_probes_options probes, size_t memory, struct bs_error *error)
+static struct bs_probes *open_probes(struct bs_probes_options probes, size_t share, struct bs_error *error)
 {
     size_t cpus = MIN(sysconf(_SC_NPROCESSORS_ONLN), FULL_RING_CPUS);
-    size_t room = memory / BS_RING_PART / FULL_RING_CPUS * cpus;
+    size_t room = share * BS_RING_SHARES / FULL_RING_CPUS * cpus;
     probes.settings.ring_bytes = SMALLEST_RING;
     while (probes.settings.ring_bytes * 2 <= room && probes.settings.ring_bytes < LARGEST_RING)
         probes.settings.ring_bytes *= 2;
-    probes.max_saved = memory / BS_SAVED_PART / sizeof(struct offcpu_totals) / 2;
+    probes.max_saved = share * BS_SAVED_SHARES / sizeof(struct offcpu_totals) / 2;
     return bs_probes_open(&probes, error);
 }
 
@@ -56,11 +56,11 @@ static int open_spans(struct bs_wall_recorder *recorder, const struct bs_wall_op
         recorder->scanned_waits =
             MIN(options->threshold, MAX(options->spans.slower / 2, SHORTEST_SCANNED_WAIT));
     recorder->profile.spans =
-        bs_span_recorder_open(&recorder->profile, &options->spans, recorder->memory, error);
+        bs_span_recorder_open(&recorder->profile, &options->spans, recorder->share, error);
     return recorder->profile.spans ? 0 : -1;
 }
 
-struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *options, size_t memory,
+struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *options, size_t share,
                                                struct bs_error *error)
 {
     struct bs_wall_recorder *recorder = calloc(1, sizeof(*recorder));
@@ -68,13 +68,13 @@ struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *opt
         bs_fail_memory(error);
         return NULL;
     }
-    recorder->memory = memory;
+    recorder->share = share;
     recorder->threads.profile = &recorder->profile;
     recorder->reader.threads = &recorder->threads;
     bs_blocked_causes_init(&recorder->reader.blocked, &recorder->threads);
     struct bs_wall_profile_options profile = {
-        .wait_bytes = memory / BS_WAITS_PART,
-        .weight_bytes = memory / BS_WEIGHTS_PART,
+        .wait_bytes = share * BS_WAITS_SHARES,
+        .weight_bytes = share * BS_WEIGHTS_SHARES,
         .states = options->probes.settings.states,
         .min_wait = options->probes.settings.min_wait,
         .threshold = options->threshold,
@@ -84,8 +84,8 @@ struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *opt
     bs_wall_profile_init(&recorder->profile, &profile);
     struct bs_probes_options probes = options->probes;
     probes.settings.timeline_slots =
-        options->timeline ? bs_timeline_slots(memory / BS_TIMELINE_RINGS_PART) : 0;
-    if ((recorder->probes = open_probes(probes, memory, error)) && open_spans(recorder, options, error) == 0)
+        options->timeline ? bs_timeline_slots(share * BS_TIMELINE_RINGS_SHARES) : 0;
+    if ((recorder->probes = open_probes(probes, share, error)) && open_spans(recorder, options, error) == 0)
         return recorder;
     bs_wall_recorder_close(recorder);
     return NULL;
@@ -104,7 +104,7 @@ int bs_wall_recorder_connect(struct bs_wall_recorder *recorder, struct bs_stack_
      * is mapped, to keep peak memory down.
      */
     malloc_trim(0);
-    return bs_probes_map_ring(recorder->probes, recorder->memory / BS_BACKLOG_PART, error);
+    return bs_probes_map_ring(recorder->probes, recorder->share * BS_BACKLOG_SHARES / 2, error);
 }
 
 void bs_wall_recorder_close(struct bs_wall_recorder *recorder)

@@ -22,8 +22,8 @@ struct bs_wall_options {
 
 struct bs_wall_recorder;
 
-/* Loads the programs. */
-struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *options, size_t memory,
+/* Loads the programs. `share` is in bytes: see memory_parts.h. */
+struct bs_wall_recorder *bs_wall_recorder_open(const struct bs_wall_options *options, size_t share,
                                                struct bs_error *error);
 void bs_wall_recorder_close(struct bs_wall_recorder *recorder); /* takes NULL */
 

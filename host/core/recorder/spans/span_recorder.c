@@ -29,7 +29,7 @@ struct bs_span_recorder {
 };
 
 struct bs_span_recorder *bs_span_recorder_open(struct bs_wall_profile *profile,
-                                               const struct bs_span_options *options, size_t memory,
+                                               const struct bs_span_options *options, size_t share,
                                                struct bs_error *error)
 {
     struct bs_span_recorder *recorder = calloc(1, sizeof(*recorder));
@@ -39,11 +39,11 @@ struct bs_span_recorder *bs_span_recorder_open(struct bs_wall_profile *profile,
     }
     recorder->profile = profile;
     recorder->slower = options->slower;
-    recorder->kept.room = memory / BS_SPANS_PART;
+    recorder->kept.room = share * BS_SPANS_SHARES;
     recorder->kept.has_texts = options->has_text_labels;
     /* The threads have no sample weights of their own, so this takes their room. */
-    recorder->held.most = memory / BS_WEIGHTS_PART / 2 / sizeof(struct bs_span_stack);
-    recorder->most_ended = memory / BS_WEIGHTS_PART / 4 / sizeof(struct span_record);
+    recorder->held.most = share * BS_WEIGHTS_SHARES / 2 / sizeof(struct bs_span_stack);
+    recorder->most_ended = share * BS_WEIGHTS_SHARES / 4 / sizeof(struct span_record);
     recorder->map = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, "span_sums", sizeof(uint32_t),
                                    sizeof(struct span_sums), 1, NULL);
     if (recorder->map >= 0)

@@ -17,9 +17,9 @@ struct bs_span_options {
 
 struct bs_span_recorder;
 
-/* `profile` stays the caller's, and need not have its table yet. */
+/* `profile` stays the caller's, and need not have its table yet. For `share`, see memory_parts.h. */
 struct bs_span_recorder *bs_span_recorder_open(struct bs_wall_profile *profile,
-                                               const struct bs_span_options *options, size_t memory,
+                                               const struct bs_span_options *options, size_t share,
                                                struct bs_error *error);
 void bs_span_recorder_close(struct bs_span_recorder *recorder); /* takes NULL */
 

@@ -32,7 +32,7 @@ local SCHEMA = recorder.schema {
   timeline = "boolean",
 }
 
-local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory = 128 * 2 ^ 20 }
+local DEFAULTS = { event = "cpu-clock", frequency = 199, threshold = 0.5, memory = 192 * 2 ^ 20 }
 
 offcpu_options.STATE_NAMES = lists.unique(lists.extend(lists.extend({}, model.STATES), model.ACTIVITIES))
 

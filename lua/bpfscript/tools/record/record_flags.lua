@@ -145,7 +145,7 @@ function record_flags.define(parser)
     milliseconds
   )
   parser:flag("--timeline", "Keep every switch and wake-up, for report.lua --critical-path and Perfetto.")
-  option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 128M with --off-cpu).", size_from "1M")
+  option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 192M with --off-cpu).", size_from "1M")
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
   option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period)
