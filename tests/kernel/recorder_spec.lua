@@ -103,7 +103,7 @@ describe("a table of stacks that is full #portable", function()
   offcpu_it("keeps each thread's wall time exact, and its long waits whole, as it moves to disk", function()
     local sleepers, busy = waits.start "sleepers", spinner()
     local options = { event = "cpu-clock", frequency = support.guest and 200 or 1000, threshold = "1ms" }
-    options.pid, options.memory = { sleepers.pid, busy.pid }, MB
+    options.pid, options.memory = { sleepers.pid, busy.pid }, 1.5 * MB
     collectgarbage()
     local before = files_on_disk()
     local session = waits.open(options):start()
@@ -120,7 +120,7 @@ describe("a table of stacks that is full #portable", function()
 
   offcpu_it("keeps the wall time exact when it may not use the disk", function()
     local options = { event = "cpu-clock", frequency = support.guest and 200 or 1000 }
-    options.pid, options.memory, options.disk = spinner().pid, MB, 0
+    options.pid, options.memory, options.disk = spinner().pid, 1.5 * MB, 0
     local session = waits.open(options):start()
     support.eventually(function()
       return session:read():filter({ frame = "[lost]", state = "running" }).total > 0

@@ -172,7 +172,7 @@ describe("the spans of a recording", function()
   end)
 
   it("take bounded memory when all are slow, and say what was dropped #portable", function()
-    local profile = record({ span = MARKED, label = "arg0", memory = 2 ^ 20 }, "flood", 5000)
+    local profile = record({ span = MARKED, label = "arg0", memory = 1.5 * 2 ^ 20 }, "flood", 5000)
     local counts, kept = profile:span_counts(), support.all(profile:spans())
     assert.same({ 5000, 5000, 5000 }, { counts.count, counts.slow, #kept + counts.dropped })
     assert.is_true(#kept > 0 and #kept < 200)
