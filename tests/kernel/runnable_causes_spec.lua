@@ -103,9 +103,9 @@ local function standard_error(expected, profile)
   return math.sqrt(share * (1 - share) * squares) / profile.total
 end
 
-local function assert_share(expected, profile, cause)
+local function assert_share(expected, profile, cause, uncertainty)
   local actual = waits.total(profile, { cause = cause }) / profile.total
-  local tolerance = 0.03 + 5 * standard_error(expected, profile)
+  local tolerance = 0.03 + 5 * standard_error(expected, profile) + (uncertainty or 0)
   local message = "expected %.3f of the time under '%s', not %.3f\n%s"
   assert(
     math.abs(actual - expected) <= tolerance,
@@ -144,7 +144,10 @@ describe("the cause of runnable time", function()
           return time_throttled(outer)
         end,
       })
-      assert_share(kernel.throttled, profile, "^CPU quota of " .. outer.name:gsub("%p", "%%%0") .. "$")
+      -- The kernel's figure includes whichever naps fell in a throttled period.
+      local half_of_naps = waits.total(profile, { cause = "timer" }) / profile.total / 2
+      local cause = "^CPU quota of " .. outer.name:gsub("%p", "%%%0") .. "$"
+      assert_share(kernel.throttled - half_of_naps, profile, cause, half_of_naps)
     end)
   end)
 
