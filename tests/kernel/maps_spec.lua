@@ -279,3 +279,37 @@ describe("a map that its owner keeps changing", function()
     end)
   end)
 end)
+
+describe("a program array whose owner has gone", function()
+  -- At real-time priority on one CPU, the kernel's worker runs only while the script sleeps.
+  local VISITOR = [[
+    for _ = 1, 12 do
+      local object = bs.object(...)
+      print(object:map("stages").id)
+      local _, program = require("bpfscript.core.maps").open_program(object:program("chain_first").id)
+      object:close()
+      bs.sleep(0.05)
+      bs.programs()
+      bs.maps()
+      bs.sleep(0.05)
+      program:close()
+    end
+  ]]
+
+  -- Without a pause between visits, every one leaks. A guest that stalls during a pause still leaks some.
+  it("can be freed after it was listed twice", function()
+    if not support.guest then
+      return pending "needs a guest, where no other process lists maps"
+    end
+    local path = support.workload "sampled.bpf.o"
+    local ids = support.must { "chrt", "-f", 1, "taskset", "-c", 0, support.binary, "-e", VISITOR, path }
+    support.eventually(function()
+      local present = bs.lists.set(require("bpfscript.core.maps").ids())
+      for id in ids:gmatch "%d+" do
+        if not present[tonumber(id)] then
+          return true
+        end
+      end
+    end, "an array to be freed")
+  end)
+end)

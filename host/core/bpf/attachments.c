@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/bpf/kernel_maps.h"
 #include "core/bpf/link_target.h"
 #include "core/bpf/program.h"
 #include "core/system/cgroups.h"
@@ -177,17 +178,43 @@ static int add_link(void *found, int fd, struct bs_error *error)
     return read_link_target(fd, &info, link, error);
 }
 
-int bs_visit_each(void *context, int (*next)(uint32_t, uint32_t *), int (*open_id)(uint32_t),
-                  int (*visit)(void *, int, struct bs_error *), struct bs_error *error)
+/* A link or map that has just gone, or that a security policy keeps from us, is left out. */
+static int fail_unless_out_of_reach(int code, struct bs_error *error)
+{
+    if (code == -EMFILE || code == -ENFILE || code == -ENOMEM)
+        return bs_fail_errno(error, code, "cannot see where programs are attached");
+    return 0;
+}
+
+int bs_visit_links(void *context, int (*visit)(void *, int, struct bs_error *), struct bs_error *error)
 {
     bs_ids ids = {0};
-    int result = bs_list_ids(next, &ids, error);
+    int result = bs_list_ids(bpf_link_get_next_id, &ids, error);
     for (size_t i = 0; result == 0 && i < ids.count; i++) {
-        int fd = open_id(ids.items[i]);
-        if (fd >= 0)
-            result = visit(context, fd, error);
-        else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM)
-            result = bs_fail_errno(error, fd, "cannot see where programs are attached");
+        int fd = bpf_link_get_fd_by_id(ids.items[i]);
+        result = fd < 0 ? fail_unless_out_of_reach(fd, error) : visit(context, fd, error);
+        bs_close(&fd);
+    }
+    free(ids.items);
+    return result;
+}
+
+int bs_visit_maps(void *context, bool (*is_wanted)(uint32_t type),
+                  int (*visit)(void *, int, const struct bpf_map_info *, struct bs_error *),
+                  struct bs_error *error)
+{
+    bs_ids ids = {0};
+    int result = bs_list_ids(bpf_map_get_next_id, &ids, error);
+    for (size_t i = 0; result == 0 && i < ids.count; i++) {
+        uint32_t type = bs_map_known_type(ids.items[i]);
+        if (type != BPF_MAP_TYPE_UNSPEC && !is_wanted(type))
+            continue;
+        struct bpf_map_info info;
+        int fd = bs_map_descriptor(ids.items[i], 0, &info);
+        if (fd < 0)
+            result = fail_unless_out_of_reach(fd, error);
+        else if (is_wanted(info.type))
+            result = visit(context, fd, &info, error);
         bs_close(&fd);
     }
     free(ids.items);
@@ -196,7 +223,7 @@ int bs_visit_each(void *context, int (*next)(uint32_t, uint32_t *), int (*open_i
 
 int bs_attachments_of_links(bs_attachments *found, struct bs_error *error)
 {
-    return bs_visit_each(found, bpf_link_get_next_id, bpf_link_get_fd_by_id, add_link, error);
+    return bs_visit_links(found, add_link, error);
 }
 
 static int add_cgroup(void *found, const struct bs_cgroup *cgroup, struct bs_error *error)

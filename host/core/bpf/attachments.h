@@ -5,6 +5,8 @@
 #ifndef BS_ATTACHMENTS_H
 #define BS_ATTACHMENTS_H
 
+#include <linux/bpf.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -26,9 +28,13 @@ const char *bs_attach_type_name(uint32_t type);
 int bs_attachments_query(bs_attachments *found, int target, uint32_t attach_type,
                          const struct bs_attachment *place, struct bs_error *error);
 
-/* Calls `visit` with a descriptor of each link or map, until it fails. */
-int bs_visit_each(void *context, int (*next)(uint32_t, uint32_t *), int (*open_id)(uint32_t),
-                  int (*visit)(void *, int, struct bs_error *), struct bs_error *error);
+/* Calls `visit` with a descriptor of each link, until it fails. */
+int bs_visit_links(void *context, int (*visit)(void *, int, struct bs_error *), struct bs_error *error);
+
+/* The same for each map of a wanted type. */
+int bs_visit_maps(void *context, bool (*is_wanted)(uint32_t type),
+                  int (*visit)(void *, int, const struct bpf_map_info *, struct bs_error *),
+                  struct bs_error *error);
 
 int bs_attachments_of_links(bs_attachments *found, struct bs_error *error);
 int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error);

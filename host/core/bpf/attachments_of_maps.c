@@ -15,27 +15,23 @@ static int add_slot(bs_attachments *found, const struct bpf_map_info *map, const
     return 0;
 }
 
-static bool describe(int fd, struct bpf_map_info *map)
+static bool is_array(uint32_t type)
 {
-    uint32_t size = sizeof(*map);
-    return bpf_obj_get_info_by_fd(fd, map, &size) == 0;
+    return type == BPF_MAP_TYPE_PROG_ARRAY;
 }
 
-static int add_array(void *found, int fd, struct bs_error *error)
+static int add_array(void *found, int fd, const struct bpf_map_info *map, struct bs_error *error)
 {
-    struct bpf_map_info map = {0};
-    if (!describe(fd, &map) || map.type != BPF_MAP_TYPE_PROG_ARRAY)
-        return 0;
-    for (uint32_t slot = 0, program; slot < map.max_entries; slot++)
+    for (uint32_t slot = 0, program; slot < map->max_entries; slot++)
         if (bpf_map_lookup_elem(fd, &slot, &program) == 0 &&
-            add_slot(found, &map, "prog_array", slot, program, error) < 0)
+            add_slot(found, map, "prog_array", slot, program, error) < 0)
             return -1;
     return 0;
 }
 
 int bs_attachments_of_arrays(bs_attachments *found, struct bs_error *error)
 {
-    return bs_visit_each(found, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_array, error);
+    return bs_visit_maps(found, is_array, add_array, error);
 }
 
 /* A cpumap's value has the same layout as a devmap's. One of four bytes has no room for a program. */
@@ -72,24 +68,25 @@ static int add_sockmap(bs_attachments *found, int fd, const struct bpf_map_info 
     return 0;
 }
 
-static int add_network_map(void *found, int fd, struct bs_error *error)
+static bool is_sockmap(uint32_t type)
 {
-    struct bpf_map_info map = {0};
-    switch (describe(fd, &map) ? map.type : BPF_MAP_TYPE_UNSPEC) {
-    case BPF_MAP_TYPE_DEVMAP:
-    case BPF_MAP_TYPE_DEVMAP_HASH:
-        return add_redirects(found, fd, &map, "devmap", error);
-    case BPF_MAP_TYPE_CPUMAP:
-        return add_redirects(found, fd, &map, "cpumap", error);
-    case BPF_MAP_TYPE_SOCKMAP:
-    case BPF_MAP_TYPE_SOCKHASH:
-        return add_sockmap(found, fd, &map, error);
-    default:
-        return 0;
-    }
+    return type == BPF_MAP_TYPE_SOCKMAP || type == BPF_MAP_TYPE_SOCKHASH;
+}
+
+static bool is_network_map(uint32_t type)
+{
+    return is_sockmap(type) || type == BPF_MAP_TYPE_DEVMAP || type == BPF_MAP_TYPE_DEVMAP_HASH ||
+           type == BPF_MAP_TYPE_CPUMAP;
+}
+
+static int add_network_map(void *found, int fd, const struct bpf_map_info *map, struct bs_error *error)
+{
+    if (is_sockmap(map->type))
+        return add_sockmap(found, fd, map, error);
+    return add_redirects(found, fd, map, map->type == BPF_MAP_TYPE_CPUMAP ? "cpumap" : "devmap", error);
 }
 
 int bs_attachments_of_network_maps(bs_attachments *found, struct bs_error *error)
 {
-    return bs_visit_each(found, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_network_map, error);
+    return bs_visit_maps(found, is_network_map, add_network_map, error);
 }

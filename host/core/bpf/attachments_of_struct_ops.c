@@ -96,19 +96,21 @@ static int add_members(struct struct_ops_scan *scan, const struct bpf_map_info *
     return 0;
 }
 
-static int add_map(void *context, int fd, struct bs_error *error)
+static bool is_struct_ops(uint32_t type)
+{
+    return type == BPF_MAP_TYPE_STRUCT_OPS;
+}
+
+static int add_map(void *context, int fd, const struct bpf_map_info *map, struct bs_error *error)
 {
     struct struct_ops_scan *scan = context;
-    struct bpf_map_info info = {0};
-    uint32_t size = sizeof(info), zero = 0;
-    if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0 || info.type != BPF_MAP_TYPE_STRUCT_OPS)
-        return 0;
-    struct value_header *value = calloc(1, info.value_size);
+    const uint32_t zero = 0;
+    struct value_header *value = calloc(1, map->value_size);
     if (!value)
         return bs_fail_memory(error);
     bool is_registered = bpf_map_lookup_elem(fd, &zero, value) == 0 &&
-                         (value->state == STATE_IN_USE || link_of(scan, info.id));
-    int result = is_registered ? add_members(scan, &info, (const char *)value, error) : 0;
+                         (value->state == STATE_IN_USE || link_of(scan, map->id));
+    int result = is_registered ? add_members(scan, map, (const char *)value, error) : 0;
     free(value);
     return result;
 }
@@ -116,9 +118,9 @@ static int add_map(void *context, int fd, struct bs_error *error)
 int bs_attachments_of_struct_ops(bs_attachments *found, struct bs_error *error)
 {
     struct struct_ops_scan scan = {.found = found};
-    int result = bs_visit_each(&scan, bpf_link_get_next_id, bpf_link_get_fd_by_id, note_link, error);
+    int result = bs_visit_links(&scan, note_link, error);
     if (result == 0)
-        result = bs_visit_each(&scan, bpf_map_get_next_id, bpf_map_get_fd_by_id, add_map, error);
+        result = bs_visit_maps(&scan, is_struct_ops, add_map, error);
     free(scan.links.items);
     bs_btf_cache_clear(&scan.cache);
     return result;

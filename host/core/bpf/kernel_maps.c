@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/system/descriptors.h"
 #include "core/system/kernel_error.h"
@@ -15,6 +16,51 @@ enum {
     MAP_TYPE_ARENA = 33,
 };
 
+enum {
+    REMEMBERED_MAPS = 8192,
+    WORKER_PAUSE_US = 1000,
+};
+
+struct opened_map {
+    uint32_t id, type;
+    uint32_t pauses; /* that had been made when it was last opened */
+};
+
+static _Thread_local struct opened_map remembered[REMEMBERED_MAPS];
+static _Thread_local uint32_t pauses;
+
+/*
+ * Whenever a program array loses its last descriptor, the kernel queues work to empty it. If that happens
+ * again before the work has begun, the map is never freed. So a worker gets time between two of our visits.
+ */
+int bs_map_descriptor(uint32_t id, uint32_t flags, struct bpf_map_info *info)
+{
+    struct opened_map *map = &remembered[id % REMEMBERED_MAPS];
+    if (map->id == id && map->type == BPF_MAP_TYPE_PROG_ARRAY && map->pauses == pauses) {
+        usleep(WORKER_PAUSE_US);
+        pauses++;
+    }
+    LIBBPF_OPTS(bpf_get_fd_by_id_opts, options, .open_flags = flags);
+    int fd = bpf_map_get_fd_by_id_opts(id, &options);
+    if (fd < 0)
+        return fd;
+    *info = (struct bpf_map_info){0};
+    uint32_t size = sizeof(*info);
+    int result = bpf_obj_get_info_by_fd(fd, info, &size);
+    if (result < 0) {
+        bs_close(&fd);
+        return result;
+    }
+    *map = (struct opened_map){id, info->type, pauses};
+    return fd;
+}
+
+uint32_t bs_map_known_type(uint32_t id)
+{
+    const struct opened_map *map = &remembered[id % REMEMBERED_MAPS];
+    return map->id == id ? map->type : BPF_MAP_TYPE_UNSPEC;
+}
+
 int bs_map_ids(bs_ids *ids, struct bs_error *error)
 {
     if (bs_list_ids(bpf_map_get_next_id, ids, error) == 0)
@@ -24,8 +70,8 @@ int bs_map_ids(bs_ids *ids, struct bs_error *error)
 
 int bs_map_open(uint32_t id, bool is_writable, struct bs_error *error)
 {
-    LIBBPF_OPTS(bpf_get_fd_by_id_opts, options, .open_flags = is_writable ? 0 : BPF_F_RDONLY);
-    int fd = bpf_map_get_fd_by_id_opts(id, &options);
+    struct bpf_map_info info;
+    int fd = bs_map_descriptor(id, is_writable ? 0 : BPF_F_RDONLY, &info);
     if (fd == -ENOENT)
         return bs_fail(error, BS_NOT_FOUND, "no BPF map has the id %u", id);
     return fd >= 0 ? fd : bs_fail_kernel(error, fd, BS_NEEDS_SYS_ADMIN, "cannot open BPF map %u", id);

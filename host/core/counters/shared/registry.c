@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "core/bpf/kernel_maps.h"
 #include "core/system/descriptors.h"
 #include "core/system/kernel_error.h"
 
@@ -37,10 +38,10 @@ static int find_unpinned(void)
     int result;
     for (uint32_t id = 0; (result = bpf_map_get_next_id(id, &id)) == 0;) {
         struct bpf_map_info info;
-        int fd = bpf_map_get_fd_by_id(id);
+        int fd = bs_map_descriptor(id, 0, &info);
         if (fd == -ENOENT || fd == -EACCES)
             continue;
-        if (fd < 0 || (describe(fd, &info) == 0 && strcmp(info.name, UNPINNED_NAME) == 0))
+        if (fd < 0 || strcmp(info.name, UNPINNED_NAME) == 0)
             return fd;
         bs_close(&fd);
     }
