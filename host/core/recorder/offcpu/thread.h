@@ -7,12 +7,8 @@
 #define BS_OFFCPU_THREAD_H
 
 #include "core/base/hash_table.h"
+#include "core/recorder/offcpu/amount.h"
 #include "core/recorder/offcpu/waker_credit.h"
-
-/* Nanoseconds in a bucket's own state, nanoseconds queued, and the number of waits. */
-struct bs_amount {
-    double time, queued, count;
-};
 
 /* The stacks and causes that were read during one wait. */
 struct bs_wait_stacks {
