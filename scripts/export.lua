@@ -18,7 +18,7 @@ local flags = bs.script.parse(arg, {
   parser:option("--at", "Measure the calls or hits of this probe point."):argname("POINT"):count "*"
   parser:option("--by", "Label the points' series with these expressions."):argname("KEY,..."):count "*"
   parser:option("--value", "Add up this expression at the points."):argname("EXPR"):overwrite(false)
-  parser:option("--where", "Count only the calls for which this holds."):argname("EXPR"):count "*"
+  bs.script.where_flag(parser, "Count only the calls for which this holds.")
   parser:flag("--hist", "Publish histograms of the points' time and value.")
   parser
     :option("-p --pid", "Measure the points in these processes.")
@@ -74,7 +74,7 @@ end
 local of_points = {
   by = flags.by[1] and table.concat(flags.by, ", "),
   value = flags.value,
-  where = flags.where[2] and ("(%s)"):format(table.concat(flags.where, ") && (")) or flags.where[1],
+  where = flags.where,
   hist = flags.hist,
   pid = flags.pid,
   max_keys = flags.max_keys,

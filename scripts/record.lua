@@ -29,7 +29,7 @@ local path = flags.output or DEFAULT_FILE
 local reader = READERS[bs.format_of(path) or "pprof"]
 
 local keep = { files = flags.keep, size = flags.keep_size, age = flags.keep_age }
-local rotates = flags.rotate or flags.switch_output
+local rotates = flags.rotating_flag ~= nil
 local rotation = (rotates or flags.last) and bs.record.rotation(path, keep) or nil
 local file = not rotates and bs.record.file(path) or nil
 local session, progress, size_check, latest
@@ -90,19 +90,10 @@ local function record_series()
   end
 end
 
----@return boolean
-local function outlasts_delay()
-  if options.child then
-    options.child:wait(flags.delay)
-  else
-    bs.sleep(flags.delay)
-  end
-  return not (bs.interrupted() or session:poll())
-end
-
 local function record()
   session = (flags.off_cpu and bs.offcpu or bs.oncpu)(options)
-  if flags.delay and not outlasts_delay() then
+  bs.script.delay(flags.delay, options.child)
+  if flags.delay and (bs.interrupted() or session:poll()) then
     return bs.script.note "nothing was recorded: the delay was not over yet"
   end
   progress = not flags.quiet and bs.record.progress(session, flags.duration) or nil

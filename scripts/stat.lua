@@ -31,11 +31,7 @@ local options = bs.stat.options(flags)
 ---@param printer bs.StatPrinter
 ---@return bs.Counts
 local function count(session, printer)
-  if flags.delay and options.child then
-    options.child:wait(flags.delay)
-  elseif flags.delay then
-    bs.sleep(flags.delay)
-  end
+  bs.script.delay(flags.delay, options.child)
   if bs.interrupted() then
     return session:read()
   elseif not flags.interval then

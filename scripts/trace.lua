@@ -21,7 +21,7 @@ local flags = bs.script.parse(arg, {
     :option("-f --fields", "Print these, and not the point's arguments.")
     :argname("[NAME=]EXPR,...")
     :count "*"
-  parser:option("--where", "Keep only the events for which this holds."):argname("EXPR"):count "*"
+  bs.script.where_flag(parser, "Keep only the events for which this holds.")
   parser:flag("-g --stack", "Print each event's stack.")
   parser:option("--sum", "Sum this by stack, and print no events. 1 counts them."):argname "EXPR"
   parser:option("--save", "Save those sums, by default of 1, for report.lua."):argname "FILE"
@@ -45,7 +45,7 @@ end
 
 local options = bs.script.targets(flags)
 options.at, options.fields, options.stack = flags.at, flags.fields[1] and flags.fields, flags.stack
-options.where = flags.where[2] and ("(%s)"):format(table.concat(flags.where, ") && (")) or flags.where[1]
+options.where = flags.where
 options.sum, options.inherit = sum == "1" or sum, not flags.no_inherit
 options.buffer, options.memory =
   flags.buffer and flags.buffer * 2 ^ 20, flags.memory and flags.memory * 2 ^ 20

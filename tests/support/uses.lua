@@ -296,6 +296,7 @@ return {
     bs.statistics.margin(bs.statistics.mean({ 1, 2 }, { 1, 1 }), bs.statistics.trimmed_mean { 1, 2, 3 })
     local flags = bs.script.parse({ "-e", "cs", "-o", "stat" }, { name = "x", summary = "y" }, bs.stat.flags)
     bs.stat.options(flags)
+    bs.script.delay(0)
     bs.stat.printer(flags):close()
     bs.sleep(0)
   end,

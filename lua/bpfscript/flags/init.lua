@@ -7,6 +7,7 @@ local host_services = require "bpfscript.system.host_services"
 local library = require "bpfscript.core.library"
 local lists = require "bpfscript.util.lists"
 local parser_fields = require "bpfscript.flags.parser_fields"
+local wait = require "bpfscript.system.wait"
 
 local script = {}
 
@@ -37,6 +38,21 @@ end
 function script.notes(messages)
   for _, message in ipairs(check.type(messages, "table", "bs.script.notes")) do
     script.note(message)
+  end
+end
+
+---Waits out perf's -D. The command runs meanwhile, and its end ends the wait.
+---@param length bs.Duration?
+---@param command bs.Child?
+function script.delay(length, command)
+  if length == nil then
+    return
+  end
+  local seconds = duration.seconds(length, "bs.script.delay")
+  if command then
+    check.type(command, "table", "bs.script.delay: child"):wait(seconds)
+  else
+    wait.block { deadline = wait.now() + seconds }
   end
 end
 
@@ -287,6 +303,22 @@ function script.duration_flag(parser)
     :option("--duration", "Stop after this long, such as 5s or 2m.")
     :argname("TIME")
     :convert(script.seconds)
+end
+
+---A second --where has to hold too.
+---@param result table
+---@param _ string
+---@param condition string
+local function add_condition(result, _, condition)
+  result.where = result.where and ("(%s) && (%s)"):format(result.where, condition) or condition
+end
+
+---Adds --where to a parser.
+---@param parser table
+---@param help string
+function script.where_flag(parser, help)
+  check.type(help, "string", "bs.script.where_flag: help")
+  parser:option("--where", help):argname("EXPR"):action(add_condition)
 end
 
 ---@param word string

@@ -94,6 +94,14 @@ local function switch_output(result, _, conditions)
   local condition = conditions[1] or {}
   result.switch_output, result.switch_size = true, condition.size
   result.rotate = condition.period or result.rotate
+  result.rotating_flag = "--switch-output"
+end
+
+---@param result table
+---@param _ string
+---@param seconds number
+local function rotate(result, _, seconds)
+  result.rotate, result.rotating_flag = seconds, result.rotating_flag or "--rotate"
 end
 
 ---@param parser table
@@ -148,7 +156,9 @@ function record_flags.define(parser)
   option("--memory", "SIZE", "The ceiling on tables and buffers (256M; 192M with --off-cpu).", size_from "1M")
   option("--disk", "SIZE", "The ceiling on temporary files for more stacks (4G). 0 for none.", size_from "0")
   option("--symfs", "FOLDER", "Look for binaries and debug files here too.")
-  option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period)
+  option("--rotate", "TIME", "Write a file for each period, with its time in the name.", period):action(
+    rotate
+  )
   option(
       "--switch-output",
       "=WHEN",
@@ -178,7 +188,7 @@ end
 ---@param given table
 ---@param options table  the targets
 local function check_together(given, options)
-  local rotating = given.switch_output and "--switch-output" or given.rotate and "--rotate"
+  local rotating = given.rotating_flag
   local series = rotating or given.last and "--last"
   if rotating and given.last then
     bs.script.usage("--last cannot be combined with %s; --keep-age keeps the recent past in files", rotating)
@@ -253,7 +263,7 @@ function record_flags.options(given)
   if given.no_causes then
     options.causes = false
   end
-  if given.rotate or given.switch_output then
+  if given.rotating_flag then
     options.cumulative = false
   end
   return options

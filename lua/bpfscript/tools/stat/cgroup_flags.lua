@@ -27,15 +27,16 @@ function cgroup_flags.each(list)
 end
 
 ---Each -G serves the events since the last one: one name for all of them, or a name for each in turn.
----@param flags table
+---@param lists string[]  of each -G
+---@param events table[]  for each event, the -e that named it
 ---@return string[]  for each event; "" is the whole machine
-function cgroup_flags.paired(flags)
+function cgroup_flags.paired(lists, events)
   local waiting, paired = {}, {}
-  for _, given in ipairs(flags.event) do
-    local events, index = bs.parse_events(given.text), given.cgroups_before + 1
-    waiting[index] = (waiting[index] or 0) + events[#events].item
+  for _, given in ipairs(events) do
+    local index = given.cgroups_before + 1
+    waiting[index] = (waiting[index] or 0) + 1
   end
-  for index, list in ipairs(flags.cgroup) do
+  for index, list in ipairs(lists) do
     local names, count = split(list), waiting[index] or 0
     if #names > count then
       bs.script.usage("-G %s names more cgroups than there are events before it; try --for-each-cgroup", list)

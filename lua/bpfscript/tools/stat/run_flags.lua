@@ -34,14 +34,6 @@ local function add_keys(result, _, keys)
   result.split = result.split and ("%s, %s"):format(result.split, keys) or keys
 end
 
----A second --where has to hold too.
----@param result table
----@param _ string
----@param condition string
-local function add_condition(result, _, condition)
-  result.where = result.where and ("(%s) && (%s)"):format(result.where, condition) or condition
-end
-
 ---@param parser table
 function run_flags.define(parser)
   parser:option("--prog", "Measure " .. bs.script.SELECTOR_HELP):argname("SELECTOR"):count "*"
@@ -70,7 +62,7 @@ function run_flags.define(parser)
     :target("split")
     :action(add_keys)
   parser:option("--value", "Add up this expression at the points."):argname("EXPR"):overwrite(false)
-  parser:option("--where", "Count only the calls for which this holds."):argname("EXPR"):action(add_condition)
+  bs.script.where_flag(parser, "Count only the calls for which this holds.")
   parser
     :option("--top", "Print only the largest keys, points or payers; 0 is all.")
     :argname("N")

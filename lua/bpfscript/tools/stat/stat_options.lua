@@ -26,16 +26,24 @@ local function has_filter(flags)
 end
 
 ---@param flags table
----@return string[]  for each event of -e; "" is none
-local function filters_of(flags)
-  local filters = {}
+---@return table[]  for each event, the -e that named it
+local function flag_of_each_event(flags)
+  local found = {}
   for _, given in ipairs(flags.event) do
     local events = bs.parse_events(given.text)
     for _ = 1, events[#events].item do
-      table.insert(filters, given.filter or "")
+      table.insert(found, given)
     end
   end
-  return filters
+  return found
+end
+
+---@param flags table
+---@return string[]  for each event of -e; "" is none
+local function filters_of(flags)
+  return bs.lists.map(flag_of_each_event(flags), function(given)
+    return given.filter or ""
+  end)
 end
 
 ---@param flags table
@@ -130,7 +138,8 @@ function stat_options.from_flags(flags)
     chosen.cgroup = require("bpfscript.tools.stat.cgroup_flags").each(flags.for_each_cgroup)
   elseif chosen.cgroup and flags.event[1] and flags.event[1].cgroups_before == 0 then
     chosen.cgroup = nil
-    chosen.event_cgroups = require("bpfscript.tools.stat.cgroup_flags").paired(flags)
+    chosen.event_cgroups =
+      require("bpfscript.tools.stat.cgroup_flags").paired(flags.cgroup, flag_of_each_event(flags))
     chosen.cpus = chosen.cpus or "all"
   end
 
