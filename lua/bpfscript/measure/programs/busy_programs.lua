@@ -133,13 +133,7 @@ end
 
 ---@return number
 function Busy:spent()
-  local runs = 0
-  for _, watch in pairs(self.watches) do
-    local before = watch.runs
-    watch.runs = watch.probed and self.probe:runs_of(watch.probed) or before
-    runs = runs + watch.runs - before
-  end
-  return runs > 0 and runs * self.probe:seconds_a_run() or 0
+  return probe_budget.spent_on(self.probe, self.watches)
 end
 
 ---@param self bs.BusyPrograms

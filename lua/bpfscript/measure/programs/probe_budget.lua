@@ -133,4 +133,21 @@ function probe_budget.new(probes, share)
   return setmetatable(self, ProbeBudget)
 end
 
+---What the probes of some programs have cost since the last call.
+---@param probe bs.ProbeMethod?
+---@param watches table<any, { probed: bs.Subject?, runs: number }>  `runs` is brought up to date
+---@return number seconds
+function probe_budget.spent_on(probe, watches)
+  if not probe then
+    return 0
+  end
+  local runs = 0
+  for _, watch in pairs(watches) do
+    local before = watch.runs
+    watch.runs = watch.probed and probe:runs_of(watch.probed) or before
+    runs = runs + watch.runs - before
+  end
+  return runs > 0 and runs * probe:seconds_a_run() or 0
+end
+
 return probe_budget
