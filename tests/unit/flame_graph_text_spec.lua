@@ -16,7 +16,8 @@ describe("the text of a flame graph", function()
     assert.same({}, filters(server:filter {}))
     server:filter({ state = "running", comm = { "server", "logger" } }):filter(tostring):save(path)
     local expected = {
-      'Filtered by keeping only threads named "server", "logger"; keeping only time in the state "running"; a Lua function',
+      'Filtered by keeping only threads named "server", "logger"; '
+        .. 'keeping only time in the state "running"; a Lua function',
     }
     assert.same(expected, filters(bs.load { path, path }))
   end)
@@ -24,10 +25,9 @@ describe("the text of a flame graph", function()
   it("says in words what a filter left out", function()
     local server = example_profiles.server()
     local idle = "leaving out the waits of idle threads"
+    local frames = 'leaving out stacks with a frame that matches "%d"'
     assert.same(
-      {
-        'Filtered by keeping only the process 7; leaving out stacks with a frame that matches "%d"; ' .. idle,
-      },
+      { ("Filtered by keeping only the process 7; %s; %s"):format(frames, idle) },
       filters(server:filter { pid = 7, exclude = { idle = true, frame = "%d" } })
     )
     assert.same({ "Filtered by " .. idle }, filters(server:filter { idle = false, exclude = {} }))
