@@ -44,23 +44,29 @@ end
 
 function Browser:open(path)
   self:call("POST", "/url", { url = "file://" .. path })
+  self:settle()
 end
 
 -- WebDriver's commands take an object, even where they have no parameters.
 local NOTHING = bs.json.literal "{}"
 
 function Browser:reload()
+  self:value "window.isOld = true"
   self:call("POST", "/refresh", NOTHING)
+  self:await("!window.isOld", "the page to load again")
   self:settle()
 end
 
 -- ChromeDriver does not wait for a step that stays within a page.
 local function step_through_history(self, command)
   local start = self:value "location.href"
-  self:call("POST", command, NOTHING)
+  -- The step starts from the browser's record of the history, which learns of the page's entries later.
   support.eventually(function()
-    return self:value "location.href" ~= start
-  end, "another address")
+    local history = self:devtools "Page.getNavigationHistory"
+    return history.entries[history.currentIndex + 1].url == start
+  end, "the history to have " .. start)
+  self:call("POST", command, NOTHING)
+  self:await("location.href !== arguments[0]", "another address", start)
   self:settle()
 end
 
@@ -72,8 +78,17 @@ function Browser:forward()
   step_through_history(self, "/forward")
 end
 
--- Waits until the page has had the events that are on their way, and has been painted.
+-- Waits until a JavaScript expression is true.
+function Browser:await(expression, what, ...)
+  local arguments = { ... }
+  support.eventually(function()
+    return self:value(expression, unpack(arguments))
+  end, what)
+end
+
+-- Waits until the page is loaded, has had the events that are on their way, and has been painted.
 function Browser:settle()
+  self:await("document.readyState === 'complete'", "the page to load")
   self:value "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 end
 
@@ -83,16 +98,19 @@ end
 
 -- Without a width, it goes back to the window's size. A window itself cannot be as narrow as a phone.
 function Browser:resize(width, height)
-  if not (width or self.is_resized) then
+  if not (width or self.window_width) then
     return
   end
-  self.is_resized = width ~= nil
+  local window_width = self.window_width or self:value "innerWidth"
+  self.window_width = width and window_width
   if width then
     local metrics = { width = width, height = height or 844, deviceScaleFactor = 1, mobile = false }
     self:devtools("Emulation.setDeviceMetricsOverride", metrics)
   else
     self:devtools "Emulation.clearDeviceMetricsOverride"
   end
+  -- A page that gets its new width late draws itself again, and loses its selection.
+  self:await("innerWidth === arguments[0]", "the new width", width or window_width)
   self:settle()
 end
 
@@ -174,6 +192,7 @@ function browser.start()
   -- Chromium refuses to start its sandbox as root.
   flags[#flags + 1] = support.must { "id", "-u" } == "0\n" and "--no-sandbox" or nil
   local wanted = { ["goog:chromeOptions"] = { args = flags }, ["goog:loggingPrefs"] = { browser = "ALL" } }
+  wanted.timeouts = { script = 120000 }
   local session = self:call("POST", "/session", { capabilities = { alwaysMatch = wanted } })
   self.address = self.address .. "/session/" .. session.sessionId
   return self
