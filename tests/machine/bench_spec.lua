@@ -160,7 +160,7 @@ describe("bench.lua", function()
     local result = bench { GATED, slower, "-n", "20000", "--fail-above", "100%" }
     assert.equal(3, result.status, result.stderr)
     assert.matches(
-      "regressed: run%-time of gated grew by [%d.]+%%, over the limit of 100%%\n$",
+      "regressed: run%-time of gated grew by [%d,.]+%%, over the limit of 100%%\n$",
       result.stderr
     )
     assert.equal(0, bench({ slower, GATED, "-n", "20000", "--fail-above", "100%" }).status)

@@ -151,9 +151,10 @@ for _, jdk in ipairs {
       local session = start_offcpu((start("deadlock", pending)))
       support.eventually(function()
         bs.sleep(0.3)
-        local diagnosis = tostring(session:read():why())
+        -- Where a stack is wrapped depends on the widths of times and ids.
+        local diagnosis = tostring(session:read():why()):gsub("\n +<%- ", " <- ")
         return diagnosis:find "^Deadlock of 2 threads\n"
-          and diagnosis:find "monitor Shop%$Till, held by anna/%d+\n[^\n]* <%- Shop%.hold%s+<%- "
+          and diagnosis:find "monitor Shop%$Till, held by anna/%d+\n[^\n]* <%- Shop%.hold <%- "
       end, "a deadlock in Shop.hold")
     end)
 
