@@ -8,6 +8,8 @@ local times = require("tests.runner.times").load()
 -- A guest takes some seconds to warm up, so it gets several files at a time.
 local GUEST_JOB_SECONDS = 60
 local UNTIMED_FILE_SECONDS = 15
+-- A long spec that starts last keeps the run going with idle CPUs.
+local UNTIMED_LONG_SECONDS = 120
 
 local folder = table.remove(arg, 1)
 local jobs = {}
@@ -83,14 +85,14 @@ end
 
 local function expected_seconds(place, file, selection)
   local specs = (times[place.name] or {})[file]
-  if not specs then
-    return UNTIMED_FILE_SECONDS
-  end
   local sum = 0
-  for name, seconds in pairs(specs) do
+  for name, seconds in pairs(specs or {}) do
     sum = sum + (is_selected(name, selection) and seconds or 0)
   end
-  return sum
+  if sum == 0 and selection.only == "long" then
+    return UNTIMED_LONG_SECONDS
+  end
+  return specs and sum or UNTIMED_FILE_SECONDS
 end
 
 local function new_job(place, selection)

@@ -92,6 +92,18 @@ describe("the runner", function()
     assert.matches("docs_spec", jobs[2])
   end)
 
+  it("starts with the long specs if only their files' other specs have been timed", function()
+    local kept = { ["tests/kernel/failing_spec.lua"] = { short = 1 } }
+    support.write(env.BPFSCRIPT_TIMES, bs.json.encode { machine = kept, sanitizers = kept })
+    local is_past_long = false
+    for _, job in ipairs(plan "rest") do
+      local is_long = job:find "%-%-tags=long" ~= nil
+      assert.is_false(is_long and is_past_long, job)
+      is_past_long = not is_long
+    end
+    assert.is_true(is_past_long)
+  end)
+
   it("keeps the time of each spec that passed, and of none that is gone", function()
     support.write(env.BPFSCRIPT_TIMES, '{"machine":{"x_spec.lua":{"a":9,"renamed":9}}}')
     assert.equal(0, summary("test", { PASSING }).status)
