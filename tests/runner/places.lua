@@ -42,8 +42,9 @@ return {
     -- These depend on none of that, and run on an older kernel and on a newer one.
     but = kernel_specs [[attach attach_points attach_uprobes bpftool_words capabilities critical_path deep_stacks
       ending event_stream failing killed losses maps misuse object_events offcpu offcpu_labels offcpu_stall
-      offcpu_walks oncpu_programs oncpu_tasks priority processes profile_sampling python record record_namespaces
-      record_safety recorder shared_folders shared_sessions spans stalls symbols trace trace_stacks unwinding why]],
+      offcpu_targets offcpu_walks oncpu_events oncpu_programs oncpu_tasks priority processes profile_sampling python
+      record record_namespaces record_safety recorder ruleless_code shared_folders shared_sessions spans stalls
+      symbols trace trace_stacks unwinding why]],
   },
   {
     name = "newest",
@@ -51,10 +52,11 @@ return {
     specs = KERNEL,
     first = kernel_specs "attach bench callbacks environment probes sched_ext trace trace_stacks",
     -- These need nothing that a machine may lack, such as fentry, and run there and on Linux 6.1.
-    but = kernel_specs [[attach_points bpftool_words capabilities counter_namespaces ending failing killed losses
-      misuse offcpu offcpu_labels offcpu_stall offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes
-      profile_sampling python record record_files record_namespaces record_safety recorder shared_sessions stat
-      symbols unwinding why]],
+    but = kernel_specs [[attach_points blocked_causes bpftool_words capabilities counter_namespaces critical_path
+      ending export_cgroups failing killed losses misuse offcpu offcpu_accuracy offcpu_labels offcpu_stall
+      offcpu_states offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes profile_sampling programs python
+      record record_files record_namespaces record_safety recorder ruleless_code runnable_causes shared_sessions
+      spans stat symbols top unwinding wakers why]],
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },
