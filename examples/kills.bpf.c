@@ -21,7 +21,8 @@ int on_kill(long *words)
     struct event event = {bpf_get_current_pid_tgid() >> 32, words[2], words[3]};
     bpf_get_current_comm(event.comm, sizeof(event.comm));
     bpf_ringbuf_output(&kills, &event, sizeof(event), 0);
-    return 0;
+    /* With 0, no perf event on the machine would see this hit. */
+    return 1;
 }
 
 char LICENSE[] SEC("license") = "GPL";

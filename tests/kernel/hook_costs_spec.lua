@@ -69,8 +69,9 @@ describe("the cost of a hook", function()
 
   it("is tried for each kind of hook in the kernel", function()
     -- Trials are slow under emulation, so each place tries what it adds to the others.
+    -- On the machine, at_syscall would hide the entries of getppid from the specs that count them meanwhile.
     local names = ({
-      machine = { "at_tracepoint", "at_raw_tracepoint", "at_syscall" },
+      machine = { "at_tracepoint", "at_raw_tracepoint", "at_syscall_exit" },
       ["5.10"] = { "at_tracepoint", "at_kprobe", "at_fexit" },
       ["6.12"] = { "at_kprobes" },
     })[support.guest or "machine"]
