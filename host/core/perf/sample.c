@@ -51,10 +51,20 @@ static uint64_t clock_period(const struct bs_sample_form *form)
     return (uint64_t)(1e9 * DETUNING / form->frequency);
 }
 
-/* Samples have no id of their event, so its period tells it: that is a nanosecond longer. */
+/*
+ * The second clock must drift past the first. Just behind it, it would fire within the long interrupt of each
+ * sample that the filter keeps, and after the short one of each that the kernel drops, when the program may
+ * have ended. No small multiples of the two periods are equal.
+ */
+static uint64_t unfiltered_period(const struct bs_sample_form *form)
+{
+    return (uint64_t)((double)clock_period(form) * 1.0381966);
+}
+
+/* Samples have no id of their event, so its period tells it. */
 void bs_sample_ask_unfiltered(struct perf_event_attr *attr, const struct bs_sample_form *form)
 {
-    attr->sample_period = clock_period(form) + 1;
+    attr->sample_period = unfiltered_period(form);
     attr->exclude_user = 1;
     attr->comm = attr->task = 0;
 }
@@ -132,7 +142,7 @@ void bs_sample_read(const struct bs_record *record, const struct bs_sample_form 
         .kernel = {.time = record->time, .interrupted = true},
         .user = {.pid = record->pid, .time = record->time},
     };
-    sample->is_unfiltered = form->has_unfiltered && sample->period == clock_period(form) + 1;
+    sample->is_unfiltered = form->has_unfiltered && sample->period == unfiltered_period(form);
     word = read_chain(word, sample);
     if (form->threads)
         word = read_user(word, sample);
