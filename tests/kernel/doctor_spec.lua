@@ -6,8 +6,11 @@ local function examine(command)
 end
 
 describe("doctor.lua", function()
+  -- An examination tries every feature, which is slow under emulation, so two specs share one.
+  local findings
+
   it("says which methods work on this kernel, and what would enable the rest", function()
-    local findings = examine()
+    findings = findings or examine()
     for _, feature in ipairs {
       "method stats",
       "method sample",
@@ -27,7 +30,8 @@ describe("doctor.lua", function()
   end)
 
   it("agrees with record.lua on off-CPU recording, and on the Linux that it needs", function()
-    local finding = programs.row(examine(), { feature = "off-CPU recording" })
+    findings = findings or examine()
+    local finding = programs.row(findings, { feature = "off-CPU recording" })
     local words = { "record.lua", "--off-cpu", "-o", support.folder() .. "/waits.pb.gz", "--", "true" }
     local result = support.run(support.bpfscript(words))
     if support.has_linux "5.18" then
@@ -40,7 +44,7 @@ describe("doctor.lua", function()
     assert.equal("bpfscript: " .. finding.reason .. "\n", result.stderr)
   end)
 
-  it("says that probes do not work where the kernel refuses them", function()
+  it("says that probes do not work where the kernel refuses them #portable", function()
     local probe = programs.row(examine(programs.without_fentry), { feature = "method probe" })
     assert.same(
       { false, "this kernel refuses fentry probes: Operation not permitted" },
@@ -59,8 +63,8 @@ describe("doctor.lua", function()
   end)
 
   it("sees hidden addresses", function()
-    if not support.guest then
-      pending "sysctls change only in a guest"
+    if support.guest ~= "5.10" then
+      pending "sysctls change only in a guest, and the oldest kernel has the fewest features to try"
     end
     support.set_sysctl("kernel/kptr_restrict", "2")
     local finding = programs.row(examine(), { feature = "JIT addresses" })

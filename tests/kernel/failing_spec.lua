@@ -39,6 +39,9 @@ describe("each failing step gives a clear error or a right result, and no leak,"
     it("in the set-up of " .. name .. (SLOW_TO_FAIL[name] or ""), function()
       support.needs_linux "5.11" -- for the injector's user dispatch
       where_it_runs(name)
+      if SLOW_TO_FAIL[name] and not (support.guest or support.sanitized) then
+        pending "it takes minutes, and the sanitizers' run of it shows more"
+      end
       local output = run_injected("tests/support/failing_steps.lua", name)
       local complaints, tally = output:match "^(.-)([^\n]*)\n$"
       assert.equal("", complaints)
