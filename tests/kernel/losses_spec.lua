@@ -34,8 +34,11 @@ describe("a recording", function()
   end)
 
   it("of waits is complete until its ring fills, and its totals are judged even then", function()
-    local calm = waits.open({ pid = waits.start("sleepers").pid }):run(0.1)
-    assert.same({ true, {} }, { calm.complete, calm.warnings })
+    -- Other processes can overflow the ring of mappings.
+    support.undisturbed(function()
+      local calm = waits.open({ pid = waits.start("sleepers").pid }):run(0.1)
+      assert.same({ true, {} }, { calm.complete, calm.warnings })
+    end)
 
     local napper = waits.ready(support.start(waits.argv "mixed"))
     local session = waits.open({ pid = napper.pid, memory = 2 ^ 20, threshold = "1ms" }):start()
