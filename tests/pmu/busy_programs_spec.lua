@@ -6,14 +6,15 @@ local support = require "tests.support"
 
 local EVENTS = "instructions,run-time"
 
--- Runs a program in batches, between which the session can act, and gives the number of runs.
+-- Runs a program in batches, between which the session can act, and gives the number of runs. The seconds are
+-- of CPU time: while the guest is idle its clock follows the host's, so a stall of the host could use them up.
 local function drive(object, name, batch, seconds)
-  local runs, deadline = 0, bs.now() + seconds
+  local runs, deadline = 0, os.clock() + seconds
   repeat
     object:run { program = name, runs = batch }
     runs = runs + batch
     bs.sleep(0.001)
-  until bs.now() > deadline
+  until os.clock() > deadline
   return runs
 end
 
@@ -32,7 +33,7 @@ describe("a program that becomes busy", function()
     local probed = row_of(session:take(), busy, "instructions")
     assert.same({ "probe" }, { probed.method, probed.estimate })
 
-    local runs = drive(object, "small", 30000, 0.8)
+    local runs = drive(object, "small", 30000, 0.6)
     object:run { program = "large", runs = 7 }
     local result = session:take()
     local events, time = row_of(result, busy, "instructions"), row_of(result, busy, "run-time")
@@ -66,7 +67,7 @@ describe("a program that becomes busy", function()
     local probed = session:read().rows[1]
     assert.same({ 100, "probe" }, { probed.runs, probed.method, probed.estimate })
 
-    local runs = drive(object, "small", 30000, 0.6)
+    local runs = drive(object, "small", 30000, 0.5)
     assert.is_false(programs.is_probed(program))
     local result = session:read()
     assert.near(100 + runs, result.runs, 1)
@@ -80,7 +81,7 @@ describe("a program that becomes busy", function()
     local object = programs.load "known"
     local options = { program = object:program "small", events = EVENTS, method = "probe" }
     local session = support.closing(bs.counters(options)):start()
-    local runs = drive(object, "small", 10000, 0.6)
+    local runs = drive(object, "small", 10000, 0.4)
     local row = session:read().rows[1]
     assert.same({ runs, row.enabled }, { row.runs, row.running, row.estimate })
   end)
