@@ -264,6 +264,7 @@ struct task_struct {
     struct mm_struct *mm;
     struct task_struct *real_parent;
     __u64 start_time;
+    __u64 self_exec_id;
     char comm[16];
     unsigned int flags;
     unsigned int in_execve : 1;

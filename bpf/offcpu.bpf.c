@@ -8,6 +8,34 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
+/* What came before an exec stays under the old name. It is global so that it is verified only once. */
+__noinline int follow_exec_of_current(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct offcpu_totals *totals = totals_of(task);
+    if (!totals || controls.frozen)
+        return 0;
+    seqlock_force_lock(totals);
+    __u64 now = bpf_ktime_get_ns();
+    log_run(totals, now, ENDING_PLAIN);
+    add_current_stretch(totals, now);
+    totals->awaits_exec = false;
+    if (!rotate_totals(totals, TOTALS_CLOSED))
+        __sync_fetch_and_add(&report.lost_labels, 1);
+    begin_program(totals, task);
+    bool counts = counts_on(totals, task->thread_info.cpu);
+    totals->bucket = counts ? BUCKET_RUNNING : BUCKET_NONE;
+    totals->used |= counts;
+    seqlock_unlock(totals);
+    return 0;
+}
+
+static __always_inline bool has_missed_exec(const struct offcpu_totals *totals, struct task_struct *task)
+{
+    return targets.may_skip && totals->execs != (__u32)task->self_exec_id && totals->status == TOTALS_OPEN &&
+           has_finished_exec(task);
+}
+
 /*
  * The totals of the running task. Some kernels occasionally skip a sched_switch event. If that was this
  * task's switch in, the scheduler still has its time, but the wait's kernel stack can no longer be read.
@@ -23,6 +51,10 @@ static __always_inline struct offcpu_totals *totals_of_current(struct task_struc
         recover_missed_switch_in(totals, task, slot);
     if (may_need_relabel(totals, task))
         relabel_current(slot, false);
+    if (has_missed_exec(totals, task) && !controls.frozen) {
+        __sync_fetch_and_add(&report.late_execs, 1);
+        follow_exec_of_current();
+    }
     return totals;
 }
 
@@ -85,42 +117,58 @@ int BPF_PROG(bpfscript_offcpu_switch, bool preempt, struct task_struct *prev, st
     return 0;
 }
 
-SEC("tp_btf/task_newtask")
-int BPF_PROG(bpfscript_offcpu_new_task, struct task_struct *task, __u64 clone_flags)
+static __always_inline void follow_new_task(struct task_struct *task, bool is_last_chance)
 {
     struct offcpu_totals *creator = totals_of(bpf_get_current_task_btf());
-    if (!is_new_target(task, clone_flags, creator ? creator->role : ROLE_NONE) || !thread_id_in(task, view) ||
+    if (!is_new_target(task, creator ? creator->role : ROLE_NONE) || !thread_id_in(task, view) ||
         controls.frozen)
-        return 0;
+        return;
     struct offcpu_totals *totals = new_totals(task, ROLE_PROCESS);
-    if (!totals)
-        return 0;
+    if (!totals) {
+        __sync_fetch_and_add(&report.untracked, is_last_chance);
+        return;
+    }
     if (settings.timeline_slots)
         woken_by_current_task(&totals->wakeup);
     publish(totals, BUCKET_STARTING, bpf_get_smp_processor_id());
     list_if_needed(totals, task);
+}
+
+SEC("tp_btf/task_newtask")
+int BPF_PROG(bpfscript_offcpu_new_task, struct task_struct *task)
+{
+    follow_new_task(task, !targets.may_skip);
     return 0;
 }
 
-/* What came before an exec stays under the old name. */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(bpfscript_offcpu_missed_task, struct task_struct *task)
+{
+    if (!bpf_task_storage_get(&offcpu_threads, task, NULL, 0))
+        follow_new_task(task, true);
+    return 0;
+}
+
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(bpfscript_offcpu_exec, struct task_struct *task)
 {
-    struct offcpu_totals *totals = totals_of_current(task, SCRATCH_EXEC);
-    if (!totals || controls.frozen)
+    disable_preemption();
+    if (totals_of_current(task, SCRATCH_EXEC))
+        follow_exec_of_current();
+    enable_preemption();
+    return 0;
+}
+
+/* It runs while another thread is preempted in the program above. A hidden switch is left to the next one. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(bpfscript_offcpu_exec_twin, struct task_struct *task)
+{
+    struct offcpu_totals *totals = totals_of(task);
+    if (!totals || totals->execs == (__u32)task->self_exec_id || is_waiting(totals))
         return 0;
-    seqlock_force_lock(totals);
-    __u64 now = bpf_ktime_get_ns();
-    log_run(totals, now, ENDING_PLAIN);
-    add_current_stretch(totals, now);
-    totals->awaits_exec = false;
-    if (!rotate_totals(totals, TOTALS_CLOSED))
-        __sync_fetch_and_add(&report.lost_labels, 1);
-    begin_program(totals, task);
-    bool counts = counts_on(totals, task->thread_info.cpu);
-    totals->bucket = counts ? BUCKET_RUNNING : BUCKET_NONE;
-    totals->used |= counts;
-    seqlock_unlock(totals);
+    disable_preemption();
+    follow_exec_of_current();
+    enable_preemption();
     return 0;
 }
 
@@ -131,9 +179,11 @@ int BPF_PROG(bpfscript_offcpu_rename, struct task_struct *task, const char *comm
     struct offcpu_totals *totals = totals_of(task);
     if (!totals || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         return 0;
+    disable_preemption();
     note_rename(totals, comm);
     if (task == bpf_get_current_task_btf() && totals->bucket == BUCKET_RUNNING)
         follow_labels(totals, task, SCRATCH_RENAME);
+    enable_preemption();
     if (!totals->renamed_at)
         return 0;
     list_process(totals->thread.pid);
@@ -158,9 +208,11 @@ int BPF_PROG(bpfscript_offcpu_move, struct cgroup *cgroup, const char *path, str
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(bpfscript_offcpu_exit, struct task_struct *task)
 {
+    disable_preemption();
     struct offcpu_totals *totals = totals_of_current(task, SCRATCH_EXIT);
     if (totals)
         save_at_exit(totals, task, SCRATCH_EXIT, TOTALS_CLOSING);
+    enable_preemption();
     return 0;
 }
 

@@ -117,6 +117,7 @@ struct offcpu_totals {
     __u32 earlier_cpu;
     __u32 moments_drawn;
     __u32 awaits_waker;
+    __u32 execs;      /* the kernel's count of them when the thread began its program */
     __u64 renamed_at; /* when the thread got `next_comm`, if `thread` does not have it yet; or 0 */
     struct offcpu_thread thread;
     char next_comm[16];
@@ -211,6 +212,7 @@ struct offcpu_report {
     __u64 serials;
     __u64 saved;
     __u64 lost_records, lost_threads, lost_switches, lost_labels, untracked;
+    __u64 late_execs;             /* noticed only afterwards, because they were skipped or failed half-way */
     __u64 unsaved[OFFCPU_STATES]; /* the time of the lost threads */
     bool stackless;               /* some wait may be open that has no stack */
     bool relabelled;              /* some thread's totals may lack its new name or cgroup */

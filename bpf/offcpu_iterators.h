@@ -24,9 +24,13 @@ int bpfscript_offcpu_add_targets(struct bpf_iter__task *context)
     if (totals && totals->run == controls.run)
         return 0;
     enum target_role role = totals ? totals->role : role_of_existing(task);
-    totals = role == ROLE_NONE ? NULL : new_totals(task, role);
-    if (!totals)
+    if (role == ROLE_NONE)
         return 0;
+    totals = new_totals(task, role);
+    if (!totals) {
+        __sync_fetch_and_add(&report.untracked, 1);
+        return 0;
+    }
     totals->awaits_exec = is_held(task, controls.held_pid);
     totals->must_report = true;
     __u32 state = READ_ONCE(task->__state);

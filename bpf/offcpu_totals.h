@@ -46,8 +46,7 @@ static __always_inline void fence(void)
 
 /*
  * The sequence is odd during a change, so that a reader can detect an inconsistent copy. No writer waits for
- * the lock. It is already held only if the thread was preempted in one of our programs, or an iterator is
- * relabelling it.
+ * the lock. It is already held only if an iterator is relabelling the thread.
  */
 static __always_inline bool seqlock_try_lock(struct offcpu_totals *totals)
 {
@@ -220,6 +219,7 @@ static __noinline void begin_program(struct offcpu_totals *totals, struct task_s
     for (int i = 0; i < OFFCPU_BUCKETS; i++)
         totals->buckets[i].last_at = totals->buckets[i].owed = 0;
     totals->thread.first_serial = totals->thread.serial;
+    totals->execs = task->self_exec_id;
     identify(&totals->thread, task);
 }
 
@@ -274,15 +274,13 @@ static __noinline bool rotate_totals(struct offcpu_totals *totals, enum offcpu_t
     return true;
 }
 
-/* Never called from sched_switch, where an allocation could wake a task under the scheduler's own lock. */
+/* Before Linux 7.0, never called under the scheduler's own lock, where an allocation could wake a task. */
 static __always_inline struct offcpu_totals *new_totals(struct task_struct *task, enum target_role role)
 {
     struct offcpu_totals *totals =
         bpf_task_storage_get(&offcpu_threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!totals) {
-        __sync_fetch_and_add(&report.untracked, 1);
+    if (!totals)
         return NULL;
-    }
     reset_totals(totals);
     totals->renamed_at = totals->left_in = totals->relabel_failed = 0;
     begin_program(totals, task);

@@ -229,8 +229,7 @@ static long finish_if_own(void *map, const struct point_call_key *key, const str
 }
 
 /* The calls that a thread leaves open when it exits will never end. */
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(bpfscript_point_exit, struct task_struct *task)
+static __always_inline int finish_calls_of(struct task_struct *task)
 {
     struct point_thread *thread = bpf_task_storage_get(&point_threads, task, NULL, 0);
     if (!thread || !state.is_active || thread->is_busy)
@@ -244,6 +243,19 @@ int BPF_PROG(bpfscript_point_exit, struct task_struct *task)
         bpf_for_each_map_elem(&point_calls, finish_if_own, &thread, 0);
     release_thread(thread);
     return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(bpfscript_point_exit, struct task_struct *task)
+{
+    return finish_calls_of(task);
+}
+
+/* The kernel skips each program by itself, so a twin runs while another thread is preempted in the first. */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(bpfscript_point_exit_twin, struct task_struct *task)
+{
+    return finish_calls_of(task);
 }
 
 static long send_unfinished(void *map, const struct point_call_key *key, const struct point_call *call,

@@ -48,8 +48,9 @@ static __always_inline void announce_process(struct task_struct *task)
         bpf_map_push_elem(&point_forks, &pid, BPF_EXIST);
 }
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(bpfscript_point_fork, struct task_struct *parent, struct task_struct *child)
+/* Unlike sched_process_fork, this is never skipped. It is attached after bpfscript_mark_missed. */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(bpfscript_point_fork, struct task_struct *child)
 {
     if (child->pid == child->tgid)
         announce_process(child);
@@ -65,8 +66,22 @@ int BPF_PROG(bpfscript_point_exec, struct task_struct *task, int old_pid)
     return 0;
 }
 
+/* It stays false, which the verifier knows and the compiler does not. */
+const volatile bool makes_tail_call;
+
+/*
+ * From Linux 6.13 a program's stack may be one for each CPU, which a thread that preempts another on a uprobe
+ * would overwrite. A program with a tail call keeps the thread's stack, even if that call is never reached.
+ */
+static __always_inline void keep_stack_of_thread(void *context)
+{
+    if (makes_tail_call)
+        bpf_tail_call(context, NULL, 0);
+}
+
 static __always_inline int handle_registers(__u64 *registers)
 {
+    keep_stack_of_thread(registers);
     handle_hit(&(struct hit){.program_context = registers,
                              .context = (__u64)registers,
                              .stack_pointer = registers[STACK_WORD],

@@ -1,16 +1,17 @@
 /*
  * Decides which threads are targets, for recordings and probe points alike. Each keeps a thread's role in
  * task-local storage. A task iterator gives roles to the threads that exist, and a program on task_newtask to
- * those that are created later.
+ * those that are created later. Where the kernel may skip that program, one on sched_wakeup_new makes up for
+ * it.
  */
 #ifndef BS_BPF_TARGET_CHOICE_H
 #define BS_BPF_TARGET_CHOICE_H
 
+#include "preemption.h"
 #include "tasks.h"
 #include "wanted.h"
 
 enum {
-    CLONE_THREAD = 0x10000,
     MAX_ANCESTORS = 128,
     MAX_CGROUP_DEPTH = 64,
 };
@@ -108,15 +109,14 @@ static __always_inline enum target_role role_of_existing(struct task_struct *tas
 }
 
 /* Whether a thread that is being created is a target. If so, its role is ROLE_PROCESS. */
-static __always_inline bool is_new_target(struct task_struct *task, __u64 clone_flags,
-                                          enum target_role creator)
+static __always_inline bool is_new_target(struct task_struct *task, enum target_role creator)
 {
     if (!targets.by_task)
         return true;
     /* Ids wrap around, so the iterator may have passed the new thread and not yet reached its creator. */
     if (creator == ROLE_NONE)
         return adds_targets && in_target_process(task);
-    return creator == ROLE_PROCESS && (targets.inherit || clone_flags & CLONE_THREAD);
+    return creator == ROLE_PROCESS && (targets.inherit || task->pid != task->tgid);
 }
 
 /* A held child runs the host's code, so it counts only from its exec. `held_pid` may be 0. */

@@ -26,6 +26,7 @@ struct target_settings {
     bool by_task, by_cgroup; /* with neither, every thread is a target */
     bool inherit;            /* child processes are targets too */
     bool unified;            /* the cgroups are those of the v2 hierarchy */
+    bool may_skip;           /* the kernel may skip programs on tracepoints; see preemption.h */
 };
 
 #endif

@@ -50,7 +50,7 @@ return {
     name = "newest",
     guest = true,
     specs = KERNEL,
-    first = kernel_specs "attach bench callbacks environment probes sched_ext trace trace_stacks",
+    first = kernel_specs "attach bench callbacks environment preempted_hooks probes sched_ext trace trace_stacks",
     -- These need nothing that a machine may lack, such as fentry, and run there and on Linux 6.1.
     but = kernel_specs [[attach_points blocked_causes bpftool_words capabilities counter_namespaces critical_path
       ending export_cgroups failing killed losses misuse offcpu offcpu_accuracy offcpu_labels offcpu_stall

@@ -5,12 +5,14 @@
 #include <errno.h>
 
 #include "core/bpf/task_iterator.h"
+#include "core/system/features.h"
 #include "core/system/kernel_error.h"
 
 struct target_settings bs_target_set_prepare(const struct bs_target_set *set, struct bpf_map *wanted_ids)
 {
     bpf_map__set_max_entries(wanted_ids, set->count + 1);
-    struct target_settings settings = {.inherit = set->inherit, .unified = set->unified};
+    struct target_settings settings = {
+        .inherit = set->inherit, .unified = set->unified, .may_skip = bs_kernel_preempts_tracepoints()};
     for (size_t i = 0; i < set->count; i++) {
         settings.by_cgroup |= set->ids[i].kind == WANTED_CGROUP;
         settings.by_task |= set->ids[i].kind != WANTED_CGROUP;

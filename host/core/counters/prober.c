@@ -104,6 +104,8 @@ static int prepare_payers(struct bs_prober *prober, const struct bs_target_set *
     bpf_program__set_autoload(skeleton->progs.bpfscript_payer_exit, targets);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_existing, marks);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_new, marks);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_mark_missed,
+                              marks && skeleton->rodata->targets.may_skip);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_exec, false);
     bpf_map__set_autocreate(skeleton->maps.target_marks, marks);
     bpf_map__set_autocreate(skeleton->maps.wanted_ids, targets);
@@ -118,7 +120,9 @@ static int find_targets(struct probe_bpf *skeleton, const struct bs_target_set *
         return -1;
     if (!skeleton->rodata->targets.by_task)
         return 0;
-    if (!(skeleton->links.bpfscript_mark_new = bpf_program__attach(skeleton->progs.bpfscript_mark_new)))
+    if (!(skeleton->links.bpfscript_mark_new = bpf_program__attach(skeleton->progs.bpfscript_mark_new)) ||
+        (skeleton->rodata->targets.may_skip && !(skeleton->links.bpfscript_mark_missed = bpf_program__attach(
+                                                     skeleton->progs.bpfscript_mark_missed))))
         return bs_fail_kernel(error, errno, BS_NEEDS_TRACING, "cannot attach to the scheduler");
     return bs_target_set_add_existing(skeleton->progs.bpfscript_mark_existing, &skeleton->bss->adds_targets,
                                       error);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/array.h"
+#include "core/bpf/preempted_programs.h"
 #include "core/bpf/program_copy.h"
 #include "core/bpf/statistics.h"
 #include "core/points/uprobe_link.h"
@@ -50,6 +51,7 @@ static struct bpf_program *program_of(const struct bs_point_programs *programs, 
         [BS_HOOK_SWITCH] = skeleton->progs.bpfscript_point_switch,
         [BS_HOOK_RESUME] = skeleton->progs.bpfscript_point_resume,
         [BS_HOOK_EXIT] = skeleton->progs.bpfscript_point_exit,
+        [BS_HOOK_EXIT_TWIN] = skeleton->progs.bpfscript_point_exit_twin,
         [BS_HOOK_FORK] = skeleton->progs.bpfscript_point_fork,
         [BS_HOOK_EXEC] = skeleton->progs.bpfscript_point_exec,
     };
@@ -75,6 +77,9 @@ static int choose_programs(struct bs_point_programs *programs, const struct bs_p
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_existing, by_task);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_new, by_task);
     bpf_program__set_autoattach(skeleton->progs.bpfscript_mark_new, true);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_mark_missed,
+                              by_task && skeleton->rodata->targets.may_skip);
+    bpf_program__set_autoattach(skeleton->progs.bpfscript_mark_missed, true);
     bpf_program__set_autoload(skeleton->progs.bpfscript_mark_exec, plan->held != 0);
     bpf_program__set_autoattach(skeleton->progs.bpfscript_mark_exec, true);
     bpf_program__set_expected_attach_type(skeleton->progs.bpfscript_point_uprobes, BS_UPROBE_LINK_TYPE);
@@ -301,12 +306,21 @@ static uint64_t misses_of(int program)
     return program >= 0 && bs_statistics_read(program, &statistics, &ignored) == 0 ? statistics.misses : 0;
 }
 
+/* Whether another program does its work when it is skipped. */
+static bool is_made_up_for(const struct points_bpf *skeleton, const struct bpf_program *program)
+{
+    return program == skeleton->progs.bpfscript_mark_new || program == skeleton->progs.bpfscript_mark_exec ||
+           program == skeleton->progs.bpfscript_point_exit_twin ||
+           (program == skeleton->progs.bpfscript_point_exit &&
+            bpf_program__autoload(skeleton->progs.bpfscript_point_exit_twin));
+}
+
 uint64_t bs_point_programs_missed(const struct bs_point_programs *programs)
 {
     uint64_t missed = 0;
     struct bpf_program *program;
     bpf_object__for_each_program (program, programs->skeleton->obj)
-        missed += bpf_program__autoload(program) ? misses_of(bpf_program__fd(program)) : 0;
+        missed += is_made_up_for(programs->skeleton, program) ? 0 : bs_skipped_runs(program);
     for (size_t i = 0; i < programs->function_programs.count; i++)
         missed += misses_of(programs->function_programs.items[i].fd);
     return missed;

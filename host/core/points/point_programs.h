@@ -19,11 +19,12 @@ enum bs_hook {
     BS_HOOK_TRACEPOINT,
     BS_HOOK_SYSCALL_ENTER,
     BS_HOOK_SYSCALL_EXIT,
-    BS_HOOK_SWITCH, /* needed for perf events */
-    BS_HOOK_RESUME, /* likewise; attaching it does nothing where the kernel lacks it */
-    BS_HOOK_EXIT,   /* needed for calls */
-    BS_HOOK_FORK,   /* needed for bs_point_programs_next_fork */
-    BS_HOOK_EXEC,   /* likewise */
+    BS_HOOK_SWITCH,    /* needed for perf events */
+    BS_HOOK_RESUME,    /* likewise; attaching it does nothing where the kernel lacks it */
+    BS_HOOK_EXIT,      /* needed for calls */
+    BS_HOOK_EXIT_TWIN, /* likewise, where the kernel may skip that one */
+    BS_HOOK_FORK,      /* needed for bs_point_programs_next_fork */
+    BS_HOOK_EXEC,      /* likewise */
     BS_HOOKS
 };
 

@@ -21,6 +21,8 @@ static void choose_programs(struct bs_sample_filter *filter, bool has_targets, p
     bpf_program__set_autoload(programs->bpfscript_oncpu_sample_extension, filter->extends);
     bpf_program__set_autoload(programs->bpfscript_mark_exec, held != 0);
     bpf_program__set_autoload(programs->bpfscript_mark_new, has_targets);
+    bpf_program__set_autoload(programs->bpfscript_mark_missed,
+                              has_targets && filter->skeleton->rodata->targets.may_skip);
     bpf_program__set_autoload(programs->bpfscript_mark_existing, has_targets);
     bpf_program__set_autoattach(programs->bpfscript_mark_existing, false);
 }

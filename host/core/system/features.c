@@ -23,6 +23,13 @@ bool bs_kernel_extends_samples(void)
     return libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 1;
 }
 
+/* The version decides, since nothing shows it, and the mode of preemption can be changed at any time. */
+bool bs_kernel_preempts_tracepoints(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "7.0") >= 0;
+}
+
 bool bs_kernel_lacks_function(const char *name)
 {
     struct btf *btf = btf__parse_raw("/sys/kernel/btf/vmlinux");

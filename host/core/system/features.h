@@ -16,6 +16,9 @@ bool bs_kernel_allocates_in_probes(void);
 /* Whether a perf_event program can add to its sample, as from Linux 5.17. False if it will not say. */
 bool bs_kernel_extends_samples(void);
 
+/* Whether a program on a tracepoint may be preempted, as from Linux 7.0. */
+bool bs_kernel_preempts_tracepoints(void);
+
 /* By the kernel's BTF, and false without it. It takes milliseconds, so ask only to explain a failure. */
 bool bs_kernel_lacks_function(const char *name);
 

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/bpf/preempted_programs.h"
 #include "core/system/descriptors.h"
 #include "core/system/features.h"
 #include "core/system/kernel_error.h"
@@ -61,6 +62,7 @@ static int load(struct bs_follower *follower, const struct bs_follower_plan *pla
     skeleton->rodata->scope = plan->scope;
     skeleton->rodata->unified_cgroups = plan->unified_cgroups;
     skeleton->rodata->can_read_times = plan->can_read_times;
+    skeleton->rodata->may_skip = bs_kernel_preempts_tracepoints();
     skeleton->rodata->event_count = follower->events;
     skeleton->rodata->columns = follower->columns;
     bpf_map__set_max_entries(skeleton->maps.targets, plan->key_count + plan->spare_targets + 1);
@@ -79,8 +81,12 @@ static int load(struct bs_follower *follower, const struct bs_follower_plan *pla
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_enlist, tasks);
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_exit, tasks);
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_fork, tasks && plan->inherit);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_shared_missed,
+                              tasks && plan->inherit && skeleton->rodata->may_skip);
     bpf_program__set_autoload(skeleton->progs.bpfscript_shared_exec, tasks && plan->awaits_exec);
     int result = borrow_counters(skeleton, plan);
+    if (result == 0)
+        result = bs_preemption_link(skeleton->obj);
     return result < 0 ? result : shared_follower_bpf__load(skeleton);
 }
 
@@ -129,6 +135,8 @@ static int follow_tasks(struct shared_follower_bpf *skeleton)
     int result = attach(skeleton->progs.bpfscript_shared_exit, &skeleton->links.bpfscript_shared_exit);
     if (result < 0 ||
         (result = attach(skeleton->progs.bpfscript_shared_fork, &skeleton->links.bpfscript_shared_fork)) <
+            0 ||
+        (result = attach(skeleton->progs.bpfscript_shared_missed, &skeleton->links.bpfscript_shared_missed)) <
             0 ||
         (result = attach(skeleton->progs.bpfscript_shared_exec, &skeleton->links.bpfscript_shared_exec)) <
             0 ||
@@ -301,23 +309,9 @@ int bs_follower_is_counting(const struct bs_follower *follower, uint32_t event, 
                       : run.retval != 0;
 }
 
-/* The kernel skips a program that is already running on the CPU, which a preempted hook may be. */
-static uint64_t skipped_runs(const struct bpf_program *program)
-{
-    struct bpf_prog_info info = {0};
-    uint32_t length = sizeof(info);
-    if (bpf_program__autoload(program))
-        bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &length);
-    return info.recursion_misses;
-}
-
 struct shared_losses bs_follower_losses(const struct bs_follower *follower)
 {
-    const struct shared_follower_bpf *skeleton = follower->skeleton;
-    struct shared_losses lost = skeleton->bss->lost;
-    lost.tasks += skipped_runs(skeleton->progs.bpfscript_shared_fork) +
-                  skipped_runs(skeleton->progs.bpfscript_shared_exec);
-    return lost;
+    return follower->skeleton->bss->lost;
 }
 
 void bs_follower_free(struct bs_follower *follower)

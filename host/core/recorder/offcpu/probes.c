@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/base/array.h"
+#include "core/bpf/preempted_programs.h"
 #include "core/bpf/task_iterator.h"
 #include "core/perf/sample.h"
 #include "core/recorder/offcpu/system_calls.h"
@@ -16,7 +17,7 @@
 #include "offcpu.skel.h"
 
 enum {
-    HOOKS = 9,
+    HOOKS = 11,
     /* After this many, a scan leaves the remaining user stacks to the next one. */
     MAX_ABANDONED_WALKS = 3,
     FIRST_RETRY_MICROSECONDS = 500,
@@ -79,7 +80,10 @@ static int load(struct bs_probes *probes, const struct bs_probes_options *option
     bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_wake,
                               options->settings.wakers || options->settings.causes);
     bs_timeline_probes_prepare(skeleton->obj, options->settings.timeline_slots);
-    if (offcpu_bpf__load(skeleton) < 0)
+    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_missed_task,
+                              skeleton->rodata->targets.may_skip);
+    bpf_program__set_autoload(skeleton->progs.bpfscript_offcpu_exec_twin, skeleton->rodata->targets.may_skip);
+    if (bs_preemption_link(skeleton->obj) < 0 || offcpu_bpf__load(skeleton) < 0)
         return fail_to_load(error);
     return bs_target_set_store(&options->targets, skeleton->maps.wanted_ids, error);
 }
@@ -117,6 +121,14 @@ volatile struct offcpu_controls *bs_probes_controls(struct bs_probes *probes)
 volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
 {
     return &probes->skeleton->bss->report;
+}
+
+uint64_t bs_probes_skipped_names(const struct bs_probes *probes)
+{
+    const struct offcpu_bpf *skeleton = probes->skeleton;
+    uint64_t skipped = bs_skipped_runs(skeleton->progs.bpfscript_offcpu_exec),
+             late = skeleton->bss->report.late_execs;
+    return (late < skipped ? late : skipped) + bs_skipped_runs(skeleton->progs.bpfscript_offcpu_rename);
 }
 
 int bs_probes_thread_map(const struct bs_probes *probes)
@@ -158,10 +170,12 @@ int bs_probes_attach(struct bs_probes *probes, struct bs_error *error)
     controls->frozen = false;
 
     __auto_type programs = &probes->skeleton->progs;
-    struct bpf_program *hooks[] = {programs->bpfscript_offcpu_switch, programs->bpfscript_offcpu_exit,
-                                   programs->bpfscript_offcpu_exec,   programs->bpfscript_offcpu_new_task,
-                                   programs->bpfscript_offcpu_wake,   programs->bpfscript_offcpu_migrate,
-                                   programs->bpfscript_offcpu_rename, programs->bpfscript_offcpu_move};
+    struct bpf_program *hooks[] = {
+        programs->bpfscript_offcpu_switch,      programs->bpfscript_offcpu_exit,
+        programs->bpfscript_offcpu_exec,        programs->bpfscript_offcpu_new_task,
+        programs->bpfscript_offcpu_wake,        programs->bpfscript_offcpu_migrate,
+        programs->bpfscript_offcpu_rename,      programs->bpfscript_offcpu_move,
+        programs->bpfscript_offcpu_missed_task, programs->bpfscript_offcpu_exec_twin};
     _Static_assert(BS_LENGTH(hooks) + 1 == HOOKS, "the last hook is bpfscript_offcpu_queue");
     for (size_t i = 0; i < BS_LENGTH(hooks); i++)
         if (attach(probes, hooks[i], error) < 0)

@@ -316,6 +316,6 @@ void bs_wall_recorder_count(const struct bs_wall_recorder *recorder, uint64_t co
     counts[BS_COUNT_UNTRACKED] = report->untracked;
     counts[BS_COUNT_UNREAD] = recorder->unread;
     counts[BS_COUNT_SWITCHES] = report->lost_switches;
-    counts[BS_COUNT_LABELS] = report->lost_labels;
+    counts[BS_COUNT_LABELS] = report->lost_labels + bs_probes_skipped_names(recorder->probes);
     counts[BS_COUNT_WAITS] = recorder->profile.waits_dropped;
 }

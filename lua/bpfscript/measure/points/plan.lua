@@ -26,7 +26,7 @@ local SOURCES =
 local PAIRINGS = enumerate "nothing thread stack goroutine"
 plan.HOOKS = enumerate [[
   uprobe uretprobe kprobe kretprobe fentry fexit tracepoint syscall_enter syscall_exit
-  switch resume exit fork exec]]
+  switch resume exit exit_twin fork exec]]
 
 local WORD = 8
 

@@ -16,6 +16,7 @@ local recorder = require "bpfscript.measure.sampling.recorder"
 local session = require "bpfscript.session"
 local sums = require "bpfscript.util.sums"
 local text = require "bpfscript.util.text"
+local sysfs = require "bpfscript.system.sysfs"
 local wait = require "bpfscript.system.wait"
 
 local point_probes = {}
@@ -251,6 +252,7 @@ local function plan_sites(self, sites)
   local hooks = {}
   local needs = {
     exit = has_calls,
+    exit_twin = has_calls and sysfs.kernel_version() >= 7000,
     switch = request.events[1],
     resume = request.events[1],
     fork = self.processes.follows_forks,
