@@ -52,11 +52,10 @@ return {
     specs = KERNEL,
     first = kernel_specs "attach bench callbacks environment preempted_hooks probes sched_ext trace trace_stacks",
     -- These need nothing that a machine may lack, such as fentry, and run there and on Linux 6.1.
-    but = kernel_specs [[attach_points blocked_causes bpftool_words capabilities counter_namespaces critical_path
-      ending export_cgroups failing killed losses misuse offcpu offcpu_accuracy offcpu_labels offcpu_stall
-      offcpu_states offcpu_targets offcpu_walks oncpu_programs oncpu_tasks processes profile_sampling programs python
-      record record_files record_namespaces record_safety recorder ruleless_code runnable_causes shared_sessions
-      spans stat symbols top unwinding wakers why]],
+    but = kernel_specs [[attach_points bpftool_words capabilities counter_namespaces ending export_cgroups failing
+      killed losses misuse offcpu offcpu_labels offcpu_stall offcpu_targets offcpu_walks oncpu_programs oncpu_tasks
+      processes profile_sampling programs python record record_files record_namespaces record_safety recorder
+      ruleless_code shared_sessions stat symbols top unwinding why]],
   },
   { name = "arm64", guest = true, specs = { "tests/pmu" } },
   { name = "6.1.0-50", guest = true, specs = { "tests/unfixed" } },
