@@ -33,6 +33,12 @@ describe("the library", function()
     end
   )
 
+  -- glibc takes it from each thread's stack, and starts no thread whose stack is too small for that.
+  it("has little thread-local storage", function()
+    local segments = support.must { "readelf", "-lW", support.build .. "/bpfscript.so" }
+    assert.is_true(tonumber(segments:match "TLS +%S+ +%S+ +%S+ +%S+ +(%S+)") < 64 * 1024)
+  end)
+
   it("records the spans that the program marks in C", function()
     support.needs_linux "6.1"
     local code = [[

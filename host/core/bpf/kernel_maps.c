@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,14 +27,16 @@ struct opened_map {
     uint32_t pauses; /* that had been made when it was last opened */
 };
 
-static _Thread_local struct opened_map remembered[REMEMBERED_MAPS];
-static _Thread_local uint32_t pauses;
+/* All threads share these. Thread-local storage of this size would not fit in a small thread's stack. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct opened_map remembered[REMEMBERED_MAPS];
+static uint32_t pauses;
 
 /*
  * Whenever a program array loses its last descriptor, the kernel queues work to empty it. If that happens
  * again before the work has begun, the map is never freed. So a worker gets time between two of our visits.
  */
-int bs_map_descriptor(uint32_t id, uint32_t flags, struct bpf_map_info *info)
+static int open_after_pause(uint32_t id, uint32_t flags, struct bpf_map_info *info)
 {
     struct opened_map *map = &remembered[id % REMEMBERED_MAPS];
     if (map->id == id && map->type == BPF_MAP_TYPE_PROG_ARRAY && map->pauses == pauses) {
@@ -55,10 +58,20 @@ int bs_map_descriptor(uint32_t id, uint32_t flags, struct bpf_map_info *info)
     return fd;
 }
 
+int bs_map_descriptor(uint32_t id, uint32_t flags, struct bpf_map_info *info)
+{
+    pthread_mutex_lock(&lock);
+    int fd = open_after_pause(id, flags, info);
+    pthread_mutex_unlock(&lock);
+    return fd;
+}
+
 uint32_t bs_map_known_type(uint32_t id)
 {
-    const struct opened_map *map = &remembered[id % REMEMBERED_MAPS];
-    return map->id == id ? map->type : BPF_MAP_TYPE_UNSPEC;
+    pthread_mutex_lock(&lock);
+    struct opened_map map = remembered[id % REMEMBERED_MAPS];
+    pthread_mutex_unlock(&lock);
+    return map.id == id ? map.type : BPF_MAP_TYPE_UNSPEC;
 }
 
 int bs_map_ids(bs_ids *ids, struct bs_error *error)

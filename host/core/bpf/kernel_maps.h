@@ -16,7 +16,7 @@ int bs_map_ids(bs_ids *ids, struct bs_error *error);
 /* As bpf_map_get_fd_by_id, which must not be called directly: it can make the kernel leak a program array. */
 int bs_map_descriptor(uint32_t id, uint32_t flags, struct bpf_map_info *info);
 
-/* BPF_MAP_TYPE_UNSPEC unless this thread has opened the map lately. */
+/* BPF_MAP_TYPE_UNSPEC unless the map was opened lately. */
 uint32_t bs_map_known_type(uint32_t id);
 
 /* Returns a descriptor, which keeps the map alive. */
