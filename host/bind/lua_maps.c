@@ -1,5 +1,6 @@
 /* Lets Lua find the kernel's maps, and read and write any map by its descriptor. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,6 +41,7 @@ static int push_description(lua_State *L, const struct bs_map *map)
     bind_set_number(L, "id", map->info.id);
     bind_set_string(L, "name", map->info.name);
     bind_set_string(L, "type", bs_map_type_name(map->info.type) ?: "unknown");
+    bind_set_number(L, "type_number", map->info.type);
     bind_set_number(L, "key_size", map->info.key_size);
     bind_set_number(L, "value_size", map->info.value_size);
     bind_set_number(L, "max_entries", map->info.max_entries);
@@ -177,10 +179,18 @@ static int btf_data_type(lua_State *L)
     return 1;
 }
 
+/* It takes the map's description, because opening a program array again would need a pause. */
 static int btf_full_name(lua_State *L)
 {
-    struct bs_map map = map_by_id(L, 2);
-    lua_pushstring(L, bs_map_full_name(bind_handle(L, 1, &btf_type), &map.info));
+    const struct btf *btf = bind_handle(L, 1, &btf_type);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    struct bpf_map_info info = {
+        .type = bind_integer_field(L, 2, "type_number", 0, UINT32_MAX),
+        .btf_key_type_id = bind_integer_field(L, 2, "key_type", 0, UINT32_MAX),
+        .btf_value_type_id = bind_integer_field(L, 2, "value_type", 0, UINT32_MAX),
+    };
+    snprintf(info.name, sizeof(info.name), "%s", bind_string_field(L, 2, "name") ?: "");
+    lua_pushstring(L, bs_map_full_name(btf, &info));
     return 1;
 }
 

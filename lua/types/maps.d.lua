@@ -4,6 +4,7 @@
 ---@field id integer
 ---@field name string  at most 15 characters
 ---@field type string
+---@field type_number integer
 ---@field key_size integer
 ---@field value_size integer
 ---@field max_entries integer
@@ -21,7 +22,7 @@
 
 ---@class core.Btf
 ---@field type fun(self: core.Btf, id: integer): core.DataType
----@field full_name fun(self: core.Btf, map: integer): string?
+---@field full_name fun(self: core.Btf, map: core.Map): string?
 ---@field close fun(self: core.Btf)
 
 ---@class core.MapCounter

@@ -69,7 +69,7 @@ local function complete_names(found)
       btf, btf_id = nil, nil
       btf, btf_id = core.copy_btf(id), id
     end
-    return id > 0 and btf:full_name(about.id)
+    return id > 0 and btf:full_name(about)
   end
   for _, about in ipairs(found) do
     if #about.name == selector.KERNEL_NAME_LENGTH then
