@@ -45,6 +45,8 @@ static __always_inline struct offcpu_totals *totals_of_current(struct task_struc
     struct offcpu_totals *totals = totals_of(task);
     if (!totals)
         return NULL;
+    if (targets.may_skip)
+        notice_missed_rename(totals, task);
     if (is_waiting(totals) && may_need_relabel(totals, task))
         relabel_current(slot, true);
     if (is_waiting(totals))
@@ -180,6 +182,8 @@ int BPF_PROG(bpfscript_offcpu_rename, struct task_struct *task, const char *comm
     if (!totals || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         return 0;
     disable_preemption();
+    if (targets.may_skip)
+        notice_missed_rename(totals, task);
     note_rename(totals, comm);
     if (task == bpf_get_current_task_btf() && totals->bucket == BUCKET_RUNNING)
         follow_labels(totals, task, SCRATCH_RENAME);

@@ -120,7 +120,8 @@ struct offcpu_totals {
     __u32 execs;      /* the kernel's count of them when the thread began its program */
     __u64 renamed_at; /* when the thread got `next_comm`, if `thread` does not have it yet; or 0 */
     struct offcpu_thread thread;
-    char next_comm[16];
+    char next_comm[16]; /* the latest name that is known */
+    char seen_comm[16]; /* the task's own at the last look, which lags during a rename */
     struct span_thread span;
     struct timeline_wakeup wakeup; /* these two are kept only for a timeline */
     __u16 call_site;
@@ -213,6 +214,7 @@ struct offcpu_report {
     __u64 saved;
     __u64 lost_records, lost_threads, lost_switches, lost_labels, untracked;
     __u64 late_execs;             /* noticed only afterwards, because they were skipped or failed half-way */
+    __u64 late_renames;           /* noticed only afterwards, from the task's name */
     __u64 unsaved[OFFCPU_STATES]; /* the time of the lost threads */
     bool stackless;               /* some wait may be open that has no stack */
     bool relabelled;              /* some thread's totals may lack its new name or cgroup */

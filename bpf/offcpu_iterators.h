@@ -70,7 +70,7 @@ static __always_inline bool copy_totals(struct offcpu_totals *totals, struct tas
     return false;
 }
 
-/* Copies out each thread's totals, with the open stretch counted up to the snapshot. It changes nothing. */
+/* Copies out each thread's totals, with the open stretch counted up to the snapshot. It changes no time. */
 SEC("iter/task")
 int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
 {
@@ -78,6 +78,9 @@ int bpfscript_offcpu_snapshot(struct bpf_iter__task *context)
     struct offcpu_totals *totals = task ? visit(context, task) : NULL;
     if (!totals || !totals->used)
         return 0;
+    /* A thread that does not switch has no other chance. */
+    if (targets.may_skip)
+        notice_missed_rename(totals, task);
     __s64 queued = 0;
     if (!copy_totals(totals, task, &queued))
         totals_copy.status = TOTALS_INCONSISTENT;

@@ -26,6 +26,24 @@ static __always_inline void note_rename(struct offcpu_totals *totals, const char
         totals->renamed_at = bpf_ktime_get_ns();
 }
 
+/*
+ * The kernel may skip the program on task_rename, and then the task's own name tells. The old name that a
+ * task still has just after that program is in `seen_comm`, so it is not mistaken for a new one.
+ */
+static __noinline void notice_missed_rename(struct offcpu_totals *totals, struct task_struct *task)
+{
+    if (same_comm(task->comm, totals->seen_comm) || totals->execs != (__u32)task->self_exec_id ||
+        BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+        return;
+    BPF_CORE_READ_INTO(&totals->seen_comm, task, comm);
+    fence();
+    if (same_comm(totals->seen_comm, totals->next_comm) || controls.frozen)
+        return;
+    note_rename(totals, totals->seen_comm);
+    __sync_fetch_and_add(&report.late_renames, 1);
+    report.relabelled = true;
+}
+
 /* Ends the current stretch at `end->time`, and begins another in the same bucket. */
 static __always_inline void split_stretch(struct offcpu_totals *totals, struct task_struct *task,
                                           struct wait_end *end)

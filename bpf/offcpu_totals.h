@@ -221,6 +221,8 @@ static __noinline void begin_program(struct offcpu_totals *totals, struct task_s
     totals->thread.first_serial = totals->thread.serial;
     totals->execs = task->self_exec_id;
     identify(&totals->thread, task);
+    __builtin_memcpy(totals->next_comm, totals->thread.comm, sizeof(totals->next_comm));
+    __builtin_memcpy(totals->seen_comm, totals->thread.comm, sizeof(totals->seen_comm));
 }
 
 /*

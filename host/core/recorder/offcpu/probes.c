@@ -123,12 +123,18 @@ volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes)
     return &probes->skeleton->bss->report;
 }
 
+/* The kernel counts skips for every thread, and a change can be noticed late for other reasons. */
+static uint64_t late_by_skips(uint64_t late, const struct bpf_program *program)
+{
+    uint64_t skipped = late ? bs_skipped_runs(program) : 0;
+    return late < skipped ? late : skipped;
+}
+
 uint64_t bs_probes_skipped_names(const struct bs_probes *probes)
 {
     const struct offcpu_bpf *skeleton = probes->skeleton;
-    uint64_t skipped = bs_skipped_runs(skeleton->progs.bpfscript_offcpu_exec),
-             late = skeleton->bss->report.late_execs;
-    return (late < skipped ? late : skipped) + bs_skipped_runs(skeleton->progs.bpfscript_offcpu_rename);
+    return late_by_skips(skeleton->bss->report.late_execs, skeleton->progs.bpfscript_offcpu_exec) +
+           late_by_skips(skeleton->bss->report.late_renames, skeleton->progs.bpfscript_offcpu_rename);
 }
 
 int bs_probes_thread_map(const struct bs_probes *probes)

@@ -35,7 +35,7 @@ struct bs_record_ring *bs_probes_ring(const struct bs_probes *probes);
 volatile struct offcpu_controls *bs_probes_controls(struct bs_probes *probes);
 volatile struct offcpu_report *bs_probes_report(struct bs_probes *probes);
 
-/* The targets' execs, and anybody's renames, for which the kernel skipped our programs. */
+/* The targets' execs and renames that were noticed late, because the kernel skipped our programs. */
 uint64_t bs_probes_skipped_names(const struct bs_probes *probes);
 struct bpf_object *bs_probes_object(const struct bs_probes *probes);
 
