@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "arguments.skel.h"
-#include "core/bpf/preempted_programs.h"
 #include "core/system/kernel_error.h"
 
 struct bs_argument_probe {
@@ -70,6 +69,5 @@ const struct bs_event_batch *bs_argument_probe_read(struct bs_argument_probe *pr
 
 uint64_t bs_argument_probe_dropped(const struct bs_argument_probe *probe)
 {
-    return __atomic_load_n(&probe->skeleton->bss->dropped, __ATOMIC_RELAXED) +
-           bs_skipped_runs(probe->skeleton->progs.bpfscript_arguments_exec);
+    return __atomic_load_n(&probe->skeleton->bss->dropped, __ATOMIC_RELAXED);
 }
