@@ -71,16 +71,18 @@ describe("a callback", function()
       pending "only a guest's tracepoint hits are all seen"
     end
     local is_renamed = support.read("/proc/kallsyms"):find(" bpf_wq_set_callback\n", 1, true)
-    local object = programs.load(is_renamed and "queued_implicit" or "queued")
-    local session =
-      support.closing(bs.counters { program = object:program "defers", method = "stats" }):start()
-    set_off(object, CALLS)
-    local callback = programs.row(session:read(), { func = "collect_garbage" })
-    assert.equal(CALLS, callback.runs)
-    -- Its own clock goes on while it is preempted.
-    assert.is_true(
-      callback.value > object:get "nanoseconds" / 3 and callback.value < object:get "nanoseconds" * 1.2
-    )
+    -- A guest's CPU can stall between our clock and the callback's own.
+    support.undisturbed(function()
+      local object = programs.load(is_renamed and "queued_implicit" or "queued")
+      local session =
+        support.closing(bs.counters { program = object:program "defers", method = "stats" }):start()
+      set_off(object, CALLS)
+      local callback = programs.row(session:read(), { func = "collect_garbage" })
+      assert.equal(CALLS, callback.runs)
+      -- Its own clock goes on while it is preempted.
+      local share = callback.value / object:get "nanoseconds"
+      assert.is_true(share > 1 / 3 and share < 1.2, share)
+    end)
   end)
 
   it("is probed when its program is, and its program is still let go", function()
