@@ -78,6 +78,11 @@ static pthread_t start(void *(*body)(void *))
 
 static _Noreturn void run_threads(long count)
 {
+    /* Code that the kernel evicted between two rounds would add faults. */
+    if (mlockall(MCL_CURRENT) < 0) {
+        perror("mlockall");
+        exit(1);
+    }
     sigset_t wanted;
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGUSR1);
