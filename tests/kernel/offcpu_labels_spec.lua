@@ -6,7 +6,8 @@ local waits = require "tests.support.waits"
 local SIGUSR1, SIGCONT = 10, 18
 local list, total = waits.list, waits.total
 
--- `from` and `to` each hold the clock before and after a change, in nanoseconds.
+-- `from` and `to` each hold the clock before and after a change, in nanoseconds. If a change meets a switch of its
+-- thread, it counts from the end of that switch, which a stalled CPU can put off.
 local function lasted(from, to, threads, actual)
   local least, most = threads * (to[1] - from[2]), threads * (to[2] - from[1])
   assert(
@@ -61,22 +62,24 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
   end)
 
   it("when another thread renames one that runs and one that sleeps", function()
-    local subject = waits.ready(support.start(waits.argv "renamed"))
-    local session = waits.open({ pid = subject.pid }):start()
-    for round = 1, 3 do
-      bs.sleep(0.05)
-      -- A sleeping thread's name is kept only if a scan sees it, and every read makes one.
-      session:read()
-      subject.child:kill(SIGUSR1)
-      support.eventually(function()
-        return changes_in(subject:stdout())[round]
-      end, "the renaming")
-    end
-    local profile, changes = session:run(), changes_in(subject:stdout())
-    lasted(changes[1], changes[2], 2, total(profile, { comm = "first" }))
-    lasted(changes[2], changes[3], 2, total(profile, { comm = "second" }))
-    lasted(changes[2], changes[3], 1, total(profile, { comm = "second", frame = "first_sleeper" }))
-    assert.is_nil(profile.lost.stacks)
+    support.undisturbed(function()
+      local subject = waits.ready(support.start(waits.argv "renamed"))
+      local session = waits.open({ pid = subject.pid }):start()
+      for round = 1, 3 do
+        bs.sleep(0.05)
+        -- A sleeping thread's name is kept only if a scan sees it, and every read makes one.
+        session:read()
+        subject.child:kill(SIGUSR1)
+        support.eventually(function()
+          return changes_in(subject:stdout())[round]
+        end, "the renaming")
+      end
+      local profile, changes = session:run(), changes_in(subject:stdout())
+      lasted(changes[1], changes[2], 2, total(profile, { comm = "first" }))
+      lasted(changes[2], changes[3], 2, total(profile, { comm = "second" }))
+      lasted(changes[2], changes[3], 1, total(profile, { comm = "second", frame = "first_sleeper" }))
+      assert.is_nil(profile.lost.stacks)
+    end)
   end)
 
   it("when a running thread changes cgroup", function()
@@ -118,21 +121,23 @@ describe("bs.offcpu labels time as the thread was at that moment", function()
   end)
 
   it("when threads enter and leave the cgroup that is recorded", function()
-    local target, outside = new_cgroup(), new_cgroup()
-    local sleepers, busy = waits.start "sleepers", waits.ready(support.start(waits.argv "mixed"))
-    local session = waits.open({ cgroup = target.name }):start()
-    local entered = { move(sleepers, target), move(busy, target) }
-    bs.sleep(0.2)
-    local left = { move(sleepers, outside), move(busy, outside) }
-    local profile = session:run(0.1)
-    assert.equal(profile.total, total(profile, { cgroup = target.name }))
-    lasted(
-      entered[1],
-      left[1],
-      3,
-      total(profile, { pid = sleepers.pid, state = "sleeping", frame = "_sleeper" })
-    )
-    lasted(entered[2], left[2], 1, total(profile, { pid = busy.pid }))
+    support.undisturbed(function()
+      local target, outside = new_cgroup(), new_cgroup()
+      local sleepers, busy = waits.start "sleepers", waits.ready(support.start(waits.argv "mixed"))
+      local session = waits.open({ cgroup = target.name }):start()
+      local entered = { move(sleepers, target), move(busy, target) }
+      bs.sleep(0.2)
+      local left = { move(sleepers, outside), move(busy, outside) }
+      local profile = session:run(0.1)
+      assert.equal(profile.total, total(profile, { cgroup = target.name }))
+      lasted(
+        entered[1],
+        left[1],
+        3,
+        total(profile, { pid = sleepers.pid, state = "sleeping", frame = "_sleeper" })
+      )
+      lasted(entered[2], left[2], 1, total(profile, { pid = busy.pid }))
+    end)
   end)
 
   -- Moves the command through the cgroups while the recorder is stopped. Gives the clock around each move.
