@@ -115,6 +115,7 @@ int bs_point_links_attach(bs_point_links *links, struct bs_point_programs *progr
         bool shares = is_uprobe(place->hook) && bs_point_programs_share_links(programs);
         size_t taken = shares ? count_on_same_file(place, count - done) : 1;
         link->group = group;
+        link->is_twin = place->hook == BS_HOOK_EXIT_TWIN;
         link->fd = shares ? link_uprobes(program, place, taken, pid) : link_place(program, place, pid);
         if (link->fd < 0) {
             links->count--;
@@ -143,6 +144,10 @@ static void *close_links(void *context)
 /* Closing a link waits for a grace period or two, and links that are closed together share those. */
 static void close_together(struct bs_point_link *links, size_t count)
 {
+    /* A tracepoint waits for one more if it loses its first program before its second. */
+    for (size_t i = 0; i < count; i++)
+        if (links[i].is_twin)
+            bs_close(&links[i].fd);
     struct closing closing = {links, count, 0};
     pthread_t closers[MOST_CLOSERS];
     size_t started = 0;

@@ -18,6 +18,7 @@ struct bs_point_place {
 struct bs_point_link {
     int fd;
     int group;
+    bool is_twin;
 };
 
 /* A zeroed value has no links. Detach them all before free(items). */
