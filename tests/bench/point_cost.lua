@@ -24,7 +24,10 @@ local function theirs(point, command)
   return { "bpftrace", "-q", "-e", point.script, "-c", table.concat(command, " ") }
 end
 
-for _, case in ipairs { { "a function", in_program "empty", ceiling = 0.55 }, { "a system call", SYSCALL } } do
+for _, case in ipairs {
+  { "a function", in_program "empty", ceiling = 0.55 },
+  { "a system call", SYSCALL, ceiling = 0.3 },
+} do
   local command = { calls.path, "empty", 1 }
   bench.compare {
     {

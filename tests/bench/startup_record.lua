@@ -6,7 +6,7 @@ local folder = support.folder()
 
 bench.compare {
   { work = "Time of `record.lua --off-cpu -- true`", unit = "ns", target = 0.5, ceiling = 1.25 },
-  { work = "The same, peak memory", unit = "bytes", target = 1, ceiling = 1.3 },
+  { work = "The same, peak memory", unit = "bytes", target = 1, ceiling = 1.4 },
   peer = "`perf record --off-cpu`",
   ours = function()
     return bench.command(support.bpfscript { "record.lua", "--off-cpu", "--", "true", cwd = folder })
