@@ -18,24 +18,29 @@ void bs_thread_clear(struct bs_thread *thread)
     free(thread->chain);
 }
 
+struct bs_wall_entry bs_thread_entry(const struct bs_thread *thread, const struct bs_weight_key *key)
+{
+    return (struct bs_wall_entry){
+        .thread = &thread->id,
+        .stack = key->stack,
+        .waker = key->waker,
+        .causes = key->causes,
+        .state = offcpu_state_of(key->bucket),
+    };
+}
+
 void bs_thread_attribute(struct bs_thread *thread, struct bs_wall_profile *profile,
                          const struct bs_weight_key *key, struct bs_amount amount,
                          const struct bs_amount *whole)
 {
     thread->buckets[key->bucket].attributed =
         bs_amount_plus(thread->buckets[key->bucket].attributed, amount, 1);
-    struct bs_wall_entry entry = {
-        .thread = &thread->id,
-        .stack = key->stack,
-        .waker = key->waker,
-        .causes = key->causes,
-        .state = offcpu_state_of(key->bucket),
-        .bucket = key->bucket,
-        .total = amount.time,
-        .count = amount.count,
-        .longest = whole ? whole->time : 0,
-        .estimated = !whole && amount.count > 0,
-    };
+    struct bs_wall_entry entry = bs_thread_entry(thread, key);
+    entry.bucket = key->bucket;
+    entry.total = amount.time;
+    entry.count = amount.count;
+    entry.longest = whole ? whole->time : 0;
+    entry.estimated = !whole && amount.count > 0;
     bs_wall_profile_add(profile, &entry, thread->share);
     entry.state = OFFCPU_QUEUED;
     entry.total = amount.queued;

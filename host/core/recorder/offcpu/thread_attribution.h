@@ -15,6 +15,9 @@ struct bs_weight {
     struct bs_weight *next;
 };
 
+/* An entry with the labels of a key, and no time yet. */
+struct bs_wall_entry bs_thread_entry(const struct bs_thread *thread, const struct bs_weight_key *key);
+
 /* `whole` is the wait of which `amount` is a part, or NULL if `amount` is an estimate. */
 void bs_thread_attribute(struct bs_thread *thread, struct bs_wall_profile *profile,
                          const struct bs_weight_key *key, struct bs_amount amount,

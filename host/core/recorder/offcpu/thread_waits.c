@@ -67,13 +67,7 @@ static void keep_singly(struct bs_thread *thread, struct bs_wall_profile *profil
 {
     uint64_t waited = (uint64_t)stretch.amount.time, queued = (uint64_t)stretch.amount.queued;
     uint64_t before = thread->split_wait == stretch.wait ? thread->before_split : 0;
-    struct bs_wall_entry entry = {
-        .thread = &thread->id,
-        .stack = key->stack,
-        .waker = key->waker,
-        .causes = key->causes,
-        .state = offcpu_state_of(key->bucket),
-    };
+    struct bs_wall_entry entry = bs_thread_entry(thread, key);
     bs_wall_profile_note_own_stack(profile, entry, stretch.end);
     if (before + waited + queued < profile->threshold)
         return;
