@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/bpf/kernel_maps.h"
 #include "core/perf/event.h"
 #include "core/system/descriptors.h"
 #include "core/system/kernel_error.h"
@@ -71,9 +72,10 @@ int bs_leader_can_read_times(struct bs_error *error)
 /* perf's leader and ours both have one array of counters and two per-CPU arrays. */
 static int take_map(struct bs_leader *leader, uint32_t id)
 {
-    struct bpf_map_info info = {0};
-    int fd = bpf_map_get_fd_by_id(id);
-    int result = fd < 0 ? fd : describe(fd, &info, sizeof(info));
+    struct bpf_map_info info;
+    int fd = bs_map_descriptor(id, 0, &info);
+    if (fd < 0)
+        return fd;
     if (info.type == BPF_MAP_TYPE_PERF_EVENT_ARRAY && leader->counters < 0) {
         leader->counters = fd;
         leader->counters_id = id;
@@ -85,7 +87,7 @@ static int take_map(struct bs_leader *leader, uint32_t id)
     } else {
         bs_close(&fd);
     }
-    return result;
+    return 0;
 }
 
 static int take_maps(struct bs_leader *leader)
